@@ -1,0 +1,1 @@
+//! Judges a driver against the known faults.

@@ -1,0 +1,1 @@
+//! The frames on the bridge's socket.

@@ -1,0 +1,1 @@
+//! The frames between the extension and the sidecar.

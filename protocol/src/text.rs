@@ -1,0 +1,63 @@
+//! Text from elsewhere: reading it from a saved file, and showing it safely.
+
+use std::borrow::Cow;
+
+/// A saved file as text: UTF-8, or UTF-16 where a byte order mark says so.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// Spells out whatever a terminal would obey rather than show. Line feeds and tabs stay.
+pub fn inert(text: &str) -> Cow<'_, str> {
+    escape(text, |c| acts(c) && c != '\n' && c != '\t')
+}
+
+/// As [`inert`], for text that must also stay on one line.
+pub fn inert_line(text: &str) -> Cow<'_, str> {
+    escape(text, |c| acts(c) || matches!(c, '\u{2028}' | '\u{2029}'))
+}
+
+/// Control characters, the marks that reorder text, and the two that XML cannot hold.
+fn acts(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+fn escape(text: &str, unsafe_char: impl Fn(char) -> bool) -> Cow<'_, str> {
+    if !text.contains(&unsafe_char) {
+        return Cow::Borrowed(text);
+    }
+    let mut shown = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if unsafe_char(c) {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    Cow::Owned(shown)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+
+    #[rstest]
+    #[case::plain("結論 é\tok\n", "結論 é\tok\n", r"結論 é\tok\n")]
+    #[case::escape("\x1b[2J", r"\u{1b}[2J", r"\u{1b}[2J")]
+    #[case::c1("\u{9b}m\r", r"\u{9b}m\r", r"\u{9b}m\r")]
+    #[case::reordering("a\u{202e}b", r"a\u{202e}b", r"a\u{202e}b")]
+    fn controls_are_spelt_out(#[case] text: &str, #[case] block: &str, #[case] line: &str) {
+        assert_eq!(inert(text), block);
+        assert_eq!(inert_line(text), line);
+    }
+
+    #[rstest]
+    #[case::utf8("結".as_bytes())]
+    #[case::bom(b"\xef\xbb\xbf\xe7\xb5\x90")]
+    #[case::powershell(b"\xff\xfe\x50\x7d")]
+    fn a_saved_file_reads_like_a_clean_one(#[case] bytes: &[u8]) {
+        assert_eq!(decode(bytes), "結");
+    }
+}

@@ -1,0 +1,1 @@
+//! Runs one turn of a coding-agent CLI and reads its answer.

@@ -1,0 +1,3 @@
+//! The bridge's sidecar.
+
+fn main() {}

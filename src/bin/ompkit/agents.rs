@@ -1,0 +1,8 @@
+//! `ompkit agents`.
+
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`agents` is not implemented")
+}

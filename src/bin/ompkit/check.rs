@@ -1,0 +1,8 @@
+//! `ompkit check`.
+
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`check` is not implemented")
+}

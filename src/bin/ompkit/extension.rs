@@ -1,0 +1,8 @@
+//! `ompkit extension`.
+
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`extension` is not implemented")
+}

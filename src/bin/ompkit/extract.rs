@@ -1,0 +1,8 @@
+//! `ompkit extract`.
+
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`extract` is not implemented")
+}

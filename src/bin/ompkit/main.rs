@@ -1,0 +1,81 @@
+//! The `ompkit` command line. Each module parses one command's arguments and prints its result.
+
+mod agents;
+mod ask;
+mod check;
+mod children;
+mod completions;
+mod extension;
+mod extract;
+mod judge;
+mod launch;
+mod output;
+mod record;
+mod scenarios;
+mod shrink;
+mod sidecar;
+
+use std::env;
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// A toolkit for programs that drive omp (oh-my-pi)
+#[derive(Parser)]
+#[command(
+    name = "ompkit",
+    version,
+    after_help = "Example:\n  ompkit check --omp-version latest\n\n\
+                  Exit status: 0 good, 1 it ran and the verdict is bad, 2 it could not run."
+)]
+enum Cli {
+    Check(check::Args),
+    Ask(ask::Args),
+    Extract(extract::Args),
+    Agents(agents::Args),
+    Scenarios(scenarios::Args),
+    Record(record::Args),
+    Shrink(shrink::Args),
+    Judge(judge::Args),
+    Extension(extension::Args),
+    Launch(launch::Args),
+    Children(children::Args),
+    Completions(completions::Args),
+    #[command(name = "noli-bridge", hide = true)]
+    Sidecar(sidecar::Args),
+}
+
+fn main() -> ExitCode {
+    if let Some(args) = fake_arguments() {
+        return fake_omp::run(args);
+    }
+    let outcome = match Cli::parse() {
+        Cli::Check(args) => check::run(args),
+        Cli::Ask(args) => ask::run(args),
+        Cli::Extract(args) => extract::run(args),
+        Cli::Agents(args) => agents::run(args),
+        Cli::Scenarios(args) => scenarios::run(args),
+        Cli::Record(args) => record::run(args),
+        Cli::Shrink(args) => shrink::run(args),
+        Cli::Judge(args) => judge::run(args),
+        Cli::Extension(args) => extension::run(args),
+        Cli::Launch(args) => launch::run(args),
+        Cli::Children(args) => children::run(args),
+        Cli::Completions(args) => completions::run(args),
+        Cli::Sidecar(args) => sidecar::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        output::say(format_args!("error: {error:#}"));
+        ExitCode::from(output::COULD_NOT_RUN)
+    })
+}
+
+/// omp's arguments, if this process is to be the fake: `cargo run` builds no sibling binary.
+fn fake_arguments() -> Option<Vec<OsString>> {
+    let mut args = env::args_os();
+    let program = args.next()?;
+    let name = Path::new(&program).file_name()?;
+    (name == "omp" || name == "fake-omp" || args.next()? == "fake-omp").then(|| args.collect())
+}

@@ -1,0 +1,1 @@
+//! The Noli bridge: a private socket to list, steer and kill omp's subagents.

@@ -1,0 +1,1 @@
+//! The roster: which agents there are and how each is started.

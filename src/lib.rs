@@ -1,0 +1,6 @@
+//! Drive omp (oh-my-pi) and other coding-agent CLIs, and control omp's subagents.
+
+pub mod agent;
+#[cfg(all(unix, feature = "bridge"))]
+pub mod bridge;
+pub mod config;
