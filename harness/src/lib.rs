@@ -1,8 +1,19 @@
 //! Drives omp, or anything that claims to be it, and judges the raw bytes.
+//!
+//! This crate is the engine of `ompkit check`, `record`, `shrink` and `judge`. The command line and
+//! the files that it stores are the stable surface; the Rust items here are not.
+//!
+//! - A target is just a program. The fake, a wrapper and real omp go through the same code.
+//! - Nothing here shares logic with the `ompkit` library, which it may be asked to judge.
+//! - Only `process` starts a program, and whatever it starts has a deadline and is reaped.
 
 #[doc(hidden)]
 pub mod judge;
 #[doc(hidden)]
+pub mod process;
+#[doc(hidden)]
 pub mod record;
+#[doc(hidden)]
+pub mod report;
 #[doc(hidden)]
 pub mod shrink;

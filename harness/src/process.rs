@@ -1,0 +1,325 @@
+//! The one place that starts programs. A [`Process`] has a deadline, keeps all that it printed, and
+//! takes its whole tree with it when it is dropped.
+
+mod tree;
+
+use std::fmt;
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use rustix::process::Signal;
+use tempfile::TempDir;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Child;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout, timeout_at};
+
+pub use tree::Orphanage;
+use tree::Tree;
+
+/// A stream is closed once this much has come, so that a flood cannot use up the memory.
+const MAX_CAPTURE_BYTES: usize = 512 << 20;
+
+/// How long the pipes may stay open after the exit: a grandchild can hold them for ever.
+const PIPE_GRACE: Duration = Duration::from_secs(5);
+
+/// The deadline passed first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("it was still running after {}", humantime::format_duration(*.0))]
+pub struct TimedOut(pub Duration);
+
+/// How a process ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+impl From<ExitStatus> for Exit {
+    fn from(status: ExitStatus) -> Self {
+        match status.code() {
+            Some(code) => Self::Code(code),
+            None => Self::Signal(status.signal().unwrap_or_default()),
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exit {code}"),
+            Self::Signal(signal) => write!(f, "signal {signal}"),
+        }
+    }
+}
+
+/// All that a process left behind.
+#[derive(Debug, Clone)]
+pub struct Output {
+    pub exit: Result<Exit, TimedOut>,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+#[derive(Default)]
+struct Bytes {
+    bytes: Vec<u8>,
+    closed: bool,
+}
+
+/// What has come on one stream so far. It outlives the process.
+#[derive(Clone)]
+pub struct Capture(watch::Receiver<Bytes>);
+
+impl Capture {
+    fn start(mut pipe: impl AsyncRead + Unpin + Send + 'static, tasks: &mut JoinSet<()>) -> Self {
+        let (sender, receiver) = watch::channel(Bytes::default());
+        tasks.spawn(async move {
+            let mut chunk = vec![0; 64 << 10];
+            while sender.borrow().bytes.len() < MAX_CAPTURE_BYTES
+                && let Ok(read @ 1..) = pipe.read(&mut chunk).await
+            {
+                sender.send_modify(|seen| seen.bytes.extend_from_slice(&chunk[..read]));
+            }
+            sender.send_modify(|seen| seen.closed = true);
+        });
+        Self(receiver)
+    }
+
+    pub fn bytes(&self) -> Vec<u8> {
+        self.0.borrow().bytes.clone()
+    }
+
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.0.borrow().bytes).into_owned()
+    }
+
+    async fn closed(&mut self) {
+        // An error means that the reader is gone, which is as good as closed.
+        let _ = self.0.wait_for(|seen| seen.closed).await;
+    }
+}
+
+/// A running program in a process group of its own. Every wait is cancel-safe.
+pub struct Process {
+    // First, so that the tree is dead before its folder is removed.
+    tree: Tree,
+    child: Child,
+    stdin: Option<mpsc::UnboundedSender<Vec<u8>>>,
+    stdout: Capture,
+    stderr: Capture,
+    /// How much of stdout `line` has given out.
+    taken: usize,
+    limit: Duration,
+    deadline: Instant,
+    _tasks: JoinSet<()>,
+    pub(crate) folder: Option<Arc<TempDir>>,
+}
+
+impl Process {
+    /// Starts `command` with all three streams piped. Every wait ends `limit` from now.
+    pub fn spawn(mut command: Command, limit: Duration) -> io::Result<Self> {
+        command
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let program = command.get_program().display().to_string();
+        let mut child = tokio::process::Command::from(command)
+            .spawn()
+            .map_err(|error| {
+                io::Error::new(error.kind(), format!("cannot start {program}: {error}"))
+            })?;
+        let mut tasks = JoinSet::new();
+        let (stdin, mut queued) = mpsc::unbounded_channel::<Vec<u8>>();
+        let mut pipe = child.stdin.take().expect("stdin is piped");
+        tasks.spawn(async move {
+            // A program may exit without reading, which its exit status will show.
+            while let Some(bytes) = queued.recv().await
+                && pipe.write_all(&bytes).await.is_ok()
+            {}
+        });
+        Ok(Self {
+            tree: Tree::new(child.id().expect("it has not been waited for")),
+            stdout: Capture::start(child.stdout.take().expect("stdout is piped"), &mut tasks),
+            stderr: Capture::start(child.stderr.take().expect("stderr is piped"), &mut tasks),
+            child,
+            stdin: Some(stdin),
+            taken: 0,
+            limit,
+            deadline: Instant::now() + limit,
+            _tasks: tasks,
+            folder: None,
+        })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.tree.root()
+    }
+
+    pub fn stdout(&self) -> &Capture {
+        &self.stdout
+    }
+
+    pub fn stderr(&self) -> &Capture {
+        &self.stderr
+    }
+
+    /// Queues bytes for stdin. They are written while the output is read, so neither side blocks.
+    pub fn send(&self, bytes: impl Into<Vec<u8>>) {
+        if let Some(stdin) = &self.stdin {
+            let _ = stdin.send(bytes.into());
+        }
+    }
+
+    /// Closes stdin after what is queued.
+    pub fn close_stdin(&mut self) {
+        self.stdin = None;
+    }
+
+    /// The next line of stdout without its line feed, or `None` at the end of the stream.
+    pub async fn line(&mut self) -> Result<Option<Vec<u8>>, TimedOut> {
+        let mut searched = self.taken;
+        let whole = self.stdout.0.wait_for(|seen| {
+            let from = std::mem::replace(&mut searched, seen.bytes.len());
+            seen.closed || memchr::memchr(b'\n', &seen.bytes[from..]).is_some()
+        });
+        let seen = timeout_at(self.deadline, whole).await;
+        let Ok(seen) = seen.map_err(|_| TimedOut(self.limit))? else {
+            return Ok(None);
+        };
+        let rest = &seen.bytes[self.taken..];
+        let end = memchr::memchr(b'\n', rest);
+        self.taken += end.map_or(rest.len(), |end| end + 1);
+        Ok((!rest.is_empty()).then(|| rest[..end.unwrap_or(rest.len())].to_vec()))
+    }
+
+    /// Notes the descendants of this moment, so that they are still known once they are orphans.
+    pub fn track(&mut self) {
+        self.tree.living();
+    }
+
+    /// Signals the process alone, as a driver would.
+    pub fn signal(&mut self, signal: Signal) {
+        self.track();
+        if let Some(pid) = self.child.id() {
+            tree::send(pid, signal);
+        }
+    }
+
+    /// The known descendants that still run once they have had `grace` to end.
+    pub async fn survivors(&mut self, grace: Duration) -> Vec<u32> {
+        let deadline = Instant::now() + grace;
+        loop {
+            let mut living = self.tree.living();
+            living.retain(|&pid| pid != self.pid());
+            if living.is_empty() || Instant::now() >= deadline {
+                return living;
+            }
+            // Only a parent is told of an exit.
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+    }
+
+    /// Waits for the exit, and leaves stdin as it is.
+    pub async fn wait(&mut self) -> Result<Exit, TimedOut> {
+        match timeout_at(self.deadline, self.child.wait()).await {
+            Ok(status) => Ok(status.map_or(Exit::Signal(0), Exit::from)),
+            Err(_) => Err(TimedOut(self.limit)),
+        }
+    }
+
+    /// Closes stdin and waits for the exit and the rest of the output. At the deadline the tree is
+    /// killed. The output holds all of stdout, also the lines already taken.
+    pub async fn finish(&mut self) -> Output {
+        self.close_stdin();
+        let exit = self.wait().await;
+        if exit.is_err() {
+            self.tree.kill();
+        }
+        let _ = timeout(PIPE_GRACE, async {
+            self.stdout.closed().await;
+            self.stderr.closed().await;
+        })
+        .await;
+        Output {
+            exit,
+            stdout: self.stdout.bytes(),
+            stderr: self.stderr.text(),
+        }
+    }
+}
+
+/// Runs a command to its end, with `stdin` as its input.
+pub async fn run(command: Command, stdin: &[u8], limit: Duration) -> io::Result<Output> {
+    let mut process = Process::spawn(command, limit)?;
+    process.send(stdin);
+    Ok(process.finish().await)
+}
+
+/// Runs `work` unless SIGINT, SIGTERM or SIGHUP comes first. Then `work` is dropped, which ends its
+/// processes and removes its folders, and the error is the exit code that a shell expects.
+pub async fn interruptible<T>(work: impl Future<Output = T>) -> io::Result<Result<T, u8>> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    Ok(tokio::select! {
+        done = work => Ok(done),
+        _ = hangup.recv() => Err(129),
+        _ = interrupt.recv() => Err(130),
+        _ = terminate.recv() => Err(143),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMIT: Duration = Duration::from_secs(60);
+
+    fn shell(script: &str, limit: Duration) -> Process {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", script]);
+        Process::spawn(command, limit).unwrap()
+    }
+
+    #[tokio::test]
+    async fn lines_are_exchanged_and_kept() {
+        let mut process = shell("read a; echo $a; echo oops >&2; printf cut; exit 3", LIMIT);
+        process.send("結\n");
+        assert_eq!(process.line().await, Ok(Some("結".into())));
+        assert_eq!(process.line().await, Ok(Some("cut".into())));
+        assert_eq!(process.line().await, Ok(None));
+        let output = process.finish().await;
+        assert_eq!(output.exit, Ok(Exit::Code(3)));
+        assert_eq!(output.stdout, "結\ncut".as_bytes());
+        assert_eq!(output.stderr, "oops\n");
+    }
+
+    #[tokio::test]
+    async fn a_hang_ends_at_the_deadline() {
+        let limit = Duration::from_millis(20);
+        let mut process = shell("sleep 600", limit);
+        assert_eq!(process.line().await, Err(TimedOut(limit)));
+        assert_eq!(process.finish().await.exit, Err(TimedOut(limit)));
+        assert_eq!(process.tree.living(), [0; 0]);
+    }
+
+    #[tokio::test]
+    async fn an_orphan_in_another_group_is_found_and_ended() {
+        let mut process = shell("exec bash -c 'set -m; sleep 600 & echo $!; wait'", LIMIT);
+        let line = process.line().await.unwrap().unwrap();
+        let orphan: u32 = str::from_utf8(&line).unwrap().parse().unwrap();
+        process.signal(Signal::KILL);
+        assert_eq!(process.wait().await, Ok(Exit::Signal(9)));
+        assert_eq!(process.survivors(Duration::ZERO).await, [orphan]);
+        let mut stdout = process.stdout().clone();
+        process.tree.kill();
+        timeout(LIMIT, stdout.closed()).await.unwrap();
+    }
+}

@@ -1,0 +1,314 @@
+//! One set of results and its four renderings. Text from the program under test is data in each.
+
+mod junit;
+mod markdown;
+mod matrix;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use serde::Serialize;
+
+/// The `version` of the JSON report.
+const JSON_VERSION: u32 = 1;
+
+/// How much of one piece of evidence a report shows.
+const EXCERPT_CHARS: usize = 4000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Junit,
+    Markdown,
+}
+
+impl Format {
+    pub const NAMES: [&str; 4] = ["text", "json", "junit", "markdown"];
+}
+
+impl FromStr for Format {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name {
+            "text" => Ok(Self::Text),
+            "json" => Ok(Self::Json),
+            "junit" => Ok(Self::Junit),
+            "markdown" => Ok(Self::Markdown),
+            _ => Err(format!("the formats are {}", Self::NAMES.join(", "))),
+        }
+    }
+}
+
+/// The results of one command.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Report {
+    /// Such as `ompkit check`.
+    pub title: String,
+    /// Whether an additive difference is bad too.
+    pub strict: bool,
+    /// With more than one, the report has a table of cases by run.
+    pub runs: Vec<Run>,
+}
+
+/// The results for one program.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Run {
+    pub target: String,
+    /// What it was compared with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<String>,
+    pub cases: Vec<Case>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Case {
+    /// `<group>/<name>`; the group becomes JUnit's class name.
+    pub name: String,
+    pub summary: String,
+    #[serde(flatten)]
+    pub status: Status,
+    /// It fails in the baseline too, so this failure is no news.
+    pub known_failure: bool,
+    pub seconds: f64,
+    /// Shown with a failure.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub stderr: String,
+    /// A shell command that runs this case alone.
+    pub rerun: String,
+    /// Short observations. The table shows those in which runs differ.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub facts: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub differences: Vec<Difference>,
+    /// A unified diff of the order of events, from the baseline to this run.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub diff: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Status {
+    #[default]
+    Passed,
+    Failed {
+        expected: String,
+        got: String,
+    },
+    /// It does not apply to this program.
+    Skipped {
+        reason: String,
+    },
+    CouldNotRun {
+        reason: String,
+    },
+}
+
+/// One way in which a run departs from its baseline.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Difference {
+    pub severity: Severity,
+    pub what: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    Breaking,
+    Additive,
+}
+
+/// What a case comes to, once its status and its differences are weighed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Grade {
+    Passed,
+    Additive,
+    Known,
+    Skipped,
+    Breaking,
+    Failed,
+    CouldNotRun,
+}
+
+impl Grade {
+    /// For a row, and for the totals.
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Passed => ("pass", "passed"),
+            Self::Additive => ("additive", "with additive differences"),
+            Self::Known => ("known", "failed as in the baseline"),
+            Self::Skipped => ("skip", "skipped"),
+            Self::Breaking => ("BREAKING", "with breaking differences"),
+            Self::Failed => ("FAIL", "failed"),
+            Self::CouldNotRun => ("ERROR", "could not run"),
+        }
+    }
+}
+
+impl Case {
+    fn grade(&self) -> Grade {
+        let worst = self.differences.iter().map(|each| each.severity).min();
+        match (&self.status, worst) {
+            (Status::CouldNotRun { .. }, _) => Grade::CouldNotRun,
+            (Status::Skipped { .. }, _) => Grade::Skipped,
+            (Status::Failed { .. }, _) if !self.known_failure => Grade::Failed,
+            (_, Some(Severity::Breaking)) => Grade::Breaking,
+            (_, Some(Severity::Additive)) => Grade::Additive,
+            (Status::Failed { .. }, None) => Grade::Known,
+            (Status::Passed, None) => Grade::Passed,
+        }
+    }
+
+    fn is_bad(&self, strict: bool) -> bool {
+        match self.grade() {
+            Grade::Failed | Grade::Breaking => true,
+            Grade::Additive => strict,
+            _ => false,
+        }
+    }
+
+    /// What follows the name in a row.
+    fn remark(&self) -> &str {
+        match &self.status {
+            Status::Skipped { reason } => reason,
+            _ => &self.summary,
+        }
+    }
+
+    /// The labelled evidence, the same in every format. Empty if there is nothing to explain.
+    fn details(&self) -> Vec<(&'static str, String)> {
+        let mut details = Vec::new();
+        match &self.status {
+            Status::Failed { expected, got } => {
+                details.extend([("expected", excerpt(expected)), ("got", excerpt(got))]);
+            }
+            Status::CouldNotRun { reason } => details.push(("reason", excerpt(reason))),
+            Status::Passed | Status::Skipped { .. } => {}
+        }
+        let stderr = (!details.is_empty()).then(|| excerpt(self.stderr.trim_end()));
+        details.extend(self.differences.iter().map(|each| match each.severity {
+            Severity::Breaking => ("breaking", each.what.clone()),
+            Severity::Additive => ("additive", each.what.clone()),
+        }));
+        if !details.is_empty() {
+            details.push(("diff", self.diff.trim_end().to_owned()));
+            details.push(("stderr", stderr.unwrap_or_default()));
+            details.push(("rerun", self.rerun.clone()));
+        }
+        details.retain(|(_, text)| !text.is_empty());
+        details
+    }
+
+    /// The evidence as aligned plain lines.
+    fn detail_lines(&self) -> Vec<(&'static str, String)> {
+        let mut lines = Vec::new();
+        for (label, text) in self.details() {
+            for (at, line) in ompkit_protocol::text::inert(&text).split('\n').enumerate() {
+                let shown = if at == 0 { label } else { "" };
+                lines.push((label, format!("{shown:<9} {line}")));
+            }
+        }
+        lines
+    }
+
+    fn plain_details(&self) -> String {
+        let lines = self.detail_lines().into_iter();
+        lines.map(|(_, line)| line + "\n").collect()
+    }
+}
+
+impl Run {
+    fn heading(&self) -> String {
+        match &self.baseline {
+            Some(baseline) => format!("{} against {baseline}", self.target),
+            None => self.target.clone(),
+        }
+    }
+
+    /// Such as `12 passed, 1 skipped`.
+    fn totals(&self) -> String {
+        let mut counts = BTreeMap::from([(Grade::Passed, 0)]);
+        for case in &self.cases {
+            *counts.entry(case.grade()).or_default() += 1;
+        }
+        let mut parts: Vec<String> = counts
+            .iter()
+            .map(|(grade, count)| format!("{count} {}", grade.words().1))
+            .collect();
+        if self.baseline.is_some() && self.cases.iter().all(|case| case.differences.is_empty()) {
+            parts.push("no difference".into());
+        }
+        parts.join(", ")
+    }
+}
+
+impl Report {
+    /// 1 for a bad verdict; else 2 if a case could not run, or if nothing ran; else 0.
+    pub fn exit_code(&self) -> u8 {
+        let mut cases = self.runs.iter().flat_map(|run| &run.cases);
+        let idle = |run: &Run| run.cases.iter().all(|case| case.grade() == Grade::Skipped);
+        if cases.clone().any(|case| case.is_bad(self.strict)) {
+            1
+        } else if cases.any(|case| case.grade() == Grade::CouldNotRun) || self.runs.iter().all(idle)
+        {
+            2
+        } else {
+            0
+        }
+    }
+
+    /// `colour` matters to the text format alone.
+    pub fn render(&self, format: Format, colour: bool) -> String {
+        match format {
+            Format::Text => text::render(self, colour),
+            Format::Json => self.json(),
+            Format::Junit => junit::render(self),
+            Format::Markdown => markdown::render(self),
+        }
+    }
+
+    fn json(&self) -> String {
+        #[derive(Serialize)]
+        struct Document<'a> {
+            version: u32,
+            exit_code: u8,
+            #[serde(flatten)]
+            report: &'a Report,
+        }
+        let document = Document {
+            version: JSON_VERSION,
+            exit_code: self.exit_code(),
+            report: self,
+        };
+        let json = serde_json::to_string_pretty(&document).expect("the keys are strings");
+        // JSON may hold C1 controls and reordering marks raw, and a terminal would obey them.
+        let mut inert = String::with_capacity(json.len() + 1);
+        for c in json.chars() {
+            if c > '~' && ompkit_protocol::text::inert(c.encode_utf8(&mut [0; 4])).is_ascii() {
+                inert += &format!("\\u{:04x}", u32::from(c));
+            } else {
+                inert.push(c);
+            }
+        }
+        inert + "\n"
+    }
+}
+
+/// Both ends of a long text: a cause tends to stand at one of them.
+pub fn excerpt(text: &str) -> String {
+    let half = EXCERPT_CHARS / 2;
+    let head = text.char_indices().nth(half).map(|(at, _)| at);
+    let tail = text.char_indices().nth_back(half).map(|(at, _)| at);
+    match head.zip(tail) {
+        Some((head, tail)) if head + 100 < tail => {
+            let left_out = tail - head;
+            format!("{}[… {left_out} bytes …]{}", &text[..head], &text[tail..])
+        }
+        _ => text.to_owned(),
+    }
+}

@@ -1,0 +1,43 @@
+//! The report for a CI system: a test suite for each run.
+
+use std::time::Duration;
+
+use ompkit_protocol::text::inert_line;
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::{Case, Grade, Report};
+
+pub(super) fn render(report: &Report) -> String {
+    let mut document = quick_junit::Report::new(line(&report.title));
+    for run in &report.runs {
+        let mut suite = TestSuite::new(line(&run.heading()));
+        suite.add_test_cases(run.cases.iter().map(|case| test_case(case, report.strict)));
+        document.add_test_suite(suite);
+    }
+    document.to_string().expect("memory can be written to")
+}
+
+fn test_case(case: &Case, strict: bool) -> TestCase {
+    let grade = case.grade();
+    let mut status = match grade {
+        _ if case.is_bad(strict) => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Grade::CouldNotRun => TestCaseStatus::non_success(NonSuccessKind::Error),
+        Grade::Skipped | Grade::Known => TestCaseStatus::skipped(),
+        _ => TestCaseStatus::success(),
+    };
+    let details = case.plain_details();
+    status.set_message(line(&format!("{}: {}", grade.words().1, case.remark())));
+    status.set_description(details.as_str());
+    let (class, name) = case.name.split_once('/').unwrap_or(("", &case.name));
+    let mut test = TestCase::new(line(name), status);
+    test.set_classname(line(class));
+    test.set_time(Duration::from_secs_f64(case.seconds));
+    if grade == Grade::Additive {
+        test.set_system_out(details);
+    }
+    test
+}
+
+fn line(text: &str) -> String {
+    inert_line(text).into_owned()
+}

@@ -1,0 +1,110 @@
+use rstest::rstest;
+
+use super::*;
+
+const HOSTILE: &str = "\x1b[2J\u{9b}\u{202e}\0]]></failure><b>|\n```\n::error::x";
+
+fn failed() -> Status {
+    Status::Failed {
+        expected: "exit 1".into(),
+        got: "exit 0".into(),
+    }
+}
+
+fn report(runs: impl IntoIterator<Item = (&'static str, Vec<Case>)>) -> Report {
+    let run = |(target, cases): (&str, _)| Run {
+        target: target.into(),
+        baseline: None,
+        cases,
+    };
+    Report {
+        title: "title".into(),
+        strict: false,
+        runs: runs.into_iter().map(run).collect(),
+    }
+}
+
+fn case(status: Status) -> Case {
+    Case {
+        name: "print/a".into(),
+        status,
+        ..Case::default()
+    }
+}
+
+fn differing(severity: Severity) -> Case {
+    let what = "x".into();
+    Case {
+        differences: vec![Difference { severity, what }],
+        ..case(Status::Passed)
+    }
+}
+
+#[rstest]
+#[case::passed(case(Status::Passed), 0, 0)]
+#[case::failed(case(failed()), 1, 1)]
+#[case::known(Case { known_failure: true, ..case(failed()) }, 0, 0)]
+#[case::breaking(differing(Severity::Breaking), 1, 1)]
+#[case::additive(differing(Severity::Additive), 0, 1)]
+#[case::could_not_run(case(Status::CouldNotRun { reason: "r".into() }), 2, 2)]
+#[case::nothing_ran(case(Status::Skipped { reason: "r".into() }), 2, 2)]
+fn the_exit_code_follows_the_worst_case(#[case] case: Case, #[case] lax: u8, #[case] strict: u8) {
+    let mut report = report([("omp", vec![case])]);
+    assert_eq!(report.exit_code(), lax);
+    report.strict = true;
+    assert_eq!(report.exit_code(), strict);
+}
+
+#[rstest]
+fn foreign_text_is_inert(#[values("text", "json", "junit", "markdown")] format: Format) {
+    let hostile = Case {
+        name: HOSTILE.into(),
+        summary: HOSTILE.into(),
+        stderr: HOSTILE.into(),
+        ..case(failed())
+    };
+    let page = report([(HOSTILE, vec![hostile])]).render(format, false);
+    assert!(
+        !page.contains(['\x1b', '\u{9b}', '\u{202e}', '\0']),
+        "{page}"
+    );
+    match format {
+        Format::Text => assert!(page.contains(r"stderr    \u{1b}[2J"), "{page}"),
+        Format::Json => {
+            let json: serde_json::Value = serde_json::from_str(&page).unwrap();
+            assert_eq!(json["runs"][0]["cases"][0]["stderr"], HOSTILE);
+        }
+        Format::Junit => assert_eq!(page.matches("</failure>").count(), 1, "{page}"),
+        Format::Markdown => {
+            let (prose, _) = page.split_once("````text\n").unwrap();
+            assert!(
+                !prose.contains("<b>") && page.ends_with("\n````\n"),
+                "{page}"
+            );
+        }
+    }
+}
+
+#[test]
+fn several_runs_give_a_table_with_the_facts_that_differ() {
+    let with = |status, exit: &str| Case {
+        facts: [("exit".into(), exit.into()), ("same".into(), "s".into())].into(),
+        ..case(status)
+    };
+    let report = report([
+        ("旧版", vec![with(failed(), "0")]),
+        ("new", vec![with(Status::Passed, "1")]),
+    ]);
+    let table = "title\n           旧版  new\n  print/a  FAIL  pass\n    exit   0     1\n\n";
+    assert!(report.render(Format::Text, false).starts_with(table));
+    assert!(report.render(Format::Text, true).contains("\x1b[32mpass"));
+    let markdown = report.render(Format::Markdown, false);
+    assert!(markdown.contains("| print/a | **FAIL** | pass |\n| ↳ exit | 0 | 1 |"));
+}
+
+#[test]
+fn long_evidence_keeps_both_ends() {
+    let shown = excerpt(&format!("first{}last", "結".repeat(100_000)));
+    assert!(shown.starts_with("first") && shown.ends_with("last") && shown.len() < 13_000);
+    assert_eq!(excerpt(&shown), shown);
+}
