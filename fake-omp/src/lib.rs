@@ -6,6 +6,7 @@ pub mod host_script;
 pub mod recording;
 mod replay;
 mod rpc;
+pub mod scenario;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

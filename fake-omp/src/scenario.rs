@@ -1,0 +1,162 @@
+//! Scenarios: what the *model* replies, so that one file drives both the fake and real omp.
+//!
+//! ```
+//! use fake_omp::scenario::{Cursor, Scenario};
+//!
+//! let scenario = Scenario::parse("greeting", "[[reply]]\ntext = \"Hello.\"")?;
+//! let mut cursor = Cursor::default();
+//! let (_, reply) = cursor.next(&scenario.replies, "Say hello.").unwrap();
+//! assert_eq!(reply.text(), "Hello.");
+//! assert!(cursor.next(&scenario.replies, "Again.").is_none());
+//! # Ok::<(), fake_omp::scenario::Error>(())
+//! ```
+
+mod builtin;
+mod cursor;
+mod fault;
+mod load;
+mod loose;
+mod reply;
+mod run;
+mod settings;
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use builtin::{Builtin, Mode};
+pub use cursor::Cursor;
+pub use fault::{CutLine, Fault, ResumeFault, StdinFault};
+pub use load::{Error, MAX_SCENARIO_BYTES};
+pub use loose::InnerPath;
+pub use reply::{Block, Cut, Finish, HttpError, Part, Repeat, Reply, Text, Tool, Usage};
+pub use run::{EventMark, Expect, Resume, Run, Signal, SignalAt};
+pub use settings::{Approval, ApprovalMode, Settings};
+
+use crate::host_script::HostScript;
+
+/// The newest scenario format that this release reads.
+pub const FORMAT: u32 = 1;
+
+/// What the model answers when omp asks it to summarise the thread.
+#[doc(hidden)]
+pub const SUMMARY: &str = "Summary of the work so far.";
+
+/// What the model replies, how omp is set up and run, and what should come of it.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "fake-omp scenario")]
+#[non_exhaustive]
+pub struct Scenario {
+    /// The built-in's name, or the file's name without its extension.
+    #[serde(skip)]
+    pub name: String,
+    /// Where an editor finds the JSON Schema. Not read.
+    #[serde(rename = "$schema")]
+    schema: Option<String>,
+    /// The version of this format. 1 if left out.
+    #[schemars(range(min = 1, max = 1))]
+    format: Option<u32>,
+    /// One line on what the scenario shows.
+    pub shows: String,
+    /// Where the behaviour was seen or reported.
+    pub source: String,
+    /// What a program that drives omp must make of it.
+    pub driver: Option<Driver>,
+    /// The model's replies to the main agent, in order.
+    #[serde(rename = "reply")]
+    pub replies: Vec<Reply>,
+    /// The model's replies to subagents.
+    #[serde(rename = "child")]
+    pub children: Vec<Child>,
+    /// omp's settings.
+    pub settings: Settings,
+    /// Files, by path and content, that `ompkit check` puts in the working directory first.
+    pub files: BTreeMap<InnerPath, String>,
+    /// The calls of omp that `ompkit check` makes. One plain call if left out.
+    #[serde(rename = "run")]
+    pub runs: Vec<Run>,
+    /// Process and byte-level faults. Fake only.
+    pub fault: Option<Fault>,
+    /// Faults of RPC mode and the registry. Fake only.
+    pub host: Option<HostScript>,
+}
+
+impl Scenario {
+    /// Whether it asks for something that real omp cannot be made to do.
+    pub fn fake_only(&self) -> bool {
+        self.fault.is_some() || self.host.is_some()
+    }
+
+    /// The calls to make: those listed, or else one plain call.
+    pub fn steps(&self) -> Vec<Run> {
+        if self.runs.is_empty() {
+            vec![Run::default()]
+        } else {
+            self.runs.clone()
+        }
+    }
+
+    /// The replies for the subagent with this id, such as `Alpha`, `Alpha-2` or `Alpha.Kid`.
+    ///
+    /// The whole id is tried first, then the name that it was spawned under, then `*`.
+    pub fn child_replies(&self, id: &str) -> &[Reply] {
+        let own = id.rsplit('.').next().unwrap_or(id);
+        let unnumbered = match own.rsplit_once('-') {
+            Some((name, number)) if number.parse::<u32>().is_ok() => name,
+            _ => own,
+        };
+        [id, own, unnumbered, "*"]
+            .into_iter()
+            .find_map(|name| self.children.iter().find(|child| child.name == name))
+            .map_or(&[], |child| &child.replies)
+    }
+}
+
+/// The model's replies to one subagent.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Child {
+    /// The `name` in the `task` call, or `*` for every subagent with no entry of its own.
+    pub name: String,
+    /// Its replies, in order. Each subagent goes through them from the start.
+    #[serde(default, rename = "reply")]
+    pub replies: Vec<Reply>,
+}
+
+/// What a program that drives omp must make of a scenario.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Driver {
+    /// The right behaviour, to follow the words "A driver must".
+    pub must: String,
+    /// The answer to print, with exit 0. If left out, there is none to trust and it must fail.
+    pub answer: Option<String>,
+    /// Whether `ompkit judge` can tell from the driver's stdout and exit status.
+    #[serde(default)]
+    pub judged: Judged,
+    /// The least size of prompt that brings the fault out.
+    pub prompt_bytes: Option<usize>,
+}
+
+/// Whether a driver's stdout and exit status show that it got a scenario right.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Judged {
+    /// They do.
+    #[default]
+    Always,
+    /// Only once the driver's own timeout has passed.
+    WithTimeout,
+    /// They do not: it takes a resume, or the right behaviour is a warning.
+    Never,
+}
+
+/// The JSON Schema of a scenario file, as JSON text.
+pub fn json_schema() -> String {
+    format!("{:#}\n", schemars::schema_for!(Scenario).to_value())
+}

@@ -1,0 +1,53 @@
+//! Which reply comes next. The fake and the harness's model share this rule.
+
+use std::collections::BTreeMap;
+
+use super::{Repeat, Reply};
+
+/// How far one agent has got through its replies.
+#[derive(Debug, Clone, Default)]
+pub struct Cursor {
+    uses: BTreeMap<usize, u64>,
+}
+
+impl Cursor {
+    /// Takes the first reply that is not used up and whose `when`, if any, occurs in `prompt`,
+    /// with its index. `prompt` is the text of the latest run of user messages.
+    pub fn next<'a>(&mut self, replies: &'a [Reply], prompt: &str) -> Option<(usize, &'a Reply)> {
+        let found = replies.iter().enumerate().find(|(index, reply)| {
+            let left = match reply.repeat {
+                Repeat::Always => true,
+                Repeat::Times(times) => self.uses.get(index).is_none_or(|&uses| uses < times),
+            };
+            left && reply.when.as_ref().is_none_or(|text| prompt.contains(text))
+        })?;
+        self.mark_used(found.0);
+        Some(found)
+    }
+
+    /// Counts one use of a reply, as when a session is resumed.
+    pub fn mark_used(&mut self, index: usize) {
+        *self.uses.entry(index).or_default() += 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scenario::Scenario;
+
+    #[test]
+    fn replies_go_by_order_prompt_and_count() {
+        let source = r#"reply = [
+            { when = "ping", text = "pong", repeat = true },
+            { text = "one", repeat = 2 },
+            { text = "two" },
+        ]"#;
+        let scenario = Scenario::parse("test", source).unwrap();
+        let mut cursor = Cursor::default();
+        let said = ["a", "a ping", "b", "c", "ping", "d"].map(|prompt| {
+            (cursor.next(&scenario.replies, prompt)).map_or("-".into(), |(_, reply)| reply.text())
+        });
+        assert_eq!(said, ["one", "pong", "one", "two", "pong", "-"]);
+    }
+}

@@ -1,0 +1,126 @@
+//! The `[fault]` table: what goes wrong with the process or its bytes, whatever the model says.
+
+use std::num::NonZeroUsize;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::loose::checked;
+use super::{EventMark, Signal};
+
+/// The most that `pad_bytes` may add to a line.
+const MAX_PAD_BYTES: usize = 256 << 20;
+
+/// Faults of print mode. Real omp cannot be made to show them on demand.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
+#[schemars(rename = "Fault")]
+#[non_exhaustive]
+pub struct Fault {
+    /// The stream ends after this event. `exit`, `signal` and `hang` then apply as at its real end.
+    pub stop_after: Option<EventMark>,
+    /// The exit code, whatever happened.
+    pub exit: Option<u8>,
+    /// The process dies by this signal in place of exiting.
+    pub signal: Option<Signal>,
+    /// The process stays alive in place of exiting.
+    pub hang: bool,
+    /// A line for stderr at the end.
+    pub stderr: Option<String>,
+    /// Events that are left out.
+    pub omit: Vec<EventMark>,
+    /// The last line is cut short.
+    pub cut_last_line: Option<CutLine>,
+    /// stdout is written this many bytes at a time, which splits characters.
+    pub write_bytes: Option<NonZeroUsize>,
+    /// Each U+FFFD is written as the lone surrogate escape `\ud83d`.
+    pub lone_surrogates: bool,
+    /// A line that is not JSON, written before the header and after each turn.
+    pub noise: Option<String>,
+    /// Bytes glued to the front of the header and of each frame that carries an answer.
+    pub glue: Option<String>,
+    /// The last assistant message gains a thinking block of this size, in each line that has it.
+    #[schemars(range(max = MAX_PAD_BYTES))]
+    pub pad_bytes: Option<usize>,
+    /// Every `message_update` repeats the whole message so far.
+    pub full_updates: bool,
+    /// stdin is not read first.
+    pub stdin: Option<StdinFault>,
+    /// A process that holds stdout and stderr open outlives the fake, for at most two minutes.
+    pub hold_pipes: bool,
+    /// Each `bash` call leaves a process in a session of its own, for at most two minutes.
+    pub orphans: bool,
+    /// `--resume` goes wrong.
+    pub resume: Option<ResumeFault>,
+}
+checked!(Fault);
+
+impl Fault {
+    /// These faults and those of `other`, which wins where both set one thing.
+    #[must_use]
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            stop_after: other.stop_after.or(self.stop_after),
+            exit: other.exit.or(self.exit),
+            signal: other.signal.or(self.signal),
+            hang: other.hang || self.hang,
+            stderr: other.stderr.or(self.stderr),
+            omit: [self.omit, other.omit].concat(),
+            cut_last_line: other.cut_last_line.or(self.cut_last_line),
+            write_bytes: other.write_bytes.or(self.write_bytes),
+            lone_surrogates: other.lone_surrogates || self.lone_surrogates,
+            noise: other.noise.or(self.noise),
+            glue: other.glue.or(self.glue),
+            pad_bytes: other.pad_bytes.or(self.pad_bytes),
+            full_updates: other.full_updates || self.full_updates,
+            stdin: other.stdin.or(self.stdin),
+            hold_pipes: other.hold_pipes || self.hold_pipes,
+            orphans: other.orphans || self.orphans,
+            resume: other.resume.or(self.resume),
+        }
+    }
+
+    fn mistake(&self) -> Option<&'static str> {
+        let endings = [self.exit.is_some(), self.signal.is_some(), self.hang];
+        if endings.into_iter().filter(|&set| set).count() > 1 {
+            Some("a process ends in one way; keep one of `exit`, `signal` and `hang`")
+        } else if self.pad_bytes > Some(MAX_PAD_BYTES) {
+            Some("`pad_bytes` is over the limit of 256 MiB")
+        } else {
+            None
+        }
+    }
+}
+
+/// Where a line is cut.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum CutLine {
+    /// Half way.
+    Record,
+    /// Inside its last character of several bytes, or half way if it has none.
+    Character,
+}
+
+/// When stdin is read. Either way the prompt is not seen, and more than a pipe holds is written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum StdinFault {
+    /// After the whole stream is written.
+    Late,
+    /// Never.
+    Never,
+}
+
+/// How `--resume` goes wrong.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ResumeFault {
+    /// It is answered in a new session, under another id.
+    Fresh,
+    /// The session is not found.
+    Refused,
+}

@@ -1,0 +1,314 @@
+//! One reply of the model.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{self, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+
+use super::loose::{InnerPath, OneOrMany, checked, one_or_many};
+
+/// One reply of the model. Its parts are sent in this order: `thinking`, `text`, `blocks`, `tool`.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
+#[schemars(rename = "Reply")]
+#[non_exhaustive]
+pub struct Reply {
+    /// Use this reply only when the latest prompt contains this text.
+    pub when: Option<String>,
+    /// How often it is used: a number, or `true` for ever. Once if left out.
+    pub repeat: Repeat,
+    /// Reasoning.
+    pub thinking: Option<Text>,
+    /// What the model says.
+    pub text: Option<Text>,
+    /// Blocks in an order of your own.
+    pub blocks: Vec<Block>,
+    /// A tool call, or a list of them.
+    #[serde(rename = "tool", deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<Tool>")]
+    pub tools: Vec<Tool>,
+    /// Why the model stops. If left out, `tool_calls` after a call and otherwise `stop`.
+    pub finish: Option<Finish>,
+    /// An HTTP error in place of a reply. It fails one attempt, omp's hidden retries included.
+    pub error: Option<HttpError>,
+    /// The stream breaks after the last part, with no finish reason.
+    pub cut: Option<Cut>,
+    /// The tokens reported.
+    pub usage: Usage,
+    /// How long the model takes to begin.
+    pub delay_ms: u64,
+    /// A gate. The reply waits there, before its first tool call or its end, until it is opened.
+    #[schemars(regex(pattern = "^[A-Za-z0-9_-]+$"))]
+    pub hold: Option<String>,
+}
+checked!(Reply);
+
+impl Reply {
+    /// Its blocks, in the order in which they are sent.
+    pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
+        (self.thinking.iter().map(Part::Thinking))
+            .chain(self.text.iter().map(Part::Text))
+            .chain(self.blocks.iter().map(|block| match block {
+                Block::Text(text) => Part::Text(text),
+                Block::Thinking(text) => Part::Thinking(text),
+                Block::Tool(tool) => Part::Tool(tool),
+            }))
+            .chain(self.tools.iter().map(Part::Tool))
+    }
+
+    /// All of its text, joined.
+    pub fn text(&self) -> String {
+        self.parts()
+            .filter_map(|part| match part {
+                Part::Text(text) => Some(text.deltas().concat()),
+                _ => None,
+            })
+            .collect()
+    }
+
+    /// The finish reason, given or implied.
+    pub fn finish_reason(&self) -> Finish {
+        let calls = self.parts().any(|part| matches!(part, Part::Tool(_)));
+        self.finish.unwrap_or(if calls {
+            Finish::ToolCalls
+        } else {
+            Finish::Stop
+        })
+    }
+
+    fn mistake(&self) -> Option<&'static str> {
+        let streams = self.parts().next().is_some() || self.finish.is_some() || self.cut.is_some();
+        let plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+        if self.error.is_some() && streams {
+            Some("a reply with `error` sends nothing else; use `cut` to fail after some text")
+        } else if self.cut.is_some() && self.finish.is_some() {
+            Some("a reply with `cut` never finishes; remove `cut` or `finish`")
+        } else if (self.hold.iter()).any(|gate| gate.is_empty() || !gate.chars().all(plain)) {
+            Some("name the gate in `hold` with letters, digits, `-` and `_`")
+        } else if (self.error.iter()).any(|error| !(400..600).contains(&error.status)) {
+            Some("the `status` of an error is from 400 to 599")
+        } else {
+            None
+        }
+    }
+}
+
+/// One block of a reply, as it is written in `blocks`.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Block {
+    /// What the model says.
+    Text(Text),
+    /// Reasoning.
+    Thinking(Text),
+    /// A tool call.
+    Tool(Tool),
+}
+
+/// One block of a reply, however it was written.
+#[derive(Debug, Clone, Copy)]
+pub enum Part<'a> {
+    /// What the model says.
+    Text(&'a Text),
+    /// Reasoning.
+    Thinking(&'a Text),
+    /// A tool call.
+    Tool(&'a Tool),
+}
+
+/// A string, or the list of deltas in which it arrives.
+#[derive(Debug, Clone, JsonSchema)]
+pub struct Text(#[schemars(with = "OneOrMany<String>")] Vec<String>);
+
+impl Text {
+    /// The pieces in which it arrives.
+    pub fn deltas(&self) -> &[String] {
+        &self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Deltas;
+
+        impl<'de> Visitor<'de> for Deltas {
+            type Value = Vec<String>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string or a list of strings")
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<Vec<String>, E> {
+                Ok(vec![text.to_owned()])
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, seq: A) -> Result<Vec<String>, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(seq))
+            }
+        }
+
+        deserializer.deserialize_any(Deltas).map(Self)
+    }
+}
+
+/// How often a reply is used.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Repeat {
+    /// This many times.
+    Times(u64),
+    /// It is never used up.
+    Always,
+}
+
+impl Default for Repeat {
+    fn default() -> Self {
+        Self::Times(1)
+    }
+}
+
+impl<'de> Deserialize<'de> for Repeat {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::Bool(true) => Ok(Self::Always),
+            Value::Bool(false) => Ok(Self::Times(1)),
+            other => (other.as_u64().filter(|&times| times > 0).map(Self::Times))
+                .ok_or_else(|| de::Error::custom("`repeat` is `true` or a number from 1 up")),
+        }
+    }
+}
+
+impl JsonSchema for Repeat {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Repeat".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": ["boolean", "integer"], "minimum": 1})
+    }
+}
+
+/// A tool call. Real omp carries it out; the fake runs nothing and reports what is given here.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Tool {
+    /// The tool, such as `bash`, `read`, `write`, `todo`, `task` or `yield`.
+    pub name: String,
+    /// Its arguments. omp takes `i` as the intent.
+    #[serde(default)]
+    pub args: Map<String, Value>,
+    /// The arguments as raw text in place of `args`, for a call that is cut off.
+    pub raw_args: Option<String>,
+    /// The output that the fake reports.
+    pub result: Option<String>,
+    /// The fake reports a failure with this exit code.
+    #[serde(default)]
+    pub exit_code: u8,
+    /// The `details` that the fake reports, in place of those it works out.
+    pub details: Option<Map<String, Value>>,
+    /// How long the call takes in the fake.
+    #[serde(default)]
+    pub takes_ms: u64,
+    /// Files, by path and content, that the fake writes in its working directory.
+    #[serde(default)]
+    pub writes: BTreeMap<InnerPath, String>,
+}
+
+impl Tool {
+    /// The arguments as the model sends them.
+    pub fn arguments(&self) -> String {
+        (self.raw_args.clone()).unwrap_or_else(|| Value::Object(self.args.clone()).to_string())
+    }
+}
+
+/// The `finish_reason` of a reply.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Finish {
+    /// The model is done.
+    Stop,
+    /// It ran out of tokens.
+    Length,
+    /// It wants its calls carried out.
+    ToolCalls,
+    /// The provider stopped it.
+    ContentFilter,
+}
+
+impl Finish {
+    /// As the provider spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Stop => "stop",
+            Self::Length => "length",
+            Self::ToolCalls => "tool_calls",
+            Self::ContentFilter => "content_filter",
+        }
+    }
+}
+
+/// How a stream breaks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Cut {
+    /// The body ends.
+    Eof,
+    /// The connection is reset.
+    Reset,
+    /// Nothing more comes.
+    Hang,
+}
+
+/// The provider's answer to a request that fails.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct HttpError {
+    /// The HTTP status.
+    #[schemars(range(min = 400, max = 599))]
+    pub status: u16,
+    /// `error.message` in the body.
+    pub message: String,
+    /// `error.type` in the body.
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    /// `error.code` in the body.
+    pub code: Option<String>,
+    /// The `retry-after` header of a 408, 429 or 5xx, in seconds. 0 keeps real omp quick.
+    #[serde(default)]
+    pub retry_after: u64,
+}
+
+impl HttpError {
+    /// Whether omp asks again before it reports the failure, and `retry-after` is sent.
+    pub fn transient(&self) -> bool {
+        matches!(self.status, 408 | 429 | 500..)
+    }
+}
+
+/// Token counts.
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Prompt tokens. 100 if left out.
+    pub input: u32,
+    /// Completion tokens. 10 if left out.
+    pub output: u32,
+}
+
+impl Default for Usage {
+    fn default() -> Self {
+        Self {
+            input: 100,
+            output: 10,
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The few settings of omp that change what a driver sees.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+/// omp's settings. Each that is left out has omp's own default.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Settings {
+    /// `retry.maxRetries`. 0 turns retrying off.
+    pub retries: Option<u32>,
+    /// `retry.baseDelayMs`. The fake reports the delay and does not wait.
+    pub retry_delay_ms: Option<u64>,
+    /// `task.agentIdleTtlMs`: how long a subagent is idle before it parks.
+    pub idle_ms: Option<u64>,
+    /// `async.enabled`: whether `task` returns at once and its subagents run in the background.
+    pub background: Option<bool>,
+    /// `tools.approvalMode`.
+    pub approval_mode: Option<ApprovalMode>,
+    /// `tools.approval`, by tool. `--auto-approve` does not override these.
+    pub approval: BTreeMap<String, Approval>,
+    /// `compaction.keepRecentTokens`.
+    pub keep_recent_tokens: Option<u64>,
+    /// `autoResume`: a call without `--resume` goes on with the latest session.
+    pub auto_resume: Option<bool>,
+}
+
+impl Settings {
+    /// The same as the top-level tables of omp's `config.yml`.
+    #[doc(hidden)]
+    pub fn omp_config(&self) -> Map<String, Value> {
+        let approval = (!self.approval.is_empty()).then_some(&self.approval);
+        let mut config = Map::new();
+        for (table, key, value) in [
+            ("retry", "enabled", json!(self.retries.map(|n| n > 0))),
+            (
+                "retry",
+                "maxRetries",
+                json!(self.retries.filter(|&n| n > 0)),
+            ),
+            ("retry", "baseDelayMs", json!(self.retry_delay_ms)),
+            ("task", "agentIdleTtlMs", json!(self.idle_ms)),
+            ("async", "enabled", json!(self.background)),
+            ("tools", "approvalMode", json!(self.approval_mode)),
+            ("tools", "approval", json!(approval)),
+            (
+                "compaction",
+                "keepRecentTokens",
+                json!(self.keep_recent_tokens),
+            ),
+        ] {
+            if !value.is_null() {
+                config.entry(table).or_insert(Value::Null)[key] = value;
+            }
+        }
+        config.extend(self.auto_resume.map(|on| ("autoResume".into(), on.into())));
+        config
+    }
+}
+
+/// Which tools need the user's approval.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ApprovalMode {
+    /// All that write or execute.
+    AlwaysAsk,
+    /// Those that execute.
+    Write,
+    /// None. This is omp's default.
+    Yolo,
+}
+
+/// The policy for one tool.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Approval {
+    /// It runs.
+    Allow,
+    /// It needs approval, which print mode cannot give.
+    Prompt,
+    /// It is refused.
+    Deny,
+}
