@@ -17,6 +17,16 @@ pub fn inert_line(text: &str) -> Cow<'_, str> {
     escape(text, |c| acts(c) || matches!(c, '\u{2028}' | '\u{2029}'))
 }
 
+/// JSON text with the same value, and without the characters that JSON allows raw and a terminal
+/// would obey.
+pub fn inert_json(json: &str) -> Cow<'_, str> {
+    escape_with(
+        json,
+        |c| c > '~' && acts(c),
+        |c| format!("\\u{:04x}", u32::from(c)),
+    )
+}
+
 /// Control characters, the marks that reorder text, and the two that XML cannot hold.
 fn acts(c: char) -> bool {
     c.is_control()
@@ -24,13 +34,21 @@ fn acts(c: char) -> bool {
 }
 
 fn escape(text: &str, unsafe_char: impl Fn(char) -> bool) -> Cow<'_, str> {
+    escape_with(text, unsafe_char, |c| c.escape_default().collect())
+}
+
+fn escape_with(
+    text: &str,
+    unsafe_char: impl Fn(char) -> bool,
+    spell: fn(char) -> String,
+) -> Cow<'_, str> {
     if !text.contains(&unsafe_char) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len() + 8);
     for c in text.chars() {
         if unsafe_char(c) {
-            shown.extend(c.escape_default());
+            shown += &spell(c);
         } else {
             shown.push(c);
         }
@@ -51,6 +69,15 @@ mod tests {
     fn controls_are_spelt_out(#[case] text: &str, #[case] block: &str, #[case] line: &str) {
         assert_eq!(inert(text), block);
         assert_eq!(inert_line(text), line);
+    }
+
+    #[test]
+    fn json_keeps_its_value() {
+        let text = "結\x1b\x7f\u{9b}\u{202e}";
+        let json = serde_json::to_string(text).unwrap();
+        let shown = inert_json(&json);
+        assert_eq!(shown, r#""結\u001b\u007f\u009b\u202e""#);
+        assert_eq!(serde_json::from_str::<String>(&shown).unwrap(), text);
     }
 
     #[rstest]

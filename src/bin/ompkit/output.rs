@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use ompkit_protocol::text::inert;
+use ompkit_protocol::text::{inert, inert_json};
 
 /// The command could not run. Every `Err` that reaches `main` ends this way.
 pub(crate) const COULD_NOT_RUN: u8 = 2;
@@ -26,6 +26,11 @@ pub(crate) fn result(bytes: impl AsRef<[u8]>) -> anyhow::Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// Writes a result as one line of JSON.
+pub(crate) fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    result(format!("{}\n", inert_json(&serde_json::to_string(value)?)))
 }
 
 /// Writes a line to stderr. It may quote another program, so escapes are made visible.
