@@ -8,6 +8,8 @@
 //! - Only `process` starts a program, and whatever it starts has a deadline and is reaped.
 
 #[doc(hidden)]
+pub mod baseline;
+#[doc(hidden)]
 pub mod judge;
 #[doc(hidden)]
 pub mod process;
@@ -16,4 +18,18 @@ pub mod record;
 #[doc(hidden)]
 pub mod report;
 #[doc(hidden)]
+pub mod runner;
+#[doc(hidden)]
 pub mod shrink;
+#[doc(hidden)]
+pub mod target;
+
+mod check;
+mod file;
+mod model;
+mod observation;
+mod print_suite;
+mod rpc_suites;
+mod sandbox;
+mod scenario_suite;
+mod turn;

@@ -99,6 +99,16 @@ impl Capture {
         String::from_utf8_lossy(&self.0.borrow().bytes).into_owned()
     }
 
+    pub(crate) fn size(&self) -> usize {
+        self.0.borrow().bytes.len()
+    }
+
+    /// Waits until `needle` has come after the first `from` bytes, or the stream has ended.
+    pub(crate) async fn shows(&mut self, from: usize, needle: &[u8]) {
+        let shown = |seen: &Bytes| memchr::memmem::find(&seen.bytes[from..], needle).is_some();
+        let _ = self.0.wait_for(|seen| seen.closed || shown(seen)).await;
+    }
+
     async fn closed(&mut self) {
         // An error means that the reader is gone, which is as good as closed.
         let _ = self.0.wait_for(|seen| seen.closed).await;
@@ -214,11 +224,26 @@ impl Process {
 
     /// The known descendants that still run once they have had `grace` to end.
     pub async fn survivors(&mut self, grace: Duration) -> Vec<u32> {
-        let deadline = Instant::now() + grace;
+        self.descendants_once(grace, <[u32]>::is_empty).await
+    }
+
+    /// Whether it has a descendant, or gets one within `limit`.
+    pub(crate) async fn has_child(&mut self, limit: Duration) -> bool {
+        let some = |living: &[u32]| !living.is_empty();
+        some(&self.descendants_once(limit, some).await)
+    }
+
+    /// The living descendants, as soon as they are `wanted` or else after `limit`.
+    pub(crate) async fn descendants_once(
+        &mut self,
+        limit: Duration,
+        wanted: impl Fn(&[u32]) -> bool,
+    ) -> Vec<u32> {
+        let deadline = Instant::now() + limit;
         loop {
             let mut living = self.tree.living();
             living.retain(|&pid| pid != self.pid());
-            if living.is_empty() || Instant::now() >= deadline {
+            if wanted(&living) || Instant::now() >= deadline {
                 return living;
             }
             // Only a parent is told of an exit.

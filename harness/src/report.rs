@@ -81,6 +81,9 @@ pub struct Case {
     pub stderr: String,
     /// A shell command that runs this case alone.
     pub rerun: String,
+    /// Tallies, such as of the frames that were validated. They vary from run to run.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub counts: BTreeMap<String, usize>,
     /// Short observations. The table shows those in which runs differ.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub facts: BTreeMap<String, String>,
@@ -173,10 +176,15 @@ impl Case {
     }
 
     /// What follows the name in a row.
-    fn remark(&self) -> &str {
+    fn remark(&self) -> String {
+        let counts = self
+            .counts
+            .iter()
+            .map(|(what, count)| format!("{count} {what}"));
         match &self.status {
-            Status::Skipped { reason } => reason,
-            _ => &self.summary,
+            Status::Skipped { reason } => reason.clone(),
+            _ if self.counts.is_empty() => self.summary.clone(),
+            _ => format!("{} ({})", self.summary, Vec::from_iter(counts).join(", ")),
         }
     }
 

@@ -14,7 +14,7 @@ pub(super) fn render(report: &Report) -> String {
         page += "| Result | Case | |\n|---|---|---|\n";
         for case in &run.cases {
             let result = cell(case.grade().words().0, Some(case.grade()));
-            page += &row([result, escape(&case.name), escape(case.remark())]);
+            page += &row([result, escape(&case.name), escape(&case.remark())]);
         }
     } else {
         let targets = report.runs.iter().map(|run| escape(&run.target));

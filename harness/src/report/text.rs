@@ -30,7 +30,7 @@ pub(super) fn render(report: &Report, colour: bool) -> String {
             vec![
                 (case.grade().words().0.into(), style(case.grade())),
                 (case.name.clone(), Style::new()),
-                (case.remark().into(), DIM),
+                (case.remark(), DIM),
             ]
         });
         page.table(rows.collect());

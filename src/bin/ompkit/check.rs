@@ -1,8 +1,279 @@
 //! `ompkit check`.
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+use std::env;
+use std::fs;
+use std::io;
+use std::num::NonZeroUsize;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
 
-pub(crate) fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`check` is not implemented")
+use anyhow::{Context, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use ompkit_harness::baseline::{Baseline, Destination};
+use ompkit_harness::process::{Orphanage, interruptible};
+use ompkit_harness::report::{Format, Report};
+use ompkit_harness::runner::{Options, Plan, Results, SUITES, Selection};
+use ompkit_harness::target::install::{self, Release};
+use ompkit_harness::target::{Source, Target, network};
+use ompkit_protocol::text::inert_line;
+
+use crate::output;
+
+/// Set for the copy of this command that runs in the network namespace, to the releases that were
+/// installed for it. There `latest` could not be looked up.
+const ISOLATED: &str = "OMPKIT_ISOLATED";
+
+/// Check that an omp does what its drivers rely on, with no key and no tokens spent
+///
+/// Each check runs omp in a sandbox against a scripted model. With no target, it checks the
+/// built-in fake. With several, it prints a table of checks by target.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ompkit check --omp-version 18.2.3 --save-baseline omp.json
+  ompkit check --omp-version latest --baseline omp.json --report junit=omp.xml
+  ompkit check --suite print --omp-version 18.1.20 18.2.3
+
+Exit status: 0 good, 1 a check fails or a difference is breaking, 2 it could not run.")]
+pub(crate) struct Args {
+    /// A program to check: a path, or a name on PATH
+    #[arg(long, value_name = "PATH", help_heading = "Targets")]
+    omp: Vec<PathBuf>,
+    /// Releases to install from npm and check: exact versions or `latest`. They are kept in
+    /// $OMPKIT_CACHE, or else in the user's cache
+    #[arg(long, value_name = "VERSION", num_args = 1.., value_delimiter = ',',
+          value_parser = install::parse_version, help_heading = "Targets")]
+    omp_version: Vec<String>,
+
+    /// A suite to run [default: all]. `fidelity`, with no baseline named, compares real omp with
+    /// the fake, or the fake with its shipped baseline, strictly
+    #[arg(long, value_delimiter = ',', value_parser = SUITES, help_heading = "Checks")]
+    suite: Vec<String>,
+    /// One check to run, by the name that --list shows
+    #[arg(
+        long,
+        value_name = "NAME",
+        value_delimiter = ',',
+        help_heading = "Checks"
+    )]
+    check: Vec<String>,
+    /// A scenario of your own to run with its expectations, or a folder of them
+    #[arg(long, value_name = "FILE|DIR", num_args = 1.., help_heading = "Checks")]
+    scenario: Vec<PathBuf>,
+    /// List the checks and run none
+    #[arg(long, help_heading = "Checks")]
+    list: bool,
+
+    /// Compare with a saved file, a shipped baseline such as `18.2.3`, or `fake`: the built-in
+    /// fake, playing the target's release
+    #[arg(long, value_name = "FILE|RELEASE", help_heading = "Baselines")]
+    baseline: Option<PathBuf>,
+    /// Store what is observed. Checks that do not run keep their entries
+    #[arg(long, value_name = "FILE", help_heading = "Baselines")]
+    save_baseline: Option<PathBuf>,
+    /// Exit 1 for an additive difference too
+    #[arg(long, help_heading = "Baselines")]
+    strict: bool,
+
+    /// The report on stdout
+    #[arg(long, default_value = "text", help_heading = "Reports",
+          value_parser = PossibleValuesParser::new(Format::NAMES).try_map(|name| name.parse::<Format>()))]
+    format: Format,
+    /// Write a report to a file as well, such as `junit=omp.xml`
+    #[arg(long, value_name = "FORMAT=FILE", value_parser = report_file, help_heading = "Reports")]
+    report: Vec<(Format, PathBuf)>,
+
+    /// How many checks run at once [default: the number of cores, at most 8]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// How long one start of omp may live
+    #[arg(long, default_value = "3m", value_name = "DURATION", value_parser = timeout)]
+    timeout: Duration,
+    /// Stay out of a network namespace even where one can be made
+    #[arg(long)]
+    no_namespace: bool,
+}
+
+fn report_file(text: &str) -> Result<(Format, PathBuf), String> {
+    let (format, path) = (text.split_once('=').filter(|(_, path)| !path.is_empty()))
+        .ok_or("write it as FORMAT=FILE, such as junit=omp.xml")?;
+    Ok((format.parse()?, path.into()))
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+    let limit = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    (!limit.is_zero() && limit <= DAY)
+        .then_some(limit)
+        .ok_or("give more than 0s and at most 24h".into())
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let _orphanage = Orphanage::open();
+    let code = output::block_on(async { interruptible(check(&args)).await?.unwrap_or_else(Ok) })?;
+    Ok(ExitCode::from(code))
+}
+
+async fn check(args: &Args) -> anyhow::Result<u8> {
+    let selection = Selection {
+        suites: args.suite.clone(),
+        checks: args.check.clone(),
+        scenarios: args.scenario.clone(),
+    };
+    if args.list {
+        return list(&Plan::new(&selection)?);
+    }
+    if args.save_baseline.is_some() && args.omp.len() + args.omp_version.len() > 1 {
+        bail!("a baseline holds one release; give --save-baseline one target");
+    }
+    // Files are read only after this, because it may start the command afresh and a pipe reads once.
+    let sources = sources(args).await?;
+    let plan = Plan::new(&selection)?;
+    let named = args.baseline.as_deref();
+    let stored = named
+        .filter(|&name| name != "fake")
+        .map(Baseline::open)
+        .transpose()?;
+    let fidelity =
+        named.is_none() && args.save_baseline.is_none() && args.suite.contains(&"fidelity".into());
+    let ompkit = env::current_exe().context("cannot find this program's own file")?;
+    let mut targets = Vec::new();
+    for source in &sources {
+        targets.push(Target::open(source, &ompkit, args.timeout).await?);
+    }
+    Target::tell_apart(&mut targets);
+    let destination = (args.save_baseline.as_deref())
+        .map(|path| Destination::prepare(path, targets[0].version(), selection.is_whole()))
+        .transpose()?;
+
+    let mut report = Report {
+        title: "ompkit check".into(),
+        strict: args.strict || fidelity,
+        runs: Vec::new(),
+    };
+    let mut unsaved = Vec::new();
+    for target in &targets {
+        let other = match (fidelity, target.is_fake()) {
+            (true, true) => Some(PathBuf::from(target.version())),
+            (true, false) => Some("fake".into()),
+            (false, _) => args.baseline.clone(),
+        };
+        let options = options(args, other.as_deref(), report.strict);
+        let made = match other {
+            Some(name) if name == Path::new("fake") => {
+                let twin = target.twin(args.timeout).await?;
+                Some(Baseline::of(&run_on(&plan, &twin, &options).await))
+            }
+            Some(name) if fidelity => Some(Baseline::open(&name)?),
+            _ => None,
+        };
+        let results = run_on(&plan, target, &options).await;
+        report
+            .runs
+            .push(results.against(made.as_ref().or(stored.as_ref())));
+        if let Some(destination) = &destination {
+            unsaved.extend(destination.save(&results).err().map(anyhow::Error::new));
+        }
+    }
+
+    // One output that cannot be written must not cost the others.
+    for (format, path) in &args.report {
+        let written = write(path, &report.render(*format, false));
+        unsaved.extend(
+            written
+                .with_context(|| format!("cannot write {}", path.display()))
+                .err(),
+        );
+    }
+    let colour = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
+    unsaved.extend(output::result(report.render(args.format, colour)).err());
+    for error in &unsaved {
+        output::say(format_args!("error: {error:#}"));
+    }
+    Ok(if unsaved.is_empty() {
+        report.exit_code()
+    } else {
+        output::COULD_NOT_RUN
+    })
+}
+
+fn list(plan: &Plan) -> anyhow::Result<u8> {
+    let width = plan.cases().map(|(name, _)| name.len()).max().unwrap_or(0);
+    let row = |(name, summary)| format!("{:width$}  {}\n", inert_line(name), inert_line(summary));
+    output::result(String::from_iter(plan.cases().map(row)))?;
+    Ok(0)
+}
+
+/// Installs the releases, and then goes on inside a network namespace if there can be one.
+async fn sources(args: &Args) -> anyhow::Result<Vec<Source>> {
+    let isolated = env::var(ISOLATED).ok();
+    let versions = match &isolated {
+        Some(resolved) => Vec::from_iter(resolved.split_whitespace().map(String::from)),
+        None => args.omp_version.clone(),
+    };
+    let mut sources = Vec::from_iter(args.omp.iter().cloned().map(Source::Program));
+    let mut resolved = Vec::new();
+    for version in versions {
+        let release = Release::resolve(&version, &install::cache()?).await?;
+        if !release.is_installed() {
+            output::say(format_args!("Installing omp {} from npm", release.version));
+            release.install().await?;
+        }
+        if !resolved.contains(&release.version) {
+            resolved.push(release.version.clone());
+            sources.push(Source::Release(release));
+        }
+    }
+    if sources.is_empty() {
+        return Ok(vec![Source::BuiltIn]);
+    }
+    if isolated.is_none()
+        && !args.no_namespace
+        && let Some(mut again) = network::isolator().await
+    {
+        again.arg(env::current_exe()?).args(env::args_os().skip(1));
+        let error = again.env(ISOLATED, resolved.join(" ")).exec();
+        bail!("cannot enter a network namespace: {error}; try --no-namespace");
+    }
+    Ok(sources)
+}
+
+fn options(args: &Args, baseline: Option<&Path>, strict: bool) -> Options {
+    // Each start of real omp holds about 300 MB.
+    const MAX_DEFAULT_JOBS: usize = 8;
+    let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    let mut rerun_arguments = Vec::new();
+    if let Some(name) = baseline {
+        rerun_arguments.extend(["--baseline".into(), name.display().to_string()]);
+        rerun_arguments.extend(strict.then(|| "--strict".into()));
+    }
+    Options {
+        jobs: args
+            .jobs
+            .map_or(cores.min(MAX_DEFAULT_JOBS), NonZeroUsize::get),
+        limit: args.timeout,
+        rerun_arguments,
+    }
+}
+
+/// Runs the plan with a progress bar, which shows only on a terminal.
+async fn run_on(plan: &Plan, target: &Target, options: &Options) -> Results {
+    let style = ProgressStyle::with_template("{prefix} {bar:24} {pos}/{len} {elapsed} {wide_msg}");
+    let bar = ProgressBar::new(plan.cases().len() as u64)
+        .with_style(style.expect("the template is sound"))
+        .with_prefix(inert_line(target.label()).into_owned())
+        .with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(Duration::from_millis(500));
+    let ended = |name: &str| {
+        bar.set_message(inert_line(name).into_owned());
+        bar.inc(1);
+    };
+    plan.run(target, options, ended).await
+}
+
+fn write(path: &Path, report: &str) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::write(path, report)
 }

@@ -1,0 +1,168 @@
+//! What a case saw, with ids, times, paths, chunk boundaries and races taken out, so that two runs
+//! of one release give equal values.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Fields whose value a driver branches on. Of any other field only the type is kept.
+#[rustfmt::skip]
+const ENUMERATED: &[&str] = &[
+    "aborted", "action", "api", "attribution", "available", "code", "command", "customType",
+    "errorId", "errorStatus", "event", "isError", "isTerminal", "kind", "level", "method", "mode",
+    "ok", "op", "reason", "role", "source", "state", "status", "stopReason", "success", "toolName",
+    "type", "version", "willRetry",
+];
+
+/// Fields whose inside is the model's or the user's to choose.
+const OPAQUE: &[&str] = &["args", "arguments", "parameters"];
+
+/// A longer value is prose, whatever its field.
+const MAX_ENUMERATED_BYTES: usize = 48;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Observation {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) facts: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) names: BTreeMap<String, BTreeSet<String>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) channels: BTreeMap<String, Channel>,
+}
+
+/// One stream of frames.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Channel {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) order: Vec<String>,
+    /// By a frame's label, then by the path of an object in it (`.` for the frame itself).
+    pub(crate) shapes: BTreeMap<String, BTreeMap<String, Fields>>,
+}
+
+/// Words such as `id:string` and `role=user`, stored on one line so that a change reads as one.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub(crate) struct Fields(pub(crate) BTreeSet<String>);
+
+impl From<String> for Fields {
+    fn from(line: String) -> Self {
+        Self(line.split_whitespace().map(String::from).collect())
+    }
+}
+
+impl From<Fields> for String {
+    fn from(fields: Fields) -> Self {
+        Vec::from_iter(fields.0).join(" ")
+    }
+}
+
+impl Observation {
+    pub(crate) fn events<'a>(
+        &mut self,
+        channel: &str,
+        events: impl IntoIterator<Item = &'a Value>,
+    ) {
+        let channel = self.channels.entry(channel.into()).or_default();
+        for event in events {
+            let label = label(event);
+            let shapes = &mut channel.shapes;
+            match label.as_str() {
+                // How many come, when, and whether any does, depends on the tool's speed.
+                "tool_execution_update" => continue,
+                // It holds whatever had arrived by the time it was printed.
+                "message_start assistant" => {
+                    let mut bare = event.clone();
+                    bare["message"] = serde_json::json!({"role": "assistant"});
+                    walk(shapes.entry(label.clone()).or_default(), "", &bare);
+                }
+                _ => walk(shapes.entry(label.clone()).or_default(), "", event),
+            }
+            // A success is announced from outside the agent loop, so it lands between any two events.
+            let floats = label == "auto_retry_end" && event["success"] == true;
+            let next_chunk = label.ends_with("_delta") && channel.order.last() == Some(&label);
+            if !floats && !next_chunk {
+                channel.order.push(label);
+            }
+        }
+    }
+
+    pub(crate) fn shape(&mut self, channel: &str, label: &str, frame: &Value) {
+        let shapes = &mut self.channels.entry(channel.into()).or_default().shapes;
+        walk(shapes.entry(label.into()).or_default(), "", frame);
+    }
+
+    pub(crate) fn names(&mut self, set: &str, names: impl IntoIterator<Item = impl Into<String>>) {
+        let set = self.names.entry(set.into()).or_default();
+        set.extend(names.into_iter().map(Into::into));
+    }
+}
+
+/// An event's type with what tells its kinds apart, such as `message_end assistant toolUse`.
+pub(crate) fn label(event: &Value) -> String {
+    let kind = event["type"].as_str().unwrap_or("(no type)");
+    let details: &[&str] = match kind {
+        "message_start" => &["/message/role"],
+        "message_end" => &["/message/role", "/message/stopReason"],
+        "message_update" => &["/assistantMessageEvent/type"],
+        "tool_execution_start" | "tool_execution_end" => &["/toolName"],
+        "response" => &["/command"],
+        _ => &[],
+    };
+    let details = details.iter().filter_map(|at| event.pointer(at)?.as_str());
+    Vec::from_iter([kind].into_iter().chain(details)).join(" ")
+}
+
+fn walk(shapes: &mut BTreeMap<String, Fields>, path: &str, value: &Value) {
+    match value {
+        Value::Array(items) => {
+            for item in items {
+                let kind = item.get("role").or(item.get("type"));
+                let kind = kind.and_then(Value::as_str).unwrap_or_default();
+                walk(shapes, &format!("{path}[{kind}]"), item);
+            }
+        }
+        Value::Object(object) => {
+            let place = if path.is_empty() { "." } else { path };
+            let words = object.iter().map(|(name, value)| word(name, value));
+            shapes.entry(place.into()).or_default().0.extend(words);
+            // Below its first level, a tool's `details` is that tool's progress at some instant.
+            if !path.ends_with(".details") {
+                for (name, value) in object {
+                    if !OPAQUE.contains(&name.as_str()) {
+                        walk(shapes, &format!("{path}.{name}"), value);
+                    }
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn word(name: &str, value: &Value) -> String {
+    let is_token = |text: &str| {
+        let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte);
+        (1..=MAX_ENUMERATED_BYTES).contains(&text.len()) && text.bytes().all(plain)
+    };
+    let enumerated = ENUMERATED.contains(&name);
+    let name = name.replace(|c: char| c.is_whitespace() || c == ':' || c == '=', "_");
+    let kind = match value {
+        // Quoted where it could be taken for a number or a boolean.
+        Value::String(text) if enumerated && is_token(text) => {
+            return match serde_json::from_str::<Value>(text) {
+                Ok(_) => format!("{name}='{text}'"),
+                Err(_) => format!("{name}={text}"),
+            };
+        }
+        Value::Bool(_) | Value::Number(_) if enumerated => return format!("{name}={value}"),
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    };
+    format!("{name}:{kind}")
+}

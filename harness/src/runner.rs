@@ -1,0 +1,203 @@
+//! Picks checks, runs them side by side on a target, and turns their ends into a report's run.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+
+use crate::baseline::Baseline;
+use crate::check::Check;
+use crate::observation::Observation;
+use crate::report::{Case, Run};
+use crate::target::Target;
+use crate::{print_suite, rpc_suites, scenario_suite};
+
+pub const SUITES: [&str; 5] = ["print", "fidelity", "rpc", "bridge", "smoke"];
+
+/// What the user asked for. The three add up, and none at all means every built-in check.
+#[derive(Debug, Clone, Default)]
+pub struct Selection {
+    pub suites: Vec<String>,
+    /// Names of cases.
+    pub checks: Vec<String>,
+    /// Scenario files, and folders of them.
+    pub scenarios: Vec<PathBuf>,
+}
+
+impl Selection {
+    /// Whether every built-in check is in it.
+    pub fn is_whole(&self) -> bool {
+        (self.suites.is_empty() && self.checks.is_empty() && self.scenarios.is_empty())
+            || SUITES
+                .iter()
+                .all(|suite| self.suites.iter().any(|each| each == suite))
+    }
+
+    fn has(&self, name: &str) -> bool {
+        let suite = name.split('/').next();
+        self.is_whole()
+            || self.suites.iter().any(|each| Some(each.as_str()) == suite)
+            || self.checks.iter().any(|each| each == name)
+    }
+}
+
+/// A case that was picked.
+struct Picked {
+    name: String,
+    summary: String,
+    /// The arguments of `ompkit check` that pick it alone.
+    arguments: [String; 2],
+}
+
+/// The checks to run.
+#[derive(Default)]
+pub struct Plan {
+    checks: Vec<Check>,
+    cases: Vec<Picked>,
+}
+
+/// How the checks are run.
+#[derive(Debug, Clone)]
+pub struct Options {
+    /// How many checks run at once.
+    pub jobs: usize,
+    /// How long one process may live.
+    pub limit: Duration,
+    /// The arguments that a rerun needs beside its target and its case.
+    pub rerun_arguments: Vec<String>,
+}
+
+/// What one target did.
+pub struct Results {
+    pub(crate) label: String,
+    pub(crate) version: String,
+    pub(crate) cases: Vec<(Case, Observation)>,
+}
+
+impl Plan {
+    pub fn new(selection: &Selection) -> io::Result<Self> {
+        let mut all = print_suite::checks();
+        all.extend(scenario_suite::fidelity()?);
+        all.extend(rpc_suites::checks());
+        let mut plan = Self::default();
+        for check in all {
+            let picked = check.cases.iter().filter(|(name, _)| selection.has(name));
+            let before = plan.cases.len();
+            plan.cases.extend(picked.map(|(name, summary)| Picked {
+                name: name.clone(),
+                summary: summary.clone(),
+                arguments: ["--check".into(), name.clone()],
+            }));
+            plan.checks
+                .extend((plan.cases.len() > before).then_some(check));
+        }
+        if let Some(name) = selection.checks.iter().find(|name| !plan.has(name)) {
+            let problem = format!("no check is named `{name}`; `ompkit check --list` shows them");
+            return Err(io::Error::other(problem));
+        }
+        for (path, check) in scenario_suite::own(&selection.scenarios)? {
+            let (name, summary) = check.cases[0].clone();
+            if plan.has(&name) {
+                let path = path.display();
+                return Err(io::Error::other(format!(
+                    "{path} is a second `{name}`; rename it"
+                )));
+            }
+            let arguments = ["--scenario".into(), path.display().to_string()];
+            plan.cases.push(Picked {
+                name,
+                summary,
+                arguments,
+            });
+            plan.checks.push(check);
+        }
+        Ok(plan)
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.cases.iter().any(|case| case.name == name)
+    }
+
+    /// Each case's name and what it shows.
+    pub fn cases(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+        self.cases.iter().map(|case| (&*case.name, &*case.summary))
+    }
+
+    /// `progress` is told the name of each case that ends. Dropping the future ends every process
+    /// and removes every sandbox.
+    pub async fn run(
+        &self,
+        target: &Target,
+        options: &Options,
+        progress: impl Fn(&str),
+    ) -> Results {
+        // From the back, where the long sessions are, so that none of them is left to run alone.
+        let mut running = stream::iter(self.checks.iter().rev())
+            .map(|check| check.run(target, options.limit))
+            .buffer_unordered(options.jobs.max(1));
+        let mut ends = BTreeMap::new();
+        while let Some(closed) = running.next().await {
+            closed
+                .keys()
+                .filter(|name| self.has(name))
+                .for_each(|name| progress(name));
+            ends.extend(closed);
+        }
+        let cases = self.cases.iter().map(|picked| {
+            let end = ends
+                .remove(&picked.name)
+                .expect("a check closes all its cases");
+            let case = Case {
+                name: picked.name.clone(),
+                summary: picked.summary.clone(),
+                status: end.status,
+                seconds: end.elapsed.as_secs_f64(),
+                stderr: end.stderr,
+                rerun: rerun(target, picked, options),
+                counts: end.counts,
+                facts: end.observation.facts.clone(),
+                ..Case::default()
+            };
+            (case, end.observation)
+        });
+        Results {
+            label: target.label.clone(),
+            version: target.version.clone(),
+            cases: cases.collect(),
+        }
+    }
+}
+
+fn rerun(target: &Target, case: &Picked, options: &Options) -> String {
+    let quote = |word: &str| shlex::try_quote(word).unwrap_or_default().into_owned();
+    let profile = target.profile.iter().filter(|_| target.fake);
+    let mut words = Vec::from_iter(profile.map(|name| format!("FAKE_OMP_VERSION={}", quote(name))));
+    words.push("ompkit check".into());
+    let arguments = [
+        &target.arguments[..],
+        &case.arguments,
+        &options.rerun_arguments,
+    ];
+    words.extend(arguments.concat().iter().map(|word| quote(word)));
+    words.join(" ")
+}
+
+impl Results {
+    /// The results as a report shows them, with their differences from `baseline`.
+    pub fn against(&self, baseline: Option<&Baseline>) -> Run {
+        let cases = self.cases.iter().map(|(case, observed)| {
+            let mut case = case.clone();
+            if let Some(baseline) = baseline {
+                baseline.judge(&mut case, observed);
+            }
+            case
+        });
+        Run {
+            target: self.label.clone(),
+            baseline: baseline.map(|baseline| baseline.label().into()),
+            cases: cases.collect(),
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Scenarios as checks: the built-in ones are the `fidelity` suite, and users bring their own.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use fake_omp::scenario::{Builtin, Expect, MAX_SCENARIO_BYTES, Mode, Run, Scenario, SignalAt};
+
+use crate::check::{Check, Context, Outcome, Stop, ensure};
+use crate::file;
+use crate::process::{Process, Signal};
+use crate::turn::{Turn, until};
+
+/// What the names of users' scenarios begin with.
+pub(crate) const OWN: &str = "scenario/";
+
+/// The most scenario files in one folder.
+const MAX_FILES: usize = 10_000;
+
+/// How long a signal waits for a tool's command to start. One that is built in never does.
+const COMMAND_LIMIT: Duration = Duration::from_secs(15);
+
+/// Every built-in scenario that real omp can be made to play.
+pub(crate) fn fidelity() -> io::Result<Vec<Check>> {
+    let mut checks = Vec::new();
+    for builtin in Builtin::all().filter(|builtin| builtin.mode == Mode::Print) {
+        let scenario = builtin.parse().map_err(io::Error::other)?;
+        if !scenario.fake_only() {
+            let name = format!("fidelity/{}", builtin.name);
+            checks.push(check(&name, scenario, builtin.text.into()));
+        }
+    }
+    Ok(checks)
+}
+
+/// A check for each file, and for each `.toml` and `.json` file in each folder.
+pub(crate) fn own(paths: &[PathBuf]) -> io::Result<Vec<(PathBuf, Check)>> {
+    let at = |path: &Path, error| io::Error::other(format!("scenario {}: {error}", path.display()));
+    let mut checks = Vec::new();
+    for path in paths {
+        for path in files(path).map_err(|error| at(path, error))? {
+            let text = file::read(&path, MAX_SCENARIO_BYTES).map_err(|error| at(&path, error))?;
+            let scenario =
+                Scenario::parse(&path.to_string_lossy(), &text).map_err(io::Error::other)?;
+            let name = format!("{OWN}{}", path.file_stem().unwrap_or_default().display());
+            checks.push((path, check(&name, scenario, text)));
+        }
+    }
+    Ok(checks)
+}
+
+fn files(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut files = Vec::new();
+    for entry in fs::read_dir(path)? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        // Editors and archives leave hidden files, and a schema is often kept beside its files.
+        let stray = name.starts_with('.') || name.ends_with(".schema.json");
+        if !stray && (name.ends_with(".toml") || name.ends_with(".json")) {
+            files.push(entry.path());
+        }
+        if files.len() > MAX_FILES {
+            return Err(io::Error::other(format!(
+                "it holds over {MAX_FILES} files; split it"
+            )));
+        }
+    }
+    files.sort();
+    match files.is_empty() {
+        true => Err(io::Error::other("it holds no .toml or .json file")),
+        false => Ok(files),
+    }
+}
+
+fn check(name: &str, scenario: Scenario, text: String) -> Check {
+    let summary = scenario.shows.clone();
+    Check::new(name, &summary, async move |cx: &Context| {
+        play(cx, &scenario, &text).await
+    })
+}
+
+async fn play(cx: &Context, scenario: &Scenario, text: &str) -> Outcome {
+    if scenario.fake_only() && !cx.target.fake {
+        return Err(Stop::skipped(
+            "only the fake can play its [fault] or [host] table",
+        ));
+    }
+    let sandbox = cx.sandbox(text).await?;
+    let (steps, work) = (scenario.steps(), sandbox.path("work"));
+    let (mut session, mut verdict) = (String::new(), Ok(()));
+    for (step, number) in steps.iter().zip(1..) {
+        if let Some(folder) = &step.remove {
+            fs::remove_dir_all(work.join(folder))?;
+        }
+        let mut omp = sandbox.omp();
+        if let Some(folder) = &step.cwd {
+            fs::create_dir_all(work.join(folder))?;
+            omp.current_dir(work.join(folder));
+        }
+        let argv = step.argv(&session);
+        omp.args(&argv);
+        let turn = call(cx, cx.spawn(&sandbox, omp)?, step).await?;
+        let name = if steps.len() > 1 {
+            format!("run {number}")
+        } else {
+            String::new()
+        };
+        turn.observe(cx, &name);
+        // A fault may damage the stream on purpose, and text mode prints no events.
+        let streams = scenario.fault.is_none() && turn.session().is_some() && is_json(&argv);
+        let judged = if streams { turn.validate() } else { Ok(()) };
+        // The later calls are made even after a failure, so that all of them are observed.
+        verdict = verdict.and(
+            judged
+                .and_then(|()| meets(&turn, &step.expect))
+                .map_err(|stop| stop.within(&name)),
+        );
+        if let Some(id) = turn.session() {
+            session = id.into();
+        }
+    }
+    verdict
+}
+
+fn is_json(argv: &[String]) -> bool {
+    argv.iter().any(|word| word == "--mode=json")
+        || argv.windows(2).any(|two| two == ["--mode", "json"])
+}
+
+async fn call(cx: &Context, mut process: Process, step: &Run) -> Outcome<Turn> {
+    process.send(step.prompt.as_str());
+    process.close_stdin();
+    if let Some(SignalAt { name, at, .. }) = &step.signal {
+        let mut seen = 0;
+        let event = until(
+            &mut process,
+            &format!("the event {at}, to signal at"),
+            |event| {
+                seen += usize::from(at.matches(event));
+                seen == at.nth()
+            },
+        )
+        .await?;
+        // The event comes before the command, and a signal between the two is another story.
+        if !cx.target.fake && event["type"] == "tool_execution_start" {
+            process.has_child(COMMAND_LIMIT).await;
+        }
+        process.signal(Signal::from_named_raw(name.number()).expect("it is one of four"));
+    }
+    Turn::finish(&mut process).await
+}
+
+fn meets(turn: &Turn, expect: &Expect) -> Outcome {
+    expect.exit.map_or(Ok(()), |code| turn.exits(code))?;
+    expect
+        .answer
+        .as_ref()
+        .map_or(Ok(()), |answer| turn.answers(answer))?;
+    expect
+        .stop_reason
+        .as_ref()
+        .map_or(Ok(()), |reason| turn.stops_for(reason))?;
+    let matching = |mark| {
+        let all = turn.events.iter().enumerate();
+        all.filter(move |(_, event)| fake_omp::scenario::EventMark::matches(mark, event))
+            .map(|(at, _)| at)
+    };
+    let mut from = 0;
+    for mark in &expect.events {
+        let found = matching(mark).skip(mark.nth() - 1).find(|&at| at >= from);
+        let expected = || {
+            let marks = Vec::from_iter(expect.events.iter().map(ToString::to_string));
+            format!("the event {mark}, in the order {}", marks.join(", "))
+        };
+        from = 1 + found.ok_or_else(|| Stop::failed(expected(), turn.outline()))?;
+    }
+    for mark in &expect.no_events {
+        let absent = matching(mark).count() < mark.nth();
+        ensure(absent, format_args!("no event {mark}"), turn.outline())?;
+    }
+    let stdout = String::from_utf8_lossy(&turn.stdout);
+    for (name, text, wanted) in [
+        ("stdout", &*stdout, &expect.stdout),
+        ("stderr", &turn.stderr, &expect.stderr),
+    ] {
+        if let Some(wanted) = wanted {
+            let got = if text.is_empty() { "nothing" } else { text };
+            ensure(
+                text.contains(wanted),
+                format_args!("{wanted:?} on {name}"),
+                got,
+            )?;
+        }
+    }
+    Ok(())
+}
