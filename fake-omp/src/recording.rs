@@ -1,1 +1,292 @@
-//! The format of a recording.
+//! What one call of omp printed, and when.
+//!
+//! A recording is a folder. Each stream is a file of raw bytes, so that ordinary tools read it, and
+//! `recording.jsonl` is an index: a [`Header`], then one [`Entry`] a line. Every file is only ever
+//! appended to, and any prefix of each still loads, so a recorder may be killed at any moment.
+
+pub mod chunked;
+mod load;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::ops::{Index, IndexMut, Range};
+use std::process::ExitCode;
+use std::{fmt, io};
+
+use serde::{Deserialize, Serialize};
+
+pub use load::{LoadError, calls, fuzz};
+pub use write::Writer;
+
+/// The format that this release writes, and the latest that it reads.
+pub const VERSION: u32 = 1;
+
+/// The most that one file of a recording may hold. A recording is replayed from memory.
+pub const MAX_FILE_BYTES: u64 = 1 << 30;
+
+/// The name of the index in a recording's folder.
+pub const INDEX_FILE: &str = "recording.jsonl";
+
+const SIGKILL: i32 = 9;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stream {
+    Stdin,
+    Stdout,
+    Stderr,
+}
+
+impl Stream {
+    pub const ALL: [Self; 3] = [Self::Stdin, Self::Stdout, Self::Stderr];
+
+    pub fn file_name(self, rpc: bool) -> &'static str {
+        match self {
+            Self::Stdin if rpc => "stdin.jsonl",
+            Self::Stdin => "stdin.txt",
+            Self::Stdout => "stdout.jsonl",
+            Self::Stderr => "stderr.txt",
+        }
+    }
+}
+
+/// One `T` for each stream.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct PerStream<T>(pub [T; 3]);
+
+impl<T> Index<Stream> for PerStream<T> {
+    type Output = T;
+
+    fn index(&self, stream: Stream) -> &T {
+        &self.0[stream as usize]
+    }
+}
+
+impl<T> IndexMut<Stream> for PerStream<T> {
+    fn index_mut(&mut self, stream: Stream) -> &mut T {
+        &mut self.0[stream as usize]
+    }
+}
+
+/// How much was masked before it was saved.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Masked {
+    #[default]
+    Nothing,
+    Secrets,
+    Prose,
+}
+
+/// The first line of the index.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    pub version: u32,
+    pub program: String,
+    pub args: Vec<String>,
+    pub masked: Masked,
+}
+
+impl Header {
+    /// The header of a call whose stream was saved by other means.
+    fn of(args: Vec<String>) -> Self {
+        Self {
+            version: VERSION,
+            program: "omp".into(),
+            args,
+            masked: Masked::Nothing,
+        }
+    }
+
+    pub fn is_rpc(&self) -> bool {
+        let spaced = self.args.windows(2).filter(|pair| pair[0] == "--mode");
+        let joined = (self.args.iter()).filter_map(|arg| arg.strip_prefix("--mode="));
+        let mut modes = spaced.map(|pair| pair[1].as_str()).chain(joined);
+        modes.any(|mode| matches!(mode, "rpc" | "rpc-ui"))
+    }
+}
+
+/// A later line of the index.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    /// Microseconds since omp was started.
+    pub us: u64,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    /// The next `bytes` of a stream came in one read.
+    Chunk {
+        stream: Stream,
+        bytes: usize,
+    },
+    StdinClosed,
+    /// The caller sent a signal.
+    Signalled {
+        signal: i32,
+    },
+    /// What `omp --version` printed.
+    Omp {
+        version: String,
+    },
+    /// Something of this kind has been masked.
+    Removed {
+        what: String,
+    },
+    Exited {
+        code: u8,
+    },
+    Killed {
+        signal: i32,
+    },
+    /// Added by a later release within the same format version.
+    #[serde(other)]
+    Unknown,
+}
+
+/// How a process ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Code(u8),
+    Signal(i32),
+}
+
+impl Ending {
+    /// Ends this process the same way. It returns only for an exit code.
+    pub fn reenact(self) -> ExitCode {
+        match self {
+            Self::Code(code) => ExitCode::from(code),
+            Self::Signal(signal) => {
+                #[cfg(unix)]
+                let _ = signal_hook::low_level::emulate_default_handler(signal);
+                // A signal that is not fatal here is reported as a shell would.
+                ExitCode::from(128 | signal as u8)
+            }
+        }
+    }
+}
+
+impl From<Ending> for Event {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Code(code) => Self::Exited { code },
+            Ending::Signal(signal) => Self::Killed { signal },
+        }
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exit {code}"),
+            Self::Signal(signal) => write!(f, "signal {signal}"),
+        }
+    }
+}
+
+/// A whole recording. The chunks of each stream add up to its bytes exactly.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Recording {
+    pub header: Header,
+    pub entries: Vec<Entry>,
+    pub bytes: PerStream<Vec<u8>>,
+}
+
+impl Recording {
+    /// `None` if the recorder did not live to see it.
+    pub fn ending(&self) -> Option<Ending> {
+        self.events().find_map(|event| match *event {
+            Event::Exited { code } => Some(Ending::Code(code)),
+            Event::Killed { signal } => Some(Ending::Signal(signal)),
+            _ => None,
+        })
+    }
+
+    /// What the caller saw: a recorder that is killed takes omp with it.
+    pub fn ending_seen(&self) -> Ending {
+        self.ending().unwrap_or(Ending::Signal(SIGKILL))
+    }
+
+    pub fn omp_version(&self) -> Option<&str> {
+        self.events().find_map(|event| match event {
+            Event::Omp { version } => Some(version.as_str()),
+            _ => None,
+        })
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = &Event> {
+        self.entries.iter().map(|entry| &entry.event)
+    }
+
+    /// Each entry, with the stream and the place in it if it is a chunk.
+    pub fn timeline(&self) -> impl Iterator<Item = (&Entry, Option<(Stream, Range<usize>)>)> {
+        let mut at = PerStream::<usize>::default();
+        self.entries.iter().map(move |entry| match entry.event {
+            Event::Chunk { stream, bytes } => {
+                let start = at[stream];
+                at[stream] += bytes;
+                (entry, Some((stream, start..at[stream])))
+            }
+            _ => (entry, None),
+        })
+    }
+
+    /// A copy without some bytes of a stream. `cuts` are in order and apart. The bytes that stay
+    /// keep their times, and the boundaries between them.
+    pub fn without(&self, stream: Stream, cuts: &[Range<usize>]) -> Self {
+        let whole = &self.bytes[stream];
+        let mut copy = Self {
+            header: self.header.clone(),
+            entries: Vec::new(),
+            bytes: PerStream(Stream::ALL.map(|each| match each == stream {
+                true => Vec::new(),
+                false => self.bytes[each].clone(),
+            })),
+        };
+        let mut cuts = cuts.iter().peekable();
+        for (entry, chunk) in self.timeline() {
+            let Some((_, mut rest)) = chunk.filter(|(each, _)| *each == stream) else {
+                copy.entries.push(entry.clone());
+                continue;
+            };
+            let kept = &mut copy.bytes[stream];
+            let before = kept.len();
+            while let Some(cut) = cuts.peek().filter(|cut| cut.start < rest.end) {
+                kept.extend(&whole[rest.start..cut.start.max(rest.start)]);
+                rest.start = cut.end.min(rest.end);
+                if cut.end > rest.end {
+                    break;
+                }
+                cuts.next();
+            }
+            kept.extend(&whole[rest]);
+            if let bytes @ 1.. = kept.len() - before {
+                let event = Event::Chunk { stream, bytes };
+                copy.entries.push(Entry { event, ..*entry });
+            }
+        }
+        copy
+    }
+
+    /// Writes it into a folder that is empty or absent.
+    pub fn save(&self, folder: &std::path::Path) -> io::Result<()> {
+        let mut writer = Writer::create(folder, &self.header)?;
+        for stream in Stream::ALL {
+            writer.bytes(stream, &self.bytes[stream])?;
+        }
+        writer.entries(&self.entries)
+    }
+}
+
+/// The place of each line, its line feed included.
+pub fn lines(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b'\n', bytes).map(|at| at + 1);
+    (ends.chain([bytes.len()]))
+        .map(move |end| std::mem::replace(&mut start, end)..end)
+        .filter(|line| !line.is_empty())
+}

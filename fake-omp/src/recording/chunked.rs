@@ -1,0 +1,68 @@
+//! `rpc_chunk` lines, in which RPC protocol 2 sends a frame of more than 1 MiB as base64.
+
+use std::ops::Range;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::Deserialize;
+
+/// One line's share of a frame.
+pub struct Piece {
+    pub chunk_id: String,
+    pub first: bool,
+    pub last: bool,
+    pub bytes: Vec<u8>,
+    /// Where the base64 stands in the line.
+    pub place: Range<usize>,
+}
+
+impl Piece {
+    pub fn parse(line: &[u8]) -> Option<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Line<'a> {
+            r#type: &'a str,
+            chunk_id: String,
+            index: u64,
+            count: u64,
+            data: &'a str,
+        }
+        memchr::memmem::find(line, b"\"rpc_chunk\"")?;
+        let piece: Line = serde_json::from_slice(line).ok()?;
+        (piece.r#type == "rpc_chunk").then_some(Self {
+            chunk_id: piece.chunk_id,
+            first: piece.index == 0,
+            last: piece.index.saturating_add(1) >= piece.count,
+            bytes: STANDARD.decode(piece.data).ok()?,
+            place: place(line, piece.data),
+        })
+    }
+}
+
+/// Where `part`, which was borrowed from `whole`, stands in it.
+pub(crate) fn place(whole: &[u8], part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
+}
+
+pub fn encode(bytes: &[u8]) -> String {
+    STANDARD.encode(bytes)
+}
+
+/// The lines that carry `frame` in pieces of `size` bytes.
+pub fn split(chunk_id: &str, frame: &[u8], size: usize) -> Vec<u8> {
+    let pieces = frame.chunks(size.max(1));
+    let count = pieces.len();
+    let line = |(index, piece)| {
+        let line = serde_json::json!({
+            "type": "rpc_chunk",
+            "chunkId": chunk_id,
+            "index": index,
+            "count": count,
+            "byteLength": frame.len(),
+            "data": encode(piece),
+        });
+        format!("{line}\n").into_bytes()
+    };
+    pieces.enumerate().flat_map(line).collect()
+}

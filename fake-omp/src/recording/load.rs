@@ -1,0 +1,266 @@
+//! Reads the three things that can be replayed: a recording, a folder of raw streams with a
+//! `run.json`, and a bare stream in a file.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use ompkit_protocol::{json, text};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{
+    Ending, Entry, Event, Header, INDEX_FILE, MAX_FILE_BYTES, PerStream, Recording, SIGKILL,
+    Stream, VERSION, lines,
+};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", path.display())]
+pub struct LoadError {
+    path: PathBuf,
+    cause: Cause,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("it is larger than the limit of {MAX_FILE_BYTES} bytes")]
+    TooLarge,
+    #[error("line {0} is damaged: {1}")]
+    Damaged(usize, serde_json::Error),
+    #[error("it cannot be read: {0}")]
+    RunFile(serde_json::Error),
+    #[error("it is in format {0}, and this release reads format {VERSION}; update ompkit")]
+    Version(u32),
+    #[error("it is not a recording, which has a {INDEX_FILE} or a stdout.jsonl")]
+    NotRecording,
+    #[error("it holds {0} recordings; name one of them, such as {1}")]
+    Several(usize, String),
+    #[error(
+        "it is not an omp stream, in which a line is a JSON object with a \"type\"; to replay \
+         other bytes, save them as stdout.jsonl in a folder and name the folder"
+    )]
+    NotStream,
+    #[error("it is the index of a recording; name the folder that holds it")]
+    Index,
+}
+
+/// What is known of a run whose streams were saved by other means.
+#[derive(Default, Deserialize)]
+struct RunFile {
+    #[serde(default)]
+    args: Vec<String>,
+    stdin: Option<String>,
+    /// Null after SIGKILL.
+    #[serde(default, deserialize_with = "present")]
+    exit_code: Option<Option<u8>>,
+}
+
+fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Option<u8>>, D::Error> {
+    Option::deserialize(value).map(Some)
+}
+
+impl Recording {
+    pub fn load(path: &Path) -> Result<Self, LoadError> {
+        if !path.is_dir() {
+            return parse(path, bare);
+        }
+        if !is_recording(path) {
+            let cause = match &calls(path)[..] {
+                [] => Cause::NotRecording,
+                [only] => return Self::load(only),
+                all @ [first, ..] => Cause::Several(all.len(), first.display().to_string()),
+            };
+            let path = path.to_owned();
+            return Err(LoadError { path, cause });
+        }
+        let mut bytes = PerStream::<Vec<u8>>::default();
+        for stream in Stream::ALL {
+            let names = [true, false].map(|rpc| path.join(stream.file_name(rpc)));
+            if let Some(file) = names.iter().find(|file| file.exists()) {
+                bytes[stream] = parse(file, Ok)?;
+            }
+        }
+        let (index, run) = (path.join(INDEX_FILE), path.join("run.json"));
+        if index.exists() {
+            return parse(&index, |index| indexed(&index, bytes));
+        }
+        let run = match run.exists() {
+            true => parse(&run, |run| {
+                serde_json::from_str(&text::decode(&run)).map_err(Cause::RunFile)
+            })?,
+            false => RunFile::default(),
+        };
+        Ok(untimed(run, bytes))
+    }
+
+    /// Whether omp waited for commands on stdin.
+    pub fn is_rpc(&self) -> bool {
+        self.header.is_rpc() || first_type(&self.bytes[Stream::Stdout]).as_deref() == Some("ready")
+    }
+}
+
+/// The recordings directly inside a folder, in order of name.
+pub fn calls(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut calls: Vec<_> = entries.map(|entry| entry.path()).collect();
+    calls.retain(|path| is_recording(path));
+    calls.sort();
+    calls
+}
+
+fn is_recording(folder: &Path) -> bool {
+    let names = [INDEX_FILE, Stream::Stdout.file_name(false)];
+    names.iter().any(|name| folder.join(name).exists())
+}
+
+fn parse<T>(path: &Path, read: impl FnOnce(Vec<u8>) -> Result<T, Cause>) -> Result<T, LoadError> {
+    let attempt = || {
+        let file = File::open(path)?;
+        let mut bytes = Vec::new();
+        // A pipe has no length to look at first.
+        if file.metadata()?.len() > MAX_FILE_BYTES
+            || file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES
+        {
+            return Err(Cause::TooLarge);
+        }
+        read(bytes)
+    };
+    attempt().map_err(|cause| LoadError {
+        path: path.to_owned(),
+        cause,
+    })
+}
+
+fn indexed(index: &[u8], bytes: PerStream<Vec<u8>>) -> Result<Recording, Cause> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    let index = text::decode(index);
+    let mut rows = (1..).zip(index.split_inclusive('\n'));
+    let (number, first) = rows.find(|row| !row.1.trim().is_empty()).unwrap_or((1, ""));
+    let damaged = |error| Cause::Damaged(number, error);
+    let Versioned { version } = serde_json::from_str(first).map_err(damaged)?;
+    if version != VERSION {
+        return Err(Cause::Version(version));
+    }
+    let header = serde_json::from_str(first).map_err(damaged)?;
+    let mut entries = Vec::new();
+    for (number, row) in rows.filter(|row| !row.1.trim().is_empty()) {
+        match serde_json::from_str(row) {
+            Ok(entry) => entries.push(entry),
+            // The recorder was stopped in the middle of it.
+            Err(error) if error.is_eof() && !row.ends_with('\n') => {}
+            Err(error) => return Err(Cause::Damaged(number, error)),
+        }
+    }
+    Ok(reconciled(header, entries, bytes))
+}
+
+/// The bytes are the truth where the index disagrees, as it does after a kill or an edit.
+fn reconciled(header: Header, mut entries: Vec<Entry>, bytes: PerStream<Vec<u8>>) -> Recording {
+    let mut left = PerStream(bytes.0.each_ref().map(Vec::len));
+    entries.retain_mut(|entry| match &mut entry.event {
+        Event::Chunk { stream, bytes } => {
+            *bytes = left[*stream].min(*bytes);
+            left[*stream] -= *bytes;
+            *bytes > 0
+        }
+        event => *event != Event::Unknown,
+    });
+    let us = entries.last().map_or(0, |entry| entry.us);
+    for stream in Stream::ALL {
+        if let bytes @ 1.. = left[stream] {
+            let event = Event::Chunk { stream, bytes };
+            entries.push(Entry { us, event });
+        }
+    }
+    Recording {
+        header,
+        entries,
+        bytes,
+    }
+}
+
+/// With no index, stdin comes first, then each line of stdout as omp writes it, then stderr.
+fn untimed(run: RunFile, mut bytes: PerStream<Vec<u8>>) -> Recording {
+    if let Some(prompt) = run.stdin {
+        bytes[Stream::Stdin] = prompt.into_bytes();
+    }
+    let chunks = |stream| {
+        lines(&bytes[stream]).map(move |line| Event::Chunk {
+            stream,
+            bytes: line.len(),
+        })
+    };
+    let ending = match run.exit_code {
+        Some(None) => Ending::Signal(SIGKILL),
+        code => Ending::Code(code.flatten().unwrap_or(0)),
+    };
+    let events = (chunks(Stream::Stdin).chain([Event::StdinClosed]))
+        .chain(chunks(Stream::Stdout))
+        .chain(chunks(Stream::Stderr))
+        .chain([ending.into()]);
+    Recording {
+        header: Header::of(run.args),
+        entries: events.map(|event| Entry { us: 0, event }).collect(),
+        bytes,
+    }
+}
+
+fn bare(file: Vec<u8>) -> Result<Recording, Cause> {
+    let stdout = as_printed(file)?;
+    if first_type(&stdout).is_none() {
+        return Err(match indexed(&stdout, PerStream::default()) {
+            Ok(_) => Cause::Index,
+            Err(_) => Cause::NotStream,
+        });
+    }
+    let bytes = PerStream([Vec::new(), stdout, Vec::new()]);
+    Ok(untimed(RunFile::default(), bytes))
+}
+
+/// Undoes what pasting and saving did to a stream. Bad UTF-8 stays, for it may be the bug.
+fn as_printed(file: Vec<u8>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(file.len());
+    encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(&file[..])
+        .read_to_end(&mut bytes)?;
+    let mut rows: Vec<&[u8]> = lines(&bytes).map(|line| &bytes[line]).collect();
+    if let [first, .., last] = rows[..]
+        && first.starts_with(b"```")
+        && last.trim_ascii() == b"```"
+    {
+        rows = rows[1..rows.len() - 1].to_vec();
+    }
+    let all_crlf = (rows.iter()).all(|row| row.ends_with(b"\r\n") || !row.ends_with(b"\n"));
+    let pieces = rows.iter().flat_map(|row| match row.strip_suffix(b"\r\n") {
+        Some(row) if all_crlf => [row, b"\n"],
+        _ => [*row, b""],
+    });
+    Ok(pieces.collect::<Vec<_>>().concat())
+}
+
+/// The type of the first event. Noise may stand before it, on its line too.
+fn first_type(stdout: &[u8]) -> Option<String> {
+    stdout.split(|&byte| byte == b'\n').find_map(|line| {
+        let frame: Map<String, Value> = json::parse(&line[memchr::memchr(b'{', line)?..]).ok()?;
+        Some(frame.get("type")?.as_str()?.to_owned())
+    })
+}
+
+/// For fuzzing: reads `input` as a bare stream, and as an index, stdin and stdout with NULs between.
+pub fn fuzz(input: &[u8]) {
+    let mut parts = input.splitn(3, |&byte| byte == 0);
+    let mut part = || parts.next().unwrap_or_default().to_vec();
+    let (index, bytes) = (part(), PerStream([part(), part(), Vec::new()]));
+    let readings = [bare(input.to_vec()), indexed(&index, bytes)];
+    for recording in readings.into_iter().flatten() {
+        assert_eq!(recording.without(Stream::Stdout, &[]), recording);
+        crate::replay::rehearse(&recording);
+    }
+}

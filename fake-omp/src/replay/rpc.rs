@@ -1,0 +1,355 @@
+//! Replays RPC mode: output waits for the command that caused it, and carries the caller's ids.
+
+use std::collections::{HashMap, VecDeque};
+use std::io::{BufRead, Read, Write};
+use std::ops::Range;
+
+use ompkit_protocol::{json, text::inert_line};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::Error;
+use crate::recording::chunked::{self, Piece};
+use crate::recording::{Event, Masked, Recording, Stream, lines};
+
+/// The longest command that is read from the caller.
+const MAX_COMMAND_BYTES: u64 = 128 << 20;
+
+/// How much of a command a message quotes.
+const QUOTE_CHARS: usize = 200;
+
+/// What matters here of a frame on stdout.
+#[derive(Deserialize)]
+struct Head<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
+    command: Option<&'a str>,
+}
+
+/// A frame that has an id or answers a command.
+struct Frame {
+    /// Its line, or its run of `rpc_chunk` lines.
+    place: Range<usize>,
+    id: Option<Value>,
+    /// The type of the command, if it is a response.
+    answers: Option<String>,
+}
+
+struct Command {
+    /// Null for a line that was not JSON.
+    body: Value,
+    /// How much of stdout comes before it is waited for.
+    gate: usize,
+}
+
+pub(super) struct Talk<'a> {
+    recording: &'a Recording,
+    commands: Vec<Command>,
+    heard: usize,
+    frames: VecDeque<Frame>,
+    /// From a recorded id, as JSON, to the caller's.
+    ids: HashMap<String, Option<Value>>,
+    /// How much of stdout has been printed.
+    printed: usize,
+}
+
+impl<'a> Talk<'a> {
+    pub(super) fn new(recording: &'a Recording) -> Self {
+        let frames = frames(&recording.bytes[Stream::Stdout]);
+        Self {
+            recording,
+            commands: commands(recording, &frames),
+            heard: 0,
+            frames: frames.into(),
+            ids: HashMap::new(),
+            printed: 0,
+        }
+    }
+
+    /// Prints one recorded chunk of stdout, and tells whether it had to wait for the caller.
+    pub(super) fn print(
+        &mut self,
+        chunk: Range<usize>,
+        stdin: &mut dyn BufRead,
+        stdout: &mut dyn Write,
+        stderr: &mut dyn Write,
+    ) -> Result<bool, Error> {
+        let bytes = &self.recording.bytes[Stream::Stdout];
+        let heard = self.heard;
+        let mut ready = Vec::new();
+        while self.printed < chunk.end {
+            let gate = self.commands.get(self.heard).map(|command| command.gate);
+            if gate.is_some_and(|gate| gate <= self.printed) {
+                send(&mut ready, stdout)?;
+                self.hear(stdin, stdout, stderr)?;
+            } else if let Some(frame) =
+                (self.frames).pop_front_if(|frame| frame.place.start <= self.printed)
+            {
+                if let Some(id) = frame.id.and_then(|id| self.ids.get(&id.to_string())) {
+                    ready.extend(with_id(&bytes[frame.place.clone()], id.as_ref()));
+                    self.printed = frame.place.end;
+                }
+            } else {
+                let frame = self.frames.front().map(|frame| frame.place.start);
+                let end = gate.into_iter().chain(frame).fold(chunk.end, usize::min);
+                ready.extend(&bytes[self.printed..end]);
+                self.printed = end;
+            }
+        }
+        send(&mut ready, stdout)?;
+        Ok(self.heard > heard)
+    }
+
+    /// Takes the commands that had no answer, then waits for stdin to close if omp did.
+    pub(super) fn finish(
+        mut self,
+        stdin: &mut dyn BufRead,
+        stdout: &mut dyn Write,
+        stderr: &mut dyn Write,
+    ) -> Result<(), Error> {
+        while self.heard < self.commands.len() {
+            self.hear(stdin, stdout, stderr)?;
+        }
+        if (self.recording.events()).any(|event| *event == Event::StdinClosed)
+            && let Some(extra) = read_command(stdin)?
+        {
+            let (count, got) = (self.commands.len(), quote(&extra));
+            let why = format!("the recording ends after {count} commands, but got {got}");
+            return Err(refuse(&extra, why, stdout));
+        }
+        Ok(())
+    }
+
+    fn hear(
+        &mut self,
+        stdin: &mut dyn BufRead,
+        stdout: &mut dyn Write,
+        stderr: &mut dyn Write,
+    ) -> Result<(), Error> {
+        let wanted = &self.commands[self.heard].body;
+        self.heard += 1;
+        let which = format!("command {} of {}", self.heard, self.commands.len());
+        let Some(got) = read_command(stdin)? else {
+            let why = format!("{which} should be {}, but stdin ended", quote(wanted));
+            return Err(Error::Mismatch(why));
+        };
+        if got["type"] != wanted["type"] {
+            let why = format!(
+                "{which} should be {}, but got {}",
+                quote(wanted),
+                quote(&got)
+            );
+            return Err(refuse(&got, why, stdout));
+        }
+        // Paths and prompts differ from one machine to the next, so this is no reason to stop.
+        let masked = self.recording.header.masked;
+        for (key, value) in wanted.as_object().into_iter().flatten() {
+            let hidden = masked == Masked::Prose
+                || masked == Masked::Secrets && value.to_string().contains('*');
+            if key != "id" && got[key] != *value && !hidden {
+                let (key, recorded, got) = (inert_line(key), quote(value), quote(&got[key]));
+                let _ = writeln!(
+                    stderr,
+                    "fake-omp: replay: in {which}, {key} is {got} but was recorded as {recorded}"
+                );
+            }
+        }
+        if let Some(id) = wanted.get("id") {
+            match got.get("id") {
+                Some(theirs) if theirs == id => self.ids.remove(&id.to_string()),
+                theirs => self.ids.insert(id.to_string(), theirs.cloned()),
+            };
+        }
+        Ok(())
+    }
+}
+
+fn send(bytes: &mut Vec<u8>, stdout: &mut dyn Write) -> std::io::Result<()> {
+    stdout.write_all(&std::mem::take(bytes))?;
+    stdout.flush()
+}
+
+fn read_command(stdin: &mut dyn BufRead) -> Result<Option<Value>, Error> {
+    loop {
+        let mut line = Vec::new();
+        match stdin.take(MAX_COMMAND_BYTES).read_until(b'\n', &mut line)? as u64 {
+            0 => return Ok(None),
+            MAX_COMMAND_BYTES => {
+                let why = format!("a command is over the limit of {MAX_COMMAND_BYTES} bytes");
+                return Err(Error::Mismatch(why));
+            }
+            _ if line.trim_ascii().is_empty() => {}
+            _ => return Ok(Some(json::parse(&line).unwrap_or_default())),
+        }
+    }
+}
+
+/// Also answers the command, since a client that waits for its reply may never read stderr.
+fn refuse(command: &Value, why: String, stdout: &mut dyn Write) -> Error {
+    let error = Error::Mismatch(why);
+    let mut reply = serde_json::Map::new();
+    reply.extend(command.get("id").map(|id| ("id".into(), id.clone())));
+    reply.extend([
+        ("type".into(), json!("response")),
+        (
+            "command".into(),
+            json!(command["type"].as_str().unwrap_or("parse")),
+        ),
+        ("success".into(), json!(false)),
+        ("error".into(), json!(error.to_string())),
+    ]);
+    let _ = writeln!(stdout, "{}", Value::Object(reply));
+    error
+}
+
+fn quote(value: &Value) -> String {
+    let mut text = inert_line(&value.to_string()).into_owned();
+    if let Some((end, _)) = text.char_indices().nth(QUOTE_CHARS) {
+        text.replace_range(end.., "…");
+    }
+    text
+}
+
+fn frames(stdout: &[u8]) -> Vec<Frame> {
+    let mut frames = Vec::new();
+    let (mut start, mut joined) = (0, Vec::new());
+    for mut place in lines(stdout) {
+        let mut text = &stdout[place.clone()];
+        if let Some(piece) = Piece::parse(text) {
+            if piece.first {
+                (start, joined) = (place.start, Vec::new());
+            }
+            joined.extend(piece.bytes);
+            let after = frames.last().map_or(0, |frame: &Frame| frame.place.end);
+            if !piece.last || start < after {
+                continue;
+            }
+            (place.start, text) = (start, &joined);
+        }
+        let Ok(head) = serde_json::from_slice::<Head>(text) else {
+            continue;
+        };
+        let id = head.id.and_then(|id| id.get().parse().ok());
+        let answers = head.command.filter(|_| head.r#type == "response");
+        if id.is_some() || answers.is_some() {
+            let answers = answers.map(str::to_owned);
+            frames.push(Frame { place, id, answers });
+        }
+    }
+    frames
+}
+
+/// The recorded commands, each with the point in stdout at which it is waited for.
+fn commands(recording: &Recording, frames: &[Frame]) -> Vec<Command> {
+    let (stdin, stdout) = (
+        &recording.bytes[Stream::Stdin],
+        &recording.bytes[Stream::Stdout],
+    );
+    let timed = recording.entries.iter().any(|entry| entry.us > 0);
+    if stdin.is_empty() && !timed {
+        return inferred(frames);
+    }
+    let line_start = |at: usize| memchr::memrchr(b'\n', &stdout[..at]).map_or(0, |end| end + 1);
+    // For each read of stdin: how much had come by then, and how much had been printed.
+    let (mut arrivals, mut printed) = (Vec::new(), 0);
+    for (stream, place) in recording.timeline().filter_map(|(_, chunk)| chunk) {
+        match stream {
+            Stream::Stdin => arrivals.push((place.end, printed)),
+            Stream::Stdout => printed = place.end,
+            Stream::Stderr => {}
+        }
+    }
+    let mut by_id = HashMap::<String, VecDeque<&Frame>>::new();
+    for frame in frames {
+        let key = frame.id.as_ref().unwrap_or(&Value::Null).to_string();
+        by_id.entry(key).or_default().push_back(frame);
+    }
+    // A client may wait for `ready` before it sends anything.
+    let mut gate = lines(stdout).next().map_or(0, |line| line.end);
+    let mut previous: Option<(usize, Range<usize>)> = None;
+    let mut commands = Vec::new();
+    for line in lines(stdin).filter(|line| !stdin[line.clone()].trim_ascii().is_empty()) {
+        let sent = arrivals[arrivals.partition_point(|arrival| arrival.0 < line.end)].1;
+        let body: Value = json::parse(&stdin[line]).unwrap_or_default();
+        let frame = by_id.get_mut(&body["id"].to_string()).and_then(|frames| {
+            let answer = |frame: &&Frame| frame.answers.as_deref() == body["type"].as_str();
+            let at = frames.iter().position(answer).unwrap_or(0);
+            frames
+                .remove(at)
+                .filter(|frame| frame.id.is_some() || answer(frame))
+        });
+        let reply = frame.filter(|frame| frame.answers.is_some());
+        let reply = reply.map(|frame| frame.place.clone());
+        let earliest = match (frame, &reply, &previous) {
+            (_, Some(reply), _) if !timed => reply.start,
+            // It answers a request of omp's.
+            (Some(request), None, _) => request.place.end.max(line_start(sent)),
+            // Commands that came in one burst may now come one by one, each after its reply.
+            (_, Some(reply), Some((burst, last))) if *burst == sent && last.end <= reply.start => {
+                last.end
+            }
+            _ => line_start(sent),
+        };
+        gate = gate.max(earliest);
+        if let Some(reply) = reply {
+            // No reply may be printed before its command, or any before that, has been heard.
+            gate = gate.min(reply.start);
+            let late = commands.iter_mut().rev();
+            late.take_while(|command: &&mut Command| command.gate > gate)
+                .for_each(|command| command.gate = gate);
+            previous = Some((sent, reply));
+        }
+        commands.push(Command { body, gate });
+    }
+    commands
+}
+
+/// A bare stream has no stdin, but each response names its command.
+fn inferred(frames: &[Frame]) -> Vec<Command> {
+    let mut seen = std::collections::HashSet::new();
+    let command = |frame: &Frame| {
+        let mut body = json!({ "type": frame.answers.as_ref()? });
+        if let Some(id) = &frame.id {
+            // omp acknowledges a prompt, and answers it again if it then fails.
+            seen.insert(id.to_string()).then_some(())?;
+            body["id"] = id.clone();
+        }
+        let gate = frame.place.start;
+        Some(Command { body, gate })
+    };
+    frames.iter().filter_map(command).collect()
+}
+
+/// A frame's bytes with another id, or with none. All else stays as it was.
+fn with_id(text: &[u8], id: Option<&Value>) -> Vec<u8> {
+    let pieces: Vec<Piece> = (lines(text).filter_map(|line| Piece::parse(&text[line]))).collect();
+    let joined: Vec<u8> = pieces
+        .iter()
+        .flat_map(|piece| &piece.bytes)
+        .copied()
+        .collect();
+    let frame = if pieces.is_empty() { text } else { &joined };
+    let Ok(Head { id: Some(old), .. }) = serde_json::from_slice(frame) else {
+        return text.to_vec();
+    };
+    let old = chunked::place(frame, old.get());
+    let (before, after) = (&frame[..old.start], &frame[old.end..]);
+    let frame = match (id, before.strip_suffix(b"\"id\":")) {
+        (None, Some(before)) => match after.strip_prefix(b",") {
+            Some(after) => [before, after].concat(),
+            None => [before.strip_suffix(b",").unwrap_or(before), after].concat(),
+        },
+        (id, _) => [
+            before,
+            id.unwrap_or(&Value::Null).to_string().as_bytes(),
+            after,
+        ]
+        .concat(),
+    };
+    match pieces.first() {
+        Some(first) => chunked::split(&first.chunk_id, &frame, first.bytes.len()),
+        None => frame,
+    }
+}

@@ -1,0 +1,137 @@
+use rstest::rstest;
+
+use super::*;
+use crate::recording::{Entry, Header, Masked, PerStream, chunked};
+
+const READY: &str = "{\"type\":\"ready\"}\n";
+
+/// A recording of RPC mode. Lines that begin with `>` were sent to omp.
+fn talk(script: &[&str]) -> Recording {
+    let mut bytes = PerStream::<Vec<u8>>::default();
+    let mut events = Vec::new();
+    for line in [READY].iter().chain(script) {
+        let (stream, line) = match line.strip_prefix('>') {
+            Some(line) => (Stream::Stdin, line),
+            None => (Stream::Stdout, *line),
+        };
+        let line = format!("{}\n", line.trim_end());
+        bytes[stream].extend(line.bytes());
+        let bytes = line.len();
+        events.push(Event::Chunk { stream, bytes });
+    }
+    events.extend([Event::StdinClosed, Event::Exited { code: 0 }]);
+    let entries = (1..).zip(events).map(|(us, event)| Entry { us, event });
+    Recording {
+        header: Header {
+            version: 1,
+            program: "omp".into(),
+            args: Vec::new(),
+            masked: Masked::Secrets,
+        },
+        entries: entries.collect(),
+        bytes,
+    }
+}
+
+/// Stdout after `ready`, and stderr with the error at its end.
+fn played(recording: &Recording, stdin: &str) -> (String, String) {
+    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    if let Err(error) = play(
+        recording,
+        None,
+        &mut stdin.as_bytes(),
+        &mut stdout,
+        &mut stderr,
+    ) {
+        stderr.extend(error.to_string().bytes());
+    }
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    let stdout = text(stdout);
+    (stdout.strip_prefix(READY).unwrap().into(), text(stderr))
+}
+
+const PROMPT: &[&str] = &[
+    r#">{"id":"a","type":"prompt","message":"hi"}"#,
+    r#"{"id":"a","type":"response","command":"prompt","success":true}"#,
+    r#"{"type":"agent_end","nested":{"id":"a"},"text":"\ud83d"}"#,
+];
+
+#[rstest]
+#[case::same(r#""id":"a","#)]
+#[case::other(r#""id":"req_17","#)]
+#[case::number(r#""id":7,"#)]
+#[case::none("")]
+fn a_reply_carries_the_id_that_the_caller_chose(#[case] id: &str) {
+    let stdin = format!("{{{id}\"type\":\"prompt\",\"message\":\"hi\"}}\n");
+    let reply = PROMPT[1].replace(r#""id":"a","#, id);
+    let expected = (format!("{reply}\n{}\n", PROMPT[2]), String::new());
+    assert_eq!(played(&talk(PROMPT), &stdin), expected);
+}
+
+#[rstest]
+#[case::closed("", "command 1 of 1 should be {\"id\":\"a\",\"type\":\"prompt\"", "")]
+#[case::other_type(
+    "{\"id\":1,\"type\":\"abort\"}",
+    "but got {\"id\":1,\"type\":\"abort\"}",
+    "{\"id\":1,\"type\":\"response\",\"command\":\"abort\",\"success\":false"
+)]
+#[case::not_json("[oops", "but got null", "\"command\":\"parse\"")]
+#[case::extra(
+    "{\"type\":\"prompt\"}\n{\"type\":\"abort\"}",
+    "the recording ends after 1 commands",
+    "agent_end"
+)]
+#[case::other_field(
+    "{\"type\":\"prompt\",\"message\":\"yo\"}",
+    "message is \"yo\" but was recorded as \"hi\"",
+    "agent_end"
+)]
+fn a_mismatch_is_explained(#[case] stdin: &str, #[case] said: &str, #[case] printed: &str) {
+    let (stdout, stderr) = played(&talk(PROMPT), stdin);
+    assert!(stderr.contains(said), "{stderr}");
+    assert!(stdout.contains(printed), "{stdout}");
+    assert_eq!(stdout.contains("agent_end"), printed == "agent_end");
+}
+
+#[test]
+fn what_a_command_caused_waits_for_it_even_before_its_reply() {
+    let recording = talk(&[
+        r#"{"type":"working"}"#,
+        r#">{"id":"a","type":"abort"}"#,
+        r#"{"type":"agent_end"}"#,
+        r#"{"id":"a","type":"response","command":"abort"}"#,
+    ]);
+    assert_eq!(played(&recording, "").0, "{\"type\":\"working\"}\n");
+}
+
+#[test]
+fn commands_recorded_in_a_burst_may_come_one_by_one() {
+    let reply = r#"{"id":"a","type":"response","command":"get_state"}"#;
+    let recording = talk(&[
+        r#">{"id":"a","type":"get_state"}"#,
+        r#">{"id":"b","type":"abort"}"#,
+        reply,
+        r#"{"id":"b","type":"response","command":"abort"}"#,
+    ]);
+    let (stdout, _) = played(&recording, r#"{"id":"a","type":"get_state"}"#);
+    assert_eq!(stdout.trim_end(), reply);
+}
+
+#[test]
+fn an_id_inside_rpc_chunks_is_mapped() {
+    let chunks = |id: &str| {
+        let frame = format!(r#"{{"id":"{id}","type":"response","command":"get_messages"}}"#);
+        String::from_utf8(chunked::split("rpc-1", frame.as_bytes(), 16)).unwrap()
+    };
+    let recording = talk(&[r#">{"id":"a","type":"get_messages"}"#, &chunks("a")]);
+    let (stdout, _) = played(
+        &recording,
+        r#"{"id":"much-longer-than-before","type":"get_messages"}"#,
+    );
+    assert_eq!(stdout, chunks("much-longer-than-before"));
+}
+
+#[rstest]
+fn a_pace_that_is_no_speed_is_refused(#[values("fast", "0", "-1", "NaN")] pace: &str) {
+    assert!(speed(pace).unwrap_err().to_string().contains(PACE_VARIABLE));
+}
