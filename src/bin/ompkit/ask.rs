@@ -1,8 +1,228 @@
 //! `ompkit ask`.
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+use std::io::{self, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
 
-pub(crate) fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`ask` is not implemented")
+use anyhow::{Context, Result, anyhow, ensure};
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use ompkit::agent::{
+    self, Access, AgentKind, AgentOutput, AgentSpec, Invocation, Progress, SeatState,
+};
+use ompkit_protocol::text::{decode, inert_line};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{agents, extract, output};
+
+const MAX_PROMPT_BYTES: u64 = 64 << 20;
+
+/// Run one turn of omp or another coding agent, and print its answer
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  \
+    git diff | ompkit ask --seat review.json --read-only\n  \
+    ompkit ask --seat review.json 'Now give a verdict in one line.'\n  \
+    ompkit ask --agent sonnet --json 'Which tests are flaky?'\n\n\
+    Exit status: 0 a usable answer, 1 none, 2 the agent could not be started.")]
+pub(crate) struct Args {
+    /// An agent of the roster that `ompkit agents` lists
+    #[arg(long, value_name = "ID", conflicts_with = "kind")]
+    agent: Option<String>,
+    /// The roster's file [default: magi's config files]
+    #[arg(long, value_name = "FILE", requires = "agent")]
+    config: Option<PathBuf>,
+    /// The kind of agent, whose program is found on PATH
+    #[arg(long, default_value = "omp", value_parser = extract::kinds())]
+    kind: AgentKind,
+    /// The model, in the agent's own spelling
+    #[arg(long)]
+    model: Option<String>,
+    /// Keep the conversation in this file, and continue it if the file has one
+    #[arg(long, value_name = "FILE")]
+    seat: Option<PathBuf>,
+    /// Stop the agent, and all that it started, after this long
+    #[arg(long, value_name = "TIME", default_value = "20m", value_parser = duration)]
+    timeout: Duration,
+    /// Stop an agent that is done and has not exited after this long, and keep its answer
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration)]
+    linger: Duration,
+    /// The agent's working directory
+    #[arg(long, short = 'C', value_name = "DIR", default_value = ".")]
+    cwd: PathBuf,
+    /// Take away the tools that write or run commands. Without this, omp can do both
+    #[arg(long, conflicts_with = "write")]
+    read_only: bool,
+    /// Run as a writing seat
+    #[arg(long)]
+    write: bool,
+    /// Another directory that codex or antigravity may change
+    #[arg(long, value_name = "DIR", requires = "write")]
+    writable: Vec<PathBuf>,
+    /// Run codex without its sandbox
+    #[arg(long, requires = "write")]
+    no_sandbox: bool,
+    /// Print one JSON object with the text, status, session id, warnings and usage
+    #[arg(long)]
+    json: bool,
+    /// What to ask [default: stdin]
+    prompt: Option<String>,
+    /// More arguments for the agent; with `--kind command`, the command itself
+    #[arg(last = true, value_name = "ARGS")]
+    rest: Vec<String>,
+}
+
+/// `90s`, `20m` or `1h 30m`. A bare number is seconds.
+fn duration(text: &str) -> Result<Duration> {
+    let time = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds)?,
+        Err(_) => humantime::parse_duration(text)?,
+    };
+    ensure!(
+        !time.is_zero(),
+        "it must be longer than zero, such as 90s or 20m"
+    );
+    Ok(time)
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let (spec, sessions) = choose(&args)?;
+    let mut seat = take_seat(args.seat.as_deref(), &spec)?;
+    let mut invocation = Invocation::new(args.cwd, prompt(args.prompt)?).with_timeout(args.timeout);
+    invocation.linger = args.linger;
+    invocation.sessions = sessions;
+    invocation.writable = args.writable;
+    invocation.access = match (args.read_only, args.write, args.no_sandbox) {
+        (true, ..) => Access::EnforcedReadOnly,
+        (_, true, true) => Access::Unsandboxed,
+        (_, true, _) => Access::Write,
+        _ => Access::ReadOnly,
+    };
+    let save = |seat: &SeatState| args.seat.as_ref().map_or(Ok(()), |file| seat.save(file));
+    // Before the turn too, so that a file that cannot be written costs no tokens.
+    save(&seat)?;
+    let (turn, signalled) = output::block_on(converse(&spec, &mut seat, &invocation))?;
+    // Neither failure may cost the other's result.
+    let saved = save(&seat);
+    extract::print(&turn, args.json)?;
+    saved?;
+    Ok(signalled.map_or(output::verdict(turn.usable), ExitCode::from))
+}
+
+/// The agent, and whether it resumes conversations.
+fn choose(args: &Args) -> Result<(AgentSpec, bool)> {
+    let (mut spec, sessions) = match &args.agent {
+        None => (AgentSpec::new(args.kind.as_str(), args.kind), true),
+        Some(id) => {
+            let config = agents::roster(args.config.as_deref(), &args.cwd)?;
+            let spec = config.agent(id).ok_or_else(|| {
+                let ids: Vec<&str> = config.agents.iter().map(|spec| spec.id.as_str()).collect();
+                let choices = if ids.is_empty() {
+                    "none".into()
+                } else {
+                    ids.join(", ")
+                };
+                anyhow!(
+                    "there is no agent `{id}` {}; the choices are: {choices}",
+                    agents::origin(&config)
+                )
+            })?;
+            (spec.clone(), config.sessions)
+        }
+    };
+    spec.model = args.model.clone().or(spec.model);
+    if args.kind == AgentKind::Command {
+        ensure!(
+            !args.rest.is_empty(),
+            "give the command after `--`: ompkit ask --kind command PROMPT -- PROGRAM…"
+        );
+        spec.command.clone_from(&args.rest);
+    } else {
+        spec.extra_args.extend_from_slice(&args.rest);
+    }
+    Ok((spec, sessions))
+}
+
+fn take_seat(file: Option<&Path>, spec: &AgentSpec) -> Result<SeatState> {
+    if let Some(file) = file
+        && let Some(seat) = SeatState::load(file)?
+        && seat.turns > 0
+    {
+        ensure!(
+            seat.agent == spec.id,
+            "{} holds a conversation with `{}`, not `{}`; ask that agent, or name another file",
+            file.display(),
+            seat.agent,
+            spec.id
+        );
+        return Ok(seat);
+    }
+    let key = file
+        .and_then(Path::file_stem)
+        .map_or("ask".into(), |stem| stem.to_string_lossy());
+    let seed = getrandom::u64().map_err(|error| anyhow!("cannot get random bytes: {error}"))?;
+    Ok(SeatState::new(&key, &spec.id, seed))
+}
+
+fn prompt(argument: Option<String>) -> Result<String> {
+    if let Some(prompt) = argument.filter(|prompt| prompt != "-") {
+        return Ok(prompt);
+    }
+    if io::stdin().is_terminal() {
+        output::say("Type the prompt, then Ctrl-D.");
+    }
+    let mut bytes = Vec::new();
+    let size = (io::stdin()
+        .take(MAX_PROMPT_BYTES + 1)
+        .read_to_end(&mut bytes))
+    .context("cannot read the prompt from stdin")?;
+    ensure!(
+        size as u64 <= MAX_PROMPT_BYTES,
+        "the prompt is over the limit of {} MiB",
+        MAX_PROMPT_BYTES >> 20
+    );
+    let prompt = decode(&bytes);
+    ensure!(
+        !prompt.trim().is_empty(),
+        "the prompt is empty; give it as an argument or on stdin"
+    );
+    Ok(prompt.into_owned())
+}
+
+/// Runs the turn. If a signal cut it short, also gives the exit code that a shell expects.
+async fn converse(
+    spec: &AgentSpec,
+    seat: &mut SeatState,
+    invocation: &Invocation,
+) -> Result<(AgentOutput, Option<u8>)> {
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut ctrl_c = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut signalled = None;
+    let interrupt = async {
+        signalled = Some(tokio::select! {
+            _ = hangup.recv() => 129,
+            _ = ctrl_c.recv() => 130,
+            _ = terminate.recv() => 143,
+        });
+    };
+    let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")?;
+    let bar = ProgressBar::new_spinner().with_style(style);
+    let shown = !bar.is_hidden();
+    let name = inert_line(&spec.id);
+    if shown {
+        bar.set_message(format!("starting {name}"));
+        bar.enable_steady_tick(Duration::from_millis(100));
+    }
+    let progress = |now: &Progress| {
+        if shown {
+            let (size, calls) = (HumanBytes(now.bytes), now.tool_calls);
+            bar.set_message(format!(
+                "{name}, {size}, tool calls: {calls}  {}",
+                inert_line(&now.activity)
+            ));
+        }
+    };
+    let turn = agent::invoke_with(spec, seat, invocation, interrupt, progress).await;
+    bar.finish_and_clear();
+    Ok((turn?, signalled))
 }

@@ -1,0 +1,96 @@
+//! Codex: `codex exec --json`, which prints one event a line.
+
+use serde_json::Value;
+
+use super::findings::{Ending, Findings, Reply};
+use super::outcome::Usage;
+use super::plan::{Access, AgentError, Turn, utf8};
+
+pub(super) fn arguments(turn: &mut Turn) -> Result<(), AgentError> {
+    let invocation = turn.invocation;
+    turn.args([
+        "exec",
+        "--json",
+        "--skip-git-repo-check",
+        "-C",
+        utf8(&invocation.cwd)?,
+    ]);
+    let never_ask = r#"approval_policy="never""#;
+    match invocation.access {
+        Access::ReadOnly | Access::EnforcedReadOnly => {
+            turn.args(["--sandbox", "read-only", "-c", never_ask]);
+        }
+        Access::Write => {
+            turn.args(["--sandbox", "workspace-write", "-c", never_ask]);
+            if !invocation.writable.is_empty() {
+                let roots: Result<Vec<_>, _> =
+                    invocation.writable.iter().map(|dir| utf8(dir)).collect();
+                let roots = toml::Value::from(roots?);
+                turn.args([
+                    "-c",
+                    &format!("sandbox_workspace_write.writable_roots={roots}"),
+                ]);
+            }
+        }
+        Access::Unsandboxed => turn.args(["--dangerously-bypass-approvals-and-sandbox"]),
+    }
+    turn.option("-m", turn.model);
+    // A subcommand, so the options of `exec` have to come before it.
+    turn.option("resume", turn.resume);
+    Ok(())
+}
+
+pub(super) fn event(event: &Value, found: &mut Findings) -> bool {
+    let item = &event["item"];
+    match (
+        event["type"].as_str().unwrap_or_default(),
+        item["type"].as_str(),
+    ) {
+        ("thread.started", _) => {
+            if let Some(id) = event["thread_id"].as_str() {
+                found.session(id);
+            }
+        }
+        ("turn.started", _) => (found.open, found.done) = (true, false),
+        ("item.completed", Some("agent_message")) => {
+            // Only the end of the turn tells the answer from a note.
+            let open = found.open;
+            let ending = if open { Ending::ToolUse } else { Ending::Stop };
+            found.message(item["text"].as_str().and_then(Reply::of), ending);
+            found.open = open;
+        }
+        ("item.completed", Some("error")) => {
+            found.notice(item["message"].as_str().unwrap_or_default())
+        }
+        ("item.started", Some(tool)) => found.tool(item["command"].as_str().unwrap_or(tool).into()),
+        ("turn.completed", _) => {
+            found.settle();
+            found.output.usage = event.get("usage").map(usage);
+        }
+        ("turn.failed", _) => {
+            let reason = event["error"]["message"].as_str();
+            found.message(None, Ending::Error(reason.map(Into::into)));
+        }
+        // It also announces each reconnection this way, so it is no verdict.
+        ("error", _) if event["message"].is_string() => {
+            found.progress.activity = "retrying after an error".into();
+        }
+        (other, _) => {
+            return ["thread.", "turn.", "item."]
+                .iter()
+                .any(|ours| other.starts_with(ours));
+        }
+    }
+    true
+}
+
+fn usage(usage: &Value) -> Usage {
+    let tokens = |name| usage[name].as_u64().unwrap_or(0);
+    let cache_read = tokens("cached_input_tokens");
+    Usage {
+        input: tokens("input_tokens").saturating_sub(cache_read),
+        output: tokens("output_tokens"),
+        cache_read,
+        ..Usage::default()
+    }
+}

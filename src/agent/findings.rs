@@ -1,0 +1,221 @@
+//! What has been learnt from a stream so far, in terms that every kind shares, and the verdict on it.
+
+use std::collections::VecDeque;
+
+use super::outcome::{AgentOutput, Progress, Status, Usage, WarningKind};
+use super::seat::is_safe_id;
+
+const MAX_EARLIER_REPLIES: usize = 32;
+const MAX_EARLIER_BYTES: usize = 1 << 20;
+const MAX_NOTICES: usize = 8;
+const MAX_QUOTE_CHARS: usize = 120;
+
+/// How an assistant message ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Ending {
+    Stop,
+    ToolUse,
+    Length,
+    /// With the agent's reason, if it gave one.
+    Error(Option<String>),
+}
+
+/// The text of one assistant message.
+#[derive(Debug)]
+pub(super) struct Reply {
+    /// Its last block that is not blank.
+    pub(super) text: String,
+    /// All of it, if that is more.
+    pub(super) whole: Option<String>,
+}
+
+impl Reply {
+    pub(super) fn of(text: impl Into<String>) -> Option<Self> {
+        let text = text.into();
+        (!is_blank(&text)).then_some(Self { text, whole: None })
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Findings {
+    /// The fields that need no verdict are filled in as they are found.
+    pub(super) output: AgentOutput,
+    pub(super) progress: Progress,
+    /// The agent has begun something and not finished it.
+    pub(super) open: bool,
+    /// The agent has said that it is done, and has begun nothing since.
+    pub(super) done: bool,
+    pub(super) work_pending: bool,
+    /// How the last finished message ended.
+    pub(super) ending: Option<Ending>,
+    reply: Option<Reply>,
+    earlier: VecDeque<String>,
+    earlier_bytes: usize,
+    /// A message before `reply` was already a finished answer.
+    superseded: bool,
+    /// A message without text came after `reply`.
+    stale: bool,
+    failed_attempts: u64,
+    saw_session: bool,
+    notices: usize,
+}
+
+impl Findings {
+    /// Only the first id counts.
+    pub(super) fn session(&mut self, id: &str) {
+        if std::mem::replace(&mut self.saw_session, true) {
+            return;
+        }
+        if is_safe_id(id) {
+            self.progress.session = Some(id.to_owned());
+        } else {
+            let problem = format!("{} is no id that is safe to resume", quote(id));
+            self.output.warn(WarningKind::BadSessionId, problem);
+        }
+    }
+
+    pub(super) fn saw_session(&self) -> bool {
+        self.saw_session
+    }
+
+    /// An assistant message has ended.
+    pub(super) fn message(&mut self, reply: Option<Reply>, ending: Ending) {
+        self.stale = reply.is_none();
+        if let Some(reply) = reply {
+            self.superseded |= self.output.replied;
+            self.output.replied = matches!(ending, Ending::Stop | Ending::Length);
+            if let Some(before) = self.reply.replace(reply) {
+                self.remember(before.whole.unwrap_or(before.text));
+            }
+        }
+        if let Some(Ending::Error(_)) = self.ending.replace(ending) {
+            self.failed_attempts += 1;
+        }
+        self.open = false;
+    }
+
+    /// The turn has ended well, which makes its last note the answer.
+    pub(super) fn settle(&mut self) {
+        self.output.replied = self.reply.is_some();
+        self.ending = Some(Ending::Stop);
+        (self.open, self.done) = (false, true);
+    }
+
+    fn remember(&mut self, reply: String) {
+        if reply.len() > MAX_EARLIER_BYTES {
+            return;
+        }
+        self.earlier_bytes += reply.len();
+        self.earlier.push_back(reply);
+        while self.earlier.len() > MAX_EARLIER_REPLIES || self.earlier_bytes > MAX_EARLIER_BYTES {
+            self.earlier_bytes -= self.earlier.pop_front().map_or(0, |oldest| oldest.len());
+        }
+    }
+
+    /// Adds the usage of one request to the model.
+    pub(super) fn request(&mut self, used: Usage) {
+        let context = (used.input.saturating_add(used.cache_read)).saturating_add(used.cache_write);
+        let sum = self.output.usage.get_or_insert_default();
+        sum.input = sum.input.saturating_add(used.input);
+        sum.output = sum.output.saturating_add(used.output);
+        sum.cache_read = sum.cache_read.saturating_add(used.cache_read);
+        sum.cache_write = sum.cache_write.saturating_add(used.cache_write);
+        // A request that failed reports zeros.
+        sum.context = (context > 0).then_some(context).or(sum.context);
+        sum.cost = sum.cost.into_iter().chain(used.cost).reduce(|a, b| a + b);
+    }
+
+    pub(super) fn tool(&mut self, activity: String) {
+        self.progress.tool_calls += 1;
+        self.progress.activity = activity;
+    }
+
+    pub(super) fn notice(&mut self, message: &str) {
+        if self.notices < MAX_NOTICES {
+            self.notices += 1;
+            self.output.warn(WarningKind::Notice, message);
+        }
+    }
+
+    /// The result as far as the stream can tell. How the process ended may still overrule it.
+    pub(super) fn verdict(mut self) -> AgentOutput {
+        let status = match &self.ending {
+            Some(Ending::Error(_)) => Status::Failed,
+            _ if self.open => Status::Incomplete,
+            Some(Ending::Length) => Status::Truncated,
+            _ if self.reply.is_none() => Status::Empty,
+            Some(Ending::ToolUse) => Status::EndedOnTool,
+            Some(Ending::Stop) | None => Status::Complete,
+        };
+        self.output.set_status(status);
+        self.add_doubts(status);
+        let mut output = self.output;
+        output.session = self.progress.session;
+        output.earlier = self.earlier.into();
+        if let Some(Ending::Error(reason)) = self.ending {
+            output.error = reason;
+        }
+        if let Some(reply) = self.reply {
+            output.text = reply.text;
+            output.message = reply.whole;
+        }
+        output
+    }
+
+    /// A stream cannot tell a note from a verdict, so whatever speaks against the text is said.
+    fn add_doubts(&mut self, status: Status) {
+        let reply = self.reply.as_ref();
+        let wordless = reply.is_some_and(|reply| !reply.text.contains(char::is_alphanumeric));
+        let doubts = [
+            (
+                status == Status::EndedOnTool,
+                WarningKind::EndedOnTool,
+                "the turn ended on a tool call, so the text may be a note and not the answer",
+            ),
+            (
+                self.work_pending,
+                WarningKind::WorkPending,
+                "the agent ended its turn with work still pending, such as a job or a subagent",
+            ),
+            (
+                reply.is_some_and(|reply| reply.whole.is_some()),
+                WarningKind::SplitAnswer,
+                "the text is one part of its message; `message` has the whole",
+            ),
+            (
+                self.superseded || wordless && !self.earlier.is_empty(),
+                WarningKind::LaterReply,
+                "the text follows another reply, which may be the real answer; see `earlier`",
+            ),
+            (
+                self.stale && status == Status::Complete,
+                WarningKind::BlankReply,
+                "the last message has no text, so the text is from an earlier one",
+            ),
+        ];
+        for (_, kind, message) in doubts.into_iter().filter(|(applies, ..)| *applies) {
+            self.output.warn(kind, message);
+        }
+        if self.failed_attempts > 0 {
+            let failed = count(self.failed_attempts, "attempt");
+            let message = format!("{failed} failed before the last one");
+            self.output.warn(WarningKind::Retried, message);
+        }
+    }
+}
+
+pub(super) fn is_blank(text: &str) -> bool {
+    text.chars().all(char::is_whitespace)
+}
+
+/// The start of someone else's text, in quotes and with its control characters spelt out.
+pub(super) fn quote(text: &str) -> String {
+    match text.char_indices().nth(MAX_QUOTE_CHARS) {
+        Some((end, _)) => format!("{:?}…", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+pub(super) fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

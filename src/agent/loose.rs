@@ -1,0 +1,195 @@
+//! JSON values that are borrowed from their line, and whose type is only looked at on use.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
+use std::str::FromStr;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+/// Any value, still as JSON.
+#[derive(Default, Clone, Copy, Deserialize)]
+#[serde(transparent)]
+pub(super) struct Raw<'a>(#[serde(borrow)] Option<&'a RawValue>);
+
+impl<'a> Raw<'a> {
+    pub(super) fn json(self) -> &'a str {
+        self.0.map_or("null", RawValue::get)
+    }
+
+    pub(super) fn string(self) -> Option<Cow<'a, str>> {
+        Some(unescape(self.json().strip_prefix('"')?.strip_suffix('"')?))
+    }
+
+    /// The string, or `""` for any other value.
+    pub(super) fn text(self) -> Cow<'a, str> {
+        self.string().unwrap_or_default()
+    }
+
+    pub(super) fn is(self, text: &str) -> bool {
+        self.text() == text
+    }
+
+    pub(super) fn is_false(self) -> bool {
+        self.json() == "false"
+    }
+
+    pub(super) fn number<T: FromStr>(self) -> Option<T> {
+        self.json().parse().ok()
+    }
+}
+
+/// Decodes the inside of a string that serde_json has checked. serde_json would do it through a
+/// second buffer as long as the string, and would refuse a lone surrogate, which is U+FFFD here.
+fn unescape(mut rest: &str) -> Cow<'_, str> {
+    if !rest.contains('\\') {
+        return Cow::Borrowed(rest);
+    }
+    let mut text = String::with_capacity(rest.len());
+    while let Some(at) = memchr::memchr(b'\\', rest.as_bytes()) {
+        text.push_str(&rest[..at]);
+        rest = &rest[at..];
+        let plain = match rest.as_bytes()[1] {
+            b'u' => {
+                let units = std::iter::from_fn(|| {
+                    let (digits, after) = rest.strip_prefix(r"\u")?.split_at(4);
+                    rest = after;
+                    u16::from_str_radix(digits, 16).ok()
+                });
+                text.extend(
+                    char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)),
+                );
+                continue;
+            }
+            b'b' => '\u{8}',
+            b'f' => '\u{c}',
+            b'n' => '\n',
+            b'r' => '\r',
+            b't' => '\t',
+            itself => char::from(itself),
+        };
+        text.push(plain);
+        rest = &rest[2..];
+    }
+    text.push_str(rest);
+    Cow::Owned(text)
+}
+
+/// An object read as `T`, a list of such objects, a string, or anything else.
+#[derive(Default)]
+pub(super) enum Loose<'a, T> {
+    One(T),
+    Many(Vec<T>),
+    Text(Cow<'a, str>),
+    #[default]
+    Other,
+}
+
+impl<T> Loose<'_, T> {
+    pub(super) fn get(&self) -> Option<&T> {
+        match self {
+            Self::One(one) => Some(one),
+            _ => None,
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &T> {
+        match self {
+            Self::Many(many) => many.iter(),
+            _ => [].iter(),
+        }
+    }
+
+    pub(super) fn string(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+}
+
+impl<'de: 'a, 'a, T: Deserialize<'de>> Deserialize<'de> for Loose<'a, T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Any(PhantomData))
+    }
+}
+
+struct Any<'a, T>(PhantomData<Loose<'a, T>>);
+
+/// A longer list is refused, so that a line of `{},{},…` cannot take many times its size.
+const MAX_LIST_ITEMS: usize = 100_000;
+
+/// Visits a value that is of no use.
+macro_rules! other {
+    ($($visit:ident($($value:ty)?)),*) => {$(
+        fn $visit<E>(self $(, _: $value)?) -> Result<Self::Value, E> {
+            Ok(Loose::Other)
+        }
+    )*};
+}
+
+impl<'de: 'a, 'a, T: Deserialize<'de>> Visitor<'de> for Any<'a, T> {
+    type Value = Loose<'a, T>;
+
+    other!(
+        visit_unit(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64)
+    );
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self::Value, E> {
+        Ok(Loose::Text(text.into()))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(Loose::Text(text.to_owned().into()))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+        T::deserialize(MapAccessDeserializer::new(map)).map(Loose::One)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        let mut many = Vec::new();
+        while let Some(item) = items.next_element::<Loose<T>>()? {
+            if let Loose::One(one) = item {
+                if many.len() == MAX_LIST_ITEMS {
+                    return Err(serde::de::Error::custom("a list is too long"));
+                }
+                many.push(one);
+            }
+        }
+        Ok(Loose::Many(many))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+
+    #[rstest]
+    fn strings_read_as_in_a_full_parse(
+        #[values(
+            r#""結論""#,
+            r#""a\"\\\/\b\f\n\r\tz""#,
+            r#""\u0041\u7d50\ud83c\udf89!""#,
+            r#""\ud83d""#,
+            r#""\ud83d\ud83c\udf89\udf89\n""#,
+            r#""\\u0041""#
+        )]
+        json: &str,
+    ) {
+        let expected: String = ompkit_protocol::json::parse(json.as_bytes()).unwrap();
+        assert_eq!(serde_json::from_str::<Raw>(json).unwrap().text(), expected);
+    }
+}

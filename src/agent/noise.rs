@@ -1,0 +1,102 @@
+//! Output that is no event: what can be stripped from a line, and what to say about the rest.
+
+use super::findings::{count, quote};
+use super::outcome::{AgentOutput, WarningKind};
+use crate::config::AgentKind;
+
+/// How much of the first line of noise is kept to show and to recognise.
+const SAMPLE_BYTES: usize = 512;
+
+/// The line without the white space, byte order marks and terminal escapes before it.
+pub(super) fn strip_escapes(mut line: &[u8]) -> &[u8] {
+    let after = |rest: &[u8], ends: fn(&u8) -> bool| {
+        rest.iter().position(ends).map_or(rest.len(), |end| end + 1)
+    };
+    loop {
+        line = match line {
+            [0x1b, b'[', rest @ ..] => &rest[after(rest, |byte| *byte >= b'@')..],
+            // A string, such as a window title, runs to BEL or to the ESC of `ESC \`.
+            [0x1b, b']' | b'P' | b'_' | b'^', rest @ ..] => {
+                &rest[memchr::memchr2(0x07, 0x1b, rest).unwrap_or(rest.len())..]
+            }
+            [0x1b, rest @ ..] => &rest[after(rest, |byte| *byte >= b'0')..],
+            [0xef, 0xbb, 0xbf, rest @ ..] | [1..=b' ', rest @ ..] => rest,
+            _ => return line,
+        };
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Noise {
+    lines: u64,
+    first: Option<Sample>,
+}
+
+#[derive(Debug)]
+struct Sample {
+    line: u64,
+    text: String,
+    too_deep: bool,
+}
+
+impl Noise {
+    pub(super) fn add(&mut self, line: u64, bytes: &[u8], error: Option<serde_json::Error>) {
+        self.lines += 1;
+        self.first.get_or_insert_with(|| Sample {
+            line,
+            text: String::from_utf8_lossy(&bytes[..bytes.len().min(SAMPLE_BYTES)])
+                .trim_end()
+                .to_owned(),
+            too_deep: error.is_some_and(|error| error.to_string().starts_with("recursion limit")),
+        });
+    }
+
+    pub(super) fn report(&self, kind: AgentKind, any_event: bool, output: &mut AgentOutput) {
+        let Some(first) = &self.first else { return };
+        let sample = if first.too_deep {
+            format!("line {} is nested past the limit of 128 levels", first.line)
+        } else {
+            format!("line {} is {}", first.line, quote(&first.text))
+        };
+        if any_event {
+            let lines = count(self.lines, "line");
+            output.warn(
+                WarningKind::Noise,
+                format!("passed over {lines} of other output; {sample}"),
+            );
+        } else {
+            let cause = cause(kind, &first.text);
+            let message = format!("no line is an event from {kind}: {cause}; {sample}");
+            output.warn(WarningKind::NotAStream, message);
+        }
+    }
+}
+
+/// A guess at what the input is instead, from its first line.
+fn cause(kind: AgentKind, first: &str) -> String {
+    let signs = [
+        (r#""type":"session""#, AgentKind::Omp),
+        (r#""thread_id""#, AgentKind::Codex),
+        (r#""sessionID""#, AgentKind::Opencode),
+        (r#""conversation_id""#, AgentKind::Antigravity),
+        (r#""session_id""#, AgentKind::Claude),
+        (r#""type":"result""#, AgentKind::Claude),
+    ];
+    let other = signs
+        .iter()
+        .find(|(sign, other)| *other != kind && first.contains(sign));
+    if let Some((_, other)) = other {
+        format!("it looks like the output of {other}, which is read with `--kind {other}`")
+    } else if first.contains('\0') {
+        "it is binary, compressed or UTF-16 without a byte order mark; save it as UTF-8".into()
+    } else if first == "{"
+        || first.starts_with('[') && first[1..].trim_start().chars().all(|c| c == '{')
+        || first.starts_with("[{")
+    {
+        "it is an array or indented JSON, not one event a line; `jq -c` converts it".into()
+    } else if first.starts_with('{') {
+        "it is some other JSON".into()
+    } else {
+        "it is plain text, so the agent was probably not run in its JSON mode".into()
+    }
+}

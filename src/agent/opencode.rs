@@ -1,0 +1,104 @@
+//! opencode: `opencode run --format json`, which prints one event a line and a step for each request.
+
+use serde_json::Value;
+
+use super::findings::{Ending, Findings, Reply};
+use super::outcome::Usage;
+use super::plan::{Access, AgentError, Turn, utf8};
+use super::reader::MAX_LINE_BYTES;
+
+pub(super) fn arguments(turn: &mut Turn) -> Result<(), AgentError> {
+    turn.args([
+        "run",
+        "--format",
+        "json",
+        "--dir",
+        utf8(&turn.invocation.cwd)?,
+        "--auto",
+    ]);
+    turn.option("-m", turn.model);
+    turn.option("-s", turn.resume);
+    if turn.invocation.access == Access::EnforcedReadOnly {
+        let only_reads = r#"{"*":"deny","read":"allow","grep":"allow","glob":"allow","external_directory":"allow"}"#;
+        turn.plan
+            .env
+            .insert("OPENCODE_PERMISSION".into(), only_reads.into());
+    }
+    Ok(())
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Stream {
+    /// The text parts of the current step.
+    text: String,
+}
+
+impl Stream {
+    pub(super) fn event(&mut self, event: &Value, found: &mut Findings) -> bool {
+        let part = &event["part"];
+        let id = event["sessionID"].as_str().or(part["sessionID"].as_str());
+        if let Some(id) = id {
+            found.session(id);
+        }
+        match part["type"].as_str() {
+            Some("step-start") => found.open = true,
+            Some("text") if self.text.len() < MAX_LINE_BYTES => {
+                if !self.text.is_empty() {
+                    self.text.push('\n');
+                }
+                self.text += part["text"].as_str().unwrap_or_default();
+            }
+            Some("tool") => found.tool(part["tool"].as_str().unwrap_or("a tool").into()),
+            Some("step-finish") => {
+                let ending = match part["reason"].as_str() {
+                    Some("tool-calls") => Ending::ToolUse,
+                    Some("length") => Ending::Length,
+                    Some(reason @ ("error" | "content-filter")) => {
+                        Ending::Error(Some(reason.into()))
+                    }
+                    _ => Ending::Stop,
+                };
+                self.end(ending, found);
+                if part["tokens"].is_object() {
+                    found.request(usage(part));
+                }
+            }
+            None if event["type"] == "error" && id.is_some() => {
+                let error = &event["error"];
+                let reason = error["data"]["message"].as_str().or(error["name"].as_str());
+                self.end(Ending::Error(reason.map(Into::into)), found);
+            }
+            other => return other.is_some() || id.is_some(),
+        }
+        true
+    }
+
+    pub(super) fn finish(mut self, found: &mut Findings) {
+        if found.open {
+            found.output.partial = Reply::of(self.text).map(|reply| reply.text);
+        } else if !self.text.is_empty() {
+            self.end(Ending::Stop, found);
+        }
+    }
+
+    fn end(&mut self, ending: Ending, found: &mut Findings) {
+        found.message(Reply::of(std::mem::take(&mut self.text)), ending);
+    }
+}
+
+fn usage(step: &Value) -> Usage {
+    let tokens = |path| {
+        step["tokens"]
+            .pointer(path)
+            .and_then(Value::as_u64)
+            .unwrap_or(0)
+    };
+    Usage {
+        input: tokens("/input"),
+        output: tokens("/output").saturating_add(tokens("/reasoning")),
+        cache_read: tokens("/cache/read"),
+        cache_write: tokens("/cache/write"),
+        context: None,
+        cost: step["cost"].as_f64(),
+    }
+}

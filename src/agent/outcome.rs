@@ -1,0 +1,205 @@
+//! What a turn came to. Every kind gives this one result.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Serialize, Serializer};
+
+/// The verdict on a turn. The first variant that fits is the one given.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// It was stopped at the deadline.
+    TimedOut,
+    /// It exited non-zero, died of a signal, was interrupted, or its last message is an error.
+    Failed,
+    /// The stream stops inside a message.
+    Incomplete,
+    /// The model ran into its output limit.
+    Truncated,
+    /// There is no text.
+    #[default]
+    Empty,
+    /// The last message calls a tool. Its text may be a verdict or only a note.
+    EndedOnTool,
+    /// The agent answered.
+    Complete,
+}
+
+impl Status {
+    /// Whether the text may be taken as the answer.
+    pub fn is_usable(self) -> bool {
+        matches!(self, Self::Complete | Self::EndedOnTool)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What a [`Warning`] is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WarningKind {
+    /// The last message calls a tool.
+    EndedOnTool,
+    /// The agent left with a background job or a subagent unfinished.
+    WorkPending,
+    /// The text is one part of [`AgentOutput::message`].
+    SplitAnswer,
+    /// The real answer may be one of [`AgentOutput::earlier`].
+    LaterReply,
+    /// The last message has no text, so the text comes from one before it.
+    BlankReply,
+    /// An attempt failed before the last one.
+    Retried,
+    /// The prompt named files, which went to the model: [`AgentOutput::files`].
+    FileMention,
+    /// The agent's own remark.
+    Notice,
+    /// Some output was no event, and was passed over.
+    Noise,
+    /// The last line stops in the middle of an event.
+    CutLine,
+    /// A line was over the limit, and was dropped.
+    LongLine,
+    /// No line was an event of this kind of agent.
+    NotAStream,
+    /// The session id could pass for a flag or a path, and was dropped.
+    BadSessionId,
+    /// A resume was answered under another id, so without the conversation so far.
+    ResumeFresh,
+    /// A resume was refused, and the seat has forgotten the id.
+    ResumeRefused,
+    /// The agent worked in another directory than the one asked for.
+    OtherDirectory,
+    /// The agent finished and did not exit, so it was stopped.
+    Lingered,
+    /// Something that the agent started still holds its output open.
+    PipeHeld,
+    /// The agent closed stdin before it had the whole prompt.
+    PromptUnread,
+}
+
+/// Something noticed on the way. It is shown and serialised as `kind: message`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Warning {
+    /// What it is about.
+    pub kind: WarningKind,
+    /// A sentence for a person. It can quote the agent.
+    pub message: String,
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.kind.serialize(&mut *f)?;
+        write!(f, ": {}", self.message)
+    }
+}
+
+impl Serialize for Warning {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// Tokens and cost as the agent reports them, summed over its own messages.
+#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Input tokens that were not read from a cache.
+    pub input: u64,
+    /// Output tokens, thinking included.
+    pub output: u64,
+    /// Input tokens read from a cache.
+    pub cache_read: u64,
+    /// Input tokens written to a cache.
+    pub cache_write: u64,
+    /// The size of the last request, where the agent reports each request.
+    pub context: Option<u64>,
+    /// US dollars, where the agent reports them.
+    pub cost: Option<f64>,
+}
+
+/// The result of one turn.
+#[derive(Debug, Clone, PartialEq, Default, Serialize)]
+#[non_exhaustive]
+pub struct AgentOutput {
+    /// The last assistant text that is not blank, byte for byte, or `""`. After a failure it can be
+    /// narration: [`answer`](Self::answer) gives it only when it can be trusted.
+    pub text: String,
+    /// The id of the conversation. It never looks like a flag or a path.
+    pub session: Option<String>,
+    /// The verdict.
+    pub status: Status,
+    /// [`Status::is_usable`] of the verdict.
+    pub usable: bool,
+    /// Why it failed, in the agent's own words if it gave any.
+    pub error: Option<String>,
+    /// What was noticed on the way.
+    pub warnings: Vec<Warning>,
+    /// What the turn used, if the agent says.
+    pub usage: Option<Usage>,
+    /// Whether the model meant `text` as its reply, rather than as a note beside a tool call or the
+    /// start of a failed attempt. A turn can fail after its reply.
+    pub replied: bool,
+    /// The whole message, when `text` is only one part of it.
+    pub message: Option<String>,
+    /// The messages before that one, oldest first: the latest 32 that fit in 1 MiB.
+    pub earlier: Vec<String>,
+    /// The text so far of a message that never ended, up to 1 MiB.
+    pub partial: Option<String>,
+    /// Files that went to the model because the prompt mentioned them.
+    pub files: Vec<String>,
+    /// The directory that the agent says it works in.
+    pub cwd: Option<PathBuf>,
+    /// The exit code, if there was a process and it exited.
+    pub exit_code: Option<i32>,
+    /// The signal that ended the process, if one did.
+    pub signal: Option<i32>,
+    /// The last 64 KiB of stderr.
+    pub stderr: String,
+    /// How long the process ran.
+    pub duration_ms: Option<u64>,
+}
+
+impl AgentOutput {
+    /// The text, if the turn is usable.
+    pub fn answer(&self) -> Option<&str> {
+        self.usable.then_some(&self.text)
+    }
+
+    /// Whether there is a warning of this kind.
+    pub fn warns(&self, kind: WarningKind) -> bool {
+        self.warnings.iter().any(|warning| warning.kind == kind)
+    }
+
+    pub(super) fn set_status(&mut self, status: Status) {
+        self.status = status;
+        self.usable = status.is_usable();
+    }
+
+    pub(super) fn warn(&mut self, kind: WarningKind, message: impl Into<String>) {
+        let message = message.into();
+        self.warnings.push(Warning { kind, message });
+    }
+}
+
+/// How far a running turn has come.
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The id of the conversation, once the agent has given it.
+    pub session: Option<String>,
+    /// Bytes of stdout so far.
+    pub bytes: u64,
+    /// Tool calls so far.
+    pub tool_calls: u64,
+    /// What the agent does now, such as the name and purpose of a tool. It can quote the agent.
+    pub activity: String,
+}

@@ -1,0 +1,269 @@
+//! What is asked of an agent, and the command line that asks it.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::seat::SeatState;
+use super::{antigravity, claude, codex, command, omp, opencode};
+use crate::config::{AgentKind, AgentSpec, Delivery};
+
+/// The longest prompt that goes in argv. Linux allows an argument 128 KiB, and Windows a whole
+/// command line 32,767 characters.
+const MAX_ARGV_PROMPT_BYTES: usize = if cfg!(windows) { 30_000 } else { 120_000 };
+
+/// What a seat may do to files.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub enum Access {
+    /// The seat is not meant to write. Only codex is really kept from it: omp and opencode get the
+    /// flags of a writing seat, and Claude Code keeps its shell.
+    #[default]
+    ReadOnly,
+    /// The tools that write or run commands are taken away. A kind that cannot do so is refused.
+    EnforcedReadOnly,
+    /// The seat may write. codex keeps it to the working directory and [`Invocation::writable`].
+    Write,
+    /// As `Write`, and codex runs without its sandbox, which committing to a repository needs.
+    Unsandboxed,
+}
+
+impl Access {
+    pub(super) fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::Unsandboxed)
+    }
+}
+
+/// One turn to run.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Invocation {
+    /// The agent's working directory.
+    pub cwd: PathBuf,
+    /// What to ask.
+    pub prompt: String,
+    /// When to stop the agent and all that it started. 20 minutes at first.
+    pub timeout: Duration,
+    /// How long an agent that has said it is done may stay, silent, before it is stopped and its
+    /// answer kept. 5 seconds at first.
+    pub linger: Duration,
+    /// What the seat may do to files.
+    pub access: Access,
+    /// More directories that a writing seat of codex or antigravity may change.
+    pub writable: Vec<PathBuf>,
+    /// Whether the seat's conversation is resumed. True at first.
+    pub sessions: bool,
+}
+
+impl Invocation {
+    /// A turn with the defaults.
+    pub fn new(cwd: impl Into<PathBuf>, prompt: impl Into<String>) -> Self {
+        Self {
+            cwd: cwd.into(),
+            prompt: prompt.into(),
+            timeout: Duration::from_secs(20 * 60),
+            linger: Duration::from_secs(5),
+            access: Access::default(),
+            writable: Vec::new(),
+            sessions: true,
+        }
+    }
+
+    /// The same turn with this time limit.
+    #[must_use]
+    pub fn with_timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// The same turn with this access.
+    #[must_use]
+    pub fn with_access(mut self, access: Access) -> Self {
+        self.access = access;
+        self
+    }
+}
+
+/// A turn could not be run. One that ran and went badly is an [`AgentOutput`](super::AgentOutput).
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum AgentError {
+    /// The agent's program is missing.
+    #[error("`{0}` is not an executable on PATH; install it, or add its folder to PATH")]
+    NotFound(String),
+    /// The agent or the turn is set up in a way that cannot work.
+    #[error("{0}")]
+    Invalid(String),
+    /// The system refused.
+    #[error("cannot {action}")]
+    #[non_exhaustive]
+    Io {
+        /// What was tried.
+        action: String,
+        /// Why it failed.
+        source: io::Error,
+    },
+}
+
+impl AgentError {
+    pub(super) fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
+        let action = action.into();
+        |source| Self::Io { action, source }
+    }
+}
+
+/// How to start a turn.
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The program and its arguments.
+    pub argv: Vec<String>,
+    /// What to write to stdin before closing it. With `None`, stdin is the null device.
+    pub stdin: Option<String>,
+    /// What to add to the environment, before the agent's own [`AgentSpec::env`].
+    pub env: BTreeMap<String, String>,
+    /// Whether the prompt has to be in the prompt file.
+    pub needs_prompt_file: bool,
+}
+
+/// What a kind's module is told, and the plan that it adds to.
+pub(super) struct Turn<'a> {
+    pub(super) spec: &'a AgentSpec,
+    pub(super) seat: &'a SeatState,
+    pub(super) invocation: &'a Invocation,
+    pub(super) model: Option<&'a str>,
+    /// The id to resume, which is safe to pass as an argument.
+    pub(super) resume: Option<&'a str>,
+    pub(super) prompt_file: &'a Path,
+    pub(super) plan: Plan,
+}
+
+impl Turn<'_> {
+    pub(super) fn args<'s>(&mut self, args: impl IntoIterator<Item = &'s str>) {
+        self.plan.argv.extend(args.into_iter().map(str::to_owned));
+    }
+
+    pub(super) fn option(&mut self, flag: &str, value: Option<&str>) {
+        if let Some(value) = value {
+            self.args([flag, value]);
+        }
+    }
+
+    /// For a kind that has no way to enforce a read-only seat.
+    pub(super) fn refuse_enforcement(&self) -> Result<(), AgentError> {
+        if self.invocation.access == Access::EnforcedReadOnly {
+            return Err(AgentError::Invalid(format!(
+                "an agent of kind `{}` cannot be kept from writing; run it in a disposable copy instead",
+                self.spec.kind
+            )));
+        }
+        Ok(())
+    }
+
+    /// Adds the prompt, which is always last.
+    fn deliver(&mut self) -> Result<(), AgentError> {
+        let (kind, prompt) = (self.spec.kind, &self.invocation.prompt);
+        let argument = match (self.spec.delivery(), kind) {
+            (Delivery::Argv, _)
+                if prompt.len() > MAX_ARGV_PROMPT_BYTES || prompt.contains('\0') =>
+            {
+                return Err(AgentError::Invalid(format!(
+                    "a prompt in argv must be at most {MAX_ARGV_PROMPT_BYTES} bytes and hold no NUL; \
+                     set `prompt_delivery` to \"stdin\" or \"file\""
+                )));
+            }
+            (Delivery::Argv, _) => prompt.clone(),
+            // agy never reads stdin.
+            (Delivery::Stdin | Delivery::File, AgentKind::Antigravity) => {
+                self.plan.needs_prompt_file = true;
+                format!("@{}", utf8(self.prompt_file)?)
+            }
+            (Delivery::File, _) => {
+                self.plan.needs_prompt_file = true;
+                let file = utf8(self.prompt_file)?;
+                format!(
+                    "Your task is in the file {file} and nowhere else. Read all of it, then do as it says."
+                )
+            }
+            (Delivery::Stdin, _) => {
+                self.args((kind == AgentKind::Codex).then_some("-"));
+                self.plan.stdin = Some(prompt.clone());
+                return Ok(());
+            }
+        };
+        // Without `--` a prompt can pass for a flag or a subcommand, or join a list of tools.
+        match kind {
+            AgentKind::Claude | AgentKind::Opencode | AgentKind::Codex | AgentKind::Omp => {
+                self.args(["--", &argument]);
+            }
+            AgentKind::Antigravity => self.args(["-p", &argument]),
+            AgentKind::Command => self.args([argument.as_str()]),
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn utf8(path: &Path) -> Result<&str, AgentError> {
+    let problem = || {
+        format!(
+            "{} is not UTF-8, so it cannot be named to an agent",
+            path.display()
+        )
+    };
+    path.to_str().ok_or_else(|| AgentError::Invalid(problem()))
+}
+
+/// The command line for the seat's next turn, for a caller that starts the process itself.
+///
+/// If the plan [needs it](Plan::needs_prompt_file), the caller writes the prompt to `prompt_file`.
+pub fn build_command(
+    spec: &AgentSpec,
+    seat: &SeatState,
+    invocation: &Invocation,
+    prompt_file: &Path,
+) -> Result<Plan, AgentError> {
+    let model = spec.model.as_deref();
+    if let Some(model) = model.filter(|model| model.is_empty() || model.starts_with('-')) {
+        return Err(AgentError::Invalid(format!(
+            "{model:?} is not the name of a model"
+        )));
+    }
+    let mut turn = Turn {
+        spec,
+        seat,
+        invocation,
+        model,
+        resume: seat.resume_id(spec.kind, invocation.sessions),
+        prompt_file,
+        plan: Plan::default(),
+    };
+    turn.args(spec.kind.program());
+    match spec.kind {
+        AgentKind::Claude => claude::arguments(&mut turn),
+        AgentKind::Opencode => opencode::arguments(&mut turn)?,
+        AgentKind::Antigravity => antigravity::arguments(&mut turn)?,
+        AgentKind::Codex => codex::arguments(&mut turn)?,
+        AgentKind::Omp => omp::arguments(&mut turn),
+        AgentKind::Command => command::arguments(&mut turn)?,
+    }
+    turn.args(spec.extra_args.iter().map(String::as_str));
+    turn.deliver()?;
+
+    // The variables that scripts written for magi expect.
+    let mut plan = turn.plan;
+    let mut set = |name: &str, value: &str| plan.env.insert(name.into(), value.into());
+    set("GIT_TERMINAL_PROMPT", "0");
+    set("MAGI_RUN", "ompkit");
+    set("MAGI_NODE", "ask");
+    set("MAGI_SEAT", &seat.key);
+    set("MAGI_TURN", &seat.turns.to_string());
+    set(
+        "MAGI_ALLOW_WRITE",
+        if invocation.access.writes() { "1" } else { "0" },
+    );
+    if plan.needs_prompt_file {
+        set("MAGI_PROMPT_FILE", utf8(prompt_file)?);
+    }
+    Ok(plan)
+}

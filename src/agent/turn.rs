@@ -1,0 +1,230 @@
+//! One turn from end to end: plans it, runs it, and weighs the stream against how the process ended.
+
+use std::path::Path;
+use std::time::Instant;
+
+use super::outcome::{AgentOutput, Progress, Status, WarningKind};
+use super::plan::{AgentError, Invocation, build_command};
+use super::reader::Reader;
+use super::run::{Ended, Limits, Running, Stopped};
+use super::seat::SeatState;
+use crate::config::AgentSpec;
+
+/// Runs one turn, and updates the seat so that the next one continues the conversation.
+///
+/// An error means that the agent never started. At the deadline the agent is stopped with all that
+/// it started, and the output has what had arrived. Dropping the future kills them likewise, and the
+/// seat keeps the session id. It needs a tokio runtime with I/O and time enabled.
+pub async fn invoke(
+    spec: &AgentSpec,
+    seat: &mut SeatState,
+    invocation: &Invocation,
+) -> Result<AgentOutput, AgentError> {
+    invoke_with(spec, seat, invocation, std::future::pending(), |_| {}).await
+}
+
+/// As [`invoke`], but reports progress whenever output arrives, and ends the turn early once
+/// `interrupt` completes. An interrupted turn is [`Status::Failed`] and has what had arrived.
+pub async fn invoke_with(
+    spec: &AgentSpec,
+    seat: &mut SeatState,
+    invocation: &Invocation,
+    interrupt: impl Future<Output = ()>,
+    mut progress: impl FnMut(&Progress),
+) -> Result<AgentOutput, AgentError> {
+    let invocation = &resolved(invocation)?;
+    let (running, _prompt_folder) = start(spec, seat, invocation)?;
+    let started = Instant::now();
+    let resumed = seat
+        .resume_id(spec.kind, invocation.sessions)
+        .map(str::to_owned);
+    seat.turns = seat.turns.saturating_add(1);
+
+    let limits = Limits {
+        timeout: spec.turn_timeout(invocation.timeout),
+        linger: invocation.linger,
+    };
+    let mut reader = Reader::new(spec.kind);
+    let watch = |now: &Progress| {
+        if now.session.is_some() && now.session != seat.captured_session {
+            seat.remember(spec.kind, now.session.as_deref());
+        }
+        progress(now);
+    };
+    let ended = running
+        .follow(&mut reader, limits, interrupt, watch)
+        .await?;
+
+    let saw_events = reader.saw_events();
+    let mut output = reader.finish();
+    output.duration_ms = started.elapsed().as_millis().try_into().ok();
+    weigh(&mut output, ended, limits);
+    if let Some(id) = &output.session {
+        seat.remember(spec.kind, Some(id));
+    }
+    if let Some(resumed) = resumed {
+        if is_refusal(&output, saw_events, &resumed) {
+            seat.remember(spec.kind, None);
+            let message =
+                format!("session {resumed} cannot be resumed; the next turn starts afresh");
+            output.warn(WarningKind::ResumeRefused, message);
+        } else if let Some(id) = output
+            .session
+            .as_ref()
+            .filter(|id| !continues(id, &resumed))
+        {
+            let message = format!(
+                "asked to resume {resumed}, the agent answered as {id}, without the earlier turns"
+            );
+            output.warn(WarningKind::ResumeFresh, message);
+        }
+    }
+    if let Some(cwd) = output
+        .cwd
+        .as_ref()
+        .filter(|cwd| !same_folder(cwd, &invocation.cwd))
+    {
+        let (theirs, ours) = (cwd.display(), invocation.cwd.display());
+        let message =
+            format!("the session belongs to {theirs}, so its tools ran there and not in {ours}");
+        output.warn(WarningKind::OtherDirectory, message);
+    }
+    Ok(output)
+}
+
+/// The same turn with absolute paths, because the agent takes a relative one from its own directory.
+fn resolved(invocation: &Invocation) -> Result<Invocation, AgentError> {
+    if invocation.prompt.trim().is_empty() {
+        return Err(AgentError::Invalid("the prompt is empty".into()));
+    }
+    let mut resolved = invocation.clone();
+    for path in resolved.writable.iter_mut().chain([&mut resolved.cwd]) {
+        let refused = AgentError::io(format!("use the directory {}", path.display()));
+        *path = std::path::absolute(&path).map_err(refused)?;
+    }
+    if !resolved.cwd.is_dir() {
+        let cwd = resolved.cwd.display();
+        return Err(AgentError::Invalid(format!(
+            "{cwd} is not a directory to work in"
+        )));
+    }
+    Ok(resolved)
+}
+
+/// Also gives the folder of the prompt file, which has to outlive the agent.
+fn start(
+    spec: &AgentSpec,
+    seat: &SeatState,
+    invocation: &Invocation,
+) -> Result<(Running, Option<tempfile::TempDir>), AgentError> {
+    // A prompt can hold secrets, so it goes to the disk only if the plan asks for that.
+    let mut plan = build_command(spec, seat, invocation, Path::new(""))?;
+    let mut folder = None;
+    if plan.needs_prompt_file {
+        let private = private_folder().map_err(AgentError::io("make a folder for the prompt"))?;
+        let file = folder.insert(private).path().join("prompt.md");
+        std::fs::write(&file, &invocation.prompt)
+            .map_err(AgentError::io("write the prompt file"))?;
+        plan = build_command(spec, seat, invocation, &file)?;
+    }
+    let name = &plan.argv[0];
+    let program =
+        (spec.find(name, &invocation.cwd)).ok_or_else(|| AgentError::NotFound(name.clone()))?;
+    let mut command = tokio::process::Command::new(&program);
+    command
+        .args(&plan.argv[1..])
+        .current_dir(&invocation.cwd)
+        .env("PWD", &invocation.cwd)
+        // When we are ourselves an agent of magi, this names our prompt and not the child's.
+        .env_remove("MAGI_PROMPT_FILE")
+        .envs(&plan.env)
+        .envs(&spec.env);
+    let refused = AgentError::io(format!("start {}", program.display()));
+    Ok((
+        Running::start(command, plan.stdin).map_err(refused)?,
+        folder,
+    ))
+}
+
+fn private_folder() -> std::io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix("ompkit-prompt-").tempdir()
+}
+
+/// How the process ended comes before whatever its stream says.
+fn weigh(output: &mut AgentOutput, ended: Ended, limits: Limits) {
+    output.exit_code = ended.exit.code();
+    #[cfg(unix)]
+    {
+        output.signal = std::os::unix::process::ExitStatusExt::signal(&ended.exit);
+    }
+    output.stderr = ended.stderr;
+    match ended.stopped {
+        Some(Stopped::Deadline) => output.set_status(Status::TimedOut),
+        Some(Stopped::Interrupt) => {
+            output.set_status(Status::Failed);
+            output.error = Some("interrupted".into());
+        }
+        Some(Stopped::Lingering) => {
+            let message = format!(
+                "the agent was done and still there {:?} later, so it was stopped",
+                limits.linger
+            );
+            output.warn(WarningKind::Lingered, message);
+        }
+        None if ended.exit.success() => {}
+        None => {
+            output.set_status(Status::Failed);
+            // What a process said before it was killed is not the reason that it was.
+            let stderr = Some(output.stderr.trim())
+                .filter(|said| !said.is_empty() && output.signal.is_none());
+            output.error.get_or_insert_with(|| match stderr {
+                Some(said) => said.to_owned(),
+                None => format!("the agent ended with {}", ended.exit),
+            });
+        }
+    }
+    if ended.pipe_held {
+        let message = "the agent exited, and a process that it started still holds its output open";
+        output.warn(WarningKind::PipeHeld, message);
+    }
+    if ended.prompt_unread && ended.stopped.is_none() {
+        output.warn(
+            WarningKind::PromptUnread,
+            "the agent did not read the whole prompt",
+        );
+    }
+}
+
+/// omp 18.2.3 also exits 1 with no event for an unknown model, and a typo must not cost the
+/// conversation. So the id is given up only if the agent blames the session, or nothing at all.
+fn is_refusal(output: &AgentOutput, saw_events: bool, id: &str) -> bool {
+    let said = output.stderr.to_lowercase();
+    let words = [&id.to_lowercase(), "session", "conversation", "resume"];
+    output.status == Status::Failed
+        && output
+            .exit_code
+            .is_some_and(|code| (1..126).contains(&code))
+        && (!saw_events && said.trim().is_empty()
+            || words.iter().any(|word| said.contains(word)) && !saw_events
+            || output
+                .error
+                .as_ref()
+                .is_some_and(|error| error.contains(id))
+                && output.text.is_empty()
+                && output.usage.is_none_or(|usage| usage.input == 0))
+}
+
+/// omp resumes by a prefix of the id, in either case.
+fn continues(id: &str, resumed: &str) -> bool {
+    (id.get(..resumed.len())).is_some_and(|start| start.eq_ignore_ascii_case(resumed))
+}
+
+fn same_folder(theirs: &Path, ours: &Path) -> bool {
+    theirs == ours
+        || theirs
+            .canonicalize()
+            .is_ok_and(|theirs| ours.canonicalize().is_ok_and(|ours| theirs == ours))
+}
