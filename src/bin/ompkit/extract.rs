@@ -8,7 +8,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ompkit::agent::{self, AgentKind, AgentOutput, Status};
-use ompkit_protocol::text::inert;
+use ompkit_protocol::text::{inert, inert_json};
+use serde::Serialize;
 
 use crate::output;
 
@@ -108,12 +109,21 @@ fn reason(turn: &AgentOutput) -> String {
 /// Streams the object, so that a long answer is not held a second time.
 fn print_json(turn: &AgentOutput) -> Result<()> {
     let mut stdout = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-    let written = serde_json::to_writer(&mut stdout, turn)
+    let written = turn.serialize(&mut serde_json::Serializer::with_formatter(&mut stdout, Inert))
         .map_err(io::Error::from)
         .and_then(|()| stdout.write_all(b"\n"))
         .and_then(|()| stdout.flush());
     match written {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other.context("cannot write to stdout"),
+    }
+}
+
+/// Compact JSON in which nothing acts on a terminal.
+struct Inert;
+
+impl serde_json::ser::Formatter for Inert {
+    fn write_string_fragment<W: ?Sized + Write>(&mut self, to: &mut W, text: &str) -> io::Result<()> {
+        to.write_all(inert_json(text).as_bytes())
     }
 }
