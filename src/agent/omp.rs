@@ -1,5 +1,7 @@
 //! omp: `omp -p --mode=json`, which prints one event a line.
 
+#[cfg(test)]
+mod equivalence;
 mod skim;
 #[cfg(test)]
 mod tests;
