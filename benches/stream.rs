@@ -1,0 +1,150 @@
+//! `ompkit ask` over long streams, beside buffering and parsing them whole, and beside `wc -l`.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::support::{Cost, MIB, Meter, OMPKIT, figure, quantile};
+
+/// With 4-byte deltas, omp 18.2.3 prints about 31 times the answer.
+const ANSWER_BYTES: usize = 3_950_000;
+const LONG_LINE_BYTES: usize = 20_000_000;
+const ROUNDS: usize = 9;
+
+/// The real stream that gives the shape of every line. Its answer is `Hello there.`.
+const PLAIN: &str = include_str!("../tests/recordings/18.2.3/plain/stdout.jsonl");
+
+const PROSE: &str = "The parser keeps a cursor into the buffer and never copies a token, which is \
+    why the \"cold\" path costs so little. 結論：この変更はマージして問題ありません。\n\
+    One test still depends on the order of a hash map, and should sort its keys first.\n\n";
+
+pub(crate) fn run() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let stream = dir.path().join("stream.jsonl");
+    small_deltas(&stream)?;
+    long_lines(&stream)
+}
+
+fn small_deltas(stream: &Path) -> Result<()> {
+    let answer = write_stream(stream, ANSWER_BYTES, 4)?;
+    let megabytes = stream.metadata()?.len() / 1_000_000;
+    let (mut ours, mut floor, mut peak) = (Vec::new(), Vec::new(), 0);
+    // Interleaved, so that a change in the machine's load falls on both.
+    for _ in 0..ROUNDS {
+        let cost = ask(stream, 1, &answer)?;
+        ours.push(cost.wall.as_secs_f64());
+        peak = peak.max(cost.peak_bytes);
+        floor.push(count_lines(stream)?.wall.as_secs_f64());
+    }
+    let buffered: Result<Vec<f64>> = (0..3).map(|_| buffer_and_parse(stream, &answer)).collect();
+    let [ours, floor, buffered] = [ours, floor, buffered?].map(|times| quantile(&times, 0.5) * 1000.0);
+    let what = format!("`ask`, {megabytes} MB of 4-byte deltas");
+    figure(
+        &format!("{what}, beside buffering and parsing twice"),
+        &format!("{:.1} times faster ({ours:.0} ms, {buffered:.0} ms)", buffered / ours),
+        "10 times faster",
+        buffered / ours >= 10.0,
+    );
+    figure(
+        &format!("{what}, beside `cat` into `wc -l`"),
+        &format!("{:.2} times the floor ({ours:.0} ms, {floor:.0} ms)", ours / floor),
+        "within 2 times",
+        ours / floor <= 2.0,
+    );
+    let [once, tenfold] = [peak, ask(stream, 10, &answer)?.peak_bytes].map(|bytes| bytes as f64 / MIB);
+    figure(
+        &format!("{what}, peak memory"),
+        &format!("{once:.1} MiB; {tenfold:.1} MiB over ten such runs in one stream"),
+        "at most 16 MiB for both",
+        once.max(tenfold) <= 16.0,
+    );
+    Ok(())
+}
+
+fn long_lines(stream: &Path) -> Result<()> {
+    let answer = write_stream(stream, LONG_LINE_BYTES, 4096)?;
+    let lines = std::fs::read(stream)?;
+    let longest = lines.split(|&byte| byte == b'\n').map(<[u8]>::len).max();
+    let longest = longest.context("the stream is empty")? as f64;
+    let peak = ask(stream, 2, &answer)?.peak_bytes as f64;
+    figure(
+        "`ask`, two answers on 20 MB lines, peak memory",
+        &format!("{:.2} times the longest line ({:.1} MiB)", peak / longest, peak / MIB),
+        "at most 3 times",
+        peak / longest <= 3.0,
+    );
+    Ok(())
+}
+
+/// Writes the recorded run with a long answer in place of its own, and gives that answer.
+fn write_stream(path: &Path, answer_bytes: usize, delta_bytes: usize) -> Result<String> {
+    let answer = PROSE.repeat(answer_bytes / PROSE.len());
+    let quoted = json!(answer).to_string();
+    let mut file = BufWriter::new(File::create(path)?);
+    let mut unsent = answer.as_str();
+    for line in PLAIN.lines() {
+        if let Some((head, _)) = line.split_once(r#""delta":"#) {
+            while !unsent.is_empty() {
+                let (delta, rest) = unsent.split_at(unsent.ceil_char_boundary(delta_bytes));
+                writeln!(file, r#"{head}"delta":{}}}}}"#, json!(delta))?;
+                unsent = rest;
+            }
+        } else if line.starts_with(r#"{"type":"message_start""#) {
+            // It has only what had arrived by then.
+            writeln!(file, "{line}")?;
+        } else {
+            writeln!(file, "{}", line.replace(r#""Hello there.""#, &quoted))?;
+        }
+    }
+    file.flush()?;
+    Ok(answer)
+}
+
+/// Runs `ask` on an `omp` that pipes the stream `copies` times, and checks the answer.
+fn ask(stream: &Path, copies: usize, answer: &str) -> Result<Cost> {
+    let dir = stream.parent().context("the stream is in no folder")?;
+    let (omp, printed) = (dir.join("omp"), dir.join("answer"));
+    let files = r#" "$STREAM""#.repeat(copies);
+    std::fs::write(&omp, format!("#!/bin/sh\nread -r prompt\nexec cat{files}\n"))?;
+    std::fs::set_permissions(&omp, PermissionsExt::from_mode(0o755))?;
+    let meter = Meter::new()?;
+    let status = (meter.command(OMPKIT)?.args(["ask", "Go on."]))
+        .env("PATH", format!("{}:/usr/bin:/bin", dir.display()))
+        .env("STREAM", stream)
+        .stdout(File::create(&printed)?)
+        .stderr(Stdio::null())
+        .status()?;
+    ensure!(status.success(), "`ask` ended with {status}");
+    ensure!(std::fs::read(printed)? == answer.as_bytes(), "`ask` printed another answer");
+    meter.cost()
+}
+
+fn count_lines(stream: &Path) -> Result<Cost> {
+    let meter = Meter::new()?;
+    let mut shell = meter.command("/bin/sh")?;
+    let status = shell.args(["-c", r#"cat "$0" | wc -l"#]).arg(stream).stdout(Stdio::null()).status()?;
+    ensure!(status.success(), "`wc` ended with {status}");
+    meter.cost()
+}
+
+/// The way of magi 0.219.0: all of stdout in memory, then each line to a `Value` for the answer,
+/// and again for the context size. Gives the seconds that it took.
+fn buffer_and_parse(stream: &Path, answer: &str) -> Result<f64> {
+    let started = Instant::now();
+    let stdout = Command::new("cat").arg(stream).output()?.stdout;
+    let stdout = String::from_utf8_lossy(&stdout);
+    let last = |pointer: &str| {
+        let events = stdout.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        events.fold(None, |last, event| event.pointer(pointer).cloned().or(last))
+    };
+    let (text, input) = (last("/message/content/0/text"), last("/message/usage/input"));
+    let seconds = started.elapsed().as_secs_f64();
+    ensure!(text.is_some_and(|text| text == answer) && input.is_some(), "the buffered parse went wrong");
+    Ok(seconds)
+}
