@@ -43,21 +43,29 @@ fn small_deltas(stream: &Path) -> Result<()> {
         floor.push(count_lines(stream)?.wall.as_secs_f64());
     }
     let buffered: Result<Vec<f64>> = (0..3).map(|_| buffer_and_parse(stream, &answer)).collect();
-    let [ours, floor, buffered] = [ours, floor, buffered?].map(|times| quantile(&times, 0.5) * 1000.0);
+    let [ours, floor, buffered] =
+        [ours, floor, buffered?].map(|times| quantile(&times, 0.5) * 1000.0);
     let what = format!("`ask`, {megabytes} MB of 4-byte deltas");
     figure(
         &format!("{what}, beside buffering and parsing twice"),
-        &format!("{:.1} times faster ({ours:.0} ms, {buffered:.0} ms)", buffered / ours),
+        &format!(
+            "{:.1} times faster ({ours:.0} ms, {buffered:.0} ms)",
+            buffered / ours
+        ),
         "10 times faster",
         buffered / ours >= 10.0,
     );
     figure(
         &format!("{what}, beside `cat` into `wc -l`"),
-        &format!("{:.2} times the floor ({ours:.0} ms, {floor:.0} ms)", ours / floor),
+        &format!(
+            "{:.2} times the floor ({ours:.0} ms, {floor:.0} ms)",
+            ours / floor
+        ),
         "within 2 times",
         ours / floor <= 2.0,
     );
-    let [once, tenfold] = [peak, ask(stream, 10, &answer)?.peak_bytes].map(|bytes| bytes as f64 / MIB);
+    let [once, tenfold] =
+        [peak, ask(stream, 10, &answer)?.peak_bytes].map(|bytes| bytes as f64 / MIB);
     figure(
         &format!("{what}, peak memory"),
         &format!("{once:.1} MiB; {tenfold:.1} MiB over ten such runs in one stream"),
@@ -75,7 +83,11 @@ fn long_lines(stream: &Path) -> Result<()> {
     let peak = ask(stream, 2, &answer)?.peak_bytes as f64;
     figure(
         "`ask`, two answers on 20 MB lines, peak memory",
-        &format!("{:.2} times the longest line ({:.1} MiB)", peak / longest, peak / MIB),
+        &format!(
+            "{:.2} times the longest line ({:.1} MiB)",
+            peak / longest,
+            peak / MIB
+        ),
         "at most 3 times",
         peak / longest <= 3.0,
     );
@@ -111,7 +123,10 @@ fn ask(stream: &Path, copies: usize, answer: &str) -> Result<Cost> {
     let dir = stream.parent().context("the stream is in no folder")?;
     let (omp, printed) = (dir.join("omp"), dir.join("answer"));
     let files = r#" "$STREAM""#.repeat(copies);
-    std::fs::write(&omp, format!("#!/bin/sh\nread -r prompt\nexec cat{files}\n"))?;
+    std::fs::write(
+        &omp,
+        format!("#!/bin/sh\nread -r prompt\nexec cat{files}\n"),
+    )?;
     std::fs::set_permissions(&omp, PermissionsExt::from_mode(0o755))?;
     let meter = Meter::new()?;
     let status = (meter.command(OMPKIT)?.args(["ask", "Go on."]))
@@ -121,14 +136,21 @@ fn ask(stream: &Path, copies: usize, answer: &str) -> Result<Cost> {
         .stderr(Stdio::null())
         .status()?;
     ensure!(status.success(), "`ask` ended with {status}");
-    ensure!(std::fs::read(printed)? == answer.as_bytes(), "`ask` printed another answer");
+    ensure!(
+        std::fs::read(printed)? == answer.as_bytes(),
+        "`ask` printed another answer"
+    );
     meter.cost()
 }
 
 fn count_lines(stream: &Path) -> Result<Cost> {
     let meter = Meter::new()?;
     let mut shell = meter.command("/bin/sh")?;
-    let status = shell.args(["-c", r#"cat "$0" | wc -l"#]).arg(stream).stdout(Stdio::null()).status()?;
+    let status = shell
+        .args(["-c", r#"cat "$0" | wc -l"#])
+        .arg(stream)
+        .stdout(Stdio::null())
+        .status()?;
     ensure!(status.success(), "`wc` ended with {status}");
     meter.cost()
 }
@@ -140,11 +162,19 @@ fn buffer_and_parse(stream: &Path, answer: &str) -> Result<f64> {
     let stdout = Command::new("cat").arg(stream).output()?.stdout;
     let stdout = String::from_utf8_lossy(&stdout);
     let last = |pointer: &str| {
-        let events = stdout.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let events = stdout
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
         events.fold(None, |last, event| event.pointer(pointer).cloned().or(last))
     };
-    let (text, input) = (last("/message/content/0/text"), last("/message/usage/input"));
+    let (text, input) = (
+        last("/message/content/0/text"),
+        last("/message/usage/input"),
+    );
     let seconds = started.elapsed().as_secs_f64();
-    ensure!(text.is_some_and(|text| text == answer) && input.is_some(), "the buffered parse went wrong");
+    ensure!(
+        text.is_some_and(|text| text == answer) && input.is_some(),
+        "the buffered parse went wrong"
+    );
     Ok(seconds)
 }

@@ -89,10 +89,7 @@ fn cause(kind: AgentKind, first: &str) -> String {
         format!("it looks like the output of {other}, which is read with `--kind {other}`")
     } else if first.contains('\0') {
         "it is binary, compressed or UTF-16 without a byte order mark; save it as UTF-8".into()
-    } else if first == "{"
-        || first.starts_with('[') && first[1..].trim_start().chars().all(|c| c == '{')
-        || first.starts_with("[{")
-    {
+    } else if first == "{" || first == "[" || first.starts_with("[{") {
         "it is an array or indented JSON, not one event a line; `jq -c` converts it".into()
     } else if first.starts_with('{') {
         "it is some other JSON".into()

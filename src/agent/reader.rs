@@ -142,8 +142,10 @@ impl Reader {
 impl Events {
     /// The fast path. If it declines, the line is parsed.
     fn skim(&mut self, line: &[u8]) -> bool {
-        let skimmed =
-            matches!(&mut self.dialect, Dialect::Omp(stream) if stream.skim(line, &mut self.found));
+        let Dialect::Omp(stream) = &mut self.dialect else {
+            return false;
+        };
+        let skimmed = stream.skim(line, &mut self.found);
         self.any |= skimmed;
         skimmed
     }

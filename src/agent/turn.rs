@@ -201,20 +201,17 @@ fn weigh(output: &mut AgentOutput, ended: Ended, limits: Limits) {
 /// omp 18.2.3 also exits 1 with no event for an unknown model, and a typo must not cost the
 /// conversation. So the id is given up only if the agent blames the session, or nothing at all.
 fn is_refusal(output: &AgentOutput, saw_events: bool, id: &str) -> bool {
+    // Codes from 126 up are a shell's, or stand for a signal.
+    let gave_up = output
+        .exit_code
+        .is_some_and(|code| (1..126).contains(&code));
     let said = output.stderr.to_lowercase();
-    let words = [&id.to_lowercase(), "session", "conversation", "resume"];
-    output.status == Status::Failed
-        && output
-            .exit_code
-            .is_some_and(|code| (1..126).contains(&code))
-        && (!saw_events && said.trim().is_empty()
-            || words.iter().any(|word| said.contains(word)) && !saw_events
-            || output
-                .error
-                .as_ref()
-                .is_some_and(|error| error.contains(id))
-                && output.text.is_empty()
-                && output.usage.is_none_or(|usage| usage.input == 0))
+    let blames = said.trim().is_empty()
+        || output.stderr.contains(id)
+        || ["session", "conversation"]
+            .iter()
+            .any(|word| said.contains(word));
+    output.status == Status::Failed && gave_up && !saw_events && blames
 }
 
 /// omp resumes by a prefix of the id, in either case.

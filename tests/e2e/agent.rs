@@ -1,1 +1,94 @@
-//! End-to-end tests: agent.
+//! The omp arm through real processes: `ask`, `extract` and `invoke`.
+
+mod recordings;
+
+use std::os::unix::fs::PermissionsExt;
+use std::process::Output;
+
+use serde_json::Value;
+
+use crate::support::{OMPKIT, Scratch};
+
+/// What `--json` printed.
+#[derive(Debug)]
+pub(crate) struct Turn(pub(crate) Value);
+
+impl Turn {
+    /// Runs `ask` or `extract`, whose exit code must follow from `usable`.
+    pub(crate) fn of(command: &mut assert_cmd::Command) -> Self {
+        let output = command.output().unwrap();
+        let turn = Self::printed(&output);
+        assert_eq!(
+            output.status.code(),
+            Some(i32::from(turn["usable"] != true))
+        );
+        turn
+    }
+
+    pub(crate) fn printed(output: &Output) -> Self {
+        let turn =
+            Self(serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}")));
+        let usable = turn["status"] == "complete" || turn["status"] == "ended_on_tool";
+        assert_eq!(turn["usable"], usable, "{turn:?}");
+        turn
+    }
+
+    /// The kind of each warning.
+    pub(crate) fn warnings(&self) -> Vec<&str> {
+        let warnings = self["warnings"].as_array().unwrap().iter();
+        warnings
+            .map(|warning| warning.as_str().unwrap().split_once(": ").unwrap().0)
+            .collect()
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_says(&self, field: &str, part: &str) {
+        assert!(
+            self[field].to_string().contains(part),
+            "no {part:?} in `{field}` of {self:?}"
+        );
+    }
+}
+
+impl std::ops::Deref for Turn {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0
+    }
+}
+
+/// `ompkit ask --json`, with the fake playing `scenario`.
+fn ask(scratch: &Scratch, scenario: &str) -> assert_cmd::Command {
+    let mut command = scratch.run(OMPKIT);
+    command
+        .env("FAKE_OMP_SCENARIO", scenario)
+        .env("FAKE_OMP_JOURNAL", scratch.path("journal"))
+        .env("FAKE_OMP_HOME", scratch.path("fake"))
+        .args(["ask", "--json"]);
+    command
+}
+
+/// The calls that the fake has had.
+fn journal(scratch: &Scratch) -> Vec<Value> {
+    let journal = std::fs::read_to_string(scratch.path("journal")).unwrap();
+    journal
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
+}
+
+/// Puts a shell script on PATH as `name`.
+pub(crate) fn install(scratch: &Scratch, name: &str, script: &str) {
+    let program = scratch.path("bin").join(name);
+    let _ = std::fs::remove_file(&program);
+    let source = scratch.write("script", format!("#!/bin/sh\n{script}\n"));
+    // A file that this process has had open for writing can be "busy", if another test forked then.
+    scratch
+        .run("cp")
+        .arg(source)
+        .arg(&program)
+        .assert()
+        .success();
+    std::fs::set_permissions(program, PermissionsExt::from_mode(0o755)).unwrap();
+}

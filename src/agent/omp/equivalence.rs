@@ -12,8 +12,19 @@ use crate::agent::{AgentKind, AgentOutput, Reader, Status};
 
 /// Pieces of text that could mislead a reader that does not parse.
 const PIECES: &[&str] = &[
-    "", " \n", ".", "ok", "結論", "🎉", "\u{2028}", "\"", "\\", "\"}}", "\u{1b}[m",
-    r#"{"type":"message_update","#, r#"{"type":"session","id":"decoy"}"#,
+    "",
+    " \n",
+    ".",
+    "ok",
+    "結論",
+    "🎉",
+    "\u{2028}",
+    "\"",
+    "\\",
+    "\"}}",
+    "\u{1b}[m",
+    r#"{"type":"message_update","#,
+    r#"{"type":"session","id":"decoy"}"#,
 ];
 
 fn text() -> impl Strategy<Value = String> {
@@ -31,7 +42,18 @@ fn message() -> impl Strategy<Value = Value> {
 
 /// The events of a run. A bit of `shown` decides whether each carrier of a message appears.
 fn events() -> impl Strategy<Value = Vec<Value>> {
-    let update = (select(&["text_delta", "text_delta", "thinking_delta", "text_end", "new"][..]), text());
+    let update = (
+        select(
+            &[
+                "text_delta",
+                "text_delta",
+                "thinking_delta",
+                "text_end",
+                "new",
+            ][..],
+        ),
+        text(),
+    );
     let turn = (message(), vec(update, 0..4), any::<[bool; 4]>());
     (vec(turn, 0..5), any::<bool>()).prop_map(|(turns, ends)| {
         let mut events = vec![json!({"type": "session", "id": "s1"})];
@@ -59,7 +81,9 @@ fn events() -> impl Strategy<Value = Vec<Value>> {
 
 /// Writes a value as omp does, or with `odd` in another key order and spacing.
 fn spell(value: &Value, odd: &mut Option<fastrand::Rng>) -> String {
-    let gap = odd.as_mut().map_or("", |rng| ["", "", " ", "\t"][rng.usize(..4)]);
+    let gap = odd
+        .as_mut()
+        .map_or("", |rng| ["", "", " ", "\t"][rng.usize(..4)]);
     let comma = format!(",{gap}");
     match value {
         Value::Object(fields) => {
@@ -68,7 +92,10 @@ fn spell(value: &Value, odd: &mut Option<fastrand::Rng>) -> String {
             if let Some(rng) = odd {
                 rng.shuffle(&mut fields);
             }
-            let fields: Vec<_> = fields.iter().map(|(key, value)| format!("\"{key}\":{gap}{}", spell(value, odd))).collect();
+            let fields: Vec<_> = fields
+                .iter()
+                .map(|(key, value)| format!("\"{key}\":{gap}{}", spell(value, odd)))
+                .collect();
             format!("{{{gap}{}}}{gap}", fields.join(&comma))
         }
         Value::Array(items) => {
@@ -93,8 +120,13 @@ fn by_definition(events: &[Value]) -> (String, Status, u64) {
     let mut finished = std::collections::BTreeMap::new();
     let mut begun = None;
     for event in events {
-        let messages = event["messages"].as_array().map_or(std::slice::from_ref(&event["message"]), Vec::as_slice);
-        for message in messages.iter().filter(|message| message["role"] == "assistant") {
+        let messages = event["messages"]
+            .as_array()
+            .map_or(std::slice::from_ref(&event["message"]), Vec::as_slice);
+        for message in messages
+            .iter()
+            .filter(|message| message["role"] == "assistant")
+        {
             let time = message["timestamp"].as_u64();
             match event["type"].as_str().unwrap() {
                 "message_start" => begun = time,
@@ -103,10 +135,20 @@ fn by_definition(events: &[Value]) -> (String, Status, u64) {
             }
         }
     }
-    let blocks = finished.values().flat_map(|message| message["content"].as_array().unwrap());
-    let mut texts = blocks.filter(|block| block["type"] == "text").map(|block| block["text"].as_str().unwrap());
-    let text = texts.rfind(|text| !text.trim().is_empty()).unwrap_or_default();
-    let status = match finished.values().last().and_then(|last| last["stopReason"].as_str()) {
+    let blocks = finished
+        .values()
+        .flat_map(|message| message["content"].as_array().unwrap());
+    let mut texts = blocks
+        .filter(|block| block["type"] == "text")
+        .map(|block| block["text"].as_str().unwrap());
+    let text = texts
+        .rfind(|text| !text.trim().is_empty())
+        .unwrap_or_default();
+    let status = match finished
+        .values()
+        .last()
+        .and_then(|last| last["stopReason"].as_str())
+    {
         Some("error" | "aborted") => Status::Failed,
         _ if begun.is_some() && !finished.contains_key(&begun) => Status::Incomplete,
         Some("length") => Status::Truncated,
@@ -114,7 +156,9 @@ fn by_definition(events: &[Value]) -> (String, Status, u64) {
         Some("toolUse") => Status::EndedOnTool,
         _ => Status::Complete,
     };
-    let input = finished.values().filter_map(|message| message["usage"]["input"].as_u64());
+    let input = finished
+        .values()
+        .filter_map(|message| message["usage"]["input"].as_u64());
     (text.into(), status, input.sum())
 }
 
@@ -150,7 +194,10 @@ fn the_fast_path_takes_what_omp_writes() {
     let (mut state, mut found) = (Stream::default(), Findings::default());
     found.open = true;
     let update = json!({"type": "text_delta", "contentIndex": 0, "delta": "結"});
-    let line = spell(&json!({"type": "message_update", "assistantMessageEvent": update}), &mut None);
+    let line = spell(
+        &json!({"type": "message_update", "assistantMessageEvent": update}),
+        &mut None,
+    );
     assert!(state.skim(line.as_bytes(), &mut found));
     assert_eq!(state.partial, "結".as_bytes());
 }

@@ -26,7 +26,10 @@ fn agent_end(texts: &[&str]) -> String {
 }
 
 fn read(lines: &[impl AsRef<str>]) -> AgentOutput {
-    let stream: String = lines.iter().flat_map(|line| [line.as_ref(), "\n"]).collect();
+    let stream: String = lines
+        .iter()
+        .flat_map(|line| [line.as_ref(), "\n"])
+        .collect();
     extract(AgentKind::Omp, stream.as_bytes()).unwrap()
 }
 
@@ -40,7 +43,11 @@ fn read(lines: &[impl AsRef<str>]) -> AgentOutput {
 #[case::agent_end_fills_a_gap(&[end(" "), agent_end(&["A", " "])], "A", 2)]
 #[case::agent_end_fills_an_older_gap(&[end("B"), agent_end(&["A", "B"])], "B", 2)]
 #[case::said_twice(&[end("A"), end("B"), end("A")], "A", 3)]
-fn any_carrier_will_do_and_a_repeat_counts_once(#[case] lines: &[String], #[case] text: &str, #[case] messages: u64) {
+fn any_carrier_will_do_and_a_repeat_counts_once(
+    #[case] lines: &[String],
+    #[case] text: &str,
+    #[case] messages: u64,
+) {
     let output = read(lines);
     assert_eq!(output.answer(), Some(text));
     assert_eq!(output.usage.unwrap().input, 7 * messages);
@@ -59,36 +66,62 @@ fn the_session_is_the_first_real_one(#[case] lines: &[&str], #[case] id: Option<
 
 #[rstest]
 fn an_event_is_recovered_from_behind(
-    #[values("\x1b[?25h", "\x1b]0;{title}\x07", "\x1b]9;4\x1b\\\r", "\x1b(B\x1b[m ", "\u{feff}", "indexing {1/2}...")]
+    #[values(
+        "\x1b[?25h",
+        "\x1b]0;{title}\x07",
+        "\x1b]9;4\x1b\\\r",
+        "\x1b(B\x1b[m ",
+        "\u{feff}",
+        "indexing {1/2}..."
+    )]
     prefix: &str,
 ) {
-    assert_eq!(read(&[START.into(), format!("{prefix}{}", end("A"))]).answer(), Some("A"));
+    assert_eq!(
+        read(&[START.into(), format!("{prefix}{}", end("A"))]).answer(),
+        Some("A")
+    );
 }
 
 #[test]
 fn an_event_that_a_plugin_quotes_is_no_answer() {
     let output = read(&[end("A"), format!("debug: {}", end("B"))]);
     assert_eq!(output.answer(), Some("A"));
-    assert!(output.warnings[0].message.starts_with("passed over 1 line of other output; line 2 is \"debug"));
+    assert!(
+        output.warnings[0]
+            .message
+            .starts_with("passed over 1 line of other output; line 2 is \"debug")
+    );
 }
 
 #[test]
 fn a_stream_cut_at_any_byte_keeps_what_was_whole() {
-    let before = format!("{SESSION}\n{}\n{START}\n", carried("message_end", "先", "toolUse"));
+    let before = format!(
+        "{SESSION}\n{}\n{START}\n",
+        carried("message_end", "先", "toolUse")
+    );
     let last = end("結論\n");
     for cut in 1..last.len() {
         let stream = [before.as_bytes(), &last.as_bytes()[..cut]].concat();
         let output = extract(AgentKind::Omp, &stream[..]).unwrap();
         assert_eq!((&*output.text, output.status), ("先", Status::Incomplete));
-        assert!(output.warns(WarningKind::CutLine), "cut at {cut}: {output:?}");
+        assert!(
+            output.warns(WarningKind::CutLine),
+            "cut at {cut}: {output:?}"
+        );
     }
 }
 
 #[test]
 fn bad_bytes_cost_only_themselves() {
     let line = end("a?b").replace(r#""input""#, r#""\ud83d":0,"input""#);
-    let stream: Vec<u8> = line.bytes().map(|byte| if byte == b'?' { 0xff } else { byte }).collect();
-    assert_eq!(extract(AgentKind::Omp, &stream[..]).unwrap().answer(), Some("a\u{fffd}b"));
+    let stream: Vec<u8> = line
+        .bytes()
+        .map(|byte| if byte == b'?' { 0xff } else { byte })
+        .collect();
+    assert_eq!(
+        extract(AgentKind::Omp, &stream[..]).unwrap().answer(),
+        Some("a\u{fffd}b")
+    );
 }
 
 #[rstest]
@@ -107,8 +140,15 @@ fn other_input_is_named_and_is_no_answer(#[case] input: &str, #[case] cause: &st
 
 #[test]
 fn an_unknown_event_is_passed_over_in_silence() {
-    let output = read(&[SESSION, r#"{"type":"new","message":7,"id":[],"messages":"x"}"#, &end("A")]);
-    assert_eq!((output.answer(), &output.warnings[..]), (Some("A"), &[][..]));
+    let output = read(&[
+        SESSION,
+        r#"{"type":"new","message":7,"id":[],"messages":"x"}"#,
+        &end("A"),
+    ]);
+    assert_eq!(
+        (output.answer(), &output.warnings[..]),
+        (Some("A"), &[][..])
+    );
 }
 
 #[test]
@@ -123,7 +163,11 @@ fn depth_in_a_field_that_is_read_is_refused() {
     let line = format!(r#"{{"type":"agent_end","messages":{}"#, "[".repeat(100_000));
     let output = read(&[end("A"), line]);
     assert_eq!(output.answer(), Some("A"));
-    assert!(output.warnings[0].message.ends_with("line 2 is nested past the limit of 128 levels"));
+    assert!(
+        output.warnings[0]
+            .message
+            .ends_with("line 2 is nested past the limit of 128 levels")
+    );
 }
 
 #[rstest]

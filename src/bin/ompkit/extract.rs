@@ -109,7 +109,11 @@ fn reason(turn: &AgentOutput) -> String {
 /// Streams the object, so that a long answer is not held a second time.
 fn print_json(turn: &AgentOutput) -> Result<()> {
     let mut stdout = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-    let written = turn.serialize(&mut serde_json::Serializer::with_formatter(&mut stdout, Inert))
+    let written = turn
+        .serialize(&mut serde_json::Serializer::with_formatter(
+            &mut stdout,
+            Inert,
+        ))
         .map_err(io::Error::from)
         .and_then(|()| stdout.write_all(b"\n"))
         .and_then(|()| stdout.flush());
@@ -123,7 +127,11 @@ fn print_json(turn: &AgentOutput) -> Result<()> {
 struct Inert;
 
 impl serde_json::ser::Formatter for Inert {
-    fn write_string_fragment<W: ?Sized + Write>(&mut self, to: &mut W, text: &str) -> io::Result<()> {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        to: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
         to.write_all(inert_json(text).as_bytes())
     }
 }
