@@ -69,6 +69,13 @@ impl LineBuffer {
         None
     }
 
+    /// Gives back the memory that a long line took. It reallocates: freeing a large block would
+    /// raise glibc's mmap threshold, and later ones would then stay resident.
+    pub fn shrink(&mut self) {
+        self.push(&[]);
+        self.bytes.shrink_to((self.bytes.len() * 2).max(4096));
+    }
+
     /// What has not been given back: at the end of a stream, a last line with no line feed.
     pub fn rest(&self) -> &[u8] {
         &self.bytes[self.start..]
@@ -112,6 +119,16 @@ mod tests {
         buffer.push(b"12345");
         assert_eq!(buffer.next_line(), Some(Err(TooLong { limit: 4 })));
         assert_eq!(buffer.rest(), b"");
+    }
+
+    #[test]
+    fn shrinking_keeps_the_unfinished_line() {
+        let mut buffer = LineBuffer::new(1 << 20);
+        buffer.push(&[&[b'x'; 100_000][..], b"\ncut"].concat());
+        assert!(buffer.next_line().is_some());
+        buffer.shrink();
+        assert!(buffer.bytes.capacity() < 10_000);
+        assert_eq!(buffer.rest(), b"cut");
     }
 
     #[test]
