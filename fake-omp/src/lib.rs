@@ -1,15 +1,44 @@
-//! A scripted stand-in for omp.
+//! A scripted stand-in for omp (oh-my-pi), for testing programs that drive it.
+//!
+//! It takes omp's flags, and prints what real omp would print if its model gave the replies in a
+//! [`scenario`]. It needs no model, key or network. Give your crate a binary that calls [`main`]:
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     fake_omp::main()
+//! }
+//! ```
+//!
+//! The environment alone sets it up, and `--help` lists the variables. It never runs a command that
+//! a scenario names, writes a file only where one asks, and keeps its sessions away from `~/.omp`.
 
+mod cli;
+mod clock;
+mod engine;
+mod exit;
+mod gates;
 #[doc(hidden)]
 pub mod host_script;
+mod journal;
+mod print;
 #[doc(hidden)]
 pub mod recording;
+mod release;
 mod replay;
 mod rpc;
 pub mod scenario;
+mod session;
+mod world;
 
 use std::ffi::OsString;
+use std::io::{self, Write};
 use std::process::ExitCode;
+use std::rc::Rc;
+
+use cli::Args;
+use exit::Exit;
+use journal::Journal;
+use world::World;
 
 /// Runs the fake with this process's arguments.
 pub fn main() -> ExitCode {
@@ -17,6 +46,45 @@ pub fn main() -> ExitCode {
 }
 
 /// Runs the fake with omp's arguments, the program name left out.
-pub fn run(_args: Vec<OsString>) -> ExitCode {
-    ExitCode::from(2)
+///
+/// It takes over the process: stdin, stdout and signals. Exit once it returns.
+pub fn run(args: Vec<OsString>) -> ExitCode {
+    let journal = Journal::new(&args);
+    let outcome = dispatch(&args, &journal);
+    // A call that ended before it read stdin has its line too.
+    (journal.write(None).and(outcome)).unwrap_or_else(Exit::report)
+}
+
+fn dispatch(argv: &[OsString], journal: &Journal) -> Result<ExitCode, Exit> {
+    if let Some(source) = world::variable("FAKE_OMP_REPLAY") {
+        journal.write(None)?;
+        if let Some(code) = replay::run(source.as_ref(), argv) {
+            return Ok(code);
+        }
+    }
+    let args = Args::parse(argv)?;
+    if args.help || args.version {
+        let version = world::release()?.version;
+        let text = if args.help { cli::help(version) } else { format!("omp/{version}\n") };
+        return match io::stdout().write_all(text.as_bytes()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Exit::fake(format_args!("cannot write to stdout: {error}")))
+            }
+            _ => Ok(ExitCode::SUCCESS),
+        };
+    }
+    let world = Rc::new(World::new(args)?);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(Exit::fake)?;
+    let outcome = tokio::task::LocalSet::new().block_on(&runtime, async {
+        if world.args.mode.is_rpc() {
+            journal.write(None)?;
+            Err(Exit::fake("RPC mode is not built yet"))
+        } else {
+            print::run(&world, journal).await
+        }
+    });
+    // A pending read of stdin cannot be cancelled, and would hold up a plain drop.
+    runtime.shutdown_background();
+    outcome
 }

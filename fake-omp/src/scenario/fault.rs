@@ -48,7 +48,7 @@ pub struct Fault {
     pub stdin: Option<StdinFault>,
     /// A process that holds stdout and stderr open outlives the fake, for at most two minutes.
     pub hold_pipes: bool,
-    /// Each `bash` call leaves a process in a session of its own, for at most two minutes.
+    /// A command in a process group of its own outlives the fake, for at most two minutes.
     pub orphans: bool,
     /// `--resume` goes wrong.
     pub resume: Option<ResumeFault>,

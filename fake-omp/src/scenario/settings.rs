@@ -27,6 +27,11 @@ pub struct Settings {
     pub keep_recent_tokens: Option<u64>,
     /// `autoResume`: a call without `--resume` goes on with the latest session.
     pub auto_resume: Option<bool>,
+    /// `model.loopGuard.enabled`: a reply that repeats itself is dropped and asked for again. It is
+    /// on by default in omp but off in the fake, so that filler text passes.
+    pub loop_guard: Option<bool>,
+    /// The models that the fake knows, as `provider/id`. If left out, it takes any `--model`.
+    pub models: Vec<String>,
 }
 
 impl Settings {
@@ -44,6 +49,7 @@ impl Settings {
             ),
             ("retry", "baseDelayMs", json!(self.retry_delay_ms)),
             ("task", "agentIdleTtlMs", json!(self.idle_ms)),
+            ("model", "loopGuard", json!(self.loop_guard.map(|on| json!({ "enabled": on })))),
             ("async", "enabled", json!(self.background)),
             ("tools", "approvalMode", json!(self.approval_mode)),
             ("tools", "approval", json!(approval)),

@@ -1,0 +1,84 @@
+//! Times and ids: real ones, or the same on every run under `FAKE_OMP_SEED`.
+
+use std::cell::Cell;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// Where seeded time begins: 2026-01-01T00:00:00Z.
+const SEEDED_EPOCH_MS: u64 = 1_767_225_600_000;
+
+pub(crate) struct Clock {
+    /// Under a seed, the time. It moves on by 1 ms at each reading.
+    ticks: Option<Cell<u64>>,
+    state: Cell<u64>,
+}
+
+impl Clock {
+    pub(crate) fn new(seed: Option<u64>) -> Result<Self, getrandom::Error> {
+        Ok(Self {
+            ticks: seed.map(|_| Cell::new(SEEDED_EPOCH_MS)),
+            state: Cell::new(seed.map_or_else(getrandom::u64, Ok)?),
+        })
+    }
+
+    /// Goes on from a saved entry, so that a seeded resume repeats no id and no time.
+    pub(crate) fn resume_after(&self, id: &str, time_ms: u64) {
+        self.state.set(self.state.get() ^ fingerprint(id));
+        if let Some(ticks) = &self.ticks {
+            ticks.set(ticks.get().max(time_ms));
+        }
+    }
+
+    pub(crate) fn now_ms(&self) -> u64 {
+        match &self.ticks {
+            Some(ticks) => ticks.replace(ticks.get() + 1),
+            None => epoch_ms(SystemTime::now()),
+        }
+    }
+
+    pub(crate) fn since(&self, start_ms: u64) -> u64 {
+        self.now_ms().saturating_sub(start_ms)
+    }
+
+    /// A duration as omp's high-resolution timer gives it, which is never a whole number.
+    pub(crate) fn since_exact(&self, start_ms: u64) -> f64 {
+        self.since(start_ms) as f64 + 0.25
+    }
+
+    pub(crate) fn iso(&self) -> String {
+        let time = UNIX_EPOCH + Duration::from_millis(self.now_ms());
+        humantime::format_rfc3339_millis(time).to_string()
+    }
+
+    /// A UUIDv7.
+    pub(crate) fn uuid(&self) -> String {
+        let mut random = [0; 10];
+        random.fill_with(|| self.random() as u8);
+        let id = uuid::Builder::from_unix_timestamp_millis(self.now_ms(), &random);
+        id.into_uuid().to_string()
+    }
+
+    /// The id of a transcript entry.
+    pub(crate) fn short_id(&self) -> String {
+        format!("{:08x}", self.random() as u32)
+    }
+
+    /// SplitMix64, spelt out so that a seed gives the same ids in every release.
+    fn random(&self) -> u64 {
+        let mut z = self.state.get().wrapping_add(0x9e37_79b9_7f4a_7c15);
+        self.state.set(z);
+        z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        z ^ (z >> 31)
+    }
+}
+
+pub(crate) fn epoch_ms(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
+}
+
+/// FNV-1a. It is saved in transcripts, so it must not change with the compiler as std's hash may.
+pub(crate) fn fingerprint(text: &str) -> u64 {
+    (text.bytes()).fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    })
+}

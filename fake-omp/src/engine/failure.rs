@@ -1,0 +1,116 @@
+//! How omp words and classes a request that fails.
+
+use serde_json::{Value, json};
+
+use super::Stop;
+use crate::scenario::{Cut, HttpError};
+use crate::world::World;
+
+/// omp's `errorId`s, which are sets of flags.
+const TRANSIENT: u64 = 135_168;
+const AUTH: u64 = 16_781_312;
+const QUOTA: u64 = 659_456;
+const CONTENT_FILTER: u64 = 36_864;
+const SIGNAL: u64 = 134_221_824;
+const LOOP: u64 = 462_848;
+
+/// How long omp takes a spent quota to last.
+const QUOTA_WAIT_MS: u64 = 30 * 60_000;
+
+/// What omp does about a failure.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Remedy {
+    None,
+    /// Try again, after at least this long.
+    Retry { wait_ms: u64 },
+    Compact,
+}
+
+pub(super) struct Failure {
+    pub(super) stop_reason: &'static str,
+    /// The fields that the message gains. Their order depends on the cause.
+    pub(super) fields: Value,
+    pub(super) remedy: Remedy,
+}
+
+impl Failure {
+    fn error(fields: Value, remedy: Remedy) -> Self {
+        Self { stop_reason: "error", fields, remedy }
+    }
+
+    pub(super) fn http(world: &World, error: &HttpError) -> Self {
+        let HttpError { status, message, .. } = error;
+        let wait_ms = if error.transient() { error.retry_after.saturating_mul(1000) } else { 0 };
+        let mut text = format!("{status} {message}");
+        if wait_ms > 0 {
+            text += &format!(" retry-after-ms={wait_ms}");
+        }
+        let labels: Vec<String> = [("type", &error.kind), ("param", &error.code)]
+            .into_iter()
+            .filter_map(|(label, value)| Some(format!("{label}={}", value.as_ref()?)))
+            .collect();
+        if !labels.is_empty() {
+            text += &format!("\n{message} ({})", labels.join(" "));
+        }
+        let lower = text.to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+        let (id, remedy) = if says(&["context length", "context_length", "context window", "prompt is too long"]) {
+            (world.release.overflow_id, Remedy::Compact)
+        } else if *status == 429 && says(&["quota"]) {
+            (QUOTA, Remedy::Retry { wait_ms: if wait_ms > 0 { wait_ms } else { QUOTA_WAIT_MS } })
+        } else if error.transient() {
+            (TRANSIENT, Remedy::Retry { wait_ms })
+        } else if matches!(status, 401 | 403) {
+            (AUTH, Remedy::None)
+        } else {
+            ((*status).into(), Remedy::None)
+        };
+        if *status == 400 {
+            let name = format!("{}-{}.json", world.clock.now_ms(), world.clock.short_id());
+            let log = world.home.join("logs/http-400-requests").join(name);
+            text += &format!("\nraw-http-request={}", log.display());
+        }
+        Self::error(json!({"errorStatus": status, "errorId": id, "errorMessage": text}), remedy)
+    }
+
+    /// A broken stream. omp does not try again once some text or a call has been shown.
+    pub(super) fn cut(cut: Cut, shown: bool) -> Self {
+        let text = match cut {
+            Cut::Reset => {
+                "ECONNRESET: The socket connection was closed unexpectedly. For more information, \
+                 pass `verbose: true` in the second argument to fetch()"
+            }
+            _ => "OpenAI completions stream closed before a finish_reason was received",
+        };
+        let remedy = if shown { Remedy::None } else { Remedy::Retry { wait_ms: 0 } };
+        Self::error(json!({"errorId": TRANSIENT, "errorMessage": text}), remedy)
+    }
+
+    pub(super) fn content_filter() -> Self {
+        let text = "Provider finish_reason: content_filter";
+        Self::error(json!({"errorMessage": text, "errorId": CONTENT_FILTER}), Remedy::None)
+    }
+
+    pub(super) fn repetition(characters: usize, times: usize) -> Self {
+        let text = format!(
+            "Thinking loop detected: the model repeated near-identical content (repeated an exact \
+             {characters}-character cycle {times}× back-to-back). Treating as a stream stall and \
+             retrying."
+        );
+        Self::error(json!({"errorMessage": text, "errorId": LOOP}), Remedy::Retry { wait_ms: 0 })
+    }
+
+    pub(super) fn stopped(stop: Stop) -> Self {
+        let fields = match stop {
+            Stop::Signal => json!({"errorMessage": "Request was aborted", "errorId": SIGNAL}),
+            Stop::Deadline => json!({"errorMessage": "Deadline exceeded"}),
+            Stop::Asked(reason) => json!({"errorMessage": reason}),
+        };
+        Self { stop_reason: "aborted", fields, remedy: Remedy::None }
+    }
+
+    /// The fake itself cannot go on.
+    pub(super) fn complaint(world: &World, problem: impl std::fmt::Display) -> Self {
+        Self::error(json!({"errorMessage": world.complain(problem)}), Remedy::None)
+    }
+}

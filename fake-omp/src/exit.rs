@@ -1,0 +1,48 @@
+//! Ending before any turn has run, and writing to a stderr that may be gone.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use ompkit_protocol::text::inert;
+
+/// The exit code when the fake itself cannot go on. omp uses it for a wrong command line.
+pub(crate) const COULD_NOT_RUN: u8 = 2;
+
+/// An early end, with its words for stderr.
+#[derive(Debug)]
+pub(crate) struct Exit {
+    pub(crate) code: u8,
+    pub(crate) message: String,
+}
+
+impl Exit {
+    /// A failure that real omp has too, in its words.
+    pub(crate) fn omp(message: impl Into<String>) -> Self {
+        Self { code: 1, message: message.into() }
+    }
+
+    /// A wrong command line, in omp's words.
+    pub(crate) fn usage(message: impl Display) -> Self {
+        Self {
+            code: COULD_NOT_RUN,
+            message: format!("Error: {message}\nRun `omp --help` for available flags."),
+        }
+    }
+
+    /// A mistake in how the fake is set up, or something that it does not model.
+    pub(crate) fn fake(message: impl Display) -> Self {
+        Self { code: COULD_NOT_RUN, message: format!("fake-omp: {message}") }
+    }
+
+    pub(crate) fn report(self) -> ExitCode {
+        say(&self.message);
+        ExitCode::from(self.code)
+    }
+}
+
+/// Writes a line to stderr.
+pub(crate) fn say(message: &str) {
+    // With stderr gone there is nobody left to tell.
+    let _ = io::stderr().write_all(format!("{}\n", inert(message)).as_bytes());
+}

@@ -1,0 +1,61 @@
+//! `FAKE_OMP_JOURNAL`: a line for each call, for a test to assert on.
+
+use std::cell::Cell;
+use std::ffi::OsString;
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::exit::Exit;
+use crate::world::variable;
+
+pub(crate) struct Journal {
+    /// The file and this call's entry, until it is written.
+    pending: Cell<Option<(PathBuf, Value)>>,
+}
+
+impl Journal {
+    pub(crate) fn new(argv: &[OsString]) -> Self {
+        let pending = variable("FAKE_OMP_JOURNAL").map(|path| {
+            let cwd = std::env::current_dir().unwrap_or_default();
+            let entry = json!({
+                "argv": without_keys(argv),
+                "cwd": cwd.to_string_lossy(),
+                "pid": std::process::id(),
+            });
+            (path.into(), entry)
+        });
+        Self { pending: Cell::new(pending) }
+    }
+
+    /// Writes this call's line, unless that is done already.
+    pub(crate) fn write(&self, stdin: Option<&str>) -> Result<(), Exit> {
+        let Some((path, mut entry)) = self.pending.take() else {
+            return Ok(());
+        };
+        entry["stdin"] = stdin.into();
+        append_line(&path, &entry.to_string()).map_err(|error| {
+            Exit::fake(format_args!("cannot write FAKE_OMP_JOURNAL, {}: {error}", path.display()))
+        })
+    }
+}
+
+/// Appends in one write, so that the lines of fakes that share the file do not mix.
+pub(crate) fn append_line(path: &Path, line: &str) -> io::Result<()> {
+    let mut file = OpenOptions::new().create(true).append(true).open(path)?;
+    file.write_all(format!("{line}\n").as_bytes())
+}
+
+fn without_keys(argv: &[OsString]) -> Vec<String> {
+    let mut words: Vec<String> = argv.iter().map(|word| word.to_string_lossy().into()).collect();
+    for (index, word) in words.iter_mut().enumerate() {
+        if index > 0 && argv[index - 1] == "--api-key" {
+            *word = "[redacted]".into();
+        } else if word.starts_with("--api-key=") {
+            *word = "--api-key=[redacted]".into();
+        }
+    }
+    words
+}

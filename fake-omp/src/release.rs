@@ -1,0 +1,64 @@
+//! How the releases of omp differ. This is the only file that knows one from another.
+
+/// What one release does where the releases differ.
+#[derive(Debug)]
+pub(crate) struct Release {
+    pub(crate) version: &'static str,
+    /// `advisor_cost_changed` comes before the first run.
+    pub(crate) advisor_event: bool,
+    /// An assistant's `message_end` has `completedAt`.
+    pub(crate) completed_at: bool,
+    /// A tool call keeps `partialArgs` and `streamIndex`.
+    pub(crate) partial_args: bool,
+    /// `bash` repeats its result as a last update, and a cancelled one says `Command aborted`.
+    pub(crate) last_bash_update: bool,
+    /// A reply of thinking alone is asked for again.
+    pub(crate) retries_thinking_only: bool,
+    /// The exit code of JSON mode after a failed turn.
+    pub(crate) failed_exit: u8,
+    /// The exit code after the reader has closed stdout.
+    pub(crate) closed_stdout_exit: u8,
+    /// A signal ends the running message or tool in the stream before omp exits.
+    pub(crate) reports_signals: bool,
+    /// The `errorId` of a context overflow.
+    pub(crate) overflow_id: u64,
+    /// Compaction tries `shake` or `handoff`, not `context-full` alone.
+    pub(crate) compaction_methods: bool,
+}
+
+const V18_2_3: Release = Release {
+    version: "18.2.3",
+    advisor_event: true,
+    completed_at: true,
+    partial_args: true,
+    last_bash_update: true,
+    retries_thinking_only: true,
+    failed_exit: 1,
+    closed_stdout_exit: 0,
+    reports_signals: true,
+    overflow_id: 8_392_704,
+    compaction_methods: true,
+};
+
+const V18_1_20: Release = Release {
+    version: "18.1.20",
+    closed_stdout_exit: 1,
+    reports_signals: false,
+    ..V18_2_3
+};
+
+const V17_3_5: Release = Release {
+    version: "17.3.5",
+    advisor_event: false,
+    completed_at: false,
+    partial_args: false,
+    last_bash_update: false,
+    retries_thinking_only: false,
+    failed_exit: 0,
+    overflow_id: 8_523_776,
+    compaction_methods: false,
+    ..V18_1_20
+};
+
+/// The first is the default.
+pub(crate) static RELEASES: &[Release] = &[V18_2_3, V18_1_20, V17_3_5];

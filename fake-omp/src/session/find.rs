@@ -1,0 +1,118 @@
+//! Which session a call works in. Folders are read only when one is to be resumed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::Session;
+use crate::exit::{Exit, say};
+use crate::scenario::ResumeFault;
+use crate::world::World;
+
+/// The longest folder name made from a working directory. File systems allow 255 bytes.
+const MAX_FOLDER_BYTES: usize = 200;
+
+impl World {
+    /// The session that the flags and settings ask for.
+    pub(crate) fn open_session(&self) -> Result<Session, Exit> {
+        let latest = self.args.resume_latest || self.scenario.settings.auto_resume == Some(true);
+        let session = match &self.args.resume {
+            _ if self.args.no_session => None,
+            Some(wanted) => resume(self, wanted)?,
+            None if latest => newest(&folder(self), "").map(|path| open(self, &path)).transpose()?,
+            None => None,
+        };
+        session.iter().for_each(warn_of_pending_calls);
+        Ok(session.unwrap_or_else(|| Session::create(self)))
+    }
+}
+
+/// Where the sessions of this working directory are.
+pub(super) fn folder(world: &World) -> PathBuf {
+    if let Some(folder) = &world.args.session_dir {
+        return world.cwd.join(folder);
+    }
+    let name = world.cwd.to_string_lossy().replace('/', "-");
+    let start = name.ceil_char_boundary(name.len().saturating_sub(MAX_FOLDER_BYTES));
+    world.home.join("agent/sessions").join(&name[start..])
+}
+
+fn resume(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
+    let path = match world.fault.resume {
+        Some(ResumeFault::Fresh) => {
+            world.clock.resume_after(wanted, 0);
+            return Ok(None);
+        }
+        Some(ResumeFault::Refused) => None,
+        None if wanted.contains('/') || wanted.ends_with(".jsonl") => {
+            Some(world.cwd.join(wanted)).filter(|path| path.is_file())
+        }
+        None => {
+            let prefix = wanted.to_lowercase();
+            newest(&folder(world), &prefix).or_else(|| {
+                children(&world.home.join("agent/sessions"))
+                    .filter_map(|folder| newest(&folder, &prefix))
+                    .max_by(|a, b| a.file_name().cmp(&b.file_name()))
+            })
+        }
+    };
+    let path = path.ok_or_else(|| {
+        Exit::omp(format!(
+            "Error: Session \"{wanted}\" not found.\nRun `omp --resume` without an argument to \
+             pick from recent sessions, or `omp` to start a new one."
+        ))
+    })?;
+    let session = open(world, &path)?;
+    if !session.cwd.is_dir() {
+        return Err(Exit::omp(format!(
+            "Error: Session \"{wanted}\" belongs to a directory that no longer exists ({}); run \
+             interactively to move it into the current project.",
+            session.cwd.display()
+        )));
+    }
+    Ok(Some(session))
+}
+
+fn open(world: &World, path: &Path) -> Result<Session, Exit> {
+    Session::open(world, path).map_err(|error| {
+        Exit::omp(format!("Error: cannot resume {}: {error}", path.display()))
+    })
+}
+
+fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The transcript written last among those whose id begins with `prefix`.
+fn newest(folder: &Path, prefix: &str) -> Option<PathBuf> {
+    let fits = |path: &PathBuf| {
+        let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".jsonl"));
+        (name.and_then(|name| name.split_once('_'))).is_some_and(|(_, id)| id.starts_with(prefix))
+    };
+    children(folder).filter(fits).max_by_key(|path| {
+        (path.metadata().and_then(|meta| meta.modified()).ok(), path.clone())
+    })
+}
+
+fn warn_of_pending_calls(session: &Session) {
+    let last = session.messages().next_back();
+    let blocks = last.filter(|message| message["stopReason"] == "toolUse");
+    let calls: Vec<String> = (blocks.and_then(|message| message["content"].as_array()).into_iter())
+        .flatten()
+        .filter_map(|block| {
+            let call = format!("{} {}", block["name"].as_str()?, block["id"].as_str()?);
+            Some(match block["arguments"]["command"].as_str() {
+                Some(command) => format!("{call} command `{command}`"),
+                None => call,
+            })
+        })
+        .collect();
+    if !calls.is_empty() {
+        say(&format!(
+            "Previous session ended while {} tool call{} remained pending: {}. The prior OMP \
+             process exited before recording tool result(s).",
+            calls.len(),
+            if calls.len() == 1 { "" } else { "s" },
+            calls.join(", ")
+        ));
+    }
+}
