@@ -76,8 +76,11 @@ impl Output {
         }
         if fault.stop_after.as_ref().is_some_and(|mark| hit((0, mark))) {
             self.ended.set(true);
-            self.on_end.notify_one();
-        }
+            self.on_end.notify_one(); }
+ if fault.early_agent_end && event["toolResults"].get(0).is_some() {
+    self.event(&json!({"type": "agent_end", "messages": [event["message"]], "isTerminal": true}));
+    self.event(&json!({"type": "agent_start"}));
+ }
     }
 
     fn frame(&self, event: &Value) -> Vec<u8> {

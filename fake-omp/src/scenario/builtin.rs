@@ -10,7 +10,33 @@ macro_rules! files {
 
 const PRINT: &[(&str, &str)] = files! {
     "plain" "tool-loop"
+    // The catalogue of field faults.
+    "ends-on-tool" "narration" "error-exit-zero" "error-then-retry" "early-agent-end" "length"
+    "split-answer" "answer-not-saved" "cut-last-line" "huge-lines" "unicode" "stdout-noise" "decoys"
+    "waits-for-stdin" "big-prompt" "lingers" "silent" "pipe-held" "orphans" "killed" "resume-fresh"
+    "resume-refused" "resume-elsewhere" "file-mention"
+    // Text and thinking.
+    "japanese" "thinking" "multi-text" "think-fence" "think-tag-unclosed" "think-tag-in-code"
+    "only-thinking" "only-empty" "final-empty" "final-dot" "repetitive"
+    // Tools and subagents.
+    "text-around-tool" "tool-fails" "tool-calls-no-call" "length-in-tool" "no-auto-approve"
+    "always-ask" "approval-policy" "read-only-tools" "async-bash" "todo-reminder" "todo-done"
+    "subagent-sync" "subagent-pair" "subagent-abandoned"
+    // Failures and compaction.
+    "http-401" "http-401-after-narration" "http-404" "http-429" "http-429-long-retry-after"
+    "http-429-quota" "http-500" "http-500-retry-off" "retry-then-tool" "content-filter" "stream-eof"
+    "stream-reset" "stream-reset-no-text" "context-overflow" "compaction"
+    // Signals and resuming.
+    "sigterm-tool" "sigint-tool" "sighup-tool" "sigterm-stream" "resume" "resume-continue"
+    "resume-unknown" "resume-cwd-deleted" "resume-never-saved" "resume-after-kill" "resume-error"
+    // The command line.
+    "stdin-empty" "stdin-and-argv" "slash-command" "text-mode" "text-mode-error" "unknown-flag"
+    "unknown-model"
 };
+
+/// The catalogue's rows for RPC mode. Those for print mode are the ones with a `[driver]` table.
+const CATALOGUE_RPC: &str = "local-command big-frame dialog late-reply idle-parent unscanned \
+    kill-undone no-transcript nested export-dropped";
 
 /// The mode of omp that a built-in scenario is written for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,6 +73,11 @@ impl Builtin {
     /// The one of this name.
     pub fn named(name: &str) -> Option<Self> {
         Self::all().find(|builtin| builtin.name == name)
+    }
+
+    /// Whether it is in the catalogue of faults known from the field.
+    pub fn in_catalogue(self) -> bool {
+        CATALOGUE_RPC.split(' ').any(|name| name == self.name) || self.text.contains("\n[driver]")
     }
 
     /// Parses it.

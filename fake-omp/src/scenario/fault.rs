@@ -29,6 +29,8 @@ pub struct Fault {
     pub stderr: Option<String>,
     /// Events that are left out.
     pub omit: Vec<EventMark>,
+    /// A terminal `agent_end` and a new `agent_start` follow each turn that called a tool.
+    pub early_agent_end: bool,
     /// The last line is cut short.
     pub cut_last_line: Option<CutLine>,
     /// stdout is written this many bytes at a time, which splits characters.
@@ -66,7 +68,7 @@ impl Fault {
             hang: other.hang || self.hang,
             stderr: other.stderr.or(self.stderr),
             omit: [self.omit, other.omit].concat(),
-            cut_last_line: other.cut_last_line.or(self.cut_last_line),
+            early_agent_end: other.early_agent_end || self.early_agent_end, cut_last_line: other.cut_last_line.or(self.cut_last_line),
             write_bytes: other.write_bytes.or(self.write_bytes),
             lone_surrogates: other.lone_surrogates || self.lone_surrogates,
             noise: other.noise.or(self.noise),
