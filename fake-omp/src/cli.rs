@@ -80,7 +80,10 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn parse(argv: &[OsString]) -> Result<Self, Exit> {
-        let mut words = argv.iter().map(|word| word.to_string_lossy().into_owned()).peekable();
+        let mut words = argv
+            .iter()
+            .map(|word| word.to_string_lossy().into_owned())
+            .peekable();
         if let Some(first) = words.next_if(|word| SUBCOMMANDS.split(' ').any(|name| name == word)) {
             return Err(not_modelled(&first));
         }
@@ -117,7 +120,10 @@ impl Args {
             return Ok(args);
         }
         let plural = if unknown.len() == 1 { "" } else { "s" };
-        Err(Exit::usage(format_args!("unknown flag{plural}: {}", unknown.join(", "))))
+        Err(Exit::usage(format_args!(
+            "unknown flag{plural}: {}",
+            unknown.join(", ")
+        )))
     }
 
     fn set(&mut self, name: &str, value: String) -> Result<(), Exit> {
@@ -146,7 +152,10 @@ impl Args {
             "session-dir" => self.session_dir = Some(value.into()),
             "no-tools" => self.no_tools = true,
             "tools" => {
-                let names = value.split(',').map(str::trim).filter(|name| !name.is_empty());
+                let names = value
+                    .split(',')
+                    .map(str::trim)
+                    .filter(|name| !name.is_empty());
                 self.tools = Some(names.map(str::to_lowercase).collect());
             }
             "auto-approve" | "yolo" => self.auto_approve = true,
@@ -166,7 +175,9 @@ impl Args {
 /// A flag's long name, and whether it takes a value.
 fn lookup(spelling: &str) -> Option<(&'static str, bool)> {
     let short = SHORT.iter().find(|(short, _)| *short == spelling);
-    let wanted = short.map(|(_, long)| *long).or(spelling.strip_prefix("--"))?;
+    let wanted = short
+        .map(|(_, long)| *long)
+        .or(spelling.strip_prefix("--"))?;
     (FLAGS.split(' ').chain(UNLISTED.split(' ')))
         .map(|flag| (flag.trim_end_matches('='), flag.ends_with('=')))
         .find(|(name, _)| *name == wanted)
@@ -191,7 +202,9 @@ fn max_time(value: &str) -> Result<Duration, Exit> {
 }
 
 fn not_modelled(what: &str) -> Exit {
-    Exit::fake(format_args!("`omp {what}` is not modelled; the fake plays print mode and RPC mode"))
+    Exit::fake(format_args!(
+        "`omp {what}` is not modelled; the fake plays print mode and RPC mode"
+    ))
 }
 
 /// `--help`, with the flags laid out as omp lays them out, since programs read them from there.

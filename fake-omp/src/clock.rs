@@ -73,7 +73,9 @@ impl Clock {
 }
 
 pub(crate) fn epoch_ms(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
+    time.duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_millis() as u64
 }
 
 /// FNV-1a. It is saved in transcripts, so it must not change with the compiler as std's hash may.

@@ -56,7 +56,7 @@ pub(crate) struct Agent {
     /// A subagent is between two runs of an assignment, waiting for its jobs.
     waiting: Cell<bool>,
     closed: Cell<bool>,
- commands_backgrounded: Cell<u32>,
+    commands_backgrounded: Cell<u32>,
     steering: RefCell<VecDeque<Value>>,
     follow_ups: RefCell<VecDeque<Value>>,
     /// Results of background jobs that the model has not seen.
@@ -75,7 +75,10 @@ impl Agent {
         spawner: Rc<dyn Spawner>,
     ) -> Rc<Self> {
         Rc::new(Self {
-            script: RefCell::new(Script::restore(model::replies(&world, id.as_deref()), &session)),
+            script: RefCell::new(Script::restore(
+                model::replies(&world, id.as_deref()),
+                &session,
+            )),
             id,
             session: RefCell::new(session),
             world,
@@ -84,7 +87,8 @@ impl Agent {
             streaming: watch::Sender::new(false),
             stop: watch::Sender::new(None),
             jobs: watch::Sender::new(0),
-            waiting: Cell::new(false), closed: Cell::new(false),
+            waiting: Cell::new(false),
+            closed: Cell::new(false),
             commands_backgrounded: Cell::new(0),
             steering: RefCell::default(),
             follow_ups: RefCell::default(),
@@ -123,7 +127,9 @@ impl Agent {
 
     /// Queues text for when the model has replied without a tool call.
     pub(crate) fn follow_up(&self, text: &str) {
-        self.follow_ups.borrow_mut().push_back(message::user(&self.world, text));
+        self.follow_ups
+            .borrow_mut()
+            .push_back(message::user(&self.world, text));
     }
 
     /// Stops the run that is under way, if any. [`Self::idle`] tells when it has ended.
@@ -135,7 +141,8 @@ impl Agent {
     pub(crate) fn close(&self) {
         self.closed.set(true);
         if self.stopped().is_none() {
-            self.stop.send_replace(Some(Stop::Asked("Request was aborted".into())));
+            self.stop
+                .send_replace(Some(Stop::Asked("Request was aborted".into())));
         }
     }
 
@@ -146,7 +153,11 @@ impl Agent {
     }
 
     pub(crate) async fn idle(&self) {
-        let _ = self.streaming.subscribe().wait_for(|streaming| !streaming).await;
+        let _ = self
+            .streaming
+            .subscribe()
+            .wait_for(|streaming| !streaming)
+            .await;
     }
 
     pub(crate) fn is_streaming(&self) -> bool {
@@ -160,15 +171,19 @@ impl Agent {
 
     /// Attempts, each from an `agent_start`, until omp would make no more.
     async fn run(self: &Rc<Self>, mut pending: Vec<Value>) {
-        if self.closed.get() { return; }
-self.stop.send_replace(None);
+        if self.closed.get() {
+            return;
+        }
+        self.stop.send_replace(None);
         self.work.borrow_mut().yielded = None;
         self.streaming.send_replace(true);
         let mut recovery = Recovery::default();
         let end = loop {
             self.emit(json!({"type": "agent_start"}));
             let mut messages = Vec::new();
-            let last = self.turns(std::mem::take(&mut pending), &mut messages, &mut recovery).await;
+            let last = self
+                .turns(std::mem::take(&mut pending), &mut messages, &mut recovery)
+                .await;
             let settled = match self.stopped() {
                 Some(Stop::Signal) => break None,
                 Some(_) => true,
@@ -211,7 +226,9 @@ self.stop.send_replace(None);
             if called && stop == Some(Stop::Signal) {
                 return answer;
             }
-            self.emit(json!({"type": "turn_end", "message": answer.message, "toolResults": results}));
+            self.emit(
+                json!({"type": "turn_end", "message": answer.message, "toolResults": results}),
+            );
             messages.extend(results);
             let goes_on = match stop {
                 // After a tool, omp learns of a client's abort only at its next request.
@@ -221,7 +238,11 @@ self.stop.send_replace(None);
             if !goes_on {
                 return answer;
             }
-            pending = if self.stopped().is_some() { Vec::new() } else { self.take_queued(!called) };
+            pending = if self.stopped().is_some() {
+                Vec::new()
+            } else {
+                self.take_queued(!called)
+            };
             if !called && pending.is_empty() {
                 return answer;
             }
@@ -281,6 +302,8 @@ self.stop.send_replace(None);
     }
 
     fn record(&self, fields: Value) -> String {
-        self.session.borrow_mut().append(&self.world, "message", fields)
+        self.session
+            .borrow_mut()
+            .append(&self.world, "message", fields)
     }
 }

@@ -19,7 +19,10 @@ pub(crate) struct Exit {
 impl Exit {
     /// A failure that real omp has too, in its words.
     pub(crate) fn omp(message: impl Into<String>) -> Self {
-        Self { code: 1, message: message.into() }
+        Self {
+            code: 1,
+            message: message.into(),
+        }
     }
 
     /// A wrong command line, in omp's words.
@@ -32,7 +35,10 @@ impl Exit {
 
     /// A mistake in how the fake is set up, or something that it does not model.
     pub(crate) fn fake(message: impl Display) -> Self {
-        Self { code: COULD_NOT_RUN, message: format!("fake-omp: {message}") }
+        Self {
+            code: COULD_NOT_RUN,
+            message: format!("fake-omp: {message}"),
+        }
     }
 
     pub(crate) fn report(self) -> ExitCode {

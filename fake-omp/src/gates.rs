@@ -18,7 +18,11 @@ pub(crate) struct Gates {
 
 impl Gates {
     pub(crate) fn new(folder: Option<PathBuf>) -> Self {
-        Self { folder, reached: watch::Sender::default(), released: watch::Sender::default() }
+        Self {
+            folder,
+            reached: watch::Sender::default(),
+            released: watch::Sender::default(),
+        }
     }
 
     /// Waits until the gate is open. In the folder, it creates `<name>.held` and looks for

@@ -27,7 +27,9 @@ impl Journal {
             });
             (path.into(), entry)
         });
-        Self { pending: Cell::new(pending) }
+        Self {
+            pending: Cell::new(pending),
+        }
     }
 
     /// Writes this call's line, unless that is done already.
@@ -37,7 +39,10 @@ impl Journal {
         };
         entry["stdin"] = stdin.into();
         append_line(&path, &entry.to_string()).map_err(|error| {
-            Exit::fake(format_args!("cannot write FAKE_OMP_JOURNAL, {}: {error}", path.display()))
+            Exit::fake(format_args!(
+                "cannot write FAKE_OMP_JOURNAL, {}: {error}",
+                path.display()
+            ))
         })
     }
 }
@@ -49,7 +54,10 @@ pub(crate) fn append_line(path: &Path, line: &str) -> io::Result<()> {
 }
 
 fn without_keys(argv: &[OsString]) -> Vec<String> {
-    let mut words: Vec<String> = argv.iter().map(|word| word.to_string_lossy().into()).collect();
+    let mut words: Vec<String> = argv
+        .iter()
+        .map(|word| word.to_string_lossy().into())
+        .collect();
     for (index, word) in words.iter_mut().enumerate() {
         if index > 0 && argv[index - 1] == "--api-key" {
             *word = "[redacted]".into();

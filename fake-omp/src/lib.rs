@@ -65,7 +65,11 @@ fn dispatch(argv: &[OsString], journal: &Journal) -> Result<ExitCode, Exit> {
     let args = Args::parse(argv)?;
     if args.help || args.version {
         let version = world::release()?.version;
-        let text = if args.help { cli::help(version) } else { format!("omp/{version}\n") };
+        let text = if args.help {
+            cli::help(version)
+        } else {
+            format!("omp/{version}\n")
+        };
         return match io::stdout().write_all(text.as_bytes()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Err(Exit::fake(format_args!("cannot write to stdout: {error}")))
@@ -74,7 +78,9 @@ fn dispatch(argv: &[OsString], journal: &Journal) -> Result<ExitCode, Exit> {
         };
     }
     let world = Rc::new(World::new(args)?);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
     let runtime = runtime.map_err(Exit::fake)?;
     let outcome = tokio::task::LocalSet::new().block_on(&runtime, async {
         if world.args.mode.is_rpc() {

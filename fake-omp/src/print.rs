@@ -35,7 +35,9 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<ExitCode
     };
     journal.write(stdin.as_deref().filter(|_| world.fault.stdin.is_none()))?;
     if !world.args.print && world.args.mode == Mode::Text && stdin.is_none() {
-        return Err(Exit::fake("interactive mode is not modelled; add -p, or see --help"));
+        return Err(Exit::fake(
+            "interactive mode is not modelled; add -p, or see --help",
+        ));
     }
     let prompts = input::prompts(world, stdin)?;
     let output = Rc::new(Output::new(Rc::clone(world)));
@@ -56,7 +58,13 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<ExitCode
     }
     let sink = Rc::clone(&output);
     let spawner = Rc::new(children::Children::new(Rc::clone(world)));
-    let agent = Agent::new(Rc::clone(world), session, None, move |event| sink.event(event), spawner);
+    let agent = Agent::new(
+        Rc::clone(world),
+        session,
+        None,
+        move |event| sink.event(event),
+        spawner,
+    );
 
     let mut signalled = None;
     let turns = async {
@@ -107,14 +115,18 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<ExitCode
 /// Prints what text mode prints, and gives the exit code.
 fn conclude(world: &World, agent: &Agent, output: &Output, prompted: bool) -> u8 {
     let session = agent.session.borrow();
-    let last = session.messages().rfind(|message| message["role"] == "assistant");
+    let last = session
+        .messages()
+        .rfind(|message| message["role"] == "assistant");
     let last = last.filter(|_| prompted).unwrap_or(&Value::Null);
     let error = last["errorMessage"].as_str();
     let text_mode = world.args.mode == Mode::Text;
     if text_mode && !world.broken() {
         error.into_iter().for_each(say);
         for block in message::blocks(last).iter().filter(|_| error.is_none()) {
-            let thought = block["thinking"].as_str().filter(|_| world.args.print_thoughts);
+            let thought = block["thinking"]
+                .as_str()
+                .filter(|_| world.args.print_thoughts);
             if let Some(text) = block["text"].as_str().or(thought) {
                 output.line(format!("{text}\n").into_bytes());
             }

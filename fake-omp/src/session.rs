@@ -86,9 +86,14 @@ impl Session {
         let mut lines = (bytes.split(|&byte| byte == b'\n'))
             .filter_map(|line| ompkit_protocol::json::parse::<Value>(line).ok())
             .filter(Value::is_object);
-        let header = lines.find(|line| line["type"] == "session").unwrap_or_default();
+        let header = lines
+            .find(|line| line["type"] == "session")
+            .unwrap_or_default();
         let (Some(id), Some(cwd)) = (header["id"].as_str(), header["cwd"].as_str()) else {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, "it has no session line"));
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "it has no session line",
+            ));
         };
         let entries: Vec<Value> = lines.collect();
         let last = entries.last().unwrap_or(&header);
@@ -108,10 +113,16 @@ impl Session {
 
     /// A new session with the entries before `entry_id`, or None if there is no such entry.
     pub(crate) fn branch(&self, world: &World, entry_id: &str) -> Option<Self> {
-        let at = self.entries.iter().position(|entry| entry["id"] == entry_id)?;
+        let at = self
+            .entries
+            .iter()
+            .position(|entry| entry["id"] == entry_id)?;
         let mut session = Self::create(world);
         session.entries = self.entries[..at].to_vec();
-        if session.messages().any(|message| message["role"] == "assistant") {
+        if session
+            .messages()
+            .any(|message| message["role"] == "assistant")
+        {
             session.save();
         }
         Some(session)
@@ -176,10 +187,14 @@ impl Session {
         let mut options = OpenOptions::new();
         if self.saved.is_none() {
             let folder = path.parent().unwrap_or(path);
-            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(folder)?;
             options.write(true).create(true).truncate(true);
             let time = &self.header["timestamp"];
-            let mut title = json!({"type": "title", "v": 1, "title": "", "updatedAt": time, "pad": ""});
+            let mut title =
+                json!({"type": "title", "v": 1, "title": "", "updatedAt": time, "pad": ""});
             title["pad"] = " ".repeat(TITLE_BYTES - 1 - title.to_string().len()).into();
             write!(bytes, "{title}\n{}\n", self.header)?;
         } else {

@@ -38,10 +38,15 @@ impl World {
         let home = (variable("FAKE_OMP_HOME").map(PathBuf::from))
             .or_else(|| Some(dirs::cache_dir()?.join("fake-omp")))
             .and_then(|home| path::absolute(home).ok())
-            .ok_or_else(|| Exit::fake("there is no cache folder for sessions; set FAKE_OMP_HOME"))?;
+            .ok_or_else(|| {
+                Exit::fake("there is no cache folder for sessions; set FAKE_OMP_HOME")
+            })?;
         let cwd = args.cwd.clone().unwrap_or_else(|| ".".into());
         let cwd = cwd.canonicalize().map_err(|error| {
-            Exit::omp(format!("Error: Cannot change working directory to {}: {error}", cwd.display()))
+            Exit::omp(format!(
+                "Error: Cannot change working directory to {}: {error}",
+                cwd.display()
+            ))
         })?;
         let (provider, model) = model(&args, &scenario.settings.models).map_err(|wanted| {
             Exit::omp(format!(
@@ -88,19 +93,25 @@ pub(crate) fn release() -> Result<&'static Release, Exit> {
     let Some(wanted) = variable("FAKE_OMP_VERSION") else {
         return Ok(&RELEASES[0]);
     };
-    RELEASES.iter().find(|release| wanted == release.version).ok_or_else(|| {
-        let known: Vec<_> = RELEASES.iter().map(|release| release.version).collect();
-        Exit::fake(format_args!(
-            "FAKE_OMP_VERSION is {wanted:?}; the releases modelled are {}",
-            known.join(", ")
-        ))
-    })
+    RELEASES
+        .iter()
+        .find(|release| wanted == release.version)
+        .ok_or_else(|| {
+            let known: Vec<_> = RELEASES.iter().map(|release| release.version).collect();
+            Exit::fake(format_args!(
+                "FAKE_OMP_VERSION is {wanted:?}; the releases modelled are {}",
+                known.join(", ")
+            ))
+        })
 }
 
 fn seed() -> Result<Option<u64>, Exit> {
     let parse = |text: OsString| {
-        (text.to_str().and_then(|text| text.parse().ok()))
-            .ok_or_else(|| Exit::fake(format_args!("FAKE_OMP_SEED is {text:?}; give a whole number")))
+        (text.to_str().and_then(|text| text.parse().ok())).ok_or_else(|| {
+            Exit::fake(format_args!(
+                "FAKE_OMP_SEED is {text:?}; give a whole number"
+            ))
+        })
     };
     variable("FAKE_OMP_SEED").map(parse).transpose()
 }
@@ -108,14 +119,20 @@ fn seed() -> Result<Option<u64>, Exit> {
 fn faults(scenario: &Scenario) -> Result<Fault, Exit> {
     let names = variable("FAKE_OMP_FAULT").unwrap_or_default();
     let names = names.to_string_lossy();
-    let mut names = names.split(',').map(str::trim).filter(|name| !name.is_empty());
+    let mut names = names
+        .split(',')
+        .map(str::trim)
+        .filter(|name| !name.is_empty());
     names.try_fold(scenario.fault.clone().unwrap_or_default(), |fault, name| {
-        let added = Scenario::find(name).map_err(Exit::fake)?.fault.ok_or_else(|| {
-            Exit::fake(format_args!(
-                "FAKE_OMP_FAULT names {name}, which has no [fault] table; \
+        let added = Scenario::find(name)
+            .map_err(Exit::fake)?
+            .fault
+            .ok_or_else(|| {
+                Exit::fake(format_args!(
+                    "FAKE_OMP_FAULT names {name}, which has no [fault] table; \
                  `ompkit scenarios --faults` lists those that have"
-            ))
-        })?;
+                ))
+            })?;
         Ok(fault.and(added))
     })
 }

@@ -11,7 +11,8 @@ use super::{Agent, message};
 /// How often omp tells a subagent that has stopped to call `yield`.
 const YIELD_REMINDERS: u32 = 3;
 const REMINDER: &str = "<system-reminder>Call the yield tool to finish.</system-reminder>";
-const NO_YIELD: &str = "SYSTEM WARNING: Subagent exited without calling yield tool after 3 reminders.";
+const NO_YIELD: &str =
+    "SYSTEM WARNING: Subagent exited without calling yield tool after 3 reminders.";
 
 /// One subagent that a `task` call asks for.
 pub(crate) struct Spawn {
@@ -80,15 +81,22 @@ impl ChildResult {
     }
 
     pub(super) fn used(&mut self, tool: &str, end_ms: u64) {
-        self.tools.push(json!({"tool": tool, "args": "", "endMs": end_ms}));
+        self.tools
+            .push(json!({"tool": tool, "args": "", "endMs": end_ms}));
     }
 
     /// The `yield` tool.
     pub(super) fn submit(&mut self, args: &Value) -> Outcome {
         let args = args.get("result").unwrap_or(args);
         let (text, details) = match args["error"].as_str() {
-            Some(error) => (format!("Task aborted: {error}"), json!({"status": "aborted", "error": error})),
-            None => ("Result submitted.".into(), json!({"data": args["data"], "status": "success"})),
+            Some(error) => (
+                format!("Task aborted: {error}"),
+                json!({"status": "aborted", "error": error}),
+            ),
+            None => (
+                "Result submitted.".into(),
+                json!({"data": args["data"], "status": "success"}),
+            ),
         };
         self.yielded = Some(details.clone());
         Outcome::ok(text, details)
@@ -117,7 +125,8 @@ impl Agent {
         match &result.yielded {
             Some(details) if details["status"] == "aborted" => {
                 result.aborted = true;
-                result.output = format!("{:#}", json!({"aborted": true, "error": details["error"]}));
+                result.output =
+                    format!("{:#}", json!({"aborted": true, "error": details["error"]}));
             }
             Some(details) => result.output = format!("{:#}", details["data"]),
             None => {
@@ -142,7 +151,9 @@ impl Agent {
     async fn await_jobs(self: &Rc<Self>) {
         let mut jobs = self.jobs.subscribe();
         self.waiting.set(true);
-        let settled = self.unless_stopped(async { drop(jobs.wait_for(|&jobs| jobs == 0).await) }).await;
+        let settled = self
+            .unless_stopped(async { drop(jobs.wait_for(|&jobs| jobs == 0).await) })
+            .await;
         self.waiting.set(false);
         if settled.is_ok() {
             self.idle().await;

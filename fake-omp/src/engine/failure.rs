@@ -22,7 +22,9 @@ const QUOTA_WAIT_MS: u64 = 30 * 60_000;
 pub(super) enum Remedy {
     None,
     /// Try again, after at least this long.
-    Retry { wait_ms: u64 },
+    Retry {
+        wait_ms: u64,
+    },
     Compact,
 }
 
@@ -35,12 +37,22 @@ pub(super) struct Failure {
 
 impl Failure {
     fn error(fields: Value, remedy: Remedy) -> Self {
-        Self { stop_reason: "error", fields, remedy }
+        Self {
+            stop_reason: "error",
+            fields,
+            remedy,
+        }
     }
 
     pub(super) fn http(world: &World, error: &HttpError) -> Self {
-        let HttpError { status, message, .. } = error;
-        let wait_ms = if error.transient() { error.retry_after.saturating_mul(1000) } else { 0 };
+        let HttpError {
+            status, message, ..
+        } = error;
+        let wait_ms = if error.transient() {
+            error.retry_after.saturating_mul(1000)
+        } else {
+            0
+        };
         let mut text = format!("{status} {message}");
         if wait_ms > 0 {
             text += &format!(" retry-after-ms={wait_ms}");
@@ -54,10 +66,20 @@ impl Failure {
         }
         let lower = text.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-        let (id, remedy) = if says(&["context length", "context_length", "context window", "prompt is too long"]) {
+        let (id, remedy) = if says(&[
+            "context length",
+            "context_length",
+            "context window",
+            "prompt is too long",
+        ]) {
             (world.release.overflow_id, Remedy::Compact)
         } else if *status == 429 && says(&["quota"]) {
-            (QUOTA, Remedy::Retry { wait_ms: if wait_ms > 0 { wait_ms } else { QUOTA_WAIT_MS } })
+            (
+                QUOTA,
+                Remedy::Retry {
+                    wait_ms: if wait_ms > 0 { wait_ms } else { QUOTA_WAIT_MS },
+                },
+            )
         } else if error.transient() {
             (TRANSIENT, Remedy::Retry { wait_ms })
         } else if matches!(status, 401 | 403) {
@@ -70,7 +92,10 @@ impl Failure {
             let log = world.home.join("logs/http-400-requests").join(name);
             text += &format!("\nraw-http-request={}", log.display());
         }
-        Self::error(json!({"errorStatus": status, "errorId": id, "errorMessage": text}), remedy)
+        Self::error(
+            json!({"errorStatus": status, "errorId": id, "errorMessage": text}),
+            remedy,
+        )
     }
 
     /// A broken stream. omp does not try again once some text or a call has been shown.
@@ -82,13 +107,20 @@ impl Failure {
             }
             _ => "OpenAI completions stream closed before a finish_reason was received",
         };
-        let remedy = if shown { Remedy::None } else { Remedy::Retry { wait_ms: 0 } };
+        let remedy = if shown {
+            Remedy::None
+        } else {
+            Remedy::Retry { wait_ms: 0 }
+        };
         Self::error(json!({"errorId": TRANSIENT, "errorMessage": text}), remedy)
     }
 
     pub(super) fn content_filter() -> Self {
         let text = "Provider finish_reason: content_filter";
-        Self::error(json!({"errorMessage": text, "errorId": CONTENT_FILTER}), Remedy::None)
+        Self::error(
+            json!({"errorMessage": text, "errorId": CONTENT_FILTER}),
+            Remedy::None,
+        )
     }
 
     pub(super) fn repetition(characters: usize, times: usize) -> Self {
@@ -97,7 +129,10 @@ impl Failure {
              {characters}-character cycle {times}× back-to-back). Treating as a stream stall and \
              retrying."
         );
-        Self::error(json!({"errorMessage": text, "errorId": LOOP}), Remedy::Retry { wait_ms: 0 })
+        Self::error(
+            json!({"errorMessage": text, "errorId": LOOP}),
+            Remedy::Retry { wait_ms: 0 },
+        )
     }
 
     pub(super) fn stopped(stop: Stop) -> Self {
@@ -106,11 +141,18 @@ impl Failure {
             Stop::Deadline => json!({"errorMessage": "Deadline exceeded"}),
             Stop::Asked(reason) => json!({"errorMessage": reason}),
         };
-        Self { stop_reason: "aborted", fields, remedy: Remedy::None }
+        Self {
+            stop_reason: "aborted",
+            fields,
+            remedy: Remedy::None,
+        }
     }
 
     /// The fake itself cannot go on.
     pub(super) fn complaint(world: &World, problem: impl std::fmt::Display) -> Self {
-        Self::error(json!({"errorMessage": world.complain(problem)}), Remedy::None)
+        Self::error(
+            json!({"errorMessage": world.complain(problem)}),
+            Remedy::None,
+        )
     }
 }

@@ -23,8 +23,13 @@ pub(super) fn mentions(world: &World, prompt: &str, cwd: &Path) -> Option<Value>
             let path = cwd.join(name);
             let meta = path.metadata().ok()?;
             let (content, lines) = if meta.is_dir() {
-                let names = fs::read_dir(&path).ok()?.flatten().map(|entry| entry.file_name());
-                let mut names: Vec<_> = names.map(|name| name.to_string_lossy().into_owned()).collect();
+                let names = fs::read_dir(&path)
+                    .ok()?
+                    .flatten()
+                    .map(|entry| entry.file_name());
+                let mut names: Vec<_> = names
+                    .map(|name| name.to_string_lossy().into_owned())
+                    .collect();
                 names.sort();
                 (names.join("\n"), names.len())
             } else if meta.len() > MAX_READ_BYTES {
@@ -57,7 +62,10 @@ fn mentioned(prompt: &str) -> impl Iterator<Item = &str> {
         let quoted = |quote: char| Some(rest.strip_prefix(quote)?.split_once(quote)?.0.trim());
         let name = quoted('"').or_else(|| quoted('\'')).or_else(|| {
             let word = rest.split(|c: char| c.is_whitespace() || c == '@').next()?;
-            Some(word.trim_start_matches(|c| OPENING.contains(c)).trim_end_matches(|c| CLOSING.contains(c)))
+            Some(
+                word.trim_start_matches(|c| OPENING.contains(c))
+                    .trim_end_matches(|c| CLOSING.contains(c)),
+            )
         });
         name.filter(|name| !name.is_empty())
     })
@@ -65,7 +73,9 @@ fn mentioned(prompt: &str) -> impl Iterator<Item = &str> {
 
 /// A regular file's text. A device or a pipe could block, or never end.
 pub(super) fn read(path: &Path) -> Option<String> {
-    path.metadata().ok().filter(|meta| meta.is_file() && meta.len() <= MAX_READ_BYTES)?;
+    path.metadata()
+        .ok()
+        .filter(|meta| meta.is_file() && meta.len() <= MAX_READ_BYTES)?;
     Some(decode(&fs::read(path).ok()?).into_owned())
 }
 
@@ -75,7 +85,10 @@ pub(super) fn heading(name: &str, text: &str) -> String {
 }
 
 pub(super) fn numbered(name: &str, text: &str) -> String {
-    let lines = text.lines().zip(1..).map(|(line, number)| format!("\n{number}:{line}"));
+    let lines = text
+        .lines()
+        .zip(1..)
+        .map(|(line, number)| format!("\n{number}:{line}"));
     heading(name, text) + &lines.collect::<String>()
 }
 
@@ -86,14 +99,22 @@ pub(super) fn expand_command(prompt: &str, cwd: &Path) -> Option<String> {
     let template = read(&cwd.join(format!(".omp/commands/{name}.md")))?;
     let words: Vec<&str> = words.collect();
     let all = words.join(" ");
-    let text = template.trim().replace("$ARGUMENTS", &all).replace("$@", &all);
-    Some((1..=9).fold(text, |text, n| text.replace(&format!("${n}"), words.get(n - 1).unwrap_or(&""))))
+    let text = template
+        .trim()
+        .replace("$ARGUMENTS", &all)
+        .replace("$@", &all);
+    Some((1..=9).fold(text, |text, n| {
+        text.replace(&format!("${n}"), words.get(n - 1).unwrap_or(&""))
+    }))
 }
 
 /// `path` from `cwd`, unless it or a link on the way leads outside.
 pub(super) fn inside(cwd: &Path, path: &Path) -> io::Result<PathBuf> {
     let full = cwd.join(path);
-    let existing = full.ancestors().find(|part| part.symlink_metadata().is_ok()).unwrap_or(cwd);
+    let existing = full
+        .ancestors()
+        .find(|part| part.symlink_metadata().is_ok())
+        .unwrap_or(cwd);
     if existing.canonicalize()?.starts_with(cwd.canonicalize()?) {
         Ok(full)
     } else {

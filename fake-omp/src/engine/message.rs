@@ -68,7 +68,12 @@ pub(super) fn job_results(world: &World, jobs: Vec<Job>) -> Option<Value> {
                 "{} background jobs have completed. Resume your work using the results below.\n",
                 jobs.len()
             ),
-            |body, job| format!("{body}\n── Job {} ({}) ──\n{}", job.id, job.label, job.result),
+            |body, job| {
+                format!(
+                    "{body}\n── Job {} ({}) ──\n{}",
+                    job.id, job.label, job.result
+                )
+            },
         ),
     };
     let jobs: Value = (jobs.iter())
@@ -96,8 +101,11 @@ pub(crate) fn blocks(message: &Value) -> &[Value] {
 
 /// The text blocks of a message, or its content where that is a string.
 pub(crate) fn texts(message: &Value) -> impl Iterator<Item = &str> {
-    (message["content"].as_str().into_iter())
-        .chain(blocks(message).iter().filter_map(|block| block["text"].as_str()))
+    (message["content"].as_str().into_iter()).chain(
+        blocks(message)
+            .iter()
+            .filter_map(|block| block["text"].as_str()),
+    )
 }
 
 /// Adds the fields of one object to another, at its end.
@@ -109,7 +117,10 @@ pub(crate) fn merge(object: &mut Value, fields: Value) {
 
 pub(super) fn insert_after(object: &mut Value, after: &str, key: &str, value: Value) {
     if let Some(object) = object.as_object_mut() {
-        let at = object.keys().position(|key| key == after).map_or(0, |at| at + 1);
+        let at = object
+            .keys()
+            .position(|key| key == after)
+            .map_or(0, |at| at + 1);
         object.shift_insert(at, key.into(), value);
     }
 }

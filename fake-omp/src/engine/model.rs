@@ -47,10 +47,17 @@ impl Script {
     /// resume may bring another scenario.
     pub(super) fn restore(replies: &[Reply], session: &Session) -> Self {
         let mut script = Self::default();
-        for used in session.entries().iter().filter_map(|entry| entry.get(REPLY_KEY)) {
+        for used in session
+            .entries()
+            .iter()
+            .filter_map(|entry| entry.get(REPLY_KEY))
+        {
             script.requests += 1;
             let index = used[0].as_u64().unwrap_or(u64::MAX) as usize;
-            if replies.get(index).is_some_and(|reply| used[1] == identity(reply)) {
+            if replies
+                .get(index)
+                .is_some_and(|reply| used[1] == identity(reply))
+            {
                 script.cursor.mark_used(index);
             }
         }
@@ -58,16 +65,25 @@ impl Script {
     }
 
     pub(super) fn hear(&mut self, messages: &[Value]) {
-        self.prompt = messages.iter().flat_map(message::texts).collect::<Vec<_>>().join("\n");
+        self.prompt = messages
+            .iter()
+            .flat_map(message::texts)
+            .collect::<Vec<_>>()
+            .join("\n");
     }
 }
 
 pub(super) fn replies<'a>(world: &'a World, child: Option<&str>) -> &'a [Reply] {
-    child.map_or(&world.scenario.replies, |id| world.scenario.child_replies(id))
+    child.map_or(&world.scenario.replies, |id| {
+        world.scenario.child_replies(id)
+    })
 }
 
 fn identity(reply: &Reply) -> String {
-    let mut said = reply.error.as_ref().map_or_else(|| reply.text(), |error| error.message.clone());
+    let mut said = reply
+        .error
+        .as_ref()
+        .map_or_else(|| reply.text(), |error| error.message.clone());
     for part in reply.parts() {
         if let Part::Tool(tool) = part {
             said += &tool.arguments();
@@ -88,7 +104,10 @@ impl Agent {
             entry[REPLY_KEY] = json!([index, identity(reply)]);
             self.stream(reply, &mut draft).await
         });
-        let failure = outcome.await.unwrap_or_else(|stop| Err(Failure::stopped(stop))).err();
+        let failure = outcome
+            .await
+            .unwrap_or_else(|stop| Err(Failure::stopped(stop)))
+            .err();
         let (message, calls) = draft.finish(failure.as_ref());
         self.work.borrow_mut().count(&message);
 
@@ -100,12 +119,21 @@ impl Agent {
         entry["message"] = ended.clone();
         let entry_id = self.record(entry);
         self.emit(json!({"type": "message_end", "message": ended}));
-        Answer { message, entry_id, calls, failure }
+        Answer {
+            message,
+            entry_id,
+            calls,
+            failure,
+        }
     }
 
     fn next_reply(&self) -> Result<(usize, &Reply), Failure> {
         let replies = replies(&self.world, self.id.as_deref());
-        let Script { cursor, prompt, requests } = &mut *self.script.borrow_mut();
+        let Script {
+            cursor,
+            prompt,
+            requests,
+        } = &mut *self.script.borrow_mut();
         *requests += 1;
         cursor.next(replies, prompt).ok_or_else(|| {
             let (whose, table) = match &self.id {
@@ -137,9 +165,11 @@ impl Agent {
         let mut hold = reply.hold.as_deref();
         for part in reply.parts() {
             let deltas = match part {
-                Part::Thinking(text) => {
-                    text.deltas().iter().map(|delta| (Kind::Reasoning, delta.clone())).collect()
-                }
+                Part::Thinking(text) => text
+                    .deltas()
+                    .iter()
+                    .map(|delta| (Kind::Reasoning, delta.clone()))
+                    .collect(),
                 Part::Text(text) => (tags::split(text.deltas()).into_iter())
                     .map(|(tagged, delta)| (if tagged { Kind::Tagged } else { Kind::Text }, delta))
                     .collect(),
@@ -175,7 +205,10 @@ impl Agent {
     async fn wait_at(&self, gate: Option<&str>) -> Result<(), Failure> {
         let Some(name) = gate else { return Ok(()) };
         self.world.gates.pass(name).await.map_err(|error| {
-            Failure::complaint(&self.world, format_args!("cannot use FAKE_OMP_GATES: {error}"))
+            Failure::complaint(
+                &self.world,
+                format_args!("cannot use FAKE_OMP_GATES: {error}"),
+            )
         })
     }
 }

@@ -104,7 +104,9 @@ impl Recovery {
             }));
         } else {
             let base = settings.retry_delay_ms.unwrap_or(RETRY_DELAY_MS);
-            let backoff = base.saturating_mul(2u64.saturating_pow(attempt - 1)).min(MAX_BACKOFF_MS);
+            let backoff = base
+                .saturating_mul(2u64.saturating_pow(attempt - 1))
+                .min(MAX_BACKOFF_MS);
             agent.emit(json!({
                 "type": "auto_retry_start",
                 "attempt": attempt,
@@ -114,7 +116,8 @@ impl Recovery {
                 "errorMessage": error,
                 "errorId": answer.message["errorId"],
             }));
-            self.retried.push((answer.entry_id.clone(), answer.message.clone()));
+            self.retried
+                .push((answer.entry_id.clone(), answer.message.clone()));
             return Next::Again;
         }
         Next::End { settled: true }
@@ -138,15 +141,23 @@ impl Recovery {
         const NOTE: &str = "error; retried";
         let world = &agent.world;
         let describe = |(index, (entry_id, failed)): (usize, (String, Value))| {
-            let status = if success.is_some() { "recovered" } else { "superseded" };
-            let mut recovery = json!({"kind": "auto-retry", "status": status, "attempt": index + 1});
+            let status = if success.is_some() {
+                "recovered"
+            } else {
+                "superseded"
+            };
+            let mut recovery =
+                json!({"kind": "auto-retry", "status": status, "attempt": index + 1});
             if success.is_some() {
                 recovery["recoveredAt"] = world.clock.iso().into();
             }
             merge(&mut recovery, json!({"recovery": "plain", "note": NOTE}));
             if let Some(good) = success {
                 let fields = ["timestamp", "responseId", "provider", "model"];
-                recovery["supersededBy"] = fields.map(|key| (key, good[key].clone())).into_iter().collect();
+                recovery["supersededBy"] = fields
+                    .map(|key| (key, good[key].clone()))
+                    .into_iter()
+                    .collect();
             }
             let key = format!(
                 "assistant:{}:{}:{}:{}:error",
@@ -163,13 +174,20 @@ impl Recovery {
     /// The reply has no text.
     fn ask_again(&mut self, agent: &Agent, last: &Value) -> Next {
         let blocks = message::blocks(last);
-        if blocks.iter().any(|block| block.get("thinkingSignature").is_some()) {
+        if blocks
+            .iter()
+            .any(|block| block.get("thinkingSignature").is_some())
+        {
             if !agent.world.release.retries_thinking_only {
                 return Next::End { settled: true };
             }
             // omp means to ask a third time, but print mode has ended by then.
             let again = !std::mem::replace(&mut self.thought_only, true);
-            return if again { Next::Again } else { Next::End { settled: false } };
+            return if again {
+                Next::Again
+            } else {
+                Next::End { settled: false }
+            };
         }
         if self.empty_stops < EMPTY_RETRIES {
             self.empty_stops += 1;
@@ -205,10 +223,16 @@ fn compact(agent: &Agent, reason: &str, last: &Value) -> Next {
         agent.emit(json!({"type": "auto_compaction_start", "reason": reason, "action": action}));
         let mut end = json!({"type": "auto_compaction_end", "action": action});
         let skipped = result.is_none();
-        merge(&mut end, result.map(|result| json!({ "result": result })).into());
+        merge(
+            &mut end,
+            result.map(|result| json!({ "result": result })).into(),
+        );
         merge(&mut end, json!({"aborted": false, "willRetry": false}));
         merge(&mut end, skipped.then(|| json!({"skipped": true})).into());
-        merge(&mut end, error.map(|error| json!({ "errorMessage": error })).into());
+        merge(
+            &mut end,
+            error.map(|error| json!({ "errorMessage": error })).into(),
+        );
         agent.emit(end);
     };
     let action = if !world.release.compaction_methods {
@@ -242,19 +266,34 @@ fn compact(agent: &Agent, reason: &str, last: &Value) -> Next {
         "tokensBefore": last["usage"]["totalTokens"],
         "details": {"readFiles": [], "modifiedFiles": []},
     });
-    agent.session.borrow_mut().append(world, "compaction", result.clone());
+    agent
+        .session
+        .borrow_mut()
+        .append(world, "compaction", result.clone());
     step(action, Some(result), None);
     Next::End { settled: false }
 }
 
 /// Where the recent part of the thread begins, if anything is older. A token is about 4 bytes.
 fn first_kept_entry(agent: &Agent) -> Option<Value> {
-    let keep = agent.world.scenario.settings.keep_recent_tokens.unwrap_or(KEEP_RECENT_TOKENS);
+    let keep = agent
+        .world
+        .scenario
+        .settings
+        .keep_recent_tokens
+        .unwrap_or(KEEP_RECENT_TOKENS);
     let session = agent.session.borrow();
-    let mut newest_first = session.entries().iter().rev().filter(|entry| entry["type"] == "message");
+    let mut newest_first = session
+        .entries()
+        .iter()
+        .rev()
+        .filter(|entry| entry["type"] == "message");
     let mut tokens = 0;
     let kept = newest_first.find(|entry| {
-        tokens += message::texts(&entry["message"]).map(str::len).sum::<usize>() as u64 / 4;
+        tokens += message::texts(&entry["message"])
+            .map(str::len)
+            .sum::<usize>() as u64
+            / 4;
         tokens >= keep
     })?;
     newest_first.next().map(|_| kept["id"].clone())

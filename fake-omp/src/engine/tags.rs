@@ -39,14 +39,19 @@ fn spans(text: &str) -> Vec<(bool, Range<usize>)> {
         let rest = &text[at..];
         if let Some((open, close)) = TAGS.iter().find(|(open, _)| rest.starts_with(open)) {
             let inside = at + open.len();
-            let end = text[inside..].find(close).map_or(text.len(), |found| inside + found);
+            let end = text[inside..]
+                .find(close)
+                .map_or(text.len(), |found| inside + found);
             spans.extend([(false, start..at), (true, inside..end)]);
             at = (end + close.len()).min(text.len());
             start = at;
         } else if rest.starts_with('`') {
             // Tags in code stay text, up to the same run of backticks.
-            let (ticks, code) = rest.split_at(rest.bytes().take_while(|&byte| byte == b'`').count());
-            at += code.find(ticks).map_or(rest.len(), |found| found + 2 * ticks.len());
+            let (ticks, code) =
+                rest.split_at(rest.bytes().take_while(|&byte| byte == b'`').count());
+            at += code
+                .find(ticks)
+                .map_or(rest.len(), |found| found + 2 * ticks.len());
         } else {
             at += 1;
         }

@@ -43,7 +43,8 @@ impl Agent {
         }
         let (workers, runs): (Vec<_>, Vec<_>) = (tasks.iter().enumerate())
             .map(|(index, task)| {
-                let [agent, assignment] = ["agent", "task"].map(|key| task[key].as_str().unwrap_or_default());
+                let [agent, assignment] =
+                    ["agent", "task"].map(|key| task[key].as_str().unwrap_or_default());
                 let request = Spawn {
                     name: task["name"].as_str().map(String::from),
                     agent: agent.into(),
@@ -53,19 +54,40 @@ impl Agent {
                     detached,
                 };
                 let (id, run) = Rc::clone(&self.spawner).spawn(self, request);
-                let folder = self.session.borrow().file.as_ref().map(|file| file.with_extension(""));
-                let output_path = folder.map(|folder| folder.join(format!("{}.md", id.replace('/', "_"))));
-                (Worker { index, id, agent: agent.into(), assignment: assignment.into(), output_path }, run)
+                let folder = self
+                    .session
+                    .borrow()
+                    .file
+                    .as_ref()
+                    .map(|file| file.with_extension(""));
+                let output_path =
+                    folder.map(|folder| folder.join(format!("{}.md", id.replace('/', "_"))));
+                (
+                    Worker {
+                        index,
+                        id,
+                        agent: agent.into(),
+                        assignment: assignment.into(),
+                        output_path,
+                    },
+                    run,
+                )
             })
             .unzip();
         let fresh = |status: &str| {
-            let progress = workers.iter().map(|worker| worker.progress(status, &ChildResult::default()));
+            let progress = workers
+                .iter()
+                .map(|worker| worker.progress(status, &ChildResult::default()));
             self.task_details(began, progress.collect())
         };
         let first = &workers[0].id;
 
         if !detached {
-            self.update(call, &format!("Running agent {first}..."), &fresh("running"));
+            self.update(
+                call,
+                &format!("Running agent {first}..."),
+                &fresh("running"),
+            );
             let runs: Vec<_> = runs.into_iter().map(tokio::task::spawn_local).collect();
             let mut results = Vec::new();
             for run in runs {
@@ -77,9 +99,15 @@ impl Agent {
         let details = with_job(fresh("pending"), "running", first);
         self.update(call, &format!("Spawned agent `{first}`..."), &details);
         let running = with_job(fresh("running"), "running", first);
-        self.update(call, &format!("Running background task {first}..."), &running);
+        self.update(
+            call,
+            &format!("Running background task {first}..."),
+            &running,
+        );
         let text = (workers.iter())
-            .map(|Worker { id, .. }| format!("Spawned agent `{id}` (job `{id}`). Its result auto-delivers on yield."))
+            .map(|Worker { id, .. }| {
+                format!("Spawned agent `{id}` (job `{id}`). Its result auto-delivers on yield.")
+            })
             .collect::<Vec<_>>()
             .join("\n");
         for (worker, run) in workers.into_iter().zip(runs) {
@@ -99,7 +127,13 @@ impl Agent {
     }
 
     /// The result of a call that waited for its subagents.
-    fn finished(&self, call: &Call, began: u64, workers: &[Worker], results: &[ChildResult]) -> Outcome {
+    fn finished(
+        &self,
+        call: &Call,
+        began: u64,
+        workers: &[Worker],
+        results: &[ChildResult],
+    ) -> Outcome {
         let each = || workers.iter().zip(results);
         let progress = each().map(|(worker, result)| worker.progress(status(result), result));
         let text = format!("Running agent {}...", workers[0].id);
@@ -109,8 +143,12 @@ impl Agent {
             input_tokens: results.iter().map(|result| result.input_tokens).sum(),
             ..ChildResult::default()
         };
-        let summaries: Vec<_> = each().map(|(worker, result)| worker.conclude(result)).collect();
-        let paths = workers.iter().filter_map(|worker| Some(worker.output_path.as_ref()?.to_string_lossy()));
+        let summaries: Vec<_> = each()
+            .map(|(worker, result)| worker.conclude(result))
+            .collect();
+        let paths = workers
+            .iter()
+            .filter_map(|worker| Some(worker.output_path.as_ref()?.to_string_lossy()));
         let details = json!({
             "projectAgentsDir": null,
             "results": Value::from_iter(each().map(|(worker, result)| worker.result(&self.world, result))),
@@ -126,7 +164,8 @@ impl Agent {
         let id = &worker.id;
         // Once the parent's run has ended, omp sends no more updates for its calls.
         if self.is_streaming() {
-            let details = self.task_details(began, json!([worker.progress(status(result), result)]));
+            let details =
+                self.task_details(began, json!([worker.progress(status(result), result)]));
             let text = format!("Background task {id} complete.");
             self.update(call, &text, &with_job(details, "completed", id));
         }
@@ -146,7 +185,11 @@ impl Agent {
 
 impl Worker {
     fn identity(&self) -> Value {
-        let source = if BUNDLED.contains(&self.agent.as_str()) { "bundled" } else { "user" };
+        let source = if BUNDLED.contains(&self.agent.as_str()) {
+            "bundled"
+        } else {
+            "user"
+        };
         json!({"index": self.index, "id": self.id, "agent": self.agent, "agentSource": source})
     }
 
@@ -189,14 +232,22 @@ impl Worker {
             "resolvedModelIdentity": model,
         });
         merge(&mut result, fields);
-        merge(&mut result, work.error.as_ref().map(|error| json!({ "error": error })).into());
-        merge(&mut result, json!({"aborted": work.aborted, "usage": work.usage()}));
+        merge(
+            &mut result,
+            work.error
+                .as_ref()
+                .map(|error| json!({ "error": error }))
+                .into(),
+        );
+        merge(
+            &mut result,
+            json!({"aborted": work.aborted, "usage": work.usage()}),
+        );
         if let Some(path) = &self.output_path {
             result["outputPath"] = path.to_string_lossy().into();
         }
         merge(&mut result, extracted(work));
-        result["outputMeta"] =
-            json!({"lineCount": work.output.split('\n').count(), "charCount": work.output.chars().count()});
+        result["outputMeta"] = json!({"lineCount": work.output.split('\n').count(), "charCount": work.output.chars().count()});
         result
     }
 
@@ -233,7 +284,10 @@ fn status(work: &ChildResult) -> &'static str {
 }
 
 fn extracted(work: &ChildResult) -> Value {
-    work.yielded.as_ref().map(|details| json!({"extractedToolData": {"yield": [details]}})).into()
+    work.yielded
+        .as_ref()
+        .map(|details| json!({"extractedToolData": {"yield": [details]}}))
+        .into()
 }
 
 fn with_job(mut details: Value, state: &str, id: &str) -> Value {

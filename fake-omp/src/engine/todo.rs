@@ -33,7 +33,10 @@ impl Todos {
         let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         if args["op"] == "init" {
-            let task = |item: &Value| Task { content: text(item), status: "pending" };
+            let task = |item: &Value| Task {
+                content: text(item),
+                status: "pending",
+            };
             let phase = |phase: &Value| Phase {
                 name: text(&phase["phase"]),
                 tasks: list(&phase["items"]).iter().map(task).collect(),
@@ -45,7 +48,10 @@ impl Todos {
         let mut first = true;
         for phase in &mut self.0 {
             for task in phase.tasks.iter_mut().filter(|task| task.open()) {
-                if args["op"] == "done" && named("phase", &phase.name) && named("task", &task.content) {
+                if args["op"] == "done"
+                    && named("phase", &phase.name)
+                    && named("task", &task.content)
+                {
                     task.status = "completed";
                     completed.push(json!({"phase": phase.name, "content": task.content}));
                 } else if std::mem::take(&mut first) {
@@ -88,7 +94,10 @@ impl Todos {
             format!("  - {content} [{status}] ({})", self.0[phase].name)
         }));
         lines.push(format!("Overall: {}/{all} done, {open} open.", all - open));
-        let active = self.open().next().map_or(self.0.len() - 1, |(phase, _)| phase);
+        let active = self
+            .open()
+            .next()
+            .map_or(self.0.len() - 1, |(phase, _)| phase);
         let Phase { name, tasks } = &self.0[active];
         let done = tasks.iter().filter(|task| !task.open()).count();
         lines.push(format!(
@@ -99,11 +108,16 @@ impl Todos {
         ));
         for phase in &self.0 {
             lines.push(format!("  {}:", phase.name));
-            lines.extend(phase.tasks.iter().map(|Task { content, status }| match *status {
-                "completed" => format!("    - [X] {content}"),
-                "in_progress" => format!("    - [ ] {content} (in progress)"),
-                _ => format!("    - [ ] {content}"),
-            }));
+            lines.extend(
+                phase
+                    .tasks
+                    .iter()
+                    .map(|Task { content, status }| match *status {
+                        "completed" => format!("    - [X] {content}"),
+                        "in_progress" => format!("    - [ ] {content} (in progress)"),
+                        _ => format!("    - [ ] {content}"),
+                    }),
+            );
         }
         lines.join("\n")
     }

@@ -31,11 +31,19 @@ pub(super) struct Outcome {
 
 impl Outcome {
     pub(super) fn ok(text: impl Into<String>, details: Value) -> Self {
-        Self { text: text.into(), details, failed: false, late_update: None }
+        Self {
+            text: text.into(),
+            details,
+            failed: false,
+            late_update: None,
+        }
     }
 
     pub(super) fn error(text: impl Into<String>, details: Value) -> Self {
-        Self { failed: true, ..Self::ok(text, details) }
+        Self {
+            failed: true,
+            ..Self::ok(text, details)
+        }
     }
 }
 
@@ -55,7 +63,10 @@ impl Agent {
             let intent = args.and_then(|args| args.shift_remove("i"));
             let mut start = call.event("start");
             start["args"] = call.args.clone();
-            merge(&mut start, intent.map(|intent| json!({ "intent": intent })).into());
+            merge(
+                &mut start,
+                intent.map(|intent| json!({ "intent": intent })).into(),
+            );
             self.emit(start);
 
             let outcome = match self.refusal(&tool.name, cut_off) {
@@ -63,7 +74,9 @@ impl Agent {
                 None => (self.unless_stopped(self.execute(&call, tool)).await)
                     .unwrap_or_else(|_| self.cancelled(&call)),
             };
-            self.work.borrow_mut().used(&call.name, self.world.clock.now_ms());
+            self.work
+                .borrow_mut()
+                .used(&call.name, self.world.clock.now_ms());
             results.push(self.report(&call, outcome));
         }
         results
@@ -72,14 +85,21 @@ impl Agent {
     fn report(&self, call: &Call, outcome: Outcome) -> Value {
         let result = json!({"content": message::text(&outcome.text), "details": outcome.details});
         let mut end = call.event("end");
-        merge(&mut end, json!({"result": result, "isError": outcome.failed}));
+        merge(
+            &mut end,
+            json!({"result": result, "isError": outcome.failed}),
+        );
         if outcome.failed && outcome.details.get("exitCode").is_some() {
             end["result"]["isError"] = true.into();
         }
         self.emit(end);
-        let mut message = json!({"role": "toolResult", "toolCallId": call.id, "toolName": call.name});
+        let mut message =
+            json!({"role": "toolResult", "toolCallId": call.id, "toolName": call.name});
         merge(&mut message, result);
-        merge(&mut message, json!({"isError": outcome.failed, "timestamp": self.world.clock.now_ms()}));
+        merge(
+            &mut message,
+            json!({"isError": outcome.failed, "timestamp": self.world.clock.now_ms()}),
+        );
         self.announce(&message);
         if let Some(text) = outcome.late_update {
             self.update(call, text, &json!({}));
@@ -90,7 +110,10 @@ impl Agent {
     pub(super) fn update(&self, call: &Call, text: &str, details: &Value) {
         let mut event = call.event("update");
         let partial = json!({"content": message::text(text), "details": details});
-        merge(&mut event, json!({"args": call.args, "partialResult": partial}));
+        merge(
+            &mut event,
+            json!({"args": call.args, "partialResult": partial}),
+        );
         self.emit(event);
     }
 
@@ -116,7 +139,10 @@ impl Agent {
         }
         if !self.has_tool(name) {
             let text = format!("Tool {name} not found");
-            return Some(Outcome::error(&text, json!({"isError": true, "error": text})));
+            return Some(Outcome::error(
+                &text,
+                json!({"isError": true, "error": text}),
+            ));
         }
         let (args, settings) = (&self.world.args, &self.world.scenario.settings);
         let mode = args.approval_mode.or(settings.approval_mode);
@@ -125,7 +151,11 @@ impl Agent {
             Some(ApprovalMode::Write) => matches!(name, "bash" | "eval" | "task"),
             _ => false,
         };
-        let text = match settings.approval.get(name).or(asks.then_some(&Approval::Prompt))? {
+        let text = match settings
+            .approval
+            .get(name)
+            .or(asks.then_some(&Approval::Prompt))?
+        {
             Approval::Allow => return None,
             Approval::Deny => format!(
                 "Tool \"{name}\" is blocked by user policy.\nTo allow: remove \
@@ -183,7 +213,8 @@ impl Agent {
         for (path, content) in &tool.writes {
             let path = path.as_ref();
             if let Err(error) = files::write(&self.session.borrow().cwd, path, content) {
-                self.world.complain(format_args!("cannot write {}: {error}", path.display()));
+                self.world
+                    .complain(format_args!("cannot write {}: {error}", path.display()));
             }
         }
     }
@@ -223,18 +254,32 @@ impl Agent {
             // The notice has no blank lines.
             let report = command_report(&tool, duration_ms as f64);
             let lines: Vec<_> = report.lines().filter(|line| !line.is_empty()).collect();
-            Job { id, kind: "bash", label, duration_ms, result: lines.join("\n") }
+            Job {
+                id,
+                kind: "bash",
+                label,
+                duration_ms,
+                result: lines.join("\n"),
+            }
         });
         outcome
     }
 
     fn write(&self, call: &Call, tool: &Tool, cwd: &Path) -> Outcome {
-        let [name, content] = ["path", "content"].map(|key| call.args[key].as_str().unwrap_or_default());
+        let [name, content] =
+            ["path", "content"].map(|key| call.args[key].as_str().unwrap_or_default());
         let details = json!({"resolvedPath": cwd.join(name).to_string_lossy()});
         let size = content.len();
-        self.update(call, &format!("Writing {size} bytes to {name}..."), &details);
+        self.update(
+            call,
+            &format!("Writing {size} bytes to {name}..."),
+            &details,
+        );
         let text = tool.result.clone().unwrap_or_else(|| {
-            format!("{}\nSuccessfully wrote {size} bytes to {name}", files::heading(name, content))
+            format!(
+                "{}\nSuccessfully wrote {size} bytes to {name}",
+                files::heading(name, content)
+            )
         });
         Outcome::ok(text, details)
     }
@@ -252,7 +297,11 @@ fn timeout(call: &Call) -> u64 {
 
 fn command_report(tool: &Tool, wall_ms: f64) -> String {
     let output = tool.result.as_deref().filter(|output| !output.is_empty());
-    let text = format!("{}\n\nWall time: {:.2} seconds", output.unwrap_or("(no output)"), wall_ms / 1000.0);
+    let text = format!(
+        "{}\n\nWall time: {:.2} seconds",
+        output.unwrap_or("(no output)"),
+        wall_ms / 1000.0
+    );
     match tool.exit_code {
         0 => text,
         code => format!("{text}\n\nCommand exited with code {code}"),
@@ -274,5 +323,12 @@ fn read(call: &Call, tool: &Tool, cwd: &Path, numbered: bool) -> Outcome {
         "fileSize": content.len(),
         "meta": {"source": {"type": "path", "value": cwd.join(name).to_string_lossy()}},
     });
-    Outcome::ok(if numbered { files::numbered(name, &content) } else { shown.into() }, details)
+    Outcome::ok(
+        if numbered {
+            files::numbered(name, &content)
+        } else {
+            shown.into()
+        },
+        details,
+    )
 }

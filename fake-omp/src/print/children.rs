@@ -19,7 +19,10 @@ pub(super) struct Children {
 
 impl Children {
     pub(super) fn new(world: Rc<World>) -> Self {
-        Self { world, names: RefCell::default() }
+        Self {
+            world,
+            names: RefCell::default(),
+        }
     }
 }
 
@@ -30,13 +33,35 @@ impl Spawner for Children {
         request: Spawn,
     ) -> (String, Pin<Box<dyn Future<Output = ChildResult>>>) {
         let own = request.name.as_deref().unwrap_or("Task");
-        let name = parent.id.as_ref().map_or(own.into(), |parent| format!("{parent}.{own}"));
-        let count = *self.names.borrow_mut().entry(name.clone()).and_modify(|n| *n += 1).or_insert(1);
-        let id = if count == 1 { name } else { format!("{name}-{count}") };
+        let name = parent
+            .id
+            .as_ref()
+            .map_or(own.into(), |parent| format!("{parent}.{own}"));
+        let count = *self
+            .names
+            .borrow_mut()
+            .entry(name.clone())
+            .and_modify(|n| *n += 1)
+            .or_insert(1);
+        let id = if count == 1 {
+            name
+        } else {
+            format!("{name}-{count}")
+        };
         let mut session = Session::child(&self.world, &parent.session.borrow(), &id);
-        let init = json!({"agent": request.agent, "task": request.task, "tools": [], "systemPrompt": ""});
+        let init =
+            json!({"agent": request.agent, "task": request.task, "tools": [], "systemPrompt": ""});
         session.append(&self.world, "session_init", init);
-        let child = Agent::new(Rc::clone(&self.world), session, Some(id.clone()), |_| {}, self);
-        (id, Box::pin(async move { child.assignment(&request.task).await }))
+        let child = Agent::new(
+            Rc::clone(&self.world),
+            session,
+            Some(id.clone()),
+            |_| {},
+            self,
+        );
+        (
+            id,
+            Box::pin(async move { child.assignment(&request.task).await }),
+        )
     }
 }

@@ -29,7 +29,8 @@ pub(super) async fn read_stdin() -> Result<Option<String>, Exit> {
         }
     };
     let text = read.map_err(io::Error::from).flatten();
-    text.map(Some).map_err(|error| Exit::fake(format_args!("cannot read stdin: {error}")))
+    text.map(Some)
+        .map_err(|error| Exit::fake(format_args!("cannot read stdin: {error}")))
 }
 
 fn read_text(from: impl Read) -> io::Result<String> {
@@ -37,7 +38,9 @@ fn read_text(from: impl Read) -> io::Result<String> {
     from.take(MAX_PROMPT_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_PROMPT_BYTES {
         let limit = MAX_PROMPT_BYTES >> 20;
-        return Err(io::Error::other(format!("it is over the limit of {limit} MiB")));
+        return Err(io::Error::other(format!(
+            "it is over the limit of {limit} MiB"
+        )));
     }
     Ok(decode(&bytes).into_owned())
 }
@@ -63,5 +66,8 @@ pub(super) fn prompts(world: &World, stdin: Option<String>) -> Result<Vec<String
         Some(stdin) => format!("{stdin}\n{body}"),
         None => body,
     };
-    Ok(std::iter::once(first).filter(|first| !first.is_empty()).chain(messages).collect())
+    Ok(std::iter::once(first)
+        .filter(|first| !first.is_empty())
+        .chain(messages)
+        .collect())
 }

@@ -76,19 +76,28 @@ impl Output {
         }
         if fault.stop_after.as_ref().is_some_and(|mark| hit((0, mark))) {
             self.ended.set(true);
-            self.on_end.notify_one(); }
- if fault.early_agent_end && event["toolResults"].get(0).is_some() {
-    self.event(&json!({"type": "agent_end", "messages": [event["message"]], "isTerminal": true}));
-    self.event(&json!({"type": "agent_start"}));
- }
+            self.on_end.notify_one();
+        }
+        if fault.early_agent_end && event["toolResults"].get(0).is_some() {
+            self.event(
+                &json!({"type": "agent_end", "messages": [event["message"]], "isTerminal": true}),
+            );
+            self.event(&json!({"type": "agent_start"}));
+        }
     }
 
     fn frame(&self, event: &Value) -> Vec<u8> {
         let fault = &self.world.fault;
         let kind = event["type"].as_str().unwrap_or_default();
         let carrier = matches!(kind, "message_end" | "turn_end" | "agent_end");
-        let glue = fault.glue.as_deref().filter(|_| carrier || kind == "session");
-        let padding = fault.pad_bytes.or(fault.stdin.map(|_| PIPEFUL_BYTES)).filter(|_| carrier);
+        let glue = fault
+            .glue
+            .as_deref()
+            .filter(|_| carrier || kind == "session");
+        let padding = fault
+            .pad_bytes
+            .or(fault.stdin.map(|_| PIPEFUL_BYTES))
+            .filter(|_| carrier);
 
         let mut line = Vec::from(glue.unwrap_or_default());
         let marked = padding.map(|_| mark_for_padding(event));
@@ -142,7 +151,11 @@ impl Output {
             let closed = error.kind() == io::ErrorKind::BrokenPipe;
             let name = if closed { "EPIPE: " } else { "" };
             say(&format!("fake-omp: cannot write to stdout: {name}{error}"));
-            self.failure.set(Some(if closed { self.world.release.closed_stdout_exit } else { 1 }));
+            self.failure.set(Some(if closed {
+                self.world.release.closed_stdout_exit
+            } else {
+                1
+            }));
         }
     }
 }
@@ -151,7 +164,9 @@ impl Output {
 fn mark_for_padding(event: &Value) -> Value {
     let mut event = event.clone();
     let message = match event.get_mut("messages") {
-        Some(messages) => messages.as_array_mut().and_then(|messages| messages.last_mut()),
+        Some(messages) => messages
+            .as_array_mut()
+            .and_then(|messages| messages.last_mut()),
         None => event.get_mut("message"),
     };
     if let Some(message) = message

@@ -54,10 +54,16 @@ pub(super) fn leave_processes(world: &World) -> Result<(), Exit> {
         let mut command = Command::new("/bin/sleep");
         command.arg(LEFTOVER_SECONDS).stdin(Stdio::null());
         if own_group {
-            command.process_group(0).stdout(Stdio::null()).stderr(Stdio::null());
+            command
+                .process_group(0)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null());
         }
         fs::create_dir_all(&world.home)?;
-        append_line(&world.home.join("leftovers"), &command.spawn()?.id().to_string())
+        append_line(
+            &world.home.join("leftovers"),
+            &command.spawn()?.id().to_string(),
+        )
     };
     [(world.fault.orphans, true), (world.fault.hold_pipes, false)]
         .into_iter()

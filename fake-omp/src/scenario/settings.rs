@@ -49,7 +49,11 @@ impl Settings {
             ),
             ("retry", "baseDelayMs", json!(self.retry_delay_ms)),
             ("task", "agentIdleTtlMs", json!(self.idle_ms)),
-            ("model", "loopGuard", json!(self.loop_guard.map(|on| json!({ "enabled": on })))),
+            (
+                "model",
+                "loopGuard",
+                json!(self.loop_guard.map(|on| json!({ "enabled": on }))),
+            ),
             ("async", "enabled", json!(self.background)),
             ("tools", "approvalMode", json!(self.approval_mode)),
             ("tools", "approval", json!(approval)),

@@ -18,7 +18,9 @@ impl World {
         let session = match &self.args.resume {
             _ if self.args.no_session => None,
             Some(wanted) => resume(self, wanted)?,
-            None if latest => newest(&folder(self), "").map(|path| open(self, &path)).transpose()?,
+            None if latest => newest(&folder(self), "")
+                .map(|path| open(self, &path))
+                .transpose()?,
             None => None,
         };
         session.iter().for_each(warn_of_pending_calls);
@@ -73,39 +75,49 @@ fn resume(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
 }
 
 fn open(world: &World, path: &Path) -> Result<Session, Exit> {
-    Session::open(world, path).map_err(|error| {
-        Exit::omp(format!("Error: cannot resume {}: {error}", path.display()))
-    })
+    Session::open(world, path)
+        .map_err(|error| Exit::omp(format!("Error: cannot resume {}: {error}", path.display())))
 }
 
 fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }
 
 /// The transcript written last among those whose id begins with `prefix`.
 fn newest(folder: &Path, prefix: &str) -> Option<PathBuf> {
     let fits = |path: &PathBuf| {
-        let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".jsonl"));
+        let name = path
+            .file_name()
+            .and_then(|name| name.to_str()?.strip_suffix(".jsonl"));
         (name.and_then(|name| name.split_once('_'))).is_some_and(|(_, id)| id.starts_with(prefix))
     };
     children(folder).filter(fits).max_by_key(|path| {
-        (path.metadata().and_then(|meta| meta.modified()).ok(), path.clone())
+        (
+            path.metadata().and_then(|meta| meta.modified()).ok(),
+            path.clone(),
+        )
     })
 }
 
 fn warn_of_pending_calls(session: &Session) {
     let last = session.messages().next_back();
     let blocks = last.filter(|message| message["stopReason"] == "toolUse");
-    let calls: Vec<String> = (blocks.and_then(|message| message["content"].as_array()).into_iter())
-        .flatten()
-        .filter_map(|block| {
-            let call = format!("{} {}", block["name"].as_str()?, block["id"].as_str()?);
-            Some(match block["arguments"]["command"].as_str() {
-                Some(command) => format!("{call} command `{command}`"),
-                None => call,
-            })
+    let calls: Vec<String> = (blocks
+        .and_then(|message| message["content"].as_array())
+        .into_iter())
+    .flatten()
+    .filter_map(|block| {
+        let call = format!("{} {}", block["name"].as_str()?, block["id"].as_str()?);
+        Some(match block["arguments"]["command"].as_str() {
+            Some(command) => format!("{call} command `{command}`"),
+            None => call,
         })
-        .collect();
+    })
+    .collect();
     if !calls.is_empty() {
         say(&format!(
             "Previous session ended while {} tool call{} remained pending: {}. The prior OMP \

@@ -38,13 +38,20 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !args.validate.is_empty() {
-        let mistakes = args.validate.iter().filter_map(|file| Scenario::find(file).err());
+        let mistakes = args
+            .validate
+            .iter()
+            .filter_map(|file| Scenario::find(file).err());
         return Ok(output::verdict(mistakes.map(output::say).count() == 0));
     }
     let text = match &args.name {
-        Some(name) => Builtin::named(name).map(|builtin| builtin.text.into()).ok_or_else(|| {
-            anyhow::anyhow!("there is no built-in scenario {name:?}; `ompkit scenarios` lists them")
-        })?,
+        Some(name) => Builtin::named(name)
+            .map(|builtin| builtin.text.into())
+            .ok_or_else(|| {
+                anyhow::anyhow!(
+                    "there is no built-in scenario {name:?}; `ompkit scenarios` lists them"
+                )
+            })?,
         None if args.schema => json_schema(),
         None => list(&args)?,
     };
@@ -53,18 +60,30 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn list(args: &Args) -> anyhow::Result<String> {
-    let width = Builtin::all().map(|builtin| builtin.name.len()).max().unwrap_or(0);
+    let width = Builtin::all()
+        .map(|builtin| builtin.name.len())
+        .max()
+        .unwrap_or(0);
     let mut text = String::new();
     let mut rows = Vec::new();
     for builtin in Builtin::all() {
         let scenario = builtin.parse()?;
-        let Scenario { name, shows, source, .. } = &scenario;
+        let Scenario {
+            name,
+            shows,
+            source,
+            ..
+        } = &scenario;
         let must = scenario.driver.as_ref().map(|driver| &driver.must);
         let (composes, in_catalogue) = (scenario.fault.is_some(), builtin.in_catalogue());
         if (args.catalogue && !in_catalogue) || (args.faults && !composes) {
             continue;
         }
-        let mode = if builtin.mode == Mode::Print { "print" } else { "rpc" };
+        let mode = if builtin.mode == Mode::Print {
+            "print"
+        } else {
+            "rpc"
+        };
         writeln!(text, "{name:width$}  {mode:5}  {shows}")?;
         if args.catalogue {
             let indent = " ".repeat(width + 9);
@@ -84,5 +103,9 @@ fn list(args: &Args) -> anyhow::Result<String> {
             "fake_only": scenario.fake_only(),
         }));
     }
-    Ok(if args.json { format!("{:#}\n", Value::from(rows)) } else { text })
+    Ok(if args.json {
+        format!("{:#}\n", Value::from(rows))
+    } else {
+        text
+    })
 }

@@ -19,7 +19,11 @@ pub(super) enum Kind {
 impl Kind {
     /// The block's type, the key of its content and the stem of its events.
     fn word(self) -> &'static str {
-        if self == Self::Text { "text" } else { "thinking" }
+        if self == Self::Text {
+            "text"
+        } else {
+            "thinking"
+        }
     }
 }
 
@@ -91,7 +95,10 @@ impl<'a> Draft<'a> {
             "arguments": arguments,
         });
         if self.agent.world.release.partial_args {
-            merge(&mut block, json!({"partialArgs": raw, "streamIndex": self.calls.len()}));
+            merge(
+                &mut block,
+                json!({"partialArgs": raw, "streamIndex": self.calls.len()}),
+            );
         }
         self.begin("toolcall", block);
         self.update("toolcall", "delta", self.last(), json!({ "delta": raw }));
@@ -160,7 +167,8 @@ impl<'a> Draft<'a> {
     /// As in omp, `message_start` holds what has arrived, here the first delta.
     fn start(&mut self) {
         if !std::mem::replace(&mut self.started, true) {
-            self.agent.emit(json!({"type": "message_start", "message": self.message}));
+            self.agent
+                .emit(json!({"type": "message_start", "message": self.message}));
         }
     }
 

@@ -14,7 +14,11 @@ pub(super) struct Repetition {
 
 impl Repetition {
     pub(super) fn new(on: bool) -> Self {
-        Self { on, tail: Vec::new(), unseen: 0 }
+        Self {
+            on,
+            tail: Vec::new(),
+            unseen: 0,
+        }
     }
 
     pub(super) fn push(&mut self, delta: &str) -> Result<(), Failure> {
@@ -34,11 +38,17 @@ impl Repetition {
     pub(super) fn check(&self) -> Result<(), Failure> {
         let cycle = (2..=(self.tail.len() / 3).min(1024)).find_map(|size| {
             let unit = &self.tail[self.tail.len() - size..];
-            let times = self.tail.rchunks(size).take_while(|&chunk| chunk == unit).count();
+            let times = self
+                .tail
+                .rchunks(size)
+                .take_while(|&chunk| chunk == unit)
+                .count();
             let (least_times, least_size) = if size <= 60 { (4, 180) } else { (3, 1024) };
             let long = times >= least_times && times * size >= least_size;
             (long && unit.iter().any(|c| c.is_alphabetic())).then_some((size, times))
         });
-        cycle.map_or(Ok(()), |(size, times)| Err(Failure::repetition(size, times)))
+        cycle.map_or(Ok(()), |(size, times)| {
+            Err(Failure::repetition(size, times))
+        })
     }
 }
