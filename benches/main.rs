@@ -2,6 +2,7 @@
 //!
 //! `cargo bench` runs them all and `cargo bench -- stream` one. `OMPKIT_BENCH_OMP` names real omp.
 
+mod stream;
 mod support;
 
 use std::ffi::OsString;
@@ -11,7 +12,7 @@ use anyhow::Result;
 
 type Benchmark = (&'static str, fn() -> Result<()>);
 
-const ALL: &[Benchmark] = &[];
+const ALL: &[Benchmark] = &[("stream", stream::run)];
 
 fn main() -> Result<ExitCode> {
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
