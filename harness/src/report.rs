@@ -7,7 +7,7 @@ mod matrix;
 mod tests;
 mod text;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
 use serde::Serialize;
@@ -238,6 +238,22 @@ impl Run {
         }
     }
 
+    /// The cases to explain, and a sentence on those that would only repeat them: one new field
+    /// shows in nearly every check.
+    fn explained(&self) -> (Vec<&Case>, Option<String>) {
+        let mut told = BTreeSet::new();
+        let with_details = self.cases.iter().filter(|case| !case.details().is_empty());
+        let (news, repeats): (Vec<&Case>, Vec<_>) = with_details.partition(|case| {
+            let before = told.len();
+            let changes = case.differences.iter();
+            told.extend(changes.map(|each| each.what.split(" in `").next()));
+            told.len() > before || case.status != Status::Passed
+        });
+        let names = Vec::from_iter(repeats.iter().map(|case| case.name.as_str())).join(", ");
+        let sentence = format!("The differences above also show in {names}.");
+        (news, (!repeats.is_empty()).then_some(sentence))
+    }
+
     /// Such as `12 passed, 1 skipped`.
     fn totals(&self) -> String {
         let mut counts = BTreeMap::from([(Grade::Passed, 0)]);
@@ -294,16 +310,7 @@ impl Report {
             report: self,
         };
         let json = serde_json::to_string_pretty(&document).expect("the keys are strings");
-        // JSON may hold C1 controls and reordering marks raw, and a terminal would obey them.
-        let mut inert = String::with_capacity(json.len() + 1);
-        for c in json.chars() {
-            if c > '~' && ompkit_protocol::text::inert(c.encode_utf8(&mut [0; 4])).is_ascii() {
-                inert += &format!("\\u{:04x}", u32::from(c));
-            } else {
-                inert.push(c);
-            }
-        }
-        inert + "\n"
+        format!("{}\n", ompkit_protocol::text::inert_json(&json))
     }
 }
 

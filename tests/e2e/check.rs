@@ -1,1 +1,189 @@
-//! End-to-end tests: check.
+//! `ompkit check`, against the fake and against wrappers that damage it.
+
+mod baselines;
+mod broken;
+mod install;
+mod scenarios;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Instant;
+
+use ompkit_protocol::schema::Schema;
+use predicates::str::contains;
+use rstest::rstest;
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use serde_json::Value;
+
+use crate::support::{DEADLINE, FAKE_OMP, OMPKIT, Scratch, repo};
+
+fn check(scratch: &Scratch, arguments: &[&str]) -> assert_cmd::Command {
+    let mut command = scratch.run(OMPKIT);
+    command.arg("check").args(arguments);
+    command
+}
+
+/// The exit code and the cases of the first run.
+fn cases(command: &mut assert_cmd::Command) -> (i32, Vec<Value>) {
+    let output = command.args(["--format", "json"]).output().unwrap();
+    let report: Value = serde_json::from_slice(&output.stdout)
+        .unwrap_or_else(|_| panic!("no report: {}", String::from_utf8_lossy(&output.stderr)));
+    let cases = report["runs"][0]["cases"].as_array().unwrap().clone();
+    (output.status.code().unwrap(), cases)
+}
+
+/// An executable shell script in which `$fake` is the fake.
+fn script(scratch: &Scratch, name: &str, body: &str) -> PathBuf {
+    let text = scratch.write("script.txt", format!("#!/bin/sh\nfake='{FAKE_OMP}'\n{body}\n"));
+    let path = scratch.path(name);
+    // Another test's fork could inherit a file that this process writes, and then it could not run.
+    scratch.run("install").args([&text, &path]).assert().success();
+    path
+}
+
+/// A script that gives the fake's stdout to `sed` and keeps its exit code.
+fn edited(edit: &str) -> String {
+    format!(r#""$fake" "$@" >"$TMPDIR/out"; code=$?; sed -E '{edit}' "$TMPDIR/out"; exit $code"#)
+}
+
+/// A script that answers `--version` as the fake does, and otherwise runs `body`.
+fn instead(body: &str) -> String {
+    format!("[ \"$1\" = --version ] && exec \"$fake\" --version\n{body}")
+}
+
+/// What a script has written to `path`, once its line is whole.
+fn written(path: &Path) -> String {
+    let deadline = Instant::now() + DEADLINE;
+    loop {
+        match fs::read_to_string(path) {
+            Ok(text) if text.ends_with('\n') => return text,
+            _ => assert!(Instant::now() < deadline, "no {}", path.display()),
+        }
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+}
+
+#[test]
+fn every_recording_satisfies_the_stream_schema() {
+    let folders = |path: PathBuf| fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
+    let releases = folders(repo("tests/recordings")).filter(|path| path.is_dir());
+    let mut lines = 0;
+    for recording in releases.flat_map(folders) {
+        let stdout = fs::read(recording.join("stdout.jsonl")).unwrap_or_default();
+        if stdout.starts_with(br#"{"type":"session""#) {
+            for line in stdout.split_inclusive(|&byte| byte == b'\n') {
+                let event = ompkit_protocol::json::parse(line).unwrap();
+                let verdict = Schema::OmpStream.validate(&event);
+                assert_eq!(verdict, Ok(()), "{}", recording.display());
+                lines += 1;
+            }
+        }
+    }
+    assert!(lines > 1500, "only {lines} lines");
+}
+
+#[test]
+fn one_run_writes_every_report_and_a_failure_says_how_to_rerun_it() {
+    let scratch = Scratch::new();
+    script(&scratch, "work/my omp", &instead(r"printf 'it \033[2Jbroke\n' >&2; exit 3"));
+    let reports = ["--report=junit=out/r.xml", "--report=markdown=r.md", "--report=json=r.json"];
+    let mut command = check(&scratch, &["--omp", "./my omp", "--check", "print/flags"]);
+    let text = command.args(reports).assert().code(1).get_output().stdout.clone();
+    let files = ["out/r.xml", "r.md", "r.json"].map(|name| fs::read(scratch.path("work").join(name)));
+    for report in files.map(Result::unwrap).into_iter().chain([text]) {
+        let report = String::from_utf8(report).unwrap().replace("&apos;", "'");
+        let rerun = "ompkit check --omp './my omp' --check print/flags";
+        for part in ["exit 0", "exit 3 with nothing on stdout", "[2Jbroke", rerun] {
+            assert!(report.contains(part), "{part}: {report}");
+        }
+        assert!(!report.contains('\x1b'), "{report}");
+    }
+}
+
+#[test]
+fn several_targets_give_a_table() {
+    let scratch = Scratch::new();
+    script(&scratch, "work/old", r#"FAKE_OMP_VERSION=17.3.5 exec "$fake" "$@""#);
+    let table = "fake-omp 17.3.5  fake-omp 18.2.3\n  \
+                 print/failed-turn-exit  FAIL             pass\n    \
+                 ends with             exit 0           exit 1\n";
+    let mut command = check(&scratch, &["--check=print/failed-turn-exit", "--omp=./old", "--omp=omp"]);
+    command.assert().code(1).stdout(contains(table));
+}
+
+#[rstest]
+#[case::no_program(&["--omp", "./absent"], "./absent is not an executable")]
+#[case::dead_program(&["--omp", "false"], "--version` failed (exit 1)")]
+#[case::no_check(&["--check", "print/absent"], "--list")]
+#[case::range(&["--omp-version", "^18"], "exact version")]
+#[case::no_scenario(&["--scenario", "absent.toml"], "scenario absent.toml: No such file")]
+#[case::empty_folder(&["--scenario", "."], "no .toml or .json")]
+#[case::no_baseline(&["--baseline", "1.0.0"], "the shipped ones are 17.3.5")]
+#[case::two_saves(&["--omp=a", "--omp=b", "--save-baseline=x"], "one target")]
+#[case::unwritable_report(&["--check=print/version", "--report=json=."], "cannot write .")]
+fn what_cannot_run_is_exit_2(#[case] arguments: &[&str], #[case] cause: &str) {
+    check(&Scratch::new(), arguments).assert().code(2).stderr(contains(cause));
+}
+
+#[test]
+fn a_hang_fails_at_the_deadline() {
+    let scratch = Scratch::new();
+    // Without the fake, whose start could itself outlast so short a deadline.
+    script(&scratch, "work/omp", r#"[ "$1" = --version ] || exec sleep 600"#);
+    let arguments = ["--omp=./omp", "--check=print/length", "--timeout=3s"];
+    check(&scratch, &arguments).assert().code(1).stdout(contains("still running after 3s"));
+}
+
+#[rstest]
+#[case(Signal::INT, 130)]
+#[case(Signal::TERM, 143)]
+fn an_interruption_leaves_no_process_and_no_folder(#[case] signal: Signal, #[case] code: i32) {
+    let scratch = Scratch::new();
+    let pids = scratch.path("pids");
+    let hang = format!("exec bash -c 'set -m; sleep 600 & echo $$ $! >{}; wait'", pids.display());
+    script(&scratch, "work/omp", &instead(&hang));
+    let mut command = scratch.command(OMPKIT);
+    command.args(["check", "--omp=./omp", "--check=print/flags", "--save-baseline=b.json"]);
+    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
+    let pids = written(&pids);
+    kill_process(Pid::from_child(&child), signal).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(code));
+    for pid in pids.split_whitespace() {
+        // A container's first process may leave it a zombie.
+        let zombie = fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z"));
+        let deadline = Instant::now() + DEADLINE;
+        while !zombie && test_kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap()).is_ok() {
+            assert!(Instant::now() < deadline, "{pid} still runs");
+            std::thread::yield_now();
+        }
+    }
+    assert_eq!(fs::read_dir(scratch.path("tmp")).unwrap().count(), 0);
+    assert_eq!(fs::read_dir(scratch.path("work")).unwrap().count(), 1);
+}
+
+#[test]
+fn the_target_sees_none_of_the_users_environment() {
+    let scratch = Scratch::new();
+    let seen = scratch.path("seen");
+    script(&scratch, "work/omp", &format!(r#"env >{}; exec "$fake" "$@""#, seen.display()));
+    let mut command = check(&scratch, &["--omp=./omp", "--check=print/version"]);
+    command.env("OPENAI_API_KEY", "s3cret").assert().success();
+    let seen = written(&seen);
+    assert!(seen.contains("/tmp/ompkit") && !seen.contains("s3cret"), "{seen}");
+    assert!(!seen.contains(scratch.path("home").to_str().unwrap()), "{seen}");
+}
+
+#[cfg(target_os = "linux")]
+#[rstest]
+fn the_target_is_in_a_network_namespace_or_the_user_is_told(#[values(true, false)] wanted: bool) {
+    let scratch = Scratch::new();
+    let seen = scratch.path("seen");
+    script(&scratch, "work/omp", &format!("readlink /proc/self/ns/net >{}; echo omp/1.0.0", seen.display()));
+    let mut command = check(&scratch, &["--omp=./omp", "--check=print/version"]);
+    let ran = command.args((!wanted).then_some("--no-namespace")).assert().success();
+    let told = String::from_utf8_lossy(&ran.get_output().stderr).contains("no network namespace");
+    let shared = Path::new(written(&seen).trim()) == fs::read_link("/proc/self/ns/net").unwrap();
+    assert_eq!(told, shared);
+    assert!(wanted || shared);
+}

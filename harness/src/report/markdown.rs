@@ -27,13 +27,12 @@ pub(super) fn render(report: &Report) -> String {
         }
     }
     for run in &report.runs {
-        for case in &run.cases {
-            let details = case.plain_details();
-            if !details.is_empty() {
-                let heading = format!("{} {} on {}", case.grade().words().0, case.name, run.target);
-                page += &format!("\n### {}\n\n{}", escape(&heading), fenced(&details));
-            }
+        let (cases, repeats) = run.explained();
+        for case in cases {
+            let heading = format!("{} {} on {}", case.grade().words().0, case.name, run.target);
+            page += &format!("\n### {}\n\n{}", escape(&heading), fenced(&case.plain_details()));
         }
+        page.extend(repeats.map(|repeats| format!("\n{}\n", escape(&repeats))));
     }
     page
 }

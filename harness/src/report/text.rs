@@ -99,16 +99,13 @@ impl Page {
     }
 
     fn details(&mut self, run: &Run) {
-        for case in &run.cases {
-            let lines = case.detail_lines();
-            if lines.is_empty() {
-                continue;
-            }
+        let (cases, repeats) = run.explained();
+        for case in cases {
             self.text.push('\n');
             let word = case.grade().words().0;
             let heading = format!("{word} {} on {}", case.name, run.target);
             self.line(&heading, style(case.grade()));
-            for (label, line) in lines {
+            for (label, line) in case.detail_lines() {
                 let style = match (label, line.as_bytes().get(10)) {
                     ("breaking", _) | ("diff", Some(b'-')) => RED,
                     ("additive", _) | ("diff", Some(b'+')) => GREEN,
@@ -116,6 +113,10 @@ impl Page {
                 };
                 self.line(&format!("  {}", line.replace('\t', "    ")), style);
             }
+        }
+        if let Some(repeats) = repeats {
+            self.text.push('\n');
+            self.line(&repeats, Style::new());
         }
     }
 }

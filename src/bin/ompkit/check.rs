@@ -144,6 +144,9 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
         targets.push(Target::open(source, &ompkit, args.timeout).await?);
     }
     Target::tell_apart(&mut targets);
+    if env::var_os(ISOLATED).is_none() && !targets.iter().all(Target::is_fake) {
+        output::say("note: no network namespace; only its settings keep omp off the network");
+    }
     let destination = (args.save_baseline.as_deref())
         .map(|path| Destination::prepare(path, targets[0].version(), selection.is_whole()))
         .transpose()?;

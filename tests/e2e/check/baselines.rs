@@ -1,0 +1,115 @@
+//! Saving and comparing, and the fake held against what real omp did.
+
+use std::fs;
+
+use predicates::str::contains;
+use rstest::rstest;
+use serde_json::{Value, json};
+
+use super::{cases, check, edited, script};
+use crate::support::{Scratch, repo};
+
+const PLAIN: &str = "--check=fidelity/plain";
+
+/// To bring a shipped baseline up to date, see "Shipped baselines" in docs/check.md.
+#[rstest]
+fn the_fake_equals_each_release(#[values("17.3.5", "18.1.20", "18.2.3")] release: &str) {
+    let scratch = Scratch::new();
+    let mut command = check(&scratch, &["--suite=print,fidelity", "--strict", "--baseline", release]);
+    let (code, cases) = cases(command.env("FAKE_OMP_VERSION", release));
+    let unlike = |case: &&Value| {
+        case.get("differences").is_some() || (case["status"] == "failed" && case["known_failure"] == false)
+    };
+    let unlike = Vec::from_iter(cases.iter().filter(unlike));
+    assert!(code == 0 && unlike.is_empty(), "exit {code}: {unlike:#?}");
+    let faithful = |case: &&Value| case["name"].as_str().unwrap().starts_with("fidelity/");
+    assert!(cases.iter().filter(faithful).count() >= 40);
+}
+
+#[rstest]
+#[case::same("", 0, 0, "no difference")]
+#[case::new_field(r#"s/"agent_start"/&,"n":1/"#, 0, 1, "additive  stdout: field `n` is new in `agent_start`")]
+#[case::new_event("/agent_start/{p;s/agent_start/hello/;}", 0, 1, "event `hello` is new")]
+#[case::field_gone(r#"s/"provider":"mock",//g"#, 1, 1, "breaking  stdout: field `provider` is gone")]
+#[case::retyped(r#"s/"responseId":"[^"]*"/"responseId":1/g"#, 1, 1, "was string and is now number")]
+#[case::event_gone("/turn_start/d", 1, 1, "-turn_start")]
+#[case::other_chunks("/text_delta/p", 0, 0, "no difference")]
+fn a_change_is_breaking_or_additive(#[case] edit: &str, #[case] lax: i32, #[case] strict: i32, #[case] said: &str) {
+    let scratch = Scratch::new();
+    check(&scratch, &[PLAIN, "--save-baseline=b.json"]).assert().success();
+    script(&scratch, "work/omp", &edited(edit));
+    let mut command = check(&scratch, &[PLAIN, "--omp=./omp", "--baseline=b.json"]);
+    command.assert().code(lax).stdout(contains(said));
+    command.arg("--strict").assert().code(strict);
+}
+
+#[rstest]
+#[case::live(&[PLAIN, "--baseline=fake"])]
+#[case::shipped(&[PLAIN, "--baseline=18.2.3"])]
+fn a_baseline_can_be_named(#[case] arguments: &[&str]) {
+    let scratch = Scratch::new();
+    script(&scratch, "work/omp", &edited("/turn_start/d"));
+    let mut command = check(&scratch, arguments);
+    command.arg("--omp=./omp").assert().code(1).stdout(contains("event `turn_start` is gone"));
+}
+
+#[test]
+fn a_failure_that_the_baseline_has_too_is_no_alarm() {
+    let scratch = Scratch::new();
+    let old = |baseline| {
+        let mut command = check(&scratch, &["--check=print/failed-turn-exit", baseline]);
+        command.env("FAKE_OMP_VERSION", "17.3.5").assert()
+    };
+    old("--baseline=17.3.5").success().stdout(contains("1 failed as in the baseline"));
+    old("--baseline=18.2.3").code(1).stdout(contains("was `exit 1` and is now `exit 0`"));
+}
+
+#[test]
+fn a_save_updates_the_checks_that_ran_and_keeps_the_rest() {
+    let scratch = Scratch::new();
+    let stale = json!({"passed": false, "observed": {}});
+    let old = json!({"version": 1, "omp": "18.2.3", "checks": {"print/version": stale, "print/help": stale}});
+    let file = scratch.write("real.json", old.to_string());
+    std::os::unix::fs::symlink(&file, scratch.path("work/b.json")).unwrap();
+    check(&scratch, &["--check=print/version", "--save-baseline=b.json"]).assert().success();
+    let new: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
+    assert_eq!(new["checks"]["print/version"]["passed"], true);
+    assert_eq!(new["checks"]["print/help"], stale);
+}
+
+#[rstest]
+#[case::not_json("my notes", "not a file that --save-baseline wrote")]
+#[case::other_json(r#"{"version": 1, "name": "x"}"#, "unknown field `name`")]
+#[case::cut_short(r#"{"version": 1, "omp": "18"#, "EOF")]
+#[case::later(r#"{"version": 2, "new": 1}"#, "format version 2")]
+fn what_is_no_baseline_is_neither_read_nor_overwritten(
+    #[case] text: &str,
+    #[case] cause: &str,
+    #[values("--baseline=b", "--save-baseline=b")] flag: &str,
+) {
+    let scratch = Scratch::new();
+    let file = scratch.write("work/b", text);
+    check(&scratch, &[PLAIN, flag]).assert().code(2).stderr(contains(cause));
+    assert_eq!(fs::read_to_string(file).unwrap(), text);
+}
+
+#[test]
+fn two_releases_are_not_mixed_in_one_file() {
+    let scratch = Scratch::new();
+    scratch.write("work/b", r#"{"version": 1, "omp": "18.1.20", "checks": {}}"#);
+    let mut command = check(&scratch, &[PLAIN, "--save-baseline=b"]);
+    command.assert().code(2).stderr(contains("it holds omp 18.1.20"));
+}
+
+/// The sample stays as it is, so that every later release must go on reading format 1.
+#[rstest]
+#[case::clean(|text: String| text.into_bytes())]
+#[case::bom_and_crlf(|text: String| format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes())]
+#[case::powershell(|text: String| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect())]
+fn the_first_format_is_read_however_it_was_saved(#[case] save: fn(String) -> Vec<u8>) {
+    let scratch = Scratch::new();
+    let sample = fs::read_to_string(repo("tests/e2e/check/baseline-format-1.json")).unwrap();
+    scratch.write("work/b.json", save(sample));
+    let mut command = check(&scratch, &[PLAIN, "--baseline=b.json", "--strict"]);
+    command.assert().success().stdout(contains("no difference"));
+}
