@@ -18,6 +18,10 @@ const ENUMERATED: &[&str] = &[
 /// Fields whose inside is the model's or the user's to choose.
 const OPAQUE: &[&str] = &["args", "arguments", "parameters"];
 
+/// omp deletes these from a tool call as it ends. Whether a copy was taken first depends on how the
+/// reply's bytes arrived (18.1.20).
+const SCRATCH: &[&str] = &["partialArgs", "streamIndex"];
+
 /// A longer value is prose, whatever its field.
 const MAX_ENUMERATED_BYTES: usize = 48;
 
@@ -126,7 +130,8 @@ fn walk(shapes: &mut BTreeMap<String, Fields>, path: &str, value: &Value) {
         }
         Value::Object(object) => {
             let place = if path.is_empty() { "." } else { path };
-            let words = object.iter().map(|(name, value)| word(name, value));
+            let kept = object.iter().filter(|(name, _)| !SCRATCH.contains(&name.as_str()));
+let words = kept.map(|(name, value)| word(name, value));
             shapes.entry(place.into()).or_default().0.extend(words);
             // Below its first level, a tool's `details` is that tool's progress at some instant.
             if !path.ends_with(".details") {
