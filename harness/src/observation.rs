@@ -130,8 +130,10 @@ fn walk(shapes: &mut BTreeMap<String, Fields>, path: &str, value: &Value) {
         }
         Value::Object(object) => {
             let place = if path.is_empty() { "." } else { path };
-            let kept = object.iter().filter(|(name, _)| !SCRATCH.contains(&name.as_str()));
-let words = kept.map(|(name, value)| word(name, value));
+            let kept = object
+                .iter()
+                .filter(|(name, _)| !SCRATCH.contains(&name.as_str()));
+            let words = kept.map(|(name, value)| word(name, value));
             shapes.entry(place.into()).or_default().0.extend(words);
             // Below its first level, a tool's `details` is that tool's progress at some instant.
             if !path.ends_with(".details") {

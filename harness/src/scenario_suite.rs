@@ -109,7 +109,11 @@ async fn play(cx: &Context, scenario: &Scenario, text: &str) -> Outcome {
         } else {
             String::new()
         };
-        turn.observe(cx, &name);
+        match &step.signal {
+            // How much more omp prints before it exits depends on the load (18.2.3).
+            Some(signal) => turn.through(&signal.at).observe(cx, &name),
+            None => turn.observe(cx, &name),
+        }
         // A fault may damage the stream on purpose, and text mode prints no events.
         let streams = scenario.fault.is_none() && turn.session().is_some() && is_json(&argv);
         let judged = if streams { turn.validate() } else { Ok(()) };
@@ -151,7 +155,13 @@ async fn call(cx: &Context, mut process: Process, step: &Run) -> Outcome<Turn> {
         }
         process.signal(Signal::from_named_raw(name.number()).expect("it is one of four"));
     }
-    Turn::finish(&mut process).await
+    let mut turn = Turn::finish(&mut process).await?;
+    if step.signal.is_some() {
+        // A signal can cut the last line anywhere.
+        let whole = memchr::memrchr(b'\n', &turn.stdout).map_or(0, |end| end + 1);
+        turn.stdout.truncate(whole);
+    }
+    Ok(turn)
 }
 
 fn meets(turn: &Turn, expect: &Expect) -> Outcome {
@@ -164,14 +174,9 @@ fn meets(turn: &Turn, expect: &Expect) -> Outcome {
         .stop_reason
         .as_ref()
         .map_or(Ok(()), |reason| turn.stops_for(reason))?;
-    let matching = |mark| {
-        let all = turn.events.iter().enumerate();
-        all.filter(move |(_, event)| fake_omp::scenario::EventMark::matches(mark, event))
-            .map(|(at, _)| at)
-    };
     let mut from = 0;
     for mark in &expect.events {
-        let found = matching(mark).skip(mark.nth() - 1).find(|&at| at >= from);
+        let found = turn.places(mark).find(|&at| at >= from);
         let expected = || {
             let marks = Vec::from_iter(expect.events.iter().map(ToString::to_string));
             format!("the event {mark}, in the order {}", marks.join(", "))
@@ -179,7 +184,7 @@ fn meets(turn: &Turn, expect: &Expect) -> Outcome {
         from = 1 + found.ok_or_else(|| Stop::failed(expected(), turn.outline()))?;
     }
     for mark in &expect.no_events {
-        let absent = matching(mark).count() < mark.nth();
+        let absent = turn.places(mark).next().is_none();
         ensure(absent, format_args!("no event {mark}"), turn.outline())?;
     }
     let stdout = String::from_utf8_lossy(&turn.stdout);

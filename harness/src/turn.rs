@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use fake_omp::scenario::EventMark;
 use ompkit_protocol::json;
 use ompkit_protocol::schema::Schema;
 use serde_json::Value;
@@ -15,6 +16,7 @@ use crate::sandbox::Sandbox;
 const MAX_FACT_CHARS: usize = 80;
 
 /// A call that has ended.
+#[derive(Clone)]
 pub(crate) struct Turn {
     pub(crate) exit: Exit,
     pub(crate) stdout: Vec<u8>,
@@ -130,6 +132,20 @@ impl Turn {
         self.events
             .iter()
             .filter(move |event| event["type"] == kind)
+    }
+
+    /// The indexes of the event that `mark` names, and of the later ones of its kind.
+    pub(crate) fn places(&self, mark: &EventMark) -> impl Iterator<Item = usize> {
+        let places = (0..self.events.len()).filter(|&at| mark.matches(&self.events[at]));
+        places.skip(mark.nth() - 1)
+    }
+
+    /// The same turn without the events after `mark`.
+    pub(crate) fn through(&self, mark: &EventMark) -> Self {
+        let mut part = self.clone();
+        part.events
+            .truncate(self.places(mark).next().map_or(0, |at| at + 1));
+        part
     }
 
     /// The id on the first `session` line.

@@ -35,10 +35,17 @@ fn cases(command: &mut assert_cmd::Command) -> (i32, Vec<Value>) {
 
 /// An executable shell script in which `$fake` is the fake.
 fn script(scratch: &Scratch, name: &str, body: &str) -> PathBuf {
-    let text = scratch.write("script.txt", format!("#!/bin/sh\nfake='{FAKE_OMP}'\n{body}\n"));
+    let text = scratch.write(
+        "script.txt",
+        format!("#!/bin/sh\nfake='{FAKE_OMP}'\n{body}\n"),
+    );
     let path = scratch.path(name);
     // Another test's fork could inherit a file that this process writes, and then it could not run.
-    scratch.run("install").args([&text, &path]).assert().success();
+    scratch
+        .run("install")
+        .args([&text, &path])
+        .assert()
+        .success();
     path
 }
 
@@ -66,7 +73,11 @@ fn written(path: &Path) -> String {
 
 #[test]
 fn every_recording_satisfies_the_stream_schema() {
-    let folders = |path: PathBuf| fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
+    let folders = |path: PathBuf| {
+        fs::read_dir(path)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+    };
     let releases = folders(repo("tests/recordings")).filter(|path| path.is_dir());
     let mut lines = 0;
     for recording in releases.flat_map(folders) {
@@ -86,11 +97,26 @@ fn every_recording_satisfies_the_stream_schema() {
 #[test]
 fn one_run_writes_every_report_and_a_failure_says_how_to_rerun_it() {
     let scratch = Scratch::new();
-    script(&scratch, "work/my omp", &instead(r"printf 'it \033[2Jbroke\n' >&2; exit 3"));
-    let reports = ["--report=junit=out/r.xml", "--report=markdown=r.md", "--report=json=r.json"];
+    script(
+        &scratch,
+        "work/my omp",
+        &instead(r"printf 'it \033[2Jbroke\n' >&2; exit 3"),
+    );
+    let reports = [
+        "--report=junit=out/r.xml",
+        "--report=markdown=r.md",
+        "--report=json=r.json",
+    ];
     let mut command = check(&scratch, &["--omp", "./my omp", "--check", "print/flags"]);
-    let text = command.args(reports).assert().code(1).get_output().stdout.clone();
-    let files = ["out/r.xml", "r.md", "r.json"].map(|name| fs::read(scratch.path("work").join(name)));
+    let text = command
+        .args(reports)
+        .assert()
+        .code(1)
+        .get_output()
+        .stdout
+        .clone();
+    let files =
+        ["out/r.xml", "r.md", "r.json"].map(|name| fs::read(scratch.path("work").join(name)));
     for report in files.map(Result::unwrap).into_iter().chain([text]) {
         let report = String::from_utf8(report).unwrap().replace("&apos;", "'");
         let rerun = "ompkit check --omp './my omp' --check print/flags";
@@ -104,11 +130,18 @@ fn one_run_writes_every_report_and_a_failure_says_how_to_rerun_it() {
 #[test]
 fn several_targets_give_a_table() {
     let scratch = Scratch::new();
-    script(&scratch, "work/old", r#"FAKE_OMP_VERSION=17.3.5 exec "$fake" "$@""#);
+    script(
+        &scratch,
+        "work/old",
+        r#"FAKE_OMP_VERSION=17.3.5 exec "$fake" "$@""#,
+    );
     let table = "fake-omp 17.3.5  fake-omp 18.2.3\n  \
                  print/failed-turn-exit  FAIL             pass\n    \
                  ends with             exit 0           exit 1\n";
-    let mut command = check(&scratch, &["--check=print/failed-turn-exit", "--omp=./old", "--omp=omp"]);
+    let mut command = check(
+        &scratch,
+        &["--check=print/failed-turn-exit", "--omp=./old", "--omp=omp"],
+    );
     command.assert().code(1).stdout(contains(table));
 }
 
@@ -123,16 +156,26 @@ fn several_targets_give_a_table() {
 #[case::two_saves(&["--omp=a", "--omp=b", "--save-baseline=x"], "one target")]
 #[case::unwritable_report(&["--check=print/version", "--report=json=."], "cannot write .")]
 fn what_cannot_run_is_exit_2(#[case] arguments: &[&str], #[case] cause: &str) {
-    check(&Scratch::new(), arguments).assert().code(2).stderr(contains(cause));
+    check(&Scratch::new(), arguments)
+        .assert()
+        .code(2)
+        .stderr(contains(cause));
 }
 
 #[test]
 fn a_hang_fails_at_the_deadline() {
     let scratch = Scratch::new();
     // Without the fake, whose start could itself outlast so short a deadline.
-    script(&scratch, "work/omp", r#"[ "$1" = --version ] || exec sleep 600"#);
+    script(
+        &scratch,
+        "work/omp",
+        r#"[ "$1" = --version ] || exec sleep 600"#,
+    );
     let arguments = ["--omp=./omp", "--check=print/length", "--timeout=3s"];
-    check(&scratch, &arguments).assert().code(1).stdout(contains("still running after 3s"));
+    check(&scratch, &arguments)
+        .assert()
+        .code(1)
+        .stdout(contains("still running after 3s"));
 }
 
 #[rstest]
@@ -141,17 +184,26 @@ fn a_hang_fails_at_the_deadline() {
 fn an_interruption_leaves_no_process_and_no_folder(#[case] signal: Signal, #[case] code: i32) {
     let scratch = Scratch::new();
     let pids = scratch.path("pids");
-    let hang = format!("exec bash -c 'set -m; sleep 600 & echo $$ $! >{}; wait'", pids.display());
+    let hang = format!(
+        "exec bash -c 'set -m; sleep 600 & echo $$ $! >{}; wait'",
+        pids.display()
+    );
     script(&scratch, "work/omp", &instead(&hang));
     let mut command = scratch.command(OMPKIT);
-    command.args(["check", "--omp=./omp", "--check=print/flags", "--save-baseline=b.json"]);
+    command.args([
+        "check",
+        "--omp=./omp",
+        "--check=print/flags",
+        "--save-baseline=b.json",
+    ]);
     let mut child = command.stdout(Stdio::null()).spawn().unwrap();
     let pids = written(&pids);
     kill_process(Pid::from_child(&child), signal).unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(code));
     for pid in pids.split_whitespace() {
         // A container's first process may leave it a zombie.
-        let zombie = fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z"));
+        let zombie =
+            fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z"));
         let deadline = Instant::now() + DEADLINE;
         while !zombie && test_kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap()).is_ok() {
             assert!(Instant::now() < deadline, "{pid} still runs");
@@ -166,12 +218,22 @@ fn an_interruption_leaves_no_process_and_no_folder(#[case] signal: Signal, #[cas
 fn the_target_sees_none_of_the_users_environment() {
     let scratch = Scratch::new();
     let seen = scratch.path("seen");
-    script(&scratch, "work/omp", &format!(r#"env >{}; exec "$fake" "$@""#, seen.display()));
+    script(
+        &scratch,
+        "work/omp",
+        &format!(r#"env >{}; exec "$fake" "$@""#, seen.display()),
+    );
     let mut command = check(&scratch, &["--omp=./omp", "--check=print/version"]);
     command.env("OPENAI_API_KEY", "s3cret").assert().success();
     let seen = written(&seen);
-    assert!(seen.contains("/tmp/ompkit") && !seen.contains("s3cret"), "{seen}");
-    assert!(!seen.contains(scratch.path("home").to_str().unwrap()), "{seen}");
+    assert!(
+        seen.contains("/tmp/ompkit") && !seen.contains("s3cret"),
+        "{seen}"
+    );
+    assert!(
+        !seen.contains(scratch.path("home").to_str().unwrap()),
+        "{seen}"
+    );
 }
 
 #[cfg(target_os = "linux")]
@@ -179,9 +241,19 @@ fn the_target_sees_none_of_the_users_environment() {
 fn the_target_is_in_a_network_namespace_or_the_user_is_told(#[values(true, false)] wanted: bool) {
     let scratch = Scratch::new();
     let seen = scratch.path("seen");
-    script(&scratch, "work/omp", &format!("readlink /proc/self/ns/net >{}; echo omp/1.0.0", seen.display()));
+    script(
+        &scratch,
+        "work/omp",
+        &format!(
+            "readlink /proc/self/ns/net >{}; echo omp/1.0.0",
+            seen.display()
+        ),
+    );
     let mut command = check(&scratch, &["--omp=./omp", "--check=print/version"]);
-    let ran = command.args((!wanted).then_some("--no-namespace")).assert().success();
+    let ran = command
+        .args((!wanted).then_some("--no-namespace"))
+        .assert()
+        .success();
     let told = String::from_utf8_lossy(&ran.get_output().stderr).contains("no network namespace");
     let shared = Path::new(written(&seen).trim()) == fs::read_link("/proc/self/ns/net").unwrap();
     assert_eq!(told, shared);

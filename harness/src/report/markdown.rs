@@ -30,7 +30,11 @@ pub(super) fn render(report: &Report) -> String {
         let (cases, repeats) = run.explained();
         for case in cases {
             let heading = format!("{} {} on {}", case.grade().words().0, case.name, run.target);
-            page += &format!("\n### {}\n\n{}", escape(&heading), fenced(&case.plain_details()));
+            page += &format!(
+                "\n### {}\n\n{}",
+                escape(&heading),
+                fenced(&case.plain_details())
+            );
         }
         page.extend(repeats.map(|repeats| format!("\n{}\n", escape(&repeats))));
     }

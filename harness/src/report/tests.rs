@@ -110,13 +110,18 @@ fn long_evidence_keeps_both_ends() {
 }
 
 #[rstest]
-fn a_difference_that_shows_in_many_cases_is_told_once(#[values("text", "markdown")] format: Format) {
+fn a_difference_that_shows_in_many_cases_is_told_once(
+    #[values("text", "markdown")] format: Format,
+) {
     let named = |name: &str| Case {
         name: name.into(),
         rerun: format!("rerun-{name}"),
         ..differing(Severity::Breaking)
     };
     let page = report([("omp", ["a", "b", "c"].map(named).into())]).render(format, false);
-    assert!(page.contains("rerun-a") && !page.contains("rerun-b"), "{page}");
+    assert!(
+        page.contains("rerun-a") && !page.contains("rerun-b"),
+        "{page}"
+    );
     assert!(page.contains("also show in b, c."), "{page}");
 }

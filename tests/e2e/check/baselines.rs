@@ -15,10 +15,14 @@ const PLAIN: &str = "--check=fidelity/plain";
 #[rstest]
 fn the_fake_equals_each_release(#[values("17.3.5", "18.1.20", "18.2.3")] release: &str) {
     let scratch = Scratch::new();
-    let mut command = check(&scratch, &["--suite=print,fidelity", "--strict", "--baseline", release]);
+    let mut command = check(
+        &scratch,
+        &["--suite=print,fidelity", "--strict", "--baseline", release],
+    );
     let (code, cases) = cases(command.env("FAKE_OMP_VERSION", release));
     let unlike = |case: &&Value| {
-        case.get("differences").is_some() || (case["status"] == "failed" && case["known_failure"] == false)
+        case.get("differences").is_some()
+            || (case["status"] == "failed" && case["known_failure"] == false)
     };
     let unlike = Vec::from_iter(cases.iter().filter(unlike));
     assert!(code == 0 && unlike.is_empty(), "exit {code}: {unlike:#?}");
@@ -28,15 +32,37 @@ fn the_fake_equals_each_release(#[values("17.3.5", "18.1.20", "18.2.3")] release
 
 #[rstest]
 #[case::same("", 0, 0, "no difference")]
-#[case::new_field(r#"s/"agent_start"/&,"n":1/"#, 0, 1, "additive  stdout: field `n` is new in `agent_start`")]
+#[case::new_field(
+    r#"s/"agent_start"/&,"n":1/"#,
+    0,
+    1,
+    "additive  stdout: field `n` is new in `agent_start`"
+)]
 #[case::new_event("/agent_start/{p;s/agent_start/hello/;}", 0, 1, "event `hello` is new")]
-#[case::field_gone(r#"s/"provider":"mock",//g"#, 1, 1, "breaking  stdout: field `provider` is gone")]
-#[case::retyped(r#"s/"responseId":"[^"]*"/"responseId":1/g"#, 1, 1, "was string and is now number")]
+#[case::field_gone(
+    r#"s/"provider":"mock",//g"#,
+    1,
+    1,
+    "breaking  stdout: field `provider` is gone"
+)]
+#[case::retyped(
+    r#"s/"responseId":"[^"]*"/"responseId":1/g"#,
+    1,
+    1,
+    "was string and is now number"
+)]
 #[case::event_gone("/turn_start/d", 1, 1, "-turn_start")]
 #[case::other_chunks("/text_delta/p", 0, 0, "no difference")]
-fn a_change_is_breaking_or_additive(#[case] edit: &str, #[case] lax: i32, #[case] strict: i32, #[case] said: &str) {
+fn a_change_is_breaking_or_additive(
+    #[case] edit: &str,
+    #[case] lax: i32,
+    #[case] strict: i32,
+    #[case] said: &str,
+) {
     let scratch = Scratch::new();
-    check(&scratch, &[PLAIN, "--save-baseline=b.json"]).assert().success();
+    check(&scratch, &[PLAIN, "--save-baseline=b.json"])
+        .assert()
+        .success();
     script(&scratch, "work/omp", &edited(edit));
     let mut command = check(&scratch, &[PLAIN, "--omp=./omp", "--baseline=b.json"]);
     command.assert().code(lax).stdout(contains(said));
@@ -50,7 +76,11 @@ fn a_baseline_can_be_named(#[case] arguments: &[&str]) {
     let scratch = Scratch::new();
     script(&scratch, "work/omp", &edited("/turn_start/d"));
     let mut command = check(&scratch, arguments);
-    command.arg("--omp=./omp").assert().code(1).stdout(contains("event `turn_start` is gone"));
+    command
+        .arg("--omp=./omp")
+        .assert()
+        .code(1)
+        .stdout(contains("event `turn_start` is gone"));
 }
 
 #[test]
@@ -60,8 +90,12 @@ fn a_failure_that_the_baseline_has_too_is_no_alarm() {
         let mut command = check(&scratch, &["--check=print/failed-turn-exit", baseline]);
         command.env("FAKE_OMP_VERSION", "17.3.5").assert()
     };
-    old("--baseline=17.3.5").success().stdout(contains("1 failed as in the baseline"));
-    old("--baseline=18.2.3").code(1).stdout(contains("was `exit 1` and is now `exit 0`"));
+    old("--baseline=17.3.5")
+        .success()
+        .stdout(contains("1 failed as in the baseline"));
+    old("--baseline=18.2.3")
+        .code(1)
+        .stdout(contains("was `exit 1` and is now `exit 0`"));
 }
 
 #[test]
@@ -71,7 +105,12 @@ fn a_save_updates_the_checks_that_ran_and_keeps_the_rest() {
     let old = json!({"version": 1, "omp": "18.2.3", "checks": {"print/version": stale, "print/help": stale}});
     let file = scratch.write("real.json", old.to_string());
     std::os::unix::fs::symlink(&file, scratch.path("work/b.json")).unwrap();
-    check(&scratch, &["--check=print/version", "--save-baseline=b.json"]).assert().success();
+    check(
+        &scratch,
+        &["--check=print/version", "--save-baseline=b.json"],
+    )
+    .assert()
+    .success();
     let new: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
     assert_eq!(new["checks"]["print/version"]["passed"], true);
     assert_eq!(new["checks"]["print/help"], stale);
@@ -89,16 +128,25 @@ fn what_is_no_baseline_is_neither_read_nor_overwritten(
 ) {
     let scratch = Scratch::new();
     let file = scratch.write("work/b", text);
-    check(&scratch, &[PLAIN, flag]).assert().code(2).stderr(contains(cause));
+    check(&scratch, &[PLAIN, flag])
+        .assert()
+        .code(2)
+        .stderr(contains(cause));
     assert_eq!(fs::read_to_string(file).unwrap(), text);
 }
 
 #[test]
 fn two_releases_are_not_mixed_in_one_file() {
     let scratch = Scratch::new();
-    scratch.write("work/b", r#"{"version": 1, "omp": "18.1.20", "checks": {}}"#);
+    scratch.write(
+        "work/b",
+        r#"{"version": 1, "omp": "18.1.20", "checks": {}}"#,
+    );
     let mut command = check(&scratch, &[PLAIN, "--save-baseline=b"]);
-    command.assert().code(2).stderr(contains("it holds omp 18.1.20"));
+    command
+        .assert()
+        .code(2)
+        .stderr(contains("it holds omp 18.1.20"));
 }
 
 /// The sample stays as it is, so that every later release must go on reading format 1.

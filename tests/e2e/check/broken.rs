@@ -7,7 +7,9 @@ use crate::support::Scratch;
 
 /// A script that runs the fake after `sed` has edited each argument. An empty one is dropped.
 fn arguments(edit: &str) -> String {
-    let each = format!(r#"shift; new=$(printf %s "$old" | sed -E '{edit}'); set -- "$@" ${{new:+"$new"}}"#);
+    let each = format!(
+        r#"shift; new=$(printf %s "$old" | sed -E '{edit}'); set -- "$@" ${{new:+"$new"}}"#
+    );
     format!(r#"for old do {each}; done; exec "$fake" "$@""#)
 }
 
@@ -30,39 +32,98 @@ fn with_a_real_tool(on_term: &str) -> String {
 #[case("print/help", edited("/--auto-approve/d"), "no --auto-approve")]
 #[case("print/flags", arguments("s/--auto-approve/--renamed/"), "exit 2")]
 #[case("print/schema", edited(r#"s/"version":3/"version":"3"/"#), "/version")]
-#[case("print/framing", edited(r#"s/^\{("type":"turn_start")/{"n":1,\1/"#), "turn_start")]
-#[case("print/stdin", instead(r#"head -c 65536 | "$fake" "$@""#), "65536 bytes")]
+#[case(
+    "print/framing",
+    edited(r#"s/^\{("type":"turn_start")/{"n":1,\1/"#),
+    "turn_start"
+)]
+#[case(
+    "print/stdin",
+    instead(r#"head -c 65536 | "$fake" "$@""#),
+    "65536 bytes"
+)]
 #[case("print/session-line", edited("1{h;d;};2G"), "first line")]
-#[case("print/message-end", edited(r#"/^\{"type":"message_end/s/Let me//"#), "in message_end")]
+#[case(
+    "print/message-end",
+    edited(r#"/^\{"type":"message_end/s/Let me//"#),
+    "in message_end"
+)]
 #[case("print/turn-end", edited(r#"/^\{"type":"turn_end/d"#), "in turn_end")]
-#[case("print/agent-end", edited(r#"/^\{"type":"agent_end/d"#), "agent_end as the last")]
+#[case(
+    "print/agent-end",
+    edited(r#"/^\{"type":"agent_end/d"#),
+    "agent_end as the last"
+)]
 #[case("print/deltas", edited("/text_delta/p"), "Let me look.Let me look.")]
-#[case("print/roles", edited(r#"s/"role":"toolResult"/"role":"user"/g"#), "the roles")]
+#[case(
+    "print/roles",
+    edited(r#"s/"role":"toolResult"/"role":"user"/g"#),
+    "the roles"
+)]
 #[case("print/stop-reasons", edited("s/toolUse/stop/g"), "the stop reasons")]
-#[case("print/thinking", edited(r#"s/"thinking","thinking"/"text","text"/g"#), "thinking blocks")]
-#[case("print/tool-loop", edited("/tool_execution_end/s/call_/other_/"), "the call's id")]
+#[case(
+    "print/thinking",
+    edited(r#"s/"thinking","thinking"/"text","text"/g"#),
+    "thinking blocks"
+)]
+#[case(
+    "print/tool-loop",
+    edited("/tool_execution_end/s/call_/other_/"),
+    "the call's id"
+)]
 #[case("print/auto-approve", arguments("s/--auto-approve//"), "echo hi")]
 #[case("print/non-ascii", edited(r"s/é/\\u00e9/g"), "no escapes")]
 #[case("print/usage", edited(r#"s/"output":5/"output":0/g"#), "totalTokens")]
-#[case("print/resume", arguments("s/^(--resume|[0-9a-f-]{36})$//"), "the session")]
-#[case("print/unknown-session", arguments("s/^(--resume|00000000-.*)$//"), "exit 1")]
+#[case(
+    "print/resume",
+    arguments("s/^(--resume|[0-9a-f-]{36})$//"),
+    "the session"
+)]
+#[case(
+    "print/unknown-session",
+    arguments("s/^(--resume|00000000-.*)$//"),
+    "exit 1"
+)]
 #[case("print/unknown-flag", arguments("s/--no-such-flag//"), "exit 2")]
-#[case("print/unknown-model", arguments("s|nowhere/nothing|mock/m1|"), "exit 1")]
-#[case("print/failed-turn-reason", edited("s/errorMessage/why/g"), "errorMessage")]
+#[case(
+    "print/unknown-model",
+    arguments("s|nowhere/nothing|mock/m1|"),
+    "exit 1"
+)]
+#[case(
+    "print/failed-turn-reason",
+    edited("s/errorMessage/why/g"),
+    "errorMessage"
+)]
 #[case("print/failed-turn-exit", exits(0), "non-zero")]
 #[case("print/length", edited(r#"s/"length"/"stop"/g"#), "length")]
 #[case("print/retry", exits(1), "exit 0")]
-#[case("print/read-only-tools", arguments("s/read,grep/read,write/"), "no file")]
+#[case(
+    "print/read-only-tools",
+    arguments("s/read,grep/read,write/"),
+    "no file"
+)]
 #[case("print/text-mode", edited("s/Hello/> Hello/"), "> Hello")]
-#[case("print/sigterm-exit", with_a_real_tool("kill $!; exit 0"), "any end but exit 0")]
+#[case(
+    "print/sigterm-exit",
+    with_a_real_tool("kill $!; exit 0"),
+    "any end but exit 0"
+)]
 #[case("print/sigterm-ends-tools", with_a_real_tool("exit 143"), "still ran")]
 fn a_broken_omp_fails_its_check(#[case] name: &str, #[case] body: String, #[case] evidence: &str) {
     let scratch = Scratch::new();
     script(&scratch, "work/omp", &body);
     // It shares its process with most of the cases, and no other fault may fail it.
-    let control = if name == "print/flags" { "print/version" } else { "print/flags" };
+    let control = if name == "print/flags" {
+        "print/version"
+    } else {
+        "print/flags"
+    };
     let control = (!name.contains("sigterm") && name != "print/retry").then_some(control);
-    let mut command = check(&scratch, &["--omp=./omp", "--no-namespace", "--check", name]);
+    let mut command = check(
+        &scratch,
+        &["--omp=./omp", "--no-namespace", "--check", name],
+    );
     let (code, cases) = cases(command.args(control.map(|name| format!("--check={name}"))));
     let failed = Vec::from_iter(cases.iter().filter(|case| case["status"] != "passed"));
     assert_eq!((code, failed.len()), (1, 1), "{cases:#?}");
@@ -73,11 +134,16 @@ fn a_broken_omp_fails_its_check(#[case] name: &str, #[case] body: String, #[case
 
 #[test]
 fn every_print_check_has_a_broken_omp() {
-    let listed = check(&Scratch::new(), &["--list", "--suite=print"]).unwrap().stdout;
+    let listed = check(&Scratch::new(), &["--list", "--suite=print"])
+        .unwrap()
+        .stdout;
     let listed = String::from_utf8(listed).unwrap();
     let names = Vec::from_iter(listed.lines().filter_map(|line| line.split(' ').next()));
     assert!(names.len() >= 30, "{listed}");
     for name in names {
-        assert!(include_str!("broken.rs").contains(&format!("\"{name}\",")), "{name}");
+        assert!(
+            include_str!("broken.rs").contains(&format!("\"{name}\",")),
+            "{name}"
+        );
     }
 }

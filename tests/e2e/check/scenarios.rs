@@ -10,7 +10,10 @@ use crate::support::Scratch;
 #[case("exit = 0", "exit = 1")]
 #[case("answer = 'Yes.'", "answer = 'Yes'")]
 #[case("stop_reason = 'stop'", "stop_reason = 'length'")]
-#[case("events = ['text_delta', 'agent_end']", "events = ['agent_end', 'text_delta']")]
+#[case(
+    "events = ['text_delta', 'agent_end']",
+    "events = ['agent_end', 'text_delta']"
+)]
 #[case("events = ['message_end#2']", "events = ['message_end:assistant#2']")]
 #[case("no_events = ['turn_end#2']", "no_events = ['turn_end']")]
 #[case("stdout = 'Yes.'", "stdout = 'No.'")]
@@ -23,9 +26,22 @@ fn each_expectation_can_hold_and_can_fail(#[case] right: &str, #[case] wrong: &s
     }
     scratch.write("work/cases/README.md", "Not a scenario.");
     let (code, cases) = cases(&mut check(&scratch, &["--scenario", "cases"]));
-    let ends = Vec::from_iter(cases.iter().map(|case| format!("{} {}", case["name"], case["status"])));
-    assert_eq!(ends, [r#""scenario/right" "passed""#, r#""scenario/wrong" "failed""#]);
-    assert_eq!(cases[1]["rerun"], "ompkit check --scenario cases/wrong.toml");
+    let ends = Vec::from_iter(
+        cases
+            .iter()
+            .map(|case| format!("{} {}", case["name"], case["status"])),
+    );
+    assert_eq!(
+        ends,
+        [
+            r#""scenario/right" "passed""#,
+            r#""scenario/wrong" "failed""#
+        ]
+    );
+    assert_eq!(
+        cases[1]["rerun"],
+        "ompkit check --scenario cases/wrong.toml"
+    );
     assert_eq!(code, 1);
 }
 
@@ -33,13 +49,19 @@ fn each_expectation_can_hold_and_can_fail(#[case] right: &str, #[case] wrong: &s
 fn a_mistake_is_reported_with_its_file_and_line() {
     let scratch = Scratch::new();
     scratch.write("work/a.toml", "[[reply]]\ntxet = 'x'");
-    check(&scratch, &["--scenario=a.toml"]).assert().code(2).stderr(contains("a.toml:2"));
+    check(&scratch, &["--scenario=a.toml"])
+        .assert()
+        .code(2)
+        .stderr(contains("a.toml:2"));
 }
 
 #[test]
 fn a_fault_is_skipped_on_real_omp_and_never_counts_as_passed() {
     let scratch = Scratch::new();
-    scratch.write("work/a.toml", "reply = [{}]\nfault = { exit = 7 }\nrun = [{ expect.exit = 7 }]");
+    scratch.write(
+        "work/a.toml",
+        "reply = [{}]\nfault = { exit = 7 }\nrun = [{ expect.exit = 7 }]",
+    );
     check(&scratch, &["--scenario=a.toml"]).assert().success();
     script(&scratch, "work/omp", "echo omp/1.0.0");
     let (code, cases) = cases(&mut check(&scratch, &["--scenario=a.toml", "--omp=./omp"]));
