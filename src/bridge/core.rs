@@ -12,6 +12,8 @@ mod host;
 mod output;
 mod registry;
 mod requests;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::path::PathBuf;

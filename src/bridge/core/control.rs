@@ -35,6 +35,11 @@ impl Claims {
         }
     }
 
+    #[cfg(test)]
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     fn has_turn(&self, generation: u64) -> bool {
         self.0.contains_key(&Claim::Turn(generation))
     }
