@@ -58,7 +58,10 @@ struct Run {
 impl Run {
     fn new() -> Self {
         let now = Instant::now();
-        Self { core: Core::new(now), now }
+        Self {
+            core: Core::new(now),
+            now,
+        }
     }
 
     fn greeted() -> (Self, Ticket) {
@@ -73,9 +76,24 @@ impl Run {
             session_id: Some("s".into()),
             ..Row::default()
         };
-        let rows = vec![row(1, "Main", "main", "running"), row(2, "Live", "sub", "running"), row(3, "Parked", "sub", "parked")];
-        let init = Init { version: link::VERSION, token: Token::new(TOKEN), dir: "/b".into(), pid: 1, stale_inode: None };
-        let adopt = FromHost::Adopt { session_id: Some("s".into()), root: Some("/r.jsonl".into()), probe: Probe::default(), rows };
+        let rows = vec![
+            row(1, "Main", "main", "running"),
+            row(2, "Live", "sub", "running"),
+            row(3, "Parked", "sub", "parked"),
+        ];
+        let init = Init {
+            version: link::VERSION,
+            token: Token::new(TOKEN),
+            dir: "/b".into(),
+            pid: 1,
+            stale_inode: None,
+        };
+        let adopt = FromHost::Adopt {
+            session_id: Some("s".into()),
+            root: Some("/r.jsonl".into()),
+            probe: Probe::default(),
+            rows,
+        };
         let lines = format!("{}\n{}\n", json!(FromHost::Init(init)), json!(adopt));
         run.core.handle_host(lines.as_bytes(), run.now);
         let client = run.core.handle_connect(run.now);
@@ -106,7 +124,11 @@ impl Run {
         for _ in 0..8 {
             self.pass_time();
         }
-        assert_eq!(self.core.next_deadline(), None, "the core does not come to rest");
+        assert_eq!(
+            self.core.next_deadline(),
+            None,
+            "the core does not come to rest"
+        );
     }
 
     fn inspect(&mut self) {
@@ -117,11 +139,19 @@ impl Run {
                     assert!(text.ends_with('\n'), "a frame is cut");
                     for line in text.lines() {
                         let frame: Value = serde_json::from_str(line).expect("a frame is JSON");
-                        assert!(frame["type"] == "event" || frame["ok"].is_boolean(), "{line}");
-                        assert!(!frame["error"].to_string().contains(TOKEN), "an error quotes the token");
+                        assert!(
+                            frame["type"] == "event" || frame["ok"].is_boolean(),
+                            "{line}"
+                        );
+                        assert!(
+                            !frame["error"].to_string().contains(TOKEN),
+                            "an error quotes the token"
+                        );
                     }
                 }
-                Output::Scan(ticket, _) => drop(self.core.handle_scan(ticket, Ok(Vec::new()), self.now)),
+                Output::Scan(ticket, _) => {
+                    drop(self.core.handle_scan(ticket, Ok(Vec::new()), self.now))
+                }
                 _ => {}
             }
         }

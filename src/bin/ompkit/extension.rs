@@ -10,7 +10,7 @@ use anyhow::Context;
 use crate::output;
 
 /// Write out the Noli bridge's extension, and print the path to give `omp -e`
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(after_help = "Example:\n  \
     export NOLI_BRIDGE_DIR=\"$(mktemp -d)\" NOLI_BRIDGE_TOKEN=\"$(openssl rand -hex 32)\"\n  \
     omp --mode rpc-ui -e \"$(ompkit extension)\"")]
@@ -24,6 +24,13 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let path = install(args)?;
+    output::result([path.as_os_str().as_bytes(), b"\n"].concat())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes the extension and gives its path. The default arguments put it in the cache.
+pub(crate) fn install(args: Args) -> anyhow::Result<PathBuf> {
     let sidecar = match args.sidecar {
         Some(program) => {
             let found = which::which(&program).with_context(|| {
@@ -49,8 +56,6 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             ))
         }
     };
-    let path = ompkit::bridge::write_extension(&dir, &sidecar)
-        .with_context(|| format!("cannot write the extension to {}", dir.display()))?;
-    output::result([path.as_os_str().as_bytes(), b"\n"].concat())?;
-    Ok(ExitCode::SUCCESS)
+    ompkit::bridge::write_extension(&dir, &sidecar)
+        .with_context(|| format!("cannot write the extension to {}", dir.display()))
 }

@@ -12,7 +12,9 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use ompkit_protocol::bridge::Token;
-use ompkit_protocol::link::{self, FromHost, HostDefinition, Init, Op, Outcome, Probe, Row, ToHost};
+use ompkit_protocol::link::{
+    self, FromHost, HostDefinition, Init, Op, Outcome, Probe, Row, ToHost,
+};
 use ompkit_protocol::schema::Schema;
 use serde_json::{Value, json};
 
@@ -21,7 +23,13 @@ use super::{Core, Output, Ticket};
 const TOKEN: &str = "s3cret";
 
 fn init() -> FromHost {
-    FromHost::Init(Init { version: link::VERSION, token: Token::new(TOKEN), dir: "/b".into(), pid: 7, stale_inode: None })
+    FromHost::Init(Init {
+        version: link::VERSION,
+        token: Token::new(TOKEN),
+        dir: "/b".into(),
+        pid: 7,
+        stale_inode: None,
+    })
 }
 
 /// A child of session `a`, which is live unless its status says otherwise.
@@ -41,17 +49,33 @@ fn child(id: &str, generation: u64, status: &str) -> Row {
 
 fn family() -> Vec<Row> {
     vec![
-        Row { kind: "main".into(), session_id: Some("a".into()), history_agent: None, ..child("Main", 1, "running") },
+        Row {
+            kind: "main".into(),
+            session_id: Some("a".into()),
+            history_agent: None,
+            ..child("Main", 1, "running")
+        },
         child("Live", 2, "running"),
         child("Parked", 3, "parked"),
         child("Dead", 4, "aborted"),
-        Row { kind: "advisor".into(), ..child("Advisor", 5, "parked") },
-        Row { live: false, history_agent: None, ..child("Starting", 6, "running") },
+        Row {
+            kind: "advisor".into(),
+            ..child("Advisor", 5, "parked")
+        },
+        Row {
+            live: false,
+            history_agent: None,
+            ..child("Starting", 6, "running")
+        },
     ]
 }
 
 fn definitions() -> Outcome {
-    let definitions = vec![HostDefinition { name: "task".into(), description: String::new(), source: "plugin".into() }];
+    let definitions = vec![HostDefinition {
+        name: "task".into(),
+        description: String::new(),
+        source: "plugin".into(),
+    }];
     Outcome::Definitions { definitions }
 }
 
@@ -71,7 +95,16 @@ impl Rig {
     /// Session `a` with its [`family`], and one client that has said `hello`.
     fn new() -> Self {
         let now = Instant::now();
-        let mut rig = Self { core: Core::new(now), now, client: 0, sent: vec![], closed: vec![], calls: VecDeque::new(), scans: VecDeque::new(), warnings: vec![] };
+        let mut rig = Self {
+            core: Core::new(now),
+            now,
+            client: 0,
+            sent: vec![],
+            closed: vec![],
+            calls: VecDeque::new(),
+            scans: VecDeque::new(),
+            warnings: vec![],
+        };
         rig.host(&init());
         rig.adopt("a", Probe::default(), family());
         rig.connect();
@@ -87,23 +120,34 @@ impl Rig {
 
     fn hello(&mut self) {
         self.line(json!({ "id": 0, "method": "hello", "params": { "token": TOKEN } }));
-        self.reply(Outcome::Probed { probe: Probe::default() });
+        self.reply(Outcome::Probed {
+            probe: Probe::default(),
+        });
         assert_eq!(self.result()["protocol"], 1);
     }
 
     fn host(&mut self, frame: &FromHost) {
         Schema::HostLink.validate(&json!(frame)).unwrap();
-        self.core.handle_host(format!("{}\n", json!(frame)).as_bytes(), self.now);
+        self.core
+            .handle_host(format!("{}\n", json!(frame)).as_bytes(), self.now);
         self.drain();
     }
 
     fn adopt(&mut self, session: &str, probe: Probe, rows: Vec<Row>) {
         let root = Some(format!("/store/{session}.jsonl"));
-        self.host(&FromHost::Adopt { session_id: Some(session.into()), root, probe, rows });
+        self.host(&FromHost::Adopt {
+            session_id: Some(session.into()),
+            root,
+            probe,
+            rows,
+        });
     }
 
     fn change(&mut self, row: Row) {
-        self.host(&FromHost::Rows { changed: vec![row], removed: vec![] });
+        self.host(&FromHost::Rows {
+            changed: vec![row],
+            removed: vec![],
+        });
     }
 
     /// Answers the oldest call, and gives what it asked.
@@ -138,7 +182,9 @@ impl Rig {
 
     /// Takes what the client has received of one type.
     fn frames(&mut self, kind: &str) -> Vec<Value> {
-        let taken = self.sent.extract_if(.., |(to, frame)| *to == self.client && frame["type"] == kind);
+        let taken = self.sent.extract_if(.., |(to, frame)| {
+            *to == self.client && frame["type"] == kind
+        });
         taken.map(|(_, frame)| frame).collect()
     }
 
@@ -151,7 +197,10 @@ impl Rig {
 
     /// Takes the responses, each as its error code or `ok`.
     fn codes(&mut self) -> Vec<String> {
-        self.frames("response").iter().map(|frame| frame["error"]["code"].as_str().unwrap_or("ok").to_owned()).collect()
+        self.frames("response")
+            .iter()
+            .map(|frame| frame["error"]["code"].as_str().unwrap_or("ok").to_owned())
+            .collect()
     }
 
     fn drain(&mut self) {
@@ -162,8 +211,15 @@ impl Rig {
                     for line in str::from_utf8(frames.bytes()).unwrap().lines() {
                         assert!(!line.contains(TOKEN) && !line.contains("/store"), "{line}");
                         let frame: Value = serde_json::from_str(line).unwrap();
-                        let added = matches!(frame["id"].as_str(), Some("features.get" | "agents.output" | "agents.usage"));
-                        let schema = if added { Schema::NoliBridgeOutput } else { Schema::NoliBridge };
+                        let added = matches!(
+                            frame["id"].as_str(),
+                            Some("features.get" | "agents.output" | "agents.usage")
+                        );
+                        let schema = if added {
+                            Schema::NoliBridgeOutput
+                        } else {
+                            Schema::NoliBridge
+                        };
                         schema.validate(&frame).unwrap();
                         self.sent.push((to, frame));
                     }

@@ -41,7 +41,11 @@ fn a_bad_later_frame_does_not(#[case] line: String, #[case] code: &str) {
 }
 
 fn nested(depth: usize) -> String {
-    format!("{{\"x\":{}{}}}", "[".repeat(depth - 1), "]".repeat(depth - 1))
+    format!(
+        "{{\"x\":{}{}}}",
+        "[".repeat(depth - 1),
+        "]".repeat(depth - 1)
+    )
 }
 
 #[test]
@@ -49,10 +53,15 @@ fn a_long_request_behind_hello_is_served_after_it_and_no_event_comes_first() {
     let mut rig = Rig::new();
     rig.connect();
     rig.bytes(format!("{HELLO}\n"));
-    rig.ask("agents.steer", json!({ "agentId": "Parked", "text": "x".repeat(limits::HELLO_FRAME_BYTES) }));
+    rig.ask(
+        "agents.steer",
+        json!({ "agentId": "Parked", "text": "x".repeat(limits::HELLO_FRAME_BYTES) }),
+    );
     rig.change(child("Live", 2, "idle"));
     assert!(rig.frames("event").is_empty());
-    rig.reply(Outcome::Probed { probe: Probe::default() });
+    rig.reply(Outcome::Probed {
+        probe: Probe::default(),
+    });
     assert_eq!(rig.codes(), ["ok", "parked"]);
 }
 
@@ -67,13 +76,21 @@ fn hello_has_a_deadline_and_does_not_hang_on_a_stalled_omp() {
     rig.pass(limits::HELLO_TIME);
     rig.client = silent;
     assert_eq!(rig.codes(), ["unauthorized"]);
-    assert_eq!((&rig.closed[..], rig.core.next_deadline()), (&[silent][..], None));
+    assert_eq!(
+        (&rig.closed[..], rig.core.next_deadline()),
+        (&[silent][..], None)
+    );
 }
 
 #[test]
 fn without_a_session_hello_is_not_ready_and_can_be_said_again() {
     let mut rig = Rig::new();
-    rig.host(&FromHost::Adopt { session_id: None, root: None, probe: Probe::default(), rows: vec![] });
+    rig.host(&FromHost::Adopt {
+        session_id: None,
+        root: None,
+        probe: Probe::default(),
+        rows: vec![],
+    });
     rig.ask("agents.list", json!({}));
     assert_eq!(rig.codes(), ["not_ready"]);
     rig.connect();
@@ -132,7 +149,9 @@ fn a_damaged_link_ends_the_start_and_later_only_warns(#[case] line: &str) {
     for core in [&mut fresh, &mut rig.core] {
         core.handle_host(format!("{line}\n{line}\n").as_bytes(), rig.now);
     }
-    assert!(matches!(fresh.poll_output(), Some(Output::Fail(why)) if why.contains("ompkit extension") && !why.contains(TOKEN)));
+    assert!(
+        matches!(fresh.poll_output(), Some(Output::Fail(why)) if why.contains("ompkit extension") && !why.contains(TOKEN))
+    );
     rig.drain();
     assert!(matches!(&rig.warnings[..], [text] if !text.contains(TOKEN)));
 }

@@ -9,24 +9,46 @@ use crate::bridge::core::Transcript;
 impl Rig {
     fn listed(&mut self, id: &str) -> Option<Value> {
         self.ask("agents.list", json!({ "persisted": false }));
-        self.result()["agents"].as_array().unwrap().iter().find(|row| row["id"] == id).cloned()
+        self.result()["agents"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|row| row["id"] == id)
+            .cloned()
     }
 
     fn spawned(&mut self, id: &str, generation: Option<u64>, agent: &str, file: Option<&str>) {
-        self.host(&FromHost::Spawned { id: id.into(), generation, agent: agent.into(), session_file: file.map(Into::into) });
+        self.host(&FromHost::Spawned {
+            id: id.into(),
+            generation,
+            agent: agent.into(),
+            session_file: file.map(Into::into),
+        });
     }
 
     /// Starts a listing that finds these transcripts, each of this size, beside a registered one.
     fn discover(&mut self, ids: &[&str], size: u64) {
         self.ask("agents.list", json!({}));
-        let found = ids.iter().chain(&["Live"]).map(|&id| Transcript { id: id.into(), stamp: (size, None) });
-        self.core.handle_scan(self.scans.pop_front().unwrap(), Ok(found.collect()), self.now);
+        let found = ids.iter().chain(&["Live"]).map(|&id| Transcript {
+            id: id.into(),
+            stamp: (size, None),
+        });
+        self.core.handle_scan(
+            self.scans.pop_front().unwrap(),
+            Ok(found.collect()),
+            self.now,
+        );
         self.drain();
     }
 
     fn discovery(&mut self) -> Value {
         let found = &self.result()["discovery"];
-        json!([found["status"], found["reason"], found["restored"], found["pending"]])
+        json!([
+            found["status"],
+            found["reason"],
+            found["restored"],
+            found["pending"]
+        ])
     }
 }
 
@@ -36,29 +58,47 @@ impl Rig {
 #[case::the_root_itself(Some("/store/a.jsonl"), false)]
 #[case::climbs_out(Some("/store/a/../b/X.jsonl"), false)]
 #[case::no_transcript(None, false)]
-fn a_child_belongs_only_if_its_transcript_is_inside_the_root(#[case] file: Option<&str>, #[case] belongs: bool) {
+fn a_child_belongs_only_if_its_transcript_is_inside_the_root(
+    #[case] file: Option<&str>,
+    #[case] belongs: bool,
+) {
     let mut rig = Rig::new();
-    rig.change(Row { session_file: file.map(Into::into), ..child("X", 9, "parked") });
+    rig.change(Row {
+        session_file: file.map(Into::into),
+        ..child("X", 9, "parked")
+    });
     assert_eq!(rig.listed("X").is_some(), belongs);
     assert_eq!(rig.frames("event").len(), usize::from(belongs));
     rig.act("agents.steer", "X");
-    assert_eq!(rig.codes(), [if belongs { "parked" } else { "unknown_agent" }]);
+    assert_eq!(
+        rig.codes(),
+        [if belongs { "parked" } else { "unknown_agent" }]
+    );
 }
 
 #[test]
 fn the_main_row_belongs_by_its_session_id() {
     let mut rig = Rig::new();
     assert!(rig.listed("Main").is_some());
-    rig.change(Row { session_id: Some("b".into()), ..family().remove(0) });
+    rig.change(Row {
+        session_id: Some("b".into()),
+        ..family().remove(0)
+    });
     assert_eq!(rig.listed("Main"), None);
 }
 
 #[test]
 fn words_that_omp_adds_go_out_as_unknown() {
     let mut rig = Rig::new();
-    rig.change(Row { kind: "daemon".into(), ..child("X", 9, "terminated") });
+    rig.change(Row {
+        kind: "daemon".into(),
+        ..child("X", 9, "terminated")
+    });
     let row = rig.listed("X").unwrap();
-    assert_eq!((&row["kind"], &row["state"]), (&json!("unknown"), &json!("unknown")));
+    assert_eq!(
+        (&row["kind"], &row["state"]),
+        (&json!("unknown"), &json!("unknown"))
+    );
     rig.ask("definitions.list", json!({}));
     rig.reply(definitions());
     assert_eq!(rig.result()["definitions"][0]["source"], "unknown");
@@ -67,15 +107,25 @@ fn words_that_omp_adds_go_out_as_unknown() {
 #[test]
 fn a_removed_child_gets_a_last_row_without_a_session() {
     let mut rig = Rig::new();
-    rig.host(&FromHost::Rows { changed: vec![], removed: vec!["Live".into(), "Nobody".into()] });
+    rig.host(&FromHost::Rows {
+        changed: vec![],
+        removed: vec!["Live".into(), "Nobody".into()],
+    });
     assert!(matches!(&rig.frames("event")[..], [last] if last["agent"]["live"] == false));
     assert_eq!(rig.listed("Live"), None);
 }
 
 #[rstest]
-fn a_definition_belongs_to_one_entry(#[values(None, Some("/store/a/Starting.jsonl"))] file: Option<&str>) {
+fn a_definition_belongs_to_one_entry(
+    #[values(None, Some("/store/a/Starting.jsonl"))] file: Option<&str>,
+) {
     let mut rig = Rig::new();
-    rig.spawned("Starting", Some(6), "other", Some("/store/b/Starting.jsonl"));
+    rig.spawned(
+        "Starting",
+        Some(6),
+        "other",
+        Some("/store/b/Starting.jsonl"),
+    );
     rig.spawned("Starting", Some(5), "other", file);
     rig.spawned("Main", Some(1), "other", None);
     rig.spawned("Later", None, "other", None);
@@ -86,13 +136,19 @@ fn a_definition_belongs_to_one_entry(#[values(None, Some("/store/a/Starting.json
     rig.adopt("a", Probe::default(), family());
     assert_eq!(rig.listed("Starting").unwrap()["definition"], "scout");
     for (id, generation) in [("Starting", 9), ("Later", 10)] {
-        rig.change(Row { history_agent: None, ..child(id, generation, "running") });
+        rig.change(Row {
+            history_agent: None,
+            ..child(id, generation, "running")
+        });
         assert_eq!(rig.listed(id).unwrap()["definition"], Value::Null);
     }
 }
 
 fn looked_up(latched: bool, error: Option<&str>) -> Outcome {
-    Outcome::LookedUp { latched, error: error.map(Into::into) }
+    Outcome::LookedUp {
+        latched,
+        error: error.map(Into::into),
+    }
 }
 
 #[rstest]
@@ -107,7 +163,12 @@ fn looked_up(latched: bool, error: Option<&str>) -> Outcome {
     json!(["unavailable", "capability_unavailable", [], ["X"]]),
     true
 )]
-fn a_lookup_is_judged_by_its_evidence(#[case] registered: Option<&str>, #[case] outcome: Outcome, #[case] expected: Value, #[case] asks_again: bool) {
+fn a_lookup_is_judged_by_its_evidence(
+    #[case] registered: Option<&str>,
+    #[case] outcome: Outcome,
+    #[case] expected: Value,
+    #[case] asks_again: bool,
+) {
     let mut rig = Rig::new();
     rig.discover(&["X"], 1);
     if let Some(status) = registered {
@@ -130,7 +191,10 @@ fn a_declined_transcript_is_looked_up_again_when_it_changes_or_at_an_adoption() 
         rig.reply(looked_up(true, None));
         assert_eq!(rig.discovery()[1], "host_declined");
         rig.discover(&["Stub"], size);
-        assert_eq!(rig.discovery(), json!(["skipped", "previously_declined", [], ["Stub"]]));
+        assert_eq!(
+            rig.discovery(),
+            json!(["skipped", "previously_declined", [], ["Stub"]])
+        );
     }
 }
 
@@ -139,10 +203,22 @@ fn with_nothing_to_restore_omp_is_not_asked() {
     let mut rig = Rig::new();
     rig.discover(&[], 1);
     assert_eq!(rig.discovery(), json!(["none", null, [], []]));
-    rig.adopt("a", Probe { read_tool: Hook::Missing, ..Probe::default() }, family());
+    rig.adopt(
+        "a",
+        Probe {
+            read_tool: Hook::Missing,
+            ..Probe::default()
+        },
+        family(),
+    );
     rig.discover(&[], 1);
     assert_eq!(rig.discovery()[0], "not_requested");
-    rig.host(&FromHost::Adopt { session_id: Some("a".into()), root: None, probe: Probe::default(), rows: family() });
+    rig.host(&FromHost::Adopt {
+        session_id: Some("a".into()),
+        root: None,
+        probe: Probe::default(),
+        rows: family(),
+    });
     rig.ask("agents.list", json!({ "persisted": true }));
     assert_eq!(rig.discovery()[1], "no_root");
     assert!(rig.calls.is_empty());
@@ -155,7 +231,14 @@ fn a_flood_of_listings_queues_one_scan_at_a_time() {
         rig.ask("agents.list", json!({}));
     }
     assert_eq!(rig.scans.len(), 1);
-    rig.core.handle_scan(rig.scans[0], Err(std::io::ErrorKind::PermissionDenied.into()), rig.now);
+    rig.core.handle_scan(
+        rig.scans[0],
+        Err(std::io::ErrorKind::PermissionDenied.into()),
+        rig.now,
+    );
     rig.drain();
-    assert_eq!((rig.discovery()[0].as_str(), rig.scans.len()), (Some("inconclusive"), 2));
+    assert_eq!(
+        (rig.discovery()[0].as_str(), rig.scans.len()),
+        (Some("inconclusive"), 2)
+    );
 }

@@ -37,7 +37,10 @@ pub(super) struct Host {
 
 impl Host {
     pub(super) fn new(random: &mut Rng) -> Self {
-        let mut host = Self { session: SESSIONS[0], ..Self::default() };
+        let mut host = Self {
+            session: SESSIONS[0],
+            ..Self::default()
+        };
         for id in IDS {
             host.register(id, ["running", "parked"][random.usize(..2)]);
         }
@@ -46,7 +49,10 @@ impl Host {
     }
 
     pub(super) fn belongs(&self, row: &Row) -> bool {
-        row.session_file.as_deref().and_then(|file| file.split('/').nth(2)) == Some(self.session)
+        row.session_file
+            .as_deref()
+            .and_then(|file| file.split('/').nth(2))
+            == Some(self.session)
     }
 
     pub(super) fn adopt(&mut self) {
@@ -66,15 +72,30 @@ impl Host {
 
     pub(super) fn break_or_mend(&mut self, random: &mut Rng) {
         let probe = &mut self.probe;
-        let hooks = [&mut probe.discover_agents, &mut probe.finalize, &mut probe.read_tool, &mut probe.task_tool];
+        let hooks = [
+            &mut probe.discover_agents,
+            &mut probe.finalize,
+            &mut probe.read_tool,
+            &mut probe.task_tool,
+        ];
         let hook = random.choice(hooks).unwrap();
-        *hook = if *hook == Hook::Ok { Hook::Missing } else { Hook::Ok };
+        *hook = if *hook == Hook::Ok {
+            Hook::Missing
+        } else {
+            Hook::Ok
+        };
     }
 
     fn register(&mut self, id: &str, status: &str) {
         self.generations += 1;
         let session_file = Some(format!("/store/{}/{id}.jsonl", self.session));
-        self.rows.insert(id.into(), Row { session_file, ..super::child(id, self.generations, status) });
+        self.rows.insert(
+            id.into(),
+            Row {
+                session_file,
+                ..super::child(id, self.generations, status)
+            },
+        );
         self.marked.insert(id.into());
     }
 
@@ -91,11 +112,19 @@ impl Host {
                     row.live = true;
                     self.definitions.insert(self.generations, "task".into());
                     self.sync();
-                    self.link.push_back(FromHost::Spawned { id: id.into(), generation: Some(self.generations), agent: "task".into(), session_file: None });
+                    self.link.push_back(FromHost::Spawned {
+                        id: id.into(),
+                        generation: Some(self.generations),
+                        agent: "task".into(),
+                        session_file: None,
+                    });
                 }
             }
             (2, _) => drop(self.rows.remove(id)),
-            (_, Some(row)) => set_status(row, ["running", "idle", "parked", "parked", "aborted"][random.usize(..5)]),
+            (_, Some(row)) => set_status(
+                row,
+                ["running", "idle", "parked", "parked", "aborted"][random.usize(..5)],
+            ),
         }
         if random.bool() {
             self.sync();
@@ -103,7 +132,9 @@ impl Host {
     }
 
     pub(super) fn sync(&mut self) {
-        let (kept, removed): (Vec<_>, Vec<_>) = std::mem::take(&mut self.marked).into_iter().partition(|id| self.rows.contains_key(id));
+        let (kept, removed): (Vec<_>, Vec<_>) = std::mem::take(&mut self.marked)
+            .into_iter()
+            .partition(|id| self.rows.contains_key(id));
         if kept.len() + removed.len() > 0 {
             let changed = kept.iter().map(|id| self.rows[id].clone()).collect();
             self.link.push_back(FromHost::Rows { changed, removed });
@@ -121,24 +152,39 @@ impl Host {
             _ => Hook::Ok,
         };
         let row = target(&call.op).and_then(|target| {
-            self.rows.get_mut(&target.id).filter(|row| row.generation == target.generation || self.forgets_generations)
+            self.rows
+                .get_mut(&target.id)
+                .filter(|row| row.generation == target.generation || self.forgets_generations)
         });
         let before = row.as_deref().cloned();
         let outcome = match (&call.op, row) {
             (Op::Probe, _) => Outcome::Probed { probe },
             _ if call.session != self.session && !self.forgets_sessions => Outcome::Moved,
             _ if hook != Hook::Ok => Outcome::Unavailable { probe },
-            _ if random.u8(..16) == 0 => Outcome::Failed { message: "thrown".into() },
+            _ if random.u8(..16) == 0 => Outcome::Failed {
+                message: "thrown".into(),
+            },
             (Op::Definitions, _) => super::definitions(),
-            (Op::Lookup, _) => Outcome::LookedUp { latched: random.bool(), error: None },
-            (Op::Usage { .. }, Some(_)) => Outcome::Usage { usage: Default::default() },
+            (Op::Lookup, _) => Outcome::LookedUp {
+                latched: random.bool(),
+                error: None,
+            },
+            (Op::Usage { .. }, Some(_)) => Outcome::Usage {
+                usage: Default::default(),
+            },
             (_, Some(row)) if row.status == "aborted" => Outcome::Moved,
             (Op::Steer { .. } | Op::FollowUp { .. }, Some(row)) if row.live => Outcome::Done,
             (Op::Turn { .. }, Some(row)) => {
                 set_status(row, "running");
-                Outcome::Turned { output: String::new(), exit_code: Some(0), aborted: false }
+                Outcome::Turned {
+                    output: String::new(),
+                    exit_code: Some(0),
+                    aborted: false,
+                }
             }
-            (Op::KillLive { .. } | Op::Release { .. }, Some(row)) if row.live == matches!(call.op, Op::KillLive { .. }) => {
+            (Op::KillLive { .. } | Op::Release { .. }, Some(row))
+                if row.live == matches!(call.op, Op::KillLive { .. }) =>
+            {
                 // Now and then it does not stick.
                 if random.u8(..8) > 0 {
                     set_status(row, "aborted");
@@ -147,9 +193,14 @@ impl Host {
             }
             _ => Outcome::Moved,
         };
-        let acted = matches!(outcome, Outcome::Done | Outcome::Turned { .. } | Outcome::Usage { .. });
+        let acted = matches!(
+            outcome,
+            Outcome::Done | Outcome::Turned { .. } | Outcome::Usage { .. }
+        );
         self.unanswered.push((call.ticket, outcome));
-        before.filter(|_| acted).inspect(|row| drop(self.marked.insert(row.id.clone())))
+        before
+            .filter(|_| acted)
+            .inspect(|row| drop(self.marked.insert(row.id.clone())))
     }
 
     pub(super) fn answer(&mut self, index: usize) {

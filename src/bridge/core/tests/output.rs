@@ -52,11 +52,17 @@ fn a_page_holds_named_fields_and_no_storage_path() {
 fn a_page_stays_within_a_frame_and_always_advances(#[case] content: Value, #[case] taken: u64) {
     let mut rig = Rig::new();
     rig.act("agents.output", "Parked");
-    rig.reply(Outcome::Messages { total: 9, messages: vec![json!({ "content": content }); 2] });
+    rig.reply(Outcome::Messages {
+        total: 9,
+        messages: vec![json!({ "content": content }); 2],
+    });
     let result = rig.result().to_string();
     assert!(result.len() < limits::FRAME_BYTES - 1024);
     let page: Page = serde_json::from_str(&result).unwrap();
-    assert_eq!((page.next_offset, page.messages[0].truncated), (Some(taken), true));
+    assert_eq!(
+        (page.next_offset, page.messages[0].truncated),
+        (Some(taken), true)
+    );
 }
 
 #[test]
@@ -64,19 +70,31 @@ fn a_message_nested_too_deeply_fails_its_request_alone() {
     let mut rig = Rig::new();
     rig.act("agents.output", "Live");
     let deep = (0..200).fold(json!(0), |inner, _| json!({ "x": inner }));
-    rig.reply(Outcome::Messages { total: 1, messages: vec![deep] });
+    rig.reply(Outcome::Messages {
+        total: 1,
+        messages: vec![deep],
+    });
     assert_eq!(rig.codes(), ["internal"]);
 }
 
 #[test]
 fn a_missing_loader_turns_the_features_off_and_leaves_protocol_1_silent() {
     let mut rig = Rig::new();
-    let probe = Probe { load_messages: Hook::Missing, ..Probe::default() };
+    let probe = Probe {
+        load_messages: Hook::Missing,
+        ..Probe::default()
+    };
     rig.act("agents.usage", "Parked");
     rig.reply(Outcome::Unavailable { probe });
-    assert_eq!(rig.frames("response")[0]["error"]["capability"], "agents.usage");
+    assert_eq!(
+        rig.frames("response")[0]["error"]["capability"],
+        "agents.usage"
+    );
     rig.ask("features.get", json!({}));
     rig.reply(Outcome::Probed { probe });
-    assert_eq!(rig.result()["features"]["agents.output"]["reason"], "export_missing");
+    assert_eq!(
+        rig.result()["features"]["agents.output"]["reason"],
+        "export_missing"
+    );
     assert!(rig.frames("event").is_empty() && rig.warnings.is_empty());
 }

@@ -13,7 +13,17 @@ use crate::bridge::core::Transcript;
 
 const SCHEDULES: u64 = 10_000;
 const METHODS: [&str; 11] = [
-    "agents.steer", "agents.steer", "agents.followUp", "agents.turn", "agents.turn", "agents.kill", "agents.kill", "agents.kill", "agents.list", "agents.usage", "definitions.list",
+    "agents.steer",
+    "agents.steer",
+    "agents.followUp",
+    "agents.turn",
+    "agents.turn",
+    "agents.kill",
+    "agents.kill",
+    "agents.kill",
+    "agents.list",
+    "agents.usage",
+    "definitions.list",
 ];
 
 /// A rule broken on purpose, to show that the checker sees it.
@@ -49,7 +59,17 @@ impl Schedule {
         host.link.push_front(init());
         host.forgets_generations = sabotage == Sabotage::ForgetGenerations;
         host.forgets_sessions = sabotage == Sabotage::ForgetSessions;
-        let mut schedule = Self { random, sabotage, core: Core::new(now), now, host, checker: Checker::default(), clients: vec![], scans: vec![], requests: 0 };
+        let mut schedule = Self {
+            random,
+            sabotage,
+            core: Core::new(now),
+            now,
+            host,
+            checker: Checker::default(),
+            clients: vec![],
+            scans: vec![],
+            requests: 0,
+        };
         schedule.checker.validates = seed.is_multiple_of(50);
         schedule.settle()?;
         schedule.connect(Some(TOKEN))?;
@@ -98,15 +118,30 @@ impl Schedule {
     fn connect(&mut self, token: Option<&str>) -> Verdict {
         let client = self.core.handle_connect(self.now);
         self.clients.push(client);
-        self.checker.with_token.extend((token == Some(TOKEN)).then_some(client));
-        token.map_or(Ok(()), |token| self.send(client, "hello", &format!(r#""params":{{"token":"{token}"}}"#)))
+        self.checker
+            .with_token
+            .extend((token == Some(TOKEN)).then_some(client));
+        token.map_or(Ok(()), |token| {
+            self.send(
+                client,
+                "hello",
+                &format!(r#""params":{{"token":"{token}"}}"#),
+            )
+        })
     }
 
     fn request(&mut self) -> Verdict {
-        let Some(&client) = self.random.choice(&self.clients).filter(|client| self.core.wants_bytes(**client)) else {
+        let Some(&client) = self
+            .random
+            .choice(&self.clients)
+            .filter(|client| self.core.wants_bytes(**client))
+        else {
             return Ok(());
         };
-        let (method, id) = (METHODS[self.random.usize(..METHODS.len())], IDS[self.random.usize(..IDS.len())]);
+        let (method, id) = (
+            METHODS[self.random.usize(..METHODS.len())],
+            IDS[self.random.usize(..IDS.len())],
+        );
         let (session, number) = (self.host.session, self.requests);
         self.send(client, method, &format!(r#""sessionId":"{session}","params":{{"agentId":"{id}","text":"{session} {number}"}}"#))
     }
@@ -114,7 +149,10 @@ impl Schedule {
     fn send(&mut self, client: Ticket, method: &'static str, fields: &str) -> Verdict {
         self.requests += 1;
         self.checker.open.insert(self.requests, (client, method));
-        let line = format!("{{\"id\":{},\"method\":\"{method}\",{fields}}}\n", self.requests);
+        let line = format!(
+            "{{\"id\":{},\"method\":\"{method}\",{fields}}}\n",
+            self.requests
+        );
         self.core.handle_bytes(client, line.as_bytes());
         self.core.serve_frame(client, self.now);
         self.drain()
@@ -122,8 +160,15 @@ impl Schedule {
 
     /// Moves one thing that is under way. False if nothing is.
     fn progress(&mut self) -> Result<bool, String> {
-        let queues = [self.host.link.len(), self.host.calls.len(), self.host.unanswered.len(), self.scans.len()];
-        let busy: Vec<usize> = (0..queues.len()).filter(|&queue| queues[queue] > 0).collect();
+        let queues = [
+            self.host.link.len(),
+            self.host.calls.len(),
+            self.host.unanswered.len(),
+            self.scans.len(),
+        ];
+        let busy: Vec<usize> = (0..queues.len())
+            .filter(|&queue| queues[queue] > 0)
+            .collect();
         let Some(queue) = self.random.choice(busy) else {
             return Ok(false);
         };
@@ -145,8 +190,12 @@ impl Schedule {
             }
             2 => self.host.answer(index),
             _ => {
-                let found = IDS.iter().chain(&["Stub"]).map(|&id| Transcript { id: id.into(), stamp: (0, None) });
-                self.core.handle_scan(self.scans.swap_remove(index), Ok(found.collect()), self.now);
+                let found = IDS.iter().chain(&["Stub"]).map(|&id| Transcript {
+                    id: id.into(),
+                    stamp: (0, None),
+                });
+                self.core
+                    .handle_scan(self.scans.swap_remove(index), Ok(found.collect()), self.now);
             }
         }
         self.drain().map(|()| true)
@@ -175,8 +224,16 @@ impl Schedule {
                         self.deliver(client, line)?;
                     }
                 }
-                Output::Host(ToHost::Call { call, session_id, op }) => {
-                    let call = Call { ticket: call, session: session_id, op };
+                Output::Host(ToHost::Call {
+                    call,
+                    session_id,
+                    op,
+                }) => {
+                    let call = Call {
+                        ticket: call,
+                        session: session_id,
+                        op,
+                    };
                     self.checker.called(&call)?;
                     self.host.calls.push(call);
                 }
@@ -193,9 +250,16 @@ impl Schedule {
         let checker = &mut self.checker;
         match self.sabotage {
             Sabotage::LoseReply if line.contains("queued") => Ok(()),
-            Sabotage::RepeatReply => checker.received(client, line).and(checker.received(client, line)),
-            Sabotage::AddField => checker.received(client, &line.replace(r#""live":"#, r#""path":"/","live":"#)),
-            Sabotage::ShareEvents if line.contains("agent.changed") => self.clients.iter().try_for_each(|&anyone| checker.received(anyone, line)),
+            Sabotage::RepeatReply => checker
+                .received(client, line)
+                .and(checker.received(client, line)),
+            Sabotage::AddField => {
+                checker.received(client, &line.replace(r#""live":"#, r#""path":"/","live":"#))
+            }
+            Sabotage::ShareEvents if line.contains("agent.changed") => self
+                .clients
+                .iter()
+                .try_for_each(|&anyone| checker.received(anyone, line)),
             _ => checker.received(client, line),
         }
     }
@@ -205,7 +269,10 @@ impl Schedule {
 fn the_invariants_hold_in_every_schedule() {
     let mut reached = BTreeSet::new();
     for seed in 0..SCHEDULES {
-        reached.extend(Schedule::run(seed, Sabotage::None).unwrap_or_else(|broken| panic!("seed {seed}: {broken}")));
+        reached.extend(
+            Schedule::run(seed, Sabotage::None)
+                .unwrap_or_else(|broken| panic!("seed {seed}: {broken}")),
+        );
     }
     let codes = "unauthorized stale_session unknown_agent definition_required parked already_terminal busy capability_unavailable internal";
     for wanted in codes.split(' ').chain(METHODS) {
