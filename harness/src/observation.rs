@@ -76,6 +76,8 @@ impl Observation {
             match label.as_str() {
                 // How many come, when, and whether any does, depends on the tool's speed.
                 "tool_execution_update" => continue,
+                // It comes from outside the agent loop: between any two events, or after the exit.
+                "auto_retry_end" if event["success"] == true => continue,
                 // It holds whatever had arrived by the time it was printed.
                 "message_start assistant" => {
                     let mut bare = event.clone();
@@ -84,10 +86,8 @@ impl Observation {
                 }
                 _ => walk(shapes.entry(label.clone()).or_default(), "", event),
             }
-            // A success is announced from outside the agent loop, so it lands between any two events.
-            let floats = label == "auto_retry_end" && event["success"] == true;
             let next_chunk = label.ends_with("_delta") && channel.order.last() == Some(&label);
-            if !floats && !next_chunk {
+            if !next_chunk {
                 channel.order.push(label);
             }
         }

@@ -24,7 +24,7 @@ const FLAGS: &[&str] = &[
 /// How long a tool's process may take to end after omp has.
 const TOOL_GRACE: Duration = Duration::from_secs(10);
 
-const HELLO: &str = "reply = [{ text = 'Hello.' }]";
+const HELLO: &str = "settings.models = ['mock/m1']\nreply = [{ text = 'Hello.' }]";
 
 #[rustfmt::skip]
 pub(crate) fn checks() -> Vec<Check> {
