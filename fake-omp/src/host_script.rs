@@ -7,10 +7,6 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The built-in scenarios of RPC mode and the registry, by name.
-#[allow(dead_code)]
-pub(crate) const BUILT_IN: &[(&str, &str)] = &[];
-
 /// What only the fake can do in RPC mode.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -104,6 +100,8 @@ pub enum Lookup {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Point {
+    /// `ready` is sent, and no extension has started.
+    Start,
     /// A new child's stub is on disk, and the child is not registered.
     Register,
     /// A new child is registered, has no session and is not announced.
@@ -122,7 +120,6 @@ pub enum Point {
 
 impl Point {
     /// The name of the gate at which this point waits.
-    #[allow(dead_code)]
     pub(crate) fn gate(self) -> String {
         format!("{self:?}").to_lowercase()
     }

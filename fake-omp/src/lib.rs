@@ -85,7 +85,7 @@ fn dispatch(argv: &[OsString], journal: &Journal) -> Result<ExitCode, Exit> {
     let outcome = tokio::task::LocalSet::new().block_on(&runtime, async {
         if world.args.mode.is_rpc() {
             journal.write(None)?;
-            Err(Exit::fake("RPC mode is not built yet"))
+            rpc::run(world).await
         } else {
             print::run(&world, journal).await
         }

@@ -1,1 +1,17 @@
-//! End-to-end tests: bridge.
+//! The bridge, through the fake and the real sidecar. The rules are restated here from the
+//! protocol, with none of the bridge's own types or constants, so that a slip in those shows.
+
+mod capabilities;
+mod client;
+mod control;
+mod controls;
+mod definitions;
+mod discovery;
+mod endpoint;
+mod framing;
+mod lifetime;
+mod limits;
+mod output;
+mod refusals;
+pub(crate) mod rig;
+mod rows;

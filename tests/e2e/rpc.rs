@@ -1,1 +1,9 @@
-//! End-to-end tests: rpc.
+//! The fake's RPC mode and its registry.
+
+mod children;
+mod commands;
+mod field;
+pub(crate) mod inbox;
+pub(crate) mod omp;
+mod recordings;
+mod sessions;

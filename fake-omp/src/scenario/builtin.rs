@@ -63,7 +63,7 @@ pub struct Builtin {
 impl Builtin {
     /// Every built-in scenario.
     pub fn all() -> impl Iterator<Item = Self> {
-        [(Mode::Print, PRINT)]
+        [(Mode::Print, PRINT), (Mode::Rpc, crate::rpc::SCENARIOS)]
             .into_iter()
             .flat_map(|(mode, files)| {
                 (files.iter()).map(move |&(name, text)| Self { name, text, mode })

@@ -1,0 +1,82 @@
+//! Changing the root session, and what that does to children.
+
+use std::path::PathBuf;
+
+use rstest::rstest;
+use serde_json::{Value, json};
+
+use super::inbox::assert_holds;
+use super::omp::{Omp, column, text};
+use crate::support::Scratch;
+
+const SCENARIO: &str = r#"
+reply = [{ text = "Yes.", repeat = true }]
+child = [{ name = "*", reply = [{ text = "Working.", hold = "work" }] }]
+"#;
+
+fn said(omp: &mut Omp) -> Vec<Value> {
+    column(
+        &omp.ask("get_messages", json!({}))["messages"],
+        "/content/0/text",
+    )
+}
+
+#[test]
+fn a_branch_keeps_what_came_before_and_a_switch_goes_back() {
+    let scratch = Scratch::new();
+    let mut omp = Omp::open(&scratch, SCENARIO);
+    omp.prompt("One.");
+    omp.prompt("Two.");
+    let first = omp.state();
+    let points = omp.ask("get_branch_messages", json!({}))["messages"].take();
+    assert_eq!(column(&points, "/text"), ["One.", "Two."]);
+
+    let branched = omp.ask("branch", json!({ "entryId": points[1]["entryId"] }));
+    assert_holds!(branched, { "text": "Two.", "cancelled": false });
+    assert_eq!(said(&mut omp), ["One.", "Yes."]);
+    assert_ne!(omp.state()["sessionId"], first["sessionId"]);
+
+    omp.ask(
+        "switch_session",
+        json!({ "sessionPath": first["sessionFile"] }),
+    );
+    assert_eq!(omp.state(), first);
+}
+
+#[test]
+fn a_switch_to_a_file_that_is_no_session_changes_nothing() {
+    let scratch = Scratch::new();
+    let mut omp = Omp::open(&scratch, SCENARIO);
+    let notes = scratch.write("work/notes.txt", "mine");
+    assert_holds!(omp.reply("switch_session", json!({ "sessionPath": notes })), { "success": false });
+    omp.prompt("One.");
+    assert_eq!(std::fs::read(notes).unwrap(), b"mine");
+}
+
+#[rstest]
+#[case::new_session("new_session", true)]
+#[case::branch("branch", true)]
+#[case::switch_session("switch_session", false)]
+#[case::abort("abort", false)]
+fn running_descendants_are_killed_or_left(#[case] command: &str, #[case] killed: bool) {
+    let scratch = Scratch::new();
+    let mut omp = Omp::open(&scratch, SCENARIO);
+    omp.prompt("One.");
+    let artifacts = PathBuf::from(text(&omp.state()["sessionFile"])).with_extension("");
+    omp.ask("fake_spawn", json!({ "name": "Par" }));
+    omp.ask("fake_spawn", json!({ "name": "Kid", "parentId": "Par" }));
+    let entry = omp.ask("get_branch_messages", json!({}))["messages"][0]["entryId"].take();
+    omp.ask(
+        command,
+        json!({ "entryId": entry, "sessionPath": scratch.path("other.jsonl") }),
+    );
+
+    let status = if killed { "aborted" } else { "running" };
+    assert_eq!(
+        column(&omp.registry()["agents"], "/status"),
+        ["running", status, status]
+    );
+    for file in ["Par.jsonl.tombstone", "Par/Par.Kid.jsonl.tombstone"] {
+        assert_eq!(artifacts.join(file).exists(), killed, "{file}");
+    }
+}
