@@ -66,3 +66,6 @@ pub const TOKEN_VARIABLE: &str = "NOLI_BRIDGE_TOKEN";
 pub fn socket_name(omp_pid: u32) -> String {
     format!("omp-{omp_pid}.sock")
 }
+
+#[cfg(all(test, feature = "validate"))]
+mod tests;

@@ -150,7 +150,7 @@ impl Run {
                     }
                 }
                 Output::Scan(ticket, _) => {
-                    drop(self.core.handle_scan(ticket, Ok(Vec::new()), self.now))
+                    self.core.handle_scan(ticket, Ok(Vec::new()), self.now);
                 }
                 _ => {}
             }
@@ -162,9 +162,11 @@ impl Run {
 mod tests {
     use rstest::rstest;
 
+    use super::*;
+
     #[rstest]
-    #[case::client(super::client_frames, r#"{"id":1,"method":"agents.steer","sessionId":"s","params":{"agentId":"Live","text":"\ud83d"}}"#)]
-    #[case::host(super::host_lines, r#"{"type":"reply","call":10,"outcome":{"status":"messages","total":2,"messages":[{"content":[{"type":"text"}]}]}}"#)]
+    #[case::client(client_frames, r#"{"id":1,"method":"agents.steer","sessionId":"s","params":{"agentId":"Live","text":"\ud83d"}}"#)]
+    #[case::host(host_lines, r#"{"type":"reply","call":10,"outcome":{"status":"messages","total":2,"messages":[{"content":[{"type":"text"}]}]}}"#)]
     fn a_damaged_line_breaks_nothing(#[case] feed: fn(&[u8]), #[case] line: &str) {
         let mut random = fastrand::Rng::with_seed(1);
         feed(line.as_bytes());

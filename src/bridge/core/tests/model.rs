@@ -198,9 +198,9 @@ impl Host {
             Outcome::Done | Outcome::Turned { .. } | Outcome::Usage { .. }
         );
         self.unanswered.push((call.ticket, outcome));
-        before
-            .filter(|_| acted)
-            .inspect(|row| drop(self.marked.insert(row.id.clone())))
+        let child = before.filter(|_| acted)?;
+        self.marked.insert(child.id.clone());
+        Some(child)
     }
 
     pub(super) fn answer(&mut self, index: usize) {

@@ -92,7 +92,7 @@ impl Schedule {
         match self.random.u8(..100) {
             0..25 => self.request()?,
             25..40 => self.host.stir(&mut self.random),
-            40..85 => drop(self.progress()?),
+            40..85 => _ = self.progress()?,
             85..88 => self.host.switch(),
             88 => self.host.adopt(),
             89..92 => self.host.break_or_mend(&mut self.random),
