@@ -8,7 +8,9 @@ pub(crate) struct Release {
     pub(crate) advisor_event: bool,
     /// An assistant's `message_end` has `completedAt`.
     pub(crate) completed_at: bool,
-    /// A tool call keeps `partialArgs` and `streamIndex`.
+    /// A reply that is only tool calls has `ttft`.
+    pub(crate) ttft_for_calls: bool,
+    /// A tool call keeps `partialArgs` and `streamIndex`. On 18.1.20 that depends on timing.
     pub(crate) partial_args: bool,
     /// `bash` repeats its result as a last update, and a cancelled one says `Command aborted`.
     pub(crate) last_bash_update: bool,
@@ -30,6 +32,7 @@ const V18_2_3: Release = Release {
     version: "18.2.3",
     advisor_event: true,
     completed_at: true,
+    ttft_for_calls: true,
     partial_args: true,
     last_bash_update: true,
     retries_thinking_only: true,
@@ -42,6 +45,7 @@ const V18_2_3: Release = Release {
 
 const V18_1_20: Release = Release {
     version: "18.1.20",
+    ttft_for_calls: false,
     closed_stdout_exit: 1,
     reports_signals: false,
     ..V18_2_3

@@ -44,6 +44,10 @@ impl Recovery {
         if answer.failure.is_none() && !self.retried.is_empty() {
             let attempt = self.retried.len();
             let errors = self.retry_errors(agent, Some(&answer.message));
+            // omp reports success late, so print mode exits without it if this answer is the last.
+            if answer.calls.is_empty() && !agent.world.args.mode.is_rpc() {
+                return;
+            }
             agent.emit(json!({
                 "type": "auto_retry_end", "success": true, "attempt": attempt, "retryErrors": errors,
             }));

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::message::{Job, merge};
 use super::tools::{Call, Outcome};
@@ -14,10 +14,13 @@ use crate::world::{CONTEXT_WINDOW, World};
 const BUNDLED: [&str; 5] = ["task", "scout", "sonic", "reviewer", "security-reviewer"];
 
 /// Gives each task the default agent, as omp does while it checks the arguments.
-pub(super) fn fill_defaults(args: &mut Map<String, Value>) {
+pub(super) fn fill_defaults(args: &mut Value) {
     let tasks = args.get_mut("tasks").and_then(Value::as_array_mut);
     for task in tasks.into_iter().flatten().filter_map(Value::as_object_mut) {
-        task.entry("agent").or_insert("task".into());
+        let mut given = std::mem::take(task);
+        task.extend(given.shift_remove_entry("name"));
+        task.insert("agent".into(), "task".into());
+        task.extend(given);
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::message::{self, Job, merge};
 use super::model::Answer;
-use super::{Agent, files};
+use super::{Agent, files, task};
 use crate::scenario::{Approval, ApprovalMode, Tool};
 
 const TIMEOUT_SECONDS: u64 = 300;
@@ -61,6 +61,9 @@ impl Agent {
             };
             let args = call.args.as_object_mut().filter(|_| !cut_off);
             let intent = args.and_then(|args| args.shift_remove("i"));
+            if call.name == "task" {
+                task::fill_defaults(&mut call.args);
+            }
             let mut start = call.event("start");
             start["args"] = call.args.clone();
             merge(

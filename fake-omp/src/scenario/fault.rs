@@ -61,11 +61,14 @@ impl Fault {
     /// These faults and those of `other`, which wins where both set one thing.
     #[must_use]
     pub fn and(self, other: Self) -> Self {
+        let ends = other.exit.is_some() || other.signal.is_some() || other.hang;
+        let ending = if ends { &other } else { &self };
+        let (exit, signal, hang) = (ending.exit, ending.signal, ending.hang);
         Self {
             stop_after: other.stop_after.or(self.stop_after),
-            exit: other.exit.or(self.exit),
-            signal: other.signal.or(self.signal),
-            hang: other.hang || self.hang,
+            exit,
+            signal,
+            hang,
             stderr: other.stderr.or(self.stderr),
             omit: [self.omit, other.omit].concat(),
             early_agent_end: other.early_agent_end || self.early_agent_end,

@@ -81,13 +81,11 @@ impl<'a> Draft<'a> {
     pub(super) fn call(&mut self, tool: &Tool) {
         self.close_text();
         let raw = tool.arguments();
-        let mut arguments = match &tool.raw_args {
+        let arguments = match &tool.raw_args {
             Some(raw) => mended(raw),
             None => tool.args.clone(),
         };
-        if tool.name == "task" {
-            crate::engine::task::fill_defaults(&mut arguments);
-        }
+
         let mut block = json!({
             "type": "toolCall",
             "id": format!("call_{}_{}", self.request, self.calls.len()),
@@ -130,6 +128,7 @@ impl<'a> Draft<'a> {
         if finish != Finish::Length {
             for &(index, _) in &self.calls {
                 let call = &mut self.message["content"][index];
+
                 if let Some(intent) = call["arguments"].get("i").cloned() {
                     call["intent"] = intent;
                 }
@@ -149,10 +148,19 @@ impl<'a> Draft<'a> {
             merge(&mut self.message, failure.fields.clone());
             self.calls.clear();
         }
+        if self.discarded
+            && let Some(fields) = self.message.as_object_mut()
+        {
+            let time = fields.shift_remove("timestamp");
+            fields.insert("timestamp".into(), time.into());
+        }
         if !self.discarded && self.message["stopReason"] != "aborted" {
             let time = self.agent.world.clock.since_exact(self.began_ms);
             self.message["duration"] = time.into();
-            if self.started {
+            let spoke = message::blocks(&self.message)
+                .iter()
+                .any(|block| block["type"] != "toolCall");
+            if spoke || (self.started && self.agent.world.release.ttft_for_calls) {
                 self.message["ttft"] = time.into();
             }
         }

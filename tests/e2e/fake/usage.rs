@@ -1,0 +1,167 @@
+//! Setting the fake up: its variables, its flags and what a scenario can ask of it.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+
+use rstest::rstest;
+use serde_json::{Value, json};
+
+use super::{Live, fake, run};
+use crate::support::{FAKE_OMP, Scratch};
+
+#[test]
+fn with_nothing_set_it_gives_a_short_answer() {
+    Scratch::new()
+        .run(FAKE_OMP)
+        .args(["-p", "Hi"])
+        .assert()
+        .success()
+        .stdout("Hello there.\n");
+}
+
+#[rstest]
+#[case::scenario("FAKE_OMP_SCENARIO", "nope", "no such file or built-in scenario")]
+#[case::folder("FAKE_OMP_SCENARIO", ".", "cannot read the scenario")]
+#[case::fault("FAKE_OMP_FAULT", "plain", "has no [fault] table")]
+#[case::version("FAKE_OMP_VERSION", "1.0", "18.2.3, 18.1.20, 17.3.5")]
+#[case::seed("FAKE_OMP_SEED", "x", "whole number")]
+#[case::journal("FAKE_OMP_JOURNAL", "no/such/folder", "cannot write FAKE_OMP_JOURNAL")]
+fn a_wrong_variable_is_named(#[case] name: &str, #[case] value: &str, #[case] cause: &str) {
+    let done = run(fake(&Scratch::new(), "plain").env(name, value), "Hi");
+    assert_eq!((done.status.code(), done.stdout.len()), (Some(2), 0));
+    assert!(done.stderr.contains(cause), "{}", done.stderr);
+}
+
+#[rstest]
+#[case::subcommand(&["commit"], 2, "`omp commit` is not modelled")]
+#[case::interactive_only(&["-p", "--export", "x"], 2, "`omp --export` is not modelled")]
+#[case::two_unknown(&["-x", "--y=1"], 2, "unknown flags: -x, --y\n")]
+#[case::max_time(&["--max-time", "soon"], 2, "Invalid --max-time value: \"soon\"")]
+fn a_wrong_command_line_fails_before_stdin_ends(
+    #[case] args: &[&str],
+    #[case] code: i32,
+    #[case] cause: &str,
+) {
+    let scratch = Scratch::new();
+    let done = Live::open(scratch.command(FAKE_OMP).args(args)).finish();
+    assert_eq!(done.status.code(), Some(code));
+    assert!(done.stderr.contains(cause), "{}", done.stderr);
+}
+
+#[test]
+fn nothing_is_printed_until_stdin_ends() {
+    let scratch = Scratch::new();
+    let mut live = Live::open(&mut fake(&scratch, "waits-for-stdin"));
+    let mut stdin = live.child.stdin.take().unwrap();
+    stdin.write_all(b"Hi\n").unwrap();
+    let mut note = String::new();
+    BufReader::new(live.child.stderr.as_mut().unwrap())
+        .read_line(&mut note)
+        .unwrap();
+    assert!(note.contains("waiting for EOF"), "{note}");
+    assert!(live.lines.try_recv().is_err());
+    drop(stdin);
+    assert_eq!(live.finish().answer(), "Review: looks good.");
+}
+
+#[rstest]
+#[case::main("reply = [{ when = 'ping', text = 'pong' }]", "the main agent")]
+#[case::under_a_fault("reply = []\nfault = { exit = 0 }", "the main agent")]
+#[case::child(
+    "settings.background = false\n\
+     reply = [{ tool = { name = 'task', args.tasks = [{ name = 'A', task = 'Go' }] } }, { text = 'a' }]",
+    "subagent A"
+)]
+fn running_out_of_replies_is_loud(#[case] scenario: &str, #[case] whose: &str) {
+    let done = run(
+        fake(&Scratch::new(), scenario).env("FAKE_OMP_VERSION", "17.3.5"),
+        "Hi",
+    );
+    assert_eq!(done.status.code(), Some(2));
+    assert!(
+        done.stderr.contains("has run out of replies") && done.stderr.contains(whose),
+        "{}",
+        done.stderr
+    );
+    assert_eq!(done.events().pop().unwrap()["type"], "agent_end");
+}
+
+#[rstest]
+#[case("please ping", "pong")]
+#[case("other", "what?")]
+fn a_reply_is_matched_on_the_prompt(#[case] prompt: &str, #[case] answer: &str) {
+    let scenario = "reply = [{ when = 'ping', text = 'pong' }, { text = 'what?' }]";
+    assert_eq!(
+        run(&mut fake(&Scratch::new(), scenario), prompt).answer(),
+        answer
+    );
+}
+
+#[test]
+fn a_seed_fixes_every_byte() {
+    let scratch = Scratch::new();
+    let [a, b, c] = ["1", "1", "2"].map(|seed| {
+        run(
+            fake(&scratch, "subagent-sync").env("FAKE_OMP_SEED", seed),
+            "Hi",
+        )
+    });
+    assert_eq!(a.stdout, b.stdout);
+    assert_ne!(a.session(), c.session());
+}
+
+#[test]
+fn the_journal_has_every_call_and_no_key() {
+    let scratch = Scratch::new();
+    for args in [
+        &["--api-key", "sk-1", "--api-key=sk-2"][..],
+        &["--version"],
+        &["--nope"],
+    ] {
+        run(
+            fake(&scratch, "plain")
+                .env("FAKE_OMP_JOURNAL", scratch.path("journal"))
+                .args(args),
+            "結\n",
+        );
+    }
+    let journal = fs::read_to_string(scratch.path("journal")).unwrap();
+    let calls: Vec<Value> = journal
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert_eq!(calls.len(), 3);
+    assert_eq!(calls[0]["stdin"], "結\n");
+    assert_eq!(calls[0]["cwd"], scratch.path("work").to_str().unwrap());
+    assert_eq!(calls[1]["argv"], json!(["-p", "--mode=json", "--version"]));
+    assert!(!journal.contains("sk-"), "{journal}");
+}
+
+#[rstest]
+#[case::allowed(&[], true)]
+#[case::tool_removed(&["--tools", "read"], false)]
+#[case::not_approved(&["--approval-mode", "write"], false)]
+fn it_runs_no_command_and_writes_only_what_is_asked(#[case] args: &[&str], #[case] written: bool) {
+    let scratch = Scratch::new();
+    let scenario = "[[reply]]\n\
+        tool = { name = 'bash', args.command = 'touch ran', writes = { 'out/a.txt' = 'x' } }\n\
+        [[reply]]\ntext = 'Done.'";
+    assert_eq!(
+        run(fake(&scratch, scenario).args(args), "Hi").answer(),
+        "Done."
+    );
+    assert_eq!(scratch.path("work/out/a.txt").exists(), written);
+    assert!(!scratch.path("work/ran").exists());
+}
+
+#[test]
+fn a_held_reply_waits_for_its_gate() {
+    let scratch = Scratch::new();
+    let mut command = fake(&scratch, "reply = [{ text = 'Half', hold = 'mid' }]");
+    let mut live = Live::start(command.env("FAKE_OMP_GATES", scratch.path("gates")), "Hi");
+    live.until("text_delta");
+    assert!(live.lines.try_recv().is_err());
+    scratch.write("gates/mid.released", "");
+    assert_eq!(live.finish().answer(), "Half");
+    assert!(scratch.path("gates/mid.held").exists());
+}
