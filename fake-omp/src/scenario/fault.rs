@@ -37,7 +37,7 @@ pub struct Fault {
     pub write_bytes: Option<NonZeroUsize>,
     /// Each U+FFFD is written as the lone surrogate escape `\ud83d`.
     pub lone_surrogates: bool,
-    /// A line that is not JSON, written before the header and after each turn.
+    /// A line that is not JSON, written before the header and before each `turn_end`.
     pub noise: Option<String>,
     /// Bytes glued to the front of the header and of each frame that carries an answer.
     pub glue: Option<String>,

@@ -152,3 +152,13 @@ fn a_scenario_and_a_session_of_format_1_still_work() {
         "Second answer."
     );
 }
+
+#[test]
+fn the_examples_in_the_manual_give_their_answers() {
+    let page = fs::read_to_string(repo("docs/scenarios.md")).unwrap();
+    let answers: Vec<String> = (page.split("```toml\n").skip(1))
+        .map(|rest| rest.split_once("```").unwrap().0)
+        .map(|example| run(&mut fake(&Scratch::new(), example), "Hi").answer())
+        .collect();
+    assert_eq!(answers, ["結論：マージ可。", "There is one.", "First."]);
+}
