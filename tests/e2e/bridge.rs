@@ -2,7 +2,7 @@
 //! protocol, with none of the bridge's own types or constants, so that a slip in those shows.
 
 mod capabilities;
-mod client;
+pub(crate) mod client;
 mod control;
 mod controls;
 mod definitions;
