@@ -1,1 +1,228 @@
-//! Records a run of omp.
+//! `ompkit record`: runs omp in this process's place, and saves what passes.
+//!
+//! The caller sees what it would have seen without us, whatever becomes of the recording. Nothing
+//! reaches the disk before it has been scrubbed.
+
+mod prose;
+mod relay;
+mod scribe;
+mod scrub;
+mod secrets;
+mod socket;
+mod stand_in;
+pub(crate) mod strings;
+mod wrapped;
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, PipeReader};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{ChildStdin, Command, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+pub use fake_omp::recording::{Ending, Masked};
+use fake_omp::recording::{Event, Stream};
+use signal_hook::consts::{SIGWINCH, SIGXFSZ};
+use tokio::sync::oneshot;
+
+use crate::process;
+use relay::Stop;
+use scribe::Scribe;
+pub use stand_in::{find_real, write_stand_in};
+pub use wrapped::Wrapped;
+
+/// How long `omp --version` may take, and how long it may hold up the exit of a shorter call.
+const VERSION_LIMIT: Duration = Duration::from_secs(30);
+const VERSION_GRACE: Duration = Duration::from_secs(2);
+
+pub struct Options {
+    /// The program and its arguments.
+    pub command: Vec<OsString>,
+    pub out: PathBuf,
+    /// Record into the next numbered folder in `out`, and run omp even if that cannot be made.
+    pub each: bool,
+    pub masked: Masked,
+}
+
+pub struct Outcome {
+    pub ending: Ending,
+    pub folder: PathBuf,
+    /// What was masked, or why the recording is not whole.
+    pub saved: io::Result<Vec<String>>,
+}
+
+#[derive(Clone)]
+struct Shared(Arc<Mutex<Scribe>>);
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Scribe> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// It takes over this process's streams and signals, so it belongs in a program's `main`.
+pub fn record(options: &Options) -> io::Result<Outcome> {
+    let (name, args) = options.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let program = find_real(name)?;
+    let mut command = Command::new(&program);
+    command.arg0(name).args(args);
+    // Past `ulimit -f` a write should fail, and not end us.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+    let folder = match options.each {
+        true => stand_in::next_folder(&options.out),
+        false => Ok(options.out.clone()),
+    };
+    let begun = folder.and_then(|folder| {
+        let scribe = Scribe::create(&folder, &options.command, options.masked)?;
+        Ok((folder, Shared(Arc::new(Mutex::new(scribe)))))
+    });
+    let alias = socket::alias();
+    let litter = alias.clone().unwrap_or_default();
+    let start = |command: &mut Command| {
+        let omp = Wrapped::spawn_leaving(command, &litter).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot start {}: {error}", program.display()))
+        })?;
+        let link = alias.map(|alias| socket::Link::keep(alias, omp.child.id()));
+        io::Result::Ok((omp, link))
+    };
+    let (folder, scribe) = match begun {
+        Ok(begun) => begun,
+        Err(error) if options.each => {
+            let (omp, _link) = start(&mut command)?;
+            return Ok(Outcome {
+                ending: omp.wait(drop)?,
+                folder: options.out.clone(),
+                saved: Err(error),
+            });
+        }
+        Err(error) => {
+            let why = format!("cannot record in {}: {error}", options.out.display());
+            return Err(io::Error::new(error.kind(), why));
+        }
+    };
+
+    let (stdout, their_stdout) = relay::channel_like(io::stdout().as_fd())?;
+    let (stderr, their_stderr) = relay::channel_like(io::stderr().as_fd())?;
+    let terminal = stdout.is_terminal().then(|| stdout.try_clone()).transpose()?;
+    command.stdout(their_stdout).stderr(their_stderr);
+    // A terminal stays omp's own, with its modes and job control. Keys are not recorded.
+    if !io::stdin().is_terminal() {
+        command.stdin(Stdio::piped());
+    }
+    let (exited, running) = io::pipe()?;
+    let (mut omp, link) = start(&mut command)?;
+    // It holds omp's ends open.
+    drop(command);
+    let exited = Arc::new(exited);
+    if let Some(stdin) = omp.child.stdin.take() {
+        carry_input(stdin, Arc::clone(&exited), scribe.clone());
+    }
+    let outputs = [(Stream::Stdout, stdout), (Stream::Stderr, stderr)]
+        .map(|(stream, from)| carry_output(stream, from, Arc::clone(&exited), scribe.clone()));
+    let (stop_asking, asking) = ask_version(&program, scribe.clone());
+
+    let mut grace = VERSION_GRACE;
+    let ending = omp.wait(|signal| match (signal, &terminal) {
+        (SIGWINCH, Some(terminal)) => relay::copy_size(io::stdout().as_fd(), terminal.as_fd()),
+        (SIGWINCH, None) => {}
+        _ => {
+            grace = Duration::ZERO;
+            scribe.lock().event(Event::Signalled { signal });
+        }
+    })?;
+    drop((running, link));
+    let _ = stop_asking.send(grace);
+    for output in outputs {
+        let _ = output.join();
+    }
+    {
+        let mut scribe = scribe.lock();
+        Stream::ALL.into_iter().for_each(|stream| scribe.close(stream));
+        scribe.event(ending.into());
+    }
+    let _ = asking.join();
+    let saved = scribe.lock().finish();
+    Ok(Outcome {
+        ending,
+        folder,
+        saved,
+    })
+}
+
+/// It is never joined: a grandchild that holds stdin and does not read would block it for ever.
+fn carry_input(to: ChildStdin, exited: Arc<PipeReader>, scribe: Shared) {
+    thread::spawn(move || {
+        let seen = |chunk: &[u8]| scribe.lock().chunk(Stream::Stdin, chunk);
+        match relay::relay(io::stdin().as_fd(), to.as_fd(), &exited, seen) {
+            Stop::SourceClosed => {
+                let mut scribe = scribe.lock();
+                scribe.close(Stream::Stdin);
+                scribe.event(Event::StdinClosed);
+            }
+            Stop::ReaderGone => relay::hang_up(rustix::stdio::dup2_stdin),
+            Stop::Exited => {}
+        }
+    });
+}
+
+/// If the caller stops reading, `from` is closed, so omp learns of it as it would have.
+fn carry_output(stream: Stream, from: OwnedFd, exited: Arc<PipeReader>, scribe: Shared) -> JoinHandle<()> {
+    thread::spawn(move || {
+        let to = match stream {
+            Stream::Stdout => rustix::stdio::stdout(),
+            _ => rustix::stdio::stderr(),
+        };
+        let seen = |chunk: &[u8]| scribe.lock().chunk(stream, chunk);
+        let stop = relay::relay(from.as_fd(), to, &exited, seen);
+        scribe.lock().close(stream);
+        if stop == Stop::SourceClosed && stream == Stream::Stdout {
+            relay::hang_up(rustix::stdio::dup2_stdout);
+        }
+    })
+}
+
+/// Runs `--version` beside the call. The sender takes how much longer it may be waited for.
+fn ask_version(program: &Path, scribe: Shared) -> (oneshot::Sender<Duration>, JoinHandle<()>) {
+    // Any other program might take the flag for work to do.
+    let name = program.file_name().unwrap_or_default().to_string_lossy();
+    let is_omp = name.split(['-', '_', '.']).any(|word| word == "omp");
+    let mut command = Command::new(program);
+    command.arg("--version");
+    let (stop, stopped) = oneshot::channel();
+    let ask = async move {
+        let given_up = async { tokio::time::sleep(stopped.await.unwrap_or_default()).await };
+        let output = tokio::select! {
+            output = process::run(command, b"", VERSION_LIMIT) => output.ok()?,
+            () = given_up => return None,
+        };
+        let version = str::from_utf8(&output.stdout).ok()?.trim().to_owned();
+        let is_version = version.starts_with("omp/") && !version.contains(char::is_whitespace);
+        is_version.then(|| scribe.lock().event(Event::Omp { version }))
+    };
+    let thread = thread::spawn(move || {
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        if is_omp && let Ok(runtime) = builder.enable_all().build() {
+            runtime.block_on(ask);
+        }
+    });
+    (stop, thread)
+}
+
+/// For fuzzing: scrubbing any bytes keeps their length, and does not depend on the chunks.
+pub fn fuzz(input: &[u8]) {
+    let environment = [("API_KEY", "Zq81-hunter-Wv7Kp"), ("HOME", "/home/kumiko")];
+    let environment = environment.map(|(name, value)| (name.into(), value.into()));
+    let secrets = Arc::new(secrets::Secrets::new(environment));
+    for mask_prose in [false, true] {
+        let scrubber = || scrub::Scrubber::new(Arc::clone(&secrets), true, mask_prose);
+        let (whole, mut parts) = (scrubber().whole(input), scrubber());
+        let chunks = input.chunks(1 + input.len() % 7);
+        let mut pieced: Vec<u8> = chunks.flat_map(|chunk| parts.push(chunk)).collect();
+        pieced.extend(parts.finish());
+        assert_eq!(whole.len(), input.len());
+        assert_eq!(whole.escape_ascii().to_string(), pieced.escape_ascii().to_string());
+    }
+}

@@ -1,8 +1,145 @@
 //! `ompkit record`.
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+use std::ffi::{OsStr, OsString};
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
-pub(crate) fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`record` is not implemented")
+use anyhow::Context;
+use fake_omp::recording::{self, Event, Recording, Stream};
+use ompkit_harness::record::{self, Masked, Options};
+use ompkit_protocol::text::inert_line;
+
+use crate::output;
+
+/// Run omp unchanged, and save a scrubbed recording that FAKE_OMP_REPLAY gives back
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  \
+    ompkit record -o bug -- omp -p --mode=json < prompt.txt\n  \
+    ompkit record --show bug\n  \
+    ompkit record --stand-in bin -o calls && PATH=\"$PWD/bin:$PATH\" my-driver\n\n\
+    It ends as omp ended, or with 2 if omp could not be started.")]
+pub(crate) struct Args {
+    /// The folder for the recording: a new or an empty one
+    #[arg(short, long, value_name = "DIR", required_unless_present = "show")]
+    out: Option<PathBuf>,
+    /// Record into the next numbered subfolder of DIR, and run omp even if that fails
+    #[arg(long)]
+    each: bool,
+    /// Write a script named omp into BIN that records each call, to put first on PATH
+    #[arg(long, value_name = "BIN")]
+    stand_in: Option<PathBuf>,
+    /// Also mask prompts, answers, tool arguments and results, and keep the structure
+    #[arg(long)]
+    mask_prose: bool,
+    /// Save secrets too
+    #[arg(long, conflicts_with = "mask_prose")]
+    no_scrub: bool,
+    /// Do not say on a terminal what was saved
+    #[arg(short, long)]
+    quiet: bool,
+    /// Describe a recording, or a folder of them, and what was removed
+    #[arg(long, value_name = "DIR", exclusive = true)]
+    show: Option<PathBuf>,
+    /// omp and its arguments. With --stand-in it defaults to the next omp on PATH
+    #[arg(last = true, required_unless_present_any = ["show", "stand_in"])]
+    command: Vec<OsString>,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if let Some(path) = &args.show {
+        return show(path);
+    }
+    let out = args.out.clone().context("give a folder with -o")?;
+    if let Some(bin) = &args.stand_in {
+        return stand_in(bin, &out, &args);
+    }
+    let masked = match (args.no_scrub, args.mask_prose) {
+        (true, _) => Masked::Nothing,
+        (_, true) => Masked::Prose,
+        _ => Masked::Secrets,
+    };
+    let outcome = record::record(&Options {
+        command: args.command,
+        out,
+        each: args.each,
+        masked,
+    })?;
+    let folder = outcome.folder.display();
+    match &outcome.saved {
+        Err(error) => output::say(format_args!(
+            "ompkit: the recording in {folder} is not whole: {error}"
+        )),
+        // A program that reads stderr must get omp's bytes alone.
+        Ok(removed) if !args.quiet && io::stderr().is_terminal() => output::say(format_args!(
+            "ompkit: recorded in {folder}; removed {}",
+            list(removed, masked)
+        )),
+        Ok(_) => {}
+    }
+    Ok(outcome.ending.reenact())
+}
+
+fn stand_in(bin: &Path, out: &Path, args: &Args) -> anyhow::Result<ExitCode> {
+    let (ompkit, out) = (std::env::current_exe()?, std::path::absolute(out)?);
+    // The script may be run from any folder.
+    let omp = match args.command.first() {
+        Some(name) => std::path::absolute(record::find_real(name)?)?,
+        None => "omp".into(),
+    };
+    let mut words = vec![ompkit.as_os_str()];
+    words.extend(["record", "--each", "--quiet", "-o"].map(OsStr::new));
+    words.push(out.as_os_str());
+    words.extend(args.mask_prose.then_some(OsStr::new("--mask-prose")));
+    words.extend(args.no_scrub.then_some(OsStr::new("--no-scrub")));
+    words.extend([OsStr::new("--"), omp.as_os_str()]);
+    words.extend(args.command.iter().skip(1).map(OsString::as_os_str));
+    let script = record::write_stand_in(bin, &words)
+        .with_context(|| format!("cannot write a stand-in in {}", bin.display()))?;
+    let folder = script.parent().unwrap_or(bin);
+    output::result([folder.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
+    output::say(format_args!(
+        "Put that folder first on PATH, and each call of omp is recorded in {}.",
+        out.display()
+    ));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn show(path: &Path) -> anyhow::Result<ExitCode> {
+    let mut paths = recording::calls(path);
+    if paths.is_empty() {
+        paths.push(path.to_owned());
+    }
+    for path in paths {
+        let recording = Recording::load(&path)?;
+        let header = &recording.header;
+        let words = [&header.program].into_iter().chain(&header.args);
+        let removed = recording.events().filter_map(|event| match event {
+            Event::Removed { what } => Some(what.clone()),
+            _ => None,
+        });
+        let [stdin, stdout, stderr] = Stream::ALL.map(|stream| recording.bytes[stream].len());
+        let seconds = recording.entries.last().map_or(0, |entry| entry.us) as f64 / 1e6;
+        let ending = recording.ending().map(|ending| ending.to_string());
+        let rows = [
+            ("command", shlex::try_join(words.map(String::as_str))?),
+            ("version", recording.omp_version().unwrap_or("unknown").into()),
+            ("bytes", format!("stdin {stdin}, stdout {stdout}, stderr {stderr}")),
+            ("time", format!("{seconds:.1} s")),
+            ("ended", ending.unwrap_or("unknown: the recorder stopped first".into())),
+            ("removed", list(&removed.collect::<Vec<_>>(), header.masked)),
+        ];
+        let rows = rows.map(|(label, text)| format!("  {label:<8} {}\n", inert_line(&text)));
+        let name = path.to_string_lossy();
+        output::result(format!("{}\n{}", inert_line(&name), rows.concat()))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn list(removed: &[String], masked: Masked) -> String {
+    match removed {
+        _ if masked == Masked::Nothing => "nothing: it was not scrubbed".into(),
+        [] => "nothing: no secret was found".into(),
+        _ => removed.join(", "),
+    }
 }

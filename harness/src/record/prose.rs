@@ -1,0 +1,104 @@
+//! Masks all that a person or a model wrote, and keeps what a driver steers by.
+
+use super::strings::{self, Located};
+
+/// Their values are words of the protocol, ids and times.
+const STRUCTURE: &[&str] = &[
+    "type", "role", "stopReason", "id", "toolCallId", "parentToolCallId", "toolName", "api",
+    "provider", "model", "timestamp", "responseId", "method", "status", "customType",
+    "attribution", "chunkId", "sessionId", "entryId", "streamingBehavior", "level", "reason",
+    "action", "mimeType",
+];
+
+/// Below these, a tool chooses the keys and what they mean.
+const OPAQUE: &[&str] = &["args", "arguments", "details", "extractedToolData"];
+
+/// Their values may stay in argv.
+const PLAIN_FLAGS: &[&str] = &["--mode", "--model", "--resume", "--thinking", "--max-time"];
+
+const MAX_WORD_BYTES: usize = 128;
+
+fn among(words: &[&str], word: &[u8]) -> bool {
+    words.iter().any(|each| each.as_bytes() == word)
+}
+
+pub(super) fn is_structure(string: &Located, text: &[u8]) -> bool {
+    let opaque = string.path.iter().position(|key| among(OPAQUE, key));
+    let punctuation: &[u8] = if string.is_key { b"_" } else { b"_-.:/|" };
+    let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || punctuation.contains(byte);
+    let is_known = match &string.path[..] {
+        // The names of a tool's parameters stay.
+        path if string.is_key => opaque.is_none_or(|at| at + 1 == path.len()),
+        _ if opaque.is_some() => false,
+        [b"command"] | [.., b"content" | b"toolCall", b"name"] => true,
+        _ => among(STRUCTURE, string.key()),
+    };
+    is_known && text.len() <= MAX_WORD_BYTES && text.iter().all(in_word)
+}
+
+/// Masks the strings of a frame, or all of `line` if it is no frame.
+pub(super) fn mask_frame(line: &mut [u8]) {
+    let original = line.to_vec();
+    let found = strings::locate(&original);
+    let top = |key: &[u8]| (found.iter()).find(|each| !each.is_key && each.path == [key]);
+    let Some(kind) = top(b"type") else {
+        return mask(line);
+    };
+    let is_response = original[kind.place.clone()] == *b"response";
+    for string in &found {
+        // In a `bash` command it is the user's; in a response it names the command answered.
+        let is_shell = string.key() == b"command" && !is_response;
+        if is_shell || !is_structure(string, &original[string.place.clone()]) {
+            mask_escaped(&mut line[string.place.clone()]);
+        }
+    }
+}
+
+fn mask_escaped(mut raw: &mut [u8]) {
+    while let Some(found) = memchr::memchr(b'\\', raw) {
+        mask(&mut raw[..found]);
+        let (length, decoded) = strings::escape(&raw[found..]);
+        let (escape, rest) = raw[found..].split_at_mut(length);
+        match (length, decoded) {
+            (6, Some(c)) if !stays(c) => escape.copy_from_slice(br"\u0078"),
+            (12, _) => escape.copy_from_slice(br"\ud83d\ude42"),
+            _ => {}
+        }
+        raw = rest;
+    }
+    mask(raw);
+}
+
+/// Each character becomes one of the same size, so a split inside one is still a split.
+pub(super) fn mask(bytes: &mut [u8]) {
+    let mut masked = Vec::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            let c = if stays(c) { c } else { ['x', 'é', 'あ', '🙂'][c.len_utf8() - 1] };
+            masked.extend(c.encode_utf8(&mut [0; 4]).bytes());
+        }
+        masked.extend(chunk.invalid().iter().map(|_| 0xff));
+    }
+    bytes.copy_from_slice(&masked);
+}
+
+/// A star stays because it marks a secret.
+fn stays(c: char) -> bool {
+    c.is_whitespace() || c.is_control() || c == '*'
+}
+
+/// Masks prompts and the values of most flags.
+pub(super) fn mask_args(args: &mut [Vec<u8>]) {
+    let mut is_plain_value = false;
+    for arg in args {
+        let name = arg.split(|&byte| byte == b'=').next().unwrap_or_default();
+        let in_flag = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'-';
+        let is_flag = name.starts_with(b"-") && name.iter().all(in_flag);
+        let (is_plain, length) = (among(PLAIN_FLAGS, name), name.len());
+        if !is_plain && !is_plain_value {
+            let from = if is_flag { arg.len().min(length + 1) } else { 0 };
+            mask(&mut arg[from..]);
+        }
+        is_plain_value = is_plain && length == arg.len();
+    }
+}
