@@ -1,0 +1,1 @@
+//! `ompkit judge`.
