@@ -128,12 +128,20 @@ async fn case(row: &Row, options: &Options) -> io::Result<Case> {
     let (status, stderr) = match (row.judged, options.driver_timeout) {
         (Judged::Always, _) => run(row, options, options.limit).await?,
         (Judged::WithTimeout, Some(theirs)) => run(row, options, theirs + options.limit).await?,
-        (Judged::WithTimeout, None) => not_judged("give the driver's timeout with --driver-timeout"),
-        _ => not_judged(&format!("one call does not show whether it would {}", row.must)),
+        (Judged::WithTimeout, None) => {
+            not_judged("give the driver's timeout with --driver-timeout")
+        }
+        _ => not_judged(&format!(
+            "one call does not show whether it would {}",
+            row.must
+        )),
     };
     let mut rerun = format!("ompkit judge --only {}", row.name);
     let limit = Some(options.limit).filter(|&limit| limit != DEFAULT_LIMIT);
-    for (flag, time) in [("timeout", limit), ("driver-timeout", options.driver_timeout)] {
+    for (flag, time) in [
+        ("timeout", limit),
+        ("driver-timeout", options.driver_timeout),
+    ] {
         if let Some(time) = time.map(format_duration) {
             rerun += &format!(" --{flag} {}", time.to_string().replace(' ', ""));
         }
@@ -157,7 +165,11 @@ async fn run(row: &Row, options: &Options, limit: Duration) -> io::Result<(Statu
     driver.send(PROMPT.repeat(row.prompt_bytes / PROMPT.len() + 1));
     driver.close_stdin();
     let must_stop_omp = row.judged == Judged::WithTimeout;
-    while must_stop_omp && tokio::time::timeout(TRACK_EVERY, driver.wait()).await.is_err() {
+    while must_stop_omp
+        && tokio::time::timeout(TRACK_EVERY, driver.wait())
+            .await
+            .is_err()
+    {
         driver.track();
     }
     let output = driver.finish().await;
@@ -193,7 +205,8 @@ fn fakes_processes(stage: &Stage) -> Vec<u32> {
 fn verdict(row: &Row, output: &Output, left_running: usize) -> Status {
     let (is_right, outcome) = match &row.answer {
         Some(answer) => (
-            output.exit == Ok(Exit::Code(0)) && output.stdout.trim_ascii() == answer.as_bytes().trim_ascii(),
+            output.exit == Ok(Exit::Code(0))
+                && output.stdout.trim_ascii() == answer.as_bytes().trim_ascii(),
             format!("exit 0 with {}", quoted(answer.as_bytes())),
         ),
         None => (
@@ -204,7 +217,10 @@ fn verdict(row: &Row, output: &Output, left_running: usize) -> Status {
     let got = match left_running {
         0 if is_right => return Status::Passed,
         0 => did(output),
-        count => format!("{}, and {count} of omp's processes left running", did(output)),
+        count => format!(
+            "{}, and {count} of omp's processes left running",
+            did(output)
+        ),
     };
     let expected = format!("{outcome}: a driver must {}", row.must);
     Status::Failed { expected, got }

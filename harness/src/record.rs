@@ -65,7 +65,10 @@ impl Shared {
 
 /// It takes over this process's streams and signals, so it belongs in a program's `main`.
 pub fn record(options: &Options) -> io::Result<Outcome> {
-    let (name, args) = options.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let (name, args) = options
+        .command
+        .split_first()
+        .ok_or(io::ErrorKind::InvalidInput)?;
     let program = find_real(name)?;
     let mut command = Command::new(&program);
     command.arg0(name).args(args);
@@ -83,7 +86,10 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
     let litter = alias.clone().unwrap_or_default();
     let start = |command: &mut Command| {
         let omp = Wrapped::spawn_leaving(command, &litter).map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot start {}: {error}", program.display()))
+            io::Error::new(
+                error.kind(),
+                format!("cannot start {}: {error}", program.display()),
+            )
         })?;
         let link = alias.map(|alias| socket::Link::keep(alias, omp.child.id()));
         io::Result::Ok((omp, link))
@@ -106,7 +112,10 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
 
     let (stdout, their_stdout) = relay::channel_like(io::stdout().as_fd())?;
     let (stderr, their_stderr) = relay::channel_like(io::stderr().as_fd())?;
-    let terminal = stdout.is_terminal().then(|| stdout.try_clone()).transpose()?;
+    let terminal = stdout
+        .is_terminal()
+        .then(|| stdout.try_clone())
+        .transpose()?;
     command.stdout(their_stdout).stderr(their_stderr);
     // A terminal stays omp's own, with its modes and job control. Keys are not recorded.
     if !io::stdin().is_terminal() {
@@ -140,7 +149,9 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
     }
     {
         let mut scribe = scribe.lock();
-        Stream::ALL.into_iter().for_each(|stream| scribe.close(stream));
+        Stream::ALL
+            .into_iter()
+            .for_each(|stream| scribe.close(stream));
         scribe.event(ending.into());
     }
     let _ = asking.join();
@@ -169,7 +180,12 @@ fn carry_input(to: ChildStdin, exited: Arc<PipeReader>, scribe: Shared) {
 }
 
 /// If the caller stops reading, `from` is closed, so omp learns of it as it would have.
-fn carry_output(stream: Stream, from: OwnedFd, exited: Arc<PipeReader>, scribe: Shared) -> JoinHandle<()> {
+fn carry_output(
+    stream: Stream,
+    from: OwnedFd,
+    exited: Arc<PipeReader>,
+    scribe: Shared,
+) -> JoinHandle<()> {
     thread::spawn(move || {
         let to = match stream {
             Stream::Stdout => rustix::stdio::stdout(),
@@ -223,6 +239,9 @@ pub fn fuzz(input: &[u8]) {
         let mut pieced: Vec<u8> = chunks.flat_map(|chunk| parts.push(chunk)).collect();
         pieced.extend(parts.finish());
         assert_eq!(whole.len(), input.len());
-        assert_eq!(whole.escape_ascii().to_string(), pieced.escape_ascii().to_string());
+        assert_eq!(
+            whole.escape_ascii().to_string(),
+            pieced.escape_ascii().to_string()
+        );
     }
 }

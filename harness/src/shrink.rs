@@ -59,7 +59,10 @@ impl Size {
     pub fn of(recording: &Recording) -> Self {
         let output = [Stream::Stdout, Stream::Stderr].map(|stream| &recording.bytes[stream]);
         Self {
-            lines: output.iter().map(|bytes| recording::lines(bytes).count()).sum(),
+            lines: output
+                .iter()
+                .map(|bytes| recording::lines(bytes).count())
+                .sum(),
             bytes: output.iter().map(|bytes| bytes.len()).sum(),
         }
     }
@@ -144,7 +147,9 @@ impl Subject {
         }
         candidate.save(&folder)?;
         let mut command = self.stage.command(&self.command);
-        command.env("FAKE_OMP_REPLAY", &folder).env_remove("FAKE_OMP_JOURNAL");
+        command
+            .env("FAKE_OMP_REPLAY", &folder)
+            .env_remove("FAKE_OMP_JOURNAL");
         process::run(command, &self.stdin, self.limit).await
     }
 }

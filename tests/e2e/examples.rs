@@ -1,1 +1,67 @@
-//! End-to-end tests: examples.
+//! The examples of the docs: each is shown as it is in `tests/examples`, and run from there.
+
+#[path = "../examples/first_test.rs"]
+mod first_test;
+
+use std::fs;
+
+use predicates::str::contains;
+use rstest::rstest;
+
+use crate::support::{FAKE_OMP, Scratch, repo};
+
+fn example(name: &str) -> String {
+    fs::read_to_string(repo("tests/examples").join(name)).unwrap()
+}
+
+/// Runs a shell example where ompkit is installed.
+fn shell(scratch: &Scratch, name: &str) -> assert_cmd::Command {
+    let installed = scratch.path("bin/fake-omp");
+    if !installed.exists() {
+        std::os::unix::fs::symlink(FAKE_OMP, installed).unwrap();
+    }
+    let mut command = scratch.run("sh");
+    command.arg(repo("tests/examples").join(name));
+    command
+}
+
+/// `test_first.py` needs pytest, so `.ci/run` runs it.
+#[rstest]
+#[case("docs/first-test.md", "first_test.rs")]
+#[case("docs/first-test.md", "first_test.sh")]
+#[case("docs/first-test.md", "test_first.py")]
+#[case("docs/field-bugs.md", "driver.sh")]
+#[case("docs/field-bugs.md", "capture.sh")]
+#[case("docs/field-bugs.md", "regression.sh")]
+fn the_docs_show_the_example_that_is_run(#[case] page: &str, #[case] name: &str) {
+    let (text, example) = (fs::read_to_string(repo(page)).unwrap(), example(name));
+    assert!(
+        text.contains(&format!("\n{example}```\n")),
+        "{page} differs from {name}"
+    );
+    assert!(example.lines().count() <= 10);
+}
+
+#[test]
+fn the_first_shell_test_passes() {
+    let scratch = Scratch::new();
+    fs::remove_file(scratch.path("bin/omp")).unwrap();
+    shell(&scratch, "first_test.sh").assert().success();
+}
+
+#[test]
+fn a_recording_becomes_a_regression_test() {
+    let scratch = Scratch::new();
+    let driver = example("driver.sh");
+    scratch.write("work/driver.sh", &driver);
+    // The fake stands for the user's omp, which has a plugin that prints.
+    let mut capture = shell(&scratch, "capture.sh");
+    let captured = capture.env("FAKE_OMP_SCENARIO", "stdout-noise").assert();
+    captured.success().stderr(contains("to 1 line ("));
+
+    fs::remove_file(scratch.path("bin/omp")).unwrap();
+    let before = shell(&scratch, "regression.sh").assert();
+    before.code(1).stderr(contains("a line is not JSON"));
+    scratch.write("work/driver.sh", driver.replace("; exit 1", ""));
+    shell(&scratch, "regression.sh").assert().success();
+}

@@ -39,7 +39,8 @@ fn start(command: std::process::Command) -> Process {
 
 async fn line(process: &mut Process) -> String {
     let line = process.line().await.unwrap();
-    String::from_utf8(line.unwrap_or_else(|| panic!("no line: {}", process.stderr().text()))).unwrap()
+    String::from_utf8(line.unwrap_or_else(|| panic!("no line: {}", process.stderr().text())))
+        .unwrap()
 }
 
 fn executable(scratch: &Scratch, name: &str, script: &str) {

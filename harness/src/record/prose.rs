@@ -4,10 +4,30 @@ use super::strings::{self, Located};
 
 /// Their values are words of the protocol, ids and times.
 const STRUCTURE: &[&str] = &[
-    "type", "role", "stopReason", "id", "toolCallId", "parentToolCallId", "toolName", "api",
-    "provider", "model", "timestamp", "responseId", "method", "status", "customType",
-    "attribution", "chunkId", "sessionId", "entryId", "streamingBehavior", "level", "reason",
-    "action", "mimeType",
+    "type",
+    "role",
+    "stopReason",
+    "id",
+    "toolCallId",
+    "parentToolCallId",
+    "toolName",
+    "api",
+    "provider",
+    "model",
+    "timestamp",
+    "responseId",
+    "method",
+    "status",
+    "customType",
+    "attribution",
+    "chunkId",
+    "sessionId",
+    "entryId",
+    "streamingBehavior",
+    "level",
+    "reason",
+    "action",
+    "mimeType",
 ];
 
 /// Below these, a tool chooses the keys and what they mean.
@@ -74,7 +94,11 @@ pub(super) fn mask(bytes: &mut [u8]) {
     let mut masked = Vec::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         for c in chunk.valid().chars() {
-            let c = if stays(c) { c } else { ['x', 'é', 'あ', '🙂'][c.len_utf8() - 1] };
+            let c = if stays(c) {
+                c
+            } else {
+                ['x', 'é', 'あ', '🙂'][c.len_utf8() - 1]
+            };
             masked.extend(c.encode_utf8(&mut [0; 4]).bytes());
         }
         masked.extend(chunk.invalid().iter().map(|_| 0xff));
@@ -96,7 +120,11 @@ pub(super) fn mask_args(args: &mut [Vec<u8>]) {
         let is_flag = name.starts_with(b"-") && name.iter().all(in_flag);
         let (is_plain, length) = (among(PLAIN_FLAGS, name), name.len());
         if !is_plain && !is_plain_value {
-            let from = if is_flag { arg.len().min(length + 1) } else { 0 };
+            let from = if is_flag {
+                arg.len().min(length + 1)
+            } else {
+                0
+            };
             mask(&mut arg[from..]);
         }
         is_plain_value = is_plain && length == arg.len();

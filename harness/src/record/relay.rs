@@ -59,7 +59,8 @@ pub(super) fn relay(
 ) -> Stop {
     let (mut buffer, mut drained) = (vec![0; READ_BYTES], 0);
     loop {
-        let mut ready = [from, exited.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        let mut ready =
+            [from, exited.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         if poll(&mut ready, None).is_err() {
             continue;
         }

@@ -29,7 +29,9 @@ pub(super) struct Scribe {
 
 impl Scribe {
     pub(super) fn create(folder: &Path, command: &[OsString], masked: Masked) -> io::Result<Self> {
-        let secrets = Arc::new(Secrets::new(std::env::vars_os().chain(flag_values(command))));
+        let secrets = Arc::new(Secrets::new(
+            std::env::vars_os().chain(flag_values(command)),
+        ));
         let mut words: Vec<Vec<u8>> = command.iter().map(|word| word.as_bytes().into()).collect();
         let mut removed = std::collections::BTreeSet::new();
         if masked != Masked::Nothing {
@@ -45,7 +47,9 @@ impl Scribe {
             prose::mask_args(&mut words[1..]);
             removed.insert("all prose".into());
         }
-        let mut words = words.iter().map(|word| String::from_utf8_lossy(word).into_owned());
+        let mut words = words
+            .iter()
+            .map(|word| String::from_utf8_lossy(word).into_owned());
         let header = Header {
             version: VERSION,
             program: words.next().unwrap_or_default(),
@@ -53,7 +57,8 @@ impl Scribe {
             masked,
         };
         let has_frames = [header.is_rpc(), true, false];
-        let scrubber = |frames| Scrubber::new(Arc::clone(&secrets), frames, masked == Masked::Prose);
+        let scrubber =
+            |frames| Scrubber::new(Arc::clone(&secrets), frames, masked == Masked::Prose);
         let mut scribe = Self {
             writer: Ok(Writer::create(folder, &header)?),
             scrubbers: (masked != Masked::Nothing).then(|| PerStream(has_frames.map(scrubber))),
@@ -129,7 +134,9 @@ fn flag_values(command: &[OsString]) -> Vec<(OsString, OsString)> {
         let word = word.to_str()?;
         let (flag, joined) = word.split_once('=').unzip();
         let flag = Some(flag.unwrap_or(word)).filter(|flag| SECRET_FLAGS.contains(flag))?;
-        let value = joined.map(OsString::from).or_else(|| command.get(at + 1).cloned())?;
+        let value = joined
+            .map(OsString::from)
+            .or_else(|| command.get(at + 1).cloned())?;
         Some((flag.into(), value))
     };
     command.iter().enumerate().filter_map(value).collect()

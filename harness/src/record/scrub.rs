@@ -164,7 +164,10 @@ impl Scrubber {
                 safe = self.held.start + line.map_or(0, |at| at + 1);
             }
         }
-        let others = [self.plain.holds_from(), self.pieces.first().map(|piece| piece.0)];
+        let others = [
+            self.plain.holds_from(),
+            self.pieces.first().map(|piece| piece.0),
+        ];
         let safe = others.into_iter().flatten().fold(safe, usize::min);
         self.release(safe)
     }
@@ -221,7 +224,8 @@ impl Scrubber {
         let line = self.held.at(place.clone()).to_vec();
         let is_json = serde_json::from_slice::<IgnoredAny>(&line).map_err(|error| error.is_eof());
         if is_json.is_ok() {
-            self.held.close(&std::mem::take(&mut self.plain), End::Closed);
+            self.held
+                .close(&std::mem::take(&mut self.plain), End::Closed);
         } else {
             let text = Unescaped::plain(&line, place.start);
             self.plain = self.held.scan(&self.plain, &text, End::Open);
@@ -248,14 +252,24 @@ impl Scrubber {
         let found = strings::locate(line);
         let text = |string: &strings::Located| &line[string.place.clone()];
         let values = |key: &'static [u8], depth: usize| {
-            let near = move |each: &&strings::Located| each.key() == key && each.path.len() <= depth;
+            let near =
+                move |each: &&strings::Located| each.key() == key && each.path.len() <= depth;
             found.iter().filter(near).map(text)
         };
         // A subagent's events come wrapped, as `payload: {id, event}`.
         let is = |kinds: &[&[u8]]| values(b"type", 4).any(|kind| kinds.contains(&kind));
-        let owner = found.iter().find(|each| !each.is_key && each.path == [&b"payload"[..], b"id"]);
-        let block = (owner.map(text).unwrap_or_default().to_vec(), block_index(line));
-        let is_snapshot = is(&[b"message_start", b"message_update", b"tool_execution_update"]);
+        let owner = found
+            .iter()
+            .find(|each| !each.is_key && each.path == [&b"payload"[..], b"id"]);
+        let block = (
+            owner.map(text).unwrap_or_default().to_vec(),
+            block_index(line),
+        );
+        let is_snapshot = is(&[
+            b"message_start",
+            b"message_update",
+            b"tool_execution_update",
+        ]);
         for string in &found {
             let next = Unescaped::new(text(string), start + string.place.start);
             if string.key() == b"delta" {
@@ -264,7 +278,11 @@ impl Scrubber {
             } else {
                 let grows = is_snapshot && !prose::is_structure(string, text(string));
                 let is_cut = string.place.end == line.len();
-                let end = if grows || is_cut { End::Snapshot } else { End::Closed };
+                let end = if grows || is_cut {
+                    End::Snapshot
+                } else {
+                    End::Closed
+                };
                 self.held.scan(&Tail::default(), &next, end);
             }
         }

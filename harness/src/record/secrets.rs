@@ -18,8 +18,19 @@ pub(super) const LOOK_BEHIND: usize = 3;
 
 /// A variable is secret if a word of its name ends with one of these.
 const SECRET_ENDINGS: &[&str] = &[
-    "KEY", "KEYS", "TOKEN", "SECRET", "SECRETS", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL",
-    "CREDENTIALS", "COOKIE", "AUTH", "AUTHORIZATION",
+    "KEY",
+    "KEYS",
+    "TOKEN",
+    "SECRET",
+    "SECRETS",
+    "PASSWORD",
+    "PASSWD",
+    "PASSPHRASE",
+    "CREDENTIAL",
+    "CREDENTIALS",
+    "COOKIE",
+    "AUTH",
+    "AUTHORIZATION",
 ];
 const SECRET_WORDS: &[&str] = &["PASS", "PWD", "PAT", "DSN", "JWT", "BEARER", "WEBHOOK"];
 /// Such a variable says where a secret is.
@@ -29,20 +40,56 @@ type Class = fn(u8) -> bool;
 
 /// A name, the prefixes, the characters that follow, and the least number of them.
 const SHAPES: &[(&str, &[&str], Class, usize)] = &[
-    ("an API key", &["sk-", "sk_live_", "sk_test_", "rk_live_", "gsk_", "xai-", "pplx-"], word, 16),
+    (
+        "an API key",
+        &[
+            "sk-", "sk_live_", "sk_test_", "rk_live_", "gsk_", "xai-", "pplx-",
+        ],
+        word,
+        16,
+    ),
     ("a Google key", &["AIza", "ya29.", "GOCSPX-"], dotted, 20),
     ("an AWS key id", &["AKIA", "ASIA"], word, 16),
-    ("a GitHub token", &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"], word, 20),
+    (
+        "a GitHub token",
+        &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"],
+        word,
+        20,
+    ),
     ("a GitLab token", &["glpat-"], dotted, 16),
-    ("a Slack token", &["xoxb-", "xoxp-", "xoxa-", "xoxs-", "xapp-"], word, 10),
+    (
+        "a Slack token",
+        &["xoxb-", "xoxp-", "xoxa-", "xoxs-", "xapp-"],
+        word,
+        10,
+    ),
     ("a registry token", &["npm_", "hf_"], alphanumeric, 30),
     ("a registry token", &["pypi-"], word, 50),
     ("a JSON web token", &["eyJ"], dotted, 30),
-    ("an Authorization header", &["Bearer ", "bearer ", "ation: Basic "], opaque, 16),
-    ("a private key", &["PRIVATE KEY-----", "PRIVATE KEY BLOCK-----"], armour, 32),
+    (
+        "an Authorization header",
+        &["Bearer ", "bearer ", "ation: Basic "],
+        opaque,
+        16,
+    ),
+    (
+        "a private key",
+        &["PRIVATE KEY-----", "PRIVATE KEY BLOCK-----"],
+        armour,
+        32,
+    ),
     (
         "an assigned secret",
-        &["_KEY=", "TOKEN=", "SECRET=", "PASSWORD=", "_KEY=\"", "TOKEN=\"", "SECRET=\"", "PASSWORD=\""],
+        &[
+            "_KEY=",
+            "TOKEN=",
+            "SECRET=",
+            "PASSWORD=",
+            "_KEY=\"",
+            "TOKEN=\"",
+            "SECRET=\"",
+            "PASSWORD=\"",
+        ],
         opaque,
         8,
     ),
@@ -73,8 +120,13 @@ enum Kind {
     /// The prefix is the whole secret.
     Value,
     /// The same, where a name ends. So much at its start may be seen.
-    Home { visible: usize },
-    Shape { class: Class, least: usize },
+    Home {
+        visible: usize,
+    },
+    Shape {
+        class: Class,
+        least: usize,
+    },
     /// `://user:password@`.
     Url,
 }
@@ -158,13 +210,21 @@ impl Secrets {
             else {
                 continue;
             };
-            let common = [&b"/home/"[..], b"/Users/"].into_iter().find(|top| path.starts_with(top));
+            let common = [&b"/home/"[..], b"/Users/"]
+                .into_iter()
+                .find(|top| path.starts_with(top));
             let visible = common.map_or(1, <[u8]>::len);
             self.add("the home path", path, Kind::Home { visible });
             if slash > 0 {
                 // omp names a folder of sessions after a path, with dashes for slashes.
-                let dashed = path.iter().map(|&byte| if byte == b'/' { b'-' } else { byte });
-                self.add("the home path", &dashed.collect::<Vec<_>>(), Kind::Home { visible });
+                let dashed = path
+                    .iter()
+                    .map(|&byte| if byte == b'/' { b'-' } else { byte });
+                self.add(
+                    "the home path",
+                    &dashed.collect::<Vec<_>>(),
+                    Kind::Home { visible },
+                );
             }
         }
     }
@@ -271,5 +331,7 @@ fn is_secret(name: &str, value: &[u8]) -> bool {
     value.len() >= MIN_VALUE_BYTES
         && name != "PWD"
         && words.iter().any(is_secret)
-        && !words.last().is_some_and(|last| LOCATION_WORDS.contains(last))
+        && !words
+            .last()
+            .is_some_and(|last| LOCATION_WORDS.contains(last))
 }

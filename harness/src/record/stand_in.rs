@@ -32,7 +32,16 @@ pub fn write_stand_in(folder: &Path, recorder: &[&OsStr]) -> io::Result<PathBuf>
     let words = words.map_err(io::Error::other)?;
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&[OPENING.as_bytes(), GUARD.as_bytes(), b"exec ", &words, b" \"$@\"\n"].concat())?;
+    file.write_all(
+        &[
+            OPENING.as_bytes(),
+            GUARD.as_bytes(),
+            b"exec ",
+            &words,
+            b" \"$@\"\n",
+        ]
+        .concat(),
+    )?;
     (file.as_file()).set_permissions(fs::Permissions::from_mode(0o755))?;
     file.persist(&path)?;
     Ok(path)

@@ -84,7 +84,10 @@ pub(crate) fn escape(raw: &[u8]) -> (usize, Option<char>) {
         let decoded = decoded.and_then(Result::ok);
         return (decoded.map_or(1, char::len_utf16) * 6, decoded);
     }
-    match raw.get(1).and_then(|byte| br#""\/bfnrt"#.iter().position(|each| each == byte)) {
+    match raw
+        .get(1)
+        .and_then(|byte| br#""\/bfnrt"#.iter().position(|each| each == byte))
+    {
         Some(at) => (2, Some(char::from(b"\"\\/\x08\x0c\n\r\t"[at]))),
         None => (1, None),
     }
@@ -107,7 +110,12 @@ impl Unescaped {
             at += found;
             let (length, decoded) = escape(&raw[at..]);
             let before = text.len();
-            text.extend(decoded.unwrap_or('\u{fffd}').encode_utf8(&mut [0; 4]).bytes());
+            text.extend(
+                decoded
+                    .unwrap_or('\u{fffd}')
+                    .encode_utf8(&mut [0; 4])
+                    .bytes(),
+            );
             escapes.push((before..text.len(), start + at..start + at + length));
             at += length;
         }

@@ -17,7 +17,8 @@ use signal_hook::iterator::Signals;
 const FORWARDED: [i32; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH];
 
 /// `$2` is a file that must not outlive us, or empty.
-const SENTINEL: &str = r#"ulimit -c 0; while read -r _; do echo; done; kill -KILL "$1"; rm -f -- "$2""#;
+const SENTINEL: &str =
+    r#"ulimit -c 0; while read -r _; do echo; done; kill -KILL "$1"; rm -f -- "$2""#;
 
 pub struct Wrapped {
     pub child: Child,
@@ -31,7 +32,10 @@ impl Wrapped {
         Self::spawn_leaving(command, "".as_ref())
     }
 
-    pub(super) fn spawn_leaving(command: &mut Command, litter: &std::path::Path) -> io::Result<Self> {
+    pub(super) fn spawn_leaving(
+        command: &mut Command,
+        litter: &std::path::Path,
+    ) -> io::Result<Self> {
         // Before any handler is set, so that it inherits what `nohup` has ignored.
         let child = command.spawn()?;
         let mut sentinel = Sentinel {
@@ -62,7 +66,11 @@ impl Wrapped {
             if let Some(status) = self.child.try_wait()? {
                 break status;
             }
-            let signals: Vec<i32> = self.signals.wait().filter(|&each| each != SIGCHLD).collect();
+            let signals: Vec<i32> = self
+                .signals
+                .wait()
+                .filter(|&each| each != SIGCHLD)
+                .collect();
             let reached_group = !signals.is_empty() && self.sentinel.was_hit();
             for signal in signals {
                 heard(signal);
@@ -107,7 +115,10 @@ impl Sentinel {
         else {
             return false;
         };
-        let is_dead = (ask.write_all(b"\n").and_then(|()| answer.read_exact(&mut [0]))).is_err();
+        let is_dead = (ask
+            .write_all(b"\n")
+            .and_then(|()| answer.read_exact(&mut [0])))
+        .is_err();
         if is_dead {
             self.stop();
             self.start();

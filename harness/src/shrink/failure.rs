@@ -57,7 +57,9 @@ impl Failure {
                 let again: std::collections::HashSet<_> = again.lines().map(steady).collect();
                 failure.lines = telling(first);
                 failure.lines.retain(|line| again.contains(&steady(line)));
-                failure.lines.drain(..failure.lines.len().saturating_sub(MAX_LINES));
+                failure
+                    .lines
+                    .drain(..failure.lines.len().saturating_sub(MAX_LINES));
             }
         }
         failure
@@ -93,7 +95,11 @@ impl fmt::Display for Failure {
 }
 
 fn text(output: &Output) -> String {
-    format!("{}\n{}", String::from_utf8_lossy(&output.stdout), output.stderr)
+    format!(
+        "{}\n{}",
+        String::from_utf8_lossy(&output.stdout),
+        output.stderr
+    )
 }
 
 /// The lines that sound like a failure, or else the last of stderr.
@@ -118,7 +124,11 @@ fn telling(output: &Output) -> Vec<String> {
 fn steady(line: &str) -> String {
     let clipped = line.trim().chars().take(MAX_LINE_CHARS);
     let words = clipped.filter(|c| !c.is_ascii_digit());
-    words.take(MAX_LINE_CHARS - 40).collect::<String>().trim().into()
+    words
+        .take(MAX_LINE_CHARS - 40)
+        .collect::<String>()
+        .trim()
+        .into()
 }
 
 #[cfg(test)]
@@ -141,7 +151,12 @@ mod tests {
     #[case::other_error("KeyError", 1, "ValueError", false)]
     #[case::other_panic("x panicked at a.rs:\nno text", 1, "x panicked at a.rs:\nno id", false)]
     #[case::last_line("reading\nwrong verdict", 1, "reading\nno answer", false)]
-    fn failures_are_told_apart(#[case] was: &str, #[case] code: i32, #[case] is: &str, #[case] same: bool) {
+    fn failures_are_told_apart(
+        #[case] was: &str,
+        #[case] code: i32,
+        #[case] is: &str,
+        #[case] same: bool,
+    ) {
         let failure = Failure::new(&output(1, was), &output(1, was), Sameness::Message);
         assert_eq!(failure.is_in(&output(code, is)), same);
     }

@@ -27,7 +27,8 @@ impl<F: AsyncFnMut(&Recording) -> io::Result<bool>> Search<'_, F> {
         let mut is_smaller = false;
         for stream in OUTPUT {
             let before = self.best.bytes[stream].len();
-            self.remove(stream, long_strings(&self.best.bytes[stream])).await?;
+            self.remove(stream, long_strings(&self.best.bytes[stream]))
+                .await?;
             // From the end, so that a cut does not move the strings still to come.
             for string in long_strings(&self.best.bytes[stream]).into_iter().rev() {
                 self.shorten(stream, string).await?;
@@ -84,7 +85,11 @@ impl<F: AsyncFnMut(&Recording) -> io::Result<bool>> Search<'_, F> {
                     at = end;
                 }
             }
-            size = if size == 1 { 0 } else { size.div_ceil(2).min(units.len()) };
+            size = if size == 1 {
+                0
+            } else {
+                size.div_ceil(2).min(units.len())
+            };
         }
         Ok(removed)
     }
@@ -100,7 +105,9 @@ fn long_strings(bytes: &[u8]) -> Vec<Range<usize>> {
             places.push(line.start..line.start + text.len());
         }
         let values = found.into_iter().filter(|string| !string.is_key);
-        places.extend(values.map(|value| line.start + value.place.start..line.start + value.place.end));
+        places.extend(
+            values.map(|value| line.start + value.place.start..line.start + value.place.end),
+        );
     }
     places.retain(|place| place.len() > LONG_STRING_BYTES);
     places
@@ -131,7 +138,9 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, stream).unwrap();
         let (mut best, mut runs) = (Recording::load(file.path()).unwrap(), 0);
-        let text = |recording: &Recording| String::from_utf8(recording.bytes[Stream::Stdout].clone()).unwrap();
+        let text = |recording: &Recording| {
+            String::from_utf8(recording.bytes[Stream::Stdout].clone()).unwrap()
+        };
         let still_fails = async |candidate: &Recording| {
             runs += 1;
             Ok(fails(&text(candidate)))
@@ -152,7 +161,10 @@ mod tests {
     async fn three_lines_are_found_among_ten_thousand_in_few_runs() {
         let needed = [17, 5003, 9871].map(line);
         let stream: String = (0..10_000).map(line).collect();
-        let (left, runs) = shrunk(&stream, |text| needed.iter().all(|line| text.contains(line))).await;
+        let (left, runs) = shrunk(&stream, |text| {
+            needed.iter().all(|line| text.contains(line))
+        })
+        .await;
         assert_eq!(left, needed.concat());
         assert!(runs < 100, "{runs} runs");
     }

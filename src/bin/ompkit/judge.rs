@@ -53,7 +53,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         bar.set_length(all as u64);
         bar.set_position(done as u64);
     };
-    let judged = output::block_on(async { Ok(interruptible(judge::judge(&options, progress)).await?) });
+    let judged =
+        output::block_on(async { Ok(interruptible(judge::judge(&options, progress)).await?) });
     bar.finish_and_clear();
     let report = match judged? {
         Ok(report) => report?,

@@ -123,10 +123,19 @@ fn show(path: &Path) -> anyhow::Result<ExitCode> {
         let ending = recording.ending().map(|ending| ending.to_string());
         let rows = [
             ("command", shlex::try_join(words.map(String::as_str))?),
-            ("version", recording.omp_version().unwrap_or("unknown").into()),
-            ("bytes", format!("stdin {stdin}, stdout {stdout}, stderr {stderr}")),
+            (
+                "version",
+                recording.omp_version().unwrap_or("unknown").into(),
+            ),
+            (
+                "bytes",
+                format!("stdin {stdin}, stdout {stdout}, stderr {stderr}"),
+            ),
             ("time", format!("{seconds:.1} s")),
-            ("ended", ending.unwrap_or("unknown: the recorder stopped first".into())),
+            (
+                "ended",
+                ending.unwrap_or("unknown: the recorder stopped first".into()),
+            ),
             ("removed", list(&removed.collect::<Vec<_>>(), header.masked)),
         ];
         let rows = rows.map(|(label, text)| format!("  {label:<8} {}\n", inert_line(&text)));

@@ -53,7 +53,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         None => args.recording.canonicalize()?.with_added_extension("min"),
     };
     let is_free = !out.exists() || out.read_dir().is_ok_and(|mut dir| dir.next().is_none());
-    ensure!(is_free, "{} exists; remove it, or name another with -o", out.display());
+    ensure!(
+        is_free,
+        "{} exists; remove it, or name another with -o",
+        out.display()
+    );
     let sameness = match args.status_only {
         true => Sameness::Status,
         false => args.pattern.unwrap_or(Sameness::Message),
@@ -102,7 +106,9 @@ fn save(recording: &Recording, out: &Path) -> anyhow::Result<()> {
     std::fs::File::create_new(out)?.write_all(&recording.bytes[Stream::Stdout])?;
     let alike = |bare: Recording| {
         bare.ending() == recording.ending()
-            && [Stream::Stdout, Stream::Stderr].iter().all(|&each| bare.bytes[each] == recording.bytes[each])
+            && [Stream::Stdout, Stream::Stderr]
+                .iter()
+                .all(|&each| bare.bytes[each] == recording.bytes[each])
     };
     if !Recording::load(out).is_ok_and(alike) {
         let folder = out.with_extension("");

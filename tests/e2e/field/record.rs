@@ -24,7 +24,11 @@ text = ["Private verdict Z", "q81hunterWv7K", "p."]
 /// Records the leaky scenario, and gives all that was saved.
 fn record_leaky(scratch: &Scratch, options: &[&str]) -> String {
     let mut command = scratch.run(OMPKIT);
-    command.args(["record", "-o", "rec"]).args(options).args(["--", "omp"]).args(PRINT);
+    command
+        .args(["record", "-o", "rec"])
+        .args(options)
+        .args(["--", "omp"])
+        .args(PRINT);
     command
         .args(["--api-key", "flag-Value-1", &format!("Private {SECRET}")])
         .env("FAKE_OMP_SCENARIO", scratch.write("leaky.toml", LEAKY))
@@ -35,7 +39,9 @@ fn record_leaky(scratch: &Scratch, options: &[&str]) -> String {
     run.success().stdout(contains(SECRET)).stderr("");
     fs::rename(scratch.path("home/rec"), scratch.path("work/rec")).unwrap();
     let files = fs::read_dir(scratch.path("work/rec")).unwrap();
-    files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect()
+    files
+        .map(|file| fs::read_to_string(file.unwrap().path()).unwrap())
+        .collect()
 }
 
 #[rstest]
@@ -45,7 +51,14 @@ fn nothing_secret_is_saved_and_it_still_replays(#[case] options: &[&str], #[case
     let scratch = Scratch::new();
     let saved = record_leaky(&scratch, options);
     let home = scratch.path("home").display().to_string();
-    for part in ["Zq8", "hunt", "Wv7K", "flag-Value", "an-unusual-editor", &home] {
+    for part in [
+        "Zq8",
+        "hunt",
+        "Wv7K",
+        "flag-Value",
+        "an-unusual-editor",
+        &home,
+    ] {
         assert!(!saved.contains(part), "{part} in {saved}");
     }
     assert_eq!(saved.contains("Private"), options.is_empty());
@@ -57,7 +70,10 @@ fn nothing_secret_is_saved_and_it_still_replays(#[case] options: &[&str], #[case
     let mut ask = scratch.run(OMPKIT);
     ask.args(["ask", "hi"]).env("FAKE_OMP_REPLAY", "rec");
     ask.assert().success().stdout(contains(answer));
-    let shown = scratch.run(OMPKIT).args(["record", "--show", "rec"]).assert();
+    let shown = scratch
+        .run(OMPKIT)
+        .args(["record", "--show", "rec"])
+        .assert();
     shown
         .stdout(contains("the value of MY_SERVICE_TOKEN"))
         .stdout(contains("the home path"))
@@ -99,14 +115,30 @@ fn a_stand_in_gives_each_call_a_folder() {
     run.success().stdout(contains("Hello there.").count(3));
     let folder = scratch.path("work/the calls");
     let calls = recording::calls(&folder);
-    let calls: Vec<_> = calls.iter().map(|call| Recording::load(call).unwrap()).collect();
+    let calls: Vec<_> = calls
+        .iter()
+        .map(|call| Recording::load(call).unwrap())
+        .collect();
     assert_eq!(calls.len(), 4);
     for call in &calls[1..] {
-        assert_eq!(call.bytes[Stream::Stdin], format!("{}\n", call.header.args[2]).as_bytes());
+        assert_eq!(
+            call.bytes[Stream::Stdin],
+            format!("{}\n", call.header.args[2]).as_bytes()
+        );
     }
-    let replay = |args: &[&str]| scratch.run("omp").env("FAKE_OMP_REPLAY", &folder).args(args).assert();
-    replay(&["-p", "--model", "2"]).success().stdout("Hello there.\n");
-    replay(&["-p"]).code(2).stderr(contains("it holds 4 recordings"));
+    let replay = |args: &[&str]| {
+        scratch
+            .run("omp")
+            .env("FAKE_OMP_REPLAY", &folder)
+            .args(args)
+            .assert()
+    };
+    replay(&["-p", "--model", "2"])
+        .success()
+        .stdout("Hello there.\n");
+    replay(&["-p"])
+        .code(2)
+        .stderr(contains("it holds 4 recordings"));
 }
 
 #[rstest]
@@ -114,7 +146,11 @@ fn a_stand_in_gives_each_call_a_folder() {
 #[case::shim_leads_back("$PWD/shims", "keeps calling itself")]
 fn a_stand_in_never_runs_itself_for_ever(#[case] folders: &str, #[case] why: &str) {
     let scratch = Scratch::new();
-    executable(&scratch, "work/shims/omp", r#"[ "$1" = --version ] || exec omp "$@""#);
+    executable(
+        &scratch,
+        "work/shims/omp",
+        r#"[ "$1" = --version ] || exec omp "$@""#,
+    );
     let run = with_stand_in(&scratch, folders, "omp -p").assert();
     run.code(2).stderr(contains(why));
 }
@@ -124,7 +160,9 @@ fn a_stand_in_that_cannot_record_still_runs_omp() {
     let scratch = Scratch::new();
     scratch.write("work/the calls", "a file");
     let run = with_stand_in(&scratch, "$PATH", "omp -p hi").assert();
-    run.success().stdout("Hello there.\n").stderr(contains("is not whole"));
+    run.success()
+        .stdout("Hello there.\n")
+        .stderr(contains("is not whole"));
 }
 
 #[test]
@@ -144,7 +182,13 @@ fn omps_version_is_kept_and_replayed() {
                     until grep -q omp/99 rec/recording.jsonl; do sleep 0.01; done"#;
     executable(&scratch, "work/omp", script);
     let mut record = scratch.run(OMPKIT);
-    record.args(["record", "-o", "rec", "--", "./omp", "-p"]).assert().success();
+    record
+        .args(["record", "-o", "rec", "--", "./omp", "-p"])
+        .assert()
+        .success();
     let mut ask = scratch.run("omp");
-    ask.env("FAKE_OMP_REPLAY", "rec").arg("--version").assert().stdout("omp/99.1.0\n");
+    ask.env("FAKE_OMP_REPLAY", "rec")
+        .arg("--version")
+        .assert()
+        .stdout("omp/99.1.0\n");
 }

@@ -25,10 +25,18 @@ async fn every_recording_of_real_omp_comes_back_byte_for_byte(
         let read = |name| fs::read(folder.join(name)).unwrap_or_default();
         let run = serde_json::from_slice(&read("run.json")).unwrap_or(json!({"exit_code": 0}));
         let mut command = replayer(&scratch, &folder, &[]);
-        command.args(run["args"].as_array().into_iter().flatten().flat_map(Value::as_str));
-        let output = ompkit_harness::process::run(command, &read("stdin.jsonl"), crate::support::DEADLINE);
-        let output = output.await.unwrap();
-        let exit = (run["exit_code"].as_i64()).map_or(Exit::Signal(9), |code| Exit::Code(code as i32));
+        command.args(
+            run["args"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .flat_map(Value::as_str),
+        );
+        let mut omp = start(command);
+        omp.send(read("stdin.jsonl"));
+        let output = omp.finish().await;
+        let exit =
+            (run["exit_code"].as_i64()).map_or(Exit::Signal(9), |code| Exit::Code(code as i32));
         assert!(output.stdout == read("stdout.jsonl"), "{folder:?}");
         assert_eq!(output.stderr.as_bytes(), read("stderr.txt"), "{folder:?}");
         assert_eq!(output.exit, Ok(exit), "{folder:?}");
@@ -39,10 +47,15 @@ async fn every_recording_of_real_omp_comes_back_byte_for_byte(
 #[test]
 fn the_committed_sample_of_format_1_is_read() {
     let (scratch, sample) = (Scratch::new(), repo("tests/fixtures/field/print-v1"));
-    assert_eq!(Recording::load(&sample).unwrap().omp_version(), Some("omp/18.2.3"));
+    assert_eq!(
+        Recording::load(&sample).unwrap().omp_version(),
+        Some("omp/18.2.3")
+    );
     let mut ask = scratch.run(OMPKIT);
     ask.args(["ask", "hi"]).env("FAKE_OMP_REPLAY", sample);
-    ask.assert().success().stdout(contains("The key is ********************. 結論：マージ可。"));
+    ask.assert().success().stdout(contains(
+        "The key is ********************. 結論：マージ可。",
+    ));
 }
 
 #[rstest]
@@ -58,7 +71,11 @@ async fn rpc_answers_each_command_under_the_callers_id(#[case] source: &str, #[c
     let folder = repo(if folder.is_empty() { source } else { folder });
     let mut omp = start(replayer(&scratch, repo(source), &["--mode", "rpc"]));
     assert!(line(&mut omp).await.contains("\"ready\""));
-    for (id, command) in fs::read_to_string(folder.join("stdin.jsonl")).unwrap().lines().enumerate() {
+    for (id, command) in fs::read_to_string(folder.join("stdin.jsonl"))
+        .unwrap()
+        .lines()
+        .enumerate()
+    {
         let mut command: Value = command.parse().unwrap();
         command["id"] = format!("mine-{id}").into();
         omp.send(format!("{command}\n"));
@@ -69,7 +86,10 @@ async fn rpc_answers_each_command_under_the_callers_id(#[case] source: &str, #[c
                 break frame;
             }
         };
-        assert_eq!((&reply["id"], &reply["command"]), (&command["id"], &command["type"]));
+        assert_eq!(
+            (&reply["id"], &reply["command"]),
+            (&command["id"], &command["type"])
+        );
     }
     let output = omp.finish().await;
     assert_eq!((output.exit, &output.stderr[..]), (Ok(Exit::Code(0)), ""));
@@ -78,9 +98,17 @@ async fn rpc_answers_each_command_under_the_callers_id(#[case] source: &str, #[c
 #[test]
 fn an_rpc_mismatch_ends_the_replay_and_is_explained() {
     let scratch = Scratch::new();
-    let command = replayer(&scratch, repo("tests/recordings/18.2.3/rpc-spawn-park-turn"), &[]);
-    let run = assert_cmd::Command::from_std(command).write_stdin("{\"type\":\"abort\"}\n").assert();
-    run.code(2).stderr(contains("command 1 of 3 should be")).stderr(contains("\"abort\""));
+    let command = replayer(
+        &scratch,
+        repo("tests/recordings/18.2.3/rpc-spawn-park-turn"),
+        &[],
+    );
+    let run = assert_cmd::Command::from_std(command)
+        .write_stdin("{\"type\":\"abort\"}\n")
+        .assert();
+    run.code(2)
+        .stderr(contains("command 1 of 3 should be"))
+        .stderr(contains("\"abort\""));
 }
 
 /// The recording pauses for an hour, so a run that ends in time did not keep its pace.
@@ -98,12 +126,18 @@ async fn a_pause_is_kept_only_when_asked_for(#[case] pace: &str, #[case] least: 
         json!({"us": 3_600_000_000_u64, "event": "chunk", "stream": "stdout", "bytes": 2}),
         json!({"us": 3_600_000_000_u64, "event": "exited", "code": 0}),
     ];
-    scratch.write("work/rec/recording.jsonl", index.map(|line| format!("{line}\n")).concat());
+    scratch.write(
+        "work/rec/recording.jsonl",
+        index.map(|line| format!("{line}\n")).concat(),
+    );
     let mut command = replayer(&scratch, "rec", &PRINT);
     command.env("FAKE_OMP_REPLAY_PACE", pace);
     let started = Instant::now();
     let output = start(command).finish().await;
-    assert_eq!((output.exit, &output.stdout[..]), (Ok(Exit::Code(0)), &b"a\nb\n"[..]));
+    assert_eq!(
+        (output.exit, &output.stdout[..]),
+        (Ok(Exit::Code(0)), &b"a\nb\n"[..])
+    );
     assert!(started.elapsed() >= least);
 }
 

@@ -16,13 +16,20 @@ case $out in *'"e3"'*'"e11"'*) echo "error: saw both in ${#out} bytes" >&2; exit
 case $out in *'"e15"'*) ;; *) echo 'error: no end' >&2; exit 1; esac"#;
 
 fn events(numbers: impl IntoIterator<Item = u32>) -> String {
-    numbers.into_iter().map(|n| format!("{{\"type\":\"e{n}\"}}\n")).collect()
+    numbers
+        .into_iter()
+        .map(|n| format!("{{\"type\":\"e{n}\"}}\n"))
+        .collect()
 }
 
 fn shrink(scratch: &Scratch, options: &[&str], command: &[&str]) -> std::process::Command {
     scratch.write("work/bug.jsonl", events(0..16));
     let mut shrink = scratch.command(OMPKIT);
-    shrink.args(["shrink", "bug.jsonl"]).args(options).arg("--").args(command);
+    shrink
+        .args(["shrink", "bug.jsonl"])
+        .args(options)
+        .arg("--")
+        .args(command);
     shrink
 }
 
@@ -37,7 +44,9 @@ fn only_what_the_same_failure_needs_is_left(
 ) {
     let scratch = Scratch::new();
     let run = assert_cmd::Command::from_std(shrink(&scratch, options, command)).assert();
-    run.success().stdout("bug.min.jsonl\n").stderr(contains("run 1: "));
+    run.success()
+        .stdout("bug.min.jsonl\n")
+        .stderr(contains("run 1: "));
     let read = |name| fs::read_to_string(scratch.path(name)).unwrap();
     assert_eq!(read("work/bug.min.jsonl"), events(left.iter().copied()));
     assert_eq!(read("work/bug.jsonl"), events(0..16));
@@ -66,12 +75,21 @@ fn a_folder_keeps_its_arguments_and_its_ending() {
     let scratch = Scratch::new();
     let source = repo("tests/recordings/18.2.3/http-401");
     let mut command = scratch.run(OMPKIT);
-    command.arg("shrink").arg(&source).args(["-o", "a/small", "--match", "401"]);
-    command.args(["--", "omp", "-p", "--mode=json"]).assert().success();
+    command
+        .arg("shrink")
+        .arg(&source)
+        .args(["-o", "a/small", "--match", "401"]);
+    command
+        .args(["--", "omp", "-p", "--mode=json"])
+        .assert()
+        .success();
     let small = Recording::load(&scratch.path("work/a/small")).unwrap();
     assert_eq!(small.header, Recording::load(&source).unwrap().header);
     assert_eq!(small.ending(), Some(Ending::Code(1)));
-    assert_eq!(fake_omp::recording::lines(&small.bytes[Stream::Stdout]).count(), 1);
+    assert_eq!(
+        fake_omp::recording::lines(&small.bytes[Stream::Stdout]).count(),
+        1
+    );
 }
 
 #[tokio::test]
@@ -82,7 +100,12 @@ async fn an_interrupted_search_keeps_the_best_so_far() {
         "grep -q e12 \"$0\" || exit 0; [ $(wc -l < \"$0\") -gt 4 ] && exit 1; \
          kill -{signal} $PPID; exec sleep 600"
     );
-    let output = start(shrink(&scratch, &[], &["sh", "-c", &script, "{}"])).finish().await;
+    let output = start(shrink(&scratch, &[], &["sh", "-c", &script, "{}"]))
+        .finish()
+        .await;
     assert_eq!(output.exit, Ok(Exit::Code(130)), "{}", output.stderr);
-    assert_eq!(fs::read_to_string(scratch.path("work/bug.min.jsonl")).unwrap(), events(8..16));
+    assert_eq!(
+        fs::read_to_string(scratch.path("work/bug.min.jsonl")).unwrap(),
+        events(8..16)
+    );
 }

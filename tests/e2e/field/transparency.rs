@@ -29,7 +29,10 @@ async fn bytes_and_ending_pass_through_and_replay(#[case] end: &str, #[case] exi
     let scratch = Scratch::new();
     let bytes: Vec<u8> = (0..=255).cycle().take(300_000).collect();
     let script = format!("cat; printf 'oops\\r' >&2; {end}");
-    for command in [recorder(&scratch, &script), replayer(&scratch, "rec", &["-p"])] {
+    for command in [
+        recorder(&scratch, &script),
+        replayer(&scratch, "rec", &["-p"]),
+    ] {
         let mut process = start(command);
         process.send(&bytes[..]);
         let output = process.finish().await;
@@ -47,11 +50,22 @@ async fn output_streams_and_its_chunks_are_kept() {
     assert_eq!(line(&mut process).await, "one");
     process.send("\n");
     assert_eq!(line(&mut process).await, "結");
-    assert_eq!(process.line().await, Ok(None), "stdout closes when omp closes it");
+    assert_eq!(
+        process.line().await,
+        Ok(None),
+        "stdout closes when omp closes it"
+    );
     process.finish().await;
     let recording = recorded(&scratch);
-    let chunks: Vec<_> = recording.timeline().filter_map(|(_, chunk)| chunk).collect();
-    let expected = [(Stream::Stdout, 0..5), (Stream::Stdin, 0..1), (Stream::Stdout, 5..8)];
+    let chunks: Vec<_> = recording
+        .timeline()
+        .filter_map(|(_, chunk)| chunk)
+        .collect();
+    let expected = [
+        (Stream::Stdout, 0..5),
+        (Stream::Stdin, 0..1),
+        (Stream::Stdout, 5..8),
+    ];
     assert_eq!(chunks, expected);
 }
 
@@ -115,8 +129,17 @@ fn a_closed_stdout_reaches_omp_as_it_would_have() {
     let scratch = Scratch::new();
     let script = "trap '' PIPE; while echo line 2>/dev/null; do :; done; exit 4";
     let mut command = recorder(&scratch, script);
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
-    child.stdout.take().unwrap().read_exact(&mut [0; 5]).unwrap();
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child
+        .stdout
+        .take()
+        .unwrap()
+        .read_exact(&mut [0; 5])
+        .unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(4));
     let recording = recorded(&scratch);
     assert_eq!(recording.ending(), Some(Ending::Code(4)));
@@ -129,8 +152,13 @@ fn a_full_disk_stops_the_recording_and_nothing_else() {
     let prompt = "a line of the prompt\n".repeat(20_000);
     let script = format!("ulimit -f 16; exec '{OMPKIT}' record -o rec -- sh -c 'cat; exit 6'");
     let mut command = scratch.run("sh");
-    let run = command.args(["-c", &script]).write_stdin(&prompt[..]).assert();
-    let run = run.code(6).stderr(predicates::str::contains("is not whole"));
+    let run = command
+        .args(["-c", &script])
+        .write_stdin(&prompt[..])
+        .assert();
+    let run = run
+        .code(6)
+        .stderr(predicates::str::contains("is not whole"));
     assert!(run.get_output().stdout == prompt.as_bytes());
     let recording = recorded(&scratch);
     let saved = &recording.bytes[Stream::Stdin];
@@ -142,10 +170,15 @@ fn a_full_disk_stops_the_recording_and_nothing_else() {
 async fn the_bridges_socket_is_found_under_the_pid_that_was_spawned() {
     let scratch = Scratch::new();
     let mut command = recorder(&scratch, &format!("echo $$; {IDLE}"));
-    command.env("NOLI_BRIDGE_DIR", scratch.path("tmp")).env("NOLI_BRIDGE_TOKEN", "token");
+    command
+        .env("NOLI_BRIDGE_DIR", scratch.path("tmp"))
+        .env("NOLI_BRIDGE_TOKEN", "token");
     let mut process = start(command);
     let socket = |pid: String| scratch.path(&format!("tmp/omp-{pid}.sock"));
-    let (real, alias) = (socket(line(&mut process).await), socket(process.pid().to_string()));
+    let (real, alias) = (
+        socket(line(&mut process).await),
+        socket(process.pid().to_string()),
+    );
     // The second round is a sidecar that has been restarted.
     for _ in 0..2 {
         let _ = std::fs::remove_file(&real);
@@ -187,14 +220,24 @@ fn omp_has_a_terminal_if_the_caller_has_one() {
                   stty size <&3; for _ in $(seq 600); do sleep 0.1; done";
     let mut command = recorder(&scratch, script);
     let copy = || theirs.try_clone().unwrap();
-    let mut child = command.stdin(copy()).stdout(copy()).stderr(copy()).spawn().unwrap();
+    let mut child = command
+        .stdin(copy())
+        .stdout(copy())
+        .stderr(copy())
+        .spawn()
+        .unwrap();
     drop((command, theirs));
     let mut lines = BufReader::new(&screen).split(b'\n').map(Result::unwrap);
     assert_eq!(lines.next().unwrap(), b"30 99\r");
     resize(41);
     kill_process(Pid::from_child(&child), Signal::WINCH).unwrap();
     assert_eq!(lines.next().unwrap(), b"41 99\r");
-    assert!(lines.next().unwrap().starts_with(b"ompkit: recorded in rec; removed nothing"));
+    assert!(
+        lines
+            .next()
+            .unwrap()
+            .starts_with(b"ompkit: recorded in rec; removed nothing")
+    );
     child.wait().unwrap();
     assert_eq!(recorded(&scratch).bytes[Stream::Stdout], b"30 99\n41 99\n");
 }

@@ -33,7 +33,10 @@ fn frames(stream: &[u8]) -> Vec<Value> {
 
 fn delta(index: usize, text: &str) -> String {
     let event = json!({"type": "text_delta", "contentIndex": index, "delta": text});
-    format!("{}\n", json!({"type": "message_update", "assistantMessageEvent": event}))
+    format!(
+        "{}\n",
+        json!({"type": "message_update", "assistantMessageEvent": event})
+    )
 }
 
 /// Keys are put together here, so that no scanner takes this file for a leak.
@@ -71,7 +74,10 @@ fn secrets_are_masked_in_text_and_in_frames(#[case] marked: &str) {
 fn an_escaped_secret_is_masked_and_the_frame_stays_json(#[case] line: String) {
     let clean = scrub(&line, false);
     assert!(!clean.contains("Pa") && !clean.contains("rt9"), "{clean}");
-    assert_eq!((frames(clean.as_bytes()).len(), clean.len()), (1, line.len()));
+    assert_eq!(
+        (frames(clean.as_bytes()).len(), clean.len()),
+        (1, line.len())
+    );
 }
 
 #[test]
@@ -82,7 +88,10 @@ fn only_what_may_be_a_secret_is_held_back() {
     let [safe, doubtful, harmless] = ["Hello,", " Zq81", "!"].map(|text| delta(0, text));
     assert_eq!(scrubber.push(safe.as_bytes()), safe.as_bytes());
     assert_eq!(scrubber.push(doubtful.as_bytes()), b"");
-    assert_eq!(scrubber.push(harmless.as_bytes()), (doubtful + &harmless).as_bytes());
+    assert_eq!(
+        scrubber.push(harmless.as_bytes()),
+        (doubtful + &harmless).as_bytes()
+    );
     assert!(scrubber.take_removed().is_empty());
 }
 
@@ -99,7 +108,8 @@ fn a_stalled_delta_does_not_hold_back_more_than_the_limit() {
 
 #[test]
 fn a_copy_of_the_text_so_far_does_not_give_a_secret_away() {
-    let frame = |text: &str| json!({"type": "message_update", "partial": {"text": text}}).to_string();
+    let frame =
+        |text: &str| json!({"type": "message_update", "partial": {"text": text}}).to_string();
     assert_eq!(scrub(&frame(&VALUE[..5]), false), frame("*****"));
     assert_eq!(scrub(&frame("sk-abcde"), false), frame("sk-*****"));
     assert_eq!(scrub("{\"text\":\"Zq81-hun", false), "{\"text\":\"********");
@@ -112,8 +122,14 @@ fn a_secret_inside_rpc_chunks_is_masked() {
         chunked::split("rpc-1", frame.as_bytes(), 10)
     };
     let mut scrubber = scrubber(false);
-    assert_eq!(scrubber.whole(&chunks(VALUE)), chunks(&"*".repeat(VALUE.len())));
-    assert_eq!(Vec::from_iter(scrubber.take_removed()), ["the value of OPENAI_API_KEY"]);
+    assert_eq!(
+        scrubber.whole(&chunks(VALUE)),
+        chunks(&"*".repeat(VALUE.len()))
+    );
+    assert_eq!(
+        Vec::from_iter(scrubber.take_removed()),
+        ["the value of OPENAI_API_KEY"]
+    );
 }
 
 #[rstest]
@@ -125,10 +141,19 @@ fn a_secret_inside_rpc_chunks_is_masked() {
     r#"{"type":"t","toolName":"bash","args":{"id":"mine","env":{"Ours":1}},"files":{"a/b.rs":2}}"#,
     r#"{"type":"t","toolName":"bash","args":{"id":"xxxx","env":{"xxxx":1}},"files":{"xxxxxx":2}}"#
 )]
-#[case::shell(r#"{"type":"bash","command":"deploy"}"#, r#"{"type":"bash","command":"xxxxxx"}"#)]
-#[case::response(r#"{"type":"response","command":"bash"}"#, r#"{"type":"response","command":"bash"}"#)]
+#[case::shell(
+    r#"{"type":"bash","command":"deploy"}"#,
+    r#"{"type":"bash","command":"xxxxxx"}"#
+)]
+#[case::response(
+    r#"{"type":"response","command":"bash"}"#,
+    r#"{"type":"response","command":"bash"}"#
+)]
 #[case::cut(r#"{"type":"notice","text":"ours"#, r#"{"type":"notice","text":"xxxx"#)]
-#[case::no_frame("see {\"a\":1}\n{\"type\":\"t\"} ours\n", "xxx xxxxxxx\nxxxxxxxxxxxx xxxx\n")]
+#[case::no_frame(
+    "see {\"a\":1}\n{\"type\":\"t\"} ours\n",
+    "xxx xxxxxxx\nxxxxxxxxxxxx xxxx\n"
+)]
 fn prose_is_masked_and_structure_is_kept(#[case] line: &str, #[case] expected: &str) {
     assert_eq!(scrub(line, true), expected);
 }
@@ -138,7 +163,10 @@ fn prose_is_masked_in_arguments() {
     let line = "-p|--mode=json|--model|m1|--system-prompt=ours|- fix it";
     let mut args: Vec<Vec<u8>> = line.split('|').map(Vec::from).collect();
     prose::mask_args(&mut args);
-    assert_eq!(args.join(&b'|'), b"-p|--mode=json|--model|m1|--system-prompt=xxxx|x xxx xx");
+    assert_eq!(
+        args.join(&b'|'),
+        b"-p|--mode=json|--model|m1|--system-prompt=xxxx|x xxx xx"
+    );
 }
 
 proptest! {
