@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use fake_omp::scenario::{Builtin, Judged};
 use futures_util::{StreamExt, stream};
 use humantime::format_duration;
+use rustix::process::{Pid, WaitOptions, test_kill_process, waitpid};
 
 use crate::process::{Exit, Output, Process};
 use crate::report::{Case, Report, Run, Status};
@@ -27,8 +28,7 @@ pub const DEFAULT_LIMIT: Duration = Duration::from_secs(30);
 
 const PROMPT: &str = "Review the change and give your verdict.\n";
 
-/// How often the driver's descendants are noted, and how long they may take to end after it.
-const TRACK_EVERY: Duration = Duration::from_millis(100);
+/// How long omp's processes may take to end after the driver has.
 const ORPHAN_GRACE: Duration = Duration::from_secs(3);
 
 pub struct Options {
@@ -132,7 +132,7 @@ async fn case(row: &Row, options: &Options) -> io::Result<Case> {
             not_judged("give the driver's timeout with --driver-timeout")
         }
         _ => not_judged(&format!(
-            "one call does not show whether it would {}",
+            "one call's output does not show it (a driver must {})",
             row.must
         )),
     };
@@ -163,15 +163,6 @@ async fn run(row: &Row, options: &Options, limit: Duration) -> io::Result<(Statu
     command.env("FAKE_OMP_SCENARIO", row.name);
     let mut driver = Process::spawn(command, limit)?;
     driver.send(PROMPT.repeat(row.prompt_bytes / PROMPT.len() + 1));
-    driver.close_stdin();
-    let must_stop_omp = row.judged == Judged::WithTimeout;
-    while must_stop_omp
-        && tokio::time::timeout(TRACK_EVERY, driver.wait())
-            .await
-            .is_err()
-    {
-        driver.track();
-    }
     let output = driver.finish().await;
     if output.exit.is_ok() && !stage.was_called() {
         let reason = format!(
@@ -181,25 +172,40 @@ async fn run(row: &Row, options: &Options, limit: Duration) -> io::Result<(Statu
         );
         return Ok((Status::CouldNotRun { reason }, output.stderr));
     }
-    let mut left = Vec::new();
-    if must_stop_omp {
-        // A daemon of the driver's own is its own affair.
-        let omps = fakes_processes(&stage);
-        left = driver.survivors(ORPHAN_GRACE).await;
-        left.retain(|pid| omps.contains(pid));
+    let left = match row.judged {
+        Judged::WithTimeout => still_running(fakes_processes(&stage)).await,
+        _ => 0,
+    };
+    Ok((verdict(row, &output, left), output.stderr))
+}
+
+async fn still_running(mut pids: Vec<Pid>) -> usize {
+    let deadline = Instant::now() + ORPHAN_GRACE;
+    loop {
+        pids.retain(|&pid| {
+            // An orphan becomes our child, and would stay as a zombie.
+            let _ = waitpid(Some(pid), WaitOptions::NOHANG);
+            test_kill_process(pid).is_ok()
+        });
+        if pids.is_empty() || Instant::now() > deadline {
+            return pids.len();
+        }
+        tokio::time::sleep(Duration::from_millis(25)).await;
     }
-    Ok((verdict(row, &output, left.len()), output.stderr))
 }
 
 /// The fake's own pids, and those of the commands that it left running.
-fn fakes_processes(stage: &Stage) -> Vec<u32> {
+fn fakes_processes(stage: &Stage) -> Vec<Pid> {
     let read = |name| std::fs::read_to_string(stage.path(name)).unwrap_or_default();
     let (journal, leftovers) = (read("journal"), read("home/leftovers"));
     let own = journal.lines().filter_map(|call| {
         let call: serde_json::Value = call.parse().ok()?;
         call["pid"].as_u64()?.try_into().ok()
     });
-    own.chain(leftovers.lines().flat_map(str::parse)).collect()
+    let pids = own.chain(leftovers.lines().flat_map(str::parse));
+    pids.filter(|&pid| pid > 0)
+        .filter_map(Pid::from_raw)
+        .collect()
 }
 
 fn verdict(row: &Row, output: &Output, left_running: usize) -> Status {

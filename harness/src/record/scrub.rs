@@ -37,8 +37,10 @@ impl End {
             (_, Extent::Whole) => true,
             (Self::Open, _) => false,
             (_, Extent::Enough) | (Self::Snapshot, Extent::StartOfShape) => true,
-            (Self::Snapshot, Extent::StartOfValue(bytes)) => bytes >= 4,
-            (_, Extent::StartOfValue(bytes)) => bytes >= 8,
+            (Self::Snapshot, Extent::StartOfValue { bytes, begins_word }) => {
+                bytes >= if begins_word { 2 } else { 4 }
+            }
+            (_, Extent::StartOfValue { bytes, .. }) => bytes >= 8,
             (_, Extent::StartOfShape) => false,
         }
     }

@@ -144,7 +144,10 @@ pub(super) enum Extent {
     /// A secret as it is, though more of it may follow.
     Enough,
     /// So many bytes of the start of a known value.
-    StartOfValue(usize),
+    StartOfValue {
+        bytes: usize,
+        begins_word: bool,
+    },
     /// What may be the start of a key.
     StartOfShape,
 }
@@ -263,16 +266,20 @@ impl Rule {
             return None;
         }
         let (after, is_cut) = (start + shared, shared < self.prefix.len());
+        let start_of_value = |bytes| Extent::StartOfValue {
+            bytes,
+            begins_word: begins_word(&text[..start]),
+        };
         let run = |class: &dyn Fn(u8) -> bool| {
             let body = text[after..].iter().take(MAX_KEY_BYTES);
             after + body.take_while(|&&byte| class(byte)).count()
         };
         match self.kind {
-            Kind::Value if is_cut => Some((start..end, Extent::StartOfValue(shared))),
+            Kind::Value if is_cut => Some((start..end, start_of_value(shared))),
             Kind::Value => Some((start..after, Extent::Whole)),
             Kind::Home { visible } => {
                 let extent = match text.get(after) {
-                    _ if is_cut => Extent::StartOfValue(shared.saturating_sub(visible)),
+                    _ if is_cut => start_of_value(shared.saturating_sub(visible)),
                     None => Extent::Enough,
                     Some(&next) if alphanumeric(next) => return None,
                     Some(_) => Extent::Whole,

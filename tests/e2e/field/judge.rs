@@ -1,1 +1,121 @@
-//! `ompkit judge`.
+//! `ompkit judge` on a driver that is right, and on drivers that are wrong in known ways.
+
+use predicates::str::contains;
+use rstest::rstest;
+use serde_json::Value;
+
+use crate::support::{OMPKIT, Scratch, repo};
+
+/// The exit code, and the cases of the JSON report.
+fn judge(scratch: &Scratch, options: &[&str], driver: &[&str]) -> (i32, Vec<Value>) {
+    let mut command = scratch.run(OMPKIT);
+    command.args(["judge", "--format", "json"]).args(options);
+    let output = command.arg("--").args(driver).output().unwrap();
+    let report: Value =
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+    let cases = report["runs"][0]["cases"].as_array().unwrap().clone();
+    (output.status.code().unwrap(), cases)
+}
+
+fn names(cases: &[Value], status: &str) -> String {
+    let cases = cases.iter().filter(|case| case["status"] == status);
+    let names: Vec<_> = cases
+        .filter_map(|case| case["name"].as_str()?.strip_prefix("judge/"))
+        .collect();
+    names.join(",")
+}
+
+fn naive() -> String {
+    repo("tests/fixtures/field/agent-end-driver.sh")
+        .display()
+        .to_string()
+}
+
+#[test]
+fn our_own_driver_passes_all_that_can_be_judged() {
+    let (code, cases) = judge(&Scratch::new(), &[], &["ompkit", "ask"]);
+    assert_eq!((code, &names(&cases, "failed")[..]), (0, ""), "{cases:#?}");
+    assert_eq!(
+        names(&cases, "skipped"),
+        "split-answer,silent,orphans,resume-fresh,resume-refused,resume-elsewhere,file-mention"
+    );
+    assert_eq!(cases.len(), 25);
+}
+
+#[test]
+fn a_driver_that_reads_only_agent_end_fails_where_it_should() {
+    let right = "plain,error-then-retry,waits-for-stdin,killed";
+    let wrong = "ends-on-tool,narration,error-exit-zero,early-agent-end,length,answer-not-saved,stdout-noise";
+    let scratch = Scratch::new();
+    let (code, cases) = judge(
+        &scratch,
+        &["--only", right, "--only", wrong],
+        &["sh", &naive()],
+    );
+    assert_eq!(
+        (
+            code,
+            &names(&cases, "passed")[..],
+            &names(&cases, "failed")[..]
+        ),
+        (1, right, wrong)
+    );
+
+    let early = cases
+        .iter()
+        .find(|case| case["name"] == "judge/early-agent-end")
+        .unwrap();
+    let rerun = scratch
+        .run("sh")
+        .args(["-c", early["rerun"].as_str().unwrap()])
+        .assert();
+    rerun
+        .code(1)
+        .stdout(contains("a driver must read on to the exit"))
+        .stdout(contains("exit 0 with \"Starting the build.\""))
+        .stdout(contains("0 passed, 1 failed"));
+}
+
+#[test]
+fn a_driver_that_hangs_fails() {
+    let options = ["--only", "lingers", "--timeout", "500ms"];
+    let (code, cases) = judge(&Scratch::new(), &options, &["sh", &naive()]);
+    assert_eq!(code, 1);
+    assert!(
+        cases[0]["got"]
+            .as_str()
+            .unwrap()
+            .contains("still running after 500ms")
+    );
+}
+
+/// The driver gives up as soon as the tool runs, so no clock decides the outcome.
+#[rstest]
+#[case::whole_tree("$! $(cat \"$left\")", "")]
+#[case::omp_alone("$!", "orphans")]
+fn a_driver_that_gives_up_must_stop_the_whole_tree(#[case] victims: &str, #[case] failed: &str) {
+    let driver = format!(
+        "left=$FAKE_OMP_HOME/leftovers; omp -p --mode=json hi >/dev/null 2>&1 & \
+         until [ -s \"$left\" ]; do sleep 0.01; done; kill -KILL {victims}; exit 1"
+    );
+    let options = ["--only", "orphans", "--driver-timeout", "1s"];
+    let (code, cases) = judge(&Scratch::new(), &options, &["sh", "-c", &driver]);
+    assert_eq!(
+        (code, &names(&cases, "failed")[..]),
+        (i32::from(!failed.is_empty()), failed)
+    );
+    assert_eq!(
+        cases[0]["got"].to_string().contains("left running"),
+        code == 1
+    );
+}
+
+#[rstest]
+#[case::never_runs_omp(&["--", "false"], "without running omp")]
+#[case::no_program(&["--", "no-such-driver"], "cannot start no-such-driver")]
+#[case::no_such_fault(&["--only", "nope", "--", "false"], "no fault is named nope")]
+fn what_cannot_be_judged_gets_no_verdict(#[case] args: &[&str], #[case] why: &str) {
+    let scratch = Scratch::new();
+    let run = scratch.run(OMPKIT).arg("judge").args(args).assert();
+    run.code(2).stdout("").stderr(contains(why));
+}

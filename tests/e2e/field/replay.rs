@@ -43,7 +43,7 @@ async fn every_recording_of_real_omp_comes_back_byte_for_byte(
     }
 }
 
-/// These folders were written by the first release from real omp. Every later one must read them.
+/// The samples were recorded from omp 18.2.3, its list of commands left out. Every release must read them.
 #[test]
 fn the_committed_sample_of_format_1_is_read() {
     let (scratch, sample) = (Scratch::new(), repo("tests/fixtures/field/print-v1"));

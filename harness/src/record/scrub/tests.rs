@@ -110,7 +110,7 @@ fn a_stalled_delta_does_not_hold_back_more_than_the_limit() {
 fn a_copy_of_the_text_so_far_does_not_give_a_secret_away() {
     let frame =
         |text: &str| json!({"type": "message_update", "partial": {"text": text}}).to_string();
-    assert_eq!(scrub(&frame(&VALUE[..5]), false), frame("*****"));
+    assert_eq!(scrub(&frame(&VALUE[..2]), false), frame("**"));
     assert_eq!(scrub(&frame("sk-abcde"), false), frame("sk-*****"));
     assert_eq!(scrub("{\"text\":\"Zq81-hun", false), "{\"text\":\"********");
 }
