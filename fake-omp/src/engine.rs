@@ -6,7 +6,7 @@
 
 mod child;
 mod failure;
-mod files;
+pub(crate) mod files;
 
 pub(crate) mod message;
 mod model;
@@ -26,6 +26,7 @@ use tokio::sync::watch;
 pub(crate) use child::{ChildResult, Spawn, Spawner};
 use model::{Answer, Script};
 use recovery::{Next, Recovery};
+pub(crate) use task::{BUNDLED, full_task};
 
 use crate::session::Session;
 use crate::world::World;

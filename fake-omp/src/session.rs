@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::clock::epoch_ms;
+use crate::engine::files;
 use crate::engine::message::merge;
 use crate::exit::say;
 use crate::world::World;
@@ -30,6 +31,18 @@ pub(crate) struct Session {
     /// The file ends in mid-line.
     torn: bool,
     failed: bool,
+}
+
+/// The fake appends to what it resumes, and must not do that to a user's real sessions.
+fn refuse_omps_own(world: &World, path: &Path) -> io::Result<()> {
+    let real = dirs::home_dir().map(|home| home.join(".omp"));
+    let inside = |folder: &Path| files::inside(folder, path).is_ok();
+    if real.is_some_and(|real| inside(&real)) && !inside(&world.home) {
+        return Err(io::Error::other(
+            "the fake does not write in ~/.omp; use a copy elsewhere",
+        ));
+    }
+    Ok(())
 }
 
 impl Session {
@@ -82,6 +95,7 @@ impl Session {
 
     /// Reads a transcript, passing over any line that was torn.
     pub(crate) fn open(world: &World, path: &Path) -> io::Result<Self> {
+        refuse_omps_own(world, path)?;
         let bytes = fs::read(path)?;
         let mut lines = (bytes.split(|&byte| byte == b'\n'))
             .filter_map(|line| ompkit_protocol::json::parse::<Value>(line).ok())

@@ -66,6 +66,23 @@ impl ChildResult {
         usage
     }
 
+    /// omp's word for how it ended.
+    pub(crate) fn status(&self) -> &'static str {
+        match self.exit_code {
+            _ if self.aborted => "aborted",
+            0 => "completed",
+            _ => "failed",
+        }
+    }
+
+    pub(super) fn abort_reason(&self) -> Option<&str> {
+        let given = self
+            .yielded
+            .as_ref()
+            .and_then(|details| details["error"].as_str());
+        self.aborted.then(|| given.unwrap_or("Cancelled by caller"))
+    }
+
     pub(super) fn finished(&self) -> bool {
         self.yielded.is_some()
     }
@@ -109,13 +126,15 @@ impl Agent {
         self.idle().await;
         let began = self.world.clock.now_ms();
         self.work.take();
-        self.prompt(text).await;
+        self.run(vec![message::assignment(&self.world, text)]).await;
         let mut reminders = 0..YIELD_REMINDERS;
         while self.owes_a_yield() {
             if *self.jobs.borrow() > 0 || !self.notices.borrow().is_empty() {
                 self.await_jobs().await;
             } else if reminders.next().is_some() {
-                self.prompt(REMINDER).await;
+                self.idle().await;
+                self.run(vec![message::reminder(&self.world, REMINDER)])
+                    .await;
             } else {
                 break;
             }

@@ -12,6 +12,7 @@ const AUTH: u64 = 16_781_312;
 const QUOTA: u64 = 659_456;
 const CONTENT_FILTER: u64 = 36_864;
 const SIGNAL: u64 = 134_221_824;
+const INTERRUPT: u64 = 67_112_960;
 const LOOP: u64 = 462_848;
 
 /// How long omp takes a spent quota to last.
@@ -139,7 +140,7 @@ impl Failure {
         let fields = match stop {
             Stop::Signal => json!({"errorMessage": "Request was aborted", "errorId": SIGNAL}),
             Stop::Deadline => json!({"errorMessage": "Deadline exceeded"}),
-            Stop::Asked(reason) => json!({"errorMessage": reason}),
+            Stop::Asked(reason) => json!({"errorMessage": reason, "errorId": INTERRUPT}),
         };
         Self {
             stop_reason: "aborted",

@@ -109,7 +109,7 @@ pub(super) fn expand_command(prompt: &str, cwd: &Path) -> Option<String> {
 }
 
 /// `path` from `cwd`, unless it or a link on the way leads outside.
-pub(super) fn inside(cwd: &Path, path: &Path) -> io::Result<PathBuf> {
+pub(crate) fn inside(cwd: &Path, path: &Path) -> io::Result<PathBuf> {
     let full = cwd.join(path);
     let existing = full
         .ancestors()

@@ -27,6 +27,23 @@ pub(super) fn user(world: &World, prompt: &str) -> Value {
     })
 }
 
+/// A prompt that comes from another agent.
+pub(super) fn assignment(world: &World, prompt: &str) -> Value {
+    let mut message = user(world, prompt);
+    message["attribution"] = "agent".into();
+    message
+}
+
+/// A prompt that omp itself adds.
+pub(super) fn reminder(world: &World, prompt: &str) -> Value {
+    let mut message = assignment(world, prompt);
+    merge(
+        &mut message,
+        json!({"role": "developer", "synthetic": true}),
+    );
+    message
+}
+
 /// An assistant message as it begins.
 pub(super) fn assistant(world: &World) -> Value {
     json!({

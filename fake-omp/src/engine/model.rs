@@ -12,7 +12,7 @@ use super::failure::Failure;
 use super::message::{self, merge};
 use super::{Agent, tags};
 use crate::clock::fingerprint;
-use crate::scenario::{Cursor, Cut, Finish, Part, Reply, Tool};
+use crate::scenario::{Cursor, Cut, Finish, Part, Repeat, Reply, Tool};
 use crate::session::Session;
 use crate::world::World;
 use draft::{Draft, Kind};
@@ -20,6 +20,9 @@ use repetition::Repetition;
 
 /// The key of a transcript entry that says which reply it came from.
 const REPLY_KEY: &str = "fakeReply";
+
+/// A tool call with `repeat = true` would otherwise fill memory and the disk.
+const MAX_REPEATS: u32 = 1_000;
 
 /// How much of a prompt an error quotes, in characters.
 const QUOTED: usize = 200;
@@ -40,6 +43,8 @@ pub(super) struct Script {
     /// What the model was last told, for `when`.
     prompt: String,
     requests: u64,
+    /// Uses of `repeat = true` replies since the latest prompt.
+    repeats: u32,
 }
 
 impl Script {
@@ -65,6 +70,7 @@ impl Script {
     }
 
     pub(super) fn hear(&mut self, messages: &[Value]) {
+        self.repeats = 0;
         self.prompt = messages
             .iter()
             .flat_map(message::texts)
@@ -109,7 +115,9 @@ impl Agent {
             .unwrap_or_else(|stop| Err(Failure::stopped(stop)))
             .err();
         let (message, calls) = draft.finish(failure.as_ref());
-        self.work.borrow_mut().count(&message);
+        if self.id.is_some() {
+            self.work.borrow_mut().count(&message);
+        }
 
         let mut ended = message.clone();
         if world.release.completed_at {
@@ -133,9 +141,10 @@ impl Agent {
             cursor,
             prompt,
             requests,
+            repeats,
         } = &mut *self.script.borrow_mut();
         *requests += 1;
-        cursor.next(replies, prompt).ok_or_else(|| {
+        let (index, reply) = cursor.next(replies, prompt).ok_or_else(|| {
             let (whose, table) = match &self.id {
                 Some(id) => (format!("subagent {id}"), "[[child.reply]]"),
                 None => ("the main agent".into(), "[[reply]]"),
@@ -149,7 +158,20 @@ impl Agent {
                     self.world.scenario.name
                 ),
             )
-        })
+        })?;
+        *repeats += u32::from(reply.repeat == Repeat::Always);
+        if *repeats > MAX_REPEATS {
+            return Err(Failure::complaint(
+                &self.world,
+                format_args!(
+                    "reply {} of scenario {} has been repeated {MAX_REPEATS} times for one prompt and would \
+                     never end; give its `repeat` a number",
+                    index + 1,
+                    self.world.scenario.name
+                ),
+            ));
+        }
+        Ok((index, reply))
     }
 
     async fn stream(&self, reply: &Reply, draft: &mut Draft<'_>) -> Result<(), Failure> {

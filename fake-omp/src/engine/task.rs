@@ -11,7 +11,8 @@ use super::tools::{Call, Outcome};
 use super::{Agent, ChildResult, Spawn};
 use crate::world::{CONTEXT_WINDOW, World};
 
-const BUNDLED: [&str; 5] = ["task", "scout", "sonic", "reviewer", "security-reviewer"];
+/// The agent definitions that come with omp.
+pub(crate) const BUNDLED: [&str; 5] = ["task", "scout", "sonic", "reviewer", "security-reviewer"];
 
 /// Gives each task the default agent, as omp does while it checks the arguments.
 pub(super) fn fill_defaults(args: &mut Value) {
@@ -138,7 +139,7 @@ impl Agent {
         results: &[ChildResult],
     ) -> Outcome {
         let each = || workers.iter().zip(results);
-        let progress = each().map(|(worker, result)| worker.progress(status(result), result));
+        let progress = each().map(|(worker, result)| worker.progress(result.status(), result));
         let text = format!("Running agent {}...", workers[0].id);
         self.update(call, &text, &self.task_details(began, progress.collect()));
         let total = ChildResult {
@@ -168,16 +169,18 @@ impl Agent {
         // Once the parent's run has ended, omp sends no more updates for its calls.
         if self.is_streaming() {
             let details =
-                self.task_details(began, json!([worker.progress(status(result), result)]));
+                self.task_details(began, json!([worker.progress(result.status(), result)]));
             let text = format!("Background task {id} complete.");
             self.update(call, &text, &with_job(details, "completed", id));
         }
         let summary = worker.conclude(result);
+        let state = if result.aborted {
+            "was aborted —"
+        } else {
+            "is now idle — message it via `hub` to follow up;"
+        };
         Job {
-            result: format!(
-                "{summary}\n\n{id} is now idle — message it via `hub` to follow up; transcript at \
-                 history://{id}"
-            ),
+            result: format!("{summary}\n\n{id} {state} transcript at history://{id}"),
             kind: "task",
             label: id.clone(),
             duration_ms: result.duration_ms,
@@ -242,10 +245,14 @@ impl Worker {
                 .map(|error| json!({ "error": error }))
                 .into(),
         );
+        result["aborted"] = work.aborted.into();
         merge(
             &mut result,
-            json!({"aborted": work.aborted, "usage": work.usage()}),
+            work.abort_reason()
+                .map(|reason| json!({ "abortReason": reason }))
+                .into(),
         );
+        result["usage"] = work.usage();
         if let Some(path) = &self.output_path {
             result["outputPath"] = path.to_string_lossy().into();
         }
@@ -260,12 +267,20 @@ impl Worker {
             // The transcript beside it has the same output, and reports a failure to write.
             let _ = fs::write(path, &work.output);
         }
+        let reason = work
+            .abort_reason()
+            .map(|reason| format!("<abort-reason>{reason}</abort-reason>\n"));
+        let reason = reason.unwrap_or_default();
         format!(
             "<task-result id=\"{}\" agent=\"{}\" status=\"{}\" duration=\"{}ms\">\n\
-             <meta lines=\"{}\" size=\"{}B\" />\n<output>\n{}\n</output>\n</task-result>",
+             <meta lines=\"{}\" size=\"{}B\" />\n{reason}<output>\n{}\n</output>\n</task-result>",
             self.id,
             self.agent,
-            status(work),
+            if work.aborted {
+                "cancelled"
+            } else {
+                work.status()
+            },
             work.duration_ms,
             work.output.split('\n').count(),
             work.output.len(),
@@ -274,16 +289,9 @@ impl Worker {
     }
 }
 
-fn full_task(assignment: &str) -> String {
+/// An assignment as the subagent is given it.
+pub(crate) fn full_task(assignment: &str) -> String {
     format!("Complete assignment thoroughly:\n\n{assignment}")
-}
-
-fn status(work: &ChildResult) -> &'static str {
-    match work.exit_code {
-        _ if work.aborted => "aborted",
-        0 => "completed",
-        _ => "failed",
-    }
 }
 
 fn extracted(work: &ChildResult) -> Value {

@@ -14,6 +14,10 @@ const MAX_FOLDER_BYTES: usize = 200;
 impl World {
     /// The session that the flags and settings ask for.
     pub(crate) fn open_session(&self) -> Result<Session, Exit> {
+        if self.args.session_dir.is_some() {
+            super::refuse_omps_own(self, &folder(self))
+                .map_err(|error| Exit::fake(format_args!("--session-dir: {error}")))?;
+        }
         let latest = self.args.resume_latest || self.scenario.settings.auto_resume == Some(true);
         let session = match &self.args.resume {
             _ if self.args.no_session => None,

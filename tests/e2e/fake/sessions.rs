@@ -89,6 +89,26 @@ fn sessions_stay_out_of_omps_own_folder() {
     assert_eq!(default_home(&["--resume", &unsaved]).status.code(), Some(1));
 }
 
+#[rstest]
+fn a_real_session_is_never_written_to(#[values("--resume", "--session-dir")] flag: &str) {
+    let scratch = Scratch::new();
+    run(&mut fake(&scratch, COUNTING), "Hi");
+    let saved = fs::read(transcript(&scratch)).unwrap();
+    let real = scratch.write("home/.omp/agent/sessions/-w/real.jsonl", &saved);
+    let path = if flag == "--resume" {
+        &real
+    } else {
+        real.parent().unwrap()
+    };
+    let done = run(fake(&scratch, COUNTING).arg(flag).arg(path), "Hi");
+    assert!(
+        !done.status.success() && done.stderr.contains("~/.omp"),
+        "{}",
+        done.stderr
+    );
+    assert_eq!(fs::read(real).unwrap(), saved);
+}
+
 #[test]
 fn a_line_torn_by_a_kill_loses_only_itself() {
     let scratch = Scratch::new();

@@ -86,6 +86,18 @@ fn running_out_of_replies_is_loud(#[case] scenario: &str, #[case] whose: &str) {
     assert_eq!(done.events().pop().unwrap()["type"], "agent_end");
 }
 
+#[test]
+fn a_call_that_repeats_for_ever_is_stopped() {
+    let scratch = Scratch::new();
+    let mut command = fake(
+        &scratch,
+        "reply = [{ tool = { name = 'glob' }, repeat = true }]",
+    );
+    let done = run(command.args(["--mode=text", "--no-session"]), "Hi");
+    assert_eq!(done.status.code(), Some(2));
+    assert!(done.stderr.contains("would never end"), "{}", done.stderr);
+}
+
 #[rstest]
 #[case("please ping", "pong")]
 #[case("other", "what?")]
