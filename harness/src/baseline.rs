@@ -1,5 +1,6 @@
 //! Stored observations of one release, to hold a later run against.
 
+mod common;
 mod compare;
 
 use std::collections::BTreeMap;
@@ -11,14 +12,14 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::file;
-use crate::observation::Observation;
+use crate::observation::{Channel, Observation};
 use crate::report::{Case, Difference, Severity, Status};
 use crate::runner::Results;
 
 /// The `version` that this release writes, and the highest that it reads.
 const FORMAT_VERSION: u64 = 1;
 
-/// About a hundred times a baseline of every suite.
+/// Over a hundred times a baseline of every suite.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
 const SHIPPED: &[(&str, &str)] = &[
@@ -32,6 +33,9 @@ const SHIPPED: &[(&str, &str)] = &[
 pub struct Baseline {
     version: u64,
     omp: String,
+    /// Filled in the file alone: in memory each check has all its fields.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    common: common::Common,
     checks: BTreeMap<String, Entry>,
     /// The name in reports.
     #[serde(skip)]
@@ -101,10 +105,25 @@ impl Baseline {
         struct Header {
             version: u64,
         }
-        match serde_json::from_str::<Header>(text)?.version {
-            ..=FORMAT_VERSION => Ok(serde_json::from_str(text)?),
-            later => Err(ErrorKind::Later(later)),
+        let mut baseline: Self = match serde_json::from_str::<Header>(text)?.version {
+            ..=FORMAT_VERSION => serde_json::from_str(text)?,
+            later => return Err(ErrorKind::Later(later)),
+        };
+        let shared = std::mem::take(&mut baseline.common);
+        for channel in baseline.channels() {
+            common::restore(channel, &shared);
         }
+        Ok(baseline)
+    }
+
+    fn into_text(mut self) -> serde_json::Result<String> {
+        self.common = common::factor(self.channels().collect());
+        Ok(serde_json::to_string_pretty(&self)? + "\n")
+    }
+
+    fn channels(&mut self) -> impl Iterator<Item = &mut Channel> {
+        let entries = self.checks.values_mut();
+        entries.flat_map(|entry| entry.observed.channels.values_mut())
     }
 
     /// The cases of `results` that reached a verdict.
@@ -112,6 +131,7 @@ impl Baseline {
         let mut baseline = Self {
             version: FORMAT_VERSION,
             omp: results.version.clone(),
+            common: BTreeMap::new(),
             checks: BTreeMap::new(),
             label: results.label.clone(),
             excused: Vec::new(),
@@ -197,7 +217,7 @@ impl Destination {
             }
         }
         let (mut draft, path) = self.draft()?;
-        draft.write_all((serde_json::to_string_pretty(&baseline)? + "\n").as_bytes())?;
+        draft.write_all(baseline.into_text()?.as_bytes())?;
         draft.as_file().sync_all()?;
         draft.persist(path).map_err(|error| error.error)?;
         Ok(())

@@ -42,9 +42,13 @@ pub(crate) struct Observation {
 pub(crate) struct Channel {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) order: Vec<String>,
-    /// By a frame's label, then by the path of an object in it (`.` for the frame itself).
-    pub(crate) shapes: BTreeMap<String, BTreeMap<String, Fields>>,
+    /// By a frame's label.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) shapes: BTreeMap<String, Shape>,
 }
+
+/// By the path of an object in a frame (`.` for the frame itself).
+pub(crate) type Shape = BTreeMap<String, Fields>;
 
 /// Words such as `id:string` and `role=user`, stored on one line so that a change reads as one.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,7 +123,7 @@ pub(crate) fn label(event: &Value) -> String {
     Vec::from_iter([kind].into_iter().chain(details)).join(" ")
 }
 
-fn walk(shapes: &mut BTreeMap<String, Fields>, path: &str, value: &Value) {
+fn walk(shapes: &mut Shape, path: &str, value: &Value) {
     match value {
         Value::Array(items) => {
             for item in items {
