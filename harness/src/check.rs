@@ -6,10 +6,11 @@ use std::fmt::Display;
 use std::io;
 use std::process::Command;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::observation::Observation;
 use crate::process::{Capture, Process, TimedOut};
@@ -77,7 +78,7 @@ type Body = Box<dyn for<'a> Fn(&'a Context) -> LocalBoxFuture<'a, Outcome>>;
 
 /// One or more cases that run together, because each start of omp costs seconds.
 pub(crate) struct Check {
-    /// Each `<suite>/<name>`, with what it shows.
+    /// Each `<suite>/<name>`, with what it shows. Those that are not wanted may be taken out.
     pub(crate) cases: Vec<(String, String)>,
     body: Body,
 }
@@ -126,11 +127,13 @@ impl Check {
         let cx = Context {
             target: target.clone(),
             limit,
+            wanted: self.cases.iter().map(|(name, _)| name.clone()).collect(),
             state: RefCell::new(State {
                 observation: Observation::default(),
                 counts: BTreeMap::new(),
                 stderr: Vec::new(),
                 since: Instant::now(),
+                deadline: Instant::now() + limit,
                 closed: BTreeMap::new(),
             }),
         };
@@ -148,8 +151,9 @@ impl Check {
 /// A check's way to the target, and its notebook.
 pub(crate) struct Context {
     pub(crate) target: Target,
-    /// How long one process may live.
+    /// How long one process may live, or one case where several take turns with it.
     pub(crate) limit: Duration,
+    wanted: Vec<String>,
     state: RefCell<State>,
 }
 
@@ -158,6 +162,7 @@ struct State {
     counts: BTreeMap<String, usize>,
     stderr: Vec<Capture>,
     since: Instant,
+    deadline: Instant,
     closed: BTreeMap<String, Closed>,
 }
 
@@ -169,10 +174,31 @@ impl Context {
 
     /// Starts a command of `sandbox`. Its stderr is shown with any failure.
     pub(crate) fn spawn(&self, sandbox: &Sandbox, command: Command) -> Outcome<Process> {
-        let process = sandbox.spawn(command)?;
+        let mut process = sandbox.spawn(command)?;
         let stderr = process.stderr().clone();
         self.state.borrow_mut().stderr.push(stderr);
+        self.renew(&mut process);
         Ok(process)
+    }
+
+    /// Gives `process`, and every other wait, the whole limit from now.
+    pub(crate) fn renew(&self, process: &mut Process) {
+        process.deadline = Instant::now() + self.limit;
+        self.state.borrow_mut().deadline = process.deadline;
+    }
+
+    pub(crate) fn deadline(&self) -> Instant {
+        self.state.borrow().deadline
+    }
+
+    pub(crate) fn is_late(&self) -> bool {
+        Instant::now() >= self.deadline()
+    }
+
+    /// Whether a case that was asked for is still open.
+    pub(crate) fn wants_more(&self) -> bool {
+        let closed = &self.state.borrow().closed;
+        self.wanted.iter().any(|name| !closed.contains_key(name))
     }
 
     /// Closes a case, with what was observed since the last one was closed.

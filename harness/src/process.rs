@@ -126,7 +126,7 @@ pub struct Process {
     /// How much of stdout `line` has given out.
     taken: usize,
     limit: Duration,
-    deadline: Instant,
+    pub(crate) deadline: Instant,
     _tasks: JoinSet<()>,
     pub(crate) folder: Option<Arc<TempDir>>,
 }

@@ -63,7 +63,7 @@ pub struct Plan {
 pub struct Options {
     /// How many checks run at once.
     pub jobs: usize,
-    /// How long one process may live.
+    /// How long one process may live, or one case where several take turns with it.
     pub limit: Duration,
     /// The arguments that a rerun needs beside its target and its case.
     pub rerun_arguments: Vec<String>,
@@ -82,16 +82,17 @@ impl Plan {
         all.extend(scenario_suite::fidelity()?);
         all.extend(rpc_suites::checks());
         let mut plan = Self::default();
-        for check in all {
-            let picked = check.cases.iter().filter(|(name, _)| selection.has(name));
-            let before = plan.cases.len();
-            plan.cases.extend(picked.map(|(name, summary)| Picked {
+        for mut check in all {
+            check.cases.retain(|(name, _)| selection.has(name));
+            let picked = check.cases.iter().map(|(name, summary)| Picked {
                 name: name.clone(),
                 summary: summary.clone(),
                 arguments: ["--check".into(), name.clone()],
-            }));
-            plan.checks
-                .extend((plan.cases.len() > before).then_some(check));
+            });
+            plan.cases.extend(picked);
+            if !check.cases.is_empty() {
+                plan.checks.push(check);
+            }
         }
         if let Some(name) = selection.checks.iter().find(|name| !plan.has(name)) {
             let problem = format!("no check is named `{name}`; `ompkit check --list` shows them");

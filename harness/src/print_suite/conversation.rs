@@ -94,7 +94,9 @@ pub(super) async fn run(cx: &Context) -> Outcome {
     cx.done("print/auto-approve", auto_approve(turn));
     cx.done("print/non-ascii", non_ascii(turn));
     cx.done("print/usage", usage(turn));
-    cx.done("print/resume", resume(cx, &sandbox, turn).await);
+    if cx.wants_more() {
+        cx.done("print/resume", resume(cx, &sandbox, turn).await);
+    }
     Ok(())
 }
 

@@ -109,15 +109,15 @@ impl Stage {
     }
 
     /// A connection that has not said `hello`.
-    pub(super) async fn connect(&self, omp: &Omp) -> Outcome<Client> {
+    pub(super) async fn connect(&self, cx: &Context, omp: &Omp) -> Outcome<Client> {
         let is_socket = |path: &PathBuf| path.extension().is_some_and(|it| it == "sock");
         loop {
             if let Some(socket) = self.sockets().into_iter().find(is_socket) {
-                return Client::connect(&socket, omp.deadline).await;
+                return Client::connect(&socket).await;
             }
             // On busy cores the extension may stop waiting for the sidecar before it listens.
             let warned = (omp.frames.iter()).find(|frame| frame["notifyType"] == "warning");
-            if warned.is_some() || omp.is_stuck() {
+            if warned.is_some() || omp.is_stuck(cx) {
                 let got = warned.map_or("none", |frame| text(&frame["message"]));
                 return Err(Stop::failed("a socket in NOLI_BRIDGE_DIR", got));
             }
@@ -127,7 +127,7 @@ impl Stage {
 
     /// A connection that has.
     pub(super) async fn client(&self, cx: &Context, omp: &Omp) -> Outcome<Client> {
-        let mut client = self.connect(omp).await?;
+        let mut client = self.connect(cx, omp).await?;
         let token = json!({"token": self.token});
         client.hello = client.call(cx, "hello", token).await?;
         Ok(client)

@@ -7,7 +7,7 @@ use ompkit_protocol::schema::Schema;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout_at;
 
 use super::values::{expect, has, items, only};
 use crate::check::{Context, Outcome, Stop, ensure};
@@ -21,7 +21,8 @@ const STEADY: &[&str] = &["id", "name", "kind", "parentId", "state", "live", "st
 
 pub(super) struct Client {
     stream: BufReader<UnixStream>,
-    deadline: Instant,
+    /// The frame so far, kept here so that a read can be cancelled.
+    line: Vec<u8>,
     /// The result of `hello`, or null before it.
     pub(super) hello: Value,
     /// All events so far.
@@ -31,12 +32,12 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub(super) async fn connect(socket: &Path, deadline: Instant) -> Outcome<Self> {
+    pub(super) async fn connect(socket: &Path) -> Outcome<Self> {
         let stream = (UnixStream::connect(socket).await)
             .map_err(|error| Stop::failed("a socket that accepts a client", error))?;
         Ok(Self {
             stream: BufReader::new(stream),
-            deadline,
+            line: Vec::new(),
             hello: Value::Null,
             events: Vec::new(),
             requests: Vec::new(),
@@ -51,12 +52,13 @@ impl Client {
 
     /// Reads one frame. False once the bridge has closed the connection.
     async fn read(&mut self, cx: &Context, what: &str) -> Outcome<bool> {
-        let mut line = Vec::new();
-        let read = timeout_at(self.deadline, self.stream.read_until(b'\n', &mut line)).await;
+        let read = self.stream.read_until(b'\n', &mut self.line);
+        let read = timeout_at(cx.deadline(), read).await;
         let late = "the deadline (on a slow machine, raise --timeout)";
         let Ok(1..) = read.map_err(|_| Stop::failed(what, late))? else {
             return Ok(false);
         };
+        let line = std::mem::take(&mut self.line);
         cx.count("bridge frames", 1);
         let frame: Value = json::parse(&line)
             .map_err(|_| Stop::failed("JSON on the socket", String::from_utf8_lossy(&line)))?;

@@ -50,7 +50,7 @@ async fn access(cx: &Context, run: &mut Run) -> Outcome {
         let expected = format!("mode {private} on {}", path.display());
         ensure(mode == private, expected, mode)?;
     }
-    let mut stranger = run.stage.connect(&run.omp).await?;
+    let mut stranger = run.stage.connect(cx, &run.omp).await?;
     let wrong = json!({"token": "wrong"});
     stranger.refused(cx, "hello", wrong, "unauthorized").await?;
     stranger.closed(cx).await

@@ -6,7 +6,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ompkit_protocol::json;
 use ompkit_protocol::schema::Schema;
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use super::values::text;
 use crate::check::{Context, Outcome, Stop, ensure};
@@ -20,7 +19,6 @@ pub(super) struct Omp {
     pub(super) process: Process,
     /// All that has been read. A chunked frame follows its chunks.
     pub(super) frames: Vec<Value>,
-    pub(super) deadline: Instant,
     /// The bytes of a chunked frame so far.
     partial: Vec<u8>,
     /// The first bad line since the last account.
@@ -34,7 +32,6 @@ impl Omp {
     /// Starts it and waits for its first frame.
     pub(super) async fn start(cx: &Context, sandbox: &Sandbox, command: Command) -> Outcome<Self> {
         let mut omp = Self {
-            deadline: Instant::now() + cx.limit,
             process: cx.spawn(sandbox, command)?,
             frames: Vec::new(),
             partial: Vec::new(),
@@ -166,8 +163,8 @@ impl Omp {
         self.fault.take().map_or(Ok(()), Err)
     }
 
-    pub(super) fn is_stuck(&self) -> bool {
-        self.ended_early || Instant::now() >= self.deadline
+    pub(super) fn is_stuck(&self, cx: &Context) -> bool {
+        self.ended_early || cx.is_late()
     }
 }
 

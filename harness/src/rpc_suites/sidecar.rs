@@ -60,7 +60,7 @@ async fn crashes(cx: &Context) -> Outcome {
     let argv = ["/bin/sh", "-c", CRASH, &log.to_string_lossy(), &restarts];
     stage.replace_sidecar(|_| argv.map(String::from).into())?;
     let omp = stage.omp(cx, &[]).await?;
-    if (timeout_at(omp.deadline, appears(&log.with_extension("enough"))).await).is_ok() {
+    if (timeout_at(cx.deadline(), appears(&log.with_extension("enough"))).await).is_ok() {
         carries_on(cx, omp).await?;
     }
     let starts = fs::read(&log).unwrap_or_default().len();
@@ -82,8 +82,8 @@ pub(super) async fn restart(cx: &Context, run: &mut Run) -> Outcome {
     cx.shape("rpc", "notice", &run.omp.warning(from, WARNING).await?);
 
     // Until the new sidecar listens, the socket is the dead one's.
-    while let Err(refused) = run.stage.connect(&run.omp).await {
-        if run.omp.is_stuck() {
+    while let Err(refused) = run.stage.connect(cx, &run.omp).await {
+        if run.omp.is_stuck(cx) {
             return Err(refused);
         }
         sleep(Duration::from_millis(25)).await;

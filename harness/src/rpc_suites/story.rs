@@ -9,7 +9,8 @@ use crate::check::{Check, Context, Outcome, Stop};
 
 type Step<S> = Box<dyn for<'a> Fn(&'a Context, &'a mut S) -> LocalBoxFuture<'a, Outcome>>;
 
-/// Cases in the order in which they run on `S`. One that fails does not stop the rest.
+/// Cases in the order in which they run on `S`. One that fails does not stop the rest, and
+/// those before a wanted one run too, because it builds on them.
 pub(super) struct Story<S> {
     cases: Vec<(&'static str, &'static str)>,
     steps: Vec<Step<S>>,
@@ -42,11 +43,14 @@ impl<S: AsMut<Omp> + 'static> Story<S> {
         Check::group(&story.cases.clone(), async move |cx: &Context| {
             let mut subject = open(cx).await?;
             for ((name, _), step) in story.cases.iter().zip(&story.steps) {
+                cx.renew(&mut subject.as_mut().process);
                 let outcome = step(cx, &mut subject).await;
                 let omp = subject.as_mut();
                 // A frame that breaks its schema is the likelier cause of whatever else went wrong.
                 cx.done(name, omp.account(cx).and(outcome));
-                if omp.is_stuck() {
+                if !cx.wants_more() {
+                    break;
+                } else if omp.is_stuck(cx) {
                     return Err(Stop::could_not_run(format!(
                         "omp ended or hung during {name}"
                     )));

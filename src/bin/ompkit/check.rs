@@ -88,7 +88,7 @@ pub(crate) struct Args {
     /// How many checks run at once [default: the number of cores, at most 8]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
-    /// How long one start of omp may live
+    /// How long one start of omp may live, or one check where several share it
     #[arg(long, default_value = "3m", value_name = "DURATION", value_parser = timeout)]
     timeout: Duration,
     /// Stay out of a network namespace even where one can be made
