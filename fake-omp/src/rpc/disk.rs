@@ -81,6 +81,15 @@ impl Host {
         (id, session)
     }
 
+    /// A place in the current root's artifact directory.
+    pub(super) fn transcript_file(&self, path: &str) -> Option<PathBuf> {
+        Some(
+            self.root()?
+                .with_extension("")
+                .join(format!("{path}.jsonl")),
+        )
+    }
+
     /// Writes a transcript under the current root, as an earlier process would have left it.
     pub(super) fn plant(&self, transcript: &Transcript) -> Result<(), Thrown> {
         let Transcript {
@@ -98,10 +107,10 @@ impl Host {
                 "the transcript {path:?} must lie inside the artifact directory"
             ));
         }
-        let root = self
-            .root()
+        let file = self
+            .transcript_file(path)
             .ok_or("a transcript needs a session file; leave out --no-session")?;
-        let file = root.with_extension("").join(format!("{path}.jsonl"));
+
         let mut session = Session::create(&self.world);
         session.file = Some(file.clone());
         if !stub {

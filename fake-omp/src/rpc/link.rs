@@ -11,7 +11,7 @@ use ompkit_protocol::bridge::{DIR_VARIABLE, TOKEN_VARIABLE, Token};
 use ompkit_protocol::link::{FromHost, Init, RESTARTS, ToHost, VERSION};
 use ompkit_protocol::text::decode;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
@@ -117,10 +117,13 @@ impl Host {
             let problem = match self.run_sidecar(argv, &init).await {
                 _ if self.phase() == Phase::Ending => break,
                 Ok(status) if restarts < RESTARTS => {
-                    format!("the sidecar ended ({status}); restarting it")
+                    format!(
+                        "the sidecar ended ({status}); restart {} of {RESTARTS}",
+                        restarts + 1
+                    )
                 }
                 Ok(status) => format!(
-                    "the sidecar ended ({status}) after {RESTARTS} restarts; the bridge is off"
+                    "the sidecar ended ({status}) after {RESTARTS} restarts; omp carries on without the bridge"
                 ),
                 Err(error) => {
                     self.warn(&format!(
@@ -136,20 +139,23 @@ impl Host {
         self.set_phase(Phase::Off);
     }
 
-    async fn run_sidecar(
-        self: &Rc<Self>,
-        argv: &[String],
-        init: &Init,
-    ) -> io::Result<process::ExitStatus> {
+    /// Runs one sidecar to its end, and says how it ended.
+    async fn run_sidecar(self: &Rc<Self>, argv: &[String], init: &Init) -> io::Result<String> {
         let mut sidecar = Command::new(&argv[0])
             .args(&argv[1..])
             .env_remove(TOKEN_VARIABLE)
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
             .spawn()?;
         let pipes = sidecar.stdin.take().zip(sidecar.stdout.take());
         let (mut stdin, stdout) = pipes.expect("both are piped");
+        let mut stderr = sidecar.stderr.take().expect("it is piped");
+        let complaint = spawn_local(async move {
+            let mut bytes = Vec::new();
+            stderr.read_to_end(&mut bytes).await.map(|_| bytes)
+        });
         let (sender, mut lines) = mpsc::unbounded_channel::<String>();
         let replies = sender.downgrade();
         spawn_local(async move {
@@ -162,10 +168,7 @@ impl Host {
         self.tell(&FromHost::Init(init.clone()));
         self.adopt();
         for entry in self.registry.borrow().entries() {
-            entry
-                .announcements
-                .iter()
-                .for_each(|frame| self.tell(frame));
+            entry.spawned.iter().for_each(|frame| self.tell(frame));
         }
 
         let mut stdout = BufReader::new(stdout).split(b'\n');
@@ -175,7 +178,12 @@ impl Host {
             }
         }
         self.link.borrow_mut().lines = None;
-        sidecar.wait().await
+        let status = sidecar.wait().await?;
+        let complaint = complaint.await??;
+        Ok(match String::from_utf8_lossy(&complaint).trim() {
+            "" => status.to_string(),
+            said => format!("{status}: {said}"),
+        })
     }
 
     fn hear(self: &Rc<Self>, frame: ToHost, replies: &mpsc::WeakUnboundedSender<String>) {

@@ -48,9 +48,7 @@ impl Host {
             "fake_transcript" => self.plant(&read(fields(command))?)?,
             "fake_register" => {
                 let id = required(command, "agentId")?;
-                let file = self
-                    .root()
-                    .map(|root| root.with_extension("").join(format!("{id}.jsonl")));
+                let file = self.transcript_file(id);
                 self.register(altered(
                     &self.new_row(id, "parked", file.as_deref()),
                     command,

@@ -15,8 +15,8 @@ pub(super) struct Entry {
     pub(super) child: Option<Rc<Child>>,
     /// Its first run, which its parent waits for, has not ended.
     pub(super) job: bool,
-    /// The `spawned` frames about it, to be told to a restarted sidecar.
-    pub(super) announcements: Vec<FromHost>,
+    /// The frame that named its definition, to be told to a restarted sidecar.
+    pub(super) spawned: Option<FromHost>,
 }
 
 #[derive(Default)]
@@ -95,7 +95,7 @@ impl Host {
             row: row.clone(),
             child: None,
             job: false,
-            announcements: Vec::new(),
+            spawned: None,
         };
         registry.entries.insert(row.id.clone(), entry);
         drop(registry);
@@ -145,16 +145,22 @@ impl Host {
 
     /// `task:subagent:lifecycle` with the status `started`, as the extension hears it.
     pub(super) fn announce(&self, id: &str, agent: &str, session_file: Option<String>) {
-        let generation = self.row(id).map(|row| row.generation);
+        let mut registry = self.registry.borrow_mut();
+        let entry = registry.get_mut(id);
+        if entry.as_ref().is_some_and(|entry| entry.spawned.is_some()) {
+            return;
+        }
         let frame = FromHost::Spawned {
             id: id.into(),
-            generation,
+            generation: entry.as_ref().map(|entry| entry.row.generation),
             agent: agent.into(),
-            session_file,
+            session_file: session_file.clone(),
         };
         self.tell(&frame);
-        if let Some(entry) = self.registry.borrow_mut().get_mut(id) {
-            entry.announcements.push(frame);
+        if let Some(entry) =
+            entry.filter(|entry| session_file.is_none() || session_file == entry.row.session_file)
+        {
+            entry.spawned = Some(frame);
         }
     }
 

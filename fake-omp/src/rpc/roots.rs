@@ -8,9 +8,11 @@ use ompkit_protocol::link::Row;
 use serde_json::{Value, json};
 
 use super::commands::Answer;
+use super::prompts::INTERRUPTED;
 use super::state::branch_points;
 use super::{Host, MAIN, Thrown, required};
 use crate::engine::Agent;
+use crate::host_script::Transcript;
 use crate::session::Session;
 
 impl Host {
@@ -24,8 +26,15 @@ impl Host {
         });
         self.enter(session, true);
         let transcripts = self.script.borrow().transcript.clone();
+        // A resumed session has them already, with whatever has happened to them since.
+        let fresh = |transcript: &&Transcript| {
+            !self
+                .transcript_file(&transcript.path)
+                .is_some_and(|file| file.exists())
+        };
         transcripts
             .iter()
+            .filter(fresh)
             .try_for_each(|transcript| self.plant(transcript))
     }
 
@@ -95,6 +104,7 @@ impl Host {
 
     async fn close_main(&self) {
         let main = self.main();
+        main.abort(INTERRUPTED);
         main.close();
         main.idle().await;
     }

@@ -85,7 +85,8 @@ fn a_turn_on_a_running_child_waits_for_that_run() {
     assert_eq!(rig.told("Alpha").len(), 1);
     rig.omp.release("work");
     assert_holds!(rig.client.result(turn), { "exitCode": 0 });
-    assert_eq!(rig.told("Alpha")[1..], ["Next."]);
+    assert_eq!(rig.told("Alpha").last().unwrap(), "Next.");
+    assert_holds!(rig.client.ask("agents.usage", to("Alpha")), { "toolCalls": 2 });
 }
 
 #[rstest]

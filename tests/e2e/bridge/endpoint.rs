@@ -97,7 +97,7 @@ fn whatever_is_at_the_sockets_path_is_left_alone(#[case] make: fn(&Path)) {
     let scratch = Scratch::new();
     directory(&scratch.path("bridge"), 0o700);
     // The path has the pid in it, so the fake waits while it is taken.
-    let scenario = "host.hold = ['start']";
+    let scenario = "reply = [{ text = 'Yes.' }]\nhost.hold = ['start']";
     let mut omp = Omp::start(&mut rig::command(&scratch, scenario, &[NOLI_BRIDGE]));
     let path = rig::socket(&scratch, omp.pid());
     make(&path);
@@ -146,7 +146,7 @@ fn the_token_reaches_no_file_no_output_and_not_the_sidecars_environment() {
         r#"env > "$HOME/env"; exec "$0""#,
         NOLI_BRIDGE,
     ];
-    let mut command = rig::command(&scratch, "host.missing = ['task']", &sidecar);
+    let mut command = rig::command(&scratch, "export-dropped", &sidecar);
     let mut omp = Omp::start(command.env("FAKE_OMP_JOURNAL", scratch.path("journal")));
     omp.ask("fake_listening", json!({}));
     omp.prompt("Hello.");

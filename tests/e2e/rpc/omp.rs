@@ -182,7 +182,7 @@ impl Omp {
         end
     }
 
-    /// Waits until the fake, and the sidecar that shares its stderr, are gone.
+    /// Waits until the fake is gone.
     #[track_caller]
     pub(crate) fn ended(&mut self) -> End {
         End {
