@@ -54,7 +54,8 @@ pub enum FromHost {
         changed: Vec<Row>,
         removed: Vec<String>,
     },
-    /// A `task:subagent:lifecycle` event with status `started`, from any agent's bus.
+    /// A `task:subagent:lifecycle` event with status `started`, from any agent's bus, unless it
+    /// is that of an [`Op::Turn`].
     Spawned {
         id: String,
         /// Of the entry that held this id when the event came; `None` if there was none.

@@ -12,6 +12,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::task::{AbortHandle, spawn_local};
 
+use super::prompts::INTERRUPTED;
 use super::subagents::Run;
 use super::{Host, MAIN, Thrown, disk, start};
 use crate::engine::{Agent, ChildResult, Spawn, Spawner};
@@ -171,7 +172,10 @@ impl Host {
             &self.source_of(&request.agent),
             file.clone(),
         );
-        self.announce(id, &request.agent, file);
+        // The extension passes over the event of its own turn, which no `task` call is behind.
+        if !request.call_id.is_empty() {
+            self.announce(id, &request.agent, file);
+        }
         self.report_lifecycle(&run, "started");
         child.run.replace(Some(run));
 
@@ -306,6 +310,7 @@ impl Host {
         let child = self.child(id);
         if let Some(child) = &child {
             child.killed.set(true);
+            child.agent.abort(INTERRUPTED);
             child.agent.close();
             child.agent.idle().await;
         }

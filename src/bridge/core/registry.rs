@@ -185,8 +185,8 @@ impl Registry {
         transcript: Option<&str>,
     ) -> Option<&Entry> {
         let entry = self.find(target)?;
-        // A child named `Main` never registers, yet its event has that id (18.2.3). A turn under
-        // another definition sends the same event, and must not rename the child.
+        // A child named `Main` never registers, yet its event has that id (18.2.3). omp sends
+        // the event again for each later run, which must not rename the child.
         let another = transcript.is_some() && self.hasher.hash_one(transcript) != entry.transcript;
         if entry.kind == Kind::Main || entry.definition.is_some() || another {
             return None;

@@ -68,10 +68,12 @@ export class Bridge {
   listen(bus: Bus | undefined): void {
     if (!bus || this.stopped || this.buses.has(bus)) return;
     const onLifecycle = (data: unknown) => {
-      const { id, agent, status, sessionFile } = data as Record<string, unknown>;
+      const { id, agent, status, sessionFile, parentToolCallId } = data as Record<string, unknown>;
       if (typeof id !== "string") return;
       this.mirror.mark(id);
       if (status !== "started" || typeof agent !== "string") return;
+      // A turn of our own starts with the same event, under whichever definition the client chose.
+      if (parentToolCallId === undefined && this.calls.hasTurn(id)) return;
       this.sync();
       const frame = this.mirror.spawned(id, agent, text(sessionFile));
       if (frame) this.sidecar?.send(frame);

@@ -77,6 +77,10 @@ export class Calls {
     return DONE;
   }
 
+  hasTurn(id: string): boolean {
+    return [...this.turns.values()].some((ref) => ref.id === id);
+  }
+
   private async discover(): Promise<Outcome> {
     const roots = attempt(() => this.hooks.taskSession()?.effectiveExtensionRoots?.());
     const { agents } = await this.hooks.pi.pi.discoverAgents(this.hooks.ctx.cwd, undefined, roots);
