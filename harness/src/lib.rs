@@ -20,6 +20,8 @@ pub mod report;
 #[doc(hidden)]
 pub mod runner;
 #[doc(hidden)]
+pub mod sandbox;
+#[doc(hidden)]
 pub mod shrink;
 #[doc(hidden)]
 pub mod target;
@@ -30,6 +32,5 @@ mod model;
 mod observation;
 mod print_suite;
 mod rpc_suites;
-mod sandbox;
 mod scenario_suite;
 mod turn;

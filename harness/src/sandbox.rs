@@ -25,7 +25,7 @@ const PROVIDERS: &str = include_str!("sandbox/providers.txt");
 const MAX_TMPDIR_BYTES: usize = 32;
 
 /// Its folders are `home`, `work` and `tmp`. They go when it and its processes are dropped.
-pub(crate) struct Sandbox {
+pub struct Sandbox {
     root: PathBuf,
     program: PathBuf,
     environment: Vec<(&'static str, OsString)>,
@@ -37,7 +37,7 @@ pub(crate) struct Sandbox {
 
 impl Sandbox {
     /// `scenario` is the text of a scenario file, and `limit` the life of each process.
-    pub(crate) async fn new(target: &Target, scenario: &str, limit: Duration) -> io::Result<Self> {
+    pub async fn new(target: &Target, scenario: &str, limit: Duration) -> io::Result<Self> {
         let parsed = Scenario::parse("scenario", scenario).map_err(io::Error::other)?;
         let folder = scratch()?;
         let root = folder.path().canonicalize()?;
@@ -78,24 +78,24 @@ impl Sandbox {
         })
     }
 
-    pub(crate) fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.root.join(name)
     }
 
     /// The target, with no arguments.
-    pub(crate) fn omp(&self) -> Command {
+    pub fn omp(&self) -> Command {
         self.command(&self.program)
     }
 
     /// Any program, in `work` and with the sandbox's environment alone.
-    pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.path("work")).env_clear();
         command.envs(self.environment.iter().cloned());
         command
     }
 
-    pub(crate) fn spawn(&self, command: Command) -> io::Result<Process> {
+    pub fn spawn(&self, command: Command) -> io::Result<Process> {
         let mut process = Process::spawn(command, self.limit)?;
         process.folder = Some(Arc::clone(&self.folder));
         self.model.serve(process.stdout());
