@@ -4,3 +4,6 @@ pub mod agent;
 #[cfg(all(unix, feature = "bridge"))]
 pub mod bridge;
 pub mod config;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod terminal;

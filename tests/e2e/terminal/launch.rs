@@ -1,0 +1,168 @@
+//! `ompkit launch`, and reaching its bridge from elsewhere.
+
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use predicates::prelude::*;
+use predicates::str::contains;
+use rstest::rstest;
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::rpc::omp::{Omp, signal};
+use crate::support::{OMPKIT, Scratch};
+
+fn launch(scratch: &Scratch) -> Command {
+    let mut launch = scratch.command(OMPKIT);
+    launch.args(["launch", "--", "--mode", "rpc-ui"]);
+    launch
+}
+
+fn listening(launch: &mut Command) -> Omp {
+    let mut omp = Omp::start(launch);
+    omp.ask("fake_listening", json!({}));
+    omp
+}
+
+fn entries(dir: &Path) -> Vec<PathBuf> {
+    let entries = dir.read_dir().unwrap();
+    entries.map(|entry| entry.unwrap().path()).collect()
+}
+
+fn list(scratch: &Scratch, dir: &Path) -> assert_cmd::Command {
+    let mut list = scratch.run(OMPKIT);
+    list.args(["children", "list"]).env("NOLI_BRIDGE_DIR", dir);
+    list
+}
+
+/// `ompkit launch` on a shell script in omp's place.
+fn launch_script(scratch: &Scratch, script: &str) -> assert_cmd::Command {
+    // Not executed from the file just written, which another test's fork may still hold open.
+    let script = scratch.write("script", script);
+    let mut launch = scratch.run("/bin/sh");
+    let copy = r#"{ echo '#!/bin/sh'; cat "$0"; } >omp && chmod +x omp && exec ompkit launch --omp ./omp -- "$@""#;
+    launch.args(["-c", copy]).arg(script);
+    launch
+}
+
+#[test]
+fn a_second_terminal_needs_only_the_directory() {
+    let scratch = Scratch::new();
+    let mut omp = listening(&mut launch(&scratch));
+    let [dir] = &entries(&scratch.path("tmp"))[..] else {
+        panic!("not one directory")
+    };
+    assert_eq!(dir.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert!(entries(dir).iter().all(|entry| !entry.is_file()));
+    let export = format!("export NOLI_BRIDGE_DIR={}\n", dir.display());
+
+    let lost = list(&scratch, "".as_ref()).assert().code(2);
+    lost.stderr(contains(&export));
+    list(&scratch, dir).assert().stdout(contains("Main"));
+    assert!(omp.finish().stderr.contains(&export));
+    assert_eq!(entries(&scratch.path("tmp")), [Path::new(""); 0]);
+}
+
+#[test]
+fn with_both_variables_omp_keeps_the_pid_that_was_spawned() {
+    let scratch = Scratch::new();
+    let dir = scratch.path("mine");
+    let mut launch = launch(&scratch);
+    launch.env("NOLI_BRIDGE_DIR", &dir);
+    let mut omp = listening(launch.env("NOLI_BRIDGE_TOKEN", "mine"));
+    assert_eq!(entries(&dir), [dir.join(format!("omp-{}.sock", omp.pid()))]);
+    let mut list = list(&scratch, &dir);
+    list.env("NOLI_BRIDGE_TOKEN", "mine").assert().success();
+    assert_eq!(omp.finish().stderr, "");
+}
+
+#[test]
+fn a_chosen_directory_serves_one_launch_and_is_kept() {
+    let scratch = Scratch::new();
+    let dir = scratch.path("mine");
+    let mut first = listening(launch(&scratch).env("NOLI_BRIDGE_DIR", &dir));
+    let mut second = scratch.run(OMPKIT);
+    let second = second.arg("launch").env("NOLI_BRIDGE_DIR", &dir).assert();
+    second.code(2).stderr(contains("another launch uses"));
+    list(&scratch, &dir).assert().success();
+    first.finish();
+    assert_eq!(entries(&dir), [Path::new(""); 0]);
+}
+
+#[test]
+fn a_killed_launch_takes_omp_along_and_leaves_its_directory_usable() {
+    let scratch = Scratch::new();
+    let dir = scratch.path("mine");
+    let mut killed = listening(launch(&scratch).env("NOLI_BRIDGE_DIR", &dir));
+    signal(killed.pid(), Signal::KILL);
+    killed.ended();
+    let _next = listening(launch(&scratch).env("NOLI_BRIDGE_DIR", &dir));
+    list(&scratch, &dir).assert().success();
+}
+
+#[rstest]
+#[case(Signal::TERM, 143)]
+#[case(Signal::INT, 130)]
+#[case(Signal::HUP, 129)]
+fn a_signal_reaches_omp(#[case] sent: Signal, #[case] code: i32) {
+    let scratch = Scratch::new();
+    let mut omp = listening(&mut launch(&scratch));
+    signal(omp.pid(), sent);
+    assert_eq!(omp.ended().status.code(), Some(code));
+    assert_eq!(entries(&scratch.path("tmp")), [Path::new(""); 0]);
+}
+
+#[rstest]
+#[case::code("exit 7", Some(7), None)]
+#[case::signal("kill -KILL $$", None, Some(9))]
+fn stdio_arguments_and_the_end_pass_through(
+    #[case] end: &str,
+    #[case] code: Option<i32>,
+    #[case] signal: Option<i32>,
+) {
+    let scratch = Scratch::new();
+    let script =
+        format!(r#"cat; test -f "$2/package.json" && echo "$1 $3|$4"; echo oops >&2; {end}"#);
+    let mut launch = launch_script(&scratch, &script);
+    let done = launch.args(["--help", "a b"]).write_stdin("in\n").assert();
+    let done = done.stdout("in\n-e --help|a b\n").stderr(contains("oops"));
+    let status = done.get_output().status;
+    assert_eq!((status.code(), status.signal()), (code, signal));
+    assert_eq!(entries(&scratch.path("tmp")), [Path::new(""); 0]);
+}
+
+#[test]
+fn each_launch_has_its_own_token_and_does_not_print_it() {
+    let scratch = Scratch::new();
+    let tokens = [(); 2].map(|()| {
+        let done = launch_script(&scratch, r#"printf %s "$NOLI_BRIDGE_TOKEN""#).assert();
+        let token = String::from_utf8(done.get_output().stdout.clone()).unwrap();
+        done.success().stderr(contains(&token).not());
+        token
+    });
+    assert!(tokens[0].len() == 64 && tokens[0] != tokens[1]);
+}
+
+#[test]
+fn a_program_that_omp_started_is_refused_the_token() {
+    let scratch = Scratch::new();
+    // The fake opens the bridge, and `children` runs as omp's bash tool would run it.
+    let script = r#"mkfifo up
+        { echo '{"type":"fake_listening"}'; read -r _ <up; NOLI_BRIDGE_TOKEN= ompkit children list; } |
+            omp --mode rpc-ui "$@" | { grep -m1 fake_listening >up; cat; }"#;
+    let done = launch_script(&scratch, script).assert();
+    done.stderr(contains(
+        "does not give its token to a program that omp started",
+    ));
+}
+
+#[test]
+fn a_missing_omp_is_named() {
+    let scratch = Scratch::new();
+    let mut launch = scratch.run(OMPKIT);
+    let failed = launch.args(["launch", "--omp", "no-such"]).assert().code(2);
+    failed.stderr(contains("cannot start no-such"));
+    assert_eq!(entries(&scratch.path("tmp")), [Path::new(""); 0]);
+}

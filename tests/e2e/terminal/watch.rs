@@ -1,0 +1,77 @@
+//! `ompkit children watch`.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+
+use ompkit_protocol::schema::Schema;
+use serde_json::json;
+
+use super::command;
+use super::pty::Pty;
+use crate::bridge::rig::{Is, Rig};
+use crate::rpc::inbox::Inbox;
+use crate::support::DEADLINE;
+
+fn watch(rig: &Rig) -> (Child, Inbox) {
+    let watch = command(rig, &["watch"]).stdout(Stdio::piped()).spawn();
+    let mut watch = watch.unwrap();
+    let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || lines.try_for_each(|line| sender.send(line.unwrap())));
+    let read = move || match receiver.recv_timeout(DEADLINE) {
+        Err(RecvTimeoutError::Disconnected) => Ok(None),
+        line => line.map(Some).map_err(|late| late.to_string()),
+    };
+    let events = Inbox::new(read, |frame| Schema::NoliBridge.validate(frame).unwrap());
+    (watch, events)
+}
+
+#[test]
+fn a_pipe_gets_the_rows_then_events_through_a_switch_until_omp_ends() {
+    let mut rig = Rig::new();
+    rig.child("Alpha", Is::Idle);
+    let (mut watch, mut events) = watch(&rig);
+    events.wait(&json!({ "agent": { "id": "Alpha", "state": "idle" } }));
+    rig.omp.on("fake_park", "Alpha");
+    events.wait(&json!({ "agent": { "id": "Alpha", "state": "parked" } }));
+
+    rig.switch("new_session", json!({}));
+    let session = rig.omp.state()["sessionId"].take();
+    events.wait(&json!({ "sessionId": session, "agent": { "id": "Main" } }));
+    rig.child("Beta", Is::Running);
+    events.wait(&json!({ "sessionId": session, "agent": { "id": "Beta", "live": true } }));
+
+    rig.omp.finish();
+    events.rest();
+    assert!(watch.wait().unwrap().success());
+}
+
+#[test]
+fn a_terminal_gets_the_tree_redrawn_in_place() {
+    let mut rig = Rig::new();
+    rig.child("Alpha", Is::Idle);
+    let mut screen = Pty::spawn(command(&rig, &["watch"]), 80, 24);
+    let first = screen.through("\x1b[J");
+    assert!(first.contains("└─ Alpha  idle"), "{first:?}");
+    assert_eq!(first.matches('\n').count(), 3);
+    rig.omp.on("fake_park", "Alpha");
+    let later = screen.through("└─ Alpha  parked");
+    assert!(later.starts_with("\r\x1b[3A"), "{later:?}");
+}
+
+#[test]
+fn it_ends_when_its_reader_has_left() {
+    let rig = Rig::new();
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut watch = command(&rig, &["watch"]);
+    let watch = watch.stdout(writer).stderr(Stdio::piped()).spawn().unwrap();
+    let (sender, ended) = mpsc::channel();
+    std::thread::spawn(move || sender.send(watch.wait_with_output().unwrap()));
+    let ended = ended.recv_timeout(DEADLINE).unwrap();
+    assert!(
+        ended.status.success() && ended.stderr.is_empty(),
+        "{ended:?}"
+    );
+}
