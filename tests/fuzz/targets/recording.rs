@@ -1,0 +1,8 @@
+//! A recording as it is read back, and the scrubbing of what goes into one.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    fake_omp::recording::fuzz(input);
+    ompkit_harness::record::fuzz(input);
+});
