@@ -2,8 +2,12 @@
 //!
 //! `cargo bench` runs them all and `cargo bench -- stream` one. `OMPKIT_BENCH_OMP` names real omp.
 
+mod busy_omp;
+mod real_omp;
+mod sidecar;
 mod stream;
 mod support;
+mod turn;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -12,7 +16,13 @@ use anyhow::Result;
 
 type Benchmark = (&'static str, fn() -> Result<()>);
 
-const ALL: &[Benchmark] = &[("stream", stream::run)];
+const ALL: &[Benchmark] = &[
+    ("stream", stream::run),
+    ("turn", turn::run),
+    ("latency", busy_omp::latency),
+    ("sidecar", sidecar::run),
+    ("load", busy_omp::load),
+];
 
 fn main() -> Result<ExitCode> {
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
