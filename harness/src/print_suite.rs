@@ -62,7 +62,7 @@ async fn turn(cx: &Context, scenario: &str, extra: &[&str]) -> Outcome<(Turn, Sa
     let sandbox = cx.sandbox(scenario).await?;
     let turn = Turn::run(cx, &sandbox, driven(&sandbox, extra), "Go.").await?;
     turn.observe(cx, "");
-    turn.validate()?;
+    turn.validate(cx)?;
     Ok((turn, sandbox))
 }
 
@@ -145,7 +145,7 @@ async fn failed_turn(cx: &Context) -> Outcome {
     let reason = ensure(quoted, "an errorMessage that quotes the provider", message);
     cx.done(
         "print/failed-turn-reason",
-        turn.validate().and(turn.stops_for("error")).and(reason),
+        turn.validate(cx).and(turn.stops_for("error")).and(reason),
     );
     cx.fact("ends with", turn.exit);
     let failed = matches!(turn.exit, Exit::Code(1..));

@@ -81,7 +81,7 @@ pub struct Case {
     pub stderr: String,
     /// A shell command that runs this case alone.
     pub rerun: String,
-    /// Tallies, such as of the frames that were validated. They vary from run to run.
+    /// How many frames of each kind were validated. They vary from run to run.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub counts: BTreeMap<String, usize>,
     /// Short observations. The table shows those in which runs differ.
@@ -176,15 +176,10 @@ impl Case {
     }
 
     /// What follows the name in a row.
-    fn remark(&self) -> String {
-        let counts = self
-            .counts
-            .iter()
-            .map(|(what, count)| format!("{count} {what}"));
+    fn remark(&self) -> &str {
         match &self.status {
-            Status::Skipped { reason } => reason.clone(),
-            _ if self.counts.is_empty() => self.summary.clone(),
-            _ => format!("{} ({})", self.summary, Vec::from_iter(counts).join(", ")),
+            Status::Skipped { reason } => reason,
+            _ => &self.summary,
         }
     }
 
@@ -254,6 +249,16 @@ impl Run {
         (news, (!repeats.is_empty()).then_some(sentence))
     }
 
+    /// Such as `Validated: 52 RPC frames, 4 bridge frames`.
+    fn tallies(&self) -> Option<String> {
+        let mut sums = BTreeMap::<_, usize>::new();
+        for (what, count) in self.cases.iter().flat_map(|case| &case.counts) {
+            *sums.entry(what).or_default() += count;
+        }
+        let parts = Vec::from_iter(sums.iter().map(|(what, sum)| format!("{sum} {what}")));
+        (!parts.is_empty()).then(|| format!("Validated: {}", parts.join(", ")))
+    }
+
     /// Such as `12 passed, 1 skipped`.
     fn totals(&self) -> String {
         let mut counts = BTreeMap::from([(Grade::Passed, 0)]);
@@ -288,8 +293,13 @@ impl Report {
 
     /// `colour` matters to the text format alone.
     pub fn render(&self, format: Format, colour: bool) -> String {
+        self.render_within(usize::MAX, format, colour)
+    }
+
+    /// The same for a terminal, where a case's summary is cut rather than wrapped.
+    pub fn render_within(&self, columns: usize, format: Format, colour: bool) -> String {
         match format {
-            Format::Text => text::render(self, colour),
+            Format::Text => text::render(self, colour, columns),
             Format::Json => self.json(),
             Format::Junit => junit::render(self),
             Format::Markdown => markdown::render(self),

@@ -116,7 +116,7 @@ async fn play(cx: &Context, scenario: &Scenario, text: &str) -> Outcome {
         }
         // A fault may damage the stream on purpose, and text mode prints no events.
         let streams = scenario.fault.is_none() && turn.session().is_some() && is_json(&argv);
-        let judged = if streams { turn.validate() } else { Ok(()) };
+        let judged = if streams { turn.validate(cx) } else { Ok(()) };
         // The later calls are made even after a failure, so that all of them are observed.
         verdict = verdict.and(
             judged

@@ -129,6 +129,9 @@ impl Target {
         let output = sandbox.spawn(command)?.finish().await;
         let printed = String::from_utf8_lossy(&output.stdout);
         if output.exit != Ok(Exit::Code(0)) {
+            if self.program == self.ompkit && !output.stderr.is_empty() {
+                return Err(io::Error::other(output.stderr.trim_end()));
+            }
             let end = (output.exit).map_or_else(|late| late.to_string(), |exit| exit.to_string());
             return Err(io::Error::other(format!(
                 "`{} --version` failed ({end}). It runs with an empty home, and real omp needs \

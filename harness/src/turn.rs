@@ -72,8 +72,9 @@ impl Turn {
     }
 
     /// Every line must be JSON that satisfies the stream's schema.
-    pub(crate) fn validate(&self) -> Outcome {
+    pub(crate) fn validate(&self, cx: &Context) -> Outcome {
         for (line, number) in lines(&self.stdout).zip(1..) {
+            cx.count("stream lines", 1);
             let problem = match json::parse(line) {
                 Ok(event) => Schema::OmpStream
                     .validate(&event)

@@ -9,7 +9,7 @@ inputs:
     description: A baseline file, or the version of a shipped one; empty compares with none
     default: 18.2.3
   suites:
-    description: Suites to run, separated by white space; empty runs the default ones
+    description: Suites to run, separated by white space; empty runs all, or with `scenario` that alone
     default: ""
   scenario:
     description: A scenario file of your own, or a folder of them

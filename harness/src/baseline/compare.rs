@@ -30,10 +30,12 @@ pub(super) fn compare(old: &Observation, new: &Observation) -> (Vec<Difference>,
         match (before, after) {
             (Some(before), Some(after)) if before != after => changes.note(
                 Breaking,
-                format!("{name} was `{before}` and is now `{after}`"),
+                format!("{name}: was `{before}` and is now `{after}`"),
             ),
-            (Some(before), None) => changes.note(Breaking, format!("{name} (`{before}`) is gone")),
-            (None, Some(after)) => changes.note(Additive, format!("{name} (`{after}`) is new")),
+            (Some(before), None) => {
+                changes.note(Breaking, format!("{name}: was `{before}` and is gone"))
+            }
+            (None, Some(after)) => changes.note(Additive, format!("{name}: `{after}` is new")),
             _ => continue,
         };
     }
@@ -259,7 +261,7 @@ mod tests {
         assert_eq!(
             said(&with("1", ["-p", "-r"]), &with("0", ["-p", "-x"])),
             "Breaking `-r` is gone from the flags\n\
-             Breaking exit was `1` and is now `0`\n\
+             Breaking exit: was `1` and is now `0`\n\
              Additive `-x` is new among the flags"
         );
     }

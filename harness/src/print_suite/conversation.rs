@@ -65,8 +65,7 @@ pub(super) async fn run(cx: &Context) -> Outcome {
         return Err(Stop::failed("a stream of events", turn.outline()));
     }
     turn.observe(cx, "");
-    cx.count("lines", lines(&turn.stdout).count());
-    cx.done("print/schema", turn.validate());
+    cx.done("print/schema", turn.validate(cx));
     cx.done("print/framing", framing(turn));
     cx.done(
         "print/stdin",
@@ -302,7 +301,7 @@ async fn resume(cx: &Context, sandbox: &Sandbox, first: &Turn) -> Outcome {
         .ok_or_else(|| Stop::failed("a session to resume", first.outline()))?;
     let turn = Turn::run(cx, sandbox, driven(sandbox, &["--resume", id]), FOLLOW_UP).await?;
     turn.observe(cx, "");
-    turn.validate()?;
+    turn.validate(cx)?;
     turn.exits(0)?;
     same("the session", json!([id]), turn.session().into_iter())?;
     let said = turn

@@ -14,8 +14,9 @@ pub(super) fn render(report: &Report) -> String {
         page += "| Result | Case | |\n|---|---|---|\n";
         for case in &run.cases {
             let result = cell(case.grade().words().0, Some(case.grade()));
-            page += &row([result, escape(&case.name), escape(&case.remark())]);
+            page += &row([result, escape(&case.name), escape(case.remark())]);
         }
+        page.extend(run.tallies().map(|line| format!("\n{}\n", escape(&line))));
     } else {
         let targets = report.runs.iter().map(|run| escape(&run.target));
         page += &row(["Case".into()].into_iter().chain(targets));

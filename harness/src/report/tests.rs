@@ -103,6 +103,20 @@ fn several_runs_give_a_table_with_the_facts_that_differ() {
 }
 
 #[test]
+fn a_row_fits_the_terminal_and_the_frames_are_summed() {
+    let wordy = Case {
+        summary: "結論：マージ可。".into(),
+        counts: [("frames".into(), 2)].into(),
+        ..case(Status::Passed)
+    };
+    let report = report([("omp", vec![wordy.clone(), wordy])]);
+    let page = report.render_within(24, Format::Text, false);
+    let end = "  pass  print/a  結論：…\n\nValidated: 4 frames\nomp: 2 passed\n";
+    assert!(page.ends_with(end), "{page}");
+    assert!(report.render(Format::Text, false).contains("可。\n"));
+}
+
+#[test]
 fn long_evidence_keeps_both_ends() {
     let shown = excerpt(&format!("first{}last", "結".repeat(100_000)));
     assert!(shown.starts_with("first") && shown.ends_with("last") && shown.len() < 13_000);

@@ -2,15 +2,18 @@
 
 use anstyle::{AnsiColor, Style};
 use ompkit_protocol::text::inert_line;
-use unicode_width::UnicodeWidthStr;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::{Grade, Report, Run, matrix};
+use super::{Case, Grade, Report, Run, matrix};
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
 const RED: Style = AnsiColor::Red.on_default();
 const GREEN: Style = AnsiColor::Green.on_default();
 const YELLOW: Style = AnsiColor::Yellow.on_default();
+
+/// The columns before each cell of a table.
+const GAP: usize = 2;
 
 type Cell = (String, Style);
 
@@ -19,18 +22,26 @@ struct Page {
     colour: bool,
 }
 
-pub(super) fn render(report: &Report, colour: bool) -> String {
+pub(super) fn render(report: &Report, colour: bool, columns: usize) -> String {
     let mut page = Page {
         text: String::new(),
         colour,
     };
     if let [run] = &report.runs[..] {
         page.line(&format!("{}: {}", report.title, run.heading()), BOLD);
+        let widest = |width: fn(&Case) -> usize| run.cases.iter().map(width).max().unwrap_or(0);
+        let taken = widest(|case| case.grade().words().0.len())
+            + widest(|case| inert_line(&case.name).width());
         let rows = run.cases.iter().map(|case| {
+            let room = match case.grade() {
+                // Its reason stands nowhere else.
+                Grade::Skipped => usize::MAX,
+                _ => columns.saturating_sub(taken + 3 * GAP),
+            };
             vec![
                 (case.grade().words().0.into(), style(case.grade())),
                 (case.name.clone(), Style::new()),
-                (case.remark(), DIM),
+                (cut(&inert_line(case.remark()), room), DIM),
             ]
         });
         page.table(rows.collect());
@@ -42,6 +53,11 @@ pub(super) fn render(report: &Report, colour: bool) -> String {
         page.details(run);
     }
     page.text.push('\n');
+    if let [run] = &report.runs[..]
+        && let Some(tallies) = run.tallies()
+    {
+        page.line(&tallies, DIM);
+    }
     for run in &report.runs {
         page.line(&format!("{}: {}", run.target, run.totals()), BOLD);
     }
@@ -60,6 +76,18 @@ fn by_run(report: &Report) -> Vec<Vec<Cell>> {
         rows.push([label].into_iter().chain(cells).collect());
     }
     rows
+}
+
+fn cut(text: &str, columns: usize) -> String {
+    if text.width() <= columns {
+        return text.into();
+    }
+    let mut used = 0;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used < columns
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
 }
 
 fn style(grade: Grade) -> Style {
@@ -88,11 +116,11 @@ impl Page {
             .map(|at| rows.iter().map(|row| width(&row[at])).max().unwrap_or(0))
             .collect();
         for row in &rows {
-            let mut gap = 2;
+            let mut gap = GAP;
             for (cell, column) in row.iter().zip(&widths) {
                 self.text += &" ".repeat(gap);
                 self.paint(&cell.0, cell.1);
-                gap = column - width(cell) + 2;
+                gap = column - width(cell) + GAP;
             }
             self.text.push('\n');
         }

@@ -237,6 +237,7 @@ impl Run {
         let root = self.root().await?;
         // The case before this one may have failed, with its omp running or its socket left.
         let _ = self.omp.finish().await;
+        self.omp.gone = true;
         self.omp.process.survivors(EXIT_GRACE).await;
         let _ = fs::remove_dir_all(self.stage.dir());
         let written = Path::new(&root).exists();

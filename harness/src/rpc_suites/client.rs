@@ -17,7 +17,7 @@ const ADDITIONS: [&str; 3] = ["features.get", "agents.output", "agents.usage"];
 
 /// The fields of a row that are the same in every run, once the child has come to rest.
 #[rustfmt::skip]
-const STEADY: &[&str] = &["id", "name", "kind", "parentId", "state", "live", "streaming", "definition"];
+pub(super) const STEADY: &[&str] = &["id", "name", "kind", "parentId", "state", "live", "streaming", "definition"];
 
 pub(super) struct Client {
     stream: BufReader<UnixStream>,

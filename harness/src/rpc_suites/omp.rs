@@ -25,7 +25,8 @@ pub(super) struct Omp {
     fault: Option<Stop>,
     accounted: usize,
     sent: u32,
-    ended_early: bool,
+    /// No later case can use it.
+    pub(super) gone: bool,
 }
 
 impl Omp {
@@ -38,7 +39,7 @@ impl Omp {
             fault: None,
             accounted: 0,
             sent: 0,
-            ended_early: false,
+            gone: false,
         };
         omp.wait(0, "a first frame", |_| true).await?;
         Ok(omp)
@@ -91,7 +92,7 @@ impl Omp {
                 Ok(false) => "the end of stdout",
                 Err(_) => "the deadline (on a slow machine, raise --timeout)",
             };
-            self.ended_early = true;
+            self.gone = true;
             let recent = &self.frames[next.saturating_sub(RECENT_FRAMES)..];
             let recent = Vec::from_iter(recent.iter().map(crate::observation::label)).join(", ");
             return Err(Stop::failed(what, format!("{end}, after [{recent}]")));
@@ -164,7 +165,7 @@ impl Omp {
     }
 
     pub(super) fn is_stuck(&self, cx: &Context) -> bool {
-        self.ended_early || cx.is_late()
+        self.gone || cx.is_late()
     }
 }
 

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout_at};
 
 use super::bridged::{Run, Stage};
-use super::client::expect_row;
+use super::client::{STEADY, expect_row};
 use super::control::SCENARIO;
 use super::omp::Omp;
-use super::values::{dialogue, expect};
+use super::values::{dialogue, expect, only};
 use crate::check::{Check, Context, Outcome, Stop, ensure};
 use crate::process::Signal;
 use crate::sandbox::appears;
@@ -90,7 +90,7 @@ pub(super) async fn restart(cx: &Context, run: &mut Run) -> Outcome {
     }
     run.reconnect(cx).await?;
     let after = run.client.row(cx, "Survivor").await?;
-    expect_row(cx, &after, before)?;
+    expect_row(cx, &after, only(&before, STEADY))?;
     let turn = json!({"agentId": "Survivor", "text": "Once more"});
     run.turn(cx, turn, "second").await
 }

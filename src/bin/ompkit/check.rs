@@ -166,7 +166,12 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
         let options = options(args, other.as_deref(), report.strict);
         let made = match other {
             Some(name) if name == Path::new("fake") => {
-                let twin = target.twin(args.timeout).await?;
+                let twin = target.twin(args.timeout).await.with_context(|| {
+                    let label = target.label();
+                    format!(
+                        "the fake cannot play {label}, so name a release or a file with --baseline"
+                    )
+                })?;
                 Some(Baseline::of(&run_on(&plan, &twin, &options).await))
             }
             Some(name) if fidelity => Some(Baseline::open(&name)?),
@@ -191,7 +196,11 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
         );
     }
     let colour = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
-    unsaved.extend(output::result(report.render(args.format, colour)).err());
+    let columns = match rustix::termios::tcgetwinsize(io::stdout()) {
+        Ok(size) if size.ws_col > 0 => size.ws_col.into(),
+        _ => usize::MAX,
+    };
+    unsaved.extend(output::result(report.render_within(columns, args.format, colour)).err());
     for error in &unsaved {
         output::say(format_args!("error: {error:#}"));
     }
