@@ -18,14 +18,24 @@ use serde_json::Value;
 
 use crate::support::{DEADLINE, FAKE_OMP, OMPKIT, Scratch, repo};
 
-fn check(scratch: &Scratch, arguments: &[&str]) -> assert_cmd::Command {
+pub(crate) fn check(scratch: &Scratch, arguments: &[&str]) -> assert_cmd::Command {
     let mut command = scratch.run(OMPKIT);
-    command.arg("check").args(arguments);
+    // A suite is up to a hundred processes, each with a deadline of its own.
+    command.arg("check").args(arguments).timeout(DEADLINE * 10);
     command
 }
 
+/// The names of the cases that `selection` picks.
+pub(crate) fn listed(selection: &str) -> Vec<String> {
+    let listed = check(&Scratch::new(), &["--list", selection]).unwrap();
+    let lines = str::from_utf8(&listed.stdout).unwrap().lines();
+    lines
+        .map(|line| line.split(' ').next().unwrap().into())
+        .collect()
+}
+
 /// The exit code and the cases of the first run.
-fn cases(command: &mut assert_cmd::Command) -> (i32, Vec<Value>) {
+pub(crate) fn cases(command: &mut assert_cmd::Command) -> (i32, Vec<Value>) {
     let output = command.args(["--format", "json"]).output().unwrap();
     let report: Value = serde_json::from_slice(&output.stdout)
         .unwrap_or_else(|_| panic!("no report: {}", String::from_utf8_lossy(&output.stderr)));
@@ -34,7 +44,7 @@ fn cases(command: &mut assert_cmd::Command) -> (i32, Vec<Value>) {
 }
 
 /// An executable shell script in which `$fake` is the fake.
-fn script(scratch: &Scratch, name: &str, body: &str) -> PathBuf {
+pub(crate) fn script(scratch: &Scratch, name: &str, body: &str) -> PathBuf {
     let text = scratch.write(
         "script.txt",
         format!("#!/bin/sh\nfake='{FAKE_OMP}'\n{body}\n"),

@@ -6,7 +6,7 @@ use predicates::str::contains;
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use super::{cases, check, edited, script};
+use super::{check, edited, script};
 use crate::support::{Scratch, repo};
 
 const PLAIN: &str = "--check=fidelity/plain";
@@ -19,15 +19,14 @@ fn the_fake_equals_each_release(#[values("17.3.5", "18.1.20", "18.2.3")] release
         &scratch,
         &["--suite=print,fidelity", "--strict", "--baseline", release],
     );
-    let (code, cases) = cases(command.env("FAKE_OMP_VERSION", release));
-    let unlike = |case: &&Value| {
-        case.get("differences").is_some()
-            || (case["status"] == "failed" && case["known_failure"] == false)
-    };
-    let unlike = Vec::from_iter(cases.iter().filter(unlike));
-    assert!(code == 0 && unlike.is_empty(), "exit {code}: {unlike:#?}");
-    let faithful = |case: &&Value| case["name"].as_str().unwrap().starts_with("fidelity/");
-    assert!(cases.iter().filter(faithful).count() >= 40);
+    let output = command.env("FAKE_OMP_VERSION", release).output().unwrap();
+    let report = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(
+        output.status.success() && report.ends_with("no difference\n"),
+        "{report}"
+    );
+    let faithful = |line: &&str| line.starts_with("  pass ") && line.contains(" fidelity/");
+    assert!(report.lines().filter(faithful).count() >= 40, "{report}");
 }
 
 #[rstest]

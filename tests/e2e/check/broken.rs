@@ -2,7 +2,7 @@
 
 use rstest::rstest;
 
-use super::{cases, check, edited, instead, script};
+use super::{cases, check, edited, instead, listed, script};
 use crate::support::Scratch;
 
 /// A script that runs the fake after `sed` has edited each argument. An empty one is dropped.
@@ -134,12 +134,8 @@ fn a_broken_omp_fails_its_check(#[case] name: &str, #[case] body: String, #[case
 
 #[test]
 fn every_print_check_has_a_broken_omp() {
-    let listed = check(&Scratch::new(), &["--list", "--suite=print"])
-        .unwrap()
-        .stdout;
-    let listed = String::from_utf8(listed).unwrap();
-    let names = Vec::from_iter(listed.lines().filter_map(|line| line.split(' ').next()));
-    assert!(names.len() >= 30, "{listed}");
+    let names = listed("--suite=print");
+    assert!(names.len() >= 30, "{names:?}");
     for name in names {
         assert!(
             include_str!("broken.rs").contains(&format!("\"{name}\",")),

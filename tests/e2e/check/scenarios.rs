@@ -60,7 +60,7 @@ fn a_fault_is_skipped_on_real_omp_and_never_counts_as_passed() {
     let scratch = Scratch::new();
     scratch.write(
         "work/a.toml",
-        "reply = [{}]\nfault = { exit = 7 }\nrun = [{ expect.exit = 7 }]",
+        "reply = [{ text = 'a' }]\nfault = { exit = 7 }\nrun = [{ expect.exit = 7 }]",
     );
     check(&scratch, &["--scenario=a.toml"]).assert().success();
     script(&scratch, "work/omp", "echo omp/1.0.0");
