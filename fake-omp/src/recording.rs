@@ -6,6 +6,7 @@
 
 pub mod chunked;
 mod load;
+mod resaved;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -14,7 +15,9 @@ use std::ops::{Index, IndexMut, Range};
 use std::process::ExitCode;
 use std::{fmt, io};
 
+use ompkit_protocol::json;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 pub use load::{LoadError, calls, fuzz};
 pub use write::Writer;
@@ -26,7 +29,7 @@ pub const VERSION: u32 = 1;
 pub const MAX_FILE_BYTES: u64 = 1 << 30;
 
 /// The name of the index in a recording's folder.
-pub const INDEX_FILE: &str = "recording.jsonl";
+const INDEX_FILE: &str = "recording.jsonl";
 
 const SIGKILL: i32 = 9;
 
@@ -207,8 +210,13 @@ impl Recording {
     }
 
     /// What the caller saw: a recorder that is killed takes omp with it.
-    pub fn ending_seen(&self) -> Ending {
+    pub(crate) fn ending_seen(&self) -> Ending {
         self.ending().unwrap_or(Ending::Signal(SIGKILL))
+    }
+
+    /// Whether omp waited for commands on stdin.
+    pub(crate) fn is_rpc(&self) -> bool {
+        self.header.is_rpc() || first_type(&self.bytes[Stream::Stdout]).as_deref() == Some("ready")
     }
 
     pub fn omp_version(&self) -> Option<&str> {
@@ -289,4 +297,14 @@ pub fn lines(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
     (ends.chain([bytes.len()]))
         .map(move |end| std::mem::replace(&mut start, end)..end)
         .filter(|line| !line.is_empty())
+}
+
+fn first_type(stdout: &[u8]) -> Option<String> {
+    lines(stdout).find_map(|line| frame_type(&stdout[line]))
+}
+
+/// The type of the frame on a line. Noise may stand before it.
+fn frame_type(line: &[u8]) -> Option<String> {
+    let frame: Map<String, Value> = json::parse(&line[memchr::memchr(b'{', line)?..]).ok()?;
+    Some(frame.get("type")?.as_str()?.to_owned())
 }

@@ -1,11 +1,14 @@
 //! `FAKE_OMP_REPLAY`: gives a recording back in place of a scenario.
 
+mod cues;
 mod rpc;
 #[cfg(test)]
 mod tests;
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, BufRead, IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -65,13 +68,9 @@ fn replay(source: &Path, args: &[String]) -> Result<Option<Ending>, Error> {
         }
     }
     let stdin = &mut io::BufReader::new(io::stdin());
-    play(
-        &recording,
-        speed,
-        stdin,
-        &mut io::stdout(),
-        &mut io::stderr(),
-    )?;
+    // The standard handle would split a chunk at its last line feed.
+    let stdout = &mut File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    play(&recording, speed, stdin, stdout, &mut io::stderr())?;
     Ok(Some(recording.ending_seen()))
 }
 
@@ -145,7 +144,6 @@ fn play(
                     _ => stderr,
                 };
                 out.write_all(&recording.bytes[stream][place])?;
-                out.flush()?;
             }
             (None, _) if matches!(entry.event, Event::Exited { .. } | Event::Killed { .. }) => {
                 clock.wait_until(entry.us);

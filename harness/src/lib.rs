@@ -33,4 +33,5 @@ mod observation;
 mod print_suite;
 mod rpc_suites;
 mod scenario_suite;
+mod stage;
 mod turn;

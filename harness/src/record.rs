@@ -3,6 +3,7 @@
 //! The caller sees what it would have seen without us, whatever becomes of the recording. Nothing
 //! reaches the disk before it has been scrubbed.
 
+mod held;
 mod prose;
 mod relay;
 mod scribe;
@@ -11,32 +12,27 @@ mod secrets;
 mod socket;
 mod stand_in;
 pub(crate) mod strings;
+mod version;
 mod wrapped;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, PipeReader};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{ChildStdin, Command, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
 pub use fake_omp::recording::{Ending, Masked};
 use fake_omp::recording::{Event, Stream};
 use signal_hook::consts::{SIGWINCH, SIGXFSZ};
-use tokio::sync::oneshot;
 
-use crate::process;
 use relay::Stop;
 use scribe::Scribe;
+pub use scrub::fuzz;
 pub use stand_in::{find_real, write_stand_in};
 pub use wrapped::Wrapped;
-
-/// How long `omp --version` may take, and how long it may hold up the exit of a shorter call.
-const VERSION_LIMIT: Duration = Duration::from_secs(30);
-const VERSION_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Options {
     /// The program and its arguments.
@@ -131,30 +127,33 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
     }
     let outputs = [(Stream::Stdout, stdout), (Stream::Stderr, stderr)]
         .map(|(stream, from)| carry_output(stream, from, Arc::clone(&exited), scribe.clone()));
-    let (stop_asking, asking) = ask_version(&program, scribe.clone());
+    let noter = scribe.clone();
+    let note = move |version| noter.lock().event(Event::Omp { version });
+    let question = version::Question::ask(&program, args, note);
 
-    let mut grace = VERSION_GRACE;
+    let mut was_signalled = false;
     let ending = omp.wait(|signal| match (signal, &terminal) {
         (SIGWINCH, Some(terminal)) => relay::copy_size(io::stdout().as_fd(), terminal.as_fd()),
         (SIGWINCH, None) => {}
         _ => {
-            grace = Duration::ZERO;
+            was_signalled = true;
             scribe.lock().event(Event::Signalled { signal });
         }
     })?;
     drop((running, link));
-    let _ = stop_asking.send(grace);
     for output in outputs {
         let _ = output.join();
     }
     {
         let mut scribe = scribe.lock();
-        Stream::ALL
-            .into_iter()
-            .for_each(|stream| scribe.close(stream));
+        for stream in Stream::ALL {
+            scribe.close(stream);
+        }
         scribe.event(ending.into());
     }
-    let _ = asking.join();
+    if let Some(question) = question {
+        question.close(was_signalled);
+    }
     let saved = scribe.lock().finish();
     Ok(Outcome {
         ending,
@@ -198,50 +197,4 @@ fn carry_output(
             relay::hang_up(rustix::stdio::dup2_stdout);
         }
     })
-}
-
-/// Runs `--version` beside the call. The sender takes how much longer it may be waited for.
-fn ask_version(program: &Path, scribe: Shared) -> (oneshot::Sender<Duration>, JoinHandle<()>) {
-    // Any other program might take the flag for work to do.
-    let name = program.file_name().unwrap_or_default().to_string_lossy();
-    let is_omp = name.split(['-', '_', '.']).any(|word| word == "omp");
-    let mut command = Command::new(program);
-    command.arg("--version");
-    let (stop, stopped) = oneshot::channel();
-    let ask = async move {
-        let given_up = async { tokio::time::sleep(stopped.await.unwrap_or_default()).await };
-        let output = tokio::select! {
-            output = process::run(command, b"", VERSION_LIMIT) => output.ok()?,
-            () = given_up => return None,
-        };
-        let version = str::from_utf8(&output.stdout).ok()?.trim().to_owned();
-        let is_version = version.starts_with("omp/") && !version.contains(char::is_whitespace);
-        is_version.then(|| scribe.lock().event(Event::Omp { version }))
-    };
-    let thread = thread::spawn(move || {
-        let mut builder = tokio::runtime::Builder::new_current_thread();
-        if is_omp && let Ok(runtime) = builder.enable_all().build() {
-            runtime.block_on(ask);
-        }
-    });
-    (stop, thread)
-}
-
-/// For fuzzing: scrubbing any bytes keeps their length, and does not depend on the chunks.
-pub fn fuzz(input: &[u8]) {
-    let environment = [("API_KEY", "Zq81-hunter-Wv7Kp"), ("HOME", "/home/kumiko")];
-    let environment = environment.map(|(name, value)| (name.into(), value.into()));
-    let secrets = Arc::new(secrets::Secrets::new(environment));
-    for mask_prose in [false, true] {
-        let scrubber = || scrub::Scrubber::new(Arc::clone(&secrets), true, mask_prose);
-        let (whole, mut parts) = (scrubber().whole(input), scrubber());
-        let chunks = input.chunks(1 + input.len() % 7);
-        let mut pieced: Vec<u8> = chunks.flat_map(|chunk| parts.push(chunk)).collect();
-        pieced.extend(parts.finish());
-        assert_eq!(whole.len(), input.len());
-        assert_eq!(
-            whole.escape_ascii().to_string(),
-            pieced.escape_ascii().to_string()
-        );
-    }
 }

@@ -10,10 +10,12 @@ use std::time::{Duration, Instant};
 
 use fake_omp::recording::{self, Recording, Stream};
 
-use crate::judge::stage::Stage;
 use crate::process::{self, Exit, Output};
+use crate::stage::{Play, Stage};
 pub use failure::{Failure, Sameness};
 use search::Search;
+
+const CANDIDATE: &str = "candidate";
 
 /// What the command reads if the recording has no stdin.
 const PROMPT: &[u8] = b"Say hello.\n";
@@ -34,8 +36,9 @@ pub enum Error {
     #[error("the command does not fail the same way twice: first {0}, then not")]
     Unsteady(String),
     #[error(
-        "the command fails the same way when omp prints nothing ({0}); check that it runs omp \
-         from PATH or reads {{}}, and that it prints what went wrong or has a --match"
+        "the command fails the same way when omp prints nothing: {0}\n\
+         Either omp's exit status is all that it takes, or the command does not run omp from PATH \
+         or read {{}}, or its failures look alike and need a --match"
     )]
     AlwaysFails(String),
 }
@@ -77,8 +80,8 @@ impl Subject {
         is_bare: bool,
         limit: Duration,
     ) -> io::Result<Self> {
-        let stage = Stage::new(ompkit)?;
-        let mut candidate = stage.path("candidate");
+        let stage = Stage::new(ompkit, Play::Recording(CANDIDATE))?;
+        let mut candidate = stage.path(CANDIDATE);
         candidate.extend(is_bare.then_some(Stream::Stdout.file_name(false)));
         let fill = |word: &OsString| match word.to_str() {
             Some("{}") => candidate.clone().into(),
@@ -141,15 +144,11 @@ impl Subject {
     }
 
     async fn run(&self, candidate: &Recording) -> io::Result<Output> {
-        let folder = self.stage.path("candidate");
+        let folder = self.stage.path(CANDIDATE);
         if folder.exists() {
             std::fs::remove_dir_all(&folder)?;
         }
         candidate.save(&folder)?;
-        let mut command = self.stage.command(&self.command);
-        command
-            .env("FAKE_OMP_REPLAY", &folder)
-            .env_remove("FAKE_OMP_JOURNAL");
-        process::run(command, &self.stdin, self.limit).await
+        process::run(self.stage.command(&self.command), &self.stdin, self.limit).await
     }
 }

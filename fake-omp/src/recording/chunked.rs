@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 /// One line's share of a frame.
 pub struct Piece {
-    pub chunk_id: String,
-    pub first: bool,
+    pub(crate) chunk_id: String,
+    pub(crate) first: bool,
     pub last: bool,
     pub bytes: Vec<u8>,
     /// Where the base64 stands in the line.

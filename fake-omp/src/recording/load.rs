@@ -5,13 +5,12 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use ompkit_protocol::{json, text};
+use ompkit_protocol::text;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
 use super::{
     Ending, Entry, Event, Header, INDEX_FILE, MAX_FILE_BYTES, PerStream, Recording, SIGKILL,
-    Stream, VERSION, lines,
+    Stream, VERSION, first_type, lines, resaved,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -75,17 +74,14 @@ impl Recording {
             let path = path.to_owned();
             return Err(LoadError { path, cause });
         }
-        let mut bytes = PerStream::<Vec<u8>>::default();
-        for stream in Stream::ALL {
-            let names = [true, false].map(|rpc| path.join(stream.file_name(rpc)));
-            if let Some(file) = names.iter().find(|file| file.exists()) {
-                bytes[stream] = parse(file, Ok)?;
-            }
-        }
         let (index, run) = (path.join(INDEX_FILE), path.join("run.json"));
         if index.exists() {
-            return parse(&index, |index| indexed(&index, bytes));
+            let (header, entries) = parse(&index, |index| read_index(&index))?;
+            // The recorder notes each chunk before it saves it, so it leaves no longer file.
+            let bytes = streams(path, |stream, file| file.len() > noted(&entries, stream))?;
+            return Ok(reconciled(header, entries, bytes));
         }
+        let bytes = streams(path, |_, file| resaved::has_byte_order_mark(file))?;
         let run = match run.exists() {
             true => parse(&run, |run| {
                 serde_json::from_str(&text::decode(&run)).map_err(Cause::RunFile)
@@ -93,11 +89,6 @@ impl Recording {
             false => RunFile::default(),
         };
         Ok(untimed(run, bytes))
-    }
-
-    /// Whether omp waited for commands on stdin.
-    pub fn is_rpc(&self) -> bool {
-        self.header.is_rpc() || first_type(&self.bytes[Stream::Stdout]).as_deref() == Some("ready")
     }
 }
 
@@ -113,6 +104,32 @@ pub fn calls(folder: &Path) -> Vec<PathBuf> {
 fn is_recording(folder: &Path) -> bool {
     let names = [INDEX_FILE, Stream::Stdout.file_name(false)];
     names.iter().any(|name| folder.join(name).exists())
+}
+
+fn streams(
+    folder: &Path,
+    is_resaved: impl Fn(Stream, &[u8]) -> bool,
+) -> Result<PerStream<Vec<u8>>, LoadError> {
+    let mut bytes = PerStream::<Vec<u8>>::default();
+    for stream in Stream::ALL {
+        let names = [true, false].map(|rpc| folder.join(stream.file_name(rpc)));
+        if let Some(path) = names.iter().find(|path| path.exists()) {
+            bytes[stream] = parse(path, |file| match is_resaved(stream, &file) {
+                true => Ok(resaved::before_saving(&file)?),
+                false => Ok(file),
+            })?;
+        }
+    }
+    Ok(bytes)
+}
+
+/// The length of a stream according to the index.
+fn noted(entries: &[Entry], wanted: Stream) -> usize {
+    let sizes = entries.iter().map(|entry| match entry.event {
+        Event::Chunk { stream, bytes } if stream == wanted => bytes,
+        _ => 0,
+    });
+    sizes.fold(0, usize::saturating_add)
 }
 
 fn parse<T>(path: &Path, read: impl FnOnce(Vec<u8>) -> Result<T, Cause>) -> Result<T, LoadError> {
@@ -133,7 +150,7 @@ fn parse<T>(path: &Path, read: impl FnOnce(Vec<u8>) -> Result<T, Cause>) -> Resu
     })
 }
 
-fn indexed(index: &[u8], bytes: PerStream<Vec<u8>>) -> Result<Recording, Cause> {
+fn read_index(index: &[u8]) -> Result<(Header, Vec<Entry>), Cause> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,
@@ -156,7 +173,7 @@ fn indexed(index: &[u8], bytes: PerStream<Vec<u8>>) -> Result<Recording, Cause> 
             Err(error) => return Err(Cause::Damaged(number, error)),
         }
     }
-    Ok(reconciled(header, entries, bytes))
+    Ok((header, entries))
 }
 
 /// The bytes are the truth where the index disagrees, as it does after a kill or an edit.
@@ -211,9 +228,9 @@ fn untimed(run: RunFile, mut bytes: PerStream<Vec<u8>>) -> Recording {
 }
 
 fn bare(file: Vec<u8>) -> Result<Recording, Cause> {
-    let stdout = as_printed(file)?;
+    let stdout = resaved::before_pasting(&resaved::before_saving(&file)?);
     if first_type(&stdout).is_none() {
-        return Err(match indexed(&stdout, PerStream::default()) {
+        return Err(match read_index(&stdout) {
             Ok(_) => Cause::Index,
             Err(_) => Cause::NotStream,
         });
@@ -222,44 +239,13 @@ fn bare(file: Vec<u8>) -> Result<Recording, Cause> {
     Ok(untimed(RunFile::default(), bytes))
 }
 
-/// Undoes what pasting and saving did to a stream. Bad UTF-8 stays, for it may be the bug.
-fn as_printed(file: Vec<u8>) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(file.len());
-    encoding_rs_io::DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(&file[..])
-        .read_to_end(&mut bytes)?;
-    let mut rows: Vec<&[u8]> = lines(&bytes).map(|line| &bytes[line]).collect();
-    if let [first, .., last] = rows[..]
-        && first.starts_with(b"```")
-        && last.trim_ascii() == b"```"
-    {
-        rows = rows[1..rows.len() - 1].to_vec();
-    }
-    let all_crlf = (rows.iter()).all(|row| row.ends_with(b"\r\n") || !row.ends_with(b"\n"));
-    let pieces = rows.iter().flat_map(|row| match row.strip_suffix(b"\r\n") {
-        Some(row) if all_crlf => [row, b"\n"],
-        _ => [*row, b""],
-    });
-    Ok(pieces.collect::<Vec<_>>().concat())
-}
-
-/// The type of the first event. Noise may stand before it, on its line too.
-fn first_type(stdout: &[u8]) -> Option<String> {
-    stdout.split(|&byte| byte == b'\n').find_map(|line| {
-        let frame: Map<String, Value> = json::parse(&line[memchr::memchr(b'{', line)?..]).ok()?;
-        Some(frame.get("type")?.as_str()?.to_owned())
-    })
-}
-
 /// For fuzzing: reads `input` as a bare stream, and as an index, stdin and stdout with NULs between.
 pub fn fuzz(input: &[u8]) {
     let mut parts = input.splitn(3, |&byte| byte == 0);
     let mut part = || parts.next().unwrap_or_default().to_vec();
     let (index, bytes) = (part(), PerStream([part(), part(), Vec::new()]));
-    let readings = [bare(input.to_vec()), indexed(&index, bytes)];
-    for recording in readings.into_iter().flatten() {
+    let indexed = read_index(&index).map(|(header, entries)| reconciled(header, entries, bytes));
+    for recording in [bare(input.to_vec()), indexed].into_iter().flatten() {
         assert_eq!(recording.without(Stream::Stdout, &[]), recording);
         crate::replay::rehearse(&recording);
     }

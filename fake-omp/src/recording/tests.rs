@@ -82,14 +82,56 @@ fn a_recording_is_never_saved_over_other_files() {
     assert_eq!(error.kind(), io::ErrorKind::AlreadyExists);
 }
 
+fn as_powershell_saves(text: &str) -> Vec<u8> {
+    let text = format!("\u{feff}{text}").replace('\n', "\r\n");
+    text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+#[rstest]
+#[case::bom(format!("\u{feff}{STREAM}").into(), true)]
+#[case::powershell(as_powershell_saves(STREAM), true)]
+#[case::git(STREAM.replace('\n', "\r\n").into(), false)]
+fn a_folder_that_was_saved_again_reads_as_before(#[case] file: Vec<u8>, #[case] is_marked: bool) {
+    let saved = |stdout: &[u8]| {
+        let (folder, mut whole) = (tempfile::tempdir().unwrap(), sample(&[9, stdout.len() - 9]));
+        whole.bytes[Stream::Stdout] = stdout.into();
+        whole.save(folder.path()).unwrap();
+        (folder, whole)
+    };
+    let (folder, odd) = saved(&file);
+    assert_eq!(
+        Recording::load(folder.path()).unwrap(),
+        odd,
+        "omp printed that"
+    );
+
+    let (folder, whole) = saved(STREAM.as_bytes());
+    let index = folder.path().join(INDEX_FILE);
+    fs::write(
+        &index,
+        as_powershell_saves(&fs::read_to_string(&index).unwrap()),
+    )
+    .unwrap();
+    fs::write(folder.path().join("stdout.jsonl"), &file).unwrap();
+    assert_eq!(Recording::load(folder.path()).unwrap(), whole);
+
+    fs::remove_file(index).unwrap();
+    let expected = if is_marked { STREAM.as_bytes() } else { &file };
+    assert_eq!(
+        Recording::load(folder.path()).unwrap().bytes[Stream::Stdout],
+        expected
+    );
+}
+
 #[rstest]
 #[case::clean(STREAM.into())]
 #[case::bom(format!("\u{feff}{STREAM}").into())]
 #[case::crlf(STREAM.replace('\n', "\r\n").into())]
-#[case::fenced(format!("```json\n{STREAM}```\n").into())]
-#[case::powershell(
-    format!("\u{feff}{STREAM}").replace('\n', "\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect()
-)]
+#[case::blank_lines(format!("\n \n{STREAM}\n\t\n").into())]
+#[case::no_last_line_feed(STREAM.trim_end().into())]
+#[case::fenced(format!("```json\n{STREAM}```\n\n").into())]
+#[case::report(format!("I ran\n```\nomp -p\n```\nand got\n```\n{STREAM}```\nWhy?").into())]
+#[case::powershell(as_powershell_saves(STREAM))]
 fn a_pasted_stream_reads_like_a_clean_one(#[case] file: Vec<u8>) {
     let recording = load_bare(&file).unwrap();
     assert_eq!(recording.bytes[Stream::Stdout], STREAM.as_bytes());

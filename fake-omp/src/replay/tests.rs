@@ -78,7 +78,7 @@ fn a_reply_carries_the_id_that_the_caller_chose(#[case] id: &str) {
 #[case::not_json("[oops", "but got null", "\"command\":\"parse\"")]
 #[case::extra(
     "{\"type\":\"prompt\"}\n{\"type\":\"abort\"}",
-    "the recording ends after 1 commands",
+    "the recording has no command 2",
     "agent_end"
 )]
 #[case::other_field(

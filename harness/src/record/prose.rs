@@ -37,6 +37,7 @@ const OPAQUE: &[&str] = &["args", "arguments", "details", "extractedToolData"];
 const PLAIN_FLAGS: &[&str] = &["--mode", "--model", "--resume", "--thinking", "--max-time"];
 
 const MAX_WORD_BYTES: usize = 128;
+const MAX_VOCABULARY_BYTES: usize = 32;
 
 fn among(words: &[&str], word: &[u8]) -> bool {
     words.iter().any(|each| each.as_bytes() == word)
@@ -54,6 +55,15 @@ pub(super) fn is_structure(string: &Located, text: &[u8]) -> bool {
         _ => among(STRUCTURE, string.key()),
     };
     is_known && text.len() <= MAX_WORD_BYTES && text.iter().all(in_word)
+}
+
+/// Whether it is one of omp's own words: the name of a field, or a kind of event or message.
+pub(super) fn is_vocabulary(string: &Located, text: &[u8]) -> bool {
+    let in_word = |byte: &u8| byte.is_ascii_alphabetic() || *byte == b'_';
+    (string.is_key || among(&["type", "role", "stopReason"], string.key()))
+        && text.len() <= MAX_VOCABULARY_BYTES
+        && text.iter().all(in_word)
+        && !string.path.iter().any(|key| among(OPAQUE, key))
 }
 
 /// Masks the strings of a frame, or all of `line` if it is no frame.

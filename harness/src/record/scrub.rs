@@ -8,107 +8,18 @@
 mod tests;
 
 use std::collections::{BTreeSet, HashMap};
-use std::ops::Range;
 use std::sync::Arc;
 
 use fake_omp::recording::chunked::{self, Piece};
 use serde::de::IgnoredAny;
 
+use super::held::{End, Held, Tail};
 use super::prose;
-use super::secrets::{Extent, LOOK_BEHIND, Secrets};
+use super::secrets::Secrets;
 use super::strings::{self, Unescaped};
 
 /// Past this much held back for a delta that does not come, the doubtful end is masked and saved.
 const MAX_HELD_BYTES: usize = 8 << 20;
-
-/// What is done about text that ends inside a possible secret.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum End {
-    /// More follows, and will tell.
-    Open,
-    /// It is the text so far, of which a later copy may hold the whole secret.
-    Snapshot,
-    Closed,
-}
-
-impl End {
-    fn hides(self, extent: Extent) -> bool {
-        match (self, extent) {
-            (_, Extent::Whole) => true,
-            (Self::Open, _) => false,
-            (_, Extent::Enough) | (Self::Snapshot, Extent::StartOfShape) => true,
-            (Self::Snapshot, Extent::StartOfValue { bytes, begins_word }) => {
-                bytes >= if begins_word { 2 } else { 4 }
-            }
-            (_, Extent::StartOfValue { bytes, .. }) => bytes >= 8,
-            (_, Extent::StartOfShape) => false,
-        }
-    }
-}
-
-/// The end of a text that comes in parts: the deltas of one block, or what is not JSON.
-#[derive(Default)]
-struct Tail {
-    text: Vec<u8>,
-    /// Where each byte stands in the stream.
-    sources: Vec<Range<usize>>,
-    /// What comes before this is only context.
-    undecided: usize,
-}
-
-impl Tail {
-    fn holds_from(&self) -> Option<usize> {
-        self.sources.get(self.undecided).map(|source| source.start)
-    }
-}
-
-/// The bytes not yet given out. All places count from the start of the stream.
-struct Held {
-    secrets: Arc<Secrets>,
-    bytes: Vec<u8>,
-    start: usize,
-    removed: BTreeSet<String>,
-}
-
-impl Held {
-    fn end(&self) -> usize {
-        self.start + self.bytes.len()
-    }
-
-    fn at(&mut self, place: Range<usize>) -> &mut [u8] {
-        let offset = |at: usize| at.saturating_sub(self.start);
-        &mut self.bytes[offset(place.start)..offset(place.end)]
-    }
-
-    /// Masks the secrets in `tail` followed by `next`, and gives the new tail.
-    fn scan(&mut self, tail: &Tail, next: &Unescaped, end: End) -> Tail {
-        let text = [&tail.text[..], &next.text].concat();
-        let source = |at: usize| match tail.sources.get(at) {
-            Some(source) => source.clone(),
-            None => next.source(at - tail.text.len()),
-        };
-        let mut undecided = text.len();
-        for find in Arc::clone(&self.secrets).find(&text, tail.undecided) {
-            if find.extent != Extent::Whole {
-                undecided = undecided.min(find.start);
-            }
-            if end.hides(find.extent) && !find.hide.is_empty() {
-                find.hide.for_each(|at| self.at(source(at)).fill(b'*'));
-                self.removed.insert(find.what.to_owned());
-            }
-        }
-        let kept = undecided.saturating_sub(LOOK_BEHIND);
-        Tail {
-            text: text[kept..].to_vec(),
-            sources: (kept..text.len()).map(source).collect(),
-            undecided: undecided - kept,
-        }
-    }
-
-    fn close(&mut self, tail: &Tail, end: End) {
-        self.scan(tail, &Unescaped::plain(b"", 0), end);
-    }
-}
 
 pub(super) struct Scrubber {
     held: Held,
@@ -273,6 +184,10 @@ impl Scrubber {
             b"tool_execution_update",
         ]);
         for string in &found {
+            // A password such as `session` must not turn the frames into ones that omp never sent.
+            if prose::is_vocabulary(string, text(string)) {
+                continue;
+            }
             let next = Unescaped::new(text(string), start + string.place.start);
             if string.key() == b"delta" {
                 let tail = self.deltas.entry(block.clone()).or_default();
@@ -323,4 +238,23 @@ fn block_index(line: &[u8]) -> Vec<u8> {
     let after = memchr::memmem::find(line, KEY).map_or(line.len(), |at| at + KEY.len());
     let digits = line[after..].trim_ascii_start().iter().copied();
     digits.take_while(u8::is_ascii_digit).collect()
+}
+
+/// For fuzzing: scrubbing any bytes keeps their length, and does not depend on the chunks.
+pub fn fuzz(input: &[u8]) {
+    let environment = [("API_KEY", "Zq81-hunter-Wv7Kp"), ("HOME", "/home/kumiko")];
+    let environment = environment.map(|(name, value)| (name.into(), value.into()));
+    let secrets = Arc::new(Secrets::new(environment));
+    for mask_prose in [false, true] {
+        let scrubber = || Scrubber::new(Arc::clone(&secrets), true, mask_prose);
+        let (whole, mut parts) = (scrubber().whole(input), scrubber());
+        let chunks = input.chunks(1 + input.len() % 7);
+        let mut pieced: Vec<u8> = chunks.flat_map(|chunk| parts.push(chunk)).collect();
+        pieced.extend(parts.finish());
+        assert_eq!(whole.len(), input.len());
+        assert_eq!(
+            whole.escape_ascii().to_string(),
+            pieced.escape_ascii().to_string()
+        );
+    }
 }

@@ -21,7 +21,7 @@ const SENTINEL: &str =
     r#"ulimit -c 0; while read -r _; do echo; done; kill -KILL "$1"; rm -f -- "$2""#;
 
 pub struct Wrapped {
-    pub child: Child,
+    pub(super) child: Child,
     signals: Signals,
     sentinel: Sentinel,
 }
@@ -38,6 +38,7 @@ impl Wrapped {
     ) -> io::Result<Self> {
         // Before any handler is set, so that it inherits what `nohup` has ignored.
         let child = command.spawn()?;
+        let signals = Signals::new(FORWARDED.into_iter().chain([SIGCHLD]))?;
         let mut sentinel = Sentinel {
             command: Command::new("/bin/sh"),
             running: None,
@@ -51,7 +52,6 @@ impl Wrapped {
             .stdout(Stdio::piped())
             .stderr(Stdio::null());
         sentinel.start();
-        let signals = Signals::new(FORWARDED.into_iter().chain([SIGCHLD]))?;
         Ok(Self {
             child,
             signals,

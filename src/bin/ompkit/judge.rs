@@ -42,6 +42,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = Options {
         driver: args.driver,
         ompkit: std::env::current_exe()?,
+        invoked_as: std::env::args_os().next().unwrap_or_default(),
         only: args.only,
         limit: args.timeout.into(),
         driver_timeout: args.driver_timeout.map(Into::into),

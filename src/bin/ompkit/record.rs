@@ -35,7 +35,7 @@ pub(crate) struct Args {
     /// Save secrets too
     #[arg(long, conflicts_with = "mask_prose")]
     no_scrub: bool,
-    /// Do not say on a terminal what was saved
+    /// Add nothing to omp's stderr, except to tell a terminal that recording failed
     #[arg(short, long)]
     quiet: bool,
     /// Describe a recording, or a folder of them, and what was removed
@@ -65,17 +65,17 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         each: args.each,
         masked,
     })?;
-    let folder = outcome.folder.display();
+    let (folder, is_watched) = (outcome.folder.display(), io::stderr().is_terminal());
+    // A program that reads stderr gets omp's bytes alone, unless it asked for a recording in vain.
     match &outcome.saved {
-        Err(error) => output::say(format_args!(
+        Err(error) if is_watched || !args.quiet => output::say(format_args!(
             "ompkit: the recording in {folder} is not whole: {error}"
         )),
-        // A program that reads stderr must get omp's bytes alone.
-        Ok(removed) if !args.quiet && io::stderr().is_terminal() => output::say(format_args!(
+        Ok(removed) if is_watched && !args.quiet => output::say(format_args!(
             "ompkit: recorded in {folder}; removed {}",
             list(removed, masked)
         )),
-        Ok(_) => {}
+        _ => {}
     }
     Ok(outcome.ending.reenact())
 }
@@ -97,6 +97,8 @@ fn stand_in(bin: &Path, out: &Path, args: &Args) -> anyhow::Result<ExitCode> {
     let script = record::write_stand_in(bin, &words)
         .with_context(|| format!("cannot write a stand-in in {}", bin.display()))?;
     let folder = script.parent().unwrap_or(bin);
+    // The script keeps quiet about a folder that it cannot use.
+    std::fs::create_dir_all(&out).with_context(|| format!("cannot record in {}", out.display()))?;
     output::result([folder.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
     output::say(format_args!(
         "Put that folder first on PATH, and each call of omp is recorded in {}.",
@@ -134,7 +136,7 @@ fn show(path: &Path) -> anyhow::Result<ExitCode> {
             ("time", format!("{seconds:.1} s")),
             (
                 "ended",
-                ending.unwrap_or("unknown: the recorder stopped first".into()),
+                ending.unwrap_or("unknown: the recorder was killed, or could write no more".into()),
             ),
             ("removed", list(&removed.collect::<Vec<_>>(), header.masked)),
         ];

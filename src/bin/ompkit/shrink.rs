@@ -58,6 +58,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         "{} exists; remove it, or name another with -o",
         out.display()
     );
+    // Found out now, and not after a long search.
+    let parent = out.ancestors().skip(1).find(|folder| folder.exists());
+    tempfile::tempfile_in(parent.unwrap_or(".".as_ref()))
+        .with_context(|| format!("cannot write {}", out.display()))?;
     let sameness = match args.status_only {
         true => Sameness::Status,
         false => args.pattern.unwrap_or(Sameness::Message),

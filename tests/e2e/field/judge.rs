@@ -1,5 +1,7 @@
 //! `ompkit judge` on a driver that is right, and on drivers that are wrong in known ways.
 
+use std::fs;
+
 use predicates::str::contains;
 use rstest::rstest;
 use serde_json::Value;
@@ -77,6 +79,41 @@ fn a_driver_that_reads_only_agent_end_fails_where_it_should() {
 }
 
 #[test]
+fn a_driver_may_clear_omps_environment() {
+    let driver = ["sh", "-c", r#"exec env -i PATH="$PATH" ompkit ask"#];
+    let (code, cases) = judge(&Scratch::new(), &["--only", "narration,length"], &driver);
+    assert_eq!(
+        (code, &names(&cases, "passed")[..]),
+        (0, "narration,length")
+    );
+}
+
+#[rstest]
+fn the_rerun_can_be_pasted_from_a_report(#[values("text", "markdown")] format: &str) {
+    let scratch = Scratch::new();
+    fs::remove_file(scratch.path("bin/ompkit")).unwrap();
+    let script = "omp -p > /dev/null\n\tprintf '%s\\n' \"結! $0\" >> seen";
+    let mut first = scratch.run(OMPKIT);
+    first.args(["judge", "--only", "length", "--format", format, "--"]);
+    let first = first
+        .args(["sh", "-c", script, "a 'b' \\"])
+        .assert()
+        .code(1);
+    let report = str::from_utf8(&first.get_output().stdout).unwrap();
+    let rerun = report
+        .lines()
+        .find_map(|line| line.trim().strip_prefix("rerun"));
+    scratch
+        .run("sh")
+        .args(["-c", rerun.unwrap()])
+        .assert()
+        .code(1);
+    let seen = fs::read_to_string(scratch.path("work/seen")).unwrap();
+    assert_eq!(seen, "結! a 'b' \\\n".repeat(2));
+    assert_eq!(fs::read_dir(scratch.path("tmp")).unwrap().count(), 0);
+}
+
+#[test]
 fn a_driver_that_hangs_fails() {
     let options = ["--only", "lingers", "--timeout", "500ms"];
     let (code, cases) = judge(&Scratch::new(), &options, &["sh", &naive()]);
@@ -111,7 +148,8 @@ fn a_driver_that_gives_up_must_stop_the_whole_tree(#[case] victims: &str, #[case
 }
 
 #[rstest]
-#[case::never_runs_omp(&["--", "false"], "without running omp")]
+#[case::never_runs_omp(&["--", "false"], "did not run omp from PATH")]
+#[case::after_a_skip(&["--only", "silent,killed", "--", "false"], "did not run omp")]
 #[case::no_program(&["--", "no-such-driver"], "cannot start no-such-driver")]
 #[case::no_such_fault(&["--only", "nope", "--", "false"], "no fault is named nope")]
 fn what_cannot_be_judged_gets_no_verdict(#[case] args: &[&str], #[case] why: &str) {

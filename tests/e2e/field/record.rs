@@ -146,11 +146,7 @@ fn a_stand_in_gives_each_call_a_folder() {
 #[case::shim_leads_back("$PWD/shims", "keeps calling itself")]
 fn a_stand_in_never_runs_itself_for_ever(#[case] folders: &str, #[case] why: &str) {
     let scratch = Scratch::new();
-    executable(
-        &scratch,
-        "work/shims/omp",
-        r#"[ "$1" = --version ] || exec omp "$@""#,
-    );
+    executable(&scratch, "work/shims/omp", r#"exec omp "$@""#);
     let run = with_stand_in(&scratch, folders, "omp -p").assert();
     run.code(2).stderr(contains(why));
 }
@@ -158,11 +154,11 @@ fn a_stand_in_never_runs_itself_for_ever(#[case] folders: &str, #[case] why: &st
 #[test]
 fn a_stand_in_that_cannot_record_still_runs_omp() {
     let scratch = Scratch::new();
-    scratch.write("work/the calls", "a file");
-    let run = with_stand_in(&scratch, "$PATH", "omp -p hi").assert();
+    let script = "rmdir 'the calls' && touch 'the calls' && omp -p hi";
+    let run = with_stand_in(&scratch, "$PATH", script).assert();
     run.success()
         .stdout("Hello there.\n")
-        .stderr(contains("is not whole"));
+        .stderr("Working...\n");
 }
 
 #[test]

@@ -59,6 +59,7 @@ fn only_what_the_same_failure_needs_is_left(
 #[case::unsteady(&[], &["sh", "-c", "! mkdir once"], "the same way twice")]
 #[case::no_program(&[], &["no-such-driver"], "cannot start no-such-driver")]
 #[case::would_overwrite(&["-o", "bug.jsonl"], &["false"], "bug.jsonl exists")]
+#[case::unwritable(&["-o", "bug.jsonl/small"], &["false"], "cannot write bug.jsonl/small")]
 fn a_search_that_would_mislead_is_refused(
     #[case] options: &[&str],
     #[case] command: &[&str],

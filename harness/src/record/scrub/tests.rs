@@ -81,6 +81,16 @@ fn an_escaped_secret_is_masked_and_the_frame_stays_json(#[case] line: String) {
 }
 
 #[test]
+fn a_secret_that_is_a_word_of_the_protocol_leaves_the_frames_whole() {
+    let secrets = Secrets::new([("DB_PASSWORD".into(), "message".into())]);
+    let frame =
+        |word: &str| json!({"type": "message_end", "message": {"text": word, "args": {word: 1}}});
+    let mut scrubber = Scrubber::new(Arc::new(secrets), true, false);
+    let clean = scrubber.whole(frame("message").to_string().as_bytes());
+    assert_eq!(frames(&clean), [frame("*******")]);
+}
+
+#[test]
 fn only_what_may_be_a_secret_is_held_back() {
     let mut scrubber = scrubber(false);
     assert_eq!(scrubber.push(b"Working... Zq8"), b"Working... ");

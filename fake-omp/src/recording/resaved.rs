@@ -1,0 +1,56 @@
+//! Undoes what saving and pasting do to a stream. Bad UTF-8 stays, for it may be the bug.
+
+use std::io::{self, Read};
+
+use ompkit_protocol::json;
+use serde::de::IgnoredAny;
+
+use super::{frame_type, lines};
+
+pub(super) fn has_byte_order_mark(file: &[u8]) -> bool {
+    matches!(
+        file,
+        [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..]
+    )
+}
+
+/// What an editor, PowerShell or git was given: UTF-8 with no mark, and LF if every line has CRLF.
+pub(super) fn before_saving(file: &[u8]) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(file.len());
+    encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(file)
+        .read_to_end(&mut bytes)?;
+    let rows = || lines(&bytes).map(|line| &bytes[line]);
+    if rows().any(|row| row.ends_with(b"\n") && !row.ends_with(b"\r\n")) {
+        return Ok(bytes);
+    }
+    let pieces = rows().flat_map(|row| match row.strip_suffix(b"\r\n") {
+        Some(row) => [row, b"\n"],
+        None => [row, b""],
+    });
+    Ok(Vec::from_iter(pieces).concat())
+}
+
+/// The stream in a Markdown fence or between blank lines. A blank line inside it stays, since a
+/// plugin can print one.
+pub(super) fn before_pasting(text: &[u8]) -> Vec<u8> {
+    let all: Vec<&[u8]> = lines(text).map(|line| &text[line]).collect();
+    let is_fence = |row: &&[u8]| row.trim_ascii_start().starts_with(b"```");
+    let has_text = |row: &&[u8]| !row.trim_ascii().is_empty();
+    let first_frame = all.iter().position(|row| frame_type(row).is_some());
+    let mut rows = &all[..];
+    if let Some(opening) = rows[..first_frame.unwrap_or(0)].iter().rposition(is_fence) {
+        rows = (rows[opening + 1..].split(is_fence).next()).unwrap_or_default();
+    }
+    rows = &rows[..rows.iter().rposition(has_text).map_or(0, |last| last + 1)];
+    rows = &rows[rows.iter().position(has_text).unwrap_or(0)..];
+    let mut stream = rows.concat();
+    // omp ends every whole frame, and a reader of RPC mode would wait for the end of this one.
+    let is_whole = |row: &&[u8]| json::parse::<IgnoredAny>(row).is_ok();
+    if !stream.ends_with(b"\n") && rows.last().is_some_and(is_whole) {
+        stream.push(b'\n');
+    }
+    stream
+}

@@ -1,0 +1,42 @@
+//! Commands for a person to paste. Each is one line that a report shows unchanged.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use ompkit_protocol::text::inert_line;
+
+use super::{DEFAULT_LIMIT, Options};
+
+/// The command that judges one fault.
+pub(super) fn command(fault: &str, options: &Options) -> String {
+    let mut command = format!("{} judge --only {fault}", quote(&options.invoked_as));
+    let limit = Some(options.limit).filter(|&limit| limit != DEFAULT_LIMIT);
+    for (flag, time) in [
+        ("timeout", limit),
+        ("driver-timeout", options.driver_timeout),
+    ] {
+        if let Some(time) = time.map(humantime::format_duration) {
+            command += &format!(" --{flag} {}", time.to_string().replace(' ', ""));
+        }
+    }
+    format!("{command} -- {}", join(&options.driver))
+}
+
+pub(super) fn join(words: &[OsString]) -> String {
+    Vec::from_iter(words.iter().map(|word| quote(word))).join(" ")
+}
+
+fn quote(word: &OsStr) -> String {
+    let plain = word.to_str().filter(|word| inert_line(word) == *word);
+    if let Some(quoted) = plain.and_then(|word| shlex::try_quote(word).ok()) {
+        return quoted.into_owned();
+    }
+    // Such as a script of several lines. Not every `sh` knows `$'…'`.
+    let spell = |&byte: &u8| match byte {
+        b'\n' => r"\n".into(),
+        b' '..=b'~' if !br"'\!".contains(&byte) => char::from(byte).to_string(),
+        _ => format!(r"\0{byte:03o}"),
+    };
+    let spelt: String = word.as_bytes().iter().map(spell).collect();
+    format!("\"$(printf %b '{spelt}')\"")
+}
