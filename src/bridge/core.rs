@@ -7,13 +7,15 @@ mod capabilities;
 mod clients;
 mod control;
 mod discovery;
+mod dispatch;
 mod frames;
 mod host;
 mod output;
 mod registry;
-mod requests;
+mod request;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::path::PathBuf;
@@ -28,7 +30,7 @@ use self::clients::Client;
 pub(super) use self::discovery::{Stamp, Transcript};
 pub(super) use self::frames::Frames;
 use self::registry::Registry;
-use self::requests::Request;
+use self::request::Request;
 
 /// Names a connection, a call or a scan. They share one counter, so a deadline names any of them.
 pub(super) type Ticket = u64;

@@ -9,7 +9,7 @@ use ompkit_protocol::lines::LineBuffer;
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 
-use super::requests::Request;
+use super::request::Request;
 use super::{Core, Frames, Output, Ticket};
 
 pub(super) struct Client {

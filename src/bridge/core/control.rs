@@ -8,7 +8,7 @@ use ompkit_protocol::link::{HostDefinition, Op, Outcome, Target};
 use serde_json::json;
 
 use super::registry::{Entry, Registry};
-use super::requests::{Checked, Method, Next, Request, Wait, refuse};
+use super::request::{Checked, Method, Next, Request, Wait, refuse};
 use super::{Core, Hooks};
 
 /// What a request is doing to the entry of some generation, until it is answered.

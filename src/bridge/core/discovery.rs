@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::registry::Entry;
-use super::requests::{Checked, Next, Request, Wait, refuse};
+use super::request::{Checked, Next, Request, Wait, refuse};
 use super::{Core, Ticket};
 
 /// A transcript's size and time of change.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Core;
 use super::control::agent;
-use super::requests::{Checked, Method, Next, Request, Wait, refuse};
+use super::request::{Checked, Method, Next, Request, Wait, refuse};
 
 /// A page's messages as JSON. One message fits whatever it holds: escaping makes six bytes of one.
 const PAGE_BYTES: usize = 7 * limits::MESSAGE_BYTES;
