@@ -1,5 +1,6 @@
 //! The bridge, through the fake and the real sidecar. The rules are restated here from the
-//! protocol, with none of the bridge's own types or constants, so that a slip in those shows.
+//! protocol, with none of the bridge's own types or constants, so that a slip in those shows. Only
+//! `typed` uses them, since it tests the typed client.
 
 mod capabilities;
 pub(crate) mod client;
@@ -15,3 +16,4 @@ mod output;
 mod refusals;
 pub(crate) mod rig;
 mod rows;
+mod typed;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Agent, Capabilities, Definition, Discovery, Features, Message, Usage};
 
-/// The `params` of a request.
+/// The `params` of a request. Later releases may add items, so do not implement it.
 pub trait Method: Serialize {
     /// The `method` on the wire.
     const NAME: &'static str;
