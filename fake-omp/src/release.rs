@@ -4,6 +4,8 @@
 #[derive(Debug)]
 pub(crate) struct Release {
     pub(crate) version: &'static str,
+    /// Bundled agent definitions, beside those that every release has.
+    pub(crate) more_agents: &'static [&'static str],
     /// `advisor_cost_changed` comes before the first run.
     pub(crate) advisor_event: bool,
     /// An assistant's `message_end` has `completedAt`.
@@ -30,6 +32,7 @@ pub(crate) struct Release {
 
 const V18_2_3: Release = Release {
     version: "18.2.3",
+    more_agents: &[],
     advisor_event: true,
     completed_at: true,
     ttft_for_calls: true,
@@ -53,6 +56,7 @@ const V18_1_20: Release = Release {
 
 const V17_3_5: Release = Release {
     version: "17.3.5",
+    more_agents: &["designer", "librarian"],
     advisor_event: false,
     completed_at: false,
     partial_args: false,

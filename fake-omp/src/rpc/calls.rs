@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use ompkit_protocol::link::{Hook as State, Op, Outcome, Probe, Row, Target};
 
-use super::state::{fitting, usage};
+use super::messages::{fitting, usage};
 use super::{Host, MAIN, Thrown};
 use crate::engine::Spawn;
 use crate::host_script::{Hook, Lookup, Point, Release};

@@ -12,8 +12,8 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::task::{AbortHandle, spawn_local};
 
+use super::progress::Run;
 use super::prompts::INTERRUPTED;
-use super::subagents::Run;
 use super::{Host, MAIN, Thrown, disk, start};
 use crate::engine::{Agent, ChildResult, Spawn, Spawner};
 use crate::host_script::Point;

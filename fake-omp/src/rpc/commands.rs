@@ -30,15 +30,7 @@ pub(super) struct LateReply {
 }
 
 /// Commands of omp that need a real model, shell or account.
-const NOT_MODELLED: [&str; 7] = [
-    "bash",
-    "compact",
-    "export_html",
-    "handoff",
-    "login",
-    "set_host_tools",
-    "set_host_uri_schemes",
-];
+const NOT_MODELLED: [&str; 5] = ["bash", "compact", "export_html", "handoff", "login"];
 
 impl Host {
     /// Returns once stdin has ended and each command before its end is answered.
@@ -105,7 +97,7 @@ impl Host {
         let kind = command["type"].as_str().unwrap_or("undefined");
         let answer = match kind {
             "prompt" | "abort_and_prompt" => return self.prompt(command).await,
-            "negotiate_protocol" => self.negotiate(&command["protocolVersion"]),
+            "negotiate_protocol" => self.negotiate(command.get("protocolVersion")),
             "steer" | "follow_up" => return self.queue_message(&command),
             "abort" => {
                 self.abort().await;
@@ -134,8 +126,9 @@ impl Host {
         self.respond(&command, answer);
     }
 
-    fn negotiate(&self, version: &Value) -> Answer {
-        if version != 2 {
+    fn negotiate(&self, version: Option<&Value>) -> Answer {
+        if version.is_none_or(|version| version != 2) {
+            let version = version.map_or("undefined".into(), Value::to_string);
             return Err(format!("Unsupported RPC protocol version: {version}").into());
         }
         self.out.use_protocol_2();

@@ -9,7 +9,7 @@ use ompkit_protocol::text::decode;
 
 use super::Host;
 
-/// The names are omp's, in 18.1.20 and 18.2.3.
+/// The names are omp's.
 const BUNDLED: [(&str, &str); 5] = [
     ("scout", "Reads the code and reports what it finds"),
     ("reviewer", "Reviews a change"),
@@ -24,12 +24,14 @@ impl Host {
         let scripted = self.script.borrow().definition.clone().into_iter();
         let user =
             dirs::home_dir().map(|home| read_folder(&home.join(".omp/agent/agents"), "user"));
+        let more = self.world.release.more_agents.iter();
         let mut names = HashSet::new();
         scripted
             .map(|one| definition(&one.name, &one.description, &one.source))
             .chain(read_folder(&self.world.cwd.join(".omp/agents"), "project"))
             .chain(user.into_iter().flatten())
             .chain(BUNDLED.map(|(name, description)| definition(name, description, "bundled")))
+            .chain(more.map(|name| definition(name, "Comes with this release", "bundled")))
             .filter(|one| names.insert(one.name.clone()))
             .collect()
     }

@@ -7,7 +7,7 @@ use ompkit_protocol::link::{Row, Target};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::subagents::PREAMBLE;
+use super::progress::PREAMBLE;
 use super::{Host, MAIN, Thrown, required, start};
 use crate::engine::message::merge;
 use crate::engine::{Spawn, Spawner};

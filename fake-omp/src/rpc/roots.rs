@@ -8,8 +8,8 @@ use ompkit_protocol::link::Row;
 use serde_json::{Value, json};
 
 use super::commands::Answer;
+use super::messages::branch_points;
 use super::prompts::INTERRUPTED;
-use super::state::branch_points;
 use super::{Host, MAIN, Thrown, required};
 use crate::engine::Agent;
 use crate::host_script::Transcript;
@@ -134,7 +134,6 @@ impl Host {
     }
 
     fn main_event(self: &Rc<Self>, event: &Value) {
-        self.out.send(event.clone());
         match event["type"].as_str() {
             Some("agent_start") => self.update(MAIN, |row| row.streaming = true),
             Some("agent_end") => {
@@ -143,6 +142,7 @@ impl Host {
             }
             _ => {}
         }
+        self.out.send(event.clone());
     }
 
     /// The orderly end. It writes no tombstone, so a running child comes back parked.

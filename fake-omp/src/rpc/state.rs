@@ -1,19 +1,13 @@
 //! The commands that read the main session or set a preference.
 
-use base64::Engine as _;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use ompkit_protocol::bridge::Usage;
 use serde_json::{Map, Value, json};
 
-use super::commands::{Answer, Failure};
+use super::commands::Answer;
+use super::messages::{assistant, branch_points, page, usage};
 use super::{Host, required, without_nulls};
-use crate::engine::message::{blocks, merge, texts};
+use crate::engine::message::{merge, texts};
 use crate::session::Session;
 use crate::world::CONTEXT_WINDOW;
-
-const DEFAULT_PAGE_MESSAGES: u64 = 100;
-const PAGE_MESSAGES: u64 = 256;
-const PAGE_BYTES: usize = 768 << 10;
 
 /// What a client has set, under its name in `get_state`. None of it changes how the fake runs.
 pub(super) type Preferences = Map<String, Value>;
@@ -60,12 +54,10 @@ impl Host {
                     .map(|key| required(command, key).unwrap_or("undefined"));
                 return Some(Err(format!("Model not found: {provider}/{id}").into()));
             }
-            "set_fast_mode" if command["enabled"] == true => {
-                return Some(Err("Fast mode is unavailable for the current model."
-                    .to_owned()
-                    .into()));
-            }
-            "set_fast_mode" => json!({"enabled": false, "active": false}),
+            "set_fast_mode" => return Some(self.set_fast_mode(command["enabled"] == true)),
+            // A GUI registers these as it starts. The fake never calls them.
+            "set_host_tools" => json!({"toolNames": column(&command["tools"], "name")}),
+            "set_host_uri_schemes" => json!({"schemes": column(&command["schemes"], "scheme")}),
             "set_todos" => {
                 set("todoPhases", &command["phases"]);
                 json!({"todoPhases": command["phases"]})
@@ -84,6 +76,21 @@ impl Host {
             _ => return None,
         };
         Some(Ok(Some(data)))
+    }
+
+    fn set_fast_mode(&self, enabled: bool) -> Answer {
+        self.out.send(json!({
+            "type": "notice",
+            "level": "info",
+            "message": "This model has no fast mode.",
+            "source": "priority",
+        }));
+        if enabled {
+            return Err("Fast mode is unavailable for the current model."
+                .to_owned()
+                .into());
+        }
+        Ok(Some(json!({"enabled": false, "active": false})))
     }
 
     fn model(&self) -> Value {
@@ -131,30 +138,10 @@ impl Host {
     }
 }
 
-fn assistant<'a>(messages: impl Iterator<Item = &'a Value>) -> impl Iterator<Item = &'a Value> {
-    messages.filter(|message| message["role"] == "assistant")
-}
-
-/// Sums over the assistant messages.
-pub(super) fn usage<'a>(messages: impl Iterator<Item = &'a Value>) -> Usage {
-    let mut sum = Usage::default();
-    for message in assistant(messages) {
-        let tokens = |key: &str| message["usage"][key].as_u64().unwrap_or_default();
-        let calls = blocks(message)
-            .iter()
-            .filter(|block| block["type"] == "toolCall");
-        sum.requests += 1;
-        sum.tool_calls += calls.count() as u64;
-        sum.tokens.input += tokens("input");
-        sum.tokens.output += tokens("output");
-        sum.tokens.cache_read += tokens("cacheRead");
-        sum.tokens.cache_write += tokens("cacheWrite");
-        sum.tokens.total += tokens("totalTokens");
-        sum.cost += message["usage"]["cost"]["total"]
-            .as_f64()
-            .unwrap_or_default();
-    }
-    sum
+/// One field of each object in an array.
+fn column(items: &Value, field: &str) -> Value {
+    let items = items.as_array().into_iter().flatten();
+    items.map(|item| item[field].clone()).collect()
 }
 
 fn context_usage(session: &Session) -> Value {
@@ -189,69 +176,4 @@ fn stats(session: &Session) -> Value {
         "premiumRequests": 0,
         "contextUsage": context_usage(session),
     }))
-}
-
-/// The user messages, as `{entryId, text}`.
-pub(super) fn branch_points(session: &Session) -> impl Iterator<Item = Value> {
-    let said = session
-        .entries()
-        .iter()
-        .filter(|entry| entry["message"]["role"] == "user");
-    said.map(|entry| json!({"entryId": entry["id"], "text": String::from_iter(texts(&entry["message"]))}))
-}
-
-/// As many of the first messages as fit in `bytes`, and always one.
-pub(super) fn fitting<'a>(messages: impl Iterator<Item = &'a Value>, bytes: usize) -> Vec<Value> {
-    let mut size = 0;
-    let fits = |(index, message): &(usize, &Value)| {
-        size += message.to_string().len() + 1;
-        *index == 0 || size < bytes
-    };
-    messages
-        .enumerate()
-        .take_while(fits)
-        .map(|(_, message)| message.clone())
-        .collect()
-}
-
-fn page(session: &Session, streaming: bool, command: &Value) -> Answer {
-    let coded = |error: &str, code| Failure {
-        error: error.into(),
-        code: Some(code),
-    };
-    if streaming {
-        return Err(coded(
-            "Cannot page messages while the session is changing",
-            "session_busy",
-        ));
-    }
-    let limit = command
-        .get("limit")
-        .map_or(Some(DEFAULT_PAGE_MESSAGES), Value::as_u64);
-    let limit = limit.filter(|limit| (1..=PAGE_MESSAGES).contains(limit));
-    let limit = limit.ok_or(format!(
-        "RPC message page limit must be between 1 and {PAGE_MESSAGES}"
-    ))?;
-    let total = session.messages().count();
-    let snapshot = format!("{}:{total}", session.id);
-    let offset = match command.get("cursor").map(read_cursor) {
-        None => 0,
-        Some(None) => return Err("Invalid RPC message cursor".to_owned().into()),
-        Some(Some((of, offset))) if of == snapshot => offset,
-        Some(Some(_)) => return Err(coded("RPC message cursor is stale", "stale_cursor")),
-    };
-    let messages = fitting(
-        session.messages().skip(offset).take(limit as usize),
-        PAGE_BYTES,
-    );
-    let next = offset + messages.len();
-    let cursor =
-        (next < total).then(|| BASE64_URL_SAFE_NO_PAD.encode(json!([snapshot, next]).to_string()));
-    Ok(Some(without_nulls(
-        json!({"messages": messages, "nextCursor": cursor, "totalMessages": total}),
-    )))
-}
-
-fn read_cursor(cursor: &Value) -> Option<(String, usize)> {
-    serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(cursor.as_str()?).ok()?).ok()
 }

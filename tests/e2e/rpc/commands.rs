@@ -202,11 +202,8 @@ fn an_abort_is_answered_after_the_run_has_ended(#[case] command: &str, #[case] m
     let scratch = Scratch::new();
     let mut omp = held(&scratch);
     omp.ask(command, json!({ "message": "Instead." }));
-    let end = omp
-        .frames
-        .take()
-        .into_iter()
-        .find(|frame| frame["type"] == "agent_end");
+    let frames = omp.frames.take();
+    let end = frames.iter().find(|frame| frame["type"] == "agent_end");
     assert_holds!(end, { "messages": [{}, { "stopReason": "aborted", "errorMessage": "Interrupted by user" }] });
     if messages > 2 {
         omp.event("agent_end");
@@ -227,6 +224,19 @@ fn a_preference_shows_in_the_state(
     let mut omp = Omp::open(&scratch, "");
     omp.ask(command, fields);
     assert_holds!(omp.state(), state);
+}
+
+#[rstest]
+#[case("set_host_tools", json!({ "tools": [{ "name": "pick" }] }), json!({ "toolNames": ["pick"] }))]
+#[case("set_host_uri_schemes", json!({ "schemes": [{ "scheme": "db" }] }), json!({ "schemes": ["db"] }))]
+#[case("set_fast_mode", json!({ "enabled": false }), json!({ "enabled": false, "active": false }))]
+fn what_a_gui_sets_as_it_starts_is_accepted(
+    #[case] command: &str,
+    #[case] fields: Value,
+    #[case] data: Value,
+) {
+    let scratch = Scratch::new();
+    assert_eq!(Omp::open(&scratch, "").ask(command, fields), data);
 }
 
 #[test]
