@@ -98,6 +98,7 @@ async fn serve(to_host: std::sync::mpsc::Sender<ToHost>) -> Result<(), String> {
         // Lets clients take the events of one chunk before the next adds to their backlog.
         task::yield_now().await;
     }
+    // Before the clients are closed, so that one who sees the close finds no socket.
     hub.endpoint.take();
     hub.failure.take().map_or(Ok(()), Err)
 }

@@ -28,6 +28,17 @@ fn a_definition_is_listed_with_its_source(#[case] name: &str, #[case] source: &s
 }
 
 #[test]
+fn a_definition_of_the_project_hides_a_bundled_one_of_that_name() {
+    let mut rig = Rig::new();
+    let text = "---\nname: scout\ndescription: Ours.\n---\n";
+    rig.scratch.write("work/.omp/agents/scout.md", text);
+    let mut list = rig.client.ask("definitions.list", json!({}));
+    let all = list["definitions"].as_array_mut().unwrap();
+    all.retain(|one| one["name"] == "scout");
+    assert_holds!(all, [{ "source": "project", "description": "Ours." }]);
+}
+
+#[test]
 pub(super) fn a_spawn_gives_a_nameless_row_and_exactly_one_correction() {
     let mut rig = Rig::new();
     rig.child("Alpha", Is::Unnamed);

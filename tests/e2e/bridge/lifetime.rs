@@ -1,7 +1,5 @@
 //! omp and the sidecar ending, each without the other.
 
-use std::time::Instant;
-
 use rstest::rstest;
 use rustix::process::Signal;
 use serde_json::json;
@@ -9,7 +7,7 @@ use serde_json::json;
 use super::rig::{self, Is, Rig, say, to};
 use crate::rpc::inbox::assert_holds;
 use crate::rpc::omp::{Omp, signal};
-use crate::support::{DEADLINE, Scratch};
+use crate::support::Scratch;
 
 /// Kills the sidecar, and gives omp's warning.
 fn kill_sidecar(rig: &mut Rig) -> String {
@@ -45,12 +43,8 @@ fn when_omp_ends_clients_are_closed_and_the_socket_goes(
         }
     };
     assert_eq!((end.status.code(), end.stderr.as_str()), (code, ""));
+    // The sidecar removes its socket before it closes its clients.
     rig.client.frames.rest();
-    // After SIGKILL nobody waits for the sidecar, and nothing announces its end.
-    let began = Instant::now();
-    while sent == Some(Signal::KILL) && rig.socket().exists() && began.elapsed() < DEADLINE {
-        std::thread::yield_now();
-    }
     assert_eq!(
         std::fs::read_dir(rig.scratch.path("bridge"))
             .unwrap()

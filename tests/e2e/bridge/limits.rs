@@ -1,15 +1,17 @@
-//! One client cannot use the bridge up. The time allowed for `hello` is tested in the core, which
-//! needs no clock.
+//! One client cannot use the bridge up. The exact deadlines are tested in the core, which needs no
+//! clock.
 
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rstest::rstest;
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::client::Client;
-use super::rig::{Is, Rig};
+use super::rig::{Is, Rig, to};
 use crate::rpc::inbox::assert_holds;
+use crate::rpc::omp::signal;
 
 #[rstest]
 #[case::at_the_limit(64, json!({ "id": "deep", "ok": true }))]
@@ -29,7 +31,7 @@ fn nesting_is_limited(#[case] depth: usize, #[case] reply: serde_json::Value) {
 #[test]
 fn the_201st_client_is_turned_away_and_the_others_stay() {
     let mut rig = Rig::new();
-    let _others: Vec<Client> = (1..200).map(|_| rig.connect()).collect();
+    let _others: Vec<_> = (1..200).map(|_| rig.connect().socket).collect();
     let mut late = Client::connect(&rig.socket());
     assert_holds!(late.frames.rest(), [{ "id": null, "error": { "code": "busy" } }]);
     rig.client.sync();
@@ -40,11 +42,20 @@ fn connections_that_never_say_hello_cannot_lock_a_client_out() {
     let mut rig = Rig::new();
     let mut silent = Vec::new();
     for _ in 1..200 {
-        silent.push(Client::connect(&rig.socket()));
+        silent.push(Client::connect(&rig.socket()).socket);
         // Keeps the listener's backlog short, since macOS refuses when it is full.
         rig.client.row("Main");
     }
     assert_holds!(rig.connect().row("Main"), { "kind": "main" });
+}
+
+#[test]
+fn a_connection_that_never_finishes_its_hello_is_closed_and_no_other() {
+    let mut rig = Rig::new();
+    let mut slow = Client::connect(&rig.socket());
+    slow.write(r#"{"id":1,"method":"hel"#);
+    assert_holds!(slow.frames.rest(), [{ "id": null, "error": { "code": "unauthorized" } }]);
+    rig.client.sync();
 }
 
 #[test]
@@ -83,6 +94,15 @@ fn a_client_that_does_not_read_is_dropped_and_no_other() {
         .expect("never dropped");
     assert_ne!(error.kind(), std::io::ErrorKind::WouldBlock);
     assert_holds!(rig.client.row("Alpha"), { "state": "parked" });
+}
+
+#[test]
+fn reads_are_answered_while_omp_is_stopped() {
+    let mut rig = Rig::new();
+    rig.child("Alpha", Is::Parked);
+    signal(rig.omp.pid(), Signal::STOP);
+    assert_holds!(rig.client.ask("agents.list", json!({})), { "agents": [{}, { "id": "Alpha" }] });
+    assert_holds!(rig.client.refusal("agents.steer", to("Alpha")), { "code": "parked" });
 }
 
 #[test]
