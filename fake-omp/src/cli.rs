@@ -1,14 +1,18 @@
 //! omp's command line, read the way omp reads it. clap would refuse some of what omp lets pass.
 
+mod about;
+
 use std::ffi::OsString;
-use std::fmt::Write;
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::engine::access;
 use crate::exit::Exit;
 use crate::scenario::ApprovalMode;
+use about::About;
 
 /// The flags that `omp --help` lists. A closing `=` marks one that takes a value.
 const FLAGS: &str = "model= smol= slow= plan= prewalk no-prewalk prewalk-into= plan-yolo \
@@ -34,7 +38,13 @@ const SHORT: [(&str, &str); 6] = [
 const SUBCOMMANDS: &str = "acp agents auth-broker auth-gateway bench browser-relay cleanse collab \
     commit completions compress config dry-balance gallery gc git grep grievances if-bench images \
     install join models plugin ps read render say search setup share shell ssh stats tiny-models \
-    token ttsr update usage worktree";
+    token ttsr update usage worktree img plugins q wt __complete";
+
+/// Words that omp refuses as its only argument, since they look like subcommands.
+const RESERVED: &str =
+    "disable discover enable extensions list marketplace remove uninstall upgrade";
+
+const SERVICE_TIERS: &str = "none, auto, default, flex, scale, priority";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -53,8 +63,8 @@ impl Mode {
 
 #[derive(Debug, Default)]
 pub(crate) struct Args {
-    pub(crate) help: bool,
-    pub(crate) version: bool,
+    /// What to print in place of running.
+    pub(crate) about: Option<About>,
     pub(crate) print: bool,
     pub(crate) print_thoughts: bool,
     pub(crate) mode: Mode,
@@ -84,18 +94,28 @@ impl Args {
             .iter()
             .map(|word| word.to_string_lossy().into_owned())
             .peekable();
-        if let Some(first) = words.next_if(|word| SUBCOMMANDS.split(' ').any(|name| name == word)) {
-            return Err(not_modelled(&first));
-        }
         let mut args = Self::default();
+        match words.peek().map(String::as_str) {
+            Some("--version" | "-v") => return Ok(args.asking(About::Version)),
+            Some("help") => return Ok(args.asking(About::Help)),
+            Some(word) if argv.len() == 1 && listed(RESERVED, word) => {
+                return Err(Exit::omp(format!("error: `omp {word}` is not a command")));
+            }
+            _ => {}
+        }
         let mut unknown = Vec::new();
+        // The first word that is no flag names a subcommand if it can, even after `-p`.
+        let mut first = true;
         while let Some(word) = words.next() {
             if word == "--" {
                 args.messages.extend(words.by_ref());
-            } else if let Some(path) = word.strip_prefix('@') {
-                args.files.push(path.into());
             } else if word == "-" || !word.starts_with('-') {
-                args.messages.push(word);
+                match (std::mem::take(&mut first), word.strip_prefix('@')) {
+                    (_, Some(path)) => args.files.push(path.into()),
+                    (true, _) if word == "launch" => {}
+                    (true, _) if listed(SUBCOMMANDS, &word) => return Err(not_modelled(&word)),
+                    _ => args.messages.push(word),
+                }
             } else {
                 let (spelling, attached) = match word.split_once('=') {
                     Some((flag, value)) if flag.starts_with("--") => (flag, Some(value.to_owned())),
@@ -116,7 +136,7 @@ impl Args {
                 }
             }
         }
-        if unknown.is_empty() || args.help || args.version {
+        if unknown.is_empty() || args.about.is_some() {
             return Ok(args);
         }
         let plural = if unknown.len() == 1 { "" } else { "s" };
@@ -126,10 +146,15 @@ impl Args {
         )))
     }
 
+    fn asking(mut self, about: About) -> Self {
+        self.about = Some(about);
+        self
+    }
+
     fn set(&mut self, name: &str, value: String) -> Result<(), Exit> {
         match name {
-            "help" => self.help = true,
-            "version" => self.version = true,
+            "help" => self.about = Some(About::Help),
+            "version" => self.about = self.about.or(Some(About::BareVersion)),
             "print" => self.print = true,
             "print-thoughts" => self.print_thoughts = true,
             "mode" => {
@@ -156,10 +181,20 @@ impl Args {
                     .split(',')
                     .map(str::trim)
                     .filter(|name| !name.is_empty());
-                self.tools = Some(names.map(str::to_lowercase).collect());
+                self.tools = Some(names.map(access::canonical).collect());
             }
             "auto-approve" | "yolo" => self.auto_approve = true,
-            "approval-mode" => self.approval_mode = serde_json::from_value(value.into()).ok(),
+            "approval-mode" => {
+                let mode = serde_json::from_value(value.into());
+                self.approval_mode = mode.ok().or(self.approval_mode);
+            }
+            "service-tier" if !SERVICE_TIERS.split(", ").any(|tier| tier == value) => {
+                return Err(invalid(
+                    name,
+                    &value,
+                    format_args!("one of {SERVICE_TIERS}"),
+                ));
+            }
             "max-time" => self.max_time = Some(max_time(&value)?),
             "extension" | "hook" | "trusted-extension" => self.extensions.push(value.into()),
             "alias" | "export" | "fork" | "from-claude" | "from-codex" => {
@@ -193,29 +228,27 @@ fn max_time(value: &str) -> Result<Duration, Exit> {
         .and_then(|number| Duration::try_from_secs_f64(number * unit).ok())
         .filter(|time| !time.is_zero())
         .ok_or_else(|| {
-            Exit::usage(format_args!(
-                "Invalid --max-time value: {}. Expected a positive number of seconds or duration \
-                 like \"5s\", \"10m\", \"1h\".",
-                Value::from(value)
-            ))
+            invalid(
+                "max-time",
+                value,
+                "seconds, or a time such as 90s, 5m or 2h",
+            )
         })
+}
+
+fn invalid(flag: &str, value: &str, wanted: impl Display) -> Exit {
+    let value = Value::from(value);
+    Exit::usage(format_args!(
+        "Invalid --{flag} value: {value}. Give {wanted}."
+    ))
+}
+
+pub(crate) fn listed(words: &str, word: &str) -> bool {
+    words.split(' ').any(|listed| listed == word)
 }
 
 fn not_modelled(what: &str) -> Exit {
     Exit::fake(format_args!(
         "`omp {what}` is not modelled; the fake plays print mode and RPC mode"
     ))
-}
-
-/// `--help`, with the flags laid out as omp lays them out, since programs read them from there.
-pub(crate) fn help(version: &str) -> String {
-    let mut text = format!("omp v{version}\n\nUSAGE\n  $ omp [COMMAND]\n\nFLAGS\n");
-    for flag in FLAGS.split(' ') {
-        let name = flag.trim_end_matches('=');
-        let short = SHORT.iter().find(|(_, long)| *long == name);
-        let short = short.map_or(String::new(), |(short, _)| format!("{short},"));
-        let value = if flag.ends_with('=') { "<value>" } else { "" };
-        let _ = writeln!(text, "  {short:3} --{flag}{value}");
-    }
-    text + include_str!("help.txt")
 }

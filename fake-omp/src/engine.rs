@@ -4,10 +4,10 @@
 //! runs on one thread, inside a `LocalSet`. No `RefCell` is borrowed while the sink is called or
 //! across an await, so a sink may ask the agent about itself.
 
+pub(crate) mod access;
 mod child;
 mod failure;
 pub(crate) mod files;
-
 pub(crate) mod message;
 mod model;
 mod recovery;
@@ -26,7 +26,6 @@ use tokio::sync::watch;
 pub(crate) use child::{ChildResult, Spawn, Spawner};
 use model::{Answer, Script};
 use recovery::{Next, Recovery};
-pub(crate) use task::{BUNDLED, full_task};
 
 use crate::session::Session;
 use crate::world::World;

@@ -25,6 +25,10 @@ impl Gates {
         }
     }
 
+    pub(crate) fn has_folder(&self) -> bool {
+        self.folder.is_some()
+    }
+
     /// Waits until the gate is open. In the folder, it creates `<name>.held` and looks for
     /// `<name>.released`.
     pub(crate) async fn pass(&self, name: &str) -> io::Result<()> {

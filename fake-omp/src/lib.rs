@@ -1,7 +1,7 @@
 //! A scripted stand-in for omp (oh-my-pi), for testing programs that drive it.
 //!
 //! It takes omp's flags, and prints what real omp would print if its model gave the replies in a
-//! [`scenario`]. It needs no model, key or network. Give your crate a binary that calls [`main`]:
+//! scenario file. It needs no model, key or network. Give your crate a binary that calls [`main`]:
 //!
 //! ```no_run
 //! fn main() -> std::process::ExitCode {
@@ -23,9 +23,11 @@ mod journal;
 mod print;
 #[doc(hidden)]
 pub mod recording;
-mod release;
+#[doc(hidden)]
+pub mod release;
 mod replay;
 mod rpc;
+#[doc(hidden)]
 pub mod scenario;
 mod session;
 mod world;
@@ -63,13 +65,8 @@ fn dispatch(argv: &[OsString], journal: &Journal) -> Result<ExitCode, Exit> {
         }
     }
     let args = Args::parse(argv)?;
-    if args.help || args.version {
-        let version = world::release()?.version;
-        let text = if args.help {
-            cli::help(version)
-        } else {
-            format!("omp/{version}\n")
-        };
+    if let Some(about) = args.about {
+        let text = about.text(world::release()?.version);
         return match io::stdout().write_all(text.as_bytes()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Err(Exit::fake(format_args!("cannot write to stdout: {error}")))

@@ -52,7 +52,7 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<ExitCode
     if !prompts.is_empty() {
         if world.args.mode == Mode::Text {
             say("Working...");
-        } else if world.release.advisor_event {
+        } else if world.release.advisor_event && !world.args.no_session {
             output.event(&json!({"type": "advisor_cost_changed"}));
         }
     }
@@ -124,11 +124,10 @@ fn conclude(world: &World, agent: &Agent, output: &Output, prompted: bool) -> u8
     if text_mode && !world.broken() {
         error.into_iter().for_each(say);
         for block in message::blocks(last).iter().filter(|_| error.is_none()) {
-            let thought = block["thinking"]
-                .as_str()
-                .filter(|_| world.args.print_thoughts);
+            let thought = (block["thinking"].as_str())
+                .filter(|thought| world.args.print_thoughts && !thought.trim().is_empty());
             if let Some(text) = block["text"].as_str().or(thought) {
-                output.line(format!("{text}\n").into_bytes());
+                output.line(format!("{}\n", plain(text)).into_bytes());
             }
         }
     }
@@ -143,4 +142,12 @@ fn conclude(world: &World, agent: &Agent, output: &Output, prompted: bool) -> u8
     } else {
         0
     }
+}
+
+/// Text mode drops terminal escapes and control characters, CR among them.
+fn plain(text: &str) -> String {
+    let characters = anstream::adapter::strip_str(text).flat_map(str::chars);
+    characters
+        .filter(|&c| !c.is_control() || c == '\n' || c == '\t')
+        .collect()
 }

@@ -6,7 +6,7 @@ pub(crate) struct Release {
     pub(crate) version: &'static str,
     /// Bundled agent definitions, beside those that every release has.
     pub(crate) more_agents: &'static [&'static str],
-    /// `advisor_cost_changed` comes before the first run.
+    /// `advisor_cost_changed` comes before the first run, unless under `--no-session`.
     pub(crate) advisor_event: bool,
     /// An assistant's `message_end` has `completedAt`.
     pub(crate) completed_at: bool,
@@ -24,10 +24,14 @@ pub(crate) struct Release {
     pub(crate) closed_stdout_exit: u8,
     /// A signal ends the running message or tool in the stream before omp exits.
     pub(crate) reports_signals: bool,
+    /// HTTP 402 counts as a spent quota.
+    pub(crate) quota_402: bool,
     /// The `errorId` of a context overflow.
     pub(crate) overflow_id: u64,
     /// Compaction tries `shake` or `handoff`, not `context-full` alone.
     pub(crate) compaction_methods: bool,
+    /// How many requests omp makes, with no event, before it reports one transient failure.
+    requests_per_attempt: u32,
 }
 
 const V18_2_3: Release = Release {
@@ -42,8 +46,10 @@ const V18_2_3: Release = Release {
     failed_exit: 1,
     closed_stdout_exit: 0,
     reports_signals: true,
+    quota_402: true,
     overflow_id: 8_392_704,
     compaction_methods: true,
+    requests_per_attempt: 12,
 };
 
 const V18_1_20: Release = Release {
@@ -63,10 +69,24 @@ const V17_3_5: Release = Release {
     last_bash_update: false,
     retries_thinking_only: false,
     failed_exit: 0,
+    quota_402: false,
     overflow_id: 8_523_776,
     compaction_methods: false,
+    requests_per_attempt: 6,
     ..V18_1_20
 };
 
-/// The first is the default.
+/// Newest first. The first is the default.
 pub(crate) static RELEASES: &[Release] = &[V18_2_3, V18_1_20, V17_3_5];
+
+/// How many requests the scripted model must fail for real omp to report one failure. A release
+/// with no profile is taken to be like the newest that has its major version.
+pub fn requests_per_attempt(version: &str) -> u32 {
+    let major = version.split('.').next();
+    let same = RELEASES.iter().filter(|it| it.version == version);
+    let like = RELEASES
+        .iter()
+        .filter(|it| it.version.split('.').next() == major);
+    let nearest = same.chain(like).next().unwrap_or(&RELEASES[0]);
+    nearest.requests_per_attempt
+}

@@ -1,15 +1,4 @@
 //! Scenarios: what the *model* replies, so that one file drives both the fake and real omp.
-//!
-//! ```
-//! use fake_omp::scenario::{Cursor, Scenario};
-//!
-//! let scenario = Scenario::parse("greeting", "[[reply]]\ntext = \"Hello.\"")?;
-//! let mut cursor = Cursor::default();
-//! let (_, reply) = cursor.next(&scenario.replies, "Say hello.").unwrap();
-//! assert_eq!(reply.text(), "Hello.");
-//! assert!(cursor.next(&scenario.replies, "Again.").is_none());
-//! # Ok::<(), fake_omp::scenario::Error>(())
-//! ```
 
 mod builtin;
 mod cursor;
@@ -19,6 +8,7 @@ mod loose;
 mod reply;
 mod run;
 mod settings;
+mod syntax;
 
 use std::collections::BTreeMap;
 
@@ -28,7 +18,7 @@ use serde::Deserialize;
 pub use builtin::{Builtin, Mode};
 pub use cursor::Cursor;
 pub use fault::{CutLine, Fault, ResumeFault, StdinFault};
-pub use load::{Error, MAX_SCENARIO_BYTES};
+pub use load::{Error, read_text};
 pub use loose::InnerPath;
 pub use reply::{Block, Cut, Finish, HttpError, Part, Repeat, Reply, Text, Tool, Usage};
 pub use run::{EventMark, Expect, Resume, Run, Signal, SignalAt};
@@ -37,10 +27,9 @@ pub use settings::{Approval, ApprovalMode, Settings};
 use crate::host_script::HostScript;
 
 /// The newest scenario format that this release reads.
-pub const FORMAT: u32 = 1;
+const FORMAT: u32 = 1;
 
 /// What the model answers when omp asks it to summarise the thread.
-#[doc(hidden)]
 pub const SUMMARY: &str = "Summary of the work so far.";
 
 /// What the model replies, how omp is set up and run, and what should come of it.

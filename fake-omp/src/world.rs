@@ -5,8 +5,9 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{self, PathBuf};
 
-use crate::cli::Args;
+use crate::cli::{Args, listed};
 use crate::clock::Clock;
+use crate::engine::access;
 use crate::exit::{Exit, say};
 use crate::gates::Gates;
 use crate::release::{RELEASES, Release};
@@ -14,6 +15,9 @@ use crate::scenario::{Fault, Scenario};
 
 /// The context window of the model, in tokens.
 pub(crate) const CONTEXT_WINDOW: u64 = 128_000;
+
+/// What may follow a model's name and a colon.
+const THINKING_LEVELS: &str = "off minimal low medium high xhigh max";
 
 pub(crate) struct World {
     pub(crate) scenario: Scenario,
@@ -50,12 +54,11 @@ impl World {
         })?;
         let (provider, model) = model(&args, &scenario.settings.models).map_err(|wanted| {
             Exit::omp(format!(
-                "Model \"{wanted}\" not found\n\nSet an API key environment variable:\n  \
-                 ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY, etc.\n\nOr create {}",
-                home.join("agent/models.yml").display()
+                "Model \"{wanted}\" not found\n\nThe scenario's `models` are {}",
+                scenario.settings.models.join(", ")
             ))
         })?;
-        Ok(Self {
+        let world = Self {
             fault: faults(&scenario)?,
             release: release()?,
             gates: Gates::new(variable("FAKE_OMP_GATES").map(PathBuf::from)),
@@ -67,7 +70,9 @@ impl World {
             home,
             provider,
             model,
-        })
+        };
+        access::check_tools_flag(&world)?;
+        Ok(world)
     }
 
     /// Says on stderr that the scenario cannot be played on, and returns the same words.
@@ -130,7 +135,7 @@ fn faults(scenario: &Scenario) -> Result<Fault, Exit> {
             .ok_or_else(|| {
                 Exit::fake(format_args!(
                     "FAKE_OMP_FAULT names {name}, which has no [fault] table; \
-                 `ompkit scenarios --faults` lists those that have"
+                     `ompkit scenarios --faults` lists those that have"
                 ))
             })?;
         Ok(fault.and(added))
@@ -139,7 +144,10 @@ fn faults(scenario: &Scenario) -> Result<Fault, Exit> {
 
 /// The provider and the model, or else the name that matches none of `known`.
 fn model(args: &Args, known: &[String]) -> Result<(String, String), String> {
-    let wanted = args.model.as_deref();
+    let wanted = (args.model.as_deref()).map(|name| match name.rsplit_once(':') {
+        Some((name, level)) if listed(THINKING_LEVELS, level) => name,
+        _ => name,
+    });
     let name = if known.is_empty() {
         wanted.unwrap_or("m1")
     } else {

@@ -75,6 +75,11 @@ impl Model {
         self.script.lock().requests.clone()
     }
 
+    /// Starts the replies again, as the fake does in a new session.
+    pub(crate) fn rewind(&self) {
+        self.script.lock().rewind();
+    }
+
     /// Says that a new process will be asking, and where it prints.
     pub(crate) fn serve(&self, stdout: &Capture) {
         self.script.lock().begin(stdout.clone());

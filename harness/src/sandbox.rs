@@ -112,6 +112,10 @@ impl Sandbox {
         self.gates.release(name)
     }
 
+    pub(crate) fn model(&self) -> &Model {
+        &self.model
+    }
+
     /// The body of every request that the model has had. A fake makes none.
     pub(crate) fn requests(&self) -> Vec<Value> {
         self.model.requests()

@@ -5,10 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use fake_omp::scenario::{Builtin, Expect, MAX_SCENARIO_BYTES, Mode, Run, Scenario, SignalAt};
+use fake_omp::scenario::{Builtin, Expect, Mode, Run, Scenario, SignalAt, read_text};
 
 use crate::check::{Check, Context, Outcome, Stop, ensure};
-use crate::file;
 use crate::process::{Process, Signal};
 use crate::turn::{Turn, until};
 
@@ -40,7 +39,7 @@ pub(crate) fn own(paths: &[PathBuf]) -> io::Result<Vec<(PathBuf, Check)>> {
     let mut checks = Vec::new();
     for path in paths {
         for path in files(path).map_err(|error| at(path, error))? {
-            let text = file::read(&path, MAX_SCENARIO_BYTES).map_err(|error| at(&path, error))?;
+            let text = read_text(&path).map_err(io::Error::other)?;
             let scenario =
                 Scenario::parse(&path.to_string_lossy(), &text).map_err(io::Error::other)?;
             let name = format!("{OWN}{}", path.file_stem().unwrap_or_default().display());
@@ -103,6 +102,9 @@ async fn play(cx: &Context, scenario: &Scenario, text: &str) -> Outcome {
         }
         let argv = step.argv(&session);
         omp.args(&argv);
+        if !resumes(&argv) && scenario.settings.auto_resume != Some(true) {
+            sandbox.model().rewind();
+        }
         let turn = call(cx, cx.spawn(&sandbox, omp)?, step).await?;
         let name = if steps.len() > 1 {
             format!("run {number}")
@@ -128,6 +130,11 @@ async fn play(cx: &Context, scenario: &Scenario, text: &str) -> Outcome {
         }
     }
     verdict
+}
+
+fn resumes(argv: &[String]) -> bool {
+    let mut flags = argv.iter().filter_map(|word| word.split('=').next());
+    flags.any(|flag| matches!(flag, "--resume" | "-r" | "--session" | "--continue" | "-c"))
 }
 
 fn is_json(argv: &[String]) -> bool {

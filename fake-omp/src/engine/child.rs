@@ -11,8 +11,7 @@ use super::{Agent, message};
 /// How often omp tells a subagent that has stopped to call `yield`.
 const YIELD_REMINDERS: u32 = 3;
 const REMINDER: &str = "<system-reminder>Call the yield tool to finish.</system-reminder>";
-const NO_YIELD: &str =
-    "SYSTEM WARNING: Subagent exited without calling yield tool after 3 reminders.";
+const NO_YIELD: &str = "SYSTEM WARNING: Subagent exited without calling yield.";
 
 /// One subagent that a `task` call asks for.
 pub(crate) struct Spawn {

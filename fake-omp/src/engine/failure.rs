@@ -7,13 +7,15 @@ use crate::scenario::{Cut, HttpError};
 use crate::world::World;
 
 /// omp's `errorId`s, which are sets of flags.
-const TRANSIENT: u64 = 135_168;
-const AUTH: u64 = 16_781_312;
-const QUOTA: u64 = 659_456;
-const CONTENT_FILTER: u64 = 36_864;
-const SIGNAL: u64 = 134_221_824;
-const INTERRUPT: u64 = 67_112_960;
-const LOOP: u64 = 462_848;
+const CLASS: u64 = 0x1000;
+const CONTENT_FILTER: u64 = CLASS | 0x8000;
+const TRANSIENT: u64 = CLASS | 0x2_0000;
+const TIMEOUT: u64 = TRANSIENT | 0x4_0000;
+const LOOP: u64 = TIMEOUT | 0x1_0000;
+const QUOTA: u64 = CLASS | 0x8_0000;
+const AUTH: u64 = CLASS | 0x100_0000;
+pub(super) const INTERRUPT: u64 = CLASS | 0x400_0000;
+const SIGNAL: u64 = CLASS | 0x800_0000;
 
 /// How long omp takes a spent quota to last.
 const QUOTA_WAIT_MS: u64 = 30 * 60_000;
@@ -74,13 +76,14 @@ impl Failure {
             "prompt is too long",
         ]) {
             (world.release.overflow_id, Remedy::Compact)
-        } else if *status == 429 && says(&["quota"]) {
-            (
-                QUOTA,
-                Remedy::Retry {
-                    wait_ms: if wait_ms > 0 { wait_ms } else { QUOTA_WAIT_MS },
-                },
-            )
+        } else if (*status == 402 && world.release.quota_402)
+            || (*status == 429 && says(&["quota"]))
+        {
+            let id = QUOTA | if error.transient() { TRANSIENT } else { 0 };
+            let wait_ms = if wait_ms > 0 { wait_ms } else { QUOTA_WAIT_MS };
+            (id, Remedy::Retry { wait_ms })
+        } else if says(&["timeout", "timed out"]) && error.transient() {
+            (TIMEOUT, Remedy::Retry { wait_ms })
         } else if error.transient() {
             (TRANSIENT, Remedy::Retry { wait_ms })
         } else if matches!(status, 401 | 403) {
@@ -102,10 +105,7 @@ impl Failure {
     /// A broken stream. omp does not try again once some text or a call has been shown.
     pub(super) fn cut(cut: Cut, shown: bool) -> Self {
         let text = match cut {
-            Cut::Reset => {
-                "ECONNRESET: The socket connection was closed unexpectedly. For more information, \
-                 pass `verbose: true` in the second argument to fetch()"
-            }
+            Cut::Reset => "ECONNRESET: The socket connection was closed unexpectedly.",
             _ => "OpenAI completions stream closed before a finish_reason was received",
         };
         let remedy = if shown {
@@ -125,11 +125,7 @@ impl Failure {
     }
 
     pub(super) fn repetition(characters: usize, times: usize) -> Self {
-        let text = format!(
-            "Thinking loop detected: the model repeated near-identical content (repeated an exact \
-             {characters}-character cycle {times}× back-to-back). Treating as a stream stall and \
-             retrying."
-        );
+        let text = format!("Thinking loop detected: {characters} characters came {times} times.");
         Self::error(
             json!({"errorMessage": text, "errorId": LOOP}),
             Remedy::Retry { wait_ms: 0 },
@@ -140,7 +136,7 @@ impl Failure {
         let fields = match stop {
             Stop::Signal => json!({"errorMessage": "Request was aborted", "errorId": SIGNAL}),
             Stop::Deadline => json!({"errorMessage": "Deadline exceeded"}),
-            Stop::Asked(reason) => json!({"errorMessage": reason, "errorId": INTERRUPT}),
+            Stop::Asked(reason) => json!({"errorMessage": reason}),
         };
         Self {
             stop_reason: "aborted",

@@ -77,14 +77,9 @@ pub(super) fn reported(tokens: Usage) -> Value {
 pub(super) fn job_results(world: &World, jobs: Vec<Job>) -> Option<Value> {
     let body = match &jobs[..] {
         [] => return None,
-        [Job { id, result, .. }] => format!(
-            "Background job {id} has completed. Resume your work using the result below.\n{result}"
-        ),
+        [Job { id, result, .. }] => format!("Background job {id} has completed.\n{result}"),
         _ => jobs.iter().fold(
-            format!(
-                "{} background jobs have completed. Resume your work using the results below.\n",
-                jobs.len()
-            ),
+            format!("{} background jobs have completed.\n", jobs.len()),
             |body, job| {
                 format!(
                     "{body}\n── Job {} ({}) ──\n{}",

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::failure::Failure;
+use super::failure::{Failure, INTERRUPT};
 use super::message::{self, merge};
-use super::{Agent, tags};
+use super::{Agent, Stop, tags};
 use crate::clock::fingerprint;
 use crate::scenario::{Cursor, Cut, Finish, Part, Repeat, Reply, Tool};
 use crate::session::Session;
@@ -120,6 +120,10 @@ impl Agent {
         }
 
         let mut ended = message.clone();
+        // omp puts this id on the copy in `message_end` alone.
+        if message["stopReason"] == "aborted" && matches!(self.stopped(), Some(Stop::Asked(_))) {
+            ended["errorId"] = INTERRUPT.into();
+        }
         if world.release.completed_at {
             merge(&mut ended, json!({"completedAt": world.clock.now_ms()}));
         }
@@ -164,8 +168,8 @@ impl Agent {
             return Err(Failure::complaint(
                 &self.world,
                 format_args!(
-                    "reply {} of scenario {} has been repeated {MAX_REPEATS} times for one prompt and would \
-                     never end; give its `repeat` a number",
+                    "reply {} of scenario {} has been repeated {MAX_REPEATS} times for one prompt \
+                     and would never end; give its `repeat` a number",
                     index + 1,
                     self.world.scenario.name
                 ),
@@ -226,6 +230,12 @@ impl Agent {
 
     async fn wait_at(&self, gate: Option<&str>) -> Result<(), Failure> {
         let Some(name) = gate else { return Ok(()) };
+        if !self.world.gates.has_folder() && !self.world.args.mode.is_rpc() {
+            return Err(Failure::complaint(
+                &self.world,
+                format_args!("nothing can open the gate {name}; set FAKE_OMP_GATES to a folder"),
+            ));
+        }
         self.world.gates.pass(name).await.map_err(|error| {
             Failure::complaint(
                 &self.world,

@@ -61,7 +61,7 @@ impl Recovery {
             Some(Remedy::Retry { wait_ms }) => return self.retry(agent, answer, wait_ms),
             Some(Remedy::Compact) => return compact(agent, "overflow", last),
             Some(Remedy::None) => {
-                self.give_up(agent, &last["errorMessage"]);
+                self.give_up(agent, &last["errorMessage"], false);
                 return DONE;
             }
             None => {}
@@ -96,7 +96,7 @@ impl Recovery {
         let attempt = self.retried.len() as u32 + 1;
         let error = &answer.message["errorMessage"];
         if attempt > most {
-            self.give_up(agent, error);
+            self.give_up(agent, error, true);
         } else if wait_ms > MAX_WAIT_MS {
             let error = format!(
                 "Provider requested {wait_ms}ms wait, exceeds retry.maxDelayMs ({MAX_WAIT_MS}ms). \
@@ -127,17 +127,19 @@ impl Recovery {
         Next::End { settled: true }
     }
 
-    fn give_up(&mut self, agent: &Agent, error: &Value) {
+    /// Ends the retries, if there were any. omp lists them only if it has `spent` them all.
+    fn give_up(&mut self, agent: &Agent, error: &Value, spent: bool) {
         let attempt = self.retried.len();
-        if attempt > 0 {
-            agent.emit(json!({
-                "type": "auto_retry_end",
-                "success": false,
-                "attempt": attempt,
-                "finalError": error,
-                "retryErrors": self.retry_errors(agent, None),
-            }));
+        if attempt == 0 {
+            return;
         }
+        let mut end = json!({
+            "type": "auto_retry_end", "success": false, "attempt": attempt, "finalError": error,
+        });
+        if spent {
+            end["retryErrors"] = self.retry_errors(agent, None);
+        }
+        agent.emit(end);
     }
 
     /// Describes the failed attempts, and forgets them.
@@ -197,18 +199,10 @@ impl Recovery {
             self.empty_stops += 1;
             return Next::Again;
         }
-        let billed = &last["usage"]["output"];
-        let error = if blocks.is_empty() && billed != 0 {
-            format!(
-                "Assistant returned an empty stop after retry cap, but the provider billed {billed} \
-                 output tokens for it; content was generated and then dropped before delivery, \
-                 which usually points to a provider-side content filter or a lossy API translation \
-                 rather than a context problem"
-            )
+        let error = if blocks.is_empty() && last["usage"]["output"] != 0 {
+            "Assistant returned an empty stop after retry cap"
         } else {
-            "Assistant returned empty stop after retry cap; try switching models or `/shake images` \
-             to remove archived frames"
-                .into()
+            "Assistant returned empty stop after retry cap"
         };
         agent.emit(json!({
             "type": "auto_retry_end", "success": false, "attempt": EMPTY_RETRIES, "finalError": error,
@@ -220,7 +214,7 @@ impl Recovery {
 /// Compacts a thread that has grown past the threshold, or reports that there is too little to cut.
 fn compact(agent: &Agent, reason: &str, last: &Value) -> Next {
     let world = &agent.world;
-    let notice = |message: String| {
+    let notice = |message: &str| {
         agent.emit(json!({"type": "notice", "level": "warning", "message": message, "source": "compaction"}));
     };
     let step = |action: &str, result: Option<Value>, error: Option<&str>| {
@@ -240,28 +234,17 @@ fn compact(agent: &Agent, reason: &str, last: &Value) -> Next {
         agent.emit(end);
     };
     let action = if !world.release.compaction_methods {
-        notice(format!(
-            "snapcompact needs a vision-capable active model ({} is text-only); using context-full \
-             auto-compaction instead.",
-            world.model
-        ));
+        notice("snapcompact needs a vision-capable model.");
         "context-full"
     } else if reason == "overflow" {
-        let nothing = "Auto-shake found nothing eligible to drop; trying the next preferred \
-                       compaction method.";
-        step("shake", None, Some(nothing));
+        step("shake", None, Some("Auto-shake found nothing."));
         "context-full"
     } else {
         "handoff"
     };
     let Some(kept) = first_kept_entry(agent).filter(|_| reason == "threshold") else {
         step(action, None, None);
-        notice(
-            "Compaction freed too little context to make progress — pausing automatic maintenance \
-             to avoid a compaction loop. The most recent turn alone is too large to reduce further; \
-             shrink it (e.g. clear large tool output) or switch to a larger-context model."
-                .into(),
-        );
+        notice("Compaction freed too little context.");
         return Next::End { settled: true };
     };
     let result = json!({

@@ -12,7 +12,7 @@ use super::{Agent, ChildResult, Spawn};
 use crate::world::{CONTEXT_WINDOW, World};
 
 /// The agent definitions that come with omp.
-pub(crate) const BUNDLED: [&str; 5] = ["task", "scout", "sonic", "reviewer", "security-reviewer"];
+const BUNDLED: [&str; 5] = ["task", "scout", "sonic", "reviewer", "security-reviewer"];
 
 /// Gives each task the default agent, as omp does while it checks the arguments.
 pub(super) fn fill_defaults(args: &mut Value) {
@@ -43,7 +43,7 @@ impl Agent {
         let tasks = call.args["tasks"].as_array().map_or(&[][..], Vec::as_slice);
         if tasks.is_empty() {
             let details = json!({"projectAgentsDir": null, "results": [], "totalDurationMs": 0});
-            return Outcome::ok("Missing `tasks`. Provide at least one task item.", details);
+            return Outcome::ok("Missing `tasks`.", details);
         }
         let (workers, runs): (Vec<_>, Vec<_>) = (tasks.iter().enumerate())
             .map(|(index, task)| {
@@ -109,9 +109,7 @@ impl Agent {
             &running,
         );
         let text = (workers.iter())
-            .map(|Worker { id, .. }| {
-                format!("Spawned agent `{id}` (job `{id}`). Its result auto-delivers on yield.")
-            })
+            .map(|Worker { id, .. }| format!("Spawned agent `{id}` (job `{id}`)."))
             .collect::<Vec<_>>()
             .join("\n");
         for (worker, run) in workers.into_iter().zip(runs) {
@@ -175,12 +173,12 @@ impl Agent {
         }
         let summary = worker.conclude(result);
         let state = if result.aborted {
-            "was aborted —"
+            "was aborted"
         } else {
-            "is now idle — message it via `hub` to follow up;"
+            "is now idle"
         };
         Job {
-            result: format!("{summary}\n\n{id} {state} transcript at history://{id}"),
+            result: format!("{summary}\n\n{id} {state}; transcript at history://{id}"),
             kind: "task",
             label: id.clone(),
             duration_ms: result.duration_ms,
@@ -290,7 +288,7 @@ impl Worker {
 }
 
 /// An assignment as the subagent is given it.
-pub(crate) fn full_task(assignment: &str) -> String {
+fn full_task(assignment: &str) -> String {
     format!("Complete assignment thoroughly:\n\n{assignment}")
 }
 

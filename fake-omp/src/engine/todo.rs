@@ -94,31 +94,6 @@ impl Todos {
             format!("  - {content} [{status}] ({})", self.0[phase].name)
         }));
         lines.push(format!("Overall: {}/{all} done, {open} open.", all - open));
-        let active = self
-            .open()
-            .next()
-            .map_or(self.0.len() - 1, |(phase, _)| phase);
-        let Phase { name, tasks } = &self.0[active];
-        let done = tasks.iter().filter(|task| !task.open()).count();
-        lines.push(format!(
-            "Active phase {}/{} \"{name}\" ({done}/{}).",
-            active + 1,
-            self.0.len(),
-            tasks.len()
-        ));
-        for phase in &self.0 {
-            lines.push(format!("  {}:", phase.name));
-            lines.extend(
-                phase
-                    .tasks
-                    .iter()
-                    .map(|Task { content, status }| match *status {
-                        "completed" => format!("    - [X] {content}"),
-                        "in_progress" => format!("    - [ ] {content} (in progress)"),
-                        _ => format!("    - [ ] {content}"),
-                    }),
-            );
-        }
         lines.join("\n")
     }
 }

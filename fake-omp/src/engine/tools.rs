@@ -1,17 +1,22 @@
-//! Tool calls: whether omp would allow one, and what it would report. No command is ever run.
+//! Tool calls, and what omp would report of them. No command is ever run.
 
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use serde_json::{Value, json};
 
 use super::message::{self, Job, merge};
 use super::model::Answer;
 use super::{Agent, files, task};
-use crate::scenario::{Approval, ApprovalMode, Tool};
+use crate::cli::listed;
+use crate::scenario::Tool;
 
 const TIMEOUT_SECONDS: u64 = 300;
+
+/// Tools whose calls omp runs alone. Other calls in one reply overlap.
+const EXCLUSIVE: &str = "edit eval todo write";
 
 /// One call, as its events name it.
 #[derive(Clone)]
@@ -48,41 +53,53 @@ impl Outcome {
 }
 
 impl Agent {
-    /// Carries out an answer's calls one after another, and returns their result messages.
+    /// Carries out an answer's calls, and returns their result messages as they came.
     pub(super) async fn call_tools(self: &Rc<Self>, answer: &Answer) -> Vec<Value> {
         let cut_off = answer.message["stopReason"] == "length";
+        let overlaps = |tool: &Tool| !cut_off && !listed(EXCLUSIVE, &tool.name);
         let mut results = Vec::new();
-        for (index, tool) in &answer.calls {
-            let block = &answer.message["content"][index];
-            let mut call = Call {
-                id: block["id"].as_str().unwrap_or_default().into(),
-                name: tool.name.clone(),
-                args: block["arguments"].clone(),
-            };
-            let args = call.args.as_object_mut().filter(|_| !cut_off);
-            let intent = args.and_then(|args| args.shift_remove("i"));
-            if call.name == "task" {
-                task::fill_defaults(&mut call.args);
-            }
-            let mut start = call.event("start");
-            start["args"] = call.args.clone();
-            merge(
-                &mut start,
-                intent.map(|intent| json!({ "intent": intent })).into(),
+        for batch in (answer.calls).chunk_by(|(_, a), (_, b)| overlaps(a) && overlaps(b)) {
+            let running = batch.iter().map(|(index, tool)| {
+                let call = self.start(&answer.message["content"][index], cut_off);
+                async move {
+                    let outcome = match self.refusal(tool, cut_off) {
+                        Some(refusal) => refusal,
+                        None => (self.unless_stopped(self.execute(&call, tool)).await)
+                            .unwrap_or_else(|_| self.cancelled(&call)),
+                    };
+                    let now = self.world.clock.now_ms();
+                    self.work.borrow_mut().used(&call.name, now);
+                    self.report(&call, outcome)
+                }
+            });
+            results.extend(
+                FuturesUnordered::from_iter(running)
+                    .collect::<Vec<_>>()
+                    .await,
             );
-            self.emit(start);
-
-            let outcome = match self.refusal(&tool.name, cut_off) {
-                Some(refusal) => refusal,
-                None => (self.unless_stopped(self.execute(&call, tool)).await)
-                    .unwrap_or_else(|_| self.cancelled(&call)),
-            };
-            self.work
-                .borrow_mut()
-                .used(&call.name, self.world.clock.now_ms());
-            results.push(self.report(&call, outcome));
         }
         results
+    }
+
+    fn start(&self, block: &Value, cut_off: bool) -> Call {
+        let [id, name] = ["id", "name"].map(|key| block[key].as_str().unwrap_or_default().into());
+        let mut call = Call {
+            id,
+            name,
+            args: block["arguments"].clone(),
+        };
+        let args = call.args.as_object_mut().filter(|_| !cut_off);
+        let intent = args.and_then(|args| args.shift_remove("i"));
+        if call.name == "task" {
+            task::fill_defaults(&mut call.args);
+        }
+        let mut start = call.event("start");
+        start["args"] = call.args.clone();
+        if let Some(intent) = intent {
+            start["intent"] = intent;
+        }
+        self.emit(start);
+        call
     }
 
     fn report(&self, call: &Call, outcome: Outcome) -> Value {
@@ -118,59 +135,6 @@ impl Agent {
             json!({"args": call.args, "partialResult": partial}),
         );
         self.emit(event);
-    }
-
-    fn has_tool(&self, name: &str) -> bool {
-        let args = &self.world.args;
-        match &args.tools {
-            _ if name == "yield" => self.id.is_some(),
-            _ if self.id.is_some() => true,
-            Some(tools) => tools.iter().any(|tool| tool == name),
-            None => !args.no_tools,
-        }
-    }
-
-    /// Why omp would not carry out the call.
-    fn refusal(&self, name: &str, cut_off: bool) -> Option<Outcome> {
-        if cut_off {
-            return Some(Outcome::error(
-                "Tool call was not executed because the assistant hit its output token limit \
-                 (stop_reason: length) before the arguments could complete; the recorded arguments \
-                 are truncated and unsafe to run.",
-                json!({"__synthetic": true, "source": "assistant_stop_length", "executed": false}),
-            ));
-        }
-        if !self.has_tool(name) {
-            let text = format!("Tool {name} not found");
-            return Some(Outcome::error(
-                &text,
-                json!({"isError": true, "error": text}),
-            ));
-        }
-        let (args, settings) = (&self.world.args, &self.world.scenario.settings);
-        let mode = args.approval_mode.or(settings.approval_mode);
-        let asks = match mode.filter(|_| !args.auto_approve && self.id.is_none()) {
-            Some(ApprovalMode::AlwaysAsk) => !matches!(name, "read" | "grep" | "glob" | "todo"),
-            Some(ApprovalMode::Write) => matches!(name, "bash" | "eval" | "task"),
-            _ => false,
-        };
-        let text = match settings
-            .approval
-            .get(name)
-            .or(asks.then_some(&Approval::Prompt))?
-        {
-            Approval::Allow => return None,
-            Approval::Deny => format!(
-                "Tool \"{name}\" is blocked by user policy.\nTo allow: remove \
-                 \"tools.approval.{name}: deny\" from config."
-            ),
-            Approval::Prompt => format!(
-                "Tool \"{name}\" requires approval but no interactive UI available.\nOptions:\n  \
-                 1. Set tools.approvalMode: yolo in /settings\n  2. Add tools.approval.{name}: \
-                 allow to config\n  3. Use an interactive UI to approve the tool call"
-            ),
-        };
-        Some(Outcome::error(text, json!({})))
     }
 
     fn cancelled(&self, call: &Call) -> Outcome {
@@ -242,7 +206,7 @@ impl Agent {
         self.commands_backgrounded.update(|count| count + 1);
         let id = format!("bg_{}", self.commands_backgrounded.get());
         let outcome = Outcome::ok(
-            format!("Backgrounded as job {id}; result will be delivered automatically."),
+            format!("Backgrounded as job {id}"),
             json!({
                 "async": {"state": "running", "jobId": id, "type": "bash"},
                 "timeoutSeconds": timeout(call),

@@ -24,7 +24,7 @@ pub(super) async fn read_stdin() -> Result<Option<String>, Exit> {
     let read = match tokio::time::timeout(PATIENCE, &mut reading).await {
         Ok(read) => read,
         Err(_) => {
-            say("Reading prompt from piped stdin (waiting for EOF; ctrl+c to abort)…");
+            say("Reading prompt from piped stdin (waiting for EOF)");
             reading.await
         }
     };

@@ -21,22 +21,19 @@ const PRINT: &[(&str, &str)] = files! {
     // Tools and subagents.
     "text-around-tool" "tool-fails" "tool-calls-no-call" "length-in-tool" "no-auto-approve"
     "always-ask" "approval-policy" "read-only-tools" "async-bash" "todo-reminder" "todo-done"
-    "subagent-sync" "subagent-pair" "subagent-abandoned"
+    "subagent-sync" "subagent-pair" "subagent-abandoned" "tools-overlap" "unknown-tool"
     // Failures and compaction.
     "http-401" "http-401-after-narration" "http-404" "http-429" "http-429-long-retry-after"
     "http-429-quota" "http-500" "http-500-retry-off" "retry-then-tool" "content-filter" "stream-eof"
-    "stream-reset" "stream-reset-no-text" "context-overflow" "compaction"
+    "stream-reset" "stream-reset-no-text" "context-overflow" "compaction" "http-402" "retry-then-401"
     // Signals and resuming.
     "sigterm-tool" "sigint-tool" "sighup-tool" "sigterm-stream" "resume" "resume-continue"
     "resume-unknown" "resume-cwd-deleted" "resume-never-saved" "resume-after-kill" "resume-error"
+    "resume-path"
     // The command line.
     "stdin-empty" "stdin-and-argv" "slash-command" "text-mode" "text-mode-error" "unknown-flag"
-    "unknown-model"
+    "unknown-model" "text-mode-escapes"
 };
-
-/// The catalogue's rows for RPC mode. Those for print mode are the ones with a `[driver]` table.
-const CATALOGUE_RPC: &str = "local-command big-frame dialog late-reply idle-parent unscanned \
-    kill-undone no-transcript nested export-dropped";
 
 /// The mode of omp that a built-in scenario is written for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -77,7 +74,7 @@ impl Builtin {
 
     /// Whether it is in the catalogue of faults known from the field.
     pub fn in_catalogue(self) -> bool {
-        CATALOGUE_RPC.split(' ').any(|name| name == self.name) || self.text.contains("\n[driver]")
+        self.parse().is_ok_and(|scenario| scenario.driver.is_some())
     }
 
     /// Parses it.

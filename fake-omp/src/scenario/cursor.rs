@@ -8,19 +8,26 @@ use super::{Repeat, Reply};
 #[derive(Debug, Clone, Default)]
 pub struct Cursor {
     uses: BTreeMap<usize, u64>,
+    /// Every reply before this one is used up, so a long scenario is not searched from its start.
+    start: usize,
 }
 
 impl Cursor {
     /// Takes the first reply that is not used up and whose `when`, if any, occurs in `prompt`,
     /// with its index. `prompt` is the text of the latest run of user messages.
     pub fn next<'a>(&mut self, replies: &'a [Reply], prompt: &str) -> Option<(usize, &'a Reply)> {
-        let found = replies.iter().enumerate().find(|(index, reply)| {
-            let left = match reply.repeat {
-                Repeat::Always => true,
-                Repeat::Times(times) => self.uses.get(index).is_none_or(|&uses| uses < times),
-            };
-            left && reply.when.as_ref().is_none_or(|text| prompt.contains(text))
-        })?;
+        let left = |(index, reply): &(usize, &Reply)| match reply.repeat {
+            Repeat::Always => true,
+            Repeat::Times(times) => self.uses.get(index).is_none_or(|&uses| uses < times),
+        };
+        let mut left = replies
+            .iter()
+            .enumerate()
+            .skip(self.start)
+            .filter(left)
+            .peekable();
+        self.start = left.peek()?.0;
+        let found = left.find(|(_, reply)| reply.when.iter().all(|text| prompt.contains(text)))?;
         self.mark_used(found.0);
         Some(found)
     }

@@ -7,9 +7,18 @@ use serde::Deserialize;
 
 use super::loose::checked;
 use super::{EventMark, Signal};
+use crate::cli::listed;
 
 /// The most that `pad_bytes` may add to a line.
 const MAX_PAD_BYTES: usize = 256 << 20;
+
+/// The events of print mode. A fault that named another would silently do nothing.
+const EVENTS: &str = "session advisor_cost_changed agent_start agent_end turn_start turn_end \
+    message_start message_update message_end text_start text_delta text_end thinking_start \
+    thinking_delta thinking_end toolcall_start toolcall_delta toolcall_end tool_execution_start \
+    tool_execution_update tool_execution_end auto_retry_start auto_retry_end auto_compaction_start \
+    auto_compaction_end notice todo_reminder";
+const ROLES: &str = "user assistant toolResult custom fileMention";
 
 /// Faults of print mode. Real omp cannot be made to show them on demand.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -86,14 +95,20 @@ impl Fault {
         }
     }
 
-    fn mistake(&self) -> Option<&'static str> {
+    fn mistake(&self) -> Option<String> {
         let endings = [self.exit.is_some(), self.signal.is_some(), self.hang];
+        let unknown = |mark: &&EventMark| {
+            !listed(EVENTS, &mark.kind) || mark.role.iter().any(|role| !listed(ROLES, role))
+        };
         if endings.into_iter().filter(|&set| set).count() > 1 {
-            Some("a process ends in one way; keep one of `exit`, `signal` and `hang`")
+            Some("a process ends in one way; keep one of `exit`, `signal` and `hang`".into())
         } else if self.pad_bytes > Some(MAX_PAD_BYTES) {
-            Some("`pad_bytes` is over the limit of 256 MiB")
+            Some("`pad_bytes` is over the limit of 256 MiB".into())
         } else {
-            None
+            let mark = self.stop_after.iter().chain(&self.omit).find(unknown)?;
+            Some(format!(
+                "the fake never prints `{mark}`; its events are: {EVENTS}; its roles are: {ROLES}"
+            ))
         }
     }
 }

@@ -5,14 +5,13 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use ompkit_protocol::text::decode;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
+use super::syntax::{self, Mistake};
 use super::{Builtin, FORMAT, Scenario};
 
 /// The largest scenario file that is read.
-pub const MAX_SCENARIO_BYTES: u64 = 64 << 20;
+const MAX_SCENARIO_BYTES: u64 = 64 << 20;
 
 /// Why a scenario could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -24,8 +23,8 @@ pub struct Error {
 
 #[derive(Debug, thiserror::Error)]
 enum Cause {
-    #[error(":{line}: {message}")]
-    Mistake { line: usize, message: String },
+    #[error(":{0}")]
+    Mistake(#[from] Mistake),
     #[error(
         ": scenario format {0} is not known to this release, which reads format {FORMAT}; update ompkit"
     )]
@@ -36,16 +35,6 @@ enum Cause {
     Unknown,
     #[error(": cannot read the scenario: {0}")]
     Io(io::Error),
-}
-
-impl Error {
-    /// The line of the mistake, from 1, if the text was at fault.
-    pub fn line(&self) -> Option<usize> {
-        match self.cause {
-            Cause::Mistake { line, .. } => Some(line),
-            _ => None,
-        }
-    }
 }
 
 impl Scenario {
@@ -65,14 +54,12 @@ impl Scenario {
     }
 
     /// Reads a TOML or JSON file.
-    pub fn read(path: &Path) -> Result<Self, Error> {
+    fn read(path: &Path) -> Result<Self, Error> {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        read_limited(path)
-            .and_then(|bytes| parse(&name, &decode(&bytes)))
-            .map_err(|cause| Error {
-                origin: path.display().to_string(),
-                cause,
-            })
+        parse(&name, &read_text(path)?).map_err(|cause| Error {
+            origin: path.display().to_string(),
+            cause,
+        })
     }
 
     /// Parses TOML, or JSON if the text begins with `{`.
@@ -84,7 +71,15 @@ impl Scenario {
     }
 }
 
-fn read_limited(path: &Path) -> Result<Vec<u8>, Cause> {
+/// The text of a scenario file. It is read once, so it may be a pipe.
+pub fn read_text(path: &Path) -> Result<String, Error> {
+    decode_limited(path).map_err(|cause| Error {
+        origin: path.display().to_string(),
+        cause,
+    })
+}
+
+fn decode_limited(path: &Path) -> Result<String, Cause> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_SCENARIO_BYTES + 1).read_to_end(&mut bytes))
@@ -92,7 +87,11 @@ fn read_limited(path: &Path) -> Result<Vec<u8>, Cause> {
     if bytes.len() as u64 > MAX_SCENARIO_BYTES {
         return Err(Cause::TooLarge);
     }
-    Ok(bytes)
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    match text.find('\u{fffd}').filter(|_| malformed) {
+        Some(at) => Err(Mistake::at(&text, at, "this is not UTF-8; save the file as UTF-8").into()),
+        None => Ok(text.into_owned()),
+    }
 }
 
 fn parse(name: &str, text: &str) -> Result<Scenario, Cause> {
@@ -103,11 +102,11 @@ fn parse(name: &str, text: &str) -> Result<Scenario, Cause> {
 
     // TOML keeps CRLF inside a multi-line string, and a checkout on Windows would change replies.
     let text = text.replace("\r\n", "\n");
-    let parsed = from_text::<Scenario>(&text);
+    let parsed = syntax::parse::<Scenario>(&text);
     // A later format will have keys that this one refuses, so its number is the better message.
     let format = match &parsed {
         Ok(scenario) => scenario.format,
-        Err(_) => from_text::<Header>(&text)
+        Err(_) => syntax::parse::<Header>(&text)
             .ok()
             .and_then(|header| header.format),
     };
@@ -117,23 +116,6 @@ fn parse(name: &str, text: &str) -> Result<Scenario, Cause> {
             name: name.into(),
             ..parsed?
         }),
-    }
-}
-
-fn from_text<T: DeserializeOwned>(text: &str) -> Result<T, Cause> {
-    if text.trim_start().starts_with('{') {
-        serde_json::from_str(text).map_err(|error| Cause::Mistake {
-            line: error.line(),
-            message: error.to_string(),
-        })
-    } else {
-        toml::from_str(text).map_err(|error| {
-            let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
-            Cause::Mistake {
-                line: memchr::memchr_iter(b'\n', before).count() + 1,
-                message: error.message().trim_end().into(),
-            }
-        })
     }
 }
 
@@ -157,7 +139,18 @@ mod tests {
     #[case::gate("[[reply]]\nhold = '../x'", 1, "letters")]
     #[case::path("[files]\n'../x' = ''", 2, "inside the working directory")]
     #[case::mark("[fault]\nstop_after = 'a b'", 2, "names no event")]
+    #[case::event("\n[fault]\nomit = ['agent_edn']", 2, "never prints `agent_edn`")]
+    #[case::role("[fault]\nstop_after = 'message_end:model'", 1, "its roles are")]
     #[case::endings("\n[fault]\nexit = 1\nhang = true", 2, "one way")]
+    #[case::one_pair_of_brackets("[reply]\ntext = 'a'", 1, "two pairs of brackets")]
+    #[case::date(
+        "[[reply]]\ntool = { name = 'a', args.day = 2024-01-01 }",
+        2,
+        "in quotes"
+    )]
+    #[case::yaml("# mine\nreply:\n  - text: a", 2, "not valid TOML")]
+    #[case::json_with_a_comment("// mine\n{}", 1, "JSON must begin with `{`")]
+    #[case::trailing_comma("{\"reply\": [],\n}", 2, "not valid JSON: trailing comma")]
     #[case::json("{\"reply\": [\n{\"txet\": 1}]}", 2, "txet")]
     fn a_mistake_is_reported_with_its_line(
         #[case] text: &str,
@@ -165,14 +158,37 @@ mod tests {
         #[case] cause: &str,
     ) {
         let error = Scenario::parse("s", text).unwrap_err();
-        assert_eq!(error.line(), Some(line), "{error}");
-        assert!(error.to_string().contains(cause), "{error}");
+        let error = error.to_string();
+        assert!(error.starts_with(&format!("s:{line}:")), "{error}");
+        assert!(error.contains(cause), "{error}");
     }
 
     #[rstest]
     fn a_later_format_is_refused(#[values("format = 2", "new = 1\nformat = 2")] text: &str) {
         let error = Scenario::parse("s", text).unwrap_err().to_string();
         assert!(error.contains("format 2"), "{error}");
+    }
+
+    #[rstest]
+    // The parser's own limits let this one through, at a depth of 70 times 70.
+    #[case::dotted_in_tables(format!("a = {}1{}", format!("{{{}a = ", "a.".repeat(70)).repeat(70), "}".repeat(70)))]
+    #[case::toml_lists(format!("a = {}{}", "[".repeat(70), "]".repeat(70)))]
+    #[case::toml_endless(format!("a = {}", "[".repeat(100_000)))]
+    #[case::json_endless(format!(r#"{{"reply": [{{"tool": {{"args": {{"a": {}"#, "[".repeat(100_000)))]
+    fn deep_nesting_is_refused(#[case] text: String) {
+        let error = Scenario::parse("s", &text).unwrap_err().to_string();
+        assert!(
+            error.contains("nested deeper") || error.contains("recursion"),
+            "{error}"
+        );
+    }
+
+    #[test]
+    fn another_encoding_is_refused_at_its_first_byte() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, b"[[reply]]\ntext = 'caf\xe9'").unwrap();
+        let error = Scenario::find(file.path()).unwrap_err().to_string();
+        assert!(error.contains(":2:12: this is not UTF-8"), "{error}");
     }
 
     #[test]

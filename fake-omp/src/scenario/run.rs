@@ -133,8 +133,8 @@ pub struct Expect {
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct EventMark {
-    kind: String,
-    role: Option<String>,
+    pub(super) kind: String,
+    pub(super) role: Option<String>,
     nth: usize,
 }
 

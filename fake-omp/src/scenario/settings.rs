@@ -36,7 +36,6 @@ pub struct Settings {
 
 impl Settings {
     /// The same as the top-level tables of omp's `config.yml`.
-    #[doc(hidden)]
     pub fn omp_config(&self) -> Map<String, Value> {
         let approval = (!self.approval.is_empty()).then_some(&self.approval);
         let mut config = Map::new();

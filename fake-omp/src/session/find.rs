@@ -20,7 +20,10 @@ impl World {
         }
         let latest = self.args.resume_latest || self.scenario.settings.auto_resume == Some(true);
         let session = match &self.args.resume {
-            _ if self.args.no_session => None,
+            Some(_) if self.args.no_session => {
+                return Err(Exit::omp("Error: --resume requires session persistence"));
+            }
+            None if self.args.no_session => None,
             Some(wanted) => resume(self, wanted)?,
             None if latest => newest(&folder(self), "")
                 .map(|path| open(self, &path))
@@ -50,7 +53,11 @@ fn resume(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
         }
         Some(ResumeFault::Refused) => None,
         None if wanted.contains('/') || wanted.ends_with(".jsonl") => {
-            Some(world.cwd.join(wanted)).filter(|path| path.is_file())
+            let path = world.cwd.join(wanted);
+            if !path.exists() {
+                return begin_at(world, path).map(Some);
+            }
+            Some(path).filter(|path| path.is_file())
         }
         None => {
             let prefix = wanted.to_lowercase();
@@ -70,12 +77,20 @@ fn resume(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
     let session = open(world, &path)?;
     if !session.cwd.is_dir() {
         return Err(Exit::omp(format!(
-            "Error: Session \"{wanted}\" belongs to a directory that no longer exists ({}); run \
-             interactively to move it into the current project.",
+            "Error: Session \"{wanted}\" belongs to a directory that no longer exists ({})",
             session.cwd.display()
         )));
     }
     Ok(Some(session))
+}
+
+/// A path with no file is not an error to omp: it starts a session there.
+fn begin_at(world: &World, path: PathBuf) -> Result<Session, Exit> {
+    super::refuse_omps_own(world, &path)
+        .map_err(|error| Exit::fake(format_args!("--resume: {error}")))?;
+    let mut session = Session::create(world);
+    session.file = Some(path);
+    Ok(session)
 }
 
 fn open(world: &World, path: &Path) -> Result<Session, Exit> {
@@ -124,8 +139,7 @@ fn warn_of_pending_calls(session: &Session) {
     .collect();
     if !calls.is_empty() {
         say(&format!(
-            "Previous session ended while {} tool call{} remained pending: {}. The prior OMP \
-             process exited before recording tool result(s).",
+            "Previous session ended while {} tool call{} remained pending: {}.",
             calls.len(),
             if calls.len() == 1 { "" } else { "s" },
             calls.join(", ")

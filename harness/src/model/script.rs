@@ -50,7 +50,7 @@ impl Script {
     pub(super) fn new(scenario: Scenario, release: &str) -> Self {
         Self {
             scenario,
-            tries: if release.starts_with("17.") { 6 } else { 12 },
+            tries: fake_omp::release::requests_per_attempt(release),
             agents: HashMap::new(),
             requests: Vec::new(),
             stdout: None,
@@ -62,6 +62,10 @@ impl Script {
         self.agents
             .values_mut()
             .for_each(|agent| agent.failing = None);
+    }
+
+    pub(super) fn rewind(&mut self) {
+        self.agents.clear();
     }
 
     pub(super) fn answer(&mut self, body: &[u8]) -> Answer {

@@ -79,6 +79,8 @@ async fn each_asker_gets_its_own_replies(#[values("", STREAMING)] extra: &str) {
 #[rstest]
 #[case(500, "18.2.3", 12)]
 #[case(500, "17.3.5", 6)]
+#[case(500, "17.0.1", 6)]
+#[case(500, "19.0.0", 12)]
 #[case(401, "18.2.3", 1)]
 #[tokio::test]
 async fn one_error_outlasts_the_hidden_retries(

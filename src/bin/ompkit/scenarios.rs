@@ -75,7 +75,7 @@ fn list(args: &Args) -> anyhow::Result<String> {
             ..
         } = &scenario;
         let must = scenario.driver.as_ref().map(|driver| &driver.must);
-        let (composes, in_catalogue) = (scenario.fault.is_some(), builtin.in_catalogue());
+        let (composes, in_catalogue) = (scenario.fault.is_some(), must.is_some());
         if (args.catalogue && !in_catalogue) || (args.faults && !composes) {
             continue;
         }

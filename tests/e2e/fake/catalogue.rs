@@ -48,19 +48,19 @@ fn every_file_is_built_in_and_says_what_it_shows() {
 }
 
 #[test]
-fn the_catalogue_has_every_print_fault_with_a_drivers_duty() {
+fn the_catalogue_has_every_fault_with_a_drivers_duty() {
     let listed = scenarios(&Scratch::new(), &["--catalogue", "--json"]).success();
     let rows: Vec<Value> = serde_json::from_slice(&listed.get_output().stdout).unwrap();
-    let print = rows
-        .iter()
-        .filter(|row| row["mode"] == "print" && row["must"].is_string());
-    let names: Vec<_> = print.map(|row| row["name"].as_str().unwrap()).collect();
+    let whole = rows.iter().filter(|row| row["must"].is_string());
+    let names: Vec<_> = whole.map(|row| row["name"].as_str().unwrap()).collect();
     assert_eq!(
         names.join(" "),
         "ends-on-tool narration error-exit-zero error-then-retry early-agent-end length \
          split-answer answer-not-saved cut-last-line huge-lines unicode stdout-noise decoys \
          waits-for-stdin big-prompt lingers silent pipe-held orphans killed resume-fresh \
-         resume-refused resume-elsewhere file-mention"
+         resume-refused resume-elsewhere file-mention \
+         local-command big-frame dialog late-reply idle-parent unscanned kill-undone no-transcript \
+         nested export-dropped"
     );
 }
 
@@ -86,7 +86,7 @@ fn validate_names_the_file_and_line() {
     scenarios(&scratch, &["--validate", "good.toml"]).success();
     scenarios(&scratch, &["--validate", "good.toml", "bad.toml"])
         .code(1)
-        .stderr(contains("bad.toml:2: "));
+        .stderr(contains("bad.toml:2:1: "));
 }
 
 #[test]

@@ -1,5 +1,5 @@
 //! The fake beside the recordings of real omp: given the same replies, it prints the same events
-//! with the same keys in the same order, and the same values but for ids, times and paths.
+//! with the same keys in the same order, and the same values but for ids, times, paths and advice.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -27,18 +27,26 @@ const LEFT_OUT: [&str; 3] = [
 const VOLATILE: &str = "timestamp completedAt duration ttft wallTimeMs durationMs totalDurationMs \
     endMs delayMs entryId firstKeptEntryId persistenceKey recoveredAt";
 
-/// The same inside strings, and omp's advice to the model, which the fake shortens.
+/// The same inside strings.
+const CHANGING: [&str; 5] = [
+    r"[-0-9TZ]{24}_",
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
+    r"(?:call_|chatcmpl-)[0-9]+",
+    r"Wall time: [0-9.]+|duration=.[0-9]+ms|#[0-9A-F]{4}\]",
+    r"/(?:tmp/h/\.omp|(?:private/)?tmp/e2e[A-Za-z0-9]+/fake)/[-_./a-zA-Z0-9*]+",
+];
+
+/// Of omp's longer messages the fake keeps the words that a driver matches on, here in brackets.
+const SHORTENED: [&str; 4] = [
+    r"(?s)(was not executed|blocked by user policy|requires approval|Backgrounded as job \w+|\(job `\w+`\)|Overall: [^\n]*).*",
+    r"(?s)(closed unexpectedly|Thinking loop detected|after retry cap|snapcompact needs|found nothing|too little context).*",
+    r#"(?s)(Model "[^"]*" not found|no longer exists \([^)]*\)|remained pending: [^\n]*`\.).*"#,
+    r"(has completed\.|is now idle)[^\n]*",
+];
+
 static MASKS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    [
-        r"[-0-9TZ]{24}_",
-        r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
-        r"(call_|chatcmpl-)[0-9]+",
-        r"Wall time: [0-9.]+|duration=.[0-9]+ms|#[0-9A-F]{4}\]",
-        r"/(tmp/h/\.omp|tmp/e2e[A-Za-z0-9]+/fake|private/tmp/e2e[A-Za-z0-9]+/fake)/[-_./a-zA-Z0-9*]+",
-        r"(?s)(Its result auto-delivers on yield|truncated and unsafe to run).*",
-    ]
-    .map(|mask| Regex::new(mask).unwrap())
-    .into()
+    let masks = CHANGING.iter().chain(&SHORTENED);
+    masks.map(|mask| Regex::new(mask).unwrap()).collect()
 });
 
 fn recordings(version: &str) -> Vec<PathBuf> {
@@ -133,7 +141,7 @@ fn summary(version: &str, exit: Option<i64>, stderr: &str, stdout: &str) -> Vec<
 
 fn mask(text: &str) -> String {
     MASKS.iter().fold(text.into(), |text, mask| {
-        mask.replace_all(&text, "*").into_owned()
+        mask.replace_all(&text, "$1*").into_owned()
     })
 }
 

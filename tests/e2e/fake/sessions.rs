@@ -110,6 +110,17 @@ fn a_real_session_is_never_written_to(#[values("--resume", "--session-dir")] fla
 }
 
 #[test]
+fn a_resume_needs_sessions() {
+    let scratch = Scratch::new();
+    let id = run(&mut fake(&scratch, COUNTING), "Hi").session();
+    let done = run(
+        fake(&scratch, COUNTING).args(["--no-session", "-r", &id]),
+        "Hi",
+    );
+    assert_eq!((done.status.code(), done.stdout.len()), (Some(1), 0));
+}
+
+#[test]
 fn a_line_torn_by_a_kill_loses_only_itself() {
     let scratch = Scratch::new();
     let id = run(&mut fake(&scratch, COUNTING), "Hi").session();

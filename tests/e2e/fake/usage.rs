@@ -34,6 +34,9 @@ fn a_wrong_variable_is_named(#[case] name: &str, #[case] value: &str, #[case] ca
 
 #[rstest]
 #[case::subcommand(&["commit"], 2, "`omp commit` is not modelled")]
+#[case::subcommand_after_flags(&["-p", "--model", "m", "wt"], 2, "`omp wt` is not modelled")]
+#[case::reserved_word(&["list"], 1, "`omp list` is not a command")]
+#[case::service_tier(&["--service-tier=x"], 2, "Invalid --service-tier value: \"x\"")]
 #[case::interactive_only(&["-p", "--export", "x"], 2, "`omp --export` is not modelled")]
 #[case::two_unknown(&["-x", "--y=1"], 2, "unknown flags: -x, --y\n")]
 #[case::max_time(&["--max-time", "soon"], 2, "Invalid --max-time value: \"soon\"")]
@@ -46,6 +49,57 @@ fn a_wrong_command_line_fails_before_stdin_ends(
     let done = Live::open(scratch.command(FAKE_OMP).args(args)).finish();
     assert_eq!(done.status.code(), Some(code));
     assert!(done.stderr.contains(cause), "{}", done.stderr);
+}
+
+#[rstest]
+#[case::version(&["--version", "-x"], "omp/18.2.3\n")]
+#[case::version_later(&["-x", "-v"], "18.2.3\n")]
+#[case::help(&["help"], "omp v18.2.3\n")]
+#[case::help_wins(&["-p", "--help", "--version"], "omp v18.2.3\n")]
+#[case::subcommand_as_a_prompt(&["-p", "--", "commit"], "Hello there.\n")]
+fn the_place_of_a_word_decides_what_it_means(#[case] args: &[&str], #[case] start: &str) {
+    let done = Scratch::new().run(FAKE_OMP).args(args).assert().success();
+    done.stdout(predicates::str::starts_with(start));
+}
+
+#[rstest]
+#[case::old_name("find", "{ name = 'glob', result = 'found' }", "found")]
+#[case::from_an_extension("Mine", "{ name = 'Mine', result = 'found' }", "found")]
+#[case::left_out("read", "{ name = 'Mine', result = 'found' }", "Tool Mine not found")]
+fn the_tools_flag_decides_what_runs(#[case] tools: &str, #[case] call: &str, #[case] result: &str) {
+    let scratch = Scratch::new();
+    let scenario = format!("reply = [{{ tool = {call} }}, {{ text = 'Done.' }}]");
+    let done = run(fake(&scratch, &scenario).args(["--tools", tools]), "Hi");
+    let end = done.events().pop().unwrap();
+    assert_eq!(end["messages"][2]["content"][0]["text"], result);
+}
+
+#[test]
+fn subagents_that_always_delegate_stop_two_levels_down() {
+    let scratch = Scratch::new();
+    let task = "{ tool = { name = 'task', args.tasks = [{ name = 'A', task = 'Go' }] } }";
+    let scenario = format!(
+        "settings.background = false\nreply = [{task}, {{ text = 'Done.' }}]\n\
+         child = [{{ name = '*', reply = [{task}, {{ tool = {{ name = 'yield' }} }}] }}]"
+    );
+    let done = run(fake(&scratch, &scenario).args(["-r", "s.jsonl"]), "Hi");
+    assert_eq!(done.answer(), "Done.");
+    let deepest = fs::read_to_string(scratch.path("work/s/A/A.A.jsonl")).unwrap();
+    assert!(deepest.contains("Tool task not found"), "{deepest}");
+}
+
+#[test]
+fn a_gate_that_nothing_can_open_is_an_error() {
+    let done = run(
+        &mut fake(&Scratch::new(), "reply = [{ hold = 'mid' }]"),
+        "Hi",
+    );
+    assert_eq!(done.status.code(), Some(2));
+    assert!(
+        done.stderr.contains("set FAKE_OMP_GATES"),
+        "{}",
+        done.stderr
+    );
 }
 
 #[test]
