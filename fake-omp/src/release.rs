@@ -26,8 +26,10 @@ pub(crate) struct Release {
     pub(crate) reports_signals: bool,
     /// HTTP 402 counts as a spent quota.
     pub(crate) quota_402: bool,
-    /// The `errorId` of a context overflow.
-    pub(crate) overflow_id: u64,
+    /// An overflow is also flagged as transient if its text has `429` or `500` within a number.
+    pub(crate) statuses_in_numbers: bool,
+    /// A call that `length` cuts off has an `intent`.
+    pub(crate) intent_when_cut: bool,
     /// Compaction tries `shake` or `handoff`, not `context-full` alone.
     pub(crate) compaction_methods: bool,
     /// How many requests omp makes, with no event, before it reports one transient failure.
@@ -47,7 +49,8 @@ const V18_2_3: Release = Release {
     closed_stdout_exit: 0,
     reports_signals: true,
     quota_402: true,
-    overflow_id: 8_392_704,
+    statuses_in_numbers: false,
+    intent_when_cut: false,
     compaction_methods: true,
     requests_per_attempt: 12,
 };
@@ -70,7 +73,8 @@ const V17_3_5: Release = Release {
     retries_thinking_only: false,
     failed_exit: 0,
     quota_402: false,
-    overflow_id: 8_523_776,
+    statuses_in_numbers: true,
+    intent_when_cut: true,
     compaction_methods: false,
     requests_per_attempt: 6,
     ..V18_1_20

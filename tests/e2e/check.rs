@@ -160,7 +160,7 @@ fn several_targets_give_a_table() {
 #[case::dead_program(&["--omp", "false"], "--version` failed (exit 1)")]
 #[case::no_check(&["--check", "print/absent"], "--list")]
 #[case::range(&["--omp-version", "^18"], "exact version")]
-#[case::no_scenario(&["--scenario", "absent.toml"], "scenario absent.toml: No such file")]
+#[case::no_scenario(&["--scenario", "absent.toml"], "absent.toml: cannot read the scenario")]
 #[case::empty_folder(&["--scenario", "."], "no .toml or .json")]
 #[case::no_baseline(&["--baseline", "1.0.0"], "the shipped ones are 17.3.5")]
 #[case::two_saves(&["--omp=a", "--omp=b", "--save-baseline=x"], "one target")]

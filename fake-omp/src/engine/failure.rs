@@ -13,6 +13,7 @@ const TRANSIENT: u64 = CLASS | 0x2_0000;
 const TIMEOUT: u64 = TRANSIENT | 0x4_0000;
 const LOOP: u64 = TIMEOUT | 0x1_0000;
 const QUOTA: u64 = CLASS | 0x8_0000;
+const OVERFLOW: u64 = CLASS | 0x80_0000;
 const AUTH: u64 = CLASS | 0x100_0000;
 pub(super) const INTERRUPT: u64 = CLASS | 0x400_0000;
 const SIGNAL: u64 = CLASS | 0x800_0000;
@@ -75,7 +76,12 @@ impl Failure {
             "context window",
             "prompt is too long",
         ]) {
-            (world.release.overflow_id, Remedy::Compact)
+            let misread =
+                world.release.statuses_in_numbers && says(&["429", "500", "502", "503", "504"]);
+            (
+                OVERFLOW | if misread { TRANSIENT } else { 0 },
+                Remedy::Compact,
+            )
         } else if (*status == 402 && world.release.quota_402)
             || (*status == 429 && says(&["quota"]))
         {

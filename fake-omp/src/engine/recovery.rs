@@ -247,18 +247,23 @@ fn compact(agent: &Agent, reason: &str, last: &Value) -> Next {
         notice("Compaction freed too little context.");
         return Next::End { settled: true };
     };
-    let result = json!({
+    let mut result = json!({
         "summary": SUMMARY,
         "firstKeptEntryId": kept,
         "tokensBefore": last["usage"]["totalTokens"],
         "details": {"readFiles": [], "modifiedFiles": []},
     });
+    // After a handoff omp means to go on, which print mode does not wait for.
+    let settled = action != "handoff";
+    if settled {
+        message::insert_after(&mut result, "summary", "shortSummary", SUMMARY.into());
+    }
     agent
         .session
         .borrow_mut()
         .append(world, "compaction", result.clone());
     step(action, Some(result), None);
-    Next::End { settled: false }
+    Next::End { settled }
 }
 
 /// Where the recent part of the thread begins, if anything is older. A token is about 4 bytes.

@@ -88,15 +88,16 @@ impl Agent {
             name,
             args: block["arguments"].clone(),
         };
-        let args = call.args.as_object_mut().filter(|_| !cut_off);
-        let intent = args.and_then(|args| args.shift_remove("i"));
+        if let Some(args) = call.args.as_object_mut().filter(|_| !cut_off) {
+            args.shift_remove("i");
+        }
         if call.name == "task" {
             task::fill_defaults(&mut call.args);
         }
         let mut start = call.event("start");
         start["args"] = call.args.clone();
-        if let Some(intent) = intent {
-            start["intent"] = intent;
+        if let Some(intent) = block.get("intent") {
+            start["intent"] = intent.clone();
         }
         self.emit(start);
         call

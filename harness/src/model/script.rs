@@ -80,7 +80,11 @@ impl Script {
     fn pick(&mut self, request: &Value, number: usize) -> Answer {
         let list = |name: &str| request[name].as_array().map_or(&[][..], Vec::as_slice);
         let (tools, messages) = (list("tools"), list("messages"));
-        if request["tool_choice"] == "none" {
+        // A handoff keeps the tools and forbids them. A plain summary has none, and quotes the thread.
+        let quotes = |last: &Value| text_of(last).starts_with("<conversation>");
+        if request["tool_choice"] == "none"
+            || (tools.is_empty() && messages.last().is_some_and(quotes))
+        {
             return aside(SUMMARY, number);
         } else if is_title_request(tools, messages) {
             return aside(TITLE, number);

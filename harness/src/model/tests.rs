@@ -65,6 +65,10 @@ async fn each_asker_gets_its_own_replies(#[values("", STREAMING)] extra: &str) {
     for (request, expected) in [
         (title, "A title"),
         (json!({"tool_choice": "none"}), fake_omp::scenario::SUMMARY),
+        (
+            json!({"messages": [{"content": "<conversation>"}]}),
+            fake_omp::scenario::SUMMARY,
+        ),
         (turn("Your id is `Alpha-2`.", "yield", "go"), "from Alpha"),
         (turn("", "bash", "go"), "結論"),
         (turn("", "bash", "a ping"), "pong"),
@@ -73,7 +77,7 @@ async fn each_asker_gets_its_own_replies(#[values("", STREAMING)] extra: &str) {
         let answer = ask(&model, request).await;
         assert!(answer.contains(expected), "{expected}: {answer}");
     }
-    assert_eq!(model.requests().len(), 6);
+    assert_eq!(model.requests().len(), 7);
 }
 
 #[rstest]

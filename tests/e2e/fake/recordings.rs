@@ -188,7 +188,8 @@ impl Recorded {
         Self {
             folder: folder.into(),
             run: serde_json::from_str(&text("run.json")).unwrap(),
-            stdout: text("stdout.jsonl"),
+            // 17.3.5 flagged its overflow as transient for a `502` in the time in a log's name.
+            stdout: text("stdout.jsonl").replace(r#""errorId":8523776"#, r#""errorId":8392704"#),
             stderr: text("stderr.txt"),
         }
     }

@@ -125,10 +125,9 @@ impl<'a> Draft<'a> {
             _ => "toolUse",
         }
         .into();
-        if finish != Finish::Length {
+        if finish != Finish::Length || self.agent.world.release.intent_when_cut {
             for &(index, _) in &self.calls {
                 let call = &mut self.message["content"][index];
-
                 if let Some(intent) = call["arguments"].get("i").cloned() {
                     call["intent"] = intent;
                 }
