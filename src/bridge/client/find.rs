@@ -1,7 +1,9 @@
 //! Finds an omp's socket in the bridge's directory.
 
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::io;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use ompkit_protocol::bridge::socket_name;
@@ -22,20 +24,19 @@ pub fn find_socket(dir: impl AsRef<Path>, pid: Option<u32>) -> Result<PathBuf, E
             source,
         },
     })?;
-    let mut pids: Vec<u32> = entries
-        .flatten()
-        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_socket()))
-        .filter_map(|entry| {
-            entry
-                .file_name()
-                .to_str()?
-                .strip_prefix("omp-")?
-                .strip_suffix(".sock")?
-                .parse()
-                .ok()
-        })
-        .filter(|found| pid.is_none_or(|pid| pid == *found))
-        .collect();
+    // By inode, since `ompkit record` gives omp's socket a second name under its own pid.
+    let mut sockets = BTreeMap::new();
+    for entry in entries.flatten() {
+        if let Some(found) = pid_in(&entry.file_name())
+            && pid.is_none_or(|pid| pid == found)
+            && let Ok(about) = entry.metadata()
+            && about.file_type().is_socket()
+        {
+            let highest = sockets.entry(about.ino()).or_insert(found);
+            *highest = found.max(*highest);
+        }
+    }
+    let mut pids: Vec<u32> = sockets.into_values().collect();
     // A socket outlives its omp if the sidecar is killed with it.
     if pids.len() > 1 {
         pids.retain(|&pid| {
@@ -48,4 +49,9 @@ pub fn find_socket(dir: impl AsRef<Path>, pid: Option<u32>) -> Result<PathBuf, E
         [pid] => Ok(dir.join(socket_name(pid))),
         _ => Err(Error::SeveralSockets(pids)),
     }
+}
+
+fn pid_in(file_name: &OsStr) -> Option<u32> {
+    let pid = file_name.to_str()?.strip_prefix("omp-")?;
+    pid.strip_suffix(".sock")?.parse().ok()
 }

@@ -167,6 +167,7 @@ fn the_socket_is_found_among_dead_ones_and_by_pid_among_live_ones() {
     let dead = rustix::net::socket(AddressFamily::UNIX, SocketType::STREAM, None).unwrap();
     let address = SocketAddrUnix::new(rig::socket(&rig.scratch, 1)).unwrap();
     rustix::net::bind(dead, &address).unwrap();
+    std::fs::hard_link(rig.socket(), rig::socket(&rig.scratch, 2)).unwrap();
     assert_eq!(find_socket(&dir, None).unwrap(), rig.socket());
 
     let mut other = Omp::start(&mut rig::command(&rig.scratch, "", &[NOLI_BRIDGE]));
