@@ -4,6 +4,7 @@
 use std::rc::Rc;
 
 use ompkit_protocol::link::{Row, Target};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -11,6 +12,16 @@ use super::progress::PREAMBLE;
 use super::{Host, MAIN, Thrown, required, start};
 use crate::engine::message::merge;
 use crate::engine::{Spawn, Spawner};
+
+/// The fields of `fake_spawn`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Unasked {
+    name: Option<String>,
+    agent: Option<String>,
+    task: Option<String>,
+    parent_id: Option<String>,
+}
 
 impl Host {
     /// The commands that do not wait their turn.
@@ -38,7 +49,7 @@ impl Host {
                 .ok_or_else(|| format!("Unknown agent \"{id}\""))
         };
         match kind {
-            "fake_spawn" => return self.spawn_unasked(command).map(Some),
+            "fake_spawn" => return self.spawn_unasked(read(fields(command))?).map(Some),
             "fake_registry" => return Ok(Some(self.inspect())),
             "fake_listening" if self.started().await => {}
             "fake_listening" => {
@@ -82,8 +93,8 @@ impl Host {
     }
 
     /// Starts a child as `task` would, though no model asked and none hears the result.
-    fn spawn_unasked(self: &Rc<Self>, command: &Value) -> Result<Value, Thrown> {
-        let parent = match command["parentId"].as_str().unwrap_or(MAIN) {
+    fn spawn_unasked(self: &Rc<Self>, child: Unasked) -> Result<Value, Thrown> {
+        let parent = match child.parent_id.as_deref().unwrap_or(MAIN) {
             MAIN => self.main(),
             id => Rc::clone(
                 &self
@@ -93,9 +104,9 @@ impl Host {
             ),
         };
         let request = Spawn {
-            name: command["name"].as_str().map(String::from),
-            agent: command["agent"].as_str().unwrap_or("task").into(),
-            task: format!("{PREAMBLE}{}", command["task"].as_str().unwrap_or("Work.")),
+            name: child.name,
+            agent: child.agent.unwrap_or_else(|| "task".into()),
+            task: format!("{PREAMBLE}{}", child.task.as_deref().unwrap_or("Work.")),
             call_id: format!("fake_{}", self.world.clock.short_id()),
             index: 0,
             detached: true,

@@ -128,6 +128,7 @@ fn commands_saved_by_a_windows_editor_are_all_answered() {
     Some("a"),
     "`state`"
 )]
+#[case::misspelt_spawn(r#"{"id":"a","type":"fake_spawn","nmae":"A"}"#, Some("a"), "`nmae`")]
 #[case::transcript_outside(
     r#"{"id":"a","type":"fake_transcript","path":"../x"}"#,
     Some("a"),
