@@ -27,6 +27,7 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 22
+      - uses: mamba-org/setup-micromamba@v2
       - name: Install Rust
         run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup override set 1.95
       - uses: Swatinem/rust-cache@v2
