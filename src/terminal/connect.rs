@@ -3,11 +3,11 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use ompkit_protocol::bridge::method::{GetOutput, GetUsage, Method, Page};
-use ompkit_protocol::bridge::{DIR_VARIABLE, ErrorCode, TOKEN_VARIABLE, Token, Usage, limits};
+use ompkit_protocol::bridge::{DIR_VARIABLE, ErrorCode, Token, Usage, limits};
 
-use super::{handover, launch};
+use super::{ANSWER_LIMIT, handover, launch, no_answer};
 use crate::bridge::{self, Client, Error};
 
 /// Where a bridge listens, and what lets us in.
@@ -23,27 +23,17 @@ impl Endpoint {
             bail!("{DIR_VARIABLE} is not set. {}", launches());
         };
         let socket = bridge::find_socket(&dir, pid)?;
-        let token = match Token::from_env() {
-            Some(token) => token,
-            None => handover::fetch(&dir)
-                .with_context(|| {
-                    format!(
-                        "{TOKEN_VARIABLE} is not set; export the value that omp was started with. \
-                         No `ompkit launch` answers in {}",
-                        dir.display()
-                    )
-                })?
-                .context(
-                    "`ompkit launch` does not give its token to a program that omp started. \
-                     Run this in another terminal",
-                )?,
-        };
+        let token = Token::from_env().map_or_else(|| handover::fetch(&dir), Ok)?;
         Ok(Self { socket, token })
     }
 
     /// A connection to whichever session is current.
     pub(super) async fn connect(&self) -> Result<Client, Error> {
-        Client::connect(&self.socket, &self.token).await
+        let hello = Client::connect(&self.socket, &self.token);
+        (tokio::time::timeout(ANSWER_LIMIT, hello).await).map_err(|_| Error::Open {
+            path: self.socket.clone(),
+            source: no_answer(),
+        })?
     }
 
     /// A request about one child. It is not repeated after a session switch, because the same id

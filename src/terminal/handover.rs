@@ -5,17 +5,14 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use ompkit_protocol::bridge::{DIR_VARIABLE, Token, limits};
+use anyhow::{Context, Result, bail, ensure};
+use ompkit_protocol::bridge::{DIR_VARIABLE, TOKEN_VARIABLE, Token, limits};
 
+use super::{ANSWER_LIMIT, no_answer};
 use crate::agent::tree::table;
 
 const SOCKET_NAME: &str = "token.sock";
-
-/// A launch that is suspended with Ctrl-Z accepts a connection and never answers.
-const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 
 /// The socket, which is removed on drop.
 pub(super) struct Handover(PathBuf);
@@ -77,11 +74,24 @@ fn is_outsider(pid: u32) -> bool {
     line.peek().is_some() && line.all(|ancestor| ancestor.pid != std::process::id())
 }
 
-/// Asks the launch that uses `dir` for its token. `None` means that it refused.
-pub(super) fn fetch(dir: &Path) -> io::Result<Option<Token>> {
-    let stream = UnixStream::connect(dir.join(SOCKET_NAME))?;
+/// Asks the launch that uses `dir` for its token.
+pub(super) fn fetch(dir: &Path) -> Result<Token> {
+    let stream = UnixStream::connect(dir.join(SOCKET_NAME)).with_context(|| {
+        format!(
+            "{TOKEN_VARIABLE} is not set; export the value that omp was started with. \
+             No `ompkit launch` listens in {}",
+            dir.display()
+        )
+    })?;
     stream.set_read_timeout(Some(ANSWER_LIMIT))?;
     let mut token = String::new();
-    (stream.take(limits::HELLO_FRAME_BYTES as u64)).read_to_string(&mut token)?;
-    Ok((!token.is_empty()).then(|| Token::new(token)))
+    match (stream.take(limits::HELLO_FRAME_BYTES as u64)).read_to_string(&mut token) {
+        Ok(0) => bail!(
+            "`ompkit launch` does not give its token to a program that omp started. \
+             Run this in another terminal"
+        ),
+        Ok(_) => Ok(Token::new(token)),
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(no_answer().into()),
+        Err(error) => Err(error).context("cannot get the token from `ompkit launch`"),
+    }
 }

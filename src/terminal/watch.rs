@@ -3,22 +3,20 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ompkit_protocol::bridge::method::ListAgents;
 use ompkit_protocol::bridge::{Agent, ErrorCode, Event};
 use ompkit_protocol::text::inert_json;
-use rustix::process::{Pid, test_kill_process};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Endpoint, table, view};
+use super::{ANSWER_LIMIT, Endpoint, table, view};
+use crate::agent::tree::table::process;
 use crate::bridge::{self, Client};
 
 /// Ages move on, and protocol 1 has no event for a removed row or a session switch.
 const REFRESH: Duration = Duration::from_secs(1);
 /// A burst of events is drawn once.
 const SETTLE: Duration = Duration::from_millis(50);
-/// How long a live omp gets to restart its sidecar.
-const RECONNECT_LIMIT: Duration = Duration::from_secs(5);
 
 /// How the changes are shown on stdout.
 pub enum Display {
@@ -37,7 +35,7 @@ enum Stop {
     Stdout(#[from] io::Error),
 }
 
-/// Returns when the bridge, or the reader of stdout, is gone for good.
+/// Returns when omp, or the reader of stdout, is gone.
 pub async fn watch(endpoint: &Endpoint, mut display: Display) -> Result<()> {
     let mut client = endpoint.connect().await?;
     loop {
@@ -51,7 +49,7 @@ pub async fn watch(endpoint: &Endpoint, mut display: Display) -> Result<()> {
             }
             Ok(()) | Err(Stop::Bridge(_)) => {}
         }
-        match reconnect(endpoint, client.hello().pid).await {
+        match reconnect(endpoint, client.hello().pid).await? {
             Some(next) => client = next,
             None => return Ok(()),
         }
@@ -88,16 +86,20 @@ async fn follow(client: &Client, display: &mut Display) -> Result<(), Stop> {
     }
 }
 
-async fn reconnect(endpoint: &Endpoint, omp: u32) -> Option<Client> {
-    let omp = Pid::from_raw(omp.try_into().ok()?)?;
-    let deadline = Instant::now() + RECONNECT_LIMIT;
-    while Instant::now() < deadline && test_kill_process(omp).is_ok() {
+/// `None` if omp has ended.
+async fn reconnect(endpoint: &Endpoint, omp: u32) -> Result<Option<Client>> {
+    let deadline = Instant::now() + ANSWER_LIMIT;
+    while process(omp).is_some() {
+        ensure!(
+            Instant::now() < deadline,
+            "omp ({omp}) still runs, but its bridge has not come back; omp's notices say why"
+        );
         sleep(SETTLE).await;
         if let Ok(client) = endpoint.connect().await {
-            return Some(client);
+            return Ok(Some(client));
         }
     }
-    None
+    Ok(None)
 }
 
 impl Display {

@@ -159,6 +159,32 @@ fn a_program_that_omp_started_is_refused_the_token() {
 }
 
 #[test]
+fn a_suspended_launch_is_named_and_not_waited_for() {
+    let scratch = Scratch::new();
+    let dir = scratch.path("mine");
+    let mut omp = listening(launch(&scratch).env("NOLI_BRIDGE_DIR", &dir));
+    let sidecar = omp.registry()["sidecarPid"].as_u64().unwrap() as u32;
+    let stopped = [omp.pid(), sidecar];
+    stopped
+        .into_iter()
+        .for_each(|pid| signal(pid, Signal::STOP));
+    // Without a token it asks the launch, and with one the sidecar.
+    let answers = std::thread::scope(|scope| {
+        let asking = ["", "any"].map(|token| {
+            let mut list = list(&scratch, &dir);
+            scope.spawn(move || list.env("NOLI_BRIDGE_TOKEN", token).assert())
+        });
+        asking.map(|thread| thread.join().unwrap())
+    });
+    stopped
+        .into_iter()
+        .for_each(|pid| signal(pid, Signal::CONT));
+    for answer in answers {
+        answer.code(2).stderr(contains("if omp is suspended"));
+    }
+}
+
+#[test]
 fn a_missing_omp_is_named() {
     let scratch = Scratch::new();
     let mut launch = scratch.run(OMPKIT);

@@ -4,13 +4,16 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 
+use ompkit_protocol::link;
 use ompkit_protocol::schema::Schema;
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::command;
 use super::pty::Pty;
 use crate::bridge::rig::{Is, Rig};
 use crate::rpc::inbox::Inbox;
+use crate::rpc::omp::signal;
 use crate::support::DEADLINE;
 
 fn watch(rig: &Rig) -> (Child, Inbox) {
@@ -45,6 +48,20 @@ fn a_pipe_gets_the_rows_then_events_through_a_switch_until_omp_ends() {
     rig.omp.finish();
     events.rest();
     assert!(watch.wait().unwrap().success());
+}
+
+#[test]
+fn a_restarted_sidecar_is_followed_and_a_lost_one_is_an_error() {
+    let mut rig = Rig::new();
+    let (mut watch, mut events) = watch(&rig);
+    let mut kill_sidecar = |rig: &mut Rig| {
+        events.wait(&json!({ "agent": { "id": "Main" } }));
+        let pid = rig.omp.registry()["sidecarPid"].as_u64().unwrap();
+        signal(pid as u32, Signal::KILL);
+    };
+    (0..=link::RESTARTS).for_each(|_| kill_sidecar(&mut rig));
+    events.rest();
+    assert_eq!(watch.wait().unwrap().code(), Some(2));
 }
 
 #[test]
