@@ -7,3 +7,7 @@ pub mod config;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod terminal;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
