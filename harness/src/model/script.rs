@@ -110,7 +110,7 @@ impl Script {
                 }
                 failure(error)
             }
-            None => completion(reply, number),
+            None => completion(reply, number, nests_yield(tools)),
         };
         answer.delay = Duration::from_millis(reply.delay_ms);
         answer.hold.clone_from(&reply.hold);
@@ -190,10 +190,17 @@ fn error_body(status: u16, error: Value) -> Answer {
 /// The answer to a request that omp makes for itself, which uses up no reply.
 fn aside(text: &str, number: usize) -> Answer {
     let reply: Reply = serde_json::from_value(json!({"text": text})).expect("text makes a reply");
-    completion(&reply, number)
+    completion(&reply, number, false)
 }
 
-fn completion(reply: &Reply, number: usize) -> Answer {
+/// 17.3.5 takes `yield`'s arguments inside `result`, which a model learns from the tool's schema.
+fn nests_yield(tools: &[Value]) -> bool {
+    let mut functions = tools.iter().map(|tool| &tool["function"]);
+    functions
+        .any(|it| it["name"] == "yield" && it["parameters"]["properties"]["result"].is_object())
+}
+
+fn completion(reply: &Reply, number: usize, nests_yield: bool) -> Answer {
     let chunk = |choices: Value, usage: Value| {
         let chunk = json!({
             "id": format!("chatcmpl-{number}"), "object": "chat.completion.chunk", "created": 0,
@@ -215,11 +222,15 @@ fn completion(reply: &Reply, number: usize) -> Answer {
             Part::Text(text) => ("content", text),
             Part::Thinking(text) => ("reasoning_content", text),
             Part::Tool(tool) => {
+                let mut arguments = tool.arguments();
+                if nests_yield && tool.name == "yield" && !tool.args.contains_key("result") {
+                    arguments = format!(r#"{{"result":{arguments}}}"#);
+                }
                 answer.tail += &delta(json!({"tool_calls": [{
                     "index": calls, "id": format!("call_{number}_{calls}"), "type": "function",
-                    "function": {"name": tool.name, "arguments": tool.arguments()},
+                    "function": {"name": tool.name, "arguments": arguments},
                 }]}));
-                answer.last_delta = Some(tool.arguments());
+                answer.last_delta = Some(arguments);
                 calls += 1;
                 continue;
             }
