@@ -160,7 +160,8 @@ pub(crate) struct Context {
 struct State {
     observation: Observation,
     counts: BTreeMap<String, usize>,
-    stderr: Vec<Capture>,
+    /// Each with the number of its bytes that no longer matter.
+    stderr: Vec<(Capture, usize)>,
     since: Instant,
     deadline: Instant,
     closed: BTreeMap<String, Closed>,
@@ -176,9 +177,16 @@ impl Context {
     pub(crate) fn spawn(&self, sandbox: &Sandbox, command: Command) -> Outcome<Process> {
         let mut process = sandbox.spawn(command)?;
         let stderr = process.stderr().clone();
-        self.state.borrow_mut().stderr.push(stderr);
+        self.state.borrow_mut().stderr.push((stderr, 0));
         self.renew(&mut process);
         Ok(process)
+    }
+
+    /// Leaves what has come on stderr so far out of the later cases.
+    pub(crate) fn forget_stderr(&self) {
+        for (stderr, from) in &mut self.state.borrow_mut().stderr {
+            *from = stderr.size();
+        }
     }
 
     /// Gives `process`, and every other wait, the whole limit from now.
@@ -204,11 +212,13 @@ impl Context {
     /// Closes a case, with what was observed since the last one was closed.
     pub(crate) fn done(&self, name: &str, outcome: Outcome) {
         let state = &mut *self.state.borrow_mut();
+        let unread = |(stderr, from): &(Capture, usize)| stderr.bytes().split_off(*from);
+        let stderr = Vec::from_iter(state.stderr.iter().flat_map(unread));
         let closed = Closed {
             status: outcome.map_or_else(|stop| stop.0, |()| Status::Passed),
             observation: std::mem::take(&mut state.observation),
             counts: std::mem::take(&mut state.counts),
-            stderr: excerpt(&String::from_iter(state.stderr.iter().map(Capture::text))),
+            stderr: excerpt(&String::from_utf8_lossy(&stderr)),
             elapsed: std::mem::replace(&mut state.since, Instant::now()).elapsed(),
         };
         state.closed.insert(name.to_owned(), closed);

@@ -25,9 +25,16 @@ fn client(cx: &Context) -> Outcome<PathBuf> {
     let program = cx.target.program.canonicalize()?;
     // The program is `dist/cli.js` in the package.
     let found = program.ancestors().nth(2).map(|root| root.join(CLIENT));
-    found.filter(|file| file.is_file()).ok_or_else(|| {
+    let client = found.filter(|file| file.is_file()).ok_or_else(|| {
         Stop::skipped("the client is in omp's npm package; use --omp-version to get one")
-    })
+    })?;
+    // 17.3.5 has no such option.
+    match fs::read_to_string(&client)?.contains("command?:") {
+        true => Ok(client),
+        false => Err(Stop::skipped(
+            "this release's client starts only omp itself",
+        )),
+    }
 }
 
 async fn drive(cx: &Context) -> Outcome {

@@ -55,6 +55,7 @@ impl<S: AsMut<Omp> + 'static> Story<S> {
                         "omp ended or hung during {name}"
                     )));
                 }
+                cx.forget_stderr();
             }
             Ok(())
         })
