@@ -1,4 +1,4 @@
-//! Times and ids: real ones, or the same on every run under `FAKE_OMP_SEED`.
+//! Waits, times and ids. Under `FAKE_OMP_SEED`, times and ids are the same on every run.
 
 use std::cell::Cell;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -6,10 +6,14 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 /// Where seeded time begins: 2026-01-01T00:00:00Z.
 const SEEDED_EPOCH_MS: u64 = 1_767_225_600_000;
 
+/// How many turns of the scheduler with no event show that every other task is waiting.
+const QUIET_TURNS: usize = 4;
+
 pub(crate) struct Clock {
     /// Under a seed, the time. It moves on by 1 ms at each reading.
     ticks: Option<Cell<u64>>,
     state: Cell<u64>,
+    events: Cell<u64>,
 }
 
 impl Clock {
@@ -17,6 +21,7 @@ impl Clock {
         Ok(Self {
             ticks: seed.map(|_| Cell::new(SEEDED_EPOCH_MS)),
             state: Cell::new(seed.map_or_else(getrandom::u64, Ok)?),
+            events: Cell::new(0),
         })
     }
 
@@ -32,6 +37,25 @@ impl Clock {
         match &self.ticks {
             Some(ticks) => ticks.replace(ticks.get() + 1),
             None => epoch_ms(SystemTime::now()),
+        }
+    }
+
+    pub(crate) fn count_event(&self) {
+        self.events.update(|events| events + 1);
+    }
+
+    /// Waits this long, and then for all work that takes no time in the scenario. On a busy machine
+    /// that work could otherwise lose the race, and the order of events would change.
+    pub(crate) async fn wait(&self, ms: u64) {
+        if ms == 0 {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(ms)).await;
+        let mut seen = None;
+        while seen.replace(self.events.get()) != Some(self.events.get()) {
+            for _ in 0..QUIET_TURNS {
+                tokio::task::yield_now().await;
+            }
         }
     }
 

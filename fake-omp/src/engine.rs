@@ -291,6 +291,7 @@ impl Agent {
     }
 
     fn emit(&self, event: Value) {
+        self.world.clock.count_event();
         (self.sink)(&event);
     }
 

@@ -4,7 +4,6 @@ mod draft;
 mod repetition;
 
 use std::future;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -180,9 +179,7 @@ impl Agent {
 
     async fn stream(&self, reply: &Reply, draft: &mut Draft<'_>) -> Result<(), Failure> {
         let world = &*self.world;
-        if reply.delay_ms > 0 {
-            tokio::time::sleep(Duration::from_millis(reply.delay_ms)).await;
-        }
+        world.clock.wait(reply.delay_ms).await;
         if let Some(error) = &reply.error {
             return Err(Failure::http(world, error));
         }

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::rc::Rc;
-use std::time::Duration;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use serde_json::{Value, json};
@@ -175,9 +174,7 @@ impl Agent {
 
     /// Takes the time and writes the files that the scenario gives for a call.
     async fn take_effect(&self, tool: &Tool) {
-        if tool.takes_ms > 0 {
-            tokio::time::sleep(Duration::from_millis(tool.takes_ms)).await;
-        }
+        self.world.clock.wait(tool.takes_ms).await;
         for (path, content) in &tool.writes {
             let path = path.as_ref();
             if let Err(error) = files::write(&self.session.borrow().cwd, path, content) {

@@ -107,7 +107,7 @@ pub enum Block {
     /// Reasoning.
     Thinking(Text),
     /// A tool call.
-    Tool(Tool),
+    Tool(Box<Tool>),
 }
 
 /// One block of a reply, however it was written.

@@ -89,6 +89,20 @@ fn subagents_that_always_delegate_stop_two_levels_down() {
 }
 
 #[test]
+fn the_least_delay_outlasts_any_work_that_has_none() {
+    let scratch = Scratch::new();
+    let scenario = "reply = [
+        { tool = { name = 'task', args.tasks = [{ name = 'A', task = 'Go' }] } },
+        { text = 'Waiting.', delay_ms = 1 },
+        { when = 'A has completed', text = 'Heard.' },
+    ]
+    [[child]]
+    name = 'A'
+    reply = [{ tool.name = 'glob', repeat = 200 }, { tool.name = 'yield' }]";
+    assert_eq!(run(&mut fake(&scratch, scenario), "Hi").answer(), "Heard.");
+}
+
+#[test]
 fn a_gate_that_nothing_can_open_is_an_error() {
     let done = run(
         &mut fake(&Scratch::new(), "reply = [{ hold = 'mid' }]"),
