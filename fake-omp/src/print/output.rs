@@ -174,7 +174,7 @@ fn mark_for_padding(event: &Value) -> Value {
         && message["stopReason"] != "toolUse"
         && let Value::Array(blocks) = &mut message["content"]
     {
-        blocks.push(json!({"type": "thinking", "thinking": PAD_MARK}));
+        blocks.push(json!({"type": "thinking", "thinking": PAD_MARK, "thinkingSignature": "reasoning_content"}));
     }
     event
 }
