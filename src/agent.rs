@@ -42,7 +42,7 @@ use std::io::{self, Read};
 pub use crate::config::{AgentKind, AgentSpec, Delivery};
 pub use outcome::{AgentOutput, Progress, Status, Usage, Warning, WarningKind};
 pub use plan::{Access, AgentError, Invocation, Plan, build_command};
-pub use reader::{MAX_LINE_BYTES, Reader};
+pub use reader::Reader;
 pub use seat::{SeatError, SeatState, has_session};
 pub use turn::{invoke, invoke_with};
 
@@ -60,12 +60,18 @@ pub fn extract(kind: AgentKind, stdout: impl Read) -> io::Result<AgentOutput> {
     let mut chunk = vec![0; reader::CHUNK_BYTES];
     loop {
         match decoded.read(&mut chunk) {
-            Ok(0) => return Ok(reader.finish()),
+            Ok(0) => break,
             Ok(read) => reader.push(&chunk[..read]),
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => return Err(error),
         }
     }
+    let nothing = reader.progress().bytes == 0;
+    let mut output = reader.finish();
+    if nothing {
+        output.warn(WarningKind::NotAStream, "the input is empty");
+    }
+    Ok(output)
 }
 
 /// The programs that these agents need and that cannot be found, each named once.

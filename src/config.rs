@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use file::{ConfigError, MAX_CONFIG_BYTES};
+pub use file::ConfigError;
 
 /// A coding-agent CLI.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use super::findings::{Ending, Findings, Reply};
+use super::findings::{Ending, Findings, Reply, tokens};
 use super::outcome::Usage;
 use super::plan::{AgentError, Turn, utf8};
 use crate::config::Delivery;
@@ -63,14 +63,11 @@ pub(super) fn event(event: &Value, found: &mut Findings) -> bool {
         None => Ending::Stop,
     };
     found.message(response.and_then(Reply::of), ending);
-    found.output.usage = event.get("usage").map(|usage| {
-        let tokens = |name| usage[name].as_u64().unwrap_or(0);
-        Usage {
-            input: tokens("input_tokens"),
-            output: tokens("output_tokens"),
-            cache_read: tokens("cache_read_tokens"),
-            ..Usage::default()
-        }
+    found.output.usage = event.get("usage").map(|usage| Usage {
+        input: tokens(&usage["input_tokens"]),
+        output: tokens(&usage["output_tokens"]),
+        cache_read: tokens(&usage["cache_read_tokens"]),
+        ..Usage::default()
     });
     found.done = response.is_some();
     true

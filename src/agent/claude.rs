@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::findings::{Ending, Findings, Reply};
+use super::findings::{Ending, Findings, Reply, tokens};
 use super::outcome::Usage;
 use super::plan::{Access, Turn};
 
@@ -48,16 +48,13 @@ pub(super) fn event(event: &Value, found: &mut Findings) -> bool {
         };
         found.message(result.and_then(Reply::of), ending);
     }
-    found.output.usage = event.get("usage").map(|usage| {
-        let tokens = |name| usage[name].as_u64().unwrap_or(0);
-        Usage {
-            input: tokens("input_tokens"),
-            output: tokens("output_tokens"),
-            cache_read: tokens("cache_read_input_tokens"),
-            cache_write: tokens("cache_creation_input_tokens"),
-            context: None,
-            cost: event["total_cost_usd"].as_f64(),
-        }
+    found.output.usage = event.get("usage").map(|usage| Usage {
+        input: tokens(&usage["input_tokens"]),
+        output: tokens(&usage["output_tokens"]),
+        cache_read: tokens(&usage["cache_read_input_tokens"]),
+        cache_write: tokens(&usage["cache_creation_input_tokens"]),
+        context: None,
+        cost: event["total_cost_usd"].as_f64(),
     });
     found.done = true;
     true

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::findings::{Ending, Findings, Reply};
+use super::findings::{Ending, Findings, Reply, tokens};
 use super::outcome::Usage;
 use super::plan::{Access, AgentError, Turn, utf8};
 
@@ -85,11 +85,10 @@ pub(super) fn event(event: &Value, found: &mut Findings) -> bool {
 }
 
 fn usage(usage: &Value) -> Usage {
-    let tokens = |name| usage[name].as_u64().unwrap_or(0);
-    let cache_read = tokens("cached_input_tokens");
+    let cache_read = tokens(&usage["cached_input_tokens"]);
     Usage {
-        input: tokens("input_tokens").saturating_sub(cache_read),
-        output: tokens("output_tokens"),
+        input: tokens(&usage["input_tokens"]).saturating_sub(cache_read),
+        output: tokens(&usage["output_tokens"]),
         cache_read,
         ..Usage::default()
     }

@@ -2,11 +2,15 @@
 
 use std::collections::VecDeque;
 
+use serde_json::Value;
+
 use super::outcome::{AgentOutput, Progress, Status, Usage, WarningKind};
 use super::seat::is_safe_id;
 
+/// The most that is kept of each thing offered beside the answer: the whole message, the earlier
+/// ones, an unfinished one.
+pub(super) const MAX_ASIDE_BYTES: usize = 1 << 20;
 const MAX_EARLIER_REPLIES: usize = 32;
-const MAX_EARLIER_BYTES: usize = 1 << 20;
 const MAX_NOTICES: usize = 8;
 const MAX_QUOTE_CHARS: usize = 120;
 
@@ -25,14 +29,20 @@ pub(super) enum Ending {
 pub(super) struct Reply {
     /// Its last block that is not blank.
     pub(super) text: String,
-    /// All of it, if that is more.
+    /// The message has more than `text`.
+    pub(super) split: bool,
+    /// All of it, if it is split and within [`MAX_ASIDE_BYTES`].
     pub(super) whole: Option<String>,
 }
 
 impl Reply {
     pub(super) fn of(text: impl Into<String>) -> Option<Self> {
         let text = text.into();
-        (!is_blank(&text)).then_some(Self { text, whole: None })
+        (!is_blank(&text)).then_some(Self {
+            text,
+            split: false,
+            whole: None,
+        })
     }
 }
 
@@ -84,9 +94,8 @@ impl Findings {
         if let Some(reply) = reply {
             self.superseded |= self.output.replied;
             self.output.replied = matches!(ending, Ending::Stop | Ending::Length);
-            if let Some(before) = self.reply.replace(reply) {
-                self.remember(before.whole.unwrap_or(before.text));
-            }
+            self.retire_reply();
+            self.reply = Some(reply);
         }
         if let Some(Ending::Error(_)) = self.ending.replace(ending) {
             self.failed_attempts += 1;
@@ -101,13 +110,18 @@ impl Findings {
         (self.open, self.done) = (false, true);
     }
 
-    fn remember(&mut self, reply: String) {
-        if reply.len() > MAX_EARLIER_BYTES {
+    /// Makes way for a new reply. Done before that is decoded, two long ones are never held at once.
+    pub(super) fn retire_reply(&mut self) {
+        let Some(reply) = self.reply.take() else {
+            return;
+        };
+        let reply = reply.whole.unwrap_or(reply.text);
+        if reply.len() > MAX_ASIDE_BYTES {
             return;
         }
         self.earlier_bytes += reply.len();
         self.earlier.push_back(reply);
-        while self.earlier.len() > MAX_EARLIER_REPLIES || self.earlier_bytes > MAX_EARLIER_BYTES {
+        while self.earlier.len() > MAX_EARLIER_REPLIES || self.earlier_bytes > MAX_ASIDE_BYTES {
             self.earlier_bytes -= self.earlier.pop_front().map_or(0, |oldest| oldest.len());
         }
     }
@@ -178,14 +192,14 @@ impl Findings {
                 "the agent ended its turn with work still pending, such as a job or a subagent",
             ),
             (
-                reply.is_some_and(|reply| reply.whole.is_some()),
+                reply.is_some_and(|reply| reply.split),
                 WarningKind::SplitAnswer,
-                "the text is one part of its message; `message` has the whole",
+                "the text is only one part of its message",
             ),
             (
                 self.superseded || wordless && !self.earlier.is_empty(),
                 WarningKind::LaterReply,
-                "the text follows another reply, which may be the real answer; see `earlier`",
+                "the text follows another reply, which may be the real answer",
             ),
             (
                 self.stale && status == Status::Complete,
@@ -202,6 +216,11 @@ impl Findings {
             self.output.warn(WarningKind::Retried, message);
         }
     }
+}
+
+/// A count of tokens. JavaScript has only floats, so one may come with a fraction.
+pub(super) fn tokens(count: &Value) -> u64 {
+    count.as_f64().unwrap_or(0.0) as u64
 }
 
 pub(super) fn is_blank(text: &str) -> bool {

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
-use std::str::FromStr;
 
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, SeqAccess, Visitor};
@@ -37,8 +36,16 @@ impl<'a> Raw<'a> {
         self.json() == "false"
     }
 
-    pub(super) fn number<T: FromStr>(self) -> Option<T> {
-        self.json().parse().ok()
+    /// As `text` would show, but a long string is seldom decoded for it.
+    pub(super) fn is_blank(self) -> bool {
+        let in_no_escape = |c: char| !c.is_ascii_hexdigit() && !r#"\"nrtu"#.contains(c);
+        let shows = |c: char| !c.is_whitespace() && in_no_escape(c);
+        let json = self.json();
+        !(json.starts_with('"') && json.contains(shows)) && self.text().trim().is_empty()
+    }
+
+    pub(super) fn number(self) -> Option<f64> {
+        self.json().parse().ok().filter(|n: &f64| n.is_finite())
     }
 }
 
@@ -185,11 +192,15 @@ mod tests {
             r#""\u0041\u7d50\ud83c\udf89!""#,
             r#""\ud83d""#,
             r#""\ud83d\ud83c\udf89\udf89\n""#,
-            r#""\\u0041""#
+            r#""\\u0041""#,
+            r#"" \n\f\u3000\u00A0""#,
+            r#""\ta""#
         )]
         json: &str,
     ) {
         let expected: String = ompkit_protocol::json::parse(json.as_bytes()).unwrap();
-        assert_eq!(serde_json::from_str::<Raw>(json).unwrap().text(), expected);
+        let raw: Raw = serde_json::from_str(json).unwrap();
+        assert_eq!(raw.text(), expected);
+        assert_eq!(raw.is_blank(), expected.trim().is_empty());
     }
 }

@@ -9,21 +9,38 @@ const SAMPLE_BYTES: usize = 512;
 
 /// The line without the white space, byte order marks and terminal escapes before it.
 pub(super) fn strip_escapes(mut line: &[u8]) -> &[u8] {
-    let after = |rest: &[u8], ends: fn(&u8) -> bool| {
-        rest.iter().position(ends).map_or(rest.len(), |end| end + 1)
-    };
     loop {
         line = match line {
-            [0x1b, b'[', rest @ ..] => &rest[after(rest, |byte| *byte >= b'@')..],
-            // A string, such as a window title, runs to BEL or to the ESC of `ESC \`.
-            [0x1b, b']' | b'P' | b'_' | b'^', rest @ ..] => {
-                &rest[memchr::memchr2(0x07, 0x1b, rest).unwrap_or(rest.len())..]
-            }
-            [0x1b, rest @ ..] => &rest[after(rest, |byte| *byte >= b'0')..],
+            [0x1b, rest @ ..] => after_escape(rest),
             [0xef, 0xbb, 0xbf, rest @ ..] | [1..=b' ', rest @ ..] => rest,
             _ => return line,
         };
     }
+}
+
+/// Text without its colours, which opencode 1.19.5 prints even into a pipe.
+pub(super) fn plain(text: &str) -> String {
+    let mut pieces = text.as_bytes().split(|&byte| byte == 0x1b);
+    let pieces = pieces.next().into_iter().chain(pieces.map(after_escape));
+    pieces.map(String::from_utf8_lossy).collect()
+}
+
+/// What follows the terminal escape that `rest` is the remainder of, after its ESC.
+fn after_escape(rest: &[u8]) -> &[u8] {
+    let from = |start: usize, ends: fn(&u8) -> bool| {
+        let end = rest[start..].iter().position(ends);
+        end.map_or(&[][..], |end| &rest[start + end..])
+    };
+    let last = match rest {
+        [b'[', ..] => from(1, |byte| *byte >= b'@'),
+        // A string, such as a window title, runs to BEL or to the ESC of `ESC \`.
+        [b']' | b'P' | b'_' | b'^', ..] => match from(1, |byte| matches!(byte, 0x07 | 0x1b)) {
+            next @ [0x1b, ..] => return next,
+            bell => bell,
+        },
+        _ => from(0, |byte| *byte >= b'0'),
+    };
+    last.get(1..).unwrap_or_default()
 }
 
 #[derive(Debug, Default)]
@@ -36,7 +53,8 @@ pub(super) struct Noise {
 struct Sample {
     line: u64,
     text: String,
-    too_deep: bool,
+    /// Why it is not JSON, if it began as an object.
+    error: Option<String>,
 }
 
 impl Noise {
@@ -47,13 +65,14 @@ impl Noise {
             text: String::from_utf8_lossy(&bytes[..bytes.len().min(SAMPLE_BYTES)])
                 .trim_end()
                 .to_owned(),
-            too_deep: error.is_some_and(|error| error.to_string().starts_with("recursion limit")),
+            error: error.map(|error| error.to_string()),
         });
     }
 
     pub(super) fn report(&self, kind: AgentKind, any_event: bool, output: &mut AgentOutput) {
         let Some(first) = &self.first else { return };
-        let sample = if first.too_deep {
+        let error = first.error.as_deref();
+        let sample = if error.is_some_and(|error| error.starts_with("recursion limit")) {
             format!("line {} is nested past the limit of 128 levels", first.line)
         } else {
             format!("line {} is {}", first.line, quote(&first.text))
@@ -65,7 +84,7 @@ impl Noise {
                 format!("passed over {lines} of other output; {sample}"),
             );
         } else {
-            let cause = cause(kind, &first.text);
+            let cause = cause(kind, &first.text, error);
             let message = format!("no line is an event from {kind}: {cause}; {sample}");
             output.warn(WarningKind::NotAStream, message);
         }
@@ -73,7 +92,7 @@ impl Noise {
 }
 
 /// A guess at what the input is instead, from its first line.
-fn cause(kind: AgentKind, first: &str) -> String {
+fn cause(kind: AgentKind, first: &str, error: Option<&str>) -> String {
     let signs = [
         (r#""type":"session""#, AgentKind::Omp),
         (r#""thread_id""#, AgentKind::Codex),
@@ -91,6 +110,10 @@ fn cause(kind: AgentKind, first: &str) -> String {
         "it is binary, compressed or UTF-16 without a byte order mark; save it as UTF-8".into()
     } else if first == "{" || first == "[" || first.starts_with("[{") {
         "it is an array or indented JSON, not one event a line; `jq -c` converts it".into()
+    } else if first.contains("}\r{") {
+        "its lines end in a carriage return alone; save it with line feeds".into()
+    } else if let Some(error) = error {
+        format!("it is not valid JSON ({})", error.replace("line 1 ", ""))
     } else if first.starts_with('{') {
         "it is some other JSON".into()
     } else {

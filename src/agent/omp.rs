@@ -11,13 +11,11 @@ use std::collections::HashSet;
 
 use ompkit_protocol::json::mend;
 
-use super::findings::{Ending, Findings};
+use super::findings::{Ending, Findings, MAX_ASIDE_BYTES};
 use super::outcome::WarningKind;
 use super::plan::{Access, Turn};
 use wire::{Event, Message};
 
-/// How much text of an unfinished message is kept.
-const MAX_PARTIAL_BYTES: usize = 1 << 20;
 /// How many messages of one run are told from their repeats.
 const MAX_REMEMBERED_MESSAGES: usize = 100_000;
 const MAX_MENTIONED_FILES: usize = 1000;
@@ -169,7 +167,7 @@ impl Stream {
             } else if news {
                 // It is later than the one that had been missed, so it keeps the last word.
                 self.last = Some(print);
-                found.message(message.reply(), message.ending());
+                message.tell(found);
             }
         }
         found.work_pending = event.is_terminal.is_false();
@@ -186,16 +184,16 @@ impl Stream {
             found.request(used);
         }
         found.done = false;
-        found.message(message.reply(), message.ending());
+        message.tell(found);
     }
 
     fn wants_deltas(&self, found: &Findings) -> bool {
-        found.open && self.partial.len() < MAX_PARTIAL_BYTES
+        found.open && self.partial.len() < MAX_ASIDE_BYTES
     }
 
     fn delta(&mut self, text: &[u8], found: &Findings) {
         if self.wants_deltas(found) {
-            let room = MAX_PARTIAL_BYTES - self.partial.len();
+            let room = MAX_ASIDE_BYTES - self.partial.len();
             self.partial
                 .extend_from_slice(&text[..text.len().min(room)]);
         }
@@ -216,6 +214,13 @@ fn parse<T>(line: &[u8], then: impl FnOnce(&Event) -> T) -> serde_json::Result<T
 }
 
 impl Message<'_> {
+    fn tell(&self, found: &mut Findings) {
+        if self.has_text() {
+            found.retire_reply();
+        }
+        found.message(self.reply(), self.ending());
+    }
+
     fn ending(&self) -> Ending {
         match &*self.stop_reason.text() {
             "toolUse" => Ending::ToolUse,

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::findings::{Ending, Findings, Reply};
+use super::findings::{Ending, Findings, Reply, tokens};
 use super::outcome::Usage;
 use super::plan::{Access, AgentError, Turn, utf8};
 use super::reader::MAX_LINE_BYTES;
@@ -87,17 +87,12 @@ impl Stream {
 }
 
 fn usage(step: &Value) -> Usage {
-    let tokens = |path| {
-        step["tokens"]
-            .pointer(path)
-            .and_then(Value::as_u64)
-            .unwrap_or(0)
-    };
+    let used = &step["tokens"];
     Usage {
-        input: tokens("/input"),
-        output: tokens("/output").saturating_add(tokens("/reasoning")),
-        cache_read: tokens("/cache/read"),
-        cache_write: tokens("/cache/write"),
+        input: tokens(&used["input"]),
+        output: tokens(&used["output"]).saturating_add(tokens(&used["reasoning"])),
+        cache_read: tokens(&used["cache"]["read"]),
+        cache_write: tokens(&used["cache"]["write"]),
         context: None,
         cost: step["cost"].as_f64(),
     }

@@ -81,7 +81,7 @@ pub enum WarningKind {
     Lingered,
     /// Something that the agent started still holds its output open.
     PipeHeld,
-    /// The agent closed stdin before it had the whole prompt.
+    /// The agent answered, and had closed stdin before it had the whole prompt.
     PromptUnread,
 }
 
@@ -108,7 +108,8 @@ impl Serialize for Warning {
     }
 }
 
-/// Tokens and cost as the agent reports them, summed over its own messages.
+/// Tokens and cost as the agent reports them, summed over its own messages. On a resume, codex's
+/// tokens and Claude Code's cost cover the whole conversation.
 #[derive(Debug, Clone, Copy, PartialEq, Default, Serialize)]
 #[non_exhaustive]
 pub struct Usage {
@@ -148,7 +149,7 @@ pub struct AgentOutput {
     /// Whether the model meant `text` as its reply, rather than as a note beside a tool call or the
     /// start of a failed attempt. A turn can fail after its reply.
     pub replied: bool,
-    /// The whole message, when `text` is only one part of it.
+    /// The whole message, when `text` is only one part of it and it fits in 1 MiB.
     pub message: Option<String>,
     /// The messages before that one, oldest first: the latest 32 that fit in 1 MiB.
     pub earlier: Vec<String>,

@@ -22,6 +22,7 @@ pub enum Access {
     #[default]
     ReadOnly,
     /// The tools that write or run commands are taken away. A kind that cannot do so is refused.
+    /// omp keeps the tools of its extensions and MCP servers.
     EnforcedReadOnly,
     /// The seat may write. codex keeps it to the working directory and [`Invocation::writable`].
     Write,

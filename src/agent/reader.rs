@@ -12,12 +12,13 @@ use crate::config::AgentKind;
 
 /// The longest line that is read, and the most that a `command` agent may print. omp repeats a
 /// whole run on its `agent_end` line.
-pub const MAX_LINE_BYTES: usize = 256 << 20;
+pub(super) const MAX_LINE_BYTES: usize = 256 << 20;
 
 /// How much is taken in at once, so that a caller's large chunk is not copied whole.
 pub(super) const CHUNK_BYTES: usize = 64 << 10;
 
-/// Reads an agent's stdout as it arrives, and holds no more than one line and its findings.
+/// Reads an agent's stdout as it arrives, and holds no more than one line and its findings. A line
+/// over 256 MiB is dropped, with a warning.
 ///
 /// ```
 /// use ompkit::agent::{AgentKind, Reader};

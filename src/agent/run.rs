@@ -23,6 +23,7 @@ const STOP_GRACE: Duration = Duration::from_secs(2);
 const PIPE_GRACE: Duration = Duration::from_secs(1);
 /// No pipe holds more than this, so what comes later was not written by the agent.
 const MAX_PIPE_BYTES: usize = 1 << 20;
+const USUAL_PIPE_BYTES: usize = 64 << 10;
 const MAX_STDERR_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Clone, Copy)]
@@ -81,6 +82,10 @@ impl Running {
         let (stdin, stdout, stderr) = tree.pipes();
         let (mut stdout, mut stderr) = (Pipe::new(stdout), Pipe::new(stderr));
         let mut said = Tail::default();
+        // Whether a smaller prompt goes unread is a race to find out, since a pipe takes it whole.
+        let overfills = prompt
+            .as_ref()
+            .is_some_and(|prompt| prompt.len() > USUAL_PIPE_BYTES);
         let mut writing = pin!(send(stdin, prompt));
         let mut interrupt = pin!(interrupt);
         let mut deadline = pin!(sleep(limits.timeout));
@@ -137,7 +142,7 @@ impl Running {
             stopped,
             stderr: String::from_utf8_lossy(said.0.make_contiguous()).into_owned(),
             pipe_held: stdout.is_open(),
-            prompt_unread: delivered == Some(false),
+            prompt_unread: overfills && delivered != Some(true),
         })
     }
 }

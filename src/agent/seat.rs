@@ -1,8 +1,7 @@
 //! A seat is one conversation with one agent. This is what it remembers between turns.
 
-use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use ompkit_protocol::text::decode;
@@ -83,10 +82,7 @@ impl SeatState {
             }
             Ok(_) => {}
         }
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|mut file| file.read_to_end(&mut bytes))
-            .map_err(unreadable)?;
+        let bytes = std::fs::read(path).map_err(unreadable)?;
         let text = decode(&bytes);
         if text.trim().is_empty() {
             return Ok(None);
@@ -142,6 +138,10 @@ impl SeatState {
     /// The id that the next turn resumes. The fields are public and come from files, so this is
     /// where an id is checked on its way to an argv.
     pub(super) fn resume_id(&self, kind: AgentKind, sessions: bool) -> Option<&str> {
+        self.stored_id(kind, sessions).filter(|id| is_safe_id(id))
+    }
+
+    pub(super) fn stored_id(&self, kind: AgentKind, sessions: bool) -> Option<&str> {
         let id = match kind {
             AgentKind::Claude => self.claude_session.as_deref(),
             AgentKind::Opencode | AgentKind::Antigravity | AgentKind::Codex | AgentKind::Omp => {
@@ -149,7 +149,7 @@ impl SeatState {
             }
             AgentKind::Command => None,
         };
-        id.filter(|id| sessions && self.turns > 0 && is_safe_id(id))
+        id.filter(|_| sessions && self.turns > 0)
     }
 
     pub(super) fn remember(&mut self, kind: AgentKind, id: Option<&str>) {

@@ -3,12 +3,14 @@
 use std::path::Path;
 use std::time::Instant;
 
+use super::findings::quote;
+use super::noise;
 use super::outcome::{AgentOutput, Progress, Status, WarningKind};
 use super::plan::{AgentError, Invocation, build_command};
 use super::reader::Reader;
 use super::run::{Ended, Limits, Running, Stopped};
-use super::seat::SeatState;
-use crate::config::AgentSpec;
+use super::seat::{SeatState, is_safe_id};
+use crate::config::{AgentKind, AgentSpec};
 
 /// Runs one turn, and updates the seat so that the next one continues the conversation.
 ///
@@ -36,7 +38,7 @@ pub async fn invoke_with(
     let (running, _prompt_folder) = start(spec, seat, invocation)?;
     let started = Instant::now();
     let resumed = seat
-        .resume_id(spec.kind, invocation.sessions)
+        .stored_id(spec.kind, invocation.sessions)
         .map(str::to_owned);
     seat.turns = seat.turns.saturating_add(1);
 
@@ -58,12 +60,24 @@ pub async fn invoke_with(
     let saw_events = reader.saw_events();
     let mut output = reader.finish();
     output.duration_ms = started.elapsed().as_millis().try_into().ok();
+    // A command may well take its prompt from the file.
+    let prompt_unread = ended.prompt_unread && spec.kind != AgentKind::Command;
     weigh(&mut output, ended, limits);
+    if prompt_unread && output.usable {
+        let message = "the agent answered without reading the whole prompt";
+        output.warn(WarningKind::PromptUnread, message);
+    }
     if let Some(id) = &output.session {
         seat.remember(spec.kind, Some(id));
     }
     if let Some(resumed) = resumed {
-        if is_refusal(&output, saw_events, &resumed) {
+        if !is_safe_id(&resumed) {
+            let message = format!(
+                "the seat's id {} is not safe to resume, so the turn started afresh",
+                quote(&resumed)
+            );
+            output.warn(WarningKind::BadSessionId, message);
+        } else if is_refusal(&output, saw_events, &resumed) {
             seat.remember(spec.kind, None);
             let message =
                 format!("session {resumed} cannot be resumed; the next turn starts afresh");
@@ -160,7 +174,7 @@ fn weigh(output: &mut AgentOutput, ended: Ended, limits: Limits) {
     {
         output.signal = std::os::unix::process::ExitStatusExt::signal(&ended.exit);
     }
-    output.stderr = ended.stderr;
+    output.stderr = noise::plain(&ended.stderr);
     match ended.stopped {
         Some(Stopped::Deadline) => output.set_status(Status::TimedOut),
         Some(Stopped::Interrupt) => {
@@ -186,15 +200,16 @@ fn weigh(output: &mut AgentOutput, ended: Ended, limits: Limits) {
             });
         }
     }
+    if !output.usable {
+        // They weigh an answer, and there is none.
+        let doubts = [WarningKind::EndedOnTool, WarningKind::BlankReply];
+        output
+            .warnings
+            .retain(|warning| !doubts.contains(&warning.kind));
+    }
     if ended.pipe_held {
         let message = "the agent exited, and a process that it started still holds its output open";
         output.warn(WarningKind::PipeHeld, message);
-    }
-    if ended.prompt_unread && ended.stopped.is_none() {
-        output.warn(
-            WarningKind::PromptUnread,
-            "the agent did not read the whole prompt",
-        );
     }
 }
 

@@ -11,8 +11,7 @@ use toml::Spanned;
 
 use super::{AgentKind, AgentSpec, Config};
 
-/// The largest config file that is read.
-pub const MAX_CONFIG_BYTES: u64 = 4 << 20;
+const MAX_CONFIG_BYTES: u64 = 4 << 20;
 
 const NO_TEMPLATES: &str = "ompkit does not fill in magi's templates, so write the value out";
 
@@ -69,6 +68,7 @@ impl Config {
     /// replaces an earlier one's. If none lists agents they are [autodetected](Self::autodetected).
     pub fn discover(dir: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let dir = dir.as_ref();
+        let dir = dir.canonicalize().unwrap_or_else(|_| dir.into());
         let user = match std::env::var_os("MAGI_CONFIG_DIR") {
             Some(own) => (!own.is_empty()).then(|| own.into()),
             None => dirs::config_dir(),
@@ -148,6 +148,12 @@ fn is_template(text: &str) -> bool {
 /// A mistake comes with its offset in `text`.
 fn parse(text: &str) -> Result<Layer, (usize, String)> {
     let layer: Layer = toml::from_str(text).map_err(|error| {
+        // An unclosed string is otherwise blamed on a later line, where its table fails to close.
+        let (_, errors) = toml::de::DeTable::parse_recoverable(text);
+        let first = errors
+            .into_iter()
+            .min_by_key(|error| error.span().map(|span| span.start));
+        let error = first.unwrap_or(error);
         let offset = error.span().map_or(0, |span| span.start);
         let line = text.lines().nth(line_at(text, offset) - 1);
         if line.is_some_and(is_template) {

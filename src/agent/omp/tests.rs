@@ -129,6 +129,11 @@ fn bad_bytes_cost_only_themselves() {
 #[case::indented("{\n  \"type\": \"session\"\n}", "jq -c")]
 #[case::array(r#"[{"type":"session","id":"s1"}]"#, "jq -c")]
 #[case::other_json(r#"{"type":"Feature"}"#, "other JSON")]
+#[case::carriage_returns("{\"type\":\"session\"}\r{}", "carriage return")]
+#[case::damaged(
+    r#"{"type":"session",}"#,
+    "not valid JSON (trailing comma at column 19)"
+)]
 #[case::codex(r#"{"type":"thread.started","thread_id":"t"}"#, "--kind codex")]
 #[case::utf16_without_a_mark("{\0\"\0t\0", "UTF-16")]
 fn other_input_is_named_and_is_no_answer(#[case] input: &str, #[case] cause: &str) {
@@ -180,6 +185,29 @@ fn a_line_over_the_limit_is_dropped(#[case] begun: bool, #[case] status: Status)
     let output = reader.finish();
     assert_eq!((&*output.text, output.status), ("A", status));
     assert!(output.warns(WarningKind::LongLine));
+}
+
+#[test]
+fn no_input_is_told_from_no_answer() {
+    let output = read(&[""; 0]);
+    assert_eq!(output.warnings[0].message, "the input is empty");
+}
+
+#[test]
+fn a_count_may_be_a_float() {
+    let output = read(&[end("A").replace(":7", ":7.0")]);
+    assert_eq!(output.usage.unwrap().input, 7);
+}
+
+#[test]
+fn a_long_split_message_is_not_held_twice() {
+    let long = format!(
+        r#""content":[{{"type":"text","text":"{}"}},"#,
+        "x".repeat(1 << 20)
+    );
+    let output = read(&[end("A").replace(r#""content":["#, &long)]);
+    assert_eq!((output.answer(), &output.message), (Some("A"), &None));
+    assert!(output.warns(WarningKind::SplitAnswer));
 }
 
 #[test]

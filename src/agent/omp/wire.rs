@@ -8,7 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::Deserialize;
 
-use crate::agent::findings::{Reply, is_blank};
+use crate::agent::findings::{MAX_ASIDE_BYTES, Reply};
 use crate::agent::loose::{Loose, Raw};
 use crate::agent::outcome::Usage;
 
@@ -108,76 +108,64 @@ impl Message<'_> {
 
     pub(super) fn usage(&self) -> Option<Usage> {
         let tokens = self.usage.get()?;
+        let count = |tokens: Raw| tokens.number().unwrap_or(0.0) as u64;
         Some(Usage {
-            input: tokens.input.number().unwrap_or(0),
-            output: tokens.output.number().unwrap_or(0),
-            cache_read: tokens.cache_read.number().unwrap_or(0),
-            cache_write: tokens.cache_write.number().unwrap_or(0),
+            input: count(tokens.input),
+            output: count(tokens.output),
+            cache_read: count(tokens.cache_read),
+            cache_write: count(tokens.cache_write),
             context: None,
             cost: tokens.cost.get().and_then(|cost| cost.total.number()),
         })
     }
 
+    pub(super) fn has_text(&self) -> bool {
+        self.content.iter().any(Block::has_text)
+    }
+
     pub(super) fn reply(&self) -> Option<Reply> {
-        let mut parts = Vec::new();
-        let mut last_text = None;
-        for block in self.content.iter() {
-            if block.r#type.is("text") {
-                let text = block.text.text();
-                if !is_blank(&text) {
-                    last_text = Some(parts.len());
-                } else if last_text.is_none() {
-                    continue;
-                }
-                parts.push(Part::Text(text));
-            } else if last_text.is_some() {
-                // omp 18.2.3 cuts a thinking tag out of the prose, and such a block is unsigned.
-                let cut_out =
-                    block.r#type.is("thinking") && block.thinking_signature.string().is_none();
-                parts.push(if cut_out {
-                    Part::CutOut(block.thinking.text())
-                } else {
-                    Part::Break
-                });
-            }
-        }
-        let last_text = last_text?;
-        let split = last_text > 0 || parts.iter().any(|part| matches!(part, Part::CutOut(_)));
-        let whole = split.then(|| join(&parts));
-        let Part::Text(text) = parts.swap_remove(last_text) else {
-            return None;
-        };
+        let blocks: Vec<&Block> = (self.content.iter())
+            .skip_while(|block| !block.has_text())
+            .collect();
+        let last = blocks.iter().rposition(|block| block.has_text())?;
+        let split = last > 0 || blocks.iter().any(|block| block.cut_out().is_some());
+        let size: usize = (blocks.iter())
+            .map(|block| block.cut_out().unwrap_or(block.text).json().len())
+            .sum();
         Some(Reply {
-            text: text.into_owned(),
-            whole,
+            text: blocks[last].text.text().into_owned(),
+            split,
+            whole: (split && size <= MAX_ASIDE_BYTES).then(|| join(&blocks)),
         })
     }
 }
 
-/// A piece of a message, from its first text on.
-enum Part<'a> {
-    Text(Cow<'a, str>),
-    CutOut(Cow<'a, str>),
-    /// A tool call, or the model's real thinking.
-    Break,
+impl<'a> Block<'a> {
+    fn has_text(&self) -> bool {
+        self.r#type.is("text") && !self.text.is_blank()
+    }
+
+    /// omp 18.2.3 cuts a thinking tag out of the prose. Unlike real thinking, it is unsigned.
+    fn cut_out(&self) -> Option<Raw<'a>> {
+        let unsigned = self.r#type.is("thinking") && self.thinking_signature.string().is_none();
+        unsigned.then_some(self.thinking)
+    }
 }
 
-fn join(parts: &[Part]) -> String {
+/// The prose as the model wrote it, with a blank line where it called a tool or thought.
+fn join(blocks: &[&Block]) -> String {
     let mut whole = String::new();
-    let mut broken = false;
-    for part in parts {
-        let pieces = match part {
-            Part::Text(text) => ["", text, ""],
-            Part::CutOut(text) => ["<thinking>", text, "</thinking>"],
-            Part::Break => {
-                broken = true;
+    let mut gap = "";
+    for block in blocks {
+        let (open, text, close) = match block.cut_out() {
+            Some(thought) => ("<thinking>", thought, "</thinking>"),
+            None if block.r#type.is("text") => ("", block.text, ""),
+            None => {
+                gap = "\n\n";
                 continue;
             }
         };
-        if std::mem::take(&mut broken) {
-            whole.push_str("\n\n");
-        }
-        whole.extend(pieces);
+        whole.extend([std::mem::take(&mut gap), open, &text.text(), close]);
     }
     whole
 }
