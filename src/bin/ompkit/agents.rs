@@ -29,7 +29,7 @@ pub(crate) struct Args {
 pub(crate) fn roster(file: Option<&Path>, dir: &Path) -> Result<Config> {
     Ok(match file {
         Some(file) => Config::load(file)?,
-        None => Config::discover(dir.canonicalize().unwrap_or_else(|_| dir.into()))?,
+        None => Config::discover(dir)?,
     })
 }
 
@@ -58,7 +58,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
             "agents": config.agents.iter().map(agent).collect::<Vec<_>>(),
             "missing": missing,
         });
-        output::result(format!("{report}\n"))?;
+        output::json(&report)?;
     } else if config.agents.is_empty() {
         let programs: Vec<&str> = AgentKind::ALL
             .iter()

@@ -1,17 +1,15 @@
 //! `ompkit ask`.
 
+mod watch;
+
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
-use ompkit::agent::{
-    self, Access, AgentKind, AgentOutput, AgentSpec, Invocation, Progress, SeatState,
-};
-use ompkit_protocol::text::{decode, inert_line};
-use tokio::signal::unix::{SignalKind, signal};
+use ompkit::agent::{Access, AgentKind, AgentSpec, Invocation, SeatState};
+use ompkit_protocol::text::decode;
 
 use crate::{agents, extract, output};
 
@@ -20,7 +18,7 @@ const MAX_PROMPT_BYTES: u64 = 64 << 20;
 /// Run one turn of omp or another coding agent, and print its answer
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  \
-    git diff | ompkit ask --seat review.json --read-only\n  \
+    (echo 'Review this diff.'; git diff) | ompkit ask --seat review.json --read-only\n  \
     ompkit ask --seat review.json 'Now give a verdict in one line.'\n  \
     ompkit ask --agent sonnet --json 'Which tests are flaky?'\n\n\
     Exit status: 0 a usable answer, 1 none, 2 the agent could not be started.")]
@@ -64,11 +62,11 @@ pub(crate) struct Args {
     /// Print one JSON object with the text, status, session id, warnings and usage
     #[arg(long)]
     json: bool,
-    /// What to ask [default: stdin]
+    /// More arguments for the agent, quoted as in a shell; with `--kind command`, the command itself
+    #[arg(long, value_name = "WORDS", allow_hyphen_values = true)]
+    args: Option<String>,
+    /// What to ask. stdin is read only if this is absent or `-`
     prompt: Option<String>,
-    /// More arguments for the agent; with `--kind command`, the command itself
-    #[arg(last = true, value_name = "ARGS")]
-    rest: Vec<String>,
 }
 
 /// `90s`, `20m` or `1h 30m`. A bare number is seconds.
@@ -100,10 +98,10 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let save = |seat: &SeatState| args.seat.as_ref().map_or(Ok(()), |file| seat.save(file));
     // Before the turn too, so that a file that cannot be written costs no tokens.
     save(&seat)?;
-    let (turn, signalled) = output::block_on(converse(&spec, &mut seat, &invocation))?;
+    let (turn, signalled) = output::block_on(watch::converse(&spec, &mut seat, &invocation))?;
     // Neither failure may cost the other's result.
     let saved = save(&seat);
-    extract::print(&turn, args.json)?;
+    extract::print::turn(&turn, args.json)?;
     saved?;
     Ok(signalled.map_or(output::verdict(turn.usable), ExitCode::from))
 }
@@ -130,14 +128,16 @@ fn choose(args: &Args) -> Result<(AgentSpec, bool)> {
         }
     };
     spec.model = args.model.clone().or(spec.model);
+    let words = shlex::split(args.args.as_deref().unwrap_or_default())
+        .context("--args has a quote that is not closed")?;
     if args.kind == AgentKind::Command {
         ensure!(
-            !args.rest.is_empty(),
-            "give the command after `--`: ompkit ask --kind command PROMPT -- PROGRAM…"
+            !words.is_empty(),
+            "name the command: --kind command --args 'PROGRAM ARGUMENT…'"
         );
-        spec.command.clone_from(&args.rest);
+        spec.command = words;
     } else {
-        spec.extra_args.extend_from_slice(&args.rest);
+        spec.extra_args.extend(words);
     }
     Ok((spec, sessions))
 }
@@ -186,43 +186,4 @@ fn prompt(argument: Option<String>) -> Result<String> {
         "the prompt is empty; give it as an argument or on stdin"
     );
     Ok(prompt.into_owned())
-}
-
-/// Runs the turn. If a signal cut it short, also gives the exit code that a shell expects.
-async fn converse(
-    spec: &AgentSpec,
-    seat: &mut SeatState,
-    invocation: &Invocation,
-) -> Result<(AgentOutput, Option<u8>)> {
-    let mut hangup = signal(SignalKind::hangup())?;
-    let mut ctrl_c = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut signalled = None;
-    let interrupt = async {
-        signalled = Some(tokio::select! {
-            _ = hangup.recv() => 129,
-            _ = ctrl_c.recv() => 130,
-            _ = terminate.recv() => 143,
-        });
-    };
-    let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")?;
-    let bar = ProgressBar::new_spinner().with_style(style);
-    let shown = !bar.is_hidden();
-    let name = inert_line(&spec.id);
-    if shown {
-        bar.set_message(format!("starting {name}"));
-        bar.enable_steady_tick(Duration::from_millis(100));
-    }
-    let progress = |now: &Progress| {
-        if shown {
-            let (size, calls) = (HumanBytes(now.bytes), now.tool_calls);
-            bar.set_message(format!(
-                "{name}, {size}, tool calls: {calls}  {}",
-                inert_line(&now.activity)
-            ));
-        }
-    };
-    let turn = agent::invoke_with(spec, seat, invocation, interrupt, progress).await;
-    bar.finish_and_clear();
-    Ok((turn?, signalled))
 }
