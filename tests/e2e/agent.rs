@@ -1,10 +1,15 @@
 //! The omp arm through real processes: `ask`, `extract` and `invoke`.
 
+mod ask;
+mod faults;
 mod recordings;
+mod stopping;
 
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::Output;
 
+use rustix::process::Pid;
 use serde_json::Value;
 
 use crate::support::{OMPKIT, Scratch};
@@ -91,4 +96,42 @@ pub(crate) fn install(scratch: &Scratch, name: &str, script: &str) {
         .assert()
         .success();
     std::fs::set_permissions(program, PermissionsExt::from_mode(0o755)).unwrap();
+}
+
+/// The ids in a file, one a line. None if it is not there yet.
+fn pids(file: &Path) -> Vec<Pid> {
+    let text = std::fs::read_to_string(file).unwrap_or_default();
+    text.lines()
+        .map(|id| Pid::from_raw(id.parse().unwrap()).unwrap())
+        .collect()
+}
+
+/// A zombie does not run, and a container may have nobody to reap it.
+fn runs(pid: Pid) -> bool {
+    #[cfg(target_os = "linux")]
+    let state = std::fs::read_to_string(format!("/proc/{pid}/stat"))
+        .map(|stat| stat.rsplit(')').next().unwrap().to_owned());
+    #[cfg(not(target_os = "linux"))]
+    let state = std::process::Command::new("ps")
+        .args(["-o", "stat=", "-p", &pid.to_string()])
+        .output()
+        .map(|output| String::from_utf8(output.stdout).unwrap());
+    !matches!(
+        state.unwrap_or_default().trim().chars().next(),
+        None | Some('Z' | 'X')
+    )
+}
+
+/// Runs `turn` with a longer time limit each time, until it has `text` when the limit comes. No one
+/// limit is both quick and enough on a busy machine.
+fn timed_out_after(text: &str, turn: impl Fn(&Scratch, &str) -> Turn) -> (Scratch, Turn) {
+    for limit in ["250ms", "1s", "4s", "16s", "45s"] {
+        let scratch = Scratch::new();
+        let turn = turn(&scratch, limit);
+        assert_eq!(turn["status"], "timed_out");
+        if turn["text"] == text {
+            return (scratch, turn);
+        }
+    }
+    panic!("{text:?} never arrived");
 }

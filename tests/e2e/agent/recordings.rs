@@ -181,6 +181,13 @@ fn a_saved_stream_reads_like_a_clean_one(#[case] save: fn(&str) -> Vec<u8>) {
     "which is no answer:\nLet me check.\nerror: failed: 401"
 )]
 #[case::unfinished("sigkill-stream", 1, "", "unfinished message:\nPartial")]
+#[case::split(
+    "multi-text",
+    0,
+    "Second block.",
+    "whole message:\nFirst block.\n\nSecond block."
+)]
+#[case::chatter("final-dot", 0, ".", "earlier message:\nThe real answer.")]
 #[case::absent("no-such-recording", 2, "", "cannot read")]
 fn only_a_reply_goes_to_stdout(
     #[case] name: &str,

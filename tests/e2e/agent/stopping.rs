@@ -1,0 +1,169 @@
+//! However a turn is cut short, nothing that it started stays, and what had arrived is kept.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use ompkit::agent::{AgentKind, AgentSpec, Invocation, SeatState, invoke};
+use rstest::rstest;
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::{Turn, install, pids, runs, timed_out_after};
+use crate::support::{DEADLINE, OMPKIT, Scratch, repo};
+
+/// What the recording has said when its tool begins.
+const TEXT: &str = "Review: looks good.";
+
+/// An omp in the middle of a tool. Like 18.1.20 it does not stop its commands: one in a group of its
+/// own, one that has cleared its environment too, and one in its own session whose parent is gone.
+fn busy_omp(scratch: &Scratch, first: &str, last: &str) {
+    let stream = repo("tests/recordings/18.2.3/sigkill-tool/stdout.jsonl");
+    let script = format!(
+        r#"{first}
+mkfifo ready
+detach() {{
+    perl -MPOSIX -e "$1; print qq(\$\$\n); close STDOUT; exec qw($2 sleep 300)" >ready 2>&- &
+    cat ready >>pids
+}}
+(detach setsid)
+detach setpgrp
+detach setpgrp 'env -i'
+cat '{}'
+echo $$ >>pids
+{last}"#,
+        stream.display()
+    );
+    install(scratch, "omp", &script);
+}
+
+/// The three commands and omp itself, once the stream is written.
+fn tree(scratch: &Scratch) -> Option<Vec<Pid>> {
+    Some(pids(&scratch.path("work/pids"))).filter(|pids| pids.len() == 4)
+}
+
+async fn until<T>(happened: impl Fn() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(value) = happened() {
+            return value;
+        }
+        assert!(started.elapsed() < DEADLINE);
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+}
+
+#[rstest]
+#[case::ctrl_c(Signal::INT, 130, "")]
+#[case::terminate(Signal::TERM, 143, "")]
+#[case::hangup(Signal::HUP, 129, "")]
+#[case::quit(Signal::QUIT, 131, "")]
+#[case::an_agent_that_will_not_go(Signal::INT, 130, "trap '' TERM")]
+#[tokio::test]
+async fn a_signal_to_ask(#[case] signal: Signal, #[case] code: i32, #[case] first: &str) {
+    let scratch = Scratch::new();
+    busy_omp(&scratch, first, "wait");
+    let mut command = scratch.command(OMPKIT);
+    command
+        .args(["ask", "--json", "--seat", "seat", "Review this."])
+        .stdout(Stdio::piped());
+    let mut command = tokio::process::Command::from(command);
+    let ask = command.kill_on_drop(true).spawn().unwrap();
+    let tree = until(|| tree(&scratch)).await;
+    assert!(tree.iter().all(|&pid| runs(pid)));
+    kill_process(Pid::from_raw(ask.id().unwrap() as i32).unwrap(), signal).unwrap();
+    let output = tokio::time::timeout(DEADLINE, ask.wait_with_output())
+        .await
+        .unwrap()
+        .unwrap();
+
+    assert_eq!(output.status.code(), Some(code));
+    assert!(!tree.into_iter().any(runs));
+    let turn = Turn::printed(&output);
+    assert_eq!(
+        [&turn["text"], &turn["status"], &turn["error"]],
+        [TEXT, "failed", "interrupted"]
+    );
+    let seat = SeatState::load(scratch.path("work/seat")).unwrap().unwrap();
+    assert_eq!(turn["session"], seat.captured_session.unwrap());
+}
+
+#[test]
+fn a_hangup_under_nohup_ends_nothing() {
+    let scratch = Scratch::new();
+    // The signal comes before the prompt is read, and the prompt is more than a pipe holds.
+    let stream = repo("tests/recordings/18.2.3/plain/stdout.jsonl");
+    let script = format!(
+        "kill -HUP $PPID; cat >/dev/null; cat '{}'",
+        stream.display()
+    );
+    install(&scratch, "omp", &script);
+    let mut ask = scratch.run("nohup");
+    let turn = Turn::of(
+        ask.args([OMPKIT, "ask", "--json"])
+            .write_stdin("a".repeat(4 << 20)),
+    );
+    assert_eq!(turn["status"], "complete");
+}
+
+#[test]
+fn the_deadline() {
+    let (scratch, _) = timed_out_after(TEXT, |scratch, limit| {
+        busy_omp(scratch, "", "wait");
+        Turn::of(
+            scratch
+                .run(OMPKIT)
+                .args(["ask", "--json", "--timeout", limit, "Review this."]),
+        )
+    });
+    let tree = pids(&scratch.path("work/pids"));
+    assert!(tree.len() >= 3 && !tree.into_iter().any(runs));
+}
+
+#[test]
+fn the_agent_is_killed() {
+    let scratch = Scratch::new();
+    busy_omp(&scratch, "", "kill -KILL $$");
+    let turn = Turn::of(scratch.run(OMPKIT).args(["ask", "--json", "Review this."]));
+    assert_eq!([&turn["text"], &turn["status"]], [TEXT, "failed"]);
+    let [session, group, unmarked, _] = tree(&scratch).unwrap()[..] else {
+        unreachable!()
+    };
+    // With neither the mark nor a living parent, nothing ties it to the turn.
+    let _ = kill_process(unmarked, Signal::KILL);
+    assert!(!runs(session) && !runs(group));
+}
+
+#[tokio::test]
+async fn the_future_is_dropped() {
+    let scratch = Scratch::new();
+    busy_omp(&scratch, "", "wait");
+    let mut spec = AgentSpec::new("omp", AgentKind::Omp);
+    spec.env.insert(
+        "PATH".into(),
+        format!("{}:/usr/bin:/bin", scratch.path("bin").display()),
+    );
+    let invocation = Invocation::new(scratch.path("work"), "Review this.");
+    // Spawned, which also shows that the future is `Send`.
+    let turn = tokio::spawn(async move {
+        invoke(&spec, &mut SeatState::new("k", "omp", 1), &invocation).await
+    });
+    let tree = until(|| tree(&scratch)).await;
+    turn.abort();
+    assert!(turn.await.unwrap_err().is_cancelled());
+    assert!(!tree.into_iter().any(runs));
+}
+
+#[rstest]
+#[case::a_flood_on_stdout("exec yes")]
+#[case::a_flood_on_stderr("exec yes >&2")]
+#[case::closed_pipes("exec sleep 300 >&- 2>&-")]
+fn nothing_holds_off_the_deadline(#[case] script: &str) {
+    let scratch = Scratch::new();
+    install(&scratch, "omp", script);
+    let turn = Turn::of(
+        scratch
+            .run(OMPKIT)
+            .args(["ask", "--json", "--timeout", "50ms", "Hi."]),
+    );
+    assert_eq!(turn["status"], "timed_out");
+    assert!(turn["stderr"].as_str().unwrap().len() <= 64 << 10);
+}
