@@ -54,6 +54,7 @@ pub async fn judge(options: &Options, progress: impl Fn(usize, usize)) -> io::Re
     // One goes first and alone: a driver that reaches real omp must not be sent every prompt.
     let mut cases = Vec::new();
     for row in &rows {
+        progress(cases.len(), rows.len());
         cases.push(case(row, options).await?);
         let last = &cases[cases.len() - 1];
         match &last.status {

@@ -26,7 +26,7 @@ enum Cause {
     Io(#[from] io::Error),
     #[error("it is larger than the limit of {MAX_FILE_BYTES} bytes")]
     TooLarge,
-    #[error("line {0} is damaged: {1}")]
+    #[error("line {} is damaged: {}", .0, .1.to_string().replace(" line 1 column", " column"))]
     Damaged(usize, serde_json::Error),
     #[error("it cannot be read: {0}")]
     RunFile(serde_json::Error),
@@ -41,6 +41,8 @@ enum Cause {
          other bytes, save them as stdout.jsonl in a folder and name the folder"
     )]
     NotStream,
+    #[error("it is empty")]
+    Empty,
     #[error("it is the index of a recording; name the folder that holds it")]
     Index,
 }
@@ -158,6 +160,7 @@ fn read_index(index: &[u8]) -> Result<(Header, Vec<Entry>), Cause> {
     let index = text::decode(index);
     let mut rows = (1..).zip(index.split_inclusive('\n'));
     let (number, first) = rows.find(|row| !row.1.trim().is_empty()).unwrap_or((1, ""));
+    let first = first.trim_end();
     let damaged = |error| Cause::Damaged(number, error);
     let Versioned { version } = serde_json::from_str(first).map_err(damaged)?;
     if version != VERSION {
@@ -166,7 +169,7 @@ fn read_index(index: &[u8]) -> Result<(Header, Vec<Entry>), Cause> {
     let header = serde_json::from_str(first).map_err(damaged)?;
     let mut entries = Vec::new();
     for (number, row) in rows.filter(|row| !row.1.trim().is_empty()) {
-        match serde_json::from_str(row) {
+        match serde_json::from_str(row.trim_end()) {
             Ok(entry) => entries.push(entry),
             // The recorder was stopped in the middle of it.
             Err(error) if error.is_eof() && !row.ends_with('\n') => {}
@@ -232,6 +235,7 @@ fn bare(file: Vec<u8>) -> Result<Recording, Cause> {
     if first_type(&stdout).is_none() {
         return Err(match read_index(&stdout) {
             Ok(_) => Cause::Index,
+            Err(_) if stdout.is_empty() => Cause::Empty,
             Err(_) => Cause::NotStream,
         });
     }

@@ -62,7 +62,7 @@ fn a_stream_shorter_than_its_index_says_is_read_as_it_is() {
 #[case::empty("", "line 1 is damaged")]
 #[case::damaged(
     "{\"version\":1,\"program\":\"omp\",\"args\":[],\"masked\":\"nothing\"}\n\n{\"us\":\n",
-    "line 3 is damaged"
+    "line 3 is damaged: EOF while parsing a value at column 6"
 )]
 fn a_bad_index_is_refused_with_its_cause(#[case] index: &str, #[case] cause: &str) {
     let folder = tempfile::tempdir().unwrap();
@@ -145,7 +145,7 @@ fn a_bare_stream_keeps_its_faults() {
 }
 
 #[rstest]
-fn what_is_no_stream_is_refused(#[values("", "hello\n", "[{\"a\":1}]", "{\"a\":1}")] file: &str) {
+fn what_is_no_stream_is_refused(#[values("hello\n", "[{\"a\":1}]", "{\"a\":1}")] file: &str) {
     let error = load_bare(file.as_bytes()).unwrap_err().to_string();
     assert!(error.contains("not an omp stream"), "{error}");
 }

@@ -26,13 +26,15 @@ impl Writer {
                 "the folder is not empty; name another, or remove it",
             ));
         }
+        let index = folder.join(INDEX_FILE);
         let mut writer = Self {
             folder: folder.to_owned(),
             rpc: header.is_rpc(),
-            index: Log::create(&folder.join(INDEX_FILE))?,
+            index: Log::create(&index)?,
             streams: PerStream::default(),
         };
-        writer.index.lines([header])?;
+        // Without its header it would not open, and would stand in the way of the next try.
+        (writer.index.lines([header])).inspect_err(|_| drop(fs::remove_file(index)))?;
         writer.log(Stream::Stdout)?;
         Ok(writer)
     }

@@ -89,7 +89,7 @@ impl<'a> Talk<'a> {
         if (self.recording.events()).any(|event| *event == Event::StdinClosed)
             && let Some(extra) = read_command(stdin)?
         {
-            let (count, got) = (self.commands.len(), quote(&extra));
+            let (count, got) = (self.commands.len(), describe(&extra));
             let why = format!("the recording has no command {}, but got {got}", count + 1);
             return Err(refuse(&extra, why, stdout));
         }
@@ -106,14 +106,14 @@ impl<'a> Talk<'a> {
         self.heard += 1;
         let which = format!("command {} of {}", self.heard, self.commands.len());
         let Some(got) = read_command(stdin)? else {
-            let why = format!("{which} should be {}, but stdin ended", quote(wanted));
+            let why = format!("{which} should be {}, but stdin ended", describe(wanted));
             return Err(Error::Mismatch(why));
         };
         if got["type"] != wanted["type"] {
             let why = format!(
                 "{which} should be {}, but got {}",
-                quote(wanted),
-                quote(&got)
+                describe(wanted),
+                describe(&got)
             );
             return Err(refuse(&got, why, stdout));
         }
@@ -175,6 +175,13 @@ fn refuse(command: &Value, why: String, stdout: &mut dyn Write) -> Error {
     ]);
     let _ = stdout.write_all(format!("{}\n", Value::Object(reply)).as_bytes());
     error
+}
+
+fn describe(command: &Value) -> String {
+    match command {
+        Value::Null => "a line that is not JSON".into(),
+        _ => quote(command),
+    }
 }
 
 fn quote(value: &Value) -> String {

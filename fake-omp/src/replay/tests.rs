@@ -75,7 +75,7 @@ fn a_reply_carries_the_id_that_the_caller_chose(#[case] id: &str) {
     "but got {\"id\":1,\"type\":\"abort\"}",
     "{\"id\":1,\"type\":\"response\",\"command\":\"abort\",\"success\":false"
 )]
-#[case::not_json("[oops", "but got null", "\"command\":\"parse\"")]
+#[case::not_json("[oops", "but got a line that is not JSON", "\"command\":\"parse\"")]
 #[case::extra(
     "{\"type\":\"prompt\"}\n{\"type\":\"abort\"}",
     "the recording has no command 2",

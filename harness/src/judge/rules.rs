@@ -89,3 +89,35 @@ fn quoted(bytes: &[u8]) -> String {
         None => format!("{text:?}"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::process::TimedOut;
+    use rstest::rstest;
+
+    const HUNG: Result<Exit, TimedOut> = Err(TimedOut(std::time::Duration::from_secs(30)));
+
+    #[rstest]
+    #[case::answer("lingers", Ok(Exit::Code(0)), "Review: looks good.\n", true)]
+    #[case::with_chatter("lingers", Ok(Exit::Code(0)), "Hm. Review: looks good.", false)]
+    #[case::answer_then_hang("lingers", HUNG, "Review: looks good.", false)]
+    #[case::refusal("length", Ok(Exit::Code(3)), "Review: looks go", true)]
+    #[case::crash_is_no_refusal("length", Ok(Exit::Signal(11)), "", false)]
+    #[case::hang_is_no_refusal("length", HUNG, "", false)]
+    fn a_driver_must_answer_or_refuse_and_then_exit(
+        #[case] fault: &str,
+        #[case] exit: Result<Exit, TimedOut>,
+        #[case] stdout: &str,
+        #[case] passes: bool,
+    ) {
+        let row = rows().unwrap().into_iter().find(|row| row.name == fault);
+        let (stdout, stderr) = (stdout.into(), String::new());
+        let output = Output {
+            exit,
+            stdout,
+            stderr,
+        };
+        assert_eq!(verdict(&row.unwrap(), &output, 0) == Status::Passed, passes);
+    }
+}

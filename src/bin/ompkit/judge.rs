@@ -2,8 +2,10 @@
 
 use std::ffi::OsString;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use indicatif::{ProgressBar, ProgressStyle};
 use ompkit_harness::judge::{self, Options};
 use ompkit_harness::process::{Orphanage, interruptible};
 use ompkit_harness::report::Format;
@@ -14,7 +16,7 @@ use crate::output;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  \
     ompkit judge -- ompkit ask\n  \
-    ompkit judge --driver-timeout 5s -- python3 driver.py --timeout 5\n\n\
+    ompkit judge --driver-timeout 10s -- python3 driver.py --timeout 10\n\n\
     The driver gets a prompt on stdin, and the fake first on PATH as omp. It should print the \
     answer and exit 0, or exit non-zero when there is none to trust.")]
 pub(crate) struct Args {
@@ -49,7 +51,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         jobs: args.jobs.into(),
     };
     let _orphans = Orphanage::open();
-    let bar = indicatif::ProgressBar::no_length();
+    let style = ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed}")?;
+    let bar = ProgressBar::no_length().with_style(style);
+    bar.enable_steady_tick(Duration::from_millis(500));
     let progress = |done, all| {
         bar.set_length(all as u64);
         bar.set_position(done as u64);

@@ -1,7 +1,7 @@
 //! `ompkit shrink`.
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -59,9 +59,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         out.display()
     );
     // Found out now, and not after a long search.
+    let cannot_write = || format!("cannot write {}", out.display());
     let parent = out.ancestors().skip(1).find(|folder| folder.exists());
-    tempfile::tempfile_in(parent.unwrap_or(".".as_ref()))
-        .with_context(|| format!("cannot write {}", out.display()))?;
+    tempfile::tempfile_in(parent.unwrap_or(".".as_ref())).with_context(cannot_write)?;
     let sameness = match args.status_only {
         true => Sameness::Status,
         false => args.pattern.unwrap_or(Sameness::Message),
@@ -84,16 +84,21 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let work = async {
         let failure = subject.study(&best, sameness).await?;
         output::say(format_args!("Keeping this failure: {failure}"));
+        spinner.enable_steady_tick(Duration::from_millis(200));
         anyhow::Ok(subject.shrink(&mut best, &failure, progress).await?)
     };
     let ended = output::block_on(async { Ok(interruptible(work).await?) });
     spinner.finish_and_clear();
     let ended = ended?;
     // What a long search has found is kept, however it ended.
-    if matches!(ended, Ok(Ok(()))) || size != whole {
-        save(&best, &out).with_context(|| format!("cannot write {}", out.display()))?;
+    let is_done = matches!(ended, Ok(Ok(())));
+    if is_done || size != whole {
+        save(&best, &out).with_context(cannot_write)?;
         let (whole, size) = (words(whole), words(size));
         output::say(format_args!("From {whole} to {size}, in {runs} runs."));
+        if !is_done {
+            output::say("Stopped early. Shrink the result to go on.");
+        }
         output::result([out.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
     }
     match ended {
@@ -102,24 +107,31 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 }
 
+/// Each form is written beside its place and then moved, since a part of one would also replay.
 fn save(recording: &Recording, out: &Path) -> anyhow::Result<()> {
+    let out = std::path::absolute(out)?;
+    let parent = out.parent().unwrap_or(&out);
+    fs::create_dir_all(parent)?;
+    let draft = tempfile::tempdir_in(parent)?;
+    let (folder, stream) = (draft.path().join("folder"), draft.path().join("stream"));
+    recording.save(&folder)?;
     if out.extension().is_none_or(|extension| extension != "jsonl") {
-        return Ok(recording.save(out)?);
+        return Ok(fs::rename(folder, out)?);
     }
-    std::fs::create_dir_all(out.parent().unwrap_or(out))?;
-    std::fs::File::create_new(out)?.write_all(&recording.bytes[Stream::Stdout])?;
+    fs::write(&stream, &recording.bytes[Stream::Stdout])?;
+    fs::rename(stream, &out)?;
     let alike = |bare: Recording| {
         bare.ending() == recording.ending()
             && [Stream::Stdout, Stream::Stderr]
                 .iter()
                 .all(|&each| bare.bytes[each] == recording.bytes[each])
     };
-    if !Recording::load(out).is_ok_and(alike) {
-        let folder = out.with_extension("");
-        recording.save(&folder)?;
+    if !Recording::load(&out).is_ok_and(alike) {
+        let beside = out.with_extension("");
+        fs::rename(folder, &beside)?;
         output::say(format_args!(
             "warning: a bare stream does not replay all of this; use the folder {}",
-            folder.display()
+            beside.display()
         ));
     }
     Ok(())

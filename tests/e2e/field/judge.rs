@@ -46,8 +46,10 @@ fn our_own_driver_passes_all_that_can_be_judged() {
 
 #[test]
 fn a_driver_that_reads_only_agent_end_fails_where_it_should() {
-    let right = "plain,error-then-retry,waits-for-stdin,killed";
-    let wrong = "ends-on-tool,narration,error-exit-zero,early-agent-end,length,answer-not-saved,stdout-noise";
+    // Not `lingers`, in which it hangs.
+    let right = "plain,error-then-retry,huge-lines,waits-for-stdin,big-prompt,pipe-held,killed";
+    let wrong = "ends-on-tool,narration,error-exit-zero,early-agent-end,length,answer-not-saved,\
+                 cut-last-line,unicode,stdout-noise,decoys";
     let scratch = Scratch::new();
     let (code, cases) = judge(
         &scratch,
@@ -113,19 +115,6 @@ fn the_rerun_can_be_pasted_from_a_report(#[values("text", "markdown")] format: &
     assert_eq!(fs::read_dir(scratch.path("tmp")).unwrap().count(), 0);
 }
 
-#[test]
-fn a_driver_that_hangs_fails() {
-    let options = ["--only", "lingers", "--timeout", "500ms"];
-    let (code, cases) = judge(&Scratch::new(), &options, &["sh", &naive()]);
-    assert_eq!(code, 1);
-    assert!(
-        cases[0]["got"]
-            .as_str()
-            .unwrap()
-            .contains("still running after 500ms")
-    );
-}
-
 /// The driver gives up as soon as the tool runs, so no clock decides the outcome.
 #[rstest]
 #[case::whole_tree("$! $(cat \"$left\")", "")]
@@ -150,6 +139,7 @@ fn a_driver_that_gives_up_must_stop_the_whole_tree(#[case] victims: &str, #[case
 #[rstest]
 #[case::never_runs_omp(&["--", "false"], "did not run omp from PATH")]
 #[case::after_a_skip(&["--only", "silent,killed", "--", "false"], "did not run omp")]
+#[case::hangs_first(&["--timeout", "50ms", "--", "sleep", "600"], "still running after 50ms")]
 #[case::no_program(&["--", "no-such-driver"], "cannot start no-such-driver")]
 #[case::no_such_fault(&["--only", "nope", "--", "false"], "no fault is named nope")]
 fn what_cannot_be_judged_gets_no_verdict(#[case] args: &[&str], #[case] why: &str) {

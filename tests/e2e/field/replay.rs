@@ -144,10 +144,14 @@ async fn a_pause_is_kept_only_when_asked_for(#[case] pace: &str, #[case] least: 
 #[rstest]
 #[case::missing("nowhere", "nowhere: No such file")]
 #[case::no_recording("..", "it is not a recording")]
+#[case::empty("/dev/null", "it is empty")]
+#[case::index("rec/recording.jsonl", "name the folder that holds it")]
 #[case::prose("notes.txt", "it is not an omp stream")]
 fn what_cannot_be_replayed_is_named(#[case] source: &str, #[case] why: &str) {
     let scratch = Scratch::new();
     scratch.write("work/notes.txt", "It hangs.\n");
+    let index = fs::read(repo("tests/fixtures/field/print-v1/recording.jsonl"));
+    scratch.write("work/rec/recording.jsonl", index.unwrap());
     let run = assert_cmd::Command::from_std(replayer(&scratch, source, &PRINT)).assert();
     run.code(2).stdout("").stderr(contains(why));
 }

@@ -93,6 +93,19 @@ fn a_folder_keeps_its_arguments_and_its_ending() {
     );
 }
 
+#[test]
+fn a_result_that_a_bare_stream_cannot_hold_gets_a_folder_too() {
+    let scratch = Scratch::new();
+    scratch.write("work/bug/stdout.jsonl", events(0..2) + "\n" + &events(2..4));
+    let mut command = scratch.run(OMPKIT);
+    command.args(["shrink", "bug", "-o", "small.jsonl", "--", "sh", "-c"]);
+    let run = command.arg("! omp -p --mode=json | grep -x ''").assert();
+    run.success().stderr(contains("use the folder"));
+    let small = Recording::load(&scratch.path("work/small")).unwrap();
+    assert_eq!(small.bytes[Stream::Stdout], b"\n");
+    assert_eq!(fs::read_dir(scratch.path("work")).unwrap().count(), 3);
+}
+
 #[tokio::test]
 async fn an_interrupted_search_keeps_the_best_so_far() {
     let scratch = Scratch::new();
@@ -105,6 +118,8 @@ async fn an_interrupted_search_keeps_the_best_so_far() {
         .finish()
         .await;
     assert_eq!(output.exit, Ok(Exit::Code(130)), "{}", output.stderr);
+    assert!(output.stderr.contains("Stopped early"));
+    assert_eq!(fs::read_dir(scratch.path("tmp")).unwrap().count(), 0);
     assert_eq!(
         fs::read_to_string(scratch.path("work/bug.min.jsonl")).unwrap(),
         events(8..16)

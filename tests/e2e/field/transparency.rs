@@ -16,9 +16,6 @@ use rustix::termios::Winsize;
 use super::{line, recorded, recorder, replayer, start};
 use crate::support::{DEADLINE, OMPKIT, Scratch};
 
-/// Waits on stdin, so that it needs no sleep and ends with the test.
-const IDLE: &str = "while read -r _ || [ -n \"$hit\" ]; do hit=; echo alive; done";
-
 #[rstest]
 #[case::success("exit 0", Exit::Code(0))]
 #[case::failure("exit 7", Exit::Code(7))]
@@ -76,8 +73,10 @@ async fn a_signal_reaches_omp_once(
     #[values(kill_process, kill_process_group)] send: fn(Pid, Signal) -> rustix::io::Result<()>,
 ) {
     let scratch = Scratch::new();
-    let traps = "trap 'hit=1; echo got' INT TERM HUP; trap 'echo end; exit 5' USR1";
-    let mut process = start(recorder(&scratch, &format!("{traps}; echo ready; {IDLE}")));
+    // A shell overlooks a signal that comes just before it blocks, so it never blocks for long.
+    let script = "trap 'echo got' INT TERM HUP; trap 'echo end; exit 5' USR1; echo ready; \
+                  while :; do sleep 0.05 & wait $!; done";
+    let mut process = start(recorder(&scratch, script));
     let pid = Pid::from_raw(process.pid() as i32).unwrap();
     assert_eq!(line(&mut process).await, "ready");
     send(pid, signal).unwrap();
@@ -90,7 +89,7 @@ async fn a_signal_reaches_omp_once(
     kill_process(pid, Signal::USR1).unwrap();
     assert_eq!(process.wait().await, Ok(Exit::Code(5)));
     let stdout = String::from_utf8(process.finish().await.stdout).unwrap();
-    assert_eq!(stdout.replace("alive\n", ""), "ready\ngot\nend\n");
+    assert_eq!(stdout, "ready\ngot\nend\n");
 }
 
 /// A file gives no event to wait on.
@@ -166,10 +165,19 @@ fn a_full_disk_stops_the_recording_and_nothing_else() {
     assert_eq!(recording.ending(), None);
 }
 
+#[test]
+fn a_disk_that_is_full_from_the_start_leaves_the_folder_fit_for_another_try() {
+    let scratch = Scratch::new();
+    let record = format!("'{OMPKIT}' record -o rec -- echo ran");
+    let script = format!("(ulimit -f 0; {record}); echo $?; {record}");
+    let run = scratch.run("sh").args(["-c", &script]).assert();
+    run.success().stdout("2\nran\n");
+}
+
 #[tokio::test]
 async fn the_bridges_socket_is_found_under_the_pid_that_was_spawned() {
     let scratch = Scratch::new();
-    let mut command = recorder(&scratch, &format!("echo $$; {IDLE}"));
+    let mut command = recorder(&scratch, "echo $$; exec cat");
     command
         .env("NOLI_BRIDGE_DIR", scratch.path("tmp"))
         .env("NOLI_BRIDGE_TOKEN", "token");
