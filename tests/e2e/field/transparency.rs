@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::Stdio;
+use std::sync::Arc;
 
 use fake_omp::recording::{Ending, Event, Stream};
 use ompkit_harness::process::{Exit, Signal};
@@ -73,6 +74,9 @@ async fn a_signal_reaches_omp_once(
     #[values(kill_process, kill_process_group)] send: fn(Pid, Signal) -> rustix::io::Result<()>,
 ) {
     let scratch = Scratch::new();
+    // Under `&` or `nohup` it is ignored, and a shell that inherits that cannot trap it.
+    signal_hook::flag::register_conditional_default(signal.as_raw(), Arc::new(true.into()))
+        .unwrap();
     // A shell overlooks a signal that comes just before it blocks, so it never blocks for long.
     let script = "trap 'echo got' INT TERM HUP; trap 'echo end; exit 5' USR1; echo ready; \
                   while :; do sleep 0.05 & wait $!; done";
