@@ -11,7 +11,7 @@ use super::client::expect_row;
 use super::omp::lifecycle;
 use super::story::Story;
 use super::values::{dialogue, expect, items, only, text};
-use super::{output, sidecar};
+use super::{output, rpc, sidecar};
 use crate::check::{Check, Context, Outcome, Stop, ensure};
 
 pub(super) const SCENARIO: &str = include_str!("scenarios/bridge.toml");
@@ -152,7 +152,7 @@ async fn turn_events(cx: &Context, run: &mut Run) -> Outcome {
         .iter()
         .filter(|it| lifecycle(it, "Sleeper").is_some())
     {
-        cx.shape("rpc", "subagent_lifecycle", frame);
+        rpc::observe(cx, frame);
     }
     let reported = (frames.iter()).any(|frame| frame["payload"]["progress"]["id"] == "Sleeper");
     ensure(reported, "a subagent_progress frame", "none")
@@ -179,7 +179,6 @@ async fn kill_turn(cx: &Context, run: &mut Run) -> Outcome {
 async fn nested(cx: &Context, run: &mut Run) -> Outcome {
     let from = run.omp.frames.len();
     run.spawn_held(cx, "Parent").await?;
-    run.omp.child_ended(from, "Parent.Kid").await?;
     let kid = run.parked(cx, "Parent.Kid").await?;
     run.stage.sandbox.release("Parent")?;
     run.omp.child_ended(from, "Parent").await?;
@@ -188,7 +187,10 @@ async fn nested(cx: &Context, run: &mut Run) -> Outcome {
     expect_row(cx, &kid, own)?;
     let turn = json!({"agentId": "Parent.Kid", "text": "Once more"});
     run.turn(cx, turn, "second").await?;
-    run.parked(cx, "Parent.Kid").await.map(drop)
+    run.parked(cx, "Parent.Kid").await?;
+    // Not waited for, because on 17.3.5 it never comes.
+    let reported = (run.omp.frames.iter()).any(|it| lifecycle(it, "Parent.Kid").is_some());
+    ensure(reported, "a subagent_lifecycle frame for it", "none")
 }
 
 /// Changes the session, and gives each child of the new one with its state and definition.

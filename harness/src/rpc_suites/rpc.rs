@@ -49,8 +49,13 @@ async fn open(cx: &Context) -> Outcome<Run> {
 }
 
 /// Observes a frame, down to the fields of its `data` or `payload`.
-fn observe(cx: &Context, frame: &Value) {
-    cx.shape("rpc", &label(frame), &shallow(frame, 2));
+pub(super) fn observe(cx: &Context, frame: &Value) {
+    let mut frame = shallow(frame, 2);
+    // A child's label comes from a request of its own, at any time or never (17.3.5).
+    if let Some(Value::Object(payload)) = frame.get_mut("payload") {
+        payload.remove("description");
+    }
+    cx.shape("rpc", &label(&frame), &frame);
 }
 
 /// Observes the agent's own events in order. Notices and responses land anywhere among them.
