@@ -193,7 +193,7 @@ impl Case {
             Status::CouldNotRun { reason } => details.push(("reason", excerpt(reason))),
             Status::Passed | Status::Skipped { .. } => {}
         }
-        let stderr = (!details.is_empty()).then(|| excerpt(self.stderr.trim_end()));
+        let stderr = (!details.is_empty()).then(|| excerpt(self.stderr.trim()));
         details.extend(self.differences.iter().map(|each| match each.severity {
             Severity::Breaking => ("breaking", each.what.clone()),
             Severity::Additive => ("additive", each.what.clone()),

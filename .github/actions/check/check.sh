@@ -5,6 +5,7 @@ set -euo pipefail -o noglob
 # With no release named, the fake would be checked, and pass.
 if [[ -z ${OMP_VERSIONS//[[:space:]]/} ]]; then
   echo "omp-version is empty: name a release, or latest" >&2
+  echo result=could-not-run >>"$GITHUB_OUTPUT"
   exit 2
 fi
 

@@ -21,6 +21,16 @@ impl Changes {
     fn note(&mut self, severity: Severity, what: String) -> &mut BTreeSet<String> {
         self.0.entry((severity, what)).or_default()
     }
+
+    /// What only one side has is one change, however much is in it: a case that fails early
+    /// observes nothing more.
+    fn both<T>(&mut self, what: &str, old: Option<T>, new: Option<T>) -> Option<(T, T)> {
+        if old.is_some() != new.is_some() {
+            let (severity, verb) = one_sided(old.is_some());
+            self.note(severity, format!("{what} {verb}"));
+        }
+        old.zip(new)
+    }
 }
 
 /// The differences, breaking ones first, and a unified diff of the order of events.
@@ -39,9 +49,11 @@ pub(super) fn compare(old: &Observation, new: &Observation) -> (Vec<Difference>,
             _ => continue,
         };
     }
-    let no_names = BTreeSet::new();
     for (set, before, after) in paired(&old.names, &new.names) {
-        let (before, after) = (before.unwrap_or(&no_names), after.unwrap_or(&no_names));
+        let Some((before, after)) = changes.both(&format!("the list of {set}"), before, after)
+        else {
+            continue;
+        };
         for name in before.difference(after) {
             changes.note(Breaking, format!("`{name}` is gone from the {set}"));
         }
@@ -49,11 +61,13 @@ pub(super) fn compare(old: &Observation, new: &Observation) -> (Vec<Difference>,
             changes.note(Additive, format!("`{name}` is new among the {set}"));
         }
     }
-    let (silent, mut diff) = (Channel::default(), String::new());
+    let mut diff = String::new();
     for (name, before, after) in paired(&old.channels, &new.channels) {
-        let (before, after) = (before.unwrap_or(&silent), after.unwrap_or(&silent));
-        diff += &order(name, before, after, &mut changes);
-        shapes(name, before, after, &mut changes);
+        if let Some((before, after)) = changes.both(&format!("{name}: every event"), before, after)
+        {
+            diff += &order(name, before, after, &mut changes);
+            shapes(name, before, after, &mut changes);
+        }
     }
     let differences = changes.0.into_iter().map(|((severity, mut what), places)| {
         if !places.is_empty() {
@@ -103,9 +117,8 @@ fn order(channel: &str, old: &Channel, new: &Channel, changes: &mut Changes) -> 
 
 fn shapes(channel: &str, old: &Channel, new: &Channel, changes: &mut Changes) {
     for (label, before, after) in paired(&old.shapes, &new.shapes) {
-        let (Some(before), Some(after)) = (before, after) else {
-            let (severity, verb) = one_sided(before.is_some());
-            changes.note(severity, format!("{channel}: event `{label}` {verb}"));
+        let what = format!("{channel}: event `{label}`");
+        let Some((before, after)) = changes.both(&what, before, after) else {
             continue;
         };
         // Paths sort after their parents. What lies inside a part already reported is no news.
@@ -263,6 +276,16 @@ mod tests {
             "Breaking `-r` is gone from the flags\n\
              Breaking exit: was `1` and is now `0`\n\
              Additive `-x` is new among the flags"
+        );
+    }
+
+    #[test]
+    fn what_was_never_reached_is_told_once() {
+        let mut whole = observe(OLD);
+        whole.names("hooks", ["a", "b"]);
+        assert_eq!(
+            said(&whole, &Observation::default()),
+            "Breaking out: every event is gone\nBreaking the list of hooks is gone"
         );
     }
 
