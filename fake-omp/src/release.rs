@@ -6,6 +6,12 @@ pub(crate) struct Release {
     pub(crate) version: &'static str,
     /// Bundled agent definitions, beside those that every release has.
     pub(crate) more_agents: &'static [&'static str],
+    /// A spawn or a `history://` lookup registers the children that are on disk.
+    pub(crate) scans_for_children: bool,
+    /// A child's child has lifecycle and progress events.
+    pub(crate) reports_grandchildren: bool,
+    /// An extension cannot reach a tool that `--no-tools` or `--tools` leaves out.
+    pub(crate) hides_tools: bool,
     /// `advisor_cost_changed` comes before the first run, unless under `--no-session`.
     pub(crate) advisor_event: bool,
     /// An assistant's `message_end` has `completedAt`.
@@ -39,6 +45,9 @@ pub(crate) struct Release {
 const V18_2_3: Release = Release {
     version: "18.2.3",
     more_agents: &[],
+    scans_for_children: true,
+    reports_grandchildren: true,
+    hides_tools: true,
     advisor_event: true,
     completed_at: true,
     ttft_for_calls: true,
@@ -66,6 +75,9 @@ const V18_1_20: Release = Release {
 const V17_3_5: Release = Release {
     version: "17.3.5",
     more_agents: &["designer", "librarian"],
+    scans_for_children: false,
+    reports_grandchildren: false,
+    hides_tools: false,
     advisor_event: false,
     completed_at: false,
     partial_args: false,

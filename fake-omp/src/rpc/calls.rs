@@ -21,9 +21,8 @@ impl Host {
             _ => None,
         };
         let left_out = |tool| {
-            args.tools.as_ref().map_or(args.no_tools, |tools| {
-                !tools.iter().any(|name| name == tool)
-            })
+            let lacks = |tools: &Vec<String>| !tools.iter().any(|name| name == tool);
+            self.world.release.hides_tools && args.tools.as_ref().map_or(args.no_tools, lacks)
         };
         if tool.is_some() && (!self.sees_registry() || self.row(MAIN).is_none()) {
             State::NotReady

@@ -172,11 +172,15 @@ impl Host {
             &self.source_of(&request.agent),
             file.clone(),
         );
-        // The extension passes over the event of its own turn, which no `task` call is behind.
-        if !request.call_id.is_empty() {
-            self.announce(id, &request.agent, file);
+        let turn = request.call_id.is_empty();
+        let direct = self.row(id).and_then(|row| row.parent_id).as_deref() == Some(MAIN);
+        if turn || direct || self.world.release.reports_grandchildren {
+            // The extension passes over the event of its own turn.
+            if !turn {
+                self.announce(id, &request.agent, file);
+            }
+            self.report_lifecycle(&run, "started");
         }
-        self.report_lifecycle(&run, "started");
         child.run.replace(Some(run));
 
         let result = child.agent.assignment(&request.task).await;

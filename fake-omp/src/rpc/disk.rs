@@ -138,7 +138,8 @@ impl Host {
 
     /// Registers the current root's children, unless that was done and they are all still there.
     pub(super) fn scan(&self) {
-        let Some(root) = self.root() else {
+        let scans = self.world.release.scans_for_children;
+        let Some(root) = self.root().filter(|_| scans) else {
             return;
         };
         let holds = |(id, file): &(String, String)| {

@@ -11,7 +11,7 @@ use crate::host_script::Command;
 
 /// omp's `USER_INTERRUPT_LABEL`.
 pub(super) const INTERRUPTED: &str = "Interrupted by user";
-const BUSY: &str = "Agent is already processing. Use steer() or followUp() to queue messages, or wait for completion.";
+const BUSY: &str = "Agent is already processing.";
 
 /// The dialogs that wait for an answer, by request id.
 pub(super) type Dialogs = HashMap<String, oneshot::Sender<Value>>;
