@@ -106,6 +106,24 @@ fn only_what_may_be_a_secret_is_held_back() {
 }
 
 #[test]
+fn a_subagents_deltas_are_joined_past_what_others_write_between() {
+    let of = |id: &str, event: &str| {
+        let event: Value = event.parse().unwrap();
+        let frame = json!({"type": "subagent_event", "payload": {"id": id, "event": event}});
+        format!("{frame}\n")
+    };
+    let stream = |secret: &str| {
+        let end = "{\"type\":\"message_end\"}\n";
+        let others = of("B", &delta(0, "other")) + &of("B", end) + &delta(0, "parent") + end;
+        of("A", &delta(0, &secret[..3])) + &others + &of("A", &delta(0, &secret[3..]))
+    };
+    assert_eq!(
+        scrub(&stream(VALUE), false),
+        stream(&"*".repeat(VALUE.len()))
+    );
+}
+
+#[test]
 fn a_stalled_delta_does_not_hold_back_more_than_the_limit() {
     let mut scrubber = scrubber(false);
     assert_eq!(scrubber.push(delta(0, &VALUE[..9]).as_bytes()), b"");
