@@ -22,6 +22,9 @@ const FORMAT_VERSION: u64 = 1;
 /// Over a hundred times a baseline of every suite.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
+/// The baseline that is made on the spot, by running the built-in fake.
+pub const FAKE: &str = "fake";
+
 const SHIPPED: &[(&str, &str)] = &[
     ("17.3.5", include_str!("../baselines/17.3.5.json")),
     ("18.1.20", include_str!("../baselines/18.1.20.json")),
@@ -73,12 +76,14 @@ enum ErrorKind {
         "it holds omp {0}, so some checks of {1} cannot join it; run them all, or name a new file"
     )]
     OtherRelease(String, String),
+    #[error("--baseline would take that name for a built-in one; add `.json` to it")]
+    Reserved,
     #[error("no check ran, so there is nothing to save")]
     Nothing,
 }
 
 /// The releases that have a baseline built in.
-pub fn shipped() -> Vec<&'static str> {
+fn shipped() -> Vec<&'static str> {
     SHIPPED.iter().map(|(name, _)| *name).collect()
 }
 
@@ -192,6 +197,10 @@ pub struct Destination {
 impl Destination {
     /// Refuses now what [`save`](Self::save) would refuse after minutes of checks.
     pub fn prepare(path: &Path, release: &str, whole: bool) -> Result<Self, Error> {
+        let mut reserved = shipped().into_iter().chain([FAKE]);
+        if reserved.any(|name| path.as_os_str() == name) {
+            return Err(at(path)(ErrorKind::Reserved));
+        }
         let path = path.to_owned();
         let destination = Self { path, whole };
         let draft = destination.draft().map_err(ErrorKind::Io);

@@ -86,6 +86,8 @@ pub(crate) struct Check {
 /// How one case ended.
 pub(crate) struct Closed {
     pub(crate) status: Status,
+    /// It has the verdict of the case before it, because their check ended early.
+    pub(crate) shared: bool,
     pub(crate) observation: Observation,
     pub(crate) stderr: String,
     pub(crate) elapsed: Duration,
@@ -139,10 +141,11 @@ impl Check {
         };
         let stop = (self.body)(&cx).await.err();
         let stop = stop.unwrap_or_else(|| Stop::could_not_run("its check ended before it"));
-        for (name, _) in &self.cases {
-            if !cx.state.borrow().closed.contains_key(name) {
-                cx.done(name, Err(stop.clone()));
-            }
+        let is_open = |name: &&String| !cx.state.borrow().closed.contains_key(*name);
+        for (at, name) in cx.wanted.iter().filter(is_open).enumerate() {
+            cx.done(name, Err(stop.clone()));
+            let closed = &mut cx.state.borrow_mut().closed;
+            closed.get_mut(name).expect("it is done").shared = at > 0;
         }
         cx.state.into_inner().closed
     }
@@ -216,6 +219,7 @@ impl Context {
         let stderr = Vec::from_iter(state.stderr.iter().flat_map(unread));
         let closed = Closed {
             status: outcome.map_or_else(|stop| stop.0, |()| Status::Passed),
+            shared: false,
             observation: std::mem::take(&mut state.observation),
             counts: std::mem::take(&mut state.counts),
             stderr: excerpt(&String::from_utf8_lossy(&stderr)),

@@ -75,6 +75,9 @@ pub struct Case {
     pub status: Status,
     /// It fails in the baseline too, so this failure is no news.
     pub known_failure: bool,
+    /// Its verdict is an earlier case's, whose evidence stands for both.
+    #[serde(skip)]
+    pub shared: bool,
     pub seconds: f64,
     /// Shown with a failure.
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -234,7 +237,7 @@ impl Run {
     }
 
     /// The cases to explain, and a sentence on those that would only repeat them: one new field
-    /// shows in nearly every check.
+    /// shows in nearly every check, and an omp that does not start fails a whole group.
     fn explained(&self) -> (Vec<&Case>, Option<String>) {
         let mut told = BTreeSet::new();
         let with_details = self.cases.iter().filter(|case| !case.details().is_empty());
@@ -242,10 +245,10 @@ impl Run {
             let before = told.len();
             let changes = case.differences.iter();
             told.extend(changes.map(|each| each.what.split(" in `").next()));
-            told.len() > before || case.status != Status::Passed
+            !case.shared && (told.len() > before || case.status != Status::Passed)
         });
         let names = Vec::from_iter(repeats.iter().map(|case| case.name.as_str())).join(", ");
-        let sentence = format!("The differences above also show in {names}.");
+        let sentence = format!("What is told above also shows in {names}.");
         (news, (!repeats.is_empty()).then_some(sentence))
     }
 

@@ -154,6 +154,7 @@ impl Plan {
                 name: picked.name.clone(),
                 summary: picked.summary.clone(),
                 status: end.status,
+                shared: end.shared,
                 seconds: end.elapsed.as_secs_f64(),
                 stderr: end.stderr,
                 rerun: rerun(target, picked, options),

@@ -164,12 +164,27 @@ fn several_targets_give_a_table() {
 #[case::empty_folder(&["--scenario", "."], "no .toml or .json")]
 #[case::no_baseline(&["--baseline", "1.0.0"], "the shipped ones are 17.3.5")]
 #[case::two_saves(&["--omp=a", "--omp=b", "--save-baseline=x"], "one target")]
+#[case::shadowed_save(&["--save-baseline=18.2.3"], "add `.json`")]
+#[case::unknown_release(&["--omp=./new", "--suite=fidelity"], "the fake cannot play omp 99.0.0")]
 #[case::unwritable_report(&["--check=print/version", "--report=json=."], "cannot write .")]
 fn what_cannot_run_is_exit_2(#[case] arguments: &[&str], #[case] cause: &str) {
-    check(&Scratch::new(), arguments)
+    let scratch = Scratch::new();
+    script(&scratch, "work/new", "echo omp/99.0.0");
+    check(&scratch, arguments)
         .assert()
         .code(2)
         .stderr(contains(cause));
+}
+
+#[test]
+fn a_program_that_is_no_omp_passes_nothing_and_a_shared_failure_is_told_once() {
+    let scratch = Scratch::new();
+    script(&scratch, "work/omp", "echo hello");
+    let ran = check(&scratch, &["--omp=./omp", "--suite=print,rpc"]).assert();
+    let ran = ran.code(1).stdout(contains("omp hello: 0 passed"));
+    let report = String::from_utf8_lossy(&ran.get_output().stdout);
+    assert_eq!(report.matches("a first frame\n").count(), 1, "{report}");
+    assert!(report.contains("also shows in "), "{report}");
 }
 
 #[test]

@@ -60,7 +60,9 @@ pub(super) async fn run(cx: &Context) -> Outcome {
         filler.repeat(PROMPT_BYTES / filler.len())
     );
     let turn = &Turn::run(cx, &sandbox, driven(&sandbox, &[]), &prompt).await?;
-    cx.done("print/flags", turn.exits(0));
+    let replied = turn.messages("assistant").next().is_some();
+    let replied = ensure(replied, "an assistant's message", turn.outline());
+    cx.done("print/flags", turn.exits(0).and(replied));
     if turn.stdout.is_empty() {
         return Err(Stop::failed("a stream of events", turn.outline()));
     }

@@ -137,5 +137,5 @@ fn a_difference_that_shows_in_many_cases_is_told_once(
         page.contains("rerun-a") && !page.contains("rerun-b"),
         "{page}"
     );
-    assert!(page.contains("also show in b, c."), "{page}");
+    assert!(page.contains("also shows in b, c."), "{page}");
 }

@@ -95,7 +95,8 @@ impl Omp {
             self.gone = true;
             let recent = &self.frames[next.saturating_sub(RECENT_FRAMES)..];
             let recent = Vec::from_iter(recent.iter().map(crate::observation::label)).join(", ");
-            return Err(Stop::failed(what, format!("{end}, after [{recent}]")));
+            let recent = if next == 0 { "no frame" } else { &recent };
+            return Err(Stop::failed(what, format!("{end}, after {recent}")));
         }
     }
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use ompkit_harness::baseline::{Baseline, Destination};
+use ompkit_harness::baseline::{Baseline, Destination, FAKE};
 use ompkit_harness::process::{Orphanage, interruptible};
 use ompkit_harness::report::{Format, Report};
 use ompkit_harness::runner::{Options, Plan, Results, SUITES, Selection};
@@ -133,7 +133,7 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
     let plan = Plan::new(&selection)?;
     let named = args.baseline.as_deref();
     let stored = named
-        .filter(|&name| name != "fake")
+        .filter(|&name| name != FAKE)
         .map(Baseline::open)
         .transpose()?;
     let fidelity =
@@ -160,12 +160,12 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
     for target in &targets {
         let other = match (fidelity, target.is_fake()) {
             (true, true) => Some(PathBuf::from(target.version())),
-            (true, false) => Some("fake".into()),
+            (true, false) => Some(FAKE.into()),
             (false, _) => args.baseline.clone(),
         };
         let options = options(args, other.as_deref(), report.strict);
         let made = match other {
-            Some(name) if name == Path::new("fake") => {
+            Some(name) if name == Path::new(FAKE) => {
                 let twin = target.twin(args.timeout).await.with_context(|| {
                     let label = target.label();
                     format!(
