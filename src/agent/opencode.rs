@@ -7,6 +7,13 @@ use super::outcome::Usage;
 use super::plan::{Access, AgentError, Turn, utf8};
 use super::reader::MAX_LINE_BYTES;
 
+const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
+
+/// In opencode 1.19.5 the last rule that matches wins, and an agent's own rules come last. With
+/// `OPENCODE_PERMISSION` instead, any `allow` in the user's config would let it write.
+const READ_ONLY_AGENT: &str = r#"{"agent":{"ompkit-read-only":{"mode":"primary","permission":
+{"*":"deny","read":"allow","grep":"allow","glob":"allow","external_directory":"allow"}}}}"#;
+
 pub(super) fn arguments(turn: &mut Turn) -> Result<(), AgentError> {
     turn.args([
         "run",
@@ -19,10 +26,14 @@ pub(super) fn arguments(turn: &mut Turn) -> Result<(), AgentError> {
     turn.option("-m", turn.model);
     turn.option("-s", turn.resume);
     if turn.invocation.access == Access::EnforcedReadOnly {
-        let only_reads = r#"{"*":"deny","read":"allow","grep":"allow","glob":"allow","external_directory":"allow"}"#;
-        turn.plan
-            .env
-            .insert("OPENCODE_PERMISSION".into(), only_reads.into());
+        if turn.spec.env.contains_key(CONFIG) || std::env::var_os(CONFIG).is_some() {
+            return Err(AgentError::Invalid(format!(
+                "keeping opencode from writing needs {CONFIG}, which is already set; \
+                 move its content to a file and name that in OPENCODE_CONFIG"
+            )));
+        }
+        turn.args(["--agent", "ompkit-read-only"]);
+        turn.plan.env.insert(CONFIG.into(), READ_ONLY_AGENT.into());
     }
     Ok(())
 }

@@ -21,8 +21,8 @@ pub enum Access {
     /// flags of a writing seat, and Claude Code keeps its shell.
     #[default]
     ReadOnly,
-    /// The tools that write or run commands are taken away. A kind that cannot do so is refused.
-    /// omp keeps the tools of its extensions and MCP servers.
+    /// The tools that write or run commands are taken away, or for codex sandboxed. A kind that can
+    /// do neither is refused. omp keeps the tools of its extensions and MCP servers.
     EnforcedReadOnly,
     /// The seat may write. codex keeps it to the working directory and [`Invocation::writable`].
     Write,

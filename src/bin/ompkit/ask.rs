@@ -19,7 +19,7 @@ const MAX_PROMPT_BYTES: u64 = 64 << 20;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  \
     (echo 'Review this diff.'; git diff) | ompkit ask --seat review.json --read-only\n  \
-    ompkit ask --seat review.json 'Now give a verdict in one line.'\n  \
+    ompkit ask --seat review.json --read-only 'Now give a verdict in one line.'\n  \
     ompkit ask --agent sonnet --json 'Which tests are flaky?'\n\n\
     Exit status: 0 a usable answer, 1 none, 2 the agent could not be started.")]
 pub(crate) struct Args {
@@ -47,10 +47,10 @@ pub(crate) struct Args {
     /// The agent's working directory
     #[arg(long, short = 'C', value_name = "DIR", default_value = ".")]
     cwd: PathBuf,
-    /// Take away the tools that write or run commands. Without this, omp can do both
+    /// Keep the agent from writing in this turn. Without this, omp can write and run commands
     #[arg(long, conflicts_with = "write")]
     read_only: bool,
-    /// Run as a writing seat
+    /// Let claude, codex or antigravity edit files, as omp and opencode can anyway
     #[arg(long)]
     write: bool,
     /// Another directory that codex or antigravity may change

@@ -61,6 +61,11 @@ async fn until<T>(happened: impl Fn() -> Option<T>) -> T {
 async fn a_signal_to_ask(#[case] signal: Signal, #[case] code: i32, #[case] first: &str) {
     let scratch = Scratch::new();
     busy_omp(&scratch, first, "wait");
+    if signal == Signal::HUP {
+        // Under `nohup` this process would hand the signal on as ignored.
+        let always = std::sync::Arc::new(true.into());
+        signal_hook::flag::register_conditional_default(signal.as_raw(), always).unwrap();
+    }
     let mut command = scratch.command(OMPKIT);
     command
         .args(["ask", "--json", "--seat", "seat", "Review this."])

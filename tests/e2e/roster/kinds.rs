@@ -26,7 +26,8 @@ struct Seat {
 impl Seat {
     fn new(kind: &'static str, keys: &str) -> Self {
         let scratch = Scratch::new();
-        let script = r#"printf '%s\n' "$@" >argv; cat >stdin; cat "${MAGI_PROMPT_FILE:-/dev/null}" >file
+        let script = r#"printf '%s\n' "$@" >argv; echo "$OPENCODE_CONFIG_CONTENT" >config
+cat >stdin; cat "${MAGI_PROMPT_FILE:-/dev/null}" >file
 case $PRINT in *.txt) cat "$PRINT" >&2; exit 1;; *) cat "$PRINT";; esac"#;
         install(
             &scratch,
@@ -149,6 +150,8 @@ fn the_prompt_goes_one_way(
 #[rstest]
 #[case::claude("claude", "--write", "--permission-mode bypassPermissions")]
 #[case::claude_enforced("claude", "--read-only", "--tools Read,Grep,Glob --strict-mcp-config")]
+#[case::opencode("opencode", "--write", "--auto -- READ:DIR/prompt.md")]
+#[case::codex_enforced("codex", "--read-only", r#"read-only -c approval_policy="never" -"#)]
 #[case::codex(
     "codex",
     "--write",
@@ -173,6 +176,35 @@ fn access_decides_the_flags(#[case] kind: &'static str, #[case] options: &str, #
     let seat = Seat::new(kind, "");
     seat.ask("first.jsonl", &options.split(' ').collect::<Vec<_>>());
     assert!(seat.argv().ends_with(tail), "{}", seat.argv());
+}
+
+#[test]
+fn opencode_is_kept_from_writing_by_an_agent_of_ours() {
+    let seat = Seat::new("opencode", "");
+    seat.ask("first.jsonl", &["--read-only"]);
+    assert!(seat.argv().contains("--agent ompkit-read-only"));
+    let config: Value = serde_json::from_str(&seat.got("config")).unwrap();
+    assert_eq!(
+        config["agent"]["ompkit-read-only"]["permission"]["*"],
+        "deny"
+    );
+}
+
+#[rstest]
+#[case::antigravity("antigravity", "", "cannot be kept from writing")]
+#[case::opencode("opencode", "env.OPENCODE_CONFIG_CONTENT = '{}'", "already set")]
+fn a_read_only_seat_that_cannot_be_enforced_is_refused(
+    #[case] kind: &'static str,
+    #[case] keys: &str,
+    #[case] reason: &str,
+) {
+    let seat = Seat::new(kind, keys);
+    let mut ask = seat.scratch.run(OMPKIT);
+    let run = ask
+        .args(["ask", "--agent", "a", "--read-only", "Hi."])
+        .assert();
+    run.code(2).stderr(predicates::str::contains(reason));
+    assert!(!seat.scratch.path("work/argv").exists());
 }
 
 #[rstest]
