@@ -112,7 +112,7 @@ impl Busy {
         let mut command = real_omp::metered(&sandbox, &meter)?;
         command.args(["--mode", "rpc-ui"]);
         if bridged {
-            let extension = bridge::write_extension(&sandbox.path("extension"), &[NOLI_BRIDGE])?;
+            let extension = bridge::write_extension(sandbox.path("extension"), &[NOLI_BRIDGE])?;
             (command.arg("-e").arg(extension))
                 .env(bridge::DIR_VARIABLE, sandbox.path("bridge"))
                 .env(bridge::TOKEN_VARIABLE, TOKEN);

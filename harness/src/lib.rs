@@ -5,7 +5,8 @@
 //!
 //! - A target is just a program. The fake, a wrapper and real omp go through the same code.
 //! - Nothing here shares logic with the `ompkit` library, which it may be asked to judge.
-//! - Only `process` starts a program, and whatever it starts has a deadline and is reaped.
+//! - Whatever `process` starts has a deadline and is reaped. Only `record`, which stands in for its
+//!   child, starts a program in another way.
 
 #[doc(hidden)]
 pub mod baseline;

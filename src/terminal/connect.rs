@@ -80,7 +80,7 @@ fn launches() -> String {
             name.to_string_lossy().starts_with(launch::DIR_PREFIX)
                 && (entry.metadata())
                     .is_ok_and(|dir| dir.uid() == rustix::process::geteuid().as_raw())
-                && bridge::find_socket(&entry.path(), None).is_ok()
+                && bridge::find_socket(entry.path(), None).is_ok()
         })
         .map(|entry| format!("\n  {}", launch::export_line(&entry.path())))
         .collect();

@@ -181,7 +181,7 @@ pub(super) fn socket(scratch: &Scratch, pid: u32) -> PathBuf {
 
 /// The fake with the extension and both variables. `sidecar` is the argv in the extension.
 pub(super) fn command(scratch: &Scratch, scenario: &str, sidecar: &[&str]) -> Command {
-    let extension = ompkit::bridge::write_extension(&scratch.path("extension"), sidecar).unwrap();
+    let extension = ompkit::bridge::write_extension(scratch.path("extension"), sidecar).unwrap();
     let mut command = omp::command(scratch, scenario);
     command
         .arg("-e")

@@ -14,6 +14,8 @@ use serde_json::json;
 use crate::rpc::omp::{Omp, signal};
 use crate::support::{OMPKIT, Scratch};
 
+const NOTHING: [PathBuf; 0] = [];
+
 fn launch(scratch: &Scratch) -> Command {
     let mut launch = scratch.command(OMPKIT);
     launch.args(["launch", "--", "--mode", "rpc-ui"]);
@@ -62,7 +64,7 @@ fn a_second_terminal_needs_only_the_directory() {
     lost.stderr(contains(&export));
     list(&scratch, dir).assert().stdout(contains("Main"));
     assert!(omp.finish().stderr.contains(&export));
-    assert_eq!(entries(&scratch.path("tmp")), [Path::new(""); 0]);
+    assert_eq!(entries(&scratch.path("tmp")), NOTHING);
 }
 
 #[test]
@@ -88,7 +90,7 @@ fn a_chosen_directory_serves_one_launch_and_is_kept() {
     second.code(2).stderr(contains("another launch uses"));
     list(&scratch, &dir).assert().success();
     first.finish();
-    assert_eq!(entries(&dir), [Path::new(""); 0]);
+    assert_eq!(entries(&dir), NOTHING);
 }
 
 #[test]
@@ -111,7 +113,7 @@ fn a_signal_reaches_omp(#[case] sent: Signal, #[case] code: i32) {
     let mut omp = listening(&mut launch(&scratch));
     signal(omp.pid(), sent);
     assert_eq!(omp.ended().status.code(), Some(code));
-    assert_eq!(entries(&scratch.path("tmp")), [Path::new(""); 0]);
+    assert_eq!(entries(&scratch.path("tmp")), NOTHING);
 }
 
 #[rstest]
@@ -130,7 +132,7 @@ fn stdio_arguments_and_the_end_pass_through(
     let done = done.stdout("in\n-e --help|a b\n").stderr(contains("oops"));
     let status = done.get_output().status;
     assert_eq!((status.code(), status.signal()), (code, signal));
-    assert_eq!(entries(&scratch.path("tmp")), [Path::new(""); 0]);
+    assert_eq!(entries(&scratch.path("tmp")), NOTHING);
 }
 
 #[test]
@@ -190,5 +192,5 @@ fn a_missing_omp_is_named() {
     let mut launch = scratch.run(OMPKIT);
     let failed = launch.args(["launch", "--omp", "no-such"]).assert().code(2);
     failed.stderr(contains("cannot start no-such"));
-    assert_eq!(entries(&scratch.path("tmp")), [Path::new(""); 0]);
+    assert_eq!(entries(&scratch.path("tmp")), NOTHING);
 }
