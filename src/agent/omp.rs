@@ -42,6 +42,8 @@ pub(super) struct Stream {
     partial: Vec<u8>,
     /// An id from a `session` event that had other text before it on its line.
     salvaged_session: Option<String>,
+    /// There was a `message` entry, as omp's saved sessions have under the same first line.
+    transcript: bool,
 }
 
 impl Stream {
@@ -72,6 +74,11 @@ impl Stream {
         let output = &mut found.output;
         if found.open && !self.partial.is_empty() {
             output.partial = Some(String::from_utf8_lossy(&self.partial).into_owned());
+        }
+        if self.transcript && self.last.is_none() {
+            let message =
+                "this is a session that omp saved, not the output of `omp -p --mode=json`";
+            output.warn(WarningKind::NotAStream, message);
         }
         if !output.files.is_empty() {
             let files = output.files.join(", ");
@@ -142,6 +149,7 @@ impl Stream {
                     found.notice(text);
                 }
             }
+            "message" if assistant.is_some() => self.transcript = true,
             "message_start" | "tool_execution_update" | "tool_execution_end" => {}
             // A later omp will have events of its own, but they do not show that this is omp.
             _ => {

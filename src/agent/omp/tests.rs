@@ -129,6 +129,7 @@ fn bad_bytes_cost_only_themselves() {
 #[case::indented("{\n  \"type\": \"session\"\n}", "jq -c")]
 #[case::array(r#"[{"type":"session","id":"s1"}]"#, "jq -c")]
 #[case::other_json(r#"{"type":"Feature"}"#, "other JSON")]
+#[case::saved_session(&format!("{SESSION}\n{}", carried("message", "A", "stop")), "session that omp saved")]
 #[case::carriage_returns("{\"type\":\"session\"}\r{}", "carriage return")]
 #[case::damaged(
     r#"{"type":"session",}"#,
