@@ -13,14 +13,9 @@ const PLAIN: &str = "--check=fidelity/plain";
 
 /// To bring a shipped baseline up to date, see "Shipped baselines" in docs/check.md.
 #[rstest]
-// The bridge does not work whole on it, and the fake does not model how.
-#[case("17.3.5", Some("--suite=print,fidelity,rpc"))]
-#[case("18.1.20", None)]
-#[case("18.2.3", None)]
-fn the_fake_equals_each_release(#[case] release: &str, #[case] suites: Option<&str>) {
+fn the_fake_equals_each_release(#[values("17.3.5", "18.1.20", "18.2.3")] release: &str) {
     let scratch = Scratch::new();
     let mut command = check(&scratch, &["--strict", "--baseline", release]);
-    command.args(suites);
     let output = command.env("FAKE_OMP_VERSION", release).output().unwrap();
     let report = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(
