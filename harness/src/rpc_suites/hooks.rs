@@ -84,6 +84,9 @@ async fn probe(cx: &Context, run: &mut Run, off: &[&str], reason: &str) -> Outco
 /// Breaks each hook in turn in the way that `fault` names, and mends it again.
 async fn break_each(cx: &Context, run: &mut Run, fault: &str, reason: Option<&str>) -> Outcome {
     for &(hook, if_missing, off) in HOOKS {
+        // First, because a case that failed has left its fault behind.
+        inject(cx, run, json!({})).await?;
+        probe(cx, run, &[], "").await?;
         let reason = reason.unwrap_or(if_missing);
         let from = run.omp.frames.len();
         run.client.events.clear();
@@ -92,8 +95,6 @@ async fn break_each(cx: &Context, run: &mut Run, fault: &str, reason: Option<&st
         let pushed = json!({"capabilities": {off[0]: {"reason": reason}}});
         run.client.event(cx, pushed).await?;
         run.omp.warning(from, off[0]).await?;
-        inject(cx, run, json!({})).await?;
-        probe(cx, run, &[], "").await?;
     }
 
     // With no probe first, so that it is the call that finds the hook broken.
