@@ -242,11 +242,13 @@ fn block_index(line: &[u8]) -> Vec<u8> {
 
 /// For fuzzing: scrubbing any bytes keeps their length, and does not depend on the chunks.
 pub fn fuzz(input: &[u8]) {
-    let environment = [("API_KEY", "Zq81-hunter-Wv7Kp"), ("HOME", "/home/kumiko")];
-    let environment = environment.map(|(name, value)| (name.into(), value.into()));
-    let secrets = Arc::new(Secrets::new(environment));
+    static SECRETS: std::sync::LazyLock<Arc<Secrets>> = std::sync::LazyLock::new(|| {
+        let environment = [("API_KEY", "Zq81-hunter-Wv7Kp"), ("HOME", "/home/tester")];
+        let environment = environment.map(|(name, value)| (name.into(), value.into()));
+        Arc::new(Secrets::new(environment))
+    });
     for mask_prose in [false, true] {
-        let scrubber = || Scrubber::new(Arc::clone(&secrets), true, mask_prose);
+        let scrubber = || Scrubber::new(Arc::clone(&SECRETS), true, mask_prose);
         let (whole, mut parts) = (scrubber().whole(input), scrubber());
         let chunks = input.chunks(1 + input.len() % 7);
         let mut pieced: Vec<u8> = chunks.flat_map(|chunk| parts.push(chunk)).collect();

@@ -13,7 +13,7 @@ fn scrubber(mask_prose: bool) -> Scrubber {
         ("OPENAI_API_KEY", VALUE),
         ("PGPASSWORD", QUOTED),
         ("NOLI_BRIDGE_TOKEN", "T0k!"),
-        ("HOME", "/home/kumiko"),
+        ("HOME", "/home/tester"),
         ("PWD", "/work/project"),
         ("SSH_AUTH_SOCK", "/run/agent.sock"),
         ("GIT_AUTHOR_NAME", "Somebody"),
@@ -43,8 +43,8 @@ fn delta(index: usize, text: &str) -> String {
 #[rstest]
 #[case::value("key «Zq81-hunter-Wv7Kp».")]
 #[case::bridge_token("«T0k!»")]
-#[case::home("/home/«kumiko»/src and /home/kumikosan")]
-#[case::session_folder("sessions/-home-«kumiko»-src")]
+#[case::home("/home/«tester»/src and /home/testers")]
+#[case::session_folder("sessions/-home-«tester»-src")]
 #[case::api_key("\x1b[32msk-«ant-api03-abcdefghijklmnop» task-abcdefghijklmnopqrstuvwxyz")]
 #[case::github("(ghp_«abcdefghijklmnopqrstuvwxyz0123456789»)")]
 #[case::aws("AKIA«ABCDEFGHIJKLMNOP»")]
@@ -205,7 +205,7 @@ proptest! {
         sizes in prop::collection::vec(1..9_usize, 60),
         chunk in 1..300_usize,
     ) {
-        let text = format!("a {VALUE} and sk-abcdefghijklmnopqrst in /home/kumiko");
+        let text = format!("a {VALUE} and sk-abcdefghijklmnopqrst in /home/tester");
         let (mut stream, mut rest) = (String::new(), &text[..]);
         for size in sizes {
             let part;
@@ -225,7 +225,7 @@ proptest! {
     fn any_bytes_keep_their_length_in_any_chunks(
         parts in prop::collection::vec(prop::sample::select(&[
             "{", "}", "\"", "\\", "\n", ":", ",", "[", "\"delta\":\"", "\"type\":\"text_end\"", "\\ud83d",
-            "sk-", "abcdefghijklmnop", "://", "@", "結", "Zq81-hun", "ter-Wv7Kp", "/home/kumiko",
+            "sk-", "abcdefghijklmnop", "://", "@", "結", "Zq81-hun", "ter-Wv7Kp", "/home/tester",
         ][..]), 0..40),
     ) {
         crate::record::fuzz(parts.concat().as_bytes());
