@@ -5,8 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Agent, Capabilities, Definition, Discovery, Features, Message, Usage};
 
-/// The `params` of a request. Later releases may add items, so do not implement it.
-pub trait Method: Serialize {
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// The `params` of a request. It is sealed, so that later releases can add to it.
+pub trait Method: Serialize + sealed::Sealed {
     /// The `method` on the wire.
     const NAME: &'static str;
     /// The `result` of a good response.
@@ -15,6 +19,7 @@ pub trait Method: Serialize {
 
 macro_rules! methods {
     ($($params:ty: $name:literal -> $output:ty,)+) => {$(
+        impl sealed::Sealed for $params {}
         impl Method for $params {
             const NAME: &'static str = $name;
             type Output = $output;
