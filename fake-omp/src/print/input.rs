@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Read};
 use std::time::Duration;
 
 use ompkit_protocol::text::decode;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::exit::{Exit, say};
 use crate::world::World;
@@ -20,6 +21,24 @@ pub(super) async fn read_stdin() -> Result<Option<String>, Exit> {
     if io::stdin().is_terminal() {
         return Ok(None);
     }
+    // A thread costs a good part of a whole turn, and most callers have closed the pipe by now.
+    let text = match is_hung_up() {
+        true => read_text(io::stdin()),
+        false => wait_for_stdin().await,
+    };
+    text.map(Some)
+        .map_err(|error| Exit::fake(format_args!("cannot read stdin: {error}")))
+}
+
+/// Whether stdin has no writer left, so that reading it cannot block.
+fn is_hung_up() -> bool {
+    let stdin = io::stdin();
+    let mut polled = [PollFd::new(&stdin, PollFlags::IN)];
+    poll(&mut polled, Some(&Timespec::default())).is_ok()
+        && polled[0].revents().contains(PollFlags::HUP)
+}
+
+async fn wait_for_stdin() -> io::Result<String> {
     let mut reading = tokio::task::spawn_blocking(|| read_text(io::stdin()));
     let read = match tokio::time::timeout(PATIENCE, &mut reading).await {
         Ok(read) => read,
@@ -28,9 +47,7 @@ pub(super) async fn read_stdin() -> Result<Option<String>, Exit> {
             reading.await
         }
     };
-    let text = read.map_err(io::Error::from).flatten();
-    text.map(Some)
-        .map_err(|error| Exit::fake(format_args!("cannot read stdin: {error}")))
+    read?
 }
 
 fn read_text(from: impl Read) -> io::Result<String> {
