@@ -193,7 +193,7 @@ fn scenario() -> String {
             { "text": "Noted.", "repeat": true },
         ],
         "child": [{ "name": "*", "reply": [
-            { "deltas": deltas, "tool": bash("seq 100000") },
+            { "text": deltas, "tool": bash("seq 100000") },
             { "tool": bash("seq 200000") },
             { "tool": { "name": "yield", "args": { "data": { "answer": "done" } } } },
         ] }],

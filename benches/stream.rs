@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Cost, MIB, Meter, OMPKIT, figure, quantile};
 
-/// With 4-byte deltas, omp 18.2.3 prints about 31 times the answer.
-const ANSWER_BYTES: usize = 3_950_000;
+/// The text of all answers together. In 4-byte deltas it makes a stream of 120 MB.
+const TEXT_BYTES: usize = 4_320_000;
 const LONG_LINE_BYTES: usize = 20_000_000;
 const ROUNDS: usize = 9;
 
@@ -27,12 +27,15 @@ const PROSE: &str = "The parser keeps a cursor into the buffer and never copies 
 pub(crate) fn run() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let stream = dir.path().join("stream.jsonl");
-    small_deltas(&stream)?;
+    // About 8,000 tokens each; and then the hardest shape, where three lines repeat all the text.
+    small_deltas(&stream, 128, "128 answers")?;
+    small_deltas(&stream, 1, "one answer")?;
     long_lines(&stream)
 }
 
-fn small_deltas(stream: &Path) -> Result<()> {
-    let answer = write_stream(stream, ANSWER_BYTES, 4)?;
+fn small_deltas(stream: &Path, runs: usize, shape: &str) -> Result<()> {
+    let answer = write_stream(stream, TEXT_BYTES / runs, 4)?;
+    std::fs::write(stream, std::fs::read(stream)?.repeat(runs))?;
     let megabytes = stream.metadata()?.len() / 1_000_000;
     let (mut ours, mut floor, mut peak) = (Vec::new(), Vec::new(), 0);
     // Interleaved, so that a change in the machine's load falls on both.
@@ -45,7 +48,7 @@ fn small_deltas(stream: &Path) -> Result<()> {
     let buffered: Result<Vec<f64>> = (0..3).map(|_| buffer_and_parse(stream, &answer)).collect();
     let [ours, floor, buffered] =
         [ours, floor, buffered?].map(|times| quantile(&times, 0.5) * 1000.0);
-    let what = format!("`ask`, {megabytes} MB of 4-byte deltas");
+    let what = format!("`ask`, {megabytes} MB, {shape}");
     figure(
         &format!("{what}, beside buffering and parsing twice"),
         &format!(
@@ -68,7 +71,7 @@ fn small_deltas(stream: &Path) -> Result<()> {
         [peak, ask(stream, 10, &answer)?.peak_bytes].map(|bytes| bytes as f64 / MIB);
     figure(
         &format!("{what}, peak memory"),
-        &format!("{once:.1} MiB; {tenfold:.1} MiB over ten such runs in one stream"),
+        &format!("{once:.1} MiB; {tenfold:.1} MiB over ten times as much"),
         "at most 16 MiB for both",
         once.max(tenfold) <= 16.0,
     );
