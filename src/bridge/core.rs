@@ -63,6 +63,8 @@ pub(super) struct Core {
     complained: bool,
 
     session: Option<Rc<str>>,
+    /// When the session was last announced.
+    adopted: Instant,
     registry: Registry,
     hooks: Hooks,
     /// Transcripts that omp's scan passed over, as they were then.
@@ -88,6 +90,7 @@ impl Core {
             listening: false,
             complained: false,
             session: None,
+            adopted: now,
             registry: Registry::default(),
             hooks: Hooks::default(),
             declined: HashMap::new(),

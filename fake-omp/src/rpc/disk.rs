@@ -10,6 +10,7 @@ use std::fs::{self, OpenOptions};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use ompkit_protocol::link::Row;
 use serde_json::{Value, json};
@@ -124,8 +125,13 @@ impl Host {
             session.append(&self.world, "message", json!({ "message": told }));
         }
         session.save();
+        // It stands for an earlier process's work, and the bridge looks at the time of change.
+        let earlier = SystemTime::now() - Duration::from_secs(3600);
+        let dated = fs::File::open(&file).and_then(|saved| saved.set_modified(earlier));
         match tombstone {
-            _ if session.failed() => Err(format!("cannot write {}", file.display())),
+            _ if session.failed() || dated.is_err() => {
+                Err(format!("cannot write {}", file.display()))
+            }
             true => write_tombstone(&file).map_err(|error| error.to_string()),
             false => Ok(()),
         }

@@ -131,10 +131,10 @@ async fn throws(cx: &Context, run: &mut Run) -> Outcome {
 }
 
 async fn lookup_fails(cx: &Context, run: &mut Run) -> Outcome {
-    // Only a transcript with no entry makes the bridge look anything up.
+    // Only an old transcript with no entry makes the bridge look anything up.
     let artifacts = Path::new(&run.root().await?).with_extension("");
     fs::create_dir_all(&artifacts)?;
-    fs::write(artifacts.join("Ghost.jsonl"), "")?;
+    fs::File::create(artifacts.join("Ghost.jsonl"))?.set_modified(std::time::UNIX_EPOCH)?;
     let unlatched = ["persistedRosterLatches"];
     for (faults, status, reason) in [
         (

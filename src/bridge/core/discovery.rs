@@ -1,12 +1,12 @@
 //! `agents.list`, and restoring the children that exist only on disk.
 //!
-//! The sidecar reads the directory itself, and troubles omp only when a transcript is unregistered.
+//! The sidecar reads the directory itself, and troubles omp only for a transcript left from before.
 
 use std::io;
 use std::time::{Instant, SystemTime};
 
 use ompkit_protocol::bridge::{
-    Capability, DiscoveryReason as Why, DiscoveryStatus as Status, ErrorCode, State,
+    Capability, DiscoveryReason as Why, DiscoveryStatus as Status, ErrorCode, State, limits,
 };
 use ompkit_protocol::link::{Op, Outcome};
 use serde::Serialize;
@@ -23,6 +23,8 @@ pub(in crate::bridge) type Stamp = (u64, Option<SystemTime>);
 pub(in crate::bridge) struct Transcript {
     pub(in crate::bridge) id: String,
     pub(in crate::bridge) stamp: Stamp,
+    /// The time of change on the core's clock, never later than the truth.
+    pub(in crate::bridge) written: Option<Instant>,
 }
 
 #[derive(Serialize)]
@@ -88,10 +90,11 @@ impl Core {
         let Some(pending) = &request.pending else {
             return Ok(Next::Wait(Wait::Scan(directory.to_owned())));
         };
-        let worth_a_lookup = pending
+        let (spawning, left): (Vec<_>, Vec<_>) = pending
             .iter()
-            .any(|found| self.declined.get(&found.id) != Some(&found.stamp));
-        match (on, worth_a_lookup) {
+            .filter(|found| self.declined.get(&found.id) != Some(&found.stamp))
+            .partition(|found| self.is_spawning(found));
+        match (on, !left.is_empty()) {
             (true, true) => Ok(Next::Wait(Wait::Call(Op::Lookup))),
             // The tool may be back.
             (false, true) if !request.probed => Ok(Next::Wait(Wait::Call(Op::Probe))),
@@ -100,11 +103,17 @@ impl Core {
                 listing(Status::None, None, "every transcript is registered")
             }
             (true, false) => {
-                let report = Report::new(
-                    Status::Skipped,
-                    Some(Why::PreviouslyDeclined),
-                    "omp declined these transcripts, and they have not changed",
-                );
+                let (reason, detail) = match spawning[..] {
+                    [] => (
+                        Why::PreviouslyDeclined,
+                        "omp declined these transcripts, and they have not changed",
+                    ),
+                    _ => (
+                        Why::HostDeclined,
+                        "omp has just written a transcript, and not registered its child",
+                    ),
+                };
+                let report = Report::new(Status::Skipped, Some(reason), detail);
                 Ok(self.listing(
                     request,
                     Report {
@@ -114,6 +123,14 @@ impl Core {
                 ))
             }
         }
+    }
+
+    /// omp writes a stub, and registers the child a moment later. A lookup would decline the stub,
+    /// and would wait for omp just when a burst of spawns has stalled it.
+    fn is_spawning(&self, found: &Transcript) -> bool {
+        found.written.is_some_and(|written| {
+            written > self.adopted && self.now.duration_since(written) < limits::CALL_TIME
+        })
     }
 
     /// Takes every transcript under the directory of an [`Output::Scan`](super::Output::Scan).

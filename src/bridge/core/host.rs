@@ -110,6 +110,7 @@ impl Core {
             .map(Rc::from);
         let switched = session != self.session;
         self.session = session;
+        self.adopted = self.now;
         self.declined.clear();
         self.registry.set_root(frame.root.as_deref());
         if let Some(init) = self

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::time::Instant;
 
 use crate::bridge::core::Transcript;
 
@@ -24,9 +25,11 @@ pub(super) fn transcripts(root: &Path) -> io::Result<Vec<Transcript>> {
                 && let Ok(file) = entry.metadata()
                 && file.is_file()
             {
+                let (modified, now) = (file.modified().ok(), Instant::now());
                 found.push(Transcript {
                     id: id.to_owned(),
-                    stamp: (file.len(), file.modified().ok()),
+                    stamp: (file.len(), modified),
+                    written: modified.and_then(|time| now.checked_sub(time.elapsed().ok()?)),
                 });
             }
         }

@@ -177,12 +177,12 @@ fn a_stub_completed_by_its_own_spawn_is_no_longer_pending() {
     check(
         &mut rig,
         json!(["skipped", "host_declined", [], ["Alpha"]]),
-        1,
+        0,
     );
     rig.omp.release("register");
     rig.omp.lifecycle("Alpha", "completed");
     rig.client.sync();
-    check(&mut rig, json!(["none", null, [], []]), 1);
+    check(&mut rig, json!(["none", null, [], []]), 0);
 }
 
 #[test]

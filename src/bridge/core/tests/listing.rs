@@ -28,10 +28,15 @@ impl Rig {
 
     /// Starts a listing that finds these transcripts, each of this size, beside a registered one.
     fn discover(&mut self, ids: &[&str], size: u64) {
+        self.discover_written(ids, size, None);
+    }
+
+    fn discover_written(&mut self, ids: &[&str], size: u64, written: Option<std::time::Instant>) {
         self.ask("agents.list", json!({}));
         let found = ids.iter().chain(&["Live"]).map(|&id| Transcript {
             id: id.into(),
             stamp: (size, None),
+            written,
         });
         self.core.handle_scan(
             self.scans.pop_front().unwrap(),
@@ -74,6 +79,27 @@ fn a_child_belongs_only_if_its_transcript_is_inside_the_root(
         rig.codes(),
         [if belongs { "parked" } else { "unknown_agent" }]
     );
+}
+
+#[rstest]
+#[case::a_spawn_under_way(1, 59, false)]
+#[case::a_spawn_that_failed(1, 60, true)]
+#[case::left_before_the_adoption(0, 1, true)]
+fn omp_is_not_asked_about_a_transcript_that_it_has_just_written(
+    #[case] after_adoption: u64,
+    #[case] age: u64,
+    #[case] asked: bool,
+) {
+    let mut rig = Rig::new();
+    rig.pass(std::time::Duration::from_secs(after_adoption));
+    let written = rig.now;
+    rig.pass(std::time::Duration::from_secs(age));
+    rig.discover_written(&["Stub"], 1, Some(written));
+    assert_eq!(rig.calls.len(), usize::from(asked));
+    if !asked {
+        let declined = json!(["skipped", "host_declined", [], ["Stub"]]);
+        assert_eq!(rig.discovery(), declined);
+    }
 }
 
 #[test]

@@ -193,6 +193,7 @@ impl Schedule {
                 let found = IDS.iter().chain(&["Stub"]).map(|&id| Transcript {
                     id: id.into(),
                     stamp: (0, None),
+                    written: None,
                 });
                 self.core
                     .handle_scan(self.scans.swap_remove(index), Ok(found.collect()), self.now);
