@@ -15,6 +15,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("calls.ts", include_str!("extension/calls.ts")),
     ("sidecar.ts", include_str!("extension/sidecar.ts")),
     ("bridge.ts", include_str!("extension/bridge.ts")),
+    ("factory.ts", include_str!("extension/factory.ts")),
     ("index.ts", include_str!("extension/index.ts")),
 ];
 
@@ -108,6 +109,17 @@ mod tests {
             path.join(manifest["omp"]["extensions"][0].as_str().unwrap())
                 .is_file()
         );
+    }
+
+    /// Whatever the entry imports by a literal name, omp parses as it starts.
+    #[test]
+    fn the_entry_reaches_the_rest_by_a_computed_import() {
+        let dir = tempfile::tempdir().unwrap();
+        write_extension(dir.path(), &["/sidecar"]).unwrap();
+        let entry = fs::read_to_string(dir.path().join("index.ts")).unwrap();
+        let literal = regex::Regex::new(r#"from "|await import\(""#).unwrap();
+        assert!(!literal.is_match(&entry), "{entry}");
+        assert!(entry.contains("./factory.ts") && dir.path().join("factory.ts").is_file());
     }
 
     #[test]
