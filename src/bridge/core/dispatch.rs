@@ -79,7 +79,10 @@ impl Core {
     }
 
     pub(super) fn decide(&mut self, request: &mut Request) -> Checked {
-        self.check_session(request)?;
+        // omp may have a session whose news is still on the link. The probe comes back behind it.
+        if request.method != Method::Hello || request.probed {
+            self.check_session(request)?;
+        }
         match request.method {
             Method::Hello | Method::Capabilities | Method::Features if !request.probed => {
                 Ok(Next::Wait(Wait::Call(Op::Probe)))

@@ -95,9 +95,15 @@ fn without_a_session_hello_is_not_ready_and_can_be_said_again() {
     assert_eq!(rig.codes(), ["not_ready"]);
     rig.connect();
     rig.bytes(format!("{HELLO}\n"));
+    let probe = Probe::default();
+    rig.reply(Outcome::Probed { probe });
     assert_eq!(rig.codes(), ["not_ready"]);
-    rig.adopt("b", Probe::default(), vec![]);
-    rig.hello();
+
+    // omp has a session again, but the bridge hears of it only after the client has spoken.
+    rig.bytes(format!("{HELLO}\n"));
+    rig.adopt("b", probe, vec![]);
+    rig.reply(Outcome::Probed { probe });
+    assert_eq!(rig.codes(), ["ok"]);
 }
 
 #[test]
