@@ -80,13 +80,13 @@ impl Core {
 
     pub(super) fn decide(&mut self, request: &mut Request) -> Checked {
         // omp may have a session whose news is still on the link. The probe comes back behind it.
-        if request.method != Method::Hello || request.probed {
-            self.check_session(request)?;
+        if let Method::Hello | Method::Capabilities | Method::Features = request.method
+            && !request.probed
+        {
+            return Ok(Next::Wait(Wait::Call(Op::Probe)));
         }
+        self.check_session(request)?;
         match request.method {
-            Method::Hello | Method::Capabilities | Method::Features if !request.probed => {
-                Ok(Next::Wait(Wait::Call(Op::Probe)))
-            }
             Method::Hello => Ok(request.answer(json!({
                 "protocol": PROTOCOL,
                 "sessionId": self.session,
