@@ -2,13 +2,17 @@
 
 mod builtin;
 mod cursor;
+mod event_mark;
 mod fault;
+mod forms;
+mod invocation;
+mod launch;
 mod load;
-mod loose;
+mod model;
 mod reply;
-mod run;
 mod settings;
 mod syntax;
+mod when;
 
 use std::collections::BTreeMap;
 
@@ -17,12 +21,15 @@ use serde::Deserialize;
 
 pub use builtin::{Builtin, Mode};
 pub use cursor::Cursor;
+pub use event_mark::EventMark;
 pub use fault::{CutLine, Fault, ResumeFault, StdinFault};
+pub use forms::InnerPath;
+pub use invocation::{Expect, Invocation, Resume, Signal, SignalAt};
 pub use load::{Error, read_text};
-pub use loose::InnerPath;
-pub use reply::{Block, Cut, Finish, HttpError, Part, Repeat, Reply, Text, Tool, Usage};
-pub use run::{EventMark, Expect, Resume, Run, Signal, SignalAt};
+pub use model::{Api, Cost, Model, ModelEntry, ModelName};
+pub use reply::{Block, Cut, Finish, HttpError, Part, Phase, Repeat, Reply, Text, Tool, Usage};
 pub use settings::{Approval, ApprovalMode, Settings};
+pub use when::{Request, When};
 
 use crate::host_script::HostScript;
 
@@ -41,6 +48,9 @@ pub struct Scenario {
     /// The built-in's name, or the file's name without its extension.
     #[serde(skip)]
     pub name: String,
+    /// Differs between scenarios of another text or path, which count their launches apart.
+    #[serde(skip)]
+    identity: u64,
     /// Where an editor finds the JSON Schema. Not read.
     #[serde(rename = "$schema")]
     schema: Option<String>,
@@ -53,6 +63,13 @@ pub struct Scenario {
     pub source: String,
     /// What a program that drives omp must make of it.
     pub driver: Option<Driver>,
+    /// The API that the models speak. `openai-completions` if left out.
+    pub api: Api,
+    /// What the models cost. Nothing if left out.
+    pub cost: Cost,
+    /// Further models, and those whose API or prices differ.
+    #[serde(rename = "model")]
+    pub model_entries: Vec<ModelEntry>,
     /// The model's replies to the main agent, in order.
     #[serde(rename = "reply")]
     pub replies: Vec<Reply>,
@@ -65,7 +82,7 @@ pub struct Scenario {
     pub files: BTreeMap<InnerPath, String>,
     /// The calls of omp that `ompkit check` makes. One plain call if left out.
     #[serde(rename = "run")]
-    pub runs: Vec<Run>,
+    pub runs: Vec<Invocation>,
     /// Process and byte-level faults. Fake only.
     pub fault: Option<Fault>,
     /// Faults of RPC mode and the registry. Fake only.
@@ -78,10 +95,32 @@ impl Scenario {
         self.fault.is_some() || self.host.is_some()
     }
 
+    /// The replies to the main agent, and then those to each subagent.
+    pub fn every_reply(&self) -> impl Iterator<Item = &Reply> {
+        let children = self.children.iter().flat_map(|child| &child.replies);
+        self.replies.iter().chain(children)
+    }
+
+    /// A key that no model of the scenario could act on.
+    fn idle_key(&self) -> Option<&'static str> {
+        let listed = self.model_entries.iter().filter_map(|entry| entry.api);
+        let apis = Vec::from_iter(listed.chain([self.api]));
+        let mut parts = self.every_reply().flat_map(Reply::parts);
+        parts.find_map(|part| match part {
+            Part::Text(_, Some(_)) if !apis.contains(&Api::OpenaiResponses) => {
+                Some("`phase` needs `api = \"openai-responses\"`")
+            }
+            Part::Thinking(_, Some(_)) if apis.iter().all(|&api| api == Api::OpenaiCompletions) => {
+                Some("`signature` needs `api = \"anthropic-messages\"` or `\"openai-responses\"`")
+            }
+            _ => None,
+        })
+    }
+
     /// The calls to make: those listed, or else one plain call.
-    pub fn steps(&self) -> Vec<Run> {
+    pub fn steps(&self) -> Vec<Invocation> {
         if self.runs.is_empty() {
-            vec![Run::default()]
+            vec![Invocation::default()]
         } else {
             self.runs.clone()
         }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::process::Command;
 use std::time::Duration;
 
-use fake_omp::scenario::Run;
+use fake_omp::scenario::Invocation;
 use regex::Regex;
 
 use crate::check::{Check, Context, Outcome, Stop, ensure};
@@ -53,7 +53,7 @@ pub(crate) fn checks() -> Vec<Check> {
 /// omp as a driver starts it, with `extra` after the usual flags.
 fn driven(sandbox: &Sandbox, extra: &[&str]) -> Command {
     let mut omp = sandbox.omp();
-    omp.args(Run::default().argv("")).args(extra);
+    omp.args(Invocation::default().argv("")).args(extra);
     omp
 }
 

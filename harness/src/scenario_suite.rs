@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use fake_omp::scenario::{Builtin, Expect, Mode, Run, Scenario, SignalAt, read_text};
+use fake_omp::scenario::{Builtin, Expect, Invocation, Mode, Scenario, SignalAt, read_text};
 
 use crate::check::{Check, Context, Outcome, Stop, ensure};
 use crate::process::{Process, Signal};
@@ -142,7 +142,7 @@ fn is_json(argv: &[String]) -> bool {
         || argv.windows(2).any(|two| two == ["--mode", "json"])
 }
 
-async fn call(cx: &Context, mut process: Process, step: &Run) -> Outcome<Turn> {
+async fn call(cx: &Context, mut process: Process, step: &Invocation) -> Outcome<Turn> {
     process.send(step.prompt.as_str());
     process.close_stdin();
     if let Some(SignalAt { name, at, .. }) = &step.signal {

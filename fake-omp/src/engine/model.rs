@@ -11,7 +11,7 @@ use super::failure::{Failure, INTERRUPT};
 use super::message::{self, merge};
 use super::{Agent, Stop, tags};
 use crate::clock::fingerprint;
-use crate::scenario::{Cursor, Cut, Finish, Part, Repeat, Reply, Tool};
+use crate::scenario::{Cursor, Cut, Finish, Part, Repeat, Reply, Request, Tool};
 use crate::session::Session;
 use crate::world::World;
 use draft::{Draft, Kind};
@@ -147,7 +147,12 @@ impl Agent {
             repeats,
         } = &mut *self.script.borrow_mut();
         *requests += 1;
-        let (index, reply) = cursor.next(replies, prompt).ok_or_else(|| {
+        let request = Request {
+            prompt,
+            model: &format!("{}/{}", self.world.provider, self.world.model),
+            ..Request::default()
+        };
+        let (index, reply) = cursor.next(replies, &request).ok_or_else(|| {
             let (whose, table) = match &self.id {
                 Some(id) => (format!("subagent {id}"), "[[child.reply]]"),
                 None => ("the main agent".into(), "[[reply]]"),
@@ -188,12 +193,12 @@ impl Agent {
         let mut hold = reply.hold.as_deref();
         for part in reply.parts() {
             let deltas = match part {
-                Part::Thinking(text) => text
+                Part::Thinking(text, _) => text
                     .deltas()
                     .iter()
                     .map(|delta| (Kind::Reasoning, delta.clone()))
                     .collect(),
-                Part::Text(text) => (tags::split(text.deltas()).into_iter())
+                Part::Text(text, _) => (tags::split(text.deltas()).into_iter())
                     .map(|(tagged, delta)| (if tagged { Kind::Tagged } else { Kind::Text }, delta))
                     .collect(),
                 Part::Tool(tool) => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Repeat, Reply};
+use super::{Repeat, Reply, Request};
 
 /// How far one agent has got through its replies.
 #[derive(Debug, Clone, Default)]
@@ -13,9 +13,12 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    /// Takes the first reply that is not used up and whose `when`, if any, occurs in `prompt`,
-    /// with its index. `prompt` is the text of the latest run of user messages.
-    pub fn next<'a>(&mut self, replies: &'a [Reply], prompt: &str) -> Option<(usize, &'a Reply)> {
+    /// Takes the first reply that is not used up and whose `when` fits, with its index.
+    pub fn next<'a>(
+        &mut self,
+        replies: &'a [Reply],
+        request: &Request<'_>,
+    ) -> Option<(usize, &'a Reply)> {
         let left = |(index, reply): &(usize, &Reply)| match reply.repeat {
             Repeat::Always => true,
             Repeat::Times(times) => self.uses.get(index).is_none_or(|&uses| uses < times),
@@ -27,7 +30,7 @@ impl Cursor {
             .filter(left)
             .peekable();
         self.start = left.peek()?.0;
-        let found = left.find(|(_, reply)| reply.when.iter().all(|text| prompt.contains(text)))?;
+        let found = left.find(|(_, reply)| reply.when.fits(request))?;
         self.mark_used(found.0);
         Some(found)
     }
@@ -53,7 +56,11 @@ mod tests {
         let scenario = Scenario::parse("test", source).unwrap();
         let mut cursor = Cursor::default();
         let said = ["a", "a ping", "b", "c", "ping", "d"].map(|prompt| {
-            (cursor.next(&scenario.replies, prompt)).map_or("-".into(), |(_, reply)| reply.text())
+            let request = Request {
+                prompt,
+                ..Request::default()
+            };
+            (cursor.next(&scenario.replies, &request)).map_or("-".into(), |(_, reply)| reply.text())
         });
         assert_eq!(said, ["one", "pong", "one", "two", "pong", "-"]);
     }

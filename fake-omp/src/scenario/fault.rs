@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::loose::checked;
+use super::forms::checked;
 use super::{EventMark, Signal};
 use crate::cli::listed;
 
@@ -17,7 +17,8 @@ const EVENTS: &str = "session advisor_cost_changed agent_start agent_end turn_st
     message_start message_update message_end text_start text_delta text_end thinking_start \
     thinking_delta thinking_end toolcall_start toolcall_delta toolcall_end tool_execution_start \
     tool_execution_update tool_execution_end auto_retry_start auto_retry_end auto_compaction_start \
-    auto_compaction_end notice todo_reminder";
+    auto_compaction_end notice todo_reminder model_changed retry_fallback_applied \
+    retry_fallback_succeeded";
 const ROLES: &str = "user assistant toolResult custom fileMention";
 
 /// Faults of print mode. Real omp cannot be made to show them on demand.

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -12,6 +13,9 @@ use super::{Builtin, FORMAT, Scenario};
 
 /// The largest scenario file that is read.
 const MAX_SCENARIO_BYTES: u64 = 64 << 20;
+
+/// Parsing TOML takes up to fifty times its size in memory. JSON has no such cost.
+const MAX_TOML_BYTES: usize = 4 << 20;
 
 /// Why a scenario could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -31,6 +35,14 @@ enum Cause {
     Format(u32),
     #[error(": larger than the limit of {} MiB for a scenario", MAX_SCENARIO_BYTES >> 20)]
     TooLarge,
+    #[error(
+        ": larger than the limit of {} MiB for TOML; write it as JSON, which may be {} MiB",
+        MAX_TOML_BYTES >> 20,
+        MAX_SCENARIO_BYTES >> 20
+    )]
+    TomlTooLarge,
+    #[error(": {0}")]
+    IdleKey(&'static str),
     #[error(": no such file or built-in scenario; `ompkit scenarios` lists the built-in ones")]
     Unknown,
     #[error(": cannot read the scenario: {0}")]
@@ -56,7 +68,8 @@ impl Scenario {
     /// Reads a TOML or JSON file.
     fn read(path: &Path) -> Result<Self, Error> {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        parse(&name, &read_text(path)?).map_err(|cause| Error {
+        let place = std::path::absolute(path).unwrap_or_default();
+        parse(&name, &place, &read_text(path)?).map_err(|cause| Error {
             origin: path.display().to_string(),
             cause,
         })
@@ -64,7 +77,7 @@ impl Scenario {
 
     /// Parses TOML, or JSON if the text begins with `{`.
     pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
-        parse(name, text).map_err(|cause| Error {
+        parse(name, name.as_ref(), text).map_err(|cause| Error {
             origin: name.into(),
             cause,
         })
@@ -94,12 +107,15 @@ fn decode_limited(path: &Path) -> Result<String, Cause> {
     }
 }
 
-fn parse(name: &str, text: &str) -> Result<Scenario, Cause> {
+fn parse(name: &str, place: &Path, text: &str) -> Result<Scenario, Cause> {
     #[derive(Deserialize)]
     struct Header {
         format: Option<u32>,
     }
 
+    if !syntax::is_json(text) && text.len() > MAX_TOML_BYTES {
+        return Err(Cause::TomlTooLarge);
+    }
     // TOML keeps CRLF inside a multi-line string, and a checkout on Windows would change replies.
     let text = text.replace("\r\n", "\n");
     let parsed = syntax::parse::<Scenario>(&text);
@@ -110,13 +126,18 @@ fn parse(name: &str, text: &str) -> Result<Scenario, Cause> {
             .ok()
             .and_then(|header| header.format),
     };
-    match format {
-        Some(other) if other != FORMAT => Err(Cause::Format(other)),
-        _ => Ok(Scenario {
-            name: name.into(),
-            ..parsed?
-        }),
+    if let Some(other) = format.filter(|&format| format != FORMAT) {
+        return Err(Cause::Format(other));
     }
+    let scenario = parsed?;
+    if let Some(mistake) = scenario.idle_key() {
+        return Err(Cause::IdleKey(mistake));
+    }
+    Ok(Scenario {
+        name: name.into(),
+        identity: BuildHasherDefault::<DefaultHasher>::default().hash_one((place, text)),
+        ..scenario
+    })
 }
 
 #[cfg(test)]
@@ -139,8 +160,29 @@ mod tests {
     #[case::gate("[[reply]]\nhold = '../x'", 1, "letters")]
     #[case::path("[files]\n'../x' = ''", 2, "inside the working directory")]
     #[case::mark("[fault]\nstop_after = 'a b'", 2, "names no event")]
-    #[case::event("\n[fault]\nomit = ['agent_edn']", 2, "never prints `agent_edn`")]
-    #[case::role("[fault]\nstop_after = 'message_end:model'", 1, "its roles are")]
+    #[case::event("\n[fault]\nomit = ['agent_edn']", 3, "did you mean `agent_end`?")]
+    #[case::event_of_real_omp("\n[fault]\nomit = ['+agent_pause']", 2, "never prints")]
+    #[case::events("[[run]]\nexpect.events = ['agent_edn']", 2, "`agent_edn`")]
+    #[case::no_events("[[run]]\nexpect.no_events = ['agent_edn']", 2, "`agent_edn`")]
+    #[case::signal_at(
+        "[[run]]\nsignal = { name = 'INT', at = 'agent_edn' }",
+        2,
+        "`agent_edn`"
+    )]
+    #[case::condition("[[reply]]\nwhen = { modle = 'a' }", 2, "modle")]
+    #[case::launch("[[reply]]\nwhen.launch = 0", 2, "nonzero")]
+    #[case::api("\napi = 'anthropic'", 2, "anthropic-messages")]
+    #[case::price("\ncost = { input = -1 }", 2, "from 0 up")]
+    #[case::price_not_a_number("\ncost = { input = nan }", 2, "from 0 up")]
+    #[case::model_name("[settings]\nfallback = ['m2']", 2, "`provider/id`")]
+    #[case::block(
+        "[[reply]]\nblocks = [{ text = 'a', thinking = 'b' }]",
+        2,
+        "exactly one"
+    )]
+    #[case::phase("[[reply]]\nphase = 'commentary'", 1, "beside the `text`")]
+    #[case::signature("[[reply]]\nblocks = [{ text = 'a', signature = 'b' }]", 2, "it signs")]
+    #[case::role("[fault]\nstop_after = 'message_end:model'", 2, "its roles are")]
     #[case::endings("\n[fault]\nexit = 1\nhang = true", 2, "one way")]
     #[case::one_pair_of_brackets("[reply]\ntext = 'a'", 1, "two pairs of brackets")]
     #[case::date(
@@ -189,6 +231,32 @@ mod tests {
         std::fs::write(&file, b"[[reply]]\ntext = 'caf\xe9'").unwrap();
         let error = Scenario::find(file.path()).unwrap_err().to_string();
         assert!(error.contains(":2:12: this is not UTF-8"), "{error}");
+    }
+
+    #[rstest]
+    #[case(
+        "text = 'a'\nphase = 'commentary'",
+        "anthropic-messages",
+        "openai-responses"
+    )]
+    #[case(
+        "thinking = 'a'\nsignature = 'b'",
+        "openai-completions",
+        "anthropic-messages"
+    )]
+    fn a_key_needs_an_api_that_has_it(#[case] reply: &str, #[case] lacks: &str, #[case] has: &str) {
+        let parse = |api| Scenario::parse("s", &format!("api = '{api}'\n[[reply]]\n{reply}"));
+        assert!(parse(lacks).unwrap_err().to_string().contains(has));
+        parse(has).unwrap();
+    }
+
+    #[test]
+    fn a_large_scenario_must_be_json() {
+        let long = "a".repeat(MAX_TOML_BYTES);
+        let error = Scenario::parse("s", &format!("shows = '{long}'")).unwrap_err();
+        assert!(error.to_string().contains("4 MiB for TOML"), "{error}");
+        let json = Scenario::parse("s", &format!(r#"{{"shows": "{long}"}}"#));
+        assert_eq!(json.unwrap().shows, long);
     }
 
     #[test]

@@ -9,7 +9,8 @@ use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::loose::{InnerPath, OneOrMany, checked, one_or_many};
+use super::forms::{InnerPath, OneOrMany, checked, one_or_many};
+use super::when::{PromptOrTable, When, prompt_or_table};
 
 /// One reply of the model. Its parts are sent in this order: `thinking`, `text`, `blocks`, `tool`.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -17,14 +18,20 @@ use super::loose::{InnerPath, OneOrMany, checked, one_or_many};
 #[schemars(rename = "Reply")]
 #[non_exhaustive]
 pub struct Reply {
-    /// Use this reply only when the latest prompt contains this text.
-    pub when: Option<String>,
+    /// Use this reply only when the latest prompt contains this text, or these conditions hold.
+    #[serde(deserialize_with = "prompt_or_table")]
+    #[schemars(with = "Option<PromptOrTable>")]
+    pub when: When,
     /// How often it is used: a number, or `true` for ever. Once if left out.
     pub repeat: Repeat,
     /// Reasoning.
     pub thinking: Option<Text>,
+    /// The provider's signature on `thinking`. One is made up if left out. Not on `openai-completions`.
+    pub signature: Option<String>,
     /// What the model says.
     pub text: Option<Text>,
+    /// What `text` is for. Only on `openai-responses`.
+    pub phase: Option<Phase>,
     /// Blocks in an order of your own.
     pub blocks: Vec<Block>,
     /// A tool call, or a list of them.
@@ -50,21 +57,21 @@ checked!(Reply);
 impl Reply {
     /// Its blocks, in the order in which they are sent.
     pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
-        (self.thinking.iter().map(Part::Thinking))
-            .chain(self.text.iter().map(Part::Text))
-            .chain(self.blocks.iter().map(|block| match block {
-                Block::Text(text) => Part::Text(text),
-                Block::Thinking(text) => Part::Thinking(text),
-                Block::Tool(tool) => Part::Tool(tool),
-            }))
-            .chain(self.tools.iter().map(Part::Tool))
+        let signature = self.signature.as_deref();
+        (self
+            .thinking
+            .iter()
+            .map(move |text| Part::Thinking(text, signature)))
+        .chain(self.text.iter().map(|text| Part::Text(text, self.phase)))
+        .chain(self.blocks.iter().filter_map(Block::part))
+        .chain(self.tools.iter().map(Part::Tool))
     }
 
     /// All of its text, joined.
     pub fn text(&self) -> String {
         self.parts()
             .filter_map(|part| match part {
-                Part::Text(text) => Some(text.deltas().concat()),
+                Part::Text(text, _) => Some(text.deltas().concat()),
                 _ => None,
             })
             .collect()
@@ -85,6 +92,10 @@ impl Reply {
         let plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
         if self.error.is_some() && streams {
             Some("a reply with `error` sends nothing else; use `cut` to fail after some text")
+        } else if let Some(mistake) =
+            misplaced(&self.text, self.phase, &self.thinking, &self.signature)
+        {
+            Some(mistake)
         } else if self.cut.is_some() && self.finish.is_some() {
             Some("a reply with `cut` never finishes; remove `cut` or `finish`")
         } else if (self.hold.iter()).any(|gate| gate.is_empty() || !gate.chars().all(plain)) {
@@ -97,28 +108,94 @@ impl Reply {
     }
 }
 
-/// One block of a reply, as it is written in `blocks`.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Block {
+/// One block of a reply, as it is written in `blocks`. It has one of `text`, `thinking` and `tool`.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
+#[schemars(rename = "Block")]
+pub struct Block {
     /// What the model says.
-    Text(Text),
+    text: Option<Text>,
+    /// What `text` is for. Only on `openai-responses`.
+    phase: Option<Phase>,
     /// Reasoning.
-    Thinking(Text),
+    thinking: Option<Text>,
+    /// The provider's signature on `thinking`. One is made up if left out. Not on `openai-completions`.
+    signature: Option<String>,
     /// A tool call.
-    Tool(Box<Tool>),
+    tool: Option<Box<Tool>>,
+}
+checked!(Block);
+
+impl Block {
+    fn part(&self) -> Option<Part<'_>> {
+        let signature = self.signature.as_deref();
+        (self.text.as_ref().map(|text| Part::Text(text, self.phase)))
+            .or(self
+                .thinking
+                .as_ref()
+                .map(|text| Part::Thinking(text, signature)))
+            .or(self.tool.as_deref().map(Part::Tool))
+    }
+
+    fn mistake(&self) -> Option<&'static str> {
+        let kinds = [
+            self.text.is_some(),
+            self.thinking.is_some(),
+            self.tool.is_some(),
+        ];
+        if kinds.into_iter().filter(|&given| given).count() != 1 {
+            return Some("a block has exactly one of `text`, `thinking` and `tool`");
+        }
+        misplaced(&self.text, self.phase, &self.thinking, &self.signature)
+    }
+}
+
+/// A `phase` or a `signature` with nothing beside it to describe.
+fn misplaced(
+    text: &Option<Text>,
+    phase: Option<Phase>,
+    thinking: &Option<Text>,
+    signature: &Option<String>,
+) -> Option<&'static str> {
+    if phase.is_some() && text.is_none() {
+        Some("`phase` goes beside the `text` that it describes")
+    } else if signature.is_some() && thinking.is_none() {
+        Some("`signature` goes beside the `thinking` that it signs")
+    } else {
+        None
+    }
 }
 
 /// One block of a reply, however it was written.
 #[derive(Debug, Clone, Copy)]
 pub enum Part<'a> {
-    /// What the model says.
-    Text(&'a Text),
-    /// Reasoning.
-    Thinking(&'a Text),
+    /// What the model says, and what for.
+    Text(&'a Text, Option<Phase>),
+    /// Reasoning, and its signature if the scenario gives one.
+    Thinking(&'a Text, Option<&'a str>),
     /// A tool call.
     Tool(&'a Tool),
+}
+
+/// What a text is for, in OpenAI's Responses API.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Phase {
+    /// A remark on the way.
+    Commentary,
+    /// The answer.
+    FinalAnswer,
+}
+
+impl Phase {
+    /// As the provider spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Commentary => "commentary",
+            Self::FinalAnswer => "final_answer",
+        }
+    }
 }
 
 /// A string, or the list of deltas in which it arrives.
@@ -298,10 +375,16 @@ impl HttpError {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Usage {
-    /// Prompt tokens. 100 if left out.
+    /// Prompt tokens outside the cache. 100 if left out.
     pub input: u32,
     /// Completion tokens. 10 if left out.
     pub output: u32,
+    /// Prompt tokens read from the cache.
+    pub cache_read: u32,
+    /// Prompt tokens written to the cache.
+    pub cache_write: u32,
+    /// How many of the completion tokens were reasoning. `anthropic-messages` does not report it.
+    pub reasoning: u32,
 }
 
 impl Default for Usage {
@@ -309,6 +392,9 @@ impl Default for Usage {
         Self {
             input: 100,
             output: 10,
+            cache_read: 0,
+            cache_write: 0,
+            reasoning: 0,
         }
     }
 }

@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::ModelName;
+
 /// omp's settings. Each that is left out has omp's own default.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -30,14 +32,19 @@ pub struct Settings {
     /// `model.loopGuard.enabled`: a reply that repeats itself is dropped and asked for again. It is
     /// on by default in omp but off in the fake, so that filler text passes.
     pub loop_guard: Option<bool>,
-    /// The models that the fake knows, as `provider/id`. If left out, it takes any `--model`.
+    /// Models as `provider/id`, the default first. With this list, a `--model` that matches no
+    /// model of the scenario is not found. Without it, any is served.
     pub models: Vec<String>,
+    /// `retry.fallbackChains.default`: the models that omp turns to, in order, when one fails.
+    pub fallback: Vec<ModelName>,
 }
 
 impl Settings {
     /// The same as the top-level tables of omp's `config.yml`.
     pub fn omp_config(&self) -> Map<String, Value> {
         let approval = (!self.approval.is_empty()).then_some(&self.approval);
+        let fallback = Vec::from_iter(self.fallback.iter().map(ModelName::as_str));
+        let chains = (!fallback.is_empty()).then(|| json!({"default": fallback}));
         let mut config = Map::new();
         for (table, key, value) in [
             ("retry", "enabled", json!(self.retries.map(|n| n > 0))),
@@ -47,6 +54,7 @@ impl Settings {
                 json!(self.retries.filter(|&n| n > 0)),
             ),
             ("retry", "baseDelayMs", json!(self.retry_delay_ms)),
+            ("retry", "fallbackChains", json!(chains)),
             ("task", "agentIdleTtlMs", json!(self.idle_ms)),
             (
                 "model",

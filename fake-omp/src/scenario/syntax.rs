@@ -27,9 +27,13 @@ impl Mistake {
     }
 }
 
+pub(super) fn is_json(text: &str) -> bool {
+    text.trim_start().starts_with('{')
+}
+
 /// Parses TOML, or JSON if the text begins with `{`.
 pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Mistake> {
-    if text.trim_start().starts_with('{') {
+    if is_json(text) {
         from_json(text)
     } else {
         from_toml(text)

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use fake_omp::scenario::{Cursor, Cut, HttpError, Part, Reply, SUMMARY, Scenario};
+use fake_omp::scenario::{Cursor, Cut, HttpError, Part, Reply, Request, SUMMARY, Scenario};
 use serde_json::{Value, json};
 
 use crate::process::Capture;
@@ -100,7 +100,13 @@ impl Script {
             *left -= 1;
             return failure(error);
         }
-        let Some((_, reply)) = agent.cursor.next(replies, &prompt(messages)) else {
+        let Some((_, reply)) = agent.cursor.next(
+            replies,
+            &Request {
+                prompt: &prompt(messages),
+                ..Request::default()
+            },
+        ) else {
             return refusal("the scenario has no reply left for this request; add a [[reply]]");
         };
         let mut answer = match &reply.error {
@@ -219,8 +225,8 @@ fn completion(reply: &Reply, number: usize, nests_yield: bool) -> Answer {
     let mut calls = 0;
     for part in reply.parts() {
         let (field, text) = match part {
-            Part::Text(text) => ("content", text),
-            Part::Thinking(text) => ("reasoning_content", text),
+            Part::Text(text, _) => ("content", text),
+            Part::Thinking(text, _) => ("reasoning_content", text),
             Part::Tool(tool) => {
                 let mut arguments = tool.arguments();
                 if nests_yield && tool.name == "yield" && !tool.args.contains_key("result") {

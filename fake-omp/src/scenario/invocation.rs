@@ -1,18 +1,15 @@
 //! The calls of omp that `ompkit check` makes for a scenario, and what should come of each.
 
-use std::fmt;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::InnerPath;
+use super::{EventMark, InnerPath};
 
 /// One call of omp.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
-pub struct Run {
+pub struct Invocation {
     /// What goes to stdin. `Say hello.` if left out.
     pub prompt: String,
     /// Replaces the usual `-p --mode=json --auto-approve --model mock/m1`.
@@ -31,7 +28,7 @@ pub struct Run {
     pub expect: Expect,
 }
 
-impl Default for Run {
+impl Default for Invocation {
     fn default() -> Self {
         Self {
             prompt: "Say hello.".into(),
@@ -46,7 +43,7 @@ impl Default for Run {
     }
 }
 
-impl Run {
+impl Invocation {
     /// omp's arguments, given the session id from the latest call that printed one.
     pub fn argv(&self, session: &str) -> Vec<String> {
         const USUAL: [&str; 5] = ["-p", "--mode=json", "--auto-approve", "--model", "mock/m1"];
@@ -126,65 +123,4 @@ pub struct Expect {
     pub stdout: Option<String>,
     /// Text that stderr contains.
     pub stderr: Option<String>,
-}
-
-/// An event: its type (`agent_end`), with a role (`message_end:assistant`), or the kind of a
-/// `message_update` (`text_delta`). `#2` at the end means the second such event.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-pub struct EventMark {
-    pub(super) kind: String,
-    pub(super) role: Option<String>,
-    nth: usize,
-}
-
-impl EventMark {
-    /// Whether the event is of this kind, whichever occurrence it is.
-    pub fn matches(&self, event: &Value) -> bool {
-        let kind = self.kind.as_str();
-        (event["type"] == kind || event["assistantMessageEvent"]["type"] == kind)
-            && (self.role.as_deref()).is_none_or(|role| event["message"]["role"] == role)
-    }
-
-    /// Which occurrence is meant, from 1.
-    pub fn nth(&self) -> usize {
-        self.nth
-    }
-}
-
-impl TryFrom<String> for EventMark {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let (label, nth) = text.split_once('#').unwrap_or((&text, "1"));
-        let (kind, role) = match label.split_once(':') {
-            Some((kind, role)) => (kind, Some(role)),
-            None => (label, None),
-        };
-        let word =
-            |s: &str| !s.is_empty() && s.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
-        match nth.parse() {
-            Ok(nth @ 1..) if word(kind) && role.is_none_or(word) => Ok(Self {
-                kind: kind.into(),
-                role: role.map(Into::into),
-                nth,
-            }),
-            _ => Err(format!(
-                "{text:?} names no event; write it like `agent_end` or `message_end:assistant#2`"
-            )),
-        }
-    }
-}
-
-impl fmt::Display for EventMark {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.kind)?;
-        if let Some(role) = &self.role {
-            write!(f, ":{role}")?;
-        }
-        if self.nth > 1 {
-            write!(f, "#{}", self.nth)?;
-        }
-        Ok(())
-    }
 }
