@@ -34,7 +34,6 @@ mod plan;
 mod reader;
 mod run;
 mod seat;
-pub(crate) mod tree;
 mod turn;
 
 use std::io::{self, Read};

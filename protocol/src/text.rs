@@ -7,6 +7,27 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
+/// Text in an encoding that is not read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("line {line} is not {encoding}; save or convert the text as UTF-8")]
+pub struct Undecodable {
+    /// Counted from 1.
+    pub line: usize,
+    pub encoding: &'static str,
+}
+
+/// As [`decode`], for text in which no byte may be replaced with U+FFFD.
+pub fn decode_exactly(bytes: &[u8]) -> Result<Cow<'_, str>, Undecodable> {
+    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if !malformed {
+        return Ok(text);
+    }
+    Err(Undecodable {
+        line: (text.split('\u{fffd}').next()).map_or(1, |sound| sound.split('\n').count()),
+        encoding: encoding.name(),
+    })
+}
+
 /// Spells out whatever a terminal would obey rather than show. Line feeds and tabs stay.
 pub fn inert(text: &str) -> Cow<'_, str> {
     escape(text, |c| acts(c) && c != '\n' && c != '\t')
@@ -86,5 +107,14 @@ mod tests {
     #[case::powershell(b"\xff\xfe\x50\x7d")]
     fn a_saved_file_reads_like_a_clean_one(#[case] bytes: &[u8]) {
         assert_eq!(decode(bytes), "結");
+        assert_eq!(decode_exactly(bytes).unwrap(), "結");
+    }
+
+    #[rstest]
+    #[case::shift_jis(b"ok\n\x8c\x8b\x98\x5f", "line 2 is not UTF-8")]
+    #[case::cut_utf16(b"\xff\xfe\x50", "line 1 is not UTF-16LE")]
+    fn another_encoding_is_not_guessed(#[case] bytes: &[u8], #[case] says: &str) {
+        let error = decode_exactly(bytes).unwrap_err();
+        assert!(error.to_string().starts_with(says), "{error}");
     }
 }

@@ -7,6 +7,7 @@ use std::pin::pin;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use ompkit_protocol::process::Tree;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStdin, Command};
 use tokio::time::{Instant, sleep};
@@ -14,7 +15,6 @@ use tokio::time::{Instant, sleep};
 use super::outcome::Progress;
 use super::plan::AgentError;
 use super::reader::{CHUNK_BYTES, Reader};
-use super::tree::Tree;
 
 /// How long an agent has to leave by itself once it is asked to. omp 18.2.3 takes 0.3 s, in which it
 /// reports the text so far and saves the session.

@@ -1,9 +1,10 @@
 //! A seat is one conversation with one agent. This is what it remembers between turns.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
+use ompkit_protocol::file;
 use ompkit_protocol::text::decode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -77,12 +78,12 @@ impl SeatState {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             Err(error) => return Err(unreadable(error)),
             Ok(file) if !file.is_file() => return Err(invalid("it is no regular file".into())),
-            Ok(file) if file.len() > MAX_SEAT_BYTES => {
-                return Err(invalid(format!("it is over {} KiB", MAX_SEAT_BYTES >> 10)));
-            }
             Ok(_) => {}
         }
-        let bytes = std::fs::read(path).map_err(unreadable)?;
+        let bytes = file::read(path, MAX_SEAT_BYTES).map_err(|error| match error.kind() {
+            io::ErrorKind::FileTooLarge => invalid(error.to_string()),
+            _ => unreadable(error),
+        })?;
         let text = decode(&bytes);
         if text.trim().is_empty() {
             return Ok(None);
@@ -124,11 +125,8 @@ impl SeatState {
             version: FORMAT_VERSION,
             seat: self,
         };
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all((serde_json::to_string_pretty(&stored)? + "\n").as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(&path)?;
-        Ok(())
+        let json = serde_json::to_string_pretty(&stored)? + "\n";
+        file::replace(&path, json.as_bytes(), file::Mode::Private)
     }
 
     pub(super) fn own_id(&self) -> Option<&str> {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use ompkit_protocol::bridge::{DIR_VARIABLE, TOKEN_VARIABLE, Token, limits};
 
 use super::{ANSWER_LIMIT, no_answer};
-use crate::agent::tree::table;
+use ompkit_protocol::process::table;
 
 const SOCKET_NAME: &str = "token.sock";
 

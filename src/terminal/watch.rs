@@ -10,8 +10,8 @@ use ompkit_protocol::text::inert_json;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{ANSWER_LIMIT, Endpoint, table, view};
-use crate::agent::tree::table::process;
 use crate::bridge::{self, Client};
+use ompkit_protocol::process::table::process;
 
 /// Ages move on, and protocol 1 has no event for a removed row or a session switch.
 const REFRESH: Duration = Duration::from_secs(1);

@@ -6,9 +6,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use ompkit::agent::{AgentKind, AgentSpec, missing_programs};
 use ompkit::config::Config;
-use ompkit_protocol::text::inert_line;
+use ompkit_protocol::columns;
 use serde_json::json;
-use unicode_width::UnicodeWidthStr;
 
 use crate::output;
 
@@ -90,28 +89,10 @@ fn table(agents: &[AgentSpec]) -> String {
             Some(path) => path.display().to_string(),
             None => format!("{} (missing)", spec.program().unwrap_or_default()),
         };
-        [
-            &spec.id,
-            spec.kind.as_str(),
-            spec.model.as_deref().unwrap_or("-"),
-            &program,
-        ]
-        .map(|cell| inert_line(cell).into_owned())
+        let model = spec.model.as_deref().unwrap_or("-");
+        [&spec.id, spec.kind.as_str(), model, &program].map(String::from)
     };
     let mut rows = vec![["ID", "KIND", "MODEL", "PROGRAM"].map(String::from)];
     rows.extend(agents.iter().map(row));
-    let widths = [0, 1, 2].map(|column| {
-        rows.iter()
-            .map(|row| row[column].width())
-            .max()
-            .unwrap_or(0)
-    });
-    let mut table = String::new();
-    for row in &rows {
-        for (cell, width) in row.iter().zip(widths) {
-            table.extend([cell, " ".repeat(width - cell.width() + 2).as_str()]);
-        }
-        table.extend([&row[3], "\n"]);
-    }
-    table
+    columns::lines(&rows, None).join("\n") + "\n"
 }

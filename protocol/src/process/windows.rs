@@ -8,13 +8,14 @@ use tokio::process::Command;
 
 use super::Pipes;
 
-pub(in crate::agent) struct Tree {
+/// A child process with all that it starts. Dropping it kills them all.
+pub struct Tree {
     job: Box<dyn ChildWrapper>,
     released: bool,
 }
 
 impl Tree {
-    pub(in crate::agent) fn spawn(command: Command) -> io::Result<Self> {
+    pub fn spawn(command: Command) -> io::Result<Self> {
         let job = CommandWrap::from(command).wrap(JobObject).spawn()?;
         Ok(Self {
             job,
@@ -22,7 +23,7 @@ impl Tree {
         })
     }
 
-    pub(in crate::agent) fn pipes(&mut self) -> Pipes {
+    pub fn pipes(&mut self) -> Pipes {
         (
             self.job.stdin().take(),
             self.job.stdout().take(),
@@ -30,22 +31,22 @@ impl Tree {
         )
     }
 
-    /// Waits for the agent alone. The job's own wait is for every process in it.
-    pub(in crate::agent) async fn wait(&mut self) -> io::Result<ExitStatus> {
+    /// Waits for the child alone. The job's own wait is for every process in it.
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         self.job.inner_mut().wait().await
     }
 
     /// Windows has no signal that asks.
-    pub(in crate::agent) fn ask_to_stop(&mut self) {
+    pub fn ask_to_stop(&mut self) {
         self.kill();
     }
 
-    pub(in crate::agent) fn kill(&mut self) {
+    pub fn kill(&mut self) {
         // It fails only if nothing is left.
         let _ = self.job.start_kill();
     }
 
-    pub(in crate::agent) fn release(mut self) {
+    pub fn release(mut self) {
         self.released = true;
     }
 }

@@ -1,24 +1,24 @@
 //! The system's table of processes: `/proc` on Linux, and `ps` elsewhere. Zombies are left out.
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Process {
-    pub(crate) pid: u32,
-    pub(crate) parent: u32,
-    pub(crate) group: u32,
+pub struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    pub group: u32,
     /// Grows with the time of its start, in a unit that depends on the system.
-    pub(crate) started: u64,
+    pub started: u64,
 }
 
 #[cfg(target_os = "linux")]
-pub(crate) use proc::{marked, process, processes};
+pub use proc::{marked, process, processes};
 #[cfg(not(target_os = "linux"))]
-pub(crate) use ps::{marked, process, processes};
+pub use ps::{marked, process, processes};
 
 #[cfg(target_os = "linux")]
 mod proc {
     use super::Process;
 
-    pub(crate) fn processes() -> Vec<Process> {
+    pub fn processes() -> Vec<Process> {
         let Ok(entries) = std::fs::read_dir("/proc") else {
             return Vec::new();
         };
@@ -26,7 +26,7 @@ mod proc {
         ids.filter_map(process).collect()
     }
 
-    pub(crate) fn process(pid: u32) -> Option<Process> {
+    pub fn process(pid: u32) -> Option<Process> {
         let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
         // The second field is a name in parentheses, which the process chooses.
         let after_name = memchr::memrchr(b')', &stat)? + 1;
@@ -41,7 +41,7 @@ mod proc {
     }
 
     /// Those of `among` that have `mark` in their environment.
-    pub(crate) fn marked(among: &[Process], mark: &str) -> Vec<u32> {
+    pub fn marked(among: &[Process], mark: &str) -> Vec<u32> {
         let has_mark = |pid: &u32| {
             let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
             environment
@@ -58,7 +58,7 @@ mod proc {
 
 // Built for tests on Linux too, so that its parsing is checked there.
 #[cfg(any(test, not(target_os = "linux")))]
-#[cfg_attr(target_os = "linux", expect(dead_code))]
+#[cfg_attr(target_os = "linux", expect(dead_code, unreachable_pub))]
 mod ps {
     use super::Process;
 
@@ -77,19 +77,20 @@ mod ps {
         )
     }
 
-    pub(crate) fn processes() -> Vec<Process> {
+    pub fn processes() -> Vec<Process> {
         ps(&format!("-A {COLUMNS}"))
             .lines()
             .filter_map(parse)
             .collect()
     }
 
-    pub(crate) fn process(pid: u32) -> Option<Process> {
+    pub fn process(pid: u32) -> Option<Process> {
         parse(&ps(&format!("-p {pid} {COLUMNS}")))
     }
 
-    /// Those of `among` that have `mark` in their environment, which `-E` adds to the command.
-    pub(crate) fn marked(among: &[Process], mark: &str) -> Vec<u32> {
+    /// Those of `among` that have `mark` in their environment, which `-E` adds to the command. Under
+    /// System Integrity Protection it adds nothing for Apple's own programs, such as `/bin/sh`.
+    pub fn marked(among: &[Process], mark: &str) -> Vec<u32> {
         let ids: Vec<String> = among
             .iter()
             .map(|process| process.pid.to_string())
