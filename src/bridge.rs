@@ -20,6 +20,7 @@
 
 mod client;
 mod core;
+#[cfg(any(test, feature = "fuzz"))]
 #[doc(hidden)]
 pub mod fuzz;
 mod package;

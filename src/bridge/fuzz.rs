@@ -15,21 +15,21 @@ const TOKEN: &str = "token-\u{1f511}-3f9c";
 /// Sends the bytes as a stranger, and then as a client that has said `hello` in session `s`.
 /// `Main`, a running child `Live` and a parked one `Parked` are registered.
 pub fn client_frames(bytes: &[u8]) {
-    let (mut run, client) = Run::greeted();
-    let stranger = run.core.handle_connect(run.now);
-    run.send(stranger, bytes);
-    run.send(client, bytes);
-    run.finish();
+    let (mut sidecar, client) = Sidecar::greeted();
+    let stranger = sidecar.core.handle_connect(sidecar.now);
+    sidecar.send(stranger, bytes);
+    sidecar.send(client, bytes);
+    sidecar.finish();
 }
 
 /// Gives the bytes to a fresh sidecar, and then to one in the state of [`client_frames`] that
 /// waits for the replies to calls 3 to 11, one of each kind.
 pub fn host_lines(bytes: &[u8]) {
-    let mut fresh = Run::new();
+    let mut fresh = Sidecar::new();
     fresh.core.handle_host(bytes, fresh.now);
     fresh.finish();
 
-    let (mut run, client) = Run::greeted();
+    let (mut sidecar, client) = Sidecar::greeted();
     for (method, child) in [
         ("capabilities.get", ""),
         ("definitions.list", ""),
@@ -43,19 +43,19 @@ pub fn host_lines(bytes: &[u8]) {
     ] {
         let params = json!({ "agentId": child, "text": "t", "agent": "task" });
         let request = json!({ "id": 1, "method": method, "sessionId": "s", "params": params });
-        run.send(client, format!("{request}\n").as_bytes());
+        sidecar.send(client, format!("{request}\n").as_bytes());
     }
-    run.core.handle_host(bytes, run.now);
-    run.core.handle_host(b"\n", run.now);
-    run.finish();
+    sidecar.core.handle_host(bytes, sidecar.now);
+    sidecar.core.handle_host(b"\n", sidecar.now);
+    sidecar.finish();
 }
 
-struct Run {
+struct Sidecar {
     core: Core,
     now: Instant,
 }
 
-impl Run {
+impl Sidecar {
     fn new() -> Self {
         let now = Instant::now();
         Self {
@@ -65,7 +65,7 @@ impl Run {
     }
 
     fn greeted() -> (Self, Ticket) {
-        let mut run = Self::new();
+        let mut sidecar = Self::new();
         let row = |generation, id: &str, kind: &str, status: &str| Row {
             id: id.into(),
             generation,
@@ -95,13 +95,13 @@ impl Run {
             rows,
         };
         let lines = format!("{}\n{}\n", json!(FromHost::Init(init)), json!(adopt));
-        run.core.handle_host(lines.as_bytes(), run.now);
-        let client = run.core.handle_connect(run.now);
+        sidecar.core.handle_host(lines.as_bytes(), sidecar.now);
+        let client = sidecar.core.handle_connect(sidecar.now);
         let hello = json!({ "id": 0, "method": "hello", "params": { "token": TOKEN } });
-        run.send(client, format!("{hello}\n").as_bytes());
-        run.pass_time();
-        assert!(run.core.wants_bytes(client), "hello was not answered");
-        (run, client)
+        sidecar.send(client, format!("{hello}\n").as_bytes());
+        sidecar.pass_time();
+        assert!(sidecar.core.wants_bytes(client), "hello was not answered");
+        (sidecar, client)
     }
 
     fn send(&mut self, client: Ticket, bytes: &[u8]) {
