@@ -3,7 +3,6 @@
 mod connect;
 mod handover;
 mod launch;
-mod table;
 pub mod view;
 mod watch;
 

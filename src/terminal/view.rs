@@ -6,9 +6,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use ompkit_protocol::bridge::{
     Agent, Availability, Block, Definition, ErrorCode, Message, Refusal, Role, Usage,
 };
+use ompkit_protocol::columns;
 use ompkit_protocol::text::{inert, inert_line};
-
-use super::table;
 
 /// The columns and rows of the terminal on stdout, if it is one.
 pub fn screen() -> Option<(usize, usize)> {
@@ -37,7 +36,7 @@ fn tree_at(agents: &[Agent], now_ms: u64, width: Option<usize>) -> Vec<String> {
             agent.activity.clone().unwrap_or_default(),
         ]
     }));
-    table::lines(&rows, width)
+    columns::lines(&rows, width)
 }
 
 /// Each agent once, depth first, with the lines that lead to it.
@@ -89,7 +88,7 @@ pub fn definitions(definitions: &[Definition]) -> Vec<String> {
         let summary = each.description.lines().next().unwrap_or_default();
         [&each.name, each.source.as_str(), summary].map(String::from)
     }));
-    table::lines(&rows, width())
+    columns::lines(&rows, width())
 }
 
 pub fn capabilities<'a>(all: impl Iterator<Item = (&'a str, &'a Availability)>) -> Vec<String> {
@@ -98,7 +97,7 @@ pub fn capabilities<'a>(all: impl Iterator<Item = (&'a str, &'a Availability)>) 
         let state = each.reason.map_or("on".into(), |why| format!("off: {why}"));
         [name, &state, each.api.as_str(), &each.detail].map(String::from)
     }));
-    table::lines(&rows, width())
+    columns::lines(&rows, width())
 }
 
 /// A heading and the indented content, so that a child's text cannot pass for another message.

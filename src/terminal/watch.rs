@@ -9,8 +9,9 @@ use ompkit_protocol::bridge::{Agent, ErrorCode, Event};
 use ompkit_protocol::text::inert_json;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{ANSWER_LIMIT, Endpoint, table, view};
+use super::{ANSWER_LIMIT, Endpoint, view};
 use crate::bridge::{self, Client};
+use ompkit_protocol::columns::clip;
 use ompkit_protocol::process::table::process;
 
 /// Ages move on, and protocol 1 has no event for a removed row or a session switch.
@@ -28,7 +29,7 @@ pub enum Display {
 
 /// Why one connection ended.
 #[derive(Debug, thiserror::Error)]
-enum Stop {
+enum Interruption {
     #[error(transparent)]
     Bridge(#[from] bridge::Error),
     #[error("cannot write to stdout: {0}")]
@@ -40,14 +41,16 @@ pub async fn watch(endpoint: &Endpoint, mut display: Display) -> Result<()> {
     let mut client = endpoint.connect().await?;
     loop {
         match follow(&client, &mut display).await {
-            Err(Stop::Stdout(error)) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
-            Err(stop @ Stop::Stdout(_)) => return Err(stop.into()),
-            Err(Stop::Bridge(bridge::Error::Refused(refusal)))
+            Err(Interruption::Stdout(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
+                return Ok(());
+            }
+            Err(failed @ Interruption::Stdout(_)) => return Err(failed.into()),
+            Err(Interruption::Bridge(bridge::Error::Refused(refusal)))
                 if !matches!(refusal.code, ErrorCode::StaleSession | ErrorCode::NotReady) =>
             {
                 return Err(bridge::Error::Refused(refusal).into());
             }
-            Ok(()) | Err(Stop::Bridge(_)) => {}
+            Ok(()) | Err(Interruption::Bridge(_)) => {}
         }
         match reconnect(endpoint, client.hello().pid).await? {
             Some(next) => client = next,
@@ -57,7 +60,7 @@ pub async fn watch(endpoint: &Endpoint, mut display: Display) -> Result<()> {
 }
 
 /// Shows one session. `Ok` means that another has taken its place.
-async fn follow(client: &Client, display: &mut Display) -> Result<(), Stop> {
+async fn follow(client: &Client, display: &mut Display) -> Result<(), Interruption> {
     let session_id = &client.hello().session_id;
     let agents = client.request(&ListAgents::default()).await?.agents;
     display.draw(&agents)?;
@@ -144,7 +147,7 @@ fn fit(mut lines: Vec<String>, (columns, rows): (usize, usize)) -> Vec<String> {
         let hidden = lines.drain(room - 1..).count();
         lines.push(format!("… and {hidden} more: see `ompkit children list`"));
     }
-    let clipped = lines.iter().map(|line| table::clip(line, columns));
+    let clipped = lines.iter().map(|line| clip(line, columns));
     clipped.collect()
 }
 

@@ -1,13 +1,14 @@
 //! `ompkit children`.
 
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use ompkit::bridge::Error;
 use ompkit::terminal::{self, Display, Endpoint, view};
 use ompkit_protocol::bridge::method;
 use ompkit_protocol::bridge::{ErrorCode, Features, limits};
+use ompkit_protocol::file;
 use ompkit_protocol::text::{decode, inert};
 use serde_json::json;
 
@@ -101,14 +102,13 @@ impl Message {
         if io::stdin().is_terminal() {
             output::say("Type the message, then Ctrl-D.");
         }
-        let mut bytes = Vec::new();
-        let mut stdin = io::stdin().take(limits::TEXT_BYTES as u64 + 1);
-        stdin.read_to_end(&mut bytes).context("cannot read stdin")?;
-        ensure!(
-            bytes.len() <= limits::TEXT_BYTES,
-            "the message is over the limit of {} KiB; put it in a file and name that instead",
-            limits::TEXT_BYTES >> 10
-        );
+        let bytes = match file::read_all(io::stdin(), limits::TEXT_BYTES as u64) {
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => bail!(
+                "the message is over the limit of {} KiB; put it in a file and name that instead",
+                limits::TEXT_BYTES >> 10
+            ),
+            read => read.context("cannot read stdin")?,
+        };
         Ok(decode(&bytes).into_owned())
     }
 }
