@@ -16,7 +16,7 @@ pub struct HostScript {
     pub missing: BTreeSet<Hook>,
     /// Hooks that are there in another shape.
     pub changed: BTreeSet<Hook>,
-    /// What releasing a parked child does.
+    /// What releasing a child does.
     pub release: Release,
     /// What a `history://` lookup does.
     pub lookup: Lookup,
@@ -24,6 +24,15 @@ pub struct HostScript {
     pub hold: BTreeSet<Point>,
     /// Points at which the host throws.
     pub throw: BTreeSet<Point>,
+    /// Children run on worker threads, so the bridge's follow-up reaches one as a prompt.
+    /// Simulated from the source of omp 18.17.
+    pub worker_threads: bool,
+    /// A turn of the bridge needs no `yield`: the child's last message is its output. Simulated
+    /// from the source of omp 18.10.3.
+    pub plain_turns: bool,
+    /// Extensions are loaded only once the gate `load` opens, and omp works meanwhile. Simulated
+    /// from the changelog of omp 18.12.6.
+    pub load_late: bool,
     /// Deletes a child's transcript when the child parks.
     pub lose_transcripts: bool,
     /// Pads the system prompt in `get_state` to this many KiB.
@@ -61,13 +70,13 @@ pub enum Hook {
     LoadSessionMessagesReadOnly,
     /// The tool whose `history://` lookup scans for children.
     Read,
-    /// The tool through which a parked child is released.
+    /// The tool through which a child is released.
     Task,
     /// The record of which roots were scanned. Without it omp still scans each root once.
     PersistedRosterLatches,
 }
 
-/// What releasing a parked child does.
+/// What releasing a child does.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -75,10 +84,13 @@ pub enum Release {
     /// Terminates it and writes its tombstone.
     #[default]
     Works,
-    /// Reports success and leaves it parked.
+    /// Reports success and leaves it as it is.
     Ignored,
     /// Terminates it, and registers it again as parked before returning.
     Undone,
+    /// Terminates it. Once the gate `reopen` opens, deletes its tombstone and registers it again
+    /// as parked. Simulated from the source of omp 18.17.
+    Reopened,
 }
 
 /// What a `history://` lookup does.

@@ -1,67 +1,39 @@
 // Stands between omp and the bridge's extension, and hides or alters what omp hands over. It is
-// copied into the extension's folder. `faults.json` there is read at each use, and has the same
-// fields as the fake's `[host]` table.
+// copied into the extension's folder, with the modules that it uses.
 
-import { readFileSync } from "node:fs";
 import type { AgentSession, ExtensionAPI, ExtensionContext, ToolSession } from "@oh-my-pi/pi-coding-agent";
-import bridge from "./index.ts";
+import {
+  loadAgain,
+  originalOf,
+  reopenKilled,
+  withChildrenOnWorkers,
+  withoutYield,
+  withPlainTurns,
+} from "./later-omp.ts";
+import { alter, faults, hook, isOpen, pass } from "./staging.ts";
 
-interface Faults {
-  missing?: string[];
-  changed?: string[];
-  throw?: string[];
-  release?: string;
-  lookup?: string;
-  /** Whether there is a `ctx.agent`, which came with 18.3.2. */
-  ctxAgent?: boolean;
-}
+type Omp = ExtensionAPI["pi"];
 
-const faults = (): Faults => JSON.parse(readFileSync(`${import.meta.dir}/faults.json`, "utf8"));
-
-function hook<T>(name: string, sound: T): T | object | undefined {
-  const { missing, changed } = faults();
-  if (missing?.includes(name)) return undefined;
-  return changed?.includes(name) ? {} : sound;
-}
-
-function pass(point: string): void {
-  if (faults().throw?.includes(point)) throw new Error(`a fault at ${point}`);
-}
-
-/** `target` with some properties replaced. Its methods keep their `this`, for its private fields. */
-function alter<T extends object>(target: T, changes: Record<string, () => unknown>): T {
-  const latches = (key: string | symbol) => String(key) === "Symbol(persistedRosterLatches)";
-  return new Proxy({} as T, {
-    get(_, key) {
-      if (typeof key === "string" && Object.hasOwn(changes, key)) return changes[key]?.();
-      const value: unknown = Reflect.get(target, key);
-      return typeof value === "function" ? value.bind(target) : value;
-    },
-    ownKeys: () =>
-      Reflect.ownKeys(target).filter((key) => !latches(key) || hook("persistedRosterLatches", true)),
-  });
-}
-
-function alterExports(omp: ExtensionAPI["pi"]): ExtensionAPI["pi"] {
-  const registry = alter(omp.AgentRegistry.global(), {});
-  const throwing =
-    <A extends unknown[]>(name: string, point: string, real: (...args: A) => unknown) =>
-    () =>
-      hook(name, async (...args: A) => {
-        pass(point);
-        return real(...args);
-      });
+function alterExports(omp: Omp): Omp {
+  const real = omp.AgentRegistry.global();
+  const registry = faults().worker_threads ? withChildrenOnWorkers(real) : alter(real, {});
+  const throwing = <A extends unknown[]>(name: string, point: string, sound: (...args: A) => unknown) =>
+    hook(name, async (...args: A) => {
+      pass(point);
+      return sound(...args);
+    });
+  const finalize: Omp["finalizeSubagentLifecycle"] = (args) =>
+    omp.finalizeSubagentLifecycle({ ...args, session: originalOf(args.session) });
+  const turn = () => (faults().plain_turns ? withPlainTurns(omp) : omp.runSubagentFollowUpTurn);
   return alter(omp, {
     AgentRegistry: () => hook("AgentRegistry", { global: () => registry }),
     USER_INTERRUPT_LABEL: () => hook("USER_INTERRUPT_LABEL", omp.USER_INTERRUPT_LABEL),
     loadSessionMessagesReadOnly: () => hook("loadSessionMessagesReadOnly", omp.loadSessionMessagesReadOnly),
-    discoverAgents: throwing("discoverAgents", "definitions", omp.discoverAgents),
-    runSubagentFollowUpTurn: throwing("runSubagentFollowUpTurn", "revive", omp.runSubagentFollowUpTurn),
-    finalizeSubagentLifecycle: throwing(
-      "finalizeSubagentLifecycle",
-      "release",
-      omp.finalizeSubagentLifecycle,
-    ),
+    loadEntriesFromFile: () =>
+      faults().plain_turns ? withoutYield(omp.loadEntriesFromFile) : omp.loadEntriesFromFile,
+    discoverAgents: () => throwing("discoverAgents", "definitions", omp.discoverAgents),
+    runSubagentFollowUpTurn: () => throwing("runSubagentFollowUpTurn", "revive", turn()),
+    finalizeSubagentLifecycle: () => throwing("finalizeSubagentLifecycle", "release", finalize),
   });
 }
 
@@ -79,11 +51,12 @@ function alterTools(session: AgentSession): void {
     }
     if (tool && name === "task") {
       const real = Reflect.get(tool, "session") as Required<ToolSession>;
-      const release: ReturnType<typeof real.agentLifecycle>["release"] = async (...args) => {
+      const lifecycle = real.agentLifecycle();
+      const release: typeof lifecycle.release = async (id, ref, options) => {
         pass("release");
-        return faults().release === "ignored" || real.agentLifecycle().release(...args);
+        return faults().release === "ignored" || lifecycle.release(id, originalOf(ref), options);
       };
-      const view = alter(real, { agentLifecycle: () => () => ({ release }) });
+      const view = alter(real, { agentLifecycle: () => () => alter(lifecycle, { release: () => release }) });
       return hook(name, alter(tool, { session: () => view }));
     }
     return tool;
@@ -91,22 +64,42 @@ function alterTools(session: AgentSession): void {
   Object.assign(session, { getToolByName: altered });
 }
 
-let factories = 0;
-
-export default function wrapper(pi: ExtensionAPI): void {
-  const main = factories++ === 0;
+/** What the extension is given in place of `pi`. */
+function alterApi(pi: ExtensionAPI, main: boolean): ExtensionAPI {
   const agent = faults().ctxAgent ? { kind: main ? "main" : "sub" } : undefined;
-  // With `ctx.agent` the extension must not depend on being loaded first for the top level.
-  if (main && agent) bridge(alter(pi, { on: () => () => {} }));
-  if (main) {
-    pi.on("session_start", () => {
-      const session = pi.pi.AgentRegistry.global().get(pi.pi.MAIN_AGENT_ID)?.session;
-      if (session) alterTools(session);
-    });
-  }
   type Handler = (event: unknown, ctx: ExtensionContext) => void;
   const on = (name: "session_start", handler: Handler) =>
     pi.on(name, (event, ctx) => handler(event, alter(ctx, { agent: () => agent })));
   const omp = alterExports(pi.pi);
-  bridge(alter(pi, { pi: () => omp, on: () => on }));
+  return alter(pi, { pi: () => omp, on: () => on });
+}
+
+const launchEnv = { ...process.env } as Record<string, string>;
+const entry = "./index.ts";
+const load = async () => ((await import(entry)) as typeof import("./index.ts")).default;
+let bridge = faults().load_late ? undefined : await load();
+let factories = 0;
+
+export default function wrapper(pi: ExtensionAPI): void {
+  if (factories++ > 0) {
+    bridge?.(alterApi(pi, false));
+    return;
+  }
+  // With `ctx.agent` the extension must not depend on being loaded first for the top level.
+  if (faults().ctxAgent) bridge?.(alter(pi, { on: () => () => {} }));
+  pi.on("session_start", () => {
+    const session = pi.pi.AgentRegistry.global().get(pi.pi.MAIN_AGENT_ID)?.session;
+    if (session) alterTools(session);
+  });
+  // What waits for a gate happens when the main agent next works, so that nothing here polls.
+  pi.on("turn_start", () => {
+    if (faults().release === "reopened" && isOpen("reopen")) reopenKilled(pi.pi.AgentRegistry.global());
+  });
+  pi.on("agent_start", async (_event, ctx) => {
+    if (bridge || !isOpen("load")) return;
+    bridge = await load();
+    bridge(alterApi(pi, true));
+    if (await loadAgain(alterApi(pi, true), launchEnv)) ctx.ui.notify("A worker has the token", "warning");
+  });
+  bridge?.(alterApi(pi, true));
 }

@@ -7,22 +7,27 @@ mod bridged;
 mod client;
 mod control;
 mod hooks;
+mod later_omp;
+mod loading;
 mod omp;
 mod omp_client;
 mod output;
 mod rpc;
+mod sequence;
 mod sidecar;
 mod smoke;
-mod story;
 mod tap;
 mod values;
+mod wrapper;
 
 use crate::check::Check;
 
 pub(crate) fn checks() -> Vec<Check> {
     let mut checks = vec![rpc::check(), omp_client::check(), control::check()];
     checks.extend(sidecar::checks());
+    checks.extend(loading::checks());
     checks.extend(hooks::checks());
+    checks.push(later_omp::check());
     checks.push(smoke::check());
     checks
 }

@@ -5,7 +5,8 @@
 //!
 //! 1. Once the top-level session is known, start the sidecar from the argv in the extension's
 //!    `package.json` (`noliBridge.sidecar`), without the token in its environment. Send `init`, then
-//!    `adopt`. Hold up omp's first RPC reply until `listening` or `failed` (3 s at most).
+//!    `adopt`. Hold up omp's first RPC reply until `listening` or `failed` (3 s at most). One omp
+//!    has one sidecar, however often the extension is loaded.
 //! 2. Send `adopt` again at each switch, branch and tree move, and `rows` when the registry changes.
 //! 3. *Sync* (send any `adopt` or `rows` that is due) before each `spawned` and each `reply`.
 //! 4. Answer each `call` once, in any order. Calls run side by side.
@@ -20,7 +21,8 @@ use serde_json::Value;
 
 use crate::bridge::{Token, Usage};
 
-/// Raised when the link changes, since an extension written out earlier may meet a later sidecar.
+/// Raised when a frame changes, since an extension written out earlier may meet a later sidecar.
+/// A new operation leaves it as it is: the earlier extension fails just that call.
 pub const VERSION: u32 = 1;
 /// How often one omp restarts a dead sidecar.
 pub const RESTARTS: u32 = 3;
@@ -103,7 +105,8 @@ pub struct Row {
     pub live: bool,
     pub streaming: bool,
     pub activity: Option<String>,
-    /// `history.agent`, which only a child loaded from disk has.
+    /// `history.agent`, which only a child loaded from disk has. For a killed child that omp has
+    /// reopened as a new entry, the definition that it had.
     pub history_agent: Option<String>,
     /// The transcript.
     pub session_file: Option<String>,
@@ -204,6 +207,9 @@ pub enum Op {
     /// The target is live and not aborted. Aborts the signal of a bridge turn on it, then the
     /// session, then finalizes it. Gives [`Outcome::Done`].
     KillLive { target: Target },
+    /// As `KillLive`, for an omp without `finalizeSubagentLifecycle`: the last step is that of
+    /// `Release`.
+    ReleaseLive { target: Target },
     /// The target is neither live nor aborted. Releases it with a tombstone. Gives
     /// [`Outcome::Done`] whatever `release` returns: the sidecar judges by the rows.
     Release { target: Target },

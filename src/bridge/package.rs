@@ -2,13 +2,16 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use ompkit_protocol::file::{self, Mode};
 use serde_json::{Value, json};
 
 const SOURCES: &[(&str, &str)] = &[
     ("link.ts", include_str!("extension/link.ts")),
+    ("token.ts", include_str!("extension/token.ts")),
+    ("session.ts", include_str!("extension/session.ts")),
     ("hooks.ts", include_str!("extension/hooks.ts")),
     ("mirror.ts", include_str!("extension/mirror.ts")),
     ("transcript.ts", include_str!("extension/transcript.ts")),
@@ -17,6 +20,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("bridge.ts", include_str!("extension/bridge.ts")),
     ("factory.ts", include_str!("extension/factory.ts")),
     ("index.ts", include_str!("extension/index.ts")),
+    ("src/index.ts", include_str!("extension/src/index.ts")),
 ];
 
 /// Writes the extension into `dir`, and gives the absolute path to pass to `omp -e`.
@@ -57,6 +61,7 @@ pub fn write_extension(
     });
     // First, so that a directory left half written is known as ours next time.
     replace(&dir, "package.json", &format!("{manifest:#}\n"))?;
+    fs::create_dir_all(dir.join("src"))?;
     for (name, source) in SOURCES {
         replace(&dir, name, source)?;
     }
@@ -81,13 +86,7 @@ fn replace(dir: &Path, name: &str, content: &str) -> io::Result<()> {
     if fs::read(&path).is_ok_and(|old| old == content.as_bytes()) {
         return Ok(());
     }
-    let readable = std::os::unix::fs::PermissionsExt::from_mode(0o644);
-    let mut file = tempfile::Builder::new()
-        .permissions(readable)
-        .tempfile_in(dir)?;
-    file.write_all(content.as_bytes())?;
-    file.persist(path)?;
-    Ok(())
+    file::replace(&path, content.as_bytes(), Mode::Readable)
 }
 
 #[cfg(test)]
@@ -112,14 +111,17 @@ mod tests {
     }
 
     /// Whatever the entry imports by a literal name, omp parses as it starts.
-    #[test]
-    fn the_entry_reaches_the_rest_by_a_computed_import() {
+    #[rstest::rstest]
+    #[case("index.ts", "./factory.ts")]
+    #[case("src/index.ts", "../factory.ts")]
+    fn an_entry_reaches_the_rest_by_a_computed_import(#[case] name: &str, #[case] factory: &str) {
         let dir = tempfile::tempdir().unwrap();
         write_extension(dir.path(), &["/sidecar"]).unwrap();
-        let entry = fs::read_to_string(dir.path().join("index.ts")).unwrap();
+        let path = dir.path().join(name);
+        let entry = fs::read_to_string(&path).unwrap();
         let literal = regex::Regex::new(r#"from "|await import\(""#).unwrap();
         assert!(!literal.is_match(&entry), "{entry}");
-        assert!(entry.contains("./factory.ts") && dir.path().join("factory.ts").is_file());
+        assert!(entry.contains(factory) && path.with_file_name(factory).is_file());
     }
 
     #[test]

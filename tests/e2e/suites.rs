@@ -69,6 +69,20 @@ const TOKEN_IN_BASH: &str = r#"
     sed "s/; env' }/&, result = 'token=[$NOLI_BRIDGE_TOKEN] sum=42'/" "$FAKE_OMP_SCENARIO" >"$TMPDIR/s.toml"
     FAKE_OMP_SCENARIO=$TMPDIR/s.toml exec "$fake" "$@""#;
 
+/// It counts as real, and cannot install a plugin.
+const NO_PLUGINS: &str = r#"[ "$1" = plugin ] && { echo no plugins >&2; exit 1; }"#;
+
+/// The token file is put back once the fake has taken it.
+const TOKEN_FILE_STAYS: &str = r#""$fake" "$@" | while IFS= read -r line; do
+    case $line in *'"response"'*) : >"$NOLI_BRIDGE_TOKEN_FILE"; esac
+    printf '%s\n' "$line"
+done"#;
+
+/// The sequence on later releases is the one that counts its sidecar's starts.
+fn on_later_omp(body: String) -> String {
+    only_if(r#"grep -q '/starts"' "$4/package.json""#, body)
+}
+
 const REGISTRY_SEEMS_SOUND: &str = r#"s/"registry":"missing"/"registry":"ok"/"#;
 
 #[rustfmt::skip]
@@ -102,6 +116,10 @@ const REGISTRY_SEEMS_SOUND: &str = r#"s/"registry":"missing"/"registry":"ok"/"#;
 #[case("bridge/sigkill", on_resume("sleep 600 >/dev/null 2>&1 &"), "no process left")]
 #[case("bridge/sidecar-missing", format!("{AS_IT_IS} 2>/dev/null"), "a warning on stderr")]
 #[case("bridge/sidecar-crashes", only_if(r#"grep -q enough "$4/package.json""#, frames("/notifyType/d")), "a warning")]
+#[case("bridge/entry-file", only_if(r#"[ -n "$NOLI_BRIDGE_TOKEN_FILE" ]"#, first(&host(r#"missing = ["read"]"#))), "tool_missing")]
+#[case("bridge/token-file", TOKEN_FILE_STAYS, "to be removed")]
+#[case("bridge/token-file-refused", only_if(r#"[ -n "$NOLI_BRIDGE_TOKEN" ]"#, first(r#"chmod 600 "$NOLI_BRIDGE_TOKEN_FILE""#)), "left alone")]
+#[case("bridge/plugin", first(NO_PLUGINS), "no plugins")]
 #[case("bridge/hook-missing", reports(r#"s/"missing"/"ok"/"#), "export_missing")]
 #[case("bridge/hook-changed", reports(r#"s/:"changed"/:"missing"/"#), "hook_changed")]
 #[case("bridge/hook-throws", commands(r#"s/"revive"//"#), "internal")]
@@ -109,13 +127,20 @@ const REGISTRY_SEEMS_SOUND: &str = r#"s/"registry":"missing"/"registry":"ok"/"#;
 #[case("bridge/release-ignored", commands(r#"s/"release":"ignored"//"#), "internal")]
 #[case("bridge/no-registry", reports(REGISTRY_SEEMS_SOUND), "definitions.list alone")]
 #[case("bridge/no-registry-ctx-agent", only_if(r#"grep -q :true "$4/faults.json""#, reports(REGISTRY_SEEMS_SOUND)), "definitions.list alone")]
+#[case("bridge/late-load", on_later_omp(reports(r#"s/"status":"idle"/"status":"running"/g"#)), "idle")]
+#[case("bridge/worker-follow-up", calls("s|/then||"), "the child's messages")]
+#[case("bridge/worker-usage", reports(r#"s/"requests":2/"requests":0/"#), "a usage")]
+#[case("bridge/kill-by-release", commands(r#"s/"reopened"/"ignored"/"#), "agents.kill to succeed")]
+#[case("bridge/reopened", reports(r#"s/"historyAgent":"task"/"historyAgent":null/"#), "definition")]
+#[case("bridge/plain-turn", commands(r#"s/"plain_turns":true/"plain_turns":false/"#), "Plainly")]
+#[case("bridge/loaded-again", first(r#"echo >>"$HOME/../starts""#), "one start of the sidecar")]
 #[case("smoke/hello", first(&host(r#"missing = ["discoverAgents"]"#)), "export_missing")]
 #[case("smoke/spawn", reports(r#"/"spawned"/d"#), "definition")]
 #[case("smoke/resume", on_resume(r#"find "$HOME" -name '*.tombstone' -delete"#), "terminated")]
 #[case("smoke/no-tools", only_if(r#"[ "$7" = --no-tools ]"#, first(r#"set -- "$1" "$2" "$3" "$4" "$5" "$6""#)), "tool_missing")]
 fn a_broken_omp_fails_its_check(#[case] name: &str, #[case] body: impl AsRef<str>, #[case] evidence: &str) {
     let scratch = Scratch::new();
-    let version = if name == "bridge/token" { "echo omp/18.2.3" } else { r#""$fake" --version"# };
+    let version = if matches!(name, "bridge/token" | "bridge/plugin") { "echo omp/18.2.3" } else { r#""$fake" --version"# };
     let body = format!("[ \"$1\" = --version ] && exec {version}\n{}", body.as_ref());
     script(&scratch, "work/omp", &body);
     // The case before it meets the same omp, and must not mind.
@@ -145,7 +170,11 @@ fn the_fake_passes_with_nothing_on_path_and_nothing_is_left() {
     let (code, cases) = cases(check(&scratch, &[SUITES]).env("PATH", ""));
     let others = cases.iter().filter(|case| case["status"] != "passed");
     let others = Vec::from_iter(others.map(|case| &case["name"]));
-    assert_eq!(others, ["rpc/omp-client", "bridge/token"], "{cases:#?}");
+    assert_eq!(
+        others,
+        ["rpc/omp-client", "bridge/token", "bridge/plugin"],
+        "{cases:#?}"
+    );
     assert_eq!(code, 0);
     assert_eq!(scratch.path("tmp").read_dir().unwrap().count(), 0);
 }

@@ -1,16 +1,27 @@
 //! The calls that the sidecar makes into omp, and the hooks that they rest on.
 
+use std::fs;
 use std::rc::Rc;
+use std::time::SystemTime;
 
-use ompkit_protocol::link::{Hook as State, Op, Outcome, Probe, Row, Target};
+use ompkit_protocol::link::{FromHost, Hook as State, Op, Outcome, Probe, Row, Target};
+use serde_json::Value;
 
-use super::messages::{fitting, usage};
-use super::{Host, MAIN, Thrown};
+use super::messages::{assistant, fitting, usage};
+use super::{Host, MAIN, Thrown, start};
 use crate::engine::Spawn;
+use crate::engine::message::texts;
 use crate::host_script::{Hook, Lookup, Point, Release};
 
 /// How much of a child's conversation goes into one reply.
-const MESSAGES_BYTES: usize = 4 << 20;
+const MESSAGES_BYTES: usize = 1 << 20;
+
+/// The conversation that was read last, kept so that its next page does not load it again.
+pub(super) struct LastRead {
+    /// Its transcript's path, size and time of change.
+    stamp: (String, u64, SystemTime),
+    messages: Rc<[Value]>,
+}
 
 impl Host {
     fn hook(&self, hook: Hook) -> State {
@@ -81,10 +92,6 @@ impl Host {
     }
 
     async fn act(self: &Rc<Self>, op: Op) -> Result<Outcome, Thrown> {
-        let messages = |target: &Target| {
-            self.row_of(target)
-                .map_or(Vec::new(), |row| self.messages_of(&row))
-        };
         Ok(match op {
             Op::Probe => Outcome::Probed {
                 probe: self.probe(),
@@ -95,15 +102,20 @@ impl Host {
                     definitions: self.definitions(),
                 }
             }
-            Op::Steer {
-                ref target,
-                ref text,
+            Op::Steer { target, text } => {
+                Self::queue_for_child(self.revive(&target)?, &text, true);
+                Outcome::Done
             }
-            | Op::FollowUp {
-                ref target,
-                ref text,
-            } => {
-                Self::queue_for_child(self.revive(target)?, text, matches!(op, Op::Steer { .. }));
+            Op::FollowUp { target, text } => {
+                let child = self.revive(&target)?;
+                // A prompt is only queued while the child works, and is never taken for a command.
+                let prompts = self.script.borrow().worker_threads
+                    && !child.agent.is_streaming()
+                    && !text.starts_with('/');
+                match prompts {
+                    true => start(async move { child.agent.prompt(&text).await }),
+                    false => Self::queue_for_child(child, &text, false),
+                }
                 Outcome::Done
             }
             Op::Turn {
@@ -113,6 +125,9 @@ impl Host {
             } => {
                 if self.child(&target.id).is_none() {
                     self.pass(Point::Revive).await?;
+                }
+                if self.script.borrow().plain_turns {
+                    return self.plain_turn(&target, &text).await;
                 }
                 let request = Spawn {
                     name: None,
@@ -133,12 +148,13 @@ impl Host {
                 self.pass(Point::Release).await?;
                 if self.row_of(&target).is_some() {
                     self.kill(&target.id).await;
+                    self.reopen_later(&target);
                 }
                 Outcome::Done
             }
-            Op::Release { target } => {
+            Op::Release { target } | Op::ReleaseLive { target } => {
                 self.pass(Point::Release).await?;
-                self.release(&target);
+                self.release(&target).await;
                 Outcome::Done
             }
             Op::Lookup => self.lookup().await,
@@ -147,7 +163,7 @@ impl Host {
                 offset,
                 limit,
             } => {
-                let all = messages(&target);
+                let all = self.conversation(&target);
                 let wanted = all.iter().skip(offset as usize).take(limit as usize);
                 Outcome::Messages {
                     total: all.len() as u64,
@@ -155,22 +171,89 @@ impl Host {
                 }
             }
             Op::Usage { target } => Outcome::Usage {
-                usage: usage(messages(&target).iter()),
+                usage: usage(self.conversation(&target).iter()),
             },
         })
     }
 
-    fn release(&self, target: &Target) {
-        let release = self.script.borrow().release;
-        match (self.row_of(target), release) {
-            (None, _) | (_, Release::Ignored) => {}
-            (Some(_), Release::Works) => self.terminate(&target.id),
-            (Some(row), Release::Undone) => {
-                self.update(&row.id, |row| row.status = "aborted".into());
-                self.remove(&row.id);
-                self.register(row);
-            }
+    fn conversation(&self, target: &Target) -> Rc<[Value]> {
+        let Some(row) = self.row_of(target) else {
+            return Rc::default();
+        };
+        let stamp = row.session_file.clone().and_then(|file| {
+            let found = fs::metadata(&file).ok()?;
+            Some((file, found.len(), found.modified().ok()?))
+        });
+        if let Some(last) = &self.link.borrow().last_read
+            && stamp.as_ref() == Some(&last.stamp)
+        {
+            return Rc::clone(&last.messages);
         }
+        let messages: Rc<[Value]> = self.messages_of(&row).into();
+        self.link.borrow_mut().last_read = stamp.map(|stamp| LastRead {
+            stamp,
+            messages: Rc::clone(&messages),
+        });
+        messages
+    }
+
+    async fn plain_turn(self: &Rc<Self>, target: &Target, text: &str) -> Result<Outcome, Thrown> {
+        let child = self.revive(target)?;
+        child.agent.prompt(text).await;
+        let session = child.agent.session.borrow();
+        let last = assistant(session.messages()).last();
+        let ended_by = |reason: &str| last.is_some_and(|message| message["stopReason"] == reason);
+        Ok(Outcome::Turned {
+            output: last.into_iter().flat_map(texts).collect(),
+            exit_code: Some((ended_by("aborted") || ended_by("error")).into()),
+            aborted: ended_by("aborted"),
+        })
+    }
+
+    /// The lifecycle manager's release, of a child that is live or not.
+    async fn release(self: &Rc<Self>, target: &Target) {
+        let release = self.script.borrow().release;
+        if self.row_of(target).is_none() || release == Release::Ignored {
+            return;
+        }
+        match self.child(&target.id) {
+            Some(_) => self.kill(&target.id).await,
+            None => self.terminate(&target.id),
+        }
+        match release {
+            Release::Undone => self.reopen(target),
+            _ => self.reopen_later(target),
+        }
+    }
+
+    /// Stages [`Release::Reopened`] for a child that has just been killed.
+    fn reopen_later(self: &Rc<Self>, target: &Target) {
+        if self.script.borrow().release == Release::Reopened {
+            let (host, target) = (Rc::clone(self), target.clone());
+            start(async move {
+                host.pass_gate("reopen").await;
+                host.reopen(&target);
+            });
+        }
+    }
+
+    /// Makes a killed child a new, parked entry on the same transcript.
+    fn reopen(&self, target: &Target) {
+        let Some(mut row) = self.row_of(target) else {
+            return;
+        };
+        let spawned = (self.registry.borrow().get(&row.id)).and_then(|it| it.spawned.clone());
+        if let Some(FromHost::Spawned { agent, .. }) = spawned {
+            row.history_agent.get_or_insert(agent);
+        }
+        if let Some(file) = &row.session_file
+            && let Err(error) = fs::remove_file(format!("{file}.tombstone"))
+        {
+            let complaint = format_args!("cannot delete the tombstone of {file}: {error}");
+            self.world.complain(complaint);
+        }
+        row.status = "parked".into();
+        self.register(row);
     }
 
     async fn lookup(&self) -> Outcome {
@@ -196,6 +279,7 @@ fn hooks_of(op: &Op) -> &'static [Hook] {
             Hook::FinalizeSubagentLifecycle,
             Hook::UserInterruptLabel,
         ],
+        Op::ReleaseLive { .. } => &[Registry, Hook::Task, Hook::UserInterruptLabel],
         Op::Release { .. } => &[Registry, Hook::Task],
         Op::Lookup => &[Registry, Hook::Read],
         Op::Messages { .. } | Op::Usage { .. } => &[Registry, Hook::LoadSessionMessagesReadOnly],
@@ -208,9 +292,10 @@ type Condition = fn(&Row) -> bool;
 fn target_of(op: &Op) -> Option<(&Target, Condition)> {
     Some(match op {
         Op::Probe | Op::Definitions | Op::Lookup => return None,
-        Op::Steer { target, .. } | Op::FollowUp { target, .. } | Op::KillLive { target } => {
-            (target, |row| row.live && row.status != "aborted")
-        }
+        Op::Steer { target, .. }
+        | Op::FollowUp { target, .. }
+        | Op::KillLive { target }
+        | Op::ReleaseLive { target } => (target, |row| row.live && row.status != "aborted"),
         Op::Turn { target, .. } => (target, |row| row.status != "aborted"),
         Op::Release { target } => (target, |row| !row.live && row.status != "aborted"),
         Op::Messages { target, .. } | Op::Usage { target } => (target, |_| true),

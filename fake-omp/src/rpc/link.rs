@@ -1,13 +1,15 @@
 //! The extension's care of the sidecar: starting it, restarting it, and passing on its warnings.
 //! The fake runs no TypeScript. It knows the extension by its `package.json`.
 
+mod token;
+
 use std::path::{Path, PathBuf};
 use std::process::{self, Stdio};
 use std::rc::Rc;
 use std::time::Duration;
 use std::{fs, io};
 
-use ompkit_protocol::bridge::{DIR_VARIABLE, TOKEN_VARIABLE, Token};
+use ompkit_protocol::bridge::{DIR_VARIABLE, TOKEN_FILE_VARIABLE, TOKEN_VARIABLE};
 use ompkit_protocol::link::{FromHost, Init, RESTARTS, ToHost, VERSION};
 use ompkit_protocol::text::decode;
 use serde_json::{Value, json};
@@ -17,6 +19,7 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
+use super::calls::LastRead;
 use super::{Host, start};
 use crate::exit::say;
 use crate::journal::append_line;
@@ -45,15 +48,17 @@ pub(super) struct Link {
     /// Lines for its stdin, which closes when this is dropped.
     lines: Option<mpsc::UnboundedSender<String>>,
     inode: Option<String>,
+    pub(super) last_read: Option<LastRead>,
 }
 
-/// The sidecar's argv, if `-e` names the bridge's package or a file in it.
+/// The sidecar's argv, if `-e` names the bridge's package, a file in it, or its `src/index.ts`.
 fn sidecar_of(extension: &Path) -> Option<Vec<String>> {
-    let folder = if extension.is_dir() {
-        extension
-    } else {
-        extension.parent()?
+    let depth = match extension.metadata().ok()?.is_dir() {
+        true => 0,
+        false if extension.ends_with("src/index.ts") => 2,
+        false => 1,
     };
+    let folder = extension.ancestors().nth(depth)?;
     let package: Value =
         serde_json::from_str(&decode(&fs::read(folder.join("package.json")).ok()?)).ok()?;
     let argv: Vec<String> =
@@ -63,27 +68,59 @@ fn sidecar_of(extension: &Path) -> Option<Vec<String>> {
 
 impl Host {
     pub(super) async fn start_bridge(self: &Rc<Self>) {
-        let argv = self
-            .world
-            .args
-            .extensions
-            .iter()
-            .find_map(|path| sidecar_of(&self.world.cwd.join(path)));
-        let (Some(argv), Some(dir), Some(token)) =
-            (argv, variable(DIR_VARIABLE), Token::from_env())
-        else {
+        let mut extensions = self.world.args.extensions.iter();
+        let argv = extensions.find_map(|path| sidecar_of(&self.world.cwd.join(path)));
+        let (Some(argv), Some(dir)) = (argv, variable(DIR_VARIABLE)) else {
+            return;
+        };
+        let late = self.script.borrow().load_late;
+        self.set_phase(Phase::Starting);
+        let host = Rc::clone(self);
+        start(async move {
+            if !late || host.loaded_late().await {
+                host.run_extension(&argv, &dir.to_string_lossy()).await;
+            }
+            *host.link.borrow_mut() = Link::default();
+            host.set_phase(Phase::Off);
+        });
+        if !late {
+            let _ = timeout(START_TIME, self.started()).await;
+        }
+    }
+
+    /// Waits for the gate `load`. False if omp ends first.
+    async fn loaded_late(&self) -> bool {
+        tokio::select! {
+            biased;
+            () = self.until(|| self.phase() == Phase::Ending) => return false,
+            () = self.pass_gate("load") => {}
+        }
+        // The extension was not there to hear of these spawns.
+        let mut registry = self.registry.borrow_mut();
+        for row in registry.rows() {
+            if let Some(entry) = registry.get_mut(&row.id) {
+                entry.spawned = None;
+            }
+        }
+        true
+    }
+
+    async fn run_extension(self: &Rc<Self>, argv: &[String], dir: &str) {
+        let (token, warning) = token::take_token();
+        if let Some(warning) = warning {
+            self.warn(&format!("Noli bridge: {warning}"));
+        }
+        let Some(token) = token else {
             return;
         };
         let init = Init {
             version: VERSION,
             token,
-            dir: dir.to_string_lossy().into(),
+            dir: dir.into(),
             pid: process::id(),
             stale_inode: None,
         };
-        let host = Rc::clone(self);
-        start(async move { host.supervise(&argv, init).await });
-        let _ = timeout(START_TIME, self.started()).await;
+        self.supervise(argv, init).await;
     }
 
     /// Waits while the sidecar starts, and tells whether it listens.
@@ -135,8 +172,6 @@ impl Host {
             };
             self.warn(&format!("Noli bridge: {problem}"));
         }
-        *self.link.borrow_mut() = Link::default();
-        self.set_phase(Phase::Off);
     }
 
     /// Runs one sidecar to its end, and says how it ended.
@@ -144,6 +179,7 @@ impl Host {
         let mut sidecar = Command::new(&argv[0])
             .args(&argv[1..])
             .env_remove(TOKEN_VARIABLE)
+            .env_remove(TOKEN_FILE_VARIABLE)
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

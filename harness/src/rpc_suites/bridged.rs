@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -22,7 +23,7 @@ const EXIT_GRACE: Duration = Duration::from_secs(15);
 const HELPER: &str = "---\nname: helper\ndescription: Helps with the checks\n---\nYou help.\n";
 
 /// A sandbox with the extension written out. omp can be started in it several times.
-pub(super) struct Stage {
+pub(super) struct BridgeSandbox {
     pub(super) sandbox: Sandbox,
     /// The folder to give `omp -e`.
     pub(super) extension: PathBuf,
@@ -30,7 +31,7 @@ pub(super) struct Stage {
     tapped: bool,
 }
 
-impl Stage {
+impl BridgeSandbox {
     pub(super) async fn new(cx: &Context, scenario: &str) -> Outcome<Self> {
         let sandbox = cx.sandbox(scenario).await?;
         let agents = sandbox.path("home/.omp/agent/agents");
@@ -70,7 +71,7 @@ impl Stage {
         Ok(fs::write(file, package.to_string())?)
     }
 
-    /// Has each [`Run::finish`] observe the host link.
+    /// Has each [`BridgedOmp::finish`] observe the host link.
     pub(super) fn tapped(mut self) -> Outcome<Self> {
         self.replace_sidecar(|sidecar| tap::argv(&self.sandbox.path("link"), sidecar))?;
         self.tapped = true;
@@ -94,13 +95,24 @@ impl Stage {
         entries.map(|entry| entry.path()).collect()
     }
 
-    /// Starts omp, and returns once the extension has started too.
-    pub(super) async fn omp(&self, cx: &Context, args: &[&str]) -> Outcome<Omp> {
+    /// omp in RPC mode with the bridge's directory, but with no extension and no token.
+    pub(super) fn command(&self) -> Command {
         let mut command = self.sandbox.omp();
-        command.args(["--mode", "rpc-ui", "-e"]);
-        command.arg(&self.extension).args(args);
+        command.args(["--mode", "rpc-ui"]);
         command.env("NOLI_BRIDGE_DIR", self.dir());
+        command
+    }
+
+    /// Starts omp with `-e` and `NOLI_BRIDGE_TOKEN`.
+    pub(super) async fn omp(&self, cx: &Context, args: &[&str]) -> Outcome<Omp> {
+        let mut command = self.command();
+        command.arg("-e").arg(&self.extension).args(args);
         command.env("NOLI_BRIDGE_TOKEN", &self.token);
+        self.spawn(cx, command).await
+    }
+
+    /// Returns once omp's extensions have started too.
+    pub(super) async fn spawn(&self, cx: &Context, command: Command) -> Outcome<Omp> {
         let mut omp = Omp::start(cx, &self.sandbox, command).await?;
         // `ready` does not wait for extensions, but the first response does (18.2.3).
         let subscribe = json!({"type": "set_subagent_subscription", "level": "progress"});
@@ -116,7 +128,10 @@ impl Stage {
                 return Client::connect(&socket).await;
             }
             // On busy cores the extension may stop waiting for the sidecar before it listens.
-            let warned = (omp.frames.iter()).find(|frame| frame["notifyType"] == "warning");
+            // A warning that another token is used instead does not stop it.
+            let warned = omp.frames.iter().find(|frame| {
+                frame["notifyType"] == "warning" && !text(&frame["message"]).ends_with("instead")
+            });
             if warned.is_some() || omp.is_stuck(cx) {
                 let got = warned.map_or("none", |frame| text(&frame["message"]));
                 return Err(Stop::failed("a socket in NOLI_BRIDGE_DIR", got));
@@ -133,10 +148,15 @@ impl Stage {
         Ok(client)
     }
 
-    pub(super) async fn start(self, cx: &Context, args: &[&str]) -> Outcome<Run> {
+    pub(super) async fn start(self, cx: &Context, args: &[&str]) -> Outcome<BridgedOmp> {
         let omp = self.omp(cx, args).await?;
+        self.with(cx, omp).await
+    }
+
+    /// Connects to an omp that was started in this sandbox.
+    pub(super) async fn with(self, cx: &Context, omp: Omp) -> Outcome<BridgedOmp> {
         let client = self.client(cx, &omp).await?;
-        Ok(Run {
+        Ok(BridgedOmp {
             omp,
             client,
             stage: self,
@@ -146,20 +166,20 @@ impl Stage {
 }
 
 /// A running omp and a client of its bridge.
-pub(super) struct Run {
+pub(super) struct BridgedOmp {
     pub(super) omp: Omp,
     pub(super) client: Client,
-    pub(super) stage: Stage,
+    pub(super) stage: BridgeSandbox,
     root: Option<String>,
 }
 
-impl AsMut<Omp> for Run {
+impl AsMut<Omp> for BridgedOmp {
     fn as_mut(&mut self) -> &mut Omp {
         &mut self.omp
     }
 }
 
-impl Run {
+impl BridgedOmp {
     pub(super) async fn reconnect(&mut self, cx: &Context) -> Outcome {
         self.client = self.stage.client(cx, &self.omp).await?;
         Ok(())
@@ -171,6 +191,11 @@ impl Run {
             self.root = Some(text(&self.omp.state().await?["sessionFile"]).into());
         }
         Ok(self.root.clone().unwrap_or_default())
+    }
+
+    /// The folder of the first session's children.
+    pub(super) async fn artifacts(&mut self) -> Outcome<PathBuf> {
+        Ok(Path::new(&self.root().await?).with_extension(""))
     }
 
     /// Has the agent spawn a child that stops at the gate of its own name, and gives its row.

@@ -1,4 +1,4 @@
-//! The `bridge` suite's main story, in two processes, and its cases on controlling children.
+//! The `bridge` suite's main sequence, in two processes, and its cases on controlling children.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::bridged::{Run, Stage};
+use super::bridged::{BridgeSandbox, BridgedOmp};
 use super::client::expect_row;
 use super::omp::lifecycle;
-use super::story::Story;
+use super::sequence::Sequence;
 use super::values::{dialogue, expect, items, only, text};
 use super::{output, rpc, sidecar};
 use crate::check::{Check, Context, Outcome, Stop, ensure};
@@ -21,7 +21,7 @@ const MAX_SEARCHED_BYTES: u64 = 8 << 20;
 
 #[rustfmt::skip]
 pub(super) fn check() -> Check {
-    Story::new()
+    Sequence::new()
         .case("bridge/access", "the socket is private, and a wrong token is turned away", access)
         .case("bridge/token", "the bash tool does not see the token", token)
         .case("bridge/steer", "a steer reaches the child's next request", steer)
@@ -38,10 +38,10 @@ pub(super) fn check() -> Check {
         .case("bridge/output-terminated", "a terminated child still has them", output::terminated)
         .case("bridge/sidecar-restart", "a killed sidecar is restarted and knows the children", sidecar::restart)
         .case("bridge/sigkill", "the sidecar and its socket go when omp is killed", sidecar::sigkill)
-        .on(async |cx: &Context| Stage::new(cx, SCENARIO).await?.tapped()?.start(cx, &[]).await)
+        .on(async |cx: &Context| BridgeSandbox::new(cx, SCENARIO).await?.tapped()?.start(cx, &[]).await)
 }
 
-async fn access(cx: &Context, run: &mut Run) -> Outcome {
+async fn access(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     let dir = run.stage.dir();
     let socket = dir.join(format!("omp-{}.sock", run.client.hello["pid"]));
     for (path, private) in [(dir, "700"), (socket, "600")] {
@@ -56,25 +56,31 @@ async fn access(cx: &Context, run: &mut Run) -> Outcome {
     stranger.closed(cx).await
 }
 
-async fn token(cx: &Context, run: &mut Run) -> Outcome {
+async fn token(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     if cx.target.fake {
         return Err(Stop::skipped("the fake runs no command"));
     }
+    expect_hidden_from_bash(run).await
+}
+
+/// Requires that the bash tool finds both of the token's variables empty.
+pub(super) async fn expect_hidden_from_bash(run: &mut BridgedOmp) -> Outcome {
     let from = run.omp.frames.len();
     run.omp.prompt("Print the token").await?;
     let ends = |frame: &Value| frame["type"] == "tool_execution_end";
     let end = run.omp.wait(from, "the end of a bash call", ends).await?;
     let printed = text(&end["result"]["content"][0]["text"]);
     // The sum shows that a shell really ran.
-    let hidden = printed.contains("token=[] sum=42") && !printed.contains(&run.stage.token);
-    let printed = printed.replace(&run.stage.token, "<the token>");
+    let token = run.stage.token.trim();
+    let hidden = printed.contains("token=[] sum=42") && !printed.contains(token);
+    let printed = printed.replace(token, "<the token>");
     ensure(hidden, "token=[] sum=42", printed)
 }
 
 /// Sends a text to a child in mid-reply, and requires what follows its first tool result.
 async fn deliver(
     cx: &Context,
-    run: &mut Run,
+    run: &mut BridgedOmp,
     method: &'static str,
     id: &str,
     then: &[&str],
@@ -99,12 +105,12 @@ async fn deliver(
     refusal.await.map(drop)
 }
 
-async fn steer(cx: &Context, run: &mut Run) -> Outcome {
+async fn steer(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     let then = ["user: New orders 新しい", "assistant: <yield>"];
     deliver(cx, run, "agents.steer", "Steered", &then).await
 }
 
-async fn follow_up(cx: &Context, run: &mut Run) -> Outcome {
+async fn follow_up(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     let then = [
         "assistant: Finished.",
         "user: New orders 新しい",
@@ -113,7 +119,7 @@ async fn follow_up(cx: &Context, run: &mut Run) -> Outcome {
     deliver(cx, run, "agents.followUp", "Followed", &then).await
 }
 
-async fn kill_live(cx: &Context, run: &mut Run) -> Outcome {
+async fn kill_live(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     let from = run.omp.frames.len();
     run.spawn_held(cx, "Victim").await?;
     run.kill(cx, "Victim", "live").await?;
@@ -134,7 +140,7 @@ async fn kill_live(cx: &Context, run: &mut Run) -> Outcome {
     Ok(())
 }
 
-async fn turn_events(cx: &Context, run: &mut Run) -> Outcome {
+async fn turn_events(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     run.spawn_parked(cx, "Sleeper").await?;
     run.omp.state().await?;
     let from = run.omp.frames.len();
@@ -158,7 +164,7 @@ async fn turn_events(cx: &Context, run: &mut Run) -> Outcome {
     ensure(reported, "a subagent_progress frame", "none")
 }
 
-async fn kill_turn(cx: &Context, run: &mut Run) -> Outcome {
+async fn kill_turn(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     run.spawn_parked(cx, "Busy").await?;
     let params = json!({"agentId": "Busy", "text": "Take your time"});
     let turn = run.client.send("agents.turn", params.clone()).await;
@@ -176,7 +182,7 @@ async fn kill_turn(cx: &Context, run: &mut Run) -> Outcome {
     expect("a turn", &result, json!({"aborted": true}))
 }
 
-async fn nested(cx: &Context, run: &mut Run) -> Outcome {
+async fn nested(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     let from = run.omp.frames.len();
     run.spawn_held(cx, "Parent").await?;
     let kid = run.parked(cx, "Parent.Kid").await?;
@@ -194,7 +200,7 @@ async fn nested(cx: &Context, run: &mut Run) -> Outcome {
 }
 
 /// Changes the session, and gives each child of the new one with its state and definition.
-async fn enter(cx: &Context, run: &mut Run, command: Value) -> Outcome<Value> {
+async fn enter(cx: &Context, run: &mut BridgedOmp, command: Value) -> Outcome<Value> {
     run.omp.call(command).await?;
     let session = run.omp.state().await?["sessionId"].take();
     // A probe is answered by the extension, so the sidecar has heard of the change by its end.
@@ -207,7 +213,7 @@ async fn enter(cx: &Context, run: &mut Run, command: Value) -> Outcome<Value> {
     Ok(rows.iter().map(brief).collect())
 }
 
-async fn switch(cx: &Context, run: &mut Run) -> Outcome {
+async fn switch(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     let root = run.root().await?;
     run.spawn_held(cx, "Stayer").await?;
 
@@ -234,7 +240,7 @@ async fn switch(cx: &Context, run: &mut Run) -> Outcome {
     ensure(branched == json!({}), "no children in a branch", branched)
 }
 
-async fn shutdown(cx: &Context, run: &mut Run) -> Outcome {
+async fn shutdown(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     let output = run.finish(cx).await?;
     let token = run.stage.token.as_bytes();
     let leak = if memchr::memmem::find(&output.stdout, token).is_some() {

@@ -1,18 +1,15 @@
-//! The `bridge` suite's cases on an omp whose hooks are gone or misbehave. The fake plays the
-//! faults itself. In real omp a wrapper extension does, so that the TypeScript meets them too.
+//! The `bridge` suite's cases on an omp whose hooks are gone or misbehave.
 
 use std::fs;
-use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::bridged::{Run, Stage, expect_disabled};
+use super::bridged::{BridgedOmp, expect_disabled};
 use super::control::SCENARIO;
-use super::story::Story;
+use super::sequence::Sequence;
 use super::values::{expect, text};
+use super::wrapper::{self, inject};
 use crate::check::{Check, Context, Outcome, ensure};
-
-const WRAPPER: &str = include_str!("../../js/wrapper.ts");
 
 const CHILD: &str = "Sleeper";
 
@@ -21,7 +18,6 @@ const CHILD: &str = "Sleeper";
 const HOOKS: &[(&str, &str, &[&str])] = &[
     ("discoverAgents", "export_missing", &["agents.turn", "definitions.list"]),
     ("runSubagentFollowUpTurn", "export_missing", &["agents.turn"]),
-    ("finalizeSubagentLifecycle", "export_missing", &["agents.kill.live"]),
     ("read", "tool_missing", &["agents.list.persisted"]),
     ("USER_INTERRUPT_LABEL", "export_missing", &["agents.kill.live"]),
     ("task", "tool_missing", &["agents.kill.parked"]),
@@ -29,60 +25,44 @@ const HOOKS: &[(&str, &str, &[&str])] = &[
 
 #[rustfmt::skip]
 pub(super) fn checks() -> [Check; 3] {
-    let story = Story::new()
+    let sequence = Sequence::new()
         .case("bridge/hook-missing", "a missing hook turns off only what rests on it", missing)
         .case("bridge/hook-changed", "so does a hook of another shape", changed)
         .case("bridge/hook-throws", "an exception in omp fails that request alone", throws)
         .case("bridge/lookup-fails", "a lookup that throws or does not scan is inconclusive", lookup_fails)
-        .case("bridge/release-ignored", "a kill that does not stick turns its capability off", release_ignored)
+        .case("bridge/release-ignored", "a kill that leaves the child alive turns its capability off", release_ignored)
         .on(open);
     [
-        story,
+        sequence,
         Check::new("bridge/no-registry", "with no registry the bridge still answers", async |cx: &Context| no_registry(cx, false).await),
         Check::new("bridge/no-registry-ctx-agent", "the same where ctx.agent names the top level", async |cx: &Context| no_registry(cx, true).await),
     ]
 }
 
-async fn start(cx: &Context, missing: &[&str], ctx_agent: bool) -> Outcome<Run> {
-    let scenario = format!("{SCENARIO}\n[host]\nmissing = {missing:?}\n");
-    let stage = Stage::new(cx, &scenario).await?;
-    fs::write(stage.extension.join("wrapper.ts"), WRAPPER)?;
-    stage.edit_package(|package| package["omp"]["extensions"] = json!(["./wrapper.ts"]))?;
-    write_faults(&stage, json!({"missing": missing}), ctx_agent)?;
+async fn start(cx: &Context, missing: &[&str], ctx_agent: bool) -> Outcome<BridgedOmp> {
+    let stage = wrapper::sandbox(cx, SCENARIO, json!({"missing": missing}), ctx_agent).await?;
     stage.start(cx, &[]).await
 }
 
-fn write_faults(stage: &Stage, mut faults: Value, ctx_agent: bool) -> Outcome {
-    faults["ctxAgent"] = ctx_agent.into();
-    // Renamed into place, because omp may be reading it.
-    let draft = stage.extension.join("faults.draft");
-    fs::write(&draft, faults.to_string())?;
-    Ok(fs::rename(&draft, draft.with_extension("json"))?)
-}
-
-/// Replaces the host's faults, which are the fields of a `[host]` table.
-async fn inject(cx: &Context, run: &mut Run, faults: Value) -> Outcome {
-    if cx.target.fake {
-        let command = json!({"type": "fake_host", "host": faults});
-        return run.omp.call(command).await.map(drop);
-    }
-    write_faults(&run.stage, faults, true)
-}
-
-async fn open(cx: &Context) -> Outcome<Run> {
+async fn open(cx: &Context) -> Outcome<BridgedOmp> {
     let mut run = start(cx, &[], true).await?;
     run.spawn_parked(cx, CHILD).await?;
     Ok(run)
 }
 
 /// Requires that a fresh probe finds exactly `off` off.
-async fn probe(cx: &Context, run: &mut Run, off: &[&str], reason: &str) -> Outcome {
+async fn probe(cx: &Context, run: &mut BridgedOmp, off: &[&str], reason: &str) -> Outcome {
     let probed = run.client.call(cx, "capabilities.get", json!({})).await?;
     expect_disabled(&probed["capabilities"], off, reason)
 }
 
 /// Breaks each hook in turn in the way that `fault` names, and mends it again.
-async fn break_each(cx: &Context, run: &mut Run, fault: &str, reason: Option<&str>) -> Outcome {
+async fn break_each(
+    cx: &Context,
+    run: &mut BridgedOmp,
+    fault: &str,
+    reason: Option<&str>,
+) -> Outcome {
     for &(hook, if_missing, off) in HOOKS {
         // First, because a case that failed has left its fault behind.
         inject(cx, run, json!({})).await?;
@@ -108,15 +88,15 @@ async fn break_each(cx: &Context, run: &mut Run, fault: &str, reason: Option<&st
     probe(cx, run, &[], "").await
 }
 
-async fn missing(cx: &Context, run: &mut Run) -> Outcome {
+async fn missing(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     break_each(cx, run, "missing", None).await
 }
 
-async fn changed(cx: &Context, run: &mut Run) -> Outcome {
+async fn changed(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     break_each(cx, run, "changed", Some("hook_changed")).await
 }
 
-async fn throws(cx: &Context, run: &mut Run) -> Outcome {
+async fn throws(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     let turn = json!({"agentId": CHILD, "text": "Once more"});
     for (point, method, params) in [
         ("definitions", "definitions.list", json!({})),
@@ -130,9 +110,9 @@ async fn throws(cx: &Context, run: &mut Run) -> Outcome {
     run.parked(cx, CHILD).await.map(drop)
 }
 
-async fn lookup_fails(cx: &Context, run: &mut Run) -> Outcome {
+async fn lookup_fails(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     // Only an old transcript with no entry makes the bridge look anything up.
-    let artifacts = Path::new(&run.root().await?).with_extension("");
+    let artifacts = run.artifacts().await?;
     fs::create_dir_all(&artifacts)?;
     fs::File::create(artifacts.join("Ghost.jsonl"))?.set_modified(std::time::UNIX_EPOCH)?;
     let unlatched = ["persistedRosterLatches"];
@@ -158,7 +138,7 @@ async fn lookup_fails(cx: &Context, run: &mut Run) -> Outcome {
     Ok(())
 }
 
-async fn release_ignored(cx: &Context, run: &mut Run) -> Outcome {
+async fn release_ignored(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     inject(cx, run, json!({"release": "ignored"})).await?;
     let kill = json!({"agentId": CHILD});
     let failed = run.client.refused(cx, "agents.kill", kill, "internal");

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::bridged::{Run, expect_disabled};
+use super::bridged::{BridgedOmp, expect_disabled};
 use super::values::{expect, items};
 use crate::check::{Context, Outcome, ensure};
 
@@ -28,7 +28,7 @@ fn transcript(replies: usize) -> Value {
 }
 
 /// Reads the child's messages and usage, which must leave it in `state`.
-async fn read(cx: &Context, run: &mut Run, state: &str, replies: usize) -> Outcome {
+async fn read(cx: &Context, run: &mut BridgedOmp, state: &str, replies: usize) -> Outcome {
     let mut messages = Vec::new();
     loop {
         let params = json!({"agentId": CHILD, "offset": messages.len(), "limit": PAGE});
@@ -61,20 +61,20 @@ async fn read(cx: &Context, run: &mut Run, state: &str, replies: usize) -> Outco
     expect("a row", &row, unchanged)
 }
 
-pub(super) async fn live(cx: &Context, run: &mut Run) -> Outcome {
+pub(super) async fn live(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     run.spawn_held(cx, CHILD).await?;
     let features = run.client.call(cx, "features.get", json!({})).await?;
     expect_disabled(&features["features"], &[], "")?;
     read(cx, run, "running", 1).await
 }
 
-pub(super) async fn parked(cx: &Context, run: &mut Run) -> Outcome {
+pub(super) async fn parked(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     run.stage.sandbox.release(CHILD)?;
     run.parked(cx, CHILD).await?;
     read(cx, run, "parked", 2).await
 }
 
-pub(super) async fn restored(cx: &Context, run: &mut Run) -> Outcome {
+pub(super) async fn restored(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     // A tap would hide the sidecar's death from omp, which a later case needs it to see.
     run.stage.untap()?;
     run.resume(cx, &[]).await?;
@@ -82,7 +82,7 @@ pub(super) async fn restored(cx: &Context, run: &mut Run) -> Outcome {
     read(cx, run, "parked", 2).await
 }
 
-pub(super) async fn terminated(cx: &Context, run: &mut Run) -> Outcome {
+pub(super) async fn terminated(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     run.kill(cx, CHILD, "parked").await?;
     read(cx, run, "terminated", 2).await
 }

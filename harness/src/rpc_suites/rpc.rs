@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::omp::{Omp, lifecycle};
-use super::story::Story;
+use super::sequence::Sequence;
 use super::values::{dialogue, expect, items, only, shallow, text};
 use crate::check::{Check, Context, Outcome, Stop, ensure};
 use crate::observation::label;
@@ -25,7 +25,7 @@ impl AsMut<Omp> for Run {
 
 #[rustfmt::skip]
 pub(super) fn check() -> Check {
-    Story::new()
+    Sequence::new()
         .case("rpc/ready", "the first frame names the protocols and their limits", ready)
         .case("rpc/bad-input", "a bad line and an unknown command are refused, and omp goes on", bad_input)
         .case("rpc/negotiation", "protocol 2 is accepted and an unknown one is not", negotiation)

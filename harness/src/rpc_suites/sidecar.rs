@@ -8,7 +8,7 @@ use rustix::process::{Pid, kill_process};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout_at};
 
-use super::bridged::{Run, Stage};
+use super::bridged::{BridgeSandbox, BridgedOmp};
 use super::client::{STEADY, expect_row};
 use super::control::SCENARIO;
 use super::omp::Omp;
@@ -47,14 +47,14 @@ async fn carries_on(cx: &Context, mut omp: Omp) -> Outcome {
 }
 
 async fn missing(cx: &Context) -> Outcome {
-    let stage = Stage::new(cx, SCENARIO).await?;
+    let stage = BridgeSandbox::new(cx, SCENARIO).await?;
     let nowhere = stage.sandbox.path("no-such-sidecar");
     stage.replace_sidecar(|_| vec![nowhere.display().to_string()])?;
     carries_on(cx, stage.omp(cx, &[]).await?).await
 }
 
 async fn crashes(cx: &Context) -> Outcome {
-    let stage = Stage::new(cx, SCENARIO).await?;
+    let stage = BridgeSandbox::new(cx, SCENARIO).await?;
     let log = stage.sandbox.path("starts");
     let restarts = RESTARTS.to_string();
     let argv = ["/bin/sh", "-c", CRASH, &log.to_string_lossy(), &restarts];
@@ -68,7 +68,7 @@ async fn crashes(cx: &Context) -> Outcome {
     ensure(starts == expected, format!("{expected} starts"), starts)
 }
 
-pub(super) async fn restart(cx: &Context, run: &mut Run) -> Outcome {
+pub(super) async fn restart(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     let before = run.spawn_parked(cx, "Survivor").await?;
     let sidecar = run.client.peer()?;
     let descendants = run.omp.process.survivors(Duration::ZERO).await;
@@ -95,7 +95,7 @@ pub(super) async fn restart(cx: &Context, run: &mut Run) -> Outcome {
     run.turn(cx, turn, "second").await
 }
 
-pub(super) async fn sigkill(cx: &Context, run: &mut Run) -> Outcome {
+pub(super) async fn sigkill(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     run.reconnect(cx).await?;
     run.omp.process.signal(Signal::KILL);
     // If the target is a wrapper, omp itself has had no signal.

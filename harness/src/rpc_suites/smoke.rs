@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::bridged::{Run, Stage, expect_disabled};
+use super::bridged::{BridgeSandbox, BridgedOmp, expect_disabled};
 use super::client::expect_row;
-use super::story::Story;
+use super::sequence::Sequence;
 use super::values::{expect, has, items, text};
 use crate::check::{Check, Context, Outcome, ensure};
 
@@ -12,15 +12,15 @@ const SCENARIO: &str = include_str!("scenarios/smoke.toml");
 
 #[rustfmt::skip]
 pub(super) fn check() -> Check {
-    Story::new()
+    Sequence::new()
         .case("smoke/hello", "all eight capabilities are on, and the definitions are listed", hello)
         .case("smoke/spawn", "a child parks, keeps its definition and takes a turn", spawn)
         .case("smoke/resume", "a new process restores the child, and a kill of it lasts", resume)
         .case("smoke/no-tools", "without tools both internal capabilities are off", no_tools)
-        .on(async |cx: &Context| Stage::new(cx, SCENARIO).await?.tapped()?.start(cx, &[]).await)
+        .on(async |cx: &Context| BridgeSandbox::new(cx, SCENARIO).await?.tapped()?.start(cx, &[]).await)
 }
 
-async fn hello(cx: &Context, run: &mut Run) -> Outcome {
+async fn hello(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     let state = run.omp.state().await?;
     let hello = &run.client.hello;
     let capabilities = hello["capabilities"].as_object().into_iter().flatten();
@@ -40,7 +40,7 @@ async fn hello(cx: &Context, run: &mut Run) -> Outcome {
     Ok(())
 }
 
-async fn spawn(cx: &Context, run: &mut Run) -> Outcome {
+async fn spawn(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     let row = run.spawn_parked(cx, "Alpha").await?;
     expect_row(cx, &row, json!({"kind": "sub", "definition": "task"}))?;
     let named = json!({"event": "agent.changed", "agent": {"id": "Alpha", "definition": "task"}});
@@ -59,7 +59,7 @@ async fn spawn(cx: &Context, run: &mut Run) -> Outcome {
 }
 
 /// Starts a new process, whose first listing must restore the child in `state`.
-async fn restore(cx: &Context, run: &mut Run, state: &str) -> Outcome {
+async fn restore(cx: &Context, run: &mut BridgedOmp, state: &str) -> Outcome {
     run.resume(cx, &[]).await?;
     let list = run.client.call(cx, "agents.list", json!({})).await?;
     cx.shape("bridge", "discovery", &list["discovery"]);
@@ -69,7 +69,7 @@ async fn restore(cx: &Context, run: &mut Run, state: &str) -> Outcome {
     expect_row(cx, &row, json!({"state": state, "definition": "task"}))
 }
 
-async fn resume(cx: &Context, run: &mut Run) -> Outcome {
+async fn resume(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     restore(cx, run, "parked").await?;
     run.kill(cx, "Alpha", "parked").await?;
     run.finish(cx).await?;
@@ -77,7 +77,7 @@ async fn resume(cx: &Context, run: &mut Run) -> Outcome {
     run.finish(cx).await.map(drop)
 }
 
-async fn no_tools(cx: &Context, run: &mut Run) -> Outcome {
+async fn no_tools(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     run.resume(cx, &["--no-tools"]).await?;
     let internal = ["agents.list.persisted", "agents.kill.parked"];
     expect_disabled(&run.client.hello["capabilities"], &internal, "tool_missing")?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 vocabulary! {
     /// The eight capabilities of protocol 1.
-    Capability {
+    Capability, KnownCapability {
         /// `agents.list`.
         List = "agents.list",
         /// Discovery of children on disk.
@@ -28,7 +28,7 @@ vocabulary! {
 
 vocabulary! {
     /// The methods beyond protocol 1, which `features.get` reports.
-    Feature {
+    Feature, KnownFeature {
         /// `agents.output`.
         Output = "agents.output",
         /// `agents.usage`.

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
-/// A frame before `hello` has succeeded. Past it: `frame_too_large`, then a close.
+/// A frame before `hello` has succeeded, unless the token is too long to fit. Past it:
+/// `frame_too_large`, then a close.
 pub const HELLO_FRAME_BYTES: usize = 4 << 10;
+/// The file in `NOLI_BRIDGE_TOKEN_FILE`. Past it: a warning, and the file is left alone.
+pub const TOKEN_FILE_BYTES: u64 = 4 << 10;
 /// Any later frame. Past it: `frame_too_large`, then a close.
 pub const FRAME_BYTES: usize = 1 << 20;
 /// `params.text`. Past it: `bad_request`.

@@ -9,7 +9,7 @@ use anyhow::Context;
 
 use crate::output;
 
-/// Write out the Noli bridge's extension, and print the path to give `omp -e`
+/// Write out the Noli bridge's extension, and print the path for `omp -e` or `omp plugin install`
 #[derive(clap::Args, Default)]
 #[command(after_help = "Example:\n  \
     export NOLI_BRIDGE_DIR=\"$(mktemp -d)\" NOLI_BRIDGE_TOKEN=\"$(openssl rand -hex 32)\"\n  \

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use ompkit_protocol::bridge::{Api, Capability, ErrorCode, Feature, Reason, Refusal};
+use ompkit_protocol::bridge::{KnownCapability as Known, KnownFeature};
 use ompkit_protocol::link::{Hook, Probe, ToHost};
 use serde::Serialize;
 
@@ -12,7 +13,7 @@ use super::{Core, Frames, Output};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Hooks {
     pub(super) probe: Probe,
-    /// A release did not stick. No probe can see that, so it holds until the next adoption.
+    /// A release left its child alive. No probe can see that, so it holds until the next adoption.
     pub(super) release_failed: bool,
 }
 
@@ -61,6 +62,10 @@ impl Verdict {
         }
     }
 
+    pub(super) fn is_on(&self) -> bool {
+        self.available
+    }
+
     /// The answer to a request that needs this, if it is off.
     pub(super) fn refusal(&self) -> Option<Refusal> {
         let reason = self.reason?;
@@ -73,42 +78,35 @@ impl Verdict {
 }
 
 impl Hooks {
+    /// Whether a live child is killed by a release, since omp has nothing else to do it with.
+    pub(super) fn kills_live_by_release(&self) -> bool {
+        self.probe.finalize != Hook::Ok && self.probe.task_tool == Hook::Ok
+    }
+
     pub(super) fn capability(&self, capability: Capability) -> Verdict {
         let probe = &self.probe;
         let export = |hook, name| (hook, name, Reason::ExportMissing);
         let tool = |hook, name| (hook, name, Reason::ToolMissing);
         let registry = export(probe.registry, "AgentRegistry");
         let discover = export(probe.discover_agents, "discoverAgents");
-        let (api, needs): (Api, &[Need]) = match capability {
-            Capability::Definitions => (Api::Public, &[discover]),
-            Capability::Turn => (
-                Api::Public,
-                &[
-                    registry,
-                    export(probe.follow_up_turn, "runSubagentFollowUpTurn"),
-                    discover,
-                ],
-            ),
-            Capability::KillLive => (
-                Api::Public,
-                &[
-                    registry,
-                    export(probe.finalize, "finalizeSubagentLifecycle"),
-                    export(probe.interrupt_label, "USER_INTERRUPT_LABEL"),
-                ],
-            ),
-            Capability::ListPersisted => (
-                Api::Internal,
-                &[registry, tool(probe.read_tool, "read tool")],
-            ),
-            Capability::KillParked => (
-                Api::Internal,
-                &[registry, tool(probe.task_tool, "task tool")],
-            ),
-            _ => (Api::Public, &[registry]),
+        let turn = export(probe.follow_up_turn, "runSubagentFollowUpTurn");
+        let finalize = export(probe.finalize, "finalizeSubagentLifecycle");
+        let label = export(probe.interrupt_label, "USER_INTERRUPT_LABEL");
+        let read_tool = tool(probe.read_tool, "read tool");
+        let task_tool = tool(probe.task_tool, "task tool");
+        let (api, needs): (Api, &[Need]) = match capability.known() {
+            Known::List | Known::Steer | Known::FollowUp => (Api::Public, &[registry]),
+            Known::Definitions => (Api::Public, &[discover]),
+            Known::Turn => (Api::Public, &[registry, turn, discover]),
+            Known::KillLive if self.kills_live_by_release() => {
+                (Api::Internal, &[registry, task_tool, label])
+            }
+            Known::KillLive => (Api::Public, &[registry, finalize, label]),
+            Known::ListPersisted => (Api::Internal, &[registry, read_tool]),
+            Known::KillParked => (Api::Internal, &[registry, task_tool]),
         };
         let mut verdict = Verdict::new(capability.as_str(), api, needs);
-        if capability == Capability::KillParked && self.release_failed {
+        if self.release_failed && needs.contains(&task_tool) {
             verdict.available = false;
             verdict.reason = Some(Reason::RuntimeFailure);
             verdict.detail = "omp released a child without terminating it".to_owned();
@@ -117,14 +115,13 @@ impl Hooks {
     }
 
     pub(super) fn feature(&self, feature: Feature) -> Verdict {
-        let needs = [
-            (self.probe.registry, "AgentRegistry", Reason::ExportMissing),
-            (
-                self.probe.load_messages,
-                "transcript loader",
-                Reason::ExportMissing,
-            ),
-        ];
+        let export = |hook, name| (hook, name, Reason::ExportMissing);
+        let needs = match feature.known() {
+            KnownFeature::Output | KnownFeature::Usage => [
+                export(self.probe.registry, "AgentRegistry"),
+                export(self.probe.load_messages, "transcript loader"),
+            ],
+        };
         Verdict::new(feature.as_str(), Api::Public, &needs)
     }
 

@@ -32,7 +32,7 @@ impl Core {
         let deadline = now + limits::HELLO_TIME;
         self.deadlines.insert((deadline, ticket));
         let client = Client {
-            lines: LineBuffer::new(limits::HELLO_FRAME_BYTES),
+            lines: LineBuffer::new(self.hello_frame_bytes()),
             hello_deadline: Some(deadline),
             greeted: false,
             paused: false,
@@ -54,6 +54,17 @@ impl Core {
             self.expel(stranger, &Value::Null, ErrorCode::Busy, message);
         }
         ticket
+    }
+
+    /// A token file may hold more than a stranger may otherwise send, and its `hello` must fit.
+    fn hello_frame_bytes(&self) -> usize {
+        /// A client may write each byte of the token as `\u00XX`.
+        const ESCAPED_BYTES: usize = 6;
+        /// For all of a `hello` but the token.
+        const ENVELOPE_BYTES: usize = 1 << 10;
+        let token_bytes = (self.init.as_ref()).map_or(0, |init| init.token.expose().len());
+        (token_bytes * ESCAPED_BYTES + ENVELOPE_BYTES)
+            .clamp(limits::HELLO_FRAME_BYTES, limits::FRAME_BYTES)
     }
 
     /// Takes bytes, cut anywhere. Call it only when [`Self::wants_bytes`].

@@ -226,12 +226,11 @@ impl Core {
         request.need(&self.hooks.capability(capability))?;
         self.claims.take(request, Claim::Kill(generation, mode));
         // A child that is starting has no session to abort, but a release ends it too (18.2.3).
-        let can_release = self
-            .hooks
-            .capability(Capability::KillParked)
-            .reason
-            .is_none();
+        let can_release = self.hooks.capability(Capability::KillParked).is_on();
         Ok(Next::Wait(match (entry.live, can_release) {
+            (true, _) if self.hooks.kills_live_by_release() => {
+                Wait::Call(Op::ReleaseLive { target })
+            }
             (true, _) => Wait::Call(Op::KillLive { target }),
             (false, true) => Wait::Call(Op::Release { target }),
             (false, false) => Wait::Attach,
@@ -256,16 +255,16 @@ impl Core {
         target: &Target,
         outcome: Outcome,
     ) -> Next {
-        let stuck = self.is_terminated(target)
+        let terminated = self.is_terminated(target)
             && self.registry.find(target).is_some_and(|entry| !entry.live);
-        if !stuck {
+        if !terminated {
             self.set_hooks(Hooks {
                 release_failed: true,
                 ..self.hooks
             });
         }
         match (outcome, request.claim) {
-            (Outcome::Done, Some(Claim::Kill(_, mode))) if stuck => {
+            (Outcome::Done, Some(Claim::Kill(_, mode))) if terminated => {
                 request.answer(json!({ "killed": true, "mode": mode }))
             }
             (Outcome::Done, _) => refuse(

@@ -78,7 +78,7 @@ impl Core {
                 ));
             }
         }
-        let on = capability.reason.is_none();
+        let on = capability.is_on();
         let off = || listing(Status::NotRequested, None, "agents.list.persisted is off");
         let Some(directory) = self.registry.directory() else {
             return if on {

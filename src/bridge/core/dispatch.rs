@@ -145,7 +145,9 @@ impl Core {
             }
             (Op::Turn { target, .. }, outcome) => self.turned(&request, &target, outcome),
             (Op::KillLive { target }, Outcome::Done) => self.killed_live(&mut request, &target),
-            (Op::Release { target }, outcome) => self.released(&request, &target, outcome),
+            (Op::Release { target } | Op::ReleaseLive { target }, outcome) => {
+                self.released(&request, &target, outcome)
+            }
             (
                 Op::Messages { offset, limit, .. },
                 Outcome::Messages {

@@ -38,7 +38,7 @@ impl Core {
         );
         match request.wait {
             // Slowness is no sign that the hook misbehaves.
-            Some(Wait::Call(Op::Release { .. })) => {
+            Some(Wait::Call(Op::Release { .. } | Op::ReleaseLive { .. })) => {
                 self.proceed(request, self.host_failure(Outcome::Failed { message }))
             }
             _ => self.call_ended(request, Outcome::Failed { message }),

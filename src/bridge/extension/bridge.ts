@@ -1,6 +1,5 @@
 // The host's side of the link for the top-level session: it feeds a sidecar and keeps one running.
 
-import { writeSync } from "node:fs";
 import type { ExtensionAPI } from "@oh-my-pi/pi-coding-agent";
 import { Calls } from "./calls.ts";
 import type { Hooks } from "./hooks.ts";
@@ -100,7 +99,7 @@ export class Bridge {
     let sidecar: Sidecar;
     const hear = (frame: ToHost) => {
       if (frame.type === "call") attempt(() => this.answer(sidecar, frame));
-      else if (frame.type === "warn") this.warn(frame.text);
+      else if (frame.type === "warn") this.hooks.warn(frame.text);
       else if (frame.type === "failed") this.giveUp(frame.message);
       else this.staleInode = frame.inode;
       if (frame.type === "listening" || frame.type === "failed") ready();
@@ -133,12 +132,12 @@ export class Bridge {
       return;
     }
     this.restarts += 1;
-    this.warn(`Noli bridge: the sidecar ended (${how}); restart ${this.restarts} of ${RESTARTS}`);
+    this.hooks.warn(`Noli bridge: the sidecar ended (${how}); restart ${this.restarts} of ${RESTARTS}`);
     setTimeout(() => attempt(() => this.launch()), RESTART_MS * this.restarts).unref();
   }
 
   private giveUp(message: string): void {
-    this.warn(`Noli bridge: ${message}`);
+    this.hooks.warn(`Noli bridge: ${message}`);
     attempt(() => this.stop());
   }
 
@@ -167,13 +166,6 @@ export class Bridge {
       this.adopt();
     const { changed, removed } = this.mirror.changes();
     if (changed.length + removed.length > 0) this.sidecar?.send({ type: "rows", changed, removed });
-  }
-
-  /** Never stdout, which is omp's RPC stream. */
-  private warn(warning: string): void {
-    attempt(() => this.hooks.ctx.ui.notify(warning, "warning"));
-    attempt(() => this.hooks.pi.logger.warn(warning));
-    attempt(() => writeSync(2, `${warning}\n`));
   }
 }
 

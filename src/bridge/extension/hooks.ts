@@ -1,6 +1,7 @@
 // Reaches omp's objects, and reports how each looks. Only what omp hands the extension is used: an
 // imported copy of its runtime would hold another registry.
 
+import { writeSync } from "node:fs";
 import type { AgentSession, ExtensionAPI, ExtensionContext, ToolSession } from "@oh-my-pi/pi-coding-agent";
 import type { AgentRef, AgentRegistry } from "@oh-my-pi/pi-coding-agent/registry/agent-registry";
 import { attempt, type Hook, type Probe } from "./link.ts";
@@ -50,6 +51,13 @@ export class Hooks {
   /** Not the main entry's `sessionFile`, which a branch leaves behind (18.2.3). */
   root(): string | null {
     return attempt(() => this.ctx.sessionManager.getSessionFile()) || null;
+  }
+
+  /** Never stdout, which is omp's RPC stream. */
+  warn(warning: string): void {
+    attempt(() => this.ctx.ui.notify(warning, "warning"));
+    attempt(() => this.pi.logger.warn(warning));
+    attempt(() => writeSync(2, `${warning}\n`));
   }
 
   /** Whether omp remembers a scan of this root. */

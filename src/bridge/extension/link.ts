@@ -75,7 +75,7 @@ export type Op =
   | { name: "lookup" }
   | { name: "steer" | "followUp"; target: Target; text: string }
   | { name: "turn"; target: Target; text: string; agent: string }
-  | { name: "killLive" | "release" | "usage"; target: Target }
+  | { name: "killLive" | "releaseLive" | "release" | "usage"; target: Target }
   | { name: "messages"; target: Target; offset: number; limit: number };
 
 export type Call = { type: "call"; call: number; sessionId: string; op: Op };

@@ -17,6 +17,8 @@ interface Entry {
   row?: Row;
   /** Kept to tell a restarted sidecar. */
   spawned?: Spawned;
+  /** The definition that a reopened child had before it was killed. */
+  readonly earlierAgent: string | null;
   watched?: { session: AgentSession; stop(): void } | undefined;
 }
 
@@ -66,6 +68,7 @@ export class Mirror {
     for (const id of this.marked) {
       const ref = this.registry?.get(id);
       let entry = this.entries.get(id);
+      const earlierAgent = entry && ref && reopens(ref, entry.ref) ? definitionOf(entry) : null;
       if (entry && entry.ref !== ref) {
         entry.watched?.stop();
         this.entries.delete(id);
@@ -73,13 +76,13 @@ export class Mirror {
         if (!ref) removed.push(id);
       }
       if (!ref) continue;
-      entry ??= { ref, generation: ++this.generations };
+      entry ??= { ref, generation: ++this.generations, earlierAgent };
       this.entries.set(id, entry);
       if (entry.watched?.session !== (ref.session ?? undefined)) {
         entry.watched?.stop();
         entry.watched = ref.session ? this.watch(id, ref.session) : undefined;
       }
-      const row = read(ref, entry.generation);
+      const row = read(ref, entry);
       if (!Bun.deepEquals(row, entry.row)) changed.push(row);
       entry.row = row;
     }
@@ -142,7 +145,16 @@ export class Mirror {
   }
 }
 
-function read(ref: AgentRef, generation: number): Row {
+/** A later omp reopens a killed child as a new entry on the same transcript (source of 18.17). */
+function reopens(ref: AgentRef, earlier: AgentRef): boolean {
+  return earlier.status === "aborted" && ref.sessionFile != null && ref.sessionFile === earlier.sessionFile;
+}
+
+function definitionOf({ row, spawned }: Entry): string | null {
+  return row?.historyAgent ?? spawned?.agent ?? null;
+}
+
+function read(ref: AgentRef, { generation, earlierAgent }: Entry): Row {
   return {
     id: String(ref.id),
     generation,
@@ -153,7 +165,7 @@ function read(ref: AgentRef, generation: number): Row {
     live: ref.session != null,
     streaming: ref.session?.isStreaming === true,
     activity: text(ref.activity),
-    historyAgent: text(ref.history?.agent),
+    historyAgent: text(ref.history?.agent) ?? earlierAgent,
     sessionFile: text(ref.sessionFile),
     sessionId: ref.kind === "main" ? text(attempt(() => ref.session?.sessionManager.getSessionId())) : null,
     createdAt: whole(ref.createdAt),

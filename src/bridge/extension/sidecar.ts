@@ -16,7 +16,7 @@ export class Sidecar {
     this.process = Bun.spawn(manifest.noliBridge.sidecar as string[], {
       stdio: ["pipe", "pipe", "pipe"],
       // Left out, this would be the environment that omp was launched with, token and all.
-      env: { ...process.env, NOLI_BRIDGE_TOKEN: undefined },
+      env: { ...process.env, NOLI_BRIDGE_TOKEN: undefined, NOLI_BRIDGE_TOKEN_FILE: undefined },
       // A signal to omp's process group must leave the sidecar alive to remove its socket.
       detached: true,
     });

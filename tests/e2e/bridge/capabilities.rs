@@ -55,7 +55,7 @@ fn a_sound_host_has_all_eight_and_gives_no_warning() {
 #[rstest]
 #[case::discover("discoverAgents", "export_missing", &["definitions.list", "agents.turn"])]
 #[case::turn("runSubagentFollowUpTurn", "export_missing", &["agents.turn"])]
-#[case::finalize("finalizeSubagentLifecycle", "export_missing", &["agents.kill.live"])]
+#[case::finalize("finalizeSubagentLifecycle", "", &[])]
 #[case::label("USER_INTERRUPT_LABEL", "export_missing", &["agents.kill.live"])]
 #[case::read("read", "tool_missing", &["agents.list.persisted"])]
 #[case::task("task", "tool_missing", &["agents.kill.parked"])]
@@ -174,7 +174,7 @@ fn each_change_is_pushed_and_a_recovery_is_no_warning() {
 
 #[rstest]
 #[case::parked_kill("task", "agents.kill.parked", "tool_missing")]
-#[case::live_kill("finalizeSubagentLifecycle", "agents.kill.live", "export_missing")]
+#[case::live_kill("USER_INTERRUPT_LABEL", "agents.kill.live", "export_missing")]
 #[case::turn("runSubagentFollowUpTurn", "agents.turn", "export_missing")]
 fn a_hook_that_went_since_the_last_probe_is_noticed_by_the_call(
     #[case] hook: &str,
@@ -192,7 +192,7 @@ fn a_hook_that_went_since_the_last_probe_is_noticed_by_the_call(
 }
 
 #[rstest]
-fn a_release_that_does_not_stick_is_off_until_the_next_adoption(
+fn a_release_that_does_not_terminate_is_off_until_the_next_adoption(
     #[values("ignored", "undone")] release: &str,
 ) {
     let mut rig = Rig::with_host(&format!("release = '{release}'"));

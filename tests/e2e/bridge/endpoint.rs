@@ -25,7 +25,7 @@ fn directory(path: &Path, mode: u32) {
 
 /// The bridge gives one warning with this cause, and omp works on.
 #[track_caller]
-fn fails_to_start(omp: &mut Omp, cause: &str) {
+pub(super) fn fails_to_start(omp: &mut Omp, cause: &str) {
     let warning = omp.warning();
     assert!(
         warning.starts_with("Noli bridge: ") && warning.contains(cause),
@@ -45,15 +45,12 @@ fn the_directory_and_the_socket_are_private() {
 }
 
 #[rstest]
-fn without_both_variables_nothing_happens(
-    #[values("NOLI_BRIDGE_DIR", "NOLI_BRIDGE_TOKEN")] variable: &str,
-    #[values(false, true)] empty: bool,
-) {
+fn without_a_directory_nothing_happens(#[values(false, true)] empty: bool) {
     let scratch = Scratch::new();
     let mut command = rig::command(&scratch, "", &[NOLI_BRIDGE]);
     match empty {
-        true => command.env(variable, ""),
-        false => command.env_remove(variable),
+        true => command.env("NOLI_BRIDGE_DIR", ""),
+        false => command.env_remove("NOLI_BRIDGE_DIR"),
     };
     let mut omp = Omp::start(&mut command);
     assert_holds!(omp.registry(), { "sidecarPid": null });

@@ -153,6 +153,29 @@ fn a_kill_fits_the_childs_state(
     assert_eq!(rig.result(), json!({ "killed": true, "mode": mode }));
 }
 
+#[rstest]
+#[case::terminated("aborted", "ok")]
+#[case::survived("idle", "internal")]
+fn a_live_kill_turns_to_a_release_when_it_finds_finalize_gone(
+    #[values(Hook::Missing, Hook::Changed)] finalize: Hook,
+    #[case] status: &str,
+    #[case] code: &str,
+) {
+    let mut rig = Rig::new();
+    rig.act("agents.kill", "Live");
+    let probe = Probe {
+        finalize,
+        ..Probe::default()
+    };
+    rig.reply(Outcome::Unavailable { probe });
+    assert!(rig.warnings.is_empty());
+    rig.change(child("Live", 2, status));
+    assert!(matches!(rig.reply(Outcome::Done), Op::ReleaseLive { .. }));
+    assert_eq!(rig.codes(), [code]);
+    let both_off = |text: &String| text.contains("2 capability(ies) DISABLED");
+    assert_eq!(rig.warnings.iter().any(both_off), code == "internal");
+}
+
 #[test]
 fn a_child_that_parks_during_a_live_kill_is_released() {
     let mut rig = Rig::new();
@@ -167,7 +190,7 @@ fn a_child_that_parks_during_a_live_kill_is_released() {
 #[rstest]
 #[case::still_parked(child("Parked", 3, "parked"))]
 #[case::still_live(Row { live: true, ..child("Parked", 3, "aborted") })]
-fn a_release_that_does_not_stick_is_off_until_the_next_adoption(#[case] after: Row) {
+fn a_release_that_does_not_terminate_is_off_until_the_next_adoption(#[case] after: Row) {
     let mut rig = Rig::new();
     rig.act("agents.kill", "Parked");
     rig.change(after);
@@ -195,7 +218,6 @@ fn a_release_that_does_not_stick_is_off_until_the_next_adoption(#[case] after: R
 )]
 #[case("discoverAgents", "missing", "export_missing", "turn definitions.list")]
 #[case("followUpTurn", "changed", "hook_changed", "turn")]
-#[case("finalize", "missing", "export_missing", "kill.live")]
 #[case("interruptLabel", "changed", "hook_changed", "kill.live")]
 #[case("readTool", "missing", "tool_missing", "list.persisted")]
 #[case("taskTool", "not_ready", "not_ready", "kill.parked")]

@@ -147,7 +147,7 @@ impl Host {
         let hook = match call.op {
             Op::Definitions => probe.discover_agents,
             Op::KillLive { .. } => probe.finalize,
-            Op::Release { .. } => probe.task_tool,
+            Op::Release { .. } | Op::ReleaseLive { .. } => probe.task_tool,
             Op::Lookup => probe.read_tool,
             _ => Hook::Ok,
         };
@@ -182,10 +182,10 @@ impl Host {
                     aborted: false,
                 }
             }
-            (Op::KillLive { .. } | Op::Release { .. }, Some(row))
-                if row.live == matches!(call.op, Op::KillLive { .. }) =>
+            (Op::KillLive { .. } | Op::ReleaseLive { .. } | Op::Release { .. }, Some(row))
+                if row.live != matches!(call.op, Op::Release { .. }) =>
             {
-                // Now and then it does not stick.
+                // Now and then the child survives.
                 if random.u8(..8) > 0 {
                     set_status(row, "aborted");
                 }
@@ -224,6 +224,7 @@ pub(super) fn target(op: &Op) -> Option<&Target> {
         | Op::FollowUp { target, .. }
         | Op::Turn { target, .. }
         | Op::KillLive { target }
+        | Op::ReleaseLive { target }
         | Op::Release { target }
         | Op::Messages { target, .. }
         | Op::Usage { target } => Some(target),

@@ -11,12 +11,12 @@ type Step<S> = Box<dyn for<'a> Fn(&'a Context, &'a mut S) -> LocalBoxFuture<'a, 
 
 /// Cases in the order in which they run on `S`. One that fails does not stop the rest, and
 /// those before a wanted one run too, because it builds on them.
-pub(super) struct Story<S> {
+pub(super) struct Sequence<S> {
     cases: Vec<(&'static str, &'static str)>,
     steps: Vec<Step<S>>,
 }
 
-impl<S: AsMut<Omp> + 'static> Story<S> {
+impl<S: AsMut<Omp> + 'static> Sequence<S> {
     pub(super) fn new() -> Self {
         Self {
             cases: Vec::new(),
@@ -39,10 +39,10 @@ impl<S: AsMut<Omp> + 'static> Story<S> {
 
     /// If `open` fails, every case shares its verdict.
     pub(super) fn on(self, open: impl AsyncFn(&Context) -> Outcome<S> + 'static) -> Check {
-        let story = Rc::new(self);
-        Check::group(&story.cases.clone(), async move |cx: &Context| {
+        let sequence = Rc::new(self);
+        Check::group(&sequence.cases.clone(), async move |cx: &Context| {
             let mut subject = open(cx).await?;
-            for ((name, _), step) in story.cases.iter().zip(&story.steps) {
+            for ((name, _), step) in sequence.cases.iter().zip(&sequence.steps) {
                 cx.renew(&mut subject.as_mut().process);
                 let outcome = step(cx, &mut subject).await;
                 let omp = subject.as_mut();
