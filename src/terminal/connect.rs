@@ -73,7 +73,7 @@ impl Endpoint {
 
 /// What to do next. It never picks a launch itself: a kill must not reach the wrong omp.
 fn launches() -> String {
-    let entries = std::fs::read_dir(std::env::temp_dir());
+    let entries = std::fs::read_dir(launch::parent_dir());
     let mut choices: Vec<String> = (entries.into_iter().flatten().flatten())
         .filter(|entry| {
             let name = entry.file_name();

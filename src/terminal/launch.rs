@@ -2,23 +2,37 @@
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::net::SocketAddr;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use ompkit_harness::record::Wrapped;
-use ompkit_protocol::bridge::{DIR_VARIABLE, TOKEN_VARIABLE, Token};
+use ompkit_protocol::bridge::{
+    DIR_VARIABLE, TOKEN_FILE_VARIABLE, TOKEN_VARIABLE, Token, socket_name,
+};
 use tempfile::TempDir;
 
 use super::handover::Handover;
 
 pub(super) const DIR_PREFIX: &str = "ompkit-launch-";
+/// The random part of a directory's name.
+const RANDOM_CHARS: usize = 6;
+/// Linux allows no higher one, and other systems stay below it.
+const HIGHEST_PID: u32 = 1 << 22;
+
+/// How omp gets its token.
+enum TokenSource {
+    Variable(Token),
+    /// The caller's `NOLI_BRIDGE_TOKEN_FILE`, which only omp reads.
+    File(PathBuf),
+}
 
 /// What omp needs to open a bridge. Whatever was made for it goes when omp has ended.
 pub struct Launch {
     dir: PathBuf,
-    token: Token,
+    token: TokenSource,
     handover: Option<Handover>,
     made_dir: Option<TempDir>,
 }
@@ -29,21 +43,30 @@ impl Launch {
             // omp may change its working directory before the bridge starts.
             Some(dir) => (std::path::absolute(dir)?, None),
             None => {
+                let parent = parent_dir();
                 let made = tempfile::Builder::new()
                     .prefix(DIR_PREFIX)
+                    .rand_bytes(RANDOM_CHARS)
                     .permissions(PermissionsExt::from_mode(0o700))
-                    .tempdir()
-                    .context("cannot make a directory for the bridge")?;
+                    .tempdir_in(&parent)
+                    .with_context(|| {
+                        format!(
+                            "cannot make a directory for the bridge in {}",
+                            parent.display()
+                        )
+                    })?;
                 (made.path().to_owned(), Some(made))
             }
         };
-        let (token, handover) = match Token::from_env() {
-            Some(token) => (token, None),
-            None => {
+        let (token, handover) = match (path_from_env(TOKEN_FILE_VARIABLE), Token::from_env()) {
+            (Some(file), _) => (TokenSource::File(std::path::absolute(file)?), None),
+            (None, Some(token)) => (TokenSource::Variable(token), None),
+            (None, None) => {
                 (DirBuilder::new().recursive(true).mode(0o700).create(&dir))
                     .with_context(|| format!("cannot make {}", dir.display()))?;
                 let token = random_token()?;
-                (token.clone(), Some(Handover::start(&dir, token)?))
+                let handover = Handover::start(&dir, token.clone())?;
+                (TokenSource::Variable(token), Some(handover))
             }
         };
         Ok(Self {
@@ -61,8 +84,11 @@ impl Launch {
 
     /// Runs omp in this process's place, and ends as it ended.
     pub fn run(self, mut omp: Command) -> Result<ExitCode> {
-        omp.env(DIR_VARIABLE, &self.dir)
-            .env(TOKEN_VARIABLE, self.token.expose());
+        omp.env(DIR_VARIABLE, &self.dir);
+        match &self.token {
+            TokenSource::Variable(token) => omp.env(TOKEN_VARIABLE, token.expose()),
+            TokenSource::File(file) => omp.env(TOKEN_FILE_VARIABLE, file),
+        };
         let failed = format!(
             "cannot start {}; install omp, or name it with --omp",
             omp.get_program().display()
@@ -79,8 +105,24 @@ impl Launch {
 }
 
 pub(super) fn dir_from_env() -> Option<PathBuf> {
-    let dir = std::env::var_os(DIR_VARIABLE)?;
-    (!dir.is_empty()).then(|| dir.into())
+    path_from_env(DIR_VARIABLE)
+}
+
+fn path_from_env(variable: &str) -> Option<PathBuf> {
+    let path = std::env::var_os(variable)?;
+    (!path.is_empty()).then(|| path.into())
+}
+
+/// Where launches make their directories. A socket's path has about 100 bytes at most, so a long
+/// `TMPDIR` is passed over.
+pub(super) fn parent_dir() -> PathBuf {
+    let name = format!("{DIR_PREFIX}{}", "x".repeat(RANDOM_CHARS));
+    let socket = Path::new(&name).join(socket_name(HIGHEST_PID));
+    let runtime_dir = dirs::runtime_dir().filter(|dir| dir.is_dir());
+    let choices = [std::path::absolute(std::env::temp_dir()).ok(), runtime_dir];
+    (choices.into_iter().flatten())
+        .find(|parent| SocketAddr::from_pathname(parent.join(&socket)).is_ok())
+        .unwrap_or_else(|| "/tmp".into())
 }
 
 pub(super) fn export_line(dir: &Path) -> String {

@@ -10,8 +10,9 @@ use crate::{extension, output};
 
 /// Start omp with the bridge, for `ompkit children` or a GUI
 ///
-/// NOLI_BRIDGE_DIR and NOLI_BRIDGE_TOKEN are used where they are set, and made afresh where not.
-/// omp gets this terminal and these signals, and its exit status is passed on.
+/// NOLI_BRIDGE_DIR, and NOLI_BRIDGE_TOKEN_FILE or NOLI_BRIDGE_TOKEN, are used where they are set,
+/// and made afresh where not. omp gets this terminal and these signals, and its exit status is
+/// passed on.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ompkit launch -- --model opus")]
 pub(crate) struct Args {

@@ -81,6 +81,47 @@ fn with_both_variables_omp_keeps_the_pid_that_was_spawned() {
 }
 
 #[test]
+fn a_token_file_goes_to_omp_and_no_token_is_made() {
+    let scratch = Scratch::new();
+    let (dir, file) = (scratch.path("mine"), scratch.write("work/token", "mine"));
+    std::fs::set_permissions(&file, PermissionsExt::from_mode(0o600)).unwrap();
+    let mut launch = launch(&scratch);
+    launch.env("NOLI_BRIDGE_DIR", &dir);
+    let mut omp = listening(launch.env("NOLI_BRIDGE_TOKEN_FILE", "token"));
+    assert_eq!(entries(&dir), [dir.join(format!("omp-{}.sock", omp.pid()))]);
+    assert!(!file.exists());
+    let mut list = list(&scratch, &dir);
+    list.env("NOLI_BRIDGE_TOKEN", "mine").assert().success();
+    assert_eq!(omp.finish().stderr, "");
+}
+
+#[rstest]
+fn a_tmpdir_too_long_for_a_socket_is_passed_over(
+    #[values(76, 120, 250)] length: usize,
+    #[values(false, true)] has_runtime_dir: bool,
+) {
+    let scratch = Scratch::new();
+    let room = length.saturating_sub(scratch.path("").as_os_str().len());
+    let long = scratch.path(&"t".repeat(room.max(1)));
+    std::fs::create_dir(&long).unwrap();
+    let runtime_dir = scratch.path(if has_runtime_dir { "tmp" } else { "absent" });
+    let mut launch = launch(&scratch);
+    launch
+        .env("TMPDIR", &long)
+        .env("XDG_RUNTIME_DIR", runtime_dir);
+    let stderr = listening(&mut launch).finish().stderr;
+    let dir = Path::new(stderr.trim_end().rsplit_once('=').unwrap().1);
+    let uses_runtime_dir = has_runtime_dir && cfg!(target_os = "linux");
+    let parent = if uses_runtime_dir {
+        scratch.path("tmp")
+    } else {
+        "/tmp".into()
+    };
+    assert_eq!(dir.parent(), Some(&*parent), "{stderr}");
+    assert!(!dir.exists());
+}
+
+#[test]
 fn a_chosen_directory_serves_one_launch_and_is_kept() {
     let scratch = Scratch::new();
     let dir = scratch.path("mine");
