@@ -3,6 +3,7 @@
 //! The names and the file format are magi's, so an existing `magi.toml` works as it is.
 
 mod file;
+mod layer;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -79,7 +80,8 @@ impl fmt::Display for AgentKind {
 pub enum Delivery {
     /// On stdin, which is then closed.
     Stdin,
-    /// As the last argument, where other users of the machine can see it.
+    /// As the last argument, where other users of the machine can see it. opencode would alter
+    /// that argument, so it gets the prompt on stdin instead.
     Argv,
     /// In a private file that the last argument points to.
     File,

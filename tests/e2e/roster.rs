@@ -1,5 +1,6 @@
 //! The roster: magi's config files, `ompkit agents` and `ask --agent`.
 
+mod includes;
 mod kinds;
 
 use predicates::prelude::*;
