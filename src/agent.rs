@@ -21,31 +21,34 @@
 //! reader and the verdict.
 
 mod antigravity;
+mod borrowed_json;
 mod claude;
 mod codex;
 mod command;
 mod findings;
-mod loose;
 mod noise;
 mod omp;
 mod opencode;
 mod outcome;
 mod plan;
 mod reader;
-mod run;
+mod resume;
 mod seat;
+mod stop_reason;
+mod supervise;
 mod turn;
 
 use std::io::{self, Read};
 
 pub use crate::config::{AgentKind, AgentSpec, Delivery};
-pub use outcome::{AgentOutput, Progress, Status, Usage, Warning, WarningKind};
+pub use outcome::{Advice, AgentOutput, Progress, Status, Subagent, Usage, Warning, WarningKind};
 pub use plan::{Access, AgentError, Invocation, Plan, build_command};
 pub use reader::Reader;
 pub use seat::{SeatError, SeatState, has_session};
 pub use turn::{invoke, invoke_with};
 
-/// Reads an agent's saved stdout: UTF-8, or UTF-16 with a byte order mark.
+/// Reads an agent's saved stdout: UTF-8, or UTF-16 with a byte order mark. For omp it also reads
+/// a saved session, and gives the last turn of its active branch.
 ///
 /// It knows no exit code, so it never gives [`Status::TimedOut`], and gives [`Status::Failed`] only
 /// for an error in the stream. Input that is not this kind's output is [`Status::Empty`], with a

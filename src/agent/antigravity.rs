@@ -4,40 +4,41 @@
 
 use serde_json::Value;
 
-use super::findings::{Ending, Findings, Reply, tokens};
+use super::findings::{Findings, Reply, tokens};
 use super::outcome::Usage;
-use super::plan::{AgentError, Turn, utf8};
+use super::plan::{AgentError, PlanBuilder, utf8};
+use super::stop_reason::StopReason;
 use crate::config::Delivery;
 
-pub(super) fn arguments(turn: &mut Turn) -> Result<(), AgentError> {
-    turn.refuse_enforcement()?;
-    let invocation = turn.invocation;
+pub(super) fn arguments(builder: &mut PlanBuilder) -> Result<(), AgentError> {
+    builder.refuse_enforcement()?;
+    let invocation = builder.invocation;
     // agy has a time limit of its own, which must not come before ours.
-    let seconds = turn
+    let seconds = builder
         .spec
         .turn_timeout(invocation.timeout)
         .as_millis()
         .div_ceil(1000);
-    turn.args([
+    builder.args([
         "--output-format",
         "json",
         "--print-timeout",
         &format!("{seconds}s"),
     ]);
     let mut directories = Vec::new();
-    if turn.spec.delivery() != Delivery::Argv {
-        directories.extend(turn.prompt_file.parent());
+    if builder.spec.delivery() != Delivery::Argv {
+        directories.extend(builder.prompt_file.parent());
     }
     if invocation.access.writes() {
-        turn.args(["--mode", "accept-edits", "--dangerously-skip-permissions"]);
+        builder.args(["--mode", "accept-edits", "--dangerously-skip-permissions"]);
         directories.extend(invocation.writable.iter().map(|dir| dir.as_path()));
     } else {
-        turn.args(["--mode", "plan"]);
+        builder.args(["--mode", "plan"]);
     }
-    turn.option("--model", turn.model);
-    turn.option("--conversation", turn.resume);
+    builder.option("--model", builder.model);
+    builder.option("--conversation", builder.resume);
     for directory in directories {
-        turn.args(["--add-dir", utf8(directory)?]);
+        builder.args(["--add-dir", utf8(directory)?]);
     }
     Ok(())
 }
@@ -59,8 +60,8 @@ pub(super) fn event(event: &Value, found: &mut Findings) -> bool {
             .any(|good| status.eq_ignore_ascii_case(good))
     };
     let ending = match event["status"].as_str().filter(|status| !good(status)) {
-        Some(status) => Ending::Error(Some(event["error"].as_str().unwrap_or(status).into())),
-        None => Ending::Stop,
+        Some(status) => StopReason::Error(Some(event["error"].as_str().unwrap_or(status).into())),
+        None => StopReason::Stop,
     };
     found.message(response.and_then(Reply::of), ending);
     found.output.usage = event.get("usage").map(|usage| Usage {

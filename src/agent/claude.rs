@@ -2,25 +2,47 @@
 
 use serde_json::Value;
 
-use super::findings::{Ending, Findings, Reply, tokens};
+use super::findings::{Findings, Reply, tokens};
 use super::outcome::Usage;
-use super::plan::{Access, Turn};
+use super::plan::{Access, PlanBuilder};
+use super::stop_reason::StopReason;
 
-pub(super) fn arguments(turn: &mut Turn) {
-    turn.args(["-p", "--output-format", "json"]);
-    turn.option("--model", turn.model);
-    if turn.resume.is_some() {
-        turn.option("--resume", turn.resume);
-    } else if turn.invocation.sessions {
-        turn.option("--session-id", turn.seat.own_id());
+const READING_TOOLS: &str = "Read,Grep,Glob";
+
+pub(super) fn arguments(builder: &mut PlanBuilder) {
+    builder.args(["-p", "--output-format", "json"]);
+    builder.option("--model", builder.model);
+    if builder.resume.is_some() {
+        builder.option("--resume", builder.resume);
+    } else if builder.invocation.sessions {
+        builder.option("--session-id", builder.seat.own_id());
     }
-    turn.args(["--permission-mode", "bypassPermissions"]);
-    if !turn.invocation.access.writes() {
-        turn.args(["--disallowed-tools", "Edit,Write,MultiEdit,NotebookEdit"]);
+    if builder.invocation.access == Access::EnforcedReadOnly {
+        // Allowing the three tools that it has needs no bypass, which root is refused.
+        builder.args([
+            "--permission-mode",
+            "dontAsk",
+            "--allowed-tools",
+            READING_TOOLS,
+        ]);
+    } else {
+        builder.args(["--permission-mode", "bypassPermissions"]);
     }
-    if turn.invocation.access == Access::EnforcedReadOnly {
-        turn.args(["--tools", "Read,Grep,Glob", "--strict-mcp-config"]);
+    if !builder.invocation.access.writes() {
+        builder.args(["--disallowed-tools", "Edit,Write,MultiEdit,NotebookEdit"]);
     }
+    if builder.invocation.access == Access::EnforcedReadOnly {
+        builder.args(["--tools", READING_TOOLS, "--strict-mcp-config"]);
+    }
+}
+
+/// What an error means, where Claude Code's words name a flag that the user never gave.
+pub(super) fn explain(error: &str) -> Option<&'static str> {
+    error.contains("cannot be used with root").then_some(
+        "ompkit runs Claude Code with `--permission-mode bypassPermissions`, since nobody is there \
+         to approve its tools, and Claude Code refuses that mode to root. Run as another user, or \
+         with `--read-only`, which does not need it",
+    )
 }
 
 pub(super) fn event(event: &Value, found: &mut Findings) -> bool {
@@ -34,20 +56,19 @@ pub(super) fn event(event: &Value, found: &mut Findings) -> bool {
         return event["session_id"].is_string();
     }
     let result = event["result"].as_str();
-    if event["is_error"] == true {
+    let subtype = event["subtype"].as_str().unwrap_or("success");
+    if event["is_error"] == true || subtype.starts_with("error") {
         // `result` is then the error, and must not be taken for text.
         let reason = result
             .or(event["errors"][0].as_str())
             .or(event["subtype"].as_str());
-        found.message(None, Ending::Error(reason.map(Into::into)));
+        found.message(None, StopReason::Error(reason.map(Into::into)));
     } else {
-        let ending = match event["stop_reason"].as_str() {
-            Some("max_tokens") => Ending::Length,
-            Some("tool_use") => Ending::ToolUse,
-            _ => Ending::Stop,
-        };
-        found.message(result.and_then(Reply::of), ending);
+        answer(event, result.and_then(Reply::of), found);
     }
+    // With several models, it does not say which one answered.
+    let models = event["modelUsage"].as_object().filter(|all| all.len() == 1);
+    found.output.model = models.and_then(|one| one.keys().next().cloned());
     found.output.usage = event.get("usage").map(|usage| Usage {
         input: tokens(&usage["input_tokens"]),
         output: tokens(&usage["output_tokens"]),
@@ -58,4 +79,18 @@ pub(super) fn event(event: &Value, found: &mut Findings) -> bool {
     });
     found.done = true;
     true
+}
+
+/// Three fields say how a turn without an error ended.
+fn answer(event: &Value, reply: Option<Reply>, found: &mut Findings) {
+    let unusual = |field: &str, usual: &str| event[field].as_str().filter(|word| *word != usual);
+    let word = (unusual("subtype", "success").or(unusual("terminal_reason", "completed")))
+        .or(event["stop_reason"].as_str());
+    let ending = match word {
+        None | Some("end_turn" | "stop_sequence") => StopReason::Stop,
+        Some("max_tokens") => StopReason::Length,
+        Some("tool_use") => StopReason::ToolUse,
+        Some(word) => return found.message_of_unknown_ending(reply, word, None),
+    };
+    found.message(reply, ending);
 }

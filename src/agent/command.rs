@@ -1,26 +1,26 @@
 //! Any program: the escape hatch. All that it prints is its answer.
 
-use super::plan::{AgentError, Turn, utf8};
+use super::plan::{AgentError, PlanBuilder, utf8};
 
-pub(super) fn arguments(turn: &mut Turn) -> Result<(), AgentError> {
-    turn.refuse_enforcement()?;
-    if turn.spec.command.is_empty() {
+pub(super) fn arguments(builder: &mut PlanBuilder) -> Result<(), AgentError> {
+    builder.refuse_enforcement()?;
+    if builder.spec.command.is_empty() {
         let problem = format!(
             "agent `{}` is of kind `command` and names no command",
-            turn.spec.id
+            builder.spec.id
         );
         return Err(AgentError::Invalid(problem));
     }
     let values = [
-        ("{prompt_file}", utf8(turn.prompt_file)?),
-        ("{cwd}", utf8(&turn.invocation.cwd)?),
-        ("{label}", &turn.seat.key),
-        ("{session}", turn.seat.own_id().unwrap_or_default()),
+        ("{prompt_file}", utf8(builder.prompt_file)?),
+        ("{cwd}", utf8(&builder.invocation.cwd)?),
+        ("{label}", &builder.seat.key),
+        ("{session}", builder.seat.own_id().unwrap_or_default()),
     ];
-    let argv = turn.spec.command.iter().map(|arg| fill(arg, &values));
-    turn.plan.argv.extend(argv);
+    let argv = builder.spec.command.iter().map(|arg| fill(arg, &values));
+    builder.plan.argv.extend(argv);
     // It may also find the file through the environment.
-    turn.plan.needs_prompt_file = true;
+    builder.plan.needs_prompt_file = true;
     Ok(())
 }
 

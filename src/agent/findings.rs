@@ -4,24 +4,26 @@ use std::collections::VecDeque;
 
 use serde_json::Value;
 
-use super::outcome::{AgentOutput, Progress, Status, Usage, WarningKind};
+use super::outcome::{Advice, AgentOutput, Progress, Status, Usage, WarningKind};
 use super::seat::is_safe_id;
+use super::stop_reason::StopReason;
 
 /// The most that is kept of each thing offered beside the answer: the whole message, the earlier
 /// ones, an unfinished one.
 pub(super) const MAX_ASIDE_BYTES: usize = 1 << 20;
 const MAX_EARLIER_REPLIES: usize = 32;
+const MAX_ADVICE: usize = 64;
 const MAX_NOTICES: usize = 8;
 const MAX_QUOTE_CHARS: usize = 120;
 
-/// How an assistant message ended.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Ending {
-    Stop,
-    ToolUse,
-    Length,
-    /// With the agent's reason, if it gave one.
-    Error(Option<String>),
+/// What the stream has shown of omp's advisor.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub(super) enum Advisor {
+    #[default]
+    Unseen,
+    /// There is one, and it has not finished with the latest reply.
+    Reviewing,
+    Yielded,
 }
 
 /// The text of one assistant message.
@@ -29,10 +31,12 @@ pub(super) enum Ending {
 pub(super) struct Reply {
     /// Its last block that is not blank.
     pub(super) text: String,
-    /// The message has more than `text`.
+    /// More of the answer may be in the rest of the message.
     pub(super) split: bool,
-    /// All of it, if it is split and within [`MAX_ASIDE_BYTES`].
+    /// All of it, if that is more than `text` and within [`MAX_ASIDE_BYTES`].
     pub(super) whole: Option<String>,
+    /// The model marked `text` as a remark on its work.
+    pub(super) commentary: bool,
 }
 
 impl Reply {
@@ -42,6 +46,7 @@ impl Reply {
             text,
             split: false,
             whole: None,
+            commentary: false,
         })
     }
 }
@@ -57,7 +62,10 @@ pub(super) struct Findings {
     pub(super) done: bool,
     pub(super) work_pending: bool,
     /// How the last finished message ended.
-    pub(super) ending: Option<Ending>,
+    pub(super) ending: Option<StopReason>,
+    pub(super) advisor: Advisor,
+    /// The agent's word for `ending`, if that had to be guessed.
+    unknown_ending: Option<String>,
     reply: Option<Reply>,
     earlier: VecDeque<String>,
     earlier_bytes: usize,
@@ -89,24 +97,47 @@ impl Findings {
     }
 
     /// An assistant message has ended.
-    pub(super) fn message(&mut self, reply: Option<Reply>, ending: Ending) {
+    pub(super) fn message(&mut self, reply: Option<Reply>, ending: StopReason) {
         self.stale = reply.is_none();
         if let Some(reply) = reply {
             self.superseded |= self.output.replied;
-            self.output.replied = matches!(ending, Ending::Stop | Ending::Length);
+            self.output.replied =
+                matches!(ending, StopReason::Stop | StopReason::Length) && !reply.commentary;
             self.retire_reply();
             self.reply = Some(reply);
         }
-        if let Some(Ending::Error(_)) = self.ending.replace(ending) {
+        if let Some(StopReason::Error(_)) = self.ending.replace(ending) {
             self.failed_attempts += 1;
         }
         self.open = false;
+        self.unknown_ending = None;
+    }
+
+    /// An assistant message has ended, with a word that this kind of agent is not known to use.
+    /// `reason` is the error that came with it.
+    pub(super) fn message_of_unknown_ending(
+        &mut self,
+        reply: Option<Reply>,
+        word: &str,
+        reason: Option<&str>,
+    ) {
+        self.message(reply, StopReason::guess(word, reason));
+        self.unknown_ending = Some(quote(word));
+    }
+
+    pub(super) fn advise(&mut self, advice: Advice) {
+        let notes = &mut self.output.advice;
+        notes.push(advice);
+        if notes.len() > MAX_ADVICE {
+            let minor = notes.iter().position(|note| note.severity != "blocker");
+            notes.remove(minor.unwrap_or(0));
+        }
     }
 
     /// The turn has ended well, which makes its last note the answer.
     pub(super) fn settle(&mut self) {
         self.output.replied = self.reply.is_some();
-        self.ending = Some(Ending::Stop);
+        self.ending = Some(StopReason::Stop);
         (self.open, self.done) = (false, true);
     }
 
@@ -129,14 +160,11 @@ impl Findings {
     /// Adds the usage of one request to the model.
     pub(super) fn request(&mut self, used: Usage) {
         let context = (used.input.saturating_add(used.cache_read)).saturating_add(used.cache_write);
-        let sum = self.output.usage.get_or_insert_default();
-        sum.input = sum.input.saturating_add(used.input);
-        sum.output = sum.output.saturating_add(used.output);
-        sum.cache_read = sum.cache_read.saturating_add(used.cache_read);
-        sum.cache_write = sum.cache_write.saturating_add(used.cache_write);
-        // A request that failed reports zeros.
-        sum.context = (context > 0).then_some(context).or(sum.context);
-        sum.cost = sum.cost.into_iter().chain(used.cost).reduce(|a, b| a + b);
+        self.output.usage.get_or_insert_default().add(Usage {
+            // A request that failed reports zeros.
+            context: (context > 0).then_some(context),
+            ..used
+        });
     }
 
     pub(super) fn tool(&mut self, activity: String) {
@@ -154,19 +182,19 @@ impl Findings {
     /// The result as far as the stream can tell. How the process ended may still overrule it.
     pub(super) fn verdict(mut self) -> AgentOutput {
         let status = match &self.ending {
-            Some(Ending::Error(_)) => Status::Failed,
+            Some(StopReason::Error(_)) => Status::Failed,
             _ if self.open => Status::Incomplete,
-            Some(Ending::Length) => Status::Truncated,
+            Some(StopReason::Length) => Status::Truncated,
             _ if self.reply.is_none() => Status::Empty,
-            Some(Ending::ToolUse) => Status::EndedOnTool,
-            Some(Ending::Stop) | None => Status::Complete,
+            Some(StopReason::ToolUse) => Status::EndedOnTool,
+            Some(StopReason::Stop) | None => Status::Complete,
         };
         self.output.set_status(status);
         self.add_doubts(status);
         let mut output = self.output;
         output.session = self.progress.session;
         output.earlier = self.earlier.into();
-        if let Some(Ending::Error(reason)) = self.ending {
+        if let Some(StopReason::Error(reason)) = self.ending {
             output.error = reason;
         }
         if let Some(reply) = self.reply {
@@ -206,9 +234,20 @@ impl Findings {
                 WarningKind::BlankReply,
                 "the last message has no text, so the text is from an earlier one",
             ),
+            (
+                reply.is_some_and(|reply| reply.commentary) && status.is_usable(),
+                WarningKind::Commentary,
+                "the text's phase is `commentary`, so the model did not mean it as its final answer",
+            ),
         ];
         for (_, kind, message) in doubts.into_iter().filter(|(applies, ..)| *applies) {
             self.output.warn(kind, message);
+        }
+        if let Some(word) = self.unknown_ending.as_ref().filter(|_| !self.open) {
+            let message = format!(
+                "the last message ended with {word}, which ompkit does not know and took as `{status}`"
+            );
+            self.output.warn(WarningKind::UnknownEnding, message);
         }
         if self.failed_attempts > 0 {
             let failed = count(self.failed_attempts, "attempt");

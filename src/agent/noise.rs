@@ -1,5 +1,7 @@
 //! Output that is no event: what can be stripped from a line, and what to say about the rest.
 
+use memchr::memmem::find;
+
 use super::findings::{count, quote};
 use super::outcome::{AgentOutput, WarningKind};
 use crate::config::AgentKind;
@@ -47,6 +49,8 @@ fn after_escape(rest: &[u8]) -> &[u8] {
 pub(super) struct Noise {
     lines: u64,
     first: Option<Sample>,
+    /// What is around the event on the first line that has one inside it, and what to do about that.
+    wrapping: Option<String>,
 }
 
 #[derive(Debug)]
@@ -60,6 +64,9 @@ struct Sample {
 impl Noise {
     pub(super) fn add(&mut self, line: u64, bytes: &[u8], error: Option<serde_json::Error>) {
         self.lines += 1;
+        if self.wrapping.is_none() {
+            self.wrapping = wrapping(line, bytes);
+        }
         self.first.get_or_insert_with(|| Sample {
             line,
             text: String::from_utf8_lossy(&bytes[..bytes.len().min(SAMPLE_BYTES)])
@@ -79,20 +86,45 @@ impl Noise {
         };
         if any_event {
             let lines = count(self.lines, "line");
+            let wrapping = (self.wrapping.as_ref()).map_or(String::new(), |how| format!("; {how}"));
             output.warn(
                 WarningKind::Noise,
-                format!("passed over {lines} of other output; {sample}"),
+                format!("passed over {lines} of other output; {sample}{wrapping}"),
             );
         } else {
-            let cause = cause(kind, &first.text, error);
+            let cause = cause(kind, &first.text, error, self.wrapping.as_deref());
             let message = format!("no line is an event from {kind}: {cause}; {sample}");
             output.warn(WarningKind::NotAStream, message);
         }
     }
 }
 
+/// Recognises an event in a log: behind a time or a job's name, or as a string in the log's own JSON.
+fn wrapping(line: u64, bytes: &[u8]) -> Option<String> {
+    let has_key = |json: &[u8], quote: &str| {
+        let keys = ["type", "session_id", "conversation_id"];
+        (keys.iter()).any(|key| find(json, format!("{quote}{key}{quote}:").as_bytes()).is_some())
+    };
+    let start = find(bytes, b"{\"")?;
+    let json = &bytes[start..bytes.len().min(start + 8 * SAMPLE_BYTES)];
+    let prefix = String::from_utf8_lossy(&bytes[..start.min(SAMPLE_BYTES)]);
+    if !["", "["].contains(&&*prefix) && has_key(json, "\"") {
+        let prefix = quote(&prefix);
+        Some(format!(
+            "the event on line {line} has the prefix {prefix}, as in a log; \
+             `sed 's/^[^{{]*//'` removes such prefixes"
+        ))
+    } else if find(json, br#""{\""#).is_some() && has_key(json, "\\\"") {
+        Some(format!(
+            "the event on line {line} is a string in other JSON, as in a log; `jq -r` takes it out"
+        ))
+    } else {
+        None
+    }
+}
+
 /// A guess at what the input is instead, from its first line.
-fn cause(kind: AgentKind, first: &str, error: Option<&str>) -> String {
+fn cause(kind: AgentKind, first: &str, error: Option<&str>, wrapping: Option<&str>) -> String {
     let signs = [
         (r#""type":"session""#, AgentKind::Omp),
         (r#""thread_id""#, AgentKind::Codex),
@@ -105,7 +137,10 @@ fn cause(kind: AgentKind, first: &str, error: Option<&str>) -> String {
         .iter()
         .find(|(sign, other)| *other != kind && first.contains(sign));
     if let Some((_, other)) = other {
-        format!("it looks like the output of {other}, which is read with `--kind {other}`")
+        let also = wrapping.map_or(String::new(), |wrapping| format!(", and {wrapping}"));
+        format!("it looks like the output of {other}, which is read with `--kind {other}`{also}")
+    } else if let Some(wrapping) = wrapping {
+        wrapping.into()
     } else if first.contains('\0') {
         "it is binary, compressed or UTF-16 without a byte order mark; save it as UTF-8".into()
     } else if first == "{" || first == "[" || first.starts_with("[{") {

@@ -1,35 +1,45 @@
 //! omp: `omp -p --mode=json`, which prints one event a line.
 
+mod asides;
+#[cfg(test)]
+mod cuts;
 #[cfg(test)]
 mod equivalence;
+mod saved;
 mod skim;
 #[cfg(test)]
 mod tests;
+mod waits;
 mod wire;
 
 use std::collections::HashSet;
 
 use ompkit_protocol::json::mend;
 
-use super::findings::{Ending, Findings, MAX_ASIDE_BYTES};
+use super::findings::{Advisor, Findings, MAX_ASIDE_BYTES};
 use super::outcome::WarningKind;
-use super::plan::{Access, Turn};
+use super::plan::{Access, PlanBuilder};
+use super::reader::MAX_LINE_BYTES;
+use super::stop_reason::StopReason;
+use asides::Asides;
+use saved::SavedSession;
+use skim::Repeats;
+pub(super) use waits::Waits;
 use wire::{Event, Message};
 
 /// How many messages of one run are told from their repeats.
 const MAX_REMEMBERED_MESSAGES: usize = 100_000;
-const MAX_MENTIONED_FILES: usize = 1000;
 
-pub(super) fn arguments(turn: &mut Turn) {
+pub(super) fn arguments(builder: &mut PlanBuilder) {
     // `--auto-approve` opens writes as well as reads, so a read-only seat rests on its prompt and a
     // disposable worktree. Leaving it out protects nothing, since omp 18.2.3 approves everything by
     // default. Only taking the tools away does.
-    turn.args(["-p", "--mode=json", "--auto-approve"]);
-    turn.option("--model", turn.model);
-    if turn.invocation.access == Access::EnforcedReadOnly {
-        turn.args(["--tools", "read,grep,glob"]);
+    builder.args(["-p", "--mode=json", "--auto-approve"]);
+    builder.option("--model", builder.model);
+    if builder.invocation.access == Access::EnforcedReadOnly {
+        builder.args(["--tools", "read,grep,glob"]);
     }
-    turn.option("--resume", turn.resume);
+    builder.option("--resume", builder.resume);
 }
 
 /// The state that spans omp's events.
@@ -38,18 +48,22 @@ pub(super) struct Stream {
     /// Each message comes up to three times: in `message_end`, `turn_end` and `agent_end`.
     seen: HashSet<u64>,
     last: Option<u64>,
+    repeats: Repeats,
+    /// omp is about to ask the model again, so its last message is not its last word.
+    expects_reply: bool,
     /// The text deltas of the open message.
     partial: Vec<u8>,
     /// An id from a `session` event that had other text before it on its line.
     salvaged_session: Option<String>,
-    /// There was a `message` entry, as omp's saved sessions have under the same first line.
-    transcript: bool,
+    asides: Asides,
+    /// The input's entries, if it is a saved session and not a stream.
+    saved: SavedSession,
 }
 
 impl Stream {
     /// Parses a line in full, and says whether it was one of omp's.
     pub(super) fn event(&mut self, line: &[u8], found: &mut Findings) -> serde_json::Result<bool> {
-        parse(line, |event| self.apply(event, found))
+        parse(line, |event| self.apply(event, line, found))
     }
 
     /// Looks for an event behind text that a plugin printed with no line feed. The text could as
@@ -62,32 +76,71 @@ impl Stream {
             "session" if self.salvaged_session.is_none() => {
                 self.salvaged_session = event.id.string().map(Into::into);
             }
-            "message_end" if found.open => _ = self.apply(event, found),
+            "message_end" if found.open => _ = self.apply(event, line, found),
             _ => {}
         });
     }
 
-    pub(super) fn finish(self, found: &mut Findings) {
+    /// A line stops in the middle of an event. If that may have begun a reply, the text so far is no
+    /// answer. A cut in what only closes or repeats a message costs nothing.
+    pub(super) fn cut(&mut self, line: &[u8], found: &Findings) {
+        let start: Vec<u8> = (line.iter().copied())
+            .filter(|byte| !byte.is_ascii_whitespace())
+            .take(200)
+            .collect();
+        let is = |event: &str| start.starts_with(event.as_bytes());
+        let may_be = |event: &str| is(event) || event.as_bytes().starts_with(&start);
+        let opening = [
+            r#"{"type":"agent_start""#,
+            r#"{"type":"turn_start""#,
+            r#"{"type":"message_start","message":{"role":"assistant""#,
+            r#"{"type":"message_end","message":{"role":"assistant""#,
+            r#"{"type":"message_update""#,
+            r#"{"type":"message","#,
+        ];
+        let closing = [r#"{"type":"turn_end""#, r#"{"type":"agent_end""#];
+        let type_is_hidden = !may_be(r#"{"type":""#);
+        let may_open = type_is_hidden || opening.into_iter().any(may_be);
+        let may_close = type_is_hidden || closing.into_iter().any(may_be);
+        // Where it could be either, a reply is due after a tool call and not after an answer.
+        let reply_is_due = found.ending == Some(StopReason::ToolUse);
+        self.expects_reply |=
+            opening.into_iter().any(is) || may_open && !found.done && (reply_is_due || !may_close);
+    }
+
+    pub(super) fn finish(mut self, found: &mut Findings) {
         if let Some(id) = &self.salvaged_session {
             found.session(id);
         }
-        let output = &mut found.output;
+        if self.last.is_none() && !self.saved.is_empty() {
+            self.read_saved_turn(found);
+        }
         if found.open && !self.partial.is_empty() {
-            output.partial = Some(String::from_utf8_lossy(&self.partial).into_owned());
+            found.output.partial = Some(String::from_utf8_lossy(&self.partial).into_owned());
         }
-        if self.transcript && self.last.is_none() {
-            let message =
-                "this is a session that omp saved, not the output of `omp -p --mode=json`";
-            output.warn(WarningKind::NotAStream, message);
+        found.open |= self.expects_reply && found.ending.is_some();
+        self.asides.finish(found);
+    }
+
+    fn read_saved_turn(&mut self, found: &mut Findings) {
+        let (saved, is_cut) = (std::mem::take(&mut self.saved), self.expects_reply);
+        let turn = saved.last_turn();
+        for line in turn.lines {
+            // It has been parsed once already.
+            let _ = parse(line, |entry| match entry.message.get() {
+                Some(message) => self.message_end(message, found),
+                None => self.asides.saved_advice(entry, found),
+            });
         }
-        if !output.files.is_empty() {
-            let files = output.files.join(", ");
-            let message = format!("an @path in the prompt sent these files to the model: {files}");
-            output.warn(WarningKind::FileMention, message);
+        found.open = is_cut || turn.has_prompt && found.ending.is_none();
+        if turn.shortened {
+            let limit = MAX_LINE_BYTES >> 20;
+            let message = format!("only the last {limit} MiB of the session's messages were read");
+            found.output.warn(WarningKind::LongLine, message);
         }
     }
 
-    fn apply(&mut self, event: &Event, found: &mut Findings) -> bool {
+    fn apply(&mut self, event: &Event, line: &[u8], found: &mut Findings) -> bool {
         let message = event.message.get();
         let assistant = message.filter(|message| message.is_assistant());
         match &*event.r#type.text() {
@@ -100,34 +153,30 @@ impl Stream {
             "agent_start" => {
                 self.seen.clear();
                 self.seen.extend(self.last);
+                self.repeats.clear();
+                self.expects_reply = true;
                 (found.done, found.work_pending) = (false, false);
             }
-            "turn_start" => begin(found, "waiting for the model"),
-            "auto_retry_start" => begin(found, "retrying after an error"),
-            "auto_compaction_start" => begin(found, "compacting the conversation"),
-            // Its content is whatever had arrived by then, under a `stopReason` that means nothing.
-            "message_start" if assistant.is_some() => {
-                begin(found, "replying");
-                found.open = true;
-                self.partial.clear();
+            "turn_start" => {
+                begin(found, "waiting for the model");
+                self.expects_reply = true;
             }
+            "auto_retry_start" => begin(found, "retrying after an error"),
+            "auto_compaction_start" | "manual_compaction_start" => {
+                begin(found, "compacting the conversation")
+            }
+            // Its content is whatever had arrived by then, under a `stopReason` that means nothing.
+            "message_start" if assistant.is_some() => self.start_reply(found),
             "message_update" => {
                 if let Some(delta) = event.text_delta() {
                     self.delta(delta.as_bytes(), found);
                 }
             }
-            "message_end" => match (assistant, message) {
-                (Some(message), _) => self.end(message, message.fingerprint(), found),
-                (None, Some(message)) => {
-                    let files = &mut found.output.files;
-                    files.extend(
-                        message
-                            .mentioned_files()
-                            .take(MAX_MENTIONED_FILES - files.len()),
-                    );
+            "message_end" => {
+                if let Some(message) = message {
+                    self.message_end(message, found);
                 }
-                (None, None) => {}
-            },
+            }
             "turn_end" => {
                 if let Some(message) = assistant {
                     let print = message.fingerprint();
@@ -144,13 +193,24 @@ impl Stream {
                     None => event.tool_name.text().into_owned(),
                 });
             }
+            "tool_execution_end" => self.asides.tool_end(event, found),
+            "retry_fallback_applied" => self.asides.fallback(event),
+            "advisor_yielded" => found.advisor = Advisor::Yielded,
             "notice" => {
+                if event.source.is("advisor") && found.advisor == Advisor::Unseen {
+                    found.advisor = Advisor::Reviewing;
+                }
                 if let (false, Some(text)) = (event.level.is("info"), event.message.string()) {
                     found.notice(text);
                 }
             }
-            "message" if assistant.is_some() => self.transcript = true,
-            "message_start" | "tool_execution_update" | "tool_execution_end" => {}
+            "message_start" | "tool_execution_update" => {}
+            // The first line of a saved session.
+            "title" if !found.saw_session() => {}
+            _ if event.is_saved_entry() && self.last.is_none() => {
+                self.saved.add(event, line);
+                return message.is_some() || found.saw_session();
+            }
             // A later omp will have events of its own, but they do not show that this is omp.
             _ => {
                 return event.r#type.string().is_some()
@@ -160,14 +220,29 @@ impl Stream {
         true
     }
 
+    fn start_reply(&mut self, found: &mut Findings) {
+        begin(found, "replying");
+        found.open = true;
+        self.partial.clear();
+    }
+
+    fn message_end(&mut self, message: &Message, found: &mut Findings) {
+        if message.is_assistant() {
+            self.end(message, message.fingerprint(), found);
+        } else {
+            self.asides.mention(message, found);
+            self.asides.message(message, found);
+        }
+    }
+
     /// It holds only the messages since the last `agent_start`, and they have usually been seen.
     fn agent_end(&mut self, event: &Event, found: &mut Findings) {
         let mut news = false;
-        for message in event
-            .messages
-            .iter()
-            .filter(|message| message.is_assistant())
-        {
+        for message in event.messages.iter() {
+            if !message.is_assistant() {
+                self.asides.message(message, found);
+                continue;
+            }
             let print = message.fingerprint();
             if !self.seen.contains(&print) {
                 news = true;
@@ -175,10 +250,14 @@ impl Stream {
             } else if news {
                 // It is later than the one that had been missed, so it keeps the last word.
                 self.last = Some(print);
-                message.tell(found);
+                self.report(message, found);
             }
         }
-        found.work_pending = event.is_terminal.is_false();
+        self.expects_reply = false;
+        if found.advisor == Advisor::Yielded {
+            found.advisor = Advisor::Reviewing;
+        }
+        found.work_pending = event.is_terminal.is_false() || event.awaiting_async_work.is_true();
         found.done = !found.work_pending;
     }
 
@@ -187,12 +266,35 @@ impl Stream {
         if self.seen.len() < MAX_REMEMBERED_MESSAGES {
             self.seen.insert(print);
         }
-        self.partial = Vec::new();
+        self.partial.clear();
+        self.expects_reply = false;
         if let Some(used) = message.usage() {
             found.request(used);
         }
         found.done = false;
-        message.tell(found);
+        self.report(message, found);
+    }
+
+    /// Makes `message` the latest assistant message.
+    fn report(&mut self, message: &Message, found: &mut Findings) {
+        let has_text = message.has_text();
+        if has_text {
+            found.retire_reply();
+        }
+        self.asides.model(message.model(), has_text);
+        let (reply, error) = (message.reply(), message.error_message.string());
+        let ending = match message.stop_reason.string().as_deref() {
+            Some("stop") => StopReason::Stop,
+            None if message.stop_reason.is_null() => StopReason::Stop,
+            Some("toolUse") => StopReason::ToolUse,
+            Some("length") => StopReason::Length,
+            Some("error" | "aborted") => StopReason::Error(error.map(Into::into)),
+            word => {
+                let word = word.unwrap_or(message.stop_reason.json());
+                return found.message_of_unknown_ending(reply, word, error.as_deref());
+            }
+        };
+        found.message(reply, ending);
     }
 
     fn wants_deltas(&self, found: &Findings) -> bool {
@@ -218,23 +320,5 @@ fn parse<T>(line: &[u8], then: impl FnOnce(&Event) -> T) -> serde_json::Result<T
     match serde_json::from_slice(line) {
         Ok(event) => Ok(then(&event)),
         Err(_) => serde_json::from_str(&mend(line)).map(|event| then(&event)),
-    }
-}
-
-impl Message<'_> {
-    fn tell(&self, found: &mut Findings) {
-        if self.has_text() {
-            found.retire_reply();
-        }
-        found.message(self.reply(), self.ending());
-    }
-
-    fn ending(&self) -> Ending {
-        match &*self.stop_reason.text() {
-            "toolUse" => Ending::ToolUse,
-            "length" => Ending::Length,
-            "error" | "aborted" => Ending::Error(self.error_message.string().map(Into::into)),
-            _ => Ending::Stop,
-        }
     }
 }

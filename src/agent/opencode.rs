@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use super::findings::{Ending, Findings, Reply, tokens};
+use super::findings::{Findings, Reply, tokens};
 use super::outcome::Usage;
-use super::plan::{Access, AgentError, Turn, utf8};
+use super::plan::{Access, AgentError, PlanBuilder, utf8};
 use super::reader::MAX_LINE_BYTES;
+use super::stop_reason::StopReason;
 
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 
@@ -14,26 +15,29 @@ const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 const READ_ONLY_AGENT: &str = r#"{"agent":{"ompkit-read-only":{"mode":"primary","permission":
 {"*":"deny","read":"allow","grep":"allow","glob":"allow","external_directory":"allow"}}}}"#;
 
-pub(super) fn arguments(turn: &mut Turn) -> Result<(), AgentError> {
-    turn.args([
+pub(super) fn arguments(builder: &mut PlanBuilder) -> Result<(), AgentError> {
+    builder.args([
         "run",
         "--format",
         "json",
         "--dir",
-        utf8(&turn.invocation.cwd)?,
+        utf8(&builder.invocation.cwd)?,
         "--auto",
     ]);
-    turn.option("-m", turn.model);
-    turn.option("-s", turn.resume);
-    if turn.invocation.access == Access::EnforcedReadOnly {
-        if turn.spec.env.contains_key(CONFIG) || std::env::var_os(CONFIG).is_some() {
+    builder.option("-m", builder.model);
+    builder.option("-s", builder.resume);
+    if builder.invocation.access == Access::EnforcedReadOnly {
+        if builder.spec.env.contains_key(CONFIG) || std::env::var_os(CONFIG).is_some() {
             return Err(AgentError::Invalid(format!(
                 "keeping opencode from writing needs {CONFIG}, which is already set; \
                  move its content to a file and name that in OPENCODE_CONFIG"
             )));
         }
-        turn.args(["--agent", "ompkit-read-only"]);
-        turn.plan.env.insert(CONFIG.into(), READ_ONLY_AGENT.into());
+        builder.args(["--agent", "ompkit-read-only"]);
+        builder
+            .plan
+            .env
+            .insert(CONFIG.into(), READ_ONLY_AGENT.into());
     }
     Ok(())
 }
@@ -61,15 +65,7 @@ impl Stream {
             }
             Some("tool") => found.tool(part["tool"].as_str().unwrap_or("a tool").into()),
             Some("step-finish") => {
-                let ending = match part["reason"].as_str() {
-                    Some("tool-calls") => Ending::ToolUse,
-                    Some("length") => Ending::Length,
-                    Some(reason @ ("error" | "content-filter")) => {
-                        Ending::Error(Some(reason.into()))
-                    }
-                    _ => Ending::Stop,
-                };
-                self.end(ending, found);
+                self.end_step(part["reason"].as_str(), found);
                 if part["tokens"].is_object() {
                     found.request(usage(part));
                 }
@@ -77,7 +73,12 @@ impl Stream {
             None if event["type"] == "error" && id.is_some() => {
                 let error = &event["error"];
                 let reason = error["data"]["message"].as_str().or(error["name"].as_str());
-                self.end(Ending::Error(reason.map(Into::into)), found);
+                let failure = StopReason::Error(reason.map(Into::into));
+                match &mut found.ending {
+                    // It explains the step that has just failed, and is no second failure.
+                    Some(ending @ StopReason::Error(_)) if !found.open => *ending = failure,
+                    _ => self.end(failure, found),
+                }
             }
             other => return other.is_some() || id.is_some(),
         }
@@ -88,11 +89,25 @@ impl Stream {
         if found.open {
             found.output.partial = Reply::of(self.text).map(|reply| reply.text);
         } else if !self.text.is_empty() {
-            self.end(Ending::Stop, found);
+            self.end(StopReason::Stop, found);
         }
     }
 
-    fn end(&mut self, ending: Ending, found: &mut Findings) {
+    fn end_step(&mut self, reason: Option<&str>, found: &mut Findings) {
+        let ending = match reason {
+            None | Some("stop") => StopReason::Stop,
+            Some("tool-calls") => StopReason::ToolUse,
+            Some("length") => StopReason::Length,
+            Some(word @ ("error" | "content-filter")) => StopReason::Error(Some(word.into())),
+            Some(word) => {
+                let reply = Reply::of(std::mem::take(&mut self.text));
+                return found.message_of_unknown_ending(reply, word, None);
+            }
+        };
+        self.end(ending, found);
+    }
+
+    fn end(&mut self, ending: StopReason, found: &mut Findings) {
         found.message(Reply::of(std::mem::take(&mut self.text)), ending);
     }
 }

@@ -14,7 +14,7 @@ pub enum Status {
     TimedOut,
     /// It exited non-zero, died of a signal, was interrupted, or its last message is an error.
     Failed,
-    /// The stream stops inside a message.
+    /// The stream stops inside a message, or while the model is being asked for one.
     Incomplete,
     /// The model ran into its output limit.
     Truncated,
@@ -83,6 +83,16 @@ pub enum WarningKind {
     PipeHeld,
     /// The agent answered, and had closed stdin before it had the whole prompt.
     PromptUnread,
+    /// Another model took over during the turn: [`AgentOutput::model`].
+    ModelFallback,
+    /// omp's advisor has a note on the turn: [`AgentOutput::advice`].
+    Advisor,
+    /// The model marked the text as commentary on its work, and not as its final answer.
+    Commentary,
+    /// The last message ended in a way that ompkit does not know, so the status is a guess.
+    UnknownEnding,
+    /// The agent could not save the turn, so a resume will lack it.
+    NotSaved,
 }
 
 /// Something noticed on the way. It is shown and serialised as `kind: message`.
@@ -127,6 +137,42 @@ pub struct Usage {
     pub cost: Option<f64>,
 }
 
+impl Usage {
+    /// Counts one more request. `context` is that of the latest one that has any.
+    pub(super) fn add(&mut self, more: Self) {
+        self.input = self.input.saturating_add(more.input);
+        self.output = self.output.saturating_add(more.output);
+        self.cache_read = self.cache_read.saturating_add(more.cache_read);
+        self.cache_write = self.cache_write.saturating_add(more.cache_write);
+        self.context = more.context.or(self.context);
+        self.cost = self.cost.into_iter().chain(more.cost).reduce(|a, b| a + b);
+    }
+}
+
+/// A note from omp's advisor, which is a second model that reviews the turn.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Advice {
+    /// What it says.
+    pub note: String,
+    /// `nit`, `concern` or `blocker`, in omp 18.2.3.
+    pub severity: String,
+    /// Its name, unless it is the default advisor.
+    pub advisor: Option<String>,
+}
+
+/// A subagent that the turn waited for.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Subagent {
+    /// Its name in the session.
+    pub id: String,
+    /// Its model, as `provider/model`.
+    pub model: Option<String>,
+    /// What it used.
+    pub usage: Option<Usage>,
+}
+
 /// The result of one turn.
 #[derive(Debug, Clone, PartialEq, Default, Serialize)]
 #[non_exhaustive]
@@ -144,8 +190,17 @@ pub struct AgentOutput {
     pub error: Option<String>,
     /// What was noticed on the way.
     pub warnings: Vec<Warning>,
-    /// What the turn used, if the agent says.
+    /// What the turn used, if the agent says. omp's subagents are not in it.
     pub usage: Option<Usage>,
+    /// What omp's subagents used together. omp reports none for those that ran in the background.
+    pub subagent_usage: Option<Usage>,
+    /// The first 1,000 of those subagents.
+    pub subagents: Vec<Subagent>,
+    /// The model that wrote `text`, or with no text the last one asked, if the agent says. For omp it
+    /// is `provider/model`.
+    pub model: Option<String>,
+    /// The notes of omp's advisors, oldest first. Past 64, the oldest that is no blocker goes.
+    pub advice: Vec<Advice>,
     /// Whether the model meant `text` as its reply, rather than as a note beside a tool call or the
     /// start of a failed attempt. A turn can fail after its reply.
     pub replied: bool,

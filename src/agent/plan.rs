@@ -47,7 +47,8 @@ pub struct Invocation {
     /// When to stop the agent and all that it started. 20 minutes at first.
     pub timeout: Duration,
     /// How long an agent that has said it is done may stay, silent, before it is stopped and its
-    /// answer kept. 5 seconds at first.
+    /// answer kept. 5 seconds at first. The time in which omp waits for an advisor, or for background
+    /// work that it has announced, does not count.
     pub linger: Duration,
     /// What the seat may do to files.
     pub access: Access,
@@ -129,7 +130,7 @@ pub struct Plan {
 }
 
 /// What a kind's module is told, and the plan that it adds to.
-pub(super) struct Turn<'a> {
+pub(super) struct PlanBuilder<'a> {
     pub(super) spec: &'a AgentSpec,
     pub(super) seat: &'a SeatState,
     pub(super) invocation: &'a Invocation,
@@ -138,9 +139,11 @@ pub(super) struct Turn<'a> {
     pub(super) resume: Option<&'a str>,
     pub(super) prompt_file: &'a Path,
     pub(super) plan: Plan,
+    /// The user's arguments, until they are added.
+    extra_args: &'a [String],
 }
 
-impl Turn<'_> {
+impl PlanBuilder<'_> {
     pub(super) fn args<'s>(&mut self, args: impl IntoIterator<Item = &'s str>) {
         self.plan.argv.extend(args.into_iter().map(str::to_owned));
     }
@@ -149,6 +152,12 @@ impl Turn<'_> {
         if let Some(value) = value {
             self.args([flag, value]);
         }
+    }
+
+    /// Adds the user's arguments here. Otherwise they follow all of ours.
+    pub(super) fn extra_args(&mut self) {
+        let extra_args = std::mem::take(&mut self.extra_args);
+        self.plan.argv.extend_from_slice(extra_args);
     }
 
     /// For a kind that has no way to enforce a read-only seat.
@@ -166,6 +175,15 @@ impl Turn<'_> {
     fn deliver(&mut self) -> Result<(), AgentError> {
         let (kind, prompt) = (self.spec.kind, &self.invocation.prompt);
         let argument = match (self.spec.delivery(), kind) {
+            // opencode 1.19.5 puts an argument that has a space in quotes, escapes the quotes inside
+            // it, and crashes on one that is a number. Only stdin arrives as it was sent.
+            (Delivery::Stdin, _) | (Delivery::Argv, AgentKind::Opencode)
+                if kind != AgentKind::Antigravity =>
+            {
+                self.args((kind == AgentKind::Codex).then_some("-"));
+                self.plan.stdin = Some(prompt.clone());
+                return Ok(());
+            }
             (Delivery::Argv, _)
                 if prompt.len() > MAX_ARGV_PROMPT_BYTES || prompt.contains('\0') =>
             {
@@ -176,7 +194,7 @@ impl Turn<'_> {
             }
             (Delivery::Argv, _) => prompt.clone(),
             // agy never reads stdin.
-            (Delivery::Stdin | Delivery::File, AgentKind::Antigravity) => {
+            (Delivery::Stdin, _) | (Delivery::File, AgentKind::Antigravity) => {
                 self.plan.needs_prompt_file = true;
                 format!("@{}", utf8(self.prompt_file)?)
             }
@@ -186,11 +204,6 @@ impl Turn<'_> {
                 format!(
                     "Your task is in the file {file} and nowhere else. Read all of it, then do as it says."
                 )
-            }
-            (Delivery::Stdin, _) => {
-                self.args((kind == AgentKind::Codex).then_some("-"));
-                self.plan.stdin = Some(prompt.clone());
-                return Ok(());
             }
         };
         // Without `--` a prompt can pass for a flag or a subcommand, or join a list of tools.
@@ -230,7 +243,7 @@ pub fn build_command(
             "{model:?} is not the name of a model"
         )));
     }
-    let mut turn = Turn {
+    let mut builder = PlanBuilder {
         spec,
         seat,
         invocation,
@@ -238,21 +251,22 @@ pub fn build_command(
         resume: seat.resume_id(spec.kind, invocation.sessions),
         prompt_file,
         plan: Plan::default(),
+        extra_args: &spec.extra_args,
     };
-    turn.args(spec.kind.program());
+    builder.args(spec.kind.program());
     match spec.kind {
-        AgentKind::Claude => claude::arguments(&mut turn),
-        AgentKind::Opencode => opencode::arguments(&mut turn)?,
-        AgentKind::Antigravity => antigravity::arguments(&mut turn)?,
-        AgentKind::Codex => codex::arguments(&mut turn)?,
-        AgentKind::Omp => omp::arguments(&mut turn),
-        AgentKind::Command => command::arguments(&mut turn)?,
+        AgentKind::Claude => claude::arguments(&mut builder),
+        AgentKind::Opencode => opencode::arguments(&mut builder)?,
+        AgentKind::Antigravity => antigravity::arguments(&mut builder)?,
+        AgentKind::Codex => codex::arguments(&mut builder)?,
+        AgentKind::Omp => omp::arguments(&mut builder),
+        AgentKind::Command => command::arguments(&mut builder)?,
     }
-    turn.args(spec.extra_args.iter().map(String::as_str));
-    turn.deliver()?;
+    builder.extra_args();
+    builder.deliver()?;
 
     // The variables that scripts written for magi expect.
-    let mut plan = turn.plan;
+    let mut plan = builder.plan;
     let mut set = |name: &str, value: &str| plan.env.insert(name.into(), value.into());
     set("GIT_TERMINAL_PROMPT", "0");
     set("MAGI_RUN", "ompkit");

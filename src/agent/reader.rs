@@ -4,9 +4,10 @@ use ompkit_protocol::json;
 use ompkit_protocol::lines::LineBuffer;
 use serde_json::Value;
 
-use super::findings::{Ending, Findings, Reply, count};
+use super::findings::{Advisor, Findings, Reply, count};
 use super::noise::{self, Noise};
 use super::outcome::{AgentOutput, Progress, Status, WarningKind};
+use super::stop_reason::StopReason;
 use super::{antigravity, claude, codex, omp, opencode};
 use crate::config::AgentKind;
 
@@ -38,7 +39,7 @@ pub struct Reader {
 /// What a kind's module does with its output.
 #[derive(Debug)]
 enum Dialect {
-    Omp(omp::Stream),
+    Omp(Box<omp::Stream>),
     Opencode(opencode::Stream),
     /// Each event stands alone. The function says whether it was one of this kind's.
     Simple(fn(&Value, &mut Findings) -> bool),
@@ -71,7 +72,7 @@ impl Reader {
             AgentKind::Opencode => Dialect::Opencode(opencode::Stream::default()),
             AgentKind::Antigravity => Dialect::Simple(antigravity::event),
             AgentKind::Codex => Dialect::Simple(codex::event),
-            AgentKind::Omp => Dialect::Omp(omp::Stream::default()),
+            AgentKind::Omp => Dialect::Omp(Box::default()),
             AgentKind::Command => Dialect::Plain(Vec::new()),
         };
         Self {
@@ -135,6 +136,10 @@ impl Reader {
         self.events.found.done
     }
 
+    pub(super) fn advisor(&self) -> Advisor {
+        self.events.found.advisor
+    }
+
     pub(super) fn saw_events(&self) -> bool {
         self.events.any
     }
@@ -158,7 +163,11 @@ impl Events {
         }
         // Claude Code prints an array of events when it is set to be verbose.
         let opens = line[0] == b'{' || self.kind == AgentKind::Claude && line.starts_with(b"[{");
-        match opens.then(|| self.event(line)) {
+        let event = opens.then(|| self.event(line));
+        if matches!(&event, Some(Err(error)) if error.is_eof()) {
+            self.cut(line);
+        }
+        match event {
             Some(Ok(true)) => self.any = true,
             Some(Err(error)) if !whole && error.is_eof() => {
                 let message = format!("line {} stops in the middle of an event", self.line);
@@ -171,6 +180,16 @@ impl Events {
                     stream.salvage(line, &mut self.found);
                 }
             }
+        }
+    }
+
+    /// A line stops in the middle of an event, which may have begun another message.
+    fn cut(&mut self, line: &[u8]) {
+        match &mut self.dialect {
+            Dialect::Omp(stream) => stream.cut(line, &self.found),
+            // Only a further step follows the end of one.
+            Dialect::Opencode(_) => self.found.open |= self.any,
+            Dialect::Simple(_) | Dialect::Plain(_) => {}
         }
     }
 
@@ -192,7 +211,7 @@ impl Events {
             Dialect::Opencode(stream) => stream.finish(found),
             Dialect::Simple(_) => {}
             Dialect::Plain(all) => {
-                found.message(Reply::of(String::from_utf8_lossy(&all)), Ending::Stop)
+                found.message(Reply::of(String::from_utf8_lossy(&all)), StopReason::Stop)
             }
         }
         self.noise.report(self.kind, self.any, &mut found.output);

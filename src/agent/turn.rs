@@ -1,15 +1,17 @@
 //! One turn from end to end: plans it, runs it, and weighs the stream against how the process ended.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::findings::quote;
-use super::noise;
+use ompkit_protocol::process::Exit;
+
 use super::outcome::{AgentOutput, Progress, Status, WarningKind};
 use super::plan::{AgentError, Invocation, build_command};
 use super::reader::Reader;
-use super::run::{Ended, Limits, Running, Stopped};
-use super::seat::{SeatState, is_safe_id};
+use super::resume::FinishedTurn;
+use super::seat::SeatState;
+use super::supervise::{Limits, ProcessEnd, Running, StopCause};
+use super::{claude, noise, omp};
 use crate::config::{AgentKind, AgentSpec};
 
 /// Runs one turn, and updates the seat so that the next one continues the conversation.
@@ -42,9 +44,15 @@ pub async fn invoke_with(
         .map(str::to_owned);
     seat.turns = seat.turns.saturating_add(1);
 
+    let waits = match spec.kind {
+        AgentKind::Omp => omp::Waits::of(spec, &invocation.cwd),
+        _ => omp::Waits::default(),
+    };
+    let linger =
+        |reader: &Reader| (invocation.linger).saturating_add(waits.limit(reader.advisor()));
     let limits = Limits {
         timeout: spec.turn_timeout(invocation.timeout),
-        linger: invocation.linger,
+        linger,
     };
     let mut reader = Reader::new(spec.kind);
     let watch = |now: &Progress| {
@@ -57,42 +65,28 @@ pub async fn invoke_with(
         .follow(&mut reader, limits, interrupt, watch)
         .await?;
 
-    let saw_events = reader.saw_events();
+    let (saw_events, lingered) = (reader.saw_events(), linger(&reader));
     let mut output = reader.finish();
+    let finished = FinishedTurn {
+        kind: spec.kind,
+        resumed: resumed.as_deref(),
+        saw_events,
+        stream_failed: output.status == Status::Failed,
+    };
     output.duration_ms = started.elapsed().as_millis().try_into().ok();
     // A command may well take its prompt from the file.
     let prompt_unread = ended.prompt_unread && spec.kind != AgentKind::Command;
-    weigh(&mut output, ended, limits);
+    weigh(&mut output, ended, lingered);
+    if let (AgentKind::Claude, Some(error)) = (spec.kind, &mut output.error)
+        && let Some(meaning) = claude::explain(error)
+    {
+        error.extend(["\n", meaning]);
+    }
     if prompt_unread && output.usable {
         let message = "the agent answered without reading the whole prompt";
         output.warn(WarningKind::PromptUnread, message);
     }
-    if let Some(id) = &output.session {
-        seat.remember(spec.kind, Some(id));
-    }
-    if let Some(resumed) = resumed {
-        if !is_safe_id(&resumed) {
-            let message = format!(
-                "the seat's id {} is not safe to resume, so the turn started afresh",
-                quote(&resumed)
-            );
-            output.warn(WarningKind::BadSessionId, message);
-        } else if is_refusal(&output, saw_events, &resumed) {
-            seat.remember(spec.kind, None);
-            let message =
-                format!("session {resumed} cannot be resumed; the next turn starts afresh");
-            output.warn(WarningKind::ResumeRefused, message);
-        } else if let Some(id) = output
-            .session
-            .as_ref()
-            .filter(|id| !continues(id, &resumed))
-        {
-            let message = format!(
-                "asked to resume {resumed}, the agent answered as {id}, without the earlier turns"
-            );
-            output.warn(WarningKind::ResumeFresh, message);
-        }
-    }
+    finished.update(seat, &mut output);
     if let Some(cwd) = output
         .cwd
         .as_ref()
@@ -168,24 +162,19 @@ fn private_folder() -> std::io::Result<tempfile::TempDir> {
 }
 
 /// How the process ended comes before whatever its stream says.
-fn weigh(output: &mut AgentOutput, ended: Ended, limits: Limits) {
-    output.exit_code = ended.exit.code();
-    #[cfg(unix)]
-    {
-        output.signal = std::os::unix::process::ExitStatusExt::signal(&ended.exit);
-    }
+fn weigh(output: &mut AgentOutput, ended: ProcessEnd, linger: Duration) {
+    let exit = Exit::from(ended.exit);
+    (output.exit_code, output.signal) = (exit.code(), exit.signal());
     output.stderr = noise::plain(&ended.stderr);
     match ended.stopped {
-        Some(Stopped::Deadline) => output.set_status(Status::TimedOut),
-        Some(Stopped::Interrupt) => {
+        Some(StopCause::Deadline) => output.set_status(Status::TimedOut),
+        Some(StopCause::Interrupt) => {
             output.set_status(Status::Failed);
             output.error = Some("interrupted".into());
         }
-        Some(Stopped::Lingering) => {
-            let message = format!(
-                "the agent was done and still there {:?} later, so it was stopped",
-                limits.linger
-            );
+        Some(StopCause::Lingering) => {
+            let message =
+                format!("the agent was done and still there {linger:?} later, so it was stopped");
             output.warn(WarningKind::Lingered, message);
         }
         None if ended.exit.success() => {}
@@ -202,7 +191,11 @@ fn weigh(output: &mut AgentOutput, ended: Ended, limits: Limits) {
     }
     if !output.usable {
         // They weigh an answer, and there is none.
-        let doubts = [WarningKind::EndedOnTool, WarningKind::BlankReply];
+        let doubts = [
+            WarningKind::EndedOnTool,
+            WarningKind::BlankReply,
+            WarningKind::Commentary,
+        ];
         output
             .warnings
             .retain(|warning| !doubts.contains(&warning.kind));
@@ -211,27 +204,6 @@ fn weigh(output: &mut AgentOutput, ended: Ended, limits: Limits) {
         let message = "the agent exited, and a process that it started still holds its output open";
         output.warn(WarningKind::PipeHeld, message);
     }
-}
-
-/// omp 18.2.3 also exits 1 with no event for an unknown model, and a typo must not cost the
-/// conversation. So the id is given up only if the agent blames the session, or nothing at all.
-fn is_refusal(output: &AgentOutput, saw_events: bool, id: &str) -> bool {
-    // Codes from 126 up are a shell's, or stand for a signal.
-    let gave_up = output
-        .exit_code
-        .is_some_and(|code| (1..126).contains(&code));
-    let said = output.stderr.to_lowercase();
-    let blames = said.trim().is_empty()
-        || output.stderr.contains(id)
-        || ["session", "conversation"]
-            .iter()
-            .any(|word| said.contains(word));
-    output.status == Status::Failed && gave_up && !saw_events && blames
-}
-
-/// omp resumes by a prefix of the id, in either case.
-fn continues(id: &str, resumed: &str) -> bool {
-    (id.get(..resumed.len())).is_some_and(|start| start.eq_ignore_ascii_case(resumed))
 }
 
 fn same_folder(theirs: &Path, ours: &Path) -> bool {

@@ -1,9 +1,11 @@
 //! The omp arm through real processes: `ask`, `extract` and `invoke`.
 
+mod asides;
 mod ask;
 mod faults;
 mod recordings;
 mod stopping;
+mod waiting;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -12,7 +14,7 @@ use std::process::Output;
 use rustix::process::Pid;
 use serde_json::Value;
 
-use crate::support::{OMPKIT, Scratch};
+use crate::support::{OMPKIT, Scratch, repo};
 
 /// What `--json` printed.
 #[derive(Debug)]
@@ -72,6 +74,13 @@ fn ask(scratch: &Scratch, scenario: &str) -> assert_cmd::Command {
         .env("FAKE_OMP_HOME", scratch.path("fake"))
         .args(["ask", "--json"]);
     command
+}
+
+/// What omp 18.2.3 wrote on a scripted model, without the directory that it ran in.
+fn fixture(name: &str) -> String {
+    let path = format!("tests/fixtures/agents/omp-18.2.3/{name}.jsonl");
+    let stream = std::fs::read_to_string(repo(&path)).unwrap();
+    stream.replace(r#","cwd":"/project""#, "")
 }
 
 /// The calls that the fake has had.

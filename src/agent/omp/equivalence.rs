@@ -60,6 +60,11 @@ fn events() -> impl Strategy<Value = Vec<Value>> {
         let mut messages = Vec::new();
         for (time, (mut message, updates, shown)) in turns.into_iter().enumerate() {
             message["timestamp"] = time.into();
+            if message["role"] == "toolResult" {
+                message["toolCallId"] = time.to_string().into();
+                message["toolName"] = ["task", "bash"][time % 2].into();
+                message["details"] = json!({"usage": message["usage"]});
+            }
             let carry = |carrier: &str| json!({"type": carrier, "message": message});
             events.push(carry("message_start"));
             for (kind, delta) in updates {
@@ -70,6 +75,9 @@ fn events() -> impl Strategy<Value = Vec<Value>> {
                 }
             }
             events.extend(shown[0].then(|| carry("message_end")));
+            if shown[0] && time % 2 == 0 {
+                events.last_mut().unwrap()["message"]["completedAt"] = 7.into();
+            }
             events.extend(shown[1].then(|| carry("tool_execution_end")));
             events.extend(shown[2].then(|| carry("turn_end")));
             messages.push(message);
@@ -88,7 +96,11 @@ fn spell(value: &Value, odd: &mut Option<fastrand::Rng>) -> String {
     match value {
         Value::Object(fields) => {
             let mut fields: Vec<_> = fields.iter().collect();
-            fields.sort_by_key(|(key, _)| (*key != "type", key.as_str()));
+            let first = ["type", "role", "toolCallId", "toolName"];
+            fields.sort_by_key(|&(key, _)| {
+                let place = first.iter().position(|name| name == key);
+                (key == "completedAt", place.unwrap_or(first.len()), key)
+            });
             if let Some(rng) = odd {
                 rng.shuffle(&mut fields);
             }
@@ -190,14 +202,17 @@ proptest! {
 }
 
 #[test]
-fn the_fast_path_takes_what_omp_writes() {
+fn the_fast_path_takes_all_but_the_smallest_events_of_a_real_run() {
     let (mut state, mut found) = (Stream::default(), Findings::default());
-    found.open = true;
-    let update = json!({"type": "text_delta", "contentIndex": 0, "delta": "結"});
-    let line = spell(
-        &json!({"type": "message_update", "assistantMessageEvent": update}),
-        &mut None,
+    let mut parsed = Vec::new();
+    for line in include_str!("../../../tests/recordings/18.2.3/tool-loop/stdout.jsonl").lines() {
+        if !state.skim(line.as_bytes(), &mut found) {
+            state.event(line.as_bytes(), &mut found).unwrap();
+            parsed.push(line.split('"').nth(3).unwrap());
+        }
+    }
+    assert_eq!(
+        parsed.join(" "),
+        "session advisor_cost_changed agent_start turn_start tool_execution_start turn_start"
     );
-    assert!(state.skim(line.as_bytes(), &mut found));
-    assert_eq!(state.partial, "結".as_bytes());
 }

@@ -129,7 +129,11 @@ fn bad_bytes_cost_only_themselves() {
 #[case::indented("{\n  \"type\": \"session\"\n}", "jq -c")]
 #[case::array(r#"[{"type":"session","id":"s1"}]"#, "jq -c")]
 #[case::other_json(r#"{"type":"Feature"}"#, "other JSON")]
-#[case::saved_session(&format!("{SESSION}\n{}", carried("message", "A", "stop")), "session that omp saved")]
+#[case::log(&format!("2026-12-26T10:00:00Z {SESSION}"), r#"prefix "2026-12-26T10:00:00Z ", as in a log"#)]
+#[case::log_with_a_heading(&format!("Run omp -p\njob-1  | {SESSION}"), r#"line 2 has the prefix "job-1  | ""#)]
+#[case::log_with_braces(r#"{job} [out] {"type": "session"}"#, "as in a log")]
+#[case::numbered(&format!("1:{SESSION}"), "as in a log")]
+#[case::docker(&json!({"log": SESSION}).to_string(), "a string in other JSON")]
 #[case::carriage_returns("{\"type\":\"session\"}\r{}", "carriage return")]
 #[case::damaged(
     r#"{"type":"session",}"#,

@@ -7,24 +7,46 @@ use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::Deserialize;
+use serde_json::Value;
 
+use crate::agent::borrowed_json::{AnyShape, Raw};
 use crate::agent::findings::{MAX_ASIDE_BYTES, Reply};
-use crate::agent::loose::{Loose, Raw};
-use crate::agent::outcome::Usage;
+use crate::agent::outcome::{Advice, Subagent, Usage};
 
+/// The most that is kept of an advisor's note, and of a name such as a model's.
+const MAX_NOTE_BYTES: usize = 16 << 10;
+const MAX_NAME_BYTES: usize = 256;
+
+/// An event of the stream, or an entry of a saved session.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(super) struct Event<'a> {
     pub(super) r#type: Raw<'a>,
     pub(super) id: Raw<'a>,
     pub(super) cwd: Raw<'a>,
-    pub(super) message: Loose<'a, Message<'a>>,
-    pub(super) messages: Loose<'a, Message<'a>>,
+    pub(super) message: AnyShape<'a, Message<'a>>,
+    pub(super) messages: AnyShape<'a, Message<'a>>,
     pub(super) is_terminal: Raw<'a>,
+    pub(super) awaiting_async_work: Raw<'a>,
     pub(super) tool_name: Raw<'a>,
+    pub(super) tool_call_id: Raw<'a>,
+    pub(super) result: AnyShape<'a, ToolResult<'a>>,
     pub(super) intent: Raw<'a>,
     pub(super) level: Raw<'a>,
-    assistant_message_event: Loose<'a, Update<'a>>,
+    pub(super) source: Raw<'a>,
+    pub(super) from: Raw<'a>,
+    assistant_message_event: AnyShape<'a, Update<'a>>,
+    // Those of a saved entry.
+    pub(super) parent_id: Raw<'a>,
+    pub(super) timestamp: Raw<'a>,
+    custom_type: Raw<'a>,
+    pub(super) details: Raw<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(super) struct ToolResult<'a> {
+    pub(super) details: Raw<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -38,12 +60,21 @@ struct Update<'a> {
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(super) struct Message<'a> {
     role: Raw<'a>,
-    timestamp: Raw<'a>,
-    content: Loose<'a, Block<'a>>,
-    files: Loose<'a, File<'a>>,
-    usage: Loose<'a, Tokens<'a>>,
+    pub(super) timestamp: Raw<'a>,
+    content: AnyShape<'a, Block<'a>>,
+    files: AnyShape<'a, File<'a>>,
+    usage: AnyShape<'a, Tokens<'a>>,
     pub(super) stop_reason: Raw<'a>,
     pub(super) error_message: Raw<'a>,
+    provider: Raw<'a>,
+    model: Raw<'a>,
+    steering: Raw<'a>,
+    synthetic: Raw<'a>,
+    custom_type: Raw<'a>,
+    tool_name: Raw<'a>,
+    pub(super) tool_call_id: Raw<'a>,
+    /// Each tool has a shape of its own here, so it is parsed only where that is known.
+    pub(super) details: Raw<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,6 +84,33 @@ struct Block<'a> {
     text: Raw<'a>,
     thinking: Raw<'a>,
     thinking_signature: Raw<'a>,
+    text_signature: Raw<'a>,
+    narration: Raw<'a>,
+}
+
+/// The `details` of a `task` tool's result, or of an advisor's message.
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(super) struct Details<'a> {
+    usage: AnyShape<'a, Tokens<'a>>,
+    results: AnyShape<'a, TaskResult<'a>>,
+    notes: AnyShape<'a, Note<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct TaskResult<'a> {
+    id: Raw<'a>,
+    resolved_model: Raw<'a>,
+    usage: AnyShape<'a, Tokens<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Note<'a> {
+    note: Raw<'a>,
+    severity: Raw<'a>,
+    advisor: Raw<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -68,7 +126,7 @@ struct Tokens<'a> {
     output: Raw<'a>,
     cache_read: Raw<'a>,
     cache_write: Raw<'a>,
-    cost: Loose<'a, Cost<'a>>,
+    cost: AnyShape<'a, Cost<'a>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -82,12 +140,64 @@ impl<'a> Event<'a> {
         let update = self.assistant_message_event.get()?;
         update.r#type.is("text_delta").then(|| update.delta.text())
     }
+
+    /// Every entry has an id and a time, but for the messages of the oldest files.
+    pub(super) fn is_saved_entry(&self) -> bool {
+        (self.r#type.is("message") && self.message.get().is_some())
+            || self.id.string().is_some()
+                && (self.timestamp.string().is_some() || self.parent_id.string().is_some())
+    }
+
+    pub(super) fn is_advice(&self) -> bool {
+        self.custom_type.is("advisor")
+    }
 }
 
 impl Message<'_> {
     /// Prompts and tool results have text blocks too, so only the role marks an answer.
     pub(super) fn is_assistant(&self) -> bool {
         self.role.is("assistant")
+    }
+
+    /// What the user said to begin a turn, rather than during one.
+    pub(super) fn is_prompt(&self) -> bool {
+        self.role.is("user") && !self.steering.is_true() && !self.synthetic.is_true()
+    }
+
+    pub(super) fn is_advice(&self) -> bool {
+        self.custom_type.is("advisor")
+    }
+
+    pub(super) fn is_task_result(&self) -> bool {
+        self.role.is("toolResult") && self.tool_name.is("task")
+    }
+
+    pub(super) fn bears_on_result(&self) -> bool {
+        self.is_assistant()
+            || self.is_advice()
+            || self.is_task_result()
+            || self.role.is("fileMention")
+    }
+
+    /// `provider/model`.
+    pub(super) fn model(&self) -> Option<String> {
+        let model = self.model.string()?;
+        Some(match self.provider.string() {
+            Some(provider) => name(&[&provider, "/", &model].concat()),
+            None => name(&model),
+        })
+    }
+
+    /// An advisor's message as the agent reads it, for when its details have no notes.
+    pub(super) fn as_advice(&self) -> Option<Advice> {
+        let blocks = self.content.iter().map(|block| block.text.text());
+        let text = (self.content.string()).map_or_else(|| blocks.collect(), str::to_owned);
+        let (_, severity) = text.split_once(r#"severity=""#).unwrap_or(("", "nit"));
+        (!text.trim().is_empty()).then(|| Advice {
+            note: start_of(&text, MAX_NOTE_BYTES),
+            severity: name(severity.split('"').next().unwrap_or_default()),
+            advisor: None,
+        })
     }
 
     pub(super) fn mentioned_files(&self) -> impl Iterator<Item = String> {
@@ -101,22 +211,13 @@ impl Message<'_> {
         let mut hasher = DefaultHasher::new();
         (self.timestamp.json(), self.stop_reason.text()).hash(&mut hasher);
         for block in self.content.iter() {
-            block.text.json().hash(&mut hasher);
+            block.prose().json().hash(&mut hasher);
         }
         hasher.finish()
     }
 
     pub(super) fn usage(&self) -> Option<Usage> {
-        let tokens = self.usage.get()?;
-        let count = |tokens: Raw| tokens.number().unwrap_or(0.0) as u64;
-        Some(Usage {
-            input: count(tokens.input),
-            output: count(tokens.output),
-            cache_read: count(tokens.cache_read),
-            cache_write: count(tokens.cache_write),
-            context: None,
-            cost: tokens.cost.get().and_then(|cost| cost.total.number()),
-        })
+        self.usage.get().map(Tokens::usage)
     }
 
     pub(super) fn has_text(&self) -> bool {
@@ -128,27 +229,102 @@ impl Message<'_> {
             .skip_while(|block| !block.has_text())
             .collect();
         let last = blocks.iter().rposition(|block| block.has_text())?;
-        let split = last > 0 || blocks.iter().any(|block| block.cut_out().is_some());
+        let has_cut_out = blocks.iter().any(|block| block.cut_out().is_some());
+        let phase = blocks[last].phase();
+        let follows_commentary = phase.as_deref() == Some("final_answer")
+            && (blocks[..last].iter().filter(|block| block.has_text()))
+                .all(|block| block.phase().as_deref() == Some("commentary"));
         let size: usize = (blocks.iter())
-            .map(|block| block.cut_out().unwrap_or(block.text).json().len())
+            .map(|block| block.cut_out().unwrap_or(block.prose()).json().len())
             .sum();
         Some(Reply {
-            text: blocks[last].text.text().into_owned(),
-            split,
-            whole: (split && size <= MAX_ASIDE_BYTES).then(|| join(&blocks)),
+            text: blocks[last].prose().text().into_owned(),
+            split: has_cut_out || last > 0 && !follows_commentary,
+            whole: ((has_cut_out || last > 0) && size <= MAX_ASIDE_BYTES).then(|| join(&blocks)),
+            commentary: phase.as_deref() == Some("commentary"),
+        })
+    }
+}
+
+impl Tokens<'_> {
+    fn usage(&self) -> Usage {
+        let count = |tokens: Raw| tokens.number().unwrap_or(0.0) as u64;
+        Usage {
+            input: count(self.input),
+            output: count(self.output),
+            cache_read: count(self.cache_read),
+            cache_write: count(self.cache_write),
+            context: None,
+            cost: self.cost.get().and_then(|cost| cost.total.number()),
+        }
+    }
+}
+
+impl<'a> Details<'a> {
+    pub(super) fn of(details: Raw<'a>) -> Self {
+        match serde_json::from_str(details.json()) {
+            Ok(AnyShape::One(details)) => details,
+            _ => Self::default(),
+        }
+    }
+
+    pub(super) fn subagents(&self) -> impl Iterator<Item = Subagent> {
+        self.results.iter().map(|result| Subagent {
+            id: name(&result.id.text()),
+            model: result.resolved_model.string().as_deref().map(name),
+            usage: result.usage.get().map(Tokens::usage),
+        })
+    }
+
+    /// What the subagents used together.
+    pub(super) fn usage(&self) -> Option<Usage> {
+        let each = self.results.iter().filter_map(|result| result.usage.get());
+        (self.usage.get().map(Tokens::usage)).or_else(|| {
+            each.map(Tokens::usage).reduce(|mut sum, more| {
+                sum.add(more);
+                sum
+            })
+        })
+    }
+
+    pub(super) fn advice(&self) -> impl Iterator<Item = Advice> {
+        self.notes.iter().filter_map(|note| {
+            Some(Advice {
+                note: start_of(&note.note.string()?, MAX_NOTE_BYTES),
+                // omp tells the advisor to leave it out for a nit.
+                severity: name(note.severity.string().as_deref().unwrap_or("nit")),
+                advisor: note.advisor.string().as_deref().map(name),
+            })
         })
     }
 }
 
 impl<'a> Block<'a> {
+    /// What the block says to the user. From omp 18.15, some of that is typed as thinking.
+    fn prose(&self) -> Raw<'a> {
+        if self.r#type.is("text") {
+            self.text
+        } else if self.narration.is_true() && self.r#type.is("thinking") {
+            self.thinking
+        } else {
+            Raw::default()
+        }
+    }
+
     fn has_text(&self) -> bool {
-        self.r#type.is("text") && !self.text.is_blank()
+        !self.prose().is_blank()
+    }
+
+    /// `commentary` or `final_answer`, from OpenAI's Responses API. omp keeps it in a string of JSON.
+    fn phase(&self) -> Option<String> {
+        let signature: Value = serde_json::from_str(&self.text_signature.string()?).ok()?;
+        signature["phase"].as_str().map(Into::into)
     }
 
     /// omp 18.2.3 cuts a thinking tag out of the prose. Unlike real thinking, it is unsigned.
     fn cut_out(&self) -> Option<Raw<'a>> {
         let unsigned = self.r#type.is("thinking") && self.thinking_signature.string().is_none();
-        unsigned.then_some(self.thinking)
+        (unsigned && !self.narration.is_true()).then_some(self.thinking)
     }
 }
 
@@ -159,13 +335,31 @@ fn join(blocks: &[&Block]) -> String {
     for block in blocks {
         let (open, text, close) = match block.cut_out() {
             Some(thought) => ("<thinking>", thought, "</thinking>"),
-            None if block.r#type.is("text") => ("", block.text, ""),
+            None if !block.prose().is_null() => ("", block.prose(), ""),
             None => {
                 gap = "\n\n";
                 continue;
             }
         };
+        // Blocks with a phase are separate messages to the provider.
+        if !whole.is_empty() && block.phase().is_some() {
+            gap = "\n\n";
+        }
         whole.extend([std::mem::take(&mut gap), open, &text.text(), close]);
     }
     whole
+}
+
+pub(super) fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+pub(super) fn name(text: &str) -> String {
+    start_of(text, MAX_NAME_BYTES)
+}
+
+fn start_of(text: &str, max_bytes: usize) -> String {
+    text[..text.floor_char_boundary(max_bytes)].to_owned()
 }

@@ -2,14 +2,16 @@
 
 mod watch;
 
-use std::io::{self, IsTerminal, Read};
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use ompkit::agent::{Access, AgentKind, AgentSpec, Invocation, SeatState};
-use ompkit_protocol::text::decode;
+use ompkit_protocol::file;
+use ompkit_protocol::text::decode_exactly;
 
 use crate::{agents, extract, output};
 
@@ -41,7 +43,8 @@ pub(crate) struct Args {
     /// Stop the agent, and all that it started, after this long
     #[arg(long, value_name = "TIME", default_value = "20m", value_parser = duration)]
     timeout: Duration,
-    /// Stop an agent that is done and has not exited after this long, and keep its answer
+    /// Stop an agent that is done and has not exited after this long, and keep its answer. omp's wait
+    /// for an advisor or for background work does not count
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration)]
     linger: Duration,
     /// The agent's working directory
@@ -66,7 +69,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "WORDS", allow_hyphen_values = true)]
     args: Option<String>,
     /// What to ask. stdin is read only if this is absent or `-`
-    prompt: Option<String>,
+    prompt: Option<OsString>,
 }
 
 /// `90s`, `20m` or `1h 30m`. A bare number is seconds.
@@ -98,7 +101,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let save = |seat: &SeatState| args.seat.as_ref().map_or(Ok(()), |file| seat.save(file));
     // Before the turn too, so that a file that cannot be written costs no tokens.
     save(&seat)?;
-    let (turn, signalled) = output::block_on(watch::converse(&spec, &mut seat, &invocation))?;
+    let (turn, signalled) = output::block_on(watch::run_turn(&spec, &mut seat, &invocation))?;
     // Neither failure may cost the other's result.
     let saved = save(&seat);
     extract::print::turn(&turn, args.json)?;
@@ -163,24 +166,18 @@ fn take_seat(file: Option<&Path>, spec: &AgentSpec) -> Result<SeatState> {
     Ok(SeatState::new(&key, &spec.id, seed))
 }
 
-fn prompt(argument: Option<String>) -> Result<String> {
+fn prompt(argument: Option<OsString>) -> Result<String> {
     if let Some(prompt) = argument.filter(|prompt| prompt != "-") {
-        return Ok(prompt);
+        return (prompt.into_string()).map_err(|_| {
+            anyhow!("the prompt is not UTF-8; convert it, or the terminal, to UTF-8")
+        });
     }
     if io::stdin().is_terminal() {
         output::say("Type the prompt, then Ctrl-D.");
     }
-    let mut bytes = Vec::new();
-    let size = (io::stdin()
-        .take(MAX_PROMPT_BYTES + 1)
-        .read_to_end(&mut bytes))
-    .context("cannot read the prompt from stdin")?;
-    ensure!(
-        size as u64 <= MAX_PROMPT_BYTES,
-        "the prompt is over the limit of {} MiB",
-        MAX_PROMPT_BYTES >> 20
-    );
-    let prompt = decode(&bytes);
+    let unreadable = "cannot read the prompt from stdin";
+    let bytes = file::read_all(io::stdin(), MAX_PROMPT_BYTES).context(unreadable)?;
+    let prompt = decode_exactly(&bytes).context(unreadable)?;
     ensure!(
         !prompt.trim().is_empty(),
         "the prompt is empty; give it as an argument or on stdin"

@@ -13,7 +13,7 @@ use ompkit::agent::{self, AgentKind};
 
 use crate::output;
 
-/// Read the answer out of an agent's saved output
+/// Read the answer out of an agent's saved output, or a session that omp saved
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  omp -p --mode=json <prompt.md >turn.jsonl\n  ompkit extract turn.jsonl"

@@ -1,5 +1,7 @@
 //! `ompkit ask` with omp: what omp is given, and the seat file.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 
 use ompkit::agent::SeatState;
@@ -7,7 +9,7 @@ use predicates::str::contains;
 use rstest::rstest;
 use serde_json::json;
 
-use super::{Turn, ask, install, journal};
+use super::{Turn, ask, fixture, install, journal};
 use crate::support::{OMPKIT, Scratch, repo};
 
 const SAMPLE: &str = "tests/fixtures/agents/seat-v1.json";
@@ -251,4 +253,50 @@ fn work_after_an_agent_end_is_waited_for() {
     install(&scratch, "omp", "cat early; sleep 0.2; cat late");
     let turn = Turn::of(ask(&scratch, "").args(["--linger", "10ms", "Hi."]));
     assert_eq!([&turn["text"], &turn["earlier"][0]], ["Two.", "One."]);
+}
+
+#[rstest]
+fn a_prompt_in_another_encoding_is_refused(
+    #[values(b"\x8c\x8b\x98\x5f", b"caf\xe9")] prompt: &[u8; 4],
+    #[values(true, false)] on_stdin: bool,
+) {
+    let scratch = Scratch::new();
+    let mut ask = ask(&scratch, "plain");
+    if on_stdin {
+        ask.write_stdin(*prompt);
+    } else {
+        ask.arg(OsStr::from_bytes(prompt));
+    }
+    ask.assert().code(2).stderr(contains("is not UTF-8"));
+    assert!(!scratch.path("journal").exists());
+}
+
+const WRITE_FAILED: &str = "Session persistence failed: ENOSPC.";
+const NEVER_WRITTEN: &str = "Session persistence is still failing at shutdown: ENOSPC.";
+
+#[rstest]
+#[case::first_turn(0, NEVER_WRITTEN, 1, &["not_saved"], false)]
+#[case::only_the_first_notice(0, WRITE_FAILED, 1, &["not_saved"], false)]
+#[case::a_later_write_landed(0, WRITE_FAILED, 0, &[], true)]
+#[case::earlier_turns_are_on_disk(1, NEVER_WRITTEN, 1, &["not_saved"], true)]
+fn a_seat_keeps_only_an_id_that_was_saved(
+    #[case] turns: usize,
+    #[case] stderr: &str,
+    #[case] code: i32,
+    #[case] warnings: &[&str],
+    #[case] kept: bool,
+) {
+    let scratch = Scratch::new();
+    scratch.write("work/stream", fixture("subagent-usage"));
+    install(
+        &scratch,
+        "omp",
+        &format!("cat stream; echo '{stderr}' >&2; exit {code}"),
+    );
+    let seat = json!({"key": "k", "agent": "omp", "turns": turns, "captured_session": "01a2b1e2"});
+    let seat = scratch.write("work/seat", seat.to_string());
+    let turn = Turn::of(ask(&scratch, "").args(["--seat", "seat", "Hi."]));
+    assert_eq!(turn.warnings(), warnings);
+    let seat = SeatState::load(seat).unwrap().unwrap();
+    assert_eq!(seat.captured_session.is_some(), kept);
 }

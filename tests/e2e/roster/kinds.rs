@@ -82,7 +82,7 @@ case $PRINT in *.txt) cat "$PRINT" >&2; exit 1;; *) cat "$PRINT";; esac"#;
     ("--session-id UUID", "--resume ID"))]
 #[case::codex("codex",
     r#"exec --json --skip-git-repo-check -C CWD --sandbox read-only -c approval_policy="never" -m m -x -"#,
-    ("-m m", "-m m resume ID"))]
+    ("-m m -x", "-m m -x resume ID"))]
 #[case::opencode("opencode", "run --format json --dir CWD --auto -m m -x -- READ:DIR/prompt.md", ("-m m", "-m m -s ID"))]
 #[case::antigravity("antigravity",
     "--output-format json --print-timeout 1200s --mode plan --model m --add-dir DIR -x -p @DIR/prompt.md",
@@ -123,7 +123,7 @@ fn a_first_turn_and_a_resume(
 #[case::codex_argv("codex", "argv", r#""never" -- -結 x"#, "argv")]
 #[case::codex_file("codex", "file", r#""never" -- READ:DIR/prompt.md"#, "file")]
 #[case::opencode_stdin("opencode", "stdin", "--auto", "stdin")]
-#[case::opencode_argv("opencode", "argv", "--auto -- -結 x", "argv")]
+#[case::opencode_would_alter_argv("opencode", "argv", "--auto", "stdin")]
 #[case::antigravity_never_reads_stdin("antigravity", "stdin", "-p @DIR/prompt.md", "file")]
 #[case::antigravity_argv("antigravity", "argv", "plan -p -結 x", "argv")]
 #[case::omp_argv("omp", "argv", "--auto-approve -- -結 x", "argv")]
@@ -149,7 +149,12 @@ fn the_prompt_goes_one_way(
 
 #[rstest]
 #[case::claude("claude", "--write", "--permission-mode bypassPermissions")]
-#[case::claude_enforced("claude", "--read-only", "--tools Read,Grep,Glob --strict-mcp-config")]
+#[case::claude_enforced(
+    "claude",
+    "--read-only",
+    "UUID --permission-mode dontAsk --allowed-tools Read,Grep,Glob \
+     --disallowed-tools Edit,Write,MultiEdit,NotebookEdit --tools Read,Grep,Glob --strict-mcp-config"
+)]
 #[case::opencode("opencode", "--write", "--auto -- READ:DIR/prompt.md")]
 #[case::codex_enforced("codex", "--read-only", r#"read-only -c approval_policy="never" -"#)]
 #[case::codex(
@@ -242,6 +247,34 @@ fn a_refused_resume_frees_the_seat(#[values("claude", "codex", "opencode")] kind
 }
 
 #[test]
+fn a_usage_error_does_not_cost_the_conversation() {
+    let seat = Seat::new("codex", "");
+    let id = seat.ask("first.jsonl", &[])["session"].clone();
+    assert_eq!(seat.ask("usage.txt", &[]).warnings(), [""; 0]);
+    seat.ask("resume.jsonl", &[]);
+    assert!(seat.argv().contains(id.as_str().unwrap()));
+}
+
+#[test]
+fn a_list_of_images_does_not_swallow_the_resume() {
+    let seat = Seat::new("codex", "extra_args = ['-i', 'a.png']");
+    seat.ask("first.jsonl", &[]);
+    seat.ask("resume.jsonl", &[]);
+    assert!(seat.argv().contains("-i a.png --json resume"));
+    assert_eq!(seat.argv().matches("--json").count(), 1);
+}
+
+#[test]
+fn claudes_refusal_of_root_is_explained_and_leaves_nothing_to_resume() {
+    let seat = Seat::new("claude", "");
+    let turn = seat.ask("root.txt", &[]);
+    turn.assert_says("error", "root/sudo privileges");
+    turn.assert_says("error", "Run as another user, or with `--read-only`");
+    seat.ask("first.jsonl", &["--read-only"]);
+    assert!(!seat.argv().contains("--resume"));
+}
+
+#[test]
 fn with_sessions_off_claude_gets_no_id() {
     let seat = Seat::new("claude", "[graph]\nsessions = false");
     for _ in 0..2 {
@@ -271,6 +304,82 @@ fn raw_output_is_never_an_answer(
         (&turn["text"], turn.warnings()),
         (&json!(""), vec!["not_a_stream"])
     );
+}
+
+#[rstest]
+fn a_log_is_named_as_one(#[values("claude", "codex", "opencode", "antigravity")] kind: &str) {
+    let stdout = std::fs::read_to_string(fixture(kind, "first.jsonl")).unwrap();
+    let logged = stdout
+        .split_inclusive('\n')
+        .flat_map(|line| ["[ci] ", line]);
+    extract(kind, logged.collect::<String>()).assert_says("warnings", "as in a log");
+}
+
+#[test]
+fn codex_tokens_written_to_the_cache_are_not_plain_input() {
+    let stdout = std::fs::read_to_string(fixture("codex", "first.jsonl")).unwrap();
+    let turn = extract(
+        "codex",
+        stdout.replace(r#"write_input_tokens":0"#, r#"write_input_tokens":150"#),
+    );
+    let counts = ["input", "cache_read", "cache_write"].map(|field| &turn["usage"][field]);
+    assert_eq!(counts, [50, 40, 150]);
+}
+
+#[rstest]
+fn an_ending_that_is_not_known_is_guessed_and_said(
+    #[values(
+        ("omp", r#""stopReason":"stop""#, "stopReason"),
+        ("opencode", r#""reason":"stop""#, "reason"),
+        ("claude", r#""stop_reason":"end_turn""#, "stop_reason"),
+        ("claude", r#""terminal_reason":"completed""#, "terminal_reason"),
+        ("codex", r#""type":"turn.completed""#, r#"type":"turn.completed","status"#)
+    )]
+    place: (&str, &str, &str),
+    #[values(
+        ("maxTokens", "truncated"),
+        ("MAX_OUTPUT_TOKENS", "truncated"),
+        ("content_filter", "failed"),
+        ("novel", "complete")
+    )]
+    ending: (&str, &str),
+) {
+    let ((kind, usual, field), (word, status)) = (place, ending);
+    let file = match kind {
+        "omp" => repo("tests/recordings/18.2.3/plain/stdout.jsonl"),
+        _ => fixture(kind, "first.jsonl"),
+    };
+    let stdout = std::fs::read_to_string(file).unwrap();
+    let turn = extract(
+        kind,
+        stdout.replace(usual, &format!(r#""{field}":"{word}""#)),
+    );
+    assert_eq!(turn["status"], status);
+    assert!(turn.warnings().contains(&"unknown_ending"));
+    turn.assert_says("warnings", word);
+}
+
+#[rstest]
+fn a_step_that_opencode_could_not_finish_fails(#[values("content-filter", "error")] reason: &str) {
+    let stdout = std::fs::read_to_string(fixture("opencode", "first.jsonl")).unwrap();
+    let turn = extract(
+        "opencode",
+        stdout.replace(r#""stop""#, &format!("{reason:?}")),
+    );
+    assert_eq!([&turn["status"], &turn["error"]], ["failed", reason]);
+}
+
+#[test]
+fn opencodes_content_filter_is_one_failure() {
+    let turn = extract(
+        "opencode",
+        std::fs::read(fixture("opencode", "filtered.jsonl")).unwrap(),
+    );
+    assert_eq!(
+        (&turn["status"], turn.warnings()),
+        (&json!("failed"), vec![])
+    );
+    turn.assert_says("error", "blocked by the provider's content filter");
 }
 
 #[rstest]

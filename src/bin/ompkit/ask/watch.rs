@@ -12,7 +12,7 @@ use ompkit_protocol::text::inert_line;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Runs the turn. If a signal cut it short, also gives the exit code that a shell expects.
-pub(super) async fn converse(
+pub(super) async fn run_turn(
     spec: &AgentSpec,
     seat: &mut SeatState,
     invocation: &Invocation,

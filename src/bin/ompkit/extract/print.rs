@@ -24,7 +24,8 @@ pub(crate) fn turn(turn: &AgentOutput, json: bool) -> Result<()> {
         output::result(&turn.text)?;
     }
     let said = turn.stderr.trim();
-    if !turn.usable && !said.is_empty() && turn.error.as_deref() != Some(said) {
+    let in_error = (turn.error.as_ref()).is_some_and(|error| error.starts_with(said));
+    if !turn.usable && !said.is_empty() && !in_error {
         output::say(format_args!("the agent's stderr:\n{said}"));
     }
     if !is_reply && !turn.text.is_empty() {
@@ -39,7 +40,7 @@ pub(crate) fn turn(turn: &AgentOutput, json: bool) -> Result<()> {
             output::say(format_args!("an earlier message:\n{earlier}"));
         }
     }
-    if let Some(whole) = &turn.message {
+    if let Some(whole) = (turn.message.as_ref()).filter(|_| turn.warns(WarningKind::SplitAnswer)) {
         output::say(format_args!("the whole message:\n{whole}"));
     }
     if let Some(partial) = &turn.partial {
@@ -66,7 +67,7 @@ fn reason(turn: &AgentOutput) -> String {
             )
         }
         (_, Some(error)) => error.clone(),
-        (Status::Incomplete, _) => "the output stops in the middle of a message".into(),
+        (Status::Incomplete, _) => "the output stops before the reply has ended".into(),
         (Status::Truncated, _) => "the answer was cut off at the output limit".into(),
         (Status::Empty, _) => "the agent gave no text".into(),
         _ => "the agent gave no reason".into(),

@@ -32,6 +32,14 @@ impl<'a> Raw<'a> {
         self.text() == text
     }
 
+    pub(super) fn is_null(self) -> bool {
+        self.0.is_none()
+    }
+
+    pub(super) fn is_true(self) -> bool {
+        self.json() == "true"
+    }
+
     pub(super) fn is_false(self) -> bool {
         self.json() == "false"
     }
@@ -87,7 +95,7 @@ fn unescape(mut rest: &str) -> Cow<'_, str> {
 
 /// An object read as `T`, a list of such objects, a string, or anything else.
 #[derive(Default)]
-pub(super) enum Loose<'a, T> {
+pub(super) enum AnyShape<'a, T> {
     One(T),
     Many(Vec<T>),
     Text(Cow<'a, str>),
@@ -95,7 +103,7 @@ pub(super) enum Loose<'a, T> {
     Other,
 }
 
-impl<T> Loose<'_, T> {
+impl<T> AnyShape<'_, T> {
     pub(super) fn get(&self) -> Option<&T> {
         match self {
             Self::One(one) => Some(one),
@@ -118,13 +126,13 @@ impl<T> Loose<'_, T> {
     }
 }
 
-impl<'de: 'a, 'a, T: Deserialize<'de>> Deserialize<'de> for Loose<'a, T> {
+impl<'de: 'a, 'a, T: Deserialize<'de>> Deserialize<'de> for AnyShape<'a, T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Any(PhantomData))
     }
 }
 
-struct Any<'a, T>(PhantomData<Loose<'a, T>>);
+struct Any<'a, T>(PhantomData<AnyShape<'a, T>>);
 
 /// A longer list is refused, so that a line of `{},{},…` cannot take many times its size.
 const MAX_LIST_ITEMS: usize = 100_000;
@@ -133,13 +141,13 @@ const MAX_LIST_ITEMS: usize = 100_000;
 macro_rules! other {
     ($($visit:ident($($value:ty)?)),*) => {$(
         fn $visit<E>(self $(, _: $value)?) -> Result<Self::Value, E> {
-            Ok(Loose::Other)
+            Ok(AnyShape::Other)
         }
     )*};
 }
 
 impl<'de: 'a, 'a, T: Deserialize<'de>> Visitor<'de> for Any<'a, T> {
-    type Value = Loose<'a, T>;
+    type Value = AnyShape<'a, T>;
 
     other!(
         visit_unit(),
@@ -154,28 +162,28 @@ impl<'de: 'a, 'a, T: Deserialize<'de>> Visitor<'de> for Any<'a, T> {
     }
 
     fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self::Value, E> {
-        Ok(Loose::Text(text.into()))
+        Ok(AnyShape::Text(text.into()))
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
-        Ok(Loose::Text(text.to_owned().into()))
+        Ok(AnyShape::Text(text.to_owned().into()))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
-        T::deserialize(MapAccessDeserializer::new(map)).map(Loose::One)
+        T::deserialize(MapAccessDeserializer::new(map)).map(AnyShape::One)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
         let mut many = Vec::new();
-        while let Some(item) = items.next_element::<Loose<T>>()? {
-            if let Loose::One(one) = item {
+        while let Some(item) = items.next_element::<AnyShape<T>>()? {
+            if let AnyShape::One(one) = item {
                 if many.len() == MAX_LIST_ITEMS {
                     return Err(serde::de::Error::custom("a list is too long"));
                 }
                 many.push(one);
             }
         }
-        Ok(Loose::Many(many))
+        Ok(AnyShape::Many(many))
     }
 }
 

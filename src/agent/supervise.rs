@@ -26,24 +26,24 @@ const MAX_PIPE_BYTES: usize = 1 << 20;
 const USUAL_PIPE_BYTES: usize = 64 << 10;
 const MAX_STDERR_BYTES: usize = 64 << 10;
 
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Limits {
+pub(super) struct Limits<F> {
     pub(super) timeout: Duration,
-    pub(super) linger: Duration,
+    /// How long the agent may stay silent after the output so far, once it has said that it is done.
+    pub(super) linger: F,
 }
 
 /// Why we ended the process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stopped {
+pub(super) enum StopCause {
     Deadline,
     Interrupt,
     Lingering,
 }
 
 #[derive(Debug)]
-pub(super) struct Ended {
+pub(super) struct ProcessEnd {
     pub(super) exit: ExitStatus,
-    pub(super) stopped: Option<Stopped>,
+    pub(super) stopped: Option<StopCause>,
     pub(super) stderr: String,
     pub(super) pipe_held: bool,
     pub(super) prompt_unread: bool,
@@ -74,10 +74,10 @@ impl Running {
     pub(super) async fn follow(
         self,
         reader: &mut Reader,
-        limits: Limits,
+        limits: Limits<impl Fn(&Reader) -> Duration>,
         interrupt: impl Future<Output = ()>,
         mut watch: impl FnMut(&Progress),
-    ) -> Result<Ended, AgentError> {
+    ) -> Result<ProcessEnd, AgentError> {
         let Self { mut tree, prompt } = self;
         let (stdin, stdout, stderr) = tree.pipes();
         let (mut stdout, mut stderr) = (Pipe::new(stdout), Pipe::new(stderr));
@@ -89,7 +89,7 @@ impl Running {
         let mut writing = pin!(send(stdin, prompt));
         let mut interrupt = pin!(interrupt);
         let mut deadline = pin!(sleep(limits.timeout));
-        let mut quiet = pin!(sleep(limits.linger));
+        let mut quiet = pin!(sleep(Duration::MAX));
         let (mut delivered, mut stopped, mut killed) = (None, None, false);
 
         // It is the exit that ends a turn: `agent_end` can be followed by more, and EOF may not come.
@@ -104,7 +104,7 @@ impl Running {
                     reader.push(bytes);
                     watch(reader.progress());
                     if reader.is_done() {
-                        quiet.set(sleep(limits.linger));
+                        quiet.set(sleep((limits.linger)(reader)));
                     }
                     continue;
                 }
@@ -112,9 +112,9 @@ impl Running {
                     said.push(bytes);
                     continue;
                 }
-                () = &mut interrupt, if stopped.is_none() => Stopped::Interrupt,
-                () = &mut quiet, if stopped.is_none() && reader.is_done() => Stopped::Lingering,
-                () = &mut deadline, if !killed => Stopped::Deadline,
+                () = &mut interrupt, if stopped.is_none() => StopCause::Interrupt,
+                () = &mut quiet, if stopped.is_none() && reader.is_done() => StopCause::Lingering,
+                () = &mut deadline, if !killed => StopCause::Deadline,
             };
             if stopped.is_none() {
                 stopped = Some(why);
@@ -137,7 +137,7 @@ impl Running {
             stdout.drain(until, |bytes| reader.push(bytes)),
             stderr.drain(until, |bytes| said.push(bytes)),
         );
-        Ok(Ended {
+        Ok(ProcessEnd {
             exit,
             stopped,
             stderr: String::from_utf8_lossy(said.0.make_contiguous()).into_owned(),
