@@ -19,6 +19,12 @@ jobs:
           persist-credentials: false
       - name: Install Rust
         run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      # Ubuntu 24.04 refuses the namespace in which omp has no network. The second line fails the
+      # job if it is still refused, where the check would go on behind its proxy alone.
+      - name: Allow a network namespace
+        run: |
+          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+          unshare --map-current-user --keep-caps --net ip link set lo up
       - id: check
         uses: ./.github/actions/check
         with:

@@ -1,31 +1,60 @@
-//! The scripted model: an OpenAI-compatible endpoint on loopback that answers as a scenario says.
-//! wiremock serves it, unless a reply must be held or cut, which takes a server that streams.
+//! The scripted model: an endpoint on loopback that answers real omp as a scenario says.
+//!
+//! `conversation` reads a request in any API, `script` chooses the reply, and `api` writes it in the
+//! API that asked. wiremock serves it, unless a reply must be held or cut, which takes a server that
+//! streams.
 
+mod api;
+mod children;
+mod conversation;
+mod positions;
 mod script;
 mod streaming;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use fake_omp::scenario::Scenario;
+use fake_omp::scenario::{self, Scenario};
 use serde_json::Value;
 use tokio::task::JoinSet;
-use wiremock::matchers::{method, path};
+use wiremock::matchers::method;
 use wiremock::{Mock, MockServer, Request, ResponseTemplate};
 
 use crate::process::Capture;
 use crate::sandbox::Gates;
+use crate::target::retries::HiddenRetries;
 use script::Script;
 
-pub(crate) use script::text_of;
+pub(crate) use conversation::text_of;
+pub(crate) use positions::Positions;
+
+/// An HTTP request's headers, by their names in lower case.
+pub(crate) type Headers = BTreeMap<String, String>;
+
+/// What a model needs beside its scenario.
+pub(crate) struct Setup {
+    /// The models that omp is told of.
+    pub(crate) models: Vec<scenario::Model>,
+    pub(crate) gates: Gates,
+    /// Stands for `FAKE_OMP_HOME`, where launches are counted.
+    pub(crate) home: PathBuf,
+    /// With these, each conversation has its own place in the replies. Without, each agent has one.
+    pub(crate) positions: Option<Positions>,
+    /// Hears why the scenario cannot be played on.
+    pub(crate) complain: Box<dyn Fn(&str) + Send>,
+}
 
 /// It stops listening when it is dropped.
 pub(crate) struct Model {
-    url: String,
+    /// The server that omp is sent to, and then the other.
+    addresses: [SocketAddr; 2],
     script: Shared,
-    _whole: Option<MockServer>,
+    _whole: MockServer,
     _streaming: JoinSet<()>,
 }
 
@@ -39,45 +68,66 @@ impl Shared {
 }
 
 impl Model {
-    /// `release` is omp's, which decides how often a failed request comes again.
-    pub(crate) async fn start(scenario: Scenario, release: &str, gates: Gates) -> io::Result<Self> {
-        let streams = (scenario.children.iter().flat_map(|child| &child.replies))
-            .chain(&scenario.replies)
-            .any(|reply| reply.hold.is_some() || reply.cut.is_some());
-        let script = Shared(Arc::new(Mutex::new(Script::new(scenario, release))));
-        let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
-        let url = format!("http://{}/v1", listener.local_addr()?);
-        let (mut whole, mut tasks) = (None, JoinSet::new());
-        if streams {
-            listener.set_nonblocking(true)?;
-            tasks.spawn(streaming::serve(
-                listener.try_into()?,
-                script.clone(),
-                gates,
-            ));
-        } else {
-            whole = Some(mock(listener, script.clone()).await);
+    pub(crate) async fn start(
+        scenario: Scenario,
+        retries: HiddenRetries,
+        setup: Setup,
+    ) -> io::Result<Self> {
+        let gates = setup.gates.clone();
+        let script = Shared(Arc::new(Mutex::new(Script::new(scenario, retries, setup))));
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+        let streaming = listener.local_addr()?;
+        let mut tasks = JoinSet::new();
+        tasks.spawn(streaming::serve(listener, script.clone(), gates));
+        let whole = mock(script.clone(), streaming).await?;
+        let mut addresses = [*whole.address(), streaming];
+        if script.lock().needs_streaming() {
+            addresses.reverse();
         }
         Ok(Self {
-            url,
+            addresses,
             script,
             _whole: whole,
             _streaming: tasks,
         })
     }
 
-    pub(crate) fn url(&self) -> &str {
-        &self.url
+    /// Every address at which it listens.
+    pub(crate) fn addresses(&self) -> &[SocketAddr] {
+        &self.addresses
+    }
+
+    /// The models that it serves, each with its base URL. A request names only a model's id, so
+    /// its path tells the provider.
+    pub(crate) fn served(&self) -> Vec<(scenario::Model, String)> {
+        let script = self.script.lock();
+        let with_url = |model: &scenario::Model| {
+            let url = format!("http://{}{}", self.addresses[0], script.base_path(model));
+            (model.clone(), url)
+        };
+        script.models().iter().map(with_url).collect()
     }
 
     /// The body of every request so far.
     pub(crate) fn requests(&self) -> Vec<Value> {
-        self.script.lock().requests.clone()
+        let script = self.script.lock();
+        script.requests.iter().map(|it| it.1.clone()).collect()
+    }
+
+    /// The headers of every request so far.
+    pub(crate) fn request_headers(&self) -> Vec<Headers> {
+        let script = self.script.lock();
+        script.requests.iter().map(|it| it.0.clone()).collect()
     }
 
     /// Starts the replies again, as the fake does in a new session.
     pub(crate) fn rewind(&self) {
         self.script.lock().rewind();
+    }
+
+    /// Plays another scenario from its start, on the same models.
+    pub(crate) fn replace(&self, scenario: Scenario, retries: HiddenRetries) {
+        self.script.lock().replace(scenario, retries);
     }
 
     /// Says that a new process will be asking, and where it prints.
@@ -86,17 +136,27 @@ impl Model {
     }
 }
 
-async fn mock(listener: std::net::TcpListener, script: Shared) -> MockServer {
-    let server = MockServer::builder().listener(listener);
+async fn mock(script: Shared, streaming: SocketAddr) -> io::Result<MockServer> {
+    let server = MockServer::builder().listener(TcpListener::bind("127.0.0.1:0")?);
     let server = server.disable_request_recording().start().await;
     let respond = move |request: &Request| {
-        let answer = script.lock().answer(&request.body);
+        let (mut script, path) = (script.lock(), request.url.path());
+        // omp was given this address for an earlier scenario.
+        if script.needs_streaming() {
+            let location = format!("http://{streaming}{path}");
+            return ResponseTemplate::new(307).insert_header("location", location);
+        }
+        let headers = request.headers.iter().map(|(name, value)| {
+            let value = String::from_utf8_lossy(value.as_bytes());
+            (name.to_string(), value.into_owned())
+        });
+        let answer = script.answer(path, headers.collect(), &request.body);
         ResponseTemplate::new(answer.status)
             .set_body_raw(answer.head + &answer.tail, answer.content_type)
             .append_headers(answer.retry_after.map(|wait| ("retry-after", wait)))
             .set_delay(answer.delay)
     };
-    let completions = Mock::given(method("POST")).and(path("/v1/chat/completions"));
-    completions.respond_with(respond).mount(&server).await;
-    server
+    let posts = Mock::given(method("POST")).respond_with(respond);
+    posts.mount(&server).await;
+    Ok(server)
 }

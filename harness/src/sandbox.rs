@@ -1,28 +1,29 @@
 //! A throwaway home and working directory, a cleared environment and a scripted model. Every
 //! target gets both the model and the `FAKE_OMP_*` variables, and uses whichever it understands.
 
+mod dead_end;
+mod home;
+mod unix;
+
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fake_omp::scenario::Scenario;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::model::Model;
+use crate::model::{Headers, Model, Setup};
 use crate::process::{Process, TimedOut};
 use crate::target::Target;
+use crate::target::retries::HiddenRetries;
 
-/// Any provider left enabled may fetch its list of models, even with no key (18.2.3).
-const PROVIDERS: &str = include_str!("sandbox/providers.txt");
-
-/// A longer TMPDIR, such as macOS's, leaves too little of a socket path's 103 bytes.
-const MAX_TMPDIR_BYTES: usize = 32;
+pub(crate) use home::Home;
+pub(crate) use unix::{link, scratch};
 
 /// Its folders are `home`, `work` and `tmp`. They go when it and its processes are dropped.
 pub struct Sandbox {
@@ -31,51 +32,55 @@ pub struct Sandbox {
     environment: Vec<(&'static str, OsString)>,
     limit: Duration,
     gates: Gates,
-    model: Model,
+    home: Home,
+    target: Target,
     folder: Arc<TempDir>,
 }
 
 impl Sandbox {
     /// `scenario` is the text of a scenario file, and `limit` the life of each process.
     pub async fn new(target: &Target, scenario: &str, limit: Duration) -> io::Result<Self> {
-        let parsed = Scenario::parse("scenario", scenario).map_err(io::Error::other)?;
         let folder = scratch()?;
         let root = folder.path().canonicalize()?;
-        for name in ["home/.omp/agent", "work", "tmp", "bin", "gates"] {
-            fs::create_dir_all(root.join(name))?;
+        for name in ["work", "bin", "gates"] {
+            fs::create_dir(root.join(name))?;
         }
-        for (path, content) in &parsed.files {
-            let path = root.join("work").join(path);
-            fs::create_dir_all(path.parent().unwrap_or(&root))?;
-            fs::write(path, content)?;
-        }
-        fs::write(root.join("scenario.toml"), scenario)?;
-        // JSON is YAML too.
-        fs::write(
-            root.join("home/.omp/agent/config.yml"),
-            config(&parsed).to_string(),
-        )?;
+        let scenario = write_scenario(&root, scenario)?;
         let gates = Gates::new(root.join("gates"));
-        let model = Model::start(parsed, &target.version, gates.clone()).await?;
-        fs::write(
-            root.join("home/.omp/agent/models.yml"),
-            models(model.url()).to_string(),
-        )?;
+        let setup = Setup {
+            models: scenario.models(),
+            gates: gates.clone(),
+            home: root.join("home/.omp"),
+            positions: None,
+            // omp prints the complaint as its provider's error, where a check sees it.
+            complain: Box::new(|_| {}),
+        };
+        let home = Home::new(&root, target, scenario, setup).await?;
         // `ompkit` is the fake when it is started under this name.
         let mut program = target.program.clone();
         if program == target.ompkit {
             program = root.join("bin/omp");
-            symlink(&target.ompkit, &program)?;
+            link(&target.ompkit, &program)?;
         }
         Ok(Self {
-            environment: environment(target, &root)?,
+            environment: environment(target, &home, &root)?,
             folder: Arc::new(folder),
+            target: target.clone(),
             root,
             program,
             limit,
             gates,
-            model,
+            home,
         })
+    }
+
+    /// Plays another scenario from its start, for an omp that may be running already. The settings
+    /// and the models stay those of the first.
+    pub async fn replace_scenario(&self, scenario: &str) -> io::Result<()> {
+        let scenario = write_scenario(&self.root, scenario)?;
+        let retries = HiddenRetries::measure(&self.target, &scenario).await?;
+        self.model().replace(scenario, retries);
+        Ok(())
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -98,7 +103,7 @@ impl Sandbox {
     pub fn spawn(&self, command: Command) -> io::Result<Process> {
         let mut process = Process::spawn(command, self.limit)?;
         process.folder = Some(Arc::clone(&self.folder));
-        self.model.serve(process.stdout());
+        self.model().serve(process.stdout());
         Ok(process)
     }
 
@@ -113,12 +118,17 @@ impl Sandbox {
     }
 
     pub(crate) fn model(&self) -> &Model {
-        &self.model
+        &self.home.model
     }
 
     /// The body of every request that the model has had. A fake makes none.
     pub(crate) fn requests(&self) -> Vec<Value> {
-        self.model.requests()
+        self.model().requests()
+    }
+
+    /// The headers of those requests, by their names in lower case.
+    pub fn request_headers(&self) -> Vec<Headers> {
+        self.model().request_headers()
     }
 }
 
@@ -155,63 +165,35 @@ pub(crate) async fn appears(path: &Path) {
     }
 }
 
-fn scratch() -> io::Result<TempDir> {
-    let mut parent = std::env::temp_dir();
-    if parent.as_os_str().len() > MAX_TMPDIR_BYTES {
-        parent = "/tmp".into();
+/// Writes the scenario where the fake reads it, and its `[files]` into `work`.
+fn write_scenario(root: &Path, text: &str) -> io::Result<Scenario> {
+    let scenario = Scenario::parse("scenario", text).map_err(io::Error::other)?;
+    for (path, content) in &scenario.files {
+        let path = root.join("work").join(path);
+        fs::create_dir_all(path.parent().unwrap_or(root))?;
+        fs::write(path, content)?;
     }
-    let private = fs::Permissions::from_mode(0o700);
-    let made = tempfile::Builder::new()
-        .prefix("ompkit")
-        .permissions(private)
-        .tempdir_in(parent);
-    made.map_err(|error| io::Error::other(format!("cannot make a sandbox: {error}; see TMPDIR")))
+    fs::write(root.join("scenario.toml"), text)?;
+    Ok(scenario)
 }
 
-fn environment(target: &Target, root: &Path) -> io::Result<Vec<(&'static str, OsString)>> {
+fn environment(
+    target: &Target,
+    home: &Home,
+    root: &Path,
+) -> io::Result<Vec<(&'static str, OsString)>> {
     let inside = |name: &str| root.join(name).into_os_string();
-    let mut environment = vec![
-        ("HOME", inside("home")),
-        ("TMPDIR", inside("tmp")),
-        (
-            "PATH",
-            std::env::join_paths(&target.path).map_err(io::Error::other)?,
-        ),
-        ("AWS_EC2_METADATA_DISABLED", "true".into()),
+    let search_path = std::env::join_paths(&target.path).map_err(io::Error::other)?;
+    let mut environment = home.variables(None);
+    environment.extend([
+        ("PATH", search_path),
         ("FAKE_OMP_SCENARIO", inside("scenario.toml")),
         ("FAKE_OMP_HOME", inside("home/.omp")),
         ("FAKE_OMP_JOURNAL", inside("journal.jsonl")),
         ("FAKE_OMP_GATES", inside("gates")),
-    ];
+    ]);
     if let Some(profile) = &target.profile {
         environment.push(("FAKE_OMP_VERSION", profile.into()));
     }
-    if let Some(cache) = &target.code_cache {
-        environment.push(("BUN_RUNTIME_TRANSPILER_CACHE_PATH", cache.into()));
-    }
     Ok(environment)
-}
-
-/// Settings that keep omp off every address but the model's, and then the scenario's own.
-fn config(scenario: &Scenario) -> Value {
-    let mut config = json!({
-        "startup": {"checkUpdate": false, "setupWizard": false},
-        "marketplace": {"autoUpdate": "off"},
-        // Otherwise 18.2.3 opens the system's D-Bus socket.
-        "power": {"sleepPrevention": "off"},
-        "dev": {"autoqa": false},
-        "modelRoles": {"default": "mock/m1"},
-        "disabledProviders": Vec::from_iter(PROVIDERS.split_whitespace()),
-    });
-    for (table, settings) in scenario.settings.omp_config() {
-        config[table] = settings;
-    }
-    config
-}
-
-fn models(url: &str) -> Value {
-    let model = json!({"id": "m1", "contextWindow": 128_000, "maxTokens": 8192});
-    json!({"providers": {"mock": {
-        "baseUrl": url, "api": "openai-completions", "auth": "none", "models": [model],
-    }}})
 }

@@ -2,18 +2,23 @@
 
 pub mod install;
 pub mod network;
+pub(crate) mod retries;
 
 use std::env;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 
 use crate::process::Exit;
 use crate::report::excerpt;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, scratch};
 
 /// A program that has answered `--version`.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Target {
     /// The name in reports.
     pub(crate) label: String,
@@ -26,8 +31,11 @@ pub struct Target {
     pub(crate) ompkit: PathBuf,
     /// The folders of its PATH.
     pub(crate) path: Vec<PathBuf>,
-    /// Where bun may keep compiled code from one start to the next.
-    pub(crate) code_cache: Option<PathBuf>,
+    /// What one start may leave for the next: compiled code, unpacked addons, measured retries.
+    pub(crate) cache: PathBuf,
+    /// Holds the cache of a program that we did not install, and which may change.
+    #[serde(skip)]
+    _temporary: Option<Arc<TempDir>>,
     /// `FAKE_OMP_VERSION`, the one variable of the user's that a target sees.
     pub(crate) profile: Option<String>,
     /// The arguments of `ompkit check` that name it.
@@ -102,15 +110,17 @@ impl Target {
         // npm puts `bun` beside `omp`.
         let mut path = Vec::from_iter(program.parent().map(Path::to_owned));
         path.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
+        let (cache, temporary) = match source {
+            Source::Release(release) => (release.folder.clone(), None),
+            _ => scratch().map(|folder| (folder.path().into(), Some(Arc::new(folder))))?,
+        };
         let mut target = Self {
             label: String::new(),
             version: String::new(),
             fake: false,
             ompkit: ompkit.to_owned(),
-            code_cache: match source {
-                Source::Release(release) => Some(release.folder.join("code-cache")),
-                _ => None,
-            },
+            cache,
+            _temporary: temporary,
             program,
             path,
             profile,

@@ -1,25 +1,40 @@
-//! Decides who is asking and what the scenario gives them. No I/O.
+//! Decides who is asking and what the scenario gives them. It speaks no API.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use fake_omp::scenario::{Cursor, Cut, HttpError, Part, Reply, Request, SUMMARY, Scenario};
-use serde_json::{Value, json};
+use fake_omp::scenario::{
+    Api, Cursor, Finish, HttpError, Model, Part, Repeat, Reply, Request, SUMMARY, Scenario, Tool,
+};
+use serde_json::Value;
 
+use super::api::{self, Answer, Block, Message};
+use super::children::{Asker, Children};
+use super::conversation::{Conversation, Entry, OfferedTool};
+use super::positions::Position;
+use super::{Headers, Setup};
 use crate::process::Capture;
+use crate::target::retries::HiddenRetries;
 
 const TITLE: &str = "A title";
 
-/// The longest `retry-after`, in seconds, that omp waits out with no event.
-const MAX_HIDDEN_WAIT: u64 = 60;
+/// A tool call with `repeat = true` would otherwise go on for ever.
+const MAX_REPEATS: u32 = 1_000;
+
+/// How much of a prompt's end a complaint quotes, in characters.
+const QUOTED: usize = 200;
 
 pub(super) struct Script {
     scenario: Scenario,
-    /// How many requests omp makes before it reports one transient failure.
-    tries: u32,
-    /// By subagent id; the main agent has none.
-    agents: HashMap<Option<String>, Agent>,
-    pub(super) requests: Vec<Value>,
+    retries: HiddenRetries,
+    setup: Setup,
+    children: Children,
+    agents: HashMap<Asker, Agent>,
+    /// The number in the ids of the latest answer.
+    number: usize,
+    /// The launch that is asking, once it has been counted.
+    launch: Option<u32>,
+    pub(super) requests: Vec<(Headers, Value)>,
     /// What the process that is asking has printed.
     pub(super) stdout: Option<Capture>,
 }
@@ -27,244 +42,304 @@ pub(super) struct Script {
 #[derive(Default)]
 struct Agent {
     cursor: Cursor,
-    /// An error that omp is retrying in silence, and how many more times it will ask.
-    failing: Option<(HttpError, u32)>,
+    position: Position,
+    /// The thread of its latest request, if omp may send that again.
+    unanswered: Option<Vec<Entry>>,
+    failing: Option<Failing>,
+    /// The latest prompt, and how often `repeat = true` has answered it.
+    repeats: (String, u32),
 }
 
-/// An HTTP response. A gate stands between `head` and `tail`.
-#[derive(Default)]
-pub(super) struct Answer {
-    pub(super) status: u16,
-    pub(super) content_type: &'static str,
-    pub(super) retry_after: Option<u64>,
-    pub(super) delay: Duration,
-    pub(super) head: String,
-    pub(super) hold: Option<String>,
-    pub(super) tail: String,
-    pub(super) cut: Option<Cut>,
-    /// The last piece of text, thinking or arguments in it.
-    pub(super) last_delta: Option<String>,
+/// An error that omp is retrying in silence.
+struct Failing {
+    error: HttpError,
+    model: Model,
+    requests_left: u32,
 }
 
 impl Script {
-    pub(super) fn new(scenario: Scenario, release: &str) -> Self {
+    pub(super) fn new(scenario: Scenario, retries: HiddenRetries, setup: Setup) -> Self {
         Self {
             scenario,
-            tries: fake_omp::release::requests_per_attempt(release),
+            retries,
+            setup,
+            children: Children::default(),
             agents: HashMap::new(),
+            number: 0,
+            launch: None,
             requests: Vec::new(),
             stdout: None,
         }
     }
 
+    pub(super) fn models(&self) -> &[Model] {
+        &self.setup.models
+    }
+
+    /// `/v1` for the first provider, and a numbered path for each other, whose name may be any text.
+    pub(super) fn base_path(&self, model: &Model) -> String {
+        match (self.models().iter()).position(|it| it.provider == model.provider) {
+            Some(place @ 1..) => format!("/{place}/v1"),
+            _ => "/v1".into(),
+        }
+    }
+
+    pub(super) fn needs_streaming(&self) -> bool {
+        (self.scenario.every_reply()).any(|reply| reply.hold.is_some() || reply.cut.is_some())
+    }
+
     pub(super) fn begin(&mut self, stdout: Capture) {
         self.stdout = Some(stdout);
-        self.agents
-            .values_mut()
-            .for_each(|agent| agent.failing = None);
+        self.launch = None;
+        for agent in self.agents.values_mut() {
+            agent.failing = None;
+        }
     }
 
     pub(super) fn rewind(&mut self) {
         self.agents.clear();
+        self.children = Children::default();
     }
 
-    pub(super) fn answer(&mut self, body: &[u8]) -> Answer {
+    pub(super) fn replace(&mut self, scenario: Scenario, retries: HiddenRetries) {
+        (self.scenario, self.retries) = (scenario, retries);
+        self.rewind();
+    }
+
+    pub(super) fn answer(&mut self, path: &str, headers: Headers, body: &[u8]) -> Answer {
+        let Some((base, api)) = api::route(path) else {
+            return Answer::not_found();
+        };
         let Ok(request) = ompkit_protocol::json::parse::<Value>(body) else {
-            return refusal("the request is not JSON");
+            return api::refusal(api, "the request is not JSON");
         };
-        let answer = self.pick(&request, self.requests.len() + 1);
-        self.requests.push(request);
-        answer
+        let model = self.model_asked(base, api, request["model"].as_str().unwrap_or_default());
+        let asked = Conversation::read(&request);
+        self.requests.push((headers, request));
+        self.number += 1;
+        self.choose(&model, &asked).unwrap_or_else(|complaint| {
+            (self.setup.complain)(&complaint);
+            api::refusal(api, &complaint)
+        })
     }
 
-    fn pick(&mut self, request: &Value, number: usize) -> Answer {
-        let list = |name: &str| request[name].as_array().map_or(&[][..], Vec::as_slice);
-        let (tools, messages) = (list("tools"), list("messages"));
-        // A handoff keeps the tools and forbids them. A plain summary has none, and quotes the thread.
-        let quotes = |last: &Value| text_of(last).starts_with("<conversation>");
-        if request["tool_choice"] == "none"
-            || (tools.is_empty() && messages.last().is_some_and(quotes))
+    fn model_asked(&self, base: &str, api: Api, id: &str) -> Model {
+        let sibling = self.models().iter().find(|it| self.base_path(it) == base);
+        let provider = sibling.map_or("mock", |model| &model.provider);
+        let mut model = self.scenario.model(&format!("{provider}/{id}"));
+        model.api = api;
+        model
+    }
+
+    fn choose(&mut self, model: &Model, asked: &Conversation) -> Result<Answer, String> {
+        if asked.asks_for_summary() {
+            let asker = self.children.asker(&self.scenario, asked);
+            // The thread is quoted or about to go, so the agent's latest place is the one to keep.
+            if !self.agents.contains_key(&asker) {
+                self.follow(&asker, asked);
+            }
+            self.save(&asker, asked, &[Entry::User(SUMMARY.into())])?;
+            return Ok(self.aside(model, SUMMARY));
+        } else if asked.asks_for_title() {
+            return Ok(self.aside(model, TITLE));
+        }
+        let asker = self.children.asker(&self.scenario, asked);
+        let is_repeated = self.follow(&asker, asked);
+        let failing = &mut self.agents.entry(asker.clone()).or_default().failing;
+        if let Some(failing) = failing
+            .as_mut()
+            .filter(|it| is_repeated && it.model == *model)
+            && failing.requests_left > 0
         {
-            return aside(SUMMARY, number);
-        } else if is_title_request(tools, messages) {
-            return aside(TITLE, number);
+            failing.requests_left -= 1;
+            return Ok(api::failure(model.api, &failing.error));
         }
-        let is_child = tools.iter().any(|tool| tool["function"]["name"] == "yield");
-        let child = is_child.then(|| child_id(messages));
-        let replies = match &child {
-            Some(id) => self.scenario.child_replies(id),
-            None => &self.scenario.replies,
+        let reply = self.next_reply(&asker, model, asked)?;
+        let (mut answer, said) = match &reply.error {
+            Some(error) => (api::failure(model.api, error), Vec::new()),
+            None => self.speak(&asker, model, asked, &reply),
         };
-        let agent = self.agents.entry(child).or_default();
-        if let Some((error, left @ 1..)) = &mut agent.failing {
-            *left -= 1;
-            return failure(error);
-        }
-        let Some((_, reply)) = agent.cursor.next(
-            replies,
-            &Request {
-                prompt: &prompt(messages),
-                ..Request::default()
-            },
-        ) else {
-            return refusal("the scenario has no reply left for this request; add a [[reply]]");
-        };
-        let mut answer = match &reply.error {
-            Some(error) => {
-                if error.transient() && error.retry_after <= MAX_HIDDEN_WAIT {
-                    agent.failing = Some((error.clone(), self.tries - 1));
-                }
-                failure(error)
-            }
-            None => completion(reply, number, nests_yield(tools)),
-        };
+        let agent = self.agents.entry(asker.clone()).or_default();
+        let is_kept = !said.is_empty() && reply.cut.is_none();
+        agent.unanswered = (!is_kept).then(|| asked.entries.clone());
+        agent.failing = reply.error.map(|error| Failing {
+            requests_left: self.retries.of(model.api, &error),
+            model: model.clone(),
+            error,
+        });
+        self.save(&asker, asked, &said)?;
         answer.delay = Duration::from_millis(reply.delay_ms);
-        answer.hold.clone_from(&reply.hold);
-        answer
+        answer.hold = reply.hold;
+        Ok(answer)
     }
-}
 
-/// The text of a chat message, whether it is one string or several parts.
-pub(crate) fn text_of(message: &Value) -> String {
-    match &message["content"] {
-        Value::Array(parts) => parts
-            .iter()
-            .filter_map(|part| part["text"].as_str())
-            .collect(),
-        other => other.as_str().unwrap_or_default().into(),
-    }
-}
-
-/// The latest run of user messages.
-fn prompt(messages: &[Value]) -> String {
-    let mut runs = messages.split(|message| message["role"] != "user");
-    let run = runs.rfind(|run| !run.is_empty()).unwrap_or_default();
-    Vec::from_iter(run.iter().map(text_of)).join("\n")
-}
-
-/// A turn under `--no-tools` has no tools either, so the system prompt decides.
-fn is_title_request(tools: &[Value], messages: &[Value]) -> bool {
-    tools.is_empty()
-        && messages
-            .first()
-            .is_some_and(|first| text_of(first).contains("<title>"))
-}
-
-fn child_id(messages: &[Value]) -> String {
-    let id = |message| {
-        let text = text_of(message);
-        Some(
-            text.split_once("Your id is `")?
-                .1
-                .split_once('`')?
-                .0
-                .to_owned(),
-        )
-    };
-    messages.iter().find_map(id).unwrap_or_default()
-}
-
-fn refusal(message: &str) -> Answer {
-    error_body(
-        400,
-        json!({"message": message, "type": "invalid_request_error"}),
-    )
-}
-
-fn failure(error: &HttpError) -> Answer {
-    let mut body = json!({"message": error.message});
-    for (name, value) in [("type", &error.kind), ("code", &error.code)] {
-        if let Some(value) = value {
-            body[name] = json!(value);
+    /// Takes up the agent's place in this conversation, and says whether the request is a retry.
+    fn follow(&mut self, asker: &Asker, asked: &Conversation) -> bool {
+        let agent = self.agents.entry(asker.clone()).or_default();
+        let is_repeated = agent.unanswered.as_ref() == Some(&asked.entries);
+        if let Some(positions) = self.setup.positions.as_ref().filter(|_| !is_repeated) {
+            let replies = replies(&self.scenario, asker);
+            agent.position = positions.find(asker, replies, &asked.entries);
+            agent.cursor = agent.position.cursor(replies);
+            self.number = self.number.max(agent.position.number + 1);
         }
+        is_repeated
     }
-    Answer {
-        retry_after: error.transient().then_some(error.retry_after),
-        ..error_body(error.status, body)
+
+    fn save(&mut self, asker: &Asker, asked: &Conversation, said: &[Entry]) -> Result<(), String> {
+        let (Some(positions), Some(agent)) = (&self.setup.positions, self.agents.get_mut(asker))
+        else {
+            return Ok(());
+        };
+        agent.position.number = self.number;
+        let replies = replies(&self.scenario, asker);
+        let saved = positions.save(asker, replies, [&asked.entries, said], &agent.position);
+        saved.map_err(|error| format!("cannot write in FAKE_OMP_HOME: {error}"))
     }
-}
 
-fn error_body(status: u16, error: Value) -> Answer {
-    Answer {
-        status,
-        content_type: "application/json",
-        tail: json!({"error": error}).to_string(),
-        ..Answer::default()
+    fn next_reply(
+        &mut self,
+        asker: &Asker,
+        model: &Model,
+        asked: &Conversation,
+    ) -> Result<Reply, String> {
+        let request = Request {
+            prompt: asked.prompt(),
+            model: &model.to_string(),
+            system: &asked.system,
+            launch: self.launch()?,
+        };
+        let agent = self.agents.entry(asker.clone()).or_default();
+        let name = &self.scenario.name;
+        let Some((index, reply)) = agent.cursor.next(replies(&self.scenario, asker), &request)
+        else {
+            let (whose, table) = match asker {
+                Some(id) => (format!("subagent {id}"), "[[child.reply]]"),
+                None => ("the main agent".into(), "[[reply]]"),
+            };
+            let start = request.prompt.char_indices().rev().nth(QUOTED - 1);
+            let quoted = &request.prompt[start.map_or(0, |(at, _)| at)..];
+            return Err(format!(
+                "scenario {name} has run out of replies: it has no reply left for {whose}, after \
+                 a prompt that ends {quoted:?}; add a {table}, or give the last one `repeat = true`"
+            ));
+        };
+        agent.position.count(index, reply);
+        if agent.repeats.0 != request.prompt {
+            agent.repeats = (request.prompt.into(), 0);
+        }
+        agent.repeats.1 += u32::from(reply.repeat == Repeat::Always);
+        if agent.repeats.1 > MAX_REPEATS {
+            return Err(format!(
+                "reply {} of scenario {name} has been repeated {MAX_REPEATS} times for one prompt \
+                 and would never end; give its `repeat` a number",
+                index + 1
+            ));
+        }
+        Ok(reply.clone())
     }
-}
 
-/// The answer to a request that omp makes for itself, which uses up no reply.
-fn aside(text: &str, number: usize) -> Answer {
-    let reply: Reply = serde_json::from_value(json!({"text": text})).expect("text makes a reply");
-    completion(&reply, number, false)
-}
+    fn launch(&mut self) -> Result<u32, String> {
+        if self.launch.is_none() && self.scenario.counts_launches() {
+            let counted = self.scenario.count_launch(&self.setup.home);
+            let why = |error| format!("cannot count launches in FAKE_OMP_HOME: {error}");
+            self.launch = Some(counted.map_err(why)?);
+        }
+        Ok(self.launch.unwrap_or(1))
+    }
 
-/// 17.3.5 takes `yield`'s arguments inside `result`, which a model learns from the tool's schema.
-fn nests_yield(tools: &[Value]) -> bool {
-    let mut functions = tools.iter().map(|tool| &tool["function"]);
-    functions
-        .any(|it| it["name"] == "yield" && it["parameters"]["properties"]["result"].is_object())
-}
-
-fn completion(reply: &Reply, number: usize, nests_yield: bool) -> Answer {
-    let chunk = |choices: Value, usage: Value| {
-        let chunk = json!({
-            "id": format!("chatcmpl-{number}"), "object": "chat.completion.chunk", "created": 0,
-            "model": "m1", "choices": choices, "usage": usage,
-        });
-        format!("data: {chunk}\n\n")
-    };
-    let delta = |delta: Value| chunk(json!([{"index": 0, "delta": delta}]), Value::Null);
-    let mut answer = Answer {
-        status: 200,
-        content_type: "text/event-stream",
-        head: delta(json!({"role": "assistant"})),
-        cut: reply.cut,
-        ..Answer::default()
-    };
-    let mut calls = 0;
-    for part in reply.parts() {
-        let (field, text) = match part {
-            Part::Text(text, _) => ("content", text),
-            Part::Thinking(text, _) => ("reasoning_content", text),
-            Part::Tool(tool) => {
-                let mut arguments = tool.arguments();
-                if nests_yield && tool.name == "yield" && !tool.args.contains_key("result") {
-                    arguments = format!(r#"{{"result":{arguments}}}"#);
+    /// The answer that a reply makes, and what it adds to the thread.
+    fn speak(
+        &mut self,
+        asker: &Asker,
+        model: &Model,
+        asked: &Conversation,
+        reply: &Reply,
+    ) -> (Answer, Vec<Entry>) {
+        let answers_in_text = asker.is_some() && asked.tool("yield").is_none();
+        let (mut blocks, mut text, mut calls) = (Vec::new(), String::new(), Vec::new());
+        for part in reply.parts() {
+            let block = match part {
+                Part::Text(text, phase) => Block::Text(text.deltas().into(), phase),
+                Part::Thinking(text, signature) => Block::Thinking(text.deltas(), signature),
+                Part::Tool(call) if call.name == "yield" && answers_in_text => {
+                    Block::Text(Vec::from_iter(yielded_text(call)), None)
                 }
-                answer.tail += &delta(json!({"tool_calls": [{
-                    "index": calls, "id": format!("call_{number}_{calls}"), "type": "function",
-                    "function": {"name": tool.name, "arguments": arguments},
-                }]}));
-                answer.last_delta = Some(arguments);
-                calls += 1;
-                continue;
+                Part::Tool(call) => {
+                    let id = api::call_id(model.api, self.number, calls.len());
+                    self.children.note_call(asker, id.clone(), call);
+                    calls.push(Entry::Call {
+                        id: id.clone(),
+                        name: call.name.clone(),
+                    });
+                    Block::Call {
+                        id,
+                        name: &call.name,
+                        arguments: arguments(call, asked),
+                    }
+                }
+            };
+            if let Block::Text(deltas, _) = &block {
+                text += &deltas.concat();
             }
+            blocks.push(block);
+        }
+        let implied = match calls.is_empty() {
+            true => Finish::Stop,
+            false => Finish::ToolCalls,
         };
-        let body = if calls == 0 {
-            &mut answer.head
-        } else {
-            &mut answer.tail
+        let message = Message {
+            model,
+            number: self.number,
+            blocks,
+            usage: reply.usage,
+            finish: reply.finish.unwrap_or(implied),
+            cut: reply.cut,
         };
-        body.extend(
-            text.deltas()
-                .iter()
-                .map(|piece| delta(json!({field: piece}))),
-        );
-        answer.last_delta = text.deltas().last().cloned();
+        let text = (!text.trim().is_empty()).then_some(Entry::Assistant(text));
+        (message.answer(), text.into_iter().chain(calls).collect())
     }
-    if reply.cut.is_none() {
-        let finish = reply.finish_reason().as_str();
-        let (input, output) = (u64::from(reply.usage.input), u64::from(reply.usage.output));
-        let usage = json!({
-            "prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output,
-        });
-        answer.tail += &chunk(
-            json!([{"index": 0, "delta": {}, "finish_reason": finish}]),
-            Value::Null,
-        );
-        answer.tail += &chunk(json!([]), usage);
-        answer.tail += "data: [DONE]\n\n";
+
+    /// The answer to a request that omp makes for itself, which uses up no reply.
+    fn aside(&self, model: &Model, text: &str) -> Answer {
+        let message = Message {
+            model,
+            number: self.number,
+            blocks: vec![Block::Text(vec![text.into()], None)],
+            usage: Default::default(),
+            finish: Finish::Stop,
+            cut: None,
+        };
+        message.answer()
     }
-    answer
+}
+
+fn replies<'a>(scenario: &'a Scenario, asker: &Asker) -> &'a [Reply] {
+    (asker.as_ref()).map_or(&scenario.replies, |id| scenario.child_replies(id))
+}
+
+/// A call's arguments, fitted to the tools' schemas as a real model would fit them.
+fn arguments(call: &Tool, asked: &Conversation) -> String {
+    let takes = |tool: &OfferedTool, name: &str| tool.parameters.iter().any(|it| it == name);
+    let mut call = call.clone();
+    // From 19.0 no tool takes an intent.
+    if asked.tool(&call.name).is_some() && !asked.tools.iter().any(|tool| takes(tool, "i")) {
+        call.args.retain(|name, _| name != "i");
+    }
+    // 17.3.5 takes `yield`'s arguments inside `result`.
+    let nests = asked.tool("yield").is_some_and(|it| takes(it, "result"));
+    if nests && call.name == "yield" && !call.args.contains_key("result") {
+        return format!(r#"{{"result":{}}}"#, call.arguments());
+    }
+    call.arguments()
+}
+
+/// What a subagent without `yield` says in its place: its last message is its result.
+fn yielded_text(call: &Tool) -> Option<String> {
+    let arguments: Value = call.arguments().parse().ok()?;
+    let arguments = arguments.get("result").unwrap_or(&arguments);
+    Some(match arguments.get("data").or(arguments.get("error"))? {
+        Value::String(text) => text.clone(),
+        data => format!("{data:#}"),
+    })
 }

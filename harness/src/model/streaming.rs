@@ -9,13 +9,17 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::Shared;
+use super::api::Answer;
+use super::{Headers, Shared};
 use crate::sandbox::Gates;
 
 const MAX_REQUEST_BYTES: u64 = 256 << 20;
 
 /// How long a reset waits to see its text printed. Text mode and subagents never print it.
 const ECHO_LIMIT: Duration = Duration::from_secs(15);
+
+/// How long a reset waits where omp's output goes straight to its caller, and cannot be watched.
+const READING_TIME: Duration = Duration::from_secs(2);
 
 pub(super) async fn serve(listener: TcpListener, script: Shared, gates: Gates) {
     let mut connections = JoinSet::new();
@@ -27,11 +31,10 @@ pub(super) async fn serve(listener: TcpListener, script: Shared, gates: Gates) {
 
 async fn exchange(mut socket: TcpStream, script: Shared, gates: Gates) -> io::Result<()> {
     socket.set_nodelay(true)?;
-    let Some(body) = request(&mut socket).await? else {
-        let not_found = "HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\nconnection: close\r\n\r\n";
-        return socket.write_all(not_found.as_bytes()).await;
+    let answer = match post(&mut socket).await? {
+        Some((path, headers, body)) => script.lock().answer(&path, headers, &body),
+        None => Answer::not_found(),
     };
-    let answer = script.lock().answer(&body);
     let stdout = script.lock().stdout.clone();
     let printed = stdout.as_ref().map_or(0, |stdout| stdout.size());
     sleep(answer.delay).await;
@@ -55,9 +58,13 @@ async fn exchange(mut socket: TcpStream, script: Shared, gates: Gates) -> io::Re
         Some(Cut::Reset) => {
             // A broken connection discards what the client has not read, and omp retries a reply
             // that brought no text (18.2.3). So it must first have shown that it has the text.
-            if let Some((mut stdout, delta)) = stdout.zip(answer.last_delta) {
-                let echo = format!(r#""delta":{}"#, serde_json::Value::from(delta));
-                let _ = timeout(ECHO_LIMIT, stdout.shows(printed, echo.as_bytes())).await;
+            match (stdout, answer.last_delta) {
+                (Some(mut stdout), Some(delta)) => {
+                    let echo = format!(r#""delta":{}"#, serde_json::Value::from(delta));
+                    let _ = timeout(ECHO_LIMIT, stdout.shows(printed, echo.as_bytes())).await;
+                }
+                (None, Some(_)) => sleep(READING_TIME).await,
+                (_, None) => {}
             }
             socket.set_zero_linger()
         }
@@ -65,16 +72,16 @@ async fn exchange(mut socket: TcpStream, script: Shared, gates: Gates) -> io::Re
     }
 }
 
-/// The body of a request for a completion, or `None` for any other request.
-async fn request(socket: &mut TcpStream) -> io::Result<Option<Vec<u8>>> {
+/// The path, headers and body of a POST, or `None` for any other request.
+async fn post(socket: &mut TcpStream) -> io::Result<Option<(String, Headers, Vec<u8>)>> {
     let mut lines = BufReader::new(socket.take(MAX_REQUEST_BYTES)).lines();
     let first = lines.next_line().await?.unwrap_or_default();
-    let mut length = 0;
-    while let Some(header) = lines.next_line().await?.filter(|line| !line.is_empty()) {
-        if let Some(value) = header.to_ascii_lowercase().strip_prefix("content-length:") {
-            length = value.trim().parse().map_err(io::Error::other)?;
-        }
+    let mut headers = Headers::new();
+    while let Some((name, value)) = lines.next_line().await?.unwrap_or_default().split_once(':') {
+        headers.insert(name.to_ascii_lowercase(), value.trim().into());
     }
+    let length = headers.get("content-length").map_or(Ok(0), |it| it.parse());
+    let length = length.map_err(io::Error::other)?;
     let mut body = Vec::new();
     lines
         .into_inner()
@@ -83,7 +90,10 @@ async fn request(socket: &mut TcpStream) -> io::Result<Option<Vec<u8>>> {
         .await?;
     // A request that was aborted half way must not use up a reply.
     let whole = body.len() as u64 == length;
-    Ok((whole && first.starts_with("POST /v1/chat/completions ")).then_some(body))
+    let path = (first.strip_prefix("POST ")).and_then(|rest| rest.split(' ').next());
+    Ok(path
+        .filter(|_| whole)
+        .map(|path| (path.into(), headers, body)))
 }
 
 /// An empty chunk would end the body.

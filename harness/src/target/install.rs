@@ -144,7 +144,7 @@ async fn npm(command: Command) -> io::Result<Vec<u8>> {
 }
 
 /// Polls, because a blocking lock could not be interrupted. The system frees it when its holder dies.
-async fn lock(path: &Path) -> io::Result<File> {
+pub(super) async fn lock(path: &Path) -> io::Result<File> {
     let file = File::create(path)?;
     let deadline = Instant::now() + NPM_LIMIT;
     loop {

@@ -1,12 +1,31 @@
-//! The second guard: a network namespace that holds nothing but loopback. The sandbox's settings
-//! are the first, and they cannot know a provider that a later release adds.
+//! The second guard: a network namespace that holds nothing but loopback. The sandbox's proxy is
+//! the first, and it holds only what respects the proxy variables.
 
+use std::fs;
 use std::process::Command;
 use std::time::Duration;
 
 use crate::process::{self, Exit};
 
 const PROBE_LIMIT: Duration = Duration::from_secs(30);
+
+/// Whether this process, and so every omp that it starts, has no route to anything but loopback.
+/// That is only ever known on Linux.
+pub fn is_closed() -> bool {
+    let table = |name| fs::read_to_string(format!("/proc/self/net/{name}"));
+    // A kernel without IPv6 has no table for it.
+    table("route").is_ok_and(|v4| only_loopback(&v4, &table("ipv6_route").unwrap_or_default()))
+}
+
+/// The device is the first column for IPv4, under a heading, and the last for IPv6.
+fn only_loopback(v4_routes: &str, v6_routes: &str) -> bool {
+    let v4 = v4_routes
+        .lines()
+        .skip(1)
+        .map(|row| row.split_whitespace().next());
+    let v6 = v6_routes.lines().map(|row| row.split_whitespace().last());
+    v4.chain(v6).flatten().all(|device| device == "lo")
+}
 
 /// A command that runs the arguments added to it in such a namespace, if this system allows one.
 pub async fn isolator() -> Option<Command> {
@@ -26,4 +45,18 @@ fn command() -> Command {
     }
     command.args(["--net", "/bin/sh", "-c", &(script + r#""$@""#), "sh"]);
     command
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    #[rstest]
+    #[case("", "", true)]
+    #[case("Iface\tDestination\n", "0001 80 0000 00 80200001       lo\n", true)]
+    #[case("Iface\tDestination\neth0\t00000000\n", "", false)]
+    #[case("Iface\tDestination\n", "0000 00 0000 00 00000003     eth0\n", false)]
+    fn any_other_route_is_a_way_out(#[case] v4: &str, #[case] v6: &str, #[case] closed: bool) {
+        assert_eq!(super::only_loopback(v4, v6), closed);
+    }
 }

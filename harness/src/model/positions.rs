@@ -1,0 +1,142 @@
+//! Where each conversation stands in its replies, kept on disk so that another process can resume it.
+//!
+//! The fake keeps this in its transcripts. Real omp's requests name no session, so a conversation is
+//! known by its content: it goes on from the latest point of its thread that was answered before.
+
+use std::collections::BTreeMap;
+use std::fs::{self, OpenOptions};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use fake_omp::scenario::{Cursor, Part, Reply, SUMMARY};
+use serde::{Deserialize, Serialize};
+
+use super::children::Asker;
+use super::conversation::Entry;
+
+/// How many of a thread's last entries are kept to know it by.
+const TAIL_ENTRIES: usize = 32;
+
+/// How far an agent has got.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Position {
+    /// By a reply's index: its fingerprint, and how often it was used.
+    uses: BTreeMap<usize, (u64, u64)>,
+    /// The number in the ids of the latest reply, which a resumed thread must not repeat.
+    pub(super) number: usize,
+}
+
+impl Position {
+    pub(super) fn count(&mut self, index: usize, reply: &Reply) {
+        let (print, uses) = self.uses.entry(index).or_default();
+        let now = fingerprint(reply);
+        *uses = if *print == now { *uses + 1 } else { 1 };
+        *print = now;
+    }
+
+    /// A reply that has changed since counts as unused, so a resume may bring another scenario.
+    pub(super) fn cursor(&self, replies: &[Reply]) -> Cursor {
+        let mut cursor = Cursor::default();
+        for (&index, &(print, uses)) in &self.uses {
+            if replies.get(index).map(fingerprint) == Some(print) {
+                (0..uses).for_each(|_| cursor.mark_used(index));
+            }
+        }
+        cursor
+    }
+}
+
+/// One line of the file.
+#[derive(Serialize, Deserialize)]
+struct Point {
+    asker: Asker,
+    /// Tells this point from an equal one of another script, which a parallel test may be playing.
+    script: u64,
+    tail: Vec<u64>,
+    position: Position,
+}
+
+pub(crate) struct Positions(PathBuf);
+
+impl Positions {
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub(crate) fn in_home(home: &Path) -> Self {
+        Self(home.join("positions.jsonl"))
+    }
+
+    /// Where a thread stood before its newest entries. A new thread stands at the start.
+    pub(super) fn find(&self, asker: &Asker, replies: &[Reply], thread: &[Entry]) -> Position {
+        let text = fs::read_to_string(&self.0).unwrap_or_default();
+        let points = text.lines().flat_map(serde_json::from_str::<Point>);
+        let points = Vec::from_iter(points.filter(|point| point.asker == *asker));
+        let (marks, script) = (marks(thread), script_fingerprint(replies));
+        let ending_at = |end: usize| {
+            let likeness = |point: &Point| {
+                let pairs = point.tail.iter().rev().zip(marks[..end].iter().rev());
+                pairs.take_while(|(saved, now)| saved == now).count()
+            };
+            let alike = points.iter().filter(|point| likeness(point) > 0);
+            alike.max_by_key(|point| (likeness(point), point.script == script))
+        };
+        // After a compaction the summary may be all that is left.
+        let is_summary = marks.last() == Some(&hash(SUMMARY));
+        let ends = 1..marks.len() + usize::from(is_summary);
+        let found = ends.rev().find_map(ending_at);
+        found.map_or_else(Position::default, |point| point.position.clone())
+    }
+
+    /// Notes the position both with and without the answer, since omp drops one that failed.
+    pub(super) fn save(
+        &self,
+        asker: &Asker,
+        replies: &[Reply],
+        [thread, answer]: [&[Entry]; 2],
+        position: &Position,
+    ) -> io::Result<()> {
+        let mut lines = String::new();
+        for marks in [marks(thread), [marks(thread), marks(answer)].concat()] {
+            let point = Point {
+                asker: asker.clone(),
+                script: script_fingerprint(replies),
+                tail: marks[marks.len().saturating_sub(TAIL_ENTRIES)..].into(),
+                position: position.clone(),
+            };
+            lines += &(serde_json::to_string(&point)? + "\n");
+        }
+        let mut file = OpenOptions::new().create(true).append(true).open(&self.0)?;
+        // One write, so that the lines of parallel calls do not mix.
+        file.write_all(lines.as_bytes())
+    }
+}
+
+/// A hash of each entry that is the same whenever the thread is sent.
+fn marks(thread: &[Entry]) -> Vec<u64> {
+    let mark = |entry: &Entry| match entry {
+        // It gives the day and the folder, and omp writes it anew for each request.
+        Entry::User(text) if text.starts_with("<system-reminder>\nToday") => None,
+        Entry::User(text) if text.contains(SUMMARY) => Some(hash(SUMMARY)),
+        Entry::User(text) => Some(hash(("user", text))),
+        Entry::Assistant(text) => Some(hash(("assistant", text.trim()))),
+        Entry::Call { name, .. } => Some(hash(("call", name))),
+    };
+    thread.iter().filter_map(mark).collect()
+}
+
+fn fingerprint(reply: &Reply) -> u64 {
+    let calls = reply.parts().filter_map(|part| match part {
+        Part::Tool(tool) => Some(tool.arguments()),
+        _ => None,
+    });
+    let error = reply.error.as_ref().map(|error| &error.message);
+    hash((reply.text(), Vec::from_iter(calls), error))
+}
+
+fn script_fingerprint(replies: &[Reply]) -> u64 {
+    hash(Vec::from_iter(replies.iter().map(fingerprint)))
+}
+
+/// The file lasts for one test run, so the hash need not be the same in another build.
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}

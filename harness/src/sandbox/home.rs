@@ -1,0 +1,113 @@
+//! A home in which real omp knows only the scripted model, and reaches nothing else.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use fake_omp::scenario::{self, Scenario};
+use serde_json::{Value, json};
+
+use super::dead_end::DeadEnd;
+use super::link;
+use crate::model::{Model, Setup};
+use crate::target::Target;
+use crate::target::retries::HiddenRetries;
+
+/// Its servers stop when it is dropped. The folders are its maker's to remove.
+pub(crate) struct Home {
+    pub(crate) model: Model,
+    root: PathBuf,
+    cache: PathBuf,
+    dead_end: DeadEnd,
+}
+
+impl Home {
+    /// Makes `home` and `tmp` in `root`.
+    pub(crate) async fn new(
+        root: &Path,
+        target: &Target,
+        scenario: Scenario,
+        setup: Setup,
+    ) -> io::Result<Self> {
+        let agent = root.join("home/.omp/agent");
+        fs::create_dir_all(&agent)?;
+        fs::create_dir_all(root.join("tmp"))?;
+        // A single-file omp unpacks 346 MB of native code there, each file by a rename.
+        let natives = target.cache.join("natives");
+        if fs::create_dir_all(&natives).is_ok() {
+            link(natives, root.join("home/.omp/natives"))?;
+        }
+        // JSON is YAML too.
+        fs::write(agent.join("config.yml"), config(&scenario).to_string())?;
+        let retries = HiddenRetries::measure(target, &scenario).await?;
+        let model = Model::start(scenario, retries, setup).await?;
+        fs::write(agent.join("models.yml"), models(model.served()).to_string())?;
+        Ok(Self {
+            model,
+            root: root.into(),
+            cache: target.cache.clone(),
+            dead_end: DeadEnd::start().await?,
+        })
+    }
+
+    /// What omp's environment must hold. Beside the model, it may reach the `allowed` hosts.
+    pub(crate) fn variables(&self, allowed: Option<String>) -> Vec<(&'static str, OsString)> {
+        let model = self.model.addresses().iter().map(ToString::to_string);
+        let proxies = self
+            .dead_end
+            .variables(&Vec::from_iter(model.chain(allowed)));
+        let mut variables = vec![
+            ("HOME", self.root.join("home").into()),
+            ("TMPDIR", self.root.join("tmp").into()),
+            // omp never sends a request for the cloud's metadata through a proxy.
+            ("AWS_EC2_METADATA_DISABLED", "true".into()),
+            (
+                "BUN_RUNTIME_TRANSPILER_CACHE_PATH",
+                self.cache.join("code-cache").into(),
+            ),
+        ];
+        variables.extend(proxies.into_iter().map(|(name, text)| (name, text.into())));
+        variables
+    }
+}
+
+/// Settings that spare omp what a test has no use for, and then the scenario's own.
+fn config(scenario: &Scenario) -> Value {
+    let mut config = json!({
+        "startup": {"checkUpdate": false, "setupWizard": false},
+        "marketplace": {"autoUpdate": "off"},
+        // Otherwise 18.2.3 opens the system's D-Bus socket.
+        "power": {"sleepPrevention": "off"},
+        "dev": {"autoqa": false},
+        "modelRoles": {"default": scenario.models()[0].to_string()},
+    });
+    for (table, settings) in scenario.settings.omp_config() {
+        config[table] = settings;
+    }
+    config
+}
+
+fn models(served: Vec<(scenario::Model, String)>) -> Value {
+    let mut providers = json!({});
+    for (model, url) in served {
+        let (api, cost) = (model.api.as_str(), model.cost);
+        let provider = &mut providers[&model.provider];
+        if provider.is_null() {
+            *provider = json!({"baseUrl": url, "api": api, "auth": "none", "models": []});
+        }
+        let mut entry = json!({"id": model.id, "contextWindow": 128_000, "maxTokens": 8192});
+        if provider["api"] != api {
+            entry["api"] = api.into();
+        }
+        // Also when they are 0, or a name that omp knows would get its real prices.
+        entry["cost"] = json!({
+            "input": cost.input, "output": cost.output,
+            "cacheRead": cost.cache_read, "cacheWrite": cost.cache_write,
+        });
+        if let Some(models) = provider["models"].as_array_mut() {
+            models.push(entry);
+        }
+    }
+    json!({"providers": providers})
+}
