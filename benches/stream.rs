@@ -14,11 +14,16 @@ use crate::support::{Cost, MIB, Meter, OMPKIT, figure, quantile};
 
 /// The text of all answers together. In 4-byte deltas it makes a stream of 120 MB.
 const TEXT_BYTES: usize = 4_320_000;
+const STREAM_BYTES: usize = 120_000_000;
+const DELTA_REPEATS: usize = 150;
 const LONG_LINE_BYTES: usize = 20_000_000;
 const ROUNDS: usize = 9;
 
 /// The real stream that gives the shape of every line. Its answer is `Hello there.`.
 const PLAIN: &str = include_str!("../tests/recordings/18.2.3/plain/stdout.jsonl");
+
+/// A real run of two short turns, one of which calls a tool.
+const TOOL_LOOP: &str = include_str!("../tests/recordings/18.2.3/tool-loop/stdout.jsonl");
 
 const PROSE: &str = "The parser keeps a cursor into the buffer and never copies a token, which is \
     why the \"cold\" path costs so little. 結論：この変更はマージして問題ありません。\n\
@@ -27,30 +32,46 @@ const PROSE: &str = "The parser keeps a cursor into the buffer and never copies 
 pub(crate) fn run() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let stream = dir.path().join("stream.jsonl");
+    short_turns(&stream)?;
     // About 8,000 tokens each; and then the hardest shape, where three lines repeat all the text.
     small_deltas(&stream, 128, "128 answers")?;
     small_deltas(&stream, 1, "one answer")?;
     long_lines(&stream)
 }
 
+/// Many small messages, which leaves the least to the deltas that are cheapest to read.
+fn short_turns(stream: &Path) -> Result<()> {
+    let repeated = |line: &str| {
+        let is_delta = line.contains(r#""type":"text_delta""#);
+        line.repeat(if is_delta { DELTA_REPEATS } else { 1 })
+    };
+    let run: String = TOOL_LOOP.split_inclusive('\n').map(repeated).collect();
+    std::fs::write(stream, run.repeat(STREAM_BYTES.div_ceil(run.len())))?;
+    compare(stream, "The command printed hi.", "short tool-loop turns")
+}
+
 fn small_deltas(stream: &Path, runs: usize, shape: &str) -> Result<()> {
     let answer = write_stream(stream, TEXT_BYTES / runs, 4)?;
     std::fs::write(stream, std::fs::read(stream)?.repeat(runs))?;
+    compare(stream, &answer, shape)
+}
+
+fn compare(stream: &Path, answer: &str, shape: &str) -> Result<()> {
     let megabytes = stream.metadata()?.len() / 1_000_000;
     let (mut ours, mut floor, mut peak) = (Vec::new(), Vec::new(), 0);
     // Interleaved, so that a change in the machine's load falls on both.
     for _ in 0..ROUNDS {
-        let cost = ask(stream, 1, &answer)?;
+        let cost = ask(stream, 1, answer)?;
         ours.push(cost.wall.as_secs_f64());
         peak = peak.max(cost.peak_bytes);
         floor.push(count_lines(stream)?.wall.as_secs_f64());
     }
-    let buffered: Result<Vec<f64>> = (0..3).map(|_| buffer_and_parse(stream, &answer)).collect();
+    let buffered: Result<Vec<f64>> = (0..3).map(|_| buffer_and_parse(stream, answer)).collect();
     let [ours, floor, buffered] =
         [ours, floor, buffered?].map(|times| quantile(&times, 0.5) * 1000.0);
     let what = format!("`ask`, {megabytes} MB, {shape}");
     figure(
-        &format!("{what}, beside buffering and parsing twice"),
+        &format!("{what}, beside buffering and parsing each line"),
         &format!(
             "{:.1} times faster ({ours:.0} ms, {buffered:.0} ms)",
             buffered / ours
@@ -64,11 +85,11 @@ fn small_deltas(stream: &Path, runs: usize, shape: &str) -> Result<()> {
             "{:.2} times the floor ({ours:.0} ms, {floor:.0} ms)",
             ours / floor
         ),
-        "within 2 times",
-        ours / floor <= 2.0,
+        "within 1.5 times",
+        ours / floor <= 1.5,
     );
     let [once, tenfold] =
-        [peak, ask(stream, 10, &answer)?.peak_bytes].map(|bytes| bytes as f64 / MIB);
+        [peak, ask(stream, 10, answer)?.peak_bytes].map(|bytes| bytes as f64 / MIB);
     figure(
         &format!("{what}, peak memory"),
         &format!("{once:.1} MiB; {tenfold:.1} MiB over ten times as much"),
@@ -158,25 +179,22 @@ fn count_lines(stream: &Path) -> Result<Cost> {
     meter.cost()
 }
 
-/// The way of magi 0.219.0: all of stdout in memory, then each line to a `Value` for the answer,
-/// and again for the context size. Gives the seconds that it took.
+/// Stands in for magi 0.219.0, which holds all of stdout and parses each line to a `Value`. It leaves
+/// out magi's further copies of the output, so it is the faster of the two. Gives the seconds taken.
 fn buffer_and_parse(stream: &Path, answer: &str) -> Result<f64> {
     let started = Instant::now();
     let stdout = Command::new("cat").arg(stream).output()?.stdout;
     let stdout = String::from_utf8_lossy(&stdout);
-    let last = |pointer: &str| {
-        let events = stdout
-            .lines()
-            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        events.fold(None, |last, event| event.pointer(pointer).cloned().or(last))
-    };
-    let (text, input) = (
-        last("/message/content/0/text"),
-        last("/message/usage/input"),
-    );
+    let mut last = Value::Null;
+    for line in stdout.lines() {
+        let event: Value = serde_json::from_str(line)?;
+        if event["type"] == "message_end" {
+            last = event;
+        }
+    }
     let seconds = started.elapsed().as_secs_f64();
     ensure!(
-        text.is_some_and(|text| text == answer) && input.is_some(),
+        last["message"]["content"][0]["text"] == answer,
         "the buffered parse went wrong"
     );
     Ok(seconds)

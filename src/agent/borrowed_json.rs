@@ -28,8 +28,15 @@ impl<'a> Raw<'a> {
         self.string().unwrap_or_default()
     }
 
+    /// `text` is a word that needs no escape.
+    #[inline]
     pub(super) fn is(self, text: &str) -> bool {
-        self.text() == text
+        // Only a longer spelling can have escapes in it.
+        match self.json().as_bytes() {
+            [b'"', inside @ .., b'"'] if inside.len() <= text.len() => inside == text.as_bytes(),
+            [b'"', ..] => self.text() == text,
+            _ => false,
+        }
     }
 
     pub(super) fn is_null(self) -> bool {
@@ -60,7 +67,7 @@ impl<'a> Raw<'a> {
 /// Decodes the inside of a string that serde_json has checked. serde_json would do it through a
 /// second buffer as long as the string, and would refuse a lone surrogate, which is U+FFFD here.
 fn unescape(mut rest: &str) -> Cow<'_, str> {
-    if !rest.contains('\\') {
+    if !rest.as_bytes().contains(&b'\\') {
         return Cow::Borrowed(rest);
     }
     let mut text = String::with_capacity(rest.len());
@@ -196,6 +203,7 @@ mod tests {
     fn strings_read_as_in_a_full_parse(
         #[values(
             r#""結論""#,
+            r#""\u7d50論""#,
             r#""a\"\\\/\b\f\n\r\tz""#,
             r#""\u0041\u7d50\ud83c\udf89!""#,
             r#""\ud83d""#,
@@ -209,6 +217,7 @@ mod tests {
         let expected: String = ompkit_protocol::json::parse(json.as_bytes()).unwrap();
         let raw: Raw = serde_json::from_str(json).unwrap();
         assert_eq!(raw.text(), expected);
+        assert_eq!(raw.is("結論"), expected == "結論");
         assert_eq!(raw.is_blank(), expected.trim().is_empty());
     }
 }

@@ -3,6 +3,7 @@
 mod asides;
 #[cfg(test)]
 mod cuts;
+mod deltas;
 #[cfg(test)]
 mod equivalence;
 mod saved;
@@ -16,12 +17,13 @@ use std::collections::HashSet;
 
 use ompkit_protocol::json::mend;
 
-use super::findings::{Advisor, Findings, MAX_ASIDE_BYTES};
+use super::findings::{Advisor, Findings};
 use super::outcome::WarningKind;
 use super::plan::{Access, PlanBuilder};
 use super::reader::MAX_LINE_BYTES;
 use super::stop_reason::StopReason;
 use asides::Asides;
+use deltas::PartialText;
 use saved::SavedSession;
 use skim::Repeats;
 pub(super) use waits::Waits;
@@ -51,8 +53,7 @@ pub(super) struct Stream {
     repeats: Repeats,
     /// omp is about to ask the model again, so its last message is not its last word.
     expects_reply: bool,
-    /// The text deltas of the open message.
-    partial: Vec<u8>,
+    partial: PartialText,
     /// An id from a `session` event that had other text before it on its line.
     salvaged_session: Option<String>,
     asides: Asides,
@@ -115,9 +116,7 @@ impl Stream {
         if self.last.is_none() && !self.saved.is_empty() {
             self.read_saved_turn(found);
         }
-        if found.open && !self.partial.is_empty() {
-            found.output.partial = Some(String::from_utf8_lossy(&self.partial).into_owned());
-        }
+        found.output.partial = self.partial.text().filter(|_| found.open);
         found.open |= self.expects_reply && found.ending.is_some();
         self.asides.finish(found);
     }
@@ -150,17 +149,8 @@ impl Stream {
                     found.output.cwd = event.cwd.string().map(|cwd| cwd.into_owned().into());
                 }
             }
-            "agent_start" => {
-                self.seen.clear();
-                self.seen.extend(self.last);
-                self.repeats.clear();
-                self.expects_reply = true;
-                (found.done, found.work_pending) = (false, false);
-            }
-            "turn_start" => {
-                begin(found, "waiting for the model");
-                self.expects_reply = true;
-            }
+            "agent_start" => self.start_run(found),
+            "turn_start" => self.start_turn(found),
             "auto_retry_start" => begin(found, "retrying after an error"),
             "auto_compaction_start" | "manual_compaction_start" => {
                 begin(found, "compacting the conversation")
@@ -168,8 +158,8 @@ impl Stream {
             // Its content is whatever had arrived by then, under a `stopReason` that means nothing.
             "message_start" if assistant.is_some() => self.start_reply(found),
             "message_update" => {
-                if let Some(delta) = event.text_delta() {
-                    self.delta(delta.as_bytes(), found);
+                if let Some(delta) = event.text_delta().filter(|_| found.open) {
+                    self.partial.push(&delta);
                 }
             }
             "message_end" => {
@@ -220,6 +210,19 @@ impl Stream {
         true
     }
 
+    fn start_run(&mut self, found: &mut Findings) {
+        self.seen.clear();
+        self.seen.extend(self.last);
+        self.repeats.clear();
+        self.expects_reply = true;
+        (found.done, found.work_pending) = (false, false);
+    }
+
+    fn start_turn(&mut self, found: &mut Findings) {
+        begin(found, "waiting for the model");
+        self.expects_reply = true;
+    }
+
     fn start_reply(&mut self, found: &mut Findings) {
         begin(found, "replying");
         found.open = true;
@@ -253,11 +256,16 @@ impl Stream {
                 self.report(message, found);
             }
         }
+        let work_pending = event.is_terminal.is_false() || event.awaiting_async_work.is_true();
+        self.end_run(work_pending, found);
+    }
+
+    fn end_run(&mut self, work_pending: bool, found: &mut Findings) {
         self.expects_reply = false;
         if found.advisor == Advisor::Yielded {
             found.advisor = Advisor::Reviewing;
         }
-        found.work_pending = event.is_terminal.is_false() || event.awaiting_async_work.is_true();
+        found.work_pending = work_pending;
         found.done = !found.work_pending;
     }
 
@@ -296,18 +304,6 @@ impl Stream {
         };
         found.message(reply, ending);
     }
-
-    fn wants_deltas(&self, found: &Findings) -> bool {
-        found.open && self.partial.len() < MAX_ASIDE_BYTES
-    }
-
-    fn delta(&mut self, text: &[u8], found: &Findings) {
-        if self.wants_deltas(found) {
-            let room = MAX_ASIDE_BYTES - self.partial.len();
-            self.partial
-                .extend_from_slice(&text[..text.len().min(room)]);
-        }
-    }
 }
 
 fn begin(found: &mut Findings, activity: &str) {
@@ -317,8 +313,8 @@ fn begin(found: &mut Findings, activity: &str) {
 
 /// Gives the event on `line` to `then`. The line is copied only if it has to be mended.
 fn parse<T>(line: &[u8], then: impl FnOnce(&Event) -> T) -> serde_json::Result<T> {
-    match serde_json::from_slice(line) {
-        Ok(event) => Ok(then(&event)),
-        Err(_) => serde_json::from_str(&mend(line)).map(|event| then(&event)),
+    match str::from_utf8(line).map(serde_json::from_str) {
+        Ok(Ok(event)) => Ok(then(&event)),
+        _ => serde_json::from_str(&mend(line)).map(|event| then(&event)),
     }
 }

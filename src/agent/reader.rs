@@ -1,5 +1,6 @@
 //! Turns the bytes of an agent's stdout into events for its kind's module, a line at a time.
 
+use memchr::{memchr, memrchr};
 use ompkit_protocol::json;
 use ompkit_protocol::lines::LineBuffer;
 use serde_json::Value;
@@ -100,15 +101,21 @@ impl Reader {
             events.too_long |= u64::from(bytes.len() > room);
             return;
         }
+        // Only a line that spans two calls is copied.
+        let (Some(first), Some(last)) = (memchr(b'\n', bytes), memrchr(b'\n', bytes)) else {
+            return self.buffer(bytes);
+        };
+        self.buffer(&bytes[..=first]);
+        self.events
+            .whole_lines(&bytes[first + 1..=last], self.limit);
+        self.buffer(&bytes[last + 1..]);
+    }
+
+    fn buffer(&mut self, bytes: &[u8]) {
         for chunk in bytes.chunks(CHUNK_BYTES) {
             self.lines.push(chunk);
             while let Some(line) = self.lines.next_line() {
-                events.line += 1;
-                match line {
-                    Ok(line) if events.skim(line) => {}
-                    Ok(line) => events.read(line, true),
-                    Err(_) => events.too_long += 1,
-                }
+                self.events.whole_line(line.ok());
             }
         }
     }
@@ -146,6 +153,33 @@ impl Reader {
 }
 
 impl Events {
+    /// `lines` is empty or ends with a line feed.
+    fn whole_lines(&mut self, mut lines: &[u8], limit: usize) {
+        loop {
+            if let Dialect::Omp(stream) = &mut self.dialect {
+                let deltas = stream.skim_deltas(lines, &self.found);
+                self.line += deltas.lines;
+                lines = &lines[deltas.bytes..];
+            }
+            let Some(end) = memchr(b'\n', lines) else {
+                return;
+            };
+            self.whole_line((end <= limit).then_some(&lines[..end]));
+            lines = &lines[end + 1..];
+        }
+    }
+
+    /// `None` stands for a line over the limit.
+    #[inline]
+    fn whole_line(&mut self, line: Option<&[u8]>) {
+        self.line += 1;
+        match line {
+            Some(line) if self.skim(line) => {}
+            Some(line) => self.read(line, true),
+            None => self.too_long += 1,
+        }
+    }
+
     /// The fast path. If it declines, the line is parsed.
     fn skim(&mut self, line: &[u8]) -> bool {
         let Dialect::Omp(stream) = &mut self.dialect else {

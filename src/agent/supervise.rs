@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use super::outcome::Progress;
 use super::plan::AgentError;
-use super::reader::{CHUNK_BYTES, Reader};
+use super::reader::Reader;
 
 /// How long an agent has to leave by itself once it is asked to. omp 18.2.3 takes 0.3 s, in which it
 /// reports the text so far and saves the session.
@@ -24,6 +24,8 @@ const PIPE_GRACE: Duration = Duration::from_secs(1);
 /// No pipe holds more than this, so what comes later was not written by the agent.
 const MAX_PIPE_BYTES: usize = 1 << 20;
 const USUAL_PIPE_BYTES: usize = 64 << 10;
+/// Each read from a full pipe wakes the writer, which costs as much as reading many lines.
+const READ_BYTES: usize = 256 << 10;
 const MAX_STDERR_BYTES: usize = 64 << 10;
 
 pub(super) struct Limits<F> {
@@ -165,7 +167,7 @@ impl<R: AsyncRead + Unpin> Pipe<R> {
     fn new(source: Option<R>) -> Self {
         Self {
             source,
-            chunk: vec![0; CHUNK_BYTES],
+            chunk: vec![0; READ_BYTES],
         }
     }
 

@@ -32,7 +32,7 @@ impl Tree {
         #[cfg(target_os = "linux")]
         if let Some(stdout) = &child.stdout {
             // Fewer, larger reads. The default size works too, so a refusal does not matter.
-            let _ = rustix::pipe::fcntl_setpipe_size(stdout, 256 << 10);
+            let _ = rustix::pipe::fcntl_setpipe_size(stdout, 512 << 10);
         }
         let root = child.id().expect("it has not been waited for");
         Ok(Self {

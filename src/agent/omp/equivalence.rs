@@ -14,6 +14,7 @@ use crate::agent::{AgentKind, AgentOutput, Reader, Status};
 const PIECES: &[&str] = &[
     "",
     " \n",
+    "\t\r",
     ".",
     "ok",
     "結論",
@@ -82,7 +83,9 @@ fn events() -> impl Strategy<Value = Vec<Value>> {
             events.extend(shown[2].then(|| carry("turn_end")));
             messages.push(message);
         }
-        events.extend(ends.then(|| json!({"type": "agent_end", "messages": messages})));
+        let end =
+            json!({"type": "agent_end", "messages": messages, "isTerminal": messages.len() != 2});
+        events.extend(ends.then_some(end));
         events
     })
 }
@@ -96,7 +99,7 @@ fn spell(value: &Value, odd: &mut Option<fastrand::Rng>) -> String {
     match value {
         Value::Object(fields) => {
             let mut fields: Vec<_> = fields.iter().collect();
-            let first = ["type", "role", "toolCallId", "toolName"];
+            let first = ["type", "messages", "role", "toolCallId", "toolName"];
             fields.sort_by_key(|&(key, _)| {
                 let place = first.iter().position(|name| name == key);
                 (key == "completedAt", place.unwrap_or(first.len()), key)
@@ -193,7 +196,7 @@ proptest! {
         prop_assert_eq!((full.text.clone(), full.status, input), by_definition(&events));
         for stream in [exact, mixed] {
             let mut reader = Reader::new(AgentKind::Omp);
-            for chunk in stream.as_bytes().chunks(rng.usize(1..300)) {
+            for chunk in stream.as_bytes().chunks(rng.usize(1..[300, 30_000][seed as usize % 2])) {
                 reader.push(chunk);
             }
             prop_assert_eq!(&reader.finish(), &full);
@@ -205,14 +208,18 @@ proptest! {
 fn the_fast_path_takes_all_but_the_smallest_events_of_a_real_run() {
     let (mut state, mut found) = (Stream::default(), Findings::default());
     let mut parsed = Vec::new();
-    for line in include_str!("../../../tests/recordings/18.2.3/tool-loop/stdout.jsonl").lines() {
-        if !state.skim(line.as_bytes(), &mut found) {
+    let run = include_str!("../../../tests/recordings/18.2.3/tool-loop/stdout.jsonl");
+    for whole in run.split_inclusive('\n') {
+        let line = whole.trim_end();
+        if state.skim_deltas(whole.as_bytes(), &found).lines == 0
+            && !state.skim(line.as_bytes(), &mut found)
+        {
             state.event(line.as_bytes(), &mut found).unwrap();
             parsed.push(line.split('"').nth(3).unwrap());
         }
     }
     assert_eq!(
         parsed.join(" "),
-        "session advisor_cost_changed agent_start turn_start tool_execution_start turn_start"
+        "session advisor_cost_changed tool_execution_start"
     );
 }

@@ -5,6 +5,8 @@
 use std::ops::Range;
 
 use super::Stream;
+use super::deltas::Taken;
+use super::wire::Message;
 use crate::agent::findings::Findings;
 
 /// The messages of a longer run are not kept, so its `agent_end` is parsed.
@@ -26,13 +28,13 @@ impl Repeats {
         self.reply = None;
     }
 
-    /// `rest` is a `message_end` line from its message on.
-    fn add(&mut self, rest: &[u8], fingerprint: Option<u64>) {
-        if self.messages.len() + rest.len() > MAX_KEPT_BYTES {
+    /// `message` is as its `message_end` has it.
+    fn add(&mut self, message: &[u8], fingerprint: Option<u64>) {
+        if self.messages.len() + message.len() > MAX_KEPT_BYTES {
             self.clear();
         }
-        let Some(fields) = (rest.strip_suffix(b"}}")).filter(|_| rest.len() <= MAX_KEPT_BYTES)
-        else {
+        let fits = message.len() <= MAX_KEPT_BYTES;
+        let Some(fields) = message.strip_suffix(b"}").filter(|_| fits) else {
             return;
         };
         if !self.messages.is_empty() {
@@ -56,31 +58,27 @@ fn without_completed_at(fields: &[u8]) -> &[u8] {
 }
 
 impl Stream {
+    /// Deals with the run of text deltas at the start of `input`, which is at the start of a line.
+    #[inline]
+    pub(in crate::agent) fn skim_deltas(&mut self, input: &[u8], found: &Findings) -> Taken {
+        if self.wants_deltas(found) {
+            self.partial.take_deltas(input)
+        } else {
+            Taken::default()
+        }
+    }
+
     /// Deals with `line` if it has a usual spelling, and says whether it did.
     #[inline]
     pub(in crate::agent) fn skim(&mut self, line: &[u8], found: &mut Findings) -> bool {
         match line.strip_prefix(br#"{"type":"message_update","#) {
-            Some(update) => self.skim_update(update, found),
+            Some(update) => !self.wants_deltas(found) || has_no_text(update),
             None => self.skim_other(line, found),
         }
     }
 
-    #[inline]
-    fn skim_update(&mut self, update: &[u8], found: &Findings) -> bool {
-        if !self.wants_deltas(found) {
-            return true;
-        }
-        let Some(inner) = update.strip_prefix(br#""assistantMessageEvent":{"type":""#) else {
-            return false;
-        };
-        match inner.strip_prefix(br#"text_delta","contentIndex":"#) {
-            Some(rest) => plain_delta(rest)
-                .map(|text| self.delta(text, found))
-                .is_some(),
-            None => ["thinking_", "toolcall_", "text_start", "text_end"]
-                .iter()
-                .any(|other| inner.starts_with(other.as_bytes())),
-        }
+    fn wants_deltas(&self, found: &Findings) -> bool {
+        found.open && !self.partial.is_full()
     }
 
     fn skim_other(&mut self, line: &[u8], found: &mut Findings) -> bool {
@@ -91,7 +89,7 @@ impl Stream {
             }
             is_reply || role.starts_with(br#"user""#) || role.starts_with(br#"toolResult""#)
         } else if let Some(rest) = line.strip_prefix(br#"{"type":"message_end","message":"#) {
-            self.skim_message_end(line, rest, found)
+            self.skim_message_end(rest, found)
         } else if let Some(rest) = line.strip_prefix(br#"{"type":"turn_end","message":"#) {
             (self.repeats.reply.clone()).is_some_and(|(bytes, fingerprint)| {
                 self.last == Some(fingerprint) && rest.starts_with(&self.repeats.messages[bytes])
@@ -100,30 +98,50 @@ impl Stream {
             self.skim_agent_end(rest, found)
         } else if let Some(rest) = line.strip_prefix(br#"{"type":"tool_execution_end","#) {
             is_of_plain_tool(rest)
+        } else if line == br#"{"type":"turn_start"}"# {
+            self.start_turn(found);
+            true
+        } else if line == br#"{"type":"agent_start"}"# {
+            self.start_run(found);
+            true
         } else {
             line.starts_with(br#"{"type":"tool_execution_update","#)
         }
     }
 
-    fn skim_message_end(&mut self, line: &[u8], rest: &[u8], found: &mut Findings) -> bool {
-        let tells_nothing = rest.starts_with(br#"{"role":"user","#)
-            || (rest.strip_prefix(br#"{"role":"toolResult","#)).is_some_and(is_of_plain_tool);
-        if !tells_nothing && self.event(line, found).is_err() {
+    fn skim_message_end(&mut self, rest: &[u8], found: &mut Findings) -> bool {
+        let Some(json) = rest.strip_suffix(b"}") else {
+            return false;
+        };
+        let mut fingerprint = None;
+        if json.starts_with(br#"{"role":"assistant","#) {
+            let Ok(Ok(message)) = str::from_utf8(json).map(serde_json::from_str::<Message>) else {
+                return false;
+            };
+            self.message_end(&message, found);
+            fingerprint = self.last;
+        } else if !json.starts_with(br#"{"role":"user","#)
+            && !(json.strip_prefix(br#"{"role":"toolResult","#)).is_some_and(is_of_plain_tool)
+        {
             return false;
         }
-        let is_reply = rest.starts_with(br#"{"role":"assistant","#);
-        self.repeats.add(rest, self.last.filter(|_| is_reply));
+        self.repeats.add(json, fingerprint);
         true
     }
 
-    /// If all its messages are repeats, only what follows them is parsed.
+    /// If all its messages are repeats, only what follows them is read.
     fn skim_agent_end(&mut self, rest: &[u8], found: &mut Findings) -> bool {
-        let after =
-            (rest.strip_prefix(&*self.repeats.messages)).and_then(|after| after.strip_prefix(b"]"));
-        after.is_some_and(|after| {
-            let line = [br#"{"type":"agent_end""#, after].concat();
-            self.event(&line, found).is_ok()
-        })
+        match rest.strip_prefix(&*self.repeats.messages) {
+            Some(br#"],"isTerminal":true}"#) => {
+                self.end_run(false, found);
+                true
+            }
+            Some([b']', fields @ ..]) => {
+                let line = [br#"{"type":"agent_end""#, fields].concat();
+                self.event(&line, found).is_ok()
+            }
+            _ => false,
+        }
     }
 }
 
@@ -138,11 +156,13 @@ fn is_of_plain_tool(fields: &[u8]) -> bool {
     name.is_some_and(|(name, _)| name != b"task")
 }
 
-/// The text in `0,"delta":"text"}}`, if it has no escape in it.
-fn plain_delta(rest: &[u8]) -> Option<&[u8]> {
-    let digits = rest.iter().position(|byte| !byte.is_ascii_digit())?;
-    let (text, after) = plain_string(rest[digits..].strip_prefix(br#","delta":""#)?)?;
-    (after == b"}}").then_some(text)
+fn has_no_text(update: &[u8]) -> bool {
+    let others = ["thinking_", "toolcall_", "text_start", "text_end"];
+    (update.strip_prefix(br#""assistantMessageEvent":{"type":""#)).is_some_and(|kind| {
+        others
+            .iter()
+            .any(|other| kind.starts_with(other.as_bytes()))
+    })
 }
 
 /// The bytes up to a string's closing quote and those after it, unless the string has an escape.

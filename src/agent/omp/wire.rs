@@ -24,7 +24,8 @@ pub(super) struct Event<'a> {
     pub(super) r#type: Raw<'a>,
     pub(super) id: Raw<'a>,
     pub(super) cwd: Raw<'a>,
-    pub(super) message: AnyShape<'a, Message<'a>>,
+    /// Boxed, so that the many small events are not slowed by its size.
+    pub(super) message: AnyShape<'a, Box<Message<'a>>>,
     pub(super) messages: AnyShape<'a, Message<'a>>,
     pub(super) is_terminal: Raw<'a>,
     pub(super) awaiting_async_work: Raw<'a>,
