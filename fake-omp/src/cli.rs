@@ -9,22 +9,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::engine::access;
 use crate::exit::Exit;
+use crate::release::{FLAGS, Release, SUBCOMMANDS, TOOLS, UNLISTED_FLAGS};
 use crate::scenario::ApprovalMode;
+use crate::words::{listed, plural};
 use about::About;
-
-/// The flags that `omp --help` lists. A closing `=` marks one that takes a value.
-const FLAGS: &str = "model= smol= slow= plan= prewalk no-prewalk prewalk-into= plan-yolo \
-    plan-yolo-into= provider= api-key= system-prompt= append-system-prompt= allow-home profile= \
-    alias= cwd= mode= config= add-dir= print continue resume= from-claude from-codex session-dir= \
-    no-session models= no-tools no-lsp no-pty tools= thinking= service-tier= hide-thinking advisor \
-    external-thinking hook= extension= no-extensions no-skills skills= no-rules export= no-title \
-    print-thoughts max-time= auto-approve approval-mode=";
-
-/// Flags that omp takes and leaves out of that list.
-const UNLISTED: &str = "help version yolo session= fork= plugin-dir= trusted-extension= \
-    provider-session-id= prompt-cache-key=";
 
 const SHORT: [(&str, &str); 6] = [
     ("-p", "print"),
@@ -34,11 +23,6 @@ const SHORT: [(&str, &str); 6] = [
     ("-h", "help"),
     ("-v", "version"),
 ];
-
-const SUBCOMMANDS: &str = "acp agents auth-broker auth-gateway bench browser-relay cleanse collab \
-    commit completions compress config dry-balance gallery gc git grep grievances if-bench images \
-    install join models plugin ps read render say search setup share shell ssh stats tiny-models \
-    token ttsr update usage worktree img plugins q wt __complete";
 
 /// Words that omp refuses as its only argument, since they look like subcommands.
 const RESERVED: &str =
@@ -53,12 +37,6 @@ pub(crate) enum Mode {
     Json,
     Rpc,
     RpcUi,
-}
-
-impl Mode {
-    pub(crate) fn is_rpc(self) -> bool {
-        matches!(self, Self::Rpc | Self::RpcUi)
-    }
 }
 
 #[derive(Debug, Default)]
@@ -89,7 +67,7 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn parse(argv: &[OsString]) -> Result<Self, Exit> {
+    pub(crate) fn parse(argv: &[OsString], release: &Release) -> Result<Self, Exit> {
         let mut words = argv
             .iter()
             .map(|word| word.to_string_lossy().into_owned())
@@ -113,7 +91,9 @@ impl Args {
                 match (std::mem::take(&mut first), word.strip_prefix('@')) {
                     (_, Some(path)) => args.files.push(path.into()),
                     (true, _) if word == "launch" => {}
-                    (true, _) if listed(SUBCOMMANDS, &word) => return Err(not_modelled(&word)),
+                    (true, _) if release.knows(SUBCOMMANDS, &word) => {
+                        return Err(not_modelled(&word));
+                    }
                     _ => args.messages.push(word),
                 }
             } else {
@@ -121,16 +101,16 @@ impl Args {
                     Some((flag, value)) if flag.starts_with("--") => (flag, Some(value.to_owned())),
                     _ => (word.as_str(), None),
                 };
-                match lookup(spelling) {
+                match lookup(release, spelling) {
                     None => unknown.push(spelling.to_owned()),
-                    Some((name, false)) => args.set(name, String::new())?,
+                    Some((name, false)) => args.set(release, name, String::new())?,
                     Some((name @ ("resume" | "session"), true)) => {
                         let id = attached.or_else(|| words.next_if(|next| !next.starts_with('-')));
-                        args.set(name, id.unwrap_or_default())?;
+                        args.set(release, name, id.unwrap_or_default())?;
                     }
                     Some((name, true)) => {
                         if let Some(value) = attached.or_else(|| words.next()) {
-                            args.set(name, value)?;
+                            args.set(release, name, value)?;
                         }
                     }
                 }
@@ -139,7 +119,7 @@ impl Args {
         if unknown.is_empty() || args.about.is_some() {
             return Ok(args);
         }
-        let plural = if unknown.len() == 1 { "" } else { "s" };
+        let plural = plural(unknown.len());
         Err(Exit::usage(format_args!(
             "unknown flag{plural}: {}",
             unknown.join(", ")
@@ -151,7 +131,7 @@ impl Args {
         self
     }
 
-    fn set(&mut self, name: &str, value: String) -> Result<(), Exit> {
+    fn set(&mut self, release: &Release, name: &str, value: String) -> Result<(), Exit> {
         match name {
             "help" => self.about = Some(About::Help),
             "version" => self.about = self.about.or(Some(About::BareVersion)),
@@ -181,7 +161,7 @@ impl Args {
                     .split(',')
                     .map(str::trim)
                     .filter(|name| !name.is_empty());
-                self.tools = Some(names.map(access::canonical).collect());
+                self.tools = Some(names.map(|name| canonical_tool(release, name)).collect());
             }
             "auto-approve" | "yolo" => self.auto_approve = true,
             "approval-mode" => {
@@ -208,12 +188,12 @@ impl Args {
 }
 
 /// A flag's long name, and whether it takes a value.
-fn lookup(spelling: &str) -> Option<(&'static str, bool)> {
+fn lookup(release: &Release, spelling: &str) -> Option<(&'static str, bool)> {
     let short = SHORT.iter().find(|(short, _)| *short == spelling);
     let wanted = short
         .map(|(_, long)| *long)
         .or(spelling.strip_prefix("--"))?;
-    (FLAGS.split(' ').chain(UNLISTED.split(' ')))
+    (release.list(FLAGS).chain(release.list(UNLISTED_FLAGS)))
         .map(|flag| (flag.trim_end_matches('='), flag.ends_with('=')))
         .find(|(name, _)| *name == wanted)
 }
@@ -243,12 +223,17 @@ fn invalid(flag: &str, value: &str, wanted: impl Display) -> Exit {
     ))
 }
 
-pub(crate) fn listed(words: &str, word: &str) -> bool {
-    words.split(' ').any(|listed| listed == word)
+/// A name in `--tools`, as omp understands it.
+fn canonical_tool(release: &Release, name: &str) -> String {
+    match name.to_lowercase().as_str() {
+        lower if release.knows(TOOLS, lower) => lower,
+        "search" => "grep",
+        "find" => "glob",
+        _ => name,
+    }
+    .into()
 }
 
 fn not_modelled(what: &str) -> Exit {
-    Exit::fake(format_args!(
-        "`omp {what}` is not modelled; the fake plays print mode and RPC mode"
-    ))
+    Exit::fake(crate::exit::not_modelled(format_args!("`omp {what}`")))
 }

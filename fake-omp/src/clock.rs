@@ -40,6 +40,16 @@ impl Clock {
         }
     }
 
+    /// The time, for what no frame of print mode shows. Under a seed this reading does not move it
+    /// on, so the bytes that a seed gives stay the same from one version of the fake to the next.
+    pub(crate) fn peek_ms(&self) -> u64 {
+        (self.ticks.as_ref()).map_or_else(|| self.now_ms(), Cell::get)
+    }
+
+    pub(crate) fn is_seeded(&self) -> bool {
+        self.ticks.is_some()
+    }
+
     pub(crate) fn count_event(&self) {
         self.events.update(|events| events + 1);
     }
@@ -51,6 +61,11 @@ impl Clock {
             return;
         }
         tokio::time::sleep(Duration::from_millis(ms)).await;
+        self.quiet().await;
+    }
+
+    /// Waits until all work that takes no time in the scenario is done.
+    pub(crate) async fn quiet(&self) {
         let mut seen = None;
         while seen.replace(self.events.get()) != Some(self.events.get()) {
             for _ in 0..QUIET_TURNS {

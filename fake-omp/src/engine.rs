@@ -1,115 +1,129 @@
-//! omp's agent loop, which print mode, RPC mode and subagents share.
+//! omp's agent loop, its tools and its subagents. It knows no mode.
 //!
-//! An [`Agent`] takes its model's replies from the scenario and gives its events to a sink. It all
-//! runs on one thread, inside a `LocalSet`. No `RefCell` is borrowed while the sink is called or
-//! across an await, so a sink may ask the agent about itself.
+//! An [`Agent`] takes its model's replies from the scenario and gives its events to a [`Frontend`].
+//! It all runs on one thread, inside a `LocalSet`. No `RefCell` is borrowed while a frontend is
+//! called or across an await, so a frontend may ask the agent about itself.
 
-pub(crate) mod access;
-mod child;
+mod assignment;
+mod compaction;
 mod failure;
-pub(crate) mod files;
-pub(crate) mod message;
-mod model;
+mod frontend;
+mod jobs;
+mod prompt;
 mod recovery;
-mod tags;
-mod task;
-mod todo;
+mod request;
+pub(crate) mod subagents;
 mod tools;
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::task::{Context, Waker};
 
-use serde_json::{Value, json};
 use tokio::sync::watch;
 
-pub(crate) use child::{ChildResult, Spawn, Spawner};
-use model::{Answer, Script};
+pub(crate) use frontend::{Decision, Frontend, Pending};
 use recovery::{Next, Recovery};
+use request::{Answer, Script};
+use subagents::Subagents;
+pub(crate) use tools::{Call, Outcome, check_tools_flag};
 
-use crate::session::Session;
+use crate::event::Event;
+use crate::message::{Message, Prompt};
+use crate::scenario::Model;
+use crate::session::{Record, ReplyUsed, Session};
 use crate::world::World;
 
+/// omp's `USER_INTERRUPT_LABEL`.
+const INTERRUPTED: &str = "Interrupted by user";
+
 /// Why a run is stopped.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Stop {
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Interruption {
     /// The process is about to exit, so the run gets no `agent_end`.
     Signal,
     /// `--max-time` has passed.
     Deadline,
     /// A client asked, with this reason.
-    Asked(String),
+    Asked(&'static str),
 }
 
 pub(crate) struct Agent {
-    /// None for the main agent.
+    /// None for a top-level agent.
     pub(crate) id: Option<String>,
     pub(crate) session: RefCell<Session>,
+    pub(crate) todos: RefCell<tools::Todos>,
     world: Rc<World>,
-    sink: Box<dyn Fn(&Value)>,
-    spawner: Rc<dyn Spawner>,
+    frontend: Rc<dyn Frontend>,
+    subagents: Rc<Subagents>,
+    model: Rc<Model>,
     script: RefCell<Script>,
     streaming: watch::Sender<bool>,
-    stop: watch::Sender<Option<Stop>>,
-    /// Background jobs whose results are still to come.
-    jobs: watch::Sender<usize>,
-    /// A subagent is between two runs of an assignment, waiting for its jobs.
-    waiting: Cell<bool>,
+    interruption: watch::Sender<Option<Interruption>>,
     closed: Cell<bool>,
-    commands_backgrounded: Cell<u32>,
-    steering: RefCell<VecDeque<Value>>,
-    follow_ups: RefCell<VecDeque<Value>>,
-    /// Results of background jobs that the model has not seen.
-    notices: RefCell<Vec<message::Job>>,
-    todos: RefCell<todo::Todos>,
+    steering: RefCell<VecDeque<Message>>,
+    follow_ups: RefCell<VecDeque<Message>>,
+    jobs: jobs::Jobs,
     /// What a subagent has done for its current assignment.
-    work: RefCell<ChildResult>,
+    work: RefCell<assignment::Work>,
 }
 
 impl Agent {
     pub(crate) fn new(
-        world: Rc<World>,
+        subagents: &Rc<Subagents>,
         session: Session,
         id: Option<String>,
-        sink: impl Fn(&Value) + 'static,
-        spawner: Rc<dyn Spawner>,
+        frontend: Rc<dyn Frontend>,
     ) -> Rc<Self> {
+        let world = Rc::clone(&subagents.world);
         Rc::new(Self {
-            script: RefCell::new(Script::restore(
-                model::replies(&world, id.as_deref()),
-                &session,
-            )),
+            script: RefCell::new(Script::restore(&world, id.as_deref(), &session)),
             id,
             session: RefCell::new(session),
+            todos: RefCell::default(),
+            model: Rc::clone(&world.model),
             world,
-            sink: Box::new(sink),
-            spawner,
+            frontend,
+            subagents: Rc::clone(subagents),
             streaming: watch::Sender::new(false),
-            stop: watch::Sender::new(None),
-            jobs: watch::Sender::new(0),
-            waiting: Cell::new(false),
+            interruption: watch::Sender::new(None),
             closed: Cell::new(false),
-            commands_backgrounded: Cell::new(0),
             steering: RefCell::default(),
             follow_ups: RefCell::default(),
-            notices: RefCell::default(),
-            todos: RefCell::default(),
+            jobs: jobs::Jobs::default(),
             work: RefCell::default(),
         })
+    }
+
+    /// The model that its next request goes to.
+    pub(crate) fn model(&self) -> Rc<Model> {
+        Rc::clone(&self.model)
     }
 
     /// Runs one prompt to its `agent_end`, after any run that is under way.
     pub(crate) async fn prompt(self: &Rc<Self>, text: &str) {
         self.idle().await;
         let cwd = self.session.borrow().cwd.clone();
-        let text = files::expand_command(text, &cwd).unwrap_or_else(|| text.into());
-        let mut messages = vec![message::user(&self.world, &text)];
-        messages.extend(files::mentions(&self.world, &text, &cwd));
+        let text = prompt::expand_command(text, &cwd).unwrap_or_else(|| text.into());
+        let mut messages = vec![Prompt::user(&text, self.world.clock.now_ms()).into()];
+        messages.extend(prompt::mentions(&self.world, &text, &cwd));
         self.run(messages).await;
     }
 
+    /// Queues text for the model. On an idle agent that starts a run.
+    pub(crate) fn queue(self: &Rc<Self>, text: &str, queue: Queue) {
+        let now = self.world.clock.now_ms();
+        let (queue, prompt) = match queue {
+            Queue::Steering => (&self.steering, Prompt::steering(text, now)),
+            Queue::FollowUp => (&self.follow_ups, Prompt::user(text, now)),
+        };
+        queue.borrow_mut().push_back(prompt.into());
+        let agent = Rc::clone(self);
+        start(async move { agent.resume().await });
+    }
+
     /// Runs on what is queued, unless nothing is or a run is under way.
-    pub(crate) async fn resume(self: &Rc<Self>) {
+    async fn resume(self: &Rc<Self>) {
         if !self.is_streaming() {
             let queued = self.take_queued(true);
             if !queued.is_empty() {
@@ -118,46 +132,41 @@ impl Agent {
         }
     }
 
-    /// Queues text for the model's next request.
-    pub(crate) fn steer(&self, text: &str) {
-        let mut message = message::user(&self.world, text);
-        message::insert_after(&mut message, "content", "steering", true.into());
-        self.steering.borrow_mut().push_back(message);
+    /// Stops the run that is under way, if any, and waits for its end. Its children go on.
+    pub(crate) async fn abort(&self) {
+        self.interrupt(Interruption::Asked(INTERRUPTED));
+        self.idle().await;
     }
 
-    /// Queues text for when the model has replied without a tool call.
-    pub(crate) fn follow_up(&self, text: &str) {
-        self.follow_ups
-            .borrow_mut()
-            .push_back(message::user(&self.world, text));
+    /// Aborts it, and lets no other run begin.
+    pub(crate) async fn shut_down(&self) {
+        self.interrupt(Interruption::Asked(INTERRUPTED));
+        self.close();
+        self.idle().await;
     }
 
-    /// Stops the run that is under way, if any. [`Self::idle`] tells when it has ended.
-    pub(crate) fn abort(&self, reason: &str) {
-        self.stop(Stop::Asked(reason.into()));
-    }
-
-    /// Stops the run that is under way, and lets no other begin.
-    pub(crate) fn close(&self) {
+    fn close(&self) {
         self.closed.set(true);
-        if self.stopped().is_none() {
-            self.stop
-                .send_replace(Some(Stop::Asked("Request was aborted".into())));
+        if self.interrupted().is_none() {
+            let closed = Interruption::Asked("Request was aborted");
+            self.interruption.send_replace(Some(closed));
         }
     }
 
-    pub(crate) fn stop(&self, stop: Stop) {
-        if self.is_streaming() || self.waiting.get() {
-            self.stop.send_replace(Some(stop));
+    pub(crate) fn interrupt(&self, why: Interruption) {
+        if self.is_streaming() || self.jobs.awaited.get() {
+            self.interruption.send_replace(Some(why));
         }
+    }
+
+    /// Why the latest run was stopped, if it was.
+    pub(crate) fn interrupted(&self) -> Option<Interruption> {
+        *self.interruption.borrow()
     }
 
     pub(crate) async fn idle(&self) {
-        let _ = self
-            .streaming
-            .subscribe()
-            .wait_for(|streaming| !streaming)
-            .await;
+        let mut streaming = self.streaming.subscribe();
+        let _ = streaming.wait_for(|streaming| !streaming).await;
     }
 
     pub(crate) fn is_streaming(&self) -> bool {
@@ -170,46 +179,48 @@ impl Agent {
     }
 
     /// Attempts, each from an `agent_start`, until omp would make no more.
-    async fn run(self: &Rc<Self>, mut pending: Vec<Value>) {
+    async fn run(self: &Rc<Self>, mut pending: Vec<Message>) {
         if self.closed.get() {
             return;
         }
-        self.stop.send_replace(None);
+        self.interruption.send_replace(None);
         self.work.borrow_mut().yielded = None;
         self.streaming.send_replace(true);
         let mut recovery = Recovery::default();
         let end = loop {
-            self.emit(json!({"type": "agent_start"}));
+            self.emit(Event::AgentStart);
             let mut messages = Vec::new();
-            let last = self
-                .turns(std::mem::take(&mut pending), &mut messages, &mut recovery)
-                .await;
-            let settled = match self.stopped() {
-                Some(Stop::Signal) => break None,
-                Some(_) => true,
+            let prompts = std::mem::take(&mut pending);
+            let last = self.turns(prompts, &mut messages, &mut recovery).await;
+            match self.interrupted() {
+                Some(Interruption::Signal) => break None,
+                Some(Interruption::Deadline | Interruption::Asked(_)) => {
+                    break Some((messages, true));
+                }
                 None => match recovery.after(self, &last) {
-                    Next::Again => continue,
-                    Next::End { settled } => settled,
+                    Next::Again => {}
+                    Next::End { settled } => break Some((messages, settled)),
                 },
-            };
-            let terminal = settled && *self.jobs.borrow() == 0;
-            break Some(json!({"type": "agent_end", "messages": messages, "isTerminal": terminal}));
+            }
         };
         self.streaming.send_replace(false);
-        if let Some(end) = end {
-            self.emit(end);
+        if let Some((messages, settled)) = end {
+            self.emit(Event::AgentEnd {
+                messages: &messages,
+                is_terminal: settled && self.jobs.running() == 0,
+            });
         }
     }
 
     /// Turns, until the model has nothing more to answer. Returns its last answer.
     async fn turns(
         self: &Rc<Self>,
-        mut pending: Vec<Value>,
-        messages: &mut Vec<Value>,
+        mut pending: Vec<Message>,
+        messages: &mut Vec<Message>,
         recovery: &mut Recovery,
     ) -> Answer {
         loop {
-            self.emit(json!({"type": "turn_start"}));
+            self.emit(Event::TurnStart);
             if !pending.is_empty() {
                 self.script.borrow_mut().hear(&pending);
             }
@@ -218,30 +229,30 @@ impl Agent {
                 messages.push(message);
             }
             let answer = self.ask().await;
-            messages.push(answer.message.clone());
+            messages.push(Message::Assistant(Rc::clone(&answer.message)));
             recovery.answered(self, &answer);
             let results = self.call_tools(&answer).await;
             let called = !results.is_empty();
-            let stop = self.stopped();
-            if called && stop == Some(Stop::Signal) {
+            let interruption = self.interrupted();
+            if called && interruption == Some(Interruption::Signal) {
                 return answer;
             }
-            self.emit(
-                json!({"type": "turn_end", "message": answer.message, "toolResults": results}),
-            );
+            self.emit(Event::TurnEnd {
+                message: &answer.message,
+                tool_results: &results,
+            });
             messages.extend(results);
-            let goes_on = match stop {
+            let goes_on = match interruption {
                 // After a tool, omp learns of a client's abort only at its next request.
-                Some(stop) => called && stop != Stop::Deadline,
-                None => answer.failure.is_none() && !self.work.borrow().finished(),
+                Some(why) => called && why != Interruption::Deadline,
+                None => answer.remedy.is_none() && self.work.borrow().yielded.is_none(),
             };
             if !goes_on {
                 return answer;
             }
-            pending = if self.stopped().is_some() {
-                Vec::new()
-            } else {
-                self.take_queued(!called)
+            pending = match self.interrupted() {
+                Some(_) => Vec::new(),
+                None => self.take_queued(!called),
             };
             if !called && pending.is_empty() {
                 return answer;
@@ -250,61 +261,66 @@ impl Agent {
     }
 
     /// What the model hears next. Only steering interrupts a tool loop.
-    fn take_queued(&self, at_rest: bool) -> Vec<Value> {
+    fn take_queued(&self, at_rest: bool) -> Vec<Message> {
         let mut next = self.steering.borrow_mut().pop_front();
         if at_rest {
             next = next
-                .or_else(|| message::job_results(&self.world, self.notices.take()))
+                .or_else(|| self.jobs.take_results(&self.world))
                 .or_else(|| self.follow_ups.borrow_mut().pop_front());
         }
         next.into_iter().collect()
     }
 
-    /// Runs a job in the background. Its result wakes the agent if that is idle by then.
-    fn background(self: &Rc<Self>, job: impl Future<Output = message::Job> + 'static) {
-        self.jobs.send_modify(|jobs| *jobs += 1);
-        let agent = Rc::clone(self);
-        tokio::task::spawn_local(async move {
-            let result = job.await;
-            agent.notices.borrow_mut().push(result);
-            agent.jobs.send_modify(|jobs| *jobs -= 1);
-            // A subagent is woken by its assignment, which must see the outcome.
-            if agent.id.is_none() {
-                agent.resume().await;
-            }
-        });
-    }
-
-    /// Why the latest run was stopped, if it was.
-    pub(crate) fn stopped(&self) -> Option<Stop> {
-        self.stop.borrow().clone()
-    }
-
     /// Waits for `future`, or gives the reason if the run is stopped first.
-    async fn unless_stopped<T>(&self, future: impl Future<Output = T>) -> Result<T, Stop> {
-        let mut stops = self.stop.subscribe();
+    async fn unless_interrupted<T>(
+        &self,
+        future: impl Future<Output = T>,
+    ) -> Result<T, Interruption> {
+        let mut interruptions = self.interruption.subscribe();
         tokio::select! {
             biased;
-            Ok(stop) = stops.wait_for(Option::is_some) => Err(stop.clone().unwrap_or(Stop::Signal)),
+            Ok(why) = interruptions.wait_for(Option::is_some) => Err(why.unwrap_or(Interruption::Signal)),
             value = future => Ok(value),
         }
     }
 
-    fn emit(&self, event: Value) {
+    fn emit(&self, event: Event<'_>) {
         self.world.clock.count_event();
-        (self.sink)(&event);
+        self.subagents.follow_main(self, event);
+        self.frontend.event(event);
     }
 
     /// Saves and reports a message that arrives whole.
-    fn announce(&self, message: &Value) {
-        self.emit(json!({"type": "message_start", "message": message}));
-        self.record(json!({ "message": message }));
-        self.emit(json!({"type": "message_end", "message": message}));
+    fn announce(&self, message: &Message) {
+        self.emit(Event::MessageStart { message });
+        self.record(message, None);
+        self.emit(Event::MessageEnd { message });
     }
 
-    fn record(&self, fields: Value) -> String {
-        self.session
-            .borrow_mut()
-            .append(&self.world, "message", fields)
+    /// Returns the id of the entry.
+    fn record(&self, message: &Message, fake_reply: Option<&ReplyUsed>) -> String {
+        let record = Record::Message {
+            message,
+            fake_reply,
+        };
+        self.session.borrow_mut().append(&self.world, &record)
+    }
+}
+
+/// When the model hears a message that is sent during a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Queue {
+    /// At its next request.
+    Steering,
+    /// Once it has replied without a tool call.
+    FollowUp,
+}
+
+/// Starts work as JavaScript starts an async function: at once, up to its first wait.
+pub(crate) fn start(work: impl Future<Output = ()> + 'static) {
+    let mut work = Box::pin(work);
+    let mut context = Context::from_waker(Waker::noop());
+    if work.as_mut().poll(&mut context).is_pending() {
+        tokio::task::spawn_local(work);
     }
 }

@@ -47,6 +47,11 @@ impl Exit {
     }
 }
 
+/// The words of a refusal.
+pub(crate) fn not_modelled(what: impl Display) -> String {
+    format!("{what} is not modelled; run this on real omp with `ompkit run --omp-version latest`")
+}
+
 /// Writes a line to stderr.
 pub(crate) fn say(message: &str) {
     // With stderr gone there is nobody left to tell.

@@ -1,5 +1,6 @@
 //! The gates at which a reply with `hold` waits. A file opens one, and so does an RPC command.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,6 +13,8 @@ const POLL: Duration = Duration::from_millis(5);
 
 pub(crate) struct Gates {
     folder: Option<PathBuf>,
+    /// The mode has a command that opens a gate.
+    commanded: Cell<bool>,
     reached: watch::Sender<BTreeSet<String>>,
     released: watch::Sender<BTreeSet<String>>,
 }
@@ -20,22 +23,31 @@ impl Gates {
     pub(crate) fn new(folder: Option<PathBuf>) -> Self {
         Self {
             folder,
+            commanded: Cell::new(false),
             reached: watch::Sender::default(),
             released: watch::Sender::default(),
         }
     }
 
-    pub(crate) fn has_folder(&self) -> bool {
-        self.folder.is_some()
+    /// Lets a gate wait without a folder, since a command may open it.
+    pub(crate) fn allow_commands(&self) {
+        self.commanded.set(true);
     }
 
     /// Waits until the gate is open. In the folder, it creates `<name>.held` and looks for
     /// `<name>.released`.
-    pub(crate) async fn pass(&self, name: &str) -> io::Result<()> {
+    pub(crate) async fn pass(&self, name: &str) -> Result<(), String> {
+        if self.folder.is_none() && !self.commanded.get() {
+            return Err(format!(
+                "nothing can open the gate {name}; set FAKE_OMP_GATES to a folder"
+            ));
+        }
         add(&self.reached, name);
         tokio::select! {
             biased;
-            opened = self.opened_by_file(name) => opened,
+            opened = self.opened_by_file(name) => {
+                opened.map_err(|error| format!("cannot use FAKE_OMP_GATES: {error}"))
+            }
             () = until_in(&self.released, name) => Ok(()),
         }
     }

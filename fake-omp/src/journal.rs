@@ -6,25 +6,26 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
-
 use crate::exit::Exit;
-use crate::world::variable;
+use crate::json::{self, Json, Object, object};
+use crate::os::variable;
+use crate::release::Release;
 
 pub(crate) struct Journal {
     /// The file and this call's entry, until it is written.
-    pending: Cell<Option<(PathBuf, Value)>>,
+    pending: Cell<Option<(PathBuf, Object)>>,
 }
 
 impl Journal {
-    pub(crate) fn new(argv: &[OsString]) -> Self {
+    pub(crate) fn new(argv: &[OsString], release: Option<&Release>) -> Self {
         let pending = variable("FAKE_OMP_JOURNAL").map(|path| {
             let cwd = std::env::current_dir().unwrap_or_default();
-            let entry = json!({
+            let entry = object! {
                 "argv": without_keys(argv),
-                "cwd": cwd.to_string_lossy(),
+                "cwd": cwd.as_path(),
                 "pid": std::process::id(),
-            });
+                "behavesAs": release.and_then(Release::stand_in),
+            };
             (path.into(), entry)
         });
         Self {
@@ -37,8 +38,8 @@ impl Journal {
         let Some((path, mut entry)) = self.pending.take() else {
             return Ok(());
         };
-        entry["stdin"] = stdin.into();
-        append_line(&path, &entry.to_string()).map_err(|error| {
+        entry.set("stdin", stdin.map_or(Json::Null, Json::from));
+        append_line(&path, &json::to_string(&entry)).map_err(|error| {
             Exit::fake(format_args!(
                 "cannot write FAKE_OMP_JOURNAL, {}: {error}",
                 path.display()

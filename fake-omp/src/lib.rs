@@ -15,21 +15,30 @@
 mod cli;
 mod clock;
 mod engine;
+mod event;
 mod exit;
+mod extension;
+mod files;
 mod gates;
 #[doc(hidden)]
 pub mod host_script;
 mod journal;
-mod print;
+#[doc(hidden)]
+pub mod json;
+mod message;
+mod modes;
+mod os;
+mod provider;
 #[doc(hidden)]
 pub mod recording;
 #[doc(hidden)]
 pub mod release;
 mod replay;
-mod rpc;
 #[doc(hidden)]
 pub mod scenario;
 mod session;
+mod wire;
+mod words;
 mod world;
 
 use std::ffi::OsString;
@@ -37,9 +46,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::rc::Rc;
 
-use cli::Args;
+use cli::{Args, Mode};
 use exit::Exit;
 use journal::Journal;
+use release::Release;
 use world::World;
 
 /// Runs the fake with this process's arguments.
@@ -51,22 +61,28 @@ pub fn main() -> ExitCode {
 ///
 /// It takes over the process: stdin, stdout and signals. Exit once it returns.
 pub fn run(args: Vec<OsString>) -> ExitCode {
-    let journal = Journal::new(&args);
-    let outcome = dispatch(&args, &journal);
+    let release = world::release();
+    let journal = Journal::new(&args, release.as_ref().ok());
+    let outcome = dispatch(&args, release, &journal);
     // A call that ended before it read stdin has its line too.
     (journal.write(None).and(outcome)).unwrap_or_else(Exit::report)
 }
 
-fn dispatch(argv: &[OsString], journal: &Journal) -> Result<ExitCode, Exit> {
-    if let Some(source) = world::variable("FAKE_OMP_REPLAY") {
+fn dispatch(
+    argv: &[OsString],
+    release: Result<Release, Exit>,
+    journal: &Journal,
+) -> Result<ExitCode, Exit> {
+    if let Some(source) = os::variable("FAKE_OMP_REPLAY") {
         journal.write(None)?;
         if let Some(code) = replay::run(source.as_ref(), argv) {
             return Ok(code);
         }
     }
-    let args = Args::parse(argv)?;
+    let release = release?;
+    let args = Args::parse(argv, &release)?;
     if let Some(about) = args.about {
-        let text = about.text(world::release()?.version);
+        let text = about.text(&release);
         return match io::stdout().write_all(text.as_bytes()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Err(Exit::fake(format_args!("cannot write to stdout: {error}")))
@@ -74,20 +90,19 @@ fn dispatch(argv: &[OsString], journal: &Journal) -> Result<ExitCode, Exit> {
             _ => Ok(ExitCode::SUCCESS),
         };
     }
-    let world = Rc::new(World::new(args)?);
+    let world = Rc::new(World::new(args, release)?);
+    engine::check_tools_flag(&world)?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();
     let runtime = runtime.map_err(Exit::fake)?;
     let outcome = tokio::task::LocalSet::new().block_on(&runtime, async {
-        if world.args.mode.is_rpc() {
-            journal.write(None)?;
-            rpc::run(world).await
-        } else {
-            print::run(&world, journal).await
+        match world.args.mode {
+            Mode::Text | Mode::Json => modes::print::run(&world, journal).await,
+            Mode::Rpc | Mode::RpcUi => modes::rpc::run(&world, journal).await,
         }
     });
     // A pending read of stdin cannot be cancelled, and would hold up a plain drop.
     runtime.shutdown_background();
-    outcome
+    outcome.map(ExitCode::from)
 }

@@ -1,108 +1,271 @@
 //! How the releases of omp differ. This is the only file that knows one from another.
+//!
+//! Each difference is a [`Span`] of releases, and the code that depends on it asks
+//! [`Release::has`]. A span holds for every later release until it is given an end.
 
-/// What one release does where the releases differ.
-#[derive(Debug)]
-pub(crate) struct Release {
-    pub(crate) version: &'static str,
-    /// Bundled agent definitions, beside those that every release has.
-    pub(crate) more_agents: &'static [&'static str],
-    /// A spawn or a `history://` lookup registers the children that are on disk.
-    pub(crate) scans_for_children: bool,
-    /// A child's child has lifecycle and progress events.
-    pub(crate) reports_grandchildren: bool,
-    /// An extension cannot reach a tool that `--no-tools` or `--tools` leaves out.
-    pub(crate) hides_tools: bool,
-    /// `advisor_cost_changed` comes before the first run, unless under `--no-session`.
-    pub(crate) advisor_event: bool,
-    /// An assistant's `message_end` has `completedAt`.
-    pub(crate) completed_at: bool,
-    /// A reply that is only tool calls has `ttft`.
-    pub(crate) ttft_for_calls: bool,
-    /// A tool call keeps `partialArgs` and `streamIndex`. On 18.1.20 that depends on timing.
-    pub(crate) partial_args: bool,
-    /// `bash` repeats its result as a last update, and a cancelled one says `Command aborted`.
-    pub(crate) last_bash_update: bool,
-    /// A reply of thinking alone is asked for again.
-    pub(crate) retries_thinking_only: bool,
-    /// The exit code of JSON mode after a failed turn.
-    pub(crate) failed_exit: u8,
-    /// The exit code after the reader has closed stdout.
-    pub(crate) closed_stdout_exit: u8,
-    /// A signal ends the running message or tool in the stream before omp exits.
-    pub(crate) reports_signals: bool,
-    /// HTTP 402 counts as a spent quota.
-    pub(crate) quota_402: bool,
-    /// An overflow is also flagged as transient if its text has `429` or `500` within a number.
-    pub(crate) statuses_in_numbers: bool,
-    /// A call that `length` cuts off has an `intent`.
-    pub(crate) intent_when_cut: bool,
-    /// Compaction tries `shake` or `handoff`, not `context-full` alone.
-    pub(crate) compaction_methods: bool,
-    /// How many requests omp makes, with no event, before it reports one transient failure.
-    requests_per_attempt: u32,
+use std::fmt;
+
+use crate::words::listed;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Version(u32, u32, u32);
+
+const V17_3_5: Version = Version(17, 3, 5);
+const V18_1_20: Version = Version(18, 1, 20);
+const V18_2_3: Version = Version(18, 2, 3);
+
+/// The releases that the fake was compared with, newest first.
+const PROFILES: &[Version] = &[V18_2_3, V18_1_20, V17_3_5];
+
+/// The release played when none is asked for. Users' tests rest on it, so it does not move.
+const DEFAULT: Version = V18_2_3;
+
+/// The first profile that has something, and the first later one that lacks it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Span {
+    since: Version,
+    until: Version,
 }
 
-const V18_2_3: Release = Release {
-    version: "18.2.3",
-    more_agents: &[],
-    scans_for_children: true,
-    reports_grandchildren: true,
-    hides_tools: true,
-    advisor_event: true,
-    completed_at: true,
-    ttft_for_calls: true,
-    partial_args: true,
-    last_bash_update: true,
-    retries_thinking_only: true,
-    failed_exit: 1,
-    closed_stdout_exit: 0,
-    reports_signals: true,
-    quota_402: true,
-    statuses_in_numbers: false,
-    intent_when_cut: false,
-    compaction_methods: true,
-    requests_per_attempt: 12,
+const ALWAYS: Span = Span {
+    since: Version(0, 0, 0),
+    until: Version(u32::MAX, 0, 0),
 };
 
-const V18_1_20: Release = Release {
-    version: "18.1.20",
-    ttft_for_calls: false,
-    closed_stdout_exit: 1,
-    reports_signals: false,
-    ..V18_2_3
-};
+const fn since(since: Version) -> Span {
+    Span { since, ..ALWAYS }
+}
 
-const V17_3_5: Release = Release {
-    version: "17.3.5",
-    more_agents: &["designer", "librarian"],
-    scans_for_children: false,
-    reports_grandchildren: false,
-    hides_tools: false,
-    advisor_event: false,
-    completed_at: false,
-    partial_args: false,
-    last_bash_update: false,
-    retries_thinking_only: false,
-    failed_exit: 0,
-    quota_402: false,
-    statuses_in_numbers: true,
-    intent_when_cut: true,
-    compaction_methods: false,
-    requests_per_attempt: 6,
-    ..V18_1_20
-};
+const fn until(until: Version) -> Span {
+    Span { until, ..ALWAYS }
+}
 
-/// Newest first. The first is the default.
-pub(crate) static RELEASES: &[Release] = &[V18_2_3, V18_1_20, V17_3_5];
+// Events and messages.
 
-/// How many requests the scripted model must fail for real omp to report one failure. A release
-/// with no profile is taken to be like the newest that has its major version.
+/// `advisor_cost_changed` comes before the first run, unless under `--no-session`.
+pub(crate) const ADVISOR_EVENT: Span = since(V18_1_20);
+/// An assistant's `message_end` has `completedAt`.
+pub(crate) const COMPLETED_AT: Span = since(V18_1_20);
+/// A reply that is only tool calls has `ttft`.
+pub(crate) const TTFT_FOR_CALLS: Span = since(V18_2_3);
+/// A tool call keeps `partialArgs` and `streamIndex`. On 18.1.20 that depends on timing.
+pub(crate) const PARTIAL_ARGS: Span = since(V18_1_20);
+/// A call that `length` cuts off has an `intent`.
+pub(crate) const INTENT_WHEN_CUT: Span = until(V18_1_20);
+/// `bash` repeats its result as a last update, and a cancelled one says `Command aborted`.
+pub(crate) const LAST_BASH_UPDATE: Span = since(V18_1_20);
+
+// Failures and what omp does about them.
+
+/// A reply of thinking alone is asked for again.
+pub(crate) const RETRIES_THINKING_ONLY: Span = since(V18_1_20);
+/// HTTP 402 counts as a spent quota.
+pub(crate) const QUOTA_402: Span = since(V18_1_20);
+/// An overflow is also flagged as transient if its text has `429` or `500` within a number.
+pub(crate) const STATUSES_IN_NUMBERS: Span = until(V18_1_20);
+/// Compaction tries `shake` or `handoff`, not `context-full` alone.
+pub(crate) const COMPACTION_METHODS: Span = since(V18_1_20);
+/// omp makes 12 requests, not 6, before it reports one transient failure.
+const TWELVE_HIDDEN_REQUESTS: Span = since(V18_1_20);
+
+// The end of print mode.
+
+/// JSON mode exits 1 after a failed turn.
+pub(crate) const FAILED_TURN_FAILS: Span = since(V18_1_20);
+/// It exits 1 if the reader has closed stdout.
+pub(crate) const CLOSED_STDOUT_FAILS: Span = until(V18_2_3);
+/// A signal ends the running message or tool in the stream before omp exits.
+pub(crate) const REPORTS_SIGNALS: Span = since(V18_2_3);
+
+// Subagents and extensions.
+
+/// A spawn or a `history://` lookup registers the children that are on disk.
+pub(crate) const SCANS_FOR_CHILDREN: Span = since(V18_1_20);
+/// A child's child has lifecycle and progress events.
+pub(crate) const REPORTS_GRANDCHILDREN: Span = since(V18_1_20);
+/// An extension cannot reach a tool that `--no-tools` or `--tools` leaves out.
+pub(crate) const HIDES_TOOLS: Span = since(V18_1_20);
+
+/// Names that come and go with releases.
+pub(crate) type Names = &'static [(Span, &'static str)];
+
+/// The flags that `omp --help` lists. A closing `=` marks one that takes a value.
+pub(crate) const FLAGS: Names = &[(
+    ALWAYS,
+    "model= smol= slow= plan= prewalk no-prewalk prewalk-into= plan-yolo plan-yolo-into= provider= \
+     api-key= system-prompt= append-system-prompt= allow-home profile= alias= cwd= mode= config= \
+     add-dir= print continue resume= from-claude from-codex session-dir= no-session models= \
+     no-tools no-lsp no-pty tools= thinking= service-tier= hide-thinking advisor external-thinking \
+     hook= extension= no-extensions no-skills skills= no-rules export= no-title print-thoughts \
+     max-time= auto-approve approval-mode=",
+)];
+
+/// Flags that omp takes and leaves out of that list.
+pub(crate) const UNLISTED_FLAGS: Names = &[(
+    ALWAYS,
+    "help version yolo session= fork= plugin-dir= trusted-extension= provider-session-id= \
+     prompt-cache-key=",
+)];
+
+pub(crate) const SUBCOMMANDS: Names = &[
+    (
+        ALWAYS,
+        "acp agents auth-broker auth-gateway bench browser-relay cleanse commit completions \
+         compress config dry-balance gallery gc grep grievances install join models plugin read \
+         say search setup share shell ssh stats tiny-models token ttsr update usage worktree q wt \
+         __complete",
+    ),
+    (since(V18_1_20), "collab git if-bench images img ps render"),
+    (since(V18_2_3), "plugins"),
+];
+
+/// The tools that come with omp.
+pub(crate) const TOOLS: Names = &[
+    (
+        ALWAYS,
+        "ask ast_edit ast_grep bash checkpoint debug edit eval github glob goal grep hub learn lsp \
+         manage_skill memory_edit read recall reflect retain rewind security_scan task think todo \
+         web_search write yield",
+    ),
+    (until(V18_1_20), "browser computer inspect_image"),
+    (since(V18_1_20), "context_notes new_context"),
+];
+
+/// The agent definitions that come with omp, in the order in which it lists them.
+pub(crate) const AGENTS: Names = &[
+    (ALWAYS, "scout reviewer security-reviewer task sonic"),
+    (until(V18_1_20), "designer librarian"),
+];
+
+pub(crate) const RPC_COMMANDS: Names = &[(
+    ALWAYS,
+    "abort abort_and_prompt abort_bash abort_retry bash branch compact cycle_model \
+     cycle_thinking_level export_html follow_up get_available_commands get_available_models \
+     get_branch_messages get_last_assistant_text get_login_providers get_messages \
+     get_messages_page get_session_stats get_state get_subagent_messages get_subagents handoff \
+     login negotiate_protocol new_session prompt set_auto_compaction set_auto_retry set_fast_mode \
+     set_follow_up_mode set_host_tools set_host_uri_schemes set_interrupt_mode set_model \
+     set_session_name set_steering_mode set_subagent_subscription set_thinking_level set_todos \
+     steer switch_session",
+)];
+
+/// The release that the fake plays.
+#[derive(Debug, Clone)]
+pub(crate) struct Release {
+    /// What it reports.
+    pub(crate) version: String,
+    /// What it behaves as: the same, or else the nearest profile below.
+    profile: Version,
+}
+
+impl Default for Release {
+    fn default() -> Self {
+        Self::exactly(DEFAULT)
+    }
+}
+
+impl Release {
+    fn exactly(profile: Version) -> Self {
+        let version = profile.to_string();
+        Self { version, profile }
+    }
+
+    /// `latest`, or a version. The error says what would do.
+    pub(crate) fn named(name: &str) -> Result<Self, String> {
+        let name = name.trim();
+        if name == "latest" {
+            return Ok(Self::exactly(PROFILES[0]));
+        }
+        let version = name.strip_prefix('v').unwrap_or(name);
+        let wanted = Version::parse(version);
+        match PROFILES.iter().find(|&&profile| Some(profile) <= wanted) {
+            Some(&profile) => Ok(Self {
+                version: version.into(),
+                profile,
+            }),
+            None => Err(format!(
+                "give `latest`, or a version from {} on; the releases modelled are {}",
+                PROFILES[PROFILES.len() - 1],
+                Vec::from_iter(profiles()).join(", ")
+            )),
+        }
+    }
+
+    /// The profile that stands in for a version that has none.
+    pub(crate) fn stand_in(&self) -> Option<String> {
+        Some(self.profile.to_string()).filter(|profile| *profile != self.version)
+    }
+
+    pub(crate) fn has(&self, span: Span) -> bool {
+        (span.since..span.until).contains(&self.profile)
+    }
+
+    pub(crate) fn knows(&self, names: Names, name: &str) -> bool {
+        (names.iter()).any(|&(span, words)| self.has(span) && listed(words, name))
+    }
+
+    pub(crate) fn list(&self, names: Names) -> impl Iterator<Item = &'static str> {
+        let present = names.iter().filter(|&&(span, _)| self.has(span));
+        present.flat_map(|(_, words)| words.split(' '))
+    }
+}
+
+impl Version {
+    /// Three numbers, and perhaps a label such as `-canary.1`.
+    fn parse(text: &str) -> Option<Self> {
+        let plain = |c: char| c.is_ascii_alphanumeric() || ".-+".contains(c);
+        let numbers = text.split(['-', '+']).next()?.split('.');
+        match Vec::from_iter(numbers.map(|number| number.parse().ok()))[..] {
+            [major, minor, patch] if text.chars().all(plain) => Some(Self(major?, minor?, patch?)),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}
+
+/// The versions that have a profile, newest first.
+pub fn profiles() -> impl Iterator<Item = String> {
+    PROFILES.iter().map(Version::to_string)
+}
+
+/// How many requests the scripted model must fail for real omp to report one failure. A version
+/// that the fake would refuse is taken to be like the newest.
 pub fn requests_per_attempt(version: &str) -> u32 {
-    let major = version.split('.').next();
-    let same = RELEASES.iter().filter(|it| it.version == version);
-    let like = RELEASES
-        .iter()
-        .filter(|it| it.version.split('.').next() == major);
-    let nearest = same.chain(like).next().unwrap_or(&RELEASES[0]);
-    nearest.requests_per_attempt
+    match Release::named(version) {
+        Ok(release) if !release.has(TWELVE_HIDDEN_REQUESTS) => 6,
+        _ => 12,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+
+    #[rstest]
+    #[case::a_profile("18.1.20", "18.1.20", V18_1_20)]
+    #[case::between_two("18.2.2", "18.2.2", V18_1_20)]
+    #[case::by_number_not_by_text("18.1.100", "18.1.100", V18_1_20)]
+    #[case::later_than_all("19.2.1", "19.2.1", PROFILES[0])]
+    #[case::tag_of_a_canary("v18.2.4-canary.1", "18.2.4-canary.1", V18_2_3)]
+    fn a_version_behaves_as_the_nearest_profile_below(
+        #[case] name: &str,
+        #[case] reported: &str,
+        #[case] profile: Version,
+    ) {
+        let release = Release::named(name).unwrap();
+        assert_eq!((&*release.version, release.profile), (reported, profile));
+    }
+
+    #[rstest]
+    fn what_is_no_version_or_too_old_is_refused(
+        #[values("17.3.4", "19", "19.2.x", "19.2.1.0", "19.2.1-\x1b", "newest")] name: &str,
+    ) {
+        assert!(Release::named(name).unwrap_err().contains("17.3.5"));
+    }
 }

@@ -1,31 +1,52 @@
 //! Transcripts, in omp's layout. A file is only ever appended to, so a kill or a full disk can
 //! tear its last line and nothing before it.
 
+mod entry;
 mod find;
 
-use std::fs::{self, DirBuilder, OpenOptions};
+use std::cell::Cell;
+use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use entry::{Entry, Record, ReplyUsed, SavedMessage, fitting, totals};
 
 use crate::clock::epoch_ms;
-use crate::engine::files;
-use crate::engine::message::merge;
 use crate::exit::say;
+use crate::json::{self, Json, object};
+use crate::message::Role;
 use crate::world::World;
+use crate::{files, os};
 
 /// omp begins a transcript with a title line of this size, which it rewrites in place.
 const TITLE_BYTES: usize = 256;
 
+/// The `session` line.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", rename = "session", rename_all = "camelCase")]
+struct Header {
+    #[serde(default)]
+    version: u32,
+    id: String,
+    #[serde(default)]
+    timestamp: String,
+    cwd: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parent_session: Option<String>,
+}
+
 pub(crate) struct Session {
     pub(crate) id: String,
     /// Known before the file exists. None under `--no-session`.
-    pub(crate) file: Option<PathBuf>,
+    file: Option<PathBuf>,
     pub(crate) cwd: PathBuf,
-    header: Value,
-    entries: Vec<Value>,
+    /// The `session` line, with any fields that only real omp writes.
+    header: Json,
+    entries: Vec<Entry>,
+    /// Under a seed, an earlier process had this id too and may have left its children.
+    replaces_earlier: Cell<bool>,
     /// How many entries are in the file, once there is one.
     saved: Option<usize>,
     /// The file ends in mid-line.
@@ -48,48 +69,57 @@ fn refuse_omps_own(world: &World, path: &Path) -> io::Result<()> {
 impl Session {
     /// A new session. As in omp, it has no file until its first assistant message has ended.
     pub(crate) fn create(world: &World) -> Self {
-        let mut session = Self::blank(world, &world.cwd);
+        let mut session = Self::blank(world, &world.cwd, None);
         if !world.args.no_session {
             let time = session.header["timestamp"].as_str().unwrap_or_default();
             let name = format!("{}_{}.jsonl", time.replace([':', '.'], "-"), session.id);
             session.file = Some(find::folder(world).join(name));
+            session.replaces_earlier.set(world.clock.is_seeded());
         }
         session
     }
 
-    /// A subagent's session, saved at once in the folder named after its parent's file.
+    /// A new session at a path where there is none.
+    pub(crate) fn create_at(world: &World, path: PathBuf) -> io::Result<Self> {
+        refuse_omps_own(world, &path)?;
+        let mut session = Self::blank(world, &world.cwd, None);
+        session.file = Some(path);
+        Ok(session)
+    }
+
+    /// A subagent's session, saved at once among its parent's artifacts.
     pub(crate) fn child(world: &World, parent: &Self, id: &str) -> Self {
-        let mut session = Self::blank(world, &parent.cwd);
-        if let Some(parent) = &parent.file {
-            // omp does not clean the name, but the fake writes nowhere outside its home.
-            let name = format!("{}.jsonl", id.replace('/', "_"));
-            session.file = Some(parent.with_extension("").join(name));
-            session.header["parentSession"] = parent.to_string_lossy().into();
-        }
+        let mut session = Self::blank(world, &parent.cwd, parent.file());
+        session.file = Some(parent.artifact(id, "jsonl").unwrap_or_else(|| {
+            // Under `--no-session` omp keeps children in a temporary folder.
+            let path = format!("tmp/omp-task-{}/{}.jsonl", parent.id, session.id);
+            world.home.join(path)
+        }));
         session.save();
         session
     }
 
-    fn blank(world: &World, cwd: &Path) -> Self {
-        let id = world.clock.uuid();
+    fn blank(world: &World, cwd: &Path, parent: Option<&Path>) -> Self {
+        let header = Header {
+            version: 3,
+            id: world.clock.uuid(),
+            timestamp: world.clock.iso(),
+            cwd: cwd.to_string_lossy().into(),
+            parent_session: parent.map(|file| file.to_string_lossy().into()),
+        };
         let mut session = Self {
-            header: json!({
-                "type": "session",
-                "version": 3,
-                "id": id,
-                "timestamp": world.clock.iso(),
-                "cwd": cwd.to_string_lossy(),
-            }),
-            id,
+            header: Json::of(&header),
+            id: header.id,
             file: None,
             cwd: cwd.into(),
             entries: Vec::new(),
+            replaces_earlier: Cell::new(false),
             saved: None,
             torn: false,
             failed: false,
         };
-        let model = format!("{}/{}", world.provider, world.model);
-        session.append(world, "model_change", json!({ "model": model }));
+        let model = &world.model.to_string();
+        session.append(world, &Record::ModelChange { model });
         session
     }
 
@@ -97,62 +127,92 @@ impl Session {
     pub(crate) fn open(world: &World, path: &Path) -> io::Result<Self> {
         refuse_omps_own(world, path)?;
         let bytes = fs::read(path)?;
-        let mut lines = (bytes.split(|&byte| byte == b'\n'))
-            .filter_map(|line| ompkit_protocol::json::parse::<Value>(line).ok())
-            .filter(Value::is_object);
-        let header = lines
-            .find(|line| line["type"] == "session")
-            .unwrap_or_default();
-        let (Some(id), Some(cwd)) = (header["id"].as_str(), header["cwd"].as_str()) else {
-            return Err(io::Error::new(
-                io::ErrorKind::InvalidData,
-                "it has no session line",
-            ));
+        let mut lines = bytes.split(|&byte| byte == b'\n').filter_map(Entry::read);
+        let first = lines.find(|line| line.fields().kind == "session");
+        let header = first.as_ref().map(|first| first.parse::<Header>());
+        let (Some(first), Some(Ok(header))) = (first, header) else {
+            let kind = io::ErrorKind::InvalidData;
+            return Err(io::Error::new(kind, "it has no session line"));
         };
-        let entries: Vec<Value> = lines.collect();
-        let last = entries.last().unwrap_or(&header);
-        let time = humantime::parse_rfc3339(last["timestamp"].as_str().unwrap_or_default());
-        (world.clock).resume_after(last["id"].as_str().unwrap_or(id), time.map_or(0, epoch_ms));
+        let entries: Vec<Entry> = lines.collect();
+        let last = entries.last().unwrap_or(&first);
+        (world.clock).resume_after(last.id(), last.time_ms().unwrap_or(0));
         Ok(Self {
-            id: id.into(),
+            id: header.id,
             file: Some(path.into()),
-            cwd: cwd.into(),
+            cwd: header.cwd.into(),
+            header: first.parse()?,
+            replaces_earlier: Cell::new(false),
             saved: Some(entries.len()),
             torn: !bytes.ends_with(b"\n"),
             failed: false,
-            header,
             entries,
         })
     }
 
     /// A new session with the entries before `entry_id`, or None if there is no such entry.
     pub(crate) fn branch(&self, world: &World, entry_id: &str) -> Option<Self> {
-        let at = self
-            .entries
-            .iter()
-            .position(|entry| entry["id"] == entry_id)?;
+        let at = (self.entries.iter()).position(|entry| entry.id() == entry_id)?;
         let mut session = Self::create(world);
         session.entries = self.entries[..at].to_vec();
-        if session
-            .messages()
-            .any(|message| message["role"] == "assistant")
-        {
+        if session.last_answer().is_some() {
             session.save();
         }
         Some(session)
     }
 
     /// The `session` line.
-    pub(crate) fn header(&self) -> &Value {
+    pub(crate) fn header(&self) -> &Json {
         &self.header
     }
 
-    pub(crate) fn entries(&self) -> &[Value] {
+    pub(crate) fn created_ms(&self) -> Option<u64> {
+        let time = humantime::parse_rfc3339(self.header["timestamp"].as_str()?);
+        time.ok().map(epoch_ms)
+    }
+
+    /// Its transcript, which need not exist yet.
+    pub(crate) fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
+    }
+
+    /// The folder of its children's transcripts and outputs, which need not exist yet.
+    pub(crate) fn artifacts(&self) -> Option<PathBuf> {
+        let folder = self.file()?.with_extension("");
+        if self.replaces_earlier.take() {
+            // They would take the names that the children of this run must have.
+            let _ = fs::remove_dir_all(&folder);
+        }
+        Some(folder)
+    }
+
+    /// The file of this kind that belongs to a child.
+    pub(crate) fn artifact(&self, child: &str, extension: &str) -> Option<PathBuf> {
+        // omp does not clean the name, but the fake writes nowhere outside its home.
+        let name = format!(
+            "{}.{extension}",
+            child.replace(std::path::is_separator, "_")
+        );
+        Some(self.artifacts()?.join(name))
+    }
+
+    pub(crate) fn entries(&self) -> &[Entry] {
         &self.entries
     }
 
-    pub(crate) fn messages(&self) -> impl DoubleEndedIterator<Item = &Value> {
-        self.entries.iter().filter_map(|entry| entry.get("message"))
+    /// The entries that hold a message.
+    pub(crate) fn messages(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.role().is_some())
+    }
+
+    pub(crate) fn messages_by(&self, role: Role) -> impl DoubleEndedIterator<Item = &Entry> {
+        (self.entries.iter()).filter(move |entry| entry.role() == Some(role))
+    }
+
+    /// The last assistant message.
+    pub(crate) fn last_answer(&self) -> Option<SavedMessage> {
+        let last = self.messages_by(Role::Assistant).next_back();
+        last.map(Entry::message)
     }
 
     /// Whether something could not be written.
@@ -161,16 +221,11 @@ impl Session {
     }
 
     /// Adds an entry, and returns its id.
-    pub(crate) fn append(&mut self, world: &World, kind: &str, fields: Value) -> String {
+    pub(crate) fn append(&mut self, world: &World, record: &Record<'_>) -> String {
         let id = world.clock.short_id();
-        let answered = fields["message"]["role"] == "assistant";
-        let mut entry = json!({
-            "type": kind,
-            "id": id,
-            "parentId": self.entries.last().map(|entry| &entry["id"]),
-            "timestamp": world.clock.iso(),
-        });
-        merge(&mut entry, fields);
+        let parent = self.entries.last().map(Entry::id);
+        let entry = Entry::new(&id, parent, &world.clock.iso(), record);
+        let answered = entry.role() == Some(Role::Assistant);
         self.entries.push(entry);
         if answered || self.saved.is_some() {
             self.save();
@@ -200,23 +255,22 @@ impl Session {
         let mut bytes = Vec::new();
         let mut options = OpenOptions::new();
         if self.saved.is_none() {
-            let folder = path.parent().unwrap_or(path);
-            DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(folder)?;
+            os::create_private_folder(path.parent().unwrap_or(path))?;
             options.write(true).create(true).truncate(true);
             let time = &self.header["timestamp"];
             let mut title =
-                json!({"type": "title", "v": 1, "title": "", "updatedAt": time, "pad": ""});
-            title["pad"] = " ".repeat(TITLE_BYTES - 1 - title.to_string().len()).into();
-            write!(bytes, "{title}\n{}\n", self.header)?;
+                object! {"type": "title", "v": 1, "title": "", "updatedAt": time, "pad": ""};
+            title.set(
+                "pad",
+                " ".repeat(TITLE_BYTES - 1 - json::to_string(&title).len()),
+            );
+            write!(bytes, "{}\n{}\n", json::to_string(&title), self.header)?;
         } else {
             options.append(true);
             bytes.extend(self.torn.then_some(b'\n'));
         }
         for entry in &self.entries[self.saved.unwrap_or(0)..] {
-            serde_json::to_writer(&mut bytes, entry)?;
+            bytes.extend_from_slice(entry.line().as_bytes());
             bytes.push(b'\n');
         }
         options.open(path)?.write_all(&bytes)

@@ -1,42 +1,50 @@
 //! What one process of the fake knows from its start: its scenario, release, flags and places.
 
-use std::cell::Cell;
-use std::env;
+use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::path::{self, PathBuf};
+use std::rc::Rc;
 
-use crate::cli::{Args, listed};
+use tokio::sync::Notify;
+
+use crate::cli::Args;
 use crate::clock::Clock;
-use crate::engine::access;
 use crate::exit::{Exit, say};
 use crate::gates::Gates;
-use crate::release::{RELEASES, Release};
-use crate::scenario::{Fault, Scenario};
-
-/// The context window of the model, in tokens.
-pub(crate) const CONTEXT_WINDOW: u64 = 128_000;
+use crate::host_script::{HostScript, Point};
+use crate::os::variable;
+use crate::release::Release;
+use crate::scenario::{Fault, Model, Scenario};
+use crate::words::listed;
 
 /// What may follow a model's name and a colon.
 const THINKING_LEVELS: &str = "off minimal low medium high xhigh max";
+
+/// What omp would throw, as its message.
+pub(crate) type Thrown = String;
 
 pub(crate) struct World {
     pub(crate) scenario: Scenario,
     /// The scenario's faults with those of `FAKE_OMP_FAULT`.
     pub(crate) fault: Fault,
-    pub(crate) release: &'static Release,
+    /// The scenario's `[host]` table, which a test may replace while the fake runs.
+    pub(crate) host: RefCell<HostScript>,
+    pub(crate) release: Release,
     pub(crate) args: Args,
     pub(crate) cwd: PathBuf,
     /// Stands for `~/.omp`.
     pub(crate) home: PathBuf,
     pub(crate) gates: Gates,
     pub(crate) clock: Clock,
-    pub(crate) provider: String,
-    pub(crate) model: String,
+    /// The model with which each agent begins.
+    pub(crate) model: Rc<Model>,
     broken: Cell<bool>,
+    refusal: Notify,
 }
 
 impl World {
-    pub(crate) fn new(args: Args) -> Result<Self, Exit> {
+    pub(crate) fn new(args: Args, release: Release) -> Result<Self, Exit> {
         let name = variable("FAKE_OMP_SCENARIO").unwrap_or_else(|| "plain".into());
         let scenario = Scenario::find(name).map_err(Exit::fake)?;
         let home = (variable("FAKE_OMP_HOME").map(PathBuf::from))
@@ -52,62 +60,74 @@ impl World {
                 cwd.display()
             ))
         })?;
-        let (provider, model) = model(&args, &scenario.settings.models).map_err(|wanted| {
-            Exit::omp(format!(
-                "Model \"{wanted}\" not found\n\nThe scenario's `models` are {}",
-                scenario.settings.models.join(", ")
-            ))
-        })?;
-        let world = Self {
+        Ok(Self {
             fault: faults(&scenario)?,
-            release: release()?,
+            host: RefCell::new(scenario.host.clone().unwrap_or_default()),
             gates: Gates::new(variable("FAKE_OMP_GATES").map(PathBuf::from)),
             clock: Clock::new(seed()?).map_err(Exit::fake)?,
+            model: model(&args, &scenario)?.into(),
             broken: Cell::new(false),
+            refusal: Notify::new(),
+            release,
             scenario,
             args,
             cwd,
             home,
-            provider,
-            model,
-        };
-        access::check_tools_flag(&world)?;
-        Ok(world)
+        })
     }
 
     /// Says on stderr that the scenario cannot be played on, and returns the same words.
-    pub(crate) fn complain(&self, problem: impl std::fmt::Display) -> String {
+    pub(crate) fn complain(&self, problem: impl Display) -> String {
         let message = Exit::fake(problem).message;
         say(&message);
         self.broken.set(true);
         message
     }
 
+    /// Names something that the fake does not model, and ends the process with exit 2. It never
+    /// returns, so nothing is invented in its place.
+    pub(crate) async fn refuse<T>(&self, what: impl Display) -> T {
+        if !self.broken() {
+            self.complain(crate::exit::not_modelled(what));
+        }
+        self.refusal.notify_one();
+        std::future::pending().await
+    }
+
+    /// Waits until something has been refused.
+    pub(crate) async fn refused(&self) {
+        self.refusal.notified().await;
+    }
+
     /// Whether there has been a complaint, after which no exit code may look like success.
     pub(crate) fn broken(&self) -> bool {
         self.broken.get()
     }
+
+    /// Waits until the gate is open. The error has been complained of.
+    pub(crate) async fn pass_gate(&self, name: &str) -> Result<(), Thrown> {
+        let passed = self.gates.pass(name).await;
+        passed.map_err(|problem| self.complain(problem))
+    }
+
+    /// Passes a named point, where the `[host]` table may make omp wait or throw.
+    pub(crate) async fn pass(&self, point: Point) -> Result<(), Thrown> {
+        if self.host.borrow().hold.contains(&point) {
+            self.pass_gate(&point.gate()).await?;
+        }
+        if self.host.borrow().throw.contains(&point) {
+            return Err(format!("scripted failure at {}", point.gate()));
+        }
+        Ok(())
+    }
 }
 
-/// An environment variable. One that is empty counts as not set.
-pub(crate) fn variable(name: &str) -> Option<OsString> {
-    env::var_os(name).filter(|value| !value.is_empty())
-}
-
-pub(crate) fn release() -> Result<&'static Release, Exit> {
-    let Some(wanted) = variable("FAKE_OMP_VERSION") else {
-        return Ok(&RELEASES[0]);
-    };
-    RELEASES
-        .iter()
-        .find(|release| wanted == release.version)
-        .ok_or_else(|| {
-            let known: Vec<_> = RELEASES.iter().map(|release| release.version).collect();
-            Exit::fake(format_args!(
-                "FAKE_OMP_VERSION is {wanted:?}; the releases modelled are {}",
-                known.join(", ")
-            ))
-        })
+/// The release that `FAKE_OMP_VERSION` asks for.
+pub(crate) fn release() -> Result<Release, Exit> {
+    variable("FAKE_OMP_VERSION").map_or(Ok(Release::default()), |wanted| {
+        Release::named(&wanted.to_string_lossy())
+            .map_err(|advice| Exit::fake(format_args!("FAKE_OMP_VERSION is {wanted:?}; {advice}")))
+    })
 }
 
 fn seed() -> Result<Option<u64>, Exit> {
@@ -142,20 +162,29 @@ fn faults(scenario: &Scenario) -> Result<Fault, Exit> {
     })
 }
 
-/// The provider and the model, or else the name that matches none of `known`.
-fn model(args: &Args, known: &[String]) -> Result<(String, String), String> {
+/// The model that `--model` and `--provider` name.
+fn model(args: &Args, scenario: &Scenario) -> Result<Model, Exit> {
+    let known = scenario.models();
     let wanted = (args.model.as_deref()).map(|name| match name.rsplit_once(':') {
         Some((name, level)) if listed(THINKING_LEVELS, level) => name,
         _ => name,
     });
-    let name = if known.is_empty() {
-        wanted.unwrap_or("m1")
-    } else {
-        let wanted = wanted.unwrap_or_default();
-        let loosely = |name: &&String| name.to_lowercase().contains(&wanted.to_lowercase());
-        known.iter().find(loosely).ok_or(wanted)?
-    };
-    let provider = args.provider.as_deref().unwrap_or("mock");
-    let (provider, model) = name.split_once('/').unwrap_or((provider, name));
-    Ok((provider.into(), model.into()))
+    if scenario.settings.models.is_empty() {
+        let name = wanted.unwrap_or(&known[0].id);
+        return Ok(
+            match args.provider.as_ref().filter(|_| !name.contains('/')) {
+                Some(provider) => scenario.model(&format!("{provider}/{name}")),
+                None => scenario.model(name),
+            },
+        );
+    }
+    let wanted = wanted.unwrap_or_default();
+    let loosely =
+        |model: &&Model| (model.to_string().to_lowercase()).contains(&wanted.to_lowercase());
+    known.iter().find(loosely).cloned().ok_or_else(|| {
+        Exit::omp(format!(
+            "Model \"{wanted}\" not found\n\nThe scenario's `models` are {}",
+            Vec::from_iter(known.iter().map(Model::to_string)).join(", ")
+        ))
+    })
 }

@@ -4,6 +4,7 @@ mod catalogue;
 mod faults;
 mod recordings;
 mod sessions;
+mod structure;
 mod usage;
 
 use std::io::{BufRead, BufReader, Read, Write};

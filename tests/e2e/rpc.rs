@@ -2,6 +2,7 @@
 
 mod children;
 mod commands;
+mod faults;
 mod field;
 pub(crate) mod inbox;
 pub(crate) mod omp;

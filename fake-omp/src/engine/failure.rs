@@ -1,8 +1,8 @@
 //! How omp words and classes a request that fails.
 
-use serde_json::{Value, json};
-
-use super::Stop;
+use super::Interruption;
+use crate::message::{Assistant, ErrorFields, StopReason};
+use crate::release::{QUOTA_402, STATUSES_IN_NUMBERS};
 use crate::scenario::{Cut, HttpError};
 use crate::world::World;
 
@@ -33,19 +33,31 @@ pub(super) enum Remedy {
 }
 
 pub(super) struct Failure {
-    pub(super) stop_reason: &'static str,
-    /// The fields that the message gains. Their order depends on the cause.
-    pub(super) fields: Value,
+    pub(super) stop_reason: StopReason,
+    pub(super) fields: ErrorFields,
     pub(super) remedy: Remedy,
 }
 
 impl Failure {
-    fn error(fields: Value, remedy: Remedy) -> Self {
+    /// An error that omp finds in a reply.
+    fn error(message: impl Into<String>, id: Option<u64>, remedy: Remedy) -> Self {
+        let message = message.into();
         Self {
-            stop_reason: "error",
-            fields,
+            stop_reason: StopReason::Error,
+            fields: ErrorFields {
+                id,
+                message,
+                ..ErrorFields::default()
+            },
             remedy,
         }
+    }
+
+    /// An error of the request itself.
+    fn thrown(message: impl Into<String>, id: u64, status: Option<u16>, remedy: Remedy) -> Self {
+        let mut failure = Self::error(message, Some(id), remedy);
+        (failure.fields.status, failure.fields.thrown) = (status, true);
+        failure
     }
 
     pub(super) fn http(world: &World, error: &HttpError) -> Self {
@@ -76,13 +88,13 @@ impl Failure {
             "context window",
             "prompt is too long",
         ]) {
-            let misread =
-                world.release.statuses_in_numbers && says(&["429", "500", "502", "503", "504"]);
+            let misread = world.release.has(STATUSES_IN_NUMBERS)
+                && says(&["429", "500", "502", "503", "504"]);
             (
                 OVERFLOW | if misread { TRANSIENT } else { 0 },
                 Remedy::Compact,
             )
-        } else if (*status == 402 && world.release.quota_402)
+        } else if (*status == 402 && world.release.has(QUOTA_402))
             || (*status == 429 && says(&["quota"]))
         {
             let id = QUOTA | if error.transient() { TRANSIENT } else { 0 };
@@ -102,60 +114,46 @@ impl Failure {
             let log = world.home.join("logs/http-400-requests").join(name);
             text += &format!("\nraw-http-request={}", log.display());
         }
-        Self::error(
-            json!({"errorStatus": status, "errorId": id, "errorMessage": text}),
-            remedy,
-        )
+        Self::thrown(text, id, Some(*status), remedy)
     }
 
-    /// A broken stream. omp does not try again once some text or a call has been shown.
-    pub(super) fn cut(cut: Cut, shown: bool) -> Self {
+    /// A broken stream. omp does not try again once some text has been shown.
+    pub(super) fn cut(cut: Cut, so_far: &Assistant) -> Self {
         let text = match cut {
             Cut::Reset => "ECONNRESET: The socket connection was closed unexpectedly.",
-            _ => "OpenAI completions stream closed before a finish_reason was received",
+            Cut::Eof | Cut::Hang => so_far.model.early_end(),
         };
-        let remedy = if shown {
-            Remedy::None
-        } else {
-            Remedy::Retry { wait_ms: 0 }
+        let remedy = match so_far.speaks() {
+            true => Remedy::None,
+            false => Remedy::Retry { wait_ms: 0 },
         };
-        Self::error(json!({"errorId": TRANSIENT, "errorMessage": text}), remedy)
+        Self::thrown(text, TRANSIENT, None, remedy)
     }
 
     pub(super) fn content_filter() -> Self {
         let text = "Provider finish_reason: content_filter";
-        Self::error(
-            json!({"errorMessage": text, "errorId": CONTENT_FILTER}),
-            Remedy::None,
-        )
+        Self::error(text, Some(CONTENT_FILTER), Remedy::None)
     }
 
     pub(super) fn repetition(characters: usize, times: usize) -> Self {
         let text = format!("Thinking loop detected: {characters} characters came {times} times.");
-        Self::error(
-            json!({"errorMessage": text, "errorId": LOOP}),
-            Remedy::Retry { wait_ms: 0 },
-        )
+        Self::error(text, Some(LOOP), Remedy::Retry { wait_ms: 0 })
     }
 
-    pub(super) fn stopped(stop: Stop) -> Self {
-        let fields = match stop {
-            Stop::Signal => json!({"errorMessage": "Request was aborted", "errorId": SIGNAL}),
-            Stop::Deadline => json!({"errorMessage": "Deadline exceeded"}),
-            Stop::Asked(reason) => json!({"errorMessage": reason}),
+    pub(super) fn interrupted(why: Interruption) -> Self {
+        let (text, id) = match why {
+            Interruption::Signal => ("Request was aborted", Some(SIGNAL)),
+            Interruption::Deadline => ("Deadline exceeded", None),
+            Interruption::Asked(reason) => (reason, None),
         };
         Self {
-            stop_reason: "aborted",
-            fields,
-            remedy: Remedy::None,
+            stop_reason: StopReason::Aborted,
+            ..Self::error(text, id, Remedy::None)
         }
     }
 
-    /// The fake itself cannot go on.
-    pub(super) fn complaint(world: &World, problem: impl std::fmt::Display) -> Self {
-        Self::error(
-            json!({"errorMessage": world.complain(problem)}),
-            Remedy::None,
-        )
+    /// The fake itself cannot go on, and has said so in these words.
+    pub(super) fn complaint(words: String) -> Self {
+        Self::error(words, None, Remedy::None)
     }
 }

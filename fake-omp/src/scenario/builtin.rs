@@ -3,12 +3,12 @@
 use super::{Error, Scenario};
 
 macro_rules! files {
-    ($($name:literal)*) => {
-        &[$(($name, include_str!(concat!("../../scenarios/", $name, ".toml")))),*]
+    ($folder:literal: $($name:literal)*) => {
+        &[$(($name, include_str!(concat!("../../scenarios/", $folder, $name, ".toml")))),*]
     };
 }
 
-const PRINT: &[(&str, &str)] = files! {
+const PRINT: &[(&str, &str)] = files! { "":
     "plain" "tool-loop"
     // The catalogue of field faults.
     "ends-on-tool" "narration" "error-exit-zero" "error-then-retry" "early-agent-end" "length"
@@ -33,6 +33,11 @@ const PRINT: &[(&str, &str)] = files! {
     // The command line.
     "stdin-empty" "stdin-and-argv" "slash-command" "text-mode" "text-mode-error" "unknown-flag"
     "unknown-model" "text-mode-escapes"
+};
+
+const RPC: &[(&str, &str)] = files! { "rpc/":
+    "local-command" "big-frame" "dialog" "late-reply" "idle-parent"
+    "unscanned" "kill-undone" "no-transcript" "nested" "export-dropped"
 };
 
 /// The mode of omp that a built-in scenario is written for.
@@ -60,7 +65,7 @@ pub struct Builtin {
 impl Builtin {
     /// Every built-in scenario.
     pub fn all() -> impl Iterator<Item = Self> {
-        [(Mode::Print, PRINT), (Mode::Rpc, crate::rpc::SCENARIOS)]
+        [(Mode::Print, PRINT), (Mode::Rpc, RPC)]
             .into_iter()
             .flat_map(|(mode, files)| {
                 (files.iter()).map(move |&(name, text)| Self { name, text, mode })

@@ -51,6 +51,11 @@ impl EventMark {
             && (self.role.as_deref()).is_none_or(|role| event["message"]["role"] == role)
     }
 
+    /// The type of the event, or of the update.
+    pub(crate) fn kind(&self) -> &str {
+        &self.kind
+    }
+
     /// Which occurrence is meant, from 1.
     pub fn nth(&self) -> usize {
         self.nth

@@ -7,21 +7,22 @@ use serde::Deserialize;
 
 use super::forms::checked;
 use super::{EventMark, Signal};
-use crate::cli::listed;
+use crate::words::listed;
 
 /// The most that `pad_bytes` may add to a line.
 const MAX_PAD_BYTES: usize = 256 << 20;
 
-/// The events of print mode. A fault that named another would silently do nothing.
+/// The frames that the fake prints. A fault that named another would silently do nothing.
 const EVENTS: &str = "session advisor_cost_changed agent_start agent_end turn_start turn_end \
     message_start message_update message_end text_start text_delta text_end thinking_start \
     thinking_delta thinking_end toolcall_start toolcall_delta toolcall_end tool_execution_start \
     tool_execution_update tool_execution_end auto_retry_start auto_retry_end auto_compaction_start \
     auto_compaction_end notice todo_reminder model_changed retry_fallback_applied \
-    retry_fallback_succeeded";
+    retry_fallback_succeeded ready response prompt_result extension_ui_request \
+    available_commands_update command_output subagent_lifecycle subagent_progress subagent_event";
 const ROLES: &str = "user assistant toolResult custom fileMention";
 
-/// Faults of print mode. Real omp cannot be made to show them on demand.
+/// Faults of the process and its bytes. Real omp cannot be made to show them on demand.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
 #[schemars(rename = "Fault")]

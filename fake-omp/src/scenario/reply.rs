@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 
 use super::forms::{InnerPath, OneOrMany, checked, one_or_many};
 use super::when::{PromptOrTable, When, prompt_or_table};
+use crate::json::{self, Object};
 
 /// One reply of the model. Its parts are sent in this order: `thinking`, `text`, `blocks`, `tool`.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -277,8 +278,9 @@ pub struct Tool {
     /// The tool, such as `bash`, `read`, `write`, `todo`, `task` or `yield`.
     pub name: String,
     /// Its arguments. omp takes `i` as the intent.
-    #[serde(default)]
-    pub args: Map<String, Value>,
+    #[serde(default, deserialize_with = "json::in_written_order")]
+    #[schemars(with = "Map<String, Value>")]
+    pub args: Object,
     /// The arguments as raw text in place of `args`, for a call that is cut off.
     pub raw_args: Option<String>,
     /// The output that the fake reports.
@@ -287,7 +289,9 @@ pub struct Tool {
     #[serde(default)]
     pub exit_code: u8,
     /// The `details` that the fake reports, in place of those it works out.
-    pub details: Option<Map<String, Value>>,
+    #[serde(default, deserialize_with = "json::optional_in_written_order")]
+    #[schemars(with = "Option<Map<String, Value>>")]
+    pub details: Option<Object>,
     /// How long the call takes in the fake.
     #[serde(default)]
     pub takes_ms: u64,
@@ -299,7 +303,7 @@ pub struct Tool {
 impl Tool {
     /// The arguments as the model sends them.
     pub fn arguments(&self) -> String {
-        (self.raw_args.clone()).unwrap_or_else(|| Value::Object(self.args.clone()).to_string())
+        (self.raw_args.clone()).unwrap_or_else(|| json::to_string(&self.args))
     }
 }
 

@@ -3,35 +3,37 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Session;
+use super::{Entry, Session};
 use crate::exit::{Exit, say};
+use crate::message::StopReason;
 use crate::scenario::ResumeFault;
+use crate::words::plural;
 use crate::world::World;
 
 /// The longest folder name made from a working directory. File systems allow 255 bytes.
 const MAX_FOLDER_BYTES: usize = 200;
 
-impl World {
+impl Session {
     /// The session that the flags and settings ask for.
-    pub(crate) fn open_session(&self) -> Result<Session, Exit> {
-        if self.args.session_dir.is_some() {
-            super::refuse_omps_own(self, &folder(self))
+    pub(crate) fn at_launch(world: &World) -> Result<Self, Exit> {
+        if world.args.session_dir.is_some() {
+            super::refuse_omps_own(world, &folder(world))
                 .map_err(|error| Exit::fake(format_args!("--session-dir: {error}")))?;
         }
-        let latest = self.args.resume_latest || self.scenario.settings.auto_resume == Some(true);
-        let session = match &self.args.resume {
-            Some(_) if self.args.no_session => {
+        let latest = world.args.resume_latest || world.scenario.settings.auto_resume == Some(true);
+        let session = match &world.args.resume {
+            Some(_) if world.args.no_session => {
                 return Err(Exit::omp("Error: --resume requires session persistence"));
             }
-            None if self.args.no_session => None,
-            Some(wanted) => resume(self, wanted)?,
-            None if latest => newest(&folder(self), "")
-                .map(|path| open(self, &path))
+            None if world.args.no_session => None,
+            Some(wanted) => resume(world, wanted)?,
+            None if latest => newest(&folder(world), "")
+                .map(|path| open(world, &path))
                 .transpose()?,
             None => None,
         };
         session.iter().for_each(warn_of_pending_calls);
-        Ok(session.unwrap_or_else(|| Session::create(self)))
+        Ok(session.unwrap_or_else(|| Session::create(world)))
     }
 }
 
@@ -86,11 +88,7 @@ fn resume(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
 
 /// A path with no file is not an error to omp: it starts a session there.
 fn begin_at(world: &World, path: PathBuf) -> Result<Session, Exit> {
-    super::refuse_omps_own(world, &path)
-        .map_err(|error| Exit::fake(format_args!("--resume: {error}")))?;
-    let mut session = Session::create(world);
-    session.file = Some(path);
-    Ok(session)
+    Session::create_at(world, path).map_err(|error| Exit::fake(format_args!("--resume: {error}")))
 }
 
 fn open(world: &World, path: &Path) -> Result<Session, Exit> {
@@ -123,25 +121,22 @@ fn newest(folder: &Path, prefix: &str) -> Option<PathBuf> {
 }
 
 fn warn_of_pending_calls(session: &Session) {
-    let last = session.messages().next_back();
-    let blocks = last.filter(|message| message["stopReason"] == "toolUse");
-    let calls: Vec<String> = (blocks
-        .and_then(|message| message["content"].as_array())
-        .into_iter())
-    .flatten()
-    .filter_map(|block| {
-        let call = format!("{} {}", block["name"].as_str()?, block["id"].as_str()?);
-        Some(match block["arguments"]["command"].as_str() {
-            Some(command) => format!("{call} command `{command}`"),
-            None => call,
+    let last = session.messages().next_back().map(Entry::message);
+    let last = last.filter(|message| message.stop_reason == Some(StopReason::ToolUse));
+    let calls: Vec<String> = (last.iter().flat_map(|message| message.blocks()))
+        .filter_map(|block| {
+            let call = format!("{} {}", block.name.as_ref()?, block.id.as_ref()?);
+            Some(match block.arguments["command"].as_str() {
+                Some(command) => format!("{call} command `{command}`"),
+                None => call,
+            })
         })
-    })
-    .collect();
+        .collect();
     if !calls.is_empty() {
         say(&format!(
             "Previous session ended while {} tool call{} remained pending: {}.",
             calls.len(),
-            if calls.len() == 1 { "" } else { "s" },
+            plural(calls.len()),
             calls.join(", ")
         ));
     }

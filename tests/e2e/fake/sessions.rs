@@ -227,3 +227,43 @@ fn a_signal_ends_it_while_the_reader_is_behind() {
             .contains("looks good.")
     );
 }
+
+#[test]
+fn a_name_that_comes_again_after_a_resume_leaves_the_first_child_alone() {
+    let scratch = Scratch::new();
+    for task in ["FIRST JOB", "SECOND JOB"] {
+        let scenario = format!(
+            "settings.background = false
+            reply = [{{ tool = {{ name = 'task', args.tasks = [{{ name = 'A', task = '{task}' }}] }} }}, {{ text = '{task}' }}]
+            child = [{{ name = '*', reply = [{{ tool.name = 'yield' }}] }}]"
+        );
+        assert_eq!(
+            run(fake(&scratch, &scenario).args(["-r", "s.jsonl"]), "Hi").answer(),
+            task
+        );
+    }
+    for (child, task) in [("A", "FIRST JOB"), ("A-2", "SECOND JOB")] {
+        let saved = fs::read_to_string(scratch.path(&format!("work/s/{child}.jsonl"))).unwrap();
+        assert!(saved.contains(task), "{saved}");
+    }
+}
+
+/// `wait4` would count the peak of this process too, so the fake is asked while it lingers.
+#[test]
+#[cfg(target_os = "linux")]
+fn memory_stays_within_a_small_multiple_of_the_transcript() {
+    let scratch = Scratch::new();
+    let scenario = "fault.hang = true\nreply = [
+        { tool = { name = 'bash', args.command = 'echo hi', result = 'hi' }, repeat = 10_000 },
+        { text = 'Done.' },
+    ]";
+    let mut live = Live::start(fake(&scratch, scenario).arg("--mode=text"), "Hi");
+    live.until("Done.");
+    let status = fs::read_to_string(format!("/proc/{}/status", live.child.id())).unwrap();
+    let mut words = status
+        .split_whitespace()
+        .skip_while(|&word| word != "VmHWM:");
+    let peak = words.nth(1).unwrap().parse::<u64>().unwrap() << 10;
+    let saved = fs::metadata(transcript(&scratch)).unwrap().len();
+    assert!(peak < 6 * saved, "{peak} bytes for {saved}");
+}

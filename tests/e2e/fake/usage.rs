@@ -245,3 +245,40 @@ fn a_held_reply_waits_for_its_gate() {
     assert_eq!(live.finish().answer(), "Half");
     assert!(scratch.path("gates/mid.held").exists());
 }
+
+#[rstest]
+#[case::a_profile("18.1.20", "18.1.20", None)]
+#[case::between_two("18.1.0", "18.1.0", Some("17.3.5"))]
+#[case::latest("latest", &fake_omp::release::profiles().next().unwrap(), None)]
+fn any_version_is_reported_and_its_stand_in_is_in_the_journal(
+    #[case] wanted: &str,
+    #[case] reported: &str,
+    #[case] stand_in: Option<&str>,
+) {
+    let scratch = Scratch::new();
+    let mut command = scratch.run(FAKE_OMP);
+    command
+        .env("FAKE_OMP_VERSION", wanted)
+        .env("FAKE_OMP_JOURNAL", scratch.path("journal"));
+    let done = command.arg("--version").assert().success();
+    done.stdout(format!("omp/{reported}\n")).stderr("");
+    let call: Value = serde_json::from_slice(&fs::read(scratch.path("journal")).unwrap()).unwrap();
+    assert_eq!(call["behavesAs"].as_str(), stand_in);
+}
+
+#[rstest]
+#[case::inline(
+    "[[reply]]\ntool = { name = 'glob', args = { z = 1, m = { y = 2, b = [{ x = 3, a = 4 }] } } }"
+)]
+#[case::tables(
+    "[[reply]]\n[reply.tool]\nname = 'glob'\nargs.z = 1\nargs.m.y = 2\n[[reply.tool.args.m.b]]\nx = 3\na = 4"
+)]
+#[case::json(r#"{"reply": [{"tool": {"name": "glob", "args": {"z": 1, "m": {"y": 2, "b": [{"x": 3, "a": 4}]}}}}]}"#)]
+fn arguments_keep_the_order_in_which_they_were_written(#[case] scenario: &str) {
+    let stdout = run(&mut fake(&Scratch::new(), scenario), "Hi").stdout;
+    let stdout = String::from_utf8(stdout).unwrap();
+    assert!(
+        stdout.contains(r#""args":{"z":1,"m":{"y":2,"b":[{"x":3,"a":4}]}}"#),
+        "{stdout}"
+    );
+}

@@ -176,10 +176,16 @@ impl Omp {
     /// Closes stdin, and expects exit 0.
     #[track_caller]
     pub(crate) fn finish(&mut self) -> End {
-        self.stdin = None;
-        let end = self.ended();
+        let end = self.close();
         assert!(end.status.success(), "{}", end.status);
         end
+    }
+
+    /// Closes stdin, and waits until the fake is gone.
+    #[track_caller]
+    pub(crate) fn close(&mut self) -> End {
+        self.stdin = None;
+        self.ended()
     }
 
     /// Waits until the fake is gone.

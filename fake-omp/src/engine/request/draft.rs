@@ -1,0 +1,222 @@
+//! An assistant message while it streams, and the events that report its growth.
+
+use std::rc::Rc;
+
+use crate::engine::Agent;
+use crate::engine::failure::Failure;
+use crate::event::{Event, Step, Update};
+use crate::json::{Json, Object};
+use crate::message::{Assistant, Block, Message, StopReason, ToolCall};
+use crate::release::{INTENT_WHEN_CUT, PARTIAL_ARGS, TTFT_FOR_CALLS};
+use crate::scenario::{self, Finish, Tool};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Text,
+    /// Thinking from the provider's reasoning field.
+    Reasoning,
+    /// Thinking from a tag in the text.
+    Tagged,
+}
+
+pub(super) struct Draft<'a> {
+    agent: &'a Agent,
+    message: Assistant,
+    began_ms: u64,
+    request: u64,
+    started: bool,
+    /// The last block, while it takes deltas.
+    open: Option<Kind>,
+    /// What the scenario says of each call so far.
+    tools: Vec<Tool>,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(agent: &'a Agent) -> Self {
+        let clock = &agent.world.clock;
+        Self {
+            agent,
+            message: Assistant::new(agent.model(), clock.now_ms()),
+            began_ms: clock.now_ms(),
+            request: 0,
+            started: false,
+            open: None,
+            tools: Vec::new(),
+        }
+    }
+
+    /// The provider has begun to answer the agent's request of this number.
+    pub(super) fn respond(&mut self, request: u64) {
+        self.request = request;
+        self.message.response_id = Some(self.message.model.response_id(request));
+    }
+
+    pub(super) fn delta(&mut self, kind: Kind, delta: &str) {
+        if self.open != Some(kind) {
+            self.begin(match kind {
+                Kind::Text => Block::Text { text: delta.into() },
+                Kind::Reasoning | Kind::Tagged => Block::Thinking {
+                    thinking: delta.into(),
+                    thinking_signature: (kind == Kind::Reasoning)
+                        .then(|| self.message.model.thinking_signature()),
+                },
+            });
+            self.open = Some(kind);
+        } else if let Some(Block::Text { text } | Block::Thinking { thinking: text, .. }) =
+            self.message.content.last_mut()
+        {
+            text.push_str(delta);
+        }
+        let content_index = self.last();
+        self.update(match kind {
+            Kind::Text => Step::TextDelta {
+                content_index,
+                delta,
+            },
+            Kind::Reasoning | Kind::Tagged => Step::ThinkingDelta {
+                content_index,
+                delta,
+            },
+        });
+    }
+
+    pub(super) fn call(&mut self, tool: &Tool) {
+        let (raw, index) = (tool.arguments(), self.tools.len());
+        let partial = self.agent.world.release.has(PARTIAL_ARGS);
+        self.begin(Block::ToolCall(Box::new(ToolCall {
+            id: self.message.model.call_id(self.request, index),
+            name: tool.name.clone(),
+            arguments: (tool.raw_args.as_deref()).map_or_else(|| tool.args.clone(), mended),
+            partial_args: partial.then(|| raw.clone()),
+            stream_index: partial.then_some(index),
+            intent: Json::Undefined,
+        })));
+        self.update(Step::ToolcallDelta {
+            content_index: self.last(),
+            delta: &raw,
+        });
+        self.tools.push(tool.clone());
+    }
+
+    /// Ends every block. Calls stay open until now, since more of their arguments might come.
+    pub(super) fn close(&mut self) {
+        for (content_index, tool_call) in self.message.content.iter().enumerate() {
+            if let Block::ToolCall(_) = tool_call {
+                self.update(Step::ToolcallEnd {
+                    content_index,
+                    tool_call,
+                });
+            }
+        }
+        self.close_text();
+    }
+
+    pub(super) fn message(&self) -> &Assistant {
+        &self.message
+    }
+
+    pub(super) fn complete(&mut self, usage: scenario::Usage, finish: Finish) {
+        self.message.usage = self.message.model.usage(usage);
+        self.message.stop_reason = match finish {
+            Finish::Length => StopReason::Length,
+            Finish::Stop if self.tools.is_empty() => StopReason::Stop,
+            Finish::Stop | Finish::ToolCalls => StopReason::ToolUse,
+            Finish::ContentFilter => StopReason::Error,
+        };
+        if finish != Finish::Length || self.agent.world.release.has(INTENT_WHEN_CUT) {
+            for block in &mut self.message.content {
+                if let Block::ToolCall(call) = block {
+                    call.intent = call.arguments["i"].clone();
+                }
+            }
+        }
+    }
+
+    /// omp throws away what has come.
+    pub(super) fn discard(&mut self) {
+        self.message = Assistant::new(self.agent.model(), self.agent.world.clock.now_ms());
+        self.message.discarded = true;
+    }
+
+    /// The message, and what the scenario says of each call that is to be carried out.
+    pub(super) fn finish(mut self, failure: Option<Failure>) -> (Assistant, Vec<Tool>) {
+        let (world, message) = (&self.agent.world, &mut self.message);
+        if let Some(failure) = failure {
+            message.stop_reason = failure.stop_reason;
+            message.error = Some(failure.fields.into());
+            self.tools.clear();
+        }
+        if !message.discarded && message.stop_reason != StopReason::Aborted {
+            message.duration = Some(world.clock.since_exact(self.began_ms));
+            let spoke = message.content.len() > message.calls().count();
+            if spoke || (self.started && world.release.has(TTFT_FOR_CALLS)) {
+                message.ttft = message.duration;
+            }
+        }
+        self.start();
+        self.message.content.shrink_to_fit();
+        (self.message, self.tools)
+    }
+
+    fn last(&self) -> usize {
+        self.message.content.len() - 1
+    }
+
+    /// As in omp, `message_start` holds what has arrived, here the first delta.
+    fn start(&mut self) {
+        if !std::mem::replace(&mut self.started, true) {
+            let message = &Message::Assistant(Rc::new(self.message.clone()));
+            self.agent.emit(Event::MessageStart { message });
+        }
+    }
+
+    fn begin(&mut self, block: Block) {
+        self.close_text();
+        let content_index = self.message.content.len();
+        let step = match block {
+            Block::Text { .. } => Step::TextStart { content_index },
+            Block::Thinking { .. } => Step::ThinkingStart { content_index },
+            Block::ToolCall(_) => Step::ToolcallStart { content_index },
+        };
+        self.message.content.push(block);
+        self.start();
+        self.update(step);
+    }
+
+    fn close_text(&mut self) {
+        if self.open.take().is_none() {
+            return;
+        }
+        let content_index = self.last();
+        match &self.message.content[content_index] {
+            Block::Text { text: content } => self.update(Step::TextEnd {
+                content_index,
+                content,
+            }),
+            Block::Thinking {
+                thinking: content, ..
+            } => {
+                self.update(Step::ThinkingEnd {
+                    content_index,
+                    content,
+                });
+            }
+            Block::ToolCall(_) => {}
+        }
+    }
+
+    fn update(&self, step: Step<'_>) {
+        let partial = Some(&self.message);
+        self.agent.emit(Event::MessageUpdate {
+            assistant_message_event: Update { step, partial },
+            message: partial,
+        });
+    }
+}
+
+/// What omp makes of arguments that are cut off: it closes the string and the object.
+fn mended(raw: &str) -> Object {
+    (["", "}", "\"}"].into_iter())
+        .find_map(|end| serde_json::from_str(&format!("{raw}{end}")).ok())
+        .unwrap_or_default()
+}

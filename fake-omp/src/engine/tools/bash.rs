@@ -1,0 +1,84 @@
+//! What omp would report of a command that gave the scenario's output.
+
+use std::rc::Rc;
+
+use super::{Call, Outcome};
+use crate::engine::Agent;
+use crate::engine::jobs::Job;
+use crate::json::object;
+use crate::release::LAST_BASH_UPDATE;
+use crate::scenario::Tool;
+
+const TIMEOUT_SECONDS: u64 = 300;
+
+impl Agent {
+    pub(super) fn bash(&self, call: &Call, tool: &Tool, began: u64) -> Outcome {
+        if let Some(output) = tool.result.as_ref().filter(|output| !output.is_empty()) {
+            self.update(call, output, object! {});
+        }
+        let wall_ms = self.world.clock.since_exact(began);
+        let text = command_report(tool, wall_ms);
+        let details = object! {
+            "timeoutSeconds": timeout(call),
+            "wallTimeMs": wall_ms,
+            "exitCode": Some(tool.exit_code).filter(|&code| code != 0),
+        };
+        if self.world.release.has(LAST_BASH_UPDATE) {
+            self.update(call, &text, details.clone());
+        }
+        Outcome::ok(text, details)
+    }
+
+    pub(super) fn bash_in_background(self: &Rc<Self>, call: &Call, tool: &Tool) -> Outcome {
+        let id = self.jobs.next_command_id();
+        let job = object! {"state": "running", "jobId": &id, "type": "bash"};
+        let details = object! {"async": job, "timeoutSeconds": timeout(call)};
+        let outcome = Outcome::ok(format!("Backgrounded as job {id}"), details);
+        let label = call.args["command"].as_str().unwrap_or_default().into();
+        let (agent, tool) = (Rc::clone(self), tool.clone());
+        self.background(async move {
+            let began = agent.world.clock.now_ms();
+            agent.take_effect(&tool).await;
+            let duration_ms = agent.world.clock.since(began);
+            // The notice has no blank lines.
+            let report = command_report(&tool, duration_ms as f64);
+            let lines: Vec<_> = report.lines().filter(|line| !line.is_empty()).collect();
+            Job {
+                id,
+                kind: "bash",
+                label,
+                duration_ms,
+                result: lines.join("\n"),
+            }
+        });
+        outcome
+    }
+
+    pub(super) fn cancelled_command(&self) -> Outcome {
+        const CANCELLED: &str = "[Command cancelled]\n";
+        match self.world.release.has(LAST_BASH_UPDATE) {
+            true => Outcome {
+                late_update: Some(CANCELLED),
+                ..Outcome::error("Command aborted", object! {})
+            },
+            false => Outcome::error(CANCELLED, object! {}),
+        }
+    }
+}
+
+fn timeout(call: &Call) -> u64 {
+    call.args["timeout"].as_u64().unwrap_or(TIMEOUT_SECONDS)
+}
+
+fn command_report(tool: &Tool, wall_ms: f64) -> String {
+    let output = tool.result.as_deref().filter(|output| !output.is_empty());
+    let text = format!(
+        "{}\n\nWall time: {:.2} seconds",
+        output.unwrap_or("(no output)"),
+        wall_ms / 1000.0
+    );
+    match tool.exit_code {
+        0 => text,
+        code => format!("{text}\n\nCommand exited with code {code}"),
+    }
+}

@@ -1,0 +1,208 @@
+//! The `task` tool: a parent's side of starting subagents and hearing from them.
+
+use std::fs;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use super::{Call, Outcome};
+use crate::engine::Agent;
+use crate::engine::jobs::Job;
+use crate::engine::subagents::{Brief, Progress, Report, Status};
+use crate::json::{Json, Object, object};
+use crate::message::Usage;
+
+/// Gives each task the default agent, as omp does while it checks the arguments.
+pub(super) fn fill_defaults(args: &mut Object) {
+    let Some(Json::Array(tasks)) = args.get_mut("tasks") else {
+        return;
+    };
+    for task in tasks {
+        if let Json::Object(given) = task {
+            *given = object! {"name": &given["name"], "agent": "task"}.and(std::mem::take(given));
+        }
+    }
+}
+
+impl Agent {
+    pub(super) async fn task(self: &Rc<Self>, call: &Call) -> Outcome {
+        let began = self.world.clock.now_ms();
+        let detached = self.world.scenario.settings.background != Some(false);
+        let tasks = call.args["tasks"].items();
+        if tasks.is_empty() {
+            return Outcome::ok("Missing `tasks`.", details(Vec::new(), 0));
+        }
+        let spawn = |(index, task): (usize, &Json)| {
+            let [agent, assignment] =
+                ["agent", "task"].map(|key| task[key].as_str().unwrap_or_default());
+            let brief = Brief {
+                index,
+                detached,
+                ..Brief::first(agent, assignment, call.id.clone())
+            };
+            self.subagents.spawn(self, task["name"].as_str(), brief)
+        };
+        let (queued, runs): (Vec<Progress>, Vec<_>) = tasks.iter().enumerate().map(spawn).unzip();
+        let all = |status| {
+            let each = queued.iter().map(|one| Progress {
+                status,
+                ..one.clone()
+            });
+            self.under_way(began, &Vec::from_iter(each))
+        };
+        let first = &queued[0].id;
+
+        if !detached {
+            let text = format!("Running agent {first}...");
+            self.update(call, &text, all(Status::Running));
+            let mut reports = Vec::new();
+            for run in Vec::from_iter(runs.into_iter().map(tokio::task::spawn_local)) {
+                reports.extend(run.await);
+            }
+            let progress = Vec::from_iter(reports.iter().map(|report| report.progress.clone()));
+            self.update(call, &text, self.under_way(began, &progress));
+            return self.finished(began, &reports);
+        }
+
+        let details = with_job(all(Status::Pending), "running", first);
+        self.update(
+            call,
+            &format!("Spawned agent `{first}`..."),
+            details.clone(),
+        );
+        let running = with_job(all(Status::Running), "running", first);
+        self.update(
+            call,
+            &format!("Running background task {first}..."),
+            running,
+        );
+        for run in runs {
+            let (parent, call) = (Rc::clone(self), call.clone());
+            self.background(async move { parent.deliver(&call, began, &run.await) });
+        }
+        let spawned =
+            |Progress { id, .. }: &Progress| format!("Spawned agent `{id}` (job `{id}`).");
+        Outcome::ok(
+            Vec::from_iter(queued.iter().map(spawned)).join("\n"),
+            details,
+        )
+    }
+
+    fn under_way(&self, began: u64, progress: &[Progress]) -> Object {
+        details(Vec::new(), self.world.clock.since(began))
+            .and(object! {"progress": Json::of(progress)})
+    }
+
+    /// The result of a call that waited for its subagents.
+    fn finished(&self, began: u64, reports: &[Report]) -> Outcome {
+        let summaries = Vec::from_iter(reports.iter().map(|report| self.conclude(report)));
+        let results = reports
+            .iter()
+            .map(|report| describe(report, self.output_path(report)));
+        let usage = (reports.iter()).fold(Usage::default(), |sum, one| sum.plus(one.result.usage));
+        let paths = reports.iter().filter_map(|report| self.output_path(report));
+        let totals = object! {
+            "usage": Json::of(&usage),
+            "outputPaths": Json::from_iter(paths.map(|path| Json::from(path.as_path()))),
+        };
+        let details = details(results.collect(), self.world.clock.since(began));
+        Outcome::ok(summaries.join("\n\n"), details.and(totals))
+    }
+
+    /// The result of a subagent that ran in the background.
+    fn deliver(&self, call: &Call, began: u64, report: &Report) -> Job {
+        let Report { progress, result } = report;
+        let id = &progress.id;
+        // Once the parent's run has ended, omp sends no more updates for its calls.
+        if self.is_streaming() {
+            let details = self.under_way(began, std::slice::from_ref(progress));
+            let text = format!("Background task {id} complete.");
+            self.update(call, &text, with_job(details, "completed", id));
+        }
+        let summary = self.conclude(report);
+        let state = if result.aborted() {
+            "was aborted"
+        } else {
+            "is now idle"
+        };
+        Job {
+            id: id.clone(),
+            kind: "task",
+            label: id.clone(),
+            duration_ms: progress.duration_ms,
+            result: format!("{summary}\n\n{id} {state}; transcript at history://{id}"),
+        }
+    }
+
+    fn output_path(&self, report: &Report) -> Option<PathBuf> {
+        self.session.borrow().artifact(&report.progress.id, "md")
+    }
+
+    /// Keeps the output, and returns what the parent's model is told.
+    fn conclude(&self, report: &Report) -> String {
+        let Report { progress, result } = report;
+        let Progress {
+            id,
+            agent,
+            duration_ms,
+            ..
+        } = progress;
+        let output = &result.output;
+        if let Some(path) = self.output_path(report) {
+            // The transcript beside it has the same output, and reports a failure to write.
+            let _ = fs::write(path, output);
+        }
+        let (status, reason) = match &result.abort_reason {
+            Some(reason) => (
+                "cancelled",
+                format!("<abort-reason>{reason}</abort-reason>\n"),
+            ),
+            None if result.exit_code == 0 => ("completed", String::new()),
+            None => ("failed", String::new()),
+        };
+        let (lines, size) = (output.split('\n').count(), output.len());
+        format!(
+            "<task-result id=\"{id}\" agent=\"{agent}\" status=\"{status}\" duration=\"{duration_ms}ms\">\n\
+             <meta lines=\"{lines}\" size=\"{size}B\" />\n{reason}<output>\n{output}\n</output>\n</task-result>"
+        )
+    }
+}
+
+fn details(results: Vec<Object>, total_ms: u64) -> Object {
+    object! {"projectAgentsDir": Json::Null, "results": results, "totalDurationMs": total_ms}
+}
+
+fn with_job(details: Object, state: &str, id: &str) -> Object {
+    details.and(object! {"async": object! {"state": state, "jobId": id, "type": "task"}})
+}
+
+/// One entry of `results`.
+fn describe(Report { progress, result }: &Report, output_path: Option<PathBuf>) -> Object {
+    let output = &result.output;
+    object! {
+        "index": progress.index,
+        "id": &progress.id,
+        "agent": &progress.agent,
+        "agentSource": &progress.agent_source,
+        "task": &progress.task,
+        "assignment": progress.assignment.as_ref(),
+        "exitCode": result.exit_code,
+        "output": output,
+        "stderr": result.error.as_deref().unwrap_or_default(),
+        "truncated": false,
+        "durationMs": progress.duration_ms,
+        "tokens": progress.tokens,
+        "requests": progress.requests,
+        "contextTokens": progress.context_tokens,
+        "contextWindow": progress.context_window,
+        "modelOverride": progress.model_override.clone(),
+        "resolvedModel": progress.resolved_model.as_ref(),
+        "resolvedModelIdentity": progress.resolved_model_identity.as_ref(),
+        "error": result.error.as_ref(),
+        "aborted": result.aborted(),
+        "abortReason": result.abort_reason.as_ref(),
+        "usage": Json::of(&result.usage),
+        "outputPath": output_path.as_deref(),
+        "extractedToolData": progress.extracted_tool_data.clone(),
+        "outputMeta": object! {"lineCount": output.split('\n').count(), "charCount": output.chars().count()},
+    }
+}

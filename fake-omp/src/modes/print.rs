@@ -1,0 +1,204 @@
+//! Print mode: `omp -p`, with or without `--mode=json`.
+
+mod input;
+
+use std::rc::Rc;
+use std::{future, io};
+
+use super::process::{self, Signals};
+use crate::cli::Mode;
+use crate::engine::subagents::Subagents;
+use crate::engine::{Agent, Frontend, Interruption, Pending};
+use crate::event::Event;
+use crate::exit::{Exit, say};
+use crate::journal::Journal;
+use crate::release::{ADVISOR_EVENT, CLOSED_STDOUT_FAILS, FAILED_TURN_FAILS, REPORTS_SIGNALS};
+use crate::scenario::StdinFault;
+use crate::session::{SavedMessage, Session};
+use crate::wire::{Transport, Writer};
+use crate::world::World;
+
+/// All that omp prints when it opens its session picker with no terminal, and closes it again.
+const PICKER: &str = "\x1b[?2026l\x1b[?7h\x1b[?1l\x1b>\x1b[?2004l\x1b[?2031l\x1b[?2048l\x1b[?5522l\
+                      \x1b[<u\x1b[>4;0m\x1b[?1006l\x1b[?1003l\x1b[?1000l\x1b[0 q\x1b[?25h";
+
+/// A line for each event in JSON mode, and nothing in text mode.
+struct Lines {
+    json: bool,
+}
+
+impl Transport for Lines {
+    fn name(&self) -> &'static str {
+        "print mode"
+    }
+
+    fn foreign_frames(&self) -> &'static str {
+        "ready response prompt_result session_settled extension_ui_request \
+         available_commands_update command_output subagent_lifecycle subagent_progress subagent_event"
+    }
+
+    fn is_interactive(&self) -> bool {
+        false
+    }
+
+    fn lines(&self, mut frame: Vec<u8>) -> Vec<u8> {
+        frame.push(b'\n');
+        if self.json { frame } else { Vec::new() }
+    }
+}
+
+struct Printer {
+    writer: Writer,
+    full_updates: bool,
+}
+
+impl Frontend for Printer {
+    fn event(&self, event: Event<'_>) {
+        match self.full_updates {
+            true => self.writer.send(&event),
+            false => self.writer.send(&event.without_snapshots()),
+        }
+    }
+
+    /// omp exits as soon as its last prompt has returned.
+    fn waits_for(&self, _: Pending) -> bool {
+        false
+    }
+}
+
+pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
+    let signals = Signals::watch(world.release.has(REPORTS_SIGNALS))?;
+    let json = world.args.mode == Mode::Json;
+    let printer = Rc::new(Printer {
+        writer: Writer::new(&world.fault, Rc::new(Lines { json }))?,
+        full_updates: world.fault.full_updates,
+    });
+    let writer = &printer.writer;
+    let stdin = match world.fault.stdin {
+        None => tokio::select! {
+            stdin = input::read_stdin() => stdin?,
+            code = signals.received() => return Ok(code),
+        },
+        Some(_) => Some("(stdin is not read)".into()),
+    };
+    journal.write(stdin.as_deref().filter(|_| world.fault.stdin.is_none()))?;
+    if !world.args.print && !json && stdin.is_none() {
+        return Err(Exit::fake(
+            "interactive mode is not modelled; add -p, or see --help",
+        ));
+    }
+    let prompts = input::prompts(world, stdin)?;
+    if world.args.resume.as_deref() == Some("") {
+        writer.line(PICKER.into());
+        writer.finish();
+        return Ok(0);
+    }
+    let session = Session::at_launch(world)?;
+    let subagents = Subagents::open(world, session, Rc::clone(&printer) as _);
+    let agent = subagents.map_err(Exit::fake)?.main();
+    process::leave_processes(world)?;
+
+    writer.send(agent.session.borrow().header());
+    if !prompts.is_empty() {
+        if !json {
+            say("Working...");
+        } else if world.release.has(ADVISOR_EVENT) && !world.args.no_session {
+            writer.send(&Event::AdvisorCostChanged);
+        }
+    }
+    if let Some(code) = converse(world, &agent, &prompts, writer, &signals).await {
+        return Ok(code);
+    }
+
+    let last = agent.session.borrow().last_answer();
+    let last = last.filter(|_| !prompts.is_empty()).unwrap_or_default();
+    if !json && !world.broken() {
+        print_answer(world, writer, &last);
+    }
+    let failed_turn =
+        last.error_message.is_some() && (!json || world.release.has(FAILED_TURN_FAILS));
+    let failed = match writer.close().await {
+        Ok(()) => failed_turn || agent.session.borrow().failed(),
+        Err(error) => report_lost_stdout(world, &error),
+    };
+    let end = async {
+        if world.fault.stdin == Some(StdinFault::Late) {
+            input::read_stdin().await?;
+        }
+        process::end(world, failed.into()).await
+    };
+    tokio::select! {
+        code = end => code,
+        code = signals.received() => Ok(code),
+    }
+}
+
+/// Runs the prompts. If a signal ends them, gives the exit code that it calls for.
+async fn converse(
+    world: &World,
+    agent: &Rc<Agent>,
+    prompts: &[String],
+    writer: &Writer,
+    signals: &Signals,
+) -> Option<u8> {
+    let mut signalled = None;
+    let turns = async {
+        for prompt in prompts {
+            agent.prompt(prompt).await;
+            if agent.interrupted().is_some() {
+                break;
+            }
+        }
+    };
+    let deadline = async {
+        if let Some(time) = world.args.max_time {
+            tokio::time::sleep(time).await;
+            agent.interrupt(Interruption::Deadline);
+        }
+        future::pending::<()>().await;
+    };
+    let signal = async {
+        signalled = Some(signals.received().await);
+        agent.interrupt(Interruption::Signal);
+        future::pending::<()>().await;
+    };
+    tokio::select! {
+        biased;
+        () = writer.stopped() => {}
+        () = world.refused() => {}
+        () = signal => {}
+        () = deadline => {}
+        () = turns => {}
+    }
+    signalled
+}
+
+/// What text mode prints.
+fn print_answer(world: &World, writer: &Writer, last: &SavedMessage) {
+    if let Some(error) = &last.error_message {
+        return say(error);
+    }
+    for block in last.blocks() {
+        let thought = (block.thinking.as_deref())
+            .filter(|thought| world.args.print_thoughts && !thought.trim().is_empty());
+        if let Some(text) = block.text.as_deref().or(thought) {
+            writer.line(format!("{}\n", plain(text)).into_bytes());
+        }
+    }
+}
+
+/// Tells whether omp counts this as a failure.
+fn report_lost_stdout(world: &World, error: &io::Error) -> bool {
+    let closed = error.kind() == io::ErrorKind::BrokenPipe;
+    let name = if closed { "EPIPE: " } else { "" };
+    say(&format!("fake-omp: cannot write to stdout: {name}{error}"));
+    !closed || world.release.has(CLOSED_STDOUT_FAILS)
+}
+
+/// Text mode drops terminal escapes and control characters, CR among them.
+fn plain(text: &str) -> String {
+    let characters = anstream::adapter::strip_str(text).flat_map(str::chars);
+    characters
+        .filter(|&c| !c.is_control() || c == '\n' || c == '\t')
+        .collect()
+}

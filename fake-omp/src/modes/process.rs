@@ -1,0 +1,80 @@
+//! The fake as a process, in any mode: signals, what it leaves running, and how it ends.
+
+use std::process::Stdio;
+use std::time::Duration;
+use std::{fs, future, thread};
+
+use tokio::sync::watch;
+
+use crate::exit::{COULD_NOT_RUN, Exit, say};
+use crate::journal::append_line;
+use crate::os;
+use crate::world::World;
+
+/// How long a mode may take to act on a signal. It takes that long only if the reader is behind.
+const GRACE: Duration = Duration::from_secs(3);
+
+/// How long a process left behind lives, if no driver stops it.
+const LEFTOVER_SECONDS: u32 = 120;
+
+pub(super) struct Signals(watch::Receiver<Option<u8>>);
+
+impl Signals {
+    /// From now on a signal ends the process: at once, or if `orderly` once the mode has had its turn.
+    pub(super) fn watch(orderly: bool) -> Result<Self, Exit> {
+        let (sender, receiver) = watch::channel(None);
+        let tell = move |code| {
+            if orderly && sender.send(Some(code)).is_ok() {
+                thread::sleep(GRACE);
+            }
+        };
+        os::exit_on_signal(tell).map_err(Exit::fake)?;
+        Ok(Self(receiver))
+    }
+
+    /// Waits until a signal has come, and gives the exit code that it calls for.
+    pub(super) async fn received(&self) -> u8 {
+        let code = (self.0.clone().wait_for(Option::is_some).await).map(|code| *code);
+        match code {
+            Ok(Some(code)) => code,
+            Ok(None) | Err(_) => future::pending().await,
+        }
+    }
+}
+
+/// Starts the processes that the faults ask for, and lists them in `leftovers`.
+pub(super) fn leave_processes(world: &World) -> Result<(), Exit> {
+    let start = |own_group: bool| {
+        let mut command = os::sleeper(LEFTOVER_SECONDS);
+        command.stdin(Stdio::null());
+        if own_group {
+            os::in_own_group(command.stdout(Stdio::null()).stderr(Stdio::null()));
+        }
+        fs::create_dir_all(&world.home)?;
+        append_line(
+            &world.home.join("leftovers"),
+            &command.spawn()?.id().to_string(),
+        )
+    };
+    [(world.fault.orphans, true), (world.fault.hold_pipes, false)]
+        .into_iter()
+        .filter(|&(wanted, _)| wanted)
+        .try_for_each(|(_, own_group)| start(own_group))
+        .map_err(|error| Exit::fake(format_args!("cannot leave a process behind: {error}")))
+}
+
+/// Ends as the faults ask, or else with `code`.
+pub(super) async fn end(world: &World, code: u8) -> Result<u8, Exit> {
+    if world.broken() {
+        return Ok(COULD_NOT_RUN);
+    }
+    let fault = &world.fault;
+    fault.stderr.iter().for_each(|line| say(line));
+    if let Some(signal) = fault.signal {
+        os::die_by(signal.number()).map_err(Exit::fake)?;
+    }
+    if fault.hang {
+        future::pending::<()>().await;
+    }
+    Ok(fault.exit.unwrap_or(code))
+}

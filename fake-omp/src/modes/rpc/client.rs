@@ -1,0 +1,110 @@
+//! The client, as the rest of the mode and the main agent speak to it.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use futures_util::future::LocalBoxFuture;
+use serde::Serialize;
+use tokio::sync::oneshot;
+
+use super::frame::Frame;
+use super::transport::Limits;
+use crate::cli::Mode;
+use crate::engine::{Call, Decision, Frontend, Outcome, Pending};
+use crate::event::Event;
+use crate::exit::Exit;
+use crate::json::{Object, object};
+use crate::wire::Writer;
+use crate::world::World;
+
+pub(super) struct Client {
+    world: Rc<World>,
+    pub(super) writer: Writer,
+    pub(super) limits: Rc<Limits>,
+    /// The names of the tools that it provides.
+    pub(super) tools: RefCell<Vec<String>>,
+    /// The dialogs that wait for an answer, by request id.
+    dialogs: RefCell<HashMap<String, oneshot::Sender<Object>>>,
+}
+
+impl Client {
+    pub(super) fn new(world: &Rc<World>) -> Result<Self, Exit> {
+        let limits = Rc::new(Limits::default());
+        Ok(Self {
+            world: Rc::clone(world),
+            writer: Writer::new(&world.fault, Rc::clone(&limits) as _)?,
+            limits,
+            tools: RefCell::default(),
+            dialogs: RefCell::default(),
+        })
+    }
+
+    pub(super) fn send(&self, frame: &impl Serialize) {
+        self.world.clock.count_event();
+        self.writer.send(frame);
+    }
+
+    /// Sends an `extension_ui_request`, and returns its id.
+    fn ui(&self, request: &Object) -> String {
+        let id = self.world.clock.short_id() + &self.world.clock.short_id();
+        self.send(&Frame::ExtensionUiRequest { id: &id, request });
+        id
+    }
+
+    pub(super) fn notify(&self, message: &str, level: &str) {
+        self.ui(&object! {"method": "notify", "message": message, "notifyType": level});
+    }
+
+    /// An extension that ships with omp clears its widget at each session event and `agent_end`.
+    pub(super) fn clear_widget(&self) {
+        self.ui(&object! {"method": "setWidget", "widgetKey": "autoresearch"});
+    }
+
+    /// Opens a dialog, and waits for the fields of its `extension_ui_response`.
+    pub(super) async fn ask(&self, dialog: &Object) -> Object {
+        let (sender, answer) = oneshot::channel();
+        let id = self.ui(dialog);
+        self.dialogs.borrow_mut().insert(id, sender);
+        answer.await.unwrap_or_default()
+    }
+
+    pub(super) fn answered(&self, id: &str, answer: Object) {
+        if let Some(dialog) = self.dialogs.borrow_mut().remove(id) {
+            // Whoever asked may have been aborted since.
+            let _ = dialog.send(answer);
+        }
+    }
+}
+
+impl Frontend for Client {
+    fn event(&self, event: Event<'_>) {
+        if let Event::AgentEnd { .. } = event {
+            self.clear_widget();
+        }
+        self.send(&event);
+    }
+
+    fn waits_for(&self, _: Pending) -> bool {
+        true
+    }
+
+    fn approve<'a>(&'a self, call: &'a Call) -> LocalBoxFuture<'a, Decision> {
+        Box::pin(async move {
+            if self.world.args.mode != Mode::RpcUi {
+                return Decision::NobodyToAsk;
+            }
+            let what = format!("the dialog that asks for approval of `{}`", call.name);
+            self.world.refuse(what).await
+        })
+    }
+
+    fn host_tool<'a>(&'a self, call: &'a Call) -> Option<LocalBoxFuture<'a, Outcome>> {
+        let provided = self.tools.borrow().contains(&call.name);
+        let refusal = || {
+            self.world
+                .refuse(format!("a call of the host tool `{}`", call.name))
+        };
+        provided.then(|| Box::pin(refusal()) as _)
+    }
+}

@@ -1,0 +1,264 @@
+//! The commands of RPC mode. A field that omp takes without checking it is any [`Json`].
+
+use serde::Deserialize;
+
+use crate::json::{self, Json, Object};
+use crate::release::{RPC_COMMANDS, Release};
+
+/// What a reply repeats of its command.
+#[derive(Clone, Default)]
+pub(super) struct Address {
+    pub(super) id: Json,
+    /// The command's `type`.
+    pub(super) kind: Option<String>,
+}
+
+/// A line of stdin, understood.
+pub(super) enum Request {
+    /// It waits for the commands before it.
+    Queued(Command),
+    /// It may be needed to unblock an earlier command, or waits on a later one.
+    Urgent(Urgent),
+    /// One of the fake's own that is not urgent.
+    Control(Control),
+    /// Its fields are wrong, for this reason.
+    Malformed(String),
+    Unknown,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    tag = "type",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase"
+)]
+pub(super) enum Command {
+    NegotiateProtocol {
+        #[serde(default)]
+        protocol_version: Json,
+    },
+    Prompt(Prompt),
+    AbortAndPrompt(Prompt),
+    Steer {
+        message: String,
+    },
+    FollowUp {
+        message: String,
+    },
+    Abort,
+
+    NewSession,
+    SwitchSession {
+        session_path: String,
+    },
+    Branch {
+        entry_id: String,
+    },
+
+    GetState,
+    GetSessionStats,
+    GetMessages,
+    GetMessagesPage {
+        #[serde(default)]
+        limit: Json,
+        #[serde(default)]
+        cursor: Json,
+    },
+    GetBranchMessages,
+    GetLastAssistantText,
+    GetAvailableCommands,
+    GetAvailableModels,
+    GetLoginProviders,
+
+    SetModel {
+        provider: Option<String>,
+        model_id: Option<String>,
+    },
+    CycleModel,
+    SetThinkingLevel,
+    CycleThinkingLevel,
+    SetFastMode {
+        #[serde(default)]
+        enabled: Json,
+    },
+    SetHostTools {
+        #[serde(default)]
+        tools: Json,
+    },
+    SetHostUriSchemes {
+        #[serde(default)]
+        schemes: Json,
+    },
+    SetTodos {
+        #[serde(default)]
+        phases: Json,
+    },
+    SetSessionName {
+        #[serde(default)]
+        name: Json,
+    },
+    SetSteeringMode {
+        #[serde(default)]
+        mode: Json,
+    },
+    SetFollowUpMode {
+        #[serde(default)]
+        mode: Json,
+    },
+    SetInterruptMode {
+        #[serde(default)]
+        mode: Json,
+    },
+    SetAutoCompaction {
+        #[serde(default)]
+        enabled: Json,
+    },
+    SetAutoRetry,
+    AbortRetry,
+    AbortBash,
+
+    SetSubagentSubscription {
+        #[serde(default)]
+        level: Json,
+    },
+    GetSubagents,
+    GetSubagentMessages {
+        subagent_id: Option<String>,
+        session_file: Option<String>,
+        from_byte: Option<f64>,
+    },
+
+    Bash,
+    Compact,
+    ExportHtml,
+    Handoff,
+    Login,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Prompt {
+    pub(super) message: String,
+    pub(super) streaming_behavior: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    tag = "type",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase"
+)]
+pub(super) enum Urgent {
+    ExtensionUiResponse {
+        id: String,
+        #[serde(flatten)]
+        answer: Object,
+    },
+    FakeRelease {
+        gate: String,
+    },
+    FakeHeld {
+        gate: String,
+    },
+    FakeWait {
+        agent_id: String,
+        status: String,
+    },
+}
+
+/// The `fake_*` commands. Those that take the fields of something else are given them as they came.
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all_fields = "camelCase")]
+pub(super) enum Control {
+    #[serde(rename = "fake_spawn")]
+    Spawn(Object),
+    #[serde(rename = "fake_registry")]
+    Registry,
+    #[serde(rename = "fake_listening")]
+    Listening,
+    #[serde(rename = "fake_host")]
+    Host { host: Json },
+    #[serde(rename = "fake_transcript")]
+    Transcript(Object),
+    #[serde(rename = "fake_register")]
+    Register {
+        agent_id: String,
+        #[serde(flatten)]
+        fields: Object,
+    },
+    #[serde(rename = "fake_update")]
+    Update {
+        agent_id: String,
+        #[serde(flatten)]
+        fields: Object,
+    },
+    #[serde(rename = "fake_remove")]
+    Remove { agent_id: String },
+    #[serde(rename = "fake_park")]
+    Park { agent_id: String },
+    #[serde(rename = "fake_revive")]
+    Revive { agent_id: String },
+    #[serde(rename = "fake_lifecycle")]
+    Lifecycle {
+        agent_id: String,
+        agent: String,
+        session_file: Option<String>,
+    },
+    #[serde(rename = "fake_tree")]
+    Tree,
+    #[serde(rename = "fake_detach")]
+    Detach,
+}
+
+pub(super) fn read(release: &Release, mut line: Json) -> (Address, Request) {
+    let address = Address {
+        id: match &line["id"] {
+            Json::Null => Json::Undefined,
+            id => id.clone(),
+        },
+        kind: line["type"].as_str().map(String::from),
+    };
+    let request = match address.kind.as_deref().unwrap_or_default() {
+        "extension_ui_response" if address.id.as_str().is_some() => {
+            parse(&line).map(Request::Urgent)
+        }
+        "fake_release" | "fake_held" | "fake_wait" => parse(&line).map(Request::Urgent),
+        kind if kind.starts_with("fake_") => {
+            if let Json::Object(fields) = &mut line {
+                fields.remove("id");
+            }
+            parse(&line).map(Request::Control)
+        }
+        kind if release.knows(RPC_COMMANDS, kind) => parse(&line).map(Request::Queued),
+        _ => Ok(Request::Unknown),
+    };
+    (address, request.unwrap_or_else(Request::Malformed))
+}
+
+/// Reads a value as a type. The error has no line and column, which would be of our own text.
+pub(super) fn parse<T: serde::de::DeserializeOwned>(value: &Json) -> Result<T, String> {
+    serde_json::from_str(&json::to_string(value)).map_err(|error| {
+        let said = error.to_string();
+        let cause = said
+            .rsplit_once(" at line ")
+            .map_or(&*said, |(cause, _)| cause);
+        cause.replace("missing field", "The command needs")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::json::object;
+
+    #[test]
+    fn every_command_of_every_release_has_a_variant() {
+        for kind in RPC_COMMANDS.iter().flat_map(|(_, names)| names.split(' ')) {
+            let error = parse::<Command>(&object! {"type": kind}.into()).err();
+            assert!(
+                !error.unwrap_or_default().contains("unknown variant"),
+                "{kind}"
+            );
+        }
+    }
+}

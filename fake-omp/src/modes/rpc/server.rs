@@ -1,0 +1,245 @@
+//! Takes commands in order, and hands each to the module that answers it.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use tokio::sync::mpsc;
+
+use super::client::Client;
+use super::command::{self, Address, Command, Request, Urgent};
+use super::feed::Feed;
+use super::frame::{Answer, DONE, Frame};
+use super::replies::Replies;
+use super::state::Preferences;
+use super::{control, input, messages, prompts, sessions, state};
+use crate::engine::subagents::Subagents;
+use crate::engine::{Queue, start};
+use crate::event::Event;
+use crate::exit::Exit;
+use crate::extension::Extension;
+use crate::host_script::Point;
+use crate::json::{Json, object};
+use crate::release::ADVISOR_EVENT;
+use crate::session::Session;
+use crate::world::World;
+
+/// The parts of omp that a command can reach.
+pub(super) struct Server {
+    pub(super) world: Rc<World>,
+    pub(super) client: Rc<Client>,
+    pub(super) replies: Rc<Replies>,
+    pub(super) subagents: Rc<Subagents>,
+    pub(super) extension: Rc<Extension>,
+    pub(super) feed: Rc<Feed>,
+    pub(super) preferences: RefCell<Preferences>,
+}
+
+impl Server {
+    pub(super) fn open(
+        world: &Rc<World>,
+        client: &Rc<Client>,
+        session: Session,
+    ) -> Result<Rc<Self>, Exit> {
+        let subagents =
+            Subagents::open(world, session, Rc::clone(client) as _).map_err(Exit::fake)?;
+        let feed = Rc::new(Feed::new(world, client));
+        subagents.watch(Rc::clone(&feed) as _);
+        let ui = Rc::clone(client);
+        Ok(Rc::new(Self {
+            world: Rc::clone(world),
+            client: Rc::clone(client),
+            replies: Replies::new(world, client),
+            extension: Extension::new(world, &subagents, move |text| ui.notify(text, "warning")),
+            subagents,
+            feed,
+            preferences: RefCell::default(),
+        }))
+    }
+
+    /// Returns once stdin has ended and each command before its end is answered.
+    pub(super) async fn serve(self: &Rc<Self>) {
+        let (queue, mut queued) = mpsc::unbounded_channel();
+        let reading = async move {
+            let mut lines = input::read_lines();
+            while let Some(line) = lines.recv().await {
+                match line.map(|line| command::read(&self.world.release, line)) {
+                    Ok((from, Request::Urgent(urgent))) => self.hurry(from, urgent),
+                    Ok(request) => drop(queue.send(request)),
+                    Err(why) => {
+                        self.fail_unnamed(Some("parse"), format!("Failed to parse command: {why}"))
+                    }
+                }
+            }
+        };
+        let answering = async {
+            self.start_extensions().await;
+            while let Some((from, request)) = queued.recv().await {
+                self.take(from, request).await;
+            }
+        };
+        tokio::join!(biased; answering, reading);
+    }
+
+    /// The orderly end.
+    pub(super) async fn dispose(&self) {
+        self.feed.forget();
+        self.subagents.dispose().await;
+        self.client.clear_widget();
+        self.extension.stop().await;
+    }
+
+    async fn start_extensions(&self) {
+        match self.world.pass(Point::Start).await {
+            Ok(()) => self.extension.start().await,
+            Err(error) => self.client.send(&Frame::ExtensionError {
+                extension_path: &(self.world.args.extensions.first())
+                    .map_or("".into(), |path| path.to_string_lossy()),
+                event: "session_start",
+                error: &error,
+            }),
+        }
+        self.client.clear_widget();
+        if self.world.release.has(ADVISOR_EVENT) {
+            self.client.send(&Event::AdvisorCostChanged);
+        }
+        prompts::announce_commands(self);
+    }
+
+    fn hurry(self: &Rc<Self>, from: Address, urgent: Urgent) {
+        let server = Rc::clone(self);
+        start(async move {
+            let (gates, registry) = (&server.world.gates, &server.subagents.registry);
+            match urgent {
+                Urgent::ExtensionUiResponse { id, answer } => {
+                    return server.client.answered(&id, answer);
+                }
+                Urgent::FakeRelease { gate } => gates.release(&gate),
+                Urgent::FakeHeld { gate } => gates.held(&gate).await,
+                Urgent::FakeWait { agent_id, status } => {
+                    let has_it = || {
+                        registry
+                            .row(&agent_id)
+                            .is_some_and(|row| row.status == status)
+                    };
+                    registry.until(has_it).await;
+                }
+            }
+            server.replies.send(&from, DONE);
+        });
+    }
+
+    async fn take(self: &Rc<Self>, from: Address, request: Request) {
+        let answer = match request {
+            Request::Urgent(urgent) => return self.hurry(from, urgent),
+            Request::Queued(command) => self.execute(&from, command).await,
+            Request::Control(command) => Some(control::execute(self, command).await),
+            Request::Malformed(why) => Some(Err(why.into())),
+            Request::Unknown => {
+                let kind = from.kind.as_deref();
+                let error = format!("Unknown command: {}", kind.unwrap_or("undefined"));
+                // omp leaves the id out, so a client that waits for it waits for ever.
+                return self.fail_unnamed(kind, error);
+            }
+        };
+        if let Some(answer) = answer {
+            self.replies.send(&from, answer);
+        }
+    }
+
+    fn fail_unnamed(&self, kind: Option<&str>, error: String) {
+        let (id, kind) = (Json::Undefined, kind.map(String::from));
+        self.replies.send(&Address { id, kind }, Err(error.into()));
+    }
+
+    /// None if the command has been answered already, since its reply comes before what it starts.
+    async fn execute(self: &Rc<Self>, from: &Address, command: Command) -> Option<Answer> {
+        let main = self.subagents.main();
+        let queue = |message: &str, queue| {
+            self.replies.send(from, DONE);
+            main.queue(message, queue);
+            None
+        };
+        let prefer = |change: &dyn Fn(&mut Preferences)| {
+            change(&mut self.preferences.borrow_mut());
+            DONE
+        };
+        Some(match command {
+            Command::NegotiateProtocol { protocol_version } => self.negotiate(&protocol_version),
+            Command::Prompt(prompt) => return prompts::accept(self, from, prompt),
+            Command::AbortAndPrompt(prompt) => {
+                main.abort().await;
+                return prompts::accept(self, from, prompt);
+            }
+            Command::Steer { message } => return queue(&message, Queue::Steering),
+            Command::FollowUp { message } => return queue(&message, Queue::FollowUp),
+            Command::Abort => {
+                main.abort().await;
+                DONE
+            }
+
+            Command::NewSession => sessions::begin(self).await,
+            Command::SwitchSession { session_path } => sessions::switch(self, &session_path).await,
+            Command::Branch { entry_id } => sessions::branch(self, &entry_id).await,
+
+            Command::GetState => state::state(self, &main),
+            Command::GetSessionStats => state::stats(&main),
+            Command::GetMessages => messages::all(&main),
+            Command::GetMessagesPage { limit, cursor } => messages::page(&main, &limit, &cursor),
+            Command::GetBranchMessages => messages::branch_points(&main),
+            Command::GetLastAssistantText => messages::last_text(&main),
+            Command::GetAvailableCommands => {
+                Ok(object! {"commands": prompts::commands(self)}.into())
+            }
+            Command::GetAvailableModels => state::models(&main),
+            Command::GetLoginProviders => Ok(object! {"providers": Json::Array(Vec::new())}.into()),
+
+            Command::SetModel { provider, model_id } => state::set_model(&main, provider, model_id),
+            Command::CycleModel | Command::CycleThinkingLevel => Ok(Json::Null),
+            Command::SetFastMode { enabled } => state::set_fast_mode(self, enabled.is_true()),
+            Command::SetHostTools { tools } => state::set_host_tools(self, &tools),
+            Command::SetHostUriSchemes { schemes } => state::set_host_uri_schemes(&schemes),
+            Command::SetTodos { phases } => state::set_todos(self, phases),
+            Command::SetSessionName { name } => state::set_session_name(self, &name),
+            Command::SetSteeringMode { mode } => prefer(&|it| it.steering_mode = mode.clone()),
+            Command::SetFollowUpMode { mode } => prefer(&|it| it.follow_up_mode = mode.clone()),
+            Command::SetInterruptMode { mode } => prefer(&|it| it.interrupt_mode = mode.clone()),
+            Command::SetAutoCompaction { enabled } => {
+                prefer(&|it| it.auto_compaction = enabled.clone())
+            }
+            Command::SetThinkingLevel
+            | Command::SetAutoRetry
+            | Command::AbortRetry
+            | Command::AbortBash => DONE,
+
+            Command::SetSubagentSubscription { level } => self.feed.subscribe(&level),
+            Command::GetSubagents => self.feed.list(),
+            Command::GetSubagentMessages {
+                subagent_id,
+                session_file,
+                from_byte,
+            } => (self.feed).messages(
+                subagent_id,
+                session_file,
+                from_byte.unwrap_or_default() as usize,
+            ),
+
+            // These need a real model, shell or account.
+            Command::Bash
+            | Command::Compact
+            | Command::ExportHtml
+            | Command::Handoff
+            | Command::Login => {
+                let kind = from.kind.as_deref().unwrap_or_default();
+                Err(format!("fake-omp does not model {kind}").into())
+            }
+        })
+    }
+
+    fn negotiate(&self, version: &Json) -> Answer {
+        if version.as_u64() != Some(2) {
+            return Err(format!("Unsupported RPC protocol version: {version}").into());
+        }
+        self.client.limits.use_protocol_2();
+        Ok(object! {"protocolVersion": 2}.into())
+    }
+}

@@ -1,0 +1,65 @@
+//! Signals, process groups and file modes.
+
+use std::fs::{DirBuilder, OpenOptions};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+use std::{io, thread};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
+use signal_hook::low_level;
+
+/// Makes a folder and its parents, for this user alone.
+pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Makes an empty file for this user alone, unless it is there.
+pub(crate) fn touch_private_file(path: &Path) -> io::Result<()> {
+    let mut options = OpenOptions::new();
+    options.create(true).append(true).mode(0o600);
+    options.open(path).map(drop)
+}
+
+/// Whether stdin has no writer left, so that reading it cannot block.
+pub(crate) fn stdin_is_hung_up() -> bool {
+    let stdin = io::stdin();
+    let mut polled = [PollFd::new(&stdin, PollFlags::IN)];
+    poll(&mut polled, Some(&Timespec::default())).is_ok()
+        && polled[0].revents().contains(PollFlags::HUP)
+}
+
+/// At the first signal that asks the process to end, runs `tell` with the exit code for it and then
+/// exits. That happens on a thread, since the main one may be stuck in a write to a full pipe.
+pub(crate) fn exit_on_signal(tell: impl FnOnce(u8) + Send + 'static) -> io::Result<()> {
+    let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+    let watch = move || {
+        if let Some(signal) = signals.forever().next() {
+            tell(128 + signal as u8);
+            low_level::exit(128 + signal);
+        }
+    };
+    thread::Builder::new().spawn(watch).map(drop)
+}
+
+/// Dies by this signal, as if the process had no handler for it.
+pub(crate) fn die_by(signal: i32) -> io::Result<()> {
+    match signal {
+        SIGKILL => low_level::raise(SIGKILL),
+        _ => low_level::emulate_default_handler(signal),
+    }
+}
+
+/// Keeps a signal to our process group from reaching the command.
+pub(crate) fn in_own_group(command: &mut Command) {
+    command.process_group(0);
+}
+
+/// A command that does nothing for this long.
+pub(crate) fn sleeper(seconds: u32) -> Command {
+    let mut command = Command::new("/bin/sleep");
+    command.arg(seconds.to_string());
+    command
+}

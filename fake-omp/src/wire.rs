@@ -1,0 +1,180 @@
+//! The one writer of stdout. Every mode sends its frames here, so every mode has the byte-level
+//! faults of the scenario.
+
+mod faults;
+mod stdout;
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::rc::Rc;
+
+use serde::Serialize;
+use tokio::sync::Notify;
+
+use crate::exit::Exit;
+use crate::json::{self, Json, object};
+use crate::scenario::Fault;
+use crate::words::listed;
+use faults::{Marks, Verdict};
+use stdout::Stdout;
+
+/// What the writer must know of a mode.
+pub(crate) trait Transport {
+    /// The mode's name in a refusal.
+    fn name(&self) -> &'static str;
+
+    /// The types of the frames that other modes have and this one lacks.
+    fn foreign_frames(&self) -> &'static str;
+
+    /// Whether the reader talks back. It then waits for each frame, so none can be held back, and
+    /// the fake goes on working while the reader is behind.
+    fn is_interactive(&self) -> bool;
+
+    /// The lines, each with its line feed, that carry the JSON of one frame.
+    fn lines(&self, frame: Vec<u8>) -> Vec<u8>;
+}
+
+pub(crate) struct Writer {
+    fault: Fault,
+    transport: Rc<dyn Transport>,
+    stdout: Stdout,
+    marks: RefCell<Marks>,
+    /// A frame has been sent.
+    begun: Cell<bool>,
+    /// No more frames are written.
+    ended: Cell<bool>,
+    on_stop: Notify,
+    /// The latest line, kept back while it might be the last one and have to be cut.
+    held: RefCell<Vec<u8>>,
+}
+
+impl Writer {
+    /// Refuses a fault that this mode cannot play.
+    pub(crate) fn new(fault: &Fault, transport: Rc<dyn Transport>) -> Result<Self, Exit> {
+        let (mut fault, mode) = (fault.clone(), transport.name());
+        let mut marks = fault.stop_after.iter().chain(&fault.omit);
+        if let Some(mark) = marks.find(|mark| listed(transport.foreign_frames(), mark.kind())) {
+            return Err(Exit::fake(format_args!(
+                "the fault names `{mark}`, which {mode} never prints"
+            )));
+        }
+        if transport.is_interactive() {
+            if fault.stdin.is_some() {
+                return Err(Exit::fake(format_args!(
+                    "the fault `stdin` cannot be played in {mode}, which has nothing to say until \
+                     it has read a command"
+                )));
+            }
+            // A conversation has no last line of its own.
+            if fault.cut_last_line.is_some() && fault.stop_after.is_none() {
+                fault.stop_after = "agent_end".to_owned().try_into().ok();
+            }
+        }
+        Ok(Self {
+            stdout: Stdout::new(fault.write_bytes, transport.is_interactive()),
+            marks: RefCell::new(Marks::new(&fault)),
+            fault,
+            transport,
+            begun: Cell::new(false),
+            ended: Cell::new(false),
+            on_stop: Notify::new(),
+            held: RefCell::default(),
+        })
+    }
+
+    pub(crate) fn send(&self, frame: &impl Serialize) {
+        if self.ended.get() {
+            return;
+        }
+        let text = json::to_string(frame);
+        if faults::reads_frames(&self.fault) {
+            self.send_damaged(text);
+        } else {
+            self.line(self.encode(text.into_bytes()));
+        }
+    }
+
+    fn encode(&self, frame: Vec<u8>) -> Vec<u8> {
+        let lines = self.transport.lines(frame);
+        match self.fault.lone_surrogates {
+            true => faults::with_lone_surrogates(&lines),
+            false => lines,
+        }
+    }
+
+    fn send_damaged(&self, text: String) {
+        let fault = &self.fault;
+        let frame: Json = serde_json::from_str(&text).unwrap_or_default();
+        let Verdict { omitted, last } = self.marks.borrow_mut().judge(&text);
+        let first = !self.begun.replace(true);
+        let mut lines = match omitted {
+            true => Vec::new(),
+            false => self.encode(faults::padded(fault, &frame, text)),
+        };
+        if !lines.is_empty() {
+            if let Some(noise) = fault.noise.as_ref()
+                && (first || frame["type"] == "turn_end")
+            {
+                self.line(format!("{noise}\n").into_bytes());
+            }
+            if let Some(glue) = fault.glue.as_ref()
+                && (first || faults::carries_an_answer(&frame))
+            {
+                lines.splice(..0, glue.bytes());
+            }
+            match last {
+                true => self.hold(lines),
+                false => self.line(lines),
+            }
+        }
+        if last {
+            self.finish();
+            self.on_stop.notify_one();
+        } else if fault.early_agent_end && !frame["toolResults"].items().is_empty() {
+            let messages = vec![&frame["message"]];
+            self.send(&object! {"type": "agent_end", "messages": messages, "isTerminal": true});
+            self.send(&object! {"type": "agent_start"});
+        }
+    }
+
+    /// Writes a line that is no frame.
+    pub(crate) fn line(&self, line: Vec<u8>) {
+        if self.fault.cut_last_line.is_some() && !self.transport.is_interactive() {
+            self.hold(line);
+        } else {
+            self.stdout.write(line);
+        }
+    }
+
+    fn hold(&self, line: Vec<u8>) {
+        if !line.is_empty() {
+            self.stdout.write(self.held.replace(line));
+        }
+    }
+
+    /// Writes what is left of the last line, and no frame after it.
+    pub(crate) fn finish(&self) {
+        self.ended.set(true);
+        let mut line = self.held.take();
+        if let Some(cut) = self.fault.cut_last_line {
+            line.truncate(faults::kept_of(&line, cut));
+        }
+        self.stdout.write(line);
+    }
+
+    /// Finishes, and waits until the reader has been given everything.
+    pub(crate) async fn close(&self) -> io::Result<()> {
+        self.finish();
+        self.stdout.close().await
+    }
+
+    /// Waits until the fault `stop_after` has ended the stream.
+    pub(crate) async fn stopped(&self) {
+        self.on_stop.notified().await;
+    }
+
+    /// Waits until a write has failed.
+    pub(crate) async fn lost(&self) {
+        self.stdout.lost().await;
+    }
+}
