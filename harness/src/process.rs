@@ -1,6 +1,7 @@
 //! The one place that starts programs. A [`Process`] has a deadline, keeps all that it printed, and
 //! takes its whole tree with it when it is dropped.
 
+mod interrupt;
 mod tree;
 
 use std::fmt;
@@ -14,11 +15,11 @@ pub use rustix::process::Signal;
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Child;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 
+pub use interrupt::interruptible;
 pub use tree::Orphanage;
 use tree::Tree;
 
@@ -285,20 +286,6 @@ pub async fn run(command: Command, stdin: &[u8], limit: Duration) -> io::Result<
     let mut process = Process::spawn(command, limit)?;
     process.send(stdin);
     Ok(process.finish().await)
-}
-
-/// Runs `work` unless SIGINT, SIGTERM or SIGHUP comes first. Then `work` is dropped, which ends its
-/// processes and removes its folders, and the error is the exit code that a shell expects.
-pub async fn interruptible<T>(work: impl Future<Output = T>) -> io::Result<Result<T, u8>> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut hangup = signal(SignalKind::hangup())?;
-    Ok(tokio::select! {
-        done = work => Ok(done),
-        _ = hangup.recv() => Err(129),
-        _ = interrupt.recv() => Err(130),
-        _ = terminate.recv() => Err(143),
-    })
 }
 
 #[cfg(test)]
