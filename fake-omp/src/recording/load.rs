@@ -41,6 +41,12 @@ enum Cause {
          other bytes, save them as stdout.jsonl in a folder and name the folder"
     )]
     NotStream,
+    #[error(
+        "its lines have a prefix before the JSON, such as {0:?}, as if copied from a log; remove \
+         the prefixes, or, if omp printed them, save the file as stdout.jsonl in a folder and name \
+         the folder"
+    )]
+    Prefixed(String),
     #[error("it is empty")]
     Empty,
     #[error("it is the index of a recording; name the folder that holds it")]
@@ -232,6 +238,9 @@ fn untimed(run: RunFile, mut bytes: PerStream<Vec<u8>>) -> Recording {
 
 fn bare(file: Vec<u8>) -> Result<Recording, Cause> {
     let stdout = resaved::before_pasting(&resaved::before_saving(&file)?);
+    if let Some(prefix) = resaved::log_prefix(&stdout) {
+        return Err(Cause::Prefixed(prefix));
+    }
     if first_type(&stdout).is_none() {
         return Err(match read_index(&stdout) {
             Ok(_) => Cause::Index,

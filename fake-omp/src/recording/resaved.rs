@@ -54,3 +54,23 @@ pub(super) fn before_pasting(text: &[u8]) -> Vec<u8> {
     }
     stream
 }
+
+/// What stands before the first frame, if the frames have a prefix each, as in a log. A plugin's
+/// noise stands before a few, and a copy may begin after the first prefix.
+pub(super) fn log_prefix(text: &[u8]) -> Option<String> {
+    const SHOWN_CHARS: usize = 60;
+    let before_frames = lines(text).filter_map(|line| before_frame(&text[line]));
+    let (bare, prefixes): (Vec<_>, Vec<_>) =
+        before_frames.partition(|before| before.trim_ascii().is_empty());
+    (bare.len() <= 1 && prefixes.len() >= 2).then(|| {
+        let first = String::from_utf8_lossy(prefixes[0]);
+        first.chars().take(SHOWN_CHARS).collect()
+    })
+}
+
+/// What stands before the frame on a line, if it has one. A prefix may have a few braces of its own.
+fn before_frame(line: &[u8]) -> Option<&[u8]> {
+    let mut braces = memchr::memchr_iter(b'{', line).take(4);
+    let start = braces.find(|&at| frame_type(&line[at..]).is_some())?;
+    Some(&line[..start])
+}

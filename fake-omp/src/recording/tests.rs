@@ -150,6 +150,28 @@ fn what_is_no_stream_is_refused(#[values("hello\n", "[{\"a\":1}]", "{\"a\":1}")]
     assert!(error.contains("not an omp stream"), "{error}");
 }
 
+#[rstest]
+fn a_stream_from_a_log_is_refused_with_its_prefix(
+    #[values(
+        "2026-01-02T03:04:05.678Z ",
+        "web-1  | ",
+        "> ",
+        "12:",
+        "\x1b[36m[omp]\x1b[0m ",
+        "span{id=1}: "
+    )]
+    prefix: &str,
+    #[values("", STREAM.lines().next().unwrap())] first_line: &str,
+) {
+    let logged = STREAM.lines().map(|line| format!("{prefix}{line}\r\n"));
+    let file = format!("{first_line}\r\n{}", String::from_iter(logged));
+    let error = load_bare(file.as_bytes()).unwrap_err().to_string();
+    assert!(
+        error.contains(&format!("such as {prefix:?}, as if copied from a log")),
+        "{error}"
+    );
+}
+
 #[test]
 fn a_file_over_the_limit_is_refused_unread() {
     let file = tempfile::NamedTempFile::new().unwrap();
