@@ -44,6 +44,11 @@ pub enum Stream {
 impl Stream {
     pub const ALL: [Self; 3] = [Self::Stdin, Self::Stdout, Self::Stderr];
 
+    /// Whether it carries JSON frames.
+    pub fn has_frames(self, rpc: bool) -> bool {
+        self == Self::Stdout || self == Self::Stdin && rpc
+    }
+
     pub fn file_name(self, rpc: bool) -> &'static str {
         match self {
             Self::Stdin if rpc => "stdin.jsonl",

@@ -3,15 +3,17 @@
 //! The caller sees what it would have seen without us, whatever becomes of the recording. Nothing
 //! reaches the disk before it has been scrubbed.
 
+mod audit;
 mod held;
 mod prose;
 mod relay;
-mod scribe;
+mod saver;
 mod scrub;
 mod secrets;
 mod socket;
 mod stand_in;
 pub(crate) mod strings;
+mod text;
 mod version;
 mod wrapped;
 
@@ -28,8 +30,9 @@ pub use fake_omp::recording::{Ending, Masked};
 use fake_omp::recording::{Event, Stream};
 use signal_hook::consts::{SIGWINCH, SIGXFSZ};
 
-use relay::Stop;
-use scribe::Scribe;
+pub use audit::{Suspect, suspects};
+use relay::RelayEnd;
+use saver::Saver;
 pub use scrub::fuzz;
 pub use stand_in::{find_real, write_stand_in};
 pub use wrapped::Wrapped;
@@ -51,10 +54,10 @@ pub struct Outcome {
 }
 
 #[derive(Clone)]
-struct Shared(Arc<Mutex<Scribe>>);
+struct SharedSaver(Arc<Mutex<Saver>>);
 
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Scribe> {
+impl SharedSaver {
+    fn lock(&self) -> MutexGuard<'_, Saver> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -75,13 +78,13 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
         false => Ok(options.out.clone()),
     };
     let begun = folder.and_then(|folder| {
-        let scribe = Scribe::create(&folder, &options.command, options.masked)?;
-        Ok((folder, Shared(Arc::new(Mutex::new(scribe)))))
+        let saver = Saver::create(&folder, &options.command, options.masked)?;
+        Ok((folder, SharedSaver(Arc::new(Mutex::new(saver)))))
     });
     let alias = socket::alias();
-    let litter = alias.clone().unwrap_or_default();
+    let socket_alias = alias.clone().unwrap_or_default();
     let start = |command: &mut Command| {
-        let omp = Wrapped::spawn_leaving(command, &litter).map_err(|error| {
+        let omp = Wrapped::spawn_with_cleanup(command, &socket_alias).map_err(|error| {
             io::Error::new(
                 error.kind(),
                 format!("cannot start {}: {error}", program.display()),
@@ -90,7 +93,7 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
         let link = alias.map(|alias| socket::Link::keep(alias, omp.child.id()));
         io::Result::Ok((omp, link))
     };
-    let (folder, scribe) = match begun {
+    let (folder, saver) = match begun {
         Ok(begun) => begun,
         Err(error) if options.each => {
             let (omp, _link) = start(&mut command)?;
@@ -123,13 +126,13 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
     drop(command);
     let exited = Arc::new(exited);
     if let Some(stdin) = omp.child.stdin.take() {
-        carry_input(stdin, Arc::clone(&exited), scribe.clone());
+        carry_input(stdin, Arc::clone(&exited), saver.clone());
     }
     let outputs = [(Stream::Stdout, stdout), (Stream::Stderr, stderr)]
-        .map(|(stream, from)| carry_output(stream, from, Arc::clone(&exited), scribe.clone()));
-    let noter = scribe.clone();
-    let note = move |version| noter.lock().event(Event::Omp { version });
-    let question = version::Question::ask(&program, args, note);
+        .map(|(stream, from)| carry_output(stream, from, Arc::clone(&exited), saver.clone()));
+    let version_saver = saver.clone();
+    let note = move |version| version_saver.lock().event(Event::Omp { version });
+    let version_query = version::VersionQuery::start(&program, args, note);
 
     let mut was_signalled = false;
     let ending = omp.wait(|signal| match (signal, &terminal) {
@@ -137,7 +140,7 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
         (SIGWINCH, None) => {}
         _ => {
             was_signalled = true;
-            scribe.lock().event(Event::Signalled { signal });
+            saver.lock().event(Event::Signalled { signal });
         }
     })?;
     drop((running, link));
@@ -145,16 +148,16 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
         let _ = output.join();
     }
     {
-        let mut scribe = scribe.lock();
+        let mut saver = saver.lock();
         for stream in Stream::ALL {
-            scribe.close(stream);
+            saver.close(stream);
         }
-        scribe.event(ending.into());
+        saver.event(ending.into());
     }
-    if let Some(question) = question {
-        question.close(was_signalled);
+    if let Some(version_query) = version_query {
+        version_query.close(was_signalled);
     }
-    let saved = scribe.lock().finish();
+    let saved = saver.lock().finish();
     Ok(Outcome {
         ending,
         folder,
@@ -163,17 +166,17 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
 }
 
 /// It is never joined: a grandchild that holds stdin and does not read would block it for ever.
-fn carry_input(to: ChildStdin, exited: Arc<PipeReader>, scribe: Shared) {
+fn carry_input(to: ChildStdin, exited: Arc<PipeReader>, saver: SharedSaver) {
     thread::spawn(move || {
-        let seen = |chunk: &[u8]| scribe.lock().chunk(Stream::Stdin, chunk);
+        let seen = |chunk: &[u8]| saver.lock().chunk(Stream::Stdin, chunk);
         match relay::relay(io::stdin().as_fd(), to.as_fd(), &exited, seen) {
-            Stop::SourceClosed => {
-                let mut scribe = scribe.lock();
-                scribe.close(Stream::Stdin);
-                scribe.event(Event::StdinClosed);
+            RelayEnd::SourceClosed => {
+                let mut saver = saver.lock();
+                saver.close(Stream::Stdin);
+                saver.event(Event::StdinClosed);
             }
-            Stop::ReaderGone => relay::hang_up(rustix::stdio::dup2_stdin),
-            Stop::Exited => {}
+            RelayEnd::ReaderGone => relay::hang_up(rustix::stdio::dup2_stdin),
+            RelayEnd::Exited => {}
         }
     });
 }
@@ -183,17 +186,17 @@ fn carry_output(
     stream: Stream,
     from: OwnedFd,
     exited: Arc<PipeReader>,
-    scribe: Shared,
+    saver: SharedSaver,
 ) -> JoinHandle<()> {
     thread::spawn(move || {
         let to = match stream {
             Stream::Stdout => rustix::stdio::stdout(),
             _ => rustix::stdio::stderr(),
         };
-        let seen = |chunk: &[u8]| scribe.lock().chunk(stream, chunk);
+        let seen = |chunk: &[u8]| saver.lock().chunk(stream, chunk);
         let stop = relay::relay(from.as_fd(), to, &exited, seen);
-        scribe.lock().close(stream);
-        if stop == Stop::SourceClosed && stream == Stream::Stdout {
+        saver.lock().close(stream);
+        if stop == RelayEnd::SourceClosed && stream == Stream::Stdout {
             relay::hang_up(rustix::stdio::dup2_stdout);
         }
     })

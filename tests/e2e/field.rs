@@ -4,6 +4,7 @@ mod interruption;
 mod judge;
 mod record;
 mod replay;
+mod secrets;
 mod shrink;
 mod transparency;
 

@@ -1,97 +1,70 @@
-//! Bytes that are not saved yet, and the masking of secrets in a text that is spread over them.
+//! The bytes of a stream that are not saved yet, and can therefore still be masked.
+//!
+//! Every place here counts from the start of the stream, so it stays valid as bytes are released.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::Arc;
 
-use super::secrets::{Extent, LOOK_BEHIND, Secrets};
-use super::strings::Unescaped;
-
-/// What is done about text that ends inside a possible secret.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum End {
-    /// More follows, and will tell.
-    Open,
-    /// It is the text so far, of which a later copy may hold the whole secret.
-    Snapshot,
-    Closed,
+/// A secret, as it stands in the stream. One that is spread over deltas has several places.
+#[derive(Clone)]
+pub(super) struct Mask {
+    pub(super) what: Cow<'static, str>,
+    pub(super) places: Vec<Range<usize>>,
 }
 
-impl End {
-    fn hides(self, extent: Extent) -> bool {
-        match (self, extent) {
-            (_, Extent::Whole) => true,
-            (Self::Open, _) => false,
-            (_, Extent::Enough) | (Self::Snapshot, Extent::StartOfShape) => true,
-            (Self::Snapshot, Extent::StartOfValue { bytes, begins_word }) => {
-                bytes >= if begins_word { 2 } else { 4 }
-            }
-            (_, Extent::StartOfValue { bytes, .. }) => bytes >= 8,
-            (_, Extent::StartOfShape) => false,
-        }
-    }
+/// A secret that has been masked.
+pub(super) struct Removal {
+    pub(super) what: Cow<'static, str>,
+    /// Where it begins in the stream.
+    pub(super) at: usize,
 }
 
-/// The end of a text that comes in parts: the deltas of one block, or what is not JSON.
 #[derive(Default)]
-pub(super) struct Tail {
-    text: Vec<u8>,
-    /// Where each byte stands in the stream.
-    sources: Vec<Range<usize>>,
-    /// What comes before this is only context.
-    undecided: usize,
-}
-
-impl Tail {
-    pub(super) fn holds_from(&self) -> Option<usize> {
-        self.sources.get(self.undecided).map(|source| source.start)
-    }
-}
-
-/// The bytes not yet given out. All places count from the start of the stream.
 pub(super) struct Held {
-    pub(super) secrets: Arc<Secrets>,
-    pub(super) bytes: Vec<u8>,
-    pub(super) start: usize,
-    pub(super) removed: BTreeSet<String>,
+    bytes: Vec<u8>,
+    /// How much of the stream has been released.
+    start: usize,
+    pub(super) removals: Vec<Removal>,
 }
 
 impl Held {
+    pub(super) fn start(&self) -> usize {
+        self.start
+    }
+
     pub(super) fn end(&self) -> usize {
         self.start + self.bytes.len()
     }
 
+    pub(super) fn push(&mut self, chunk: &[u8]) {
+        self.bytes.extend(chunk);
+    }
+
+    /// What is still held of a place.
     pub(super) fn at(&mut self, place: Range<usize>) -> &mut [u8] {
         let offset = |at: usize| at.saturating_sub(self.start);
         &mut self.bytes[offset(place.start)..offset(place.end)]
     }
 
-    /// Masks the secrets in `tail` followed by `next`, and gives the new tail.
-    pub(super) fn scan(&mut self, tail: &Tail, next: &Unescaped, end: End) -> Tail {
-        let text = [&tail.text[..], &next.text].concat();
-        let source = |at: usize| match tail.sources.get(at) {
-            Some(source) => source.clone(),
-            None => next.source(at - tail.text.len()),
-        };
-        let mut undecided = text.len();
-        for find in Arc::clone(&self.secrets).find(&text, tail.undecided) {
-            if find.extent != Extent::Whole {
-                undecided = undecided.min(find.start);
-            }
-            if end.hides(find.extent) && !find.hide.is_empty() {
-                find.hide.for_each(|at| self.at(source(at)).fill(b'*'));
-                self.removed.insert(find.what.to_owned());
+    /// Overwrites a secret with stars. One that is all stars already is not counted again.
+    pub(super) fn mask(&mut self, mask: Mask) {
+        let mut first_changed = None;
+        for place in mask.places {
+            let bytes = self.at(place.clone());
+            if bytes.iter().any(|&byte| byte != b'*') {
+                bytes.fill(b'*');
+                first_changed.get_or_insert(place.start);
             }
         }
-        let kept = undecided.saturating_sub(LOOK_BEHIND);
-        Tail {
-            text: text[kept..].to_vec(),
-            sources: (kept..text.len()).map(source).collect(),
-            undecided: undecided - kept,
-        }
+        let what = mask.what;
+        self.removals
+            .extend(first_changed.map(|at| Removal { what, at }));
     }
 
-    pub(super) fn close(&mut self, tail: &Tail, end: End) {
-        self.scan(tail, &Unescaped::plain(b"", 0), end);
+    /// Gives out the bytes before `end`.
+    pub(super) fn release(&mut self, end: usize) -> Vec<u8> {
+        let count = end.saturating_sub(self.start);
+        self.start += count;
+        self.bytes.drain(..count).collect()
     }
 }

@@ -66,6 +66,15 @@ pub(super) fn is_vocabulary(string: &Located, text: &[u8]) -> bool {
         && !string.path.iter().any(|key| among(OPAQUE, key))
 }
 
+/// Whether it is an id, a signature or an image, which look random and are no secret.
+pub(super) fn is_made_by_omp(string: &Located, text: &[u8]) -> bool {
+    let key = string.key();
+    is_structure(string, text)
+        || key.ends_with(b"Signature")
+        || among(&["encrypted_content", "sessionFile"], key)
+        || matches!(string.path[..], [.., b"content" | b"images", b"data"])
+}
+
 /// Masks the strings of a frame, or all of `line` if it is no frame.
 pub(super) fn mask_frame(line: &mut [u8]) {
     let original = line.to_vec();

@@ -43,7 +43,7 @@ pub(super) fn copy_size(from: BorrowedFd, to: BorrowedFd) {
 
 /// Why a relay stopped.
 #[derive(PartialEq, Eq)]
-pub(super) enum Stop {
+pub(super) enum RelayEnd {
     SourceClosed,
     ReaderGone,
     Exited,
@@ -56,7 +56,7 @@ pub(super) fn relay(
     to: BorrowedFd,
     exited: &PipeReader,
     mut seen: impl FnMut(&[u8]),
-) -> Stop {
+) -> RelayEnd {
     let (mut buffer, mut drained) = (vec![0; READ_BYTES], 0);
     loop {
         let mut ready =
@@ -68,18 +68,18 @@ pub(super) fn relay(
         // Asked again, because omp may have written and exited between the two answers.
         let now = rustix::event::Timespec::default();
         if has_exited && (drained > MAX_DRAIN_BYTES || poll(&mut ready[..1], Some(&now)) == Ok(0)) {
-            return Stop::Exited;
+            return RelayEnd::Exited;
         }
         let chunk = match rustix::io::read(from, &mut buffer) {
             Err(Errno::INTR | Errno::AGAIN) => continue,
             // A terminal whose other end has closed gives an error.
-            Ok(0) | Err(_) => return Stop::SourceClosed,
+            Ok(0) | Err(_) => return RelayEnd::SourceClosed,
             Ok(read) => &buffer[..read],
         };
         drained += usize::from(has_exited) * chunk.len();
         seen(chunk);
         if write_all(to, chunk).is_err() {
-            return Stop::ReaderGone;
+            return RelayEnd::ReaderGone;
         }
     }
 }

@@ -1,228 +1,146 @@
-//! A search for secrets that also reports one that the text ends inside of.
+//! Finds the secrets in a text, a line at a time. It knows nothing of frames, deltas or reads.
+//!
+//! | A secret is told by | Module |
+//! |---|---|
+//! | Its value, which the environment or an earlier line gave away | [`known`] |
+//! | Its shape, such as `sk-…` or the password in a URL | [`shapes`] |
+//! | The name that it is given, as in `DB_PASSWORD=…` | [`names`], [`separators`], [`named`] |
+//! | The markers around a private key | [`private_key`] |
+//!
+//! The rules are tables. Each row has examples that it must and must not match, and the tests run
+//! every example through every way in which text reaches a recording.
 
-mod signs;
+/// A regular expression over bytes, compiled when it is first used.
+macro_rules! pattern {
+    ($($part:expr),+ $(,)?) => {{
+        static COMPILED: super::Pattern = std::sync::LazyLock::new(|| {
+            regex::bytes::Regex::new(&["(?-u)", $($part),+].concat()).expect("it is tested")
+        });
+        &COMPILED
+    }};
+}
 
-use std::ffi::OsString;
+#[cfg(test)]
+pub(super) mod examples;
+mod known;
+mod looks;
+mod named;
+mod names;
+mod private_key;
+mod quotes;
+mod separators;
+mod shapes;
+mod value;
+
+use std::borrow::Cow;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
+use std::sync::LazyLock;
 
-use signs::{Class, SHAPES, alphanumeric, is_secret};
+pub(super) use known::KnownValues;
+pub(super) use looks::{RANDOM_STRING, random_strings};
+pub(super) use named::{WHAT as ASSIGNED_SECRET, is_secret_field};
 
-/// A line or quoted part of a longer value is a secret by itself from this length on.
-const MIN_PART_BYTES: usize = 16;
+type Pattern = LazyLock<regex::bytes::Regex>;
 
-/// The longest key that is masked whole.
-const MAX_KEY_BYTES: usize = 16 << 10;
+/// More than the longest name or keyword, which may arrive in several parts.
+const MAX_KEYWORD_BYTES: usize = 160;
 
-/// How much of the text before a secret decides whether it begins a word.
-pub(super) const LOOK_BEHIND: usize = 3;
-
-enum Kind {
-    /// The prefix is the whole secret.
-    Value,
-    /// The same, where a name ends. So much at its start may be seen.
-    Home {
-        visible: usize,
-    },
-    Shape {
-        class: Class,
-        least: usize,
-    },
-    /// `://user:password@`.
-    Url,
+/// A part of a text that is to be masked.
+#[derive(Clone)]
+pub(super) struct Find {
+    /// What it is, in words that give nothing away.
+    pub(super) what: Cow<'static, str>,
+    /// Counted from the start of the text.
+    pub(super) place: Range<usize>,
 }
 
-struct Rule {
-    what: String,
-    prefix: Vec<u8>,
-    kind: Kind,
+impl Find {
+    pub(super) fn new(what: impl Into<Cow<'static, str>>, place: Range<usize>) -> Self {
+        let what = what.into();
+        Self { what, place }
+    }
 }
 
-/// How a find stands to the end of the text.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Extent {
-    Whole,
-    /// A secret as it is, though more of it may follow.
-    Enough,
-    /// So many bytes of the start of a known value.
-    StartOfValue {
-        bytes: usize,
-        begins_word: bool,
-    },
-    /// What may be the start of a key.
-    StartOfShape,
-}
-
-pub(super) struct Find<'a> {
-    pub(super) what: &'a str,
+/// One line of a text, without its line feed.
+#[derive(Clone, Copy)]
+pub(super) struct Line<'a> {
+    pub(super) text: &'a [u8],
+    /// Where it begins in the whole text.
     pub(super) start: usize,
-    /// The part to mask.
-    pub(super) hide: Range<usize>,
-    pub(super) extent: Extent,
+    /// The text breaks off here, so the mere start of a secret counts as one.
+    pub(super) is_cut: bool,
 }
 
-/// It has no `Debug`, so that it cannot be printed.
-pub(super) struct Secrets {
-    /// By the first byte of the prefix.
-    rules: Vec<Vec<Rule>>,
+impl Line<'_> {
+    /// Turns a place in this line into a place in the whole text.
+    fn in_text(&self, place: Range<usize>) -> Range<usize> {
+        self.start + place.start..self.start + place.end
+    }
+
+    fn find(&self, what: impl Into<Cow<'static, str>>, place: Range<usize>) -> Find {
+        Find::new(what, self.in_text(place))
+    }
+
+    fn breaks_off_at(&self, at: usize) -> bool {
+        self.is_cut && at == self.text.len()
+    }
 }
 
-impl Secrets {
-    /// The secret values of an environment, its home, and the common shapes of keys.
-    pub(super) fn new(environment: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
-        let mut secrets = Self {
-            rules: (0..256).map(|_| Vec::new()).collect(),
-        };
-        for (name, value) in environment {
-            let (name, value) = (name.to_string_lossy(), value.as_bytes().trim_ascii());
-            if name == "HOME" {
-                secrets.add_home(value);
-            } else if is_secret(&name, value) {
-                secrets.add_value(&format!("the value of {name}"), value);
-            }
-        }
-        for &(what, prefixes, class, least) in SHAPES {
-            for prefix in prefixes {
-                secrets.add(what, prefix.as_bytes(), Kind::Shape { class, least });
-            }
-        }
-        secrets.add("a password in a URL", b"://", Kind::Url);
-        secrets
-    }
+/// The search through one text. It remembers a secret that goes on in the next line.
+#[derive(Clone, Default)]
+pub(super) struct Search {
+    named: named::Search,
+    private_key: private_key::Search,
+}
 
-    fn add(&mut self, what: &str, prefix: &[u8], kind: Kind) {
-        let (what, prefix) = (what.to_owned(), prefix.to_vec());
-        self.rules[usize::from(prefix[0])].push(Rule { what, prefix, kind });
-    }
-
-    fn add_value(&mut self, what: &str, value: &[u8]) {
-        let parts = value.split(|byte| b"\r\n\"".contains(byte));
-        let mut forms: Vec<_> = parts.filter(|part| part.len() >= MIN_PART_BYTES).collect();
-        let quoted = serde_json::Value::from(String::from_utf8_lossy(value)).to_string();
-        forms.extend([value, &quoted.as_bytes()[1..quoted.len() - 1]]);
-        forms.dedup();
-        for form in forms {
-            self.add(what, form, Kind::Value);
-        }
-    }
-
-    fn add_home(&mut self, home: &[u8]) {
-        let home = home.strip_suffix(b"/").unwrap_or(home);
-        let real = std::fs::canonicalize(std::ffi::OsStr::from_bytes(home)).unwrap_or_default();
-        for path in [home, real.as_os_str().as_bytes()] {
-            let Some(slash) = memchr::memrchr(b'/', path).filter(|slash| slash + 1 < path.len())
-            else {
-                continue;
-            };
-            let common = [&b"/home/"[..], b"/Users/"]
-                .into_iter()
-                .find(|top| path.starts_with(top));
-            let visible = common.map_or(1, <[u8]>::len);
-            self.add("the home path", path, Kind::Home { visible });
-            if slash > 0 {
-                // omp names a folder of sessions after a path, with dashes for slashes.
-                let dashed = path
-                    .iter()
-                    .map(|&byte| if byte == b'/' { b'-' } else { byte });
-                self.add(
-                    "the home path",
-                    &dashed.collect::<Vec<_>>(),
-                    Kind::Home { visible },
-                );
-            }
-        }
-    }
-
-    /// Every secret that starts at `from` or later.
-    pub(super) fn find(&self, text: &[u8], from: usize) -> Vec<Find<'_>> {
-        let (mut finds, mut key_end) = (Vec::new(), 0);
-        for start in from..text.len() {
-            for rule in &self.rules[usize::from(text[start])] {
-                let is_shape = matches!(rule.kind, Kind::Shape { .. });
-                if !(is_shape && start < key_end)
-                    && let Some((hide, extent)) = rule.try_at(text, start)
-                {
-                    if is_shape && matches!(extent, Extent::Whole | Extent::Enough) {
-                        key_end = hide.end;
-                    }
-                    let what = &rule.what;
-                    finds.push(Find {
-                        what,
-                        start,
-                        hide,
-                        extent,
-                    });
-                }
-            }
+impl Search {
+    /// The secrets that this line shows. Some may stand in earlier lines that were undecided.
+    pub(super) fn line(&mut self, line: Line, known: &KnownValues) -> Vec<Find> {
+        let mut finds = known.find(line);
+        for (inner, quotes) in quotes::inner_lines(line) {
+            self.private_key.line(inner, &mut finds);
+            shapes::find(inner, &mut finds);
+            self.named.line(inner, quotes, known, &mut finds);
         }
         finds
     }
-}
 
-impl Rule {
-    fn try_at(&self, text: &[u8], start: usize) -> Option<(Range<usize>, Extent)> {
-        let (rest, end) = (&text[start..], text.len());
-        let shared = rest.len().min(self.prefix.len());
-        if rest[..shared] != self.prefix[..shared] {
-            return None;
+    /// Where the earliest text stands that a later line may still show to be secret.
+    pub(super) fn undecided_from(&self) -> Option<usize> {
+        let starts = [
+            self.named.undecided_from(),
+            self.private_key.undecided_from(),
+        ];
+        starts.into_iter().flatten().min()
+    }
+
+    /// The place in an unfinished line from which the rest must wait for the line's end. The first
+    /// `checked` bytes are known to have none.
+    pub(super) fn waits_from(&self, line: &[u8], checked: usize) -> Option<usize> {
+        if self.named.expects_more() || self.private_key.is_inside() {
+            return Some(0);
         }
-        let (after, is_cut) = (start + shared, shared < self.prefix.len());
-        let start_of_value = |bytes| Extent::StartOfValue {
-            bytes,
-            begins_word: begins_word(&text[..start]),
-        };
-        let run = |class: &dyn Fn(u8) -> bool| {
-            let body = text[after..].iter().take(MAX_KEY_BYTES);
-            after + body.take_while(|&&byte| class(byte)).count()
-        };
-        match self.kind {
-            Kind::Value if is_cut => Some((start..end, start_of_value(shared))),
-            Kind::Value => Some((start..after, Extent::Whole)),
-            Kind::Home { visible } => {
-                let extent = match text.get(after) {
-                    _ if is_cut => start_of_value(shared.saturating_sub(visible)),
-                    None => Extent::Enough,
-                    Some(&next) if alphanumeric(next) => return None,
-                    Some(_) => Extent::Whole,
-                };
-                // `/root` is also the end of many paths that are not the home.
-                let is_short = !self.prefix[1..].contains(&self.prefix[0]);
-                (!is_short || begins_word(&text[..start]))
-                    .then_some((after.min(start + visible)..after, extent))
-            }
-            Kind::Shape { class, least } => {
-                // Otherwise `task-` would begin an `sk-` key.
-                let is_label = self.prefix.iter().any(|byte| b"= ".contains(byte));
-                if !is_label && !begins_word(&text[..start]) {
-                    return None;
-                }
-                let body = after..run(&class);
-                match (body.end == end, body.len() >= least) {
-                    (true, true) => Some((body, Extent::Enough)),
-                    (true, false) => Some((body, Extent::StartOfShape)),
-                    (false, true) => Some((body, Extent::Whole)),
-                    (false, false) => None,
-                }
-            }
-            Kind::Url => {
-                let stop = run(&|byte| byte.is_ascii_graphic() && !b"/@\"\\".contains(&byte));
-                match text.get(stop) {
-                    None => Some((end..end, Extent::StartOfShape)),
-                    Some(b'@') => {
-                        let colon = memchr::memchr(b':', &text[after..stop])?;
-                        Some((after + colon + 1..stop, Extent::Whole))
-                    }
-                    Some(_) => None,
-                }
-            }
-        }
+        let from = checked.saturating_sub(MAX_KEYWORD_BYTES);
+        let starts = [
+            names::find(line, from).map(|name| name.place.end),
+            shapes::keyword_end(line, from),
+            private_key::marker_end(line, from),
+        ];
+        starts.into_iter().flatten().min()
     }
 }
 
+/// Where an unfinished line ends in what may be a line of a key whose first marker is missing.
+pub(super) fn possible_key_line(line: &[u8]) -> Option<usize> {
+    private_key::unfinished_body(line)
+}
+
+/// Whether what follows `before` begins a word, so that `task-` does not begin an `sk-` key.
 fn begins_word(before: &[u8]) -> bool {
     match before {
-        // The end of a nested escape, of a colour code, or of a URL's escape.
-        [.., b'\\', _] | [.., b'0'..=b'9' | b'[', b'm'] | [.., b'%', _, _] | [] => true,
-        [.., last] => !alphanumeric(*last),
+        [] => true,
+        // An escape such as `\n`, a colour code such as `[32m`, or a URL's `%20` ends here.
+        [.., b'\\', _] | [.., b'0'..=b'9' | b'[', b'm'] | [.., b'%', _, _] => true,
+        [.., last] => !last.is_ascii_alphanumeric(),
     }
 }

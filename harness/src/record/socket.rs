@@ -8,13 +8,15 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use ompkit_protocol::bridge::TOKEN_FILE_VARIABLE;
+
 /// How often the link is compared with the socket, which a restarted sidecar makes anew.
 const POLL: Duration = Duration::from_millis(20);
 
 /// The name that a launcher expects, if the bridge is switched on and nothing has that name yet.
 pub(super) fn alias() -> Option<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-    variable("NOLI_BRIDGE_TOKEN")?;
+    variable("NOLI_BRIDGE_TOKEN").or_else(|| variable(TOKEN_FILE_VARIABLE))?;
     let alias = Path::new(&variable("NOLI_BRIDGE_DIR")?).join(name(std::process::id()));
     fs::symlink_metadata(&alias).is_err().then_some(alias)
 }

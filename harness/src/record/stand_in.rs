@@ -2,10 +2,11 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+
+use ompkit_protocol::file::{self, Mode};
 
 /// How a stand-in begins, and how it is told from the real program.
 const OPENING: &str = "#!/bin/sh\n# Written by `ompkit record --stand-in`.\n";
@@ -31,19 +32,14 @@ pub fn write_stand_in(folder: &Path, recorder: &[&OsStr]) -> io::Result<PathBuf>
     let words = shlex::bytes::try_join(recorder.iter().map(|word| word.as_bytes()));
     let words = words.map_err(io::Error::other)?;
     fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(
-        &[
-            OPENING.as_bytes(),
-            GUARD.as_bytes(),
-            b"exec ",
-            &words,
-            b" \"$@\"\n",
-        ]
-        .concat(),
-    )?;
-    (file.as_file()).set_permissions(fs::Permissions::from_mode(0o755))?;
-    file.persist(&path)?;
+    let script = [
+        OPENING.as_bytes(),
+        GUARD.as_bytes(),
+        b"exec ",
+        &words,
+        b" \"$@\"\n",
+    ];
+    file::replace(&path, &script.concat(), Mode::Executable)?;
     Ok(path)
 }
 

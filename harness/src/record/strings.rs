@@ -96,54 +96,65 @@ pub(crate) fn escape(raw: &[u8]) -> (usize, Option<char>) {
 /// A string with its escapes undone, which knows where each byte came from.
 pub(super) struct Unescaped {
     pub(super) text: Vec<u8>,
-    start: usize,
-    /// Each escape, in the text and in the raw bytes.
-    escapes: Vec<(Range<usize>, Range<usize>)>,
+    /// In order, and without gaps in the text.
+    pub(super) sources: Vec<Source>,
+}
+
+/// One escape, or a run of bytes without any.
+pub(super) struct Source {
+    pub(super) text: Range<usize>,
+    pub(super) stream: Range<usize>,
+    pub(super) is_escape: bool,
+}
+
+impl Source {
+    /// The bytes of the stream for its share of a part of the text. An escape is never divided.
+    pub(super) fn in_stream(&self, part: Range<usize>) -> Range<usize> {
+        if self.is_escape {
+            return self.stream.clone();
+        }
+        let before = part.start.saturating_sub(self.text.start);
+        let after = self.text.end.saturating_sub(part.end);
+        self.stream.start + before..self.stream.end - after
+    }
 }
 
 impl Unescaped {
-    /// `raw` stands at `start`.
-    pub(super) fn new(raw: &[u8], start: usize) -> Self {
-        let (mut text, mut escapes, mut at) = (Vec::with_capacity(raw.len()), Vec::new(), 0);
-        while let Some(found) = memchr::memchr(b'\\', &raw[at..]) {
-            text.extend(&raw[at..at + found]);
-            at += found;
-            let (length, decoded) = escape(&raw[at..]);
-            let before = text.len();
-            text.extend(
-                decoded
-                    .unwrap_or('\u{fffd}')
-                    .encode_utf8(&mut [0; 4])
-                    .bytes(),
-            );
-            escapes.push((before..text.len(), start + at..start + at + length));
-            at += length;
+    /// `raw` is the inside of a JSON string, and stands at `start` in the stream.
+    pub(super) fn new(mut raw: &[u8], mut start: usize) -> Self {
+        let mut unescaped = Self::plain(b"", start);
+        while let Some(backslash) = memchr::memchr(b'\\', raw) {
+            unescaped.add(&raw[..backslash], start..start + backslash, false);
+            let (length, decoded) = escape(&raw[backslash..]);
+            let end = backslash + length;
+            let mut buffer = [0; 4];
+            let decoded = decoded.unwrap_or('\u{fffd}').encode_utf8(&mut buffer);
+            unescaped.add(decoded.as_bytes(), start + backslash..start + end, true);
+            (raw, start) = (&raw[end..], start + end);
         }
-        text.extend(&raw[at..]);
-        Self {
-            text,
-            start,
-            escapes,
-        }
+        unescaped.add(raw, start..start + raw.len(), false);
+        unescaped
     }
 
     /// Text that had no escapes to undo.
     pub(super) fn plain(text: &[u8], start: usize) -> Self {
-        Self {
-            text: text.to_vec(),
-            start,
-            escapes: Vec::new(),
-        }
+        let mut plain = Self {
+            text: Vec::new(),
+            sources: Vec::new(),
+        };
+        plain.add(text, start..start + text.len(), false);
+        plain
     }
 
-    /// The raw bytes that a byte of the text came from.
-    pub(super) fn source(&self, at: usize) -> Range<usize> {
-        let earlier = self.escapes.partition_point(|(text, _)| text.start <= at);
-        let raw = match self.escapes[..earlier].last() {
-            Some((text, raw)) if text.contains(&at) => return raw.clone(),
-            Some((text, raw)) => raw.end + at - text.end,
-            None => self.start + at,
-        };
-        raw..raw + 1
+    fn add(&mut self, bytes: &[u8], stream: Range<usize>, is_escape: bool) {
+        if !bytes.is_empty() {
+            let text = self.text.len()..self.text.len() + bytes.len();
+            self.text.extend(bytes);
+            self.sources.push(Source {
+                text,
+                stream,
+                is_escape,
+            });
+        }
     }
 }

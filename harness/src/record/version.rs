@@ -16,14 +16,14 @@ const FLAG: &str = "--version";
 const LIMIT: Duration = Duration::from_secs(30);
 const GRACE: Duration = Duration::from_secs(2);
 
-pub(super) struct Question {
+pub(super) struct VersionQuery {
     stop: oneshot::Sender<Duration>,
     thread: JoinHandle<()>,
 }
 
-impl Question {
+impl VersionQuery {
     /// `None` where it is not to be asked.
-    pub(super) fn ask(
+    pub(super) fn start(
         program: &Path,
         args: &[OsString],
         answered: impl FnOnce(String) + Send + 'static,

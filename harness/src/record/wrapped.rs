@@ -29,12 +29,13 @@ pub struct Wrapped {
 impl Wrapped {
     /// Starts `command`. From here on the signals that a caller sends are the child's.
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
-        Self::spawn_leaving(command, "".as_ref())
+        Self::spawn_with_cleanup(command, "".as_ref())
     }
 
-    pub(super) fn spawn_leaving(
+    /// As `spawn`, and removes a file if this process is killed. An empty path names none.
+    pub(super) fn spawn_with_cleanup(
         command: &mut Command,
-        litter: &std::path::Path,
+        file_to_remove: &std::path::Path,
     ) -> io::Result<Self> {
         // Before any handler is set, so that it inherits what `nohup` has ignored.
         let child = command.spawn()?;
@@ -45,7 +46,7 @@ impl Wrapped {
         };
         (sentinel.command)
             .args(["-c", SENTINEL, "ompkit-sentinel", &child.id().to_string()])
-            .arg(litter)
+            .arg(file_to_remove)
             .env_clear()
             .env("PATH", "/usr/bin:/bin")
             .stdin(Stdio::piped())

@@ -38,7 +38,7 @@ pub(crate) struct Args {
     /// Add nothing to omp's stderr, except to tell a terminal that recording failed
     #[arg(short, long)]
     quiet: bool,
-    /// Describe a recording, or a folder of them, and what was removed
+    /// Describe a recording, or a folder of them, what was removed, and what still looks secret
     #[arg(long, value_name = "DIR", exclusive = true)]
     show: Option<PathBuf>,
     /// omp and its arguments. With --stand-in it defaults to the next omp on PATH
@@ -140,11 +140,25 @@ fn show(path: &Path) -> anyhow::Result<ExitCode> {
             ),
             ("removed", list(&removed.collect::<Vec<_>>(), header.masked)),
         ];
-        let rows = rows.map(|(label, text)| format!("  {label:<8} {}\n", inert_line(&text)));
+        let rows = rows.into_iter().chain(suspect_rows(&recording));
+        let row = |(label, text): (&str, String)| format!("  {label:<8} {}\n", inert_line(&text));
+        let rows: String = rows.map(row).collect();
         let name = path.to_string_lossy();
-        output::result(format!("{}\n{}", inert_line(&name), rows.concat()))?;
+        output::result(format!("{}\n{rows}", inert_line(&name)))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// A row for each place that still looks like a secret, or one that says that there is none.
+fn suspect_rows(recording: &Recording) -> Vec<(&'static str, String)> {
+    let suspects = record::suspects(recording);
+    let summary = match suspects.len() {
+        0 => "nothing that looks like a secret".into(),
+        1 => "1 place still looks like a secret:".into(),
+        count => format!("{count} places still look like a secret:"),
+    };
+    let places = suspects.iter().map(|suspect| ("", suspect.to_string()));
+    [("left", summary)].into_iter().chain(places).collect()
 }
 
 fn list(removed: &[String], masked: Masked) -> String {

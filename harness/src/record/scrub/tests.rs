@@ -4,6 +4,7 @@ use rstest::rstest;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::record::secrets::examples::{self, spell_out};
 
 const VALUE: &str = "Zq81-hunter-Wv7Kp";
 const QUOTED: &str = "Pa\"ss\\wört9";
@@ -18,8 +19,13 @@ fn scrubber(mask_prose: bool) -> Scrubber {
         ("SSH_AUTH_SOCK", "/run/agent.sock"),
         ("GIT_AUTHOR_NAME", "Somebody"),
     ];
-    let secrets = Secrets::new(environment.map(|(name, value)| (name.into(), value.into())));
-    Scrubber::new(Arc::new(secrets), true, mask_prose)
+    let secrets = KnownValues::new(environment.map(|(name, value)| (name.into(), value.into())));
+    let scope = if mask_prose {
+        Scope::Prose
+    } else {
+        Scope::Secrets
+    };
+    Scrubber::new(Arc::new(secrets), true, scope)
 }
 
 fn scrub(text: &str, mask_prose: bool) -> String {
@@ -39,31 +45,136 @@ fn delta(index: usize, text: &str) -> String {
     )
 }
 
-/// Keys are put together here, so that no scanner takes this file for a leak.
+fn notice(text: &str) -> String {
+    format!("{}\n", json!({"type": "notice", "text": text}))
+}
+
+/// Scrubs a text that comes as deltas of a few characters, and joins them again.
+fn through_deltas(text: &str, size: usize) -> String {
+    let characters: Vec<char> = text.chars().collect();
+    let parts = characters.chunks(size).map(String::from_iter);
+    let stream: String = parts.map(|part| delta(0, &part)).collect();
+    let saved = scrub(&(stream + "{\"type\":\"message_end\"}\n"), false);
+    let frames = frames(saved.as_bytes());
+    let deltas = frames
+        .iter()
+        .map(|frame| &frame["assistantMessageEvent"]["delta"]);
+    deltas.filter_map(Value::as_str).collect()
+}
+
+fn through_frame(text: &str) -> String {
+    let saved = frames(scrub(&notice(text), false).as_bytes());
+    saved[0]["text"].as_str().unwrap().into()
+}
+
+/// A tool's arguments come as deltas of JSON, so the text is escaped twice.
+fn through_tool_call(text: &str) -> String {
+    let saved = through_deltas(&json!({"content": text}).to_string(), 7);
+    let arguments = saved
+        .parse()
+        .unwrap_or(json!({"content": format!("not JSON: {saved}")}));
+    arguments["content"].as_str().unwrap().into()
+}
+
+fn byte_by_byte(text: &str) -> String {
+    let mut scrubber = scrubber(false);
+    let mut saved: Vec<u8> = text
+        .bytes()
+        .flat_map(|byte| scrubber.push(&[byte]))
+        .collect();
+    saved.extend(scrubber.finish());
+    String::from_utf8(saved).unwrap()
+}
+
+/// An escape is masked by as many stars as it has bytes, so only where stars stand is compared.
+fn with_single_stars(text: &str) -> String {
+    let mut characters: Vec<char> = text.chars().collect();
+    characters.dedup_by(|a, b| (*a, *b) == ('*', '*'));
+    characters.into_iter().collect()
+}
+
 #[rstest]
-#[case::value("key «Zq81-hunter-Wv7Kp».")]
+#[case::plain(|text: &str| scrub(text, false))]
+#[case::byte_by_byte(byte_by_byte)]
+#[case::frame(through_frame)]
+#[case::deltas(|text: &str| through_deltas(text, 3))]
+#[case::tool_call(through_tool_call)]
+fn every_rule_does_what_its_examples_say(#[case] scrub: fn(&str) -> String) {
+    let wrong = examples::all().into_iter().filter_map(|(text, expected)| {
+        let saved = scrub(&text);
+        (with_single_stars(&saved) != with_single_stars(&expected))
+            .then(|| format!("wanted {expected:?}\n   got {saved:?}\n"))
+    });
+    let wrong: String = wrong.collect();
+    assert!(wrong.is_empty(), "\n{wrong}");
+}
+
+#[test]
+fn what_has_been_scrubbed_has_nothing_left_to_find() {
+    for (_, masked) in examples::all() {
+        assert_eq!(scrub(&masked, false), masked);
+    }
+}
+
+#[rstest]
+#[case::value("see «Zq81-hunter-Wv7Kp».")]
 #[case::bridge_token("«T0k!»")]
 #[case::home("/home/«tester»/src and /home/testers")]
 #[case::session_folder("sessions/-home-«tester»-src")]
-#[case::api_key("\x1b[32msk-«ant-api03-abcdefghijklmnop» task-abcdefghijklmnopqrstuvwxyz")]
-#[case::github("(ghp_«abcdefghijklmnopqrstuvwxyz0123456789»)")]
-#[case::aws("AKIA«ABCDEFGHIJKLMNOP»")]
-#[case::bearer("Authorization: Bearer «abc.def/ghi+jkl=mno»")]
-#[case::url("postgres://app:«s3cret»@db:5432/x http://localhost:8080")]
-#[case::assignment("export STRIPE_SECRET=«abcd1234»")]
-#[case::private_key("-----BEGIN PRIVATE KEY-----«MIIEvQIBADANBgkqhkiG9w0BAQEFAASC BKcw»-----END")]
+#[case::repeated_without_its_name("API_KEY=«%S»\nI found «%S» there.")]
+#[case::end_of_a_key("27:«%K»\n28:«%K»\n29:«Qw==»\n30:-----END PRIVATE KEY-----\nThat is all")]
+#[case::long_value("token: «%K%K%K%K%K%K%K%K%K%K» and more")]
 #[case::harmless("/work/project /run/agent.sock Somebody sk-short { a: 1 }")]
 fn secrets_are_masked_in_text_and_in_frames(#[case] marked: &str) {
-    let parts = || marked.split(['«', '»']).enumerate();
-    let text: String = parts().map(|(_, part)| part).collect();
-    let mask = |(at, part): (usize, &str)| match at % 2 {
-        0 => part.to_owned(),
-        _ => "*".repeat(part.len()),
-    };
-    let expected: String = parts().map(mask).collect();
+    let (text, expected) = spell_out(marked);
     assert_eq!(scrub(&text, false), expected);
-    let frame = |text: &str| format!("{}\n", json!({"type": "notice", "text": text}));
-    assert_eq!(scrub(&frame(&text), false), frame(&expected));
+    assert_eq!(scrub(&notice(&text), false), notice(&expected));
+}
+
+#[rstest]
+#[case::field(r#"{"args":{"apiKey":"«%S»","password":"«let me in»","key":"name"}}"#)]
+#[case::record(r#"{"env":[{"name":"DB_PASSWORD","value":"«root»"},{"name":"A","value":"b"}]}"#)]
+#[case::arguments(r#"{"args":["login","--password","«let me in»","--user","bob"]}"#)]
+#[case::lines(r#"{"lines":["-----BEGIN PRIVATE KEY-----","«%K»","-----END PRIVATE KEY-----"]}"#)]
+#[case::usage(r#"{"usage":{"totalTokens":123456,"maxTokens":8192},"apiKey":null}"#)]
+fn the_fields_of_a_frame_are_names_too(#[case] marked: &str) {
+    let (line, expected) = spell_out(marked);
+    assert_eq!(scrub(&line, false), expected);
+}
+
+#[test]
+fn a_secret_that_is_a_number_stays_one() {
+    assert_eq!(
+        scrub(r#"{"password":123456}"#, false),
+        r#"{"password":999999}"#
+    );
+}
+
+/// Each update repeats the text so far, as in RPC mode.
+#[rstest]
+#[case::secret("apiKey: «%S» it is")]
+#[case::url("postgres://app:«p@%S»@db/x")]
+#[case::key("1:-----BEGIN PRIVATE KEY-----\n2:«%K»\n3:«Qw==»\n4:-----END PRIVATE KEY-----")]
+#[case::code("let token = lexer.next_token(); password: String, sk-short")]
+fn each_copy_of_a_growing_text_is_masked_as_the_whole_is(#[case] marked: &str) {
+    let stream = |text: &str| {
+        let frame = |kind: &str, text: &str| format!("{}\n", json!({"type": kind, "text": text}));
+        let updates = (1..text.len()).map(|end| frame("message_update", &text[..end]));
+        updates.collect::<String>() + &frame("message_end", text)
+    };
+    let (text, expected) = spell_out(marked);
+    let (saved, expected) = (scrub(&stream(&text), false), stream(&expected));
+    for (saved, expected) in saved.lines().zip(expected.lines()) {
+        assert_eq!(saved, expected);
+    }
+}
+
+#[test]
+fn a_command_is_read_across_its_words() {
+    let (line, expected) = spell_out("login|--password|«let me in»|--token=«%S»|fix the token");
+    let mut words: Vec<Vec<u8>> = line.split('|').map(Vec::from).collect();
+    scrub_words(&mut words, &KnownValues::new([]));
+    assert_eq!(String::from_utf8(words.join(&b'|')).unwrap(), expected);
 }
 
 #[rstest]
@@ -82,10 +193,10 @@ fn an_escaped_secret_is_masked_and_the_frame_stays_json(#[case] line: String) {
 
 #[test]
 fn a_secret_that_is_a_word_of_the_protocol_leaves_the_frames_whole() {
-    let secrets = Secrets::new([("DB_PASSWORD".into(), "message".into())]);
+    let secrets = KnownValues::new([("DB_PASSWORD".into(), "message".into())]);
     let frame =
         |word: &str| json!({"type": "message_end", "message": {"text": word, "args": {word: 1}}});
-    let mut scrubber = Scrubber::new(Arc::new(secrets), true, false);
+    let mut scrubber = Scrubber::new(Arc::new(secrets), true, Scope::Secrets);
     let clean = scrubber.whole(frame("message").to_string().as_bytes());
     assert_eq!(frames(&clean), [frame("*******")]);
 }
@@ -102,7 +213,7 @@ fn only_what_may_be_a_secret_is_held_back() {
         scrubber.push(harmless.as_bytes()),
         (doubtful + &harmless).as_bytes()
     );
-    assert!(scrubber.take_removed().is_empty());
+    assert!(scrubber.take_removals().is_empty());
 }
 
 #[test]
@@ -130,7 +241,7 @@ fn a_stalled_delta_does_not_hold_back_more_than_the_limit() {
     let filler = format!("{{{}}}\n", " ".repeat(MAX_HELD_BYTES));
     let saved = scrubber.push(filler.as_bytes());
     assert!(saved.starts_with(delta(0, "*********").as_bytes()));
-    let rest = scrubber.push(delta(0, &VALUE[9..]).as_bytes());
+    let rest = scrubber.whole(delta(0, &VALUE[9..]).as_bytes());
     assert_eq!(rest, delta(0, "********").as_bytes());
 }
 
@@ -155,7 +266,7 @@ fn a_secret_inside_rpc_chunks_is_masked() {
         chunks(&"*".repeat(VALUE.len()))
     );
     assert_eq!(
-        Vec::from_iter(scrubber.take_removed()),
+        Vec::from_iter(scrubber.take_removals().into_iter().map(|each| each.what)),
         ["the value of OPENAI_API_KEY"]
     );
 }
@@ -222,10 +333,24 @@ proptest! {
     }
 
     #[test]
+    fn examples_cut_and_spliced_anywhere_keep_their_length(
+        picks in prop::collection::vec((any::<prop::sample::Index>(), 0..90_usize, 0..90_usize), 1..6),
+    ) {
+        let examples = examples::all();
+        let parts = picks.iter().flat_map(|(example, skip, take)| {
+            example.get(&examples).0.bytes().skip(*skip / 4).take(*take)
+        });
+        let text = Vec::from_iter(parts);
+        let update = json!({"type": "message_update", "text": String::from_utf8_lossy(&text)});
+        crate::record::fuzz(&[&text[..], b"\n", update.to_string().as_bytes()].concat());
+    }
+
+    #[test]
     fn any_bytes_keep_their_length_in_any_chunks(
         parts in prop::collection::vec(prop::sample::select(&[
             "{", "}", "\"", "\\", "\n", ":", ",", "[", "\"delta\":\"", "\"type\":\"text_end\"", "\\ud83d",
             "sk-", "abcdefghijklmnop", "://", "@", "結", "Zq81-hun", "ter-Wv7Kp", "/home/tester",
+            "password", "token", "=", " ", "'", "|", "\\n", "--", "\"type\":\"message_update\",\"text\":\"",
         ][..]), 0..40),
     ) {
         crate::record::fuzz(parts.concat().as_bytes());

@@ -1,8 +1,10 @@
 //! Takes what happens, scrubs it and saves it. Its failure is never omp's: it stops and says why.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
@@ -12,40 +14,37 @@ use fake_omp::recording::{
 };
 
 use super::prose;
-use super::scrub::Scrubber;
-use super::secrets::Secrets;
+use super::scrub::{Scope, Scrubber, scrub_words};
+use super::secrets::KnownValues;
 
 /// Their values are secret whatever they look like.
 const SECRET_FLAGS: [&str; 1] = ["--api-key"];
 
-pub(super) struct Scribe {
+pub(super) struct Saver {
     /// The first error takes its place, so that nothing is written after a gap.
     writer: io::Result<Writer>,
     scrubbers: Option<PerStream<Scrubber>>,
-    taken: PerStream<u64>,
+    /// How much of each stream has come.
+    received: PerStream<u64>,
     started: Instant,
     removed: Vec<String>,
 }
 
-impl Scribe {
+impl Saver {
     pub(super) fn create(folder: &Path, command: &[OsString], masked: Masked) -> io::Result<Self> {
-        let secrets = Arc::new(Secrets::new(
-            std::env::vars_os().chain(flag_values(command)),
-        ));
+        let variables = std::env::vars_os().chain(flag_values(command));
+        let known = Arc::new(KnownValues::new(variables));
         let mut words: Vec<Vec<u8>> = command.iter().map(|word| word.as_bytes().into()).collect();
-        let mut removed = std::collections::BTreeSet::new();
+        let mut removed = Vec::new();
         if masked != Masked::Nothing {
-            for word in &mut words {
-                let mut scrubber = Scrubber::new(Arc::clone(&secrets), false, false);
-                *word = scrubber.whole(word);
-                removed.extend(scrubber.take_removed());
-            }
+            let removals = scrub_words(&mut words, &known);
+            removed.extend(removals.into_iter().map(|removal| removal.what));
         }
         if masked == Masked::Prose {
             let folders = memchr::memrchr(b'/', &words[0]).map_or(0, |slash| slash + 1);
             words[0].drain(..folders);
             prose::mask_args(&mut words[1..]);
-            removed.insert("all prose".into());
+            removed.push("all prose".into());
         }
         let mut words = words
             .iter()
@@ -56,18 +55,26 @@ impl Scribe {
             args: words.collect(),
             masked,
         };
-        let has_frames = [header.is_rpc(), true, false];
-        let scrubber =
-            |frames| Scrubber::new(Arc::clone(&secrets), frames, masked == Masked::Prose);
-        let mut scribe = Self {
+        let scope = match masked {
+            Masked::Prose => Scope::Prose,
+            _ => Scope::Secrets,
+        };
+        let scrubber = |stream: Stream| {
+            Scrubber::new(
+                Arc::clone(&known),
+                stream.has_frames(header.is_rpc()),
+                scope,
+            )
+        };
+        let mut saver = Self {
             writer: Ok(Writer::create(folder, &header)?),
-            scrubbers: (masked != Masked::Nothing).then(|| PerStream(has_frames.map(scrubber))),
-            taken: PerStream::default(),
+            scrubbers: (masked != Masked::Nothing).then(|| PerStream(Stream::ALL.map(scrubber))),
+            received: PerStream::default(),
             started: Instant::now(),
             removed: Vec::new(),
         };
-        scribe.note_removed(removed);
-        Ok(scribe)
+        saver.note_removed(removed);
+        Ok(saver)
     }
 
     pub(super) fn event(&mut self, event: Event) {
@@ -77,8 +84,8 @@ impl Scribe {
 
     pub(super) fn chunk(&mut self, stream: Stream, chunk: &[u8]) {
         // Counted here too, because a line without an end never reaches the writer.
-        self.taken[stream] += chunk.len() as u64;
-        if self.taken[stream] > MAX_FILE_BYTES {
+        self.received[stream] += chunk.len() as u64;
+        if self.received[stream] > MAX_FILE_BYTES {
             let why = format!("a stream passed the limit of {MAX_FILE_BYTES} bytes");
             self.write(|_| Err(io::Error::other(why)));
         }
@@ -103,15 +110,18 @@ impl Scribe {
 
     fn scrub(&mut self, stream: Stream, step: impl FnOnce(&mut Scrubber) -> Vec<u8>) {
         if let (Ok(_), Some(scrubbers)) = (&self.writer, &mut self.scrubbers) {
-            let clean = step(&mut scrubbers[stream]);
-            let removed = scrubbers[stream].take_removed();
-            self.note_removed(removed);
+            // A panic would end the thread that carries the stream to the caller.
+            let Ok(clean) = catch_unwind(AssertUnwindSafe(|| step(&mut scrubbers[stream]))) else {
+                return self.write(|_| Err(io::Error::other("the search for secrets failed")));
+            };
+            let removals = scrubbers[stream].take_removals();
+            self.note_removed(removals.into_iter().map(|removal| removal.what));
             self.write(|writer| writer.bytes(stream, &clean));
         }
     }
 
-    fn note_removed(&mut self, removed: impl IntoIterator<Item = String>) {
-        for what in removed {
+    fn note_removed(&mut self, removed: impl IntoIterator<Item = Cow<'static, str>>) {
+        for what in removed.into_iter().map(String::from) {
             if !self.removed.contains(&what) {
                 self.removed.push(what.clone());
                 self.event(Event::Removed { what });

@@ -1,0 +1,80 @@
+//! Reads a saved recording again, and points to what still looks like a secret.
+//!
+//! It goes by the files alone, not by what the index says was removed, so it also covers a recording
+//! of an earlier release, one made with `--no-scrub`, and one that was edited.
+
+use std::fmt;
+use std::sync::Arc;
+
+use fake_omp::recording::{Recording, Stream};
+
+use super::scrub::{Scope, Scrubber, scrub_words};
+use super::secrets::{KnownValues, RANDOM_STRING, random_strings};
+
+/// A place that a person should look at. It does not hold what stands there.
+pub struct Suspect {
+    place: String,
+    what: String,
+}
+
+impl fmt::Display for Suspect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.place, self.what)
+    }
+}
+
+/// What the rules would mask, given this process's environment, and any long random string.
+pub fn suspects(recording: &Recording) -> Vec<Suspect> {
+    // A path is no secret, and this home need not be the one that was recorded.
+    let environment = std::env::vars_os().filter(|(name, _)| name != "HOME");
+    let known = Arc::new(KnownValues::new(environment));
+    let mut suspects = in_arguments(&recording.header.args, &known);
+    let is_rpc = recording.header.is_rpc();
+    for stream in Stream::ALL {
+        let bytes = &recording.bytes[stream];
+        let mut scrubber =
+            Scrubber::new(Arc::clone(&known), stream.has_frames(is_rpc), Scope::Audit);
+        let scrubbed = scrubber.whole(bytes);
+        let mut removals = scrubber.take_removals();
+        // A rule's name for a place says more.
+        removals.retain(|removal| removal.what != RANDOM_STRING || scrubbed[removal.at] != b'*');
+        removals.sort_by_key(|removal| removal.at);
+        removals.dedup_by_key(|removal| removal.at);
+        let line_starts: Vec<usize> = fake_omp::recording::lines(bytes)
+            .map(|line| line.start)
+            .collect();
+        for removal in removals {
+            let line = line_starts.partition_point(|&start| start <= removal.at);
+            let column = removal.at - line_starts[line - 1] + 1;
+            suspects.push(Suspect {
+                place: format!("{}:{line}:{column}", stream.file_name(is_rpc)),
+                what: removal.what.into(),
+            });
+        }
+    }
+    suspects
+}
+
+fn in_arguments(args: &[String], known: &KnownValues) -> Vec<Suspect> {
+    let mut words: Vec<Vec<u8>> = args.iter().map(|arg| arg.as_bytes().into()).collect();
+    let removals = scrub_words(&mut words, known);
+    let (mut suspects, mut start) = (Vec::new(), 0);
+    for (number, word) in (1..).zip(&words) {
+        let place = start..start + word.len();
+        let masked = removals
+            .iter()
+            .filter(|removal| place.contains(&removal.at));
+        let random = random_strings(word).map(|_| RANDOM_STRING);
+        suspects.extend(
+            masked
+                .map(|removal| &*removal.what)
+                .chain(random)
+                .map(|what| Suspect {
+                    place: format!("recording.jsonl:1, argument {number}"),
+                    what: what.to_owned(),
+                }),
+        );
+        start = place.end;
+    }
+    suspects
+}

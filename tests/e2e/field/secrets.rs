@@ -1,0 +1,130 @@
+//! Secrets that are not in the environment, and what `--show` finds. The rules have their examples
+//! beside their code.
+
+use std::fs;
+
+use fake_omp::recording::{self, Recording, Stream};
+use predicates::prelude::*;
+use predicates::str::contains;
+use rstest::rstest;
+use serde_json::json;
+
+use super::{PRINT, recorded};
+use crate::support::{OMPKIT, Scratch, repo};
+
+const RANDOM: &str = "q7Lm2ZxV9bKd4RtY8wNc3HfJ6sPg5AeU";
+const KEY_LINE: &str = "u3Xk9QzB/7hTn2Wd+Lp5RcVy8MfA0jGs4NeHo6KiYb1UwCx/Dt9ZqEr3Sm7FvJaP";
+const ORDINARY: &str = "let token = lexer.next_token();\nmax_tokens: 8192";
+
+/// Records a turn in which `text` is the prompt, a tool's argument and result, and the answer.
+fn record_turn(scratch: &Scratch, options: &[&str], text: &str) {
+    let deltas: Vec<_> = text
+        .as_bytes()
+        .chunks(5)
+        .map(String::from_utf8_lossy)
+        .collect();
+    let tool = json!({"name": "bash", "args": {"command": text}, "result": text});
+    let scenario = json!({"reply": [{"tool": tool}, {"text": deltas}]});
+    let mut command = scratch.run(OMPKIT);
+    command
+        .args(["record", "-o", "rec"])
+        .args(options)
+        .args(["--", "omp"])
+        .args(PRINT);
+    command.env(
+        "FAKE_OMP_SCENARIO",
+        scratch.write("turn.json", scenario.to_string()),
+    );
+    command.write_stdin(text).assert().success();
+}
+
+fn show(scratch: &Scratch) -> assert_cmd::assert::Assert {
+    let mut command = scratch.run(OMPKIT);
+    command.args(["record", "--show", "rec"]).assert().success()
+}
+
+#[rstest]
+#[case::shell("export MISTRAL_API_KEY='<S>'")]
+#[case::source("API_KEY = \"<S>\"")]
+#[case::ini("aws_secret_access_key = <S>")]
+#[case::yaml("apiKey: <S>")]
+#[case::json("{\"apiKey\": \"<S>\"}")]
+#[case::query("https://example.test/v1?api_key=<S>")]
+#[case::header("x-api-key: <S>")]
+#[case::punctuation("DB_PASSWORD=<Tr0ub!S>")]
+#[case::url("postgres://app:<p@S>@db/x")]
+#[case::numbered_key("1:-----BEGIN PRIVATE KEY-----\n2:<K>\n3:-----END PRIVATE KEY-----")]
+#[case::lone_marker("-----END PRIVATE KEY-----\nThis is ordinary prose that goes on")]
+fn a_secret_goes_and_the_rest_stays(#[case] marked: &str) {
+    let marked = marked
+        .replace("S>", &format!("{RANDOM}>"))
+        .replace("<K>", &format!("<{KEY_LINE}>"));
+    let parts: Vec<&str> = marked.split(['<', '>']).collect();
+    let mut masked: Vec<String> = parts.iter().map(|part| part.to_string()).collect();
+    if let Some(secret) = masked.get_mut(1) {
+        *secret = "*".repeat(secret.len());
+    }
+    let [text, masked] =
+        [parts.concat(), masked.concat()].map(|text| format!("{text}\n{ORDINARY}"));
+    let scratch = Scratch::new();
+    record_turn(&scratch, &[], &text);
+    let saved = recorded(&scratch).bytes;
+    assert_eq!(String::from_utf8_lossy(&saved[Stream::Stdin]), masked);
+    let stdout = String::from_utf8_lossy(&saved[Stream::Stdout]);
+    let pieces = |secret: &'static str| (0..secret.len() - 4).map(|at| &secret[at..at + 4]);
+    for piece in pieces(RANDOM).chain(pieces(KEY_LINE)) {
+        assert!(!stdout.contains(piece), "{piece} in {stdout}");
+    }
+    let mut ask = scratch.run(OMPKIT);
+    ask.args(["ask", "hi"]).env("FAKE_OMP_REPLAY", "rec");
+    ask.assert().success().stdout(masked);
+    show(&scratch).stdout(contains("left     nothing that looks like a secret"));
+}
+
+#[rstest]
+#[case::unscrubbed(&["--no-scrub"], "DB_PASSWORD=", "stdin.txt:2:13: an assigned secret")]
+#[case::nameless(&[], "Try ", "stdin.txt:2:5: a long random string")]
+fn show_points_to_what_is_left(
+    #[case] options: &[&str],
+    #[case] before: &str,
+    #[case] place: &str,
+) {
+    let scratch = Scratch::new();
+    record_turn(&scratch, options, &format!("Hello.\n{before}{RANDOM}"));
+    show(&scratch)
+        .stdout(contains("places still look like a secret"))
+        .stdout(contains(place).and(contains("stdout.jsonl:")))
+        .stdout(contains(RANDOM).not());
+}
+
+#[test]
+fn show_goes_by_the_files_and_not_by_the_index() {
+    let scratch = Scratch::new();
+    let key = format!("1:-----BEGIN PRIVATE KEY-----\n2:{KEY_LINE}\n");
+    record_turn(&scratch, &[], &key);
+    fs::write(scratch.path("work/rec/stdin.txt"), key).unwrap();
+    show(&scratch)
+        .stdout(contains("1 place still looks like a secret"))
+        .stdout(contains("stdin.txt:2:3: a private key"));
+}
+
+#[test]
+fn nothing_is_masked_in_what_real_omp_printed() {
+    let scratch = Scratch::new();
+    let calls = recording::calls(&repo("tests/recordings/18.2.3"));
+    let streams = calls
+        .iter()
+        .map(|call| Recording::load(call).unwrap().bytes[Stream::Stdout].clone());
+    let stream = Vec::from_iter(streams).concat();
+    scratch.write("work/stream", &stream);
+    let mut command = scratch.run(OMPKIT);
+    command
+        .args(["record", "-o", "rec", "--", "cat", "stream"])
+        .assert()
+        .success();
+    let saved = &recorded(&scratch).bytes[Stream::Stdout];
+    for line in recording::lines(&stream) {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(&bytes[line.clone()]).into_owned();
+        assert_eq!(text(saved), text(&stream));
+    }
+}
