@@ -55,6 +55,8 @@ pub(crate) struct Args {
     pub(crate) no_session: bool,
     pub(crate) session_dir: Option<PathBuf>,
     pub(crate) no_tools: bool,
+    /// RPC mode opens no dialog.
+    pub(crate) no_ui: bool,
     pub(crate) tools: Option<Vec<String>>,
     pub(crate) auto_approve: bool,
     pub(crate) approval_mode: Option<ApprovalMode>,
@@ -116,6 +118,9 @@ impl Args {
                 }
             }
         }
+        if args.no_ui && args.mode != Mode::Rpc && unknown.is_empty() && args.about.is_none() {
+            return Err(Exit::omp("Error: --no-ui requires --mode rpc"));
+        }
         if unknown.is_empty() || args.about.is_some() {
             return Ok(args);
         }
@@ -155,6 +160,7 @@ impl Args {
             "continue" => self.resume_latest = true,
             "no-session" => self.no_session = true,
             "session-dir" => self.session_dir = Some(value.into()),
+            "no-ui" => self.no_ui = true,
             "no-tools" => self.no_tools = true,
             "tools" => {
                 let names = value

@@ -30,6 +30,7 @@ pub(crate) use tools::{Call, Outcome, check_tools_flag};
 
 use crate::event::Event;
 use crate::message::{Message, Prompt};
+use crate::release::YIELDED;
 use crate::scenario::Model;
 use crate::session::{Record, ReplyUsed, Session};
 use crate::world::World;
@@ -61,6 +62,7 @@ pub(crate) struct Agent {
     streaming: watch::Sender<bool>,
     interruption: watch::Sender<Option<Interruption>>,
     closed: Cell<bool>,
+    left: Cell<bool>,
     steering: RefCell<VecDeque<Message>>,
     follow_ups: RefCell<VecDeque<Message>>,
     jobs: jobs::Jobs,
@@ -88,6 +90,7 @@ impl Agent {
             streaming: watch::Sender::new(false),
             interruption: watch::Sender::new(None),
             closed: Cell::new(false),
+            left: Cell::new(false),
             steering: RefCell::default(),
             follow_ups: RefCell::default(),
             jobs: jobs::Jobs::default(),
@@ -145,6 +148,12 @@ impl Agent {
         self.idle().await;
     }
 
+    /// Shuts it down for another session. omp neither reports nor saves the end of the run.
+    pub(crate) async fn leave(&self) {
+        self.left.set(true);
+        self.shut_down().await;
+    }
+
     fn close(&self) {
         self.closed.set(true);
         if self.interrupted().is_none() {
@@ -171,6 +180,16 @@ impl Agent {
 
     pub(crate) fn is_streaming(&self) -> bool {
         *self.streaming.borrow()
+    }
+
+    /// Whether a background job is still to wake it.
+    pub(crate) fn has_jobs(&self) -> bool {
+        self.jobs.running() > 0
+    }
+
+    /// Whether it will do nothing more until it is told to.
+    pub(crate) fn is_settled(&self) -> bool {
+        !self.is_streaming() && self.queued() == 0 && !self.has_jobs()
     }
 
     /// How many steering and follow-up messages wait.
@@ -205,9 +224,13 @@ impl Agent {
         };
         self.streaming.send_replace(false);
         if let Some((messages, settled)) = end {
+            let awaits_jobs = settled && self.has_jobs();
+            let tells_why = self.world.release.has(YIELDED);
             self.emit(Event::AgentEnd {
                 messages: &messages,
-                is_terminal: settled && self.jobs.running() == 0,
+                is_terminal: settled && !awaits_jobs,
+                yielded: tells_why.then_some(settled),
+                awaiting_async_work: tells_why && awaits_jobs,
             });
         }
     }
@@ -287,7 +310,9 @@ impl Agent {
     fn emit(&self, event: Event<'_>) {
         self.world.clock.count_event();
         self.subagents.follow_main(self, event);
-        self.frontend.event(event);
+        if !self.left.get() {
+            self.frontend.event(event);
+        }
     }
 
     /// Saves and reports a message that arrives whole.
@@ -299,6 +324,9 @@ impl Agent {
 
     /// Returns the id of the entry.
     fn record(&self, message: &Message, fake_reply: Option<&ReplyUsed>) -> String {
+        if self.left.get() {
+            return String::new();
+        }
         let record = Record::Message {
             message,
             fake_reply,

@@ -19,6 +19,11 @@ pub(crate) enum Event<'a> {
     AgentEnd {
         messages: &'a [Message],
         is_terminal: bool,
+        /// The agent's turn is over, though background work may wake it again.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        yielded: Option<bool>,
+        #[serde(skip_serializing_if = "Not::not")]
+        awaiting_async_work: bool,
     },
     TurnStart,
     TurnEnd {
@@ -179,6 +184,8 @@ pub(crate) struct CallResult<'a> {
     /// The tool ran, and itself says that it failed.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) is_error: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) useless: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

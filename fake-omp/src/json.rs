@@ -11,6 +11,7 @@ use std::ops::Index;
 
 use serde::{Serialize, Serializer};
 use serde_json::Number;
+use serde_json::value::RawValue;
 
 pub(crate) use read::{in_written_order, optional_in_written_order};
 
@@ -33,6 +34,19 @@ pub enum Json {
     Array(Vec<Json>),
     /// An object.
     Object(Object),
+    /// A value that is only passed on.
+    Written(Written),
+}
+
+/// JSON text.
+#[derive(Debug, Clone, Serialize)]
+#[serde(transparent)]
+pub struct Written(pub(crate) Box<RawValue>);
+
+impl PartialEq for Written {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.get() == other.0.get()
+    }
 }
 
 /// A JSON object.

@@ -31,6 +31,13 @@ impl Message {
         }
     }
 
+    pub(crate) fn as_assistant(&self) -> Option<&Assistant> {
+        let Self::Assistant(assistant) = self else {
+            return None;
+        };
+        Some(assistant)
+    }
+
     /// What it tells the model, if it is a prompt or a notice.
     pub(crate) fn told(&self) -> Option<&str> {
         match self {
@@ -364,6 +371,9 @@ pub(crate) struct ToolResult {
     #[serde(flatten)]
     pub(crate) output: ToolOutput,
     pub(crate) is_error: bool,
+    /// It tells the model nothing, so compaction may drop it.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) useless: bool,
     pub(crate) timestamp: u64,
 }
 

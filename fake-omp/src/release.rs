@@ -13,9 +13,10 @@ pub(crate) struct Version(u32, u32, u32);
 const V17_3_5: Version = Version(17, 3, 5);
 const V18_1_20: Version = Version(18, 1, 20);
 const V18_2_3: Version = Version(18, 2, 3);
+const V18_3_4: Version = Version(18, 3, 4);
 
 /// The releases that the fake was compared with, newest first.
-const PROFILES: &[Version] = &[V18_2_3, V18_1_20, V17_3_5];
+const PROFILES: &[Version] = &[V18_3_4, V18_2_3, V18_1_20, V17_3_5];
 
 /// The release played when none is asked for. Users' tests rest on it, so it does not move.
 const DEFAULT: Version = V18_2_3;
@@ -54,6 +55,19 @@ pub(crate) const PARTIAL_ARGS: Span = since(V18_1_20);
 pub(crate) const INTENT_WHEN_CUT: Span = until(V18_1_20);
 /// `bash` repeats its result as a last update, and a cancelled one says `Command aborted`.
 pub(crate) const LAST_BASH_UPDATE: Span = since(V18_1_20);
+/// `agent_end` has `yielded` and `awaitingAsyncWork`.
+pub(crate) const YIELDED: Span = since(V18_3_4);
+/// The arguments of a `task` call are reported with the default `agent` filled in.
+pub(crate) const FILLS_IN_AGENT: Span = until(V18_3_4);
+
+// RPC mode.
+
+/// Every prompt gets a `prompt_result`, and `session_settled` and `isSettled` tell when all is done.
+pub(crate) const PROMPT_RESULTS: Span = since(V18_3_4);
+/// The events of a message carry its `messageId`.
+pub(crate) const MESSAGE_IDS: Span = since(V18_3_4);
+/// The failure of an unknown command has that command's `id`.
+pub(crate) const NAMES_UNKNOWN_COMMANDS: Span = since(V18_3_4);
 
 // Failures and what omp does about them.
 
@@ -63,6 +77,8 @@ pub(crate) const RETRIES_THINKING_ONLY: Span = since(V18_1_20);
 pub(crate) const QUOTA_402: Span = since(V18_1_20);
 /// An overflow is also flagged as transient if its text has `429` or `500` within a number.
 pub(crate) const STATUSES_IN_NUMBERS: Span = until(V18_1_20);
+/// A reply that `length` cuts off brings an attempt at compaction.
+pub(crate) const COMPACTS_AFTER_LENGTH: Span = until(V18_3_4);
 /// Compaction tries `shake` or `handoff`, not `context-full` alone.
 pub(crate) const COMPACTION_METHODS: Span = since(V18_1_20);
 /// omp makes 12 requests, not 6, before it reports one transient failure.
@@ -90,15 +106,18 @@ pub(crate) const HIDES_TOOLS: Span = since(V18_1_20);
 pub(crate) type Names = &'static [(Span, &'static str)];
 
 /// The flags that `omp --help` lists. A closing `=` marks one that takes a value.
-pub(crate) const FLAGS: Names = &[(
-    ALWAYS,
-    "model= smol= slow= plan= prewalk no-prewalk prewalk-into= plan-yolo plan-yolo-into= provider= \
+pub(crate) const FLAGS: Names = &[
+    (
+        ALWAYS,
+        "model= smol= slow= plan= prewalk no-prewalk prewalk-into= plan-yolo plan-yolo-into= provider= \
      api-key= system-prompt= append-system-prompt= allow-home profile= alias= cwd= mode= config= \
      add-dir= print continue resume= from-claude from-codex session-dir= no-session models= \
      no-tools no-lsp no-pty tools= thinking= service-tier= hide-thinking advisor external-thinking \
      hook= extension= no-extensions no-skills skills= no-rules export= no-title print-thoughts \
      max-time= auto-approve approval-mode=",
-)];
+    ),
+    (since(V18_3_4), "system-prompt-template= no-ui"),
+];
 
 /// Flags that omp takes and leaves out of that list.
 pub(crate) const UNLISTED_FLAGS: Names = &[(
@@ -117,18 +136,24 @@ pub(crate) const SUBCOMMANDS: Names = &[
     ),
     (since(V18_1_20), "collab git if-bench images img ps render"),
     (since(V18_2_3), "plugins"),
+    (
+        since(V18_3_4),
+        "clip find login play predict skill skills stream toks web-search",
+    ),
 ];
 
 /// The tools that come with omp.
 pub(crate) const TOOLS: Names = &[
     (
         ALWAYS,
-        "ask ast_edit ast_grep bash checkpoint debug edit eval github glob goal grep hub learn lsp \
+        "ask ast_edit ast_grep bash checkpoint debug edit eval github glob goal grep learn lsp \
          manage_skill memory_edit read recall reflect retain rewind security_scan task think todo \
          web_search write yield",
     ),
     (until(V18_1_20), "browser computer inspect_image"),
     (since(V18_1_20), "context_notes new_context"),
+    (until(V18_3_4), "hub"),
+    (since(V18_3_4), "find ida wait"),
 ];
 
 /// The agent definitions that come with omp, in the order in which it lists them.
@@ -137,9 +162,10 @@ pub(crate) const AGENTS: Names = &[
     (until(V18_1_20), "designer librarian"),
 ];
 
-pub(crate) const RPC_COMMANDS: Names = &[(
-    ALWAYS,
-    "abort abort_and_prompt abort_bash abort_retry bash branch compact cycle_model \
+pub(crate) const RPC_COMMANDS: Names = &[
+    (
+        ALWAYS,
+        "abort abort_and_prompt abort_bash abort_retry bash branch compact cycle_model \
      cycle_thinking_level export_html follow_up get_available_commands get_available_models \
      get_branch_messages get_last_assistant_text get_login_providers get_messages \
      get_messages_page get_session_stats get_state get_subagent_messages get_subagents handoff \
@@ -147,7 +173,12 @@ pub(crate) const RPC_COMMANDS: Names = &[(
      set_follow_up_mode set_host_tools set_host_uri_schemes set_interrupt_mode set_model \
      set_session_name set_steering_mode set_subagent_subscription set_thinking_level set_todos \
      steer switch_session",
-)];
+    ),
+    (
+        since(V18_3_4),
+        "get_available_thinking_levels get_entries get_tree open_session set_event_filter",
+    ),
+];
 
 /// The release that the fake plays.
 #[derive(Debug, Clone)]

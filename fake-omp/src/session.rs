@@ -69,11 +69,15 @@ fn refuse_omps_own(world: &World, path: &Path) -> io::Result<()> {
 impl Session {
     /// A new session. As in omp, it has no file until its first assistant message has ended.
     pub(crate) fn create(world: &World) -> Self {
+        Self::create_in(world, &find::folder(world))
+    }
+
+    pub(crate) fn create_in(world: &World, folder: &Path) -> Self {
         let mut session = Self::blank(world, &world.cwd, None);
         if !world.args.no_session {
             let time = session.header["timestamp"].as_str().unwrap_or_default();
             let name = format!("{}_{}.jsonl", time.replace([':', '.'], "-"), session.id);
-            session.file = Some(find::folder(world).join(name));
+            session.file = Some(folder.join(name));
             session.replaces_earlier.set(world.clock.is_seeded());
         }
         session

@@ -7,4 +7,5 @@ mod field;
 pub(crate) mod inbox;
 pub(crate) mod omp;
 mod recordings;
+mod results;
 mod sessions;

@@ -8,7 +8,7 @@ use super::{Agent, Pending};
 use crate::event::{CompactionReason, Event};
 use crate::json::{Object, object};
 use crate::message::{Assistant, Block, StopReason};
-use crate::release::RETRIES_THINKING_ONLY;
+use crate::release::{COMPACTS_AFTER_LENGTH, RETRIES_THINKING_ONLY};
 
 /// omp's defaults and caps, the same on every release modelled.
 const RETRIES: u32 = 10;
@@ -65,7 +65,10 @@ impl Recovery {
             Some(Remedy::None) => self.give_up(agent, last, false),
             None if !answer.tools.is_empty() => DONE,
             None if last.stop_reason == StopReason::Length => {
-                agent.compact(CompactionReason::Incomplete, last)
+                match agent.world.release.has(COMPACTS_AFTER_LENGTH) {
+                    true => agent.compact(CompactionReason::Incomplete, last),
+                    false => DONE,
+                }
             }
             None if !last.speaks() => self.ask_again(agent, last),
             None if agent.is_nearly_full(last) => agent.compact(CompactionReason::Threshold, last),

@@ -5,6 +5,7 @@ mod bash;
 mod read_write;
 mod task;
 mod todo;
+mod wait;
 
 use std::rc::Rc;
 
@@ -19,6 +20,7 @@ use crate::event::{CallName, CallResult, Event};
 use crate::files;
 use crate::json::{Object, object};
 use crate::message::{Message, StopReason, ToolCall, ToolOutput, ToolResult};
+use crate::release::FILLS_IN_AGENT;
 use crate::scenario::Tool;
 use crate::words::listed;
 
@@ -37,6 +39,8 @@ pub(crate) struct Call {
 pub(crate) struct Outcome {
     output: ToolOutput,
     failed: bool,
+    /// It tells the model nothing.
+    useless: bool,
     /// An update that omp sends after the result.
     late_update: Option<&'static str>,
 }
@@ -46,6 +50,7 @@ impl Outcome {
         Self {
             output: ToolOutput::new(text, details),
             failed: false,
+            useless: false,
             late_update: None,
         }
     }
@@ -103,7 +108,7 @@ impl Agent {
         if !cut_off {
             call.args.remove("i");
         }
-        if call.name == "task" {
+        if call.name == "task" && self.world.release.has(FILLS_IN_AGENT) {
             task::fill_defaults(&mut call.args);
         }
         self.emit(Event::ToolExecutionStart {
@@ -137,6 +142,7 @@ impl Agent {
             result: CallResult {
                 is_error: outcome.failed && !output.details["exitCode"].is_undefined(),
                 output: &output,
+                useless: outcome.useless,
             },
             is_error: outcome.failed,
         });
@@ -145,6 +151,7 @@ impl Agent {
             tool_name: call.name.clone(),
             output,
             is_error: outcome.failed,
+            useless: outcome.useless,
             timestamp: self.world.clock.now_ms(),
         }));
         self.announce(&message);
@@ -175,6 +182,7 @@ impl Agent {
             "write" => self.write(call, tool),
             "todo" => self.todos.borrow_mut().apply(&call.args),
             "task" => self.task(call).await,
+            "wait" if tool.result.is_none() => self.wait(call).await,
             "yield" => self.work.borrow_mut().submit(&call.args),
             _ => Outcome::ok(tool.result.clone().unwrap_or_default(), object! {}),
         };

@@ -6,12 +6,14 @@
 mod client;
 mod command;
 mod control;
+mod events;
 mod feed;
 mod frame;
 mod input;
 mod messages;
 mod prompts;
 mod replies;
+mod results;
 mod server;
 mod sessions;
 mod state;

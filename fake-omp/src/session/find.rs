@@ -14,6 +14,12 @@ use crate::world::World;
 const MAX_FOLDER_BYTES: usize = 200;
 
 impl Session {
+    /// The transcript in a folder that was written last. An error if the fake may not write there.
+    pub(crate) fn newest_in(world: &World, folder: &Path) -> std::io::Result<Option<PathBuf>> {
+        super::refuse_omps_own(world, folder)?;
+        Ok(newest(folder, ""))
+    }
+
     /// The session that the flags and settings ask for.
     pub(crate) fn at_launch(world: &World) -> Result<Self, Exit> {
         if world.args.session_dir.is_some() {

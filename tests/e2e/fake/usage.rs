@@ -23,7 +23,7 @@ fn with_nothing_set_it_gives_a_short_answer() {
 #[case::scenario("FAKE_OMP_SCENARIO", "nope", "no such file or built-in scenario")]
 #[case::folder("FAKE_OMP_SCENARIO", ".", "cannot read the scenario")]
 #[case::fault("FAKE_OMP_FAULT", "plain", "has no [fault] table")]
-#[case::version("FAKE_OMP_VERSION", "1.0", "18.2.3, 18.1.20, 17.3.5")]
+#[case::version("FAKE_OMP_VERSION", "1.0", "18.3.4, 18.2.3, 18.1.20, 17.3.5")]
 #[case::seed("FAKE_OMP_SEED", "x", "whole number")]
 #[case::journal("FAKE_OMP_JOURNAL", "no/such/folder", "cannot write FAKE_OMP_JOURNAL")]
 fn a_wrong_variable_is_named(#[case] name: &str, #[case] value: &str, #[case] cause: &str) {

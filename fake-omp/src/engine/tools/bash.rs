@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use super::{Call, Outcome};
 use crate::engine::Agent;
-use crate::engine::jobs::Job;
 use crate::json::object;
 use crate::release::LAST_BASH_UPDATE;
 use crate::scenario::Tool;
@@ -34,22 +33,12 @@ impl Agent {
         let job = object! {"state": "running", "jobId": &id, "type": "bash"};
         let details = object! {"async": job, "timeoutSeconds": timeout(call)};
         let outcome = Outcome::ok(format!("Backgrounded as job {id}"), details);
-        let label = call.args["command"].as_str().unwrap_or_default().into();
+        let command = call.args["command"].as_str().unwrap_or_default();
         let (agent, tool) = (Rc::clone(self), tool.clone());
-        self.background(async move {
+        self.background("bash", &id, command, async move {
             let began = agent.world.clock.now_ms();
             agent.take_effect(&tool).await;
-            let duration_ms = agent.world.clock.since(began);
-            // The notice has no blank lines.
-            let report = command_report(&tool, duration_ms as f64);
-            let lines: Vec<_> = report.lines().filter(|line| !line.is_empty()).collect();
-            Job {
-                id,
-                kind: "bash",
-                label,
-                duration_ms,
-                result: lines.join("\n"),
-            }
+            command_report(&tool, agent.world.clock.since(began) as f64)
         });
         outcome
     }

@@ -6,7 +6,6 @@ use std::rc::Rc;
 
 use super::{Call, Outcome};
 use crate::engine::Agent;
-use crate::engine::jobs::Job;
 use crate::engine::subagents::{Brief, Progress, Report, Status};
 use crate::json::{Json, Object, object};
 use crate::message::Usage;
@@ -32,8 +31,8 @@ impl Agent {
             return Outcome::ok("Missing `tasks`.", details(Vec::new(), 0));
         }
         let spawn = |(index, task): (usize, &Json)| {
-            let [agent, assignment] =
-                ["agent", "task"].map(|key| task[key].as_str().unwrap_or_default());
+            let agent = task["agent"].as_str().unwrap_or("task");
+            let assignment = task["task"].as_str().unwrap_or_default();
             let brief = Brief {
                 index,
                 detached,
@@ -75,9 +74,11 @@ impl Agent {
             &format!("Running background task {first}..."),
             running,
         );
-        for run in runs {
+        for (Progress { id, .. }, run) in queued.iter().zip(runs) {
             let (parent, call) = (Rc::clone(self), call.clone());
-            self.background(async move { parent.deliver(&call, began, &run.await) });
+            self.background("task", id, id, async move {
+                parent.deliver(&call, began, &run.await)
+            });
         }
         let spawned =
             |Progress { id, .. }: &Progress| format!("Spawned agent `{id}` (job `{id}`).");
@@ -109,7 +110,7 @@ impl Agent {
     }
 
     /// The result of a subagent that ran in the background.
-    fn deliver(&self, call: &Call, began: u64, report: &Report) -> Job {
+    fn deliver(&self, call: &Call, began: u64, report: &Report) -> String {
         let Report { progress, result } = report;
         let id = &progress.id;
         // Once the parent's run has ended, omp sends no more updates for its calls.
@@ -124,13 +125,7 @@ impl Agent {
         } else {
             "is now idle"
         };
-        Job {
-            id: id.clone(),
-            kind: "task",
-            label: id.clone(),
-            duration_ms: progress.duration_ms,
-            result: format!("{summary}\n\n{id} {state}; transcript at history://{id}"),
-        }
+        format!("{summary}\n\n{id} {state}; transcript at history://{id}")
     }
 
     fn output_path(&self, report: &Report) -> Option<PathBuf> {

@@ -8,9 +8,10 @@ use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 use tokio::sync::oneshot;
 
+use super::events::Events;
 use super::frame::Frame;
+use super::results::Results;
 use super::transport::Limits;
-use crate::cli::Mode;
 use crate::engine::{Call, Decision, Frontend, Outcome, Pending};
 use crate::event::Event;
 use crate::exit::Exit;
@@ -22,6 +23,8 @@ pub(super) struct Client {
     world: Rc<World>,
     pub(super) writer: Writer,
     pub(super) limits: Rc<Limits>,
+    pub(super) events: Events,
+    pub(super) results: Results,
     /// The names of the tools that it provides.
     pub(super) tools: RefCell<Vec<String>>,
     /// The dialogs that wait for an answer, by request id.
@@ -35,6 +38,8 @@ impl Client {
             world: Rc::clone(world),
             writer: Writer::new(&world.fault, Rc::clone(&limits) as _)?,
             limits,
+            events: Events::default(),
+            results: Results::default(),
             tools: RefCell::default(),
             dialogs: RefCell::default(),
         })
@@ -48,7 +53,9 @@ impl Client {
     /// Sends an `extension_ui_request`, and returns its id.
     fn ui(&self, request: &Object) -> String {
         let id = self.world.clock.short_id() + &self.world.clock.short_id();
-        self.send(&Frame::ExtensionUiRequest { id: &id, request });
+        if !self.world.args.no_ui {
+            self.send(&Frame::ExtensionUiRequest { id: &id, request });
+        }
         id
     }
 
@@ -63,6 +70,9 @@ impl Client {
 
     /// Opens a dialog, and waits for the fields of its `extension_ui_response`.
     pub(super) async fn ask(&self, dialog: &Object) -> Object {
+        if self.world.args.no_ui {
+            return Object::default();
+        }
         let (sender, answer) = oneshot::channel();
         let id = self.ui(dialog);
         self.dialogs.borrow_mut().insert(id, sender);
@@ -82,7 +92,10 @@ impl Frontend for Client {
         if let Event::AgentEnd { .. } = event {
             self.clear_widget();
         }
-        self.send(&event);
+        if let Some(frame) = self.events.frame(&self.world.release, event) {
+            self.send(&frame);
+        }
+        self.results.observe(event);
     }
 
     fn waits_for(&self, _: Pending) -> bool {
@@ -91,7 +104,7 @@ impl Frontend for Client {
 
     fn approve<'a>(&'a self, call: &'a Call) -> LocalBoxFuture<'a, Decision> {
         Box::pin(async move {
-            if self.world.args.mode != Mode::RpcUi {
+            if self.world.args.no_ui {
                 return Decision::NobodyToAsk;
             }
             let what = format!("the dialog that asks for approval of `{}`", call.name);

@@ -48,6 +48,9 @@ pub(super) enum Command {
     Abort,
 
     NewSession,
+    OpenSession {
+        session_dir: String,
+    },
     SwitchSession {
         session_path: String,
     },
@@ -64,10 +67,15 @@ pub(super) enum Command {
         #[serde(default)]
         cursor: Json,
     },
+    GetEntries {
+        since: Option<String>,
+    },
+    GetTree,
     GetBranchMessages,
     GetLastAssistantText,
     GetAvailableCommands,
     GetAvailableModels,
+    GetAvailableThinkingLevels,
     GetLoginProviders,
 
     SetModel {
@@ -112,6 +120,10 @@ pub(super) enum Command {
     SetAutoCompaction {
         #[serde(default)]
         enabled: Json,
+    },
+    SetEventFilter {
+        #[serde(default)]
+        events: Json,
     },
     SetAutoRetry,
     AbortRetry,

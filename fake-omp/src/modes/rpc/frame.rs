@@ -38,7 +38,14 @@ pub(super) enum Frame<'a> {
         #[serde(skip_serializing_if = "Json::is_undefined")]
         id: &'a Json,
         agent_invoked: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        status: Option<PromptStatus>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        session_settled: Option<bool>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<&'a Object>,
     },
+    SessionSettled,
     SubagentLifecycle {
         payload: &'a Object,
     },
@@ -48,6 +55,14 @@ pub(super) enum Frame<'a> {
     SubagentEvent {
         payload: ChildEvent<'a>,
     },
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum PromptStatus {
+    Completed,
+    Aborted,
+    Error,
 }
 
 #[derive(Serialize)]

@@ -2,12 +2,13 @@
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use serde_json::value::RawValue;
 
 use super::frame::{Answer, Failure};
 use crate::engine::Agent;
-use crate::json::{self, Json, object};
+use crate::json::{self, Json, Object, Written, object};
 use crate::message::Role;
-use crate::session::{Entry, fitting};
+use crate::session::{Entry, Session, fitting};
 
 const DEFAULT_PAGE_MESSAGES: u64 = 100;
 const PAGE_MESSAGES: u64 = 256;
@@ -21,6 +22,45 @@ pub(super) fn all(main: &Agent) -> Answer {
             .map(Entry::whole_message::<Json>),
     );
     Ok(object! {"messages": messages}.into())
+}
+
+/// The entries of the transcript, or those after one of them.
+pub(super) fn entries(main: &Agent, since: Option<String>) -> Answer {
+    let session = main.session.borrow();
+    let mut entries = session.entries().iter();
+    if let Some(since) = since
+        && !entries.any(|entry| entry.id() == since)
+    {
+        return Err(Failure {
+            error: format!("Unknown entries cursor: {since}"),
+            code: Some("unknown_since"),
+        });
+    }
+    Ok(object! {"entries": Json::from_iter(entries.map(shown)), "leafId": leaf(&session)}.into())
+}
+
+/// The entries as a tree. The fake never branches within one transcript, so each has one child.
+pub(super) fn tree(main: &Agent) -> Answer {
+    let session = main.session.borrow();
+    // Built as text, since a long conversation would nest too deep to be written by recursion.
+    let mut tree = String::from("[");
+    for entry in session.entries() {
+        tree += &format!(r#"{{"entry":{},"children":["#, shown(entry));
+    }
+    tree += &"]}".repeat(session.entries().len());
+    let tree = RawValue::from_string(tree + "]").map_err(|error| error.to_string())?;
+    Ok(object! {"tree": Json::Written(Written(tree)), "leafId": leaf(&session)}.into())
+}
+
+/// An entry without the fake's own note in it.
+fn shown(entry: &Entry) -> Json {
+    let mut entry: Object = entry.parse().unwrap_or_default();
+    entry.remove("fakeReply");
+    entry.into()
+}
+
+fn leaf(session: &Session) -> Json {
+    (session.entries().last()).map_or(Json::Null, |entry| entry.id().into())
 }
 
 /// The places where the conversation can branch: its user messages.

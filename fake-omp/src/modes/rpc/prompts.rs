@@ -2,38 +2,46 @@
 
 use std::rc::Rc;
 
-use super::client::Client;
 use super::command::{Address, Prompt};
 use super::frame::{Answer, DONE, Frame};
 use super::server::Server;
 use crate::engine::{Queue, start};
 use crate::host_script::{Command as SlashCommand, Dialog};
 use crate::json::{Json, Object, object};
+use crate::release::PROMPT_RESULTS;
 
-const BUSY: &str = "Agent is already processing.";
+const BUSY: &str = "Agent is already processing. Use steer() or followUp() to queue messages, or wait for completion.";
 
 /// Returns the reply that is still to be sent, if any.
-pub(super) fn accept(server: &Server, from: &Address, prompt: Prompt) -> Option<Answer> {
+pub(super) fn accept(server: &Rc<Server>, from: &Address, prompt: Prompt) -> Option<Answer> {
     let local = slash_command(server, &prompt.message);
     if let Some(text) = local.as_ref().and_then(|local| local.output.as_ref()) {
         server.client.send(&Frame::CommandOutput { text });
         return Some(Ok(object! {"agentInvoked": false}.into()));
     }
     server.replies.send(from, DONE);
-    let main = server.subagents.main();
-    match (local, prompt.streaming_behavior.as_deref()) {
-        (Some(local), _) => {
-            start(run_extension_command(
-                Rc::clone(&server.client),
-                local.dialog,
-                from.id.clone(),
-            ));
-        }
-        _ if !main.is_streaming() => start(async move { main.prompt(&prompt.message).await }),
-        (None, Some("steer")) => main.queue(&prompt.message, Queue::Steering),
-        (None, Some(_)) => main.queue(&prompt.message, Queue::FollowUp),
+    let (main, results) = (server.subagents.main(), &server.client.results);
+    if let Some(local) = local {
+        start(run_extension_command(
+            Rc::clone(server),
+            local.dialog,
+            from.id.clone(),
+        ));
+    } else if !main.is_streaming() {
+        results.expect(&from.id);
+        start(async move { main.prompt(&prompt.message).await });
+    } else if let Some(behavior) = prompt.streaming_behavior {
+        results.expect_once_drained(&from.id);
+        let queue = if behavior == "steer" {
+            Queue::Steering
+        } else {
+            Queue::FollowUp
+        };
+        main.queue(&prompt.message, queue);
+    } else {
+        results.conclude(&from.id, Some(BUSY));
         // A second reply under the same id.
-        (None, None) => return Some(Err(BUSY.into())),
+        return Some(Err(BUSY.into()));
     }
     None
 }
@@ -48,7 +56,8 @@ fn slash_command(server: &Server, message: &str) -> Option<SlashCommand> {
 }
 
 /// Opens each dialog in turn, and reports its answer in a notice.
-async fn run_extension_command(client: Rc<Client>, dialogs: Vec<Dialog>, id: Json) {
+async fn run_extension_command(server: Rc<Server>, dialogs: Vec<Dialog>, id: Json) {
+    let client = &server.client;
     for dialog in dialogs {
         let Json::Object(dialog) = Json::of(&dialog) else {
             continue;
@@ -61,9 +70,15 @@ async fn run_extension_command(client: Rc<Client>, dialogs: Vec<Dialog>, id: Jso
             "info",
         );
     }
+    if server.world.release.has(PROMPT_RESULTS) {
+        return client.results.conclude(&id, None);
+    }
     client.send(&Frame::PromptResult {
         id: &id,
         agent_invoked: false,
+        status: None,
+        session_settled: None,
+        error: None,
     });
 }
 

@@ -19,7 +19,7 @@ use crate::exit::Exit;
 use crate::extension::Extension;
 use crate::host_script::Point;
 use crate::json::{Json, object};
-use crate::release::ADVISOR_EVENT;
+use crate::release::{ADVISOR_EVENT, NAMES_UNKNOWN_COMMANDS, PROMPT_RESULTS};
 use crate::session::Session;
 use crate::world::World;
 
@@ -73,11 +73,26 @@ impl Server {
         };
         let answering = async {
             self.start_extensions().await;
-            while let Some((from, request)) = queued.recv().await {
-                self.take(from, request).await;
+            loop {
+                tokio::select! {
+                    biased;
+                    () = self.client.results.changed() => {}
+                    next = queued.recv() => match next {
+                        Some((from, request)) => self.take(from, request).await,
+                        None => break,
+                    },
+                }
+                self.send_results();
             }
         };
         tokio::join!(biased; answering, reading);
+    }
+
+    /// Sends the results of prompts that are due.
+    pub(super) fn send_results(&self) {
+        if self.world.release.has(PROMPT_RESULTS) {
+            (self.client.results).flush(&self.subagents.main(), |frame| self.client.send(frame));
+        }
     }
 
     /// The orderly end.
@@ -137,8 +152,11 @@ impl Server {
             Request::Unknown => {
                 let kind = from.kind.as_deref();
                 let error = format!("Unknown command: {}", kind.unwrap_or("undefined"));
-                // omp leaves the id out, so a client that waits for it waits for ever.
-                return self.fail_unnamed(kind, error);
+                if !self.world.release.has(NAMES_UNKNOWN_COMMANDS) {
+                    // With no id, a client that waits for the reply waits for ever.
+                    return self.fail_unnamed(kind, error);
+                }
+                Some(Err(error.into()))
             }
         };
         if let Some(answer) = answer {
@@ -178,6 +196,7 @@ impl Server {
             }
 
             Command::NewSession => sessions::begin(self).await,
+            Command::OpenSession { session_dir } => sessions::open(self, &session_dir).await,
             Command::SwitchSession { session_path } => sessions::switch(self, &session_path).await,
             Command::Branch { entry_id } => sessions::branch(self, &entry_id).await,
 
@@ -185,12 +204,15 @@ impl Server {
             Command::GetSessionStats => state::stats(&main),
             Command::GetMessages => messages::all(&main),
             Command::GetMessagesPage { limit, cursor } => messages::page(&main, &limit, &cursor),
+            Command::GetEntries { since } => messages::entries(&main, since),
+            Command::GetTree => messages::tree(&main),
             Command::GetBranchMessages => messages::branch_points(&main),
             Command::GetLastAssistantText => messages::last_text(&main),
             Command::GetAvailableCommands => {
                 Ok(object! {"commands": prompts::commands(self)}.into())
             }
             Command::GetAvailableModels => state::models(&main),
+            Command::GetAvailableThinkingLevels => Ok(object! {"levels": vec!["off"]}.into()),
             Command::GetLoginProviders => Ok(object! {"providers": Json::Array(Vec::new())}.into()),
 
             Command::SetModel { provider, model_id } => state::set_model(&main, provider, model_id),
@@ -206,6 +228,7 @@ impl Server {
             Command::SetAutoCompaction { enabled } => {
                 prefer(&|it| it.auto_compaction = enabled.clone())
             }
+            Command::SetEventFilter { events } => self.client.events.set_filter(&events),
             Command::SetThinkingLevel
             | Command::SetAutoRetry
             | Command::AbortRetry

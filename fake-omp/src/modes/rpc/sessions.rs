@@ -1,25 +1,78 @@
 //! The commands that give the main agent another session.
 
 use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
 use super::frame::Answer;
 use super::prompts;
 use super::server::Server;
 use crate::engine::subagents::MAIN;
-use crate::json::{Object, object};
+use crate::json::{Json, Object, object};
 use crate::message::Role;
 use crate::session::Session;
+use crate::world::Thrown;
 
 pub(super) async fn begin(server: &Server) -> Answer {
-    let subagents = &server.subagents;
-    subagents.main().shut_down().await;
-    subagents.kill_jobs(MAIN).await;
-    subagents.enter(Session::create(&server.world));
+    start_afresh(server, || Session::create(&server.world)).await;
     changed(server, object! {})
 }
 
+async fn start_afresh(server: &Server, session: impl FnOnce() -> Session) {
+    server.subagents.main().leave().await;
+    server.subagents.kill_jobs(MAIN).await;
+    server.subagents.enter(session());
+}
+
 pub(super) async fn switch(server: &Server, path: &str) -> Answer {
-    let (world, path) = (&server.world, server.world.cwd.join(path));
+    enter_file(server, server.world.cwd.join(path)).await?;
+    changed(server, object! {})
+}
+
+/// Goes on with the newest session in a folder, or else begins one there.
+pub(super) async fn open(server: &Server, folder: &str) -> Answer {
+    let (world, folder) = (&server.world, server.world.cwd.join(folder));
+    let file = || {
+        server
+            .subagents
+            .main()
+            .session
+            .borrow()
+            .file()
+            .map(Path::to_owned)
+    };
+    let current = file().ok_or("open_session requires session persistence (omit --no-session)")?;
+    let newest = Session::newest_in(world, &folder).map_err(|error| error.to_string())?;
+    let blank = server
+        .subagents
+        .main()
+        .session
+        .borrow()
+        .messages()
+        .next()
+        .is_none();
+    match &newest {
+        Some(newest) if *newest == current => {}
+        None if blank && current.parent() == Some(&folder) => {}
+        Some(newest) => {
+            enter_file(server, newest.clone()).await?;
+            forget_session(server);
+        }
+        None => {
+            start_afresh(server, || Session::create_in(world, &folder)).await;
+            forget_session(server);
+        }
+    }
+    announce(server);
+    Ok(Json::from(object! {
+        "cancelled": false,
+        "resumed": newest.is_some(),
+        "sessionId": &server.subagents.main().session.borrow().id,
+        "sessionFile": file().as_deref(),
+    }))
+}
+
+async fn enter_file(server: &Server, path: PathBuf) -> Result<(), Thrown> {
+    let world = &server.world;
     let open = || {
         let session = match Session::open(world, &path) {
             // omp 18.2.3 begins a new session at a path where there is none.
@@ -32,9 +85,9 @@ pub(super) async fn switch(server: &Server, path: &str) -> Answer {
     };
     // Read before the run is stopped, so that a bad path loses nothing, and again after.
     open()?;
-    server.subagents.main().shut_down().await;
+    server.subagents.main().leave().await;
     server.subagents.enter(open()?);
-    changed(server, object! {})
+    Ok(())
 }
 
 pub(super) async fn branch(server: &Server, entry_id: &str) -> Answer {
@@ -56,9 +109,20 @@ pub(super) async fn branch(server: &Server, entry_id: &str) -> Answer {
 }
 
 fn changed(server: &Server, data: Object) -> Answer {
+    forget_session(server);
+    announce(server);
+    Ok(data.and(object! {"cancelled": false}).into())
+}
+
+fn forget_session(server: &Server) {
     server.feed.forget();
     server.preferences.borrow_mut().leave_session();
+    server.client.events.close_messages();
     server.client.clear_widget();
+}
+
+fn announce(server: &Server) {
+    server.client.results.abort_all();
+    server.send_results();
     prompts::announce_commands(server);
-    Ok(data.and(object! {"cancelled": false}).into())
 }

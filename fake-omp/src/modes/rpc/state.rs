@@ -7,6 +7,7 @@ use crate::event::Event;
 use crate::json::{Json, Object, object};
 use crate::message::Role;
 use crate::provider::CONTEXT_WINDOW;
+use crate::release::PROMPT_RESULTS;
 use crate::scenario::Model;
 use crate::session::{Session, totals};
 
@@ -42,6 +43,7 @@ impl Preferences {
 pub(super) fn state(server: &Server, main: &Agent) -> Answer {
     let (session, preferences) = (main.session.borrow(), server.preferences.borrow());
     let padding = " ".repeat(usize::from(server.world.host.borrow().state_kib) << 10);
+    let settles = server.world.release.has(PROMPT_RESULTS);
     let state = object! {
         "model": describe(&main.model()),
         "isStreaming": main.is_streaming(),
@@ -54,6 +56,8 @@ pub(super) fn state(server: &Server, main: &Agent) -> Answer {
         "sessionName": preferences.session_name.as_ref(),
         "autoCompactionEnabled": &preferences.auto_compaction,
         "queuedMessageCount": main.queued(),
+        "hasPendingAsyncWork": settles.then(|| main.has_jobs()),
+        "isSettled": settles.then(|| main.is_settled()),
         "todoPhases": preferences.todo_phases.clone().unwrap_or(Json::Array(Vec::new())),
         "fastModeEnabled": false,
         "tokensPerSecond": Json::Null,
