@@ -30,6 +30,12 @@ jobs:
         with:
           omp-version: latest
           suites: print rpc bridge smoke fidelity
+      - name: Run the examples on the same release
+        if: ${{ !cancelled() && steps.check.outputs.reports }}
+        run: |
+          python3 -m venv "$RUNNER_TEMP/python" && "$RUNNER_TEMP/python/bin/pip" install --quiet pytest
+          ompkit run --omp-version latest -- sh tests/examples/any_omp.sh
+          ompkit run --omp-version latest -- "$RUNNER_TEMP/python/bin/pytest" tests/examples/test_any_omp.py
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() && steps.check.outputs.reports }}
         with:

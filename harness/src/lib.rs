@@ -5,8 +5,8 @@
 //!
 //! - A target is just a program. The fake, a wrapper and real omp go through the same code.
 //! - Nothing here shares logic with the `ompkit` library, which it may be asked to judge.
-//! - Whatever `process` starts has a deadline and is reaped. Only `record`, which stands in for its
-//!   child, starts a program in another way.
+//! - Whatever `process` starts has a deadline and is reaped. Only `record` and `run`, which stand in
+//!   for their child, start a program in another way.
 
 #[doc(hidden)]
 pub mod baseline;
@@ -18,6 +18,8 @@ pub mod process;
 pub mod record;
 #[doc(hidden)]
 pub mod report;
+#[doc(hidden)]
+pub mod run;
 #[doc(hidden)]
 pub mod runner;
 #[doc(hidden)]

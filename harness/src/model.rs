@@ -40,7 +40,8 @@ pub(crate) type Headers = BTreeMap<String, String>;
 pub(crate) struct Setup {
     /// The models that omp is told of.
     pub(crate) models: Vec<scenario::Model>,
-    pub(crate) gates: Gates,
+    /// Without them a reply with `hold` is a mistake, since nothing could release it.
+    pub(crate) gates: Option<Gates>,
     /// Stands for `FAKE_OMP_HOME`, where launches are counted.
     pub(crate) home: PathBuf,
     /// With these, each conversation has its own place in the replies. Without, each agent has one.

@@ -14,6 +14,7 @@ mod socket;
 mod stand_in;
 pub(crate) mod strings;
 mod text;
+mod unrecorded;
 mod version;
 mod wrapped;
 
@@ -35,6 +36,7 @@ use relay::RelayEnd;
 use saver::Saver;
 pub use scrub::fuzz;
 pub use stand_in::{find_real, write_stand_in};
+pub(crate) use unrecorded::{StdinListener, unrecorded};
 pub use wrapped::Wrapped;
 
 pub struct Options {
@@ -44,6 +46,8 @@ pub struct Options {
     /// Record into the next numbered folder in `out`, and run omp even if that cannot be made.
     pub each: bool,
     pub masked: Masked,
+    /// What `omp --version` prints, if that is known. Otherwise omp is asked beside the call.
+    pub version: Option<String>,
 }
 
 pub struct Outcome {
@@ -132,7 +136,13 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
         .map(|(stream, from)| carry_output(stream, from, Arc::clone(&exited), saver.clone()));
     let version_saver = saver.clone();
     let note = move |version| version_saver.lock().event(Event::Omp { version });
-    let version_query = version::VersionQuery::start(&program, args, note);
+    let version_query = match options.version.clone() {
+        Some(known) => {
+            note(known);
+            None
+        }
+        None => version::VersionQuery::start(&program, args, note),
+    };
 
     let mut was_signalled = false;
     let ending = omp.wait(|signal| match (signal, &terminal) {

@@ -49,7 +49,7 @@ impl Sandbox {
         let gates = Gates::new(root.join("gates"));
         let setup = Setup {
             models: scenario.models(),
-            gates: gates.clone(),
+            gates: Some(gates.clone()),
             home: root.join("home/.omp"),
             positions: None,
             // omp prints the complaint as its provider's error, where a check sees it.
@@ -143,6 +143,7 @@ impl Gates {
 
     /// The side of the reply: says that it has come, and waits.
     pub(crate) async fn pass(&self, name: &str) -> io::Result<()> {
+        fs::create_dir_all(&self.0)?;
         fs::write(self.0.join(format!("{name}.held")), "")?;
         appears(&self.0.join(format!("{name}.released"))).await;
         Ok(())

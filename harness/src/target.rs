@@ -35,7 +35,7 @@ pub struct Target {
     pub(crate) cache: PathBuf,
     /// Holds the cache of a program that we did not install, and which may change.
     #[serde(skip)]
-    _temporary: Option<Arc<TempDir>>,
+    temporary: Option<Arc<TempDir>>,
     /// `FAKE_OMP_VERSION`, the one variable of the user's that a target sees.
     pub(crate) profile: Option<String>,
     /// The arguments of `ompkit check` that name it.
@@ -76,6 +76,14 @@ impl Target {
                 target.label += &format!(" ({})", target.arguments.join(" "));
             }
         }
+    }
+
+    /// The same target, for use after this process has ended. `cache` replaces a temporary one.
+    pub(crate) fn outliving(mut self, cache: PathBuf) -> Self {
+        if self.temporary.take().is_some() {
+            self.cache = cache;
+        }
+        self
     }
 
     pub fn label(&self) -> &str {
@@ -120,7 +128,7 @@ impl Target {
             fake: false,
             ompkit: ompkit.to_owned(),
             cache,
-            _temporary: temporary,
+            temporary,
             program,
             path,
             profile,

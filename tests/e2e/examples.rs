@@ -25,8 +25,9 @@ fn shell(scratch: &Scratch, name: &str) -> assert_cmd::Command {
     command
 }
 
-/// `test_first.py` needs pytest, so `.ci/run` runs it.
+/// The Python examples need pytest, so `.ci/run` runs them.
 #[rstest]
+#[case("docs/first-test.md", "any_omp.sh")]
 #[case("docs/first-test.md", "first_test.rs")]
 #[case("docs/first-test.md", "first_test.sh")]
 #[case("docs/first-test.md", "test_first.py")]
@@ -47,6 +48,16 @@ fn the_first_shell_test_passes() {
     let scratch = Scratch::new();
     fs::remove_file(scratch.path("bin/omp")).unwrap();
     shell(&scratch, "first_test.sh").assert().success();
+}
+
+#[test]
+fn the_shell_test_for_any_omp_passes_on_the_fake() {
+    let scratch = Scratch::new();
+    fs::remove_file(scratch.path("bin/omp")).unwrap();
+    let mut run = scratch.run("ompkit");
+    run.args(["run", "--", "sh"])
+        .arg(repo("tests/examples/any_omp.sh"));
+    run.assert().success();
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod fake;
 mod field;
 mod roster;
 mod rpc;
+mod run;
 mod suites;
 mod support;
 mod terminal;

@@ -60,7 +60,6 @@ struct Point {
 pub(crate) struct Positions(PathBuf);
 
 impl Positions {
-    #[cfg_attr(not(test), expect(dead_code))]
     pub(crate) fn in_home(home: &Path) -> Self {
         Self(home.join("positions.jsonl"))
     }

@@ -21,7 +21,7 @@ const TITLE: &str = "A title";
 /// A tool call with `repeat = true` would otherwise go on for ever.
 const MAX_REPEATS: u32 = 1_000;
 
-/// How much of a prompt's end a complaint quotes, in characters.
+/// How much of a prompt a complaint quotes, in characters.
 const QUOTED: usize = 200;
 
 pub(super) struct Script {
@@ -155,6 +155,11 @@ impl Script {
             return Ok(api::failure(model.api, &failing.error));
         }
         let reply = self.next_reply(&asker, model, asked)?;
+        if let (Some(gate), None) = (&reply.hold, &self.setup.gates) {
+            return Err(format!(
+                "nothing can open the gate {gate}; set FAKE_OMP_GATES to a folder"
+            ));
+        }
         let (mut answer, said) = match &reply.error {
             Some(error) => (api::failure(model.api, error), Vec::new()),
             None => self.speak(&asker, model, asked, &reply),
@@ -217,11 +222,14 @@ impl Script {
                 Some(id) => (format!("subagent {id}"), "[[child.reply]]"),
                 None => ("the main agent".into(), "[[reply]]"),
             };
-            let start = request.prompt.char_indices().rev().nth(QUOTED - 1);
-            let quoted = &request.prompt[start.map_or(0, |(at, _)| at)..];
+            let latest = asked.entries.iter().rev().find_map(|entry| match entry {
+                Entry::User(text) => Some(String::from_iter(text.chars().take(QUOTED))),
+                _ => None,
+            });
             return Err(format!(
                 "scenario {name} has run out of replies: it has no reply left for {whose}, after \
-                 a prompt that ends {quoted:?}; add a {table}, or give the last one `repeat = true`"
+                 the prompt {:?}; add a {table}, or give the last one `repeat = true`",
+                latest.unwrap_or_default()
             ));
         };
         agent.position.count(index, reply);

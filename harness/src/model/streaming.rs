@@ -21,7 +21,7 @@ const ECHO_LIMIT: Duration = Duration::from_secs(15);
 /// How long a reset waits where omp's output goes straight to its caller, and cannot be watched.
 const READING_TIME: Duration = Duration::from_secs(2);
 
-pub(super) async fn serve(listener: TcpListener, script: Shared, gates: Gates) {
+pub(super) async fn serve(listener: TcpListener, script: Shared, gates: Option<Gates>) {
     let mut connections = JoinSet::new();
     while let Ok((socket, _)) = listener.accept().await {
         // A client that leaves in mid-reply has been aborted, which its own output will show.
@@ -29,7 +29,7 @@ pub(super) async fn serve(listener: TcpListener, script: Shared, gates: Gates) {
     }
 }
 
-async fn exchange(mut socket: TcpStream, script: Shared, gates: Gates) -> io::Result<()> {
+async fn exchange(mut socket: TcpStream, script: Shared, gates: Option<Gates>) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let answer = match post(&mut socket).await? {
         Some((path, headers, body)) => script.lock().answer(&path, headers, &body),
@@ -49,7 +49,7 @@ async fn exchange(mut socket: TcpStream, script: Shared, gates: Gates) -> io::Re
         chunk(&answer.head),
     );
     socket.write_all(start.as_bytes()).await?;
-    if let Some(name) = &answer.hold {
+    if let Some((name, gates)) = answer.hold.as_ref().zip(gates) {
         gates.pass(name).await?;
     }
     socket.write_all(chunk(&answer.tail).as_bytes()).await?;

@@ -36,7 +36,7 @@ async fn start(api: Api, toml: &str, hidden_retries: u32, home: Option<&Path>) -
     let retries = error.map(|error| HiddenRetries::assuming(api, error, hidden_retries));
     let setup = Setup {
         models: scenario.models(),
-        gates: gates.clone(),
+        gates: Some(gates.clone()),
         home: home.unwrap_or(folder.path()).into(),
         positions: home.map(Positions::in_home),
         complain: Box::new(|_| {}),

@@ -61,7 +61,18 @@ impl Wrapped {
     }
 
     /// Passes signals on until the child ends. `heard` is told of each one first.
-    pub fn wait(mut self, mut heard: impl FnMut(i32)) -> io::Result<Ending> {
+    pub fn wait(mut self, heard: impl FnMut(i32)) -> io::Result<Ending> {
+        let ending = self.until_exit(heard)?;
+        // With the child gone, a signal that would have ended it ends us.
+        for signal in FORWARDED {
+            let always = std::sync::Arc::new(true.into());
+            signal_hook::flag::register_conditional_default(signal, always)?;
+        }
+        Ok(ending)
+    }
+
+    /// As [`Self::wait`], but those signals are ignored afterwards.
+    pub(crate) fn until_exit(&mut self, mut heard: impl FnMut(i32)) -> io::Result<Ending> {
         let pid = Pid::from_child(&self.child);
         let status = loop {
             if let Some(status) = self.child.try_wait()? {
@@ -83,11 +94,6 @@ impl Wrapped {
                 }
             }
         };
-        // With the child gone, a signal that would have ended it ends us.
-        for signal in FORWARDED {
-            let always = std::sync::Arc::new(true.into());
-            signal_hook::flag::register_conditional_default(signal, always)?;
-        }
         Ok(match status.signal() {
             Some(signal) => Ending::Signal(signal),
             None => Ending::Code(status.code().unwrap_or_default() as u8),

@@ -39,7 +39,10 @@ impl Home {
             link(natives, root.join("home/.omp/natives"))?;
         }
         // JSON is YAML too.
-        fs::write(agent.join("config.yml"), config(&scenario).to_string())?;
+        fs::write(
+            agent.join("config.yml"),
+            config(&scenario, &setup.models).to_string(),
+        )?;
         let retries = HiddenRetries::measure(target, &scenario).await?;
         let model = Model::start(scenario, retries, setup).await?;
         fs::write(agent.join("models.yml"), models(model.served()).to_string())?;
@@ -73,14 +76,14 @@ impl Home {
 }
 
 /// Settings that spare omp what a test has no use for, and then the scenario's own.
-fn config(scenario: &Scenario) -> Value {
+fn config(scenario: &Scenario, models: &[scenario::Model]) -> Value {
     let mut config = json!({
         "startup": {"checkUpdate": false, "setupWizard": false},
         "marketplace": {"autoUpdate": "off"},
         // Otherwise 18.2.3 opens the system's D-Bus socket.
         "power": {"sleepPrevention": "off"},
         "dev": {"autoqa": false},
-        "modelRoles": {"default": scenario.models()[0].to_string()},
+        "modelRoles": {"default": models.first().map(ToString::to_string)},
     });
     for (table, settings) in scenario.settings.omp_config() {
         config[table] = settings;

@@ -60,6 +60,25 @@ impl Release {
         Ok(Self { version, folder })
     }
 
+    /// Each release once, installed. `announce` is told of one that has to be fetched.
+    pub async fn install_all(
+        versions: &[String],
+        announce: impl Fn(&str),
+    ) -> io::Result<Vec<Self>> {
+        let mut releases: Vec<Self> = Vec::new();
+        for version in versions {
+            let release = Self::resolve(version, &cache()?).await?;
+            if !release.is_installed() {
+                announce(&release.version);
+                release.install().await?;
+            }
+            if releases.iter().all(|it| it.version != release.version) {
+                releases.push(release);
+            }
+        }
+        Ok(releases)
+    }
+
     pub(super) fn program(&self) -> PathBuf {
         self.folder.join("node_modules/.bin/omp")
     }

@@ -17,7 +17,7 @@ use serde_json::json;
 use super::{Target, install};
 use crate::sandbox::Sandbox;
 
-/// omp reports an error at once if its `retry-after` is longer than this many seconds.
+/// omp waits out a `retry-after` of up to this many seconds, and takes a longer one otherwise.
 const MAX_HIDDEN_WAIT: u64 = 60;
 
 /// On `anthropic-messages` the retries alone take a minute (18.3.4).
@@ -72,13 +72,15 @@ fn apis(scenario: &Scenario, when: &When) -> Vec<Api> {
     apis
 }
 
-/// The scenario that measures an error, unless omp reports it at once.
+/// The scenario that measures an error, if it is of a kind that is retried.
 fn probe(api: Api, error: &HttpError) -> Option<String> {
+    let wait = Some(error.retry_after).filter(|&wait| wait > MAX_HIDDEN_WAIT);
     let reply = json!({"repeat": true, "error": {
         "status": error.status, "message": error.message, "type": error.kind, "code": error.code,
+        "retry_after": wait.unwrap_or(0),
     }});
     let scenario = json!({"api": api.as_str(), "settings": {"retries": 0}, "reply": [reply]});
-    (error.transient() && error.retry_after <= MAX_HIDDEN_WAIT).then(|| scenario.to_string())
+    error.transient().then(|| scenario.to_string())
 }
 
 async fn remembered(target: &Target, probe: &str) -> io::Result<u32> {

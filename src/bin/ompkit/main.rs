@@ -11,6 +11,7 @@ mod judge;
 mod launch;
 mod output;
 mod record;
+mod run;
 mod scenarios;
 mod shrink;
 mod sidecar;
@@ -32,6 +33,7 @@ use clap::Parser;
 )]
 enum Cli {
     Check(check::Args),
+    Run(run::Args),
     Ask(ask::Args),
     Extract(extract::Args),
     Agents(agents::Args),
@@ -48,11 +50,15 @@ enum Cli {
 }
 
 fn main() -> ExitCode {
+    if let Some(code) = ompkit_harness::run::play_if_stand_in() {
+        return code;
+    }
     if let Some(args) = fake_arguments() {
         return fake_omp::run(args);
     }
     let outcome = match Cli::parse() {
         Cli::Check(args) => check::run(args),
+        Cli::Run(args) => run::run(args),
         Cli::Ask(args) => ask::run(args),
         Cli::Extract(args) => extract::run(args),
         Cli::Agents(args) => agents::run(args),

@@ -64,6 +64,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         out,
         each: args.each,
         masked,
+        version: None,
     })?;
     let (folder, is_watched) = (outcome.folder.display(), io::stderr().is_terminal());
     // A program that reads stderr gets omp's bytes alone, unless it asked for a recording in vain.

@@ -1,0 +1,42 @@
+//! Runs omp in this process's place as `record` does, with its signals and its bridge's socket, but
+//! saves nothing and leaves stdout and stderr its own.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::process::{Command, Stdio};
+
+use super::relay::{self, RelayEnd};
+use super::{Ending, Wrapped, socket};
+
+/// Is given each piece of stdin before omp is, and `None` at its end.
+pub(crate) type StdinListener = Box<dyn FnMut(Option<&[u8]>) + Send>;
+
+/// Afterwards the signals that were passed on are ignored, so that none cuts the caller's cleaning short.
+pub(crate) fn unrecorded(
+    mut command: Command,
+    listener: Option<StdinListener>,
+) -> io::Result<Ending> {
+    if listener.is_some() {
+        command.stdin(Stdio::piped());
+    }
+    let alias = socket::alias();
+    let (exited, _running) = io::pipe()?;
+    let started = Wrapped::spawn_with_cleanup(&mut command, &alias.clone().unwrap_or_default());
+    let mut omp = started.map_err(|error| {
+        let why = format!("cannot start {}: {error}", command.get_program().display());
+        io::Error::new(error.kind(), why)
+    })?;
+    let _link = alias.map(|alias| socket::Link::keep(alias, omp.child.id()));
+    if let Some((mut listener, to)) = listener.zip(omp.child.stdin.take()) {
+        // It is never joined: a grandchild that holds stdin and does not read would block it.
+        std::thread::spawn(move || {
+            let seen = |chunk: &[u8]| listener(Some(chunk));
+            match relay::relay(io::stdin().as_fd(), to.as_fd(), &exited, seen) {
+                RelayEnd::SourceClosed => listener(None),
+                RelayEnd::ReaderGone => relay::hang_up(rustix::stdio::dup2_stdin),
+                RelayEnd::Exited => {}
+            }
+        });
+    }
+    omp.until_exit(drop)
+}

@@ -1,0 +1,261 @@
+//! `ompkit run`: a program named `omp` that is the fake, or real omp on the scripted model.
+//!
+//! That program, the stand-in, is this executable with a file of settings beside it. It needs no
+//! server and no parent: each call reads the settings and its own environment, and plays the
+//! scenario by itself. So a test fixture can write one and hand out its path, and [`StandIn::run`]
+//! only adds PATH, the signals and the cleaning up.
+
+mod arguments;
+mod call;
+mod environment;
+mod journal;
+mod real;
+mod unix;
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, io};
+
+use fake_omp::scenario::{Builtin, Scenario, read_text};
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+
+use crate::record::Ending;
+use crate::sandbox::scratch;
+use crate::target::Target;
+use environment::{Environment, OWN_CONFIGURATION, SETTING_VARIABLES};
+
+pub use call::play_if_stand_in;
+pub use unix::unless_stopped;
+
+/// The exit code of a call that only the fake could play. Automake and Meson take it for a skip.
+pub const FAKE_ONLY: u8 = 77;
+
+const PROGRAM: &str = "omp";
+
+/// The folder beside the program that holds all else.
+const PRIVATE: &str = ".ompkit";
+const SETTINGS: &str = "settings.json";
+
+/// What the calls had to say, a line each, since a test may hide their stderr.
+const NOTES: &str = "notes";
+
+/// What a stand-in plays.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// The built-in fake if there is none.
+    pub target: Option<Target>,
+    /// A built-in name or a file, for the calls that name no scenario.
+    pub scenario: Option<OsString>,
+    /// A new or empty folder in which each call is recorded.
+    pub record: Option<PathBuf>,
+    /// A folder of recorded calls for the fake to give back.
+    pub replay: Option<PathBuf>,
+}
+
+/// What a call learns from the file beside its program.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Settings {
+    /// The private folder of the outermost stand-in.
+    private: PathBuf,
+    target: Option<Target>,
+    /// For a call that lacks these variables, as under a driver that clears omp's environment.
+    defaults: Vec<(String, OsString)>,
+    /// The folder for recordings, and the stand-in that plays what is recorded.
+    record: Option<(PathBuf, PathBuf)>,
+    /// The user's own `~/.omp`.
+    forbidden: Option<PathBuf>,
+}
+
+/// A folder that holds a program named `omp`.
+pub struct StandIn {
+    folder: PathBuf,
+    settings: Settings,
+    /// A variable that every process below the command inherits, and is found by at the end.
+    mark: String,
+    _temporary: Option<TempDir>,
+}
+
+impl StandIn {
+    /// One in a temporary folder, which goes when it is dropped.
+    pub fn temporary(ompkit: &Path, options: Options) -> io::Result<Self> {
+        let folder = scratch()?;
+        let stand_in = Self::write(folder.path(), ompkit, options)?;
+        Ok(Self {
+            _temporary: Some(folder),
+            ..stand_in
+        })
+    }
+
+    /// One in a new or empty folder, which stays.
+    pub fn write(folder: &Path, ompkit: &Path, options: Options) -> io::Result<Self> {
+        let folder = empty_folder(folder, "write an omp")?;
+        let private = folder.join(PRIVATE);
+        fs::create_dir(&private)?;
+        let random = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
+        let mark = format!("OMPKIT_RUN_{random:016X}");
+        let mut defaults = defaults(&private, &options)?;
+        defaults.push((mark.clone(), "1".into()));
+        let mut settings = Settings {
+            target: (options.target).map(|target| target.outliving(private.join("cache"))),
+            forbidden: dirs::home_dir().map(|home| home.join(".omp")),
+            record: None,
+            defaults,
+            private,
+        };
+        if let Some(recordings) = &options.record {
+            let recordings = empty_folder(recordings, "record")?;
+            let player = install(&settings.private.join("player"), ompkit, &settings)?;
+            settings.record = Some((recordings, player));
+        }
+        install(&folder, ompkit, &settings)?;
+        Ok(Self {
+            folder,
+            settings,
+            mark,
+            _temporary: None,
+        })
+    }
+
+    /// The program named `omp`.
+    pub fn program(&self) -> PathBuf {
+        self.folder.join(PROGRAM)
+    }
+
+    /// The variables that a call gets if it does not set them itself.
+    pub fn defaults(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+        let defaults = self.settings.defaults.iter();
+        defaults.map(|(name, value)| (name.as_str(), value.as_os_str()))
+    }
+
+    /// One of those.
+    pub fn default(&self, variable: &str) -> Option<&OsStr> {
+        (self.defaults()).find_map(|(name, value)| (name == variable).then_some(value))
+    }
+
+    /// A command with the user's folder and environment, and this `omp` first on its PATH.
+    pub fn command(&self, program: &OsStr) -> io::Result<Command> {
+        let rest = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+        let folders = [self.folder.clone()].into_iter();
+        let search_path = env::join_paths(folders.chain(env::split_paths(&rest)));
+        let mut command = Command::new(program);
+        for name in SETTING_VARIABLES.iter().chain(OWN_CONFIGURATION) {
+            command.env_remove(name);
+        }
+        let real = self.settings.target.as_ref().filter(|it| !it.fake);
+        let replays = self.default("FAKE_OMP_REPLAY").is_some();
+        let player = match (real, replays) {
+            (Some(_), _) => "real",
+            (None, true) => "replay",
+            (None, false) => "fake",
+        };
+        command
+            .envs(self.defaults())
+            .env("PATH", search_path.map_err(io::Error::other)?)
+            .env("OMPKIT_OMP", self.program())
+            .env("OMPKIT_PLAYER", player);
+        Ok(command)
+    }
+
+    /// Runs a command in this process's place, with its streams and signals, and then ends whatever
+    /// it has left running. It belongs in a program's `main`.
+    pub fn run(&self, program: &OsStr, args: &[OsString]) -> io::Result<Finished> {
+        let finished = unix::run_in_place(self.command(program)?.args(args));
+        unix::end_marked(&self.mark);
+        finished.map_err(|error| {
+            let why = format!("cannot start {}: {error}", program.display());
+            io::Error::new(error.kind(), why)
+        })
+    }
+
+    /// Each thing that a call of real omp could not play, once.
+    pub fn notes(&self) -> Vec<String> {
+        let text = fs::read_to_string(self.settings.private.join(NOTES)).unwrap_or_default();
+        let mut seen = std::collections::HashSet::new();
+        let lines = text.lines().filter(|line| seen.insert(*line));
+        lines.map(String::from).collect()
+    }
+}
+
+/// How a command ended.
+#[derive(Debug, Clone, Copy)]
+pub struct Finished {
+    pub ending: Ending,
+    /// A signal that asked the run to stop, whatever the command made of it.
+    pub interruption: Option<i32>,
+}
+
+/// The fake's variables, from the options and else from this process, with every path made absolute.
+fn defaults(private: &Path, options: &Options) -> io::Result<Vec<(String, OsString)>> {
+    let mut given = Environment::of_process();
+    if let Some(scenario) = &options.scenario {
+        given.remove("FAKE_OMP_REPLAY");
+        given.set("FAKE_OMP_SCENARIO", scenario);
+    }
+    if let Some(folder) = &options.replay {
+        let unreadable = |error| format!("cannot replay {}: {error}", folder.display());
+        fs::metadata(folder).map_err(|error| io::Error::other(unreadable(error)))?;
+        given.set("FAKE_OMP_REPLAY", folder);
+    }
+    if let Some(scenario) = given.get("FAKE_OMP_SCENARIO") {
+        let settled = settle_scenario(scenario, private)?;
+        given.set("FAKE_OMP_SCENARIO", settled);
+    }
+    given.set_default("FAKE_OMP_HOME", private.join("home"));
+    match &options.target {
+        Some(target) if !target.fake => given.remove("FAKE_OMP_VERSION"),
+        _ => given.set_default("FAKE_OMP_VERSION", "latest"),
+    }
+    for name in ["HOME", "JOURNAL", "GATES", "REPLAY"].map(|name| format!("FAKE_OMP_{name}")) {
+        if let Some(path) = given.get(&name) {
+            given.set(&name, std::path::absolute(path)?);
+        }
+    }
+    let value = |name: &&str| Some((name.to_string(), given.get(name)?.to_owned()));
+    Ok(SETTING_VARIABLES.iter().filter_map(value).collect())
+}
+
+/// Checks a scenario, and gives a name by which any call finds it from any folder.
+fn settle_scenario(name: &OsStr, private: &Path) -> io::Result<OsString> {
+    let mut path = Path::new(name).to_owned();
+    if name.to_str().and_then(Builtin::named).is_some() {
+        return Ok(name.into());
+    } else if fs::metadata(&path).is_ok_and(|file| !file.is_file()) {
+        // A pipe can be read only once.
+        let text = read_text(&path).map_err(io::Error::other)?;
+        path = private.join("scenario");
+        fs::write(&path, text)?;
+    }
+    Scenario::find(&path).map_err(io::Error::other)?;
+    Ok(path.canonicalize()?.into())
+}
+
+fn empty_folder(folder: &Path, purpose: &str) -> io::Result<PathBuf> {
+    let made = fs::create_dir_all(folder).and_then(|()| match fs::read_dir(folder)?.next() {
+        Some(_) => Err(io::Error::other("it is not empty; name a new folder")),
+        None => folder.canonicalize(),
+    });
+    made.map_err(|error| {
+        let why = format!("cannot {purpose} in {}: {error}", folder.display());
+        io::Error::new(error.kind(), why)
+    })
+}
+
+/// A symbolic link would lead a call, and a driver that resolves it, away from the settings.
+fn install(folder: &Path, ompkit: &Path, settings: &Settings) -> io::Result<PathBuf> {
+    let (program, ompkit) = (folder.join(PROGRAM), ompkit.canonicalize()?);
+    fs::create_dir_all(folder.join(PRIVATE))?;
+    let text = serde_json::to_vec(settings)?;
+    fs::write(folder.join(PRIVATE).join(SETTINGS), text)?;
+    fs::hard_link(&ompkit, &program).or_else(|_| fs::copy(&ompkit, &program).map(drop))?;
+    // On a `noexec` mount the search of PATH would go on to the user's own omp.
+    unix::require_executable(&program).map_err(|error| {
+        let why = format!(
+            "cannot run a program in {}: {error}; see TMPDIR",
+            folder.display()
+        );
+        io::Error::new(error.kind(), why)
+    })?;
+    Ok(program)
+}

@@ -1,0 +1,97 @@
+//! One call of the stand-in: it records another stand-in, or is the fake, or starts real omp.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::process::{Command, ExitCode};
+use std::{env, fs};
+
+use ompkit_protocol::text::inert_line;
+
+use super::{PRIVATE, PROGRAM, SETTINGS, Settings, real, unix};
+use crate::record::{self, Masked};
+
+/// As the fake exits when it is set up wrongly or has run out of replies.
+pub(super) const COULD_NOT_RUN: u8 = 2;
+
+/// If this process is a stand-in, plays its call of omp. It takes over the streams and signals.
+pub fn play_if_stand_in() -> Option<ExitCode> {
+    let program = env::current_exe().ok()?;
+    // macOS gives the path that was run, which may be a driver's link to the stand-in.
+    let program = program.canonicalize().ok()?;
+    program.file_name().filter(|name| *name == PROGRAM)?;
+    let settings = fs::read(program.with_file_name(PRIVATE).join(SETTINGS)).ok()?;
+    Some(play(&program, &settings).unwrap_or_else(|error| {
+        say(&error.to_string());
+        ExitCode::from(COULD_NOT_RUN)
+    }))
+}
+
+fn play(program: &Path, settings: &[u8]) -> io::Result<ExitCode> {
+    let settings: Settings = serde_json::from_slice(settings)?;
+    let args = Vec::from_iter(env::args_os().skip(1));
+    let is_missing = |name: &str| env::var_os(name).is_none_or(|value| value.is_empty());
+    let defaults = settings.defaults.iter().cloned();
+    let missing = Vec::from_iter(defaults.filter(|(name, _)| is_missing(name)));
+    if !missing.is_empty() {
+        // A process cannot safely change its own environment.
+        return unix::become_command(Command::new(program).args(&args).envs(missing));
+    }
+    match (&settings.record, &settings.target) {
+        (Some((folder, player)), _) => record(&settings, folder, player, args),
+        (None, None) => Ok(fake_omp::run(args)),
+        (None, Some(fake)) if fake.fake => {
+            unix::become_command(Command::new(&fake.program).args(&args))
+        }
+        (None, Some(target)) => Ok(real::play(&settings, target, &args)?.reenact()),
+    }
+}
+
+/// The recorder stands outside the player, so that it sees the caller's own arguments, home and secrets.
+fn record(
+    settings: &Settings,
+    folder: &Path,
+    player: &Path,
+    args: Vec<OsString>,
+) -> io::Result<ExitCode> {
+    let version = match &settings.target {
+        Some(target) if !target.fake => target.version.clone(),
+        _ => (env::var("FAKE_OMP_VERSION")
+            .ok()
+            .filter(|it| it != "latest"))
+        .or_else(|| fake_omp::release::profiles().next())
+        .unwrap_or_default(),
+    };
+    let outcome = record::record(&record::Options {
+        command: [player.into()].into_iter().chain(args).collect(),
+        out: folder.into(),
+        each: true,
+        masked: Masked::Secrets,
+        version: Some(format!("omp/{version}")),
+    })?;
+    if let Err(error) = outcome.saved {
+        let note = format!(
+            "the recording in {} is not whole: {error}",
+            outcome.folder.display()
+        );
+        settings.note(&note);
+        // A program that reads stderr gets omp's bytes alone.
+        if io::stderr().is_terminal() {
+            say(&note);
+        }
+    }
+    Ok(outcome.ending.reenact())
+}
+
+impl Settings {
+    /// Keeps a line for the end of the run.
+    pub(super) fn note(&self, text: &str) {
+        let line = format!("{}\n", inert_line(text));
+        let _ = super::journal::append(&self.private.join(super::NOTES), &line);
+    }
+}
+
+pub(super) fn say(text: &str) {
+    // With stderr gone there is nobody left to tell.
+    let _ = io::stderr().write_all(format!("ompkit: {}\n", inert_line(text)).as_bytes());
+}

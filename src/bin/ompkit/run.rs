@@ -1,0 +1,161 @@
+//! `ompkit run`.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use ompkit_harness::record::Ending;
+use ompkit_harness::run::{Finished, Options, StandIn, unless_stopped};
+use ompkit_harness::target::install::{self, Release};
+use ompkit_harness::target::{Source, Target};
+use ompkit_protocol::columns;
+
+use crate::output;
+
+/// How long a target may take to answer `--version`.
+const START_LIMIT: Duration = Duration::from_secs(180);
+
+/// Run your own tests with an `omp` first on PATH: the fake, or real omp on the same scenarios
+///
+/// Each call of that omp reads FAKE_OMP_SCENARIO and the fake's other variables from its own
+/// environment. No key is needed and no tokens are spent. Real omp carries out a scenario's tool
+/// calls, in the caller's folder.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ompkit run -- pytest
+  ompkit run --omp-version latest -- pytest
+  ompkit run --omp-version 18.2.3 --record calls -- pytest && ompkit run --replay calls -- pytest
+
+It ends as the command ends, or with several targets as the first that fails. Exit 2: it could not
+run. On real omp, a call that only the fake can play exits 77.")]
+pub(crate) struct Args {
+    /// Releases to install from npm and run on, one after the other: exact versions or `latest`
+    #[arg(long, value_name = "VERSION", num_args = 1.., value_delimiter = ',',
+          value_parser = install::parse_version)]
+    omp_version: Vec<String>,
+    /// An omp to run on: a path, or a name on PATH
+    #[arg(long, value_name = "PATH")]
+    omp: Vec<PathBuf>,
+    /// A built-in name or a file, for the calls that do not set FAKE_OMP_SCENARIO
+    #[arg(long, value_name = "NAME|FILE")]
+    scenario: Option<OsString>,
+    /// Record each call in this new or empty folder; with several targets, in a folder for each
+    #[arg(long, value_name = "DIR")]
+    record: Option<PathBuf>,
+    /// Give back the calls that were recorded in this folder
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["omp_version", "omp", "scenario", "record"])]
+    replay: Option<PathBuf>,
+    /// Run nothing: write the omp into this new or empty folder, and print its path
+    #[arg(long, value_name = "DIR", conflicts_with = "command")]
+    stand_in: Option<PathBuf>,
+    /// The command and its arguments
+    #[arg(last = true, required_unless_present = "stand_in")]
+    command: Vec<OsString>,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let ompkit = env::current_exe().context("cannot find this program's own file")?;
+    if args.stand_in.is_some() && args.omp.len() + args.omp_version.len() > 1 {
+        bail!("a stand-in plays one omp; give --stand-in one target");
+    }
+    let mut targets = Vec::new();
+    if !(args.omp.is_empty() && args.omp_version.is_empty()) {
+        match output::block_on(async { Ok(unless_stopped(open(&args, &ompkit)).await?) })? {
+            Ok(opened) => targets = opened?,
+            Err(stopped) => return Ok(stopped.reenact()),
+        }
+    }
+    let options = Options {
+        target: None,
+        scenario: args.scenario.clone(),
+        record: args.record.clone(),
+        replay: args.replay.clone(),
+    };
+    let ending = if targets.len() > 1 {
+        run_on_each(&args, &ompkit, &options, targets)?
+    } else {
+        let target = targets.pop();
+        let options = Options { target, ..options };
+        if let Some(folder) = &args.stand_in {
+            let program = StandIn::write(folder, &ompkit, options)?.program();
+            output::result([program.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        run_once(&StandIn::temporary(&ompkit, options)?, &args.command)?.ending
+    };
+    Ok(ending.reenact())
+}
+
+/// Every target is made ready first, so that a mistake in the last does not wait for the tests.
+async fn open(args: &Args, ompkit: &Path) -> anyhow::Result<Vec<Target>> {
+    let mut sources = Vec::from_iter(args.omp.iter().cloned().map(Source::Program));
+    let announce = |version: &str| output::say(format_args!("Installing omp {version} from npm"));
+    let releases = Release::install_all(&args.omp_version, announce).await?;
+    sources.extend(releases.into_iter().map(Source::Release));
+    let mut targets = Vec::new();
+    for source in &sources {
+        targets.push(Target::open(source, ompkit, START_LIMIT).await?);
+    }
+    Target::tell_apart(&mut targets);
+    Ok(targets)
+}
+
+fn run_once(stand_in: &StandIn, command: &[OsString]) -> anyhow::Result<Finished> {
+    let (program, args) = command.split_first().context("give a command after --")?;
+    let finished = stand_in.run(program, args)?;
+    for note in stand_in.notes() {
+        output::say(format_args!("ompkit run: {note}"));
+    }
+    Ok(finished)
+}
+
+fn run_on_each(
+    args: &Args,
+    ompkit: &Path,
+    options: &Options,
+    targets: Vec<Target>,
+) -> anyhow::Result<Ending> {
+    let mut runs = Vec::new();
+    let mut options = options.clone();
+    for (place, target) in targets.iter().enumerate() {
+        let is_twin = |other: &Target| other.version() == target.version();
+        let name = match targets[..place].iter().any(is_twin) {
+            true => format!("{}-{}", folder_name(target), place + 1),
+            false => folder_name(target),
+        };
+        options.record = args.record.as_ref().map(|folder| folder.join(name));
+        options.target = Some(target.clone());
+        let stand_in = StandIn::temporary(ompkit, options.clone())?;
+        // The scenario may have been a pipe, which the first stand-in has read.
+        options.scenario = stand_in.default("FAKE_OMP_SCENARIO").map(Into::into);
+        runs.push((target.label(), stand_in));
+    }
+    let mut rows = vec![["Target", "Result", "Time"].map(String::from)];
+    let (mut failure, mut interruption) = (None, None);
+    for (label, stand_in) in &runs {
+        if interruption.is_some() {
+            rows.push([label.to_string(), "not run".into(), String::new()]);
+            continue;
+        }
+        output::say(format_args!("ompkit run: on {label}"));
+        let started = Instant::now();
+        let finished = run_once(stand_in, &args.command)?;
+        let failed = Some(finished.ending).filter(|ending| *ending != Ending::Code(0));
+        let result = failed.map_or("pass".into(), |ending| format!("FAIL ({ending})"));
+        failure = failure.or(failed);
+        interruption = finished.interruption;
+        let time = format!("{:.1} s", started.elapsed().as_secs_f64());
+        rows.push([label.to_string(), result, time]);
+    }
+    output::result(format!("\n{}\n", columns::lines(&rows, None).join("\n")))?;
+    // A command may exit 0 on a signal, but a run that was cut short has not passed.
+    Ok((interruption.map(Ending::Signal).or(failure)).unwrap_or(Ending::Code(0)))
+}
+
+/// A program may claim any text as its version.
+fn folder_name(target: &Target) -> String {
+    install::parse_version(target.version()).unwrap_or_else(|_| "omp".into())
+}
