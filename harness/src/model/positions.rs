@@ -111,15 +111,24 @@ impl Positions {
 
 /// A hash of each entry that is the same whenever the thread is sent.
 fn marks(thread: &[Entry]) -> Vec<u64> {
-    let mark = |entry: &Entry| match entry {
-        // It gives the day and the folder, and omp writes it anew for each request.
-        Entry::User(text) if text.starts_with("<system-reminder>\nToday") => None,
+    let mark = |(place, entry): (usize, &Entry)| match entry {
         Entry::User(text) if text.contains(SUMMARY) => Some(hash(SUMMARY)),
-        Entry::User(text) => Some(hash(("user", text))),
+        Entry::User(text) => {
+            let text = if place == 0 { after_reminder(text) } else { text };
+            (!text.is_empty()).then(|| hash(("user", text.trim())))
+        }
         Entry::Assistant(text) => Some(hash(("assistant", text.trim()))),
         Entry::Call { name, .. } => Some(hash(("call", name))),
     };
-    thread.iter().filter_map(mark).collect()
+    thread.iter().enumerate().filter_map(mark).collect()
+}
+
+/// omp opens a thread with the day and the folder, written anew for each request. They are a part
+/// of their own, or on `anthropic-messages` in 18.2.3 the start of the prompt's.
+fn after_reminder(text: &str) -> &str {
+    let reminder = text.strip_prefix("<system-reminder>");
+    let split = reminder.and_then(|rest| rest.split_once("</system-reminder>"));
+    split.map_or(text, |(_, rest)| rest.trim())
 }
 
 fn fingerprint(reply: &Reply) -> u64 {

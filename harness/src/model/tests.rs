@@ -305,11 +305,11 @@ async fn a_conversation_goes_on_in_another_process(
             .ask(thread)
             .await
     };
-    let today = |day: &str| format!("<system-reminder>\nToday: {day}");
+    let today = |day: &str| format!("<system-reminder>\nToday: {day}</system-reminder>");
     holds(launch(toml, &[&today("1"), "go"]).await, "\"one");
     holds(launch(toml, &[&today("1"), "go"]).await, "\"one");
     holds(
-        launch(toml, &[&today("2"), "go", "=one", "!x"]).await,
+        launch(toml, &[&(today("2") + "\n\ngo"), "=one", "!x"]).await,
         "\"two",
     );
     holds(
