@@ -1,6 +1,6 @@
 //! Reads the roster of one config file and the files that it includes, and ignores the rest of them.
 //!
-//! magi's library, teravars, knows no line numbers or byte order marks, and fails on a template that
+//! magi's library, teravars, gives no line for a wrong agent, reads no UTF-16, and fails on a template that
 //! has nothing to do with the roster. So it is called only where the roster depends on a template.
 
 use std::collections::{BTreeMap, HashSet};
@@ -183,13 +183,13 @@ impl Layer {
             (merged.map_err(first_line)?.config.try_into())
                 .map_err(|error: toml::de::Error| error.message().to_owned())
         };
-        let (rendered, inherited) = match load(&layers[at..=at]) {
-            Ok(alone) => (alone, 0),
-            Err(problem) if at == 0 => return Err(problem),
-            Err(_) => {
-                let below = load(&layers[..at])?.agents.unwrap_or_default();
-                (load(&layers[..=at])?, below.len())
-            }
+        // teravars adds up the agents of all layers. A lower layer that it cannot read is left out.
+        let (rendered, inherited) = match load(&layers[..at]) {
+            Ok(below) => (
+                load(&layers[..=at])?,
+                below.agents.map_or(0, |agents| agents.len()),
+            ),
+            Err(_) => (load(&layers[at..=at])?, 0),
         };
         let own = (rendered.agents).filter(|agents| inherited == 0 || agents.len() > inherited);
         let mut layer = Self {

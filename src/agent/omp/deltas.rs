@@ -5,7 +5,7 @@ use crate::agent::findings::MAX_ASIDE_BYTES;
 
 const HEAD: &[u8] =
     br#"{"type":"message_update","assistantMessageEvent":{"type":"text_delta","contentIndex":"#;
-const END: &[u8] = b"\"}}\n";
+const END: &[u8] = br#""}}"#;
 
 /// What is kept for the next message, of the memory that a long one took.
 const USUAL_BYTES: usize = 16 << 10;
@@ -48,7 +48,7 @@ impl PartialText {
         let (mut rest, mut lines) = (input, 0);
         while let Some(text) = rest.strip_prefix(head) {
             let before = self.0.len();
-            let Some(next) = self.take_text(text) else {
+            let Some([b'\n', next @ ..]) = self.take_text(text) else {
                 self.0.truncate(before);
                 break;
             };
@@ -64,7 +64,16 @@ impl PartialText {
         }
     }
 
-    /// Adds the text of `text"}}` and gives what follows its line feed. It declines a `\u` escape,
+    /// The same for one line without its line feed, so that it does not matter where a read ended.
+    pub(super) fn take_delta(&mut self, line: &[u8]) -> bool {
+        let before = self.0.len();
+        let after = head(line).and_then(|head| self.take_text(&line[head.len()..]));
+        let taken = after.is_some_and(<[u8]>::is_empty);
+        (self.0).truncate(if taken { MAX_ASIDE_BYTES } else { before });
+        taken
+    }
+
+    /// Adds the text of `text"}}` and gives what follows. It declines a `\u` escape,
     /// which omp writes only for control characters.
     #[inline]
     fn take_text<'a>(&mut self, mut rest: &'a [u8]) -> Option<&'a [u8]> {
@@ -134,7 +143,7 @@ mod tests {
 
     #[test]
     fn the_text_is_cut_at_its_limit() {
-        let line = [HEAD, br#"0,"delta":"abc"#, END].concat();
+        let line = [HEAD, br#"0,"delta":"abc"#, END, b"\n"].concat();
         let mut partial = PartialText(vec![b'x'; MAX_ASIDE_BYTES - 4]);
         assert_eq!(partial.take_deltas(&line.repeat(3)).lines, 2);
         assert!(partial.is_full() && partial.0.ends_with(b"xabca"));

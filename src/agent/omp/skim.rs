@@ -72,7 +72,9 @@ impl Stream {
     #[inline]
     pub(in crate::agent) fn skim(&mut self, line: &[u8], found: &mut Findings) -> bool {
         match line.strip_prefix(br#"{"type":"message_update","#) {
-            Some(update) => !self.wants_deltas(found) || has_no_text(update),
+            Some(update) => {
+                !self.wants_deltas(found) || has_no_text(update) || self.partial.take_delta(line)
+            }
             None => self.skim_other(line, found),
         }
     }

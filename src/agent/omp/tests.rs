@@ -111,6 +111,21 @@ fn a_stream_cut_at_any_byte_keeps_what_was_whole() {
     }
 }
 
+#[rstest]
+fn a_damaged_delta_reads_the_same_in_any_chunks(
+    #[values(b"a\tb", b"\xe7\xb5", br"\x", br#"a"b"#)] text: impl AsRef<[u8]>,
+) {
+    let head = br#"{"type":"message_update","assistantMessageEvent":{"type":"text_delta","contentIndex":0,"delta":""#;
+    let delta = [head, text.as_ref(), b"\"}}\n"].concat();
+    let stream = [START.as_bytes(), b"\n", &delta, &delta].concat();
+    let [whole, by_byte] = [stream.len(), 1].map(|size| {
+        let mut reader = Reader::new(AgentKind::Omp);
+        stream.chunks(size).for_each(|chunk| reader.push(chunk));
+        reader.finish()
+    });
+    assert_eq!(whole, by_byte);
+}
+
 #[test]
 fn bad_bytes_cost_only_themselves() {
     let line = end("a?b").replace(r#""input""#, r#""\ud83d":0,"input""#);

@@ -46,7 +46,7 @@ fn with_files(magi: &str) -> Scratch {
 #[case::as_notepad_saves("include = ['conf/saved.toml']", &["s"])]
 #[case::templated_name("include = ['conf/{{ env.WHICH }}.toml']", &["b"])]
 #[case::templated_value(&agent("{{ repo_name }}-{{ env.WHICH }}"), &["work-b"])]
-#[case::variable_of_a_lower_layer(&agent("{{ vars.who }}"), &["kim"])]
+#[case::variable_of_a_lower_layer(&agent("{{ vars.who | default(value='x') }}"), &["kim"])]
 #[case::condition(&format!("{{% if env.WHICH == 'b' %}}\n{}{{% else %}}\n{}{{% endif %}}", agent("yes"), agent("no")), &["yes"])]
 fn the_roster_is_the_one_that_magi_reads(#[case] magi: &str, #[case] expected: &[&str]) {
     let scratch = with_files(magi);
