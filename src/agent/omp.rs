@@ -4,6 +4,7 @@ mod asides;
 #[cfg(test)]
 mod cuts;
 mod deltas;
+mod details;
 #[cfg(test)]
 mod equivalence;
 mod saved;
@@ -183,6 +184,7 @@ impl Stream {
                     None => event.tool_name.text().into_owned(),
                 });
             }
+            "tool_execution_update" => self.asides.tool_update(event, found),
             "tool_execution_end" => self.asides.tool_end(event, found),
             "retry_fallback_applied" => self.asides.fallback(event),
             "advisor_yielded" => found.advisor = Advisor::Yielded,
@@ -194,7 +196,7 @@ impl Stream {
                     found.notice(text);
                 }
             }
-            "message_start" | "tool_execution_update" => {}
+            "message_start" => {}
             // The first line of a saved session.
             "title" if !found.saw_session() => {}
             _ if event.is_saved_entry() && self.last.is_none() => {

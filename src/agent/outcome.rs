@@ -161,7 +161,7 @@ pub struct Advice {
     pub advisor: Option<String>,
 }
 
-/// A subagent that the turn waited for.
+/// A subagent that omp started in the turn.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Subagent {
@@ -169,7 +169,11 @@ pub struct Subagent {
     pub id: String,
     /// Its model, as `provider/model`.
     pub model: Option<String>,
-    /// What it used.
+    /// omp's own total of its tokens.
+    pub tokens: Option<u64>,
+    /// US dollars.
+    pub cost: Option<f64>,
+    /// Its tokens by kind, which omp does not give for a subagent in the background.
     pub usage: Option<Usage>,
 }
 
@@ -192,9 +196,9 @@ pub struct AgentOutput {
     pub warnings: Vec<Warning>,
     /// What the turn used, if the agent says. omp's subagents are not in it.
     pub usage: Option<Usage>,
-    /// What omp's subagents used together. omp reports none for those that ran in the background.
+    /// The sum of [`Subagent::usage`], so without the subagents that ran in the background.
     pub subagent_usage: Option<Usage>,
-    /// The first 1,000 of those subagents.
+    /// The first 1,000 of omp's subagents.
     pub subagents: Vec<Subagent>,
     /// The model that wrote `text`, or with no text the last one asked, if the agent says. For omp it
     /// is `provider/model`.

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use super::MAX_REMEMBERED_MESSAGES;
-use super::wire::{Details, Event, Message, hash, name};
+use super::details::Details;
+use super::wire::{Event, Message, hash, name};
 use crate::agent::borrowed_json::Raw;
 use crate::agent::findings::{Advisor, Findings};
-use crate::agent::outcome::{Advice, WarningKind};
+use crate::agent::outcome::{Advice, Subagent, WarningKind};
 
 const MAX_MENTIONED_FILES: usize = 1000;
 const MAX_SUBAGENTS: usize = 1000;
@@ -71,6 +72,18 @@ impl Asides {
         }
     }
 
+    pub(super) fn tool_update(&self, event: &Event, found: &mut Findings) {
+        if let Some(result) = event
+            .partial_result
+            .get()
+            .filter(|_| event.tool_name.is("task"))
+        {
+            Details::of(result.details)
+                .running()
+                .for_each(|news| update(news, found));
+        }
+    }
+
     fn advice(&mut self, time: Raw, notes: Vec<Advice>, found: &mut Findings) {
         if found.advisor == Advisor::Unseen {
             found.advisor = Advisor::Reviewing;
@@ -84,15 +97,17 @@ impl Asides {
     fn task_result(&mut self, call: Raw, details: Raw, found: &mut Findings) {
         let details = Details::of(details);
         // Some providers give every call the same id, but no two subagents of a session share one.
-        let ids: Vec<String> = details.subagents().map(|subagent| subagent.id).collect();
+        let ids: Vec<String> = details.finished().map(|subagent| subagent.id).collect();
         if !self.is_new(hash((call.text(), ids))) {
             return;
         }
-        let output = &mut found.output;
-        let room = MAX_SUBAGENTS - output.subagents.len();
-        output.subagents.extend(details.subagents().take(room));
+        (details.running().chain(details.finished())).for_each(|news| update(news, found));
         if let Some(used) = details.usage() {
-            output.subagent_usage.get_or_insert_default().add(used);
+            found
+                .output
+                .subagent_usage
+                .get_or_insert_default()
+                .add(used);
         }
     }
 
@@ -122,5 +137,17 @@ impl Asides {
             let message = format!("{}{from}: {}", advice.severity, advice.note);
             output.warn(WarningKind::Advisor, message);
         }
+    }
+}
+
+/// Adds a subagent, or brings it up to date. Its counts only grow, so a lower one is old news.
+fn update(news: Subagent, found: &mut Findings) {
+    let subagents = &mut found.output.subagents;
+    match subagents.iter().position(|known| known.id == news.id) {
+        Some(at) if news.usage.is_some() || news.tokens > subagents[at].tokens => {
+            subagents[at] = news;
+        }
+        None if subagents.len() < MAX_SUBAGENTS => subagents.push(news),
+        _ => {}
     }
 }

@@ -107,7 +107,8 @@ impl Stream {
             self.start_run(found);
             true
         } else {
-            line.starts_with(br#"{"type":"tool_execution_update","#)
+            (line.strip_prefix(br#"{"type":"tool_execution_update","#))
+                .is_some_and(is_of_plain_tool)
         }
     }
 

@@ -11,10 +11,10 @@ use serde_json::Value;
 
 use crate::agent::borrowed_json::{AnyShape, Raw};
 use crate::agent::findings::{MAX_ASIDE_BYTES, Reply};
-use crate::agent::outcome::{Advice, Subagent, Usage};
+use crate::agent::outcome::{Advice, Usage};
 
 /// The most that is kept of an advisor's note, and of a name such as a model's.
-const MAX_NOTE_BYTES: usize = 16 << 10;
+pub(super) const MAX_NOTE_BYTES: usize = 16 << 10;
 const MAX_NAME_BYTES: usize = 256;
 
 /// An event of the stream, or an entry of a saved session.
@@ -32,6 +32,7 @@ pub(super) struct Event<'a> {
     pub(super) tool_name: Raw<'a>,
     pub(super) tool_call_id: Raw<'a>,
     pub(super) result: AnyShape<'a, ToolResult<'a>>,
+    pub(super) partial_result: AnyShape<'a, ToolResult<'a>>,
     pub(super) intent: Raw<'a>,
     pub(super) level: Raw<'a>,
     pub(super) source: Raw<'a>,
@@ -89,31 +90,6 @@ struct Block<'a> {
     narration: Raw<'a>,
 }
 
-/// The `details` of a `task` tool's result, or of an advisor's message.
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub(super) struct Details<'a> {
-    usage: AnyShape<'a, Tokens<'a>>,
-    results: AnyShape<'a, TaskResult<'a>>,
-    notes: AnyShape<'a, Note<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct TaskResult<'a> {
-    id: Raw<'a>,
-    resolved_model: Raw<'a>,
-    usage: AnyShape<'a, Tokens<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Note<'a> {
-    note: Raw<'a>,
-    severity: Raw<'a>,
-    advisor: Raw<'a>,
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct File<'a> {
@@ -122,7 +98,7 @@ struct File<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct Tokens<'a> {
+pub(super) struct Tokens<'a> {
     input: Raw<'a>,
     output: Raw<'a>,
     cache_read: Raw<'a>,
@@ -248,7 +224,7 @@ impl Message<'_> {
 }
 
 impl Tokens<'_> {
-    fn usage(&self) -> Usage {
+    pub(super) fn usage(&self) -> Usage {
         let count = |tokens: Raw| tokens.number().unwrap_or(0.0) as u64;
         Usage {
             input: count(self.input),
@@ -258,45 +234,6 @@ impl Tokens<'_> {
             context: None,
             cost: self.cost.get().and_then(|cost| cost.total.number()),
         }
-    }
-}
-
-impl<'a> Details<'a> {
-    pub(super) fn of(details: Raw<'a>) -> Self {
-        match serde_json::from_str(details.json()) {
-            Ok(AnyShape::One(details)) => details,
-            _ => Self::default(),
-        }
-    }
-
-    pub(super) fn subagents(&self) -> impl Iterator<Item = Subagent> {
-        self.results.iter().map(|result| Subagent {
-            id: name(&result.id.text()),
-            model: result.resolved_model.string().as_deref().map(name),
-            usage: result.usage.get().map(Tokens::usage),
-        })
-    }
-
-    /// What the subagents used together.
-    pub(super) fn usage(&self) -> Option<Usage> {
-        let each = self.results.iter().filter_map(|result| result.usage.get());
-        (self.usage.get().map(Tokens::usage)).or_else(|| {
-            each.map(Tokens::usage).reduce(|mut sum, more| {
-                sum.add(more);
-                sum
-            })
-        })
-    }
-
-    pub(super) fn advice(&self) -> impl Iterator<Item = Advice> {
-        self.notes.iter().filter_map(|note| {
-            Some(Advice {
-                note: start_of(&note.note.string()?, MAX_NOTE_BYTES),
-                // omp tells the advisor to leave it out for a nit.
-                severity: name(note.severity.string().as_deref().unwrap_or("nit")),
-                advisor: note.advisor.string().as_deref().map(name),
-            })
-        })
     }
 }
 
@@ -361,6 +298,6 @@ pub(super) fn name(text: &str) -> String {
     start_of(text, MAX_NAME_BYTES)
 }
 
-fn start_of(text: &str, max_bytes: usize) -> String {
+pub(super) fn start_of(text: &str, max_bytes: usize) -> String {
     text[..text.floor_char_boundary(max_bytes)].to_owned()
 }

@@ -4,7 +4,7 @@ use rstest::rstest;
 use serde_json::{Value, json};
 
 use super::{Turn, fixture};
-use crate::support::{OMPKIT, Scratch};
+use crate::support::{OMPKIT, Scratch, repo};
 
 fn extract(stream: String) -> Turn {
     Turn::of(
@@ -76,8 +76,18 @@ fn a_subagents_tokens_are_told_apart_and_counted_once(
     let tokens = |usage: &Value| json!([usage["input"], usage["output"]]);
     assert_eq!(tokens(&turn["usage"]), json!([200, 20]));
     assert_eq!(tokens(&turn["subagent_usage"]), json!([50_000, 4000]));
-    let kid = json!({"id": "Kid", "model": "mock/m1", "usage": turn["subagent_usage"]});
+    let kid = json!({"id": "Kid", "model": "mock/m1", "tokens": 54_000, "cost": 0.0, "usage": turn["subagent_usage"]});
     assert_eq!(turn["subagents"], json!([kid]));
+}
+
+#[test]
+fn a_subagent_in_the_background_has_only_its_totals() {
+    let stream = repo("tests/recordings/18.2.3/subagent-async/stdout.jsonl");
+    let turn = extract(std::fs::read_to_string(stream).unwrap());
+    let counter =
+        json!({"id": "Counter", "model": "mock/m1", "tokens": 110, "cost": 0.0, "usage": null});
+    assert_eq!(turn["subagents"], json!([counter]));
+    assert_eq!(turn["subagent_usage"], json!(null));
 }
 
 #[test]
