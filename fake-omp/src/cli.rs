@@ -55,12 +55,17 @@ pub(crate) struct Args {
     pub(crate) no_session: bool,
     pub(crate) session_dir: Option<PathBuf>,
     pub(crate) no_tools: bool,
+    pub(crate) no_rules: bool,
     /// RPC mode opens no dialog.
     pub(crate) no_ui: bool,
     pub(crate) tools: Option<Vec<String>>,
     pub(crate) auto_approve: bool,
     pub(crate) approval_mode: Option<ApprovalMode>,
     pub(crate) max_time: Option<Duration>,
+    pub(crate) allow_home: bool,
+    pub(crate) configs: Vec<PathBuf>,
+    /// A flag that brings a second model into a run.
+    pub(crate) unplayed_flag: Option<String>,
     pub(crate) extensions: Vec<PathBuf>,
     /// Prompts.
     pub(crate) messages: Vec<String>,
@@ -160,6 +165,12 @@ impl Args {
             "continue" => self.resume_latest = true,
             "no-session" => self.no_session = true,
             "session-dir" => self.session_dir = Some(value.into()),
+            "allow-home" => self.allow_home = true,
+            "config" => self.configs.push(value.into()),
+            "advisor" | "prewalk" | "prewalk-into" | "plan-yolo" | "plan-yolo-into" => {
+                self.unplayed_flag = Some(format!("`--{name}`"));
+            }
+            "no-rules" => self.no_rules = true,
             "no-ui" => self.no_ui = true,
             "no-tools" => self.no_tools = true,
             "tools" => {

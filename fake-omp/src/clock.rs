@@ -1,7 +1,10 @@
 //! Waits, times and ids. Under `FAKE_OMP_SEED`, times and ids are the same on every run.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use tokio::sync::Notify;
 
 /// Where seeded time begins: 2026-01-01T00:00:00Z.
 const SEEDED_EPOCH_MS: u64 = 1_767_225_600_000;
@@ -14,6 +17,45 @@ pub(crate) struct Clock {
     ticks: Option<Cell<u64>>,
     state: Cell<u64>,
     events: Cell<u64>,
+    waits: Waits,
+}
+
+/// The waits under way, in the order in which they would end if nothing else took any time.
+#[derive(Default)]
+struct Waits {
+    /// When the latest to end was due, counting the scenario's waits alone.
+    now_ms: Cell<u64>,
+    begun: Cell<u64>,
+    /// When each is due, and its number.
+    due: RefCell<BTreeSet<(u64, u64)>>,
+    changed: Notify,
+}
+
+/// A place among the waits, which is given up when it is dropped.
+struct Place<'a>(&'a Waits, (u64, u64));
+
+impl Waits {
+    fn join(&self, ms: u64) -> Place<'_> {
+        let key = (
+            self.now_ms.get().saturating_add(ms),
+            self.begun.replace(self.begun.get() + 1),
+        );
+        self.due.borrow_mut().insert(key);
+        Place(self, key)
+    }
+}
+
+impl Place<'_> {
+    fn is_first(&self) -> bool {
+        self.0.due.borrow().first() == Some(&self.1)
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        self.0.due.borrow_mut().remove(&self.1);
+        self.0.changed.notify_waiters();
+    }
 }
 
 impl Clock {
@@ -22,6 +64,7 @@ impl Clock {
             ticks: seed.map(|_| Cell::new(SEEDED_EPOCH_MS)),
             state: Cell::new(seed.map_or_else(getrandom::u64, Ok)?),
             events: Cell::new(0),
+            waits: Waits::default(),
         })
     }
 
@@ -60,8 +103,16 @@ impl Clock {
         if ms == 0 {
             return;
         }
+        let place = self.waits.join(ms);
         tokio::time::sleep(Duration::from_millis(ms)).await;
         self.quiet().await;
+        // Under a seed, load must not change the order of two waits either.
+        while self.is_seeded() && !place.is_first() {
+            self.waits.changed.notified().await;
+            self.quiet().await;
+        }
+        self.waits.now_ms.set(place.1.0);
+        self.count_event();
     }
 
     /// Waits until all work that takes no time in the scenario is done.

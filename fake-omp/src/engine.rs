@@ -12,6 +12,7 @@ mod jobs;
 mod prompt;
 mod recovery;
 mod request;
+mod rules;
 pub(crate) mod subagents;
 mod tools;
 
@@ -26,7 +27,7 @@ pub(crate) use frontend::{Decision, Frontend, Pending};
 use recovery::{Next, Recovery};
 use request::{Answer, Script};
 use subagents::Subagents;
-pub(crate) use tools::{Call, Outcome, check_tools_flag};
+pub(crate) use tools::{Call, Outcome, Todos, check_tools_flag};
 
 use crate::event::Event;
 use crate::message::{Message, Prompt};
@@ -37,6 +38,9 @@ use crate::world::World;
 
 /// omp's `USER_INTERRUPT_LABEL`.
 const INTERRUPTED: &str = "Interrupted by user";
+
+/// Keys of omp's configuration that change any run.
+const EVERY_RUN_SETTINGS: &[&str] = &["advisor.enabled", "prewalk.enabled", "tools.intentTracing"];
 
 /// Why a run is stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,7 +57,7 @@ pub(crate) struct Agent {
     /// None for a top-level agent.
     pub(crate) id: Option<String>,
     pub(crate) session: RefCell<Session>,
-    pub(crate) todos: RefCell<tools::Todos>,
+    pub(crate) todos: RefCell<Todos>,
     world: Rc<World>,
     frontend: Rc<dyn Frontend>,
     subagents: Rc<Subagents>,
@@ -66,6 +70,7 @@ pub(crate) struct Agent {
     steering: RefCell<VecDeque<Message>>,
     follow_ups: RefCell<VecDeque<Message>>,
     jobs: jobs::Jobs,
+    rules: rules::Rules,
     /// What a subagent has done for its current assignment.
     work: RefCell<assignment::Work>,
 }
@@ -80,9 +85,13 @@ impl Agent {
         let world = Rc::clone(&subagents.world);
         Rc::new(Self {
             script: RefCell::new(Script::restore(&world, id.as_deref(), &session)),
+            todos: RefCell::new(Todos::restore(&session)),
+            rules: match world.args.no_rules {
+                true => rules::Rules::default(),
+                false => rules::Rules::read(&session.cwd),
+            },
             id,
             session: RefCell::new(session),
-            todos: RefCell::default(),
             model: Rc::clone(&world.model),
             world,
             frontend,
@@ -106,9 +115,14 @@ impl Agent {
     /// Runs one prompt to its `agent_end`, after any run that is under way.
     pub(crate) async fn prompt(self: &Rc<Self>, text: &str) {
         self.idle().await;
+        if let Some(flag) = &self.world.args.unplayed_flag {
+            return self.world.refuse(flag).await;
+        }
+        self.world.refuse_settings(EVERY_RUN_SETTINGS).await;
         let cwd = self.session.borrow().cwd.clone();
         let text = prompt::expand_command(text, &cwd).unwrap_or_else(|| text.into());
-        let mut messages = vec![Prompt::user(&text, self.world.clock.now_ms()).into()];
+        let mut messages = self.keyword_notices(&text);
+        messages.push(Prompt::user(&text, self.world.clock.now_ms()).into());
         messages.extend(prompt::mentions(&self.world, &text, &cwd));
         self.run(messages).await;
     }
@@ -216,7 +230,7 @@ impl Agent {
                 Some(Interruption::Deadline | Interruption::Asked(_)) => {
                     break Some((messages, true));
                 }
-                None => match recovery.after(self, &last) {
+                None => match recovery.after(self, &last).await {
                     Next::Again => {}
                     Next::End { settled } => break Some((messages, settled)),
                 },
@@ -273,6 +287,9 @@ impl Agent {
             if !goes_on {
                 return answer;
             }
+            if called {
+                self.refuse_compaction_between_turns(&answer.message).await;
+            }
             pending = match self.interrupted() {
                 Some(_) => Vec::new(),
                 None => self.take_queued(!called),
@@ -285,13 +302,25 @@ impl Agent {
 
     /// What the model hears next. Only steering interrupts a tool loop.
     fn take_queued(&self, at_rest: bool) -> Vec<Message> {
-        let mut next = self.steering.borrow_mut().pop_front();
-        if at_rest {
-            next = next
-                .or_else(|| self.jobs.take_results(&self.world))
-                .or_else(|| self.follow_ups.borrow_mut().pop_front());
+        let toggles = self.world.toggles.get();
+        let take = |queue: &RefCell<VecDeque<Message>>, all: bool| {
+            let mut queue = queue.borrow_mut();
+            let count = if all && self.id.is_none() {
+                usize::MAX
+            } else {
+                1
+            }
+            .min(queue.len());
+            Vec::from_iter(queue.drain(..count))
+        };
+        let steering = take(&self.steering, toggles.all_steering);
+        if !steering.is_empty() || !at_rest {
+            return steering;
         }
-        next.into_iter().collect()
+        match self.jobs.take_results(&self.world) {
+            Some(results) => vec![results],
+            None => take(&self.follow_ups, toggles.all_follow_ups),
+        }
     }
 
     /// Waits for `future`, or gives the reason if the run is stopped first.

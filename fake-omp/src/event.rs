@@ -97,6 +97,9 @@ pub(crate) enum Event<'a> {
         message: &'a str,
         source: &'a str,
     },
+    TtsrTriggered {
+        rules: &'a [Object],
+    },
     TodoReminder {
         todos: &'a [Object],
         attempt: u32,

@@ -9,6 +9,7 @@ mod read;
 use std::fmt;
 use std::ops::Index;
 
+use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 use serde_json::Number;
 use serde_json::value::RawValue;
@@ -66,6 +67,14 @@ pub(crate) use object;
 /// The text of a value of ours.
 pub(crate) fn to_string(value: &(impl Serialize + ?Sized)) -> String {
     serde_json::to_string(value).expect("every key is a string")
+}
+
+/// Reads one value as another type. The error has no line and column, which would be of our own text.
+pub(crate) fn read_as<T: DeserializeOwned>(value: &impl Serialize) -> Result<T, String> {
+    serde_json::from_str(&to_string(value)).map_err(|error| {
+        let said = error.to_string();
+        (said.rsplit_once(" at line ")).map_or(said.clone(), |(cause, _)| cause.into())
+    })
 }
 
 /// Writes a number as JavaScript does: a whole one has no `.0`.

@@ -14,6 +14,7 @@
 
 mod cli;
 mod clock;
+mod config;
 mod engine;
 mod event;
 mod exit;

@@ -385,7 +385,8 @@ pub(crate) struct Custom {
     pub(crate) content: String,
     pub(crate) display: bool,
     pub(crate) attribution: Attribution,
-    pub(crate) details: Object,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) details: Option<Object>,
     pub(crate) timestamp: u64,
 }
 

@@ -162,6 +162,18 @@ pub(crate) const AGENTS: Names = &[
     (until(V18_1_20), "designer librarian"),
 ];
 
+/// The slash commands that omp itself carries out in RPC mode.
+pub(crate) const SLASH_COMMANDS: Names = &[
+    (
+        ALWAYS,
+        "add-dir advisor autoresearch browser changelog compact computer context dirs dump export \
+         extended-context fast force fresh green handoff jobs marketplace mcp memory model models \
+         move pin plugin plugins prewalk reload-plugins remove-dir rename retry review security \
+         session shake share skillful ssh stats switch todo tools trace usage worktree wt",
+    ),
+    (since(V18_3_4), "annotate slow"),
+];
+
 pub(crate) const RPC_COMMANDS: Names = &[
     (
         ALWAYS,

@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 
 use crate::cli::Args;
 use crate::clock::Clock;
+use crate::config::{Config, Toggles};
 use crate::exit::{Exit, say};
 use crate::gates::Gates;
 use crate::host_script::{HostScript, Point};
@@ -39,6 +40,8 @@ pub(crate) struct World {
     pub(crate) clock: Clock,
     /// The model with which each agent begins.
     pub(crate) model: Rc<Model>,
+    pub(crate) toggles: Cell<Toggles>,
+    config: Config,
     broken: Cell<bool>,
     refusal: Notify,
 }
@@ -46,21 +49,25 @@ pub(crate) struct World {
 impl World {
     pub(crate) fn new(args: Args, release: Release) -> Result<Self, Exit> {
         let name = variable("FAKE_OMP_SCENARIO").unwrap_or_else(|| "plain".into());
-        let scenario = Scenario::find(name).map_err(Exit::fake)?;
+        let mut scenario = Scenario::find(name).map_err(Exit::fake)?;
         let home = (variable("FAKE_OMP_HOME").map(PathBuf::from))
             .or_else(|| Some(dirs::cache_dir()?.join("fake-omp")))
             .and_then(|home| path::absolute(home).ok())
             .ok_or_else(|| {
                 Exit::fake("there is no cache folder for sessions; set FAKE_OMP_HOME")
             })?;
-        let cwd = args.cwd.clone().unwrap_or_else(|| ".".into());
+        let cwd =
+            (args.cwd.clone().or_else(|| instead_of_home(&args))).unwrap_or_else(|| ".".into());
         let cwd = cwd.canonicalize().map_err(|error| {
             Exit::omp(format!(
                 "Error: Cannot change working directory to {}: {error}",
                 cwd.display()
             ))
         })?;
+        let config = Config::read(&cwd, &args.configs, &mut scenario.settings)?;
         Ok(Self {
+            toggles: Cell::new(config.toggles),
+            config,
             fault: faults(&scenario)?,
             host: RefCell::new(scenario.host.clone().unwrap_or_default()),
             gates: Gates::new(variable("FAKE_OMP_GATES").map(PathBuf::from)),
@@ -94,6 +101,19 @@ impl World {
         std::future::pending().await
     }
 
+    /// Refuses if omp's configuration has a key that begins with one of these and is not played.
+    pub(crate) async fn refuse_settings(&self, prefixes: &[&str]) {
+        if let Some(setting) = self.config.unplayed(prefixes) {
+            self.refuse(setting).await
+        }
+    }
+
+    pub(crate) fn toggle(&self, change: impl FnOnce(&mut Toggles)) {
+        let mut toggles = self.toggles.get();
+        change(&mut toggles);
+        self.toggles.set(toggles);
+    }
+
     /// Waits until something has been refused.
     pub(crate) async fn refused(&self) {
         self.refusal.notified().await;
@@ -120,6 +140,20 @@ impl World {
         }
         Ok(())
     }
+}
+
+/// omp does not work in the home folder itself unless it is told to.
+fn instead_of_home(args: &Args) -> Option<PathBuf> {
+    let home = dirs::home_dir()?.canonicalize().ok()?;
+    if args.allow_home || std::env::current_dir().ok()?.canonicalize().ok()? != home {
+        return None;
+    }
+    let shared = crate::os::SHARED_TEMP_FOLDERS.iter().map(PathBuf::from);
+    let mut folders = [home.join("tmp")]
+        .into_iter()
+        .chain(shared)
+        .chain([std::env::temp_dir()]);
+    folders.find(|folder| folder.is_dir())
 }
 
 /// The release that `FAKE_OMP_VERSION` asks for.

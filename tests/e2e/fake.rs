@@ -3,6 +3,7 @@
 mod catalogue;
 mod faults;
 mod recordings;
+mod refusals;
 mod sessions;
 mod structure;
 mod usage;

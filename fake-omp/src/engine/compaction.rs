@@ -18,11 +18,29 @@ const BYTES_PER_TOKEN: u64 = 4;
 
 impl Agent {
     pub(super) fn is_nearly_full(&self, last: &Assistant) -> bool {
-        last.usage.total_tokens > CONTEXT_WINDOW * THRESHOLD_PERCENT / 100
+        self.world.toggles.get().compaction
+            && last.usage.total_tokens > CONTEXT_WINDOW * THRESHOLD_PERCENT / 100
+    }
+
+    pub(super) async fn refuse_compaction_between_turns(&self, last: &Assistant) {
+        if self.is_nearly_full(last) && self.first_kept_entry().is_some() {
+            self.world
+                .refuse("compaction in the middle of a tool loop")
+                .await
+        }
     }
 
     /// Compacts a thread that has grown past the threshold, or reports that there is too little to cut.
-    pub(super) fn compact(&self, reason: Reason, last: &Assistant) -> Next {
+    pub(super) async fn compact(&self, reason: Reason, last: &Assistant) -> Next {
+        if !self.world.toggles.get().compaction {
+            return DONE;
+        }
+        self.world.refuse_settings(&["compaction."]).await;
+        let kept = self.first_kept_entry();
+        if kept.is_some() && reason != Reason::Threshold {
+            let what = "recovering from an overflow or a `length` stop by compacting a long thread";
+            return self.world.refuse(what).await;
+        }
         let action = if !self.world.release.has(COMPACTION_METHODS) {
             self.warn("snapcompact needs a vision-capable model.");
             Action::ContextFull
@@ -37,15 +55,12 @@ impl Agent {
         } else {
             Action::Handoff
         };
-        let Some(kept) = self
-            .first_kept_entry()
-            .filter(|_| reason == Reason::Threshold)
-        else {
+        let Some(kept) = kept else {
             self.report_compaction(reason, action, None, None);
             self.warn("Compaction freed too little context.");
             return DONE;
         };
-        // After a handoff omp means to go on, which print mode does not wait for.
+        // After a handoff omp says that it will go on, and never does, in any mode.
         let settled = action != Action::Handoff;
         let none = || Json::Array(Vec::new());
         let result = Compaction {

@@ -16,6 +16,7 @@ const QUOTA: u64 = CLASS | 0x8_0000;
 const OVERFLOW: u64 = CLASS | 0x80_0000;
 const AUTH: u64 = CLASS | 0x100_0000;
 pub(super) const INTERRUPT: u64 = CLASS | 0x400_0000;
+pub(super) const RULE: u64 = CLASS | 0x200_0000;
 const SIGNAL: u64 = CLASS | 0x800_0000;
 
 /// How long omp takes a spent quota to last.
@@ -30,6 +31,8 @@ pub(super) enum Remedy {
         wait_ms: u64,
     },
     Compact,
+    /// Ask again at once, with no event.
+    AskAgain,
 }
 
 pub(super) struct Failure {
@@ -138,6 +141,15 @@ impl Failure {
     pub(super) fn repetition(characters: usize, times: usize) -> Self {
         let text = format!("Thinking loop detected: {characters} characters came {times} times.");
         Self::error(text, Some(LOOP), Remedy::Retry { wait_ms: 0 })
+    }
+
+    /// The reply matched a stream rule.
+    pub(super) fn rule(name: &str) -> Self {
+        let text = format!("TTSR matched rule: {name}");
+        Self {
+            stop_reason: StopReason::Aborted,
+            ..Self::error(text, None, Remedy::AskAgain)
+        }
     }
 
     pub(super) fn interrupted(why: Interruption) -> Self {

@@ -101,10 +101,10 @@ impl Jobs {
             content: format!("<system-notice>\n{body}\n</system-notice>"),
             display: true,
             attribution: Attribution::Agent,
-            details: object! {
+            details: Some(object! {
                 "meta": object! {"source": source},
                 "jobs": Json::from_iter(jobs.iter().map(describe)),
-            },
+            }),
             timestamp: world.clock.now_ms(),
         })))
     }

@@ -1,13 +1,59 @@
-//! What omp makes of the text of a prompt: custom commands and `@path` mentions.
+//! What omp makes of the text of a prompt: custom commands, keywords and `@path` mentions.
 
 use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
+use super::Agent;
 use crate::files::{MAX_READ_BYTES, numbered, read};
 use crate::json::{Object, object};
-use crate::message::{FileMention, Message};
+use crate::message::{Attribution, Custom, FileMention, Message};
 use crate::world::World;
+
+/// Each keyword, the type of the notice that it adds, and the tools without which it adds none.
+const KEYWORDS: [(&str, &str, &[&str]); 3] = [
+    ("ultrathink", "ultrathink-notice", &[]),
+    ("orchestrate", "orchestrate-notice", &["task"]),
+    ("workflowz", "workflow-notice", &["task", "eval"]),
+];
+
+impl Agent {
+    /// The hidden notices that go before a prompt. Their words are not omp's.
+    pub(super) fn keyword_notices(&self, prompt: &str) -> Vec<Message> {
+        let notice = |(keyword, custom_type, tools): (&str, _, &[&str])| {
+            (says(prompt, keyword) && tools.iter().all(|tool| self.has_tool(tool))).then(|| {
+                Message::Custom(std::rc::Rc::new(Custom {
+                    custom_type,
+                    content: format!(
+                        "<system-notice>\nThe prompt says {keyword}.\n</system-notice>"
+                    ),
+                    display: false,
+                    attribution: Attribution::User,
+                    details: None,
+                    timestamp: self.world.clock.now_ms(),
+                }))
+            })
+        };
+        KEYWORDS.into_iter().filter_map(notice).collect()
+    }
+}
+
+/// Whether the keyword stands alone in prose: not in a name, a path, a call, code or an element.
+fn says(prompt: &str, keyword: &str) -> bool {
+    let joins = |c: char| c.is_alphanumeric() || "_/\\-".contains(c);
+    // Backticks come in pairs, also where three make a fence, so every other piece is prose.
+    prompt.split('`').step_by(2).any(|prose| {
+        let element = prose.find('<').unwrap_or(usize::MAX)..prose.rfind("</").unwrap_or(0);
+        prose.match_indices(keyword).any(|(at, _)| {
+            let (before, after) = (&prose[..at], &prose[at + keyword.len()..]);
+            !(before.ends_with(|c| joins(c) || c == '.')
+                || before.ends_with("::")
+                || after.starts_with('(')
+                || after.strip_prefix('.').unwrap_or(after).starts_with(joins)
+                || element.contains(&at))
+        })
+    })
+}
 
 /// The `fileMention` message for the `@path`s in a prompt that exist, inside `cwd` or not.
 pub(super) fn mentions(world: &World, prompt: &str, cwd: &Path) -> Option<Message> {
@@ -88,6 +134,16 @@ pub(super) fn expand_command(prompt: &str, cwd: &Path) -> Option<String> {
 mod tests {
     use super::*;
     use rstest::rstest;
+
+    #[rstest]
+    #[case::sentence("Please orchestrate.", true)]
+    #[case::longer_word("It orchestrates", false)]
+    #[case::file("See orchestrate.ts, a/orchestrate and orchestrate()", false)]
+    #[case::code("Run `orchestrate` or\n```\norchestrate\n```", false)]
+    #[case::element("<file>orchestrate</file>", false)]
+    fn a_keyword_counts_only_in_prose(#[case] prompt: &str, #[case] counts: bool) {
+        assert_eq!(says(prompt, "orchestrate"), counts);
+    }
 
     #[rstest]
     #[case::start_and_middle("@a.txt and @/b/c.", &["a.txt", "/b/c"])]

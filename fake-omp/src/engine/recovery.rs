@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use regex::Regex;
+
 use super::failure::Remedy;
 use super::request::Answer;
 use super::{Agent, Pending};
@@ -57,22 +59,28 @@ impl Recovery {
         }
     }
 
-    pub(super) fn after(&mut self, agent: &Agent, answer: &Answer) -> Next {
-        let last = &*answer.message;
+    pub(super) async fn after(&mut self, agent: &Agent, answer: &Answer) -> Next {
+        let (world, last) = (&agent.world, &*answer.message);
         match answer.remedy {
-            Some(Remedy::Retry { wait_ms }) => self.retry(agent, answer, wait_ms),
-            Some(Remedy::Compact) => agent.compact(CompactionReason::Overflow, last),
-            Some(Remedy::None) => self.give_up(agent, last, false),
+            Some(Remedy::Retry { wait_ms }) if world.toggles.get().retry => {
+                world.refuse_settings(&["retry."]).await;
+                self.retry(agent, answer, wait_ms)
+            }
+            Some(Remedy::Retry { .. } | Remedy::None) => self.give_up(agent, last, false),
+            Some(Remedy::Compact) => agent.compact(CompactionReason::Overflow, last).await,
+            Some(Remedy::AskAgain) => Next::Again,
             None if !answer.tools.is_empty() => DONE,
             None if last.stop_reason == StopReason::Length => {
-                match agent.world.release.has(COMPACTS_AFTER_LENGTH) {
-                    true => agent.compact(CompactionReason::Incomplete, last),
+                match world.release.has(COMPACTS_AFTER_LENGTH) {
+                    true => agent.compact(CompactionReason::Incomplete, last).await,
                     false => DONE,
                 }
             }
             None if !last.speaks() => self.ask_again(agent, last),
-            None if agent.is_nearly_full(last) => agent.compact(CompactionReason::Threshold, last),
-            None => self.remind(agent),
+            None if agent.is_nearly_full(last) => {
+                agent.compact(CompactionReason::Threshold, last).await
+            }
+            None => self.remind(agent, last).await,
         }
     }
 
@@ -165,7 +173,7 @@ impl Recovery {
             if !agent.world.release.has(RETRIES_THINKING_ONLY) {
                 return DONE;
             }
-            // omp means to ask a third time, but print mode has ended by then.
+            // omp says that it will ask a third time, and never does, in any mode.
             return match std::mem::replace(&mut self.thought_only, true) {
                 false => Next::Again,
                 true => Next::End { settled: false },
@@ -183,8 +191,9 @@ impl Recovery {
         report_failure(agent, EMPTY_RETRIES, error, None)
     }
 
-    /// Reminds a top-level agent of its open todos, unless it ignored the last reminder.
-    fn remind(&mut self, agent: &Agent) -> Next {
+    /// Reminds a top-level agent of its open todos, unless it ignored the last reminder, or waits
+    /// for a job or for the user.
+    async fn remind(&mut self, agent: &Agent, last: &Assistant) -> Next {
         let todos = agent.todos.borrow().to_remind_of();
         if todos.is_empty()
             || self.reminded
@@ -193,6 +202,10 @@ impl Recovery {
         {
             return DONE;
         }
+        if agent.has_jobs() || asks_the_user(last) {
+            return DONE;
+        }
+        agent.world.refuse_settings(&["todo."]).await;
         self.reminded = true;
         self.reminders += 1;
         agent.emit(Event::TodoReminder {
@@ -217,4 +230,22 @@ fn report_failure(
         retry_errors,
     });
     DONE
+}
+
+/// Whether the reply's last line is a question to the user, or asks them to decide.
+fn asks_the_user(last: &Assistant) -> bool {
+    const MARKUP: &str = r"^(>\s*)?(([-*+]|\d+[.)])\s+)*";
+    const QUESTIONS: [&str; 3] = [
+        r"(q|question|ask)\s*\d*\s*[:.)-]",
+        r"(wh(at|ich|en|ere|y|o|om|ose)|how|do|does|did|can|could|would|will|should|is|are|am|may|shall)\b",
+        r".*(\b(you|your|we|our)\b|[^\x00-\x7f])",
+    ];
+    const REQUEST: &str =
+        r"(please\s+)?(confirm|reply|choose|pick|decide|advise|answer|let\s+me\s+know|tell\s+me)\b";
+    let text = Vec::from_iter(last.texts()).join("\n");
+    let line = text.trim().lines().next_back().unwrap_or_default().trim();
+    let begins = |pattern: &str| {
+        Regex::new(&format!("(?i){MARKUP}{pattern}")).is_ok_and(|it| it.is_match(line))
+    };
+    begins(REQUEST) || (line.ends_with(['?', '？']) && QUESTIONS.into_iter().any(begins))
 }

@@ -8,7 +8,7 @@ mod tags;
 use std::future;
 use std::rc::Rc;
 
-use super::failure::{Failure, INTERRUPT, Remedy};
+use super::failure::{Failure, INTERRUPT, RULE, Remedy};
 use super::{Agent, Interruption};
 use crate::event::Event;
 use crate::message::{Assistant, Message, StopReason};
@@ -68,10 +68,13 @@ impl Agent {
     /// Adds what omp puts on the copy in `message_end` and the transcript alone.
     fn as_ended(&self, mut message: Assistant) -> Assistant {
         if message.stop_reason == StopReason::Aborted
-            && matches!(self.interrupted(), Some(Interruption::Asked(_)))
             && let Some(error) = &mut message.error
         {
-            error.id = Some(INTERRUPT);
+            match self.interrupted() {
+                Some(Interruption::Asked(_)) => error.id = Some(INTERRUPT),
+                None => error.id = Some(RULE),
+                Some(Interruption::Signal | Interruption::Deadline) => {}
+            }
         }
         if self.world.release.has(COMPLETED_AT) {
             message.completed_at = Some(self.world.clock.now_ms());
@@ -101,12 +104,14 @@ impl Agent {
                 Part::Tool(tool) => {
                     self.wait_at(hold.take()).await?;
                     draft.call(tool);
+                    self.enforce_rules(draft.message()).await?;
                     Vec::new()
                 }
             };
             for (kind, delta) in deltas.iter().filter(|(_, delta)| !delta.is_empty()) {
                 guard.push(delta).inspect_err(|_| draft.discard())?;
                 draft.delta(*kind, delta);
+                self.enforce_rules(draft.message()).await?;
             }
         }
         self.wait_at(hold).await?;

@@ -15,7 +15,7 @@ use std::rc::Rc;
 
 use ompkit_protocol::link::Row;
 
-pub(crate) use definitions::definitions;
+pub(crate) use definitions::{definitions, project_folder};
 pub(crate) use disk::{Roster, plant, transcript_file};
 pub(crate) use progress::{Assignment, Brief, Progress, Report, Status};
 pub(crate) use registry::{Change, MAIN, Registry};

@@ -39,6 +39,8 @@ pub(crate) struct Call {
 pub(crate) struct Outcome {
     output: ToolOutput,
     failed: bool,
+    /// The tool ran, and its own result says that it failed.
+    reports_failure: bool,
     /// It tells the model nothing.
     useless: bool,
     /// An update that omp sends after the result.
@@ -50,6 +52,7 @@ impl Outcome {
         Self {
             output: ToolOutput::new(text, details),
             failed: false,
+            reports_failure: false,
             useless: false,
             late_update: None,
         }
@@ -59,6 +62,13 @@ impl Outcome {
         Self {
             failed: true,
             ..Self::ok(text, details)
+        }
+    }
+
+    fn reported_error(text: impl Into<String>, details: Object) -> Self {
+        Self {
+            reports_failure: true,
+            ..Self::error(text, details)
         }
     }
 }
@@ -140,7 +150,8 @@ impl Agent {
         self.emit(Event::ToolExecutionEnd {
             call: call.named(),
             result: CallResult {
-                is_error: outcome.failed && !output.details["exitCode"].is_undefined(),
+                is_error: outcome.reports_failure
+                    || (outcome.failed && !output.details["exitCode"].is_undefined()),
                 output: &output,
                 useless: outcome.useless,
             },
@@ -180,7 +191,10 @@ impl Agent {
             "bash" => self.bash(call, tool, began),
             "read" => self.read(call, tool),
             "write" => self.write(call, tool),
-            "todo" => self.todos.borrow_mut().apply(&call.args),
+            "todo" => {
+                let saved = self.session.borrow().file().is_some();
+                self.todos.borrow_mut().apply(&call.args, saved)
+            }
             "task" => self.task(call).await,
             "wait" if tool.result.is_none() => self.wait(call).await,
             "yield" => self.work.borrow_mut().submit(&call.args),

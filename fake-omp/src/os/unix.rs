@@ -11,6 +11,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 use signal_hook::low_level;
 
+pub(crate) const SHARED_TEMP_FOLDERS: &[&str] = &["/tmp", "/var/tmp"];
+
 /// Makes a folder and its parents, for this user alone.
 pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)

@@ -21,6 +21,7 @@ const PRINT: &[(&str, &str)] = files! { "":
     // Tools and subagents.
     "text-around-tool" "tool-fails" "tool-calls-no-call" "length-in-tool" "no-auto-approve"
     "always-ask" "approval-policy" "read-only-tools" "async-bash" "todo-reminder" "todo-done"
+    "todo-blocked" "stream-rule"
     "subagent-sync" "subagent-pair" "subagent-abandoned" "tools-overlap" "unknown-tool"
     // Failures and compaction.
     "http-401" "http-401-after-narration" "http-404" "http-429" "http-429-long-retry-after"

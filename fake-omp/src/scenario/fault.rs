@@ -17,7 +17,7 @@ const EVENTS: &str = "session advisor_cost_changed agent_start agent_end turn_st
     message_start message_update message_end text_start text_delta text_end thinking_start \
     thinking_delta thinking_end toolcall_start toolcall_delta toolcall_end tool_execution_start \
     tool_execution_update tool_execution_end auto_retry_start auto_retry_end auto_compaction_start \
-    auto_compaction_end notice todo_reminder model_changed retry_fallback_applied \
+    auto_compaction_end notice todo_reminder ttsr_triggered model_changed retry_fallback_applied \
     retry_fallback_succeeded ready response prompt_result session_settled extension_ui_request \
     available_commands_update command_output subagent_lifecycle subagent_progress subagent_event";
 const ROLES: &str = "user assistant toolResult custom fileMention";

@@ -33,7 +33,7 @@ impl Session {
             }
             None if world.args.no_session => None,
             Some(wanted) => resume(world, wanted)?,
-            None if latest => newest(&folder(world), "")
+            None if latest => latest_here(world)
                 .map(|path| open(world, &path))
                 .transpose()?,
             None => None,
@@ -48,9 +48,38 @@ pub(super) fn folder(world: &World) -> PathBuf {
     if let Some(folder) = &world.args.session_dir {
         return world.cwd.join(folder);
     }
-    let name = world.cwd.to_string_lossy().replace('/', "-");
+    let flat = |path: &Path| path.to_string_lossy().replace(['/', '\\', ':'], "-");
+    let below = |root: PathBuf| {
+        Some(flat(
+            world.cwd.strip_prefix(root.canonicalize().ok()?).ok()?,
+        ))
+    };
+    let name = match (
+        dirs::home_dir().and_then(below),
+        below(std::env::temp_dir()),
+    ) {
+        (Some(path), _) => format!("-{path}"),
+        (None, Some(path)) if path.is_empty() => "-tmp".into(),
+        (None, Some(path)) => format!("-tmp-{path}"),
+        (None, None) => {
+            let path = flat(&world.cwd);
+            format!("--{}--", path.strip_prefix('-').unwrap_or(&path))
+        }
+    };
+    in_sessions(world, &name)
+}
+
+fn in_sessions(world: &World, name: &str) -> PathBuf {
     let start = name.ceil_char_boundary(name.len().saturating_sub(MAX_FOLDER_BYTES));
     world.home.join("agent/sessions").join(&name[start..])
+}
+
+/// The session that `--continue` goes on with.
+fn latest_here(world: &World) -> Option<PathBuf> {
+    // ompkit 0.1.0 named every folder after the whole path.
+    let earlier = in_sessions(world, &world.cwd.to_string_lossy().replace('/', "-"));
+    let earlier = || newest(&earlier, "").filter(|_| world.args.session_dir.is_none());
+    newest(&folder(world), "").or_else(earlier)
 }
 
 fn resume(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
@@ -118,12 +147,10 @@ fn newest(folder: &Path, prefix: &str) -> Option<PathBuf> {
             .and_then(|name| name.to_str()?.strip_suffix(".jsonl"));
         (name.and_then(|name| name.split_once('_'))).is_some_and(|(_, id)| id.starts_with(prefix))
     };
-    children(folder).filter(fits).max_by_key(|path| {
-        (
-            path.metadata().and_then(|meta| meta.modified()).ok(),
-            path.clone(),
-        )
-    })
+    let written = |path: &PathBuf| path.metadata().and_then(|meta| meta.modified()).ok();
+    children(folder)
+        .filter(fits)
+        .max_by_key(|path| (written(path), path.clone()))
 }
 
 fn warn_of_pending_calls(session: &Session) {

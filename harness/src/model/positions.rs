@@ -114,7 +114,11 @@ fn marks(thread: &[Entry]) -> Vec<u64> {
     let mark = |(place, entry): (usize, &Entry)| match entry {
         Entry::User(text) if text.contains(SUMMARY) => Some(hash(SUMMARY)),
         Entry::User(text) => {
-            let text = if place == 0 { after_reminder(text) } else { text };
+            let text = if place == 0 {
+                after_reminder(text)
+            } else {
+                text
+            };
             (!text.is_empty()).then(|| hash(("user", text.trim())))
         }
         Entry::Assistant(text) => Some(hash(("assistant", text.trim()))),

@@ -267,3 +267,16 @@ fn memory_stays_within_a_small_multiple_of_the_transcript() {
     let saved = fs::metadata(transcript(&scratch)).unwrap().len();
     assert!(peak < 6 * saved, "{peak} bytes for {saved}");
 }
+
+#[test]
+fn a_session_in_a_folder_named_after_the_whole_path_is_continued() {
+    let scratch = Scratch::new();
+    let id = run(&mut fake(&scratch, COUNTING), "Hi").session();
+    let folder = transcript(&scratch).parent().unwrap().to_owned();
+    let whole = scratch.path("work").to_str().unwrap().replace('/', "-");
+    fs::rename(&folder, folder.with_file_name(whole)).unwrap();
+    assert_eq!(
+        run(fake(&scratch, COUNTING).arg("--continue"), "Hi").session(),
+        id
+    );
+}

@@ -11,7 +11,7 @@ use crate::support::repo;
 
 /// The crate's modules from the bottom up. Each may use only those before it.
 const FLOORS: &str = "words json os exit release clock files gates host_script scenario recording \
-    replay journal cli world message provider event wire session engine extension modes";
+    replay journal cli config world message provider event wire session engine extension modes";
 
 fn sources(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {

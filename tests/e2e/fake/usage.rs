@@ -282,3 +282,23 @@ fn arguments_keep_the_order_in_which_they_were_written(#[case] scenario: &str) {
         "{stdout}"
     );
 }
+
+#[test]
+fn under_a_seed_work_does_not_hold_up_one_wait_against_another() {
+    let scratch = Scratch::new();
+    // A's calls take far longer than the 5 ms by which it is ahead.
+    let scenario = "settings.background = false
+    reply = [
+        { tool = { name = 'task', args.tasks = [{ name = 'A', task = 'Go' }, { name = 'B', task = 'Go' }] } },
+        { text = 'Done.' },
+    ]
+    child = [
+        { name = 'A', reply = [
+            { tool.name = 'glob', repeat = 200 },
+            { tool = { name = 'yield', writes.last = 'A' }, delay_ms = 5 },
+        ] },
+        { name = 'B', reply = [{ tool = { name = 'yield', writes.last = 'B' }, delay_ms = 10 }] },
+    ]";
+    run(fake(&scratch, scenario).env("FAKE_OMP_SEED", "1"), "Hi");
+    assert_eq!(fs::read_to_string(scratch.path("work/last")).unwrap(), "B");
+}

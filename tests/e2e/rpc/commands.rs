@@ -113,11 +113,6 @@ fn commands_saved_by_a_windows_editor_are_all_answered() {
     Some("a"),
     "Unknown subagent"
 )]
-#[case::never_runs_a_command(
-    r#"{"id":"a","type":"bash","command":"true"}"#,
-    Some("a"),
-    "does not model bash"
-)]
 #[case::misspelt_fault(
     r#"{"id":"a","type":"fake_host","host":{"missing":["raed"]}}"#,
     Some("a"),
@@ -254,4 +249,108 @@ fn pages_join_up_and_a_cursor_goes_stale() {
     assert_eq!(second.get("nextCursor"), None);
     omp.prompt("More.");
     assert_holds!(omp.reply("get_messages_page", next), { "code": "stale_cursor" });
+}
+
+#[rstest]
+#[case::shell("bash", json!({ "command": "touch ran" }), "bash")]
+#[case::own_command("prompt", json!({ "message": "/compact now" }), "/compact")]
+#[case::image("steer", json!({ "message": "See.", "images": [{}] }), "an image")]
+fn what_is_not_modelled_fails_and_ends_the_fake(
+    #[case] command: &str,
+    #[case] fields: Value,
+    #[case] what: &str,
+) {
+    let scratch = Scratch::new();
+    let mut omp = Omp::open(&scratch, "");
+    assert_holds!(omp.reply(command, fields), { "success": false });
+    let end = omp.ended();
+    assert_eq!(end.status.code(), Some(2));
+    assert!(end.stderr.contains(what), "{}", end.stderr);
+    assert!(!scratch.path("work/ran").exists());
+}
+
+#[test]
+fn a_prompt_that_is_piped_in_gets_no_run() {
+    let scratch = Scratch::new();
+    let mut command = omp::command(&scratch, "");
+    let prompt = scratch.write("prompt.jsonl", "{\"type\":\"prompt\",\"message\":\"Hi\"}\n");
+    command
+        .env("FAKE_OMP_SEED", "1")
+        .stdin(std::fs::File::open(prompt).unwrap());
+    let stdout = String::from_utf8(command.output().unwrap().stdout).unwrap();
+    assert!(
+        stdout.contains(r#""command":"prompt","success":true"#),
+        "{stdout}"
+    );
+    assert!(!stdout.contains("agent_start"), "{stdout}");
+}
+
+#[test]
+fn a_command_waits_for_work_that_takes_no_time() {
+    let scratch = Scratch::new();
+    let mut omp = Omp::open(
+        &scratch,
+        "reply = [{ tool.name = 'glob', repeat = 20 }, { text = 'Done.' }]",
+    );
+    omp.write("{\"type\":\"prompt\",\"message\":\"Hi\"}\n{\"type\":\"get_state\"}");
+    let state = omp.frames.wait(&json!({ "command": "get_state" }));
+    assert_holds!(state["data"], { "isStreaming": false, "messageCount": 42 });
+}
+
+#[test]
+fn follow_ups_can_all_be_heard_at_once() {
+    let scratch = Scratch::new();
+    let mut omp = held(&scratch);
+    omp.ask("set_follow_up_mode", json!({ "mode": "all" }));
+    omp.ask("follow_up", json!({ "message": "A" }));
+    omp.ask("follow_up", json!({ "message": "B" }));
+    omp.release("main");
+    let said = column(&omp.event("agent_end")["messages"], "/content/0/text");
+    assert_eq!(said, ["First.", "Held.", "A", "B", "Free."]);
+}
+
+#[rstest]
+#[case("set_auto_retry", "http-500", "auto_retry_start")]
+#[case("set_auto_compaction", "context-overflow", "auto_compaction_start")]
+fn what_is_turned_off_does_not_happen(
+    #[case] command: &str,
+    #[case] scenario: &str,
+    #[case] event: &str,
+    #[values(true, false)] enabled: bool,
+) {
+    let scratch = Scratch::new();
+    let mut omp = Omp::open(&scratch, scenario);
+    omp.ask(command, json!({ "enabled": enabled }));
+    omp.prompt("Hi");
+    assert_eq!(
+        omp.frames.take().iter().any(|frame| frame["type"] == event),
+        enabled
+    );
+}
+
+#[test]
+fn the_state_has_the_models_todos_also_after_a_resume() {
+    let scratch = Scratch::new();
+    let mut omp = Omp::open(&scratch, "todo-blocked");
+    omp.prompt("Hi");
+    let todos = json!([{ "tasks": [{ "status": "blocked", "blocker": "No access" }] }]);
+    assert_holds!(omp.state(), { "todoPhases": todos });
+    omp.finish();
+    let mut omp = Omp::start(omp::command(&scratch, "").arg("--continue"));
+    assert_holds!(omp.state(), { "todoPhases": todos });
+}
+
+#[rstest]
+#[case::with_completed_at("18.2.3", &["assistant"])]
+#[case::without("17.3.5", &[])]
+fn a_large_agent_end_keeps_what_was_not_streamed_in_that_form(
+    #[case] version: &str,
+    #[case] roles: &[&str],
+) {
+    let scratch = Scratch::new();
+    let scenario = format!("reply = [{{ text = '{}' }}]", "y".repeat(500_000));
+    let mut omp = Omp::start(omp::command(&scratch, &scenario).env("FAKE_OMP_VERSION", version));
+    let end = omp.prompt(&"x".repeat(700_000));
+    assert_eq!(end["messageCount"], 2);
+    assert_eq!(column(&end["messages"], "/role"), roles);
 }

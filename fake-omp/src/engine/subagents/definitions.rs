@@ -18,11 +18,15 @@ pub(crate) fn definitions(world: &World) -> Vec<HostDefinition> {
     let mut names = HashSet::new();
     scripted
         .map(|one| definition(&one.name, &one.description, &one.source))
-        .chain(read_folder(&world.cwd.join(".omp/agents"), "project"))
+        .chain(read_folder(&project_folder(world), "project"))
         .chain(user.into_iter().flatten())
         .chain(bundled.map(|name| definition(name, describe_bundled(name), "bundled")))
         .filter(|one| names.insert(one.name.clone()))
         .collect()
+}
+
+pub(crate) fn project_folder(world: &World) -> PathBuf {
+    world.cwd.join(".omp/agents")
 }
 
 /// The words are ours, not omp's.

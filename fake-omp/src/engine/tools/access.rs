@@ -43,7 +43,7 @@ fn exists(world: &World, tool: &Tool) -> bool {
 }
 
 impl Agent {
-    pub(super) fn has_tool(&self, name: &str) -> bool {
+    pub(in crate::engine) fn has_tool(&self, name: &str) -> bool {
         let args = &self.world.args;
         match (&self.id, &args.tools) {
             (Some(id), _) => name != "task" || id.split('.').count() < MAX_DEPTH,

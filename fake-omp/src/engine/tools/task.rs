@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::{Call, Outcome};
 use crate::engine::Agent;
-use crate::engine::subagents::{Brief, Progress, Report, Status};
+use crate::engine::subagents::{Brief, Progress, Report, Status, definitions, project_folder};
 use crate::json::{Json, Object, object};
 use crate::message::Usage;
 
@@ -29,6 +29,10 @@ impl Agent {
         let tasks = call.args["tasks"].items();
         if tasks.is_empty() {
             return Outcome::ok("Missing `tasks`.", details(Vec::new(), 0));
+        }
+        self.world.refuse_settings(&["task.", "async."]).await;
+        if let Some(refusal) = self.unknown_agents(tasks) {
+            return Outcome::ok(refusal, details(Vec::new(), 0));
         }
         let spawn = |(index, task): (usize, &Json)| {
             let agent = task["agent"].as_str().unwrap_or("task");
@@ -88,6 +92,25 @@ impl Agent {
         )
     }
 
+    /// omp starts none of the tasks if any names a definition that it lacks.
+    fn unknown_agents(&self, tasks: &[Json]) -> Option<String> {
+        let known = Vec::from_iter(definitions(&self.world).into_iter().map(|one| one.name));
+        let refusal = |(number, task): (usize, &Json)| {
+            let agent = task["agent"]
+                .as_str()
+                .filter(|&agent| !known.iter().any(|name| name == agent))?;
+            let name = task["name"]
+                .as_str()
+                .map_or(format!("#{number}"), String::from);
+            let known = known.join(", ");
+            Some(format!(
+                "Task {name} failed preflight: Unknown agent \"{agent}\". Available: {known}"
+            ))
+        };
+        let refusals = Vec::from_iter((1..).zip(tasks).filter_map(refusal));
+        (!refusals.is_empty()).then(|| refusals.join("\n"))
+    }
+
     fn under_way(&self, began: u64, progress: &[Progress]) -> Object {
         details(Vec::new(), self.world.clock.since(began))
             .and(object! {"progress": Json::of(progress)})
@@ -101,10 +124,12 @@ impl Agent {
             .map(|report| describe(report, self.output_path(report)));
         let usage = (reports.iter()).fold(Usage::default(), |sum, one| sum.plus(one.result.usage));
         let paths = reports.iter().filter_map(|report| self.output_path(report));
+        let folder = project_folder(&self.world);
         let totals = object! {
-            "usage": Json::of(&usage),
-            "outputPaths": Json::from_iter(paths.map(|path| Json::from(path.as_path()))),
-        };
+        "projectAgentsDir": folder.is_dir().then_some(folder.as_path()),
+                   "usage": Json::of(&usage),
+                   "outputPaths": Json::from_iter(paths.map(|path| Json::from(path.as_path()))),
+               };
         let details = details(results.collect(), self.world.clock.since(began));
         Outcome::ok(summaries.join("\n\n"), details.and(totals))
     }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use ompkit_protocol::text::decode;
 
-use crate::exit::{Exit, say};
+use crate::exit::{Exit, not_modelled, say};
 use crate::os;
+use crate::words::listed;
 use crate::world::World;
 
 /// The longest prompt that is read.
@@ -53,6 +54,14 @@ pub(super) fn prompts(world: &World, stdin: Option<String>) -> Result<Vec<String
     for name in &world.args.files {
         let path = world.cwd.join(name);
         let shown = path.display();
+        let kind = path
+            .extension()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase();
+        if listed("png jpg jpeg gif webp", &kind) && path.is_file() {
+            return Err(Exit::fake(not_modelled(format_args!("the image {shown}"))));
+        }
         let text = fs::File::open(&path).and_then(read_text).map_err(|error| {
             Exit::omp(match error.kind() {
                 io::ErrorKind::NotFound => format!("Error: File not found: {shown}"),

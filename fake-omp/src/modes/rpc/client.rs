@@ -27,6 +27,8 @@ pub(super) struct Client {
     pub(super) results: Results,
     /// The names of the tools that it provides.
     pub(super) tools: RefCell<Vec<String>>,
+    /// The URI schemes that it serves.
+    pub(super) schemes: RefCell<Vec<String>>,
     /// The dialogs that wait for an answer, by request id.
     dialogs: RefCell<HashMap<String, oneshot::Sender<Object>>>,
 }
@@ -41,6 +43,7 @@ impl Client {
             events: Events::default(),
             results: Results::default(),
             tools: RefCell::default(),
+            schemes: RefCell::default(),
             dialogs: RefCell::default(),
         })
     }
@@ -113,11 +116,18 @@ impl Frontend for Client {
     }
 
     fn host_tool<'a>(&'a self, call: &'a Call) -> Option<LocalBoxFuture<'a, Outcome>> {
-        let provided = self.tools.borrow().contains(&call.name);
-        let refusal = || {
-            self.world
-                .refuse(format!("a call of the host tool `{}`", call.name))
+        let scheme = call.args["path"]
+            .as_str()
+            .and_then(|path| path.split_once("://"));
+        let what = match scheme {
+            _ if self.tools.borrow().contains(&call.name) => {
+                format!("the host tool `{}`", call.name)
+            }
+            Some((scheme, _)) if self.schemes.borrow().iter().any(|served| served == scheme) => {
+                format!("the host's URI scheme `{scheme}`")
+            }
+            _ => return None,
         };
-        provided.then(|| Box::pin(refusal()) as _)
+        Some(Box::pin(self.world.refuse(format!("a call of {what}"))))
     }
 }

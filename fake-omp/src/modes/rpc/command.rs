@@ -23,6 +23,7 @@ pub(super) enum Request {
     Control(Control),
     /// Its fields are wrong, for this reason.
     Malformed(String),
+    NotModelled(String),
     Unknown,
 }
 
@@ -125,7 +126,10 @@ pub(super) enum Command {
         #[serde(default)]
         events: Json,
     },
-    SetAutoRetry,
+    SetAutoRetry {
+        #[serde(default)]
+        enabled: Json,
+    },
     AbortRetry,
     AbortBash,
 
@@ -241,21 +245,18 @@ pub(super) fn read(release: &Release, mut line: Json) -> (Address, Request) {
             }
             parse(&line).map(Request::Control)
         }
+        _ if !line["images"].items().is_empty() => {
+            Ok(Request::NotModelled("an image in a prompt".into()))
+        }
         kind if release.knows(RPC_COMMANDS, kind) => parse(&line).map(Request::Queued),
         _ => Ok(Request::Unknown),
     };
     (address, request.unwrap_or_else(Request::Malformed))
 }
 
-/// Reads a value as a type. The error has no line and column, which would be of our own text.
+/// Reads a command, or some of its fields.
 pub(super) fn parse<T: serde::de::DeserializeOwned>(value: &Json) -> Result<T, String> {
-    serde_json::from_str(&json::to_string(value)).map_err(|error| {
-        let said = error.to_string();
-        let cause = said
-            .rsplit_once(" at line ")
-            .map_or(&*said, |(cause, _)| cause);
-        cause.replace("missing field", "The command needs")
-    })
+    json::read_as(value).map_err(|cause| cause.replace("missing field", "The command needs"))
 }
 
 #[cfg(test)]

@@ -132,9 +132,11 @@ impl Feed {
             "agent": &brief.agent,
             "agentSource": &progress.agent_source,
             "status": "running",
+            "task": &work["task"],
+            "assignment": &work["assignment"],
             "sessionFile": assignment.session_file.as_ref(),
-            "parentToolCallId": brief.call_id.as_ref(),
             "lastUpdate": self.world.clock.now_ms(),
+            "parentToolCallId": brief.call_id.as_ref(),
         };
         self.running
             .borrow_mut()

@@ -2,9 +2,10 @@
 
 use std::io::{self, BufRead};
 use std::thread;
+use std::time::Duration;
 
 use ompkit_protocol::lines::LineBuffer;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::transport::MAX_REASSEMBLED_BYTES;
 use crate::json::Json;
@@ -12,8 +13,9 @@ use crate::json::Json;
 /// The longest command.
 const COMMAND_BYTES: usize = MAX_REASSEMBLED_BYTES;
 
-/// Each line of stdin that is not blank, parsed, or else why it could not be.
-pub(super) fn read_lines() -> mpsc::Receiver<Result<Json, String>> {
+/// Each line of stdin that is not blank, parsed, or else why it could not be. `at_end` is set
+/// as soon as stdin has ended, though lines may still wait.
+pub(super) fn read_lines(at_end: watch::Sender<bool>) -> mpsc::Receiver<Result<Json, String>> {
     let (sender, commands) = mpsc::channel(16);
     thread::spawn(move || {
         let mut lines = LineBuffer::new(COMMAND_BYTES);
@@ -22,6 +24,7 @@ pub(super) fn read_lines() -> mpsc::Receiver<Result<Json, String>> {
         while !ended {
             let chunk = stdin.fill_buf().unwrap_or_default();
             ended = chunk.is_empty();
+            at_end.send_replace(ended);
             lines.push(if ended { b"\n" } else { chunk });
             let length = chunk.len();
             stdin.consume(length);
@@ -34,6 +37,15 @@ pub(super) fn read_lines() -> mpsc::Receiver<Result<Json, String>> {
         }
     });
     commands
+}
+
+/// Whether stdin ends right after the first prompt. omp then exits before its run has begun, so
+/// `echo PROMPT | omp --mode rpc` gets no answer. The fake is quick enough to give one, and must not.
+pub(super) async fn ends_at_once(ended: &watch::Sender<bool>, seeded: bool) -> bool {
+    // A seed promises the same bytes under any load, so it allows a busy machine longer.
+    let patience = Duration::from_millis(if seeded { 250 } else { 10 });
+    let mut ended = ended.subscribe();
+    (tokio::time::timeout(patience, ended.wait_for(|&ended| ended)).await).is_ok()
 }
 
 fn parse(line: &[u8]) -> Result<Option<Json>, String> {

@@ -8,16 +8,22 @@ use super::server::Server;
 use crate::engine::{Queue, start};
 use crate::host_script::{Command as SlashCommand, Dialog};
 use crate::json::{Json, Object, object};
-use crate::release::PROMPT_RESULTS;
+use crate::release::{PROMPT_RESULTS, SLASH_COMMANDS};
 
 const BUSY: &str = "Agent is already processing. Use steer() or followUp() to queue messages, or wait for completion.";
 
 /// Returns the reply that is still to be sent, if any.
-pub(super) fn accept(server: &Rc<Server>, from: &Address, prompt: Prompt) -> Option<Answer> {
+pub(super) async fn accept(server: &Rc<Server>, from: &Address, prompt: Prompt) -> Option<Answer> {
     let local = slash_command(server, &prompt.message);
     if let Some(text) = local.as_ref().and_then(|local| local.output.as_ref()) {
         server.client.send(&Frame::CommandOutput { text });
         return Some(Ok(object! {"agentInvoked": false}.into()));
+    }
+    let name = slash_name(&prompt.message).filter(|_| local.is_none());
+    if let Some(name) = name.filter(|name| server.world.release.knows(SLASH_COMMANDS, name)) {
+        return server
+            .refuse(from, &format!("omp's own command /{name}"))
+            .await;
     }
     server.replies.send(from, DONE);
     let (main, results) = (server.subagents.main(), &server.client.results);
@@ -28,6 +34,9 @@ pub(super) fn accept(server: &Rc<Server>, from: &Address, prompt: Prompt) -> Opt
             from.id.clone(),
         ));
     } else if !main.is_streaming() {
+        if server.piped.get() {
+            return None;
+        }
         results.expect(&from.id);
         start(async move { main.prompt(&prompt.message).await });
     } else if let Some(behavior) = prompt.streaming_behavior {
@@ -46,8 +55,12 @@ pub(super) fn accept(server: &Rc<Server>, from: &Address, prompt: Prompt) -> Opt
     None
 }
 
+fn slash_name(message: &str) -> Option<&str> {
+    message.strip_prefix('/')?.split([' ', '\n']).next()
+}
+
 fn slash_command(server: &Server, message: &str) -> Option<SlashCommand> {
-    let name = message.strip_prefix('/')?.split(' ').next()?;
+    let name = slash_name(message)?;
     let host = server.world.host.borrow();
     host.command
         .iter()
@@ -82,7 +95,7 @@ async fn run_extension_command(server: Rc<Server>, dialogs: Vec<Dialog>, id: Jso
     });
 }
 
-/// The scenario's slash commands. omp's own are not modelled.
+/// The scenario's slash commands. omp's own are refused.
 pub(super) fn commands(server: &Server) -> Vec<Object> {
     let describe = |command: &SlashCommand| {
         let source = if command.output.is_some() {

@@ -1,9 +1,9 @@
 //! Takes commands in order, and hands each to the module that answers it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::client::Client;
 use super::command::{self, Address, Command, Request, Urgent};
@@ -12,6 +12,7 @@ use super::frame::{Answer, DONE, Frame};
 use super::replies::Replies;
 use super::state::Preferences;
 use super::{control, input, messages, prompts, sessions, state};
+use crate::config::Toggles;
 use crate::engine::subagents::Subagents;
 use crate::engine::{Queue, start};
 use crate::event::Event;
@@ -32,6 +33,8 @@ pub(super) struct Server {
     pub(super) extension: Rc<Extension>,
     pub(super) feed: Rc<Feed>,
     pub(super) preferences: RefCell<Preferences>,
+    /// stdin ended with the first prompt, so no run begins.
+    pub(super) piped: Cell<bool>,
 }
 
 impl Server {
@@ -53,24 +56,13 @@ impl Server {
             subagents,
             feed,
             preferences: RefCell::default(),
+            piped: Cell::new(false),
         }))
     }
 
     /// Returns once stdin has ended and each command before its end is answered.
     pub(super) async fn serve(self: &Rc<Self>) {
         let (queue, mut queued) = mpsc::unbounded_channel();
-        let reading = async move {
-            let mut lines = input::read_lines();
-            while let Some(line) = lines.recv().await {
-                match line.map(|line| command::read(&self.world.release, line)) {
-                    Ok((from, Request::Urgent(urgent))) => self.hurry(from, urgent),
-                    Ok(request) => drop(queue.send(request)),
-                    Err(why) => {
-                        self.fail_unnamed(Some("parse"), format!("Failed to parse command: {why}"))
-                    }
-                }
-            }
-        };
         let answering = async {
             self.start_extensions().await;
             loop {
@@ -83,9 +75,39 @@ impl Server {
                     },
                 }
                 self.send_results();
+                if !queued.is_empty() {
+                    self.world.clock.quiet().await;
+                }
             }
         };
-        tokio::join!(biased; answering, reading);
+        tokio::join!(biased; answering, self.read(queue));
+    }
+
+    /// Work that takes no time in the scenario comes before each line and before the end of stdin,
+    /// so the order of frames never depends on the load.
+    async fn read(self: &Rc<Self>, queue: mpsc::UnboundedSender<(Address, Request)>) {
+        let (clock, ended) = (&self.world.clock, watch::Sender::new(false));
+        let mut lines = input::read_lines(ended.clone());
+        let mut prompted = false;
+        while let Some(line) = lines.recv().await {
+            clock.quiet().await;
+            match line.map(|line| command::read(&self.world.release, line)) {
+                Ok((from, Request::Urgent(urgent))) => self.hurry(from, urgent),
+                Ok((from, request)) => {
+                    if !prompted && matches!(request, Request::Queued(Command::Prompt(_))) {
+                        prompted = true;
+                        self.piped
+                            .set(input::ends_at_once(&ended, clock.is_seeded()).await);
+                    }
+                    // The receiver lives as long as this does.
+                    let _ = queue.send((from, request));
+                }
+                Err(why) => {
+                    self.fail_unnamed(Some("parse"), format!("Failed to parse command: {why}"))
+                }
+            }
+        }
+        clock.quiet().await;
     }
 
     /// Sends the results of prompts that are due.
@@ -148,6 +170,7 @@ impl Server {
             Request::Urgent(urgent) => return self.hurry(from, urgent),
             Request::Queued(command) => self.execute(&from, command).await,
             Request::Control(command) => Some(control::execute(self, command).await),
+            Request::NotModelled(what) => self.refuse(&from, &what).await,
             Request::Malformed(why) => Some(Err(why.into())),
             Request::Unknown => {
                 let kind = from.kind.as_deref();
@@ -164,6 +187,13 @@ impl Server {
         }
     }
 
+    /// Fails the command, so that its sender does not wait, and ends the process.
+    pub(super) async fn refuse<T>(&self, from: &Address, what: &str) -> T {
+        self.replies
+            .send(from, Err(format!("fake-omp does not model {what}").into()));
+        self.world.refuse(what).await
+    }
+
     fn fail_unnamed(&self, kind: Option<&str>, error: String) {
         let (id, kind) = (Json::Undefined, kind.map(String::from));
         self.replies.send(&Address { id, kind }, Err(error.into()));
@@ -177,16 +207,16 @@ impl Server {
             main.queue(message, queue);
             None
         };
-        let prefer = |change: &dyn Fn(&mut Preferences)| {
-            change(&mut self.preferences.borrow_mut());
+        let toggle = |change: &dyn Fn(&mut Toggles)| {
+            self.world.toggle(change);
             DONE
         };
         Some(match command {
             Command::NegotiateProtocol { protocol_version } => self.negotiate(&protocol_version),
-            Command::Prompt(prompt) => return prompts::accept(self, from, prompt),
+            Command::Prompt(prompt) => return prompts::accept(self, from, prompt).await,
             Command::AbortAndPrompt(prompt) => {
                 main.abort().await;
-                return prompts::accept(self, from, prompt);
+                return prompts::accept(self, from, prompt).await;
             }
             Command::Steer { message } => return queue(&message, Queue::Steering),
             Command::FollowUp { message } => return queue(&message, Queue::FollowUp),
@@ -219,20 +249,22 @@ impl Server {
             Command::CycleModel | Command::CycleThinkingLevel => Ok(Json::Null),
             Command::SetFastMode { enabled } => state::set_fast_mode(self, enabled.is_true()),
             Command::SetHostTools { tools } => state::set_host_tools(self, &tools),
-            Command::SetHostUriSchemes { schemes } => state::set_host_uri_schemes(&schemes),
-            Command::SetTodos { phases } => state::set_todos(self, phases),
+            Command::SetHostUriSchemes { schemes } => state::set_host_uri_schemes(self, &schemes),
+            Command::SetTodos { phases } => state::set_todos(&main, &phases),
             Command::SetSessionName { name } => state::set_session_name(self, &name),
-            Command::SetSteeringMode { mode } => prefer(&|it| it.steering_mode = mode.clone()),
-            Command::SetFollowUpMode { mode } => prefer(&|it| it.follow_up_mode = mode.clone()),
-            Command::SetInterruptMode { mode } => prefer(&|it| it.interrupt_mode = mode.clone()),
+            Command::SetSteeringMode { mode } => toggle(&|it| it.all_steering = mode == "all"),
+            Command::SetFollowUpMode { mode } => toggle(&|it| it.all_follow_ups = mode == "all"),
             Command::SetAutoCompaction { enabled } => {
-                prefer(&|it| it.auto_compaction = enabled.clone())
+                toggle(&|it| it.compaction = enabled.is_true())
+            }
+            Command::SetAutoRetry { enabled } => toggle(&|it| it.retry = enabled.is_true()),
+            Command::SetInterruptMode { mode } => {
+                self.preferences.borrow_mut().interrupt_mode = mode;
+                DONE
             }
             Command::SetEventFilter { events } => self.client.events.set_filter(&events),
-            Command::SetThinkingLevel
-            | Command::SetAutoRetry
-            | Command::AbortRetry
-            | Command::AbortBash => DONE,
+            // The model does not think in levels, and no retry or command is ever waited for.
+            Command::SetThinkingLevel | Command::AbortRetry | Command::AbortBash => DONE,
 
             Command::SetSubagentSubscription { level } => self.feed.subscribe(&level),
             Command::GetSubagents => self.feed.list(),
@@ -253,7 +285,8 @@ impl Server {
             | Command::Handoff
             | Command::Login => {
                 let kind = from.kind.as_deref().unwrap_or_default();
-                Err(format!("fake-omp does not model {kind}").into())
+                self.refuse(from, &format!("{kind} as an RPC command"))
+                    .await
             }
         })
     }

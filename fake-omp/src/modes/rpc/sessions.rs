@@ -116,7 +116,7 @@ fn changed(server: &Server, data: Object) -> Answer {
 
 fn forget_session(server: &Server) {
     server.feed.forget();
-    server.preferences.borrow_mut().leave_session();
+    server.preferences.borrow_mut().session_name = None;
     server.client.events.close_messages();
     server.client.clear_widget();
 }

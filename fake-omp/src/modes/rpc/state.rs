@@ -2,7 +2,7 @@
 
 use super::frame::{Answer, DONE};
 use super::server::Server;
-use crate::engine::Agent;
+use crate::engine::{Agent, Todos};
 use crate::event::Event;
 use crate::json::{Json, Object, object};
 use crate::message::Role;
@@ -11,54 +11,42 @@ use crate::release::PROMPT_RESULTS;
 use crate::scenario::Model;
 use crate::session::{Session, totals};
 
-/// What a client has set.
+/// What a client has set that changes nothing but `get_state`.
 pub(super) struct Preferences {
-    pub(super) steering_mode: Json,
-    pub(super) follow_up_mode: Json,
     pub(super) interrupt_mode: Json,
-    pub(super) auto_compaction: Json,
-    session_name: Option<String>,
-    todo_phases: Option<Json>,
+    pub(super) session_name: Option<String>,
 }
 
 impl Default for Preferences {
     fn default() -> Self {
         Self {
-            steering_mode: "one-at-a-time".into(),
-            follow_up_mode: "one-at-a-time".into(),
             interrupt_mode: "immediate".into(),
-            auto_compaction: true.into(),
             session_name: None,
-            todo_phases: None,
         }
-    }
-}
-
-impl Preferences {
-    pub(super) fn leave_session(&mut self) {
-        (self.session_name, self.todo_phases) = (None, None);
     }
 }
 
 pub(super) fn state(server: &Server, main: &Agent) -> Answer {
     let (session, preferences) = (main.session.borrow(), server.preferences.borrow());
     let padding = " ".repeat(usize::from(server.world.host.borrow().state_kib) << 10);
+    let toggles = server.world.toggles.get();
+    let mode = |all| if all { "all" } else { "one-at-a-time" };
     let settles = server.world.release.has(PROMPT_RESULTS);
     let state = object! {
         "model": describe(&main.model()),
         "isStreaming": main.is_streaming(),
         "isCompacting": false,
-        "steeringMode": &preferences.steering_mode,
-        "followUpMode": &preferences.follow_up_mode,
+        "steeringMode": mode(toggles.all_steering),
+        "followUpMode": mode(toggles.all_follow_ups),
         "interruptMode": &preferences.interrupt_mode,
         "sessionFile": session.file(),
         "sessionId": &session.id,
         "sessionName": preferences.session_name.as_ref(),
-        "autoCompactionEnabled": &preferences.auto_compaction,
+        "autoCompactionEnabled": toggles.compaction,
         "queuedMessageCount": main.queued(),
         "hasPendingAsyncWork": settles.then(|| main.has_jobs()),
         "isSettled": settles.then(|| main.is_settled()),
-        "todoPhases": preferences.todo_phases.clone().unwrap_or(Json::Array(Vec::new())),
+        "todoPhases": Json::of(&*main.todos.borrow()),
         "fastModeEnabled": false,
         "tokensPerSecond": Json::Null,
         "fastModeActive": false,
@@ -153,13 +141,15 @@ pub(super) fn set_host_tools(server: &Server, tools: &Json) -> Answer {
     Ok(object! {"toolNames": names}.into())
 }
 
-pub(super) fn set_host_uri_schemes(schemes: &Json) -> Answer {
-    Ok(object! {"schemes": column(schemes, "scheme")}.into())
+pub(super) fn set_host_uri_schemes(server: &Server, schemes: &Json) -> Answer {
+    let schemes = column(schemes, "scheme");
+    server.client.schemes.replace(schemes.clone());
+    Ok(object! {"schemes": schemes}.into())
 }
 
-pub(super) fn set_todos(server: &Server, phases: Json) -> Answer {
-    server.preferences.borrow_mut().todo_phases = Some(phases.clone());
-    Ok(object! {"todoPhases": phases}.into())
+pub(super) fn set_todos(main: &Agent, phases: &Json) -> Answer {
+    main.todos.replace(Todos::of(phases)?);
+    Ok(object! {"todoPhases": Json::of(&*main.todos.borrow())}.into())
 }
 
 pub(super) fn set_session_name(server: &Server, name: &Json) -> Answer {

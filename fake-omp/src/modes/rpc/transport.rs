@@ -1,10 +1,14 @@
 //! Fits frames into omp's transport limit, as 18.1.20 and 18.2.3 do.
 //!
 //! Protocol 2 sends a large frame in pieces. Protocol 1 fails a large reply and cuts a large event
-//! down. On both, a large `agent_end` first drops its messages, which were all sent before.
+//! down. On both, a large `agent_end` first drops the messages that were sent before.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::clock::fingerprint;
 use crate::json::{Json, Object, object};
 use crate::recording::chunked;
 use crate::wire::Transport;
@@ -31,11 +35,42 @@ pub(super) struct Limits {
     /// Protocol 2 was negotiated.
     chunking: Cell<bool>,
     chunked_frames: Cell<u64>,
+    /// A fingerprint of each message of this run, as its `message_end` was sent.
+    streamed: RefCell<Vec<u64>>,
 }
 
 impl Limits {
     pub(super) fn use_protocol_2(&self) {
         self.chunking.set(true);
+    }
+
+    fn remember(&self, frame: &[u8]) {
+        #[derive(Deserialize)]
+        struct MessageEnd<'a> {
+            #[serde(borrow)]
+            message: &'a RawValue,
+        }
+
+        if frame.starts_with(br#"{"type":"agent_start""#) {
+            self.streamed.take();
+        } else if frame.starts_with(br#"{"type":"message_end""#)
+            && let Ok(MessageEnd { message }) = serde_json::from_slice(frame)
+        {
+            self.streamed.borrow_mut().push(fingerprint(message.get()));
+        }
+    }
+
+    /// An `agent_end` from its first message that was not sent in just this form. Where
+    /// `message_end` has `completedAt`, that is the first reply of the model.
+    fn without_streamed_messages(&self, frame: &[u8]) -> Vec<u8> {
+        let mut frame: Object = serde_json::from_slice(frame).unwrap_or_default();
+        if let Some(Json::Array(messages)) = frame.get_mut("messages") {
+            let (count, streamed) = (messages.len(), self.streamed.take());
+            let same = |(message, sent): &(&Json, u64)| fingerprint(&message.to_string()) == *sent;
+            messages.drain(..messages.iter().zip(streamed).take_while(same).count());
+            frame.set("messageCount", count);
+        }
+        crate::json::to_string(&frame).into_bytes()
     }
 }
 
@@ -53,21 +88,19 @@ impl Transport for Limits {
     }
 
     fn lines(&self, mut text: Vec<u8>) -> Vec<u8> {
+        if !fits(&text) && text.starts_with(br#"{"type":"agent_end""#) {
+            text = self.without_streamed_messages(&text);
+        }
+        let goes_in_pieces = self.chunking.get() && text.len() <= MAX_REASSEMBLED_BYTES;
+        if !fits(&text) && !goes_in_pieces {
+            let frame = serde_json::from_slice(&text).unwrap_or_default();
+            text = cut_down(&frame, !self.chunking.get());
+        }
+        self.remember(&text);
         if !fits(&text) {
-            let mut frame: Object = serde_json::from_slice(&text).unwrap_or_default();
-            if frame["type"] == "agent_end" {
-                frame.set("messageCount", frame["messages"].items().len());
-                frame.set("messages", Json::Array(Vec::new()));
-                text = crate::json::to_string(&frame).into_bytes();
-            }
-            if !fits(&text) && self.chunking.get() && text.len() <= MAX_REASSEMBLED_BYTES {
-                self.chunked_frames.update(|count| count + 1);
-                let id = format!("rpc-{}", self.chunked_frames.get());
-                return chunked::split(&id, &text, CHUNK_BYTES);
-            }
-            if !fits(&text) {
-                text = cut_down(&frame.into(), !self.chunking.get());
-            }
+            self.chunked_frames.update(|count| count + 1);
+            let id = format!("rpc-{}", self.chunked_frames.get());
+            return chunked::split(&id, &text, CHUNK_BYTES);
         }
         text.push(b'\n');
         text
@@ -181,12 +214,5 @@ mod tests {
         let message = &encode(false, event)[0]["message"];
         let tail = message.as_str().unwrap().trim_start_matches('語');
         assert_eq!(tail, "\n…[137936 chars elided for RPC frame]");
-    }
-
-    #[rstest]
-    fn a_large_agent_end_keeps_only_a_count(#[values(false, true)] chunking: bool) {
-        let end = json!({ "type": "agent_end", "messages": ["x".repeat(MAX_FRAME_BYTES), "y"] });
-        let counted = json!({ "type": "agent_end", "messages": [], "messageCount": 2 });
-        assert_eq!(encode(chunking, end), [counted]);
     }
 }
