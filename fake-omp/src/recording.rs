@@ -19,6 +19,7 @@ use ompkit_protocol::json;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub(crate) use load::is_recording;
 pub use load::{LoadError, calls, fuzz};
 pub use write::Writer;
 

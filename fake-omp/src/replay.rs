@@ -1,23 +1,30 @@
 //! `FAKE_OMP_REPLAY`: gives a recording back in place of a scenario.
 
 mod cues;
+mod folder;
+mod likeness;
+mod order;
 mod rpc;
 #[cfg(test)]
 mod tests;
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, BufRead, IsTerminal, Write};
+use std::io::{self, BufRead, IsTerminal, Read, Write};
 use std::os::fd::AsFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use ompkit_protocol::text::inert;
+use ompkit_protocol::text::{inert, inert_line};
 
-use crate::recording::{self, Ending, Event, LoadError, Recording, Stream};
+use crate::recording::{Ending, Event, LoadError, Recording, Stream};
+use folder::{Choice, Folder};
 
 const PACE_VARIABLE: &str = "FAKE_OMP_REPLAY_PACE";
+
+/// How much of a prompt or a command a message shows.
+const QUOTED_CHARS: usize = 200;
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -25,6 +32,22 @@ enum Error {
     Load(#[from] LoadError),
     #[error("{PACE_VARIABLE} is {0:?}; use instant, recorded, or a speed such as 10")]
     Pace(String),
+    #[error("FAKE_OMP_REPLAY: {}: it holds {count} recordings, and none is of this call{details}", folder.display())]
+    NoSuchCall {
+        folder: PathBuf,
+        count: usize,
+        details: String,
+    },
+    #[error(
+        "FAKE_OMP_REPLAY: {}: every recording of this call ({calls}) has been replayed; to start \
+         again, give FAKE_OMP_HOME a new folder",
+        folder.display()
+    )]
+    UsedUp { folder: PathBuf, calls: String },
+    #[error(
+        "cannot keep the order of equal calls: {0}; set FAKE_OMP_HOME to a folder that can be written"
+    )]
+    Order(io::Error),
     #[error("replay mismatch: {0}")]
     Mismatch(String),
     #[error("replay cannot go on: {0}")]
@@ -48,7 +71,20 @@ pub(crate) fn run(source: &Path, args: &[OsString]) -> Option<ExitCode> {
 
 fn replay(source: &Path, args: &[String]) -> Result<Option<Ending>, Error> {
     let speed = speed(&std::env::var(PACE_VARIABLE).unwrap_or_default())?;
-    let recording = choose(source, args)?;
+    // The standard handle would split a chunk at its last line feed.
+    let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let Choice {
+        recording,
+        commands_read,
+        lines_printed,
+    } = match Folder::open(source) {
+        Some(folder) => {
+            let mut stdin = io::stdin().lock();
+            let stdin = (!stdin.is_terminal()).then_some(&mut stdin as &mut dyn BufRead);
+            folder.choose(args, stdin, &mut stdout, &mut io::stderr())?
+        }
+        None => Recording::load(source)?.into(),
+    };
     if let Some(asked) =
         question(args).filter(|_| question(args) != question(&recording.header.args))
     {
@@ -67,9 +103,11 @@ fn replay(source: &Path, args: &[String]) -> Result<Option<Ending>, Error> {
             std::thread::spawn(drain);
         }
     }
-    let stdin = &mut io::BufReader::new(io::stdin());
-    // The standard handle would split a chunk at its last line feed.
-    let stdout = &mut File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let stdin = &mut io::BufReader::new((&commands_read[..]).chain(io::stdin()));
+    let stdout = &mut SkipLines {
+        lines: lines_printed,
+        out: stdout,
+    };
     play(&recording, speed, stdin, stdout, &mut io::stderr())?;
     Ok(Some(recording.ending_seen()))
 }
@@ -84,18 +122,45 @@ fn speed(pace: &str) -> Result<Option<f64>, Error> {
     }
 }
 
-/// In a folder of several calls, the arguments pick one.
-fn choose(source: &Path, args: &[String]) -> Result<Recording, LoadError> {
-    Recording::load(source).or_else(|error| {
-        let calls = recording::calls(source);
-        let mut alike = (calls.iter().flat_map(|call| Recording::load(call)))
-            .filter(|call| call.header.args == args);
-        match (alike.next(), alike.next()) {
-            (Some(only), None) => Ok(only),
-            (Some(first), _) if question(args).is_some() => Ok(first),
-            _ => Err(error),
+/// Drops the first lines written to it, which were printed while the call was being chosen.
+struct SkipLines<W> {
+    lines: usize,
+    out: W,
+}
+
+impl<W: Write> Write for SkipLines<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.lines == 0 {
+            return self.out.write(bytes);
         }
-    })
+        let line_feed = memchr::memchr(b'\n', bytes);
+        self.lines -= usize::from(line_feed.is_some());
+        Ok(line_feed.map_or(bytes.len(), |at| at + 1))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+/// Tells of a difference that is no reason to stop.
+fn note(text: &str, stderr: &mut dyn Write) {
+    let _ = writeln!(stderr, "fake-omp: replay: {}", inert_line(text));
+}
+
+/// The start of a text, on one line.
+fn clip(text: &str) -> String {
+    match text.char_indices().nth(QUOTED_CHARS) {
+        Some((end, _)) => format!("{}…", inert_line(&text[..end])),
+        None => inert_line(text).into(),
+    }
+}
+
+fn quote(text: &str) -> String {
+    match text.trim_end() {
+        "" => "nothing".into(),
+        text => format!("`{}`", clip(text)),
+    }
 }
 
 /// The flag that makes a call a question about omp and not a turn.
@@ -123,16 +188,16 @@ fn play(
     stdout: &mut dyn Write,
     stderr: &mut dyn Write,
 ) -> Result<(), Error> {
-    let mut talk = recording.is_rpc().then(|| rpc::Talk::new(recording));
+    let mut rpc_player = recording.is_rpc().then(|| rpc::RpcPlayer::new(recording));
     let mut clock = Clock {
         speed,
         base: (Instant::now(), 0),
     };
     for (entry, chunk) in recording.timeline() {
-        match (chunk, &mut talk) {
-            (Some((Stream::Stdout, place)), Some(talk)) => {
+        match (chunk, &mut rpc_player) {
+            (Some((Stream::Stdout, place)), Some(rpc_player)) => {
                 clock.wait_until(entry.us);
-                if talk.print(place, stdin, stdout, stderr)? {
+                if rpc_player.print(place, stdin, stdout, stderr)? {
                     clock.base = (Instant::now(), entry.us);
                 }
             }
@@ -151,7 +216,9 @@ fn play(
             (None, _) => {}
         }
     }
-    talk.map_or(Ok(()), |talk| talk.finish(stdin, stdout, stderr))
+    rpc_player.map_or(Ok(()), |rpc_player| {
+        rpc_player.finish(stdin, stdout, stderr)
+    })
 }
 
 struct Clock {

@@ -1,5 +1,6 @@
 //! Recording, replaying, shrinking and judging.
 
+mod folder;
 mod interruption;
 mod judge;
 mod record;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// One line's share of a frame.
 pub struct Piece {
@@ -49,20 +49,44 @@ pub fn encode(bytes: &[u8]) -> String {
     STANDARD.encode(bytes)
 }
 
-/// The lines that carry `frame` in pieces of `size` bytes.
+/// The lines that carry `frame` in pieces of `size` bytes, each with its line feed.
 pub fn split(chunk_id: &str, frame: &[u8], size: usize) -> Vec<u8> {
+    /// The fields are in omp's order.
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Line<'a> {
+        r#type: &'a str,
+        chunk_id: &'a str,
+        index: usize,
+        count: usize,
+        byte_length: usize,
+        data: String,
+    }
     let pieces = frame.chunks(size.max(1));
-    let count = pieces.len();
-    let line = |(index, piece)| {
-        let line = serde_json::json!({
-            "type": "rpc_chunk",
-            "chunkId": chunk_id,
-            "index": index,
-            "count": count,
-            "byteLength": frame.len(),
-            "data": encode(piece),
-        });
-        format!("{line}\n").into_bytes()
-    };
-    pieces.enumerate().flat_map(line).collect()
+    let (count, mut lines) = (pieces.len(), Vec::new());
+    for (index, piece) in pieces.enumerate() {
+        let line = Line {
+            r#type: "rpc_chunk",
+            chunk_id,
+            index,
+            count,
+            byte_length: frame.len(),
+            data: encode(piece),
+        };
+        serde_json::to_writer(&mut lines, &line).expect("strings and numbers are JSON");
+        lines.push(b'\n');
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_line_is_written_as_omp_writes_it() {
+        let line = r#"{"type":"rpc_chunk","chunkId":"rpc-1","index":0,"count":1,"byteLength":2,"data":"e30="}"#;
+        assert_eq!(
+            super::split("rpc-1", b"{}", 9),
+            format!("{line}\n").as_bytes()
+        );
+    }
 }

@@ -1,11 +1,11 @@
 //! Reads the three things that can be replayed: a recording, a folder of raw streams with a
 //! `run.json`, and a bare stream in a file.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 
-use ompkit_protocol::text;
+use ompkit_protocol::{file, text};
 use serde::Deserialize;
 
 use super::{
@@ -24,8 +24,7 @@ pub struct LoadError {
 enum Cause {
     #[error("{0}")]
     Io(#[from] io::Error),
-    #[error("it is larger than the limit of {MAX_FILE_BYTES} bytes")]
-    TooLarge,
+
     #[error("line {} is damaged: {}", .0, .1.to_string().replace(" line 1 column", " column"))]
     Damaged(usize, serde_json::Error),
     #[error("it cannot be read: {0}")]
@@ -109,7 +108,7 @@ pub fn calls(folder: &Path) -> Vec<PathBuf> {
     calls
 }
 
-fn is_recording(folder: &Path) -> bool {
+pub(crate) fn is_recording(folder: &Path) -> bool {
     let names = [INDEX_FILE, Stream::Stdout.file_name(false)];
     names.iter().any(|name| folder.join(name).exists())
 }
@@ -141,17 +140,7 @@ fn noted(entries: &[Entry], wanted: Stream) -> usize {
 }
 
 fn parse<T>(path: &Path, read: impl FnOnce(Vec<u8>) -> Result<T, Cause>) -> Result<T, LoadError> {
-    let attempt = || {
-        let file = File::open(path)?;
-        let mut bytes = Vec::new();
-        // A pipe has no length to look at first.
-        if file.metadata()?.len() > MAX_FILE_BYTES
-            || file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES
-        {
-            return Err(Cause::TooLarge);
-        }
-        read(bytes)
-    };
+    let attempt = || read(file::read(path, MAX_FILE_BYTES)?);
     attempt().map_err(|cause| LoadError {
         path: path.to_owned(),
         cause,

@@ -177,7 +177,7 @@ fn a_file_over_the_limit_is_refused_unread() {
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().set_len(MAX_FILE_BYTES + 1).unwrap();
     let error = Recording::load(file.path()).unwrap_err().to_string();
-    assert!(error.contains("larger than the limit"), "{error}");
+    assert!(error.contains("over the limit of 1024 MiB"), "{error}");
     assert!(Recording::load(Path::new("no/such/file")).is_err());
 }
 

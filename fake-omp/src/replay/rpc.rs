@@ -4,24 +4,23 @@ use std::collections::{HashMap, VecDeque};
 use std::io::{BufRead, Read, Write};
 use std::ops::Range;
 
-use ompkit_protocol::{json, text::inert_line};
-use serde_json::{Value, json};
+use ompkit_protocol::text::inert_line;
+use serde::Serialize;
+use serde_json::Value;
 
-use super::Error;
-use super::cues::{Command, Frame, Head, commands, frames};
+use super::cues::{CommandLine, CuedCommand, Frame, FrameHead, cued_commands, frames};
+use super::likeness::{Comparer, Likeness};
+use super::{Error, clip, note};
 use crate::recording::chunked::{self, Piece};
-use crate::recording::{Event, Masked, Recording, Stream, lines};
+use crate::recording::{Event, Recording, Stream, lines};
 
 /// The longest command that is read from the caller.
 const MAX_COMMAND_BYTES: u64 = 128 << 20;
 
-/// How much of a command a message quotes.
-const QUOTE_CHARS: usize = 200;
-
-pub(super) struct Talk<'a> {
+pub(super) struct RpcPlayer<'a> {
     recording: &'a Recording,
-    commands: Vec<Command>,
-    heard: usize,
+    commands: Vec<CuedCommand>,
+    commands_read: usize,
     frames: VecDeque<Frame>,
     /// From a recorded id, as JSON, to the caller's.
     ids: HashMap<String, Option<Value>>,
@@ -29,13 +28,13 @@ pub(super) struct Talk<'a> {
     printed: usize,
 }
 
-impl<'a> Talk<'a> {
+impl<'a> RpcPlayer<'a> {
     pub(super) fn new(recording: &'a Recording) -> Self {
         let frames = frames(&recording.bytes[Stream::Stdout]);
         Self {
             recording,
-            commands: commands(recording, &frames),
-            heard: 0,
+            commands: cued_commands(recording, &frames),
+            commands_read: 0,
             frames: frames.into(),
             ids: HashMap::new(),
             printed: 0,
@@ -51,13 +50,16 @@ impl<'a> Talk<'a> {
         stderr: &mut dyn Write,
     ) -> Result<bool, Error> {
         let bytes = &self.recording.bytes[Stream::Stdout];
-        let heard = self.heard;
+        let read_before = self.commands_read;
         let mut ready = Vec::new();
         while self.printed < chunk.end {
-            let gate = self.commands.get(self.heard).map(|command| command.gate);
-            if gate.is_some_and(|gate| gate <= self.printed) {
+            let cue = self
+                .commands
+                .get(self.commands_read)
+                .map(|command| command.cue);
+            if cue.is_some_and(|cue| cue <= self.printed) {
                 send(&mut ready, stdout)?;
-                self.hear(stdin, stdout, stderr)?;
+                self.await_command(stdin, stdout, stderr)?;
             } else if let Some(frame) =
                 (self.frames).pop_front_if(|frame| frame.place.start <= self.printed)
             {
@@ -67,13 +69,13 @@ impl<'a> Talk<'a> {
                 }
             } else {
                 let frame = self.frames.front().map(|frame| frame.place.start);
-                let end = gate.into_iter().chain(frame).fold(chunk.end, usize::min);
+                let end = cue.into_iter().chain(frame).fold(chunk.end, usize::min);
                 ready.extend(&bytes[self.printed..end]);
                 self.printed = end;
             }
         }
         send(&mut ready, stdout)?;
-        Ok(self.heard > heard)
+        Ok(self.commands_read > read_before)
     }
 
     /// Takes the commands that had no answer, then waits for stdin to close if omp did.
@@ -83,10 +85,10 @@ impl<'a> Talk<'a> {
         stdout: &mut dyn Write,
         stderr: &mut dyn Write,
     ) -> Result<(), Error> {
-        while self.heard < self.commands.len() {
-            self.hear(stdin, stdout, stderr)?;
+        while self.commands_read < self.commands.len() {
+            self.await_command(stdin, stdout, stderr)?;
         }
-        if (self.recording.events()).any(|event| *event == Event::StdinClosed)
+        if waited_for_end(self.recording)
             && let Some(extra) = read_command(stdin)?
         {
             let (count, got) = (self.commands.len(), describe(&extra));
@@ -96,20 +98,21 @@ impl<'a> Talk<'a> {
         Ok(())
     }
 
-    fn hear(
+    /// Reads the caller's next command, checks it against the recorded one, and notes its id.
+    fn await_command(
         &mut self,
         stdin: &mut dyn BufRead,
         stdout: &mut dyn Write,
         stderr: &mut dyn Write,
     ) -> Result<(), Error> {
-        let wanted = &self.commands[self.heard].body;
-        self.heard += 1;
-        let which = format!("command {} of {}", self.heard, self.commands.len());
+        let wanted = &self.commands[self.commands_read].command;
+        self.commands_read += 1;
+        let which = format!("command {} of {}", self.commands_read, self.commands.len());
         let Some(got) = read_command(stdin)? else {
             let why = format!("{which} should be {}, but stdin ended", describe(wanted));
             return Err(Error::Mismatch(why));
         };
-        if got["type"] != wanted["type"] {
+        if got.body["type"] != wanted.body["type"] {
             let why = format!(
                 "{which} should be {}, but got {}",
                 describe(wanted),
@@ -117,21 +120,21 @@ impl<'a> Talk<'a> {
             );
             return Err(refuse(&got, why, stdout));
         }
-        // Paths and prompts differ from one machine to the next, so this is no reason to stop.
-        let masked = self.recording.header.masked;
-        for (key, value) in wanted.as_object().into_iter().flatten() {
-            let hidden = masked == Masked::Prose
-                || masked == Masked::Secrets && value.to_string().contains('*');
-            if key != "id" && got[key] != *value && !hidden {
-                let (key, recorded, got) = (inert_line(key), quote(value), quote(&got[key]));
-                let _ = writeln!(
+        // A recording that was named by its path may be given any prompt, so this is only a note.
+        let comparer = Comparer(self.recording.header.masked);
+        for (key, recorded) in wanted.body.as_object().into_iter().flatten() {
+            if key != "id" && comparer.value(recorded, &got.body[key]) == Likeness::Different {
+                let [recorded, got] =
+                    [recorded, &got.body[key]].map(|value| clip(&value.to_string()));
+                let key = inert_line(key);
+                note(
+                    &format!("in {which}, {key} is {got} but was recorded as {recorded}"),
                     stderr,
-                    "fake-omp: replay: in {which}, {key} is {got} but was recorded as {recorded}"
                 );
             }
         }
-        if let Some(id) = wanted.get("id") {
-            match got.get("id") {
+        if let Some(id) = wanted.body.get("id") {
+            match got.body.get("id") {
                 Some(theirs) if theirs == id => self.ids.remove(&id.to_string()),
                 theirs => self.ids.insert(id.to_string(), theirs.cloned()),
             };
@@ -140,56 +143,64 @@ impl<'a> Talk<'a> {
     }
 }
 
+/// Whether omp ran until its stdin was closed.
+pub(super) fn waited_for_end(recording: &Recording) -> bool {
+    recording.events().any(|event| *event == Event::StdinClosed)
+}
+
 fn send(bytes: &mut Vec<u8>, stdout: &mut dyn Write) -> std::io::Result<()> {
     stdout.write_all(&std::mem::take(bytes))
 }
 
-fn read_command(stdin: &mut dyn BufRead) -> Result<Option<Value>, Error> {
+/// `None` at the end of stdin.
+pub(super) fn read_command(stdin: &mut dyn BufRead) -> Result<Option<CommandLine>, Error> {
     loop {
         let mut line = Vec::new();
-        match stdin.take(MAX_COMMAND_BYTES).read_until(b'\n', &mut line)? as u64 {
-            0 => return Ok(None),
-            MAX_COMMAND_BYTES => {
-                let why = format!("a command is over the limit of {MAX_COMMAND_BYTES} bytes");
-                return Err(Error::Mismatch(why));
-            }
-            _ if line.trim_ascii().is_empty() => {}
-            _ => return Ok(Some(json::parse(&line).unwrap_or_default())),
+        let length = stdin.take(MAX_COMMAND_BYTES).read_until(b'\n', &mut line)?;
+        if length as u64 == MAX_COMMAND_BYTES {
+            let why = format!("a command is over the limit of {MAX_COMMAND_BYTES} bytes");
+            return Err(Error::Mismatch(why));
+        }
+        let command = CommandLine::parse(&line);
+        if command.is_some() || length == 0 {
+            return Ok(command);
         }
     }
 }
 
-/// Also answers the command, since a client that waits for its reply may never read stderr.
-fn refuse(command: &Value, why: String, stdout: &mut dyn Write) -> Error {
+fn refuse(command: &CommandLine, why: String, stdout: &mut dyn Write) -> Error {
     let error = Error::Mismatch(why);
-    let mut reply = serde_json::Map::new();
-    reply.extend(command.get("id").map(|id| ("id".into(), id.clone())));
-    reply.extend([
-        ("type".into(), json!("response")),
-        (
-            "command".into(),
-            json!(command["type"].as_str().unwrap_or("parse")),
-        ),
-        ("success".into(), json!(false)),
-        ("error".into(), json!(error.to_string())),
-    ]);
-    let _ = stdout.write_all(format!("{}\n", Value::Object(reply)).as_bytes());
+    answer_with_error(command, &error, stdout);
     error
 }
 
-fn describe(command: &Value) -> String {
-    match command {
-        Value::Null => "a line that is not JSON".into(),
-        _ => quote(command),
+/// A client that waits for its reply may never read stderr.
+pub(super) fn answer_with_error(command: &CommandLine, error: &Error, stdout: &mut dyn Write) {
+    /// The fields are in omp's order.
+    #[derive(Serialize)]
+    struct Response<'a> {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<&'a Value>,
+        r#type: &'a str,
+        command: &'a str,
+        success: bool,
+        error: String,
     }
+    let response = serde_json::to_string(&Response {
+        id: command.body.get("id"),
+        r#type: "response",
+        command: command.body["type"].as_str().unwrap_or("parse"),
+        success: false,
+        error: error.to_string(),
+    });
+    let _ = stdout.write_all((response.unwrap_or_default() + "\n").as_bytes());
 }
 
-fn quote(value: &Value) -> String {
-    let mut text = inert_line(&value.to_string()).into_owned();
-    if let Some((end, _)) = text.char_indices().nth(QUOTE_CHARS) {
-        text.replace_range(end.., "…");
+fn describe(command: &CommandLine) -> String {
+    match command.body {
+        Value::Null => "a line that is not JSON".into(),
+        _ => clip(&command.text),
     }
-    text
 }
 
 /// A frame's bytes with another id, or with none. All else stays as it was.
@@ -201,7 +212,7 @@ fn with_id(text: &[u8], id: Option<&Value>) -> Vec<u8> {
         .copied()
         .collect();
     let frame = if pieces.is_empty() { text } else { &joined };
-    let Ok(Head { id: Some(old), .. }) = serde_json::from_slice(frame) else {
+    let Ok(FrameHead { id: Some(old), .. }) = serde_json::from_slice(frame) else {
         return text.to_vec();
     };
     let old = chunked::place(frame, old.get());

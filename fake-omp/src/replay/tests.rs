@@ -6,7 +6,7 @@ use crate::recording::{Entry, Header, Masked, PerStream, chunked};
 const READY: &str = "{\"type\":\"ready\"}\n";
 
 /// A recording of RPC mode. Lines that begin with `>` were sent to omp.
-fn talk(script: &[&str]) -> Recording {
+fn session(script: &[&str]) -> Recording {
     let mut bytes = PerStream::<Vec<u8>>::default();
     let mut events = Vec::new();
     for line in [READY].iter().chain(script) {
@@ -65,7 +65,7 @@ fn a_reply_carries_the_id_that_the_caller_chose(#[case] id: &str) {
     let stdin = format!("{{{id}\"type\":\"prompt\",\"message\":\"hi\"}}\n");
     let reply = PROMPT[1].replace(r#""id":"a","#, id);
     let expected = (format!("{reply}\n{}\n", PROMPT[2]), String::new());
-    assert_eq!(played(&talk(PROMPT), &stdin), expected);
+    assert_eq!(played(&session(PROMPT), &stdin), expected);
 }
 
 #[rstest]
@@ -87,7 +87,7 @@ fn a_reply_carries_the_id_that_the_caller_chose(#[case] id: &str) {
     "agent_end"
 )]
 fn a_mismatch_is_explained(#[case] stdin: &str, #[case] said: &str, #[case] printed: &str) {
-    let (stdout, stderr) = played(&talk(PROMPT), stdin);
+    let (stdout, stderr) = played(&session(PROMPT), stdin);
     assert!(stderr.contains(said), "{stderr}");
     assert!(stdout.contains(printed), "{stdout}");
     assert_eq!(stdout.contains("agent_end"), printed == "agent_end");
@@ -95,7 +95,7 @@ fn a_mismatch_is_explained(#[case] stdin: &str, #[case] said: &str, #[case] prin
 
 #[test]
 fn what_a_command_caused_waits_for_it_even_before_its_reply() {
-    let recording = talk(&[
+    let recording = session(&[
         r#"{"type":"working"}"#,
         r#">{"id":"a","type":"abort"}"#,
         r#"{"type":"agent_end"}"#,
@@ -107,7 +107,7 @@ fn what_a_command_caused_waits_for_it_even_before_its_reply() {
 #[test]
 fn commands_recorded_in_a_burst_may_come_one_by_one() {
     let reply = r#"{"id":"a","type":"response","command":"get_state"}"#;
-    let recording = talk(&[
+    let recording = session(&[
         r#">{"id":"a","type":"get_state"}"#,
         r#">{"id":"b","type":"abort"}"#,
         reply,
@@ -123,7 +123,7 @@ fn an_id_inside_rpc_chunks_is_mapped() {
         let frame = format!(r#"{{"id":"{id}","type":"response","command":"get_messages"}}"#);
         String::from_utf8(chunked::split("rpc-1", frame.as_bytes(), 16)).unwrap()
     };
-    let recording = talk(&[r#">{"id":"a","type":"get_messages"}"#, &chunks("a")]);
+    let recording = session(&[r#">{"id":"a","type":"get_messages"}"#, &chunks("a")]);
     let (stdout, _) = played(
         &recording,
         r#"{"id":"much-longer-than-before","type":"get_messages"}"#,

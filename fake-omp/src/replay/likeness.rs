@@ -1,0 +1,372 @@
+//! Whether a call is the one that was recorded, on another machine and another day.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::recording::Masked;
+
+/// These say where or how long omp runs, and not what it is asked. Each takes a value.
+const VOLATILE_FLAGS: [&str; 6] = [
+    "--max-time",
+    "--cwd",
+    "--session-dir",
+    "--api-key",
+    "--provider-session-id",
+    "--prompt-cache-key",
+];
+
+/// Fewer stars in a row are more likely a glob or Markdown than a mask.
+const MASK: &str = "***";
+
+/// From the best to the worst, so the likeness of a whole is the greatest of its parts'.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Likeness {
+    /// As far as the recording's masks let one see.
+    Same,
+    /// But for what changes from one run to the next: folders, timeouts, ids, times and ports.
+    Alike,
+    /// Alike, if a temporary file with another name is the same file.
+    Vague,
+    Different,
+}
+
+/// Compares with what one recording holds.
+#[derive(Clone, Copy)]
+pub(super) struct Comparer(pub(super) Masked);
+
+impl Comparer {
+    pub(super) fn arguments(self, recorded: &[String], given: &[String]) -> Likeness {
+        let ((recorded, recorded_volatile), (given, given_volatile)) =
+            (split_arguments(recorded), split_arguments(given));
+        let volatile = self.each(&recorded_volatile, &given_volatile, Self::text);
+        (self.each(&recorded, &given, Self::text)).max(volatile.min(Likeness::Alike))
+    }
+
+    /// Two commands of RPC mode. Their ids are the caller's to choose.
+    pub(super) fn command(self, recorded: &Value, given: &Value) -> Likeness {
+        self.value(&without_id(recorded.clone()), &without_id(given.clone()))
+    }
+
+    pub(super) fn value(self, recorded: &Value, given: &Value) -> Likeness {
+        match (recorded, given) {
+            (Value::String(recorded), Value::String(given)) => self.text(recorded, given),
+            (Value::Array(recorded), Value::Array(given)) => {
+                let [recorded, given] = [recorded, given].map(Vec::from_iter);
+                self.each(&recorded, &given, Self::value)
+            }
+            (Value::Object(recorded), Value::Object(given)) if recorded.len() == given.len() => {
+                let field = |(key, recorded): (&String, &Value)| match given.get(key) {
+                    Some(given) if key.contains("timeout") && given != recorded => Likeness::Alike,
+                    Some(given) => self.value(recorded, given),
+                    None => Likeness::Different,
+                };
+                recorded.iter().map(field).max().unwrap_or(Likeness::Same)
+            }
+            _ if recorded == given => Likeness::Same,
+            _ => Likeness::Different,
+        }
+    }
+
+    /// A prompt or an argument. Git on Windows may have changed its line ends, so white space is free.
+    pub(super) fn text(self, recorded: &str, given: &str) -> Likeness {
+        if recorded == given {
+            return Likeness::Same;
+        }
+        if self.0 == Masked::Prose && is_masked_prose(recorded) {
+            // Only its length is left to go by.
+            return match recorded.len() == given.len() {
+                true => Likeness::Alike,
+                false => Likeness::Vague,
+            };
+        }
+        let by_words = self.each(&words(recorded), &words(given), Self::word);
+        // A path or a secret may hold spaces.
+        let is_one_line = !recorded.contains('\n') && !given.contains('\n');
+        let whole = match is_one_line {
+            true => self.word(recorded, given),
+            false => self.masks(recorded, given),
+        };
+        whole.min(by_words.max(Likeness::Alike))
+    }
+
+    /// The words of two texts from the first that differs, for a person to read.
+    pub(super) fn first_difference<'a>(self, recorded: &'a str, given: &'a str) -> [&'a str; 2] {
+        let texts = [recorded, given];
+        let [recorded, given] = texts.map(words);
+        let pairs = recorded.iter().zip(&given);
+        let alike = pairs.take_while(|(a, b)| self.word(a, b) != Likeness::Different);
+        let count = alike.count();
+        let rest = |text: &'a str, word: Option<&&str>| match word {
+            Some(word) => &text[word.as_ptr().addr() - text.as_ptr().addr()..],
+            None => "",
+        };
+        [
+            rest(texts[0], recorded.get(count)),
+            rest(texts[1], given.get(count)),
+        ]
+    }
+
+    fn each<T: ?Sized>(
+        self,
+        recorded: &[&T],
+        given: &[&T],
+        compare: fn(Self, &T, &T) -> Likeness,
+    ) -> Likeness {
+        if recorded.len() != given.len() {
+            return Likeness::Different;
+        }
+        let pairs = recorded.iter().zip(given);
+        let each = pairs.map(|(recorded, given)| compare(self, recorded, given));
+        each.max().unwrap_or(Likeness::Same)
+    }
+
+    fn word(self, recorded: &str, given: &str) -> Likeness {
+        if recorded == given {
+            return Likeness::Same;
+        }
+        let as_paths = match (absolute_path(recorded), absolute_path(given)) {
+            (Some(recorded), Some(given)) => self.path(recorded, given),
+            _ => Likeness::Different,
+        };
+        let as_generated = match without_generated(recorded) == without_generated(given) {
+            true => Likeness::Alike,
+            false => Likeness::Different,
+        };
+        self.masks(recorded, given).min(as_paths).min(as_generated)
+    }
+
+    /// The folders above a file differ between machines, so its name decides.
+    fn path(self, recorded: &str, given: &str) -> Likeness {
+        let name = |path: &'_ str| {
+            path.trim_end_matches('/')
+                .rsplit('/')
+                .next()
+                .map(str::to_owned)
+        };
+        let extension = |path: &str| Path::new(path).extension().map(ToOwned::to_owned);
+        let [recorded_name, given_name] =
+            [recorded, given].map(|path| name(path).unwrap_or_default());
+        if self.word(&recorded_name, &given_name) != Likeness::Different {
+            Likeness::Alike
+        } else if is_temporary(recorded)
+            && is_temporary(given)
+            && extension(recorded) == extension(given)
+        {
+            Likeness::Vague
+        } else {
+            Likeness::Different
+        }
+    }
+
+    /// Takes each mask of the recording for any text on one line.
+    fn masks(self, recorded: &str, given: &str) -> Likeness {
+        if self.0 == Masked::Nothing || !recorded.contains(MASK) {
+            return Likeness::Different;
+        }
+        let visible = recorded
+            .split(MASK)
+            .map(|part| part.trim_start_matches('*'));
+        let mut parts = Vec::from_iter(visible).into_iter();
+        let first = parts.next().unwrap_or_default();
+        let last = parts.next_back().unwrap_or_default();
+        let between = given
+            .strip_prefix(first)
+            .and_then(|rest| rest.strip_suffix(last));
+        let rest = between.and_then(|between| {
+            parts.try_fold(between, |rest, part| {
+                let (hidden, rest) = rest.split_once(part)?;
+                (!hidden.contains('\n')).then_some(rest)
+            })
+        });
+        match rest.is_some_and(|hidden| !hidden.contains('\n')) {
+            // A mask is as long as what it hides.
+            true if recorded.len() == given.len() => Likeness::Same,
+            true => Likeness::Alike,
+            false => Likeness::Different,
+        }
+    }
+}
+
+pub(super) fn without_id(mut frame: Value) -> Value {
+    if let Some(fields) = frame.as_object_mut() {
+        fields.remove("id");
+    }
+    frame
+}
+
+/// The arguments that say what omp is asked, and the volatile ones. `--flag=value` is two.
+pub(super) fn split_arguments(args: &[String]) -> (Vec<&str>, Vec<&str>) {
+    let flags_end = args.iter().position(|arg| arg == "--");
+    let (flags, messages) = args.split_at(flags_end.unwrap_or(args.len()));
+    let mut words = flags.iter().flat_map(|arg| match arg.split_once('=') {
+        Some((flag, value)) if flag.starts_with("--") => vec![flag, value],
+        _ => vec![arg.as_str()],
+    });
+    let (mut telling, mut volatile) = (Vec::new(), Vec::new());
+    while let Some(word) = words.next() {
+        match VOLATILE_FLAGS.contains(&word) {
+            true => volatile.extend([word].into_iter().chain(words.next())),
+            false => telling.push(word),
+        }
+    }
+    telling.extend(messages.iter().map(String::as_str));
+    (telling, volatile)
+}
+
+/// Words, and each mark that may stand right beside a path as a word of its own.
+fn words(text: &str) -> Vec<&str> {
+    let is_mark = |c: char| "\"'`=,;()[]<>".contains(c);
+    let mut words = Vec::new();
+    for piece in text
+        .split_whitespace()
+        .flat_map(|word| word.split_inclusive(is_mark))
+    {
+        let (word, mark) = piece.split_at(piece.len() - usize::from(piece.ends_with(is_mark)));
+        words.extend([word, mark].into_iter().filter(|word| !word.is_empty()));
+    }
+    words
+}
+
+fn is_masked_prose(text: &str) -> bool {
+    let is_stand_in = |c: char| "xéあ🙂*".contains(c) || c.is_whitespace() || c.is_control();
+    !text.trim().is_empty() && text.chars().all(is_stand_in)
+}
+
+/// The path in a word such as `/a/b`, `@/a/b` or `file:///a/b`. With one slash it is a command such
+/// as `/compact`, unless it is a masked home.
+fn absolute_path(word: &str) -> Option<&str> {
+    let path = (word.strip_prefix('@').or(word.strip_prefix("file://"))).unwrap_or(word);
+    let below_root = path.strip_prefix('/')?;
+    // After a space may come more of the path, or the rest of a sentence.
+    let name = below_root.rsplit('/').next()?;
+    ((below_root.contains('/') || below_root.starts_with(MASK)) && !name.contains(' '))
+        .then_some(path)
+}
+
+/// Whether it is in a temporary folder, and its name may have been made up for this run.
+fn is_temporary(path: &str) -> bool {
+    let mut parts = path.trim_end_matches('/').rsplit('/');
+    let (name, parent) = (
+        parts.next().unwrap_or_default(),
+        parts.next().unwrap_or_default(),
+    );
+    let is_root = |part: &str| ["tmp", "temp", "_temp", "T"].contains(&part);
+    let is_own_root = Path::new(path).parent() == Some(&std::env::temp_dir());
+    let is_inside =
+        path.split('/').any(is_root) || Path::new(path).starts_with(std::env::temp_dir());
+    let looks_made_up = name.trim_start_matches('.').starts_with("tmp")
+        || name.contains(|c: char| c.is_ascii_digit());
+    is_root(parent) || is_own_root || is_inside && looks_made_up
+}
+
+/// A word with `#` for each number in it, if it holds an id, a hash, a time or a local port.
+fn without_generated(word: &str) -> Cow<'_, str> {
+    let is_separator = |c: char| !c.is_ascii_alphanumeric();
+    let is_number = |run: &str| {
+        !run.is_empty()
+            && run
+                .chars()
+                .all(|c| c.is_ascii_hexdigit() || "TZ".contains(c))
+    };
+    let is_id =
+        |run: &str| run.len() >= 7 && is_number(run) && run.contains(|c: char| c.is_ascii_digit());
+    let digits_as_zeros = word.replace(|c: char| c.is_ascii_digit(), "0");
+    let is_generated = word.split(is_separator).any(is_id)
+        || ["0000-00-00", "00:00:00", "localhost:0", "000.0.0.0:0"]
+            .iter()
+            .any(|form| digits_as_zeros.contains(form));
+    if !is_generated {
+        return word.into();
+    }
+    let pieces = word.split_inclusive(is_separator).map(|piece| {
+        let run = piece.trim_end_matches(is_separator);
+        match is_number(run) {
+            true => format!("#{}", &piece[run.len()..]),
+            false => piece.to_owned(),
+        }
+    });
+    pieces.collect::<String>().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Likeness::*;
+    use super::*;
+    use rstest::rstest;
+
+    #[rstest]
+    #[case::same("Review a.rs", "Review a.rs", Same)]
+    #[case::line_ends("a\nb\n", "a\r\nb", Alike)]
+    #[case::own_home("Read /home/******/a.rs", "Read /home/tester/a.rs", Same)]
+    #[case::other_home(
+        "Read (/home/******/p/a.rs).",
+        "Read (/Users/runner/work/p/a.rs).",
+        Alike
+    )]
+    #[case::just_the_home("in /home/******", "in /Users/runner", Alike)]
+    #[case::other_file("Read /home/******/a.rs", "Read /home/tester/b.rs", Different)]
+    #[case::temporary_folder(
+        "@/tmp/.tmpAbC/prompt.md",
+        "@/var/folders/x/T/.tmpXyZ/prompt.md",
+        Alike
+    )]
+    #[case::path_with_spaces("/tmp/my run/a.md", "/tmp/other/a.md", Alike)]
+    #[case::temporary_file("/tmp/tmpab_cd.md", "/home/runner/work/_temp/tmpzzyy.md", Vague)]
+    #[case::other_temporary_file("/tmp/.tmpAbC/a.rs", "/tmp/.tmpXyZ/b.rs", Different)]
+    #[case::sentence_after_a_path("/tmp/a.md is good", "/tmp/b.md is bad", Different)]
+    #[case::command("/compact", "/clear", Different)]
+    #[case::secret("use *********\nnow", "use let me go on\nnow", Alike)]
+    #[case::more_after_a_secret("use *****", "use abcde\nand delete it", Different)]
+    #[case::uuid(
+        "run 01a2b253-1832-7f4e-bd4a-49c1972a7c93",
+        "run 9f000000-aaaa-4bbb-8ccc-0123456789ab",
+        Alike
+    )]
+    #[case::time("at 2026-01-02T03:04:05Z", "at 2027-11-12T13:14:15Z", Alike)]
+    #[case::port("http://127.0.0.1:4001/v1", "http://127.0.0.1:39999/v1", Alike)]
+    #[case::number("fix issue 12", "fix issue 13", Different)]
+    fn texts_are_compared_without_what_is_volatile(
+        #[case] recorded: &str,
+        #[case] given: &str,
+        #[case] expected: Likeness,
+    ) {
+        assert_eq!(Comparer(Masked::Secrets).text(recorded, given), expected);
+    }
+
+    #[rstest]
+    #[case::spelling("-p --mode=json", "-p --mode json", Same)]
+    #[case::timeout("-p --max-time 60", "-p --max-time=5m", Alike)]
+    #[case::added_timeout("-p hi", "--max-time 9 -p hi", Alike)]
+    #[case::folder("--cwd /a/b -p", "--cwd /builds/c -p", Alike)]
+    #[case::model("--model a", "--model b", Different)]
+    #[case::extra_flag("-p", "-p --no-tools", Different)]
+    #[case::message("-- --cwd a", "-- --cwd b", Different)]
+    fn arguments_are_compared_without_what_is_volatile(
+        #[case] recorded: &str,
+        #[case] given: &str,
+        #[case] expected: Likeness,
+    ) {
+        let [recorded, given] =
+            [recorded, given].map(|line| Vec::from_iter(line.split(' ').map(String::from)));
+        assert_eq!(
+            Comparer(Masked::Secrets).arguments(&recorded, &given),
+            expected
+        );
+    }
+
+    #[rstest]
+    #[case(Masked::Nothing, "a ***", "a b", Different)]
+    #[case(Masked::Secrets, "xxx", "abc", Different)]
+    #[case(Masked::Prose, "xxx xx", "fix it", Alike)]
+    #[case(Masked::Prose, "xxx xx", "fix all", Vague)]
+    fn only_what_was_masked_is_taken_for_a_mask(
+        #[case] masked: Masked,
+        #[case] recorded: &str,
+        #[case] given: &str,
+        #[case] expected: Likeness,
+    ) {
+        assert_eq!(Comparer(masked).text(recorded, given), expected);
+    }
+}
