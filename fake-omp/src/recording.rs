@@ -19,8 +19,10 @@ use ompkit_protocol::json;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+#[cfg(feature = "fuzz")]
+pub use load::fuzz;
 pub(crate) use load::is_recording;
-pub use load::{LoadError, calls, fuzz};
+pub use load::{LoadError, calls};
 pub use write::Writer;
 
 /// The format that this release writes, and the latest that it reads.

@@ -238,6 +238,7 @@ impl Clock {
 }
 
 /// For fuzzing: plays a recording to nobody, against its own stdin.
+#[cfg(feature = "fuzz")]
 pub(crate) fn rehearse(recording: &Recording) {
     let stdin = &mut &recording.bytes[Stream::Stdin][..];
     let _ = play(recording, None, stdin, &mut io::sink(), &mut io::sink());

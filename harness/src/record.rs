@@ -34,6 +34,7 @@ use signal_hook::consts::{SIGWINCH, SIGXFSZ};
 pub use audit::{Suspect, suspects};
 use relay::RelayEnd;
 use saver::Saver;
+#[cfg(any(test, feature = "fuzz"))]
 pub use scrub::fuzz;
 pub use stand_in::{find_real, write_stand_in};
 pub(crate) use unrecorded::{StdinListener, unrecorded};

@@ -242,6 +242,7 @@ fn bare(file: Vec<u8>) -> Result<Recording, Cause> {
 }
 
 /// For fuzzing: reads `input` as a bare stream, and as an index, stdin and stdout with NULs between.
+#[cfg(feature = "fuzz")]
 pub fn fuzz(input: &[u8]) {
     let mut parts = input.splitn(3, |&byte| byte == 0);
     let mut part = || parts.next().unwrap_or_default().to_vec();

@@ -330,6 +330,7 @@ pub(super) fn scrub_words(words: &mut [Vec<u8>], known: &KnownValues) -> Vec<Rem
 }
 
 /// For fuzzing: scrubbing any bytes keeps their length, and does not depend on the chunks.
+#[cfg(any(test, feature = "fuzz"))]
 pub fn fuzz(input: &[u8]) {
     for scope in [Scope::Secrets, Scope::Prose] {
         let scrubber = || {
