@@ -241,16 +241,21 @@ impl Folder {
             );
             waits.then_some(output)
         };
-        let (first, others) = self
-            .calls
-            .split_first()
-            .filter(|(_, others)| !others.is_empty())?;
-        let output = output_of(first)?;
-        let is_same = |other: Vec<u8>| frames_without_ids(&other) == frames_without_ids(&output);
-        (others
-            .iter()
-            .all(|call| output_of(call).is_some_and(is_same)))
-        .then_some(output)
+        if self.calls.len() < 2 {
+            return None;
+        }
+        // A client that sent a command early in one session may wait for more in another.
+        let outputs: Vec<Vec<u8>> = self.calls.iter().map(output_of).collect::<Option<_>>()?;
+        let longest = outputs
+            .into_iter()
+            .max_by_key(|output| lines(output).count())?;
+        let begins_so = |call: &Call| {
+            let recorded = frames_without_ids(&call.recording.bytes[Stream::Stdout]);
+            recorded
+                .take(lines(&longest).count())
+                .eq(frames_without_ids(&longest))
+        };
+        self.calls.iter().all(begins_so).then_some(longest)
     }
 
     fn next_in_order(mut self) -> Result<Recording, Error> {
@@ -293,12 +298,12 @@ impl Folder {
 }
 
 /// omp makes up the id of each of its requests anew.
-fn frames_without_ids(output: &[u8]) -> Vec<Value> {
-    let frame = |line| {
+fn frames_without_ids(output: &[u8]) -> impl Iterator<Item = Value> {
+    let frame = move |line| {
         let line: &[u8] = &output[line];
         without_id(json::parse(line).unwrap_or_else(|_| Value::from(line)))
     };
-    lines(output).map(frame).collect()
+    lines(output).map(frame)
 }
 
 /// How a recorded call differs from the one being made.

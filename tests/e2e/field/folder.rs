@@ -221,6 +221,15 @@ async fn a_session_of_rpc_mode_is_found_by_its_commands() {
                 .1,
         );
     }
+    // In one of the two, the first command came before omp had printed anything.
+    let index = scratch.path("work/calls/0002/recording.jsonl");
+    let entries = fs::read_to_string(&index).unwrap();
+    let mut entries: Vec<&str> = entries.lines().collect();
+    let first_command = entries
+        .iter()
+        .position(|entry| entry.contains("\"stream\":\"stdin\""));
+    entries[1..=first_command.unwrap()].rotate_right(1);
+    fs::write(index, entries.join("\n")).unwrap();
     let replayer = || replayer(&scratch, "calls", &[]);
     let (exit, stdout) = session(replayer(), "now", "Review /tmp/z9/b.rs").await;
     assert_eq!(

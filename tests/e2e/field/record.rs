@@ -34,10 +34,10 @@ fn record_leaky(scratch: &Scratch, options: &[&str]) -> String {
         .env("FAKE_OMP_SCENARIO", scratch.write("leaky.toml", LEAKY))
         .env("MY_SERVICE_TOKEN", SECRET)
         .env("EDITOR", "an-unusual-editor")
-        .current_dir(scratch.path("home"));
+        .current_dir(scratch.write("home/project/notes", "").parent().unwrap());
     let run = command.write_stdin(format!("Private {SECRET}")).assert();
     run.success().stdout(contains(SECRET)).stderr("");
-    fs::rename(scratch.path("home/rec"), scratch.path("work/rec")).unwrap();
+    fs::rename(scratch.path("home/project/rec"), scratch.path("work/rec")).unwrap();
     let files = fs::read_dir(scratch.path("work/rec")).unwrap();
     files
         .map(|file| fs::read_to_string(file.unwrap().path()).unwrap())
