@@ -48,6 +48,9 @@ pub(crate) struct Args {
     pub(crate) mode: Mode,
     pub(crate) model: Option<String>,
     pub(crate) provider: Option<String>,
+    /// Each is text, or the path of a file that holds it.
+    pub(crate) system_prompt: Option<String>,
+    pub(crate) appended_system_prompt: Option<String>,
     pub(crate) cwd: Option<PathBuf>,
     /// An id, the start of one, or a path. Empty where omp would open its picker.
     pub(crate) resume: Option<String>,
@@ -160,6 +163,8 @@ impl Args {
             }
             "model" => self.model = Some(value),
             "provider" => self.provider = Some(value),
+            "system-prompt" => self.system_prompt = Some(value),
+            "append-system-prompt" => self.appended_system_prompt = Some(value),
             "cwd" => self.cwd = Some(value.into()),
             "resume" | "session" => self.resume = Some(value),
             "continue" => self.resume_latest = true,

@@ -7,6 +7,7 @@
 mod assignment;
 mod compaction;
 mod failure;
+mod fallback;
 mod frontend;
 mod jobs;
 mod prompt;
@@ -61,7 +62,8 @@ pub(crate) struct Agent {
     world: Rc<World>,
     frontend: Rc<dyn Frontend>,
     subagents: Rc<Subagents>,
-    model: Rc<Model>,
+    model: RefCell<Rc<Model>>,
+    fallback: RefCell<Option<fallback::Fallback>>,
     script: RefCell<Script>,
     streaming: watch::Sender<bool>,
     interruption: watch::Sender<Option<Interruption>>,
@@ -85,6 +87,8 @@ impl Agent {
         let world = Rc::clone(&subagents.world);
         Rc::new(Self {
             script: RefCell::new(Script::restore(&world, id.as_deref(), &session)),
+            model: RefCell::new(fallback::first_model(&world, &session)),
+            fallback: RefCell::default(),
             todos: RefCell::new(Todos::restore(&session)),
             rules: match world.args.no_rules {
                 true => rules::Rules::default(),
@@ -92,7 +96,6 @@ impl Agent {
             },
             id,
             session: RefCell::new(session),
-            model: Rc::clone(&world.model),
             world,
             frontend,
             subagents: Rc::clone(subagents),
@@ -109,7 +112,7 @@ impl Agent {
 
     /// The model that its next request goes to.
     pub(crate) fn model(&self) -> Rc<Model> {
-        Rc::clone(&self.model)
+        Rc::clone(&self.model.borrow())
     }
 
     /// Runs one prompt to its `agent_end`, after any run that is under way.
@@ -216,6 +219,7 @@ impl Agent {
         if self.closed.get() {
             return;
         }
+        self.leave_fallback();
         self.interruption.send_replace(None);
         self.work.borrow_mut().yielded = None;
         self.streaming.send_replace(true);

@@ -77,6 +77,18 @@ pub(crate) enum Event<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         retry_errors: Option<&'a [Object]>,
     },
+    ModelChanged,
+    RetryFallbackApplied {
+        from: &'a str,
+        to: &'a str,
+        role: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<&'a str>,
+    },
+    RetryFallbackSucceeded {
+        model: &'a str,
+        role: &'a str,
+    },
     AutoCompactionStart {
         reason: CompactionReason,
         action: CompactionAction,
@@ -118,6 +130,28 @@ impl Event<'_> {
             (update.partial, *message) = (None, None);
         }
         self
+    }
+
+    /// Gives `send` the same event, without the `providerPayload` of any message in it.
+    pub(crate) fn without_payloads(self, send: impl FnOnce(Event<'_>)) {
+        let (one, all, assistant);
+        let mut event = self;
+        match &mut event {
+            Event::MessageStart { message } | Event::MessageEnd { message } => {
+                one = message.without_payload();
+                *message = &one;
+            }
+            Event::TurnEnd { message, .. } => {
+                assistant = message.without_payload();
+                *message = assistant.as_ref().unwrap_or(message);
+            }
+            Event::AgentEnd { messages, .. } => {
+                all = Vec::from_iter(messages.iter().map(Message::without_payload));
+                *messages = &all;
+            }
+            _ => {}
+        }
+        send(event);
     }
 }
 

@@ -1,4 +1,4 @@
-//! `FAKE_OMP_JOURNAL`: a line for each call, for a test to assert on.
+//! `FAKE_OMP_JOURNAL`: a line for each call and each RPC command, for a test to assert on.
 
 use std::cell::Cell;
 use std::ffi::OsString;
@@ -45,6 +45,21 @@ impl Journal {
                 path.display()
             ))
         })
+    }
+}
+
+/// Notes a line of stdin in RPC mode: as the command that it is, or else as text.
+pub(crate) fn note_command(line: &[u8]) {
+    let Some(path) = variable("FAKE_OMP_JOURNAL") else {
+        return;
+    };
+    let line = ompkit_protocol::json::mend(line);
+    let line = line.trim_start_matches('\u{feff}').trim();
+    if !line.is_empty() {
+        let command = serde_json::from_str(line).unwrap_or_else(|_| Json::from(line));
+        let entry = object! {"pid": std::process::id(), "command": command};
+        // The call's own line has shown that the file can be written.
+        let _ = append_line(path.as_ref(), &json::to_string(&entry));
     }
 }
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::json::{self, Json, Object};
+use crate::json::{self, Json, Object, object};
 use crate::scenario::Model;
 
 /// One message of a conversation. A clone shares it.
@@ -36,6 +36,13 @@ impl Message {
             return None;
         };
         Some(assistant)
+    }
+
+    pub(crate) fn without_payload(&self) -> Self {
+        match self.as_assistant().and_then(Assistant::without_payload) {
+            Some(bare) => Self::Assistant(bare.into()),
+            None => self.clone(),
+        }
     }
 
     /// What it tells the model, if it is a prompt or a notice.
@@ -146,6 +153,8 @@ pub(crate) struct Assistant {
     pub(crate) stop_reason: StopReason,
     pub(crate) timestamp: u64,
     pub(crate) response_id: Option<String>,
+    /// The reply in the provider's own form, for an API that wants it sent back.
+    pub(crate) provider_payload: Option<Rc<Object>>,
     pub(crate) error: Option<Box<ErrorFields>>,
     /// omp threw the reply away and made this message in its place.
     pub(crate) discarded: bool,
@@ -162,6 +171,8 @@ pub(crate) struct ErrorFields {
     pub(crate) message: String,
     /// The request itself threw. omp then sets the id before the message, and otherwise after.
     pub(crate) thrown: bool,
+    /// Anthropic's classifier stopped the reply.
+    pub(crate) refusal: bool,
 }
 
 impl Assistant {
@@ -174,6 +185,7 @@ impl Assistant {
             stop_reason: StopReason::Stop,
             timestamp,
             response_id: None,
+            provider_payload: None,
             error: None,
             discarded: false,
             duration: None,
@@ -182,9 +194,17 @@ impl Assistant {
         }
     }
 
+    /// A copy without `providerPayload`, if it has one.
+    pub(crate) fn without_payload(&self) -> Option<Self> {
+        self.provider_payload.is_some().then(|| Self {
+            provider_payload: None,
+            ..self.clone()
+        })
+    }
+
     pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
         self.content.iter().filter_map(|block| match block {
-            Block::Text { text } => Some(text.as_str()),
+            Block::Text { text, .. } => Some(text.as_str()),
             Block::Thinking { .. } | Block::ToolCall(_) => None,
         })
     }
@@ -225,6 +245,7 @@ impl Serialize for Assistant {
             stop_reason,
             timestamp,
             response_id,
+            provider_payload,
             error,
             discarded,
             duration,
@@ -241,7 +262,10 @@ impl Serialize for Assistant {
         map.serialize_entry("stopReason", stop_reason)?;
         optional(&mut map, "timestamp", (!discarded).then_some(timestamp))?;
         optional(&mut map, "responseId", response_id.as_ref())?;
+        optional(&mut map, "providerPayload", provider_payload.as_ref())?;
         if let Some(error) = error {
+            let details = error.refusal.then(|| object! {"type": "refusal"});
+            optional(&mut map, "stopDetails", details)?;
             optional(&mut map, "errorStatus", error.status)?;
             optional(&mut map, "errorId", error.id.filter(|_| error.thrown))?;
             map.serialize_entry("errorMessage", &error.message)?;
@@ -264,6 +288,8 @@ impl Serialize for Assistant {
 pub(crate) enum Block {
     Text {
         text: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        text_signature: Option<String>,
     },
     Thinking {
         thinking: String,
@@ -309,6 +335,15 @@ pub(crate) struct Usage {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) reasoning_tokens: Option<u64>,
     pub(crate) cost: Cost,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cttl: Option<CacheLifetimes>,
+}
+
+/// The tokens written to Anthropic's cache, by how long they stay there.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct CacheLifetimes {
+    pub(crate) ephemeral5m: u64,
 }
 
 /// In dollars.
@@ -345,6 +380,7 @@ impl Usage {
                 cache_write: self.cost.cache_write + other.cost.cache_write,
                 total: self.cost.total + other.cost.total,
             },
+            cttl: None,
         }
     }
 }

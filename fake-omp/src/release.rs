@@ -73,6 +73,8 @@ pub(crate) const NAMES_UNKNOWN_COMMANDS: Span = since(V18_3_4);
 
 /// A reply of thinking alone is asked for again.
 pub(crate) const RETRIES_THINKING_ONLY: Span = since(V18_1_20);
+/// `retry_fallback_applied` has a `reason`.
+pub(crate) const FALLBACK_REASON: Span = since(V18_3_4);
 /// HTTP 402 counts as a spent quota.
 pub(crate) const QUOTA_402: Span = since(V18_1_20);
 /// An overflow is also flagged as transient if its text has `429` or `500` within a number.
@@ -81,8 +83,6 @@ pub(crate) const STATUSES_IN_NUMBERS: Span = until(V18_1_20);
 pub(crate) const COMPACTS_AFTER_LENGTH: Span = until(V18_3_4);
 /// Compaction tries `shake` or `handoff`, not `context-full` alone.
 pub(crate) const COMPACTION_METHODS: Span = since(V18_1_20);
-/// omp makes 12 requests, not 6, before it reports one transient failure.
-const TWELVE_HIDDEN_REQUESTS: Span = since(V18_1_20);
 
 // The end of print mode.
 
@@ -274,15 +274,6 @@ impl fmt::Display for Version {
 /// The versions that have a profile, newest first.
 pub fn profiles() -> impl Iterator<Item = String> {
     PROFILES.iter().map(Version::to_string)
-}
-
-/// How many requests the scripted model must fail for real omp to report one failure. A version
-/// that the fake would refuse is taken to be like the newest.
-pub fn requests_per_attempt(version: &str) -> u32 {
-    match Release::named(version) {
-        Ok(release) if !release.has(TWELVE_HIDDEN_REQUESTS) => 6,
-        _ => 12,
-    }
 }
 
 #[cfg(test)]

@@ -39,6 +39,9 @@ const FORMAT: u32 = 1;
 /// What the model answers when omp asks it to summarise the thread.
 pub const SUMMARY: &str = "Summary of the work so far.";
 
+/// The signature of a thinking block for which the scenario gives none.
+pub const SIGNATURE: &str = "c2lnbmF0dXJl";
+
 /// What the model replies, how omp is set up and run, and what should come of it.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -122,8 +122,12 @@ impl Session {
             torn: false,
             failed: false,
         };
-        let model = &world.model.to_string();
-        session.append(world, &Record::ModelChange { model });
+        let record = Record::ModelChange {
+            model: &world.model().to_string(),
+            role: None,
+            resolved_model_is_fallback: None,
+        };
+        session.append(world, &record);
         session
     }
 

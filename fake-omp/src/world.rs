@@ -38,8 +38,10 @@ pub(crate) struct World {
     pub(crate) home: PathBuf,
     pub(crate) gates: Gates,
     pub(crate) clock: Clock,
-    /// The model with which each agent begins.
-    pub(crate) model: Rc<Model>,
+    /// The model that the launch named, and the one with which an agent begins now.
+    models: (Model, RefCell<Rc<Model>>),
+    /// Which launch of the scenario this is, once it has asked the model.
+    launch: Cell<Option<u32>>,
     pub(crate) toggles: Cell<Toggles>,
     config: Config,
     broken: Cell<bool>,
@@ -65,6 +67,7 @@ impl World {
             ))
         })?;
         let config = Config::read(&cwd, &args.configs, &mut scenario.settings)?;
+        let model = model(&args, &scenario)?;
         Ok(Self {
             toggles: Cell::new(config.toggles),
             config,
@@ -72,7 +75,8 @@ impl World {
             host: RefCell::new(scenario.host.clone().unwrap_or_default()),
             gates: Gates::new(variable("FAKE_OMP_GATES").map(PathBuf::from)),
             clock: Clock::new(seed()?).map_err(Exit::fake)?,
-            model: model(&args, &scenario)?.into(),
+            models: (model.clone(), RefCell::new(model.into())),
+            launch: Cell::new(None),
             broken: Cell::new(false),
             refusal: Notify::new(),
             release,
@@ -81,6 +85,37 @@ impl World {
             cwd,
             home,
         })
+    }
+
+    /// The model with which an agent begins.
+    pub(crate) fn model(&self) -> Rc<Model> {
+        Rc::clone(&self.models.1.borrow())
+    }
+
+    pub(crate) fn set_model(&self, model: Rc<Model>) {
+        self.models.1.replace(model);
+    }
+
+    /// Every model that a client can choose.
+    pub(crate) fn models(&self) -> Vec<Model> {
+        let mut models = self.scenario.models();
+        if !models.contains(&self.models.0) {
+            models.insert(0, self.models.0.clone());
+        }
+        models
+    }
+
+    /// Which launch of the scenario this is. The first call counts it.
+    pub(crate) fn launch(&self) -> Result<u32, String> {
+        if self.launch.get().is_none() && self.scenario.counts_launches() {
+            // In the default home the count would go on from one test run to the next.
+            variable("FAKE_OMP_HOME")
+                .ok_or("`when.launch` needs FAKE_OMP_HOME, a new folder for each test")?;
+            let counted = self.scenario.count_launch(&self.home);
+            let why = |error| format!("cannot count launches in FAKE_OMP_HOME: {error}");
+            self.launch.set(Some(counted.map_err(why)?));
+        }
+        Ok(self.launch.get().unwrap_or(1))
     }
 
     /// Says on stderr that the scenario cannot be played on, and returns the same words.
@@ -205,17 +240,23 @@ fn model(args: &Args, scenario: &Scenario) -> Result<Model, Exit> {
     });
     if scenario.settings.models.is_empty() {
         let name = wanted.unwrap_or(&known[0].id);
-        return Ok(
-            match args.provider.as_ref().filter(|_| !name.contains('/')) {
-                Some(provider) => scenario.model(&format!("{provider}/{name}")),
-                None => scenario.model(name),
-            },
-        );
+        let same_id = known
+            .iter()
+            .find(|model| model.id == name && !name.contains('/'));
+        return Ok(match &args.provider {
+            Some(provider) => {
+                let id = name.strip_prefix(&format!("{provider}/")).unwrap_or(name);
+                scenario.model(&format!("{provider}/{id}"))
+            }
+            None => same_id.cloned().unwrap_or_else(|| scenario.model(name)),
+        });
     }
     let wanted = wanted.unwrap_or_default();
     let loosely =
         |model: &&Model| (model.to_string().to_lowercase()).contains(&wanted.to_lowercase());
-    known.iter().find(loosely).cloned().ok_or_else(|| {
+    let exactly = |model: &&Model| model.id == wanted || model.to_string() == wanted;
+    let found = known.iter().find(exactly).or(known.iter().find(loosely));
+    found.cloned().ok_or_else(|| {
         Exit::omp(format!(
             "Model \"{wanted}\" not found\n\nThe scenario's `models` are {}",
             Vec::from_iter(known.iter().map(Model::to_string)).join(", ")

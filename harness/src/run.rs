@@ -143,18 +143,10 @@ impl StandIn {
         for name in SETTING_VARIABLES.iter().chain(OWN_CONFIGURATION) {
             command.env_remove(name);
         }
-        let real = self.settings.target.as_ref().filter(|it| !it.fake);
-        let replays = self.default("FAKE_OMP_REPLAY").is_some();
-        let player = match (real, replays) {
-            (Some(_), _) => "real",
-            (None, true) => "replay",
-            (None, false) => "fake",
-        };
         command
             .envs(self.defaults())
             .env("PATH", search_path.map_err(io::Error::other)?)
-            .env("OMPKIT_OMP", self.program())
-            .env("OMPKIT_PLAYER", player);
+            .env("OMPKIT_OMP", self.program());
         Ok(command)
     }
 
@@ -213,7 +205,17 @@ fn defaults(private: &Path, options: &Options) -> io::Result<Vec<(String, OsStri
         }
     }
     let value = |name: &&str| Some((name.to_string(), given.get(name)?.to_owned()));
-    Ok(SETTING_VARIABLES.iter().filter_map(value).collect())
+    let player = match (&options.target, given.get("FAKE_OMP_REPLAY")) {
+        (Some(target), _) if !target.fake => "real",
+        (_, Some(_)) => "replay",
+        (_, None) => "fake",
+    };
+    let player = ("OMPKIT_PLAYER".into(), player.into());
+    Ok(SETTING_VARIABLES
+        .iter()
+        .filter_map(value)
+        .chain([player])
+        .collect())
 }
 
 /// Checks a scenario, and gives a name by which any call finds it from any folder.

@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod faults;
+mod providers;
 mod recordings;
 mod refusals;
 mod sessions;

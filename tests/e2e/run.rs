@@ -57,6 +57,7 @@ fn assert_nothing_is_left(scratch: &Scratch) {
 #[case::no_environment(&["--scenario", "run.toml"], "env -i $OMPKIT_OMP -p Hi", "from the run\n")]
 #[case::through_a_link(&["--scenario", "run.toml"], "ln -s $OMPKIT_OMP pi; env -i ./pi -p Hi", "from the run\n")]
 #[case::resumed(&["--scenario", "resume"], "omp -p Hi >/dev/null; omp -p -c Hi | grep -c Second", "1\n")]
+#[case::relaunched(&["--scenario", "relaunch"], "omp -p Hi; omp --version >&2; omp -p Hi", "It worked the second time.\n")]
 #[case::the_player(&[], "echo $OMPKIT_PLAYER", "fake\n")]
 fn omp_is_the_fake(#[case] options: &[&str], #[case] script: &str, #[case] stdout: &'static str) {
     let scratch = Scratch::new();

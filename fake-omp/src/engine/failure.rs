@@ -3,7 +3,7 @@
 use super::Interruption;
 use crate::message::{Assistant, ErrorFields, StopReason};
 use crate::release::{QUOTA_402, STATUSES_IN_NUMBERS};
-use crate::scenario::{Cut, HttpError};
+use crate::scenario::{Api, Cut, HttpError, Model};
 use crate::world::World;
 
 /// omp's `errorId`s, which are sets of flags.
@@ -35,6 +35,12 @@ pub(super) enum Remedy {
     AskAgain,
 }
 
+/// Whether a message failed for a spent quota.
+pub(super) fn is_quota(failed: &Assistant) -> bool {
+    let id = failed.error.as_ref().and_then(|error| error.id);
+    id.is_some_and(|id| id & QUOTA == QUOTA)
+}
+
 pub(super) struct Failure {
     pub(super) stop_reason: StopReason,
     pub(super) fields: ErrorFields,
@@ -63,26 +69,14 @@ impl Failure {
         failure
     }
 
-    pub(super) fn http(world: &World, error: &HttpError) -> Self {
-        let HttpError {
-            status, message, ..
-        } = error;
+    pub(super) fn http(world: &World, model: &Model, error: &HttpError) -> Self {
+        let status = &error.status;
         let wait_ms = if error.transient() {
             error.retry_after.saturating_mul(1000)
         } else {
             0
         };
-        let mut text = format!("{status} {message}");
-        if wait_ms > 0 {
-            text += &format!(" retry-after-ms={wait_ms}");
-        }
-        let labels: Vec<String> = [("type", &error.kind), ("param", &error.code)]
-            .into_iter()
-            .filter_map(|(label, value)| Some(format!("{label}={}", value.as_ref()?)))
-            .collect();
-        if !labels.is_empty() {
-            text += &format!("\n{message} ({})", labels.join(" "));
-        }
+        let mut text = model.error_text(error, wait_ms);
         let lower = text.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
         let (id, remedy) = if says(&[
@@ -133,9 +127,25 @@ impl Failure {
         Self::thrown(text, TRANSIENT, None, remedy)
     }
 
-    pub(super) fn content_filter() -> Self {
-        let text = "Provider finish_reason: content_filter";
-        Self::error(text, Some(CONTENT_FILTER), Remedy::None)
+    pub(super) fn content_filter(api: Api) -> Self {
+        match api {
+            Api::OpenaiCompletions => {
+                let text = "Provider finish_reason: content_filter";
+                Self::error(text, Some(CONTENT_FILTER), Remedy::None)
+            }
+            Api::OpenaiResponses => Self::thrown(
+                "incomplete: content_filter",
+                CONTENT_FILTER,
+                None,
+                Remedy::None,
+            ),
+            Api::AnthropicMessages => {
+                let mut failure =
+                    Self::error("Refusal (no details provided)", Some(0), Remedy::None);
+                failure.fields.refusal = true;
+                failure
+            }
+        }
     }
 
     pub(super) fn repetition(characters: usize, times: usize) -> Self {

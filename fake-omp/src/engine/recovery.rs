@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use regex::Regex;
 
-use super::failure::Remedy;
+use super::failure::{Remedy, is_quota};
 use super::request::Answer;
 use super::{Agent, Pending};
 use crate::event::{CompactionReason, Event};
@@ -29,11 +29,18 @@ pub(super) enum Next {
 
 pub(super) const DONE: Next = Next::End { settled: true };
 
+/// A failed attempt after which omp tried again.
+struct Retried {
+    entry_id: String,
+    failed: Rc<Assistant>,
+    attempt: u32,
+    switched_model: bool,
+}
+
 /// What one run has tried so far.
 #[derive(Default)]
 pub(super) struct Recovery {
-    /// The transcript entry and message of each failed attempt that was retried.
-    retried: Vec<(String, Rc<Assistant>)>,
+    retried: Vec<Retried>,
     empty_stops: u32,
     thought_only: bool,
     /// The model has been reminded of its todos and has called no tool since.
@@ -49,6 +56,7 @@ impl Recovery {
             let attempt = self.attempts();
             let errors = self.retry_errors(agent, Some(&answer.message));
             if !answer.tools.is_empty() || agent.frontend.waits_for(Pending::RetryReport) {
+                agent.report_fallback();
                 agent.emit(Event::AutoRetryEnd {
                     success: true,
                     attempt,
@@ -61,6 +69,16 @@ impl Recovery {
 
     pub(super) async fn after(&mut self, agent: &Agent, answer: &Answer) -> Next {
         let (world, last) = (&agent.world, &*answer.message);
+        if answer.remedy.is_none() {
+            agent.report_fallback();
+        } else if last.stop_reason == StopReason::Error && world.toggles.get().retry {
+            world
+                .refuse_settings(&["retry.fallback", "retry.modelFallback"])
+                .await;
+            if self.switch_model(agent, answer) {
+                return Next::Again;
+            }
+        }
         match answer.remedy {
             Some(Remedy::Retry { wait_ms }) if world.toggles.get().retry => {
                 world.refuse_settings(&["retry."]).await;
@@ -85,7 +103,27 @@ impl Recovery {
     }
 
     fn attempts(&self) -> u32 {
-        self.retried.len() as u32
+        self.retried.last().map_or(0, |retried| retried.attempt)
+    }
+
+    /// After nearly any error that showed nothing, omp turns to the next model of the chain at once.
+    fn switch_model(&mut self, agent: &Agent, answer: &Answer) -> bool {
+        let max_attempts = agent.world.scenario.settings.retries.unwrap_or(RETRIES);
+        let wait_ms = match answer.remedy {
+            Some(Remedy::Retry { wait_ms }) => wait_ms,
+            Some(Remedy::None) => 0,
+            Some(Remedy::Compact | Remedy::AskAgain) | None => return false,
+        };
+        let failed = &*answer.message;
+        let showed = failed.speaks() || failed.calls().next().is_some() || failed.discarded;
+        if max_attempts == 0 || showed || agent.world.broken() || !agent.fall_back(failed, wait_ms)
+        {
+            return false;
+        }
+        // Once the retries are spent, a new model gets them all again.
+        let attempt = self.attempts() % max_attempts + 1;
+        self.begin_retry(agent, answer, attempt, 0.0, true);
+        true
     }
 
     fn retry(&mut self, agent: &Agent, answer: &Answer, wait_ms: u64) -> Next {
@@ -113,16 +151,32 @@ impl Recovery {
         } else {
             backoff as f64 * 0.9375
         };
+        self.begin_retry(agent, answer, attempt, delay_ms, false);
+        Next::Again
+    }
+
+    fn begin_retry(
+        &mut self,
+        agent: &Agent,
+        answer: &Answer,
+        attempt: u32,
+        delay_ms: f64,
+        switched_model: bool,
+    ) {
+        let failed = &answer.message;
         agent.emit(Event::AutoRetryStart {
             attempt,
-            max_attempts,
+            max_attempts: agent.world.scenario.settings.retries.unwrap_or(RETRIES),
             delay_ms,
-            error_message,
+            error_message: failed.error_message().unwrap_or_default(),
             error_id: failed.error.as_ref().and_then(|error| error.id),
         });
-        self.retried
-            .push((answer.entry_id.clone(), Rc::clone(failed)));
-        Next::Again
+        self.retried.push(Retried {
+            entry_id: answer.entry_id.clone(),
+            failed: Rc::clone(failed),
+            attempt,
+            switched_model,
+        });
     }
 
     /// Ends the retries, if there were any. omp lists them only if it has `spent` them all.
@@ -138,15 +192,21 @@ impl Recovery {
 
     /// Describes the failed attempts, and forgets them.
     fn retry_errors(&mut self, agent: &Agent, success: Option<&Assistant>) -> Vec<Object> {
-        const NOTE: &str = "error; retried";
-        let describe = |(index, (entry_id, failed)): (usize, (String, Rc<Assistant>))| {
+        let describe = |retried: Retried| {
+            let failed = retried.failed;
+            let (kind, note) = match (retried.switched_model, is_quota(&failed)) {
+                (true, true) => ("model", "rate-limited; switched model; retried"),
+                (true, false) => ("model", "switched model; retried"),
+                (false, true) => ("wait", "rate-limited; waited; retried"),
+                (false, false) => ("plain", "error; retried"),
+            };
             let recovery = object! {
                 "kind": "auto-retry",
                 "status": if success.is_some() { "recovered" } else { "superseded" },
-                "attempt": index + 1,
+                "attempt": retried.attempt,
                 "recoveredAt": success.map(|_| agent.world.clock.iso()),
-                "recovery": "plain",
-                "note": NOTE,
+                "recovery": kind,
+                "note": note,
                 "supersededBy": success.map(|good| object! {
                     "timestamp": good.timestamp,
                     "responseId": good.response_id.as_ref(),
@@ -161,9 +221,9 @@ impl Recovery {
                 failed.model.id,
                 failed.response_id.as_deref().unwrap_or_default()
             );
-            object! {"entryId": entry_id, "persistenceKey": key, "note": NOTE, "retryRecovery": recovery}
+            object! {"entryId": retried.entry_id, "persistenceKey": key, "note": note, "retryRecovery": recovery}
         };
-        self.retried.drain(..).enumerate().map(describe).collect()
+        self.retried.drain(..).map(describe).collect()
     }
 
     /// The reply has no text.

@@ -86,12 +86,16 @@ impl Agent {
         let world = &*self.world;
         world.clock.wait(reply.delay_ms).await;
         if let Some(error) = &reply.error {
-            return Err(Failure::http(world, error));
+            return Err(Failure::http(world, &self.model(), error));
         }
-        draft.respond(self.script.borrow().requests());
+        draft.respond(self.script.borrow().requests(), reply);
         let mut guard = Repetition::new(world.scenario.settings.loop_guard == Some(true));
         let mut hold = reply.hold.as_deref();
-        for part in reply.parts() {
+        for (index, part) in reply.parts().enumerate() {
+            if let Part::Tool(_) = part {
+                self.wait_at(hold.take()).await?;
+            }
+            draft.part(index, part);
             let deltas = match part {
                 Part::Thinking(text, _) => text
                     .deltas()
@@ -102,7 +106,6 @@ impl Agent {
                     .map(|(tagged, delta)| (if tagged { Kind::Tagged } else { Kind::Text }, delta))
                     .collect(),
                 Part::Tool(tool) => {
-                    self.wait_at(hold.take()).await?;
                     draft.call(tool);
                     self.enforce_rules(draft.message()).await?;
                     Vec::new()
@@ -118,16 +121,16 @@ impl Agent {
         match reply.cut {
             Some(Cut::Hang) => return future::pending().await,
             Some(cut) => {
-                draft.close();
+                draft.break_off();
                 return Err(Failure::cut(cut, draft.message()));
             }
             None => {}
         }
         guard.check().inspect_err(|_| draft.discard())?;
         draft.close();
-        draft.complete(reply.usage, reply.finish_reason());
+        draft.complete(reply);
         match reply.finish_reason() {
-            Finish::ContentFilter => Err(Failure::content_filter()),
+            Finish::ContentFilter => Err(Failure::content_filter(draft.message().model.api)),
             Finish::Stop | Finish::Length | Finish::ToolCalls => Ok(()),
         }
     }

@@ -54,10 +54,10 @@ struct Printer {
 
 impl Frontend for Printer {
     fn event(&self, event: Event<'_>) {
-        match self.full_updates {
+        event.without_payloads(|event| match self.full_updates {
             true => self.writer.send(&event),
             false => self.writer.send(&event.without_snapshots()),
-        }
+        });
     }
 
     /// omp exits as soon as its last prompt has returned.

@@ -27,6 +27,9 @@ const PRINT: &[(&str, &str)] = files! { "":
     "http-401" "http-401-after-narration" "http-404" "http-429" "http-429-long-retry-after"
     "http-429-quota" "http-500" "http-500-retry-off" "retry-then-tool" "content-filter" "stream-eof"
     "stream-reset" "stream-reset-no-text" "context-overflow" "compaction" "http-402" "retry-then-401"
+    // Providers' APIs, models and launches.
+    "anthropic-tool-loop" "anthropic-401" "anthropic-refusal" "responses-tool-loop" "responses-401"
+    "responses-content-filter" "cached-tokens" "fallback" "relaunch" "system-prompt"
     // Signals and resuming.
     "sigterm-tool" "sigint-tool" "sighup-tool" "sigterm-stream" "resume" "resume-continue"
     "resume-unknown" "resume-cwd-deleted" "resume-never-saved" "resume-after-kill" "resume-error"

@@ -372,6 +372,21 @@ impl HttpError {
     pub fn transient(&self) -> bool {
         matches!(self.status, 408 | 429 | 500..)
     }
+
+    /// Its type in Anthropic's API, where an error always has one, and never a code.
+    pub fn anthropic_type(&self) -> &str {
+        self.kind.as_deref().unwrap_or(match self.status {
+            401 => "authentication_error",
+            402 => "billing_error",
+            403 => "permission_error",
+            404 => "not_found_error",
+            413 => "request_too_large",
+            429 => "rate_limit_error",
+            529 => "overloaded_error",
+            500.. => "api_error",
+            _ => "invalid_request_error",
+        })
+    }
 }
 
 /// Token counts.

@@ -16,6 +16,10 @@ use crate::message::{Message, Role, StopReason, Usage};
 pub(crate) enum Record<'a> {
     ModelChange {
         model: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        role: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        resolved_model_is_fallback: Option<bool>,
     },
     /// A subagent's contract.
     SessionInit {
@@ -52,6 +56,8 @@ pub(crate) struct Fields {
     timestamp: String,
     pub(crate) agent: Option<String>,
     pub(crate) task: Option<String>,
+    pub(crate) model: Option<String>,
+    pub(crate) role: Option<String>,
     pub(crate) fake_reply: Option<ReplyUsed>,
 }
 

@@ -109,9 +109,6 @@ impl Message<'_> {
     }
 }
 
-/// The signature of a thinking block for which the scenario gives none.
-const SIGNATURE: &str = "c2lnbmF0dXJl";
-
 /// A path's base, and the API whose endpoint follows that.
 pub(super) fn route(path: &str) -> Option<(&str, Api)> {
     let path = path.split('?').next()?;
@@ -131,8 +128,16 @@ pub(super) fn call_id(api: Api, number: usize, index: usize) -> String {
 }
 
 pub(super) fn failure(api: Api, error: &HttpError) -> Answer {
-    let (kind, code) = (error.kind.as_deref(), error.code.as_deref());
-    let body = error_body(api, error.status, &error.message, kind, code);
+    let mut body = json!({"error": {"message": error.message}});
+    for (name, value) in [("type", &error.kind), ("code", &error.code)] {
+        if let Some(value) = value {
+            body["error"][name] = json!(value);
+        }
+    }
+    if api == Api::AnthropicMessages {
+        let error = json!({"type": error.anthropic_type(), "message": error.message});
+        body = json!({"type": "error", "error": error});
+    }
     Answer {
         retry_after: error.transient().then_some(error.retry_after),
         ..Answer::error(error.status, &body)
@@ -141,21 +146,11 @@ pub(super) fn failure(api: Api, error: &HttpError) -> Answer {
 
 /// An error that omp does not retry, for a request that the scenario cannot answer.
 pub(super) fn refusal(api: Api, why: &str) -> Answer {
-    let body = error_body(api, 400, why, Some("invalid_request_error"), None);
-    Answer::error(400, &body)
-}
-
-fn error_body(api: Api, status: u16, text: &str, kind: Option<&str>, code: Option<&str>) -> Value {
-    if api == Api::AnthropicMessages {
-        return anthropic::error(status, text, kind);
-    }
-    let mut error = json!({"message": text});
-    for (name, value) in [("type", kind), ("code", code)] {
-        if let Some(value) = value {
-            error[name] = value.into();
-        }
-    }
-    json!({"error": error})
+    let error = json!({"status": 400, "message": why, "type": "invalid_request_error"});
+    failure(
+        api,
+        &serde_json::from_value(error).expect("these fields make an error"),
+    )
 }
 
 /// An event that is named after its `type`, as in both of the newer APIs.

@@ -3,7 +3,7 @@
 //! The fake keeps this in its transcripts. Real omp's requests name no session, so a conversation is
 //! known by its content: it goes on from the latest point of its thread that was answered before.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, OpenOptions};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io::{self, Write};
@@ -23,6 +23,8 @@ const TAIL_ENTRIES: usize = 32;
 pub(super) struct Position {
     /// By a reply's index: its fingerprint, and how often it was used.
     uses: BTreeMap<usize, (u64, u64)>,
+    /// The length and hash of each prompt that got an error.
+    failed_prompts: BTreeSet<(usize, u64)>,
     /// The number in the ids of the latest reply, which a resumed thread must not repeat.
     pub(super) number: usize,
 }
@@ -33,6 +35,23 @@ impl Position {
         let now = fingerprint(reply);
         *uses = if *print == now { *uses + 1 } else { 1 };
         *print = now;
+    }
+
+    pub(super) fn note_failure(&mut self, prompt: &str) {
+        self.failed_prompts.insert((prompt.len(), hash(prompt)));
+    }
+
+    /// An error leaves no answer between its prompt and the next, so the two come as one.
+    pub(super) fn without_failed<'a>(&self, prompt: &'a str) -> &'a str {
+        let later = self
+            .failed_prompts
+            .iter()
+            .rev()
+            .find_map(|&(length, print)| {
+                let (earlier, rest) = prompt.split_at_checked(length)?;
+                rest.strip_prefix('\n').filter(|_| hash(earlier) == print)
+            });
+        later.unwrap_or(prompt)
     }
 
     /// A reply that has changed since counts as unused, so a resume may bring another scenario.

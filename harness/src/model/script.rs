@@ -208,13 +208,14 @@ impl Script {
         model: &Model,
         asked: &Conversation,
     ) -> Result<Reply, String> {
+        let launch = self.launch()?;
+        let agent = self.agents.entry(asker.clone()).or_default();
         let request = Request {
-            prompt: asked.prompt(),
+            prompt: agent.position.without_failed(asked.prompt()),
             model: &model.to_string(),
             system: &asked.system,
-            launch: self.launch()?,
+            launch,
         };
-        let agent = self.agents.entry(asker.clone()).or_default();
         let name = &self.scenario.name;
         let Some((index, reply)) = agent.cursor.next(replies(&self.scenario, asker), &request)
         else {
@@ -233,6 +234,9 @@ impl Script {
             ));
         };
         agent.position.count(index, reply);
+        if reply.error.is_some() {
+            agent.position.note_failure(asked.prompt());
+        }
         if agent.repeats.0 != request.prompt {
             agent.repeats = (request.prompt.into(), 0);
         }

@@ -330,6 +330,15 @@ async fn a_conversation_goes_on_in_another_process(
 }
 
 #[tokio::test]
+async fn a_prompt_that_failed_is_no_part_of_the_next() {
+    let toml = "reply = [{ when = 'bad', error = { status = 401, message = 'no' }, repeat = true }, { text = 'yes' }]";
+    let rig = rig(Completions, toml).await;
+    holds(rig.ask(&["bad"]).await, "HTTP/1.1 401");
+    holds(rig.ask(&["bad", "as bad"]).await, "HTTP/1.1 401");
+    holds(rig.ask(&["bad", "as bad", "good"]).await, "yes");
+}
+
+#[tokio::test]
 async fn a_compacted_conversation_keeps_its_place() {
     let home = tempdir().unwrap();
     let toml = "reply = [{ text = 'one' }, { text = 'two' }]";

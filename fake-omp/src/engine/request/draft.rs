@@ -7,8 +7,9 @@ use crate::engine::failure::Failure;
 use crate::event::{Event, Step, Update};
 use crate::json::{Json, Object};
 use crate::message::{Assistant, Block, Message, StopReason, ToolCall};
+use crate::provider::{self, Place};
 use crate::release::{INTENT_WHEN_CUT, PARTIAL_ARGS, TTFT_FOR_CALLS};
-use crate::scenario::{self, Finish, Tool};
+use crate::scenario::{Finish, Part, Reply, Tool};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -23,10 +24,15 @@ pub(super) struct Draft<'a> {
     agent: &'a Agent,
     message: Assistant,
     began_ms: u64,
-    request: u64,
+    /// The part of the reply that is arriving.
+    place: Place,
+    /// The signature of that part, which a text has from its start and thinking gets at its end.
+    signature: Option<String>,
     started: bool,
     /// The last block, while it takes deltas.
     open: Option<Kind>,
+    /// How many of the first blocks have been ended.
+    closed_blocks: usize,
     /// What the scenario says of each call so far.
     tools: Vec<Tool>,
 }
@@ -38,31 +44,51 @@ impl<'a> Draft<'a> {
             agent,
             message: Assistant::new(agent.model(), clock.now_ms()),
             began_ms: clock.now_ms(),
-            request: 0,
+            place: Place::default(),
+            signature: None,
             started: false,
             open: None,
+            closed_blocks: 0,
             tools: Vec::new(),
         }
     }
 
     /// The provider has begun to answer the agent's request of this number.
-    pub(super) fn respond(&mut self, request: u64) {
-        self.request = request;
+    pub(super) fn respond(&mut self, request: u64, reply: &Reply) {
+        self.place.request = request;
         self.message.response_id = Some(self.message.model.response_id(request));
+        self.message.usage = self.message.model.opening_usage(reply.usage);
+    }
+
+    /// The part of the reply with this index begins.
+    pub(super) fn part(&mut self, index: usize, part: Part<'_>) {
+        let model = Rc::clone(&self.message.model);
+        if model.has_blocks() {
+            self.close();
+        }
+        self.place.part = index;
+        self.signature = match part {
+            Part::Text(_, phase) => model.text_signature(self.place, phase),
+            Part::Thinking(text, given) => model.thinking_signature(self.place, text, given),
+            Part::Tool(_) => None,
+        };
     }
 
     pub(super) fn delta(&mut self, kind: Kind, delta: &str) {
         if self.open != Some(kind) {
             self.begin(match kind {
-                Kind::Text => Block::Text { text: delta.into() },
+                Kind::Text => Block::Text {
+                    text: delta.into(),
+                    text_signature: self.signature.clone(),
+                },
                 Kind::Reasoning | Kind::Tagged => Block::Thinking {
                     thinking: delta.into(),
-                    thinking_signature: (kind == Kind::Reasoning)
-                        .then(|| self.message.model.thinking_signature()),
+                    thinking_signature: (self.message.model.unfinished_signature())
+                        .filter(|_| kind == Kind::Reasoning),
                 },
             });
             self.open = Some(kind);
-        } else if let Some(Block::Text { text } | Block::Thinking { thinking: text, .. }) =
+        } else if let Some(Block::Text { text, .. } | Block::Thinking { thinking: text, .. }) =
             self.message.content.last_mut()
         {
             text.push_str(delta);
@@ -82,9 +108,10 @@ impl<'a> Draft<'a> {
 
     pub(super) fn call(&mut self, tool: &Tool) {
         let (raw, index) = (tool.arguments(), self.tools.len());
-        let partial = self.agent.world.release.has(PARTIAL_ARGS);
+        let partial =
+            self.agent.world.release.has(PARTIAL_ARGS) && !self.message.model.has_blocks();
         self.begin(Block::ToolCall(Box::new(ToolCall {
-            id: self.message.model.call_id(self.request, index),
+            id: self.message.model.call_id(self.place, index),
             name: tool.name.clone(),
             arguments: (tool.raw_args.as_deref()).map_or_else(|| tool.args.clone(), mended),
             partial_args: partial.then(|| raw.clone()),
@@ -98,9 +125,23 @@ impl<'a> Draft<'a> {
         self.tools.push(tool.clone());
     }
 
-    /// Ends every block. Calls stay open until now, since more of their arguments might come.
+    /// Ends the open blocks as the provider would.
     pub(super) fn close(&mut self) {
-        for (content_index, tool_call) in self.message.content.iter().enumerate() {
+        if self.open == Some(Kind::Reasoning)
+            && let Some(Block::Thinking {
+                thinking_signature, ..
+            }) = self.message.content.last_mut()
+            && let Some(signature) = self.signature.take()
+        {
+            *thinking_signature = Some(signature);
+        }
+        self.break_off();
+    }
+
+    /// Ends the open blocks as they are.
+    pub(super) fn break_off(&mut self) {
+        let first_open = std::mem::replace(&mut self.closed_blocks, self.message.content.len());
+        for (content_index, tool_call) in self.message.content.iter().enumerate().skip(first_open) {
             if let Block::ToolCall(_) = tool_call {
                 self.update(Step::ToolcallEnd {
                     content_index,
@@ -115,14 +156,14 @@ impl<'a> Draft<'a> {
         &self.message
     }
 
-    pub(super) fn complete(&mut self, usage: scenario::Usage, finish: Finish) {
-        self.message.usage = self.message.model.usage(usage);
-        self.message.stop_reason = match finish {
-            Finish::Length => StopReason::Length,
-            Finish::Stop if self.tools.is_empty() => StopReason::Stop,
-            Finish::Stop | Finish::ToolCalls => StopReason::ToolUse,
-            Finish::ContentFilter => StopReason::Error,
-        };
+    pub(super) fn complete(&mut self, reply: &Reply) {
+        let (model, finish) = (Rc::clone(&self.message.model), reply.finish_reason());
+        self.message.usage = model.usage(reply.usage);
+        self.message.stop_reason = model.stop_reason(finish, !self.tools.is_empty());
+        if finish != Finish::ContentFilter {
+            let payload = provider::payload(&model, self.place.request, reply);
+            self.message.provider_payload = payload.map(Rc::new);
+        }
         if finish != Finish::Length || self.agent.world.release.has(INTENT_WHEN_CUT) {
             for block in &mut self.message.content {
                 if let Block::ToolCall(call) = block {
@@ -149,7 +190,8 @@ impl<'a> Draft<'a> {
         if !message.discarded && message.stop_reason != StopReason::Aborted {
             message.duration = Some(world.clock.since_exact(self.began_ms));
             let spoke = message.content.len() > message.calls().count();
-            if spoke || (self.started && world.release.has(TTFT_FOR_CALLS)) {
+            let times_calls = world.release.has(TTFT_FOR_CALLS) || message.model.has_blocks();
+            if spoke || (self.started && times_calls) {
                 message.ttft = message.duration;
             }
         }
@@ -189,7 +231,7 @@ impl<'a> Draft<'a> {
         }
         let content_index = self.last();
         match &self.message.content[content_index] {
-            Block::Text { text: content } => self.update(Step::TextEnd {
+            Block::Text { text: content, .. } => self.update(Step::TextEnd {
                 content_index,
                 content,
             }),

@@ -1,6 +1,11 @@
 //! Which reply of the scenario answers an agent's next request.
 
+use std::fs;
+
+use ompkit_protocol::text::decode;
+
 use crate::clock::fingerprint;
+use crate::exit::not_modelled;
 use crate::message::Message;
 use crate::scenario::{Cursor, Model, Part, Repeat, Reply, Request};
 use crate::session::{ReplyUsed, Session};
@@ -18,6 +23,8 @@ pub(in crate::engine) struct Script {
     cursor: Cursor,
     /// What the model was last told, for `when`.
     prompt: String,
+    /// The system prompt, as it was at the first request.
+    system: Option<String>,
     requests: u64,
     /// Uses of `repeat = true` replies since the latest prompt.
     repeats: u32,
@@ -66,10 +73,14 @@ impl Script {
     ) -> Result<(&'a Reply, ReplyUsed), String> {
         self.requests += 1;
         let (name, requests) = (&world.scenario.name, self.requests);
+        if self.system.is_none() {
+            self.system = Some(system_prompt(world, child)?);
+        }
         let request = Request {
             prompt: &self.prompt,
             model: &model.to_string(),
-            ..Request::default()
+            system: self.system.as_deref().unwrap_or_default(),
+            launch: world.launch()?,
         };
         let Some((index, reply)) = self.cursor.next(replies(world, child), &request) else {
             let (whose, table) = match child {
@@ -98,6 +109,29 @@ fn replies<'a>(world: &'a World, child: Option<&str>) -> &'a [Reply] {
     child.map_or(&world.scenario.replies, |id| {
         world.scenario.child_replies(id)
     })
+}
+
+/// What the driver and its project have put in the system prompt, if any reply depends on that.
+fn system_prompt(world: &World, child: Option<&str>) -> Result<String, String> {
+    if replies(world, child)
+        .iter()
+        .all(|reply| reply.when.system.is_none())
+    {
+        return Ok(String::new());
+    } else if child.is_some() {
+        return Err(not_modelled("`when.system` in a subagent's reply").to_string());
+    }
+    let read = |name: &str| Some(decode(&fs::read(world.cwd.join(name)).ok()?).into_owned());
+    let given = |flag: &Option<String>, usual_file: &str| match flag {
+        Some(text) => read(text).or_else(|| Some(text.clone())),
+        None => read(usual_file),
+    };
+    let parts = [
+        given(&world.args.system_prompt, ".omp/SYSTEM.md"),
+        read(".omp/AGENTS.md").or_else(|| read("AGENTS.md")),
+        given(&world.args.appended_system_prompt, ".omp/APPEND_SYSTEM.md"),
+    ];
+    Ok(Vec::from_iter(parts.into_iter().flatten()).join("\n"))
 }
 
 fn identity(reply: &Reply) -> String {

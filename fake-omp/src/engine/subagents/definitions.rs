@@ -7,19 +7,25 @@ use std::path::{Path, PathBuf};
 use ompkit_protocol::link::HostDefinition;
 use ompkit_protocol::text::decode;
 
+use crate::os::variable;
 use crate::release::AGENTS;
 use crate::world::World;
 
 /// One for each name. The scenario's come first, then the project's, the user's and omp's own.
 pub(crate) fn definitions(world: &World) -> Vec<HostDefinition> {
     let scripted = world.host.borrow().definition.clone().into_iter();
-    let user = dirs::home_dir().map(|home| read_folder(&home.join(".omp/agent/agents"), "user"));
+    // `ompkit run` keeps either player out of the user's own folder.
+    let own = dirs::home_dir().filter(|_| variable("OMPKIT_PLAYER").is_none());
+    let homes = [world.home.clone()]
+        .into_iter()
+        .chain(own.map(|home| home.join(".omp")));
+    let user = homes.map(|home| read_folder(&home.join("agent/agents"), "user"));
     let bundled = world.release.list(AGENTS);
     let mut names = HashSet::new();
     scripted
         .map(|one| definition(&one.name, &one.description, &one.source))
         .chain(read_folder(&project_folder(world), "project"))
-        .chain(user.into_iter().flatten())
+        .chain(user.flatten())
         .chain(bundled.map(|name| definition(name, describe_bundled(name), "bundled")))
         .filter(|one| names.insert(one.name.clone()))
         .collect()

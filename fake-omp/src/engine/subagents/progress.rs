@@ -219,7 +219,7 @@ impl Progress {
     fn count(&mut self, answer: &Assistant) {
         let tokens = answer.usage.total_tokens;
         self.requests += 1;
-        self.tokens += tokens;
+        self.tokens += tokens - answer.usage.cache_read;
         self.cost += answer.usage.cost.total;
         if tokens > 0 {
             self.context_tokens = Some(tokens);

@@ -61,7 +61,7 @@ impl Agent {
 
     fn describe_job(&self, job: &Job) -> Object {
         let (is_child, done) = (job.kind == "task", job.result.is_some());
-        let model = (is_child && done).then(|| self.world.model.to_string());
+        let model = (is_child && done).then(|| self.world.model().to_string());
         object! {
             "id": &job.id,
             "type": job.kind,

@@ -8,6 +8,7 @@ use ompkit_protocol::lines::LineBuffer;
 use tokio::sync::{mpsc, watch};
 
 use super::transport::MAX_REASSEMBLED_BYTES;
+use crate::journal;
 use crate::json::Json;
 
 /// The longest command.
@@ -30,6 +31,7 @@ pub(super) fn read_lines(at_end: watch::Sender<bool>) -> mpsc::Receiver<Result<J
             stdin.consume(length);
             while let Some(line) = lines.next_line() {
                 let line = line.map_err(|error| error.to_string());
+                let line = line.inspect(|line| journal::note_command(line));
                 if let Some(command) = line.and_then(parse).transpose() {
                     ended |= sender.blocking_send(command).is_err();
                 }

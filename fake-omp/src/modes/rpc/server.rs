@@ -241,12 +241,13 @@ impl Server {
             Command::GetAvailableCommands => {
                 Ok(object! {"commands": prompts::commands(self)}.into())
             }
-            Command::GetAvailableModels => state::models(&main),
+            Command::GetAvailableModels => state::models(self),
             Command::GetAvailableThinkingLevels => Ok(object! {"levels": vec!["off"]}.into()),
             Command::GetLoginProviders => Ok(object! {"providers": Json::Array(Vec::new())}.into()),
 
-            Command::SetModel { provider, model_id } => state::set_model(&main, provider, model_id),
-            Command::CycleModel | Command::CycleThinkingLevel => Ok(Json::Null),
+            Command::SetModel { provider, model_id } => state::set_model(self, provider, model_id),
+            Command::CycleModel => state::cycle_model(self),
+            Command::CycleThinkingLevel => Ok(Json::Null),
             Command::SetFastMode { enabled } => state::set_fast_mode(self, enabled.is_true()),
             Command::SetHostTools { tools } => state::set_host_tools(self, &tools),
             Command::SetHostUriSchemes { schemes } => state::set_host_uri_schemes(self, &schemes),

@@ -61,6 +61,8 @@ pub(super) fn state(server: &Server, main: &Agent) -> Answer {
 pub(super) fn stats(main: &Agent) -> Answer {
     let session = main.session.borrow();
     let usage = totals(session.messages());
+    let answers = session.messages_by(Role::Assistant);
+    let reasoning = answers.filter_map(|entry| entry.message().usage.reasoning_tokens);
     let stats = object! {
         "sessionFile": session.file(),
         "sessionId": &session.id,
@@ -72,7 +74,7 @@ pub(super) fn stats(main: &Agent) -> Answer {
         "tokens": object! {
             "input": usage.tokens.input,
             "output": usage.tokens.output,
-            "reasoning": 0,
+            "reasoning": reasoning.sum::<u64>(),
             "cacheRead": usage.tokens.cache_read,
             "cacheWrite": usage.tokens.cache_write,
             "total": usage.tokens.total,
@@ -85,7 +87,8 @@ pub(super) fn stats(main: &Agent) -> Answer {
 }
 
 fn context_usage(session: &Session) -> Object {
-    let tokens = session.last_answer().map_or(0, |last| last.usage.input);
+    let usage = session.last_answer().unwrap_or_default().usage;
+    let tokens = usage.input + usage.cache_read + usage.cache_write;
     let percent = tokens as f64 / CONTEXT_WINDOW as f64 * 100.0;
     object! {"tokens": tokens, "contextWindow": CONTEXT_WINDOW, "percent": percent}
 }
@@ -111,16 +114,36 @@ fn describe(model: &Model) -> Object {
     }
 }
 
-pub(super) fn models(main: &Agent) -> Answer {
-    Ok(object! {"models": vec![describe(&main.model())]}.into())
+pub(super) fn models(server: &Server) -> Answer {
+    let models = Json::from_iter(server.world.models().iter().map(describe));
+    Ok(object! {"models": models}.into())
 }
 
-pub(super) fn set_model(main: &Agent, provider: Option<String>, id: Option<String>) -> Answer {
+pub(super) fn set_model(server: &Server, provider: Option<String>, id: Option<String>) -> Answer {
     let [provider, id] = [provider, id].map(|part| part.unwrap_or_else(|| "undefined".into()));
-    match main.model() {
-        model if model.provider == provider && model.id == id => Ok(describe(&model).into()),
-        _ => Err(format!("Model not found: {provider}/{id}").into()),
+    let main = server.subagents.main();
+    let mut known = server
+        .world
+        .models()
+        .into_iter()
+        .chain([Model::clone(&main.model())]);
+    let model = known.find(|model| model.provider == provider && model.id == id);
+    let model = model.ok_or(format!("Model not found: {provider}/{id}"))?;
+    let described = describe(&model);
+    main.choose_model(model, Some("default"));
+    Ok(described.into())
+}
+
+pub(super) fn cycle_model(server: &Server) -> Answer {
+    let (main, mut models) = (server.subagents.main(), server.world.models());
+    if models.len() == 1 {
+        return Ok(Json::Null);
     }
+    let place = models.iter().position(|model| *model == *main.model());
+    let next = models.swap_remove(place.map_or(0, |place| (place + 1) % models.len()));
+    let answer = object! {"model": describe(&next), "isScoped": false};
+    main.choose_model(next, None);
+    Ok(answer.into())
 }
 
 pub(super) fn set_fast_mode(server: &Server, enabled: bool) -> Answer {

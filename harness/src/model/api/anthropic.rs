@@ -1,9 +1,9 @@
 //! Anthropic's Messages.
 
-use fake_omp::scenario::Finish;
+use fake_omp::scenario::{Finish, SIGNATURE};
 use serde_json::{Value, json};
 
-use super::{Block, Events, Message, SIGNATURE, named_event};
+use super::{Block, Events, Message, named_event};
 
 pub(super) fn events(message: &Message<'_>) -> Events {
     let tokens = message.usage;
@@ -73,20 +73,4 @@ fn block((index, block): (usize, &Block<'_>)) -> [String; 2] {
             stop,
         ],
     }
-}
-
-/// An error always has a type here, and never a code.
-pub(super) fn error(status: u16, text: &str, kind: Option<&str>) -> Value {
-    let usual = match status {
-        401 => "authentication_error",
-        402 => "billing_error",
-        403 => "permission_error",
-        404 => "not_found_error",
-        413 => "request_too_large",
-        429 => "rate_limit_error",
-        529 => "overloaded_error",
-        500.. => "api_error",
-        _ => "invalid_request_error",
-    };
-    json!({"type": "error", "error": {"type": kind.unwrap_or(usual), "message": text}})
 }

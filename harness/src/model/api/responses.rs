@@ -1,9 +1,9 @@
 //! OpenAI's Responses. Each block is an item of its own.
 
-use fake_omp::scenario::Finish;
+use fake_omp::scenario::{Finish, SIGNATURE};
 use serde_json::{Value, json};
 
-use super::{Block, Events, Message, SIGNATURE, named_event};
+use super::{Block, Events, Message, named_event};
 
 pub(super) fn events(message: &Message<'_>) -> Events {
     let (mut blocks, mut output) = (Vec::new(), Vec::new());

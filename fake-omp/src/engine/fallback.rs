@@ -1,0 +1,135 @@
+//! Which model an agent asks: the one that it was given, or after a failure the next in the chain.
+
+use std::rc::Rc;
+
+use super::Agent;
+use crate::event::Event;
+use crate::message::Assistant;
+use crate::release::FALLBACK_REASON;
+use crate::scenario::Model;
+use crate::session::{Record, Session};
+use crate::world::World;
+
+/// The role whose chain a scenario's `fallback` is.
+const ROLE: &str = "default";
+
+/// The role of a change of model that a resume does not restore.
+const TEMPORARY: &str = "fallback";
+
+/// An agent's stay on a model of the chain.
+pub(super) struct Fallback {
+    primary: Rc<Model>,
+    /// When omp goes back to the primary, at the start of a run.
+    until_ms: u64,
+    /// The present model has answered, and that has been reported.
+    served: bool,
+}
+
+/// The model with which an agent begins: the session's own, unless `--model` names one.
+pub(super) fn first_model(world: &World, session: &Session) -> Rc<Model> {
+    let changes = session
+        .entries()
+        .iter()
+        .rev()
+        .filter(|entry| entry.role().is_none());
+    let mut lasting = (changes.map(|entry| entry.fields())).filter(|fields| {
+        fields.kind == "model_change" && fields.role.as_deref() != Some(TEMPORARY)
+    });
+    let saved = lasting.find_map(|fields| Some(world.scenario.model(&fields.model?)));
+    let is_known =
+        |model: &Model| world.scenario.settings.models.is_empty() || world.models().contains(model);
+    match saved.filter(|model| world.args.model.is_none() && is_known(model)) {
+        Some(model) => model.into(),
+        None => world.model(),
+    }
+}
+
+impl Agent {
+    /// A client's choice, which also holds for the sessions and subagents that begin after it.
+    pub(crate) fn choose_model(&self, model: Model, role: Option<&str>) {
+        let model = Rc::new(model);
+        self.fallback.take();
+        self.world.set_model(Rc::clone(&model));
+        self.change_model(model, role, false);
+    }
+
+    /// Turns to the next model in the chain, if there is one. `wait_ms` is what the provider asked for.
+    pub(super) fn fall_back(&self, failed: &Assistant, wait_ms: u64) -> bool {
+        let (scenario, from) = (&self.world.scenario, self.model());
+        let primary = (self.fallback.borrow().as_ref()).map(|it| Rc::clone(&it.primary));
+        let primary = primary.unwrap_or_else(|| Rc::clone(&from));
+        let mut chain = vec![Model::clone(&primary)];
+        for model in (scenario.settings.fallback.iter()).map(|name| scenario.model(name.as_str())) {
+            if !chain.contains(&model) {
+                chain.push(model);
+            }
+        }
+        let Some(to) = chain.into_iter().skip_while(|model| *model != *from).nth(1) else {
+            return false;
+        };
+        let until_ms = match self.fallback.take() {
+            Some(earlier) => earlier.until_ms,
+            None => (self.world.clock.now_ms()).saturating_add(cooldown_ms(failed, wait_ms)),
+        };
+        self.fallback.replace(Some(Fallback {
+            primary,
+            until_ms,
+            served: false,
+        }));
+        let reason = format!(
+            "Request failed: {}",
+            failed.error_message().unwrap_or_default()
+        );
+        let names = [from.to_string(), to.to_string()];
+        self.change_model(to.into(), Some(TEMPORARY), true);
+        self.emit(Event::RetryFallbackApplied {
+            from: &names[0],
+            to: &names[1],
+            role: ROLE,
+            reason: self.world.release.has(FALLBACK_REASON).then_some(&reason),
+        });
+        true
+    }
+
+    /// Says, once, that a model of the chain has answered.
+    pub(super) fn report_fallback(&self) {
+        let served = |fallback: &mut Fallback| std::mem::replace(&mut fallback.served, true);
+        let was_reported = self.fallback.borrow_mut().as_mut().is_none_or(served);
+        if !was_reported {
+            let model = &self.model().to_string();
+            self.emit(Event::RetryFallbackSucceeded { model, role: ROLE });
+        }
+    }
+
+    /// Goes back to the primary model once it has cooled down.
+    pub(super) fn leave_fallback(&self) {
+        let is_over = |fallback: &mut Fallback| fallback.until_ms <= self.world.clock.now_ms();
+        let over = self.fallback.borrow_mut().take_if(is_over);
+        if let Some(fallback) = over {
+            self.change_model(fallback.primary, Some(TEMPORARY), false);
+        }
+    }
+
+    fn change_model(&self, model: Rc<Model>, role: Option<&str>, is_fallback: bool) {
+        let record = Record::ModelChange {
+            model: &model.to_string(),
+            role,
+            resolved_model_is_fallback: Some(is_fallback),
+        };
+        self.session.borrow_mut().append(&self.world, &record);
+        if self.model.replace(Rc::clone(&model)) != model {
+            self.emit(Event::ModelChanged);
+        }
+    }
+}
+
+/// How long omp avoids a model that has failed. It reads the kind from the message's words, and the
+/// fake from the status.
+fn cooldown_ms(failed: &Assistant, wait_ms: u64) -> u64 {
+    match failed.error.as_ref().and_then(|error| error.status) {
+        _ if wait_ms > 0 => wait_ms,
+        Some(429) => 30_000,
+        Some(500..) => 20_000,
+        _ => 300_000,
+    }
+}
