@@ -1,25 +1,31 @@
 //! Stored observations of one release, to hold a later run against.
 
-mod common;
 mod compare;
+mod destination;
+mod format1;
+mod layout;
+#[cfg(test)]
+mod mutation;
+mod shared;
+mod unplayed;
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::path::{Path, PathBuf};
 
+use ompkit_protocol::{file, text};
 use serde::{Deserialize, Serialize};
 
-use crate::file;
-use crate::observation::{Channel, Observation};
-use crate::report::{Case, Difference, Severity, Status};
+use crate::observation::Observation;
+use crate::report::{Case, Change, Difference, Severity, Status};
 use crate::runner::Results;
+use compare::Wording;
+pub use destination::Destination;
 
 /// The `version` that this release writes, and the highest that it reads.
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: u64 = 2;
 
-/// Over a hundred times a baseline of every suite.
+/// About fifty times a baseline of every suite.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// The baseline that is made on the spot, by running the built-in fake.
@@ -29,6 +35,7 @@ const SHIPPED: &[(&str, &str)] = &[
     ("17.3.5", include_str!("../baselines/17.3.5.json")),
     ("18.1.20", include_str!("../baselines/18.1.20.json")),
     ("18.2.3", include_str!("../baselines/18.2.3.json")),
+    ("18.3.4", include_str!("../baselines/18.3.4.json")),
 ];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -36,10 +43,15 @@ const SHIPPED: &[(&str, &str)] = &[
 pub struct Baseline {
     version: u64,
     omp: String,
-    /// Filled in the file alone: in memory each check has all its fields.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    common: common::Common,
+    /// It was saved from the fake.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    fake: bool,
     checks: BTreeMap<String, Entry>,
+    /// These two are filled in the file alone: in memory each check is whole.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    shared: shared::Shared,
+    #[serde(default, skip_serializing)]
+    common: format1::Common,
     /// The name in reports.
     #[serde(skip)]
     label: String,
@@ -52,7 +64,11 @@ pub struct Baseline {
 #[serde(deny_unknown_fields)]
 struct Entry {
     passed: bool,
-    observed: Observation,
+    /// An entry of format 1, which stays as it is until its check is saved again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    observed: Option<Observation>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    saw: Option<Observation>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -70,6 +86,8 @@ enum ErrorKind {
     Io(#[from] io::Error),
     #[error("it is not a file that --save-baseline wrote: {0}")]
     Malformed(#[from] serde_json::Error),
+    #[error("it is damaged: {0}")]
+    Damaged(String),
     #[error("it has format version {0} and this ompkit reads {FORMAT_VERSION}; upgrade ompkit")]
     Later(u64),
     #[error(
@@ -85,6 +103,11 @@ enum ErrorKind {
 /// The releases that have a baseline built in.
 fn shipped() -> Vec<&'static str> {
     SHIPPED.iter().map(|(name, _)| *name).collect()
+}
+
+/// Whether `release` has a baseline built in, to which the fake is held.
+pub(crate) fn is_shipped(release: &str) -> bool {
+    shipped().contains(&release)
 }
 
 impl Baseline {
@@ -114,21 +137,22 @@ impl Baseline {
             ..=FORMAT_VERSION => serde_json::from_str(text)?,
             later => return Err(ErrorKind::Later(later)),
         };
-        let shared = std::mem::take(&mut baseline.common);
-        for channel in baseline.channels() {
-            common::restore(channel, &shared);
+        let common = std::mem::take(&mut baseline.common);
+        for entry in baseline.checks.values_mut() {
+            (entry.observed.iter_mut()).for_each(|observed| format1::restore(observed, &common));
         }
+        let parts = std::mem::take(&mut baseline.shared);
+        let entries = baseline.checks.values_mut();
+        shared::restore(entries.flat_map(|entry| &mut entry.saw), &parts)
+            .map_err(ErrorKind::Damaged)?;
         Ok(baseline)
     }
 
     fn into_text(mut self) -> serde_json::Result<String> {
-        self.common = common::factor(self.channels().collect());
-        Ok(serde_json::to_string_pretty(&self)? + "\n")
-    }
-
-    fn channels(&mut self) -> impl Iterator<Item = &mut Channel> {
-        let entries = self.checks.values_mut();
-        entries.flat_map(|entry| entry.observed.channels.values_mut())
+        let entries = self.checks.iter_mut();
+        let seen = entries.filter_map(|(name, entry)| Some((name.as_str(), entry.saw.as_mut()?)));
+        self.shared = shared::factor(seen.collect());
+        Ok(layout::text(&serde_json::to_value(&self)?))
     }
 
     /// The cases of `results` that reached a verdict.
@@ -136,17 +160,23 @@ impl Baseline {
         let mut baseline = Self {
             version: FORMAT_VERSION,
             omp: results.version.clone(),
-            common: BTreeMap::new(),
+            fake: results.fake,
             checks: BTreeMap::new(),
+            shared: BTreeMap::new(),
+            common: BTreeMap::new(),
             label: results.label.clone(),
             excused: Vec::new(),
         };
         for (case, observed) in &results.cases {
-            let (name, observed) = (case.name.clone(), observed.clone());
+            let name = case.name.clone();
             match case.status {
                 Status::Passed | Status::Failed { .. } => {
-                    let passed = case.status == Status::Passed;
-                    baseline.checks.insert(name, Entry { passed, observed });
+                    let entry = Entry {
+                        passed: case.status == Status::Passed,
+                        observed: None,
+                        saw: Some(observed.clone().without_spare_outlines()),
+                    };
+                    baseline.checks.insert(name, entry);
                 }
                 Status::Skipped { .. } => baseline.excused.push(name),
                 Status::CouldNotRun { .. } => {}
@@ -159,26 +189,61 @@ impl Baseline {
         &self.label
     }
 
-    /// Writes into `case` how it departs from this baseline.
-    pub(crate) fn judge(&self, case: &mut Case, observed: &Observation) {
-        if matches!(
-            case.status,
-            Status::Skipped { .. } | Status::CouldNotRun { .. }
-        ) {
-            return;
+    /// Writes into each case how it departs from this baseline. Gives what could not be compared.
+    pub(crate) fn judge(&self, cases: &mut [(Case, &Observation)], on_fake: bool) -> Vec<String> {
+        let mut gaps = Gaps::default();
+        for (case, observed) in cases {
+            if matches!(case.status, Status::Passed | Status::Failed { .. }) {
+                self.judge_case(case, observed, on_fake != self.fake, &mut gaps);
+            }
         }
-        let additive = |what: &str| Difference {
-            severity: Severity::Additive,
-            what: what.into(),
-        };
+        let mut notes = Vec::from_iter(gaps.format1.then(|| format1::LIMITS.to_owned()));
+        if gaps.wording {
+            let what = String::from_iter(gaps.unplayed.iter().map(|what| format!("{what}; ")));
+            notes.push(format!(
+                "Not compared between the fake and real omp: {what}omp's own messages past \
+                 their opening words."
+            ));
+        }
+        notes
+    }
+
+    /// `across` is whether one side is the fake and the other real omp.
+    fn judge_case(&self, case: &mut Case, observed: &Observation, across: bool, gaps: &mut Gaps) {
+        let additive = |what: &str| Difference::new("", Change::new(Severity::Additive, what));
         let Some(entry) = self.checks.get(&case.name) else {
-            if !self.excused.contains(&case.name) {
+            if self.version == 1 {
+                gaps.format1 = true;
+            } else if !self.excused.contains(&case.name) {
                 let what = "this check is not in the baseline; --save-baseline adds it";
                 case.differences.push(additive(what));
             }
             return;
         };
-        (case.differences, case.diff) = compare::compare(&entry.observed, observed);
+        (case.differences, case.diff) = if let Some(old) = &entry.observed {
+            gaps.format1 = true;
+            compare::compare(old, &format1::narrow(observed, old), Wording::Whole)
+        } else {
+            let mut old = entry.saw.clone().unwrap_or_default();
+            let mut new = observed.clone().without_spare_outlines();
+            if across {
+                gaps.wording = true;
+                gaps.unplayed.extend(
+                    [&mut old, &mut new]
+                        .into_iter()
+                        .flat_map(unplayed::leave_out),
+                );
+            }
+            compare::compare(
+                &old,
+                &new,
+                if across {
+                    Wording::Opening
+                } else {
+                    Wording::Whole
+                },
+            )
+        };
         case.known_failure = !entry.passed && case.status != Status::Passed;
         if !entry.passed && case.status == Status::Passed {
             case.differences
@@ -187,76 +252,12 @@ impl Baseline {
     }
 }
 
-/// A file that a run will be saved to.
-pub struct Destination {
-    path: PathBuf,
-    /// The run covers every built-in check, so it may replace another release's baseline.
-    whole: bool,
-}
-
-impl Destination {
-    /// Refuses now what [`save`](Self::save) would refuse after minutes of checks.
-    pub fn prepare(path: &Path, release: &str, whole: bool) -> Result<Self, Error> {
-        let mut reserved = shipped().into_iter().chain([FAKE]);
-        if reserved.any(|name| path.as_os_str() == name) {
-            return Err(at(path)(ErrorKind::Reserved));
-        }
-        let path = path.to_owned();
-        let destination = Self { path, whole };
-        let draft = destination.draft().map_err(ErrorKind::Io);
-        let tried = draft.and_then(|_| destination.kept(release));
-        tried.map_err(at(&destination.path))?;
-        Ok(destination)
-    }
-
-    /// Updates the checks that ran and keeps the rest. The file changes by one rename.
-    pub fn save(&self, results: &Results) -> Result<(), Error> {
-        self.write(results).map_err(at(&self.path))
-    }
-
-    fn write(&self, results: &Results) -> Result<(), ErrorKind> {
-        let mut baseline = Baseline::of(results);
-        if baseline.checks.is_empty() {
-            return Err(ErrorKind::Nothing);
-        }
-        for (name, entry) in self.kept(&results.version)? {
-            let exists = results.cases.iter().any(|(case, _)| case.name == name);
-            if exists || !self.whole || name.starts_with(crate::scenario_suite::OWN) {
-                baseline.checks.entry(name).or_insert(entry);
-            }
-        }
-        let (mut draft, path) = self.draft()?;
-        draft.write_all(baseline.into_text()?.as_bytes())?;
-        draft.as_file().sync_all()?;
-        draft.persist(path).map_err(|error| error.error)?;
-        Ok(())
-    }
-
-    /// The entries already in the file that a run of `release` may keep.
-    fn kept(&self, release: &str) -> Result<BTreeMap<String, Entry>, ErrorKind> {
-        let text = read(&self.path)?.filter(|text| !text.trim().is_empty());
-        match text.as_deref().map(Baseline::parse).transpose()? {
-            Some(old) if old.omp == release => Ok(old.checks),
-            Some(old) if !self.whole => Err(ErrorKind::OtherRelease(old.omp, release.into())),
-            _ => Ok(BTreeMap::new()),
-        }
-    }
-
-    /// A temporary file, and the path to rename it to. A link is followed, not replaced.
-    fn draft(&self) -> io::Result<(tempfile::NamedTempFile, PathBuf)> {
-        let path = fs::canonicalize(&self.path).or_else(|_| std::path::absolute(&self.path))?;
-        let permissions = match fs::metadata(&path) {
-            Ok(old) if !old.is_file() => return Err(io::Error::other("it is not a regular file")),
-            Ok(old) => old.permissions(),
-            Err(_) => fs::Permissions::from_mode(0o666),
-        };
-        let folder = path.parent().unwrap_or(&path);
-        fs::create_dir_all(folder)?;
-        let draft = tempfile::Builder::new()
-            .permissions(permissions)
-            .tempfile_in(folder)?;
-        Ok((draft, path))
-    }
+/// What a comparison had to leave out.
+#[derive(Default)]
+struct Gaps {
+    format1: bool,
+    wording: bool,
+    unplayed: BTreeSet<&'static str>,
 }
 
 fn at(path: &Path) -> impl FnOnce(ErrorKind) -> Error {
@@ -267,6 +268,6 @@ fn at(path: &Path) -> impl FnOnce(ErrorKind) -> Error {
 fn read(path: &Path) -> io::Result<Option<String>> {
     match file::read(path, MAX_FILE_BYTES) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        text => text.map(Some),
+        bytes => Ok(Some(text::decode(&bytes?).into_owned())),
     }
 }

@@ -30,11 +30,12 @@ pub mod shrink;
 pub mod target;
 
 mod check;
-mod file;
+mod flag_suite;
 mod model;
 mod observation;
 mod print_suite;
 mod rpc_suites;
 mod scenario_suite;
 mod stage;
+mod subcommand_suite;
 mod turn;

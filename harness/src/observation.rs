@@ -1,179 +1,97 @@
-//! What a case saw, with ids, times, paths, chunk boundaries and races taken out, so that two runs
-//! of one release give equal values.
+//! What a case saw: every frame and every value, but for what [`masks`] names.
+//!
+//! Bytes become frames in [`bytes`], and [`normalise`] makes two runs of one release equal.
+
+mod bytes;
+pub(crate) mod catalogue;
+pub(crate) mod disk;
+mod given;
+mod lanes;
+pub(crate) mod marks;
+pub(crate) mod masks;
+mod normalise;
+pub(crate) mod outline;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Fields whose value a driver branches on. Of any other field only the type is kept.
-#[rustfmt::skip]
-const ENUMERATED: &[&str] = &[
-    "aborted", "action", "api", "attribution", "available", "code", "command", "customType",
-    "errorId", "errorStatus", "event", "isError", "isTerminal", "kind", "level", "method", "mode",
-    "ok", "op", "reason", "role", "source", "state", "status", "stopReason", "success", "toolName",
-    "type", "version", "willRetry",
-];
-
-/// Fields whose inside is the model's or the user's to choose.
-const OPAQUE: &[&str] = &["args", "arguments", "parameters"];
-
-/// omp deletes these from a tool call as it ends. Whether a copy was taken first depends on how the
-/// reply's bytes arrived (18.1.20).
-const SCRATCH: &[&str] = &["partialArgs", "streamIndex"];
-
-/// A longer value is prose, whatever its field.
-const MAX_ENUMERATED_BYTES: usize = 48;
+pub(crate) use bytes::{Read, read, read_stderr};
+pub(crate) use lanes::{DELTAS, may_be_absent, split_lane};
+pub(crate) use normalise::Normaliser;
+use outline::Outline;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Observation {
+    /// Short values, such as an exit code.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) facts: BTreeMap<String, String>,
+    /// Sets, such as of flags.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) names: BTreeMap<String, BTreeSet<String>>,
+    /// Frames in their order. Text that is not JSON is a frame of one string.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) channels: BTreeMap<String, Channel>,
-}
-
-/// One stream of frames.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Channel {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) order: Vec<String>,
-    /// By a frame's label.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) shapes: BTreeMap<String, Shape>,
-}
-
-/// By the path of an object in a frame (`.` for the frame itself).
-pub(crate) type Shape = BTreeMap<String, Fields>;
-
-/// Words such as `id:string` and `role=user`, stored on one line so that a change reads as one.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "String", into = "String")]
-pub(crate) struct Fields(pub(crate) BTreeSet<String>);
-
-impl From<String> for Fields {
-    fn from(line: String) -> Self {
-        Self(line.split_whitespace().map(String::from).collect())
-    }
-}
-
-impl From<Fields> for String {
-    fn from(fields: Fields) -> Self {
-        Vec::from_iter(fields.0).join(" ")
-    }
+    pub(crate) streams: BTreeMap<String, Vec<Value>>,
+    /// Format 1 calls them channels.
+    #[serde(alias = "channels", skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) outlines: BTreeMap<String, Outline>,
 }
 
 impl Observation {
-    pub(crate) fn events<'a>(
-        &mut self,
-        channel: &str,
-        events: impl IntoIterator<Item = &'a Value>,
-    ) {
-        let channel = self.channels.entry(channel.into()).or_default();
-        for event in events {
-            let label = label(event);
-            let shapes = &mut channel.shapes;
-            match label.as_str() {
-                // How many come, when, and whether any does, depends on the tool's speed.
-                "tool_execution_update" => continue,
-                // It comes from outside the agent loop: between any two events, or after the exit.
-                "auto_retry_end" if event["success"] == true => continue,
-                // It holds whatever had arrived by the time it was printed.
-                "message_start assistant" => {
-                    let mut bare = event.clone();
-                    bare["message"] = serde_json::json!({"role": "assistant"});
-                    walk(shapes.entry(label.clone()).or_default(), "", &bare);
-                }
-                _ => walk(shapes.entry(label.clone()).or_default(), "", event),
-            }
-            let next_chunk = label.ends_with("_delta") && channel.order.last() == Some(&label);
-            if !next_chunk {
-                channel.order.push(label);
-            }
+    /// Appends what was read to a stream. Any oddity in how it was written becomes a fact.
+    pub(crate) fn add(&mut self, stream: &str, read: Read) {
+        for oddity in read.oddities {
+            let name = format!("{stream} {WRITTEN_WITH} {oddity}");
+            self.facts.insert(name, "yes".into());
         }
+        let frames = self.streams.entry(stream.into()).or_default();
+        frames.extend(read.frames);
     }
 
-    pub(crate) fn shape(&mut self, channel: &str, label: &str, frame: &Value) {
-        let shapes = &mut self.channels.entry(channel.into()).or_default().shapes;
-        walk(shapes.entry(label.into()).or_default(), "", frame);
+    pub(crate) fn outline(&mut self, stream: &str) -> &mut Outline {
+        self.outlines.entry(stream.into()).or_default()
     }
 
-    pub(crate) fn names(&mut self, set: &str, names: impl IntoIterator<Item = impl Into<String>>) {
-        let set = self.names.entry(set.into()).or_default();
-        set.extend(names.into_iter().map(Into::into));
+    /// Leaves out each outline that only a baseline of format 1 would be compared with.
+    pub(crate) fn without_spare_outlines(mut self) -> Self {
+        (self.outlines).retain(|name, _| !self.streams.contains_key(name));
+        self
     }
 }
 
-/// An event's type with what tells its kinds apart, such as `message_end assistant toolUse`.
-pub(crate) fn label(event: &Value) -> String {
-    let kind = event["type"].as_str().unwrap_or("(no type)");
-    let details: &[&str] = match kind {
-        "message_start" => &["/message/role"],
-        "message_end" => &["/message/role", "/message/stopReason"],
-        "message_update" => &["/assistantMessageEvent/type"],
-        "tool_execution_start" | "tool_execution_end" => &["/toolName"],
-        "response" => &["/command"],
-        _ => &[],
-    };
-    let details = details.iter().filter_map(|at| event.pointer(at)?.as_str());
-    Vec::from_iter([kind].into_iter().chain(details)).join(" ")
-}
+/// In the name of a fact that tells how a stream departs from compact JSON lines.
+pub(crate) const WRITTEN_WITH: &str = "is written with";
 
-fn walk(shapes: &mut Shape, path: &str, value: &Value) {
-    match value {
-        Value::Array(items) => {
-            for item in items {
-                let kind = item.get("role").or(item.get("type"));
-                let kind = kind.and_then(Value::as_str).unwrap_or_default();
-                walk(shapes, &format!("{path}[{kind}]"), item);
-            }
-        }
-        Value::Object(object) => {
-            let place = if path.is_empty() { "." } else { path };
-            let kept = object
-                .iter()
-                .filter(|(name, _)| !SCRATCH.contains(&name.as_str()));
-            let words = kept.map(|(name, value)| word(name, value));
-            shapes.entry(place.into()).or_default().0.extend(words);
-            // Below its first level, a tool's `details` is that tool's progress at some instant.
-            if !path.ends_with(".details") {
-                for (name, value) in object {
-                    if !OPAQUE.contains(&name.as_str()) {
-                        walk(shapes, &format!("{path}.{name}"), value);
-                    }
-                }
-            }
-        }
-        _ => {}
+/// What tells a frame from its neighbours, such as `message_end assistant`.
+pub(crate) fn kind_of(frame: &Value) -> String {
+    if !frame.is_object() {
+        return TEXT.into();
     }
+    let text = |name: &str| frame[name].as_str();
+    if let Some(entry) = text(catalogue::ENTRY) {
+        return entry.into();
+    }
+    let inner = |outer: &str, name: &str| frame[outer][name].as_str();
+    let event = &frame["payload"]["event"];
+    let event = event.is_object().then(|| kind_of(event));
+    let step = inner("assistantMessageEvent", "type");
+    let parts = [
+        text("type").or(Some(UNTYPED)),
+        step.or(inner("message", "role")),
+        inner("message", "customType").or(text("customType")),
+        text("toolName").or(text("command")).or(text("method")),
+        text("path").filter(|_| frame["type"] == disk::FILE),
+        event.as_deref(),
+    ];
+    marks::without_numbers(&Vec::from_iter(parts.into_iter().flatten()).join(" "))
 }
 
-fn word(name: &str, value: &Value) -> String {
-    let is_token = |text: &str| {
-        let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte);
-        (1..=MAX_ENUMERATED_BYTES).contains(&text.len()) && text.bytes().all(plain)
-    };
-    let enumerated = ENUMERATED.contains(&name);
-    let name = name.replace(|c: char| c.is_whitespace() || c == ':' || c == '=', "_");
-    let kind = match value {
-        // Quoted where it could be taken for a number or a boolean.
-        Value::String(text) if enumerated && is_token(text) => {
-            return match serde_json::from_str::<Value>(text) {
-                Ok(_) => format!("{name}='{text}'"),
-                Err(_) => format!("{name}={text}"),
-            };
-        }
-        Value::Bool(_) | Value::Number(_) if enumerated => return format!("{name}={value}"),
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(_) => "number",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
-    };
-    format!("{name}:{kind}")
-}
+/// The kind of an object with no `type`.
+pub(crate) const UNTYPED: &str = "(untyped)";
+
+/// The kind of whatever is not a JSON object.
+pub(crate) const TEXT: &str = "text";

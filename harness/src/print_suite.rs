@@ -1,6 +1,7 @@
 //! The `print` suite: one case for each thing that a driver of `omp -p --mode=json` relies on.
 
 mod conversation;
+mod size_and_process;
 
 use std::collections::BTreeSet;
 use std::process::Command;
@@ -8,8 +9,11 @@ use std::time::Duration;
 
 use fake_omp::scenario::Invocation;
 use regex::Regex;
+use serde_json::{Value, json};
 
-use crate::check::{Check, Context, Outcome, Stop, ensure};
+use crate::check::{Check, Context, NoPass, Outcome, ensure};
+use crate::observation::catalogue::{self, CATALOGUE};
+use crate::observation::read;
 use crate::process::{Exit, Signal, TimedOut};
 use crate::sandbox::{Sandbox, appears};
 use crate::turn::{Turn, until};
@@ -26,12 +30,24 @@ const TOOL_GRACE: Duration = Duration::from_secs(10);
 
 const HELLO: &str = "settings.models = ['mock/m1']\nreply = [{ text = 'Hello.' }]";
 
+/// The case without which no other turn in print mode shows anything.
+pub(crate) const RUNS_A_TURN: &str = "print/flags";
+
 #[rustfmt::skip]
 pub(crate) fn checks() -> Vec<Check> {
-    vec![
+    let mut checks = vec![
         Check::new("print/version", "--version prints omp/<version>", version),
         Check::new("print/help", "--help lists the flags that drivers pass", help),
         Check::group(conversation::CASES, conversation::run),
+    ];
+    checks.extend(turns().into_iter().map(|check| check.needing(RUNS_A_TURN)));
+    checks
+}
+
+#[rustfmt::skip]
+fn turns() -> Vec<Check> {
+    vec![
+        Check::group(size_and_process::CASES, size_and_process::run),
         Check::new("print/unknown-session", "resuming an unknown session fails and starts no turn", unknown_session),
         Check::new("print/unknown-flag", "an unknown flag is refused with exit 2", unknown_flag),
         Check::new("print/unknown-model", "an unknown model fails and starts no turn", unknown_model),
@@ -89,6 +105,7 @@ async fn version(cx: &Context) -> Outcome {
 async fn help(cx: &Context) -> Outcome {
     let text = printed(cx, &["--help"]).await?;
     let flags = listed_flags(&text);
+    cx.stream(CATALOGUE, listed_subcommands(&text));
     cx.names("flags", flags.iter().copied());
     let missing = Vec::from_iter(FLAGS.iter().copied().filter(|flag| !flags.contains(flag)));
     ensure(
@@ -109,6 +126,14 @@ fn listed_flags(help: &str) -> BTreeSet<&str> {
     words
         .filter(|flag| !flag.trim_matches('-').is_empty())
         .collect()
+}
+
+/// Each line of the section on commands.
+fn listed_subcommands(help: &str) -> Vec<Value> {
+    let section = help.lines().skip_while(|line| *line != "COMMANDS").skip(1);
+    let lines = section.map_while(|line| line.trim_start().split_once(' '));
+    let described = lines.map(|(name, rest)| (name, json!({"description": rest.trim_start()})));
+    catalogue::entries("subcommand", described)
 }
 
 /// omp must refuse these arguments before it prints anything, and say which one is at fault.
@@ -138,6 +163,7 @@ async fn failed_turn(cx: &Context) -> Outcome {
     let sandbox = cx.sandbox(scenario).await?;
     let turn = Turn::run(cx, &sandbox, driven(&sandbox, &[]), "Go.").await?;
     cx.events("stdout", &turn.events);
+    cx.stream("stdout", read(&turn.stdout));
     let message = &turn.last_message()["errorMessage"];
     let quoted = message
         .as_str()
@@ -238,7 +264,7 @@ async fn sigterm(cx: &Context) -> Outcome {
     );
 
     if cx.target.fake {
-        return Err(Stop::skipped("the fake runs no command"));
+        return Err(NoPass::skipped("the fake runs no command"));
     }
     let tool = std::fs::read_to_string(pid_file)?;
     let runs = |living: &[u32]| living.iter().any(|pid| pid.to_string() == tool.trim());

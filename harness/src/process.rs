@@ -110,6 +110,10 @@ impl Capture {
         let _ = self.0.wait_for(|seen| seen.closed || shown(seen)).await;
     }
 
+    pub(crate) fn is_closed(&self) -> bool {
+        self.0.borrow().closed
+    }
+
     async fn closed(&mut self) {
         // An error means that the reader is gone, which is as good as closed.
         let _ = self.0.wait_for(|seen| seen.closed).await;

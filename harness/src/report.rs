@@ -1,22 +1,30 @@
 //! One set of results and its four renderings. Text from the program under test is data in each.
 
+mod change;
 mod junit;
 mod markdown;
 mod matrix;
+mod news;
 #[cfg(test)]
 mod tests;
 mod text;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use serde::Serialize;
+
+pub(crate) use change::Change;
+pub use change::{Difference, Severity};
 
 /// The `version` of the JSON report.
 const JSON_VERSION: u32 = 1;
 
 /// How much of one piece of evidence a report shows.
 const EXCERPT_CHARS: usize = 4000;
+
+/// With news to tell, a longer list of cases would bury it.
+const MAX_CASES_BESIDE_NEWS: usize = 40;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Format {
@@ -46,12 +54,14 @@ impl FromStr for Format {
 }
 
 /// The results of one command.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Report {
     /// Such as `ompkit check`.
     pub title: String,
-    /// Whether an additive difference is bad too.
+    /// Whether a difference that is not breaking is bad too.
     pub strict: bool,
+    /// Whether to list every case with each of its differences.
+    pub verbose: bool,
     /// With more than one, the report has a table of cases by run.
     pub runs: Vec<Run>,
 }
@@ -63,6 +73,9 @@ pub struct Run {
     /// What it was compared with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline: Option<String>,
+    /// What limits the verdict, such as what could not be compared.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     pub cases: Vec<Case>,
 }
 
@@ -75,9 +88,9 @@ pub struct Case {
     pub status: Status,
     /// It fails in the baseline too, so this failure is no news.
     pub known_failure: bool,
-    /// Its verdict is an earlier case's, whose evidence stands for both.
-    #[serde(skip)]
-    pub shared: bool,
+    /// The case whose failure kept this one from running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked_by: Option<String>,
     pub seconds: f64,
     /// Shown with a failure.
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -115,24 +128,11 @@ pub enum Status {
     },
 }
 
-/// One way in which a run departs from its baseline.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Difference {
-    pub severity: Severity,
-    pub what: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Severity {
-    Breaking,
-    Additive,
-}
-
 /// What a case comes to, once its status and its differences are weighed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Grade {
     Passed,
+    Wording,
     Additive,
     Known,
     Skipped,
@@ -146,6 +146,7 @@ impl Grade {
     fn words(self) -> (&'static str, &'static str) {
         match self {
             Self::Passed => ("pass", "passed"),
+            Self::Wording => ("wording", "with other wording"),
             Self::Additive => ("additive", "with additive differences"),
             Self::Known => ("known", "failed as in the baseline"),
             Self::Skipped => ("skip", "skipped"),
@@ -158,13 +159,18 @@ impl Grade {
 
 impl Case {
     fn grade(&self) -> Grade {
-        let worst = self.differences.iter().map(|each| each.severity).min();
+        let worst = self
+            .differences
+            .iter()
+            .map(|each| each.change.severity)
+            .min();
         match (&self.status, worst) {
             (Status::CouldNotRun { .. }, _) => Grade::CouldNotRun,
             (Status::Skipped { .. }, _) => Grade::Skipped,
             (Status::Failed { .. }, _) if !self.known_failure => Grade::Failed,
             (_, Some(Severity::Breaking)) => Grade::Breaking,
             (_, Some(Severity::Additive)) => Grade::Additive,
+            (_, Some(Severity::Wording)) => Grade::Wording,
             (Status::Failed { .. }, None) => Grade::Known,
             (Status::Passed, None) => Grade::Passed,
         }
@@ -173,7 +179,7 @@ impl Case {
     fn is_bad(&self, strict: bool) -> bool {
         match self.grade() {
             Grade::Failed | Grade::Breaking => true,
-            Grade::Additive => strict,
+            Grade::Additive | Grade::Wording => strict,
             _ => false,
         }
     }
@@ -187,7 +193,7 @@ impl Case {
     }
 
     /// The labelled evidence, the same in every format. Empty if there is nothing to explain.
-    fn details(&self) -> Vec<(&'static str, String)> {
+    fn details(&self, with_differences: bool) -> Vec<(&'static str, String)> {
         let mut details = Vec::new();
         match &self.status {
             Status::Failed { expected, got } => {
@@ -197,12 +203,12 @@ impl Case {
             Status::Passed | Status::Skipped { .. } => {}
         }
         let stderr = (!details.is_empty()).then(|| excerpt(self.stderr.trim()));
-        details.extend(self.differences.iter().map(|each| match each.severity {
-            Severity::Breaking => ("breaking", each.what.clone()),
-            Severity::Additive => ("additive", each.what.clone()),
-        }));
-        if !details.is_empty() {
-            details.push(("diff", self.diff.trim_end().to_owned()));
+        if with_differences {
+            let differences = self.differences.iter();
+            details.extend(differences.map(|each| (each.change.severity.word(), each.what())));
+            details.push(("diff", excerpt(self.diff.trim_end())));
+        }
+        if details.iter().any(|(_, text)| !text.is_empty()) {
             details.push(("stderr", stderr.unwrap_or_default()));
             details.push(("rerun", self.rerun.clone()));
         }
@@ -211,9 +217,9 @@ impl Case {
     }
 
     /// The evidence as aligned plain lines.
-    fn detail_lines(&self) -> Vec<(&'static str, String)> {
+    fn detail_lines(&self, with_differences: bool) -> Vec<(&'static str, String)> {
         let mut lines = Vec::new();
-        for (label, text) in self.details() {
+        for (label, text) in self.details(with_differences) {
             for (at, line) in ompkit_protocol::text::inert(&text).split('\n').enumerate() {
                 let shown = if at == 0 { label } else { "" };
                 lines.push((label, format!("{shown:<9} {line}")));
@@ -222,8 +228,8 @@ impl Case {
         lines
     }
 
-    fn plain_details(&self) -> String {
-        let lines = self.detail_lines().into_iter();
+    fn plain_details(&self, with_differences: bool) -> String {
+        let lines = self.detail_lines(with_differences).into_iter();
         lines.map(|(_, line)| line + "\n").collect()
     }
 }
@@ -236,20 +242,9 @@ impl Run {
         }
     }
 
-    /// The cases to explain, and a sentence on those that would only repeat them: one new field
-    /// shows in nearly every check, and an omp that does not start fails a whole group.
-    fn explained(&self) -> (Vec<&Case>, Option<String>) {
-        let mut told = BTreeSet::new();
-        let with_details = self.cases.iter().filter(|case| !case.details().is_empty());
-        let (news, repeats): (Vec<&Case>, Vec<_>) = with_details.partition(|case| {
-            let before = told.len();
-            let changes = case.differences.iter();
-            told.extend(changes.map(|each| each.what.split(" in `").next()));
-            !case.shared && (told.len() > before || case.status != Status::Passed)
-        });
-        let names = Vec::from_iter(repeats.iter().map(|case| case.name.as_str())).join(", ");
-        let sentence = format!("What is told above also shows in {names}.");
-        (news, (!repeats.is_empty()).then_some(sentence))
+    fn has_news(&self) -> bool {
+        let quiet = [Grade::Passed, Grade::Known, Grade::Skipped];
+        self.cases.iter().any(|case| !quiet.contains(&case.grade()))
     }
 
     /// Such as `Validated: 52 RPC frames, 4 bridge frames`.
@@ -294,6 +289,17 @@ impl Report {
         }
     }
 
+    /// Whether every case gets a row. Otherwise a table of several runs has only those that differ.
+    fn lists_all(&self) -> bool {
+        let is_short = |run: &Run| run.cases.len() <= MAX_CASES_BESIDE_NEWS || !run.has_news();
+        self.verbose || self.runs.iter().all(is_short)
+    }
+
+    /// Whether each case's own differences are told, as well as the distinct ones.
+    fn explains_each(&self) -> bool {
+        self.verbose || self.runs.iter().all(|run| run.cases.len() == 1)
+    }
+
     /// `colour` matters to the text format alone.
     pub fn render(&self, format: Format, colour: bool) -> String {
         self.render_within(usize::MAX, format, colour)
@@ -314,13 +320,26 @@ impl Report {
         struct Document<'a> {
             version: u32,
             exit_code: u8,
-            #[serde(flatten)]
-            report: &'a Report,
+            title: &'a str,
+            strict: bool,
+            runs: Vec<WithChanges<'a>>,
         }
+        #[derive(Serialize)]
+        struct WithChanges<'a> {
+            changes: Vec<news::Finding<'a>>,
+            #[serde(flatten)]
+            run: &'a Run,
+        }
+        let runs = self.runs.iter().map(|run| WithChanges {
+            changes: run.findings(),
+            run,
+        });
         let document = Document {
             version: JSON_VERSION,
             exit_code: self.exit_code(),
-            report: self,
+            title: &self.title,
+            strict: self.strict,
+            runs: runs.collect(),
         };
         let json = serde_json::to_string_pretty(&document).expect("the keys are strings");
         format!("{}\n", ompkit_protocol::text::inert_json(&json))

@@ -5,13 +5,17 @@
 
 mod bridged;
 mod client;
+mod commands;
 mod control;
+mod conversations;
 mod hooks;
 mod later_omp;
 mod loading;
 mod omp;
 mod omp_client;
 mod output;
+mod rest;
+mod reused;
 mod rpc;
 mod sequence;
 mod sidecar;
@@ -20,14 +24,23 @@ mod tap;
 mod values;
 mod wrapper;
 
+use std::io;
+
 use crate::check::Check;
 
-pub(crate) fn checks() -> Vec<Check> {
-    let mut checks = vec![rpc::check(), omp_client::check(), control::check()];
-    checks.extend(sidecar::checks());
-    checks.extend(loading::checks());
-    checks.extend(hooks::checks());
-    checks.push(later_omp::check());
-    checks.push(smoke::check());
-    checks
+/// The case without which no other in RPC mode shows anything.
+const STARTS: &str = "rpc/ready";
+
+pub(crate) fn checks() -> io::Result<Vec<Check>> {
+    let mut rest = vec![commands::check()];
+    rest.extend(conversations::checks()?);
+    rest.push(control::check());
+    rest.extend(sidecar::checks());
+    rest.extend(loading::checks());
+    rest.extend(hooks::checks());
+    rest.push(later_omp::check());
+    rest.push(smoke::check());
+    let mut checks = vec![rpc::check(), omp_client::check()];
+    checks.extend(rest.into_iter().map(|check| check.needing(STARTS)));
+    Ok(checks)
 }

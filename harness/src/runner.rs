@@ -8,13 +8,16 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 
 use crate::baseline::Baseline;
-use crate::check::Check;
+use crate::check::{Check, Closed};
 use crate::observation::Observation;
-use crate::report::{Case, Run};
+use crate::report::{Case, Run, Status};
 use crate::target::Target;
-use crate::{print_suite, rpc_suites, scenario_suite};
+use crate::{flag_suite, print_suite, rpc_suites, scenario_suite, subcommand_suite};
 
-pub const SUITES: [&str; 5] = ["print", "fidelity", "rpc", "bridge", "smoke"];
+#[rustfmt::skip]
+pub const SUITES: [&str; 9] = [
+    "print", "fidelity", "flags", "subcommands", "rpc", "commands", "conversations", "bridge", "smoke",
+];
 
 /// What the user asked for. The three add up, and none at all means every built-in check.
 #[derive(Debug, Clone, Default)]
@@ -73,6 +76,7 @@ pub struct Options {
 pub struct Results {
     pub(crate) label: String,
     pub(crate) version: String,
+    pub(crate) fake: bool,
     pub(crate) cases: Vec<(Case, Observation)>,
 }
 
@@ -80,7 +84,9 @@ impl Plan {
     pub fn new(selection: &Selection) -> io::Result<Self> {
         let mut all = print_suite::checks();
         all.extend(scenario_suite::fidelity()?);
-        all.extend(rpc_suites::checks());
+        all.extend(flag_suite::checks());
+        all.extend(subcommand_suite::checks());
+        all.extend(rpc_suites::checks()?);
         let mut plan = Self::default();
         for mut check in all {
             check.cases.retain(|(name, _)| selection.has(name));
@@ -134,17 +140,35 @@ impl Plan {
         options: &Options,
         progress: impl Fn(&str),
     ) -> Results {
+        let is_needed = |check: &&Check| {
+            let needed = self.checks.iter().filter_map(|other| other.needs);
+            needed
+                .into_iter()
+                .any(|needed| check.cases.iter().any(|(name, _)| name == needed))
+        };
         // From the back, where the long sessions are, so that none of them is left to run alone.
-        let mut running = stream::iter(self.checks.iter().rev())
-            .map(|check| check.run(target, options.limit))
-            .buffer_unordered(options.jobs.max(1));
-        let mut ends = BTreeMap::new();
-        while let Some(closed) = running.next().await {
-            closed
-                .keys()
-                .filter(|name| self.has(name))
-                .for_each(|name| progress(name));
-            ends.extend(closed);
+        let (first, rest): (Vec<_>, Vec<_>) = self.checks.iter().rev().partition(is_needed);
+        let mut ends = BTreeMap::<String, Closed>::new();
+        for checks in [first, rest] {
+            let failed = |name: &&str| {
+                (ends.get(*name)).is_some_and(|end| matches!(end.status, Status::Failed { .. }))
+            };
+            let runs = checks
+                .iter()
+                .map(|check| (check, check.needs.filter(failed)));
+            let mut running = stream::iter(Vec::from_iter(runs))
+                .map(async |(check, failed)| match failed {
+                    None => check.run(target, options.limit).await,
+                    Some(failed) => (check.cases.iter())
+                        .map(|(name, _)| (name.clone(), Closed::blocked_by(failed)))
+                        .collect(),
+                })
+                .buffer_unordered(options.jobs.max(1));
+            while let Some(closed) = running.next().await {
+                let picked = closed.keys().filter(|name| self.has(name));
+                picked.for_each(|name| progress(name));
+                ends.extend(closed);
+            }
         }
         let cases = self.cases.iter().map(|picked| {
             let end = ends
@@ -154,7 +178,7 @@ impl Plan {
                 name: picked.name.clone(),
                 summary: picked.summary.clone(),
                 status: end.status,
-                shared: end.shared,
+                blocked_by: end.blocked_by,
                 seconds: end.elapsed.as_secs_f64(),
                 stderr: end.stderr,
                 rerun: rerun(target, picked, options),
@@ -167,6 +191,7 @@ impl Plan {
         Results {
             label: target.label.clone(),
             version: target.version.clone(),
+            fake: target.fake,
             cases: cases.collect(),
         }
     }
@@ -189,17 +214,17 @@ fn rerun(target: &Target, case: &Picked, options: &Options) -> String {
 impl Results {
     /// The results as a report shows them, with their differences from `baseline`.
     pub fn against(&self, baseline: Option<&Baseline>) -> Run {
-        let cases = self.cases.iter().map(|(case, observed)| {
-            let mut case = case.clone();
-            if let Some(baseline) = baseline {
-                baseline.judge(&mut case, observed);
-            }
-            case
-        });
+        let cases = self
+            .cases
+            .iter()
+            .map(|(case, observed)| (case.clone(), observed));
+        let mut cases = Vec::from_iter(cases);
+        let notes = baseline.map(|baseline| baseline.judge(&mut cases, self.fake));
         Run {
             target: self.label.clone(),
             baseline: baseline.map(|baseline| baseline.label().into()),
-            cases: cases.collect(),
+            notes: notes.unwrap_or_default(),
+            cases: cases.into_iter().map(|(case, _)| case).collect(),
         }
     }
 }

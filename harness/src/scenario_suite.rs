@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use fake_omp::scenario::{Builtin, Expect, Invocation, Mode, Scenario, SignalAt, read_text};
 
-use crate::check::{Check, Context, Outcome, Stop, ensure};
+use crate::check::{Check, Context, NoPass, Outcome, ensure};
+use crate::observation::disk::Snapshot;
+use crate::print_suite::RUNS_A_TURN;
 use crate::process::{Process, Signal};
 use crate::turn::{Turn, until};
 
@@ -27,7 +29,7 @@ pub(crate) fn fidelity() -> io::Result<Vec<Check>> {
         let scenario = builtin.parse().map_err(io::Error::other)?;
         if !scenario.fake_only() {
             let name = format!("fidelity/{}", builtin.name);
-            checks.push(check(&name, scenario, builtin.text.into()));
+            checks.push(check(&name, scenario, builtin.text.into()).needing(RUNS_A_TURN));
         }
     }
     Ok(checks)
@@ -84,12 +86,16 @@ fn check(name: &str, scenario: Scenario, text: String) -> Check {
 
 async fn play(cx: &Context, scenario: &Scenario, text: &str) -> Outcome {
     if scenario.fake_only() && !cx.target.fake {
-        return Err(Stop::skipped(
+        return Err(NoPass::skipped(
             "only the fake can play its [fault] or [host] table",
         ));
     }
     let sandbox = cx.sandbox(text).await?;
     let (steps, work) = (scenario.steps(), sandbox.path("work"));
+    let mut disk = Snapshot::take(&sandbox.path(""))?;
+    if !scenario.children.is_empty() && scenario.settings.background != Some(false) {
+        disk = disk.without(is_of_a_child);
+    }
     let (mut session, mut verdict) = (String::new(), Ok(()));
     for (step, number) in steps.iter().zip(1..) {
         if let Some(folder) = &step.remove {
@@ -129,7 +135,17 @@ async fn play(cx: &Context, scenario: &Scenario, text: &str) -> Outcome {
             session = id.into();
         }
     }
+    // How much a signalled omp has saved depends on the load.
+    if steps.iter().all(|step| step.signal.is_none()) {
+        cx.disk(&disk)?;
+    }
     verdict
+}
+
+/// A child's files are in a folder beside its parent's session.
+fn is_of_a_child(path: &str) -> bool {
+    let below = path.split_once("/sessions/");
+    below.is_some_and(|(_, below)| below.matches('/').count() > 1)
 }
 
 fn resumes(argv: &[String]) -> bool {
@@ -137,12 +153,13 @@ fn resumes(argv: &[String]) -> bool {
     flags.any(|flag| matches!(flag, "--resume" | "-r" | "--session" | "--continue" | "-c"))
 }
 
-fn is_json(argv: &[String]) -> bool {
+pub(crate) fn is_json(argv: &[String]) -> bool {
     argv.iter().any(|word| word == "--mode=json")
         || argv.windows(2).any(|two| two == ["--mode", "json"])
 }
 
 async fn call(cx: &Context, mut process: Process, step: &Invocation) -> Outcome<Turn> {
+    cx.given(step.prompt.as_str());
     process.send(step.prompt.as_str());
     process.close_stdin();
     if let Some(SignalAt { name, at, .. }) = &step.signal {
@@ -188,7 +205,7 @@ fn meets(turn: &Turn, expect: &Expect) -> Outcome {
             let marks = Vec::from_iter(expect.events.iter().map(ToString::to_string));
             format!("the event {mark}, in the order {}", marks.join(", "))
         };
-        from = 1 + found.ok_or_else(|| Stop::failed(expected(), turn.outline()))?;
+        from = 1 + found.ok_or_else(|| NoPass::failed(expected(), turn.outline()))?;
     }
     for mark in &expect.no_events {
         let absent = turn.places(mark).next().is_none();

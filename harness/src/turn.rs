@@ -7,8 +7,9 @@ use ompkit_protocol::json;
 use ompkit_protocol::schema::Schema;
 use serde_json::Value;
 
-use crate::check::{Context, Outcome, Stop, ensure};
-use crate::observation::label;
+use crate::check::{Context, NoPass, Outcome, ensure};
+use crate::observation::outline::label;
+use crate::observation::{read, read_stderr};
 use crate::process::{Exit, Process};
 use crate::sandbox::Sandbox;
 
@@ -33,6 +34,7 @@ impl Turn {
         stdin: &str,
     ) -> Outcome<Self> {
         let mut process = cx.spawn(sandbox, omp)?;
+        cx.given(stdin);
         process.send(stdin);
         Self::finish(&mut process).await
     }
@@ -48,7 +50,7 @@ impl Turn {
         })
     }
 
-    /// Records the exit, the answer and the events under `name`.
+    /// Observes the exit, the answer and both streams under `name`.
     pub(crate) fn observe(&self, cx: &Context, name: &str) {
         let fact = |what: &str| format!("{name} {what}").trim_start().to_owned();
         cx.fact(&fact("ends with"), self.exit);
@@ -59,6 +61,8 @@ impl Turn {
             };
             cx.fact(&fact("answer"), shown);
         }
+        cx.stream(&fact("stdout"), read(&self.stdout));
+        cx.stream(&fact("stderr"), read_stderr(&self.stderr));
         if self.events.is_empty() {
             let printed = if self.stdout.is_empty() {
                 "nothing"
@@ -84,7 +88,7 @@ impl Turn {
             };
             if let Some(problem) = problem {
                 let got = format!("line {number} {problem}\n{}", String::from_utf8_lossy(line));
-                return Err(Stop::failed(
+                return Err(NoPass::failed(
                     "every line to be an event that fits the schema",
                     got,
                 ));
@@ -144,8 +148,11 @@ impl Turn {
     /// The same turn without the events after `mark`.
     pub(crate) fn through(&self, mark: &EventMark) -> Self {
         let mut part = self.clone();
-        part.events
-            .truncate(self.places(mark).next().map_or(0, |at| at + 1));
+        let kept = self.places(mark).next().map_or(0, |at| at + 1);
+        part.events.truncate(kept);
+        let lines = self.stdout.split_inclusive(|&byte| byte == b'\n');
+        part.stdout
+            .truncate(lines.take(kept).map(<[u8]>::len).sum());
         part
     }
 
@@ -198,5 +205,5 @@ pub(crate) async fn until(
             return Ok(event);
         }
     }
-    Err(Stop::failed(what, Turn::finish(process).await?.outline()))
+    Err(NoPass::failed(what, Turn::finish(process).await?.outline()))
 }

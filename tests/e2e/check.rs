@@ -4,6 +4,7 @@ mod baselines;
 mod broken;
 mod install;
 mod scenarios;
+mod surfaces;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -62,6 +63,14 @@ pub(crate) fn script(scratch: &Scratch, name: &str, body: &str) -> PathBuf {
 /// A script that gives the fake's stdout to `sed` and keeps its exit code.
 fn edited(edit: &str) -> String {
     format!(r#""$fake" "$@" >"$TMPDIR/out"; code=$?; sed -E '{edit}' "$TMPDIR/out"; exit $code"#)
+}
+
+/// A script that runs the fake after `sed` has edited each argument. An empty one is dropped.
+fn arguments(edit: &str) -> String {
+    let each = format!(
+        r#"shift; new=$(printf %s "$old" | sed -E '{edit}'); set -- "$@" ${{new:+"$new"}}"#
+    );
+    format!(r#"for old do {each}; done; exec "$fake" "$@""#)
 }
 
 /// A script that answers `--version` as the fake does, and otherwise runs `body`.

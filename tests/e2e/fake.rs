@@ -3,7 +3,6 @@
 mod catalogue;
 mod faults;
 mod providers;
-mod recordings;
 mod refusals;
 mod sessions;
 mod structure;

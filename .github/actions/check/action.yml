@@ -15,7 +15,7 @@ inputs:
     description: A scenario file of your own, or a folder of them
     default: ""
   strict:
-    description: With `true`, an additive difference fails too
+    description: With `true`, any difference fails, not only a breaking one
     default: "false"
 
 outputs:

@@ -1,10 +1,12 @@
 //! The cases that read one ordinary conversation: a turn with a tool call, and its resume.
 
+use ompkit_protocol::json;
 use serde_json::{Value, json};
 
 use super::driven;
-use crate::check::{Context, Outcome, Stop, ensure};
+use crate::check::{Context, NoPass, Outcome, ensure};
 use crate::model::text_of;
+use crate::observation::disk::Snapshot;
 use crate::sandbox::Sandbox;
 use crate::turn::{Turn, lines, texts};
 
@@ -27,7 +29,11 @@ pub(super) const CASES: &[(&str, &str)] = &[
     ("print/non-ascii", "non-ASCII text is raw UTF-8, byte for byte"),
     ("print/usage", "each assistant message has its token counts"),
     ("print/resume", "--resume goes on in the same session, and replays nothing"),
+    ("print/session-file", "the session is saved under its id, with each message as an entry"),
+    ("print/model-request", "the model is sent the whole prompt, and on a resume the thread too"),
 ];
+
+const SESSIONS: &str = "home/.omp/agent/sessions/";
 
 const NOTE: &str = "Let me look.";
 const THOUGHT: &str = "The output decides it.";
@@ -59,20 +65,20 @@ pub(super) async fn run(cx: &Context) -> Outcome {
         "レビューして。\n{}The end.",
         filler.repeat(PROMPT_BYTES / filler.len())
     );
+    let disk = Snapshot::take(&sandbox.path(""))?;
     let turn = &Turn::run(cx, &sandbox, driven(&sandbox, &[]), &prompt).await?;
     let replied = turn.messages("assistant").next().is_some();
     let replied = ensure(replied, "an assistant's message", turn.outline());
-    cx.done("print/flags", turn.exits(0).and(replied));
+    let ran = turn.exits(0).and(replied);
     if turn.stdout.is_empty() {
-        return Err(Stop::failed("a stream of events", turn.outline()));
+        return ran;
     }
+    cx.done("print/flags", ran);
+    let prompt_sent = reached_model(cx, &sandbox, &[&prompt]);
     turn.observe(cx, "");
     cx.done("print/schema", turn.validate(cx));
     cx.done("print/framing", framing(turn));
-    cx.done(
-        "print/stdin",
-        stdin(turn, &prompt).and(reached_model(cx, &sandbox, &[&prompt])),
-    );
+    cx.done("print/stdin", stdin(turn, &prompt));
     cx.done("print/session-line", session_line(turn, &sandbox));
     cx.done(
         "print/message-end",
@@ -97,6 +103,12 @@ pub(super) async fn run(cx: &Context) -> Outcome {
     cx.done("print/usage", usage(turn));
     if cx.wants_more() {
         cx.done("print/resume", resume(cx, &sandbox, turn).await);
+        cx.done(
+            "print/session-file",
+            cx.disk(&disk).and(session_file(turn, &sandbox)),
+        );
+        let thread_sent = reached_model(cx, &sandbox, &[ANSWER.trim(), FOLLOW_UP]);
+        cx.done("print/model-request", prompt_sent.and(thread_sent));
     }
     Ok(())
 }
@@ -115,7 +127,7 @@ fn framing(turn: &Turn) -> Outcome {
     match lines.find(|line| !line.starts_with(br#"{"type":""#) || !line.ends_with(b"}\n")) {
         Some(line) => {
             let got = format_args!("{:?}", String::from_utf8_lossy(line));
-            Err(Stop::failed(
+            Err(NoPass::failed(
                 r#"lines that begin {"type":" and end }\n"#,
                 got,
             ))
@@ -137,8 +149,11 @@ fn stdin(turn: &Turn, prompt: &str) -> Outcome {
     )
 }
 
-/// The model's latest request must hold each of `parts`. A fake has no model to ask.
+/// The model's latest request must hold each of `parts`.
 fn reached_model(cx: &Context, sandbox: &Sandbox, parts: &[&str]) -> Outcome {
+    if cx.target.fake {
+        return Err(NoPass::skipped("the fake asks no model"));
+    }
     let request = sandbox.requests().pop().unwrap_or_default();
     let sent = String::from_iter(
         request["messages"]
@@ -147,11 +162,8 @@ fn reached_model(cx: &Context, sandbox: &Sandbox, parts: &[&str]) -> Outcome {
             .flatten()
             .map(text_of),
     );
-    match parts
-        .iter()
-        .find(|part| !cx.target.fake && !sent.contains(**part))
-    {
-        Some(part) => Err(Stop::failed(
+    match parts.iter().find(|part| !sent.contains(**part)) {
+        Some(part) => Err(NoPass::failed(
             format_args!("the model to be sent {part:?}"),
             "no such request",
         )),
@@ -161,7 +173,7 @@ fn reached_model(cx: &Context, sandbox: &Sandbox, parts: &[&str]) -> Outcome {
 
 fn session_line(turn: &Turn, sandbox: &Sandbox) -> Outcome {
     let line = lines(&turn.stdout).next().unwrap_or_default();
-    let first: Value = ompkit_protocol::json::parse(line).unwrap_or_default();
+    let first: Value = json::parse(line).unwrap_or_default();
     let cwd = first["cwd"]
         .as_str()
         .and_then(|cwd| std::fs::canonicalize(cwd).ok());
@@ -185,14 +197,24 @@ fn carries<'a>(carrier: &str, messages: impl Iterator<Item = &'a Value>) -> Outc
 }
 
 fn agent_end(turn: &Turn) -> Outcome {
-    // A late update of a tool may follow anything.
-    let last = turn
-        .events
-        .iter()
-        .rfind(|event| event["type"] != "tool_execution_update");
+    // Anything may follow it that is no part of a run.
+    let of_a_run = [
+        "agent_start",
+        "agent_end",
+        "turn_start",
+        "turn_end",
+        "message_start",
+        "message_end",
+    ];
+    let last =
+        (turn.events.iter()).rfind(|event| of_a_run.iter().any(|kind| event["type"] == *kind));
     let end = last.filter(|event| event["type"] == "agent_end" && event["isTerminal"] != false);
-    let end =
-        end.ok_or_else(|| Stop::failed("a terminal agent_end as the last event", turn.outline()))?;
+    let end = end.ok_or_else(|| {
+        NoPass::failed(
+            "a terminal agent_end as the last event of a run",
+            turn.outline(),
+        )
+    })?;
     carries(
         "agent_end",
         end["messages"].as_array().into_iter().flatten(),
@@ -245,7 +267,8 @@ fn thinking(turn: &Turn) -> Outcome {
 
 fn tool_loop(turn: &Turn) -> Outcome {
     let call = blocks(turn, "toolCall").find(|call| call["name"] == "bash");
-    let id = &call.ok_or_else(|| Stop::failed("a toolCall block for bash", turn.outline()))?["id"];
+    let id =
+        &call.ok_or_else(|| NoPass::failed("a toolCall block for bash", turn.outline()))?["id"];
     let about_it =
         |event: &&Value| event["toolCallId"] == *id || event["message"]["toolCallId"] == *id;
     let steps = turn
@@ -300,7 +323,7 @@ fn usage(turn: &Turn) -> Outcome {
 async fn resume(cx: &Context, sandbox: &Sandbox, first: &Turn) -> Outcome {
     let id = first
         .session()
-        .ok_or_else(|| Stop::failed("a session to resume", first.outline()))?;
+        .ok_or_else(|| NoPass::failed("a session to resume", first.outline()))?;
     let turn = Turn::run(cx, sandbox, driven(sandbox, &["--resume", id]), FOLLOW_UP).await?;
     turn.observe(cx, "");
     turn.validate(cx)?;
@@ -314,6 +337,28 @@ async fn resume(cx: &Context, sandbox: &Sandbox, first: &Turn) -> Outcome {
         "the new messages alone,",
         json!([FOLLOW_UP, SECOND_ANSWER]),
         said,
-    )?;
-    reached_model(cx, sandbox, &[ANSWER.trim(), FOLLOW_UP])
+    )
+}
+
+fn session_file(turn: &Turn, sandbox: &Sandbox) -> Outcome {
+    let end = format!("_{}.jsonl", turn.session().unwrap_or_default());
+    let files = Snapshot::take(&sandbox.path(""))?;
+    let mut saved = files.files().filter(|(path, _)| path.starts_with(SESSIONS));
+    let (_, content) = saved
+        .find(|(path, _)| path.ends_with(&end))
+        .ok_or_else(|| {
+            let paths = Vec::from_iter(files.files().map(|(path, _)| path));
+            NoPass::failed(format_args!("a file {SESSIONS}…{end}"), paths.join("\n"))
+        })?;
+    let entries = Vec::from_iter(lines(content).filter_map(|line| json::parse::<Value>(line).ok()));
+    let messages = entries.iter().filter(|entry| entry["type"] == "message");
+    let messages = messages.map(|entry| &entry["message"]);
+    let said = messages
+        .filter(|message| message["role"] == "assistant")
+        .flat_map(texts);
+    same(
+        "in the session's file, the assistant's first texts",
+        json!([NOTE, ANSWER]),
+        said.take(2),
+    )
 }

@@ -11,6 +11,11 @@ pub(super) fn render(report: &Report) -> String {
     let mut document = quick_junit::Report::new(line(&report.title));
     for run in &report.runs {
         let mut suite = TestSuite::new(line(&run.heading()));
+        suite.add_properties(
+            run.notes
+                .iter()
+                .map(|note| quick_junit::Property::new("note", line(note))),
+        );
         suite.add_test_cases(run.cases.iter().map(|case| test_case(case, report.strict)));
         document.add_test_suite(suite);
     }
@@ -25,14 +30,14 @@ fn test_case(case: &Case, strict: bool) -> TestCase {
         Grade::Skipped | Grade::Known => TestCaseStatus::skipped(),
         _ => TestCaseStatus::success(),
     };
-    let details = case.plain_details();
+    let details = case.plain_details(true);
     status.set_message(line(&format!("{}: {}", grade.words().1, case.remark())));
     status.set_description(details.as_str());
     let (class, name) = case.name.split_once('/').unwrap_or(("", &case.name));
     let mut test = TestCase::new(line(name), status);
     test.set_classname(line(class));
     test.set_time(Duration::from_secs_f64(case.seconds));
-    if grade == Grade::Additive {
+    if matches!(grade, Grade::Additive | Grade::Wording) {
         test.set_system_out(details);
     }
     test

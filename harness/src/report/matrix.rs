@@ -21,6 +21,7 @@ pub(super) fn rows(report: &Report) -> Vec<Row> {
             .map(|run| run.cases.iter().find(|case| case.name == *name))
             .collect();
         let grades = cases.iter().map(|case| case.map(Case::grade));
+        let start = rows.len();
         rows.push(Row {
             label: name.clone(),
             is_fact: false,
@@ -40,6 +41,10 @@ pub(super) fn rows(report: &Report) -> Vec<Row> {
                         .collect(),
                 });
             }
+        }
+        let alike = |row: &Row| row.cells.iter().all(|cell| *cell == row.cells[0]);
+        if !report.lists_all() && rows[start..].iter().all(alike) {
+            rows.truncate(start);
         }
     }
     rows

@@ -14,13 +14,13 @@ fn failed() -> Status {
 fn report(runs: impl IntoIterator<Item = (&'static str, Vec<Case>)>) -> Report {
     let run = |(target, cases): (&str, _)| Run {
         target: target.into(),
-        baseline: None,
         cases,
+        ..Run::default()
     };
     Report {
         title: "title".into(),
-        strict: false,
         runs: runs.into_iter().map(run).collect(),
+        ..Report::default()
     }
 }
 
@@ -33,9 +33,8 @@ fn case(status: Status) -> Case {
 }
 
 fn differing(severity: Severity) -> Case {
-    let what = "x".into();
     Case {
-        differences: vec![Difference { severity, what }],
+        differences: vec![Difference::new("", Change::new(severity, "the-change"))],
         ..case(Status::Passed)
     }
 }
@@ -46,6 +45,7 @@ fn differing(severity: Severity) -> Case {
 #[case::known(Case { known_failure: true, ..case(failed()) }, 0, 0)]
 #[case::breaking(differing(Severity::Breaking), 1, 1)]
 #[case::additive(differing(Severity::Additive), 0, 1)]
+#[case::wording(differing(Severity::Wording), 0, 1)]
 #[case::could_not_run(case(Status::CouldNotRun { reason: "r".into() }), 2, 2)]
 #[case::nothing_ran(case(Status::Skipped { reason: "r".into() }), 2, 2)]
 fn the_exit_code_follows_the_worst_case(#[case] case: Case, #[case] lax: u8, #[case] strict: u8) {
@@ -137,5 +137,50 @@ fn a_difference_that_shows_in_many_cases_is_told_once(
         page.contains("rerun-a") && !page.contains("rerun-b"),
         "{page}"
     );
-    assert!(page.contains("also shows in b, c."), "{page}");
+    assert_eq!(page.matches("the-change").count(), 1, "{page}");
+    assert!(page.contains("see a and 2 more"), "{page}");
+}
+
+#[test]
+fn the_worst_comes_first_and_a_long_list_of_cases_must_be_asked_for() {
+    let mut cases = vec![case(Status::Passed); 100];
+    cases.extend([Severity::Wording, Severity::Additive, Severity::Breaking].map(differing));
+    let mut report = report([("omp", cases)]);
+    let page = report.render(Format::Text, false);
+    let weights = page.lines().filter(|line| line.ends_with("the-change"));
+    let weights = Vec::from_iter(weights.flat_map(|line| line.split(' ').next()));
+    assert_eq!(weights, ["breaking", "additive", "wording"]);
+    assert!(page.lines().count() < 20, "{page}");
+    report.verbose = true;
+    assert!(report.render(Format::Text, false).lines().count() > 100);
+}
+
+#[test]
+fn one_cause_is_one_failure() {
+    let blocked = Case {
+        name: "print/b".into(),
+        blocked_by: Some("print/a".into()),
+        ..case(Status::CouldNotRun { reason: "r".into() })
+    };
+    let alike = Case {
+        name: "print/c".into(),
+        ..case(failed())
+    };
+    let page = report([("omp", vec![case(failed()), blocked, alike])]).render(Format::Text, false);
+    assert_eq!(page.matches(" on omp\n").count(), 1, "{page}");
+    assert!(page.contains("also shows in print/c, print/b."), "{page}");
+}
+
+#[test]
+fn a_job_summary_stays_within_its_limit() {
+    let wordy = |number| Case {
+        name: format!("print/{number}"),
+        ..case(Status::Failed {
+            expected: format!("{number}"),
+            got: "結".repeat(3000),
+        })
+    };
+    let page = report([("omp", (0..200).map(wordy).collect())]).render(Format::Markdown, false);
+    assert!(page.len() <= markdown::MAX_BYTES && page.ends_with("has all of it.\n"));
+    assert_eq!(page.matches("```").count() % 2, 0);
 }

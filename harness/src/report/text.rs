@@ -1,10 +1,11 @@
 //! The report for a terminal.
 
 use anstyle::{AnsiColor, Style};
+use ompkit_protocol::columns::{clip, lay_out};
 use ompkit_protocol::text::inert_line;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
-use super::{Case, Grade, Report, Run, matrix};
+use super::{Case, Grade, Report, Run, Severity, matrix};
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -27,30 +28,38 @@ pub(super) fn render(report: &Report, colour: bool, columns: usize) -> String {
         text: String::new(),
         colour,
     };
-    if let [run] = &report.runs[..] {
-        page.line(&format!("{}: {}", report.title, run.heading()), BOLD);
-        let widest = |width: fn(&Case) -> usize| run.cases.iter().map(width).max().unwrap_or(0);
-        let taken = widest(|case| case.grade().words().0.len())
-            + widest(|case| inert_line(&case.name).width());
-        let rows = run.cases.iter().map(|case| {
-            let room = match case.grade() {
-                // Its reason stands nowhere else.
-                Grade::Skipped => usize::MAX,
-                _ => columns.saturating_sub(taken + 3 * GAP),
-            };
-            vec![
-                (case.grade().words().0.into(), style(case.grade())),
-                (case.name.clone(), Style::new()),
-                (cut(&inert_line(case.remark()), room), DIM),
-            ]
-        });
-        page.table(rows.collect());
+    match &report.runs[..] {
+        [run] => page.line(&format!("{}: {}", report.title, run.heading()), BOLD),
+        _ => page.line(&report.title, BOLD),
+    }
+    for run in report.runs.iter().filter(|run| run.has_news()) {
+        if report.runs.len() > 1 {
+            page.text.push('\n');
+            page.line(&run.heading(), BOLD);
+        }
+        page.news(run);
+    }
+    let gap = if report.runs.iter().any(Run::has_news) {
+        "\n"
     } else {
-        page.line(&report.title, BOLD);
-        page.table(by_run(report));
+        ""
+    };
+    match &report.runs[..] {
+        [run] if report.lists_all() => {
+            page.text += gap;
+            page.table(by_case(run, columns));
+        }
+        [_] => {}
+        _ => {
+            page.text += gap;
+            page.table(by_run(report));
+        }
     }
     for run in &report.runs {
-        page.details(run);
+        let differing = run.cases.iter().filter(|case| !case.differences.is_empty());
+        for case in differing.filter(|_| report.explains_each()) {
+            page.details(case, run, true);
+        }
     }
     page.text.push('\n');
     if let [run] = &report.runs[..]
@@ -59,9 +68,34 @@ pub(super) fn render(report: &Report, colour: bool, columns: usize) -> String {
         page.line(&tallies, DIM);
     }
     for run in &report.runs {
+        run.notes.iter().for_each(|note| page.line(note, YELLOW));
+    }
+    if !report.lists_all() {
+        page.line("--verbose lists every check, with its differences.", DIM);
+    }
+    for run in &report.runs {
         page.line(&format!("{}: {}", run.target, run.totals()), BOLD);
     }
     page.text
+}
+
+fn by_case(run: &Run, columns: usize) -> Vec<Vec<Cell>> {
+    let widest = |width: fn(&Case) -> usize| run.cases.iter().map(width).max().unwrap_or(0);
+    let taken =
+        widest(|case| case.grade().words().0.len()) + widest(|case| inert_line(&case.name).width());
+    let rows = run.cases.iter().map(|case| {
+        let room = match case.grade() {
+            // Its reason stands nowhere else.
+            Grade::Skipped => usize::MAX,
+            _ => columns.saturating_sub(taken + 3 * GAP),
+        };
+        vec![
+            (case.grade().words().0.into(), style(case.grade())),
+            (case.name.clone(), Style::new()),
+            (clip(&inert_line(case.remark()), room), DIM),
+        ]
+    });
+    rows.collect()
 }
 
 fn by_run(report: &Report) -> Vec<Vec<Cell>> {
@@ -78,22 +112,10 @@ fn by_run(report: &Report) -> Vec<Vec<Cell>> {
     rows
 }
 
-fn cut(text: &str, columns: usize) -> String {
-    if text.width() <= columns {
-        return text.into();
-    }
-    let mut used = 0;
-    let fits = |c: &char| {
-        used += c.width().unwrap_or(0);
-        used < columns
-    };
-    text.chars().take_while(fits).chain(['…']).collect()
-}
-
 fn style(grade: Grade) -> Style {
     match grade {
         Grade::Passed => GREEN,
-        Grade::Additive | Grade::Known | Grade::Skipped => YELLOW,
+        Grade::Wording | Grade::Additive | Grade::Known | Grade::Skipped => YELLOW,
         Grade::Breaking | Grade::Failed | Grade::CouldNotRun => RED.bold(),
     }
 }
@@ -110,41 +132,57 @@ impl Page {
     }
 
     fn table(&mut self, rows: Vec<Vec<Cell>>) {
-        let width = |cell: &Cell| inert_line(&cell.0).width();
-        let columns = 0..rows.first().map_or(0, Vec::len);
-        let widths: Vec<usize> = columns
-            .map(|at| rows.iter().map(|row| width(&row[at])).max().unwrap_or(0))
-            .collect();
-        for row in &rows {
+        let texts = rows
+            .iter()
+            .map(|row| row.iter().map(|cell| cell.0.as_str()));
+        for (laid_out, row) in lay_out(texts).iter().zip(&rows) {
             let mut gap = GAP;
-            for (cell, column) in row.iter().zip(&widths) {
+            for (cell, (_, style)) in laid_out.iter().zip(row) {
                 self.text += &" ".repeat(gap);
-                self.paint(&cell.0, cell.1);
-                gap = column - width(cell) + GAP;
+                self.paint(&cell.text, *style);
+                gap = cell.padding;
             }
             self.text.push('\n');
         }
     }
 
-    fn details(&mut self, run: &Run) {
-        let (cases, repeats) = run.explained();
-        for case in cases {
-            self.text.push('\n');
-            let word = case.grade().words().0;
-            let heading = format!("{word} {} on {}", case.name, run.target);
-            self.line(&heading, style(case.grade()));
-            for (label, line) in case.detail_lines() {
-                let style = match (label, line.as_bytes().get(10)) {
-                    ("breaking", _) | ("diff", Some(b'-')) => RED,
-                    ("additive", _) | ("diff", Some(b'+')) => GREEN,
-                    _ => Style::new(),
-                };
-                self.line(&format!("  {}", line.replace('\t', "    ")), style);
+    fn news(&mut self, run: &Run) {
+        for failure in run.failures() {
+            self.details(failure.first, run, false);
+            if let Some(also) = failure.also() {
+                self.line(&format!("  {also}"), Style::new());
             }
         }
-        if let Some(repeats) = repeats {
-            self.text.push('\n');
-            self.line(&repeats, Style::new());
+        let findings = run.findings();
+        let Some(worst) = findings.first() else {
+            return;
+        };
+        self.text.push('\n');
+        for finding in &findings {
+            let style = match finding.severity {
+                Severity::Breaking => RED.bold(),
+                Severity::Additive => GREEN,
+                Severity::Wording => YELLOW,
+            };
+            self.paint(&format!("{:<9} ", finding.severity.word()), style);
+            self.line(&finding.what, Style::new());
+            self.line(&format!("{:<9} {}", "", finding.remarks().join("; ")), DIM);
+        }
+        self.line(&format!("{:<9} {}", "rerun", worst.rerun), Style::new());
+    }
+
+    fn details(&mut self, case: &Case, run: &Run, with_differences: bool) {
+        self.text.push('\n');
+        let word = case.grade().words().0;
+        let heading = format!("{word} {} on {}", case.name, run.target);
+        self.line(&heading, style(case.grade()));
+        for (label, line) in case.detail_lines(with_differences) {
+            let style = match (label, line.as_bytes().get(10)) {
+                ("breaking", _) | ("diff", Some(b'-')) => RED,
+                ("additive", _) | ("diff", Some(b'+')) => GREEN,
+                _ => Style::new(),
+            };
+            self.line(&format!("  {}", line.replace('\t', "    ")), style);
         }
     }
 }

@@ -12,7 +12,7 @@ use super::client::Client;
 use super::omp::Omp;
 use super::tap;
 use super::values::{expect, items, text};
-use crate::check::{Context, Outcome, Stop, ensure};
+use crate::check::{Context, NoPass, Outcome, ensure};
 use crate::process::{Exit, Output};
 use crate::sandbox::Sandbox;
 
@@ -44,9 +44,9 @@ impl BridgeSandbox {
         let output = sandbox.spawn(command)?.finish().await;
         if output.exit != Ok(Exit::Code(0)) {
             let reason = format!("cannot write the extension: {}", output.stderr);
-            return Err(Stop::could_not_run(reason));
+            return Err(NoPass::could_not_run(reason));
         }
-        let random = getrandom::u64().map_err(Stop::could_not_run)?;
+        let random = getrandom::u64().map_err(NoPass::could_not_run)?;
         Ok(Self {
             extension: String::from_utf8_lossy(&output.stdout).trim_end().into(),
             token: format!("secret-{random:016x}"),
@@ -66,7 +66,8 @@ impl BridgeSandbox {
 
     pub(super) fn edit_package(&self, edit: impl FnOnce(&mut Value)) -> Outcome {
         let file = self.extension.join("package.json");
-        let mut package = serde_json::from_slice(&fs::read(&file)?).map_err(Stop::could_not_run)?;
+        let mut package =
+            serde_json::from_slice(&fs::read(&file)?).map_err(NoPass::could_not_run)?;
         edit(&mut package);
         Ok(fs::write(file, package.to_string())?)
     }
@@ -132,9 +133,9 @@ impl BridgeSandbox {
             let warned = omp.frames.iter().find(|frame| {
                 frame["notifyType"] == "warning" && !text(&frame["message"]).ends_with("instead")
             });
-            if warned.is_some() || omp.is_stuck(cx) {
+            if warned.is_some() || omp.has_ended_or_hung(cx) {
                 let got = warned.map_or("none", |frame| text(&frame["message"]));
-                return Err(Stop::failed("a socket in NOLI_BRIDGE_DIR", got));
+                return Err(NoPass::failed("a socket in NOLI_BRIDGE_DIR", got));
             }
             tokio::time::sleep(Duration::from_millis(25)).await;
         }

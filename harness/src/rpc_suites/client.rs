@@ -10,7 +10,7 @@ use tokio::net::UnixStream;
 use tokio::time::timeout_at;
 
 use super::values::{expect, has, items, only};
-use crate::check::{Context, Outcome, Stop, ensure};
+use crate::check::{Context, NoPass, Outcome, ensure};
 
 /// The methods beyond protocol 1, which have a schema of their own.
 const ADDITIONS: [&str; 3] = ["features.get", "agents.output", "agents.usage"];
@@ -34,7 +34,7 @@ pub(super) struct Client {
 impl Client {
     pub(super) async fn connect(socket: &Path) -> Outcome<Self> {
         let stream = (UnixStream::connect(socket).await)
-            .map_err(|error| Stop::failed("a socket that accepts a client", error))?;
+            .map_err(|error| NoPass::failed("a socket that accepts a client", error))?;
         Ok(Self {
             stream: BufReader::new(stream),
             line: Vec::new(),
@@ -47,7 +47,7 @@ impl Client {
     /// The process at the other end.
     pub(super) fn peer(&self) -> Outcome<i32> {
         let pid = self.stream.get_ref().peer_cred()?.pid();
-        pid.ok_or_else(|| Stop::skipped("this system does not name a socket's peer"))
+        pid.ok_or_else(|| NoPass::skipped("this system does not name a socket's peer"))
     }
 
     /// Reads one frame. False once the bridge has closed the connection.
@@ -55,14 +55,14 @@ impl Client {
         let read = self.stream.read_until(b'\n', &mut self.line);
         let read = timeout_at(cx.deadline(), read).await;
         let late = "the deadline (on a slow machine, raise --timeout)";
-        let Ok(1..) = read.map_err(|_| Stop::failed(what, late))? else {
+        let Ok(1..) = read.map_err(|_| NoPass::failed(what, late))? else {
             return Ok(false);
         };
         let line = std::mem::take(&mut self.line);
         cx.count("bridge frames", 1);
         let frame: Value = json::parse(&line)
-            .map_err(|_| Stop::failed("JSON on the socket", String::from_utf8_lossy(&line)))?;
-        let invalid = |why| Stop::failed("a valid frame", format!("{why}\nin {frame}"));
+            .map_err(|_| NoPass::failed("JSON on the socket", String::from_utf8_lossy(&line)))?;
+        let invalid = |why| NoPass::failed("a valid frame", format!("{why}\nin {frame}"));
         if frame["type"] == "event" {
             (Schema::NoliBridge.validate_as("event", &frame)).map_err(invalid)?;
             self.events.push(frame);
@@ -70,7 +70,7 @@ impl Client {
         }
         let asked = (frame["id"].as_u64()).and_then(|id| self.requests.get_mut(id as usize));
         let Some((method, response @ None)) = asked else {
-            return Err(Stop::failed("one response to each request", frame));
+            return Err(NoPass::failed("one response to each request", frame));
         };
         let schema = match ADDITIONS.contains(method) {
             true => Schema::NoliBridgeOutput,

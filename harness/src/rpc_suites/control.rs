@@ -12,7 +12,7 @@ use super::omp::lifecycle;
 use super::sequence::Sequence;
 use super::values::{dialogue, expect, items, only, text};
 use super::{output, rpc, sidecar};
-use crate::check::{Check, Context, Outcome, Stop, ensure};
+use crate::check::{Check, Context, NoPass, Outcome, ensure};
 
 pub(super) const SCENARIO: &str = include_str!("scenarios/bridge.toml");
 
@@ -58,7 +58,7 @@ async fn access(cx: &Context, run: &mut BridgedOmp) -> Outcome {
 
 async fn token(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     if cx.target.fake {
-        return Err(Stop::skipped("the fake runs no command"));
+        return Err(NoPass::skipped("the fake runs no command"));
     }
     expect_hidden_from_bash(run).await
 }
@@ -170,7 +170,7 @@ async fn kill_turn(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     let turn = run.client.send("agents.turn", params.clone()).await;
     tokio::select! {
         held = run.stage.sandbox.held("turn") => held?,
-        early = run.client.result(cx, turn) => return Err(Stop::failed("a turn that waits for the model", early?)),
+        early = run.client.result(cx, turn) => return Err(NoPass::failed("a turn that waits for the model", early?)),
     }
     let running = json!({"live": true, "streaming": true});
     run.client.row_once(cx, "Busy", running).await?;
@@ -252,7 +252,7 @@ async fn shutdown(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     };
     leak.map_or(Ok(()), |place| {
         let got = format!("the token in {}", place.display());
-        Err(Stop::failed("the token in no file or stream", got))
+        Err(NoPass::failed("the token in no file or stream", got))
     })
 }
 

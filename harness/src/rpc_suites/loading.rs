@@ -10,7 +10,7 @@ use super::bridged::{BridgeSandbox, BridgedOmp, expect_disabled};
 use super::control::{SCENARIO, expect_hidden_from_bash};
 use super::omp::Omp;
 use super::sequence::Sequence;
-use crate::check::{Check, Context, Outcome, Stop, ensure};
+use crate::check::{Check, Context, NoPass, Outcome, ensure};
 use crate::process::Exit;
 
 #[rustfmt::skip]
@@ -95,7 +95,7 @@ async fn open_as_plugin(cx: &Context) -> Outcome<WithPlugin> {
 
 async fn install(cx: &Context, stage: &BridgeSandbox) -> Outcome {
     if cx.target.fake {
-        return Err(Stop::skipped("the fake has no plugins"));
+        return Err(NoPass::skipped("the fake has no plugins"));
     }
     let mut command = stage.sandbox.omp();
     command.args(["plugin", "install"]).arg(&stage.extension);

@@ -8,21 +8,29 @@ use ompkit_protocol::schema::Schema;
 use serde_json::{Value, json};
 
 use super::values::text;
-use crate::check::{Context, Outcome, Stop, ensure};
+use crate::check::{Context, NoPass, Outcome, ensure};
+use crate::observation::outline::label;
 use crate::process::{Exit, Output, Process};
 use crate::sandbox::Sandbox;
 
 /// How many of the latest frames a failed wait names.
 const RECENT_FRAMES: usize = 12;
 
+/// What the id of a command begins with, unless it only asks whether omp is at rest.
+const REQUEST: &str = "request-";
+
 pub(super) struct Omp {
     pub(super) process: Process,
     /// All that has been read. A chunked frame follows its chunks.
     pub(super) frames: Vec<Value>,
+    /// The lines that have been read and not yet observed, as they came.
+    pub(super) unobserved: Vec<u8>,
+    /// The commands that have been sent since then.
+    pub(super) commands: Vec<Value>,
     /// The bytes of a chunked frame so far.
     partial: Vec<u8>,
     /// The first bad line since the last account.
-    fault: Option<Stop>,
+    fault: Option<NoPass>,
     accounted: usize,
     sent: u32,
     /// No later case can use it.
@@ -35,6 +43,8 @@ impl Omp {
         let mut omp = Self {
             process: cx.spawn(sandbox, command)?,
             frames: Vec::new(),
+            unobserved: Vec::new(),
+            commands: Vec::new(),
             partial: Vec::new(),
             fault: None,
             accounted: 0,
@@ -57,11 +67,12 @@ impl Omp {
     }
 
     fn accept(&mut self, line: &[u8]) -> Outcome {
+        self.unobserved.extend(line.iter().chain(b"\n"));
         let frame: Value = json::parse(line)
-            .map_err(|_| Stop::failed("only JSON on stdout", String::from_utf8_lossy(line)))?;
-        let valid = Schema::OmpRpc
-            .validate(&frame)
-            .map_err(|violation| Stop::failed("a valid frame", format!("{violation}\nin {frame}")));
+            .map_err(|_| NoPass::failed("only JSON on stdout", String::from_utf8_lossy(line)))?;
+        let valid = Schema::OmpRpc.validate(&frame).map_err(|violation| {
+            NoPass::failed("a valid frame", format!("{violation}\nin {frame}"))
+        });
         let mut whole = None;
         if frame["type"] == "rpc_chunk" {
             // Bad base64 shows as a frame that is not JSON.
@@ -94,20 +105,30 @@ impl Omp {
             };
             self.gone = true;
             let recent = &self.frames[next.saturating_sub(RECENT_FRAMES)..];
-            let recent = Vec::from_iter(recent.iter().map(crate::observation::label)).join(", ");
+            let recent = Vec::from_iter(recent.iter().map(label)).join(", ");
             let recent = if next == 0 { "no frame" } else { &recent };
-            return Err(Stop::failed(what, format!("{end}, after {recent}")));
+            return Err(NoPass::failed(what, format!("{end}, after {recent}")));
         }
     }
 
     /// The response to a command, whether it is a success or not.
-    pub(super) async fn request(&mut self, mut command: Value) -> Outcome<Value> {
+    pub(super) async fn request(&mut self, command: Value) -> Outcome<Value> {
         self.sent += 1;
-        let id = json!(format!("r{}", self.sent));
+        self.commands.push(command.clone());
+        self.exchange(json!(format!("{REQUEST}{}", self.sent)), command)
+            .await
+    }
+
+    pub(super) async fn exchange(&mut self, id: Value, mut command: Value) -> Outcome<Value> {
         command["id"] = id.clone();
         self.process.send(format!("{command}\n"));
         let what = format!("a response to {}", command["type"]);
-        let answers = |frame: &Value| frame["type"] == "response" && frame["id"] == id;
+        // The refusal of an unknown command has no id (18.2.3).
+        let answers = |frame: &Value| {
+            let refuses =
+                frame["id"].is_null() && text(&frame["error"]).starts_with("Unknown command");
+            frame["type"] == "response" && (frame["id"] == id || refuses)
+        };
         self.wait(self.frames.len(), &what, answers).await
     }
 
@@ -165,7 +186,7 @@ impl Omp {
         self.fault.take().map_or(Ok(()), Err)
     }
 
-    pub(super) fn is_stuck(&self, cx: &Context) -> bool {
+    pub(super) fn has_ended_or_hung(&self, cx: &Context) -> bool {
         self.gone || cx.is_late()
     }
 }

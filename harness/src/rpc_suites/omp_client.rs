@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::rpc::{GREETING, SCENARIO};
 use super::values::expect;
-use crate::check::{Check, Context, Outcome, Stop, ensure};
+use crate::check::{Check, Context, NoPass, Outcome, ensure};
 use crate::process::Exit;
 
 const SCRIPT: &str = include_str!("../../js/rpc-client.ts");
@@ -18,7 +18,11 @@ const CLIENT: &str = "src/modes/rpc/rpc-client.ts";
 
 pub(super) fn check() -> Check {
     let summary = "omp's own RpcClient can drive the fake";
-    Check::new("rpc/omp-client", summary, drive)
+    Check::new("rpc/omp-client", summary, async |cx: &Context| {
+        drive(cx)
+            .await
+            .map_err(|stop| stop.laid_on_the_fake(&cx.target.version))
+    })
 }
 
 fn client(cx: &Context) -> Outcome<PathBuf> {
@@ -26,12 +30,12 @@ fn client(cx: &Context) -> Outcome<PathBuf> {
     // The program is `dist/cli.js` in the package.
     let found = program.ancestors().nth(2).map(|root| root.join(CLIENT));
     let client = found.filter(|file| file.is_file()).ok_or_else(|| {
-        Stop::skipped("the client is in omp's npm package; use --omp-version to get one")
+        NoPass::skipped("the client is in omp's npm package; use --omp-version to get one")
     })?;
     // 17.3.5 has no such option.
     match fs::read_to_string(&client)?.contains("command?:") {
         true => Ok(client),
-        false => Err(Stop::skipped(
+        false => Err(NoPass::skipped(
             "this release's client starts only omp itself",
         )),
     }
@@ -45,12 +49,14 @@ async fn drive(cx: &Context) -> Outcome {
     fs::write(&script, SCRIPT)?;
     let mut command = sandbox.command("bun");
     command.args([&script, &client, &cx.target.ompkit]);
-    command.arg("fake-omp");
+    command
+        .arg("fake-omp")
+        .env("FAKE_OMP_VERSION", &cx.target.version);
     let output = cx.spawn(&sandbox, command)?.finish().await;
     let exit = output.exit?;
     ensure(exit == Exit::Code(0), "the client to finish", exit)?;
     let seen: Value = json::parse(&output.stdout)
-        .map_err(|_| Stop::failed("a report", String::from_utf8_lossy(&output.stdout)))?;
+        .map_err(|_| NoPass::failed("a report", String::from_utf8_lossy(&output.stdout)))?;
     let expected = json!({
         "text": GREETING,
         "lastEvent": "agent_end",

@@ -3,21 +3,23 @@
 use serde_json::{Value, json};
 
 use super::omp::{Omp, lifecycle};
+use super::rest::catalogue_in;
 use super::sequence::Sequence;
 use super::values::{dialogue, expect, items, only, shallow, text};
-use crate::check::{Check, Context, Outcome, Stop, ensure};
-use crate::observation::label;
+use crate::check::{Check, Context, NoPass, Outcome, ensure};
+use crate::observation::catalogue::CATALOGUE;
+use crate::observation::outline::label;
 use crate::sandbox::Sandbox;
 
 pub(super) const SCENARIO: &str = include_str!("scenarios/rpc.toml");
 pub(super) const GREETING: &str = "こんにちは, world.";
 
-struct Run {
+struct RpcOmp {
     omp: Omp,
     sandbox: Sandbox,
 }
 
-impl AsMut<Omp> for Run {
+impl AsMut<Omp> for RpcOmp {
     fn as_mut(&mut self) -> &mut Omp {
         &mut self.omp
     }
@@ -26,29 +28,40 @@ impl AsMut<Omp> for Run {
 #[rustfmt::skip]
 pub(super) fn check() -> Check {
     Sequence::new()
-        .case("rpc/ready", "the first frame names the protocols and their limits", ready)
-        .case("rpc/bad-input", "a bad line and an unknown command are refused, and omp goes on", bad_input)
-        .case("rpc/negotiation", "protocol 2 is accepted and an unknown one is not", negotiation)
-        .case("rpc/chunks", "a frame past the limit comes in chunks on protocol 2", chunks)
-        .case("rpc/state", "get_state names the session and the model", state)
-        .case("rpc/prompt", "a prompt is acknowledged, streamed and kept", prompt)
-        .case("rpc/queue", "steer and follow_up wait for the reply, in that order", queue)
-        .case("rpc/abort", "abort ends a reply in mid-stream", abort)
-        .case("rpc/sessions", "new_session, switch_session and branch change the session", sessions)
-        .case("rpc/subagents", "a child's start, progress, end and messages are reported", subagents)
-        .case("rpc/exit", "closing stdin gives exit 0", exit)
+        .case("rpc/ready", "the first frame names the protocols and their limits", observed(ready))
+        .case("rpc/bad-input", "a bad line and an unknown command are refused, and omp goes on", observed(bad_input))
+        .case("rpc/negotiation", "protocol 2 is accepted and an unknown one is not", observed(negotiation))
+        .case("rpc/chunks", "a frame past the limit comes in chunks on protocol 2", observed(chunks))
+        .case("rpc/state", "get_state names the session and the model", observed(state))
+        .case("rpc/prompt", "a prompt is acknowledged, streamed and kept", observed(prompt))
+        .case("rpc/queue", "steer and follow_up wait for the reply, in that order", observed(queue))
+        .case("rpc/abort", "abort ends a reply in mid-stream", observed(abort))
+        .case("rpc/sessions", "new_session, switch_session and branch change the session", observed(sessions))
+        .case("rpc/subagents", "a child's start, progress, end and messages are reported", observed(subagents))
+        .case("rpc/exit", "closing stdin gives exit 0", observed(exit))
         .on(open)
 }
 
-async fn open(cx: &Context) -> Outcome<Run> {
+/// `step`, with every frame that it reads observed.
+fn observed(
+    step: impl AsyncFn(&Context, &mut RpcOmp) -> Outcome + Copy,
+) -> impl AsyncFn(&Context, &mut RpcOmp) -> Outcome + Copy {
+    async move |cx: &Context, run: &mut RpcOmp| {
+        let outcome = step(cx, run).await;
+        run.omp.observe(cx);
+        outcome
+    }
+}
+
+async fn open(cx: &Context) -> Outcome<RpcOmp> {
     let sandbox = cx.sandbox(SCENARIO).await?;
     let mut command = sandbox.omp();
     command.args(["--mode", "rpc"]);
     let omp = Omp::start(cx, &sandbox, command).await?;
-    Ok(Run { omp, sandbox })
+    Ok(RpcOmp { omp, sandbox })
 }
 
-/// Observes a frame, down to the fields of its `data` or `payload`.
+/// Observes the outline of a frame, down to the fields of its `data` or `payload`.
 pub(super) fn observe(cx: &Context, frame: &Value) {
     let mut frame = shallow(frame, 2);
     // A child's label comes from a request of its own, at any time or never (17.3.5).
@@ -58,7 +71,7 @@ pub(super) fn observe(cx: &Context, frame: &Value) {
     cx.shape("rpc", &label(&frame), &frame);
 }
 
-/// Observes the agent's own events in order. Notices and responses land anywhere among them.
+/// For baselines of format 1: the agent's own events in order. Notices and responses land anywhere among them.
 fn observe_run(cx: &Context, frames: &[Value]) {
     let own = |frame: &&Value| {
         let families = ["agent_", "turn_", "message_", "tool_"];
@@ -78,7 +91,7 @@ fn observe_run(cx: &Context, frames: &[Value]) {
     cx.events("rpc", &events);
 }
 
-impl Run {
+impl RpcOmp {
     async fn call(&mut self, cx: &Context, command: Value) -> Outcome<Value> {
         let mut response = self.omp.call(command).await?;
         observe(cx, &response);
@@ -87,7 +100,9 @@ impl Run {
 
     async fn agent_end(&mut self, from: usize) -> Outcome<Value> {
         let ends = |frame: &Value| frame["type"] == "agent_end";
-        self.omp.wait(from, "agent_end", ends).await
+        let end = self.omp.wait(from, "agent_end", ends).await?;
+        self.omp.come_to_rest().await?;
+        Ok(end)
     }
 
     /// Prompts, and returns once the reply's text has come and the rest is held at `gate`.
@@ -105,7 +120,7 @@ impl Run {
     async fn oversize(&mut self) -> Outcome<(String, Value)> {
         let limit = self.omp.frames[0]["maxFrameBytes"].as_u64();
         let limit = limit.filter(|&limit| limit <= 64 << 20);
-        let limit = limit.ok_or_else(|| Stop::failed("maxFrameBytes", &self.omp.frames[0]))?;
+        let limit = limit.ok_or_else(|| NoPass::failed("maxFrameBytes", &self.omp.frames[0]))?;
         // Three bytes each, so that a chunk ends inside a character.
         let level = "結".repeat(limit as usize / 3 + 1);
         let command = json!({"type": "set_subagent_subscription", "level": level});
@@ -113,7 +128,7 @@ impl Run {
     }
 }
 
-async fn ready(cx: &Context, run: &mut Run) -> Outcome {
+async fn ready(cx: &Context, run: &mut RpcOmp) -> Outcome {
     let first = &run.omp.frames[0];
     observe(cx, first);
     for limit in ["maxFrameBytes", "maxReassembledFrameBytes"] {
@@ -125,7 +140,7 @@ async fn ready(cx: &Context, run: &mut Run) -> Outcome {
     expect("a first frame", first, ready)
 }
 
-async fn bad_input(cx: &Context, run: &mut Run) -> Outcome {
+async fn bad_input(cx: &Context, run: &mut RpcOmp) -> Outcome {
     for (line, command) in [
         ("{not json", "parse"),
         (r#"{"id":"x","type":"no_such_command"}"#, "no_such_command"),
@@ -147,7 +162,7 @@ async fn bad_input(cx: &Context, run: &mut Run) -> Outcome {
     )
 }
 
-async fn negotiation(cx: &Context, run: &mut Run) -> Outcome {
+async fn negotiation(cx: &Context, run: &mut RpcOmp) -> Outcome {
     let negotiate =
         |version: u32| json!({"type": "negotiate_protocol", "protocolVersion": version});
     let refusal = run.omp.request(negotiate(999)).await?;
@@ -157,7 +172,7 @@ async fn negotiation(cx: &Context, run: &mut Run) -> Outcome {
     expect("an agreement", &agreed, json!({"protocolVersion": 2}))
 }
 
-async fn chunks(cx: &Context, run: &mut Run) -> Outcome {
+async fn chunks(cx: &Context, run: &mut RpcOmp) -> Outcome {
     let from = run.omp.frames.len();
     let (level, response) = run.oversize().await?;
     let whole = text(&response["error"]).ends_with(&level);
@@ -179,8 +194,9 @@ async fn chunks(cx: &Context, run: &mut Run) -> Outcome {
     Ok(())
 }
 
-async fn state(cx: &Context, run: &mut Run) -> Outcome {
+async fn state(cx: &Context, run: &mut RpcOmp) -> Outcome {
     let state = run.call(cx, json!({"type": "get_state"})).await?;
+    cx.stream(CATALOGUE, catalogue_in(&state));
     let model = only(&state["model"], &["id", "provider", "api", "contextWindow"]);
     cx.shape("rpc", "model", &model);
     let state = shallow(&state, 1);
@@ -191,7 +207,7 @@ async fn state(cx: &Context, run: &mut Run) -> Outcome {
     ensure(text(file).ends_with(&named), format!("…{named}"), file)
 }
 
-async fn prompt(cx: &Context, run: &mut Run) -> Outcome {
+async fn prompt(cx: &Context, run: &mut RpcOmp) -> Outcome {
     let from = run.omp.frames.len();
     let prompt = json!({"type": "prompt", "message": "Say hello"});
     run.call(cx, prompt).await?;
@@ -211,7 +227,7 @@ async fn prompt(cx: &Context, run: &mut Run) -> Outcome {
     expect("the last text", &last, json!({"text": GREETING}))
 }
 
-async fn queue(cx: &Context, run: &mut Run) -> Outcome {
+async fn queue(cx: &Context, run: &mut RpcOmp) -> Outcome {
     let from = run.prompt_until("Work slowly", "queue").await?;
     for (kind, message) in [("follow_up", "One more thing"), ("steer", "Change course")] {
         run.call(cx, json!({"type": kind, "message": message}))
@@ -235,7 +251,7 @@ async fn queue(cx: &Context, run: &mut Run) -> Outcome {
     expect("one run", &json!(dialogue(&end["messages"])), said)
 }
 
-async fn abort(cx: &Context, run: &mut Run) -> Outcome {
+async fn abort(cx: &Context, run: &mut RpcOmp) -> Outcome {
     let from = run.prompt_until("Never finish", "abort").await?;
     run.call(cx, json!({"type": "abort"})).await?;
     let end = run.agent_end(from).await?;
@@ -246,7 +262,7 @@ async fn abort(cx: &Context, run: &mut Run) -> Outcome {
     expect("a state", &state, json!({"isStreaming": false}))
 }
 
-async fn sessions(cx: &Context, run: &mut Run) -> Outcome {
+async fn sessions(cx: &Context, run: &mut RpcOmp) -> Outcome {
     let brief = |state: Value| only(&state, &["sessionId", "sessionFile", "messageCount"]);
     let first = brief(run.omp.state().await?);
     let elsewhere = |state: &Value, messages: u32| {
@@ -276,12 +292,16 @@ async fn sessions(cx: &Context, run: &mut Run) -> Outcome {
     elsewhere(&brief(run.omp.state().await?), 2)
 }
 
-async fn subagents(cx: &Context, run: &mut Run) -> Outcome {
+async fn subagents(cx: &Context, run: &mut RpcOmp) -> Outcome {
     let from = run.omp.frames.len();
     let subscribe = json!({"type": "set_subagent_subscription", "level": "events"});
     run.call(cx, subscribe).await?;
     run.omp.prompt("Spawn a child").await?;
     run.sandbox.held("child").await?;
+    run.agent_end(from).await?;
+    let speaks = |frame: &Value| frame["payload"]["event"]["message"]["role"] == "assistant";
+    run.omp.wait(from, "the child's reply", speaks).await?;
+    let resting = run.omp.frames.len();
     let listed = run.call(cx, json!({"type": "get_subagents"})).await?;
     run.sandbox.release("child")?;
     let ended = run.omp.child_ended(from, "Alpha").await?;
@@ -295,7 +315,7 @@ async fn subagents(cx: &Context, run: &mut Run) -> Outcome {
     observe(cx, &ended);
     for kind in ["subagent_lifecycle", "subagent_progress", "subagent_event"] {
         let first = frames.iter().find(|frame| frame["type"] == kind);
-        let first = first.ok_or_else(|| Stop::failed(format!("a {kind} frame"), "none"))?;
+        let first = first.ok_or_else(|| NoPass::failed(format!("a {kind} frame"), "none"))?;
         observe(cx, first);
     }
 
@@ -303,12 +323,13 @@ async fn subagents(cx: &Context, run: &mut Run) -> Outcome {
     let notice = run.omp.wait(from, "the child's result", woken).await?;
     let delivered = notice["message"]["content"].to_string().contains("first");
     ensure(delivered, "the child's answer in the notice", &notice)?;
+    run.agent_end(resting).await?;
     let read = json!({"type": "get_subagent_messages", "subagentId": "Alpha"});
     let said = dialogue(&run.call(cx, read).await?["messages"]);
     let yielded = said.contains(&"assistant: Answering.<yield>".into());
     ensure(yielded, "the child's yield", said.join("\n"))
 }
 
-async fn exit(_: &Context, run: &mut Run) -> Outcome {
+async fn exit(_: &Context, run: &mut RpcOmp) -> Outcome {
     run.omp.finish().await.map(drop)
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use futures_util::future::LocalBoxFuture;
 
 use super::omp::Omp;
-use crate::check::{Check, Context, Outcome, Stop};
+use crate::check::{Check, Context, NoPass, Outcome};
 
 type Step<S> = Box<dyn for<'a> Fn(&'a Context, &'a mut S) -> LocalBoxFuture<'a, Outcome>>;
 
@@ -50,8 +50,8 @@ impl<S: AsMut<Omp> + 'static> Sequence<S> {
                 cx.done(name, omp.account(cx).and(outcome));
                 if !cx.wants_more() {
                     break;
-                } else if omp.is_stuck(cx) {
-                    return Err(Stop::could_not_run(format!(
+                } else if omp.has_ended_or_hung(cx) {
+                    return Err(NoPass::could_not_run(format!(
                         "omp ended or hung during {name}"
                     )));
                 }

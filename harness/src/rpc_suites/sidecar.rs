@@ -13,7 +13,7 @@ use super::client::{STEADY, expect_row};
 use super::control::SCENARIO;
 use super::omp::Omp;
 use super::values::{dialogue, expect, only};
-use crate::check::{Check, Context, Outcome, Stop, ensure};
+use crate::check::{Check, Context, NoPass, Outcome, ensure};
 use crate::process::Signal;
 use crate::sandbox::appears;
 
@@ -74,16 +74,16 @@ pub(super) async fn restart(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     let descendants = run.omp.process.survivors(Duration::ZERO).await;
     let ours = descendants.contains(&sidecar.cast_unsigned());
     let Some(pid) = Pid::from_raw(sidecar).filter(|_| ours) else {
-        return Err(Stop::failed("a sidecar that omp started", sidecar));
+        return Err(NoPass::failed("a sidecar that omp started", sidecar));
     };
     let from = run.omp.frames.len();
-    kill_process(pid, Signal::KILL).map_err(Stop::could_not_run)?;
+    kill_process(pid, Signal::KILL).map_err(NoPass::could_not_run)?;
     run.client.closed(cx).await?;
     cx.shape("rpc", "notice", &run.omp.warning(from, WARNING).await?);
 
     // Until the new sidecar listens, the socket is the dead one's.
     while let Err(refused) = run.stage.connect(cx, &run.omp).await {
-        if run.omp.is_stuck(cx) {
+        if run.omp.has_ended_or_hung(cx) {
             return Err(refused);
         }
         sleep(Duration::from_millis(25)).await;

@@ -9,7 +9,7 @@ use ompkit_protocol::schema::Schema;
 use serde_json::Value;
 
 use super::values::{items, only, shallow, text};
-use crate::check::{Context, Outcome, Stop, ensure};
+use crate::check::{Context, NoPass, Outcome, ensure};
 
 /// Copies each direction to a file. The token is in the first line alone, and reaches neither file
 /// nor an argv: `read` and `printf` are built into the shell.
@@ -44,9 +44,9 @@ pub(super) fn observe(cx: &Context, log: &Path) -> Outcome {
         for line in bytes.split_inclusive(|&byte| byte == b'\n') {
             cx.count("link frames", 1);
             let frame: Value = json::parse(line)
-                .map_err(|_| Stop::failed("JSON on the link", String::from_utf8_lossy(line)))?;
+                .map_err(|_| NoPass::failed("JSON on the link", String::from_utf8_lossy(line)))?;
             (Schema::HostLink.validate_as(direction, &frame))
-                .map_err(|why| Stop::failed("a valid frame", format!("{why}\nin {frame}")))?;
+                .map_err(|why| NoPass::failed("a valid frame", format!("{why}\nin {frame}")))?;
             for row in [items(&frame["rows"]), items(&frame["changed"])].concat() {
                 last_rows.insert(text(&row["id"]).to_owned(), only(&row, STEADY));
             }

@@ -18,6 +18,7 @@ use ompkit_harness::report::{Format, Report};
 use ompkit_harness::runner::{Options, Plan, Results, SUITES, Selection};
 use ompkit_harness::target::install::{self, Release};
 use ompkit_harness::target::{Source, Target, network};
+use ompkit_protocol::columns;
 use ompkit_protocol::text::inert_line;
 
 use crate::output;
@@ -25,6 +26,8 @@ use crate::output;
 /// Set for the copy of this command that runs in the network namespace, to the releases that were
 /// installed for it. There `latest` could not be looked up.
 const ISOLATED: &str = "OMPKIT_ISOLATED";
+
+const NETWORK_OPEN: &str = "There was no network namespace, so only a proxy that refuses every request kept omp off the network.";
 
 /// Check that an omp does what its drivers rely on, with no key and no tokens spent
 ///
@@ -73,7 +76,7 @@ pub(crate) struct Args {
     /// Store what is observed. Checks that do not run keep their entries
     #[arg(long, value_name = "FILE", help_heading = "Baselines")]
     save_baseline: Option<PathBuf>,
-    /// Exit 1 for an additive difference too
+    /// Exit 1 for any difference: one that is additive or only in wording too
     #[arg(long, help_heading = "Baselines")]
     strict: bool,
 
@@ -84,6 +87,10 @@ pub(crate) struct Args {
     /// Write a report to a file as well, such as `junit=omp.xml`
     #[arg(long, value_name = "FORMAT=FILE", value_parser = report_file, help_heading = "Reports")]
     report: Vec<(Format, PathBuf)>,
+
+    /// List every check with each of its differences, after the distinct changes
+    #[arg(long, short, help_heading = "Reports")]
+    verbose: bool,
 
     /// How many checks run at once [default: the number of cores, at most 8]
     #[arg(long, short, value_name = "N")]
@@ -144,8 +151,9 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
         targets.push(Target::open(source, &ompkit, args.timeout).await?);
     }
     Target::tell_apart(&mut targets);
-    if env::var_os(ISOLATED).is_none() && !targets.iter().all(Target::is_fake) {
-        output::say("note: no network namespace; only its settings keep omp off the network");
+    let network_is_open = |target: &Target| !target.is_fake() && !network::is_closed();
+    if targets.iter().any(network_is_open) {
+        output::say(format_args!("note: {NETWORK_OPEN}"));
     }
     let destination = (args.save_baseline.as_deref())
         .map(|path| Destination::prepare(path, targets[0].version(), selection.is_whole()))
@@ -154,6 +162,7 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
     let mut report = Report {
         title: "ompkit check".into(),
         strict: args.strict || fidelity,
+        verbose: args.verbose,
         runs: Vec::new(),
     };
     let mut unsaved = Vec::new();
@@ -178,9 +187,10 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
             _ => None,
         };
         let results = run_on(&plan, target, &options).await;
-        report
-            .runs
-            .push(results.against(made.as_ref().or(stored.as_ref())));
+        let mut run = results.against(made.as_ref().or(stored.as_ref()));
+        run.notes
+            .extend(network_is_open(target).then(|| NETWORK_OPEN.into()));
+        report.runs.push(run);
         if let Some(destination) = &destination {
             unsaved.extend(destination.save(&results).err().map(anyhow::Error::new));
         }
@@ -212,9 +222,11 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
 }
 
 fn list(plan: &Plan) -> anyhow::Result<u8> {
-    let width = plan.cases().map(|(name, _)| name.len()).max().unwrap_or(0);
-    let row = |(name, summary)| format!("{:width$}  {}\n", inert_line(name), inert_line(summary));
-    output::result(String::from_iter(plan.cases().map(row)))?;
+    let rows = Vec::from_iter(
+        plan.cases()
+            .map(|(name, summary)| [name, summary].map(String::from)),
+    );
+    output::result(columns::lines(&rows, None).join("\n") + "\n")?;
     Ok(0)
 }
 
@@ -226,18 +238,10 @@ async fn sources(args: &Args) -> anyhow::Result<Vec<Source>> {
         None => args.omp_version.clone(),
     };
     let mut sources = Vec::from_iter(args.omp.iter().cloned().map(Source::Program));
-    let mut resolved = Vec::new();
-    for version in versions {
-        let release = Release::resolve(&version, &install::cache()?).await?;
-        if !release.is_installed() {
-            output::say(format_args!("Installing omp {} from npm", release.version));
-            release.install().await?;
-        }
-        if !resolved.contains(&release.version) {
-            resolved.push(release.version.clone());
-            sources.push(Source::Release(release));
-        }
-    }
+    let announce = |version: &str| output::say(format_args!("Installing omp {version} from npm"));
+    let releases = Release::install_all(&versions, announce).await?;
+    let resolved = Vec::from_iter(releases.iter().map(|release| release.version.clone()));
+    sources.extend(releases.into_iter().map(Source::Release));
     if sources.is_empty() {
         return Ok(vec![Source::BuiltIn]);
     }

@@ -11,9 +11,9 @@ use crate::support::{Scratch, repo};
 
 const PLAIN: &str = "--check=fidelity/plain";
 
-/// To bring a shipped baseline up to date, see "Shipped baselines" in docs/check.md.
+/// To bring a shipped baseline up to date, see "Shipped baselines" in docs/baselines.md.
 #[rstest]
-fn the_fake_equals_each_release(#[values("17.3.5", "18.1.20", "18.2.3")] release: &str) {
+fn the_fake_equals_each_release(#[values("17.3.5", "18.1.20", "18.2.3", "18.3.4")] release: &str) {
     let scratch = Scratch::new();
     let mut command = check(&scratch, &["--strict", "--baseline", release]);
     let output = command.env("FAKE_OMP_VERSION", release).output().unwrap();
@@ -39,7 +39,7 @@ fn the_fake_equals_each_release(#[values("17.3.5", "18.1.20", "18.2.3")] release
     r#"s/"provider":"mock",//g"#,
     1,
     1,
-    "breaking  stdout: field `provider` is gone"
+    "breaking  stdout: field `provider` of `assistant` messages is gone"
 )]
 #[case::retyped(
     r#"s/"responseId":"[^"]*"/"responseId":1/g"#,
@@ -48,7 +48,7 @@ fn the_fake_equals_each_release(#[values("17.3.5", "18.1.20", "18.2.3")] release
     "was string and is now number"
 )]
 #[case::event_gone("/turn_start/d", 1, 1, "-turn_start")]
-#[case::other_chunks("/text_delta/p", 0, 0, "no difference")]
+#[case::text_twice("/text_delta/p", 1, 1, "is now `HelloHello there. there.`")]
 fn a_change_is_breaking_or_additive(
     #[case] edit: &str,
     #[case] lax: i32,
@@ -116,7 +116,9 @@ fn a_save_updates_the_checks_that_ran_and_keeps_the_rest() {
 #[case::not_json("my notes", "not a file that --save-baseline wrote")]
 #[case::other_json(r#"{"version": 1, "name": "x"}"#, "unknown field `name`")]
 #[case::cut_short(r#"{"version": 1, "omp": "18"#, "EOF")]
-#[case::later(r#"{"version": 2, "new": 1}"#, "format version 2")]
+#[case::later(r#"{"version": 3, "new": 1}"#, "format version 3")]
+#[case::part_missing(r#"{"version": 2, "omp": "1", "checks": {"a": {"passed": true, "saw": {"streams": {"s": [{"«see»": "p"}]}}}}}"#, "lacks the shared part `p`")]
+#[case::parts_in_a_circle(r#"{"version": 2, "omp": "1", "shared": {"p": [{"«see»": "p"}]}, "checks": {"a": {"passed": true, "saw": {"streams": {"s": [{"«see»": "p"}]}}}}}"#, "too deep")]
 fn what_is_no_baseline_is_neither_read_nor_overwritten(
     #[case] text: &str,
     #[case] cause: &str,
@@ -145,15 +147,37 @@ fn two_releases_are_not_mixed_in_one_file() {
         .stderr(contains("it holds omp 18.1.20"));
 }
 
-/// The sample stays as it is, so that every later release must go on reading format 1.
+/// The samples stay as they are, so that every later release must go on reading them.
 #[rstest]
 #[case::clean(|text: String| text.into_bytes())]
 #[case::bom_and_crlf(|text: String| format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes())]
 #[case::powershell(|text: String| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect())]
-fn the_first_format_is_read_however_it_was_saved(#[case] save: fn(String) -> Vec<u8>) {
+fn each_format_is_read_however_it_was_saved(
+    #[case] save: fn(String) -> Vec<u8>,
+    #[values(1, 2)] format: u8,
+) {
     let scratch = Scratch::new();
-    let sample = fs::read_to_string(repo("tests/e2e/check/baseline-format-1.json")).unwrap();
+    let sample = fs::read_to_string(repo(&format!(
+        "tests/e2e/check/baseline-format-{format}.json"
+    )))
+    .unwrap();
     scratch.write("work/b.json", save(sample));
     let mut command = check(&scratch, &[PLAIN, "--baseline=b.json", "--strict"]);
     command.assert().success().stdout(contains("no difference"));
+}
+
+#[test]
+fn the_first_format_compares_what_it_holds_and_says_what_it_cannot() {
+    let scratch = Scratch::new();
+    script(&scratch, "work/omp", &edited(r#"s/"provider":"mock",//g"#));
+    let mut command = check(
+        &scratch,
+        &[PLAIN, "--check=flags/model", "--omp=./omp", "--baseline"],
+    );
+    let ran = command
+        .arg(repo("tests/e2e/check/baseline-format-1.json"))
+        .assert();
+    ran.code(1)
+        .stdout(contains("field `provider` is gone"))
+        .stdout(contains("newer checks were not compared"));
 }

@@ -2,16 +2,8 @@
 
 use rstest::rstest;
 
-use super::{cases, check, edited, instead, listed, script};
+use super::{arguments, cases, check, edited, instead, listed, script};
 use crate::support::Scratch;
-
-/// A script that runs the fake after `sed` has edited each argument. An empty one is dropped.
-fn arguments(edit: &str) -> String {
-    let each = format!(
-        r#"shift; new=$(printf %s "$old" | sed -E '{edit}'); set -- "$@" ${{new:+"$new"}}"#
-    );
-    format!(r#"for old do {each}; done; exec "$fake" "$@""#)
-}
 
 fn exits(code: u8) -> String {
     instead(&format!(r#""$fake" "$@"; exit {code}"#))
@@ -108,6 +100,21 @@ fn with_a_real_tool(on_term: &str) -> String {
     "print/sigterm-exit",
     with_a_real_tool("kill $!; exit 0"),
     "any end but exit 0"
+)]
+#[case(
+    "print/session-file",
+    instead(r#""$fake" "$@" && sed -i.old s/look/see/ "$HOME"/.omp/agent/sessions/*/*l"#),
+    "in the session's file"
+)]
+#[case("print/model-request", r#"[ "$1" = --version ] && exec echo omp/1.0.0; exec "$fake" "$@""#.into(), "the model to be sent")]
+#[case("print/long-answer", edited("/^5000/d"), "in text mode")]
+#[case("print/session-id", edited(r#"1s/"id":"/&s+/"#), "s+")]
+#[case(
+    "print/pipes-close",
+    instead(
+        r#"case $(cat "$FAKE_OMP_SCENARIO") in *Starting*) sleep 600 & esac; exec "$fake" "$@""#
+    ),
+    "still open"
 )]
 #[case("print/sigterm-ends-tools", with_a_real_tool("exit 143"), "still ran")]
 fn a_broken_omp_fails_its_check(#[case] name: &str, #[case] body: String, #[case] evidence: &str) {

@@ -1,0 +1,116 @@
+//! Takes the races out of a stream's order. A frame whose place is racy moves to a lane, which is a
+//! stream of its own, and deltas that follow each other become one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::masks::{FRAMES, FrameMask, Keep};
+
+/// The field that says how many deltas were joined.
+pub(crate) const DELTAS: &str = "«deltas»";
+
+/// Between the name of a stream and that of one of its lanes.
+const LANE: &str = " / ";
+
+/// A stream's name without its lane, and the lane.
+pub(crate) fn split_lane(name: &str) -> (&str, Option<&str>) {
+    name.split_once(LANE)
+        .map_or((name, None), |(stream, lane)| (stream, Some(lane)))
+}
+
+/// Whether a run can lack this lane by chance.
+pub(crate) fn may_be_absent(name: &str) -> bool {
+    let (stream, lane) = split_lane(name);
+    let lost = |mask: &FrameMask| {
+        mask.keep == Keep::UnlessLost && lane.is_some_and(|lane| mask.types.contains(&lane))
+    };
+    stream.ends_with("stdout") && FRAMES.iter().any(lost)
+}
+
+/// The stream and its lanes, by name.
+pub(super) fn sort(stream: &str, frames: Vec<Value>) -> BTreeMap<String, Vec<Value>> {
+    let mut lanes = BTreeMap::from([(stream.to_owned(), Vec::new())]);
+    let (mut calls, mut ended) = (Vec::new(), BTreeSet::new());
+    for frame in frames {
+        let event = event_in(&frame);
+        let call = event["toolCallId"].as_str().map(String::from);
+        if event["type"] == "tool_execution_start" {
+            calls.extend(call.clone());
+        } else if event["type"] == "tool_execution_end" {
+            ended.extend(call.clone());
+        }
+        // A child's event is racy as a frame, and may be racy among the child's events too.
+        let Some((kind, mask)) = mask_of(event).or(mask_of(&frame)) else {
+            push(lanes.entry(stream.into()).or_default(), frame);
+            continue;
+        };
+        let mut name = format!("{stream}{LANE}{kind}");
+        if let Some(child) = child_of(&frame) {
+            name += &format!(" of {child}");
+        }
+        if let (Keep::Last, Some(call)) = (mask.keep, &call) {
+            if ended.contains(call) {
+                continue;
+            }
+            let number = calls.iter().position(|started| started == call);
+            name += &format!(" of call {}", number.map_or(0, |at| at + 1));
+        }
+        let lane = lanes.entry(name).or_default();
+        if mask.keep == Keep::Last {
+            lane.clear();
+        }
+        push(lane, frame);
+    }
+    lanes
+}
+
+fn mask_of(frame: &Value) -> Option<(&'static str, &'static FrameMask)> {
+    // A retry that failed is announced by the loop itself.
+    if frame["type"] == "auto_retry_end" && frame["success"] == false {
+        return None;
+    }
+    FRAMES.iter().find_map(|mask| {
+        let kind = mask.types.iter().find(|kind| frame["type"] == **kind)?;
+        Some((*kind, mask))
+    })
+}
+
+fn child_of(frame: &Value) -> Option<&str> {
+    let payload = &frame["payload"];
+    payload["id"]
+        .as_str()
+        .or(payload["progress"]["id"].as_str())
+}
+
+/// The child's event that a frame carries, or else the frame.
+fn event_in(frame: &Value) -> &Value {
+    frame["payload"].get("event").unwrap_or(frame)
+}
+
+/// A delta joins the one before it if they differ in their text alone.
+fn push(lane: &mut Vec<Value>, frame: Value) {
+    const STEP: &str = "assistantMessageEvent";
+    if let Some(more) = frame[STEP]["delta"].as_str()
+        && let Some(last) = lane.last_mut()
+        && equal_but_for_text(last, &frame)
+        && let Value::String(text) = &mut last[STEP]["delta"]
+    {
+        *text += more;
+        last[STEP][DELTAS] = (last[STEP][DELTAS].as_u64().unwrap_or(1) + 1).into();
+    } else {
+        lane.push(frame);
+    }
+}
+
+fn equal_but_for_text(one: &Value, other: &Value) -> bool {
+    let (Value::Object(one), Value::Object(other)) = (one, other) else {
+        return one == other;
+    };
+    let one = Vec::from_iter(one.iter().filter(|(name, _)| *name != DELTAS));
+    one.len() == other.len()
+        && (one.into_iter().zip(other)).all(|((name, a), (other_name, b))| {
+            name == other_name
+                && (name == "delta" && a.is_string() && b.is_string() || equal_but_for_text(a, b))
+        })
+}

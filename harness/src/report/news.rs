@@ -1,0 +1,155 @@
+//! What a report opens with: each distinct failure and change of a run, worst first, told once.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::change::some_of;
+use super::{Case, Difference, Grade, Run, Severity, Status};
+
+/// How many of the checks that show one thing are named, and how much room there is for the
+/// changes that are like one.
+const CHECKS_SHOWN: usize = 3;
+const MEMBERS_BYTES: usize = 240;
+
+/// One cause of failure, and the cases that it fails or keeps from running.
+pub(super) struct Failure<'a> {
+    /// Its evidence stands for all of them.
+    pub(super) first: &'a Case,
+    others: Vec<&'a str>,
+}
+
+impl Failure<'_> {
+    pub(super) fn also(&self) -> Option<String> {
+        let names = some_of(&self.others, CHECKS_SHOWN);
+        (!self.others.is_empty()).then(|| format!("The same cause also shows in {names}."))
+    }
+}
+
+/// One change, or one family of changes, and where it shows.
+#[derive(Serialize)]
+pub(super) struct Finding<'a> {
+    pub(super) severity: Severity,
+    pub(super) what: String,
+    /// The rest of its family.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    likewise: Vec<&'a str>,
+    checks: Vec<&'a str>,
+    #[serde(skip)]
+    first: Difference,
+    #[serde(skip)]
+    pub(super) rerun: &'a str,
+}
+
+impl Finding<'_> {
+    /// The lines below its headline.
+    pub(super) fn remarks(&self) -> Vec<String> {
+        let mut room = MEMBERS_BYTES;
+        let fits = |member: &&&str| {
+            room.checked_sub(member.len())
+                .map(|left| room = left)
+                .is_some()
+        };
+        let likewise = some_of(
+            &self.likewise,
+            self.likewise.iter().take_while(fits).count().max(1),
+        );
+        let likewise = (!self.likewise.is_empty()).then(|| format!("likewise {likewise}"));
+        let checks = format!("see {}", some_of(&self.checks, 1));
+        likewise.into_iter().chain([checks]).collect()
+    }
+}
+
+impl Run {
+    pub(super) fn failures(&self) -> Vec<Failure<'_>> {
+        let mut failures: Vec<(BTreeSet<String>, Failure)> = Vec::new();
+        let bad = |grade: Grade| self.cases.iter().filter(move |case| case.grade() == grade);
+        for case in bad(Grade::Failed).chain(bad(Grade::CouldNotRun)) {
+            let signs = signs_of_cause(case);
+            match (failures.iter_mut()).find(|(known, _)| !known.is_disjoint(&signs)) {
+                Some((known, failure)) => {
+                    known.insert(case.name.clone());
+                    failure.others.push(&case.name);
+                }
+                None => {
+                    let (first, others) = (case, Vec::new());
+                    failures.push((signs, Failure { first, others }));
+                }
+            }
+        }
+        failures.into_iter().map(|(_, failure)| failure).collect()
+    }
+
+    pub(super) fn findings(&self) -> Vec<Finding<'_>> {
+        let mut findings: Vec<Finding> = Vec::new();
+        // A program that printed nothing differs in everything, and its failure says why.
+        let telling = self.cases.iter().filter(|case| !is_silent_failure(case));
+        for (case, difference) in
+            telling.flat_map(|case| case.differences.iter().map(move |it| (case, it)))
+        {
+            let change = &difference.change;
+            let same = |known: &Finding| {
+                known.severity == change.severity && known.first.change.family == change.family
+            };
+            let at = findings.iter().position(same).unwrap_or_else(|| {
+                findings.push(Finding {
+                    severity: change.severity,
+                    what: String::new(),
+                    likewise: Vec::new(),
+                    checks: Vec::new(),
+                    first: difference.clone(),
+                    rerun: &case.rerun,
+                });
+                findings.len() - 1
+            });
+            let finding = &mut findings[at];
+            if change.member == finding.first.change.member {
+                finding
+                    .first
+                    .change
+                    .places
+                    .extend(change.places.iter().cloned());
+            } else if !finding.likewise.contains(&change.member.as_str()) {
+                finding.likewise.push(&change.member);
+            }
+            if finding.checks.last() != Some(&case.name.as_str()) {
+                finding.checks.push(&case.name);
+            }
+        }
+        for finding in &mut findings {
+            finding.what = finding.first.what();
+        }
+        // What shows in most checks is what most clients will meet.
+        findings.sort_by_key(|it| (it.severity, std::cmp::Reverse(it.checks.len())));
+        findings
+    }
+}
+
+fn is_silent_failure(case: &Case) -> bool {
+    let all_gone = |it: &Difference| it.change.headline == "every event is gone";
+    case.grade() == Grade::Failed && case.differences.iter().any(all_gone)
+}
+
+/// Two cases that share one of these are taken to have one cause.
+fn signs_of_cause(case: &Case) -> BTreeSet<String> {
+    let mut signs = BTreeSet::from([case.name.clone()]);
+    signs.extend(case.blocked_by.clone());
+    match &case.status {
+        Status::Failed { expected, got } => {
+            signs.insert(format!("{expected}\n{got}"));
+            if got.ends_with("with nothing on stdout") {
+                signs.insert(format!(
+                    "{got}\n{}",
+                    case.stderr.lines().next().unwrap_or_default()
+                ));
+            }
+        }
+        Status::CouldNotRun { reason } => signs.extend([reason.clone()]),
+        Status::Passed | Status::Skipped { .. } => {}
+    }
+    let worst = case.differences.first().map(|first| &first.change);
+    let breaking =
+        worst.filter(|change| change.severity == Severity::Breaking && !is_silent_failure(case));
+    signs.extend(breaking.map(|change| change.family.clone()));
+    signs
+}
