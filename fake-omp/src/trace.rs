@@ -1,0 +1,104 @@
+//! `FAKE_OMP_TRACE`: the folder in which a call leaves what a test fixture cannot see from outside,
+//! which is what it printed and which replies it used. The fake and the scripted model both write it.
+//!
+//! A call behaves the same with and without a trace, so a write that fails is passed over.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use crate::os::variable;
+
+/// The variable that names the folder.
+pub const VARIABLE: &str = "FAKE_OMP_TRACE";
+
+/// How much of one stream of one call is kept.
+pub(crate) const MAX_PRINTED_BYTES: u64 = 8 << 20;
+
+const USES: &str = "uses";
+
+static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| variable(VARIABLE).map(PathBuf::from));
+
+/// Where a call prints.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    /// Its stdout.
+    Stdout,
+    /// Its stderr.
+    Stderr,
+}
+
+impl Stream {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Stdout => "stdout",
+            Self::Stderr => "stderr",
+        }
+    }
+
+    fn file(self, folder: &Path, pid: u32) -> PathBuf {
+        folder.join(format!("{pid}.{}", self.name()))
+    }
+}
+
+/// One use of a reply: the id of the subagent that got it, if it was one, and the reply's index.
+pub(crate) type Use = (Option<String>, usize);
+
+/// Whether this process keeps a trace.
+pub fn is_kept() -> bool {
+    FOLDER.is_some()
+}
+
+/// Notes bytes that are about to be printed.
+pub fn printed(stream: Stream, bytes: &[u8]) {
+    static KEPT_BYTES: Mutex<[u64; 2]> = Mutex::new([0; 2]);
+    let Some(folder) = &*FOLDER else { return };
+    let mut kept = KEPT_BYTES.lock().unwrap_or_else(PoisonError::into_inner);
+    let kept = &mut kept[stream as usize];
+    let bytes = &bytes[..bytes.len().min((MAX_PRINTED_BYTES - *kept) as usize)];
+    if !bytes.is_empty() {
+        *kept += bytes.len() as u64;
+        append(&stream.file(folder, std::process::id()), bytes);
+    }
+}
+
+/// Notes that the main agent, or the subagent with this id, has got its reply at `index`.
+pub fn used(child: Option<&str>, index: usize) {
+    if let Some(folder) = &*FOLDER {
+        let line = crate::json::to_string(&(child, index)) + "\n";
+        append(&folder.join(USES), line.as_bytes());
+    }
+}
+
+/// A writer that also notes what goes through it.
+pub(crate) struct Traced<W>(pub(crate) Stream, pub(crate) W);
+
+impl<W: Write> Write for Traced<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.1.write(bytes)?;
+        printed(self.0, &bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.1.flush()
+    }
+}
+
+/// What the call with this id has printed.
+pub(crate) fn read_printed(folder: &Path, pid: u32, stream: Stream) -> Vec<u8> {
+    fs::read(stream.file(folder, pid)).unwrap_or_default()
+}
+
+/// Every use of a reply, by any call.
+pub(crate) fn read_uses(folder: &Path) -> Vec<Use> {
+    let text = fs::read_to_string(folder.join(USES)).unwrap_or_default();
+    text.lines().flat_map(serde_json::from_str).collect()
+}
+
+/// In one write, so that the lines of calls that share the file do not mix.
+fn append(path: &Path, bytes: &[u8]) {
+    let opened = OpenOptions::new().create(true).append(true).open(path);
+    let _ = opened.and_then(|mut file: File| file.write_all(bytes));
+}
