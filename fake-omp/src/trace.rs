@@ -4,7 +4,7 @@
 //! A call behaves the same with and without a trace, so a write that fails is passed over.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
@@ -20,13 +20,15 @@ const USES: &str = "uses";
 
 static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| variable(VARIABLE).map(PathBuf::from));
 
-/// Where a call prints.
+/// One of a call's standard streams.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
     /// Its stdout.
     Stdout,
     /// Its stderr.
     Stderr,
+    /// Its stdin. Only a replay notes it, since any other call has it in the journal.
+    Stdin,
 }
 
 impl Stream {
@@ -34,6 +36,7 @@ impl Stream {
         match self {
             Self::Stdout => "stdout",
             Self::Stderr => "stderr",
+            Self::Stdin => "stdin",
         }
     }
 
@@ -52,7 +55,7 @@ pub fn is_kept() -> bool {
 
 /// Notes bytes that are about to be printed.
 pub fn printed(stream: Stream, bytes: &[u8]) {
-    static KEPT_BYTES: Mutex<[u64; 2]> = Mutex::new([0; 2]);
+    static KEPT_BYTES: Mutex<[u64; 3]> = Mutex::new([0; 3]);
     let Some(folder) = &*FOLDER else { return };
     let mut kept = KEPT_BYTES.lock().unwrap_or_else(PoisonError::into_inner);
     let kept = &mut kept[stream as usize];
@@ -71,7 +74,7 @@ pub fn used(child: Option<&str>, index: usize) {
     }
 }
 
-/// A writer that also notes what goes through it.
+/// A writer or a reader that also notes what goes through it.
 pub(crate) struct Traced<W>(pub(crate) Stream, pub(crate) W);
 
 impl<W: Write> Write for Traced<W> {
@@ -83,6 +86,30 @@ impl<W: Write> Write for Traced<W> {
 
     fn flush(&mut self) -> io::Result<()> {
         self.1.flush()
+    }
+}
+
+impl<R: Read> Read for Traced<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.1.read(buffer)?;
+        printed(self.0, &buffer[..read]);
+        Ok(read)
+    }
+}
+
+impl<R: BufRead> BufRead for Traced<R> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.1.fill_buf()
+    }
+
+    fn consume(&mut self, amount: usize) {
+        // With bytes left in the buffer, filling it reads nothing.
+        if amount > 0
+            && let Ok(bytes) = self.1.fill_buf()
+        {
+            printed(self.0, &bytes[..amount]);
+        }
+        self.1.consume(amount);
     }
 }
 
