@@ -7,6 +7,14 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::release::RPC_COMMANDS;
+use crate::words::listed;
+
+/// Whether any release has this RPC command.
+pub(crate) fn is_rpc_command(name: &str) -> bool {
+    RPC_COMMANDS.iter().any(|(_, names)| listed(names, name))
+}
+
 /// What only the fake can do in RPC mode.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -21,6 +21,7 @@ use serde::Deserialize;
 
 pub use builtin::{Builtin, Mode};
 pub use cursor::Cursor;
+pub(crate) use event_mark::ACP_FRAMES;
 pub use event_mark::EventMark;
 pub use fault::{CutLine, Fault, ResumeFault, StdinFault};
 pub use forms::InnerPath;

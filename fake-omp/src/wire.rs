@@ -2,6 +2,7 @@
 //! faults of the scenario.
 
 mod faults;
+mod json_rpc;
 mod stdout;
 
 use std::cell::{Cell, RefCell};
@@ -11,12 +12,25 @@ use std::rc::Rc;
 use serde::Serialize;
 use tokio::sync::Notify;
 
+use crate::event::Event;
 use crate::exit::Exit;
 use crate::json::{self, Json, object};
-use crate::scenario::Fault;
+use crate::scenario::{EventMark, Fault};
 use crate::words::listed;
 use faults::{Marks, Verdict};
+use json_rpc::MessageSoFar;
 use stdout::Stdout;
+
+/// The frames that only a mode with a client has.
+pub(crate) const NOT_IN_PRINT: &str = "ready response prompt_result session_settled \
+    extension_ui_request available_commands_update command_output subagent_lifecycle \
+    subagent_progress subagent_event host_tool_call host_tool_cancel host_uri_request host_uri_cancel";
+
+/// The frames of other modes for which ACP has neither a frame nor a moment.
+#[allow(dead_code)]
+pub(crate) const NOT_IN_ACP: &str = "session advisor_cost_changed ready prompt_result \
+    session_settled extension_ui_request command_output subagent_lifecycle subagent_progress \
+    subagent_event host_tool_call host_tool_cancel host_uri_request host_uri_cancel";
 
 /// What the writer must know of a mode.
 pub(crate) trait Transport {
@@ -29,6 +43,12 @@ pub(crate) trait Transport {
     /// Whether the reader talks back. It then waits for each frame, so none can be held back, and
     /// the fake goes on working while the reader is behind.
     fn is_interactive(&self) -> bool;
+
+    /// Whether its frames are JSON-RPC. The mode then sends each response with [`Writer::respond`],
+    /// and tells [`Writer::passed`] of each event of the agent.
+    fn is_json_rpc(&self) -> bool {
+        false
+    }
 
     /// The lines, each with its line feed, that carry the JSON of one frame.
     fn lines(&self, frame: Vec<u8>) -> Vec<u8>;
@@ -46,6 +66,7 @@ pub(crate) struct Writer {
     on_stop: Notify,
     /// The latest line, kept back while it might be the last one and have to be cut.
     held: RefCell<Vec<u8>>,
+    message: RefCell<MessageSoFar>,
 }
 
 impl Writer {
@@ -53,7 +74,11 @@ impl Writer {
     pub(crate) fn new(fault: &Fault, transport: Rc<dyn Transport>) -> Result<Self, Exit> {
         let (mut fault, mode) = (fault.clone(), transport.name());
         let mut marks = fault.stop_after.iter().chain(&fault.omit);
-        if let Some(mark) = marks.find(|mark| listed(transport.foreign_frames(), mark.kind())) {
+        let is_foreign = |mark: &&EventMark| {
+            listed(transport.foreign_frames(), mark.kind())
+                || mark.is_only_in_acp() && !transport.is_json_rpc()
+        };
+        if let Some(mark) = marks.find(is_foreign) {
             return Err(Exit::fake(format_args!(
                 "the fault names `{mark}`, which {mode} never prints"
             )));
@@ -70,6 +95,9 @@ impl Writer {
                 fault.stop_after = "agent_end".to_owned().try_into().ok();
             }
         }
+        if let Some(obstacle) = json_rpc::obstacle(&fault).filter(|_| transport.is_json_rpc()) {
+            return Err(Exit::fake(format_args!("the fault {obstacle}")));
+        }
         Ok(Self {
             stdout: Stdout::new(fault.write_bytes, transport.is_interactive()),
             marks: RefCell::new(Marks::new(&fault)),
@@ -79,16 +107,40 @@ impl Writer {
             ended: Cell::new(false),
             on_stop: Notify::new(),
             held: RefCell::default(),
+            message: RefCell::default(),
         })
     }
 
     pub(crate) fn send(&self, frame: &impl Serialize) {
+        self.send_frame(frame, None);
+    }
+
+    /// Sends the JSON-RPC response to a request with this method.
+    #[allow(dead_code)]
+    pub(crate) fn respond(&self, method: &str, frame: &impl Serialize) {
+        self.send_frame(frame, Some(method));
+    }
+
+    /// Ends the stream if `stop_after` names this event, whose JSON-RPC frames have all been sent.
+    #[allow(dead_code)]
+    pub(crate) fn passed(&self, event: Event<'_>) {
+        // The response to the prompt stands for `agent_end`.
+        if self.fault.stop_after.is_some() && !matches!(event, Event::AgentEnd { .. }) {
+            let event = serde_json::to_value(event.without_snapshots()).unwrap_or_default();
+            if self.marks.borrow_mut().judge(&[event]).last {
+                self.stop();
+            }
+        }
+    }
+
+    fn send_frame(&self, frame: &impl Serialize, answers: Option<&str>) {
         if self.ended.get() {
             return;
         }
         let text = json::to_string(frame);
-        if faults::reads_frames(&self.fault) {
-            self.send_damaged(text);
+        let repeats = self.fault.full_updates && self.transport.is_json_rpc();
+        if repeats || faults::reads_frames(&self.fault) {
+            self.send_damaged(text, answers);
         } else {
             self.line(self.encode(text.into_bytes()));
         }
@@ -102,24 +154,35 @@ impl Writer {
         }
     }
 
-    fn send_damaged(&self, text: String) {
+    fn send_damaged(&self, text: String, answers: Option<&str>) {
         let fault = &self.fault;
-        let frame: Json = serde_json::from_str(&text).unwrap_or_default();
-        let Verdict { omitted, last } = self.marks.borrow_mut().judge(&text);
-        let first = !self.begun.replace(true);
+        let mut frame: Json = serde_json::from_str(&text).unwrap_or_default();
+        let (events, ends_turn, has_answer, bytes);
+        if self.transport.is_json_rpc() {
+            events = json_rpc::as_events(&frame, answers);
+            ends_turn = answers == Some(json_rpc::PROMPT);
+            has_answer = ends_turn || json_rpc::is_answer_chunk(&frame);
+            if fault.full_updates {
+                self.message.borrow_mut().repeat_in(&mut frame);
+            }
+            bytes = faults::padded(fault, &frame, ends_turn.then_some(json_rpc::pad));
+        } else {
+            events = vec![serde_json::from_str(&text).unwrap_or_default()];
+            ends_turn = frame["type"] == "turn_end";
+            has_answer = faults::carries_an_answer(&frame);
+            bytes = faults::padded(fault, &frame, has_answer.then_some(faults::add_thinking));
+        }
+        let Verdict { omitted, last } = self.marks.borrow_mut().judge(&events);
         let mut lines = match omitted {
             true => Vec::new(),
-            false => self.encode(faults::padded(fault, &frame, text)),
+            false => self.encode(bytes),
         };
         if !lines.is_empty() {
-            if let Some(noise) = fault.noise.as_ref()
-                && (first || frame["type"] == "turn_end")
-            {
+            let first = !self.begun.replace(true);
+            if let Some(noise) = fault.noise.as_ref().filter(|_| first || ends_turn) {
                 self.line(format!("{noise}\n").into_bytes());
             }
-            if let Some(glue) = fault.glue.as_ref()
-                && (first || faults::carries_an_answer(&frame))
-            {
+            if let Some(glue) = fault.glue.as_ref().filter(|_| first || has_answer) {
                 lines.splice(..0, glue.bytes());
             }
             match last {
@@ -128,13 +191,17 @@ impl Writer {
             }
         }
         if last {
-            self.finish();
-            self.on_stop.notify_one();
+            self.stop();
         } else if fault.early_agent_end && !frame["toolResults"].items().is_empty() {
             let messages = vec![&frame["message"]];
             self.send(&object! {"type": "agent_end", "messages": messages, "isTerminal": true});
             self.send(&object! {"type": "agent_start"});
         }
+    }
+
+    fn stop(&self) {
+        self.finish();
+        self.on_stop.notify_one();
     }
 
     /// Writes a line that is no frame.
@@ -176,5 +243,47 @@ impl Writer {
     /// Waits until a write has failed.
     pub(crate) async fn lost(&self) {
         self.stdout.lost().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+
+    struct JsonRpc;
+
+    impl Transport for JsonRpc {
+        fn name(&self) -> &'static str {
+            "ACP mode"
+        }
+
+        fn foreign_frames(&self) -> &'static str {
+            NOT_IN_ACP
+        }
+
+        fn is_interactive(&self) -> bool {
+            true
+        }
+
+        fn is_json_rpc(&self) -> bool {
+            true
+        }
+
+        fn lines(&self, frame: Vec<u8>) -> Vec<u8> {
+            frame
+        }
+    }
+
+    #[rstest]
+    #[case("stdin = 'late'", "`stdin`")]
+    #[case("early_agent_end = true", "`early_agent_end`")]
+    #[case("stop_after = 'ready'", "`ready`")]
+    #[case("omit = ['turn_end']", "`turn_end`")]
+    #[case("stop_after = 'text_delta'\ncut_last_line = 'record'", "`text_delta`")]
+    fn what_json_rpc_cannot_play_is_refused_by_name(#[case] fault: &str, #[case] name: &str) {
+        let writer = Writer::new(&toml::from_str(fault).unwrap(), Rc::new(JsonRpc));
+        let exit = writer.err().unwrap();
+        assert!(exit.code == 2 && exit.message.contains(name), "{exit:?}");
     }
 }

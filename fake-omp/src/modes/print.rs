@@ -33,8 +33,7 @@ impl Transport for Lines {
     }
 
     fn foreign_frames(&self) -> &'static str {
-        "ready response prompt_result session_settled extension_ui_request \
-         available_commands_update command_output subagent_lifecycle subagent_progress subagent_event"
+        crate::wire::NOT_IN_PRINT
     }
 
     fn is_interactive(&self) -> bool {

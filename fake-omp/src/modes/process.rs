@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use crate::exit::{COULD_NOT_RUN, Exit, say};
 use crate::journal::append_line;
 use crate::os;
+use crate::wire::Writer;
 use crate::world::World;
 
 /// How long a mode may take to act on a signal. It takes that long only if the reader is behind.
@@ -61,6 +62,55 @@ pub(super) fn leave_processes(world: &World) -> Result<(), Exit> {
         .filter(|&(wanted, _)| wanted)
         .try_for_each(|(_, own_group)| start(own_group))
         .map_err(|error| Exit::fake(format_args!("cannot leave a process behind: {error}")))
+}
+
+/// Why a conversation with a client has ended.
+#[derive(Clone, Copy)]
+pub(super) enum Stop {
+    /// A fault has ended the stream as a crash would, so nothing is to be tidied up.
+    Crashed,
+    /// The fake has refused something, or the client has stopped reading.
+    Abandoned,
+    /// With the exit code that the signal calls for.
+    Signalled(u8),
+    /// stdin has ended, and all that came before is done.
+    Finished,
+}
+
+pub(super) async fn until_stopped(
+    world: &World,
+    writer: &Writer,
+    signals: &Signals,
+    serve: impl Future<Output = ()>,
+) -> Stop {
+    tokio::select! {
+        biased;
+        () = writer.stopped() => Stop::Crashed,
+        () = world.refused() => Stop::Abandoned,
+        () = writer.lost() => Stop::Abandoned,
+        code = signals.received() => Stop::Signalled(code),
+        () = serve => Stop::Finished,
+    }
+}
+
+/// Gives the client the rest of the stream, and then ends.
+pub(super) async fn conclude(
+    world: &World,
+    writer: &Writer,
+    signals: &Signals,
+    stop: Stop,
+    failed: bool,
+) -> Result<u8, Exit> {
+    // If the client has stopped reading, a signal still ends the fake after its grace.
+    let written = writer.close().await.is_ok();
+    if let Stop::Signalled(code) = stop {
+        return Ok(code);
+    }
+    tokio::select! {
+        biased;
+        code = signals.received() => Ok(code),
+        code = end(world, (failed || !written).into()) => code,
+    }
 }
 
 /// Ends as the faults ask, or else with `code`.

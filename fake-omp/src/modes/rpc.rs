@@ -1,6 +1,6 @@
 //! `omp --mode rpc` and `rpc-ui`: commands on stdin and frames on stdout.
 //!
-//! `input` reads a line into a `command`, `server` takes commands in order, and `replies` and
+//! Each line is read into a `command`, `server` takes commands in order, and `replies` and
 //! `client` write the `frame`s that come of them.
 
 mod client;
@@ -9,7 +9,6 @@ mod control;
 mod events;
 mod feed;
 mod frame;
-mod input;
 mod messages;
 mod prompts;
 mod replies;
@@ -21,7 +20,7 @@ mod transport;
 
 use std::rc::Rc;
 
-use super::process::{self, Signals};
+use super::process::{self, Signals, Stop};
 use crate::exit::Exit;
 use crate::journal::Journal;
 use crate::session::Session;
@@ -46,28 +45,12 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
     });
 
     let writer = &client.writer;
-    let mut signalled = None;
-    tokio::select! {
-        biased;
-        // The process is to end as a crash would, so nothing is tidied up.
-        () = writer.stopped() => {}
-        () = world.refused() => server.extension.stop().await,
-        () = writer.lost() => server.extension.stop().await,
-        code = signals.received() => {
-            signalled = Some(code);
-            server.extension.stop().await;
-        }
-        () = server.serve() => server.dispose().await,
+    let stop = process::until_stopped(world, writer, &signals, server.serve()).await;
+    match stop {
+        Stop::Crashed => {}
+        Stop::Abandoned | Stop::Signalled(_) => server.extension.stop().await,
+        Stop::Finished => server.dispose().await,
     }
-    // If the client has stopped reading, a signal still ends the fake after its grace.
-    let written = writer.close().await.is_ok();
-    if let Some(code) = signalled {
-        return Ok(code);
-    }
-    let failed = !written || server.subagents.main().session.borrow().failed();
-    tokio::select! {
-        biased;
-        code = signals.received() => Ok(code),
-        code = process::end(world, failed.into()) => code,
-    }
+    let failed = server.subagents.main().session.borrow().failed();
+    process::conclude(world, writer, &signals, stop, failed).await
 }

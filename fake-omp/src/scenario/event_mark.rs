@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::words::listed;
+
 /// The events that can carry a message, and so a role.
 const MESSAGE_EVENTS: &str = "message_start message_update message_end turn_end irc_message start \
     text_start text_delta text_end thinking_start thinking_delta thinking_end toolcall_start \
@@ -24,6 +26,12 @@ const OTHER_EVENTS: &str = "session agent_start agent_end turn_start tool_execut
     host_uri_request host_uri_cancel btw_delta btw_record live_phase live_levels live_transcript \
     live_end dictation_state dictation_transcript dictation_end";
 
+/// What ACP's frames are called: an update by its kind, and a request by the end of its method.
+pub(crate) const ACP_FRAMES: &str = "response available_commands_update session_info_update \
+    user_message_chunk agent_message_chunk agent_thought_chunk tool_call tool_call_update plan \
+    usage_update current_mode_update config_option_update request_permission read_text_file \
+    write_text_file";
+
 const ROLES: &str = "user assistant toolResult developer custom fileMention bashExecution \
     pythonExecution hookMessage branchSummary compactionSummary";
 
@@ -33,7 +41,7 @@ const MAX_NAME_BYTES: usize = 100;
 const ALIKE: f64 = 0.5;
 
 /// An event: its type (`agent_end`), with a role (`message_end:assistant`), or the kind of a
-/// `message_update` (`text_delta`). `#2` at the end means the second such event. `+` in front
+/// `message_update` (`text_delta`), or the response to a command (`response:prompt`). `#2` at the end means the second such event. `+` in front
 /// allows a name that this release does not know.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
@@ -48,7 +56,12 @@ impl EventMark {
     pub fn matches(&self, event: &Value) -> bool {
         let kind = self.kind.as_str();
         (event["type"] == kind || event["assistantMessageEvent"]["type"] == kind)
-            && (self.role.as_deref()).is_none_or(|role| event["message"]["role"] == role)
+            && (self.role.as_deref())
+                .is_none_or(|role| event["message"]["role"] == role || event["command"] == role)
+    }
+
+    pub(crate) fn is_only_in_acp(&self) -> bool {
+        listed(ACP_FRAMES, &self.kind) && !listed(OTHER_EVENTS, &self.kind)
     }
 
     /// The type of the event, or of the update.
@@ -75,7 +88,8 @@ impl TryFrom<String> for EventMark {
         };
         let word = |s: &str| {
             (1..=MAX_NAME_BYTES).contains(&s.len())
-                && s.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+                && s.chars()
+                    .all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '/')
         };
         let well_formed = |nth: &usize| *nth > 0 && word(kind) && role.is_none_or(word);
         let nth = nth.parse().ok().filter(well_formed).ok_or_else(|| {
@@ -84,8 +98,8 @@ impl TryFrom<String> for EventMark {
             )
         })?;
         if newer.is_none() {
-            require_known("event", kind, &[MESSAGE_EVENTS, OTHER_EVENTS])?;
-            if let Some(role) = role {
+            require_known("event", kind, &[MESSAGE_EVENTS, OTHER_EVENTS, ACP_FRAMES])?;
+            if let Some(role) = role.filter(|_| kind != "response") {
                 require_known("role", role, &[ROLES])?;
                 if !MESSAGE_EVENTS.split_whitespace().any(|it| it == kind) {
                     return Err(format!("`{kind}` carries no message, so it has no role"));

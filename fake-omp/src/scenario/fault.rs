@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::forms::checked;
-use super::{EventMark, Signal};
+use super::{ACP_FRAMES, EventMark, Signal};
+use crate::host_script::is_rpc_command;
 use crate::words::listed;
 
 /// The most that `pad_bytes` may add to a line.
@@ -19,7 +20,12 @@ const EVENTS: &str = "session advisor_cost_changed agent_start agent_end turn_st
     tool_execution_update tool_execution_end auto_retry_start auto_retry_end auto_compaction_start \
     auto_compaction_end notice todo_reminder ttsr_triggered model_changed retry_fallback_applied \
     retry_fallback_succeeded ready response prompt_result session_settled extension_ui_request \
-    available_commands_update command_output subagent_lifecycle subagent_progress subagent_event";
+    available_commands_update command_output subagent_lifecycle subagent_progress subagent_event \
+    host_tool_call host_tool_cancel host_uri_request host_uri_cancel";
+/// The ACP methods that the fake answers.
+const METHODS: &str = "initialize authenticate session/new session/list session/load \
+    session/resume session/fork session/close session/set_mode session/set_config_option \
+    session/prompt";
 const ROLES: &str = "user assistant toolResult custom fileMention";
 
 /// Faults of the process and its bytes. Real omp cannot be made to show them on demand.
@@ -99,8 +105,12 @@ impl Fault {
 
     fn mistake(&self) -> Option<String> {
         let endings = [self.exit.is_some(), self.signal.is_some(), self.hang];
-        let unknown = |mark: &&EventMark| {
-            !listed(EVENTS, &mark.kind) || mark.role.iter().any(|role| !listed(ROLES, role))
+        let unknown = |mark: &&EventMark| match (mark.kind(), mark.role.as_deref()) {
+            ("response", Some(command)) => !is_rpc_command(command) && !listed(METHODS, command),
+            (kind, role) => {
+                !listed(EVENTS, kind) && !listed(ACP_FRAMES, kind)
+                    || role.is_some_and(|role| !listed(ROLES, role))
+            }
         };
         if endings.into_iter().filter(|&set| set).count() > 1 {
             Some("a process ends in one way; keep one of `exit`, `signal` and `hang`".into())
@@ -109,7 +119,7 @@ impl Fault {
         } else {
             let mark = self.stop_after.iter().chain(&self.omit).find(unknown)?;
             Some(format!(
-                "the fake never prints `{mark}`; its events are: {EVENTS}; its roles are: {ROLES}"
+                "the fake never prints `{mark}`; its events are: {EVENTS} {ACP_FRAMES}; its roles are: {ROLES}"
             ))
         }
     }

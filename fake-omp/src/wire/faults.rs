@@ -1,6 +1,7 @@
 //! What each byte-level fault does to one frame.
 
 use memchr::memmem;
+use serde_json::Value;
 
 use crate::json::{self, Json, object};
 use crate::scenario::{CutLine, EventMark, Fault};
@@ -42,10 +43,10 @@ impl Marks {
         }
     }
 
-    pub(super) fn judge(&mut self, frame: &str) -> Verdict {
-        let frame = serde_json::from_str(frame).unwrap_or_default();
+    /// `events` are all that one frame stands for.
+    pub(super) fn judge(&mut self, events: &[Value]) -> Verdict {
         let hit = |(mark, left): &mut (EventMark, usize)| {
-            *left > 0 && mark.matches(&frame) && {
+            *left > 0 && events.iter().any(|event| mark.matches(event)) && {
                 *left -= 1;
                 *left == 0
             }
@@ -68,12 +69,23 @@ fn padding(fault: &Fault) -> Option<usize> {
     fault.pad_bytes.or(fault.stdin.map(|_| PIPEFUL_BYTES))
 }
 
-/// The frame with a thinking block added to its last assistant message, unless that calls a tool.
-pub(super) fn padded(fault: &Fault, frame: &Json, text: String) -> Vec<u8> {
-    let Some(bytes) = padding(fault).filter(|_| carries_an_answer(frame)) else {
-        return text.into_bytes();
+/// The bytes of a frame, with the fault's padding where `pad` puts it.
+pub(super) fn padded(
+    fault: &Fault,
+    frame: &Json,
+    pad: Option<impl Fn(&mut Json, &str)>,
+) -> Vec<u8> {
+    let Some((bytes, pad)) = padding(fault).zip(pad) else {
+        return json::to_string(frame).into_bytes();
     };
     let mut frame = frame.clone();
+    pad(&mut frame, PAD_MARK);
+    let marked = json::to_string(&frame);
+    replace(marked.as_bytes(), PAD_MARK, &vec![b'x'; bytes])
+}
+
+/// Adds a thinking block to the frame's last assistant message, unless that calls a tool.
+pub(super) fn add_thinking(frame: &mut Json, thinking: &str) {
     let message = match frame.get_mut("messages") {
         Some(Json::Array(messages)) => messages.last_mut(),
         _ => frame.get_mut("message"),
@@ -84,11 +96,9 @@ pub(super) fn padded(fault: &Fault, frame: &Json, text: String) -> Vec<u8> {
         && let Some(Json::Array(blocks)) = message.get_mut("content")
     {
         blocks.push(Json::Object(object! {
-            "type": "thinking", "thinking": PAD_MARK, "thinkingSignature": "reasoning_content",
+            "type": "thinking", "thinking": thinking, "thinkingSignature": "reasoning_content",
         }));
     }
-    let marked = json::to_string(&frame);
-    replace(marked.as_bytes(), PAD_MARK, &vec![b'x'; bytes])
 }
 
 pub(super) fn with_lone_surrogates(line: &[u8]) -> Vec<u8> {

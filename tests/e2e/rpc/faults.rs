@@ -65,6 +65,7 @@ fn bytes(scratch: &Scratch, fault: &str) -> Vec<u8> {
 #[case::ends_on_tool("ends-on-tool", Some(0), None, "message_end")]
 #[case::killed("killed", None, Some(9), "message_end")]
 #[case::after_a_reply("stop_after = 'response'\nexit = 3", Some(3), None, "response")]
+#[case::after_one_reply("stop_after = 'response:prompt'\nexit = 3", Some(3), None, "response")]
 #[case::at_the_start("stop_after = 'ready'\nexit = 1", Some(1), None, "ready")]
 fn the_process_ends_while_stdin_is_open(
     #[case] fault: &str,
@@ -136,6 +137,22 @@ fn the_bytes_are_damaged_as_in_print_mode() {
     );
 }
 
+#[rstest]
+#[case::fresh("resume-fresh", true)]
+#[case::refused("resume-refused", false)]
+fn a_switch_of_session_goes_wrong_as_a_resume_does(#[case] fault: &str, #[case] succeeds: bool) {
+    let scratch = Scratch::new();
+    let mut omp = prompted(&scratch, fault);
+    omp.event("agent_end");
+    let before = omp.state();
+    let reply = omp.reply(
+        "switch_session",
+        json!({ "sessionPath": before["sessionFile"] }),
+    );
+    assert_holds!(reply, { "success": succeeds });
+    assert_eq!(omp.state()["sessionId"] != before["sessionId"], succeeds);
+}
+
 #[test]
 fn an_orphan_outlives_it() {
     let scratch = Scratch::new();
@@ -149,6 +166,8 @@ fn an_orphan_outlives_it() {
 
 #[rstest]
 #[case::unread_stdin("big-prompt", "the fault `stdin` cannot be played in RPC mode")]
+#[case::frame_of_acp("omit = ['tool_call']", "`tool_call`, which RPC mode never prints")]
+#[case::misspelt_command("omit = ['response:promt']", "never prints `response:promt`")]
 #[case::frame_of_print_mode("omit = ['session']", "`session`, which RPC mode never prints")]
 fn a_fault_that_cannot_be_played_is_refused(#[case] fault: &str, #[case] cause: &str) {
     let scratch = Scratch::new();

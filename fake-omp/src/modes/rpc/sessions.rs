@@ -9,6 +9,7 @@ use super::server::Server;
 use crate::engine::subagents::MAIN;
 use crate::json::{Json, Object, object};
 use crate::message::Role;
+use crate::scenario::ResumeFault;
 use crate::session::Session;
 use crate::world::Thrown;
 
@@ -24,7 +25,11 @@ async fn start_afresh(server: &Server, session: impl FnOnce() -> Session) {
 }
 
 pub(super) async fn switch(server: &Server, path: &str) -> Answer {
-    enter_file(server, server.world.cwd.join(path)).await?;
+    match server.world.fault.resume {
+        None => enter_file(server, server.world.cwd.join(path)).await?,
+        Some(ResumeFault::Fresh) => return begin(server).await,
+        Some(ResumeFault::Refused) => return Err(format!("Session \"{path}\" not found.").into()),
+    }
     changed(server, object! {})
 }
 

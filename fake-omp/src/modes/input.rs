@@ -1,4 +1,4 @@
-//! stdin, read on a thread of its own, since such a read cannot be cancelled.
+//! The stdin of a mode with a client, read on a thread of its own, since such a read cannot be cancelled.
 
 use std::io::{self, BufRead};
 use std::thread;
@@ -7,12 +7,11 @@ use std::time::Duration;
 use ompkit_protocol::lines::LineBuffer;
 use tokio::sync::{mpsc, watch};
 
-use super::transport::MAX_REASSEMBLED_BYTES;
 use crate::journal;
 use crate::json::Json;
 
 /// The longest command.
-const COMMAND_BYTES: usize = MAX_REASSEMBLED_BYTES;
+const COMMAND_BYTES: usize = 64 << 20;
 
 /// Each line of stdin that is not blank, parsed, or else why it could not be. `at_end` is set
 /// as soon as stdin has ended, though lines may still wait.
