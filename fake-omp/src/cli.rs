@@ -37,6 +37,7 @@ pub(crate) enum Mode {
     Json,
     Rpc,
     RpcUi,
+    Acp,
 }
 
 #[derive(Debug, Default)]
@@ -101,6 +102,7 @@ impl Args {
                 match (std::mem::take(&mut first), word.strip_prefix('@')) {
                     (_, Some(path)) => args.files.push(path.into()),
                     (true, _) if word == "launch" => {}
+                    (true, _) if word == "acp" => args.mode = Mode::Acp,
                     (true, _) if release.knows(SUBCOMMANDS, &word) => {
                         return Err(not_modelled(&word));
                     }
@@ -156,7 +158,7 @@ impl Args {
                     "json" => Mode::Json,
                     "rpc" => Mode::Rpc,
                     "rpc-ui" => Mode::RpcUi,
-                    "acp" => return Err(not_modelled("--mode acp")),
+                    "acp" => Mode::Acp,
                     // omp says nothing of a mode that it does not know.
                     _ => self.mode,
                 }

@@ -24,13 +24,14 @@ use std::task::{Context, Waker};
 
 use tokio::sync::watch;
 
-pub(crate) use frontend::{Decision, Frontend, Pending};
+pub(crate) use frontend::{Asked, Decision, Frontend, Pending, Progress, Ran};
 use recovery::{Next, Recovery};
 use request::{Answer, Script};
 use subagents::Subagents;
 pub(crate) use tools::{Call, Outcome, Todos, check_tools_flag};
 
 use crate::event::Event;
+use crate::json::{Json, Object};
 use crate::message::{Message, Prompt};
 use crate::release::YIELDED;
 use crate::scenario::Model;
@@ -117,6 +118,11 @@ impl Agent {
 
     /// Runs one prompt to its `agent_end`, after any run that is under way.
     pub(crate) async fn prompt(self: &Rc<Self>, text: &str) {
+        self.prompt_with(text, Vec::new()).await;
+    }
+
+    /// The same, with blocks of the form `{type: "image", data, mimeType}` after the text.
+    pub(crate) async fn prompt_with(self: &Rc<Self>, text: &str, images: Vec<Json>) {
         self.idle().await;
         if let Some(flag) = &self.world.args.unplayed_flag {
             return self.world.refuse(flag).await;
@@ -125,19 +131,27 @@ impl Agent {
         let cwd = self.session.borrow().cwd.clone();
         let text = prompt::expand_command(text, &cwd).unwrap_or_else(|| text.into());
         let mut messages = self.keyword_notices(&text);
-        messages.push(Prompt::user(&text, self.world.clock.now_ms()).into());
+        let prompt = Prompt::user(&text, self.world.clock.now_ms());
+        messages.push(prompt.with_images(images).into());
         messages.extend(prompt::mentions(&self.world, &text, &cwd));
         self.run(messages).await;
     }
 
     /// Queues text for the model. On an idle agent that starts a run.
     pub(crate) fn queue(self: &Rc<Self>, text: &str, queue: Queue) {
+        self.queue_with(text, Vec::new(), queue);
+    }
+
+    /// The same, with images.
+    pub(crate) fn queue_with(self: &Rc<Self>, text: &str, images: Vec<Json>, queue: Queue) {
         let now = self.world.clock.now_ms();
         let (queue, prompt) = match queue {
             Queue::Steering => (&self.steering, Prompt::steering(text, now)),
             Queue::FollowUp => (&self.follow_ups, Prompt::user(text, now)),
         };
-        queue.borrow_mut().push_back(prompt.into());
+        queue
+            .borrow_mut()
+            .push_back(prompt.with_images(images).into());
         let agent = Rc::clone(self);
         start(async move { agent.resume().await });
     }
@@ -346,6 +360,11 @@ impl Agent {
         if !self.left.get() {
             self.frontend.event(event);
         }
+    }
+
+    /// Saves a message with no event.
+    pub(crate) fn note(&self, message: Object) {
+        self.record(&Message::Other(message.into()), None);
     }
 
     /// Saves and reports a message that arrives whole.

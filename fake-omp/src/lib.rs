@@ -12,6 +12,8 @@
 //! The environment alone sets it up, and `--help` lists the variables. It never runs a command that
 //! a scenario names, writes a file only where one asks, and keeps its sessions away from `~/.omp`.
 
+#![allow(dead_code)]
+
 mod cli;
 mod clock;
 mod config;
@@ -20,6 +22,7 @@ mod event;
 mod exit;
 mod extension;
 mod files;
+mod fixture;
 mod gates;
 #[doc(hidden)]
 pub mod host_script;
@@ -38,6 +41,8 @@ mod replay;
 #[doc(hidden)]
 pub mod scenario;
 mod session;
+#[doc(hidden)]
+pub mod trace;
 mod wire;
 mod words;
 mod world;
@@ -46,6 +51,9 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::rc::Rc;
+
+#[allow(unused_imports, unreachable_pub)]
+pub use fixture::*;
 
 use cli::{Args, Mode};
 use exit::Exit;
@@ -84,7 +92,8 @@ fn dispatch(
     let args = Args::parse(argv, &release)?;
     if let Some(about) = args.about {
         let text = about.text(&release);
-        return match io::stdout().write_all(text.as_bytes()) {
+        let mut stdout = trace::Traced(trace::Stream::Stdout, io::stdout());
+        return match stdout.write_all(text.as_bytes()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Err(Exit::fake(format_args!("cannot write to stdout: {error}")))
             }
@@ -101,6 +110,7 @@ fn dispatch(
         match world.args.mode {
             Mode::Text | Mode::Json => modes::print::run(&world, journal).await,
             Mode::Rpc | Mode::RpcUi => modes::rpc::run(&world, journal).await,
+            Mode::Acp => modes::acp::run(&world, journal).await,
         }
     });
     // A pending read of stdin cannot be cancelled, and would hold up a plain drop.

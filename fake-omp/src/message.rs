@@ -18,6 +18,8 @@ pub(crate) enum Message {
     ToolResult(Rc<ToolResult>),
     Custom(Rc<Custom>),
     FileMention(Rc<FileMention>),
+    /// One that the engine only keeps.
+    Other(Rc<Object>),
 }
 
 impl Message {
@@ -28,6 +30,7 @@ impl Message {
             Self::ToolResult(_) => Role::ToolResult,
             Self::Custom(_) => Role::Custom,
             Self::FileMention(_) => Role::FileMention,
+            Self::Other(_) => Role::Other,
         }
     }
 
@@ -48,9 +51,11 @@ impl Message {
     /// What it tells the model, if it is a prompt or a notice.
     pub(crate) fn told(&self) -> Option<&str> {
         match self {
-            Self::Prompt(prompt) => Some(&prompt.content[0].text),
+            Self::Prompt(prompt) => prompt.content.first()?.text(),
             Self::Custom(custom) => Some(&custom.content),
-            Self::Assistant(_) | Self::ToolResult(_) | Self::FileMention(_) => None,
+            Self::Assistant(_) | Self::ToolResult(_) | Self::FileMention(_) | Self::Other(_) => {
+                None
+            }
         }
     }
 }
@@ -64,7 +69,7 @@ pub(crate) enum Role {
     ToolResult,
     Custom,
     FileMention,
-    /// One that only real omp writes.
+    /// One that the engine does not read.
     #[serde(other)]
     Other,
 }
@@ -76,22 +81,37 @@ pub(crate) enum Attribution {
     Agent,
 }
 
+/// A block of a prompt or of a tool's result.
 #[derive(Debug, Clone, Serialize)]
-#[serde(tag = "type", rename = "text")]
-pub(crate) struct Text {
-    pub(crate) text: String,
+#[serde(tag = "type", rename_all = "lowercase")]
+pub(crate) enum Content {
+    Text {
+        text: String,
+    },
+    /// As a client gave it.
+    #[serde(untagged)]
+    Given(Json),
+}
+
+impl Content {
+    pub(crate) fn text(&self) -> Option<&str> {
+        match self {
+            Self::Text { text } => Some(text),
+            Self::Given(block) => block["text"].as_str(),
+        }
+    }
 }
 
 /// Content that is one block of text.
-pub(crate) fn text(text: impl Into<String>) -> [Text; 1] {
-    [Text { text: text.into() }]
+pub(crate) fn text(text: impl Into<String>) -> Vec<Content> {
+    vec![Content::Text { text: text.into() }]
 }
 
 /// What the user, another agent or omp itself says to the model.
 #[derive(Debug, Clone, Serialize)]
 pub(crate) struct Prompt {
     role: Role,
-    content: [Text; 1],
+    content: Vec<Content>,
     #[serde(skip_serializing_if = "Not::not")]
     steering: bool,
     attribution: Attribution,
@@ -110,6 +130,11 @@ impl Prompt {
             timestamp,
             synthetic: false,
         }
+    }
+
+    pub(crate) fn with_images(mut self, images: Vec<Json>) -> Self {
+        self.content.extend(images.into_iter().map(Content::Given));
+        self
     }
 
     /// One that interrupts a tool loop.
@@ -388,13 +413,14 @@ impl Usage {
 /// What a tool gives back, in the end or on the way.
 #[derive(Debug, Clone, Serialize)]
 pub(crate) struct ToolOutput {
-    pub(crate) content: [Text; 1],
-    pub(crate) details: Object,
+    pub(crate) content: Vec<Content>,
+    #[serde(skip_serializing_if = "Json::is_undefined")]
+    pub(crate) details: Json,
 }
 
 impl ToolOutput {
     pub(crate) fn new(said: impl Into<String>, details: Object) -> Self {
-        let content = text(said);
+        let (content, details) = (text(said), details.into());
         Self { content, details }
     }
 }

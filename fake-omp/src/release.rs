@@ -69,6 +69,15 @@ pub(crate) const MESSAGE_IDS: Span = since(V18_3_4);
 /// The failure of an unknown command has that command's `id`.
 pub(crate) const NAMES_UNKNOWN_COMMANDS: Span = since(V18_3_4);
 
+// ACP.
+
+/// `agentInfo` and the login name the program `omp`, not `Oh My Pi`.
+pub(crate) const ACP_SHORT_TITLE: Span = since(V18_3_4);
+/// A call names the file that it read or wrote only if that exists.
+pub(crate) const ACP_CHECKED_LOCATIONS: Span = since(V18_1_20);
+/// A prompt to a busy agent fails with a code of its own, -32003.
+pub(crate) const ACP_BUSY_CODE: Span = since(V18_1_20);
+
 // Failures and what omp does about them.
 
 /// A reply of thinking alone is asked for again.

@@ -69,18 +69,28 @@ fn refuse_omps_own(world: &World, path: &Path) -> io::Result<()> {
 impl Session {
     /// A new session. As in omp, it has no file until its first assistant message has ended.
     pub(crate) fn create(world: &World) -> Self {
-        Self::create_in(world, &find::folder(world))
+        Self::create_in(world, &find::folder(world, &world.cwd))
+    }
+
+    /// A new session of any working directory. It has a file whatever the flags say.
+    pub(crate) fn create_for(world: &World, cwd: &Path) -> Self {
+        Self::blank(world, cwd, None).placed_in(world, &find::folder(world, cwd))
     }
 
     pub(crate) fn create_in(world: &World, folder: &Path) -> Self {
-        let mut session = Self::blank(world, &world.cwd, None);
-        if !world.args.no_session {
-            let time = session.header["timestamp"].as_str().unwrap_or_default();
-            let name = format!("{}_{}.jsonl", time.replace([':', '.'], "-"), session.id);
-            session.file = Some(folder.join(name));
-            session.replaces_earlier.set(world.clock.is_seeded());
+        let session = Self::blank(world, &world.cwd, None);
+        match world.args.no_session {
+            true => session,
+            false => session.placed_in(world, folder),
         }
-        session
+    }
+
+    fn placed_in(mut self, world: &World, folder: &Path) -> Self {
+        let time = self.header["timestamp"].as_str().unwrap_or_default();
+        let name = format!("{}_{}.jsonl", time.replace([':', '.'], "-"), self.id);
+        self.file = Some(folder.join(name));
+        self.replaces_earlier.set(world.clock.is_seeded());
+        self
     }
 
     /// A new session at a path where there is none.
@@ -167,6 +177,21 @@ impl Session {
             session.save();
         }
         Some(session)
+    }
+
+    /// A copy beside it under a new id, saved at once.
+    pub(crate) fn fork(&self, world: &World) -> Self {
+        let mut session = Self::blank(world, &self.cwd, None);
+        if let Json::Object(header) = &mut session.header {
+            header.set("parentSession", &self.id);
+            header.set("providerPromptCacheKey", &self.id);
+        }
+        if let Some(folder) = self.file().and_then(Path::parent) {
+            session = session.placed_in(world, folder);
+        }
+        session.entries = self.entries.clone();
+        session.save();
+        session
     }
 
     /// The `session` line.

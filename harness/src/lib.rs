@@ -29,6 +29,7 @@ pub mod shrink;
 #[doc(hidden)]
 pub mod target;
 
+mod acp_suite;
 mod check;
 mod flag_suite;
 mod model;

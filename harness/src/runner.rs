@@ -12,11 +12,12 @@ use crate::check::{Check, Closed};
 use crate::observation::Observation;
 use crate::report::{Case, Run, Status};
 use crate::target::Target;
-use crate::{flag_suite, print_suite, rpc_suites, scenario_suite, subcommand_suite};
+use crate::{acp_suite, flag_suite, print_suite, rpc_suites, scenario_suite, subcommand_suite};
 
 #[rustfmt::skip]
-pub const SUITES: [&str; 9] = [
+pub const SUITES: [&str; 10] = [
     "print", "fidelity", "flags", "subcommands", "rpc", "commands", "conversations", "bridge", "smoke",
+    "acp",
 ];
 
 /// What the user asked for. The three add up, and none at all means every built-in check.
@@ -87,6 +88,7 @@ impl Plan {
         all.extend(flag_suite::checks());
         all.extend(subcommand_suite::checks());
         all.extend(rpc_suites::checks()?);
+        all.extend(acp_suite::checks()?);
         let mut plan = Self::default();
         for mut check in all {
             check.cases.retain(|(name, _)| selection.has(name));

@@ -1,12 +1,23 @@
 //! What an agent needs of whoever runs it. Where modes differ, the agent says what is pending and
 //! the mode decides.
+//!
+//! A hook that gives an [`Asked`] has sent its question by the time it returns. An abort drops the
+//! future.
 
-use std::future;
+use std::path::Path;
 
 use futures_util::future::LocalBoxFuture;
 
 use super::{Call, Outcome};
 use crate::event::Event;
+use crate::message::ToolOutput;
+use crate::world::Thrown;
+
+/// The client's answer, still to come. None if this client is not asked.
+pub(crate) type Asked<'a, T> = Option<LocalBoxFuture<'a, T>>;
+
+/// Reports what a call has to show so far.
+pub(crate) type Progress<'a> = &'a dyn Fn(&ToolOutput);
 
 /// A mode, or for a subagent the engine's own supervision.
 pub(crate) trait Frontend {
@@ -15,13 +26,50 @@ pub(crate) trait Frontend {
     /// Whether omp is still there to do something that it puts off until a prompt has returned.
     fn waits_for(&self, pending: Pending) -> bool;
 
-    /// Asks the user whether a call may run. An abort drops the future.
-    fn approve<'a>(&'a self, _call: &'a Call) -> LocalBoxFuture<'a, Decision> {
-        Box::pin(future::ready(Decision::NobodyToAsk))
+    /// Whether work can go on in the background.
+    fn has_job_manager(&self) -> bool {
+        true
     }
 
-    /// Carries out a call, if the client provides that tool. An abort drops the future.
-    fn host_tool<'a>(&'a self, _call: &'a Call) -> Option<LocalBoxFuture<'a, Outcome>> {
+    /// The client's own gate, asked before `tool_execution_start` for each call of a tool that the
+    /// agent has. A grant stands in for [`approve`](Self::approve), and an error is the call's.
+    fn permit<'a>(&'a self, _call: &'a Call) -> Asked<'a, Result<(), Thrown>> {
+        None
+    }
+
+    /// Asks the user about a call that omp's approval mode or a policy holds back. This too comes
+    /// before `tool_execution_start`.
+    fn approve<'a>(&'a self, _call: &'a Call) -> Asked<'a, Decision> {
+        None
+    }
+
+    /// Whether the client provides a tool of this name.
+    fn has_host_tool(&self, _name: &str) -> bool {
+        false
+    }
+
+    /// Carries out a call that the client, not omp, knows how to.
+    fn host_tool<'a>(&'a self, _call: &'a Call, _progress: Progress<'a>) -> Asked<'a, Outcome> {
+        None
+    }
+
+    /// Has the client read a file for `read`.
+    fn read_file<'a>(&'a self, _path: &'a Path) -> Asked<'a, Result<String, Thrown>> {
+        None
+    }
+
+    /// Has the client write a file for `write`. The request goes out when the future is first polled,
+    /// after the update of the call.
+    fn write_file<'a>(&'a self, _path: &'a Path, _text: &'a str) -> Asked<'a, Result<(), Thrown>> {
+        None
+    }
+
+    /// Has the client run the command of a `bash` call.
+    fn run_command<'a>(
+        &'a self,
+        _call: &'a Call,
+        _progress: Progress<'a>,
+    ) -> Asked<'a, Result<Ran, Thrown>> {
         None
     }
 }
@@ -36,5 +84,13 @@ pub(crate) enum Pending {
 /// What came of asking for approval.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Decision {
-    NobodyToAsk,
+    Approved,
+    Denied,
+}
+
+/// What came of a command.
+#[derive(Debug, Clone)]
+pub(crate) struct Ran {
+    pub(crate) output: String,
+    pub(crate) exit_code: i64,
 }

@@ -11,6 +11,7 @@ use std::rc::Rc;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
 
+use access::Admission;
 pub(crate) use access::check_tools_flag;
 pub(crate) use todo::Todos;
 
@@ -49,8 +50,12 @@ pub(crate) struct Outcome {
 
 impl Outcome {
     pub(crate) fn ok(text: impl Into<String>, details: Object) -> Self {
+        Self::of(ToolOutput::new(text, details))
+    }
+
+    pub(crate) fn of(output: ToolOutput) -> Self {
         Self {
-            output: ToolOutput::new(text, details),
+            output,
             failed: false,
             reports_failure: false,
             useless: false,
@@ -90,14 +95,23 @@ impl Agent {
         let calls = Vec::from_iter(answer.message.calls().zip(&answer.tools));
         let mut results = Vec::new();
         for batch in calls.chunk_by(|(_, a), (_, b)| overlaps(a) && overlaps(b)) {
-            let running = batch.iter().map(|&(block, tool)| {
-                let call = self.begin_call(block, cut_off);
+            let batch = Vec::from_iter(
+                (batch.iter()).map(|&(block, tool)| (self.call_of(block, cut_off), block, tool)),
+            );
+            let running = batch.iter().map(|(call, block, tool)| {
+                // omp's questions overtake its events on their way out.
+                let admission = (!cut_off).then(|| self.admit(call, tool));
+                self.emit(Event::ToolExecutionStart {
+                    call: call.named(),
+                    args: &call.args,
+                    intent: &block.intent,
+                });
                 async move {
-                    let outcome = match cut_off {
-                        true => not_executed(),
-                        false => self.attempt(&call, tool).await,
+                    let outcome = match admission {
+                        None => not_executed(),
+                        Some(admission) => self.attempt(call, tool, admission).await,
                     };
-                    self.report(&call, outcome)
+                    self.report(call, outcome)
                 }
             });
             results.extend(
@@ -109,7 +123,7 @@ impl Agent {
         results
     }
 
-    fn begin_call(&self, block: &ToolCall, cut_off: bool) -> Call {
+    fn call_of(&self, block: &ToolCall, cut_off: bool) -> Call {
         let mut call = Call {
             id: block.id.clone(),
             name: block.name.clone(),
@@ -121,21 +135,17 @@ impl Agent {
         if call.name == "task" && self.world.release.has(FILLS_IN_AGENT) {
             task::fill_defaults(&mut call.args);
         }
-        self.emit(Event::ToolExecutionStart {
-            call: call.named(),
-            args: &call.args,
-            intent: &block.intent,
-        });
         call
     }
 
-    async fn attempt(self: &Rc<Self>, call: &Call, tool: &Tool) -> Outcome {
+    async fn attempt(self: &Rc<Self>, call: &Call, tool: &Tool, gate: Admission<'_>) -> Outcome {
         let attempt = async {
-            if let Some(outcome) = self.frontend.host_tool(call) {
-                return outcome.await;
+            if let Err(refusal) = gate.await {
+                return refusal;
             }
-            match self.refusal(call, tool).await {
-                Some(refusal) => refusal,
+            let progress = |output: &ToolOutput| self.progress(call, output);
+            match self.frontend.host_tool(call, &progress) {
+                Some(outcome) => outcome.await,
                 None => self.execute(call, tool).await,
             }
         };
@@ -174,16 +184,23 @@ impl Agent {
 
     /// Reports what a call has to show so far.
     fn update(&self, call: &Call, text: &str, details: Object) {
+        self.progress(call, &ToolOutput::new(text, details));
+    }
+
+    fn progress(&self, call: &Call, output: &ToolOutput) {
         self.emit(Event::ToolExecutionUpdate {
             call: call.named(),
             args: &call.args,
-            partial_result: &ToolOutput::new(text, details),
+            partial_result: output,
         });
     }
 
     async fn execute(self: &Rc<Self>, call: &Call, tool: &Tool) -> Outcome {
         if call.name == "bash" && call.args["async"].is_true() {
             return self.bash_in_background(call, tool);
+        }
+        if let Some(outcome) = self.through_client(call, tool).await {
+            return outcome;
         }
         let began = self.world.clock.now_ms();
         self.take_effect(tool).await;
@@ -202,9 +219,21 @@ impl Agent {
         };
         outcome.failed |= tool.exit_code != 0;
         if let Some(details) = &tool.details {
-            outcome.output.details = details.clone();
+            outcome.output.details = details.clone().into();
         }
         outcome
+    }
+
+    /// Carries out a call with the client's files or terminal, if it lends them. What the client
+    /// answers then counts, and not what the scenario says of the call.
+    async fn through_client(&self, call: &Call, tool: &Tool) -> Option<Outcome> {
+        let outcome = match call.name.as_str() {
+            "bash" => self.bash_through_client(call).await?,
+            "read" => Ok(self.read_through_client(call, tool).await?),
+            "write" => self.write_through_client(call).await?,
+            _ => return None,
+        };
+        Some(outcome.unwrap_or_else(|thrown| Outcome::error(thrown, object! {})))
     }
 
     /// Takes the time and writes the files that the scenario gives for a call.

@@ -1,7 +1,9 @@
 //! Which session a call works in. Folders are read only when one is to be resumed.
 
+use std::cmp::Reverse;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::{Entry, Session};
 use crate::exit::{Exit, say};
@@ -20,10 +22,21 @@ impl Session {
         Ok(newest(folder, ""))
     }
 
+    /// The transcripts of one working directory or of all, the one written last first.
+    pub(crate) fn stored(world: &World, cwd: Option<&Path>) -> Vec<PathBuf> {
+        let folders = match cwd {
+            Some(cwd) => vec![folder(world, cwd)],
+            None => Vec::from_iter(children(&world.home.join("agent/sessions"))),
+        };
+        let mut paths = Vec::from_iter(folders.iter().flat_map(|folder| transcripts(folder, "")));
+        paths.sort_by_cached_key(|path| Reverse(age(path)));
+        paths
+    }
+
     /// The session that the flags and settings ask for.
     pub(crate) fn at_launch(world: &World) -> Result<Self, Exit> {
         if world.args.session_dir.is_some() {
-            super::refuse_omps_own(world, &folder(world))
+            super::refuse_omps_own(world, &folder(world, &world.cwd))
                 .map_err(|error| Exit::fake(format_args!("--session-dir: {error}")))?;
         }
         let latest = world.args.resume_latest || world.scenario.settings.auto_resume == Some(true);
@@ -43,17 +56,13 @@ impl Session {
     }
 }
 
-/// Where the sessions of this working directory are.
-pub(super) fn folder(world: &World) -> PathBuf {
+/// Where the sessions of a working directory are.
+pub(super) fn folder(world: &World, cwd: &Path) -> PathBuf {
     if let Some(folder) = &world.args.session_dir {
         return world.cwd.join(folder);
     }
     let flat = |path: &Path| path.to_string_lossy().replace(['/', '\\', ':'], "-");
-    let below = |root: PathBuf| {
-        Some(flat(
-            world.cwd.strip_prefix(root.canonicalize().ok()?).ok()?,
-        ))
-    };
+    let below = |root: PathBuf| Some(flat(cwd.strip_prefix(root.canonicalize().ok()?).ok()?));
     let name = match (
         dirs::home_dir().and_then(below),
         below(std::env::temp_dir()),
@@ -62,7 +71,7 @@ pub(super) fn folder(world: &World) -> PathBuf {
         (None, Some(path)) if path.is_empty() => "-tmp".into(),
         (None, Some(path)) => format!("-tmp-{path}"),
         (None, None) => {
-            let path = flat(&world.cwd);
+            let path = flat(cwd);
             format!("--{}--", path.strip_prefix('-').unwrap_or(&path))
         }
     };
@@ -79,7 +88,7 @@ fn latest_here(world: &World) -> Option<PathBuf> {
     // ompkit 0.1.0 named every folder after the whole path.
     let earlier = in_sessions(world, &world.cwd.to_string_lossy().replace('/', "-"));
     let earlier = || newest(&earlier, "").filter(|_| world.args.session_dir.is_none());
-    newest(&folder(world), "").or_else(earlier)
+    newest(&folder(world, &world.cwd), "").or_else(earlier)
 }
 
 fn resume(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
@@ -98,7 +107,7 @@ fn resume(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
         }
         None => {
             let prefix = wanted.to_lowercase();
-            newest(&folder(world), &prefix).or_else(|| {
+            newest(&folder(world, &world.cwd), &prefix).or_else(|| {
                 children(&world.home.join("agent/sessions"))
                     .filter_map(|folder| newest(&folder, &prefix))
                     .max_by(|a, b| a.file_name().cmp(&b.file_name()))
@@ -139,18 +148,25 @@ fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         .map(|entry| entry.path())
 }
 
-/// The transcript written last among those whose id begins with `prefix`.
-fn newest(folder: &Path, prefix: &str) -> Option<PathBuf> {
-    let fits = |path: &PathBuf| {
+/// The transcripts whose id begins with `prefix`.
+fn transcripts<'a>(folder: &Path, prefix: &'a str) -> impl Iterator<Item = PathBuf> + use<'a> {
+    children(folder).filter(move |path| {
         let name = path
             .file_name()
             .and_then(|name| name.to_str()?.strip_suffix(".jsonl"));
         (name.and_then(|name| name.split_once('_'))).is_some_and(|(_, id)| id.starts_with(prefix))
-    };
-    let written = |path: &PathBuf| path.metadata().and_then(|meta| meta.modified()).ok();
-    children(folder)
-        .filter(fits)
-        .max_by_key(|path| (written(path), path.clone()))
+    })
+}
+
+/// The one of them that was written last.
+fn newest(folder: &Path, prefix: &str) -> Option<PathBuf> {
+    transcripts(folder, prefix).max_by_key(|path| age(path))
+}
+
+/// What sorts transcripts from the oldest to the newest.
+fn age(path: &Path) -> (Option<SystemTime>, PathBuf) {
+    let written = path.metadata().and_then(|meta| meta.modified());
+    (written.ok(), path.into())
 }
 
 fn warn_of_pending_calls(session: &Session) {

@@ -248,6 +248,10 @@ impl Script {
                 index + 1
             ));
         }
+        // The model that measures hidden retries has none, and its replies are not the test's.
+        if self.setup.positions.is_some() {
+            fake_omp::trace::used(asker.as_deref(), index);
+        }
         Ok(reply.clone())
     }
 

@@ -10,8 +10,9 @@ use rstest::rstest;
 use crate::support::repo;
 
 /// The crate's modules from the bottom up. Each may use only those before it.
-const FLOORS: &str = "words json os exit release clock files gates host_script scenario recording \
-    replay journal cli config world message provider event wire session engine extension modes";
+const FLOORS: &str = "words json os trace exit release clock files gates host_script scenario recording \
+    replay journal cli config world message provider event wire session engine extension modes \
+    fixture";
 
 fn sources(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {

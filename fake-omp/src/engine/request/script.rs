@@ -9,6 +9,7 @@ use crate::exit::not_modelled;
 use crate::message::Message;
 use crate::scenario::{Cursor, Model, Part, Repeat, Reply, Request};
 use crate::session::{ReplyUsed, Session};
+use crate::trace;
 use crate::world::World;
 
 /// A tool call with `repeat = true` would otherwise fill memory and the disk.
@@ -101,6 +102,7 @@ impl Script {
                 index + 1,
             ));
         }
+        trace::used(child, index);
         Ok((reply, ReplyUsed(index, identity(reply))))
     }
 }

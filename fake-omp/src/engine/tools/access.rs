@@ -1,5 +1,9 @@
 //! Which tools an agent has, and which calls omp refuses.
 
+use std::future::ready;
+
+use futures_util::future::LocalBoxFuture;
+
 use super::{Call, Outcome};
 use crate::engine::{Agent, Decision};
 use crate::exit::Exit;
@@ -11,6 +15,9 @@ use crate::world::World;
 
 /// omp's default for `task.maxRecursionDepth`: a subagent this far down has no `task`.
 const MAX_DEPTH: usize = 2;
+
+/// Ends once a call may run, or with the outcome of one that may not.
+pub(super) type Admission<'a> = LocalBoxFuture<'a, Result<(), Outcome>>;
 
 /// Refuses a `--tools` that names what neither omp, an extension nor the scenario provides.
 pub(crate) fn check_tools_flag(world: &World) -> Result<(), Exit> {
@@ -43,7 +50,7 @@ fn exists(world: &World, tool: &Tool) -> bool {
 }
 
 impl Agent {
-    pub(in crate::engine) fn has_tool(&self, name: &str) -> bool {
+    pub(crate) fn has_tool(&self, name: &str) -> bool {
         let args = &self.world.args;
         match (&self.id, &args.tools) {
             (Some(id), _) => name != "task" || id.split('.').count() < MAX_DEPTH,
@@ -53,14 +60,44 @@ impl Agent {
         }
     }
 
-    /// Why omp would not carry out the call.
-    pub(super) async fn refusal(&self, call: &Call, tool: &Tool) -> Option<Outcome> {
-        let name = tool.name.as_str();
-        if !exists(&self.world, tool) || !self.has_tool(name) {
+    /// Whether omp would carry out the call. Any question to the client is sent at once.
+    pub(super) fn admit<'a>(&'a self, call: &'a Call, tool: &Tool) -> Admission<'a> {
+        let name = call.name.as_str();
+        let refused = |text: String| Err(Outcome::error(text, object! {}));
+        let provided = exists(&self.world, tool) && self.has_tool(name);
+        if !provided && !self.frontend.has_host_tool(name) {
             let text = format!("Tool {name} not found");
             let details = object! {"isError": true, "error": &text};
-            return Some(Outcome::error(text, details));
+            return Box::pin(ready(Err(Outcome::error(text, details))));
         }
+        let policy = self.policy(name);
+        let blocked = format!("Tool \"{name}\" is blocked by user policy.");
+        if let Some(permission) = self.frontend.permit(call) {
+            return Box::pin(async move {
+                match (permission.await, policy) {
+                    (Err(thrown), _) => refused(thrown),
+                    (Ok(()), Approval::Deny) => refused(blocked),
+                    (Ok(()), Approval::Allow | Approval::Prompt) => Ok(()),
+                }
+            });
+        }
+        let asked = match policy {
+            Approval::Allow => return Box::pin(ready(Ok(()))),
+            Approval::Deny => return Box::pin(ready(refused(blocked))),
+            Approval::Prompt => self.frontend.approve(call),
+        };
+        Box::pin(async move {
+            let Some(decision) = asked else {
+                return refused(format!("Tool \"{name}\" requires approval."));
+            };
+            match decision.await {
+                Decision::Approved => Ok(()),
+                Decision::Denied => refused(format!("Tool call denied by user: {name}")),
+            }
+        })
+    }
+
+    fn policy(&self, name: &str) -> Approval {
         let (args, settings) = (&self.world.args, &self.world.scenario.settings);
         let mode = args.approval_mode.or(settings.approval_mode);
         let asks = match mode.filter(|_| !args.auto_approve && self.id.is_none()) {
@@ -68,17 +105,11 @@ impl Agent {
             Some(ApprovalMode::Write) => matches!(name, "bash" | "eval" | "task"),
             Some(ApprovalMode::Yolo) | None => false,
         };
-        let policy = settings.approval.get(name);
-        let why = match policy.or(asks.then_some(&Approval::Prompt))? {
-            Approval::Allow => return None,
-            Approval::Deny => "is blocked by user policy",
-            Approval::Prompt => match self.frontend.approve(call).await {
-                Decision::NobodyToAsk => "requires approval",
-            },
+        let by_mode = if asks {
+            Approval::Prompt
+        } else {
+            Approval::Allow
         };
-        Some(Outcome::error(
-            format!("Tool \"{name}\" {why}."),
-            object! {},
-        ))
+        settings.approval.get(name).copied().unwrap_or(by_mode)
     }
 }

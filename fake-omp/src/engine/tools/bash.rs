@@ -3,10 +3,12 @@
 use std::rc::Rc;
 
 use super::{Call, Outcome};
-use crate::engine::Agent;
+use crate::engine::{Agent, Ran};
 use crate::json::object;
+use crate::message::ToolOutput;
 use crate::release::LAST_BASH_UPDATE;
 use crate::scenario::Tool;
+use crate::world::Thrown;
 
 const TIMEOUT_SECONDS: u64 = 300;
 
@@ -15,20 +17,38 @@ impl Agent {
         if let Some(output) = tool.result.as_ref().filter(|output| !output.is_empty()) {
             self.update(call, output, object! {});
         }
+        let outcome = self.command_outcome(call, &scripted(tool), began);
+        if self.world.release.has(LAST_BASH_UPDATE) {
+            self.progress(call, &outcome.output);
+        }
+        outcome
+    }
+
+    pub(super) async fn bash_through_client(&self, call: &Call) -> Option<Result<Outcome, Thrown>> {
+        let progress = |output: &ToolOutput| self.progress(call, output);
+        let running = self.frontend.run_command(call, &progress)?;
+        let began = self.world.clock.now_ms();
+        Some((running.await).map(|ran| self.command_outcome(call, &ran, began)))
+    }
+
+    fn command_outcome(&self, call: &Call, ran: &Ran, began: u64) -> Outcome {
         let wall_ms = self.world.clock.since_exact(began);
-        let text = command_report(tool, wall_ms);
         let details = object! {
             "timeoutSeconds": timeout(call),
             "wallTimeMs": wall_ms,
-            "exitCode": Some(tool.exit_code).filter(|&code| code != 0),
+            "exitCode": Some(ran.exit_code).filter(|&code| code != 0),
         };
-        if self.world.release.has(LAST_BASH_UPDATE) {
-            self.update(call, &text, details.clone());
+        Outcome {
+            failed: ran.exit_code != 0,
+            ..Outcome::ok(command_report(ran, wall_ms), details)
         }
-        Outcome::ok(text, details)
     }
 
     pub(super) fn bash_in_background(self: &Rc<Self>, call: &Call, tool: &Tool) -> Outcome {
+        if !self.frontend.has_job_manager() {
+            let text = "Async job manager unavailable for this session.";
+            return Outcome::error(text, object! {});
+        }
         let id = self.jobs.next_command_id();
         let job = object! {"state": "running", "jobId": &id, "type": "bash"};
         let details = object! {"async": job, "timeoutSeconds": timeout(call)};
@@ -38,7 +58,7 @@ impl Agent {
         self.background("bash", &id, command, async move {
             let began = agent.world.clock.now_ms();
             agent.take_effect(&tool).await;
-            command_report(&tool, agent.world.clock.since(began) as f64)
+            command_report(&scripted(&tool), agent.world.clock.since(began) as f64)
         });
         outcome
     }
@@ -59,14 +79,21 @@ fn timeout(call: &Call) -> u64 {
     call.args["timeout"].as_u64().unwrap_or(TIMEOUT_SECONDS)
 }
 
-fn command_report(tool: &Tool, wall_ms: f64) -> String {
-    let output = tool.result.as_deref().filter(|output| !output.is_empty());
+fn scripted(tool: &Tool) -> Ran {
+    Ran {
+        output: tool.result.clone().unwrap_or_default(),
+        exit_code: tool.exit_code.into(),
+    }
+}
+
+fn command_report(ran: &Ran, wall_ms: f64) -> String {
+    let output = Some(ran.output.as_str()).filter(|output| !output.is_empty());
     let text = format!(
         "{}\n\nWall time: {:.2} seconds",
         output.unwrap_or("(no output)"),
         wall_ms / 1000.0
     );
-    match tool.exit_code {
+    match ran.exit_code {
         0 => text,
         code => format!("{text}\n\nCommand exited with code {code}"),
     }

@@ -1,52 +1,86 @@
 //! What omp would report of `read` and `write`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Call, Outcome};
 use crate::engine::Agent;
 use crate::files;
 use crate::json::{Json, object};
 use crate::scenario::Tool;
+use crate::world::Thrown;
 
 impl Agent {
-    /// `result` stands for the file's content. Lines are numbered only if the model can `edit`.
+    /// `result` stands for the file's content.
     pub(super) fn read(&self, call: &Call, tool: &Tool) -> Outcome {
-        let cwd = &self.session.borrow().cwd;
-        let name = call.args["path"].as_str().unwrap_or_default();
+        let (name, cwd) = (argument(call, "path"), &self.session.borrow().cwd);
         let on_disk = || files::read(&files::inside(cwd, Path::new(name)).ok()?);
-        let Some(content) = tool.result.clone().or_else(on_disk) else {
-            return Outcome::error(format!("Path '{name}' not found"), object! {});
-        };
-        let shown = content.strip_suffix('\n').unwrap_or(&content);
+        match tool.result.clone().or_else(on_disk) {
+            Some(content) => self.file_read(call, &content, false),
+            None => Outcome::error(format!("Path '{name}' not found"), object! {}),
+        }
+    }
+
+    /// omp asks only for a file that it finds on disk, and reads that itself if the client fails.
+    pub(super) async fn read_through_client(&self, call: &Call, tool: &Tool) -> Option<Outcome> {
+        let path =
+            Some(self.path_of(call)).filter(|path| tool.result.is_some() || path.is_file())?;
+        let content = self.frontend.read_file(&path)?.await.ok()?;
+        Some(self.file_read(call, &content, true))
+    }
+
+    /// Lines are numbered only if the model can `edit`.
+    fn file_read(&self, call: &Call, content: &str, from_client: bool) -> Outcome {
+        let path = self.path_of(call);
+        let shown = content.strip_suffix('\n').unwrap_or(content);
         let lines = content.lines().count();
-        let source = object! {"type": "path", "value": cwd.join(name).as_path()};
         let details = object! {
+            "resolvedPath": from_client.then_some(path.as_path()),
             "totalLines": lines,
             "displayContent": object! {"text": shown, "startLine": 1, "lineNumbers": Json::from_iter(1..=lines)},
-            "fileSize": content.len(),
-            "meta": object! {"source": source},
+            "fileSize": (!from_client).then_some(content.len()),
+            "meta": object! {"source": object! {"type": "path", "value": path.as_path()}},
         };
         match self.has_tool("edit") {
-            true => Outcome::ok(files::numbered(name, &content), details),
+            true => Outcome::ok(files::numbered(argument(call, "path"), content), details),
             false => Outcome::ok(shown, details),
         }
     }
 
     pub(super) fn write(&self, call: &Call, tool: &Tool) -> Outcome {
-        let [name, content] =
-            ["path", "content"].map(|key| call.args[key].as_str().unwrap_or_default());
-        let path = self.session.borrow().cwd.join(name);
-        let details = object! {"resolvedPath": path.as_path()};
-        let size = content.len();
-        self.update(
-            call,
-            &format!("Writing {size} bytes to {name}..."),
-            details.clone(),
-        );
-        let text = tool.result.clone().unwrap_or_else(|| {
-            let heading = files::heading(name, content);
+        self.begin_writing(call);
+        self.file_written(call, tool.result.clone())
+    }
+
+    pub(super) async fn write_through_client(
+        &self,
+        call: &Call,
+    ) -> Option<Result<Outcome, Thrown>> {
+        let path = self.path_of(call);
+        let writing = self.frontend.write_file(&path, argument(call, "content"))?;
+        self.begin_writing(call);
+        Some(writing.await.map(|()| self.file_written(call, None)))
+    }
+
+    fn begin_writing(&self, call: &Call) {
+        let (name, size) = (argument(call, "path"), argument(call, "content").len());
+        let details = object! {"resolvedPath": self.path_of(call).as_path()};
+        self.update(call, &format!("Writing {size} bytes to {name}..."), details);
+    }
+
+    fn file_written(&self, call: &Call, result: Option<String>) -> Outcome {
+        let (name, content) = (argument(call, "path"), argument(call, "content"));
+        let text = result.unwrap_or_else(|| {
+            let (heading, size) = (files::heading(name, content), content.len());
             format!("{heading}\nSuccessfully wrote {size} bytes to {name}")
         });
-        Outcome::ok(text, details)
+        Outcome::ok(text, object! {"resolvedPath": self.path_of(call).as_path()})
     }
+
+    fn path_of(&self, call: &Call) -> PathBuf {
+        self.session.borrow().cwd.join(argument(call, "path"))
+    }
+}
+
+fn argument<'a>(call: &'a Call, key: &str) -> &'a str {
+    call.args[key].as_str().unwrap_or_default()
 }

@@ -25,7 +25,8 @@ pub(super) fn fill_defaults(args: &mut Object) {
 impl Agent {
     pub(super) async fn task(self: &Rc<Self>, call: &Call) -> Outcome {
         let began = self.world.clock.now_ms();
-        let detached = self.world.scenario.settings.background != Some(false);
+        let detached = self.world.scenario.settings.background != Some(false)
+            && self.frontend.has_job_manager();
         let tasks = call.args["tasks"].items();
         if tasks.is_empty() {
             return Outcome::ok("Missing `tasks`.", details(Vec::new(), 0));

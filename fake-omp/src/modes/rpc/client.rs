@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 use tokio::sync::oneshot;
 
@@ -12,7 +11,7 @@ use super::events::Events;
 use super::frame::Frame;
 use super::results::Results;
 use super::transport::Limits;
-use crate::engine::{Call, Decision, Frontend, Outcome, Pending};
+use crate::engine::{Asked, Call, Decision, Frontend, Outcome, Pending, Progress};
 use crate::event::Event;
 use crate::exit::Exit;
 use crate::json::{Object, object};
@@ -105,17 +104,19 @@ impl Frontend for Client {
         true
     }
 
-    fn approve<'a>(&'a self, call: &'a Call) -> LocalBoxFuture<'a, Decision> {
-        Box::pin(async move {
-            if self.world.args.no_ui {
-                return Decision::NobodyToAsk;
-            }
-            let what = format!("the dialog that asks for approval of `{}`", call.name);
-            self.world.refuse(what).await
-        })
+    fn approve<'a>(&'a self, call: &'a Call) -> Asked<'a, Decision> {
+        if self.world.args.no_ui {
+            return None;
+        }
+        let what = format!("the dialog that asks for approval of `{}`", call.name);
+        Some(Box::pin(self.world.refuse(what)))
     }
 
-    fn host_tool<'a>(&'a self, call: &'a Call) -> Option<LocalBoxFuture<'a, Outcome>> {
+    fn has_host_tool(&self, name: &str) -> bool {
+        self.tools.borrow().iter().any(|tool| tool == name)
+    }
+
+    fn host_tool<'a>(&'a self, call: &'a Call, _: Progress<'a>) -> Asked<'a, Outcome> {
         let scheme = call.args["path"]
             .as_str()
             .and_then(|path| path.split_once("://"));

@@ -1,0 +1,1 @@
+//! The fake as a fixture of a Rust test.
