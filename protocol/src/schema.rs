@@ -14,6 +14,8 @@ pub enum Schema {
     NoliBridgeOutput,
     /// What the extension and the sidecar say to each other. Private to one release.
     HostLink,
+    /// What `omp acp` prints.
+    OmpAcp,
 }
 
 impl Schema {
@@ -24,6 +26,7 @@ impl Schema {
         Self::NoliBridge,
         Self::NoliBridgeOutput,
         Self::HostLink,
+        Self::OmpAcp,
     ];
 
     /// The name under which it is published, and by which the other schemas refer to it.
@@ -34,6 +37,7 @@ impl Schema {
             Self::NoliBridge => "noli-bridge.schema.json",
             Self::NoliBridgeOutput => "noli-bridge-output.schema.json",
             Self::HostLink => "host-link.schema.json",
+            Self::OmpAcp => "omp-acp.schema.json",
         }
     }
 
@@ -45,6 +49,7 @@ impl Schema {
             Self::NoliBridge => include_str!("../noli-bridge.schema.json"),
             Self::NoliBridgeOutput => include_str!("../noli-bridge-output.schema.json"),
             Self::HostLink => include_str!("../host-link.schema.json"),
+            Self::OmpAcp => include_str!("../omp-acp.schema.json"),
         }
     }
 }
