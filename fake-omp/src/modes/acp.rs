@@ -1,11 +1,61 @@
-//! `omp acp` and `omp --mode acp`: the Agent Client Protocol.
+//! `omp acp` and `omp --mode acp`: the Agent Client Protocol, which is JSON-RPC on stdin and stdout.
+//!
+//! `server` takes each request off the `connection`. An open `session` has an agent, whose events
+//! `client` turns into `updates`, and whose tools ask the client for `permission` and a `terminal`.
+
+mod calls;
+mod client;
+mod connection;
+mod history;
+mod options;
+mod permission;
+mod prompt;
+mod server;
+mod session;
+mod stored;
+mod terminal;
+mod updates;
 
 use std::rc::Rc;
 
+use super::process::{self, Signals, Stop};
 use crate::exit::{Exit, not_modelled};
 use crate::journal::Journal;
+use crate::session::Session;
 use crate::world::World;
+use connection::Connection;
+use server::Server;
 
-pub(crate) async fn run(_world: &Rc<World>, _journal: &Journal) -> Result<u8, Exit> {
-    Err(Exit::fake(not_modelled("`omp acp`")))
+/// Serves requests until stdin ends or is malformed, a signal comes or a fault ends the stream.
+pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
+    journal.write(None)?;
+    refuse_unplayed_setup(world)?;
+    let signals = Signals::watch(true)?;
+    let connection = Rc::new(Connection::new(world)?);
+    let server = Server::new(world, &connection);
+    process::leave_processes(world)?;
+
+    let writer = &connection.writer;
+    let stop = process::until_stopped(world, writer, &signals, server.serve()).await;
+    match stop {
+        Stop::Crashed => {}
+        Stop::Abandoned => connection.fail_all_as_refused(),
+        Stop::Signalled(_) | Stop::Finished => server.close_all().await,
+    }
+    process::conclude(world, writer, &signals, stop, server.lost_a_transcript()).await
+}
+
+fn refuse_unplayed_setup(world: &World) -> Result<(), Exit> {
+    if let Some(folder) = &world.args.session_dir {
+        Session::newest_in(world, &world.cwd.join(folder))
+            .map_err(|error| Exit::fake(format_args!("--session-dir: {error}")))?;
+    }
+    let unplayed = if world.scenario.host.is_some() {
+        "the scenario's [host] table in ACP mode"
+    } else if !world.args.extensions.is_empty() {
+        "an extension in ACP mode"
+    } else {
+        return Ok(());
+    };
+    Err(Exit::fake(not_modelled(unplayed)))
 }
