@@ -36,6 +36,9 @@ const INDEX_FILE: &str = "recording.jsonl";
 
 const SIGKILL: i32 = 9;
 
+/// The key that every frame of ACP has. It stands for their type, as they have none.
+const JSON_RPC: &str = "jsonrpc";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stream {
@@ -48,13 +51,13 @@ impl Stream {
     pub const ALL: [Self; 3] = [Self::Stdin, Self::Stdout, Self::Stderr];
 
     /// Whether it carries JSON frames.
-    pub fn has_frames(self, rpc: bool) -> bool {
-        self == Self::Stdout || self == Self::Stdin && rpc
+    pub fn has_frames(self, is_conversation: bool) -> bool {
+        self == Self::Stdout || self == Self::Stdin && is_conversation
     }
 
-    pub fn file_name(self, rpc: bool) -> &'static str {
+    pub fn file_name(self, is_conversation: bool) -> &'static str {
         match self {
-            Self::Stdin if rpc => "stdin.jsonl",
+            Self::Stdin if is_conversation => "stdin.jsonl",
             Self::Stdin => "stdin.txt",
             Self::Stdout => "stdout.jsonl",
             Self::Stderr => "stderr.txt",
@@ -110,11 +113,22 @@ impl Header {
         }
     }
 
-    pub fn is_rpc(&self) -> bool {
+    /// Whether the arguments ask for a mode in which a client sends frames: RPC or ACP.
+    pub fn is_conversation(&self) -> bool {
+        self.is_acp() || self.modes().any(|mode| matches!(mode, "rpc" | "rpc-ui"))
+    }
+
+    /// The subcommand need not come first, since the program may be a launcher such as `bunx`.
+    fn is_acp(&self) -> bool {
+        let has = |word: &str| self.args.iter().any(|arg| arg == word);
+        let is_prompt = has("-p") || has("--print") || self.modes().next().is_some();
+        self.modes().any(|mode| mode == "acp") || has("acp") && !is_prompt
+    }
+
+    fn modes(&self) -> impl Iterator<Item = &str> {
         let spaced = self.args.windows(2).filter(|pair| pair[0] == "--mode");
         let joined = (self.args.iter()).filter_map(|arg| arg.strip_prefix("--mode="));
-        let mut modes = spaced.map(|pair| pair[1].as_str()).chain(joined);
-        modes.any(|mode| matches!(mode, "rpc" | "rpc-ui"))
+        spaced.map(|pair| pair[1].as_str()).chain(joined)
     }
 }
 
@@ -222,9 +236,14 @@ impl Recording {
         self.ending().unwrap_or(Ending::Signal(SIGKILL))
     }
 
-    /// Whether omp waited for commands on stdin.
-    pub(crate) fn is_rpc(&self) -> bool {
-        self.header.is_rpc() || first_type(&self.bytes[Stream::Stdout]).as_deref() == Some("ready")
+    /// Whether omp waited for frames on stdin.
+    pub(crate) fn is_conversation(&self) -> bool {
+        let first = || first_type(&self.bytes[Stream::Stdout]);
+        self.header.is_conversation() || matches!(first().as_deref(), Some("ready" | JSON_RPC))
+    }
+
+    pub fn is_acp(&self) -> bool {
+        self.header.is_acp() || first_type(&self.bytes[Stream::Stdout]).as_deref() == Some(JSON_RPC)
     }
 
     pub fn omp_version(&self) -> Option<&str> {
@@ -288,6 +307,32 @@ impl Recording {
         copy
     }
 
+    /// A copy in which omp ends, as it did, as soon as it has printed so many bytes to stdout.
+    pub fn ending_after(&self, printed: usize) -> Self {
+        let mut copy = Self {
+            header: self.header.clone(),
+            entries: Vec::new(),
+            bytes: PerStream::default(),
+        };
+        for (entry, chunk) in self.timeline() {
+            let left = printed - copy.bytes[Stream::Stdout].len();
+            match (chunk, &entry.event) {
+                (Some((stream, mut place)), _) if left > 0 => {
+                    if stream == Stream::Stdout {
+                        place.end = place.end.min(place.start + left);
+                    }
+                    let bytes = place.len();
+                    copy.bytes[stream].extend(&self.bytes[stream][place]);
+                    let event = Event::Chunk { stream, bytes };
+                    copy.entries.push(Entry { event, ..*entry });
+                }
+                (Some(_), _) | (_, Event::StdinClosed | Event::Signalled { .. }) => {}
+                (None, _) => copy.entries.push(entry.clone()),
+            }
+        }
+        copy
+    }
+
     /// Writes it into a folder that is empty or absent.
     pub fn save(&self, folder: &std::path::Path) -> io::Result<()> {
         let mut writer = Writer::create(folder, &self.header)?;
@@ -307,12 +352,25 @@ pub fn lines(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
         .filter(|line| !line.is_empty())
 }
 
+/// Whether a line of stdout answers a request of an ACP client, which would wait for ever without it.
+pub fn is_acp_response(line: &[u8]) -> bool {
+    let frame = frame_on(line).unwrap_or_default();
+    frame.contains_key(JSON_RPC) && frame.contains_key("id") && !frame.contains_key("method")
+}
+
+/// The frame on a line. Noise may stand before it.
+pub(crate) fn frame_on(line: &[u8]) -> Option<Map<String, Value>> {
+    json::parse(&line[memchr::memchr(b'{', line)?..]).ok()
+}
+
 fn first_type(stdout: &[u8]) -> Option<String> {
     lines(stdout).find_map(|line| frame_type(&stdout[line]))
 }
 
-/// The type of the frame on a line. Noise may stand before it.
 fn frame_type(line: &[u8]) -> Option<String> {
-    let frame: Map<String, Value> = json::parse(&line[memchr::memchr(b'{', line)?..]).ok()?;
-    Some(frame.get("type")?.as_str()?.to_owned())
+    let frame = frame_on(line)?;
+    match frame.contains_key(JSON_RPC) {
+        true => Some(JSON_RPC.into()),
+        false => Some(frame.get("type")?.as_str()?.to_owned()),
+    }
 }

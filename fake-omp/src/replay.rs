@@ -1,5 +1,6 @@
 //! `FAKE_OMP_REPLAY`: gives a recording back in place of a scenario.
 
+mod acp;
 mod cues;
 mod folder;
 mod likeness;
@@ -11,6 +12,7 @@ mod tests;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufRead, IsTerminal, Read, Write};
+use std::ops::Range;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -19,6 +21,7 @@ use std::time::{Duration, Instant};
 use ompkit_protocol::text::{inert, inert_line};
 
 use crate::recording::{Ending, Event, LoadError, Recording, Stream};
+use crate::trace::{Stream as Standard, Traced};
 use folder::{Choice, Folder};
 
 const PACE_VARIABLE: &str = "FAKE_OMP_REPLAY_PACE";
@@ -63,7 +66,7 @@ pub(crate) fn run(source: &Path, args: &[OsString]) -> Option<ExitCode> {
             Some(ExitCode::FAILURE)
         }
         Err(error) => {
-            let _ = writeln!(io::stderr(), "fake-omp: {}", inert(&error.to_string()));
+            let _ = writeln!(stderr(), "fake-omp: {}", inert(&error.to_string()));
             Some(ExitCode::from(2))
         }
     }
@@ -72,16 +75,17 @@ pub(crate) fn run(source: &Path, args: &[OsString]) -> Option<ExitCode> {
 fn replay(source: &Path, args: &[String]) -> Result<Option<Ending>, Error> {
     let speed = speed(&std::env::var(PACE_VARIABLE).unwrap_or_default())?;
     // The standard handle would split a chunk at its last line feed.
-    let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let mut stdout = Traced(Standard::Stdout, stdout);
     let Choice {
         recording,
         commands_read,
         lines_printed,
     } = match Folder::open(source) {
         Some(folder) => {
-            let mut stdin = io::stdin().lock();
-            let stdin = (!stdin.is_terminal()).then_some(&mut stdin as &mut dyn BufRead);
-            folder.choose(args, stdin, &mut stdout, &mut io::stderr())?
+            let mut stdin = Traced(Standard::Stdin, io::stdin().lock());
+            let stdin = (!stdin.1.is_terminal()).then_some(&mut stdin as &mut dyn BufRead);
+            folder.choose(args, stdin, &mut stdout, &mut stderr())?
         }
         None => Recording::load(source)?.into(),
     };
@@ -91,11 +95,11 @@ fn replay(source: &Path, args: &[String]) -> Result<Option<Ending>, Error> {
         let Some(version) = recording.omp_version().filter(|_| asked == "--version") else {
             return Ok(None);
         };
-        writeln!(io::stdout(), "{version}")?;
+        writeln!(stdout, "{version}")?;
         return Ok(Some(Ending::Code(0)));
     }
-    if !recording.is_rpc() && !io::stdin().is_terminal() {
-        let drain = || io::copy(&mut io::stdin(), &mut io::sink());
+    if !recording.is_conversation() && !io::stdin().is_terminal() {
+        let drain = || io::copy(&mut stdin(), &mut io::sink());
         // Without arguments it is a person at a shell, who has no prompt to send.
         if !args.is_empty() && question(args).is_none() && waited_for_stdin(&recording) {
             drain()?;
@@ -103,13 +107,21 @@ fn replay(source: &Path, args: &[String]) -> Result<Option<Ending>, Error> {
             std::thread::spawn(drain);
         }
     }
-    let stdin = &mut io::BufReader::new((&commands_read[..]).chain(io::stdin()));
+    let stdin = &mut io::BufReader::new((&commands_read[..]).chain(stdin()));
     let stdout = &mut SkipLines {
         lines: lines_printed,
         out: stdout,
     };
-    play(&recording, speed, stdin, stdout, &mut io::stderr())?;
+    play(&recording, speed, stdin, stdout, &mut stderr())?;
     Ok(Some(recording.ending_seen()))
+}
+
+fn stdin() -> impl Read {
+    Traced(Standard::Stdin, io::stdin())
+}
+
+fn stderr() -> impl Write {
+    Traced(Standard::Stderr, io::stderr())
 }
 
 /// `None` is as fast as possible.
@@ -181,6 +193,26 @@ fn waited_for_stdin(recording: &Recording) -> bool {
     before.any(|event| *event == Event::StdinClosed)
 }
 
+/// Gives back the stdout of a mode in which omp waits for its client.
+trait Player {
+    /// Prints one recorded chunk, and tells whether it had to wait for the caller.
+    fn print(
+        &mut self,
+        chunk: Range<usize>,
+        stdin: &mut dyn BufRead,
+        stdout: &mut dyn Write,
+        stderr: &mut dyn Write,
+    ) -> Result<bool, Error>;
+
+    /// Takes what the client sent after the last output, and waits for stdin to close if omp did.
+    fn finish(
+        &mut self,
+        stdin: &mut dyn BufRead,
+        stdout: &mut dyn Write,
+        stderr: &mut dyn Write,
+    ) -> Result<(), Error>;
+}
+
 fn play(
     recording: &Recording,
     speed: Option<f64>,
@@ -188,16 +220,20 @@ fn play(
     stdout: &mut dyn Write,
     stderr: &mut dyn Write,
 ) -> Result<(), Error> {
-    let mut rpc_player = recording.is_rpc().then(|| rpc::RpcPlayer::new(recording));
+    let mut player: Option<Box<dyn Player>> = match recording.is_conversation() {
+        true if recording.is_acp() => Some(Box::new(acp::AcpPlayer::new(recording))),
+        true => Some(Box::new(rpc::RpcPlayer::new(recording))),
+        false => None,
+    };
     let mut clock = Clock {
         speed,
         base: (Instant::now(), 0),
     };
     for (entry, chunk) in recording.timeline() {
-        match (chunk, &mut rpc_player) {
-            (Some((Stream::Stdout, place)), Some(rpc_player)) => {
+        match (chunk, &mut player) {
+            (Some((Stream::Stdout, place)), Some(player)) => {
                 clock.wait_until(entry.us);
-                if rpc_player.print(place, stdin, stdout, stderr)? {
+                if player.print(place, stdin, stdout, stderr)? {
                     clock.base = (Instant::now(), entry.us);
                 }
             }
@@ -216,9 +252,7 @@ fn play(
             (None, _) => {}
         }
     }
-    rpc_player.map_or(Ok(()), |rpc_player| {
-        rpc_player.finish(stdin, stdout, stderr)
-    })
+    player.map_or(Ok(()), |mut player| player.finish(stdin, stdout, stderr))
 }
 
 struct Clock {

@@ -121,6 +121,10 @@ impl Subject {
         for stream in [Stream::Stdout, Stream::Stderr] {
             silent = silent.without(stream, std::slice::from_ref(&(0..usize::MAX)));
         }
+        if whole.is_acp() {
+            // The client would wait for a response until its time was up.
+            silent = whole.ending_after(0);
+        }
         if failure.is_in(&self.run(&silent).await?) {
             return Err(Error::AlwaysFails(failure.to_string()));
         }

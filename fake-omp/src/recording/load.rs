@@ -119,7 +119,7 @@ fn streams(
 ) -> Result<PerStream<Vec<u8>>, LoadError> {
     let mut bytes = PerStream::<Vec<u8>>::default();
     for stream in Stream::ALL {
-        let names = [true, false].map(|rpc| folder.join(stream.file_name(rpc)));
+        let names = [true, false].map(|has_client| folder.join(stream.file_name(has_client)));
         if let Some(path) = names.iter().find(|path| path.exists()) {
             bytes[stream] = parse(path, |file| match is_resaved(stream, &file) {
                 true => Ok(resaved::before_saving(&file)?),

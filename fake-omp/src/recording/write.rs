@@ -10,7 +10,7 @@ use super::{Entry, Header, INDEX_FILE, MAX_FILE_BYTES, PerStream, Stream};
 
 pub struct Writer {
     folder: PathBuf,
-    rpc: bool,
+    is_conversation: bool,
     index: Log,
     /// Each is made when it is first written to.
     streams: PerStream<Option<Log>>,
@@ -29,7 +29,7 @@ impl Writer {
         let index = folder.join(INDEX_FILE);
         let mut writer = Self {
             folder: folder.to_owned(),
-            rpc: header.is_rpc(),
+            is_conversation: header.is_conversation(),
             index: Log::create(&index)?,
             streams: PerStream::default(),
         };
@@ -53,7 +53,9 @@ impl Writer {
     fn log(&mut self, stream: Stream) -> io::Result<&mut Log> {
         Ok(match &mut self.streams[stream] {
             Some(log) => log,
-            none => none.insert(Log::create(&self.folder.join(stream.file_name(self.rpc)))?),
+            none => none.insert(Log::create(
+                &self.folder.join(stream.file_name(self.is_conversation)),
+            )?),
         })
     }
 }

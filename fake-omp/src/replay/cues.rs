@@ -17,7 +17,7 @@ use crate::recording::{Recording, Stream, lines};
 /// The fields by which a frame on stdout belongs to a command.
 #[derive(Deserialize)]
 pub(super) struct FrameHead<'a> {
-    r#type: &'a str,
+    r#type: Option<&'a str>,
     #[serde(borrow)]
     pub(super) id: Option<&'a RawValue>,
     command: Option<&'a str>,
@@ -79,11 +79,16 @@ pub(super) fn frames(stdout: &[u8]) -> Vec<Frame> {
             }
             (place.start, text) = (run_start, &joined);
         }
-        let Ok(head) = serde_json::from_slice::<FrameHead>(text) else {
+        let Ok(
+            head @ FrameHead {
+                r#type: Some(_), ..
+            },
+        ) = serde_json::from_slice(text)
+        else {
             continue;
         };
         let id = head.id.and_then(|id| id.get().parse().ok());
-        let answers = head.command.filter(|_| head.r#type == "response");
+        let answers = head.command.filter(|_| head.r#type == Some("response"));
         if id.is_some() || answers.is_some() {
             let answers = answers.map(str::to_owned);
             frames.push(Frame { place, id, answers });
@@ -133,7 +138,9 @@ pub(super) fn cued_commands(recording: &Recording, frames: &[Frame]) -> Vec<Cued
 }
 
 /// Each recorded command, with how much omp had printed when its last byte arrived.
-fn with_output_so_far(recording: &Recording) -> impl Iterator<Item = (CommandLine, usize)> {
+pub(super) fn with_output_so_far(
+    recording: &Recording,
+) -> impl Iterator<Item = (CommandLine, usize)> {
     // For each read of stdin: where it ends, and how much had been printed.
     let (mut reads, mut printed) = (Vec::new(), 0);
     for (stream, place) in recording.timeline().filter_map(|(_, chunk)| chunk) {

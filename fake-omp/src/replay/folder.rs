@@ -1,5 +1,5 @@
 //! Finds, in a folder of recorded calls, the one that is being made: by its arguments, then by its
-//! prompt or its RPC commands, and among equals by their order.
+//! prompt or its client's commands, and among equals by their order.
 
 use std::io::{self, BufRead, Write};
 use std::path::{Path, PathBuf};
@@ -8,12 +8,12 @@ use ompkit_protocol::{file, json};
 use serde_json::Value;
 
 use super::cues::CommandLine;
-use super::likeness::{Comparer, Likeness, split_arguments, without_id};
+use super::likeness::{Comparer, Likeness, split_arguments, without_ids};
 use super::order::Order;
 use super::{Error, play, question, quote, rpc, waited_for_stdin};
 use crate::recording::{self, MAX_FILE_BYTES, Recording, Stream, lines};
 
-/// Sessions of RPC mode are told apart by at most so many commands.
+/// Sessions of RPC or ACP mode are told apart by at most so many commands.
 const MAX_COMMANDS_COMPARED: usize = 16;
 
 struct Call {
@@ -40,7 +40,7 @@ impl Call {
 /// The call to replay, and how far the choosing has got with it.
 pub(super) struct Choice {
     pub(super) recording: Recording,
-    /// The commands of RPC mode that have been read.
+    /// The client's commands that have been read.
     pub(super) commands_read: Vec<u8>,
     /// The lines of stdout that have been printed.
     pub(super) lines_printed: usize,
@@ -109,7 +109,7 @@ impl Folder {
         }
         let (mut commands_read, mut lines_printed) = (Vec::new(), 0);
         match stdin {
-            Some(stdin) if self.calls[0].recording.is_rpc() => {
+            Some(stdin) if self.calls[0].recording.is_conversation() => {
                 self.narrow_by_commands(stdin, stdout, &mut commands_read, &mut lines_printed)?;
             }
             Some(stdin)
@@ -301,7 +301,7 @@ impl Folder {
 fn frames_without_ids(output: &[u8]) -> impl Iterator<Item = Value> {
     let frame = move |line| {
         let line: &[u8] = &output[line];
-        without_id(json::parse(line).unwrap_or_else(|_| Value::from(line)))
+        without_ids(json::parse(line).unwrap_or_else(|_| Value::from(line)))
     };
     lines(output).map(frame)
 }
@@ -344,7 +344,7 @@ fn arguments_difference(call: &Call, args: &[String]) -> Difference {
 fn command_difference(call: &Call, index: usize, given: &CommandLine) -> Difference {
     let (recorded, name) = (call.command(index), format!("command {}", index + 1));
     // The id would always be the first difference.
-    let shown = |command: &CommandLine| without_id(command.body.clone()).to_string();
+    let shown = |command: &CommandLine| without_ids(command.body.clone()).to_string();
     text_difference(
         call,
         &name,

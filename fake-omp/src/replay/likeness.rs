@@ -44,9 +44,9 @@ impl Comparer {
         (self.each(&recorded, &given, Self::text)).max(volatile.min(Likeness::Alike))
     }
 
-    /// Two commands of RPC mode. Their ids are the caller's to choose.
+    /// Two messages from a client. Their ids are the caller's to choose.
     pub(super) fn command(self, recorded: &Value, given: &Value) -> Likeness {
-        self.value(&without_id(recorded.clone()), &without_id(given.clone()))
+        self.value(&without_ids(recorded.clone()), &without_ids(given.clone()))
     }
 
     pub(super) fn value(self, recorded: &Value, given: &Value) -> Likeness {
@@ -189,9 +189,21 @@ impl Comparer {
     }
 }
 
-pub(super) fn without_id(mut frame: Value) -> Value {
-    if let Some(fields) = frame.as_object_mut() {
-        fields.remove("id");
+/// A frame without what is chosen anew in each run: its id, and in ACP the folder, the session,
+/// the terminal, the time and the client's own version.
+pub(super) fn without_ids(mut frame: Value) -> Value {
+    const IN_ACP: [(&str, &str); 6] = [
+        ("/params", "cwd"),
+        ("/params", "clientInfo"),
+        ("/params", "sessionId"),
+        ("/params/update", "updatedAt"),
+        ("/result", "sessionId"),
+        ("/result", "terminalId"),
+    ];
+    for (within, key) in IN_ACP.into_iter().chain([("", "id")]) {
+        if let Some(Value::Object(fields)) = frame.pointer_mut(within) {
+            fields.remove(key);
+        }
     }
     frame
 }

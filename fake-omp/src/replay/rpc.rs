@@ -5,12 +5,12 @@ use std::io::{BufRead, Read, Write};
 use std::ops::Range;
 
 use ompkit_protocol::text::inert_line;
-use serde::Serialize;
 use serde_json::Value;
 
 use super::cues::{CommandLine, CuedCommand, Frame, FrameHead, cued_commands, frames};
 use super::likeness::{Comparer, Likeness};
-use super::{Error, clip, note};
+use super::{Error, Player, clip, note};
+use crate::json::{self, Json, object};
 use crate::recording::chunked::{self, Piece};
 use crate::recording::{Event, Recording, Stream, lines};
 
@@ -28,21 +28,8 @@ pub(super) struct RpcPlayer<'a> {
     printed: usize,
 }
 
-impl<'a> RpcPlayer<'a> {
-    pub(super) fn new(recording: &'a Recording) -> Self {
-        let frames = frames(&recording.bytes[Stream::Stdout]);
-        Self {
-            recording,
-            commands: cued_commands(recording, &frames),
-            commands_read: 0,
-            frames: frames.into(),
-            ids: HashMap::new(),
-            printed: 0,
-        }
-    }
-
-    /// Prints one recorded chunk of stdout, and tells whether it had to wait for the caller.
-    pub(super) fn print(
+impl Player for RpcPlayer<'_> {
+    fn print(
         &mut self,
         chunk: Range<usize>,
         stdin: &mut dyn BufRead,
@@ -78,9 +65,8 @@ impl<'a> RpcPlayer<'a> {
         Ok(self.commands_read > read_before)
     }
 
-    /// Takes the commands that had no answer, then waits for stdin to close if omp did.
-    pub(super) fn finish(
-        mut self,
+    fn finish(
+        &mut self,
         stdin: &mut dyn BufRead,
         stdout: &mut dyn Write,
         stderr: &mut dyn Write,
@@ -96,6 +82,20 @@ impl<'a> RpcPlayer<'a> {
             return Err(refuse(&extra, why, stdout));
         }
         Ok(())
+    }
+}
+
+impl<'a> RpcPlayer<'a> {
+    pub(super) fn new(recording: &'a Recording) -> Self {
+        let frames = frames(&recording.bytes[Stream::Stdout]);
+        Self {
+            recording,
+            commands: cued_commands(recording, &frames),
+            commands_read: 0,
+            frames: frames.into(),
+            ids: HashMap::new(),
+            printed: 0,
+        }
     }
 
     /// Reads the caller's next command, checks it against the recorded one, and notes its id.
@@ -168,7 +168,7 @@ pub(super) fn read_command(stdin: &mut dyn BufRead) -> Result<Option<CommandLine
     }
 }
 
-fn refuse(command: &CommandLine, why: String, stdout: &mut dyn Write) -> Error {
+pub(super) fn refuse(command: &CommandLine, why: String, stdout: &mut dyn Write) -> Error {
     let error = Error::Mismatch(why);
     answer_with_error(command, &error, stdout);
     error
@@ -176,27 +176,27 @@ fn refuse(command: &CommandLine, why: String, stdout: &mut dyn Write) -> Error {
 
 /// A client that waits for its reply may never read stderr.
 pub(super) fn answer_with_error(command: &CommandLine, error: &Error, stdout: &mut dyn Write) {
-    /// The fields are in omp's order.
-    #[derive(Serialize)]
-    struct Response<'a> {
-        #[serde(skip_serializing_if = "Option::is_none")]
-        id: Option<&'a Value>,
-        r#type: &'a str,
-        command: &'a str,
-        success: bool,
-        error: String,
-    }
-    let response = serde_json::to_string(&Response {
-        id: command.body.get("id"),
-        r#type: "response",
-        command: command.body["type"].as_str().unwrap_or("parse"),
-        success: false,
-        error: error.to_string(),
-    });
-    let _ = stdout.write_all((response.unwrap_or_default() + "\n").as_bytes());
+    let body = &command.body;
+    let id = body.get("id").map(Json::of);
+    let response = match body.get("jsonrpc") {
+        None => object! {
+            "id": id,
+            "type": "response",
+            "command": body["type"].as_str().unwrap_or("parse"),
+            "success": false,
+            "error": error.to_string(),
+        },
+        Some(_) if id.is_none() || body.get("method").is_none() => return,
+        Some(_) => {
+            let data = object! {"details": error.to_string()};
+            let error = object! {"code": -32603, "message": "Internal error", "data": data};
+            object! {"jsonrpc": "2.0", "id": id, "error": error}
+        }
+    };
+    let _ = stdout.write_all((json::to_string(&response) + "\n").as_bytes());
 }
 
-fn describe(command: &CommandLine) -> String {
+pub(super) fn describe(command: &CommandLine) -> String {
     match command.body {
         Value::Null => "a line that is not JSON".into(),
         _ => clip(&command.text),
@@ -204,7 +204,7 @@ fn describe(command: &CommandLine) -> String {
 }
 
 /// A frame's bytes with another id, or with none. All else stays as it was.
-fn with_id(text: &[u8], id: Option<&Value>) -> Vec<u8> {
+pub(super) fn with_id(text: &[u8], id: Option<&Value>) -> Vec<u8> {
     let pieces: Vec<Piece> = (lines(text).filter_map(|line| Piece::parse(&text[line]))).collect();
     let joined: Vec<u8> = pieces
         .iter()
@@ -212,7 +212,9 @@ fn with_id(text: &[u8], id: Option<&Value>) -> Vec<u8> {
         .copied()
         .collect();
     let frame = if pieces.is_empty() { text } else { &joined };
-    let Ok(FrameHead { id: Some(old), .. }) = serde_json::from_slice(frame) else {
+    // Noise may stand before the frame.
+    let start = memchr::memchr(b'{', frame).unwrap_or_default();
+    let Ok(FrameHead { id: Some(old), .. }) = serde_json::from_slice(&frame[start..]) else {
         return text.to_vec();
     };
     let old = chunked::place(frame, old.get());

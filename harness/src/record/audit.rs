@@ -29,11 +29,14 @@ pub fn suspects(recording: &Recording) -> Vec<Suspect> {
     let environment = std::env::vars_os().filter(|(name, _)| name != "HOME");
     let known = Arc::new(KnownValues::new(environment));
     let mut suspects = in_arguments(&recording.header.args, &known);
-    let is_rpc = recording.header.is_rpc();
+    let is_conversation = recording.header.is_conversation();
     for stream in Stream::ALL {
         let bytes = &recording.bytes[stream];
-        let mut scrubber =
-            Scrubber::new(Arc::clone(&known), stream.has_frames(is_rpc), Scope::Audit);
+        let mut scrubber = Scrubber::new(
+            Arc::clone(&known),
+            stream.has_frames(is_conversation),
+            Scope::Audit,
+        );
         let scrubbed = scrubber.whole(bytes);
         let mut removals = scrubber.take_removals();
         // A rule's name for a place says more.
@@ -47,7 +50,7 @@ pub fn suspects(recording: &Recording) -> Vec<Suspect> {
             let line = line_starts.partition_point(|&start| start <= removal.at);
             let column = removal.at - line_starts[line - 1] + 1;
             suspects.push(Suspect {
-                place: format!("{}:{line}:{column}", stream.file_name(is_rpc)),
+                place: format!("{}:{line}:{column}", stream.file_name(is_conversation)),
                 what: removal.what.into(),
             });
         }

@@ -28,10 +28,34 @@ const STRUCTURE: &[&str] = &[
     "reason",
     "action",
     "mimeType",
+    // ACP's.
+    "jsonrpc",
+    "sessionUpdate",
+    "kind",
+    "outcome",
+    "priority",
+    "category",
+    "currency",
+    "currentValue",
+    "updatedAt",
+    "configId",
+    "currentModeId",
+    "messageId",
+    "methodId",
+    "modeId",
+    "optionId",
+    "terminalId",
 ];
 
 /// Below these, a tool chooses the keys and what they mean.
-const OPAQUE: &[&str] = &["args", "arguments", "details", "extractedToolData"];
+const OPAQUE: &[&str] = &[
+    "args",
+    "arguments",
+    "details",
+    "extractedToolData",
+    "rawInput",
+    "_meta",
+];
 
 /// Their values may stay in argv.
 const PLAIN_FLAGS: &[&str] = &["--mode", "--model", "--resume", "--thinking", "--max-time"];
@@ -52,6 +76,7 @@ pub(super) fn is_structure(string: &Located, text: &[u8]) -> bool {
         path if string.is_key => opaque.is_none_or(|at| at + 1 == path.len()),
         _ if opaque.is_some() => false,
         [b"command"] | [.., b"content" | b"toolCall", b"name"] => true,
+        [.., b"configOptions", b"options", b"value"] | [b"params", b"value"] => true,
         _ => among(STRUCTURE, string.key()),
     };
     is_known && text.len() <= MAX_WORD_BYTES && text.iter().all(in_word)
@@ -59,8 +84,11 @@ pub(super) fn is_structure(string: &Located, text: &[u8]) -> bool {
 
 /// Whether it is one of omp's own words: the name of a field, or a kind of event or message.
 pub(super) fn is_vocabulary(string: &Located, text: &[u8]) -> bool {
-    let in_word = |byte: &u8| byte.is_ascii_alphabetic() || *byte == b'_';
-    (string.is_key || among(&["type", "role", "stopReason"], string.key()))
+    let is_method = string.path == [b"method"];
+    let in_word =
+        |&byte: &u8| byte.is_ascii_alphabetic() || byte == b'_' || is_method && byte == b'/';
+    let kinds = ["type", "role", "stopReason", "sessionUpdate"];
+    (string.is_key || is_method || among(&kinds, string.key()))
         && text.len() <= MAX_VOCABULARY_BYTES
         && text.iter().all(in_word)
         && !string.path.iter().any(|key| among(OPAQUE, key))
@@ -72,7 +100,10 @@ pub(super) fn is_made_by_omp(string: &Located, text: &[u8]) -> bool {
     is_structure(string, text)
         || key.ends_with(b"Signature")
         || among(&["encrypted_content", "sessionFile"], key)
-        || matches!(string.path[..], [.., b"content" | b"images", b"data"])
+        || matches!(
+            string.path[..],
+            [.., b"content" | b"images" | b"prompt", b"data"]
+        )
 }
 
 /// Masks the strings of a frame, or all of `line` if it is no frame.
@@ -80,7 +111,7 @@ pub(super) fn mask_frame(line: &mut [u8]) {
     let original = line.to_vec();
     let found = strings::locate(&original);
     let top = |key: &[u8]| (found.iter()).find(|each| !each.is_key && each.path == [key]);
-    let Some(kind) = top(b"type") else {
+    let Some(kind) = top(b"type").or(top(b"jsonrpc")) else {
         return mask(line);
     };
     let is_response = original[kind.place.clone()] == *b"response";
@@ -138,7 +169,7 @@ pub(super) fn mask_args(args: &mut [Vec<u8>]) {
         let in_flag = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'-';
         let is_flag = name.starts_with(b"-") && name.iter().all(in_flag);
         let (is_plain, length) = (among(PLAIN_FLAGS, name), name.len());
-        if !is_plain && !is_plain_value {
+        if !is_plain && !is_plain_value && arg != b"acp" {
             let from = if is_flag {
                 arg.len().min(length + 1)
             } else {

@@ -62,7 +62,7 @@ impl Saver {
         let scrubber = |stream: Stream| {
             Scrubber::new(
                 Arc::clone(&known),
-                stream.has_frames(header.is_rpc()),
+                stream.has_frames(header.is_conversation()),
                 scope,
             )
         };

@@ -212,7 +212,7 @@ impl Scrubber {
                 continue;
             }
             let part = Unescaped::new(frame.raw(string), frame.start + string.place.start);
-            if string.key() == b"delta" {
+            if frame.is_delta(string) {
                 let deltas = self.deltas.entry(block.clone()).or_default();
                 let masks = deltas.push(part, &self.known);
                 self.mask(masks);

@@ -23,6 +23,9 @@ pub(super) struct Search<'a, F> {
 
 impl<F: AsyncFnMut(&Recording) -> io::Result<bool>> Search<'_, F> {
     pub(super) async fn run(&mut self) -> io::Result<()> {
+        if self.best.is_acp() {
+            self.end_early().await?;
+        }
         self.lines().await?;
         let mut is_smaller = false;
         for stream in OUTPUT {
@@ -41,12 +44,32 @@ impl<F: AsyncFnMut(&Recording) -> io::Result<bool>> Search<'_, F> {
         Ok(())
     }
 
-    /// Goes on until no single line can go: removing one can free another.
+    /// Finds, by halves, the first line of stdout after which omp may end.
+    async fn end_early(&mut self) -> io::Result<()> {
+        let lines = recording::lines(&self.best.bytes[Stream::Stdout]);
+        let ends = Vec::from_iter(lines.map(|line| line.end));
+        let mut untried = 0..ends.len().saturating_sub(1);
+        while !untried.is_empty() {
+            let middle = untried.start.midpoint(untried.end - 1);
+            let candidate = self.best.ending_after(ends[middle]);
+            if (self.still_fails)(&candidate).await? {
+                (*self.best, untried.end) = (candidate, middle);
+            } else {
+                untried.start = middle + 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes on until no single line can go: removing one can free another. ACP's responses stay.
     async fn lines(&mut self) -> io::Result<()> {
         loop {
             let mut removed = 0;
             for stream in OUTPUT {
-                let lines = recording::lines(&self.best.bytes[stream]).collect();
+                let bytes = &self.best.bytes[stream];
+                let may_go =
+                    |line: &Range<usize>| !recording::is_acp_response(&bytes[line.clone()]);
+                let lines = recording::lines(bytes).filter(may_go).collect();
                 removed += self.remove(stream, lines).await?;
             }
             if removed == 0 {

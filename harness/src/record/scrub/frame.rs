@@ -8,10 +8,16 @@ use crate::record::strings::{self, Located};
 /// A subagent's events come wrapped, as `payload: {id, event}`, so their types lie this deep.
 const MAX_TYPE_DEPTH: usize = 4;
 
+/// Where a frame of ACP has what tells of its kind, as `type` does in the others.
+const ACP_KINDS: [[&[u8]; 3]; 2] = [
+    [b"params", b"update", b"sessionUpdate"],
+    [b"params", b"update", b"status"],
+];
+
 /// One block of a message, whose deltas make one text.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Block {
-    /// The subagent that writes it. Empty for the main agent.
+    /// The subagent, or in ACP the session, that writes it. Otherwise empty for the main agent.
     pub(super) writer: Vec<u8>,
     index: Vec<u8>,
 }
@@ -27,7 +33,10 @@ pub(super) struct Frame<'a> {
 impl<'a> Frame<'a> {
     pub(super) fn new(line: &'a [u8], start: usize) -> Self {
         let strings = strings::locate(line);
-        let is_type = |each: &&Located| each.key() == b"type" && each.path.len() <= MAX_TYPE_DEPTH;
+        let is_type = |each: &&Located| {
+            each.key() == b"type" && each.path.len() <= MAX_TYPE_DEPTH
+                || ACP_KINDS.iter().any(|path| each.path == path)
+        };
         let types = strings.iter().filter(is_type);
         Self {
             line,
@@ -57,37 +66,48 @@ impl<'a> Frame<'a> {
     }
 
     pub(super) fn ends_message(&self) -> bool {
-        self.is(&["message_end", "agent_end"])
+        self.is(&["message_end", "agent_end", "tool_call", "usage_update"])
     }
 
     pub(super) fn ends_tool(&self) -> bool {
-        self.is(&["tool_execution_end"])
+        self.is(&["tool_execution_end", "completed", "failed"])
     }
 
     /// Whether a string is a copy of some text so far, of which a later frame may hold more.
     pub(super) fn may_grow(&self, string: &Located) -> bool {
-        let is_running_tool =
-            self.is(&["tool_execution_update"]) && !string.path.contains(&&b"args"[..]);
-        (is_running_tool || self.is(&["message_start", "message_update"]))
+        let is_running_tool = self.is(&["tool_execution_update", "in_progress"])
+            && !string.path.contains(&&b"args"[..]);
+        let is_terminal_output = string.path == [&b"result"[..], b"output"];
+        (is_running_tool || is_terminal_output || self.is(&["message_start", "message_update"]))
             && !string.is_key
             && !prose::is_structure(string, self.raw(string))
     }
 
+    /// Whether a string is the next piece of a block's text.
+    pub(super) fn is_delta(&self, string: &Located) -> bool {
+        let is_chunk = || self.is(&["agent_message_chunk", "agent_thought_chunk"]);
+        string.key() == b"delta" || string.key() == b"text" && is_chunk()
+    }
+
     pub(super) fn is_in_delta(&self, at: usize) -> bool {
-        let mut deltas = self.strings.iter().filter(|each| each.key() == b"delta");
+        let mut deltas = self.strings.iter().filter(|each| self.is_delta(each));
         deltas.any(|delta| delta.place.contains(&at))
     }
 
     /// The block that a delta in this frame belongs to.
     pub(super) fn block(&self) -> Block {
         const INDEX: &[u8] = b"\"contentIndex\":";
-        let is_writer = |each: &&Located| !each.is_key && each.path == [&b"payload"[..], b"id"];
-        let writer = self.strings.iter().find(is_writer);
+        let at = |path: &[&[u8]]| {
+            let string = (self.strings.iter()).find(|each| !each.is_key && each.path == path);
+            string.map(|string| self.raw(string))
+        };
+        let writer = at(&[b"payload", b"id"]).or(at(&[b"params", b"sessionId"]));
         let index = memchr::memmem::find(self.line, INDEX).map(|at| at + INDEX.len());
         let digits = index.map(|at| &self.line[self.digits_at(at)]);
+        let in_acp = [at(&ACP_KINDS[0]), at(&[b"params", b"update", b"messageId"])];
         Block {
-            writer: writer.map(|id| self.raw(id)).unwrap_or_default().to_vec(),
-            index: digits.unwrap_or_default().to_vec(),
+            writer: writer.unwrap_or_default().to_vec(),
+            index: Vec::from_iter([digits].into_iter().chain(in_acp).flatten()).concat(),
         }
     }
 

@@ -1,0 +1,199 @@
+//! Works out, from a recording of ACP mode, at which point of stdout replay waits for each message.
+
+use std::collections::{HashMap, VecDeque};
+use std::fmt;
+use std::ops::Range;
+
+use serde_json::Value;
+
+use crate::recording::{Recording, Stream, frame_on, lines};
+use crate::replay::cues::{CommandLine, with_output_so_far};
+use crate::replay::rpc::describe;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Kind {
+    Request,
+    Notification,
+    Response,
+    /// Not JSON-RPC.
+    Malformed,
+}
+
+impl Kind {
+    pub(super) fn of(message: &Value) -> Self {
+        match (message.get("method"), message.get("id")) {
+            _ if message.get("jsonrpc").is_none() => Self::Malformed,
+            (Some(_), Some(_)) => Self::Request,
+            (Some(_), None) => Self::Notification,
+            (None, Some(_)) => Self::Response,
+            (None, None) => Self::Malformed,
+        }
+    }
+}
+
+/// A message that the client must send.
+pub(super) struct Expected {
+    pub(super) kind: Kind,
+    id: Value,
+    /// None where only stdout was saved.
+    pub(super) message: Option<CommandLine>,
+    /// How much of stdout had been printed when it came.
+    pub(super) sent_at: usize,
+    /// How much is printed before replay waits for it.
+    pub(super) cue: usize,
+    /// For a request: where its response begins, and the id in that.
+    pub(super) response: Option<(usize, Value)>,
+}
+
+impl Expected {
+    pub(super) fn fits(&self, got: &Value) -> bool {
+        let has_its_method = |recorded: &CommandLine| recorded.body["method"] == got["method"];
+        self.kind == Kind::of(got)
+            && match self.kind {
+                // omp chose this id, so it is the recorded one.
+                Kind::Response => self.id == got["id"],
+                Kind::Request | Kind::Notification => self.message.iter().all(has_its_method),
+                Kind::Malformed => true,
+            }
+    }
+}
+
+impl fmt::Display for Expected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.message, self.kind) {
+            (Some(message), _) => f.write_str(&describe(message)),
+            (None, Kind::Response) => write!(f, "the response to omp's request {}", self.id),
+            (None, _) => f.write_str("a request"),
+        }
+    }
+}
+
+pub(super) struct Script {
+    /// In the order of their cues.
+    pub(super) messages: Vec<Expected>,
+    /// The recording says when each came.
+    pub(super) is_timed: bool,
+}
+
+/// A line of stdout.
+struct Line {
+    place: Range<usize>,
+    kind: Kind,
+    id: Value,
+    /// It is one of the updates that follow the response which opens a session.
+    announces: bool,
+}
+
+impl Script {
+    pub(super) fn of(recording: &Recording) -> Self {
+        let stdout = &recording.bytes[Stream::Stdout];
+        let read = |place: Range<usize>| {
+            let frame = Value::from(frame_on(&stdout[place.clone()]));
+            let update = frame["params"]["update"]["sessionUpdate"].as_str();
+            Line {
+                place,
+                kind: Kind::of(&frame),
+                id: frame["id"].clone(),
+                announces: matches!(
+                    update,
+                    Some("available_commands_update" | "session_info_update")
+                ),
+            }
+        };
+        let output = Vec::from_iter(lines(stdout).map(read));
+        let is_timed = recording.entries.iter().any(|entry| entry.us > 0);
+        let mut messages = match is_timed {
+            true => as_timed(recording, &output),
+            false => as_inferred(recording, &output),
+        };
+        messages.sort_by_key(|message| message.cue);
+        Self { messages, is_timed }
+    }
+}
+
+/// The two sides number their requests apart, and a client may use an id twice.
+struct ById<T>(HashMap<(Kind, String), VecDeque<T>>);
+
+impl<T> ById<T> {
+    fn new(all: impl Iterator<Item = (Kind, String, T)>) -> Self {
+        let mut by_id = HashMap::<_, VecDeque<_>>::new();
+        for (kind, id, item) in all {
+            by_id.entry((kind, id)).or_default().push_back(item);
+        }
+        Self(by_id)
+    }
+
+    fn take(&mut self, kind: Kind, id: &Value) -> Option<T> {
+        self.0.get_mut(&(kind, id.to_string()))?.pop_front()
+    }
+}
+
+fn as_timed(recording: &Recording, output: &[Line]) -> Vec<Expected> {
+    let places = output.iter();
+    let mut places = ById::new(places.map(|it| (it.kind, it.id.to_string(), it.place.clone())));
+    // For the last request with a response: what had been printed when it came, and the response's end.
+    let mut last_answered: Option<(usize, usize)> = None;
+    let expected = |(message, printed): (CommandLine, usize)| {
+        // No client acts on half a line.
+        let whole_lines = output.partition_point(|line| line.place.end <= printed);
+        let sent_at = output[..whole_lines].last().map_or(0, |it| it.place.end);
+        let (kind, id) = (Kind::of(&message.body), message.body["id"].clone());
+        let (mut cue, mut response) = (sent_at, None);
+        if kind == Kind::Response {
+            // Where the request has been cut out, its response cannot come.
+            cue = cue.max(places.take(Kind::Request, &id)?.end);
+        } else if kind == Kind::Request
+            && let Some(place) = places.take(Kind::Response, &id)
+        {
+            // Requests that came in one burst may now come one by one, each after its response.
+            if let Some((_, end)) = last_answered.filter(|&(then, _)| then == sent_at) {
+                cue = Some(end).filter(|&end| end <= place.start).unwrap_or(cue);
+            }
+            cue = cue.min(place.start);
+            last_answered = Some((sent_at, place.end));
+            response = Some((place.start, id.clone()));
+        }
+        Some(Expected {
+            kind,
+            id,
+            message: Some(message),
+            sent_at,
+            cue,
+            response,
+        })
+    };
+    with_output_so_far(recording).filter_map(expected).collect()
+}
+
+/// With no times, the client is taken to have had one request open at a time, and to have answered
+/// each of omp's at once.
+fn as_inferred(recording: &Recording, output: &[Line]) -> Vec<Expected> {
+    let sent = CommandLine::all(&recording.bytes[Stream::Stdin]);
+    let mut sent = ById::new(sent.map(|it| (Kind::of(&it.body), it.body["id"].to_string(), it)));
+    // Where the output for the next request begins.
+    let mut next_begins = None;
+    let expected = |line: &Line| {
+        let start = line.place.start;
+        if !line.announces {
+            next_begins.get_or_insert(start);
+        }
+        let (kind, cue, response) = match line.kind {
+            Kind::Request => (Kind::Response, line.place.end, None),
+            Kind::Response => (
+                Kind::Request,
+                next_begins.take()?,
+                Some((start, line.id.clone())),
+            ),
+            Kind::Notification | Kind::Malformed => return None,
+        };
+        Some(Expected {
+            kind,
+            id: line.id.clone(),
+            message: sent.take(kind, &line.id),
+            sent_at: cue,
+            cue,
+            response,
+        })
+    };
+    output.iter().filter_map(expected).collect()
+}
