@@ -3,6 +3,7 @@
 //!
 //! A call behaves the same with and without a trace, so a write that fails is passed over.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, Read, Write};
 use std::path::{Path, PathBuf};
@@ -74,6 +75,32 @@ pub fn used(child: Option<&str>, index: usize) {
     }
 }
 
+/// Notes a request of the main agent, by the text of its latest run of user messages.
+pub fn asked(prompt: &str) {
+    let Some(folder) = &*FOLDER else { return };
+    let path = asked_file(folder, std::process::id());
+    if fs::metadata(&path).map_or(0, |file| file.len()) < MAX_PRINTED_BYTES {
+        append(&path, (crate::json::to_string(&prompt) + "\n").as_bytes());
+    }
+}
+
+fn asked_file(folder: &Path, pid: u32) -> PathBuf {
+    folder.join(format!("{pid}.asked"))
+}
+
+/// What the call with this id has asked the model.
+pub fn read_asked(folder: &Path, pid: u32) -> Vec<String> {
+    let bytes = fs::read(asked_file(folder, pid)).unwrap_or_default();
+    let lines = bytes.split(|&byte| byte == b'\n');
+    lines.flat_map(serde_json::from_slice).collect()
+}
+
+/// The ids of the calls that have left anything in the folder.
+pub fn calls(folder: &Path) -> BTreeSet<u32> {
+    let files = fs::read_dir(folder).into_iter().flatten().flatten();
+    (files.filter_map(|file| file.path().file_stem()?.to_str()?.parse().ok())).collect()
+}
+
 /// A writer or a reader that also notes what goes through it.
 pub(crate) struct Traced<W>(pub(crate) Stream, pub(crate) W);
 
@@ -114,7 +141,7 @@ impl<R: BufRead> BufRead for Traced<R> {
 }
 
 /// What the call with this id has printed.
-pub(crate) fn read_printed(folder: &Path, pid: u32, stream: Stream) -> Vec<u8> {
+pub fn read_printed(folder: &Path, pid: u32, stream: Stream) -> Vec<u8> {
     fs::read(stream.file(folder, pid)).unwrap_or_default()
 }
 

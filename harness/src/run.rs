@@ -52,6 +52,8 @@ pub struct Options {
     pub record: Option<PathBuf>,
     /// A folder of recorded calls for the fake to give back.
     pub replay: Option<PathBuf>,
+    /// The fake's variables, in place of those of this process.
+    pub variables: Option<Vec<(&'static str, OsString)>>,
 }
 
 /// What a call learns from the file beside its program.
@@ -161,6 +163,11 @@ impl StandIn {
         })
     }
 
+    /// Kills whatever a command of this stand-in has left running.
+    pub(crate) fn end_all(&self) {
+        unix::kill_marked(&self.mark);
+    }
+
     /// Each thing that a call of real omp could not play, once.
     pub fn notes(&self) -> Vec<String> {
         let text = fs::read_to_string(self.settings.private.join(NOTES)).unwrap_or_default();
@@ -181,6 +188,13 @@ pub struct Finished {
 /// The fake's variables, from the options and else from this process, with every path made absolute.
 fn defaults(private: &Path, options: &Options) -> io::Result<Vec<(String, OsString)>> {
     let mut given = Environment::of_process();
+    if let Some(variables) = &options.variables {
+        let of_the_fake = SETTING_VARIABLES
+            .iter()
+            .filter(|it| it.starts_with("FAKE_"));
+        of_the_fake.for_each(|name| given.remove(name));
+        (variables.iter()).for_each(|(name, value)| given.set(name, value));
+    }
     if let Some(scenario) = &options.scenario {
         given.remove("FAKE_OMP_REPLAY");
         given.set("FAKE_OMP_SCENARIO", scenario);

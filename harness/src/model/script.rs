@@ -251,6 +251,9 @@ impl Script {
         // The model that measures hidden retries has none, and its replies are not the test's.
         if self.setup.positions.is_some() {
             fake_omp::trace::used(asker.as_deref(), index);
+            if asker.is_none() {
+                fake_omp::trace::asked(request.prompt);
+            }
         }
         Ok(reply.clone())
     }

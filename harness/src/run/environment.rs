@@ -14,6 +14,7 @@ pub(super) const SETTING_VARIABLES: &[&str] = &[
     "FAKE_OMP_SEED",
     "FAKE_OMP_HOME",
     "FAKE_OMP_GATES",
+    "FAKE_OMP_TRACE",
     KEEP,
     ALLOW_HOSTS,
 ];

@@ -47,20 +47,26 @@ pub(super) fn run_in_place(command: &mut Command) -> io::Result<Finished> {
     })
 }
 
-/// Ends the processes that have `mark` in their environment, and all below them.
-pub(super) fn end_marked(mark: &str) {
+/// The processes that have `mark` in their environment, and all below them.
+fn marked(mark: &str) -> Vec<u32> {
     let own_start = table::process(std::process::id()).map_or(0, |own| own.started);
-    let living = || {
-        let mut recent = table::processes();
-        recent.retain(|process| process.started >= own_start);
-        let marked = table::marked(&recent, mark);
-        let members = with_descendants(recent, |process| marked.contains(&process.pid));
-        Vec::from_iter(members.iter().map(|process| process.pid))
-    };
+    let mut recent = table::processes();
+    recent.retain(|process| process.started >= own_start);
+    let marked = table::marked(&recent, mark);
+    let members = with_descendants(recent, |process| marked.contains(&process.pid));
+    Vec::from_iter(members.iter().map(|process| process.pid))
+}
+
+pub(super) fn kill_marked(mark: &str) {
+    kill_all(|| marked(mark));
+}
+
+/// Ends them, once they have had time to end by themselves.
+pub(super) fn end_marked(mark: &str) {
     let left_after = |limit: Duration| {
         let deadline = Instant::now() + limit;
         loop {
-            let left = living();
+            let left = marked(mark);
             if left.is_empty() || Instant::now() > deadline {
                 return left;
             }
@@ -74,7 +80,7 @@ pub(super) fn end_marked(mark: &str) {
             send_signal(pid, Signal::TERM);
         }
         left_after(TIME_TO_STOP);
-        kill_all(living);
+        kill_marked(mark);
     }
 }
 

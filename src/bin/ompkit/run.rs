@@ -73,6 +73,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         scenario: args.scenario.clone(),
         record: args.record.clone(),
         replay: args.replay.clone(),
+        variables: None,
     };
     let ending = if targets.len() > 1 {
         run_on_each(&args, &ompkit, &options, targets)?

@@ -103,6 +103,9 @@ impl Script {
             ));
         }
         trace::used(child, index);
+        if child.is_none() {
+            trace::asked(&self.prompt);
+        }
         Ok((reply, ReplyUsed(index, identity(reply))))
     }
 }
