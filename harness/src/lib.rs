@@ -11,6 +11,8 @@
 #[doc(hidden)]
 pub mod baseline;
 #[doc(hidden)]
+pub mod generate;
+#[doc(hidden)]
 pub mod judge;
 #[doc(hidden)]
 pub mod process;

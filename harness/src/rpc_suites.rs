@@ -8,6 +8,7 @@ mod client;
 mod commands;
 mod control;
 mod conversations;
+pub(crate) mod generated;
 mod hooks;
 mod later_omp;
 mod loading;

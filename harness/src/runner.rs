@@ -9,6 +9,7 @@ use futures_util::{StreamExt, stream};
 
 use crate::baseline::Baseline;
 use crate::check::{Check, Closed};
+use crate::generate::{self, Draw};
 use crate::observation::Observation;
 use crate::report::{Case, Run, Status};
 use crate::target::Target;
@@ -20,7 +21,7 @@ pub const SUITES: [&str; 10] = [
     "acp",
 ];
 
-/// What the user asked for. The three add up, and none at all means every built-in check.
+/// What the user asked for. They add up, and none at all means every built-in check.
 #[derive(Debug, Clone, Default)]
 pub struct Selection {
     pub suites: Vec<String>,
@@ -28,15 +29,23 @@ pub struct Selection {
     pub checks: Vec<String>,
     /// Scenario files, and folders of them.
     pub scenarios: Vec<PathBuf>,
+    pub generated: Vec<Draw>,
 }
 
 impl Selection {
     /// Whether every built-in check is in it.
     pub fn is_whole(&self) -> bool {
-        (self.suites.is_empty() && self.checks.is_empty() && self.scenarios.is_empty())
+        let has_none = self.suites.is_empty() && self.checks.is_empty();
+        (has_none && self.scenarios.is_empty() && self.generated.is_empty())
             || SUITES
                 .iter()
                 .all(|suite| self.suites.iter().any(|each| each == suite))
+    }
+
+    /// The generated conversations in it, asked for by number or by name.
+    pub fn draws(&self) -> impl Iterator<Item = Draw> {
+        let named = self.checks.iter().filter_map(|name| Draw::named(name));
+        self.generated.iter().copied().chain(named)
     }
 
     fn has(&self, name: &str) -> bool {
@@ -89,9 +98,12 @@ impl Plan {
         all.extend(subcommand_suite::checks());
         all.extend(rpc_suites::checks()?);
         all.extend(acp_suite::checks()?);
-        let mut plan = Self::default();
-        for mut check in all {
+        for check in &mut all {
             check.cases.retain(|(name, _)| selection.has(name));
+        }
+        all.extend(generate::checks(selection.draws())?);
+        let mut plan = Self::default();
+        for check in all {
             let picked = check.cases.iter().map(|(name, summary)| Picked {
                 name: name.clone(),
                 summary: summary.clone(),
@@ -214,6 +226,17 @@ fn rerun(target: &Target, case: &Picked, options: &Options) -> String {
 }
 
 impl Results {
+    /// A note for each generated conversation that the fake refused, and which is so not compared.
+    pub fn refusals(&self) -> Vec<String> {
+        let refusal = |(case, _): &(Case, Observation)| match &case.status {
+            Status::Skipped { reason } if case.name.starts_with(generate::PREFIX) => {
+                Some(format!("{} is not compared: {reason}", case.name))
+            }
+            _ => None,
+        };
+        self.cases.iter().filter_map(refusal).collect()
+    }
+
     /// The results as a report shows them, with their differences from `baseline`.
     pub fn against(&self, baseline: Option<&Baseline>) -> Run {
         let cases = self

@@ -84,7 +84,7 @@ fn check(name: &str, scenario: Scenario, text: String) -> Check {
     })
 }
 
-async fn play(cx: &Context, scenario: &Scenario, text: &str) -> Outcome {
+pub(crate) async fn play(cx: &Context, scenario: &Scenario, text: &str) -> Outcome {
     if scenario.fake_only() && !cx.target.fake {
         return Err(NoPass::skipped(
             "only the fake can play its [fault] or [host] table",

@@ -13,6 +13,7 @@ use anyhow::{Context, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use ompkit_harness::baseline::{Baseline, Destination, FAKE};
+use ompkit_harness::generate::{self, Draw, Mode};
 use ompkit_harness::process::{Orphanage, interruptible};
 use ompkit_harness::report::{Format, Report};
 use ompkit_harness::runner::{Options, Plan, Results, SUITES, Selection};
@@ -65,6 +66,27 @@ pub(crate) struct Args {
     /// A scenario of your own to run with its expectations, or a folder of them
     #[arg(long, value_name = "FILE|DIR", num_args = 1.., help_heading = "Checks")]
     scenario: Vec<PathBuf>,
+    /// Make up this many conversations in each mode. With no baseline named, real omp is compared
+    /// with the fake on them, strictly
+    #[arg(long, value_name = "N", help_heading = "Generated conversations",
+          value_parser = clap::value_parser!(u32).range(1..=i64::from(generate::MAX_COUNT)))]
+    generate: Option<u32>,
+    /// The seed of the first. `--check generated/rpc-SEED` runs one again
+    #[arg(
+        long,
+        default_value_t = 0,
+        requires = "generate",
+        help_heading = "Generated conversations"
+    )]
+    seed: u32,
+    /// The modes to make them in
+    #[arg(long, default_value = "print,rpc", value_delimiter = ',', requires = "generate",
+          help_heading = "Generated conversations",
+          value_parser = PossibleValuesParser::new(Mode::NAMES).try_map(|name| name.parse::<Mode>()))]
+    mode: Vec<Mode>,
+    /// Write the scenario of each into this folder
+    #[arg(long, value_name = "DIR", help_heading = "Generated conversations")]
+    save_generated: Option<PathBuf>,
     /// List the checks and run none
     #[arg(long, help_heading = "Checks")]
     list: bool,
@@ -128,7 +150,15 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
         suites: args.suite.clone(),
         checks: args.check.clone(),
         scenarios: args.scenario.clone(),
+        generated: draws(args)?,
     };
+    if let Some(folder) = &args.save_generated {
+        if selection.draws().next().is_none() {
+            bail!("--save-generated needs --generate, or the name of a generated check");
+        }
+        (selection.draws().try_for_each(|draw| draw.save(folder)))
+            .with_context(|| format!("cannot write in {}", folder.display()))?;
+    }
     if args.list {
         return list(&Plan::new(&selection)?);
     }
@@ -143,8 +173,9 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
         .filter(|&name| name != FAKE)
         .map(Baseline::open)
         .transpose()?;
-    let fidelity =
-        named.is_none() && args.save_baseline.is_none() && args.suite.contains(&"fidelity".into());
+    let is_free = named.is_none() && args.save_baseline.is_none();
+    let fidelity = is_free && args.suite.contains(&"fidelity".into());
+    let generated = is_free && selection.draws().next().is_some();
     let ompkit = env::current_exe().context("cannot find this program's own file")?;
     let mut targets = Vec::new();
     for source in &sources {
@@ -161,7 +192,7 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
 
     let mut report = Report {
         title: "ompkit check".into(),
-        strict: args.strict || fidelity,
+        strict: args.strict || fidelity || generated,
         verbose: args.verbose,
         runs: Vec::new(),
     };
@@ -170,9 +201,11 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
         let other = match (fidelity, target.is_fake()) {
             (true, true) => Some(PathBuf::from(target.version())),
             (true, false) => Some(FAKE.into()),
+            (false, false) if generated => Some(FAKE.into()),
             (false, _) => args.baseline.clone(),
         };
         let options = options(args, other.as_deref(), report.strict);
+        let mut refusals = Vec::new();
         let made = match other {
             Some(name) if name == Path::new(FAKE) => {
                 let twin = target.twin(args.timeout).await.with_context(|| {
@@ -181,7 +214,9 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
                         "the fake cannot play {label}, so name a release or a file with --baseline"
                     )
                 })?;
-                Some(Baseline::of(&run_on(&plan, &twin, &options).await))
+                let played = run_on(&plan, &twin, &options).await;
+                refusals = played.refusals();
+                Some(Baseline::of(&played))
             }
             Some(name) if fidelity => Some(Baseline::open(&name)?),
             _ => None,
@@ -190,6 +225,7 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
         let mut run = results.against(made.as_ref().or(stored.as_ref()));
         run.notes
             .extend(network_is_open(target).then(|| NETWORK_OPEN.into()));
+        run.notes.extend(refusals);
         report.runs.push(run);
         if let Some(destination) = &destination {
             unsaved.extend(destination.save(&results).err().map(anyhow::Error::new));
@@ -219,6 +255,13 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
     } else {
         output::COULD_NOT_RUN
     })
+}
+
+fn draws(args: &Args) -> anyhow::Result<Vec<Draw>> {
+    let end = args.seed.checked_add(args.generate.unwrap_or(0));
+    let seeds = args.seed..end.context("there are not so many seeds after that one")?;
+    let of_mode = |&mode: &Mode| seeds.clone().map(move |seed| Draw { mode, seed });
+    Ok(args.mode.iter().flat_map(of_mode).collect())
 }
 
 fn list(plan: &Plan) -> anyhow::Result<u8> {

@@ -1,0 +1,129 @@
+//! What the client sends in RPC mode, while omp is idle and in the middle of a reply.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::dice::Dice;
+use super::replies::Author;
+use super::setup::SPARE;
+use super::words;
+
+/// Commands that change nothing. A release that lacks one must refuse it alike.
+#[rustfmt::skip]
+const QUESTIONS: &[&str] = &[
+    "get_state", "get_messages", "get_messages_page", "get_session_stats", "get_entries", "get_tree",
+    "get_last_assistant_text", "get_branch_messages", "abort_retry", "abort_bash",
+];
+
+/// Each command that sets something for the whole process, its field, and omp's default for that.
+fn switches() -> [(&'static str, &'static str, [Value; 2]); 6] {
+    let all_or_one = || ["one-at-a-time".into(), "all".into()];
+    [
+        ("set_steering_mode", "mode", all_or_one()),
+        ("set_follow_up_mode", "mode", all_or_one()),
+        (
+            "set_interrupt_mode",
+            "mode",
+            ["immediate".into(), "wait".into()],
+        ),
+        ("set_auto_retry", "enabled", [true.into(), false.into()]),
+        (
+            "set_auto_compaction",
+            "enabled",
+            [true.into(), false.into()],
+        ),
+        (
+            "set_subagent_subscription",
+            "level",
+            ["off".into(), "events".into()],
+        ),
+    ]
+}
+
+#[derive(Serialize)]
+pub(crate) struct Client {
+    /// What omp is started with.
+    pub(crate) arguments: Vec<&'static str>,
+    /// Each is sent once omp is at rest.
+    pub(crate) commands: Vec<Value>,
+    /// What is sent while a reply is held, by its gate.
+    pub(crate) at_gates: BTreeMap<String, Vec<Value>>,
+    /// The answer to each dialog that asks for approval.
+    pub(crate) approval: &'static str,
+}
+
+impl Client {
+    pub(super) fn draw(author: &mut Author<'_>, prompts: &[String]) -> Self {
+        let dice = &mut *author.dice;
+        let (mut commands, mut undoing) = (Vec::new(), Vec::new());
+        for (kind, field, [usual, other]) in switches() {
+            if dice.one_in(6) {
+                commands.push(json!({"type": kind, field: other}));
+                undoing.push(json!({"type": kind, field: usual}));
+            }
+        }
+        for prompt in prompts {
+            commands.push(json!({"type": "prompt", "message": prompt}));
+            commands.extend((0..dice.within(0..=2)).map(|_| when_idle(dice)));
+        }
+        commands.extend(undoing);
+        commands.push(json!({"type": "get_messages"}));
+        let at_gate = |gate: &String| {
+            let mut commands = Vec::from_iter((0..dice.within(1..=3)).map(|_| in_mid_reply(dice)));
+            match dice.within(1..=10) {
+                1 | 2 => commands.push(json!({"type": "abort"})),
+                3 => commands.push(saying(dice, "abort_and_prompt")),
+                _ => {}
+            }
+            (gate.clone(), commands)
+        };
+        Self {
+            arguments: [&["--mode", "rpc"], &author.setup.flags[..]].concat(),
+            commands,
+            at_gates: author.gates.iter().map(at_gate).collect(),
+            approval: dice.pick(&["Approve", "Deny"]),
+        }
+    }
+}
+
+fn saying(dice: &mut Dice, kind: &str) -> Value {
+    json!({"type": kind, "message": format!("Lemur {}", words::line(dice))})
+}
+
+fn at_any_time(dice: &mut Dice) -> Value {
+    match dice.within(1..=16) {
+        1 => json!({"type": "set_session_name", "name": words::line(dice)}),
+        2 => {
+            let task =
+                json!({"content": "Feed quokka", "status": dice.pick(&["pending", "completed"])});
+            json!({"type": "set_todos", "phases": [{"name": "Menagerie", "tasks": [task]}]})
+        }
+        3 => saying(dice, "steer"),
+        4 => saying(dice, "follow_up"),
+        _ => json!({"type": dice.pick(QUESTIONS)}),
+    }
+}
+
+fn when_idle(dice: &mut Dice) -> Value {
+    match dice.within(1..=40) {
+        1 => json!({"type": "set_model", "provider": SPARE[0], "modelId": SPARE[1]}),
+        2 | 3 => json!({"type": "abort"}),
+        4 | 5 => json!({"type": "compact"}),
+        _ => at_any_time(dice),
+    }
+}
+
+fn in_mid_reply(dice: &mut Dice) -> Value {
+    match dice.within(1..=10) {
+        1 | 2 => saying(dice, "steer"),
+        3 | 4 => saying(dice, "follow_up"),
+        5 => {
+            let mut prompt = saying(dice, "prompt");
+            prompt["streamingBehavior"] = dice.pick(&["steer", "followUp"]).into();
+            prompt
+        }
+        _ => at_any_time(dice),
+    }
+}
