@@ -75,6 +75,9 @@ pub(crate) fn kind_of(frame: &Value) -> String {
     if let Some(entry) = text(catalogue::ENTRY) {
         return entry.into();
     }
+    if let Some(kind) = acp_kind(frame) {
+        return kind.into();
+    }
     let inner = |outer: &str, name: &str| frame[outer][name].as_str();
     let event = &frame["payload"]["event"];
     let event = event.is_object().then(|| kind_of(event));
@@ -88,6 +91,18 @@ pub(crate) fn kind_of(frame: &Value) -> String {
         event.as_deref(),
     ];
     marks::without_numbers(&Vec::from_iter(parts.into_iter().flatten()).join(" "))
+}
+
+/// What a frame of ACP has in place of a `type`: the kind of its update, its method, or whether it
+/// is a `result` or an `error`.
+pub(crate) fn acp_kind(frame: &Value) -> Option<&str> {
+    frame.get("jsonrpc")?;
+    let update = &frame["params"]["update"];
+    let running = (update["status"] == "in_progress").then_some("tool_call_update in_progress");
+    let response = ["result", "error"]
+        .into_iter()
+        .find(|key| frame.get(key).is_some());
+    (running.or(update["sessionUpdate"].as_str())).or(frame["method"].as_str().or(response))
 }
 
 /// The kind of an object with no `type`.

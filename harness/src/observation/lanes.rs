@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::acp_kind;
 use super::masks::{FRAMES, FrameMask, Keep};
 
 /// The field that says how many deltas were joined.
@@ -34,11 +35,12 @@ pub(super) fn sort(stream: &str, frames: Vec<Value>) -> BTreeMap<String, Vec<Val
     let (mut calls, mut ended) = (Vec::new(), BTreeSet::new());
     for frame in frames {
         let event = event_in(&frame);
-        let call = event["toolCallId"].as_str().map(String::from);
-        if event["type"] == "tool_execution_start" {
-            calls.extend(call.clone());
-        } else if event["type"] == "tool_execution_end" {
-            ended.extend(call.clone());
+        let about_call = event["params"].get("update").unwrap_or(event);
+        let call = about_call["toolCallId"].as_str().map(String::from);
+        match type_of(event) {
+            Some("tool_execution_start" | "tool_call") => calls.extend(call.clone()),
+            Some("tool_execution_end" | "tool_call_update") => ended.extend(call.clone()),
+            _ => {}
         }
         // A child's event is racy as a frame, and may be racy among the child's events too.
         let Some((kind, mask)) = mask_of(event).or(mask_of(&frame)) else {
@@ -65,13 +67,20 @@ pub(super) fn sort(stream: &str, frames: Vec<Value>) -> BTreeMap<String, Vec<Val
     lanes
 }
 
+fn type_of(frame: &Value) -> Option<&str> {
+    frame["type"].as_str().or(acp_kind(frame))
+}
+
 fn mask_of(frame: &Value) -> Option<(&'static str, &'static FrameMask)> {
     // A retry that failed is announced by the loop itself.
     if frame["type"] == "auto_retry_end" && frame["success"] == false {
         return None;
     }
     FRAMES.iter().find_map(|mask| {
-        let kind = mask.types.iter().find(|kind| frame["type"] == **kind)?;
+        let kind = mask
+            .types
+            .iter()
+            .find(|kind| type_of(frame) == Some(kind))?;
         Some((*kind, mask))
     })
 }

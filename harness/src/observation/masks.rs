@@ -75,6 +75,8 @@ pub(crate) const FIELDS: &[FieldMask] = &[
         "the system prompt names the machine, the folder and the date"),
     mask(&["tokens", "percent"], &["contextUsage"], Hide::Value,
         "it counts the system prompt"),
+    mask(&["used"], &["params.update"], Hide::Value, "after a failed reply it counts the system prompt"),
+    mask(&["size"], &["sessions._meta"], Hide::Value, "a transcript holds paths and durations"),
 ];
 
 pub(crate) struct TextMask {
@@ -133,6 +135,7 @@ const fn frames(types: &'static [&'static str], keep: Keep, why: &'static str) -
 pub(crate) const FRAMES: &[FrameMask] = &[
     frames(&["tool_execution_update", "subagent_progress"], Keep::Last,
         "they come on a timer; the last of each child, and of each call before its end, is kept"),
+    frames(&["tool_call_update in_progress", "terminal/output"], Keep::Last, "in ACP these come on a timer too"),
     frames(&["subagent_lifecycle", "subagent_event"], Keep::Order, "a child runs beside its parent"),
     frames(&["extension_ui_request", "available_commands_update"], Keep::Order,
         "extensions run beside the agent"),
@@ -160,6 +163,10 @@ pub(crate) const STDERR: (&str, &str) = (
 /// What the checks themselves leave unobserved.
 #[cfg(test)]
 const UNOBSERVED: &[(&str, &str)] = &[
+    (
+        "The `id` of omp's own requests in ACP",
+        "it counts each `terminal/output`",
+    ),
     (
         "The events after a signal, and what that run has saved",
         "they race with the exit",

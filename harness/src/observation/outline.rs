@@ -86,7 +86,8 @@ impl Outline {
 
 /// An event's type with what tells its kinds apart, such as `message_end assistant toolUse`.
 pub(crate) fn label(event: &Value) -> String {
-    let kind = event["type"].as_str().unwrap_or("(no type)");
+    let kind = event["type"].as_str().or(super::acp_kind(event));
+    let kind = kind.unwrap_or("(no type)");
     let details: &[&str] = match kind {
         "message_start" => &["/message/role"],
         "message_end" => &["/message/role", "/message/stopReason"],
