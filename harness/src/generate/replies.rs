@@ -100,7 +100,8 @@ impl<'a> Author<'a> {
             });
         }
         let is_whole = reply.get("cut").is_none();
-        let Some(blocks) = reply["blocks"].as_array_mut().filter(|_| is_whole) else {
+        let blocks = reply.get_mut("blocks").and_then(Value::as_array_mut);
+        let Some(blocks) = blocks.filter(|_| is_whole) else {
             return reply;
         };
         let is_call = |block: &Value| block.get("tool").is_some();
