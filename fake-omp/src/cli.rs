@@ -1,6 +1,7 @@
 //! omp's command line, read the way omp reads it. clap would refuse some of what omp lets pass.
 
 mod about;
+mod probe;
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -14,6 +15,7 @@ use crate::release::{FLAGS, Release, SUBCOMMANDS, TOOLS, UNLISTED_FLAGS};
 use crate::scenario::ApprovalMode;
 use crate::words::{listed, plural};
 use about::About;
+pub(crate) use probe::{Probe, ProbeName};
 
 const SHORT: [(&str, &str); 6] = [
     ("-p", "print"),
@@ -44,6 +46,8 @@ pub(crate) enum Mode {
 pub(crate) struct Args {
     /// What to print in place of running.
     pub(crate) about: Option<About>,
+    /// A subcommand to answer in place of running.
+    pub(crate) probe: Option<Probe>,
     pub(crate) print: bool,
     pub(crate) print_thoughts: bool,
     pub(crate) mode: Mode,
@@ -89,6 +93,11 @@ impl Args {
             Some("help") => return Ok(args.asking(About::Help)),
             Some(word) if argv.len() == 1 && listed(RESERVED, word) => {
                 return Err(Exit::omp(format!("error: `omp {word}` is not a command")));
+            }
+            Some(word) if word != "acp" && release.knows(SUBCOMMANDS, word) => {
+                let subcommand = words.next().unwrap_or_default();
+                args.probe = Some(Probe::parse(&subcommand, words)?);
+                return Ok(args);
             }
             _ => {}
         }

@@ -12,6 +12,7 @@ use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::{Yaml, YamlLoader};
 
 use crate::exit::Exit;
+use crate::json::Json;
 use crate::scenario::Settings;
 
 const PROJECT_FILES: [&str; 2] = [".omp/settings.json", ".omp/config.yml"];
@@ -32,6 +33,8 @@ pub(crate) struct Config {
     pub(crate) toggles: Toggles,
     /// Each key that is set and not played, with dots in it, and its file.
     unplayed: Vec<(String, PathBuf)>,
+    /// The files as they were read, the one that wins last.
+    pub(crate) documents: Vec<Json>,
 }
 
 impl Config {
@@ -49,13 +52,17 @@ impl Config {
                 all_follow_ups: false,
             },
             unplayed: Vec::new(),
+            documents: Vec::new(),
         };
         let project = PROJECT_FILES.iter().map(|name| (cwd.join(name), false));
         for (file, named) in project.chain(overlays.iter().map(|name| (cwd.join(name), true))) {
             let shown = file.display();
             let text = ompkit_protocol::file::read(&file, MAX_BYTES);
             match text.and_then(|bytes| parse_yaml(&decode(&bytes))) {
-                Ok(tables) => config.take_in("", &tables, &file, settings),
+                Ok(tables) => {
+                    config.take_in("", &tables, &file, settings);
+                    config.documents.push(as_json(&tables));
+                }
                 Err(error)
                     if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
                 {
@@ -118,6 +125,22 @@ impl Config {
             }
         }
         Some(())
+    }
+}
+
+fn as_json(value: &Yaml) -> Json {
+    match value {
+        Yaml::Boolean(value) => (*value).into(),
+        Yaml::Integer(value) => (*value).into(),
+        Yaml::Real(_) => value.as_f64().into(),
+        Yaml::String(text) => text.into(),
+        Yaml::Array(items) => items.iter().map(as_json).collect(),
+        Yaml::Hash(table) => {
+            let field =
+                |(name, value): (&Yaml, _)| Some((name.as_str()?.to_owned(), as_json(value)));
+            Json::Object(table.iter().filter_map(field).collect())
+        }
+        Yaml::Null | Yaml::Alias(_) | Yaml::BadValue => Json::Null,
     }
 }
 

@@ -9,6 +9,7 @@ mod compaction;
 mod failure;
 mod fallback;
 mod frontend;
+mod images;
 mod jobs;
 mod prompt;
 mod recovery;
@@ -24,6 +25,7 @@ use std::task::{Context, Waker};
 
 use tokio::sync::watch;
 
+pub(crate) use compaction::Thread;
 pub(crate) use frontend::{Asked, Decision, Frontend, Pending, Progress, Ran};
 use recovery::{Next, Recovery};
 use request::{Answer, Script};
@@ -66,6 +68,8 @@ pub(crate) struct Agent {
     model: RefCell<Rc<Model>>,
     fallback: RefCell<Option<fallback::Fallback>>,
     script: RefCell<Script>,
+    /// How many entries its session had when it began.
+    restored_entries: usize,
     streaming: watch::Sender<bool>,
     interruption: watch::Sender<Option<Interruption>>,
     closed: Cell<bool>,
@@ -96,6 +100,7 @@ impl Agent {
                 false => rules::Rules::read(&session.cwd),
             },
             id,
+            restored_entries: session.entries().len(),
             session: RefCell::new(session),
             world,
             frontend,
@@ -131,6 +136,7 @@ impl Agent {
         let cwd = self.session.borrow().cwd.clone();
         let text = prompt::expand_command(text, &cwd).unwrap_or_else(|| text.into());
         let mut messages = self.keyword_notices(&text);
+        messages.extend(self.image_notice(&images));
         let prompt = Prompt::user(&text, self.world.clock.now_ms());
         messages.push(prompt.with_images(images).into());
         messages.extend(prompt::mentions(&self.world, &text, &cwd));
@@ -149,6 +155,7 @@ impl Agent {
             Queue::Steering => (&self.steering, Prompt::steering(text, now)),
             Queue::FollowUp => (&self.follow_ups, Prompt::user(text, now)),
         };
+        queue.borrow_mut().extend(self.image_notice(&images));
         queue
             .borrow_mut()
             .push_back(prompt.with_images(images).into());
@@ -225,7 +232,11 @@ impl Agent {
 
     /// How many steering and follow-up messages wait.
     pub(crate) fn queued(&self) -> usize {
-        self.steering.borrow().len() + self.follow_ups.borrow().len()
+        let (steering, follow_ups) = (self.steering.borrow(), self.follow_ups.borrow());
+        let is_notice = |message: &&Message| matches!(message, Message::Other(_));
+        (steering.iter().chain(&*follow_ups))
+            .filter(|it| !is_notice(it))
+            .count()
     }
 
     /// Attempts, each from an `agent_start`, until omp would make no more.

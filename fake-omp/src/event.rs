@@ -245,7 +245,7 @@ pub(crate) enum CompactionAction {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Compaction {
-    pub(crate) summary: &'static str,
+    pub(crate) summary: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) short_summary: Option<&'static str>,
     pub(crate) first_kept_entry_id: String,

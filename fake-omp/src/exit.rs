@@ -6,6 +6,8 @@ use std::process::ExitCode;
 
 use ompkit_protocol::text::inert;
 
+use crate::trace::{self, Stream};
+
 /// The exit code when the fake itself cannot go on. omp uses it for a wrong command line.
 pub(crate) const COULD_NOT_RUN: u8 = 2;
 
@@ -54,6 +56,8 @@ pub(crate) fn not_modelled(what: impl Display) -> String {
 
 /// Writes a line to stderr.
 pub(crate) fn say(message: &str) {
+    let line = format!("{}\n", inert(message));
+    trace::printed(Stream::Stderr, line.as_bytes());
     // With stderr gone there is nobody left to tell.
-    let _ = io::stderr().write_all(format!("{}\n", inert(message)).as_bytes());
+    let _ = io::stderr().write_all(line.as_bytes());
 }

@@ -1,13 +1,17 @@
-//! The `[host]` table of a scenario: how the fake departs from a sound omp in RPC mode.
+//! The `[host]` table of a scenario: how the fake departs from a sound, newly installed omp.
 //!
 //! The `fake_host` command replaces the table while the fake runs.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
 
+use crate::json::{self, Object};
 use crate::release::RPC_COMMANDS;
+use crate::scenario::MAX_PAD_BYTES;
 use crate::words::listed;
 
 /// Whether any release has this RPC command.
@@ -15,7 +19,7 @@ pub(crate) fn is_rpc_command(name: &str) -> bool {
     RPC_COMMANDS.iter().any(|(_, names)| listed(names, name))
 }
 
-/// What only the fake can do in RPC mode.
+/// What only the fake can do, in RPC mode and in subcommands.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -53,6 +57,27 @@ pub struct HostScript {
     pub transcript: Vec<Transcript>,
     /// Agent definitions, beside the bundled ones and those in `.omp`.
     pub definition: Vec<Definition>,
+    /// The plugins that `omp plugin list` names. They do nothing.
+    pub plugin: Vec<Plugin>,
+    /// Fields of `omp usage --json`, such as `reports`, in place of the empty ones.
+    #[serde(deserialize_with = "json::optional_in_written_order")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Map<String, Value>>")]
+    pub usage: Option<Object>,
+}
+
+/// An installed plugin.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Plugin {
+    /// The name of its npm package.
+    pub name: String,
+    /// The version of that package.
+    pub version: String,
+    /// It is turned off.
+    #[serde(default)]
+    pub disabled: bool,
 }
 
 /// Something that omp hands an extension, by omp's name for it.
@@ -191,7 +216,7 @@ pub enum Dialog {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Response {
-    /// The command's `type`.
+    /// The command's `type`, or in ACP its method.
     pub command: String,
     /// Keeps the reply back until this many later commands have been answered.
     #[serde(default)]
@@ -201,6 +226,43 @@ pub struct Response {
     /// Leaves the `id` out.
     #[serde(default)]
     pub no_id: bool,
+    /// Only for this command of that type, counting from 1.
+    pub nth: Option<NonZeroU32>,
+    /// Keeps the reply back for this long. The command is carried out at once.
+    #[serde(default)]
+    pub delay_ms: u64,
+    /// Sends no reply. The command is carried out.
+    #[serde(default)]
+    pub never: bool,
+    /// Sends the reply twice.
+    #[serde(default)]
+    pub twice: bool,
+    /// Sends two replies that nothing waits for first: one with an unknown `id`, and one with none.
+    #[serde(default)]
+    pub stray: bool,
+    /// Fails the command with this message, and does not carry it out.
+    pub error: Option<String>,
+    /// The same, after a first reply that says it has succeeded.
+    pub then_error: Option<String>,
+    /// The `code` of that failure.
+    pub code: Option<String>,
+    /// Repeats the `data` of the first reply to a command of this type.
+    #[serde(default)]
+    pub stale: bool,
+    /// Fields that replace, or add to, those of the reply's `data`.
+    #[serde(default, deserialize_with = "json::optional_in_written_order")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Map<String, Value>>")]
+    pub data: Option<Object>,
+    /// Adds `data.padding` of this size.
+    #[serde(default, deserialize_with = "pad_bytes")]
+    #[schemars(range(max = MAX_PAD_BYTES))]
+    pub pad_bytes: usize,
+}
+
+fn pad_bytes<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
+    let bytes = Some(usize::deserialize(from)?).filter(|&bytes| bytes <= MAX_PAD_BYTES);
+    bytes.ok_or_else(|| serde::de::Error::custom("`pad_bytes` is over the limit of 256 MiB"))
 }
 
 /// A child's transcript on disk.

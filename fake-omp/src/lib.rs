@@ -91,16 +91,12 @@ fn dispatch(
     let release = release?;
     let args = Args::parse(argv, &release)?;
     if let Some(about) = args.about {
-        let text = about.text(&release);
-        let mut stdout = trace::Traced(trace::Stream::Stdout, io::stdout());
-        return match stdout.write_all(text.as_bytes()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                Err(Exit::fake(format_args!("cannot write to stdout: {error}")))
-            }
-            _ => Ok(ExitCode::SUCCESS),
-        };
+        return print(&about.text(&release));
     }
     let world = Rc::new(World::new(args, release)?);
+    if let Some(probe) = &world.args.probe {
+        return print(&modes::subcommands::run(&world, probe)?);
+    }
     engine::check_tools_flag(&world)?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -116,4 +112,14 @@ fn dispatch(
     // A pending read of stdin cannot be cancelled, and would hold up a plain drop.
     runtime.shutdown_background();
     outcome.map(ExitCode::from)
+}
+
+/// Prints all that a call has to say.
+fn print(text: &str) -> Result<ExitCode, Exit> {
+    match trace::Traced(trace::Stream::Stdout, io::stdout()).write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Exit::fake(format_args!("cannot write to stdout: {error}")))
+        }
+        _ => Ok(ExitCode::SUCCESS),
+    }
 }

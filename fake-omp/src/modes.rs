@@ -6,3 +6,4 @@ mod input;
 pub(crate) mod print;
 mod process;
 pub(crate) mod rpc;
+pub(crate) mod subcommands;

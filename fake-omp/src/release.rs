@@ -68,6 +68,16 @@ pub(crate) const PROMPT_RESULTS: Span = since(V18_3_4);
 pub(crate) const MESSAGE_IDS: Span = since(V18_3_4);
 /// The failure of an unknown command has that command's `id`.
 pub(crate) const NAMES_UNKNOWN_COMMANDS: Span = since(V18_3_4);
+/// The dialog that asks for approval comes after `tool_execution_start`, and not before it.
+pub(crate) const ASKS_AFTER_START: Span = since(V18_3_4);
+/// A write to a host's URI is counted in bytes, and an empty one has no lines.
+pub(crate) const EXACT_URI_SIZES: Span = since(V18_3_4);
+/// Compaction keeps at most `keepRecentTokens`, where it kept at least that.
+pub(crate) const KEEPS_WITHIN_BUDGET: Span = since(V18_2_3);
+/// A model has `identity` and `requiresGlyphTokenization`.
+pub(crate) const MODEL_IDENTITY: Span = since(V18_1_20);
+/// `omp models --json` gives each model a `kind`.
+pub(crate) const MODEL_KINDS: Span = since(V18_3_4);
 
 // ACP.
 
@@ -183,6 +193,37 @@ pub(crate) const SLASH_COMMANDS: Names = &[
     (since(V18_3_4), "annotate slow"),
 ];
 
+/// The URI schemes that a client may not serve.
+pub(crate) const RESERVED_SCHEMES: Names = &[
+    (ALWAYS, "security"),
+    (
+        since(V18_3_4),
+        "agent artifact attachment cfg conflict history issue local mcp memory omp pr proc rule \
+         skill ssh vault xd",
+    ),
+];
+
+/// The providers that `login` knows.
+pub(crate) const LOGINS: Names = &[
+    (
+        ALWAYS,
+        "abliteration aiand alibaba-coding-plan alibaba-token-plan anthropic baseten cerebras \
+         charm-hyper cline-pass cloudflare-ai-gateway commandcode coreweave cursor deepinfra \
+         deepseek devin exa firepass fireworks github-copilot gitlab-duo gitlab-duo-agent gmi-cloud \
+         google-antigravity google-gemini-cli huggingface kagi kilo kimi-code litellm llama.cpp \
+         lm-studio meta minimax-code minimax-code-cn moonshot muse-code nanogpt novita nvidia ollama \
+         ollama-cloud openai-codex openai-codex-device opencode-go opencode-zen openrouter parallel \
+         perplexity qianfan qwen-portal sakana siliconflow siliconflow-cn synthetic tavily together \
+         umans venice vercel-ai-gateway vllm wafer-serverless xai xai-oauth xiaomi \
+         xiaomi-token-plan-ams xiaomi-token-plan-cn xiaomi-token-plan-sgp yolo-auto zai \
+         zai-coding-plan zenmux zhipu-coding-plan",
+    ),
+    (
+        since(V18_3_4),
+        "singularityapi-dev singularityapi-tech stencil stepfun typesafe",
+    ),
+];
+
 pub(crate) const RPC_COMMANDS: Names = &[
     (
         ALWAYS,
@@ -259,6 +300,17 @@ impl Release {
     pub(crate) fn list(&self, names: Names) -> impl Iterator<Item = &'static str> {
         let present = names.iter().filter(|&&(span, _)| self.has(span));
         present.flat_map(|(_, words)| words.split(' '))
+    }
+}
+
+impl Span {
+    /// `since..until`, where either end may be left open.
+    pub(crate) fn parse(text: &str) -> Self {
+        let (since, until) = text.split_once("..").unwrap_or_default();
+        Self {
+            since: Version::parse(since).unwrap_or(ALWAYS.since),
+            until: Version::parse(until).unwrap_or(ALWAYS.until),
+        }
     }
 }
 

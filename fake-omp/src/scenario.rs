@@ -1,5 +1,6 @@
 //! Scenarios: what the *model* replies, so that one file drives both the fake and real omp.
 
+mod bash;
 mod builtin;
 mod cursor;
 mod event_mark;
@@ -19,10 +20,12 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use bash::Bash;
 pub use builtin::{Builtin, Mode};
 pub use cursor::Cursor;
 pub(crate) use event_mark::ACP_FRAMES;
 pub use event_mark::EventMark;
+pub(crate) use fault::MAX_PAD_BYTES;
 pub use fault::{CutLine, Fault, ResumeFault, StdinFault};
 pub use forms::InnerPath;
 pub use invocation::{Expect, Invocation, Resume, Signal, SignalAt};
@@ -80,6 +83,8 @@ pub struct Scenario {
     /// The model's replies to subagents.
     #[serde(rename = "child")]
     pub children: Vec<Child>,
+    /// What the RPC command `bash` gives on the fake.
+    pub bash: Vec<Bash>,
     /// omp's settings.
     pub settings: Settings,
     /// Files, by path and content, that `ompkit check` puts in the working directory first.

@@ -143,6 +143,11 @@ impl World {
         }
     }
 
+    /// The project's configuration files, the one that wins last.
+    pub(crate) fn configuration(&self) -> Vec<crate::json::Json> {
+        self.config.documents.clone()
+    }
+
     pub(crate) fn toggle(&self, change: impl FnOnce(&mut Toggles)) {
         let mut toggles = self.toggles.get();
         change(&mut toggles);

@@ -80,9 +80,6 @@ impl Probe {
         let mut omp = sandbox.omp();
         omp.args(self.arguments.split(' '));
         let turn = Turn::run(cx, &sandbox, omp, "").await?;
-        if let Some(refusal) = cx.refusal() {
-            return Err(refusal);
-        }
         cx.fact("ends with", turn.exit);
         cx.stream("stderr", read_stderr(&turn.stderr));
         cx.disk(&disk)?;

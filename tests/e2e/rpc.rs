@@ -1,11 +1,16 @@
 //! The fake's RPC mode and its registry.
 
+mod checks;
 mod children;
 mod commands;
 mod faults;
 mod field;
 pub(crate) mod inbox;
 pub(crate) mod omp;
+mod probes;
+mod questions;
 mod recordings;
+mod replies;
 mod results;
 mod sessions;
+mod thread;

@@ -1,20 +1,26 @@
 //! Compaction: summing up the older part of a thread that no longer fits.
 
+mod thread;
+
+pub(crate) use thread::Thread;
+use thread::{Cut, is_compaction};
+
 use super::Agent;
 use super::recovery::{DONE, Next};
 use crate::event::{Compaction, CompactionAction as Action, CompactionReason as Reason, Event};
-use crate::json::{Json, object};
+use crate::json::object;
 use crate::message::Assistant;
 use crate::provider::CONTEXT_WINDOW;
 use crate::release::COMPACTION_METHODS;
 use crate::scenario::SUMMARY;
 use crate::session::Record;
+use crate::world::Thrown;
 
 /// omp's defaults.
 const KEEP_RECENT_TOKENS: u64 = 20_000;
 const THRESHOLD_PERCENT: u64 = 85;
 
-const BYTES_PER_TOKEN: u64 = 4;
+const NO_VISION: &str = "snapcompact needs a vision-capable model.";
 
 impl Agent {
     pub(super) fn is_nearly_full(&self, last: &Assistant) -> bool {
@@ -23,7 +29,7 @@ impl Agent {
     }
 
     pub(super) async fn refuse_compaction_between_turns(&self, last: &Assistant) {
-        if self.is_nearly_full(last) && self.first_kept_entry().is_some() {
+        if self.is_nearly_full(last) && self.cut().is_some() {
             self.world
                 .refuse("compaction in the middle of a tool loop")
                 .await
@@ -36,13 +42,13 @@ impl Agent {
             return DONE;
         }
         self.world.refuse_settings(&["compaction."]).await;
-        let kept = self.first_kept_entry();
+        let kept = self.cut();
         if kept.is_some() && reason != Reason::Threshold {
             let what = "recovering from an overflow or a `length` stop by compacting a long thread";
             return self.world.refuse(what).await;
         }
         let action = if !self.world.release.has(COMPACTION_METHODS) {
-            self.warn("snapcompact needs a vision-capable model.");
+            self.warn(NO_VISION);
             Action::ContextFull
         } else if reason == Reason::Overflow {
             self.report_compaction(
@@ -62,17 +68,65 @@ impl Agent {
         };
         // After a handoff omp says that it will go on, and never does, in any mode.
         let settled = action != Action::Handoff;
-        let none = || Json::Array(Vec::new());
-        let result = Compaction {
-            summary: SUMMARY,
-            short_summary: settled.then_some(SUMMARY),
-            first_kept_entry_id: kept,
-            tokens_before: last.usage.total_tokens,
-            details: object! {"readFiles": none(), "modifiedFiles": none()},
-        };
-        (self.session.borrow_mut()).append(&self.world, &Record::Compaction(&result));
+        let result = self.sum_up(kept, action == Action::Handoff, last.usage.total_tokens);
         self.report_compaction(reason, action, Some(&result), None);
         Next::End { settled }
+    }
+
+    /// Compacts a thread at rest because a client has asked, with a summary or else a `handoff`.
+    pub(crate) async fn compact_on_request(&self, handoff: bool) -> Result<Compaction, Thrown> {
+        self.world.refuse_settings(&["compaction."]).await;
+        let is_compact = self
+            .session
+            .borrow()
+            .entries()
+            .last()
+            .is_some_and(is_compaction);
+        let Some(cut) = self.cut().filter(|_| !is_compact) else {
+            return Err(Thrown::from(match (handoff, is_compact) {
+                (true, _) => "Nothing to hand off (already compacted)",
+                (false, true) => "Already compacted",
+                (false, false) => "Nothing to compact (session too small)",
+            }));
+        };
+        if !self.world.release.has(COMPACTION_METHODS) {
+            self.warn(NO_VISION);
+        }
+        let last = self.session.borrow().last_answer().unwrap_or_default();
+        Ok(self.sum_up(cut, handoff, last.usage.total_tokens))
+    }
+
+    /// Saves a summary in place of all that is before the cut.
+    fn sum_up(&self, cut: Cut, handoff: bool, tokens_before: u64) -> Compaction {
+        let mut summary = String::from(SUMMARY);
+        if cut.splits_turn && !handoff {
+            let history = if cut.has_history {
+                SUMMARY
+            } else {
+                "No prior history."
+            };
+            summary = format!("{history}\n\n---\n\n**Turn Context (split turn):**\n\n{SUMMARY}");
+        }
+        let result = Compaction {
+            summary,
+            short_summary: (!handoff).then_some(SUMMARY),
+            first_kept_entry_id: cut.first_kept_id,
+            tokens_before,
+            details: object! {"readFiles": cut.read_files, "modifiedFiles": cut.modified_files},
+        };
+        let has_methods = self.world.release.has(COMPACTION_METHODS);
+        let entry = object! {
+            "summary": &result.summary,
+            "shortSummary": result.short_summary,
+            "firstKeptEntryId": &result.first_kept_entry_id,
+            "tokensBefore": tokens_before,
+            "tokensAfter": has_methods.then_some(cut.kept_tokens),
+            "method": has_methods.then_some(if handoff { "handoff" } else { "soft" }),
+            "details": result.details.clone(),
+            "fromExtension": false,
+        };
+        (self.session.borrow_mut()).append(&self.world, &Record::Compaction(&entry));
+        result
     }
 
     fn report_compaction(
@@ -102,16 +156,12 @@ impl Agent {
     }
 
     /// Where the recent part of the thread begins, if anything is older.
-    fn first_kept_entry(&self) -> Option<String> {
+    fn cut(&self) -> Option<Cut> {
         let settings = &self.world.scenario.settings;
         let keep = settings.keep_recent_tokens.unwrap_or(KEEP_RECENT_TOKENS);
         let session = self.session.borrow();
-        let mut newest_first = session.messages().rev();
-        let mut tokens = 0;
-        let kept = newest_first.find(|entry| {
-            tokens += entry.message().text().len() as u64 / BYTES_PER_TOKEN;
-            tokens >= keep
-        })?;
-        newest_first.next().map(|_| kept.id().into())
+        let usage = session.last_answer().unwrap_or_default().usage;
+        let prompt_tokens = usage.input + usage.cache_read + usage.cache_write;
+        Thread::of(self, &session).cut(&self.world.release, keep, prompt_tokens)
     }
 }

@@ -43,6 +43,21 @@ pub(crate) trait Frontend {
         None
     }
 
+    /// Whether an abort takes effect only once that question is answered.
+    fn abort_waits_for_approval(&self) -> bool {
+        false
+    }
+
+    /// Whether the request of a [`host_tool`](Self::host_tool) overtakes `tool_execution_start`.
+    fn asks_before_start(&self, _call: &Call) -> bool {
+        false
+    }
+
+    /// The error of such a call when an abort cuts it short.
+    fn aborted(&self, _call: &Call) -> Option<Thrown> {
+        None
+    }
+
     /// Whether the client provides a tool of this name.
     fn has_host_tool(&self, _name: &str) -> bool {
         false

@@ -9,6 +9,7 @@ mod wait;
 
 use std::rc::Rc;
 
+use futures_util::future::{FutureExt, maybe_done, ready};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 
 use access::Admission;
@@ -70,6 +71,16 @@ impl Outcome {
         }
     }
 
+    /// A result as a client gave it, which may itself say that it is a failure.
+    pub(crate) fn given(output: ToolOutput, failed: bool) -> Self {
+        Self {
+            output,
+            failed,
+            reports_failure: failed,
+            ..Self::ok("", object! {})
+        }
+    }
+
     fn reported_error(text: impl Into<String>, details: Object) -> Self {
         Self {
             reports_failure: true,
@@ -101,17 +112,24 @@ impl Agent {
             let running = batch.iter().map(|(call, block, tool)| {
                 // omp's questions overtake its events on their way out.
                 let admission = (!cut_off).then(|| self.admit(call, tool));
+                let mut outcome = Box::pin(maybe_done(async move {
+                    match admission {
+                        None => not_executed(),
+                        Some(admission) => self.attempt(call, tool, admission).await,
+                    }
+                }));
+                if self.frontend.asks_before_start(call) {
+                    outcome.as_mut().now_or_never();
+                }
                 self.emit(Event::ToolExecutionStart {
                     call: call.named(),
                     args: &call.args,
                     intent: &block.intent,
                 });
                 async move {
-                    let outcome = match admission {
-                        None => not_executed(),
-                        Some(admission) => self.attempt(call, tool, admission).await,
-                    };
-                    self.report(call, outcome)
+                    outcome.as_mut().await;
+                    let outcome = outcome.as_mut().take_output();
+                    self.report(call, outcome.expect("it has been awaited"))
                 }
             });
             results.extend(
@@ -139,6 +157,10 @@ impl Agent {
     }
 
     async fn attempt(self: &Rc<Self>, call: &Call, tool: &Tool, gate: Admission<'_>) -> Outcome {
+        let gate = match self.id.is_none() && self.frontend.abort_waits_for_approval() {
+            true => Box::pin(ready(gate.await)),
+            false => gate,
+        };
         let attempt = async {
             if let Err(refusal) = gate.await {
                 return refusal;
@@ -151,7 +173,10 @@ impl Agent {
         };
         (self.unless_interrupted(attempt).await).unwrap_or_else(|_| match call.name.as_str() {
             "bash" => self.cancelled_command(),
-            _ => Outcome::error("Operation aborted", object! {}),
+            _ => {
+                let thrown = self.frontend.aborted(call);
+                Outcome::error(thrown.as_deref().unwrap_or("Operation aborted"), object! {})
+            }
         })
     }
 

@@ -1,16 +1,22 @@
 //! `omp --mode rpc` and `rpc-ui`: commands on stdin and frames on stdout.
 //!
 //! Each line is read into a `command`, `server` takes commands in order, and `replies` and
-//! `client` write the `frame`s that come of them.
+//! `client` write the `frame`s that come of them. What omp asks in turn is in `questions`.
 
+mod approval;
+mod bash;
 mod client;
 mod command;
 mod control;
 mod events;
+mod export;
 mod feed;
 mod frame;
+mod host_tools;
+mod host_uris;
 mod messages;
 mod prompts;
+mod questions;
 mod replies;
 mod results;
 mod server;

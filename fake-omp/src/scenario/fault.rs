@@ -11,7 +11,7 @@ use crate::host_script::is_rpc_command;
 use crate::words::listed;
 
 /// The most that `pad_bytes` may add to a line.
-const MAX_PAD_BYTES: usize = 256 << 20;
+pub(crate) const MAX_PAD_BYTES: usize = 256 << 20;
 
 /// The frames that the fake prints. A fault that named another would silently do nothing.
 const EVENTS: &str = "session advisor_cost_changed agent_start agent_end turn_start turn_end \

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::Scenario;
 use super::forms::checked;
+use crate::json::{Object, object};
 
 /// The model of a launch that names none, unless `settings.models` lists others.
 const DEFAULT_MODEL: &str = "mock/m1";
@@ -57,6 +58,16 @@ pub struct Cost {
 checked!(Cost);
 
 impl Cost {
+    /// As omp lists it for a model.
+    pub(crate) fn described(self) -> Object {
+        object! {
+            "input": self.input,
+            "output": self.output,
+            "cacheRead": self.cache_read,
+            "cacheWrite": self.cache_write,
+        }
+    }
+
     fn mistake(&self) -> Option<&'static str> {
         let prices = [self.input, self.output, self.cache_read, self.cache_write];
         let sound = |price: &f64| price.is_finite() && *price >= 0.0;
@@ -112,6 +123,11 @@ pub struct Model {
     pub api: Api,
     /// Its prices.
     pub cost: Cost,
+}
+
+impl Model {
+    /// The longest reply of any model of a scenario.
+    pub(crate) const MAX_TOKENS: u32 = 8192;
 }
 
 impl fmt::Display for Model {

@@ -6,7 +6,6 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::epoch_ms;
-use crate::event::Compaction;
 use crate::json::{self, Json};
 use crate::message::{Message, Role, StopReason, Usage};
 
@@ -33,7 +32,7 @@ pub(crate) enum Record<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         fake_reply: Option<&'a ReplyUsed>,
     },
-    Compaction(&'a Compaction),
+    Compaction(&'a json::Object),
 }
 
 /// Which reply of the scenario a message came from: its index, and a fingerprint of what it says.

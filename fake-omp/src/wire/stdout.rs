@@ -8,6 +8,8 @@ use std::thread;
 
 use tokio::sync::watch;
 
+use crate::trace::{self, Stream};
+
 /// Once the writing has ended, how it went.
 type Outcome = Option<Result<(), Arc<io::Error>>>;
 
@@ -68,6 +70,7 @@ impl Stdout {
 }
 
 fn write(bytes: &[u8], piece: usize) -> io::Result<()> {
+    trace::printed(Stream::Stdout, bytes);
     let mut stdout = io::stdout().lock();
     bytes.chunks(piece).try_for_each(|chunk| {
         stdout.write_all(chunk)?;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::omp::Omp;
 use super::rest::catalogue_in;
 use super::reused::Reused;
-use super::values::{expect, text};
+use super::values::{expect, has, text};
 use crate::check::{Check, Context, NoPass, Outcome, REFUSAL, ensure};
 use crate::observation::catalogue::CATALOGUE;
 use crate::observation::disk::Snapshot;
@@ -40,6 +40,11 @@ struct Case {
     /// Its responses hold lists of omp's own.
     #[serde(default)]
     catalogue: bool,
+    /// It leaves a count in omp that later cases would show, so the process ends with it.
+    #[serde(default)]
+    ends_omp: bool,
+    /// Why the fake cannot play it, if it cannot.
+    real_only: Option<String>,
     steps: Vec<Step>,
 }
 
@@ -54,6 +59,12 @@ struct Step {
     /// A failure comes, as the response or as a second one.
     then_fails: bool,
     until: Option<String>,
+    /// Fields for the answers to what omp asks meanwhile.
+    answer: Value,
+    /// Frames that must come, each with all that is given here.
+    sees: Vec<Value>,
+    /// Once those have come, the next step begins, with omp's question unanswered.
+    leaves_waiting: bool,
 }
 
 pub(super) fn check() -> Check {
@@ -93,6 +104,10 @@ async fn play(cx: &Context, cases: &[Case]) -> Outcome {
 
 impl Case {
     async fn play(&self, cx: &Context, omp: &mut Omp, sandbox: &Sandbox) -> Outcome {
+        if let Some(reason) = self.real_only.as_ref().filter(|_| cx.target.fake) {
+            return Err(NoPass::skipped(reason));
+        }
+        omp.gone |= self.ends_omp;
         for step in &self.steps {
             let Some(response) = step.play(omp, sandbox, self.optional).await? else {
                 omp.unobserved.clear();
@@ -104,6 +119,9 @@ impl Case {
         }
         if self.optional {
             cx.fact("command", self.name.trim_start_matches(SUITE));
+        }
+        if self.ends_omp {
+            omp.finish().await?;
         }
         Ok(())
     }
@@ -122,6 +140,7 @@ impl Step {
             omp.come_to_rest().await?;
         }
         let from = omp.frames.len();
+        omp.answer = self.answer.clone();
         let kind = text(&self.send["type"]);
         let response = omp.request(with_nulls(self.send.clone())).await?;
         let error = text(&response["error"]);
@@ -155,7 +174,17 @@ impl Step {
         }
         match &self.until {
             Some(gate) => sandbox.held(gate).await?,
+            None if self.leaves_waiting => {
+                for part in &self.sees {
+                    omp.wait(from, &format!("a frame with {part}"), |it| has(it, part))
+                        .await?;
+                }
+            }
             None => omp.come_to_rest().await?,
+        }
+        for part in &self.sees {
+            let came = omp.frames[from..].iter().any(|frame| has(frame, part));
+            ensure(came, format_args!("a frame with {part}"), "none")?;
         }
         Ok(Some(response))
     }

@@ -1,4 +1,4 @@
-//! The driver of omp's RPC mode. It keeps every frame, and validates each as it is read.
+//! The driver of omp's RPC mode, whose reader the `acp` suite shares. It keeps every frame, and validates each as it is read.
 
 use std::process::Command;
 
@@ -19,14 +19,17 @@ const RECENT_FRAMES: usize = 12;
 /// What the id of a command begins with, unless it only asks whether omp is at rest.
 const REQUEST: &str = "request-";
 
-pub(super) struct Omp {
-    pub(super) process: Process,
+pub(crate) struct Omp {
+    pub(crate) process: Process,
     /// All that has been read. A chunked frame follows its chunks.
-    pub(super) frames: Vec<Value>,
+    pub(crate) frames: Vec<Value>,
     /// The lines that have been read and not yet observed, as they came.
-    pub(super) unobserved: Vec<u8>,
+    pub(crate) unobserved: Vec<u8>,
     /// The commands that have been sent since then.
     pub(super) commands: Vec<Value>,
+    /// Fields for the client's answers to omp's questions, in place of the usual ones.
+    pub(super) answer: Value,
+    schema: Schema,
     /// The bytes of a chunked frame so far.
     partial: Vec<u8>,
     /// The first bad line since the last account.
@@ -34,29 +37,40 @@ pub(super) struct Omp {
     accounted: usize,
     sent: u32,
     /// No later case can use it.
-    pub(super) gone: bool,
+    pub(crate) gone: bool,
 }
 
 impl Omp {
     /// Starts it and waits for its first frame.
     pub(super) async fn start(cx: &Context, sandbox: &Sandbox, command: Command) -> Outcome<Self> {
-        let mut omp = Self {
+        let mut omp = Self::spawn(cx, sandbox, command, Schema::OmpRpc)?;
+        omp.wait(0, "a first frame", |_| true).await?;
+        Ok(omp)
+    }
+
+    pub(crate) fn spawn(
+        cx: &Context,
+        sandbox: &Sandbox,
+        command: Command,
+        schema: Schema,
+    ) -> Outcome<Self> {
+        Ok(Self {
+            schema,
             process: cx.spawn(sandbox, command)?,
             frames: Vec::new(),
             unobserved: Vec::new(),
             commands: Vec::new(),
+            answer: Value::Null,
             partial: Vec::new(),
             fault: None,
             accounted: 0,
             sent: 0,
             gone: false,
-        };
-        omp.wait(0, "a first frame", |_| true).await?;
-        Ok(omp)
+        })
     }
 
     /// Reads one line. False at the end of the stream.
-    async fn read(&mut self) -> Outcome<bool> {
+    pub(crate) async fn read(&mut self) -> Outcome<bool> {
         let Some(line) = self.process.line().await? else {
             return Ok(false);
         };
@@ -70,7 +84,7 @@ impl Omp {
         self.unobserved.extend(line.iter().chain(b"\n"));
         let frame: Value = json::parse(line)
             .map_err(|_| NoPass::failed("only JSON on stdout", String::from_utf8_lossy(line)))?;
-        let valid = Schema::OmpRpc.validate(&frame).map_err(|violation| {
+        let valid = self.schema.validate(&frame).map_err(|violation| {
             NoPass::failed("a valid frame", format!("{violation}\nin {frame}"))
         });
         let mut whole = None;
@@ -86,7 +100,7 @@ impl Omp {
     }
 
     /// The first frame at or after index `from` that is `wanted`.
-    pub(super) async fn wait(
+    pub(crate) async fn wait(
         &mut self,
         from: usize,
         what: &str,
@@ -182,7 +196,11 @@ impl Omp {
     /// Counts the frames read since the last call, and fails if a line was bad.
     pub(super) fn account(&mut self, cx: &Context) -> Outcome {
         let before = std::mem::replace(&mut self.accounted, self.frames.len());
-        cx.count("RPC frames", self.accounted - before);
+        let what = match self.schema {
+            Schema::OmpAcp => "ACP frames",
+            _ => "RPC frames",
+        };
+        cx.count(what, self.accounted - before);
         self.fault.take().map_or(Ok(()), Err)
     }
 

@@ -36,7 +36,10 @@ impl Omp {
             } else {
                 quiet + 1
             };
-            for answer in answers {
+            for mut answer in answers {
+                for (name, value) in self.answer.as_object().into_iter().flatten() {
+                    answer[name] = value.clone();
+                }
                 self.process.send(format!("{answer}\n"));
             }
             if busy {

@@ -321,7 +321,9 @@ async fn subagents(cx: &Context, run: &mut RpcOmp) -> Outcome {
 
     let woken = |frame: &Value| frame["message"]["customType"] == "async-result";
     let notice = run.omp.wait(from, "the child's result", woken).await?;
-    let delivered = notice["message"]["content"].to_string().contains("first");
+    let delivered = notice["message"]["content"]
+        .to_string()
+        .contains("forty-two");
     ensure(delivered, "the child's answer in the notice", &notice)?;
     run.agent_end(resting).await?;
     let read = json!({"type": "get_subagent_messages", "subagentId": "Alpha"});

@@ -11,20 +11,20 @@ type Step<S> = Box<dyn for<'a> Fn(&'a Context, &'a mut S) -> LocalBoxFuture<'a, 
 
 /// Cases in the order in which they run on `S`. One that fails does not stop the rest, and
 /// those before a wanted one run too, because it builds on them.
-pub(super) struct Sequence<S> {
+pub(crate) struct Sequence<S> {
     cases: Vec<(&'static str, &'static str)>,
     steps: Vec<Step<S>>,
 }
 
 impl<S: AsMut<Omp> + 'static> Sequence<S> {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             cases: Vec::new(),
             steps: Vec::new(),
         }
     }
 
-    pub(super) fn case(
+    pub(crate) fn case(
         mut self,
         name: &'static str,
         summary: &'static str,
@@ -38,7 +38,7 @@ impl<S: AsMut<Omp> + 'static> Sequence<S> {
     }
 
     /// If `open` fails, every case shares its verdict.
-    pub(super) fn on(self, open: impl AsyncFn(&Context) -> Outcome<S> + 'static) -> Check {
+    pub(crate) fn on(self, open: impl AsyncFn(&Context) -> Outcome<S> + 'static) -> Check {
         let sequence = Rc::new(self);
         Check::group(&sequence.cases.clone(), async move |cx: &Context| {
             let mut subject = open(cx).await?;

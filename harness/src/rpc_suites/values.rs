@@ -5,17 +5,17 @@ use serde_json::{Map, Value};
 use crate::check::{Outcome, ensure};
 
 /// A string, or `""` for anything else.
-pub(super) fn text(value: &Value) -> &str {
+pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
 /// An array's items, or none for anything else.
-pub(super) fn items(value: &Value) -> &[Value] {
+pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// Whether `value` has all that `part` has. Arrays must match item by item.
-pub(super) fn has(value: &Value, part: &Value) -> bool {
+pub(crate) fn has(value: &Value, part: &Value) -> bool {
     match (value, part) {
         (Value::Object(value), Value::Object(part)) => {
             (part.iter()).all(|(name, part)| value.get(name).is_some_and(|value| has(value, part)))
@@ -28,7 +28,7 @@ pub(super) fn has(value: &Value, part: &Value) -> bool {
 }
 
 /// Fails the case unless `value` [`has`] `part`.
-pub(super) fn expect(what: &str, value: &Value, part: Value) -> Outcome {
+pub(crate) fn expect(what: &str, value: &Value, part: Value) -> Outcome {
     ensure(has(value, &part), format!("{what} with {part}"), value)
 }
 

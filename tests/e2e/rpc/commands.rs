@@ -223,7 +223,7 @@ fn a_preference_shows_in_the_state(
 }
 
 #[rstest]
-#[case("set_host_tools", json!({ "tools": [{ "name": "pick" }] }), json!({ "toolNames": ["pick"] }))]
+#[case("set_host_tools", json!({ "tools": [{ "name": "pick", "description": "Picks", "parameters": {} }] }), json!({ "toolNames": ["pick"] }))]
 #[case("set_host_uri_schemes", json!({ "schemes": [{ "scheme": "db" }] }), json!({ "schemes": ["db"] }))]
 #[case("set_fast_mode", json!({ "enabled": false }), json!({ "enabled": false, "active": false }))]
 fn what_a_gui_sets_as_it_starts_is_accepted(
@@ -254,7 +254,7 @@ fn pages_join_up_and_a_cursor_goes_stale() {
 #[rstest]
 #[case::shell("bash", json!({ "command": "touch ran" }), "bash")]
 #[case::own_command("prompt", json!({ "message": "/compact now" }), "/compact")]
-#[case::image("steer", json!({ "message": "See.", "images": [{}] }), "an image")]
+#[case::login("login", json!({ "providerId": "anthropic" }), "login")]
 fn what_is_not_modelled_fails_and_ends_the_fake(
     #[case] command: &str,
     #[case] fields: Value,

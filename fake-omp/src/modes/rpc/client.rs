@@ -1,35 +1,35 @@
 //! The client, as the rest of the mode and the main agent speak to it.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
 
+use futures_util::FutureExt;
 use serde::Serialize;
-use tokio::sync::oneshot;
 
+use super::approval::{self, APPROVE};
 use super::events::Events;
 use super::frame::Frame;
+use super::host_tools::{self, HostTools};
+use super::host_uris::HostUris;
+use super::questions::{Question, Questions, Subject};
 use super::results::Results;
 use super::transport::Limits;
 use crate::engine::{Asked, Call, Decision, Frontend, Outcome, Pending, Progress};
 use crate::event::Event;
 use crate::exit::Exit;
 use crate::json::{Object, object};
+use crate::release::ASKS_AFTER_START;
 use crate::wire::Writer;
-use crate::world::World;
+use crate::world::{Thrown, World};
 
 pub(super) struct Client {
-    world: Rc<World>,
+    pub(super) world: Rc<World>,
     pub(super) writer: Writer,
     pub(super) limits: Rc<Limits>,
     pub(super) events: Events,
     pub(super) results: Results,
-    /// The names of the tools that it provides.
-    pub(super) tools: RefCell<Vec<String>>,
-    /// The URI schemes that it serves.
-    pub(super) schemes: RefCell<Vec<String>>,
-    /// The dialogs that wait for an answer, by request id.
-    dialogs: RefCell<HashMap<String, oneshot::Sender<Object>>>,
+    pub(super) tools: HostTools,
+    pub(super) uris: HostUris,
+    pub(super) questions: Questions,
 }
 
 impl Client {
@@ -41,9 +41,9 @@ impl Client {
             limits,
             events: Events::default(),
             results: Results::default(),
-            tools: RefCell::default(),
-            schemes: RefCell::default(),
-            dialogs: RefCell::default(),
+            tools: HostTools::default(),
+            uris: HostUris::default(),
+            questions: Questions::default(),
         })
     }
 
@@ -52,13 +52,17 @@ impl Client {
         self.writer.send(frame);
     }
 
-    /// Sends an `extension_ui_request`, and returns its id.
-    fn ui(&self, request: &Object) -> String {
-        let id = self.world.clock.short_id() + &self.world.clock.short_id();
+    /// An id for a request of omp's.
+    pub(super) fn new_id(&self) -> String {
+        self.world.clock.short_id() + &self.world.clock.short_id()
+    }
+
+    /// Sends an `extension_ui_request` that needs no answer.
+    fn ui(&self, request: &Object) {
+        let id = &self.new_id();
         if !self.world.args.no_ui {
-            self.send(&Frame::ExtensionUiRequest { id: &id, request });
+            self.send(&Frame::ExtensionUiRequest { id, request });
         }
-        id
     }
 
     pub(super) fn notify(&self, message: &str, level: &str) {
@@ -70,22 +74,12 @@ impl Client {
         self.ui(&object! {"method": "setWidget", "widgetKey": "autoresearch"});
     }
 
-    /// Opens a dialog, and waits for the fields of its `extension_ui_response`.
-    pub(super) async fn ask(&self, dialog: &Object) -> Object {
+    /// Opens a dialog, and waits for its `extension_ui_response`. None if stdin ends first.
+    pub(super) async fn ask(&self, dialog: Object) -> Option<Object> {
         if self.world.args.no_ui {
-            return Object::default();
+            return Some(Object::default());
         }
-        let (sender, answer) = oneshot::channel();
-        let id = self.ui(dialog);
-        self.dialogs.borrow_mut().insert(id, sender);
-        answer.await.unwrap_or_default()
-    }
-
-    pub(super) fn answered(&self, id: &str, answer: Object) {
-        if let Some(dialog) = self.dialogs.borrow_mut().remove(id) {
-            // Whoever asked may have been aborted since.
-            let _ = dialog.send(answer);
-        }
+        Question::send(self, Subject::Dialog, dialog).answer().await
     }
 }
 
@@ -108,27 +102,42 @@ impl Frontend for Client {
         if self.world.args.no_ui {
             return None;
         }
-        let what = format!("the dialog that asks for approval of `{}`", call.name);
-        Some(Box::pin(self.world.refuse(what)))
+        let ask = || Question::send(self, Subject::Dialog, approval::dialog(call));
+        let asked = (!self.world.release.has(ASKS_AFTER_START)).then(ask);
+        Some(Box::pin(async move {
+            match asked.unwrap_or_else(ask).answer().await {
+                Some(it) if it["value"] == APPROVE && !it["cancelled"].is_true() => {
+                    Decision::Approved
+                }
+                _ => Decision::Denied,
+            }
+        }))
+    }
+
+    fn abort_waits_for_approval(&self) -> bool {
+        true
+    }
+
+    fn asks_before_start(&self, call: &Call) -> bool {
+        let is_early = call.name == "write" || !self.world.release.has(ASKS_AFTER_START);
+        self.tools.has(&call.name) || is_early && self.uris.access(call).is_some()
+    }
+
+    fn aborted(&self, call: &Call) -> Option<Thrown> {
+        match self.tools.has(&call.name) {
+            true => Some(format!("Host tool \"{}\" was aborted", call.name)),
+            false => Some(self.uris.access(call)?.aborted()),
+        }
     }
 
     fn has_host_tool(&self, name: &str) -> bool {
-        self.tools.borrow().iter().any(|tool| tool == name)
+        self.tools.has(name)
     }
 
-    fn host_tool<'a>(&'a self, call: &'a Call, _: Progress<'a>) -> Asked<'a, Outcome> {
-        let scheme = call.args["path"]
-            .as_str()
-            .and_then(|path| path.split_once("://"));
-        let what = match scheme {
-            _ if self.tools.borrow().contains(&call.name) => {
-                format!("the host tool `{}`", call.name)
-            }
-            Some((scheme, _)) if self.schemes.borrow().iter().any(|served| served == scheme) => {
-                format!("the host's URI scheme `{scheme}`")
-            }
-            _ => return None,
-        };
-        Some(Box::pin(self.world.refuse(format!("a call of {what}"))))
+    fn host_tool<'a>(&'a self, call: &'a Call, progress: Progress<'a>) -> Asked<'a, Outcome> {
+        match self.tools.has(&call.name) {
+            true => Some(host_tools::call(self, call, progress).boxed_local()),
+            false => Some(self.uris.access(call)?.run(self, progress).boxed_local()),
+        }
     }
 }

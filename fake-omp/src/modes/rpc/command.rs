@@ -1,7 +1,11 @@
 //! The commands of RPC mode. A field that omp takes without checking it is any [`Json`].
 
+use std::rc::Rc;
+
 use serde::Deserialize;
 
+use super::questions::Subject;
+use crate::host_script::Response as Script;
 use crate::json::{self, Json, Object};
 use crate::release::{RPC_COMMANDS, Release};
 
@@ -11,6 +15,15 @@ pub(super) struct Address {
     pub(super) id: Json,
     /// The command's `type`.
     pub(super) kind: Option<String>,
+    /// What the scenario says is wrong with the reply.
+    pub(super) script: Option<Rc<Script>>,
+}
+
+impl Address {
+    pub(super) fn new(id: Json, kind: Option<&str>) -> Self {
+        let (kind, script) = (kind.map(String::from), None);
+        Self { id, kind, script }
+    }
 }
 
 /// A line of stdin, understood.
@@ -19,11 +32,14 @@ pub(super) enum Request {
     Queued(Command),
     /// It may be needed to unblock an earlier command, or waits on a later one.
     Urgent(Urgent),
+    /// It answers one of omp's own questions.
+    Answer(Subject, Object),
+    /// It runs beside the other commands.
+    Bash(String),
     /// One of the fake's own that is not urgent.
     Control(Control),
     /// Its fields are wrong, for this reason.
     Malformed(String),
-    NotModelled(String),
     Unknown,
 }
 
@@ -40,12 +56,8 @@ pub(super) enum Command {
     },
     Prompt(Prompt),
     AbortAndPrompt(Prompt),
-    Steer {
-        message: String,
-    },
-    FollowUp {
-        message: String,
-    },
+    Steer(Prompt),
+    FollowUp(Prompt),
     Abort,
 
     NewSession,
@@ -144,17 +156,21 @@ pub(super) enum Command {
         from_byte: Option<f64>,
     },
 
-    Bash,
     Compact,
-    ExportHtml,
     Handoff,
-    Login,
+    ExportHtml {
+        output_path: Option<String>,
+    },
+    Login {
+        provider_id: Option<String>,
+    },
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Prompt {
     pub(super) message: String,
+    pub(super) images: Option<Vec<Json>>,
     pub(super) streaming_behavior: Option<String>,
 }
 
@@ -165,21 +181,9 @@ pub(super) struct Prompt {
     rename_all_fields = "camelCase"
 )]
 pub(super) enum Urgent {
-    ExtensionUiResponse {
-        id: String,
-        #[serde(flatten)]
-        answer: Object,
-    },
-    FakeRelease {
-        gate: String,
-    },
-    FakeHeld {
-        gate: String,
-    },
-    FakeWait {
-        agent_id: String,
-        status: String,
-    },
+    FakeRelease { gate: String },
+    FakeHeld { gate: String },
+    FakeWait { agent_id: String, status: String },
 }
 
 /// The `fake_*` commands. Those that take the fields of something else are given them as they came.
@@ -227,26 +231,22 @@ pub(super) enum Control {
 }
 
 pub(super) fn read(release: &Release, mut line: Json) -> (Address, Request) {
-    let address = Address {
-        id: match &line["id"] {
-            Json::Null => Json::Undefined,
-            id => id.clone(),
-        },
-        kind: line["type"].as_str().map(String::from),
-    };
+    let id = Some(&line["id"]).filter(|id| **id != Json::Null);
+    let address = Address::new(id.into(), line["type"].as_str());
+    if let Json::Object(fields) = &mut line
+        && let Some(subject) = Subject::answered_by(fields)
+    {
+        return (address, Request::Answer(subject, std::mem::take(fields)));
+    }
     let request = match address.kind.as_deref().unwrap_or_default() {
-        "extension_ui_response" if address.id.as_str().is_some() => {
-            parse(&line).map(Request::Urgent)
-        }
+        "bash" => (line["command"].as_str().map(|it| Request::Bash(it.into())))
+            .ok_or_else(|| "Missing field `command`".into()),
         "fake_release" | "fake_held" | "fake_wait" => parse(&line).map(Request::Urgent),
         kind if kind.starts_with("fake_") => {
             if let Json::Object(fields) = &mut line {
                 fields.remove("id");
             }
             parse(&line).map(Request::Control)
-        }
-        _ if !line["images"].items().is_empty() => {
-            Ok(Request::NotModelled("an image in a prompt".into()))
         }
         kind if release.knows(RPC_COMMANDS, kind) => parse(&line).map(Request::Queued),
         _ => Ok(Request::Unknown),
@@ -267,11 +267,10 @@ mod tests {
     #[test]
     fn every_command_of_every_release_has_a_variant() {
         for kind in RPC_COMMANDS.iter().flat_map(|(_, names)| names.split(' ')) {
-            let error = parse::<Command>(&object! {"type": kind}.into()).err();
-            assert!(
-                !error.unwrap_or_default().contains("unknown variant"),
-                "{kind}"
-            );
+            let release = Release::named("latest").unwrap();
+            if let (_, Request::Malformed(why)) = read(&release, object! {"type": kind}.into()) {
+                assert!(!why.contains("unknown variant"), "{kind}");
+            }
         }
     }
 }

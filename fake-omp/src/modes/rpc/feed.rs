@@ -9,9 +9,11 @@ use std::{fs, io};
 use super::client::Client;
 use super::command::parse;
 use super::frame::{Answer, ChildEvent, Frame};
+use super::messages;
 use crate::engine::subagents::{Assignment, Watcher};
 use crate::event::Event;
 use crate::json::{Json, Object, object};
+use crate::release::ADVISOR_EVENT;
 use crate::world::World;
 
 #[derive(Default, Clone, Copy, PartialEq, PartialOrd, serde::Deserialize)]
@@ -36,11 +38,15 @@ pub(super) struct Feed {
 impl Watcher for Feed {
     fn started(&self, assignment: &Assignment) {
         let (id, file) = (&assignment.progress.id, assignment.session_file.clone());
+        let is_new = !self.files.borrow().contains_key(id);
         self.files
             .borrow_mut()
             .extend(file.map(|file| (id.clone(), file)));
         self.remember(assignment, object! {});
         self.lifecycle(assignment, "started".into());
+        if is_new && self.world.release.has(ADVISOR_EVENT) {
+            self.event(assignment, Event::AdvisorCostChanged);
+        }
     }
 
     fn event(&self, assignment: &Assignment, event: Event<'_>) {
@@ -192,8 +198,9 @@ fn read_from(file: &str, from: usize) -> io::Result<Object> {
     let from = if reset { 0 } else { from };
     let next = memchr::memrchr(b'\n', &bytes[from..]).map_or(from, |at| from + at + 1);
     let entries: Vec<Json> = (bytes[from..next].split(|&byte| byte == b'\n'))
-        .filter_map(|line| ompkit_protocol::json::parse::<Json>(line).ok())
+        .filter_map(|line| ompkit_protocol::json::parse::<Object>(line).ok())
         .filter(|entry| entry["type"] != "title")
+        .map(messages::without_note)
         .collect();
     let messages = entries.iter().map(|entry| &entry["message"]);
     let messages = Json::from_iter(messages.filter(|message| !message.is_undefined()));

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::command::Address;
 use crate::event::Event;
 use crate::json::{Json, Object};
 
@@ -33,6 +34,14 @@ pub(super) enum Frame<'a> {
     },
     CommandOutput {
         text: &'a str,
+    },
+    SessionInfoUpdate {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        title: Option<String>,
+        session_id: String,
+    },
+    ConfigUpdate {
+        model: Json,
     },
     PromptResult {
         #[serde(skip_serializing_if = "Json::is_undefined")]
@@ -72,7 +81,7 @@ pub(super) struct ChildEvent<'a> {
 }
 
 /// The reply to a command. Unlike other frames, it has its `id` first.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub(super) struct Response {
     #[serde(skip_serializing_if = "Json::is_undefined")]
     pub(super) id: Json,
@@ -86,17 +95,34 @@ pub(super) struct Response {
     pub(super) failure: Option<Failure>,
 }
 
+impl Response {
+    pub(super) fn new(to: &Address, answer: Answer) -> Self {
+        let (data, failure) = match answer {
+            Ok(data) => (data, None),
+            Err(failure) => (Json::Undefined, Some(failure)),
+        };
+        Self {
+            id: to.id.clone(),
+            r#type: "response",
+            command: to.kind.clone(),
+            success: failure.is_none(),
+            data,
+            failure,
+        }
+    }
+}
+
 /// A command's `data`, which is `Undefined` if it has none.
 pub(super) type Answer = Result<Json, Failure>;
 
 /// Success, with no data.
 pub(super) const DONE: Answer = Ok(Json::Undefined);
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub(super) struct Failure {
     pub(super) error: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) code: Option<&'static str>,
+    pub(super) code: Option<String>,
 }
 
 impl<T: Into<String>> From<T> for Failure {

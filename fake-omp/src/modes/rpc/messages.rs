@@ -5,22 +5,17 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::value::RawValue;
 
 use super::frame::{Answer, Failure};
-use crate::engine::Agent;
+use crate::engine::{Agent, Thread};
 use crate::json::{self, Json, Object, Written, object};
 use crate::message::Role;
-use crate::session::{Entry, Session, fitting};
+use crate::session::{Entry, Session};
 
 const DEFAULT_PAGE_MESSAGES: u64 = 100;
 const PAGE_MESSAGES: u64 = 256;
 const PAGE_BYTES: usize = 768 << 10;
 
 pub(super) fn all(main: &Agent) -> Answer {
-    let messages = Json::from_iter(
-        main.session
-            .borrow()
-            .messages()
-            .map(Entry::whole_message::<Json>),
-    );
+    let messages = Json::from_iter(Thread::of(main, &main.session.borrow()).messages(0));
     Ok(object! {"messages": messages}.into())
 }
 
@@ -33,7 +28,7 @@ pub(super) fn entries(main: &Agent, since: Option<String>) -> Answer {
     {
         return Err(Failure {
             error: format!("Unknown entries cursor: {since}"),
-            code: Some("unknown_since"),
+            code: Some("unknown_since".into()),
         });
     }
     Ok(object! {"entries": Json::from_iter(entries.map(shown)), "leafId": leaf(&session)}.into())
@@ -52,9 +47,12 @@ pub(super) fn tree(main: &Agent) -> Answer {
     Ok(object! {"tree": Json::Written(Written(tree)), "leafId": leaf(&session)}.into())
 }
 
-/// An entry without the fake's own note in it.
 fn shown(entry: &Entry) -> Json {
-    let mut entry: Object = entry.parse().unwrap_or_default();
+    without_note(entry.parse().unwrap_or_default())
+}
+
+/// An entry without the fake's own note in it.
+pub(super) fn without_note(mut entry: Object) -> Json {
     entry.remove("fakeReply");
     entry.into()
 }
@@ -81,9 +79,9 @@ pub(super) fn last_text(main: &Agent) -> Answer {
 }
 
 pub(super) fn page(main: &Agent, limit: &Json, cursor: &Json) -> Answer {
-    let coded = |error: &str, code| Failure {
+    let coded = |error: &str, code: &str| Failure {
         error: error.into(),
-        code: Some(code),
+        code: Some(code.into()),
     };
     if main.is_streaming() {
         return Err(coded(
@@ -101,7 +99,8 @@ pub(super) fn page(main: &Agent, limit: &Json, cursor: &Json) -> Answer {
         "RPC message page limit must be between 1 and {PAGE_MESSAGES}"
     ))?;
     let session = main.session.borrow();
-    let total = session.messages().count();
+    let thread = Thread::of(main, &session);
+    let total = thread.len();
     let snapshot = format!("{}:{total}", session.id);
     let offset = match read_cursor(cursor) {
         None if cursor.is_undefined() => 0,
@@ -109,9 +108,17 @@ pub(super) fn page(main: &Agent, limit: &Json, cursor: &Json) -> Answer {
         Some((of, offset)) if of == snapshot => offset,
         Some(_) => return Err(coded("RPC message cursor is stale", "stale_cursor")),
     };
-    let messages: Vec<Json> = fitting(
-        session.messages().skip(offset).take(limit as usize),
-        PAGE_BYTES,
+    let mut size = 0;
+    let fits = |message: &Json| {
+        let is_first = size == 0;
+        size += json::to_string(message).len() + 1;
+        is_first || size < PAGE_BYTES
+    };
+    let messages = Vec::from_iter(
+        thread
+            .messages(offset)
+            .take(limit as usize)
+            .take_while(fits),
     );
     let next = offset + messages.len();
     let cursor =

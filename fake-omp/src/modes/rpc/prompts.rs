@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::command::{Address, Prompt};
 use super::frame::{Answer, DONE, Frame};
 use super::server::Server;
+use super::state;
 use crate::engine::{Queue, start};
 use crate::host_script::{Command as SlashCommand, Dialog};
 use crate::json::{Json, Object, object};
@@ -20,13 +21,17 @@ pub(super) async fn accept(server: &Rc<Server>, from: &Address, prompt: Prompt) 
         return Some(Ok(object! {"agentInvoked": false}.into()));
     }
     let name = slash_name(&prompt.message).filter(|_| local.is_none());
-    if let Some(name) = name.filter(|name| server.world.release.knows(SLASH_COMMANDS, name)) {
+    if let Some(name @ "model") = name {
+        return Some(model_command(server, from, prompt.message[name.len() + 1..].trim()).await);
+    } else if let Some(name) = name.filter(|name| server.world.release.knows(SLASH_COMMANDS, name))
+    {
         return server
             .refuse(from, &format!("omp's own command /{name}"))
             .await;
     }
     server.replies.send(from, DONE);
     let (main, results) = (server.subagents.main(), &server.client.results);
+    let images = prompt.images.unwrap_or_default();
     if let Some(local) = local {
         start(run_extension_command(
             Rc::clone(server),
@@ -37,8 +42,12 @@ pub(super) async fn accept(server: &Rc<Server>, from: &Address, prompt: Prompt) 
         if server.piped.get() {
             return None;
         }
+        // The result of a prompt that this one has aborted comes before the new run.
+        if server.world.release.has(PROMPT_RESULTS) {
+            results.flush(&main, false, |frame| server.client.send(frame));
+        }
         results.expect(&from.id);
-        start(async move { main.prompt(&prompt.message).await });
+        start(async move { main.prompt_with(&prompt.message, images).await });
     } else if let Some(behavior) = prompt.streaming_behavior {
         results.expect_once_drained(&from.id);
         let queue = if behavior == "steer" {
@@ -46,13 +55,36 @@ pub(super) async fn accept(server: &Rc<Server>, from: &Address, prompt: Prompt) 
         } else {
             Queue::FollowUp
         };
-        main.queue(&prompt.message, queue);
+        main.queue_with(&prompt.message, images, queue);
     } else {
         results.conclude(&from.id, Some(BUSY));
         // A second reply under the same id.
         return Some(Err(BUSY.into()));
     }
     None
+}
+
+/// `/model`, which names the model or changes it to one that is `wanted` by its exact name.
+async fn model_command(server: &Server, from: &Address, wanted: &str) -> Answer {
+    let (main, client) = (server.subagents.main(), &server.client);
+    let mut models = server.world.models().into_iter();
+    if wanted.is_empty() {
+        let text = &format!("Current model: {}", main.model());
+        client.send(&Frame::CommandOutput { text });
+    } else if let Some(model) = models.find(|it| it.id == wanted || it.to_string() == wanted) {
+        let text = &format!("Model set to {model}.");
+        let model = state::set_model(server, Some(model.provider), Some(model.id))?;
+        client.send(&Frame::CommandOutput { text });
+        client.send(&Frame::SessionInfoUpdate {
+            title: server.preferences.borrow().session_name.clone(),
+            session_id: main.session.borrow().id.clone(),
+        });
+        client.send(&Frame::ConfigUpdate { model });
+    } else {
+        let what = format!("/model with {wanted:?}, which is not the name of a model,");
+        return server.refuse(from, &what).await;
+    }
+    Ok(object! {"agentInvoked": false}.into())
 }
 
 fn slash_name(message: &str) -> Option<&str> {
@@ -75,7 +107,9 @@ async fn run_extension_command(server: Rc<Server>, dialogs: Vec<Dialog>, id: Jso
         let Json::Object(dialog) = Json::of(&dialog) else {
             continue;
         };
-        let response = client.ask(&dialog).await;
+        let Some(response) = client.ask(dialog).await else {
+            return;
+        };
         let given = [&response["value"], &response["confirmed"]];
         let answer = given.into_iter().find(|answer| !answer.is_undefined());
         client.notify(

@@ -3,15 +3,15 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 
 use super::client::Client;
-use super::command::{self, Address, Command, Request, Urgent};
+use super::command::{self, Address, Command, Prompt, Request, Urgent};
 use super::feed::Feed;
-use super::frame::{Answer, DONE, Frame};
+use super::frame::{Answer, DONE, Failure, Frame};
 use super::replies::Replies;
 use super::state::Preferences;
-use super::{control, messages, prompts, sessions, state};
+use super::{bash, control, export, host_tools, messages, prompts, sessions, state};
 use crate::config::Toggles;
 use crate::engine::subagents::Subagents;
 use crate::engine::{Queue, start};
@@ -21,7 +21,7 @@ use crate::extension::Extension;
 use crate::host_script::Point;
 use crate::json::{Json, object};
 use crate::modes::input;
-use crate::release::{ADVISOR_EVENT, NAMES_UNKNOWN_COMMANDS, PROMPT_RESULTS};
+use crate::release::{ADVISOR_EVENT, LOGINS, NAMES_UNKNOWN_COMMANDS, PROMPT_RESULTS};
 use crate::session::Session;
 use crate::world::World;
 
@@ -36,6 +36,7 @@ pub(super) struct Server {
     pub(super) preferences: RefCell<Preferences>,
     /// stdin ended with the first prompt, so no run begins.
     pub(super) piped: Cell<bool>,
+    pub(super) bash_aborted: Notify,
 }
 
 impl Server {
@@ -58,6 +59,7 @@ impl Server {
             feed,
             preferences: RefCell::default(),
             piped: Cell::new(false),
+            bash_aborted: Notify::new(),
         }))
     }
 
@@ -82,6 +84,7 @@ impl Server {
             }
         };
         tokio::join!(biased; answering, self.read(queue));
+        self.replies.paid().await;
     }
 
     /// Work that takes no time in the scenario comes before each line and before the end of stdin,
@@ -93,7 +96,13 @@ impl Server {
         while let Some(line) = lines.recv().await {
             clock.quiet().await;
             match line.map(|line| command::read(&self.world.release, line)) {
-                Ok((from, Request::Urgent(urgent))) => self.hurry(from, urgent),
+                Ok((
+                    from,
+                    request @ (Request::Urgent(_) | Request::Answer(..) | Request::Bash(_)),
+                )) => {
+                    let server = Rc::clone(self);
+                    start(async move { server.take(from, request).await });
+                }
                 Ok((from, request)) => {
                     if !prompted && matches!(request, Request::Queued(Command::Prompt(_))) {
                         prompted = true;
@@ -109,12 +118,14 @@ impl Server {
             }
         }
         clock.quiet().await;
+        self.client.questions.close();
     }
 
     /// Sends the results of prompts that are due.
     pub(super) fn send_results(&self) {
         if self.world.release.has(PROMPT_RESULTS) {
-            (self.client.results).flush(&self.subagents.main(), |frame| self.client.send(frame));
+            let main = self.subagents.main();
+            (self.client.results).flush(&main, main.is_settled(), |frame| self.client.send(frame));
         }
     }
 
@@ -143,35 +154,55 @@ impl Server {
         prompts::announce_commands(self);
     }
 
-    fn hurry(self: &Rc<Self>, from: Address, urgent: Urgent) {
-        let server = Rc::clone(self);
-        start(async move {
-            let (gates, registry) = (&server.world.gates, &server.subagents.registry);
-            match urgent {
-                Urgent::ExtensionUiResponse { id, answer } => {
-                    return server.client.answered(&id, answer);
-                }
-                Urgent::FakeRelease { gate } => gates.release(&gate),
-                Urgent::FakeHeld { gate } => gates.held(&gate).await,
-                Urgent::FakeWait { agent_id, status } => {
-                    let has_it = || {
-                        registry
-                            .row(&agent_id)
-                            .is_some_and(|row| row.status == status)
-                    };
-                    registry.until(has_it).await;
-                }
+    async fn hurry(&self, urgent: Urgent) -> Answer {
+        let (gates, registry) = (&self.world.gates, &self.subagents.registry);
+        match urgent {
+            Urgent::FakeRelease { gate } => gates.release(&gate),
+            Urgent::FakeHeld { gate } => gates.held(&gate).await,
+            Urgent::FakeWait { agent_id, status } => {
+                let has_it = || {
+                    registry
+                        .row(&agent_id)
+                        .is_some_and(|row| row.status == status)
+                };
+                registry.until(has_it).await;
             }
-            server.replies.send(&from, DONE);
-        });
+        }
+        DONE
     }
 
-    async fn take(self: &Rc<Self>, from: Address, request: Request) {
+    /// Fails a command if the scenario says so, and tells whether it did.
+    fn fail_as_scripted(&self, from: &Address) -> bool {
+        let Some(script) = &from.script else {
+            return false;
+        };
+        let Some(error) = script.error.as_ref().or(script.then_error.as_ref()) else {
+            return false;
+        };
+        if script.error.is_none() {
+            self.replies.send(from, DONE);
+            if matches!(script.command.as_str(), "prompt" | "abort_and_prompt") {
+                self.client.results.conclude(&from.id, Some(error));
+            }
+        }
+        let (error, code) = (error.clone(), script.code.clone());
+        self.replies.send(from, Err(Failure { error, code }));
+        true
+    }
+
+    async fn take(self: &Rc<Self>, mut from: Address, request: Request) {
+        from.script = (from.kind.as_deref()).and_then(|kind| self.replies.script(kind));
+        if self.fail_as_scripted(&from) {
+            return;
+        }
         let answer = match request {
-            Request::Urgent(urgent) => return self.hurry(from, urgent),
+            Request::Answer(subject, answer) => {
+                return self.client.questions.answer(subject, answer);
+            }
+            Request::Bash(command) => return bash::run(self, &from, &command).await,
+            Request::Urgent(urgent) => Some(self.hurry(urgent).await),
             Request::Queued(command) => self.execute(&from, command).await,
             Request::Control(command) => Some(control::execute(self, command).await),
-            Request::NotModelled(what) => self.refuse(&from, &what).await,
             Request::Malformed(why) => Some(Err(why.into())),
             Request::Unknown => {
                 let kind = from.kind.as_deref();
@@ -196,16 +227,16 @@ impl Server {
     }
 
     fn fail_unnamed(&self, kind: Option<&str>, error: String) {
-        let (id, kind) = (Json::Undefined, kind.map(String::from));
-        self.replies.send(&Address { id, kind }, Err(error.into()));
+        let to = Address::new(Json::Undefined, kind);
+        self.replies.send(&to, Err(error.into()));
     }
 
     /// None if the command has been answered already, since its reply comes before what it starts.
     async fn execute(self: &Rc<Self>, from: &Address, command: Command) -> Option<Answer> {
         let main = self.subagents.main();
-        let queue = |message: &str, queue| {
+        let queue = |prompt: Prompt, queue| {
             self.replies.send(from, DONE);
-            main.queue(message, queue);
+            main.queue_with(&prompt.message, prompt.images.unwrap_or_default(), queue);
             None
         };
         let toggle = |change: &dyn Fn(&mut Toggles)| {
@@ -219,8 +250,8 @@ impl Server {
                 main.abort().await;
                 return prompts::accept(self, from, prompt).await;
             }
-            Command::Steer { message } => return queue(&message, Queue::Steering),
-            Command::FollowUp { message } => return queue(&message, Queue::FollowUp),
+            Command::Steer(prompt) => return queue(prompt, Queue::Steering),
+            Command::FollowUp(prompt) => return queue(prompt, Queue::FollowUp),
             Command::Abort => {
                 main.abort().await;
                 DONE
@@ -244,14 +275,16 @@ impl Server {
             }
             Command::GetAvailableModels => state::models(self),
             Command::GetAvailableThinkingLevels => Ok(object! {"levels": vec!["off"]}.into()),
-            Command::GetLoginProviders => Ok(object! {"providers": Json::Array(Vec::new())}.into()),
+            Command::GetLoginProviders => state::login_providers(self),
 
             Command::SetModel { provider, model_id } => state::set_model(self, provider, model_id),
             Command::CycleModel => state::cycle_model(self),
             Command::CycleThinkingLevel => Ok(Json::Null),
             Command::SetFastMode { enabled } => state::set_fast_mode(self, enabled.is_true()),
-            Command::SetHostTools { tools } => state::set_host_tools(self, &tools),
-            Command::SetHostUriSchemes { schemes } => state::set_host_uri_schemes(self, &schemes),
+            Command::SetHostTools { tools } => host_tools::set(&self.client, &tools),
+            Command::SetHostUriSchemes { schemes } => {
+                self.client.uris.set(&self.world.release, &schemes)
+            }
             Command::SetTodos { phases } => state::set_todos(&main, &phases),
             Command::SetSessionName { name } => state::set_session_name(self, &name),
             Command::SetSteeringMode { mode } => toggle(&|it| it.all_steering = mode == "all"),
@@ -265,8 +298,12 @@ impl Server {
                 DONE
             }
             Command::SetEventFilter { events } => self.client.events.set_filter(&events),
-            // The model does not think in levels, and no retry or command is ever waited for.
-            Command::SetThinkingLevel | Command::AbortRetry | Command::AbortBash => DONE,
+            // The model does not think in levels, and no retry is ever waited for.
+            Command::SetThinkingLevel | Command::AbortRetry => DONE,
+            Command::AbortBash => {
+                self.bash_aborted.notify_waiters();
+                DONE
+            }
 
             Command::SetSubagentSubscription { level } => self.feed.subscribe(&level),
             Command::GetSubagents => self.feed.list(),
@@ -280,16 +317,13 @@ impl Server {
                 from_byte.unwrap_or_default() as usize,
             ),
 
-            // These need a real model, shell or account.
-            Command::Bash
-            | Command::Compact
-            | Command::ExportHtml
-            | Command::Handoff
-            | Command::Login => {
-                let kind = from.kind.as_deref().unwrap_or_default();
-                self.refuse(from, &format!("{kind} as an RPC command"))
-                    .await
-            }
+            Command::Compact => sessions::compact(self, from).await,
+            Command::Handoff => sessions::hand_off(self).await,
+            Command::ExportHtml { output_path } => export::html(&main, output_path),
+            Command::Login { provider_id } => match provider_id.as_deref().unwrap_or("undefined") {
+                id if self.world.release.knows(LOGINS, id) => self.refuse(from, "`login`").await,
+                id => Err(format!("Unknown OAuth provider: {id}").into()),
+            },
         })
     }
 

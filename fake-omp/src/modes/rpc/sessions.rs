@@ -1,15 +1,17 @@
-//! The commands that give the main agent another session.
+//! The commands that give the main agent another session, or sum up the one that it has.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use super::command::Address;
 use super::frame::Answer;
 use super::prompts;
 use super::server::Server;
 use crate::engine::subagents::MAIN;
 use crate::json::{Json, Object, object};
 use crate::message::Role;
-use crate::scenario::ResumeFault;
+use crate::release::COMPACTION_METHODS;
+use crate::scenario::{ResumeFault, SUMMARY};
 use crate::session::Session;
 use crate::world::Thrown;
 
@@ -92,6 +94,7 @@ async fn enter_file(server: &Server, path: PathBuf) -> Result<(), Thrown> {
     open()?;
     server.subagents.main().leave().await;
     server.subagents.enter(open()?);
+    server.preferences.borrow_mut().has_thinking_level = true;
     Ok(())
 }
 
@@ -111,6 +114,39 @@ pub(super) async fn branch(server: &Server, entry_id: &str) -> Answer {
     // omp 18.2.3 kills only after it has told extensions of the branch.
     server.subagents.kill_jobs(MAIN).await;
     changed(server, object! {"text": text})
+}
+
+/// Sums up the older part of the session.
+pub(super) async fn compact(server: &Server, from: &Address) -> Answer {
+    let main = server.subagents.main();
+    if main.is_streaming() {
+        return server.refuse(from, "`compact` during a run").await;
+    }
+    Ok(Json::of(&main.compact_on_request(false).await?))
+}
+
+/// Goes on from a summary: in the same session, or on 17.3.5 in a new one.
+pub(super) async fn hand_off(server: &Server) -> Answer {
+    let main = server.subagents.main();
+    if main.is_streaming() {
+        return Err("Cannot hand off while a response is in progress".into());
+    } else if main.session.borrow().messages().nth(1).is_none() {
+        return Err("Nothing to hand off (no messages yet)".into());
+    } else if server.world.release.has(COMPACTION_METHODS) {
+        main.compact_on_request(true).await?;
+    } else {
+        start_afresh(server, || Session::create(&server.world)).await;
+        forget_session(server);
+        server.subagents.main().note(object! {
+            "role": "custom",
+            "customType": "handoff",
+            "content": format!("<handoff-context>\n{SUMMARY}\n</handoff-context>"),
+            "display": true,
+            "attribution": "agent",
+            "timestamp": server.world.clock.now_ms(),
+        });
+    }
+    Ok(object! {}.into())
 }
 
 fn changed(server: &Server, data: Object) -> Answer {

@@ -2,12 +2,12 @@
 
 use super::frame::{Answer, DONE};
 use super::server::Server;
-use crate::engine::{Agent, Todos};
+use crate::engine::{Agent, Thread, Todos};
 use crate::event::Event;
 use crate::json::{Json, Object, object};
 use crate::message::Role;
 use crate::provider::CONTEXT_WINDOW;
-use crate::release::PROMPT_RESULTS;
+use crate::release::{LOGINS, MODEL_IDENTITY, PROMPT_RESULTS};
 use crate::scenario::Model;
 use crate::session::{Session, totals};
 
@@ -15,6 +15,8 @@ use crate::session::{Session, totals};
 pub(super) struct Preferences {
     pub(super) interrupt_mode: Json,
     pub(super) session_name: Option<String>,
+    /// omp names no level until it has switched to a saved session.
+    pub(super) has_thinking_level: bool,
 }
 
 impl Default for Preferences {
@@ -22,6 +24,7 @@ impl Default for Preferences {
         Self {
             interrupt_mode: "immediate".into(),
             session_name: None,
+            has_thinking_level: false,
         }
     }
 }
@@ -33,7 +36,8 @@ pub(super) fn state(server: &Server, main: &Agent) -> Answer {
     let mode = |all| if all { "all" } else { "one-at-a-time" };
     let settles = server.world.release.has(PROMPT_RESULTS);
     let state = object! {
-        "model": describe(&main.model()),
+        "model": describe(server, &main.model()),
+        "thinkingLevel": preferences.has_thinking_level.then_some("off"),
         "isStreaming": main.is_streaming(),
         "isCompacting": false,
         "steeringMode": mode(toggles.all_steering),
@@ -50,7 +54,7 @@ pub(super) fn state(server: &Server, main: &Agent) -> Answer {
         "fastModeEnabled": false,
         "tokensPerSecond": Json::Null,
         "fastModeActive": false,
-        "messageCount": session.messages().count(),
+        "messageCount": Thread::of(main, &session).len(),
         "systemPrompt": vec![format!("This is fake-omp.{padding}")],
         "dumpTools": Json::Array(Vec::new()),
         "contextUsage": context_usage(&session),
@@ -60,17 +64,19 @@ pub(super) fn state(server: &Server, main: &Agent) -> Answer {
 
 pub(super) fn stats(main: &Agent) -> Answer {
     let session = main.session.borrow();
-    let usage = totals(session.messages());
-    let answers = session.messages_by(Role::Assistant);
+    let thread = Thread::of(main, &session);
+    let usage = totals(thread.entries.iter().copied());
+    let by = |role| (thread.entries.iter()).filter(move |entry| entry.role() == Some(role));
+    let answers = by(Role::Assistant);
     let reasoning = answers.filter_map(|entry| entry.message().usage.reasoning_tokens);
     let stats = object! {
         "sessionFile": session.file(),
         "sessionId": &session.id,
-        "userMessages": session.messages_by(Role::User).count(),
+        "userMessages": by(Role::User).count(),
         "assistantMessages": usage.requests,
         "toolCalls": usage.tool_calls,
-        "toolResults": session.messages_by(Role::ToolResult).count(),
-        "totalMessages": session.messages().count(),
+        "toolResults": by(Role::ToolResult).count(),
+        "totalMessages": thread.len(),
         "tokens": object! {
             "input": usage.tokens.input,
             "output": usage.tokens.output,
@@ -93,8 +99,8 @@ fn context_usage(session: &Session) -> Object {
     object! {"tokens": tokens, "contextWindow": CONTEXT_WINDOW, "percent": percent}
 }
 
-fn describe(model: &Model) -> Object {
-    let cost = model.cost;
+fn describe(server: &Server, model: &Model) -> Object {
+    let has_identity = server.world.release.has(MODEL_IDENTITY);
     object! {
         "id": &model.id,
         "name": &model.id,
@@ -103,19 +109,17 @@ fn describe(model: &Model) -> Object {
         "baseUrl": "http://fake-omp.invalid/v1",
         "reasoning": false,
         "input": vec!["text"],
-        "cost": object! {
-            "input": cost.input,
-            "output": cost.output,
-            "cacheRead": cost.cache_read,
-            "cacheWrite": cost.cache_write,
-        },
+        "cost": model.cost.described(),
         "contextWindow": CONTEXT_WINDOW,
-        "maxTokens": 8192,
+        "maxTokens": Model::MAX_TOKENS,
+        "identity": has_identity.then(|| object! {"class": "unknown"}),
+        "requiresGlyphTokenization": has_identity.then_some(false),
+        "supportsComputerUse": false,
     }
 }
 
 pub(super) fn models(server: &Server) -> Answer {
-    let models = Json::from_iter(server.world.models().iter().map(describe));
+    let models = Json::from_iter(server.world.models().iter().map(|it| describe(server, it)));
     Ok(object! {"models": models}.into())
 }
 
@@ -129,7 +133,7 @@ pub(super) fn set_model(server: &Server, provider: Option<String>, id: Option<St
         .chain([Model::clone(&main.model())]);
     let model = known.find(|model| model.provider == provider && model.id == id);
     let model = model.ok_or(format!("Model not found: {provider}/{id}"))?;
-    let described = describe(&model);
+    let described = describe(server, &model);
     main.choose_model(model, Some("default"));
     Ok(described.into())
 }
@@ -141,7 +145,7 @@ pub(super) fn cycle_model(server: &Server) -> Answer {
     }
     let place = models.iter().position(|model| *model == *main.model());
     let next = models.swap_remove(place.map_or(0, |place| (place + 1) % models.len()));
-    let answer = object! {"model": describe(&next), "isScoped": false};
+    let answer = object! {"model": describe(server, &next), "isScoped": false};
     main.choose_model(next, None);
     Ok(answer.into())
 }
@@ -149,7 +153,7 @@ pub(super) fn cycle_model(server: &Server) -> Answer {
 pub(super) fn set_fast_mode(server: &Server, enabled: bool) -> Answer {
     server.client.send(&Event::Notice {
         level: "info",
-        message: "This model has no fast mode.",
+        message: "The current model has no fast mode.",
         source: "priority",
     });
     match enabled {
@@ -158,16 +162,11 @@ pub(super) fn set_fast_mode(server: &Server, enabled: bool) -> Answer {
     }
 }
 
-pub(super) fn set_host_tools(server: &Server, tools: &Json) -> Answer {
-    let names = column(tools, "name");
-    server.client.tools.replace(names.clone());
-    Ok(object! {"toolNames": names}.into())
-}
-
-pub(super) fn set_host_uri_schemes(server: &Server, schemes: &Json) -> Answer {
-    let schemes = column(schemes, "scheme");
-    server.client.schemes.replace(schemes.clone());
-    Ok(object! {"schemes": schemes}.into())
+pub(super) fn login_providers(server: &Server) -> Answer {
+    let describe =
+        |id: &str| object! {"id": id, "name": id, "available": true, "authenticated": false};
+    let providers = Json::from_iter(server.world.release.list(LOGINS).map(describe));
+    Ok(object! {"providers": providers}.into())
 }
 
 pub(super) fn set_todos(main: &Agent, phases: &Json) -> Answer {
@@ -182,10 +181,4 @@ pub(super) fn set_session_name(server: &Server, name: &Json) -> Answer {
     }
     server.preferences.borrow_mut().session_name = Some(name.into());
     DONE
-}
-
-/// One field of each object in an array.
-fn column(items: &Json, field: &str) -> Vec<String> {
-    let values = items.items().iter().filter_map(|item| item[field].as_str());
-    values.map(String::from).collect()
 }
