@@ -1,18 +1,19 @@
 //! A scripted stand-in for omp (oh-my-pi), for testing programs that drive it.
 //!
 //! It takes omp's flags, and prints what real omp would print if its model gave the replies in a
-//! scenario file. It needs no model, key or network. Give your crate a binary that calls [`main`]:
+//! scenario file. It needs no model, key or network. As a dev-dependency, it gives each test a
+//! [`FakeOmp`]:
 //!
-//! ```no_run
-//! fn main() -> std::process::ExitCode {
-//!     fake_omp::main()
-//! }
+//! ```
+//! let omp = fake_omp::FakeOmp::builder().reply("Looks good.").start();
+//! let output = omp.command().args(["-p", "Review this."]).output().unwrap();
+//! assert_eq!(output.stdout, b"Looks good.\n");
+//! assert_eq!(omp.prompts(), ["Review this."]);
 //! ```
 //!
-//! The environment alone sets it up, and `--help` lists the variables. It never runs a command that
-//! a scenario names, writes a file only where one asks, and keeps its sessions away from `~/.omp`.
-
-#![allow(dead_code)]
+//! As a program, which is a binary that calls [`main`], the environment alone sets it up, and
+//! `--help` lists the variables. It never runs a command that a scenario names, writes a file only
+//! where one asks, and keeps its sessions away from `~/.omp`.
 
 mod cli;
 mod clock;
@@ -52,7 +53,6 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::rc::Rc;
 
-#[allow(unused_imports, unreachable_pub)]
 pub use fixture::*;
 
 use cli::{Args, Mode};

@@ -17,7 +17,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
+use fake_omp::Player;
 use fake_omp::scenario::{Builtin, Scenario, read_text};
+use fake_omp::stand_in::{self, NOTES, PRIVATE};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
@@ -34,12 +36,7 @@ pub const FAKE_ONLY: u8 = 77;
 
 const PROGRAM: &str = "omp";
 
-/// The folder beside the program that holds all else.
-const PRIVATE: &str = ".ompkit";
 const SETTINGS: &str = "settings.json";
-
-/// What the calls had to say, a line each, since a test may hide their stderr.
-const NOTES: &str = "notes";
 
 /// What a stand-in plays.
 #[derive(Debug, Clone, Default)]
@@ -148,7 +145,7 @@ impl StandIn {
         command
             .envs(self.defaults())
             .env("PATH", search_path.map_err(io::Error::other)?)
-            .env("OMPKIT_OMP", self.program());
+            .env(stand_in::VARIABLE, self.program());
         Ok(command)
     }
 
@@ -186,6 +183,7 @@ pub struct Finished {
 }
 
 /// The fake's variables, from the options and else from this process, with every path made absolute.
+/// Fixtures are told which player these make.
 fn defaults(private: &Path, options: &Options) -> io::Result<Vec<(String, OsString)>> {
     let mut given = Environment::of_process();
     if let Some(variables) = &options.variables {
@@ -219,12 +217,13 @@ fn defaults(private: &Path, options: &Options) -> io::Result<Vec<(String, OsStri
         }
     }
     let value = |name: &&str| Some((name.to_string(), given.get(name)?.to_owned()));
-    let player = match (&options.target, given.get("FAKE_OMP_REPLAY")) {
-        (Some(target), _) if !target.fake => "real",
-        (_, Some(_)) => "replay",
-        (_, None) => "fake",
+    let (player, version) = match (&options.target, given.get("FAKE_OMP_REPLAY")) {
+        (Some(target), _) if !target.fake => (Player::Real, target.version()),
+        (_, Some(_)) => (Player::Replay, ""),
+        (_, None) => (Player::Fake, ""),
     };
-    let player = ("OMPKIT_PLAYER".into(), player.into());
+    stand_in::describe(private, player, version)?;
+    let player = ("OMPKIT_PLAYER".into(), player.as_str().into());
     Ok(SETTING_VARIABLES
         .iter()
         .filter_map(value)

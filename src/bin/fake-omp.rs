@@ -1,5 +1,8 @@
 //! A scripted stand-in for omp.
 
 fn main() -> std::process::ExitCode {
-    fake_omp::main()
+    match std::env::args_os().nth(1) {
+        Some(first) if first == "--fixture" => fake_omp::fixture_command(),
+        _ => fake_omp::main(),
+    }
 }

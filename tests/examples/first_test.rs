@@ -1,10 +1,7 @@
 #[test]
-fn omp_prints_the_scripted_answer() {
-    let output = std::process::Command::new(env!("CARGO_BIN_EXE_fake-omp"))
-        .env("FAKE_OMP_SCENARIO", "plain")
-        .env("FAKE_OMP_HOME", env!("CARGO_TARGET_TMPDIR"))
-        .args(["-p", "Say hello."])
-        .output()
-        .unwrap();
-    assert_eq!(output.stdout, b"Hello there.\n");
+fn the_review_is_passed_on() {
+    let omp = fake_omp::FakeOmp::builder().reply("Looks good.").start();
+    let output = omp.command().args(["-p", "Review this."]).output().unwrap(); // your driver goes here
+    assert_eq!(output.stdout, b"Looks good.\n");
+    assert_eq!(omp.prompts(), ["Review this."]);
 }

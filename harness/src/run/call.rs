@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
+use fake_omp::trace::{self, Stream};
 use ompkit_protocol::text::inert_line;
 
 use super::{PRIVATE, PROGRAM, SETTINGS, Settings, real, unix};
@@ -92,6 +93,8 @@ impl Settings {
 }
 
 pub(super) fn say(text: &str) {
+    let line = format!("ompkit: {}\n", inert_line(text));
+    trace::printed(Stream::Stderr, line.as_bytes());
     // With stderr gone there is nobody left to tell.
-    let _ = io::stderr().write_all(format!("ompkit: {}\n", inert_line(text)).as_bytes());
+    let _ = io::stderr().write_all(line.as_bytes());
 }
