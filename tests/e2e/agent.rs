@@ -67,12 +67,15 @@ impl std::ops::Deref for Turn {
 
 /// `ompkit ask --json`, with the fake playing `scenario`.
 fn ask(scratch: &Scratch, scenario: &str) -> assert_cmd::Command {
-    let mut command = scratch.run(OMPKIT);
+    let mut command = scratch.driver(OMPKIT, scenario);
+    command.args(["ask", "--json"]);
     command
-        .env("FAKE_OMP_SCENARIO", scenario)
-        .env("FAKE_OMP_JOURNAL", scratch.path("journal"))
-        .env("FAKE_OMP_HOME", scratch.path("fake"))
-        .args(["ask", "--json"]);
+}
+
+/// The same, with the `omp` that the scratch folder has.
+fn ask_installed(scratch: &Scratch) -> assert_cmd::Command {
+    let mut command = scratch.run(OMPKIT);
+    command.args(["ask", "--json"]);
     command
 }
 
@@ -81,15 +84,6 @@ fn fixture(name: &str) -> String {
     let path = format!("tests/fixtures/agents/omp-18.2.3/{name}.jsonl");
     let stream = std::fs::read_to_string(repo(&path)).unwrap();
     stream.replace(r#","cwd":"/project""#, "")
-}
-
-/// The calls that the fake has had.
-fn journal(scratch: &Scratch) -> Vec<Value> {
-    let journal = std::fs::read_to_string(scratch.path("journal")).unwrap();
-    journal
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect()
 }
 
 /// Puts a shell script on PATH as `name`.

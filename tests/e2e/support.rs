@@ -1,7 +1,10 @@
 //! What the tests of every area share.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
+
+use fake_omp::FakeOmp;
 
 pub(crate) const OMPKIT: &str = env!("CARGO_BIN_EXE_ompkit");
 pub(crate) const FAKE_OMP: &str = env!("CARGO_BIN_EXE_fake-omp");
@@ -9,6 +12,9 @@ pub(crate) const NOLI_BRIDGE: &str = env!("CARGO_BIN_EXE_noli-bridge");
 
 /// How long a test waits for an event before it fails. Long, because CI cores are busy.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(60);
+
+/// The release that the fake plays unless a test sets `FAKE_OMP_VERSION`.
+const RELEASE: &str = "18.2.3";
 
 /// A path in the checkout.
 pub(crate) fn repo(path: &str) -> PathBuf {
@@ -18,6 +24,7 @@ pub(crate) fn repo(path: &str) -> PathBuf {
 /// A home and a working directory of a test's own, with the fake first on PATH as `omp`.
 pub(crate) struct Scratch {
     root: PathBuf,
+    fakes: Mutex<Vec<(String, Arc<FakeOmp>)>>,
     _dir: tempfile::TempDir,
 }
 
@@ -34,7 +41,48 @@ impl Scratch {
         }
         std::os::unix::fs::symlink(FAKE_OMP, root.join("bin/omp")).unwrap();
         std::os::unix::fs::symlink(OMPKIT, root.join("bin/ompkit")).unwrap();
-        Self { root, _dir: dir }
+        Self {
+            root,
+            fakes: Mutex::default(),
+            _dir: dir,
+        }
+    }
+
+    /// This test's fake for a scenario: a built-in name, or its text. The first call makes it.
+    pub(crate) fn fake(&self, scenario: &str) -> Arc<FakeOmp> {
+        let mut fakes = self.fakes.lock().unwrap();
+        if let Some((_, fake)) = fakes.iter().find(|(known, _)| known == scenario) {
+            return Arc::clone(fake);
+        }
+        let builder = match scenario {
+            "" => FakeOmp::builder().scenario("plain"),
+            text if text.contains(['=', '{']) => FakeOmp::builder().toml(text),
+            name => FakeOmp::builder().scenario(name),
+        };
+        let fake = Arc::new(builder.start());
+        fakes.push((scenario.into(), Arc::clone(&fake)));
+        fake
+    }
+
+    /// A command that is that fake.
+    pub(crate) fn omp(&self, scenario: &str) -> std::process::Command {
+        let mut command = self.command(self.fake(scenario).path());
+        command.env("FAKE_OMP_VERSION", RELEASE);
+        command
+    }
+
+    /// A program that finds that fake on PATH, to run to its end.
+    pub(crate) fn driver(&self, program: &str, scenario: &str) -> assert_cmd::Command {
+        let fake = self.fake(scenario);
+        let folders = [fake.path().parent().unwrap(), &self.path("bin")].map(Path::to_owned);
+        let folders = folders
+            .into_iter()
+            .chain(["/usr/bin".into(), "/bin".into()]);
+        let mut command = self.run(program);
+        command
+            .env("PATH", std::env::join_paths(folders).unwrap())
+            .env("FAKE_OMP_VERSION", RELEASE);
+        command
     }
 
     /// A path in the scratch folder. Commands run in `work`.
@@ -69,5 +117,15 @@ impl Scratch {
         let mut command = assert_cmd::Command::from_std(self.command(program));
         command.timeout(DEADLINE);
         command
+    }
+}
+
+/// These tests share scenarios and provoke the fake's own errors, so its verdict is not theirs. A test
+/// that fails still gets its report.
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        for (_, fake) in self.fakes.get_mut().into_iter().flat_map(std::mem::take) {
+            let _ = Arc::into_inner(fake).map(FakeOmp::finish);
+        }
     }
 }

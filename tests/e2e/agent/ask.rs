@@ -9,7 +9,7 @@ use predicates::str::contains;
 use rstest::rstest;
 use serde_json::json;
 
-use super::{Turn, ask, fixture, install, journal};
+use super::{Turn, ask, ask_installed, fixture, install};
 use crate::support::{OMPKIT, Scratch, repo};
 
 const SAMPLE: &str = "tests/fixtures/agents/seat-v1.json";
@@ -30,13 +30,13 @@ fn a_seat_resumes_with_the_prompt_on_stdin_both_times() {
         ["First answer.", "Second answer."]
     );
     assert_eq!(second.warnings(), [""; 0]);
-    let calls = journal(&scratch);
+    let calls = scratch.fake("resume").calls();
     assert_eq!(
-        calls[0]["argv"],
+        json!(calls[0].args),
         json!(["-p", "--mode=json", "--auto-approve", "--model", "m"])
     );
     assert_eq!(
-        calls[1]["argv"],
+        json!(calls[1].args),
         json!([
             "-p",
             "--mode=json",
@@ -48,7 +48,7 @@ fn a_seat_resumes_with_the_prompt_on_stdin_both_times() {
         ])
     );
     assert_eq!(
-        [&calls[0]["stdin"], &calls[1]["stdin"]],
+        [0, 1].map(|call| calls[call].stdin.as_deref().unwrap()),
         ["一つ目\n", "--second"]
     );
 }
@@ -60,10 +60,7 @@ fn a_seat_resumes_with_the_prompt_on_stdin_both_times() {
 fn options_become_flags(#[case] options: &[&str], #[case] flags: &[&str]) {
     let scratch = Scratch::new();
     Turn::of(ask(&scratch, "plain").arg("Hi.").args(options));
-    assert_eq!(
-        journal(&scratch)[0]["argv"].as_array().unwrap()[3..],
-        *flags
-    );
+    assert_eq!(scratch.fake("plain").calls()[0].args[3..], *flags);
 }
 
 #[rstest]
@@ -81,13 +78,13 @@ fn options_become_flags(#[case] options: &[&str], #[case] flags: &[&str]) {
 fn a_turn_that_cannot_run_is_not_begun(#[case] args: &[&str], #[case] reason: &str) {
     let scratch = Scratch::new();
     let mut ask = ask(&scratch, "plain");
-    ask.env("PATH", scratch.path("bin"))
+    ask.env("PATH", scratch.fake("plain").path().parent().unwrap())
         .args(args)
         .assert()
         .code(2)
         .stdout("")
         .stderr(contains(reason));
-    assert!(!scratch.path("journal").exists());
+    assert!(scratch.fake("plain").calls().is_empty());
 }
 
 #[rstest]
@@ -162,15 +159,12 @@ fn a_seat_that_cannot_be_saved_does_not_cost_the_answer() {
 fn a_mistyped_model_does_not_cost_the_conversation() {
     let scratch = Scratch::new();
     let seat = scratch.write("work/seat", std::fs::read(repo(SAMPLE)).unwrap());
-    let mut ask = ask(&scratch, "plain");
+    let mut ask = ask_installed(&scratch);
     ask.env(
         "FAKE_OMP_REPLAY",
         repo("tests/recordings/18.2.3/unknown-model"),
     );
-    let turn = Turn::of(
-        ask.env_remove("FAKE_OMP_SCENARIO")
-            .args(["--seat", "seat", "Hi."]),
-    );
+    let turn = Turn::of(ask.args(["--seat", "seat", "Hi."]));
     turn.assert_says("error", "not found");
     let seat = SeatState::load(seat).unwrap().unwrap();
     assert!(seat.captured_session.is_some() && seat.turns == 3);
@@ -187,7 +181,7 @@ fn an_id_from_a_stream_never_becomes_a_flag(
         &format!(r#"echo "$@" >>calls; cat >/dev/null; echo '{{"type":"session","id":"{id}"}}'"#),
     );
     for _ in 0..2 {
-        let turn = Turn::of(ask(&scratch, "").args(["--seat", "seat", "Hi."]));
+        let turn = Turn::of(ask_installed(&scratch).args(["--seat", "seat", "Hi."]));
         assert_eq!(
             (&turn["session"], turn.warnings()),
             (&json!(null), vec!["bad_session_id"])
@@ -204,9 +198,9 @@ fn an_id_from_a_seat_file_never_becomes_a_flag() {
     scratch.write("work/seat", seat.to_string());
     let turn = Turn::of(ask(&scratch, "plain").args(["--seat", "seat", "--", "--help"]));
     assert_eq!(turn.warnings(), ["bad_session_id"]);
-    let call = &journal(&scratch)[0];
-    assert_eq!(call["argv"], json!(["-p", "--mode=json", "--auto-approve"]));
-    assert_eq!(call["stdin"], "--help");
+    let call = &scratch.fake("plain").calls()[0];
+    assert_eq!(call.args, ["-p", "--mode=json", "--auto-approve"]);
+    assert_eq!(call.stdin.as_deref(), Some("--help"));
 }
 
 #[rstest]
@@ -251,7 +245,7 @@ fn work_after_an_agent_end_is_waited_for() {
     scratch.write("work/early", early.join("\n") + "\n");
     scratch.write("work/late", late);
     install(&scratch, "omp", "cat early; sleep 0.2; cat late");
-    let turn = Turn::of(ask(&scratch, "").args(["--linger", "10ms", "Hi."]));
+    let turn = Turn::of(ask_installed(&scratch).args(["--linger", "10ms", "Hi."]));
     assert_eq!([&turn["text"], &turn["earlier"][0]], ["Two.", "One."]);
 }
 
@@ -268,7 +262,7 @@ fn a_prompt_in_another_encoding_is_refused(
         ask.arg(OsStr::from_bytes(prompt));
     }
     ask.assert().code(2).stderr(contains("is not UTF-8"));
-    assert!(!scratch.path("journal").exists());
+    assert!(scratch.fake("plain").calls().is_empty());
 }
 
 const WRITE_FAILED: &str = "Session persistence failed: ENOSPC.";
@@ -295,7 +289,7 @@ fn a_seat_keeps_only_an_id_that_was_saved(
     );
     let seat = json!({"key": "k", "agent": "omp", "turns": turns, "captured_session": "01a2b1e2"});
     let seat = scratch.write("work/seat", seat.to_string());
-    let turn = Turn::of(ask(&scratch, "").args(["--seat", "seat", "Hi."]));
+    let turn = Turn::of(ask_installed(&scratch).args(["--seat", "seat", "Hi."]));
     assert_eq!(turn.warnings(), warnings);
     let seat = SeatState::load(seat).unwrap().unwrap();
     assert_eq!(seat.captured_session.is_some(), kept);

@@ -9,7 +9,7 @@ use rustix::process::{Signal, kill_process};
 use serde_json::json;
 use wait4::Wait4;
 
-use super::{Turn, ask, journal, pids, runs, timed_out_after};
+use super::{Turn, ask, pids, runs, timed_out_after};
 use crate::support::{OMPKIT, Scratch};
 
 const GOOD: &str = "Review: looks good.";
@@ -78,14 +78,12 @@ fn the_whole_answer_is_on_offer(#[case] scenario: &str) {
 fn memory_is_bounded_by_the_longest_line() {
     let scratch = Scratch::new();
     // Piped by hand, because the peak of `ask` would include that of the fake.
-    let mut omp = (scratch
-        .command("omp")
-        .args(["-p", "--mode=json", "Review this."]))
-    .env("FAKE_OMP_SCENARIO", "huge-lines")
-    .stdin(Stdio::null())
-    .stdout(Stdio::piped())
-    .spawn()
-    .unwrap();
+    let mut omp = (scratch.omp("huge-lines"))
+        .args(["-p", "--mode=json", "Review this."])
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut extract = (scratch.command(OMPKIT).arg("extract"))
         .stdin(omp.stdout.take().unwrap())
         .stdout(Stdio::piped())
@@ -150,7 +148,7 @@ fn a_timeout_stops_the_tree_and_keeps_what_came(#[case] scenario: &str, #[case] 
         Turn::of(ask(scratch, scenario).args(["--timeout", limit, "Review this."]))
     });
     assert!(turn["session"].is_string());
-    let left = pids(&scratch.path("fake/leftovers"));
+    let left = pids(&scratch.fake(scenario).home().join("leftovers"));
     assert_eq!(left.len(), commands);
     assert!(!left.into_iter().any(runs));
 }
@@ -160,7 +158,7 @@ fn a_timeout_stops_the_tree_and_keeps_what_came(#[case] scenario: &str, #[case] 
 fn the_exit_ends_the_turn_and_not_the_pipe(#[case] scenario: &str) {
     let scratch = Scratch::new();
     let turn = Turn::of(ask(&scratch, scenario).arg("Review this."));
-    let holder = pids(&scratch.path("fake/leftovers"))[0];
+    let holder = pids(&scratch.fake(scenario).home().join("leftovers"))[0];
     assert!(
         runs(holder),
         "what a good turn leaves running is its own business"
@@ -197,7 +195,8 @@ fn a_bad_resume_is_noticed(
     }
     // The next turn resumes what the second one gave, which after a refusal is nothing.
     assert_eq!(turn(".")["status"], "complete");
-    assert_eq!(journal(&scratch)[2]["argv"][4], second["session"]);
+    let third = &scratch.fake(scenario).calls()[2];
+    assert_eq!(json!(third.args.get(4)), second["session"]);
 }
 
 #[rstest]

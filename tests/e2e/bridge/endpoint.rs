@@ -144,13 +144,16 @@ fn the_token_reaches_no_file_no_output_and_not_the_sidecars_environment() {
         NOLI_BRIDGE,
     ];
     let mut command = rig::command(&scratch, "export-dropped", &sidecar);
-    let mut omp = Omp::start(command.env("FAKE_OMP_JOURNAL", scratch.path("journal")));
+    let mut omp = Omp::start(&mut command);
     omp.ask("fake_listening", json!({}));
     omp.prompt("Hello.");
     Client::connect(&rig::socket(&scratch, omp.pid())).hello();
     let end = omp.finish();
     assert!(!format!("{}{:?}", end.stderr, end.frames).contains(TOKEN));
+    let fake_home = scratch.fake("export-dropped").home();
     assert!(scratch.path("home/env").exists() && search(&scratch.path("")) > 4);
+    assert!(search(&fake_home) > 0);
+    assert!(!format!("{:?}", scratch.fake("export-dropped").calls()).contains(TOKEN));
 }
 
 #[test]

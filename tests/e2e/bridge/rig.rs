@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::client::{Client, TOKEN};
-use crate::rpc::omp::{self, Omp, text};
+use crate::rpc::omp::{Omp, text};
 use crate::support::{NOLI_BRIDGE, Scratch};
 
 /// What a child does depends on what it is told. Each child waits at the gate `work` only once.
@@ -182,8 +182,9 @@ pub(super) fn socket(scratch: &Scratch, pid: u32) -> PathBuf {
 /// The fake with the extension and both variables. `sidecar` is the argv in the extension.
 pub(super) fn command(scratch: &Scratch, scenario: &str, sidecar: &[&str]) -> Command {
     let extension = ompkit::bridge::write_extension(scratch.path("extension"), sidecar).unwrap();
-    let mut command = omp::command(scratch, scenario);
+    let mut command = scratch.omp(scenario);
     command
+        .args(["--mode", "rpc-ui"])
         .arg("-e")
         .arg(extension)
         .env("NOLI_BRIDGE_DIR", scratch.path("bridge"))
