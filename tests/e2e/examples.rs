@@ -25,11 +25,11 @@ fn shell(scratch: &Scratch, name: &str) -> assert_cmd::Command {
     command
 }
 
-/// The Python examples need pytest, so `.ci/run` runs them.
+/// `.ci/packages` runs those in Python and TypeScript.
 #[rstest]
 #[case("docs/first-test.md", "any_omp.sh")]
 #[case("docs/first-test.md", "first_test.rs")]
-#[case("docs/first-test.md", "first_test.sh")]
+#[case("docs/first-test.md", "first.test.ts")]
 #[case("docs/first-test.md", "test_first.py")]
 #[case("docs/field-bugs.md", "driver.sh")]
 #[case("docs/field-bugs.md", "capture.sh")]
@@ -49,13 +49,6 @@ fn the_docs_show_the_built_in_scenario(#[values("relaunch", "fallback")] name: &
     let (_, rest) = page.split_once(&format!("```toml {name}\n")).unwrap();
     let builtin = fake_omp::scenario::Builtin::named(name).unwrap();
     assert!(builtin.text.contains(rest.split_once("```").unwrap().0));
-}
-
-#[test]
-fn the_first_shell_test_passes() {
-    let scratch = Scratch::new();
-    fs::remove_file(scratch.path("bin/omp")).unwrap();
-    shell(&scratch, "first_test.sh").assert().success();
 }
 
 #[test]

@@ -1,0 +1,185 @@
+"""A test's own omp. Each step is one run of `fake-omp --fixture`, which holds all the logic."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from subprocess import run
+from types import TracebackType
+from typing import Any, Literal, Protocol
+
+from ompkit._programs import program_path
+from ompkit.scenario import Reply, Scenario
+
+_Name = str | os.PathLike[str]
+
+
+class FakeOmpError(AssertionError):
+    """A mistake in a script, a reply left unused, or a call that could not be played."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """One start of omp."""
+
+    args: list[str]
+    """Its arguments, without the program's name. The value of `--api-key` is redacted."""
+    cwd: Path
+    pid: int
+    stdin: str | None
+    """Its stdin in print mode. None if it did not read that."""
+    commands: list[Any]
+    """The lines of its stdin in RPC or ACP mode, parsed."""
+    prompts: list[str]
+    """What it was asked: on stdin, as arguments or in commands."""
+    stdout: str
+    stderr: str
+
+
+class FakeOmp:
+    """A program named `omp` for one test. Without pytest, use it in a `with` statement.
+
+    Args:
+        replies: What the model replies, in order. A string is a reply of that text.
+        scenario: A built-in name or a file in place of replies, or further keys beside them.
+        recording: A recording, or a folder of them, in place of replies.
+        faults: Names from `ompkit scenarios --faults`, or files with a `[fault]` table.
+        version: The release of omp to behave as. The default is the newest that the fake knows.
+        allow_unused: Lets the test pass with replies left unused.
+        fake_only: Keeps the test off real omp.
+    """
+
+    path: Path
+    """The program. It needs no variable, so the code under test may clear its environment."""
+    home: Path
+    """The folder that stands for `~/.omp`."""
+    player: Literal["fake", "real", "replay"]
+    """What answers its calls."""
+    skipped: str | None
+    """Why only the fake can play it, if the suite is running on real omp or a replay."""
+
+    def __init__(
+        self,
+        *replies: str | Reply,
+        scenario: _Name | Scenario | None = None,
+        recording: _Name | None = None,
+        faults: Sequence[_Name] = (),
+        version: str | None = None,
+        allow_unused: bool = False,
+        fake_only: bool = False,
+    ) -> None:
+        __tracebackhide__ = True
+        script = {
+            "replies": replies,
+            "table" if isinstance(scenario, dict) else "scenario": scenario,
+            "recording": recording,
+            "faults": faults,
+            "version": version,
+            "allow_unused": allow_unused,
+            "fake_only": fake_only,
+        }
+        made = _request({"start": script})
+        self.path, self.home = Path(made["path"]), Path(made["home"])
+        self.player, self.skipped = made["player"], made.get("skipped")
+        self._is_removed = False
+
+    @property
+    def env(self) -> dict[str, str]:
+        """This process's environment, with this `omp` first on PATH."""
+        return {**os.environ, "PATH": os.pathsep.join([str(self.path.parent), *os.get_exec_path()])}
+
+    @property
+    def calls(self) -> list[Call]:
+        """The calls so far, in order. One in print mode counts once it has read its stdin."""
+        return [Call(**{**call, "cwd": Path(call["cwd"])}) for call in self._step("calls")]
+
+    @property
+    def prompts(self) -> list[str]:
+        """The prompts of all those calls."""
+        return [prompt for call in self.calls for prompt in call.prompts]
+
+    def wait_until_held(self, gate: str, timeout: float | None = None) -> None:
+        """Blocks until a reply with this `hold` waits, for `timeout` seconds or else a minute."""
+        __tracebackhide__ = True
+        self._step({"wait_until_held": {"gate": gate, "seconds": timeout}})
+
+    def release(self, gate: str) -> None:
+        """Opens the gate for good, whether or not a reply has reached it."""
+        __tracebackhide__ = True
+        self._step({"release": gate})
+
+    def report(self) -> str:
+        """What each call was asked and the end of what it printed, for a person to read."""
+        return str(self._step("report"))
+
+    def finish(self) -> None:
+        """Cleans up, and raises if a reply was left unused or a call could not be played."""
+        __tracebackhide__ = True
+        try:
+            self._judge()
+        finally:
+            self._remove()
+
+    def __enter__(self) -> "FakeOmp":
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        __tracebackhide__ = True
+        if error is None:
+            return self.finish()
+        # Python 3.10 has no notes.
+        add_note = getattr(error, "add_note", partial(print, file=sys.stderr))
+        if not self._is_removed:
+            add_note(self.report())
+        return self._remove()
+
+    def _judge(self) -> None:
+        __tracebackhide__ = True
+        if not self._is_removed:
+            self._step("judge")
+
+    def _remove(self) -> None:
+        if not self._is_removed:
+            self._is_removed = True
+            self._step("remove")
+
+    def _step(self, step: object) -> Any:
+        __tracebackhide__ = True
+        return _request({"on": [self.path, step]})
+
+
+class FakeOmpFactory(Protocol):
+    """The type of the pytest fixture `fake_omp`. It takes what `FakeOmp` takes."""
+
+    def __call__(
+        self,
+        *replies: str | Reply,
+        scenario: _Name | Scenario | None = None,
+        recording: _Name | None = None,
+        faults: Sequence[_Name] = (),
+        version: str | None = None,
+        allow_unused: bool = False,
+        fake_only: bool = False,
+    ) -> FakeOmp: ...
+
+
+def _request(request: object) -> Any:
+    __tracebackhide__ = True
+    done = run(
+        [program_path("fake-omp"), "--fixture"],
+        input=json.dumps(request, default=os.fspath, allow_nan=False),
+        capture_output=True,
+        encoding="utf-8",
+        check=False,
+    )
+    if done.returncode != 0:
+        raise FakeOmpError(done.stderr.rstrip())
+    return json.loads(done.stdout)

@@ -1,0 +1,375 @@
+"""The scenario format. `.ci/python/scenario_types.py` writes this from its JSON Schema."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+
+class Cost(TypedDict, total=False):
+    """Prices in dollars for a million tokens. Each that is left out is 0."""
+    input: float
+    """For prompt tokens outside the cache."""
+    output: float
+    """For completion tokens."""
+    cache_read: float
+    """For prompt tokens read from the cache."""
+    cache_write: float
+    """For prompt tokens written to the cache."""
+
+
+class _ModelEntry(TypedDict):
+    name: str
+    """Its name."""
+
+
+class ModelEntry(_ModelEntry, total=False):
+    """A model that omp can switch to, or whose API or prices differ from the scenario's."""
+    api: Literal["openai-completions", "anthropic-messages", "openai-responses"]
+    """Its API, in place of the scenario's."""
+    cost: Cost
+    """Its prices, in place of the scenario's."""
+
+
+class When(TypedDict, total=False):
+    """Conditions on a request. All that are given must hold."""
+    prompt: str
+    """The latest prompt contains this text."""
+    model: str
+    """This model is asked: its `provider/id`, or its id alone."""
+    system: str
+    """The system prompt contains this text. The fake knows only the part that the driver gave."""
+    launch: int
+    """This launch of omp is asking, from 1. Only a launch that asks the model is counted."""
+
+
+class _Tool(TypedDict):
+    name: str
+    """The tool, such as `bash`, `read`, `write`, `todo`, `task` or `yield`."""
+
+
+class Tool(_Tool, total=False):
+    """A tool call. Real omp carries it out; the fake runs nothing and reports what is given
+    here."""
+    args: Mapping[str, Any]
+    """Its arguments. omp takes `i` as the intent."""
+    raw_args: str
+    """The arguments as raw text in place of `args`, for a call that is cut off."""
+    result: str
+    """The output that the fake reports."""
+    exit_code: int
+    """The fake reports a failure with this exit code."""
+    details: Mapping[str, Any]
+    """The `details` that the fake reports, in place of those it works out."""
+    takes_ms: int
+    """How long the call takes in the fake."""
+    writes: Mapping[str, str]
+    """Files, by path and content, that the fake writes in its working directory."""
+
+
+class Block(TypedDict, total=False):
+    """One block of a reply, as it is written in `blocks`. It has one of `text`, `thinking` and
+    `tool`."""
+    text: str | Sequence[str]
+    """What the model says."""
+    phase: Literal["commentary", "final_answer"]
+    """What `text` is for. Only on `openai-responses`."""
+    thinking: str | Sequence[str]
+    """Reasoning."""
+    signature: str
+    """The provider's signature on `thinking`. One is made up if left out. Not on
+    `openai-completions`."""
+    tool: Tool
+    """A tool call."""
+
+
+class _HttpError(TypedDict):
+    status: int
+    """The HTTP status."""
+    message: str
+    """`error.message` in the body."""
+
+
+class HttpError(_HttpError, total=False):
+    """The provider's answer to a request that fails."""
+    type: str
+    """`error.type` in the body."""
+    code: str
+    """`error.code` in the body."""
+    retry_after: int
+    """The `retry-after` header of a 408, 429 or 5xx, in seconds. 0 keeps real omp quick."""
+
+
+class Usage(TypedDict, total=False):
+    """Token counts."""
+    input: int
+    """Prompt tokens outside the cache. 100 if left out."""
+    output: int
+    """Completion tokens. 10 if left out."""
+    cache_read: int
+    """Prompt tokens read from the cache."""
+    cache_write: int
+    """Prompt tokens written to the cache."""
+    reasoning: int
+    """How many of the completion tokens were reasoning. `anthropic-messages` does not report it."""
+
+
+class Reply(TypedDict, total=False):
+    """One reply of the model. Its parts are sent in this order: `thinking`, `text`, `blocks`,
+    `tool`."""
+    when: str | When
+    """Use this reply only when the latest prompt contains this text, or these conditions hold."""
+    repeat: bool | int
+    """How often it is used: a number, or `true` for ever. Once if left out."""
+    thinking: str | Sequence[str]
+    """Reasoning."""
+    signature: str
+    """The provider's signature on `thinking`. One is made up if left out. Not on
+    `openai-completions`."""
+    text: str | Sequence[str]
+    """What the model says."""
+    phase: Literal["commentary", "final_answer"]
+    """What `text` is for. Only on `openai-responses`."""
+    blocks: Sequence[Block]
+    """Blocks in an order of your own."""
+    tool: Tool | Sequence[Tool]
+    """A tool call, or a list of them."""
+    finish: Literal["stop", "length", "tool_calls", "content_filter"]
+    """Why the model stops. If left out, `tool_calls` after a call and otherwise `stop`."""
+    error: HttpError
+    """An HTTP error in place of a reply. It fails one attempt, omp's hidden retries included."""
+    cut: Literal["eof", "reset", "hang"]
+    """The stream breaks after the last part, with no finish reason."""
+    usage: Usage
+    """The tokens reported."""
+    delay_ms: int
+    """How long the model takes to begin."""
+    hold: str
+    """A gate. The reply waits there, before its first tool call or its end, until it is opened."""
+
+
+class _Child(TypedDict):
+    name: str
+    """The `name` in the `task` call, or `*` for every subagent with no entry of its own."""
+
+
+class Child(_Child, total=False):
+    """The model's replies to one subagent."""
+    reply: Sequence[Reply]
+    """Its replies, in order. Each subagent goes through them from the start."""
+
+
+class Settings(TypedDict, total=False):
+    """omp's settings. Each that is left out has omp's own default."""
+    retries: int
+    """`retry.maxRetries`. 0 turns retrying off."""
+    retry_delay_ms: int
+    """`retry.baseDelayMs`. The fake reports the delay and does not wait."""
+    idle_ms: int
+    """`task.agentIdleTtlMs`: how long a subagent is idle before it parks."""
+    background: bool
+    """`async.enabled`: whether `task` returns at once and its subagents run in the background."""
+    approval_mode: Literal["always-ask", "write", "yolo"]
+    """`tools.approvalMode`."""
+    approval: Mapping[str, Literal["allow", "prompt", "deny"]]
+    """`tools.approval`, by tool. `--auto-approve` does not override these."""
+    keep_recent_tokens: int
+    """`compaction.keepRecentTokens`."""
+    auto_resume: bool
+    """`autoResume`: a call without `--resume` goes on with the latest session."""
+    loop_guard: bool
+    """`model.loopGuard.enabled`: a reply that repeats itself is dropped and asked for again. It is
+    on by default in omp but off in the fake, so that filler text passes."""
+    models: Sequence[str]
+    """Models as `provider/id`, the default first. With this list, a `--model` that matches no model
+    of the scenario is not found. Without it, any is served."""
+    fallback: Sequence[str]
+    """`retry.fallbackChains.default`: the models that omp turns to, in order, when one fails."""
+
+
+class Fault(TypedDict, total=False):
+    """Faults of the process and its bytes. Real omp cannot be made to show them on demand."""
+    stop_after: str
+    """The stream ends after this event. `exit`, `signal` and `hang` then apply as at its real
+    end."""
+    exit: int
+    """The exit code, whatever happened."""
+    signal: Literal["HUP", "INT", "KILL", "TERM"]
+    """The process dies by this signal in place of exiting."""
+    hang: bool
+    """The process stays alive in place of exiting."""
+    stderr: str
+    """A line for stderr at the end."""
+    omit: Sequence[str]
+    """Events that are left out."""
+    early_agent_end: bool
+    """A terminal `agent_end` and a new `agent_start` follow each turn that called a tool."""
+    cut_last_line: Literal["record", "character"]
+    """The last line is cut short."""
+    write_bytes: int
+    """stdout is written this many bytes at a time, which splits characters."""
+    lone_surrogates: bool
+    """Each U+FFFD is written as the lone surrogate escape `\\ud83d`."""
+    noise: str
+    """A line that is not JSON, written before the header and before each `turn_end`."""
+    glue: str
+    """Bytes glued to the front of the header and of each frame that carries an answer."""
+    pad_bytes: int
+    """The last assistant message gains a thinking block of this size, in each line that has it."""
+    full_updates: bool
+    """Every `message_update` repeats the whole message so far."""
+    stdin: Literal["late", "never"]
+    """stdin is not read first."""
+    hold_pipes: bool
+    """A process that holds stdout and stderr open outlives the fake, for at most two minutes."""
+    orphans: bool
+    """A command in a process group of its own outlives the fake, for at most two minutes."""
+    resume: Literal["fresh", "refused"]
+    """`--resume` goes wrong."""
+
+
+class _Dialog1(TypedDict):
+    method: Literal["select"]
+    title: str
+    """The question."""
+    options: Sequence[str]
+    """The possible answers."""
+
+
+class Dialog1(_Dialog1, total=False):
+    """One of several options."""
+
+
+class _Dialog2(TypedDict):
+    method: Literal["confirm"]
+    title: str
+    """The question."""
+    message: str
+    """What the answer decides."""
+
+
+class Dialog2(_Dialog2, total=False):
+    """Yes or no."""
+
+
+class _Dialog3(TypedDict):
+    method: Literal["input"]
+    title: str
+    """The question."""
+
+
+class Dialog3(_Dialog3, total=False):
+    """A line of text."""
+
+
+class _Command(TypedDict):
+    name: str
+    """Its name, without the slash."""
+
+
+class Command(_Command, total=False):
+    """A slash command."""
+    output: str
+    """Makes it one of omp's own, which prints this as `command_output`. Otherwise it is an
+    extension's, and ends with `prompt_result`."""
+    dialog: Sequence[Dialog1 | Dialog2 | Dialog3]
+    """The dialogs that an extension's command opens, one after the other."""
+
+
+class _Response(TypedDict):
+    command: str
+    """The command's `type`."""
+
+
+class Response(_Response, total=False):
+    """How the replies to one RPC command misbehave."""
+    after: int
+    """Keeps the reply back until this many later commands have been answered."""
+    hold: str
+    """Keeps the reply back until this gate opens."""
+    no_id: bool
+    """Leaves the `id` out."""
+
+
+class _Transcript(TypedDict):
+    path: str
+    """Its place in the artifact directory, without `.jsonl`: `Alpha`, `Alpha/Alpha.Kid` or
+    `__advisor`."""
+
+
+class Transcript(_Transcript, total=False):
+    """A child's transcript on disk."""
+    agent: str
+    """The definition that it records. The default is `task`."""
+    stub: bool
+    """Only the header, as a failed spawn leaves it."""
+    tombstone: bool
+    """The child was killed."""
+
+
+class _Definition(TypedDict):
+    name: str
+    """What `task` and a turn call it."""
+    description: str
+    """What it is for."""
+    source: str
+    """`bundled`, `user`, `project`, or a word that omp has not used yet."""
+
+
+class Definition(_Definition, total=False):
+    """An agent definition."""
+
+
+class HostScript(TypedDict, total=False):
+    """What only the fake can do in RPC mode."""
+    missing: Sequence[Literal["AgentRegistry", "discoverAgents", "runSubagentFollowUpTurn", "finalizeSubagentLifecycle", "USER_INTERRUPT_LABEL", "loadSessionMessagesReadOnly", "read", "task", "persistedRosterLatches"]]
+    """Hooks that this omp lacks."""
+    changed: Sequence[Literal["AgentRegistry", "discoverAgents", "runSubagentFollowUpTurn", "finalizeSubagentLifecycle", "USER_INTERRUPT_LABEL", "loadSessionMessagesReadOnly", "read", "task", "persistedRosterLatches"]]
+    """Hooks that are there in another shape."""
+    release: Literal["works", "ignored", "undone", "reopened"]
+    """What releasing a child does."""
+    lookup: Literal["works", "ignored"]
+    """What a `history://` lookup does."""
+    hold: Sequence[Literal["start", "register", "attach", "call", "definitions", "revive", "release", "lookup"]]
+    """Points at which the host waits for the gate of the same name."""
+    throw: Sequence[Literal["start", "register", "attach", "call", "definitions", "revive", "release", "lookup"]]
+    """Points at which the host throws."""
+    worker_threads: bool
+    """Children run on worker threads, so the bridge's follow-up reaches one as a prompt. Simulated
+    from the source of omp 18.17."""
+    plain_turns: bool
+    """A turn of the bridge needs no `yield`: the child's last message is its output. Simulated from
+    the source of omp 18.10.3."""
+    load_late: bool
+    """Extensions are loaded only once the gate `load` opens, and omp works meanwhile. Simulated
+    from the changelog of omp 18.12.6."""
+    lose_transcripts: bool
+    """Deletes a child's transcript when the child parks."""
+    state_kib: int
+    """Pads the system prompt in `get_state` to this many KiB."""
+    command: Sequence[Command]
+    """Slash commands that are handled without the model."""
+    response: Sequence[Response]
+    """RPC commands whose replies misbehave."""
+    transcript: Sequence[Transcript]
+    """Children that an earlier process left on disk, written under the first root."""
+    definition: Sequence[Definition]
+    """Agent definitions, beside the bundled ones and those in `.omp`."""
+
+
+class Scenario(TypedDict, total=False):
+    """What the model replies, how omp is set up and run, and what should come of it."""
+    api: Literal["openai-completions", "anthropic-messages", "openai-responses"]
+    """The API that the models speak. `openai-completions` if left out."""
+    cost: Cost
+    """What the models cost. Nothing if left out."""
+    model: Sequence[ModelEntry]
+    """Further models, and those whose API or prices differ."""
+    reply: Sequence[Reply]
+    """The model's replies to the main agent, in order."""
+    child: Sequence[Child]
+    """The model's replies to subagents."""
+    settings: Settings
+    """omp's settings."""
+    fault: Fault
+    """Process and byte-level faults. Fake only."""
+    host: HostScript
+    """Faults of RPC mode and the registry. Fake only."""
