@@ -17,8 +17,6 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - name: Install Rust
-        run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       # Ubuntu 24.04 refuses the namespace in which omp has no network. The second line fails the
       # job if it is still refused, where the check would go on behind its proxy alone.
       - name: Allow a network namespace
@@ -32,10 +30,15 @@ jobs:
           suites: print rpc bridge smoke fidelity
       - name: Run the examples on the same release
         if: ${{ !cancelled() && steps.check.outputs.reports }}
-        run: |
-          python3 -m venv "$RUNNER_TEMP/python" && "$RUNNER_TEMP/python/bin/pip" install --quiet pytest
-          ompkit run --omp-version latest -- sh tests/examples/any_omp.sh
-          ompkit run --omp-version latest -- "$RUNNER_TEMP/python/bin/pytest" tests/examples/test_any_omp.py
+        uses: ./.github/actions/check
+        with:
+          omp-version: latest
+          run: |
+            sh tests/examples/any_omp.sh
+            .ci/pack "$RUNNER_TEMP/ompkit/bin" "$RUNNER_TEMP/packed"
+            . .ci/tools
+            pip install --quiet --no-index "$RUNNER_TEMP"/packed/*.whl
+            pytest tests/examples
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() && steps.check.outputs.reports }}
         with:

@@ -1,5 +1,6 @@
 //! `ompkit run`, on the fake. `real` has what it does for real omp, and `fixture` a test's own omp.
 
+mod action;
 mod fixture;
 mod real;
 

@@ -17,27 +17,53 @@ inputs:
   strict:
     description: With `true`, any difference fails, not only a breaking one
     default: "false"
+  run:
+    description: >-
+      A command of your own, to run under `ompkit run` on each release in place of the checks.
+      With it, an empty `omp-version` means the fake
+    default: ""
 
 outputs:
   result:
-    description: "`good`, `bad` (omp changed) or `could-not-run`"
-    value: ${{ steps.check.outputs.result }}
+    description: "`good`, `bad` (omp changed, or the command failed) or `could-not-run`"
+    value: ${{ steps.check.outputs.result || steps.run.outputs.result }}
   reports:
-    description: The folder that holds report.json, junit.xml and summary.md
+    description: The folder that holds report.json, junit.xml and summary.md; empty with `run`
     value: ${{ steps.check.outputs.reports }}
 
 runs:
   using: composite
   steps:
-    - name: Build ompkit
+    - name: Look for a release's programs
+      id: release
       shell: bash
-      # In its own folder, so that the caller's toolchain file and cargo settings do not apply.
-      run: |
-        cd "$GITHUB_ACTION_PATH/../../.."
-        cargo install --locked --path . --bin ompkit --root "$RUNNER_TEMP/ompkit"
-        echo "$RUNNER_TEMP/ompkit/bin" >>"$GITHUB_PATH"
+      env:
+        GH_TOKEN: ${{ github.token }}
+        ACTION_REPOSITORY: ${{ github.action_repository }}
+        ACTION_REF: ${{ github.action_ref }}
+      run: bash "$GITHUB_ACTION_PATH/install.sh" download
+    - name: Look for an earlier build
+      id: cache
+      if: steps.release.outputs.build-key
+      uses: actions/cache/restore@v4
+      with:
+        path: ${{ runner.temp }}/ompkit
+        key: ${{ steps.release.outputs.build-key }}
+    - name: Build ompkit
+      id: build
+      if: steps.release.outputs.build-key && steps.cache.outputs.cache-hit != 'true'
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/install.sh" build
+    # Now, since a cache that is saved after the job is lost whenever the alarm goes off.
+    - name: Keep the build
+      if: steps.build.outcome == 'success'
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ runner.temp }}/ompkit
+        key: ${{ steps.release.outputs.build-key }}
     - name: Check omp
       id: check
+      if: inputs.run == ''
       shell: bash
       # Through the environment, so that an input is never read as shell code.
       env:
@@ -47,3 +73,12 @@ runs:
         SCENARIO: ${{ inputs.scenario }}
         STRICT: ${{ inputs.strict }}
       run: bash "$GITHUB_ACTION_PATH/check.sh"
+    - name: Run the command
+      id: run
+      if: inputs.run != ''
+      shell: bash
+      env:
+        OMP_VERSIONS: ${{ inputs.omp-version }}
+        SCENARIO: ${{ inputs.scenario }}
+        COMMAND: ${{ inputs.run }}
+      run: bash "$GITHUB_ACTION_PATH/run.sh"

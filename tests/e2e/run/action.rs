@@ -1,0 +1,97 @@
+//! The shell steps of the GitHub action that install ompkit and run a user's command.
+
+use std::fs;
+
+use predicates::str::contains;
+use rstest::rstest;
+
+use crate::agent::install;
+use crate::support::{Scratch, repo};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+fn step(scratch: &Scratch, script: &str) -> assert_cmd::Command {
+    let mut bash = scratch.run("bash");
+    bash.arg(repo(".github/actions/check").join(script))
+        .env("GITHUB_OUTPUT", scratch.write("output", ""))
+        .env("GITHUB_PATH", scratch.path("path"))
+        .env("RUNNER_TEMP", scratch.path("tmp"))
+        .envs([("RUNNER_OS", "macOS"), ("RUNNER_ARCH", "ARM64")]);
+    bash
+}
+
+fn output(scratch: &Scratch) -> String {
+    fs::read_to_string(scratch.path("output")).unwrap()
+}
+
+#[rstest]
+#[case("", "cd /\nomp -p Hi | grep 'printed hi'", 0, "good")]
+#[case("", "sh -c 'exit 2' | cat\ntrue", 2, "bad")]
+#[case("^18", "true", 2, "could-not-run")]
+fn the_command_runs_as_a_step_would(
+    #[case] versions: &str,
+    #[case] command: &str,
+    #[case] code: i32,
+    #[case] result: &str,
+) {
+    let scratch = Scratch::new();
+    let inputs = [
+        ("OMP_VERSIONS", versions),
+        ("SCENARIO", "tool-loop"),
+        ("COMMAND", command),
+    ];
+    step(&scratch, "run.sh").envs(inputs).assert().code(code);
+    assert_eq!(output(&scratch), format!("result={result}\n"));
+}
+
+#[rstest]
+#[case::the_tag(&format!("v{VERSION}"), "", Some(true))]
+#[case::its_commit("abc123", "", Some(true))]
+#[case::a_branch("main", "", Some(false))]
+#[case::a_local_path("", "", Some(false))]
+#[case::no_release("abc123", "exit 1", Some(false))]
+#[case::a_damaged_archive("abc123", "echo >>$archive", None)]
+fn a_releases_programs_are_used_for_its_code_alone(
+    #[case] reference: &str,
+    #[case] mishap: &str,
+    #[case] is_downloaded: Option<bool>,
+) {
+    let scratch = Scratch::new();
+    let gh = format!(
+        "[ $1 = api ] && echo abc123 && exit
+        cd $9 && mkdir top && touch top/ompkit && archive=ompkit-{VERSION}-aarch64-apple-darwin.tar.gz
+        tar -czf $archive top && shasum -a 256 $archive >$archive.sha256; {mishap}"
+    );
+    install(&scratch, "gh", &gh);
+    let mut download = step(&scratch, "install.sh");
+    download
+        .arg("download")
+        .envs([("ACTION_REPOSITORY", "a/b"), ("ACTION_REF", reference)]);
+    download.assert().code(i32::from(is_downloaded.is_none()));
+    let is_installed = scratch.path("tmp/ompkit/bin/ompkit").exists();
+    assert_eq!(is_installed, is_downloaded == Some(true));
+    assert_eq!(
+        output(&scratch).starts_with("build-key="),
+        is_downloaded == Some(false)
+    );
+}
+
+#[test]
+fn a_build_is_clear_of_the_callers_toolchain_and_settings() {
+    let scratch = Scratch::new();
+    install(&scratch, "rustup", "");
+    install(
+        &scratch,
+        "cargo",
+        r#"test -f Cargo.lock && echo "$RUSTUP_TOOLCHAIN:$RUSTFLAGS:$PWD""#,
+    );
+    let mut build = step(&scratch, "install.sh");
+    build
+        .arg("build")
+        .envs([("RUSTUP_TOOLCHAIN", "1.60"), ("RUSTFLAGS", "-Dwarnings")]);
+    let toolchain = env!("CARGO_PKG_RUST_VERSION");
+    build
+        .assert()
+        .success()
+        .stdout(contains(format!("{toolchain}::")));
+}
