@@ -135,7 +135,8 @@ impl Agent {
         self.world.refuse_settings(EVERY_RUN_SETTINGS).await;
         let cwd = self.session.borrow().cwd.clone();
         let text = prompt::expand_command(text, &cwd).unwrap_or_else(|| text.into());
-        let mut messages = self.keyword_notices(&text);
+        let mut messages = Vec::from_iter(self.frontend.news().map(|it| Message::Other(it.into())));
+        messages.extend(self.keyword_notices(&text));
         messages.extend(self.image_notice(&images));
         let prompt = Prompt::user(&text, self.world.clock.now_ms());
         messages.push(prompt.with_images(images).into());

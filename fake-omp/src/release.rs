@@ -68,6 +68,8 @@ pub(crate) const PROMPT_RESULTS: Span = since(V18_3_4);
 pub(crate) const MESSAGE_IDS: Span = since(V18_3_4);
 /// The failure of an unknown command has that command's `id`.
 pub(crate) const NAMES_UNKNOWN_COMMANDS: Span = since(V18_3_4);
+/// The `agent_end` of an aborted run comes before the response to `abort`.
+pub(crate) const ENDS_BEFORE_ABORT_REPLY: Span = since(V18_1_20);
 /// The dialog that asks for approval comes after `tool_execution_start`, and not before it.
 pub(crate) const ASKS_AFTER_START: Span = since(V18_3_4);
 /// A write to a host's URI is counted in bytes, and an empty one has no lines.

@@ -10,6 +10,7 @@ use futures_util::future::LocalBoxFuture;
 
 use super::{Call, Outcome};
 use crate::event::Event;
+use crate::json::Object;
 use crate::message::ToolOutput;
 use crate::world::Thrown;
 
@@ -61,6 +62,11 @@ pub(crate) trait Frontend {
     /// Whether the client provides a tool of this name.
     fn has_host_tool(&self, _name: &str) -> bool {
         false
+    }
+
+    /// A hidden message that goes before the next prompt, if the client's tools have changed.
+    fn news(&self) -> Option<Object> {
+        None
     }
 
     /// Carries out a call that the client, not omp, knows how to.

@@ -32,6 +32,9 @@ impl Agent {
     pub(super) async fn ask(&self) -> Answer {
         let world = &*self.world;
         let mut draft = Draft::new(self);
+        if let Some(Interruption::Asked(_)) = self.interrupted() {
+            draft.discard();
+        }
         let mut used = None;
         let outcome = self.unless_interrupted(async {
             // A real request lets all else run: signals, commands and other agents.

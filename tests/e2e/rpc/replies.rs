@@ -27,7 +27,6 @@ fn responses(frames: Vec<Value>) -> Value {
 #[case::late_and_waited_for_at_the_end("delay_ms = 50", json!([{ "id": "r1", "success": true }]))]
 #[case::stray("stray = true", json!([{ "id": "stray" }, { "command": "abort" }, { "id": "r1" }]))]
 #[case::error("error = 'No', code = 'busy'", json!([{ "success": false, "error": "No", "code": "busy" }]))]
-#[case::then_error("then_error = 'No'", json!([{ "success": true }, { "error": "No" }]))]
 #[case::data("data.isStreaming = true", json!([{ "data": { "isStreaming": true, "messageCount": 0 } }]))]
 #[case::padded("pad_bytes = 3", json!([{ "data": { "padding": "xxx" } }]))]
 #[case::too_large("pad_bytes = 2_000_000", json!([{ "error": "RPC response exceeded the transport limit" }]))]
@@ -66,6 +65,7 @@ fn a_prompt_that_fails_after_its_acknowledgement_has_a_result_and_no_run() {
     let scratch = Scratch::new();
     let mut omp = scripted(&scratch, "prompt", "then_error = 'No key'");
     omp.send("prompt", json!({ "message": "Go" }));
+    assert_holds!([omp.event("response"), omp.event("response")], [{ "success": true }, { "error": "No key" }]);
     assert_holds!(omp.event("prompt_result"), { "status": "error", "agentInvoked": false });
     assert_holds!(omp.state(), { "messageCount": 0 });
 }

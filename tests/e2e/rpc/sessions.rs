@@ -40,7 +40,7 @@ fn a_branch_keeps_what_came_before_and_a_switch_goes_back() {
         "switch_session",
         json!({ "sessionPath": first["sessionFile"] }),
     );
-    assert_eq!(omp.state(), first);
+    assert_holds!(omp.state(), first);
 }
 
 #[test]

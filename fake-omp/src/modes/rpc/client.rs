@@ -1,5 +1,6 @@
 //! The client, as the rest of the mode and the main agent speak to it.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use futures_util::FutureExt;
@@ -30,6 +31,8 @@ pub(super) struct Client {
     pub(super) tools: HostTools,
     pub(super) uris: HostUris,
     pub(super) questions: Questions,
+    /// What is to be sent just before the next `agent_end`.
+    pub(super) before_end: Cell<Option<Box<dyn FnOnce()>>>,
 }
 
 impl Client {
@@ -44,6 +47,7 @@ impl Client {
             tools: HostTools::default(),
             uris: HostUris::default(),
             questions: Questions::default(),
+            before_end: Cell::default(),
         })
     }
 
@@ -87,6 +91,7 @@ impl Frontend for Client {
     fn event(&self, event: Event<'_>) {
         if let Event::AgentEnd { .. } = event {
             self.clear_widget();
+            self.before_end.take().into_iter().for_each(|send| send());
         }
         if let Some(frame) = self.events.frame(&self.world.release, event) {
             self.send(&frame);
@@ -128,6 +133,10 @@ impl Frontend for Client {
             true => Some(format!("Host tool \"{}\" was aborted", call.name)),
             false => Some(self.uris.access(call)?.aborted()),
         }
+    }
+
+    fn news(&self) -> Option<Object> {
+        self.tools.news(&self.world)
     }
 
     fn has_host_tool(&self, name: &str) -> bool {

@@ -1,15 +1,17 @@
 //! The tools that the client provides.
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 
 use super::client::Client;
 use super::frame::Answer;
 use super::questions::{Question, Subject};
 use crate::engine::{Call, Outcome, Progress};
 use crate::event::Event;
-use crate::json::{Json, object};
+use crate::json::{Json, Object, object};
 use crate::message::{Content, ToolOutput, text};
 use crate::words::{listed, plural};
+use crate::world::World;
 
 /// The names that omp's own tools hold under its default settings.
 const TAKEN: &str = "bash edit eval glob grep read task todo web_search write";
@@ -17,6 +19,7 @@ const TAKEN: &str = "bash edit eval glob grep read task todo web_search write";
 #[derive(Clone)]
 struct HostTool {
     name: String,
+    description: String,
     /// The model cannot call it.
     hidden: bool,
     /// The model is told of it under `xd://`, and not in its list of tools.
@@ -24,12 +27,59 @@ struct HostTool {
 }
 
 #[derive(Default)]
-pub(super) struct HostTools(RefCell<Vec<HostTool>>);
+pub(super) struct HostTools {
+    all: RefCell<Vec<HostTool>>,
+    /// They as they were at the latest prompt.
+    at_last_prompt: RefCell<Vec<HostTool>>,
+    /// The names that a notice in this session has told the model of.
+    announced: RefCell<Vec<String>>,
+}
 
 impl HostTools {
     pub(super) fn has(&self, name: &str) -> bool {
-        (self.0.borrow().iter()).any(|tool| tool.name == name && !tool.hidden)
+        (self.all.borrow().iter()).any(|tool| tool.name == name && !tool.hidden)
     }
+
+    /// The notice of what has been mounted and unmounted since the latest prompt. Its words are not omp's.
+    pub(super) fn news(&self, world: &World) -> Option<Object> {
+        let (now, mut announced) = (self.all.borrow(), self.announced.borrow_mut());
+        let before = self.at_last_prompt.replace(now.clone());
+        let added = mounted_only_in(&now, &before);
+        let mut removed = names(&mounted_only_in(&before, &now));
+        removed.retain(|name| announced.contains(name));
+        announced.extend(names(&added));
+        let lines = added
+            .iter()
+            .map(|it| format!("- xd://{}: {}\n", it.name, it.description));
+        let lines = String::from_iter(lines);
+        (added.len() + removed.len() > 0).then(|| {
+            object! {
+                "role": "custom",
+                "customType": "xdev-mount-notice",
+                "content": format!("<system-notice>\nThe tools under xd:// have changed.\n{lines}</system-notice>"),
+                "details": object! {"added": names(&added), "removed": removed},
+                "attribution": "agent",
+                "display": false,
+                "timestamp": world.clock.now_ms(),
+            }
+        })
+    }
+
+    pub(super) fn forget_session(&self) {
+        self.announced.take();
+    }
+}
+
+fn mounted_only_in<'a>(these: &'a [HostTool], others: &[HostTool]) -> Vec<&'a HostTool> {
+    let is_in_others = |name: &str| others.iter().any(|it| it.mounted && it.name == name);
+    (these
+        .iter()
+        .filter(|tool| tool.mounted && !is_in_others(&tool.name)))
+    .collect()
+}
+
+fn names(tools: &[&HostTool]) -> Vec<String> {
+    tools.iter().map(|tool| tool.name.clone()).collect()
 }
 
 /// Replaces them all, or on a mistake none.
@@ -39,19 +89,16 @@ pub(super) fn set(client: &Client, definitions: &Json) -> Answer {
     };
     let tools = definitions.iter().enumerate().map(read);
     let tools = tools.collect::<Result<Vec<_>, _>>()?;
-    let names = Vec::from_iter(tools.iter().map(|tool| tool.name.as_str()));
-    if std::collections::HashSet::<&&str>::from_iter(&names).len() < names.len() {
+    let all = names(&Vec::from_iter(&tools));
+    if HashSet::<&String>::from_iter(&all).len() < all.len() {
         return Err("RPC host tool names must be unique".into());
-    } else if let Some(name) = names.iter().find(|name| listed(TAKEN, name)) {
+    } else if let Some(name) = all.iter().find(|name| listed(TAKEN, name)) {
         return Err(format!("RPC host tool \"{name}\" conflicts with an existing tool").into());
     }
-    let before = client.tools.0.replace(tools.clone());
+    let before = client.tools.all.replace(tools.clone());
     let changes = [("mounted", &tools, &before), ("unmounted", &before, &tools)];
     let changes = Vec::from_iter(changes.into_iter().filter_map(|(verb, these, others)| {
-        let is_new = |tool: &&HostTool| {
-            tool.mounted && !others.iter().any(|it| it.mounted && it.name == tool.name)
-        };
-        let names = Vec::from_iter(these.iter().filter(is_new).map(|tool| tool.name.as_str()));
+        let names = names(&mounted_only_in(these, others));
         (!names.is_empty()).then(|| format!("{verb} {}", names.join(", ")))
     }));
     if !changes.is_empty() {
@@ -61,7 +108,7 @@ pub(super) fn set(client: &Client, definitions: &Json) -> Answer {
             source: "xdev",
         });
     }
-    Ok(object! {"toolNames": names}.into())
+    Ok(object! {"toolNames": all}.into())
 }
 
 fn read((index, definition): (usize, &Json)) -> Result<HostTool, String> {
@@ -74,14 +121,16 @@ fn read((index, definition): (usize, &Json)) -> Result<HostTool, String> {
     let name = field("name")
         .ok_or_else(|| format!("Host tool at index {index} must provide a non-empty name"))?;
     let lacks = |what: &str| Err(format!("Host tool \"{name}\" must provide {what}"));
-    if field("description").is_none() {
+    let Some(description) = field("description") else {
         return lacks("a non-empty description");
-    } else if !matches!(definition["parameters"], Json::Object(_)) {
+    };
+    if !matches!(definition["parameters"], Json::Object(_)) {
         return lacks("a JSON Schema object");
     }
     let hidden = definition["hidden"].is_true();
     Ok(HostTool {
         name: name.into(),
+        description: description.into(),
         hidden,
         mounted: !hidden && definition["loadMode"] != "essential",
     })

@@ -30,9 +30,15 @@ pub(super) async fn accept(server: &Rc<Server>, from: &Address, prompt: Prompt) 
             .await;
     }
     server.replies.send(from, DONE);
+    begin_run(server, from, prompt);
+    None
+}
+
+/// Acts on a prompt that has been acknowledged.
+pub(super) fn begin_run(server: &Rc<Server>, from: &Address, prompt: Prompt) {
     let (main, results) = (server.subagents.main(), &server.client.results);
     let images = prompt.images.unwrap_or_default();
-    if let Some(local) = local {
+    if let Some(local) = slash_command(server, &prompt.message).filter(|it| it.output.is_none()) {
         start(run_extension_command(
             Rc::clone(server),
             local.dialog,
@@ -40,11 +46,7 @@ pub(super) async fn accept(server: &Rc<Server>, from: &Address, prompt: Prompt) 
         ));
     } else if !main.is_streaming() {
         if server.piped.get() {
-            return None;
-        }
-        // The result of a prompt that this one has aborted comes before the new run.
-        if server.world.release.has(PROMPT_RESULTS) {
-            results.flush(&main, false, |frame| server.client.send(frame));
+            return;
         }
         results.expect(&from.id);
         start(async move { main.prompt_with(&prompt.message, images).await });
@@ -59,9 +61,8 @@ pub(super) async fn accept(server: &Rc<Server>, from: &Address, prompt: Prompt) 
     } else {
         results.conclude(&from.id, Some(BUSY));
         // A second reply under the same id.
-        return Some(Err(BUSY.into()));
+        server.replies.send(from, Err(BUSY.into()));
     }
-    None
 }
 
 /// `/model`, which names the model or changes it to one that is `wanted` by its exact name.

@@ -103,8 +103,7 @@ impl Results {
         self.changed.notified().await;
     }
 
-    /// Sends what is due. `settled` is whether the agent will do nothing more until it is told to.
-    pub(super) fn flush(&self, main: &Agent, settled: bool, send: impl Fn(&Frame<'_>)) {
+    pub(super) fn flush(&self, main: &Agent, send: impl Fn(&Frame<'_>)) {
         let mut due = Vec::new();
         if let Some(outcome) = self.latest.take().filter(|_| main.queued() == 0) {
             due.extend(
@@ -119,11 +118,11 @@ impl Results {
                 id: &id,
                 agent_invoked: outcome.agent_invoked,
                 status: Some(outcome.status),
-                session_settled: Some(settled),
+                session_settled: Some(main.is_settled()),
                 error: outcome.error.as_ref(),
             });
         }
-        if self.may_settle.get() && settled && self.active.take() {
+        if self.may_settle.get() && main.is_settled() && self.active.take() {
             send(&Frame::SessionSettled);
         }
     }

@@ -21,7 +21,9 @@ use crate::extension::Extension;
 use crate::host_script::Point;
 use crate::json::{Json, object};
 use crate::modes::input;
-use crate::release::{ADVISOR_EVENT, LOGINS, NAMES_UNKNOWN_COMMANDS, PROMPT_RESULTS};
+use crate::release::{
+    ADVISOR_EVENT, ENDS_BEFORE_ABORT_REPLY, LOGINS, NAMES_UNKNOWN_COMMANDS, PROMPT_RESULTS,
+};
 use crate::session::Session;
 use crate::world::World;
 
@@ -124,8 +126,7 @@ impl Server {
     /// Sends the results of prompts that are due.
     pub(super) fn send_results(&self) {
         if self.world.release.has(PROMPT_RESULTS) {
-            let main = self.subagents.main();
-            (self.client.results).flush(&main, main.is_settled(), |frame| self.client.send(frame));
+            (self.client.results).flush(&self.subagents.main(), |frame| self.client.send(frame));
         }
     }
 
@@ -247,14 +248,15 @@ impl Server {
             Command::NegotiateProtocol { protocol_version } => self.negotiate(&protocol_version),
             Command::Prompt(prompt) => return prompts::accept(self, from, prompt).await,
             Command::AbortAndPrompt(prompt) => {
-                main.abort().await;
-                return prompts::accept(self, from, prompt).await;
+                self.abort(from).await;
+                prompts::begin_run(self, from, prompt);
+                return None;
             }
             Command::Steer(prompt) => return queue(prompt, Queue::Steering),
             Command::FollowUp(prompt) => return queue(prompt, Queue::FollowUp),
             Command::Abort => {
-                main.abort().await;
-                DONE
+                self.abort(from).await;
+                return None;
             }
 
             Command::NewSession => sessions::begin(self).await,
@@ -325,6 +327,20 @@ impl Server {
                 id => Err(format!("Unknown OAuth provider: {id}").into()),
             },
         })
+    }
+
+    /// Stops the run, and says so.
+    async fn abort(&self, from: &Address) {
+        let (replies, from) = (Rc::clone(&self.replies), from.clone());
+        let reply: Box<dyn FnOnce()> = Box::new(move || replies.send(&from, DONE));
+        let mut reply = Some(reply);
+        if !self.world.release.has(ENDS_BEFORE_ABORT_REPLY) {
+            self.client.before_end.set(reply.take());
+        }
+        self.subagents.main().abort().await;
+        if let Some(reply) = reply.or(self.client.before_end.take()) {
+            reply();
+        }
     }
 
     fn negotiate(&self, version: &Json) -> Answer {

@@ -159,6 +159,7 @@ fn forget_session(server: &Server) {
     server.feed.forget();
     server.preferences.borrow_mut().session_name = None;
     server.client.events.close_messages();
+    server.client.tools.forget_session();
     server.client.clear_widget();
 }
 
