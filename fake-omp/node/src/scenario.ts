@@ -142,6 +142,18 @@ export interface Child {
   reply?: ReadonlyArray<Reply>;
 }
 
+/** What the RPC command `bash` gives on the fake. Real omp runs the command. */
+export interface Bash {
+  /** The command, exactly as the client sends it. */
+  command: string;
+  /** Its stdout and stderr. */
+  result?: string;
+  /** Its exit code. */
+  exit_code?: number;
+  /** How long it takes, unless `abort_bash` comes first. */
+  takes_ms?: number;
+}
+
 /** omp's settings. Each that is left out has omp's own default. */
 export interface Settings {
   /** `retry.maxRetries`. 0 turns retrying off. */
@@ -249,7 +261,7 @@ export interface Command {
 
 /** How the replies to one RPC command misbehave. */
 export interface Response {
-  /** The command's `type`. */
+  /** The command's `type`, or in ACP its method. */
   command: string;
   /** Keeps the reply back until this many later commands have been answered. */
   after?: number;
@@ -257,6 +269,29 @@ export interface Response {
   hold?: string;
   /** Leaves the `id` out. */
   no_id?: boolean;
+  /** Only for this command of that type, counting from 1. */
+  nth?: number;
+  /** Keeps the reply back for this long. The command is carried out at once. */
+  delay_ms?: number;
+  /** Sends no reply. The command is carried out. */
+  never?: boolean;
+  /** Sends the reply twice. */
+  twice?: boolean;
+  /** Sends two replies that nothing waits for first: one with an unknown `id`, and one with none.
+  */
+  stray?: boolean;
+  /** Fails the command with this message, and does not carry it out. */
+  error?: string;
+  /** The same, after a first reply that says it has succeeded. */
+  then_error?: string;
+  /** The `code` of that failure. */
+  code?: string;
+  /** Repeats the `data` of the first reply to a command of this type. */
+  stale?: boolean;
+  /** Fields that replace, or add to, those of the reply's `data`. */
+  data?: Record<string, unknown>;
+  /** Adds `data.padding` of this size. */
+  pad_bytes?: number;
 }
 
 /** A child's transcript on disk. */
@@ -282,7 +317,17 @@ export interface Definition {
   source: string;
 }
 
-/** What only the fake can do in RPC mode. */
+/** An installed plugin. */
+export interface Plugin {
+  /** The name of its npm package. */
+  name: string;
+  /** The version of that package. */
+  version: string;
+  /** It is turned off. */
+  disabled?: boolean;
+}
+
+/** What only the fake can do, in RPC mode and in subcommands. */
 export interface HostScript {
   /** Hooks that this omp lacks. */
   missing?: ReadonlyArray<"AgentRegistry" | "discoverAgents" | "runSubagentFollowUpTurn" | "finalizeSubagentLifecycle" | "USER_INTERRUPT_LABEL" | "loadSessionMessagesReadOnly" | "read" | "task" | "persistedRosterLatches">;
@@ -317,6 +362,10 @@ export interface HostScript {
   transcript?: ReadonlyArray<Transcript>;
   /** Agent definitions, beside the bundled ones and those in `.omp`. */
   definition?: ReadonlyArray<Definition>;
+  /** The plugins that `omp plugin list` names. They do nothing. */
+  plugin?: ReadonlyArray<Plugin>;
+  /** Fields of `omp usage --json`, such as `reports`, in place of the empty ones. */
+  usage?: Record<string, unknown>;
 }
 
 /** What the model replies, how omp is set up and run, and what should come of it. */
@@ -331,6 +380,8 @@ export interface Scenario {
   reply?: ReadonlyArray<Reply>;
   /** The model's replies to subagents. */
   child?: ReadonlyArray<Child>;
+  /** What the RPC command `bash` gives on the fake. */
+  bash?: ReadonlyArray<Bash>;
   /** omp's settings. */
   settings?: Settings;
   /** Process and byte-level faults. Fake only. */

@@ -157,6 +157,21 @@ class Child(_Child, total=False):
     """Its replies, in order. Each subagent goes through them from the start."""
 
 
+class _Bash(TypedDict):
+    command: str
+    """The command, exactly as the client sends it."""
+
+
+class Bash(_Bash, total=False):
+    """What the RPC command `bash` gives on the fake. Real omp runs the command."""
+    result: str
+    """Its stdout and stderr."""
+    exit_code: int
+    """Its exit code."""
+    takes_ms: int
+    """How long it takes, unless `abort_bash` comes first."""
+
+
 class Settings(TypedDict, total=False):
     """omp's settings. Each that is left out has omp's own default."""
     retries: int
@@ -276,7 +291,7 @@ class Command(_Command, total=False):
 
 class _Response(TypedDict):
     command: str
-    """The command's `type`."""
+    """The command's `type`, or in ACP its method."""
 
 
 class Response(_Response, total=False):
@@ -287,6 +302,29 @@ class Response(_Response, total=False):
     """Keeps the reply back until this gate opens."""
     no_id: bool
     """Leaves the `id` out."""
+    nth: int
+    """Only for this command of that type, counting from 1."""
+    delay_ms: int
+    """Keeps the reply back for this long. The command is carried out at once."""
+    never: bool
+    """Sends no reply. The command is carried out."""
+    twice: bool
+    """Sends the reply twice."""
+    stray: bool
+    """Sends two replies that nothing waits for first: one with an unknown `id`, and one with
+    none."""
+    error: str
+    """Fails the command with this message, and does not carry it out."""
+    then_error: str
+    """The same, after a first reply that says it has succeeded."""
+    code: str
+    """The `code` of that failure."""
+    stale: bool
+    """Repeats the `data` of the first reply to a command of this type."""
+    data: Mapping[str, Any]
+    """Fields that replace, or add to, those of the reply's `data`."""
+    pad_bytes: int
+    """Adds `data.padding` of this size."""
 
 
 class _Transcript(TypedDict):
@@ -318,8 +356,21 @@ class Definition(_Definition, total=False):
     """An agent definition."""
 
 
+class _Plugin(TypedDict):
+    name: str
+    """The name of its npm package."""
+    version: str
+    """The version of that package."""
+
+
+class Plugin(_Plugin, total=False):
+    """An installed plugin."""
+    disabled: bool
+    """It is turned off."""
+
+
 class HostScript(TypedDict, total=False):
-    """What only the fake can do in RPC mode."""
+    """What only the fake can do, in RPC mode and in subcommands."""
     missing: Sequence[Literal["AgentRegistry", "discoverAgents", "runSubagentFollowUpTurn", "finalizeSubagentLifecycle", "USER_INTERRUPT_LABEL", "loadSessionMessagesReadOnly", "read", "task", "persistedRosterLatches"]]
     """Hooks that this omp lacks."""
     changed: Sequence[Literal["AgentRegistry", "discoverAgents", "runSubagentFollowUpTurn", "finalizeSubagentLifecycle", "USER_INTERRUPT_LABEL", "loadSessionMessagesReadOnly", "read", "task", "persistedRosterLatches"]]
@@ -353,6 +404,10 @@ class HostScript(TypedDict, total=False):
     """Children that an earlier process left on disk, written under the first root."""
     definition: Sequence[Definition]
     """Agent definitions, beside the bundled ones and those in `.omp`."""
+    plugin: Sequence[Plugin]
+    """The plugins that `omp plugin list` names. They do nothing."""
+    usage: Mapping[str, Any]
+    """Fields of `omp usage --json`, such as `reports`, in place of the empty ones."""
 
 
 class Scenario(TypedDict, total=False):
@@ -367,6 +422,8 @@ class Scenario(TypedDict, total=False):
     """The model's replies to the main agent, in order."""
     child: Sequence[Child]
     """The model's replies to subagents."""
+    bash: Sequence[Bash]
+    """What the RPC command `bash` gives on the fake."""
     settings: Settings
     """omp's settings."""
     fault: Fault
