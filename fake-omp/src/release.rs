@@ -89,6 +89,10 @@ pub(crate) const ACP_SHORT_TITLE: Span = since(V18_3_4);
 pub(crate) const ACP_CHECKED_LOCATIONS: Span = since(V18_1_20);
 /// A prompt to a busy agent fails with a code of its own, -32003.
 pub(crate) const ACP_BUSY_CODE: Span = since(V18_1_20);
+/// The end of stdin lets open requests finish. Before, it cancels them.
+pub(crate) const ACP_DRAINS: Span = since(V18_2_3);
+/// The result of a command in the client's terminal still names that terminal, which is released.
+pub(crate) const ACP_RESULT_HAS_TERMINAL: Span = until(V18_1_20);
 
 // Failures and what omp does about them.
 

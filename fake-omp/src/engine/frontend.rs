@@ -54,7 +54,7 @@ pub(crate) trait Frontend {
         false
     }
 
-    /// The error of such a call when an abort cuts it short.
+    /// The error of a call that an abort cuts short while it waits for the client.
     fn aborted(&self, _call: &Call) -> Option<Thrown> {
         None
     }
@@ -114,4 +114,6 @@ pub(crate) enum Decision {
 pub(crate) struct Ran {
     pub(crate) output: String,
     pub(crate) exit_code: i64,
+    /// The client's terminal, if the result is to name it.
+    pub(crate) terminal: Option<String>,
 }

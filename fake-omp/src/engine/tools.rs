@@ -171,11 +171,11 @@ impl Agent {
                 None => self.execute(call, tool).await,
             }
         };
-        (self.unless_interrupted(attempt).await).unwrap_or_else(|_| match call.name.as_str() {
-            "bash" => self.cancelled_command(),
-            _ => {
-                let thrown = self.frontend.aborted(call);
-                Outcome::error(thrown.as_deref().unwrap_or("Operation aborted"), object! {})
+        (self.unless_interrupted(attempt).await).unwrap_or_else(|_| {
+            match self.frontend.aborted(call) {
+                Some(thrown) => Outcome::error(thrown, object! {}),
+                None if call.name == "bash" => self.cancelled_command(),
+                None => Outcome::error("Operation aborted", object! {}),
             }
         })
     }

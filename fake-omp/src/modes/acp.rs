@@ -10,6 +10,7 @@ mod history;
 mod options;
 mod permission;
 mod prompt;
+mod scripts;
 mod server;
 mod session;
 mod stored;
@@ -50,10 +51,12 @@ fn refuse_unplayed_setup(world: &World) -> Result<(), Exit> {
         Session::newest_in(world, &world.cwd.join(folder))
             .map_err(|error| Exit::fake(format_args!("--session-dir: {error}")))?;
     }
-    let unplayed = if world.scenario.host.is_some() {
-        "the scenario's [host] table in ACP mode"
+    let unplayed = if let Some(key) = scripts::unplayed(&world.host.borrow()) {
+        format!("`{key}` of the scenario's [host] table in ACP mode")
     } else if !world.args.extensions.is_empty() {
-        "an extension in ACP mode"
+        "an extension in ACP mode".into()
+    } else if world.args.max_time.is_some() {
+        "--max-time in ACP mode".into()
     } else {
         return Ok(());
     };

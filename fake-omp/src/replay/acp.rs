@@ -126,11 +126,7 @@ impl<'a> AcpPlayer<'a> {
         stderr: &mut dyn Write,
     ) -> Result<(), Error> {
         let Some(index) = self.counterpart(&got.body) else {
-            let is_cancel = got.body["method"] == "session/cancel";
-            // omp ignores any other notification, and a cancel with nothing to cancel.
-            if Kind::of(&got.body) == Kind::Notification
-                && !(is_cancel && self.script.is_timed && self.awaits_a_response())
-            {
+            if self.is_harmless(&got.body) {
                 return Ok(());
             }
             let wanted = (self.awaited()).map(|due| self.should_be(due));
@@ -168,6 +164,19 @@ impl<'a> AcpPlayer<'a> {
         self.received[index] = true;
         self.next += (self.received[self.next..].iter().take_while(|&&it| it)).count();
         Ok(())
+    }
+
+    /// Whether omp would have printed the same with this message, which the recording lacks.
+    fn is_harmless(&self, got: &Value) -> bool {
+        match Kind::of(got) {
+            Kind::Notification if got["method"] == "session/cancel" => {
+                !(self.script.is_timed && self.awaits_a_response())
+            }
+            Kind::Notification => true,
+            // It answers what the recorded client left open. omp's ids are numbers.
+            Kind::Response => got["id"].is_number(),
+            Kind::Request | Kind::Malformed => false,
+        }
     }
 
     /// Whether a request that has come is still without its response.

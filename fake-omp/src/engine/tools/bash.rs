@@ -18,7 +18,8 @@ impl Agent {
             self.update(call, output, object! {});
         }
         let outcome = self.command_outcome(call, &scripted(tool), began);
-        if self.world.release.has(LAST_BASH_UPDATE) {
+        // It comes from the job that omp makes of each command.
+        if self.world.release.has(LAST_BASH_UPDATE) && self.frontend.has_job_manager() {
             self.progress(call, &outcome.output);
         }
         outcome
@@ -35,6 +36,7 @@ impl Agent {
         let wall_ms = self.world.clock.since_exact(began);
         let details = object! {
             "timeoutSeconds": timeout(call),
+            "terminalId": ran.terminal.as_ref(),
             "wallTimeMs": wall_ms,
             "exitCode": Some(ran.exit_code).filter(|&code| code != 0),
         };
@@ -83,6 +85,7 @@ fn scripted(tool: &Tool) -> Ran {
     Ran {
         output: tool.result.clone().unwrap_or_default(),
         exit_code: tool.exit_code.into(),
+        terminal: None,
     }
 }
 

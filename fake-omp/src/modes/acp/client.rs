@@ -1,6 +1,7 @@
 //! The client, as the agent of one session speaks to it.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
 
@@ -53,6 +54,8 @@ pub(super) struct Client {
     pub(super) live: RefCell<Live>,
     pub(super) spent: Cell<Spent>,
     pub(super) standing: Cell<Option<Standing>>,
+    /// The calls whose permission has been asked for and not yet answered.
+    pub(super) unanswered: RefCell<HashSet<String>>,
     capabilities: Capabilities,
     /// A process has one manager of background jobs, which the first open session takes.
     has_job_manager: bool,
@@ -73,6 +76,7 @@ impl Client {
             live: RefCell::default(),
             spent: Cell::new(Spent::restore(saved)),
             standing: Cell::default(),
+            unanswered: RefCell::default(),
             capabilities: server.capabilities.get(),
             has_job_manager: !others.iter().any(|other| other.client.has_job_manager),
             neighbours: Rc::clone(&server.sessions),
@@ -125,6 +129,11 @@ impl Frontend for Client {
 
     fn permit<'a>(&'a self, call: &'a Call) -> Asked<'a, Result<(), Thrown>> {
         permission::ask(self, call)
+    }
+
+    fn aborted(&self, call: &Call) -> Option<Thrown> {
+        let was_asking = self.unanswered.borrow_mut().remove(&call.id);
+        was_asking.then(|| permission::CANCELLED.into())
     }
 
     /// omp's own question needs a form. A client that shows none has said no.

@@ -7,7 +7,9 @@ use std::rc::Rc;
 use serde::Serialize;
 use tokio::sync::{oneshot, watch};
 
+use super::scripts;
 use crate::exit::{Exit, not_modelled};
+use crate::host_script::Response;
 use crate::json::{Json, Object, object};
 use crate::wire::{NOT_IN_ACP, Transport, Writer};
 use crate::world::{Thrown, World};
@@ -23,6 +25,8 @@ pub(super) struct Request {
     /// Undefined for a notification, which gets no response.
     pub(super) id: Json,
     pub(super) method: String,
+    /// What the scenario says is wrong with its response.
+    pub(super) script: Option<Response>,
 }
 
 pub(super) type Answer = Result<Object, Failure>;
@@ -88,14 +92,21 @@ impl Connection {
             let at = open.iter().position(|other| other == request);
             at.map(|at| open.remove(at)).is_some()
         });
-        if was_open {
-            let frame = object! {"jsonrpc": VERSION, "id": &request.id}.and(match answer {
-                Ok(result) => object! {"result": result},
-                Err(failure) => object! {"error": Json::of(&failure)},
-            });
-            self.world.clock.count_event();
-            self.writer.respond(&request.method, &frame);
-        }
+        let (answer, copies) = match &request.script {
+            _ if !was_open => return,
+            Some(script) if script.never => return,
+            Some(script) => (
+                scripts::altered(script, answer),
+                1 + usize::from(script.twice),
+            ),
+            None => (answer, 1),
+        };
+        let frame = object! {"jsonrpc": VERSION, "id": &request.id}.and(match answer {
+            Ok(result) => object! {"result": result},
+            Err(failure) => object! {"error": Json::of(&failure)},
+        });
+        self.world.clock.count_event();
+        (0..copies).for_each(|_| self.writer.respond(&request.method, &frame));
     }
 
     pub(super) async fn all_answered(&self) {

@@ -21,6 +21,8 @@ const OPTIONS: [(&str, &str); 4] = [
     ("reject_always", "Always reject"),
 ];
 
+pub(super) const CANCELLED: &str = "Permission request cancelled";
+
 const TITLE_CHARS: usize = 80;
 
 /// An answer that holds for every later command of the session.
@@ -43,7 +45,12 @@ pub(super) fn ask<'a>(client: &'a Client, call: &'a Call) -> Asked<'a, Result<()
         Some(Standing::Rejected) => return Some(Box::pin(ready(rejected("preference")))),
         None => client.ask("session/request_permission", question(call)),
     };
-    Some(Box::pin(async { decide(client, &answer.await?) }))
+    client.unanswered.borrow_mut().insert(call.id.clone());
+    Some(Box::pin(async {
+        let answer = answer.await;
+        client.unanswered.borrow_mut().remove(&call.id);
+        decide(client, &answer?)
+    }))
 }
 
 /// omp's default mode is `yolo` too, but only one that was asked for spares the client its question.
@@ -77,7 +84,7 @@ fn question(call: &Call) -> Object {
 fn decide(client: &Client, answer: &Json) -> Result<(), Thrown> {
     let outcome = field(answer, "outcome")?;
     if field(outcome, "outcome")? == "cancelled" {
-        return Err("Permission request cancelled".into());
+        return Err(CANCELLED.into());
     }
     match shown(&outcome["optionId"]).as_str() {
         "allow_once" => Ok(()),

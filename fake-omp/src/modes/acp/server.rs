@@ -9,11 +9,12 @@ use tokio::time::timeout;
 
 use super::client::Capabilities;
 use super::connection::{self, Answer, Connection, Failure, Request, field, shown};
+use super::scripts::Counts;
 use super::session::{self, OpenSession, Reopening};
 use super::{options, prompt, stored};
 use crate::json::{Json, Object, object};
 use crate::modes::input;
-use crate::release::ACP_SHORT_TITLE;
+use crate::release::{ACP_DRAINS, ACP_SHORT_TITLE};
 use crate::words::listed;
 use crate::world::{Thrown, World};
 
@@ -35,6 +36,7 @@ pub(super) struct Server {
     pub(super) sessions: Rc<RefCell<Vec<Rc<OpenSession>>>>,
     /// The session whose first updates are still held back.
     pub(super) unannounced: RefCell<Option<Rc<OpenSession>>>,
+    counts: Counts,
     lost_a_transcript: Cell<bool>,
 }
 
@@ -46,6 +48,7 @@ impl Server {
             capabilities: Cell::default(),
             sessions: Rc::default(),
             unannounced: RefCell::default(),
+            counts: Counts::default(),
             lost_a_transcript: Cell::new(false),
         }
     }
@@ -71,8 +74,8 @@ impl Server {
                     self.announce();
                     self.take(&message).await;
                 }
-                Some(_) => return,
-                None => break,
+                None if self.world.release.has(ACP_DRAINS) => break,
+                Some(_) | None => return,
             }
         }
         if (timeout(DRAIN_TIME, self.connection.all_answered()).await).is_err() {
@@ -91,11 +94,16 @@ impl Server {
         if message["method"].is_undefined() {
             return self.connection.answered(message);
         }
+        let method = shown(&message["method"]);
         let request = Request {
             id: message["id"].clone(),
-            method: shown(&message["method"]),
+            script: self.counts.script(&self.world.host.borrow(), &method),
+            method,
         };
         self.connection.accept(&request);
+        if let Some(error) = request.script.as_ref().and_then(|it| it.error.clone()) {
+            return self.connection.respond(&request, Err(error.into()));
+        }
         if let Some(answer) = self.execute(&request, &message["params"]).await.transpose() {
             self.connection.respond(&request, answer);
         }

@@ -142,7 +142,7 @@ async fn read(server: &Server, id: &Json, cwd: &Path) -> Result<Session, Thrown>
 }
 
 async fn refuse_a_move(server: &Server, own: &Path, wanted: &Path) {
-    if own != wanted {
+    if own != wanted && wanted.canonicalize().ok().as_deref() != Some(own) {
         let what = "opening a session in another folder than its own";
         server.connection.refuse(what).await
     }

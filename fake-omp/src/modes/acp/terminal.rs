@@ -10,11 +10,12 @@ use tokio::time::{sleep, timeout};
 
 use super::calls::resolve;
 use super::client::Client;
-use super::connection::field;
+use super::connection::{field, shown};
 use crate::engine::{Call, Progress, Ran};
 use crate::json::{self, Json, Object, object};
 use crate::message::{self, ToolOutput};
 use crate::os::variable;
+use crate::release::ACP_RESULT_HAS_TERMINAL;
 use crate::world::Thrown;
 
 const OUTPUT_BYTE_LIMIT: u64 = 50 << 10;
@@ -138,7 +139,13 @@ impl Terminal<'_> {
             None => "a command that ends with neither an `exitCode` nor a `signal`",
             Some(exit_code) => {
                 let output = text(&output);
-                return Ok(Ran { output, exit_code });
+                let is_named = self.client.world.release.has(ACP_RESULT_HAS_TERMINAL);
+                let terminal = is_named.then(|| shown(&self.id));
+                return Ok(Ran {
+                    output,
+                    exit_code,
+                    terminal,
+                });
             }
         };
         self.client.connection.refuse(unplayed).await

@@ -6,7 +6,7 @@ use super::calls::{self, Shown};
 use super::client::Client;
 use super::session::OpenSession;
 use super::{options, prompt};
-use crate::event::{CallName, Event, Step};
+use crate::event::{CallName, CompactionReason, Event, Step};
 use crate::json::{self, Json, Object, object};
 use crate::message::{Message, Role, StopReason, Usage};
 use crate::session::Session;
@@ -31,6 +31,7 @@ pub(super) struct Spent {
     pub(super) cost: f64,
     /// The prompt of the latest reply that did not fail.
     pub(super) context_tokens: u64,
+    latest: Usage,
 }
 
 impl Spent {
@@ -51,6 +52,7 @@ impl Spent {
 
     fn add(&mut self, usage: Usage, stop_reason: Option<StopReason>) {
         self.cost += usage.cost.total;
+        self.latest = usage;
         if !matches!(
             stop_reason,
             None | Some(StopReason::Error | StopReason::Aborted)
@@ -78,7 +80,22 @@ pub(super) fn follow(session: &OpenSession, event: Event<'_>) {
     let is_heard = client.turn.borrow().is_some();
     match event {
         Event::ModelChanged => options::report_change(session),
-        Event::MessageEnd { message } => count(client, message),
+        Event::MessageEnd { message } => match message {
+            Message::Assistant(reply) => count(client, reply.usage, Some(reply.stop_reason)),
+            Message::ToolResult(result) if result.tool_name == "task" => {
+                count(
+                    client,
+                    usage_of_children(&result.output.details["usage"]),
+                    None,
+                );
+            }
+            _ => {}
+        },
+        // omp takes the cut reply out, finds nothing to compact, and saves the reply a second time.
+        Event::AutoCompactionStart {
+            reason: CompactionReason::Incomplete,
+            ..
+        } => count(client, client.spent.get().latest, None),
         _ if !is_heard => {}
         Event::MessageStart { .. } => client.live.borrow_mut().message_id = None,
         Event::MessageUpdate {
@@ -140,14 +157,7 @@ fn shown<'a>(client: &'a Client, call: CallName<'a>, args: &'a Object) -> Shown<
     }
 }
 
-fn count(client: &Client, message: &Message) {
-    let (usage, stop_reason) = match message {
-        Message::Assistant(reply) => (reply.usage, Some(reply.stop_reason)),
-        Message::ToolResult(result) if result.tool_name == "task" => {
-            (usage_of_children(&result.output.details["usage"]), None)
-        }
-        _ => return,
-    };
+fn count(client: &Client, usage: Usage, stop_reason: Option<StopReason>) {
     let mut spent = client.spent.get();
     spent.add(usage, stop_reason);
     client.spent.set(spent);
