@@ -1,5 +1,6 @@
 //! End-to-end tests: real processes, with every frame validated as it is read.
 
+mod acp;
 mod agent;
 mod bridge;
 mod check;

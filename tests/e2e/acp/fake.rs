@@ -1,0 +1,323 @@
+//! What the `acp` suite leaves out: odd clients, limits, and all that the fake refuses.
+
+use std::fs;
+
+use ompkit_harness::process::Exit;
+use rstest::rstest;
+use serde_json::{Value, json};
+
+use super::{Client, PERMISSION, chosen, command};
+use crate::rpc::inbox::assert_holds;
+use crate::support::Scratch;
+
+const TWO_COMMANDS: &str = r#"reply = [
+    { tool = { name = "bash", args = { command = "touch ran" }, result = "Ran." }, repeat = 2 },
+    { text = "Done." },
+]"#;
+
+/// One call, and then an answer.
+fn calling(name: &str, args: &str) -> String {
+    format!("reply = [{{ tool = {{ name = '{name}', args = {args} }} }}, {{ text = 'Done.' }}]")
+}
+
+fn outputs(client: &Client) -> Vec<String> {
+    let mut ends = client.updates(json!({"sessionUpdate": "tool_call_update"}));
+    ends.retain(|update| update["status"] != "in_progress");
+    let text = |end: &Value| {
+        end["rawOutput"]["content"][0]["text"]
+            .as_str()
+            .unwrap()
+            .into()
+    };
+    ends.iter().map(text).collect()
+}
+
+#[rstest]
+#[case::always_allowed(chosen("allow_always"), 1, "Ran.")]
+#[case::always_rejected(chosen("reject_always"), 1, "rejected by user (preference)")]
+#[case::rejected_once(chosen("reject_once"), 2, "rejected by user (bash)")]
+#[case::option_of_another_agent(chosen("allow"), 2, "unknown option ID: allow")]
+#[case::outcome_not_nested(json!({"result": {"outcome": "selected", "optionId": "allow_once"}}), 2, "unknown option ID: undefined")]
+#[case::empty_result(json!({"result": {}}), 2, "undefined is not an object")]
+#[case::unknown_method(json!({"error": {"code": -32601, "message": "No such method"}}), 2, "No such method")]
+#[tokio::test]
+async fn an_answer_to_a_permission_decides_and_the_turn_goes_on(
+    #[case] answer: Value,
+    #[case] questions: usize,
+    #[case] second_output: &str,
+) {
+    let scratch = Scratch::new();
+    let mut client = Client::open(&scratch, TWO_COMMANDS).await;
+    client.answers[PERMISSION] = answer;
+    assert_holds!(client.prompt("Go").await, {"result": {"stopReason": "end_turn"}});
+    assert_eq!(client.column("/params/toolCall").len(), questions);
+    assert!(
+        outputs(&client)[1].contains(second_output),
+        "{:?}",
+        outputs(&client)
+    );
+    assert!(!scratch.path("work/ran").exists());
+}
+
+#[tokio::test]
+async fn a_session_goes_on_while_another_waits_and_each_has_its_own_permissions() {
+    let scratch = Scratch::new();
+    let mut client = Client::open(&scratch, TWO_COMMANDS).await;
+    let (first, waiting) = (client.session.clone(), client.send_prompt("Go"));
+    let question = client.frame(json!({"method": PERMISSION})).await;
+    client.new_session().await;
+    client.answers[PERMISSION] = chosen("reject_always");
+    client.prompt("Go").await;
+    assert_eq!(client.said(), "Done.");
+
+    // An id that comes back as a string is not omp's, so only the second response counts.
+    for (id, option) in [
+        (json!("0"), "reject_once"),
+        (question["id"].clone(), "allow_always"),
+    ] {
+        client.write(json!({"id": id, "result": chosen(option)["result"]}));
+    }
+    client.response(waiting).await;
+    client.session = first;
+    assert_eq!(client.said(), "Done.");
+    assert_eq!(client.updates(json!({"status": "completed"})).len(), 2);
+}
+
+#[rstest]
+#[case::a_code(json!({"exitCode": 3}), "exited with code 3")]
+#[case::a_signal(json!({"exitCode": null, "signal": "SIGTERM"}), "exited with code 137")]
+#[tokio::test]
+async fn the_clients_terminal_decides_how_a_command_ends(#[case] exit: Value, #[case] told: &str) {
+    let scratch = Scratch::new();
+    let mut client = with_terminal(&scratch, exit, false).await;
+    client.prompt("Go").await;
+    let output = &outputs(&client)[0];
+    assert!(
+        output.starts_with("Made.") && output.contains(told),
+        "{output}"
+    );
+    assert_eq!(client.updates(json!({"status": "failed"})).len(), 1);
+    assert!(
+        client
+            .column("/method")
+            .contains(&json!("terminal/release"))
+    );
+}
+
+async fn with_terminal(scratch: &Scratch, exit: Value, truncated: bool) -> Client {
+    let scenario = calling("bash", "{ command = 'make' }");
+    let mut client = Client::start(scratch, command(scratch, &scenario));
+    client.initialize(json!({"terminal": true})).await;
+    client.new_session().await;
+    client.answers = json!({
+        PERMISSION: chosen("allow_once"),
+        "terminal/create": {"result": {"terminalId": "t"}},
+        "terminal/wait_for_exit": {"result": exit},
+        "terminal/output": {"result": {"output": "Made.", "truncated": truncated}},
+        "terminal/release": {"result": {}},
+    });
+    client
+}
+
+#[tokio::test]
+async fn a_long_output_is_cut_in_content_and_whole_in_raw_output() {
+    let (scratch, long) = (Scratch::new(), "語".repeat(5000));
+    let scenario =
+        format!("reply = [{{ tool = {{ name = 'mine', result = '{long}' }} }}, {{ text = '.' }}]");
+    let mut client = Client::open(&scratch, &scenario).await;
+    client.prompt("Go").await;
+    let cut = json!([{"content": {"text": "語".repeat(3999) + "…"}}]);
+    assert_holds!(client.updates(json!({"status": "completed"})), [{"content": cut}]);
+    assert_eq!(outputs(&client), [long]);
+}
+
+#[rstest]
+#[case::a_string(json!("一"))]
+#[case::null(Value::Null)]
+#[case::large(json!(9_007_199_254_740_991_u64))]
+#[tokio::test]
+async fn a_response_has_its_requests_id_and_a_notification_has_none(#[case] id: Value) {
+    let scratch = Scratch::new();
+    let mut client = Client::start(&scratch, command(&scratch, "plain"));
+    client.write(json!({"method": "session/cancel", "params": {"sessionId": "none"}}));
+    client.write(json!({"method": "_mine/hello"}));
+    client.write(json!({"id": 7, "result": {}}));
+    client.write(json!({"id": id, "method": "initialize", "params": {"protocolVersion": 2}}));
+    assert_eq!(client.close().await, (Exit::Code(0), String::new()));
+    assert_holds!(client.frames, [{"id": id, "result": {"protocolVersion": 1}}]);
+}
+
+#[rstest]
+#[tokio::test]
+async fn a_line_that_is_not_json_rpc_ends_it_in_silence(
+    #[values("hello", "[]", "null", r#"{"jsonrpc":"1.0"}"#, "Content-Length: 2")] line: &str,
+) {
+    let scratch = Scratch::new();
+    let mut client = Client::start(&scratch, command(&scratch, "plain"));
+    client.process.send(format!("{line}\r\n"));
+    assert_eq!(client.ended().await, (Exit::Code(0), String::new()));
+    assert!(client.frames.is_empty());
+}
+
+#[tokio::test]
+async fn sessions_are_listed_fifty_at_a_time() {
+    let scratch = Scratch::new();
+    let mut client = Client::open(&scratch, "plain").await;
+    for _ in 0..50 {
+        client.new_session().await;
+    }
+    let first = client.call("session/list", json!({})).await["result"].take();
+    assert_eq!(first["sessions"].as_array().unwrap().len(), 50);
+    let rest = client
+        .call("session/list", json!({"cursor": first["nextCursor"]}))
+        .await;
+    assert_holds!(rest["result"], {"sessions": [{"cwd": client.cwd}]});
+    assert_eq!(rest["result"].get("nextCursor"), None);
+}
+
+#[tokio::test]
+async fn a_loaded_session_goes_on_with_its_next_reply() {
+    let (scratch, scenario) = (
+        Scratch::new(),
+        "reply = [{ text = 'One.' }, { text = 'Two.' }]",
+    );
+    let mut first = Client::open(&scratch, scenario).await;
+    first.prompt("Go").await;
+    first.close().await;
+    let mut second = Client::start(&scratch, command(&scratch, scenario));
+    second.load(&first.session).await;
+    second.prompt("Go on").await;
+    assert_eq!(second.said(), "One.Two.");
+}
+
+#[tokio::test]
+async fn a_seed_gives_the_same_frames_and_the_journal_has_each_request() {
+    let (scratch, mut runs) = (Scratch::new(), Vec::new());
+    for _ in 0..2 {
+        let mut command = command(&scratch, TWO_COMMANDS);
+        command.env("FAKE_OMP_SEED", "7");
+        command.env("FAKE_OMP_JOURNAL", scratch.write("journal", ""));
+        let mut client = Client::start(&scratch, command);
+        client.answers[PERMISSION] = chosen("allow_always");
+        client.new_session().await;
+        client.prompt("Go").await;
+        client.close().await;
+        runs.push(client.frames);
+    }
+    assert_eq!(runs[0], runs[1]);
+    let journal = fs::read_to_string(scratch.path("journal")).unwrap();
+    let lines = Vec::from_iter(journal.lines().map(|line| line.parse::<Value>().unwrap()));
+    assert_holds!(lines, [
+        {"argv": ["acp"]},
+        {"command": {"method": "session/new"}},
+        {"command": {"params": {"prompt": [{"text": "Go"}]}}},
+        {"command": chosen("allow_always")},
+    ]);
+}
+
+/// The request has failed, so that its sender does not wait, and the fake has named the cause.
+async fn assert_refused(mut client: Client, response: Value, name: &str) {
+    let details = response["error"]["data"]["details"].as_str();
+    assert!(
+        details.unwrap_or_default().starts_with("fake-omp"),
+        "{response}"
+    );
+    let (exit, stderr) = client.ended().await;
+    assert_eq!(exit, Exit::Code(2));
+    assert!(
+        stderr.contains(name) && stderr.contains("ompkit run"),
+        "{stderr}"
+    );
+}
+
+#[rstest]
+#[case("_omp/usage", json!({}), "_omp/usage")]
+#[case("session/new", json!({"cwd": "/", "mcpServers": [{"name": "mine"}]}), "MCP server `mine`")]
+#[case("session/fork", json!({"cwd": "/"}), "another folder")]
+#[case("session/prompt", json!({"prompt": [{"type": "text", "text": "/compact"}]}), "/compact")]
+#[tokio::test]
+async fn a_request_that_is_not_played_is_refused(
+    #[case] method: &str,
+    #[case] mut params: Value,
+    #[case] name: &str,
+) {
+    let scratch = Scratch::new();
+    let mut client = Client::open(&scratch, "plain").await;
+    params["sessionId"] = client.session.clone();
+    let response = client.call(method, params).await;
+    assert_refused(client, response, name).await;
+}
+
+#[rstest]
+#[case::plan_mode("plain".into(), "plan", "plan mode")]
+#[case::deletion(
+    calling("edit", r#"{ input = "[a.rs#1234]\nREM" }"#),
+    "default",
+    "deletes or moves"
+)]
+#[case::own_url(
+    calling("write", "{ path = 'agent://a', content = '' }"),
+    "default",
+    "own URLs"
+)]
+#[case::form(format!("settings.approval.mine = 'prompt'\n{}", calling("mine", "{}, result = ''")), "default", "the form")]
+#[case::by_the_engine(
+    calling("task", "{ tasks = [{ task = 'A' }] }"),
+    "default",
+    "task.eager"
+)]
+#[tokio::test]
+async fn a_turn_that_is_not_played_is_refused(
+    #[case] scenario: String,
+    #[case] mode: &str,
+    #[case] name: &str,
+) {
+    let scratch = Scratch::new();
+    scratch.write("work/.omp/config.yml", "task: { eager: true }");
+    let mut client = Client::start(&scratch, command(&scratch, &scenario));
+    client
+        .initialize(json!({"elicitation": {"form": {}}}))
+        .await;
+    client.new_session().await;
+    let params = json!({"sessionId": client.session, "modeId": mode});
+    client.call("session/set_mode", params).await;
+    let response = client.prompt("Go").await;
+    assert_refused(client, response, name).await;
+}
+
+#[rstest]
+#[case::truncated(json!({"exitCode": 0}), true, "truncated")]
+#[case::no_status(json!({}), false, "neither an `exitCode`")]
+#[tokio::test]
+async fn a_terminal_that_is_not_played_is_refused(
+    #[case] exit: Value,
+    #[case] truncated: bool,
+    #[case] name: &str,
+) {
+    let scratch = Scratch::new();
+    let mut client = with_terminal(&scratch, exit, truncated).await;
+    let response = client.prompt("Go").await;
+    assert_refused(client, response, name).await;
+}
+
+#[tokio::test]
+async fn a_subagents_name_from_another_session_is_refused() {
+    let scenario = calling("task", "{ tasks = [{ name = 'Twin', task = 'Count.' }] }")
+        + "\nchild = [{ name = '*', reply = [{ cut = 'hang' }] }]";
+    let scratch = Scratch::new();
+    let mut client = Client::open(&scratch, &scenario).await;
+    assert_holds!(client.prompt("Go").await, {"result": {}});
+    client.new_session().await;
+    let response = client.prompt("Go").await;
+    assert_refused(client, response, "`Twin`").await;
+}
+
+#[tokio::test]
+async fn the_settings_of_another_folder_are_refused() {
+    let scratch = Scratch::new();
+    scratch.write("other/.omp/config.yml", "retry: { enabled: false }");
+    let mut client = Client::open(&scratch, "plain").await;
+    let params = json!({"cwd": scratch.path("other"), "mcpServers": []});
+    let response = client.call("session/new", params).await;
+    assert_refused(client, response, "other/.omp/config.yml").await;
+}

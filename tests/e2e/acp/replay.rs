@@ -1,0 +1,258 @@
+//! Recordings of ACP mode: what is saved, how it is given back, and how it is cut down.
+
+use std::fs;
+use std::path::Path;
+
+use ompkit_harness::process::Exit;
+use rstest::rstest;
+use serde_json::{Value, json};
+
+use super::{Client, PERMISSION, chosen};
+use crate::rpc::inbox::assert_holds;
+use crate::support::{OMPKIT, Scratch, repo};
+
+/// Real omp 18.3.4 in `/tmp/project`, with a client that lent its files and a terminal.
+const REAL: &str = "tests/fixtures/acp/editor";
+
+/// Its ids, its folder and its terminal are not those of [`REAL`].
+fn replaying(scratch: &Scratch, source: impl AsRef<Path>) -> Client {
+    let mut command = scratch.command("omp");
+    command.arg("acp").env("FAKE_OMP_REPLAY", source.as_ref());
+    let mut client = Client::start(scratch, command);
+    client.next_id = 100;
+    client.answers = editor();
+    client
+}
+
+fn editor() -> Value {
+    json!({
+        PERMISSION: chosen("allow_once"),
+        "fs/write_text_file": {"result": {}},
+        "terminal/create": {"result": {"terminalId": "mine"}},
+        "terminal/wait_for_exit": {"result": {"exitCode": 0}},
+        "terminal/output": {"result": {"output": "hi\n", "truncated": false}},
+        "terminal/release": {"result": {}},
+    })
+}
+
+async fn begin(client: &mut Client) {
+    let capabilities = json!({"fs": {"writeTextFile": true}, "terminal": true});
+    client.initialize(capabilities).await;
+    client.new_session().await;
+}
+
+/// The fake under `ompkit record`, into `work/FOLDER`.
+fn recording(scratch: &Scratch, folder: &str, options: &[&str], scenario: &str) -> Client {
+    let mut command = scratch.command(OMPKIT);
+    command.args(["record", "-o", folder]).args(options);
+    command.args(["--", "omp", "acp"]);
+    command.env("FAKE_OMP_SCENARIO", scratch.write("test.toml", scenario));
+    let mut client = Client::start(scratch, command);
+    client.answers = editor();
+    client
+}
+
+async fn converse(mut client: Client, prompt: &str) -> Client {
+    begin(&mut client).await;
+    assert_holds!(client.prompt(prompt).await, {"result": {"stopReason": "end_turn"}});
+    assert_eq!(client.close().await.0, Exit::Code(0));
+    client
+}
+
+#[rstest]
+#[case::whole(&["recording.jsonl", "stdin.jsonl", "stdout.jsonl"], "copy", true)]
+#[case::without_times(&["stdin.jsonl", "stdout.jsonl"], "copy", true)]
+#[case::bare(&["stdout.jsonl"], "copy/stdout.jsonl", false)]
+#[tokio::test]
+async fn real_omp_is_given_back_with_the_callers_names(
+    #[case] files: &[&str],
+    #[case] source: &str,
+    #[case] knows_the_client: bool,
+) {
+    let scratch = Scratch::new();
+    for file in files {
+        scratch.write(
+            &format!("copy/{file}"),
+            fs::read(repo(REAL).join(file)).unwrap(),
+        );
+    }
+    let client = converse(replaying(&scratch, scratch.path(source)), "Do it").await;
+    assert_eq!(client.said(), "Looking.結論：マージ可。");
+    let (folder, terminal) = match knows_the_client {
+        true => (client.cwd.clone(), "mine"),
+        false => ("/tmp/project".into(), "terminal-1"),
+    };
+    assert_eq!(client.column("/params/path"), [json!(folder.join("b.txt"))]);
+    assert_eq!(client.column("/params/cwd"), [json!(folder)]);
+    assert_eq!(client.column("/params/terminalId"), [terminal; 3]);
+    assert_eq!(client.process.stderr().text(), "");
+}
+
+#[rstest]
+#[case::for_a_request(None, json!({"result": {"protocolVersion": 1}}))]
+#[case::for_an_answer(Some(PERMISSION), json!({"params": {"update": {"kind": "execute"}}}))]
+#[tokio::test]
+async fn nothing_is_printed_while_it_waits(#[case] unanswered: Option<&str>, #[case] last: Value) {
+    let scratch = Scratch::new();
+    let mut client = replaying(&scratch, repo(REAL));
+    if let Some(method) = unanswered {
+        client.answers.as_object_mut().unwrap().remove(method);
+        begin(&mut client).await;
+        client.send_prompt("Do it");
+        client.frame(json!({"method": method})).await;
+    } else {
+        client.initialize(json!({})).await;
+    }
+    let (exit, stderr) = client.close().await;
+    assert!(
+        exit == Exit::Code(2) && stderr.contains("but stdin ended"),
+        "{stderr}"
+    );
+    // omp announces a call while its question is on the way, or just after the answer.
+    let last_frame = client.frames.last().unwrap();
+    if last_frame["method"] != PERMISSION {
+        assert_holds!(last_frame, last);
+    }
+}
+
+#[tokio::test]
+async fn another_request_is_a_mismatch_that_its_sender_hears_of() {
+    let scratch = Scratch::new();
+    let mut client = replaying(&scratch, repo(REAL));
+    client.write(json!({"method": "_mine/hello"}));
+    client.initialize(json!({})).await;
+    let response = client.call("session/list", json!({})).await;
+    let details = response["error"]["data"]["details"].as_str().unwrap();
+    assert!(
+        details.contains("message 2 of") && details.contains("session/new"),
+        "{details}"
+    );
+    assert_eq!(client.ended().await.0, Exit::Code(2));
+}
+
+#[tokio::test]
+async fn a_command_that_the_caller_forbids_is_never_asked_of_it() {
+    let scratch = Scratch::new();
+    let mut client = replaying(&scratch, repo(REAL));
+    client.answers[PERMISSION] = chosen("reject_once");
+    begin(&mut client).await;
+    client.send_prompt("Do it");
+    let (exit, stderr) = client.ended().await;
+    assert!(
+        exit == Exit::Code(2) && stderr.contains("reject_once"),
+        "{stderr}"
+    );
+    assert!(!client.column("/method").contains(&json!("terminal/create")));
+}
+
+#[tokio::test]
+async fn a_cancelled_turn_waits_for_its_cancel() {
+    async fn cancel_a_turn(mut client: Client, cancels: bool) -> (Exit, Vec<Value>) {
+        begin(&mut client).await;
+        let id = client.send_prompt("Go");
+        client
+            .frame(json!({"params": {"update": {"content": {}}}}))
+            .await;
+        if cancels {
+            client.write(
+                json!({"method": "session/cancel", "params": {"sessionId": client.session}}),
+            );
+            client.response(id).await;
+        }
+        (client.close().await.0, client.column("/result/stopReason"))
+    }
+    let (scratch, cancelled) = (Scratch::new(), (Exit::Code(0), vec![json!("cancelled")]));
+    let recorder = recording(
+        &scratch,
+        "rec",
+        &[],
+        "reply = [{ text = 'So', cut = 'hang' }]",
+    );
+    assert_eq!(cancel_a_turn(recorder, true).await, cancelled);
+    assert_eq!(
+        cancel_a_turn(replaying(&scratch, "rec"), true).await,
+        cancelled
+    );
+    assert_eq!(
+        cancel_a_turn(replaying(&scratch, "rec"), false).await,
+        (Exit::Code(2), vec![])
+    );
+}
+
+#[tokio::test]
+async fn in_a_folder_the_prompt_finds_its_call() {
+    let scratch = Scratch::new();
+    for word in ["one", "two", "three"] {
+        let scenario = format!("reply = [{{ text = 'Said {word}.' }}]");
+        converse(
+            recording(&scratch, &format!("calls/{word}"), &[], &scenario),
+            word,
+        )
+        .await;
+    }
+    for word in ["two", "one", "three", "two"] {
+        let mut client = replaying(&scratch, "calls");
+        client.cwd = "/somewhere/else".into();
+        assert_eq!(converse(client, word).await.said(), format!("Said {word}."));
+    }
+}
+
+#[rstest]
+#[case::secrets(&[], "The key is *")]
+#[case::prose(&["--mask-prose"], "xxx xxx xx *")]
+#[tokio::test]
+async fn a_secret_is_masked_across_chunks_and_the_rest_still_replays(
+    #[case] options: &[&str],
+    #[case] beginning: &str,
+) {
+    let scenario = r#"reply = [
+        { tool = { name = "bash", args = { command = "DB_PASSWORD=hunter2hunter2 make" } } },
+        { text = ["The key is sk-", "ant-api03-Zq81Wv7K", "p0Lm4Xc9Rt2Yb6Nd."] },
+    ]"#;
+    let scratch = Scratch::new();
+    converse(
+        recording(&scratch, "rec", options, scenario),
+        "Use\nAPI_TOKEN=correct4horse",
+    )
+    .await;
+    let read = |name| fs::read_to_string(scratch.path("work/rec").join(name)).unwrap();
+    let saved = read("stdin.jsonl") + &read("stdout.jsonl");
+    for secret in ["hunter2", "correct4horse", "Zq81", "Rt2Yb6Nd"] {
+        assert!(!saved.contains(secret), "{secret} in {saved}");
+    }
+    let shown = converse(replaying(&scratch, "rec"), "Use it").await.said();
+    assert!(
+        shown.starts_with(beginning) && shown.contains("********"),
+        "{shown}"
+    );
+}
+
+/// It crashes on any call of the kind `edit`, which comes before the turn's other calls.
+const DRIVER: &str = r#"coproc omp acp
+exec 3<&"${COPROC[0]}" 4>&"${COPROC[1]}"
+ask() {
+    echo "{\"jsonrpc\":\"2.0\",\"id\":\"$1\",\"method\":\"$1\",\"params\":{}}" >&4
+    while read -r line <&3; do
+        case $line in
+            *'"kind":"edit"'*) echo 'error: an unknown kind' >&2; exit 1 ;;
+            *"\"id\":\"$1\""*) return ;;
+            *'"id":'*) exit 0 ;;
+        esac
+    done
+    exit 0
+}
+trap '' PIPE
+ask initialize; ask session/new; ask session/prompt"#;
+
+#[test]
+fn shrink_keeps_the_line_that_matters_and_the_responses_before_it() {
+    let scratch = Scratch::new();
+    let driver = scratch.write("driver", DRIVER);
+    let mut shrink = scratch.run(OMPKIT);
+    shrink.arg("shrink").arg(repo(REAL));
+    shrink.args(["-o", "min", "--match", "unknown kind", "--", "bash"]);
+    shrink.arg(driver).assert().success();
+    let left = fs::read_to_string(scratch.path("work/min/stdout.jsonl")).unwrap();
+    let frames = Vec::from_iter(left.lines().map(|line| line.parse::<Value>().unwrap()));
+    assert_holds!(frames, [{"result": {}}, {"result": {}}, {"params": {"update": {"kind": "edit"}}}]);
+}
