@@ -1,32 +1,36 @@
-//! `ompkit judge`: puts a driver through each known fault of print mode.
+//! `ompkit judge`: puts a driver through each known fault of the mode that it uses.
 //!
 //! A driver is any command that takes a prompt on stdin and runs `omp` from PATH. It must print
 //! the answer and exit 0, or exit non-zero where there is no answer to trust.
+//!
+//! A `trial` runs it on one of the `rules`, `calls` reads what omp saw, and `verdict` weighs both.
 
+mod calls;
+mod cases;
+mod mode;
 mod rerun;
 mod rules;
+mod text;
+mod trial;
+mod verdict;
 
 use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use fake_omp::scenario::Judged;
 use futures_util::{StreamExt, stream};
-use rustix::process::{Pid, WaitOptions, test_kill_process, waitpid};
 
-use crate::process::Process;
-use crate::report::{Case, Report, Run, Status};
-use crate::stage::{Play, Stage};
-use rules::{Row, did, rows, verdict};
+use crate::report::{Case, Report, Run, Status, excerpt};
+use crate::run::{self, StandIn};
+use crate::target::Target;
+use cases::Cases;
+use mode::Mode;
+use rules::{PLAIN, Rule};
+use trial::Trial;
 
 /// Long enough for a driver to wait out a grace period on a loaded machine.
 pub const DEFAULT_LIMIT: Duration = Duration::from_secs(30);
-
-const PROMPT: &str = "Review the change and give your verdict.\n";
-
-/// How long omp's processes may take to end after the driver has.
-const ORPHAN_GRACE: Duration = Duration::from_secs(3);
 
 pub struct Options {
     pub driver: Vec<OsString>,
@@ -35,120 +39,219 @@ pub struct Options {
     pub invoked_as: OsString,
     /// The faults to run; all if empty.
     pub only: Vec<String>,
+    pub skip: Vec<String>,
     /// How long one run of the driver may take, beyond its own timeout.
     pub limit: Duration,
     /// After how long the driver gives up on omp.
     pub driver_timeout: Option<Duration>,
+    /// Models that omp knows beside its default, as `provider/id`.
+    pub models: Vec<String>,
+    /// The driver claims to keep omp from writing.
+    pub read_only: bool,
     pub jobs: usize,
+    /// The built-in fake if there is none.
+    pub target: Option<Target>,
+    /// The release that the fake plays; the newest if there is none.
+    pub release: Option<String>,
+}
+
+impl Options {
+    fn is_on_real_omp(&self) -> bool {
+        self.target.as_ref().is_some_and(|it| !it.is_fake())
+    }
+
+    fn selects(&self, rule: &Rule) -> bool {
+        self.only.is_empty() || self.only.contains(&rule.name)
+    }
+
+    /// Why a rule is not to be played.
+    fn objection(&self, rule: &Rule) -> Option<String> {
+        let why = if self.skip.contains(&rule.name) {
+            "left out with --skip"
+        } else if let Some(why) = &rule.unfair {
+            why
+        } else if rule.is_fake_only() && self.is_on_real_omp() {
+            "only the fake can play it"
+        } else if rule.needs_timeout && self.driver_timeout.is_none() {
+            "give the driver's timeout with --driver-timeout"
+        } else if rule.needs_read_only && !self.read_only {
+            "give --read-only if the driver is meant to keep omp from writing"
+        } else {
+            return None;
+        };
+        Some(why.into())
+    }
+}
+
+/// What the first run has shown of how the driver works.
+struct Habits {
+    mode: Mode,
+    prompt_in_argv: bool,
+    /// It leaves omp running after a good turn, so that is no leak.
+    keeps_omp: bool,
+}
+
+/// The verdicts on a driver.
+pub struct Judgement {
+    run: Run,
+}
+
+/// A row for each fault: its name, the modes in which it is judged, and what a driver must do.
+pub fn list() -> io::Result<Vec<[String; 3]>> {
+    let judged = rules::all()?.into_iter().filter(|it| it.unfair.is_none());
+    let row = |rule: Rule| {
+        let modes = Vec::from_iter(rule.modes.iter().map(|mode| mode.key()));
+        [rule.name, modes.join(","), rule.must]
+    };
+    Ok(judged.map(row).collect())
 }
 
 /// `progress` is told how many cases are done, of how many.
-pub async fn judge(options: &Options, progress: impl Fn(usize, usize)) -> io::Result<Report> {
-    let mut rows = rows()?;
-    let names: Vec<&str> = rows.iter().map(|row| row.name).collect();
-    if let Some(unknown) = (options.only.iter()).find(|name| !names.contains(&name.as_str())) {
-        let why = format!("no fault is named {unknown}; they are {}", names.join(", "));
-        return Err(io::Error::other(why));
-    }
-    rows.retain(|row| options.only.is_empty() || options.only.iter().any(|name| name == row.name));
+pub async fn judge(options: &Options, progress: impl Fn(usize, usize)) -> io::Result<Judgement> {
+    let rules = rules::all()?;
+    check_names(&rules, options)?;
+    // A link to our executable is quick to make only on the same file system, so it is copied once.
+    let setup = run::Options {
+        variables: Some(Vec::new()),
+        ..run::Options::default()
+    };
+    let copy = StandIn::temporary(&options.ompkit, setup)?;
+    let ompkit = copy.program();
+
     // One goes first and alone: a driver that reaches real omp must not be sent every prompt.
-    let mut cases = Vec::new();
-    for row in &rows {
-        progress(cases.len(), rows.len());
-        cases.push(case(row, options).await?);
-        let last = &cases[cases.len() - 1];
-        match &last.status {
-            Status::Skipped { .. } => {}
-            Status::CouldNotRun { reason } => {
-                let stderr = crate::report::excerpt(last.stderr.trim_end());
-                return Err(io::Error::other(format!("{reason}\n{stderr}").trim_end()));
-            }
-            _ => break,
-        }
+    let first = first_rule(&rules, options)?;
+    let first_trial = trial::run(first, &ompkit, options).await?;
+    let habits = habits(first, &first_trial)?;
+    let maker = Cases {
+        options,
+        ompkit: &ompkit,
+        habits: &habits,
+    };
+    let first_case = maker.of_trial(first, &first_trial);
+    if let (PLAIN, Status::CouldNotRun { reason }) = (first.name.as_str(), &first_case.0.status) {
+        return Err(no_verdict(reason, &first_trial));
     }
-    let first = cases.len();
-    let others = stream::iter(rows.iter().enumerate().skip(first));
-    let mut running = others
-        .map(async |(at, row)| (at, case(row, options).await))
-        .buffer_unordered(options.jobs.max(1));
-    cases.resize_with(rows.len(), Case::default);
-    for done in first.. {
-        progress(done, rows.len());
-        let Some((at, case)) = running.next().await else {
+    let stopped = first.name == PLAIN && first_case.0.status != Status::Passed;
+
+    let shown = shown_rules(&rules, options, habits.mode, stopped);
+    // Copies of a driver that keeps omp alive would share one omp.
+    let jobs = if habits.keeps_omp { 1 } else { options.jobs };
+    let mut running = stream::iter(shown.iter().enumerate())
+        .map(async |(at, &rule)| {
+            let is_first = std::ptr::eq(rule, first) && rule.modes.contains(&habits.mode);
+            match is_first {
+                true => (at, Ok(first_case.clone())),
+                false => (at, maker.run(rule, stopped).await),
+            }
+        })
+        .buffer_unordered(jobs.max(1));
+    let mut cases = vec![Case::default(); shown.len()];
+    for done in 0.. {
+        progress(done, shown.len());
+        let Some((at, judged)) = running.next().await else {
             break;
         };
-        cases[at] = case?;
+        cases[at] = judged?.0;
     }
-    Ok(Report {
-        title: "ompkit judge".into(),
-        runs: vec![Run {
-            target: rerun::join(&options.driver),
-            cases,
-            ..Run::default()
-        }],
-        ..Report::default()
-    })
+    drop(running);
+    let run = Run {
+        target: rerun::join(&options.driver),
+        notes: notes(&habits, options, stopped),
+        cases,
+        ..Run::default()
+    };
+    Ok(Judgement { run })
 }
 
-async fn case(row: &Row, options: &Options) -> io::Result<Case> {
-    let started = Instant::now();
-    let not_judged = |why: &str| {
-        let reason = format!("not judged: {why}");
-        (Status::Skipped { reason }, String::new())
-    };
-    let (status, stderr) = match (row.judged, options.driver_timeout) {
-        (Judged::Always, _) => run(row, options, options.limit).await?,
-        (Judged::WithTimeout, Some(theirs)) => run(row, options, theirs + options.limit).await?,
-        (Judged::WithTimeout, None) => {
-            not_judged("give the driver's timeout with --driver-timeout")
-        }
-        _ => not_judged(&format!(
-            "one call's output does not show it (a driver must {})",
-            row.must
+fn check_names(rules: &[Rule], options: &Options) -> io::Result<()> {
+    let mut names = Vec::from_iter(rules.iter().map(|rule| rule.name.as_str()));
+    names.dedup();
+    let mut given = options.only.iter().chain(&options.skip);
+    match given.find(|name| !names.contains(&name.as_str())) {
+        Some(unknown) => Err(io::Error::other(format!(
+            "no fault is named {unknown}; they are {}",
+            names.join(", ")
+        ))),
+        None if options.skip.iter().any(|name| name == PLAIN) => Err(io::Error::other(
+            "plain cannot be skipped: a driver that always fails would pass many of the faults",
         )),
-    };
-    Ok(Case {
-        name: format!("judge/{}", row.name),
-        summary: row.shows.clone(),
-        status,
-        seconds: started.elapsed().as_secs_f64(),
-        stderr,
-        rerun: rerun::command(row.name, options),
-        ..Case::default()
-    })
+        None => Ok(()),
+    }
 }
 
-async fn run(row: &Row, options: &Options, limit: Duration) -> io::Result<(Status, String)> {
-    let stage = Stage::new(&options.ompkit, Play::Scenario(row.name))?;
-    let mut driver = Process::spawn(stage.command(&options.driver), limit)?;
-    driver.send(PROMPT.repeat(row.prompt_bytes / PROMPT.len() + 1));
-    let output = driver.finish().await;
-    let processes = stage.processes();
-    if processes.is_empty() {
+/// The rule whose run shows the driver's mode. To spare `--only` a run, that is the first one chosen
+/// if it is sure to start omp and suits the commonest mode.
+fn first_rule<'a>(rules: &'a [Rule], options: &Options) -> io::Result<&'a Rule> {
+    let is_chosen = |rule: &&Rule| options.selects(rule) && options.objection(rule).is_none();
+    let suits = |rule: &&Rule| rule.has_usual_prompt() && rule.modes.contains(&Mode::Json);
+    let chosen = rules.iter().find(is_chosen).filter(suits);
+    (chosen.or_else(|| rules.iter().find(|rule| rule.name == PLAIN)))
+        .ok_or_else(|| io::Error::other("there is no rule for a plain turn"))
+}
+
+fn habits(rule: &Rule, trial: &Trial) -> io::Result<Habits> {
+    if trial.calls.is_empty() {
         let reason = format!(
             "the driver did not run omp from PATH ({}); it takes the prompt on stdin",
-            did(&output)
+            verdict::did(&trial.output)
         );
-        return Ok((Status::CouldNotRun { reason }, output.stderr));
+        return Err(no_verdict(&reason, trial));
     }
-    let left = match row.judged {
-        Judged::WithTimeout => still_running(processes).await,
-        _ => 0,
-    };
-    Ok((verdict(row, &output, left), output.stderr))
+    Ok(Habits {
+        // With no flag that names another, omp is in text mode.
+        mode: trial.mode().unwrap_or(Mode::Text),
+        prompt_in_argv: trial.has_prompt_in_argv(),
+        keeps_omp: rule.name == PLAIN && trial.left_running > 0,
+    })
 }
 
-async fn still_running(mut pids: Vec<Pid>) -> usize {
-    let deadline = Instant::now() + ORPHAN_GRACE;
-    loop {
-        pids.retain(|&pid| {
-            // An orphan becomes our child, and would stay as a zombie.
-            let _ = waitpid(Some(pid), WaitOptions::NOHANG);
-            test_kill_process(pid).is_ok()
-        });
-        if pids.is_empty() || Instant::now() > deadline {
-            return pids.len();
+fn no_verdict(reason: &str, trial: &Trial) -> io::Error {
+    let stderr = excerpt(trial.output.stderr.trim_end());
+    io::Error::other(format!("{reason}\n{stderr}").trim_end())
+}
+
+/// The rules that get a row. One of another mode does only if `--only` names it.
+fn shown_rules<'a>(
+    rules: &'a [Rule],
+    options: &Options,
+    mode: Mode,
+    stopped: bool,
+) -> Vec<&'a Rule> {
+    let namesakes = rules.chunk_by(|one, other| one.name == other.name);
+    let fitting = namesakes.filter_map(|rules| {
+        let own = rules.iter().find(|rule| rule.modes.contains(&mode));
+        own.or(rules.first().filter(|_| !options.only.is_empty()))
+    });
+    let is_shown = |rule: &&Rule| options.selects(rule) || (stopped && rule.name == PLAIN);
+    fitting.filter(is_shown).collect()
+}
+
+fn notes(habits: &Habits, options: &Options, stopped: bool) -> Vec<String> {
+    let player = match (&options.target, &options.release) {
+        (Some(target), _) => target.label().to_owned(),
+        (None, Some(release)) => format!("the fake as omp {release}"),
+        (None, None) => {
+            let newest = fake_omp::release::profiles().next().unwrap_or_default();
+            format!("the fake as omp {newest}")
         }
-        tokio::time::sleep(Duration::from_millis(25)).await;
+    };
+    let mut notes = vec![format!("Judged in {}, on {player}.", habits.mode)];
+    if stopped {
+        notes.push("The plain turn failed, so no fault was played.".into());
+    } else if habits.keeps_omp {
+        notes.push("The driver keeps omp alive, so what it leaves running is not judged.".into());
+    }
+    notes
+}
+
+impl Judgement {
+    pub fn report(self) -> Report {
+        Report {
+            title: "ompkit judge".into(),
+            // The reason why a fault was not judged stands only in its row.
+            verbose: true,
+            runs: vec![self.run],
+            ..Report::default()
+        }
     }
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use fake_omp::recording::{self, Recording, Stream};
 
 use crate::process::{self, Exit, Output};
-use crate::stage::{Play, Stage};
+use crate::stage::Stage;
 pub use failure::{Failure, Sameness};
 use search::Search;
 
@@ -80,7 +80,7 @@ impl Subject {
         is_bare: bool,
         limit: Duration,
     ) -> io::Result<Self> {
-        let stage = Stage::new(ompkit, Play::Recording(CANDIDATE))?;
+        let stage = Stage::new(ompkit, CANDIDATE)?;
         let mut candidate = stage.path(CANDIDATE);
         candidate.extend(is_bare.then_some(Stream::Stdout.file_name(false)));
         let fill = |word: &OsString| match word.to_str() {

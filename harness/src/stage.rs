@@ -1,6 +1,5 @@
 //! Runs someone's command as they would, but with the fake first on PATH as `omp`.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -9,15 +8,7 @@ use std::process::Command;
 use std::{fs, io};
 
 use rustix::fs::Access;
-use rustix::process::Pid;
 use tempfile::TempDir;
-
-/// What the fake plays.
-pub(crate) enum Play<'a> {
-    Scenario(&'a str),
-    /// The recording in this folder of the stage.
-    Recording(&'a str),
-}
 
 pub(crate) struct Stage {
     folder: TempDir,
@@ -26,14 +17,15 @@ pub(crate) struct Stage {
 }
 
 impl Stage {
-    pub(crate) fn new(ompkit: &Path, play: Play) -> io::Result<Self> {
-        Self::build(ompkit, play).map_err(|error| {
+    /// The fake replays the recording in the folder of this name, inside the stage.
+    pub(crate) fn new(ompkit: &Path, recording: &str) -> io::Result<Self> {
+        Self::build(ompkit, recording).map_err(|error| {
             let why = format!("cannot set the fake up in a temporary folder: {error}; see TMPDIR");
             io::Error::new(error.kind(), why)
         })
     }
 
-    fn build(ompkit: &Path, play: Play) -> io::Result<Self> {
+    fn build(ompkit: &Path, recording: &str) -> io::Result<Self> {
         let private = || fs::Permissions::from_mode(0o700);
         let mut builder = tempfile::Builder::new();
         let folder = builder.prefix("ompkit-").permissions(private()).tempdir()?;
@@ -41,10 +33,7 @@ impl Stage {
         let variables = [
             ("FAKE_OMP_HOME", inside("home")),
             ("FAKE_OMP_JOURNAL", inside("journal")),
-            match play {
-                Play::Scenario(name) => ("FAKE_OMP_SCENARIO", name.into()),
-                Play::Recording(name) => ("FAKE_OMP_REPLAY", inside(name)),
-            },
+            ("FAKE_OMP_REPLAY", inside(recording)),
         ];
         let omp = inside("bin/omp");
         fs::create_dir(inside("bin"))?;
@@ -78,29 +67,15 @@ impl Stage {
         command.env("PATH", &self.search_path);
         command
     }
-
-    /// Every fake that was started, and the commands that they left running.
-    pub(crate) fn processes(&self) -> Vec<Pid> {
-        let read = |name| fs::read_to_string(self.path(name)).unwrap_or_default();
-        let (journal, leftovers) = (read("journal"), read("home/leftovers"));
-        let fakes = journal.lines().filter_map(|call| {
-            let call: serde_json::Value = call.parse().ok()?;
-            call["pid"].as_u64()?.try_into().ok()
-        });
-        let pids = BTreeSet::from_iter(fakes.chain(leftovers.lines().flat_map(str::parse)));
-        pids.range(1..).copied().filter_map(Pid::from_raw).collect()
-    }
 }
 
-/// It sets the variables itself, since a careful driver clears omp's environment. It also notes its
-/// pid at once, since the fake does so only when stdin has ended.
+/// It sets the variables itself, since a careful driver clears omp's environment.
 fn script(ompkit: &Path, variables: &[(&str, PathBuf)]) -> Result<Vec<u8>, shlex::QuoteError> {
     let quote = |path: &Path| shlex::bytes::try_quote(path.as_os_str().as_bytes()).map(Vec::from);
     let mut script = b"#!/bin/sh\n".to_vec();
     for (name, value) in variables {
         script.extend([format!("export {name}=").into(), quote(value)?, "\n".into()].concat());
     }
-    script.extend(br#"echo "{\"pid\":$$}" >> "$FAKE_OMP_JOURNAL""#);
-    script.extend([b"\nexec ", &quote(ompkit)?[..], b" fake-omp \"$@\"\n"].concat());
+    script.extend([b"exec ", &quote(ompkit)?[..], b" fake-omp \"$@\"\n"].concat());
     Ok(script)
 }

@@ -19,6 +19,15 @@ pub(super) fn command(fault: &str, options: &Options) -> String {
             command += &format!(" --{flag} {}", time.to_string().replace(' ', ""));
         }
     }
+    if options.read_only {
+        command += " --read-only";
+    }
+    for model in &options.models {
+        command += &format!(" --model {}", quote(model.as_ref()));
+    }
+    for word in options.target.iter().flat_map(|target| &target.arguments) {
+        command += &format!(" {}", quote(word.as_ref()));
+    }
     format!("{command} -- {}", join(&options.driver))
 }
 

@@ -1,28 +1,55 @@
 //! `ompkit judge`.
 
+use std::env;
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressStyle};
-use ompkit_harness::judge::{self, Options};
+use ompkit_harness::judge::{self, Judgement, Options};
 use ompkit_harness::process::{Orphanage, interruptible};
 use ompkit_harness::report::Format;
+use ompkit_harness::target::install::{self, Release};
+use ompkit_harness::target::{Source, Target};
+use ompkit_protocol::columns;
 
 use crate::output;
 
-/// Test any omp driver against the known faults of print mode
+/// How long real omp may take to answer `--version`.
+const START_LIMIT: Duration = Duration::from_secs(180);
+
+/// Test any omp driver against the known faults of its mode: text, JSON, RPC or ACP
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  \
     ompkit judge -- ompkit ask\n  \
-    ompkit judge --driver-timeout 10s -- python3 driver.py --timeout 10\n\n\
+    ompkit judge --driver-timeout 10s -- python3 driver.py --timeout 10\n  \
+    ompkit judge --omp-version latest -- ./driver\n\n\
     The driver gets a prompt on stdin, and the fake first on PATH as omp. It should print the \
     answer and exit 0, or exit non-zero when there is none to trust.")]
 pub(crate) struct Args {
     /// Run only these faults
     #[arg(long, value_name = "FAULT", value_delimiter = ',')]
     only: Vec<String>,
+    /// Leave these faults out
+    #[arg(long, value_name = "FAULT", value_delimiter = ',')]
+    skip: Vec<String>,
+    /// List the faults, with their modes and what a driver must do
+    #[arg(long, exclusive = true)]
+    list: bool,
+    /// Play what real omp can play on this release from npm: an exact version or `latest`
+    #[arg(long, value_name = "VERSION", value_parser = install::parse_version)]
+    omp_version: Option<String>,
+    /// The same on an omp that you have: a path, or a name on PATH
+    #[arg(long, value_name = "PATH", conflicts_with = "omp_version")]
+    omp: Option<PathBuf>,
+    /// A model that omp is to list and accept, for a driver that looks for it or switches to it
+    #[arg(long, value_name = "PROVIDER/ID", value_parser = model_name)]
+    model: Vec<String>,
+    /// The driver is meant to keep omp from writing files; judge that too
+    #[arg(long)]
+    read_only: bool,
     /// When the driver gives up on omp. Faults in which omp never ends need it
     #[arg(long, value_name = "TIME")]
     driver_timeout: Option<humantime::Duration>,
@@ -40,32 +67,63 @@ pub(crate) struct Args {
     driver: Vec<OsString>,
 }
 
+fn model_name(name: &str) -> Result<String, &'static str> {
+    match name.split_once('/') {
+        Some((provider, id)) if !provider.is_empty() && !id.is_empty() => Ok(name.into()),
+        _ => Err("give a provider and an id, such as anthropic/claude-opus-4-5"),
+    }
+}
+
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.list {
+        output::result(columns::lines(&judge::list()?, None).join("\n") + "\n")?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let _orphans = Orphanage::open();
+    let judged = async { Ok(interruptible(judgement(&args)).await?) };
+    let judgement = match output::block_on(judged)? {
+        Ok(judgement) => judgement?,
+        Err(interrupted) => return Ok(ExitCode::from(interrupted)),
+    };
+    let report = judgement.report();
+    let colour = anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
+    output::result(report.render(args.format, colour))?;
+    Ok(ExitCode::from(report.exit_code()))
+}
+
+async fn judgement(args: &Args) -> anyhow::Result<Judgement> {
+    let ompkit = env::current_exe()?;
     let options = Options {
-        driver: args.driver,
-        ompkit: std::env::current_exe()?,
-        invoked_as: std::env::args_os().next().unwrap_or_default(),
-        only: args.only,
+        target: target(args, &ompkit).await?,
+        release: (env::var("FAKE_OMP_VERSION").ok()).filter(|it| !it.is_empty()),
+        driver: args.driver.clone(),
+        ompkit,
+        invoked_as: env::args_os().next().unwrap_or_default(),
+        only: args.only.clone(),
+        skip: args.skip.clone(),
         limit: args.timeout.into(),
         driver_timeout: args.driver_timeout.map(Into::into),
+        models: args.model.clone(),
+        read_only: args.read_only,
         jobs: args.jobs.into(),
     };
-    let _orphans = Orphanage::open();
     let style = ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed}")?;
     let bar = ProgressBar::no_length().with_style(style);
+    let bar = bar.with_finish(indicatif::ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(500));
     let progress = |done, all| {
         bar.set_length(all as u64);
         bar.set_position(done as u64);
     };
-    let judged =
-        output::block_on(async { Ok(interruptible(judge::judge(&options, progress)).await?) });
-    bar.finish_and_clear();
-    let report = match judged? {
-        Ok(report) => report?,
-        Err(interrupted) => return Ok(ExitCode::from(interrupted)),
-    };
-    let colour = anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
-    output::result(report.render(args.format, colour))?;
-    Ok(ExitCode::from(report.exit_code()))
+    Ok(judge::judge(&options, progress).await?)
+}
+
+async fn target(args: &Args, ompkit: &Path) -> anyhow::Result<Option<Target>> {
+    let announce = |version: &str| output::say(format_args!("Installing omp {version} from npm"));
+    let mut releases = Release::install_all(args.omp_version.as_slice(), announce).await?;
+    let release = releases.pop().map(Source::Release);
+    Ok(match release.or(args.omp.clone().map(Source::Program)) {
+        Some(source) => Some(Target::open(&source, ompkit, START_LIMIT).await?),
+        None => None,
+    })
 }

@@ -1,5 +1,8 @@
 //! `ompkit judge` on a driver that is right, and on drivers that are wrong in known ways.
 
+mod correct;
+mod flaws;
+
 use std::fs;
 
 use predicates::str::contains;
@@ -27,6 +30,24 @@ fn names(cases: &[Value], status: &str) -> String {
     names.join(",")
 }
 
+/// Judges `tests/fixtures/drivers/driver.pl`. `traits` begins with its mode.
+fn judge_own(scratch: &Scratch, options: &str, traits: &str) -> (i32, Vec<Value>) {
+    let driver = own_driver(traits);
+    let driver = Vec::from_iter(driver.iter().map(String::as_str));
+    judge(
+        scratch,
+        &Vec::from_iter(options.split_whitespace()),
+        &driver,
+    )
+}
+
+fn own_driver(traits: &str) -> Vec<String> {
+    let folder = repo("tests/fixtures/drivers").display().to_string();
+    let script = format!("{folder}/driver.pl");
+    let words = ["perl", "-I", &folder, &script].into_iter();
+    words.chain(traits.split(' ')).map(String::from).collect()
+}
+
 fn naive() -> String {
     repo("tests/fixtures/field/agent-end-driver.sh")
         .display()
@@ -35,13 +56,13 @@ fn naive() -> String {
 
 #[test]
 fn our_own_driver_passes_all_that_can_be_judged() {
-    let (code, cases) = judge(&Scratch::new(), &[], &["ompkit", "ask"]);
+    let driver = ["ompkit", "ask", "--read-only", "--linger", "1s"];
+    let (code, cases) = judge(&Scratch::new(), &["--read-only"], &driver);
     assert_eq!((code, &names(&cases, "failed")[..]), (0, ""), "{cases:#?}");
     assert_eq!(
         names(&cases, "skipped"),
         "split-answer,silent,orphans,resume-fresh,resume-refused,resume-elsewhere,file-mention"
     );
-    assert_eq!(cases.len(), 25);
 }
 
 #[test]
@@ -94,7 +115,7 @@ fn a_driver_may_clear_omps_environment() {
 fn the_rerun_can_be_pasted_from_a_report(#[values("text", "markdown")] format: &str) {
     let scratch = Scratch::new();
     fs::remove_file(scratch.path("bin/ompkit")).unwrap();
-    let script = "omp -p > /dev/null\n\tprintf '%s\\n' \"結! $0\" >> seen";
+    let script = "omp -p --mode=json > /dev/null\n\tprintf '%s\\n' \"結! $0\" >> seen";
     let mut first = scratch.run(OMPKIT);
     first.args(["judge", "--only", "length", "--format", format, "--"]);
     let first = first
@@ -137,10 +158,77 @@ fn a_driver_that_gives_up_must_stop_the_whole_tree(#[case] victims: &str, #[case
 }
 
 #[rstest]
+#[case::sends_no_prompt("omp -p </dev/null; echo Hello there.", "omp never ran a prompt")]
+#[case::only_probes("omp --version >&2; echo Hello there.", "omp never ran a prompt")]
+#[case::sends_another("omp -p Hi </dev/null", r#"line 1 is "Hi", not "Review"#)]
+#[case::wrong_flag("omp -p --jsonl", "unknown flag: --jsonl")]
+#[case::always_fails("omp -p; false", "exit 1")]
+fn nothing_is_played_after_the_plain_turn_has_failed(#[case] script: &str, #[case] got: &str) {
+    let (scratch, script) = (Scratch::new(), format!("echo run >> runs; {script}"));
+    let (code, cases) = judge(&scratch, &[], &["sh", "-c", &script]);
+    let verdicts = (names(&cases, "failed"), names(&cases, "passed"));
+    assert_eq!((code, verdicts), (1, ("plain".into(), String::new())));
+    let evidence = format!(
+        "{} {}",
+        cases[0]["got"].as_str().unwrap(),
+        cases[0]["stderr"]
+    );
+    assert!(evidence.contains(got), "{evidence}");
+    assert_eq!(cases[1]["blocked_by"], "judge/plain");
+    assert_eq!(fs::read(scratch.path("work/runs")).unwrap(), b"run\n");
+}
+
+#[rstest]
+#[case::another_mode("rpc", "big-prompt", "does not apply to RPC mode")]
+#[case::invisible("text", "length", "no sign that an answer was cut off")]
+#[case::flag_prevents_it("rpc approves-all", "approval", "omp did not play this")]
+#[case::no_permission("acp approves-all", "permission", "omp did not play this")]
+#[case::tool_is_off("rpc read-only", "idle-parent", "omp did not play this")]
+#[case::no_timeout("acp", "silent", "--driver-timeout")]
+#[case::may_write("json", "unasked-write", "--read-only")]
+fn a_fault_that_was_not_played_is_not_judged(
+    #[case] traits: &str,
+    #[case] fault: &str,
+    #[case] why: &str,
+) {
+    let (code, cases) = judge_own(&Scratch::new(), &format!("--only {fault}"), traits);
+    assert_eq!((code, names(&cases, "skipped")), (2, fault.into()));
+    assert!(cases[0]["reason"].to_string().contains(why), "{cases:#?}");
+}
+
+#[test]
+fn a_failure_before_the_prompt_is_no_refusal() {
+    let script = "[ -e once ] && exit 1; touch once; omp -p";
+    let (options, driver) = (["--only", "plain,http-401"], ["sh", "-c", script]);
+    let (code, cases) = judge(&Scratch::new(), &options, &driver);
+    assert_eq!(
+        (code, names(&cases, "could_not_run")),
+        (2, "http-401".into())
+    );
+}
+
+#[test]
+fn real_omp_gets_the_faults_that_it_can_play() {
+    let scratch = Scratch::new();
+    let omp = scratch.path("bin/omp-3.0.0");
+    std::os::unix::fs::symlink(repo("tests/e2e/run/omp.sh"), omp).unwrap();
+    let options = ["--omp", "omp-3.0.0", "--only", "plain,killed,http-401"];
+    let driver = ["sh", "-c", r#"omp -p | tr -d '\n'"#];
+    let (code, cases) = judge(&scratch, &options, &driver);
+    let verdicts = ["passed", "skipped", "failed"].map(|status| names(&cases, status));
+    assert_eq!(verdicts, ["plain", "killed", "http-401"], "{cases:#?}");
+    assert_eq!(code, 1);
+    assert!(cases[2]["rerun"].to_string().contains("--omp omp-3.0.0"));
+}
+
+#[rstest]
 #[case::never_runs_omp(&["--", "false"], "did not run omp from PATH")]
 #[case::after_a_skip(&["--only", "silent,killed", "--", "false"], "did not run omp")]
 #[case::hangs_first(&["--timeout", "50ms", "--", "sleep", "600"], "still running after 50ms")]
 #[case::no_program(&["--", "no-such-driver"], "cannot start no-such-driver")]
+#[case::no_such_skip(&["--skip", "nope", "--", "false"], "no fault is named nope")]
+#[case::skips_plain(&["--skip", "plain", "--", "false"], "plain cannot be skipped")]
+#[case::not_modelled(&["--", "omp", "-p", "--advisor"], "omp could not be played")]
 #[case::no_such_fault(&["--only", "nope", "--", "false"], "no fault is named nope")]
 fn what_cannot_be_judged_gets_no_verdict(#[case] args: &[&str], #[case] why: &str) {
     let scratch = Scratch::new();
