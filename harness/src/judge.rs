@@ -7,6 +7,7 @@
 
 mod calls;
 mod cases;
+mod known;
 mod mode;
 mod rerun;
 mod rules;
@@ -25,9 +26,12 @@ use crate::report::{Case, Report, Run, Status, excerpt};
 use crate::run::{self, StandIn};
 use crate::target::Target;
 use cases::Cases;
+use known::Results;
 use mode::Mode;
 use rules::{PLAIN, Rule};
 use trial::Trial;
+
+pub use known::{Destination, KnownFailures};
 
 /// Long enough for a driver to wait out a grace period on a loaded machine.
 pub const DEFAULT_LIMIT: Duration = Duration::from_secs(30);
@@ -94,6 +98,11 @@ struct Habits {
 /// The verdicts on a driver.
 pub struct Judgement {
     run: Run,
+    mode: Mode,
+    results: Results,
+    /// The plain turn failed, so the rest was not run.
+    stopped: bool,
+    rules: Vec<Rule>,
 }
 
 /// A row for each fault: its name, the modes in which it is judged, and what a driver must do.
@@ -145,13 +154,17 @@ pub async fn judge(options: &Options, progress: impl Fn(usize, usize)) -> io::Re
             }
         })
         .buffer_unordered(jobs.max(1));
-    let mut cases = vec![Case::default(); shown.len()];
+    let (mut cases, mut results) = (vec![Case::default(); shown.len()], Results::new());
     for done in 0.. {
         progress(done, shown.len());
         let Some((at, judged)) = running.next().await else {
             break;
         };
-        cases[at] = judged?.0;
+        let (case, kind) = judged?;
+        if case.status == Status::Passed || kind.is_some() {
+            results.insert(shown[at].name.clone(), kind);
+        }
+        cases[at] = case;
     }
     drop(running);
     let run = Run {
@@ -160,7 +173,13 @@ pub async fn judge(options: &Options, progress: impl Fn(usize, usize)) -> io::Re
         cases,
         ..Run::default()
     };
-    Ok(Judgement { run })
+    Ok(Judgement {
+        run,
+        mode: habits.mode,
+        results,
+        stopped,
+        rules,
+    })
 }
 
 fn check_names(rules: &[Rule], options: &Options) -> io::Result<()> {
@@ -245,7 +264,28 @@ fn notes(habits: &Habits, options: &Options, stopped: bool) -> Vec<String> {
 }
 
 impl Judgement {
-    pub fn report(self) -> Report {
+    /// Saves the failures as known ones.
+    pub fn save(&self, destination: Destination) -> io::Result<KnownFailures> {
+        match self.stopped {
+            true => Err(io::Error::other(
+                "the baseline is not saved, since the plain turn failed",
+            )),
+            false => destination.save(self.mode, &self.results),
+        }
+    }
+
+    pub fn report(mut self, known: Option<&KnownFailures>) -> Report {
+        if let Some(known) = known {
+            for case in &mut self.run.cases {
+                let name = case.name.trim_start_matches("judge/");
+                let kind = self.results.get(name).copied().flatten();
+                // Nothing else is judged after a failed plain turn, so that is always news.
+                case.known_failure =
+                    !self.stopped && kind.is_some_and(|it| known.covers(self.mode, name, it));
+            }
+            let names = Vec::from_iter(self.rules.iter().map(|rule| rule.name.as_str()));
+            (self.run.notes).extend(known.notes(self.mode, &self.results, &names));
+        }
         Report {
             title: "ompkit judge".into(),
             // The reason why a fault was not judged stands only in its row.

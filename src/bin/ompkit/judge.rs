@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressStyle};
-use ompkit_harness::judge::{self, Judgement, Options};
+use ompkit_harness::judge::{self, Destination, Judgement, KnownFailures, Options};
 use ompkit_harness::process::{Orphanage, interruptible};
 use ompkit_harness::report::Format;
 use ompkit_harness::target::install::{self, Release};
@@ -25,7 +25,7 @@ const START_LIMIT: Duration = Duration::from_secs(180);
 #[command(after_help = "Examples:\n  \
     ompkit judge -- ompkit ask\n  \
     ompkit judge --driver-timeout 10s -- python3 driver.py --timeout 10\n  \
-    ompkit judge --omp-version latest -- ./driver\n\n\
+    ompkit judge --baseline judge.toml --omp-version latest -- ./driver\n\n\
     The driver gets a prompt on stdin, and the fake first on PATH as omp. It should print the \
     answer and exit 0, or exit non-zero when there is none to trust.")]
 pub(crate) struct Args {
@@ -38,6 +38,12 @@ pub(crate) struct Args {
     /// List the faults, with their modes and what a driver must do
     #[arg(long, exclusive = true)]
     list: bool,
+    /// The failures in this file are known, and only others make the exit 1
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Save the failures as known ones. Faults that are not judged keep their entries
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    save_baseline: Option<PathBuf>,
     /// Play what real omp can play on this release from npm: an exact version or `latest`
     #[arg(long, value_name = "VERSION", value_parser = install::parse_version)]
     omp_version: Option<String>,
@@ -79,15 +85,22 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         output::result(columns::lines(&judge::list()?, None).join("\n") + "\n")?;
         return Ok(ExitCode::SUCCESS);
     }
+    let known = args.baseline.as_deref().map(KnownFailures::open);
+    let destination = args.save_baseline.as_deref().map(Destination::prepare);
+    let (known, destination) = (known.transpose()?, destination.transpose()?);
     let _orphans = Orphanage::open();
     let judged = async { Ok(interruptible(judgement(&args)).await?) };
     let judgement = match output::block_on(judged)? {
         Ok(judgement) => judgement?,
         Err(interrupted) => return Ok(ExitCode::from(interrupted)),
     };
-    let report = judgement.report();
+    // A file that cannot be saved must not cost the report.
+    let saved = destination.map(|it| judgement.save(it)).transpose();
+    let known = known.or(saved.as_ref().ok().cloned().flatten());
+    let report = judgement.report(known.as_ref());
     let colour = anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
     output::result(report.render(args.format, colour))?;
+    saved?;
     Ok(ExitCode::from(report.exit_code()))
 }
 

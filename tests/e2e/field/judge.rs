@@ -1,5 +1,6 @@
 //! `ompkit judge` on a driver that is right, and on drivers that are wrong in known ways.
 
+mod baseline;
 mod correct;
 mod flaws;
 
