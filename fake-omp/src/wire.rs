@@ -27,7 +27,6 @@ pub(crate) const NOT_IN_PRINT: &str = "ready response prompt_result session_sett
     subagent_progress subagent_event host_tool_call host_tool_cancel host_uri_request host_uri_cancel";
 
 /// The frames of other modes for which ACP has neither a frame nor a moment.
-#[allow(dead_code)]
 pub(crate) const NOT_IN_ACP: &str = "session advisor_cost_changed ready prompt_result \
     session_settled extension_ui_request command_output subagent_lifecycle subagent_progress \
     subagent_event host_tool_call host_tool_cancel host_uri_request host_uri_cancel";
@@ -116,13 +115,11 @@ impl Writer {
     }
 
     /// Sends the JSON-RPC response to a request with this method.
-    #[allow(dead_code)]
     pub(crate) fn respond(&self, method: &str, frame: &impl Serialize) {
         self.send_frame(frame, Some(method));
     }
 
     /// Ends the stream if `stop_after` names this event, whose JSON-RPC frames have all been sent.
-    #[allow(dead_code)]
     pub(crate) fn passed(&self, event: Event<'_>) {
         // The response to the prompt stands for `agent_end`.
         if self.fault.stop_after.is_some() && !matches!(event, Event::AgentEnd { .. }) {

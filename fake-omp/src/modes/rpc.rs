@@ -27,6 +27,7 @@ mod transport;
 use std::rc::Rc;
 
 use super::process::{self, Signals, Stop};
+use crate::engine::start;
 use crate::exit::Exit;
 use crate::journal::Journal;
 use crate::session::Session;
@@ -53,7 +54,11 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
     let writer = &client.writer;
     let stop = process::until_stopped(world, writer, &signals, server.serve()).await;
     match stop {
-        Stop::Crashed => {}
+        Stop::Crashed => {
+            // Under the fault `hang` the agent would otherwise go on unseen.
+            let main = server.subagents.main();
+            start(async move { main.leave().await });
+        }
         Stop::Abandoned | Stop::Signalled(_) => server.extension.stop().await,
         Stop::Finished => server.dispose().await,
     }

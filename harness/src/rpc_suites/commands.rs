@@ -21,8 +21,8 @@ const DISK_CASE: (&str, &str) = (
     "omp exits 0 after all of them, and what they did to its files is observed",
 );
 
-/// Commands that start a run on an omp at rest.
-const PROMPTS: [&str; 3] = ["prompt", "abort_and_prompt", "follow_up"];
+/// Commands that start a run after they have been answered.
+const PROMPTS: [&str; 2] = ["prompt", "abort_and_prompt"];
 
 #[derive(Deserialize)]
 struct File {

@@ -106,6 +106,22 @@ fn a_silent_omp_answers_nothing_until_it_is_stopped() {
 }
 
 #[test]
+fn a_hung_omp_does_no_more_work() {
+    let scratch = Scratch::new();
+    let mut omp = prompted(&scratch, "stop_after = 'tool_execution_end'\nhang = true");
+    omp.event("tool_execution_end");
+    signal(omp.pid(), Signal::TERM);
+    omp.ended();
+    let only =
+        |folder: std::path::PathBuf| folder.read_dir().unwrap().next().unwrap().unwrap().path();
+    let saved = std::fs::read_to_string(only(only(scratch.path("fake/agent/sessions")))).unwrap();
+    assert!(
+        saved.contains("Checking.") && !saved.contains("結論"),
+        "{saved}"
+    );
+}
+
+#[test]
 fn a_frame_is_left_out_and_an_agent_end_comes_early() {
     let scratch = Scratch::new();
     let mut omp = prompted(&scratch, "omit = ['response']\nearly_agent_end = true");

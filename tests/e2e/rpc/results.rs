@@ -101,6 +101,29 @@ fn a_command_in_mid_reply(#[case] command: &str, #[case] last: &str, #[case] exp
     assert_eq!(outline(&mut omp, last), expected);
 }
 
+#[rstest]
+#[case("abort", "aborted")]
+#[case("abort_and_prompt", "stop")]
+fn on_17_3_5_the_end_of_an_aborted_run_is_late_or_lost(
+    #[case] command: &str,
+    #[case] reason: &str,
+) {
+    let scratch = Scratch::new();
+    let scenario = "reply = [{ text = 'One.', hold = 'gate' }, { text = 'Two.' }]";
+    let mut omp =
+        Omp::start(super::omp::command(&scratch, scenario).env("FAKE_OMP_VERSION", "17.3.5"));
+    omp.ask("prompt", json!({ "message": "First." }));
+    omp.held("gate");
+    let reply = omp.send(command, json!({ "message": "Second." }));
+    assert!(
+        omp.frames
+            .through(&reply)
+            .iter()
+            .all(|it| it["type"] != "agent_end")
+    );
+    assert_eq!(omp.event("agent_end")["messages"][1]["stopReason"], reason);
+}
+
 #[test]
 fn a_follow_up_outlasts_an_abort_and_has_its_result_after_the_next_run() {
     let scratch = Scratch::new();

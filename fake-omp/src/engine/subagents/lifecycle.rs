@@ -206,16 +206,16 @@ impl Subagents {
 
     fn announce(&self, id: &str, assignment: &Assignment) {
         let first = assignment.brief.call_id.is_some();
+        // An extension passes over the event of a turn, which it asked for itself.
+        if first {
+            (self.registry).announce(id, &assignment.brief.agent, assignment.session_file.clone());
+        }
         let parent = self.registry.row(id).and_then(|row| row.parent_id);
         if first
             && parent.as_deref() != Some(MAIN)
             && !self.world.release.has(REPORTS_GRANDCHILDREN)
         {
             return;
-        }
-        // An extension passes over the event of a turn, which it asked for itself.
-        if first {
-            (self.registry).announce(id, &assignment.brief.agent, assignment.session_file.clone());
         }
         self.watcher
             .get()

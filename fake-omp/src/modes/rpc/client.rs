@@ -1,6 +1,6 @@
 //! The client, as the rest of the mode and the main agent speak to it.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use futures_util::FutureExt;
@@ -17,7 +17,7 @@ use super::transport::Limits;
 use crate::engine::{Asked, Call, Decision, Frontend, Outcome, Pending, Progress};
 use crate::event::Event;
 use crate::exit::Exit;
-use crate::json::{Object, object};
+use crate::json::{Json, Object, object};
 use crate::release::ASKS_AFTER_START;
 use crate::wire::Writer;
 use crate::world::{Thrown, World};
@@ -31,8 +31,8 @@ pub(super) struct Client {
     pub(super) tools: HostTools,
     pub(super) uris: HostUris,
     pub(super) questions: Questions,
-    /// What is to be sent just before the next `agent_end`.
-    pub(super) before_end: Cell<Option<Box<dyn FnOnce()>>>,
+    /// While this is set, an `agent_end` is put in it and not sent.
+    pub(super) held_end: RefCell<Option<Json>>,
 }
 
 impl Client {
@@ -47,7 +47,7 @@ impl Client {
             tools: HostTools::default(),
             uris: HostUris::default(),
             questions: Questions::default(),
-            before_end: Cell::default(),
+            held_end: RefCell::default(),
         })
     }
 
@@ -91,7 +91,9 @@ impl Frontend for Client {
     fn event(&self, event: Event<'_>) {
         if let Event::AgentEnd { .. } = event {
             self.clear_widget();
-            self.before_end.take().into_iter().for_each(|send| send());
+            if let Some(held) = self.held_end.borrow_mut().as_mut() {
+                return *held = Json::of(&event);
+            }
         }
         if let Some(frame) = self.events.frame(&self.world.release, event) {
             self.send(&frame);

@@ -248,6 +248,7 @@ impl Server {
             Command::NegotiateProtocol { protocol_version } => self.negotiate(&protocol_version),
             Command::Prompt(prompt) => return prompts::accept(self, from, prompt).await,
             Command::AbortAndPrompt(prompt) => {
+                // An end that is still to come is lost to the new run.
                 self.abort(from).await;
                 prompts::begin_run(self, from, prompt);
                 return None;
@@ -255,7 +256,9 @@ impl Server {
             Command::Steer(prompt) => return queue(prompt, Queue::Steering),
             Command::FollowUp(prompt) => return queue(prompt, Queue::FollowUp),
             Command::Abort => {
-                self.abort(from).await;
+                if let Some(end) = self.abort(from).await {
+                    self.client.send(&end);
+                }
                 return None;
             }
 
@@ -329,18 +332,13 @@ impl Server {
         })
     }
 
-    /// Stops the run, and says so.
-    async fn abort(&self, from: &Address) {
-        let (replies, from) = (Rc::clone(&self.replies), from.clone());
-        let reply: Box<dyn FnOnce()> = Box::new(move || replies.send(&from, DONE));
-        let mut reply = Some(reply);
-        if !self.world.release.has(ENDS_BEFORE_ABORT_REPLY) {
-            self.client.before_end.set(reply.take());
-        }
+    /// Stops the run, and says so. Returns its `agent_end` if this release has not sent that yet.
+    async fn abort(&self, from: &Address) -> Option<Json> {
+        let holds_end = !self.world.release.has(ENDS_BEFORE_ABORT_REPLY);
+        (self.client.held_end).replace(holds_end.then_some(Json::Undefined));
         self.subagents.main().abort().await;
-        if let Some(reply) = reply.or(self.client.before_end.take()) {
-            reply();
-        }
+        self.replies.send(from, DONE);
+        (self.client.held_end.take()).filter(|end| !end.is_undefined())
     }
 
     fn negotiate(&self, version: &Json) -> Answer {
