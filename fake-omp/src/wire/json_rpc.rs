@@ -70,3 +70,17 @@ impl MessageSoFar {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+
+    #[rstest]
+    #[case("omit = ['turn_end']", "`turn_end`")]
+    #[case("stop_after = 'text_delta'\ncut_last_line = 'record'", "`text_delta`")]
+    fn an_event_with_no_frame_cannot_be_omitted_or_cut(#[case] fault: &str, #[case] name: &str) {
+        let fault: Fault = toml::from_str(fault).unwrap();
+        assert!(obstacle(&fault).unwrap().contains(name));
+    }
+}
