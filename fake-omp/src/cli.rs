@@ -53,6 +53,10 @@ pub(crate) struct Args {
     pub(crate) mode: Mode,
     pub(crate) model: Option<String>,
     pub(crate) provider: Option<String>,
+    /// With commas between.
+    pub(crate) models: Option<String>,
+    pub(crate) profile: Option<String>,
+    pub(crate) no_title: bool,
     /// Each is text, or the path of a file that holds it.
     pub(crate) system_prompt: Option<String>,
     pub(crate) appended_system_prompt: Option<String>,
@@ -173,6 +177,9 @@ impl Args {
                 }
             }
             "model" => self.model = Some(value),
+            "models" => self.models = Some(value),
+            "profile" => self.profile = Some(value),
+            "no-title" => self.no_title = true,
             "provider" => self.provider = Some(value),
             "system-prompt" => self.system_prompt = Some(value),
             "append-system-prompt" => self.appended_system_prompt = Some(value),

@@ -135,8 +135,11 @@ impl Clock {
     }
 
     pub(crate) fn iso(&self) -> String {
-        let time = UNIX_EPOCH + Duration::from_millis(self.now_ms());
-        humantime::format_rfc3339_millis(time).to_string()
+        iso(self.now_ms())
+    }
+
+    pub(crate) fn peek_iso(&self) -> String {
+        iso(self.peek_ms())
     }
 
     /// A UUIDv7.
@@ -160,6 +163,10 @@ impl Clock {
         z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
         z ^ (z >> 31)
     }
+}
+
+fn iso(ms: u64) -> String {
+    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(ms)).to_string()
 }
 
 pub(crate) fn epoch_ms(time: SystemTime) -> u64 {

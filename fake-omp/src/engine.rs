@@ -12,32 +12,38 @@ mod frontend;
 mod images;
 mod jobs;
 mod prompt;
+mod pruning;
+mod queues;
 mod recovery;
+mod reminders;
 mod request;
+mod retry;
 mod rules;
 pub(crate) mod subagents;
 mod tools;
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::task::{Context, Waker};
 
+use futures_util::future::LocalBoxFuture;
 use tokio::sync::watch;
 
 pub(crate) use compaction::Thread;
 pub(crate) use frontend::{Asked, Decision, Frontend, Pending, Progress, Ran};
+pub(crate) use queues::Queue;
 use recovery::{Next, Recovery};
 use request::{Answer, Script};
 use subagents::Subagents;
 pub(crate) use tools::{Call, Outcome, Todos, check_tools_flag};
 
 use crate::event::Event;
-use crate::json::{Json, Object};
+use crate::json::{Json, Object, object};
 use crate::message::{Message, Prompt};
 use crate::release::YIELDED;
 use crate::scenario::Model;
-use crate::session::{Record, ReplyUsed, Session};
+use crate::session::{SavedMessage, Session};
 use crate::world::World;
 
 /// omp's `USER_INTERRUPT_LABEL`.
@@ -57,6 +63,16 @@ pub(crate) enum Interruption {
     Asked(&'static str),
 }
 
+/// What begins a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    Prompt,
+    /// The result of a background job.
+    Job,
+    /// Steering or a follow-up.
+    Queue,
+}
+
 pub(crate) struct Agent {
     /// None for a top-level agent.
     pub(crate) id: Option<String>,
@@ -68,14 +84,23 @@ pub(crate) struct Agent {
     model: RefCell<Rc<Model>>,
     fallback: RefCell<Option<fallback::Fallback>>,
     script: RefCell<Script>,
-    /// How many entries its session had when it began.
-    restored_entries: usize,
     streaming: watch::Sender<bool>,
     interruption: watch::Sender<Option<Interruption>>,
+    /// The attempt under way is one that omp began by itself.
+    continued: Cell<bool>,
     closed: Cell<bool>,
     left: Cell<bool>,
-    steering: RefCell<VecDeque<Message>>,
-    follow_ups: RefCell<VecDeque<Message>>,
+    /// Until the user says something, no follow-up begins a run.
+    aborted_by_user: Cell<bool>,
+    queues: queues::Queues,
+    retries: RefCell<retry::Retries>,
+    reminders: Cell<reminders::Reminders>,
+    /// The refusal that ended the latest run, which omp takes out of the context.
+    refusal: RefCell<Option<SavedMessage>>,
+    /// What has replaced the results of some calls, until the end of the attempt is reported.
+    blanked: RefCell<HashMap<String, Object>>,
+    /// How often its session has been compacted in this process.
+    compactions: Cell<u32>,
     jobs: jobs::Jobs,
     rules: rules::Rules,
     /// What a subagent has done for its current assignment.
@@ -85,13 +110,13 @@ pub(crate) struct Agent {
 impl Agent {
     pub(crate) fn new(
         subagents: &Rc<Subagents>,
-        session: Session,
+        mut session: Session,
         id: Option<String>,
         frontend: Rc<dyn Frontend>,
     ) -> Rc<Self> {
         let world = Rc::clone(&subagents.world);
         Rc::new(Self {
-            script: RefCell::new(Script::restore(&world, id.as_deref(), &session)),
+            script: RefCell::new(Script::restore(&world, id.as_deref(), &mut session)),
             model: RefCell::new(fallback::first_model(&world, &session)),
             fallback: RefCell::default(),
             todos: RefCell::new(Todos::restore(&session)),
@@ -100,17 +125,22 @@ impl Agent {
                 false => rules::Rules::read(&session.cwd),
             },
             id,
-            restored_entries: session.entries().len(),
             session: RefCell::new(session),
             world,
             frontend,
             subagents: Rc::clone(subagents),
             streaming: watch::Sender::new(false),
             interruption: watch::Sender::new(None),
+            continued: Cell::new(false),
             closed: Cell::new(false),
             left: Cell::new(false),
-            steering: RefCell::default(),
-            follow_ups: RefCell::default(),
+            aborted_by_user: Cell::new(false),
+            queues: queues::Queues::default(),
+            retries: RefCell::default(),
+            reminders: Cell::default(),
+            refusal: RefCell::default(),
+            blanked: RefCell::default(),
+            compactions: Cell::new(0),
             jobs: jobs::Jobs::default(),
             work: RefCell::default(),
         })
@@ -133,6 +163,7 @@ impl Agent {
             return self.world.refuse(flag).await;
         }
         self.world.refuse_settings(EVERY_RUN_SETTINGS).await;
+        self.look_back().await;
         let cwd = self.session.borrow().cwd.clone();
         let text = prompt::expand_command(text, &cwd).unwrap_or_else(|| text.into());
         let mut messages = Vec::from_iter(self.frontend.news().map(|it| Message::Other(it.into())));
@@ -140,42 +171,26 @@ impl Agent {
         messages.extend(self.image_notice(&images));
         let prompt = Prompt::user(&text, self.world.clock.now_ms());
         messages.push(prompt.with_images(images).into());
-        messages.extend(prompt::mentions(&self.world, &text, &cwd));
-        self.run(messages).await;
+        messages.extend(self.queues.with_next_prompt.take());
+        messages.extend(prompt::mentions(
+            &self.world,
+            &text,
+            &cwd,
+            self.has_tool("edit"),
+        ));
+        self.aborted_by_user.set(false);
+        self.reminders.take();
+        self.run(self.with_steering(messages), Cause::Prompt).await;
     }
 
-    /// Queues text for the model. On an idle agent that starts a run.
-    pub(crate) fn queue(self: &Rc<Self>, text: &str, queue: Queue) {
-        self.queue_with(text, Vec::new(), queue);
-    }
-
-    /// The same, with images.
-    pub(crate) fn queue_with(self: &Rc<Self>, text: &str, images: Vec<Json>, queue: Queue) {
-        let now = self.world.clock.now_ms();
-        let (queue, prompt) = match queue {
-            Queue::Steering => (&self.steering, Prompt::steering(text, now)),
-            Queue::FollowUp => (&self.follow_ups, Prompt::user(text, now)),
-        };
-        queue.borrow_mut().extend(self.image_notice(&images));
-        queue
-            .borrow_mut()
-            .push_back(prompt.with_images(images).into());
-        let agent = Rc::clone(self);
-        start(async move { agent.resume().await });
-    }
-
-    /// Runs on what is queued, unless nothing is or a run is under way.
-    async fn resume(self: &Rc<Self>) {
-        if !self.is_streaming() {
-            let queued = self.take_queued(true);
-            if !queued.is_empty() {
-                self.run(queued).await;
-            }
-        }
+    /// The last answer, by which print mode ends.
+    pub(crate) fn last_answer(&self) -> Option<SavedMessage> {
+        (self.refusal.borrow().clone()).or_else(|| self.session.borrow().last_answer())
     }
 
     /// Stops the run that is under way, if any, and waits for its end. Its children go on.
     pub(crate) async fn abort(&self) {
+        self.aborted_by_user.set(true);
         self.interrupt(Interruption::Asked(INTERRUPTED));
         self.idle().await;
     }
@@ -231,17 +246,8 @@ impl Agent {
         !self.is_streaming() && self.queued() == 0 && !self.has_jobs()
     }
 
-    /// How many steering and follow-up messages wait.
-    pub(crate) fn queued(&self) -> usize {
-        let (steering, follow_ups) = (self.steering.borrow(), self.follow_ups.borrow());
-        let is_notice = |message: &&Message| matches!(message, Message::Other(_));
-        (steering.iter().chain(&*follow_ups))
-            .filter(|it| !is_notice(it))
-            .count()
-    }
-
     /// Attempts, each from an `agent_start`, until omp would make no more.
-    async fn run(self: &Rc<Self>, mut pending: Vec<Message>) {
+    async fn run(self: &Rc<Self>, mut pending: Vec<Message>, cause: Cause) {
         if self.closed.get() {
             return;
         }
@@ -249,34 +255,62 @@ impl Agent {
         self.interruption.send_replace(None);
         self.work.borrow_mut().yielded = None;
         self.streaming.send_replace(true);
+        self.continued.set(cause == Cause::Queue);
         let mut recovery = Recovery::default();
+        let (tells_why, mut held_back) = (self.world.release.has(YIELDED), None::<Vec<Message>>);
         let end = loop {
+            self.refusal.take();
             self.emit(Event::AgentStart);
             let mut messages = Vec::new();
-            let prompts = std::mem::take(&mut pending);
-            let last = self.turns(prompts, &mut messages, &mut recovery).await;
+            let last = self.turns(pending, &mut messages, &mut recovery).await;
+            if let Some(messages) = held_back.take() {
+                self.emit(Event::AgentEnd {
+                    messages: &messages,
+                    is_terminal: false,
+                    yielded: tells_why.then_some(false),
+                    awaiting_async_work: false,
+                });
+            }
             match self.interrupted() {
                 Some(Interruption::Signal) => break None,
                 Some(Interruption::Deadline | Interruption::Asked(_)) => {
                     break Some((messages, true));
                 }
                 None => match recovery.after(self, &last).await {
-                    Next::Again => {}
-                    Next::End { settled } => break Some((messages, settled)),
+                    Next::Again if cause == Cause::Prompt => self.frontend.attempt_ended(),
+                    // With no prompt to wait for, omp reports this end too, after the next attempt.
+                    Next::Again => held_back = Some(messages),
+                    Next::End { settled } => break Some((self.as_blanked(messages), settled)),
                 },
             }
+            self.continued.set(true);
+            pending = self.with_steering(Vec::new());
         };
         self.streaming.send_replace(false);
-        if let Some((messages, settled)) = end {
-            let awaits_jobs = settled && self.has_jobs();
-            let tells_why = self.world.release.has(YIELDED);
-            self.emit(Event::AgentEnd {
-                messages: &messages,
-                is_terminal: settled && !awaits_jobs,
-                yielded: tells_why.then_some(settled),
-                awaiting_async_work: tells_why && awaits_jobs,
-            });
+        let Some((messages, settled)) = end else {
+            return;
+        };
+        let goes_on = self.id.is_none() && self.runs_on_queued();
+        let awaits_jobs = settled && self.has_jobs() && self.interrupted().is_none();
+        self.emit(Event::AgentEnd {
+            messages: &messages,
+            is_terminal: settled && !awaits_jobs && !(goes_on && self.interrupted().is_none()),
+            yielded: tells_why.then_some(settled),
+            awaiting_async_work: tells_why && awaits_jobs,
+        });
+        if goes_on {
+            self.resume_soon();
         }
+    }
+
+    /// Whoever waited for the end of the run goes first.
+    fn resume_soon(self: &Rc<Self>) {
+        let agent = Rc::clone(self);
+        let resumed: LocalBoxFuture<'static, ()> = Box::pin(async move {
+            tokio::task::yield_now().await;
+            agent.resume().await;
+        });
+        tokio::task::spawn_local(resumed);
     }
 
     /// Turns, until the model has nothing more to answer. Returns its last answer.
@@ -299,7 +333,7 @@ impl Agent {
             messages.push(Message::Assistant(Rc::clone(&answer.message)));
             recovery.answered(self, &answer);
             let results = self.call_tools(&answer).await;
-            let called = !results.is_empty();
+            let called = !results.is_empty() && answer.remedy.is_none();
             let interruption = self.interrupted();
             if called && interruption == Some(Interruption::Signal) {
                 return answer;
@@ -330,29 +364,6 @@ impl Agent {
         }
     }
 
-    /// What the model hears next. Only steering interrupts a tool loop.
-    fn take_queued(&self, at_rest: bool) -> Vec<Message> {
-        let toggles = self.world.toggles.get();
-        let take = |queue: &RefCell<VecDeque<Message>>, all: bool| {
-            let mut queue = queue.borrow_mut();
-            let count = if all && self.id.is_none() {
-                usize::MAX
-            } else {
-                1
-            }
-            .min(queue.len());
-            Vec::from_iter(queue.drain(..count))
-        };
-        let steering = take(&self.steering, toggles.all_steering);
-        if !steering.is_empty() || !at_rest {
-            return steering;
-        }
-        match self.jobs.take_results(&self.world) {
-            Some(results) => vec![results],
-            None => take(&self.follow_ups, toggles.all_follow_ups),
-        }
-    }
-
     /// Waits for `future`, or gives the reason if the run is stopped first.
     async fn unless_interrupted<T>(
         &self,
@@ -376,36 +387,40 @@ impl Agent {
 
     /// Saves a message with no event.
     pub(crate) fn note(&self, message: Object) {
-        self.record(&Message::Other(message.into()), None);
+        self.record(&Message::Other(message.into()));
     }
 
     /// Saves and reports a message that arrives whole.
     fn announce(&self, message: &Message) {
         self.emit(Event::MessageStart { message });
-        self.record(message, None);
+        self.record(message);
         self.emit(Event::MessageEnd { message });
     }
 
-    /// Returns the id of the entry.
-    fn record(&self, message: &Message, fake_reply: Option<&ReplyUsed>) -> String {
-        if self.left.get() {
-            return String::new();
+    fn record(&self, message: &Message) {
+        if !self.left.get() {
+            self.session.borrow_mut().add(&self.world, message);
         }
-        let record = Record::Message {
-            message,
-            fake_reply,
-        };
-        self.session.borrow_mut().append(&self.world, &record)
     }
-}
 
-/// When the model hears a message that is sent during a run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Queue {
-    /// At its next request.
-    Steering,
-    /// Once it has replied without a tool call.
-    FollowUp,
+    /// A notice to the model that the user is not shown.
+    fn notice(
+        &self,
+        custom_type: &'static str,
+        content: String,
+        details: Option<Object>,
+    ) -> Message {
+        let notice = object! {
+            "role": "custom",
+            "customType": custom_type,
+            "content": content,
+            "display": false,
+            "details": details,
+            "attribution": "agent",
+            "timestamp": self.world.clock.peek_ms(),
+        };
+        Message::Other(notice.into())
+    }
 }
 
 /// Starts work as JavaScript starts an async function: at once, up to its first wait.

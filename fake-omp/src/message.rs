@@ -30,6 +30,7 @@ impl Message {
             Self::ToolResult(_) => Role::ToolResult,
             Self::Custom(_) => Role::Custom,
             Self::FileMention(_) => Role::FileMention,
+            Self::Other(fields) if fields["role"] == "custom" => Role::Custom,
             Self::Other(_) => Role::Other,
         }
     }
@@ -48,14 +49,17 @@ impl Message {
         }
     }
 
-    /// What it tells the model, if it is a prompt or a notice.
-    pub(crate) fn told(&self) -> Option<&str> {
+    /// What it tells the model, if it is a prompt, a notice or the files that a prompt names.
+    pub(crate) fn told(&self) -> Vec<&str> {
         match self {
-            Self::Prompt(prompt) => prompt.content.first()?.text(),
-            Self::Custom(custom) => Some(&custom.content),
-            Self::Assistant(_) | Self::ToolResult(_) | Self::FileMention(_) | Self::Other(_) => {
-                None
-            }
+            Self::Prompt(prompt) => Vec::from_iter(prompt.content.first().and_then(Content::text)),
+            Self::Custom(custom) => vec![&custom.content],
+            Self::FileMention(mention) => (mention
+                .files
+                .iter()
+                .filter_map(|file| file["content"].as_str()))
+            .collect(),
+            Self::Assistant(_) | Self::ToolResult(_) | Self::Other(_) => Vec::new(),
         }
     }
 }
@@ -153,12 +157,19 @@ impl Prompt {
         }
     }
 
-    /// One that omp itself adds.
-    pub(crate) fn reminder(prompt: &str, timestamp: u64) -> Self {
+    /// One that omp slips into the thread.
+    pub(crate) fn developer(prompt: &str, timestamp: u64) -> Self {
         Self {
             role: Role::Developer,
-            synthetic: true,
             ..Self::assignment(prompt, timestamp)
+        }
+    }
+
+    /// One with which omp itself begins a run.
+    pub(crate) fn reminder(prompt: &str, timestamp: u64) -> Self {
+        Self {
+            synthetic: true,
+            ..Self::developer(prompt, timestamp)
         }
     }
 }
@@ -186,6 +197,8 @@ pub(crate) struct Assistant {
     pub(crate) duration: Option<f64>,
     pub(crate) ttft: Option<f64>,
     pub(crate) completed_at: Option<u64>,
+    /// How full the context was. Only the copy in a session has it.
+    pub(crate) context_snapshot: Option<Object>,
 }
 
 /// What a failure adds to an assistant message.
@@ -216,6 +229,7 @@ impl Assistant {
             duration: None,
             ttft: None,
             completed_at: None,
+            context_snapshot: None,
         }
     }
 
@@ -243,6 +257,48 @@ impl Assistant {
         self.content.iter().filter_map(|block| match block {
             Block::ToolCall(call) => Some(&**call),
             Block::Text { .. } | Block::Thinking { .. } => None,
+        })
+    }
+
+    /// Whether it has text or a call.
+    pub(crate) fn delivers(&self) -> bool {
+        self.speaks() || self.calls().next().is_some()
+    }
+
+    /// Whether omp finds nothing in it to act on. Signed thinking counts, unless a call was promised.
+    pub(crate) fn is_of_no_use(&self) -> bool {
+        let is_signed = self
+            .thoughts()
+            .any(|(_, signature)| !signature.trim().is_empty());
+        !self.delivers() && (!is_signed || self.stop_reason == StopReason::ToolUse)
+    }
+
+    pub(crate) fn is_empty_error(&self) -> bool {
+        let is_blank =
+            |(text, signature): (&str, &str)| text.trim().is_empty() && signature.is_empty();
+        self.stop_reason == StopReason::Error && !self.delivers() && self.thoughts().all(is_blank)
+    }
+
+    /// Whether omp answers its calls without carrying them out.
+    pub(crate) fn skips_its_calls(&self) -> bool {
+        !matches!(self.stop_reason, StopReason::Stop | StopReason::ToolUse)
+    }
+
+    pub(crate) fn is_refusal(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.refusal)
+    }
+
+    /// Each with its signature.
+    fn thoughts(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.content.iter().filter_map(|block| match block {
+            Block::Thinking {
+                thinking,
+                thinking_signature,
+            } => Some((
+                thinking.as_str(),
+                thinking_signature.as_deref().unwrap_or_default(),
+            )),
+            Block::Text { .. } | Block::ToolCall(_) => None,
         })
     }
 
@@ -276,6 +332,7 @@ impl Serialize for Assistant {
             duration,
             ttft,
             completed_at,
+            context_snapshot,
         } = self;
         let mut map = to.serialize_map(None)?;
         map.serialize_entry("role", &Role::Assistant)?;
@@ -300,6 +357,7 @@ impl Serialize for Assistant {
         optional(&mut map, "duration", *duration)?;
         optional(&mut map, "ttft", *ttft)?;
         optional(&mut map, "completedAt", *completed_at)?;
+        optional(&mut map, "contextSnapshot", context_snapshot.as_ref())?;
         map.end()
     }
 }

@@ -60,6 +60,22 @@ pub(crate) const YIELDED: Span = since(V18_3_4);
 /// The arguments of a `task` call are reported with the default `agent` filled in.
 pub(crate) const FILLS_IN_AGENT: Span = until(V18_3_4);
 
+/// What `write` calls bytes are bytes, and not UTF-16 units.
+pub(crate) const COUNTS_WRITTEN_BYTES: Span = since(V18_3_4);
+/// A `</think>` with no opening is dropped, and turns a reply's first text into thinking.
+pub(crate) const STRAY_THINK_CLOSE: Span = since(V18_1_20);
+
+// Sessions.
+
+/// The session that `new_session` begins has a file at once.
+pub(crate) const SAVES_NEW_SESSIONS: Span = since(V18_1_20);
+/// `contextSnapshot` has `compactionEpoch`.
+pub(crate) const COMPACTION_EPOCHS: Span = since(V18_1_20);
+/// A child's `session` line names its parent's file.
+pub(crate) const NAMES_PARENT_SESSION: Span = since(V18_2_3);
+/// The entry for the start of a call overtakes that of a message which ends at the same moment.
+pub(crate) const EARLY_START_ENTRIES: Span = until(V18_3_4);
+
 // RPC mode.
 
 /// Every prompt gets a `prompt_result`, and `session_settled` and `isSettled` tell when all is done.
@@ -98,6 +114,10 @@ pub(crate) const ACP_RESULT_HAS_TERMINAL: Span = until(V18_1_20);
 
 /// A reply of thinking alone is asked for again.
 pub(crate) const RETRIES_THINKING_ONLY: Span = since(V18_1_20);
+/// `retry_fallback_succeeded` comes before the `turn_end` of a final answer, and not after it.
+pub(crate) const EARLY_FALLBACK_REPORT: Span = since(V18_3_4);
+/// A reply that a stream rule stops has an `errorId`.
+pub(crate) const RULE_ERROR_ID: Span = since(V18_1_20);
 /// `retry_fallback_applied` has a `reason`.
 pub(crate) const FALLBACK_REASON: Span = since(V18_3_4);
 /// HTTP 402 counts as a spent quota.
@@ -124,6 +144,12 @@ pub(crate) const REPORTS_SIGNALS: Span = since(V18_2_3);
 pub(crate) const SCANS_FOR_CHILDREN: Span = since(V18_1_20);
 /// A child's child has lifecycle and progress events.
 pub(crate) const REPORTS_GRANDCHILDREN: Span = since(V18_1_20);
+/// A child's progress and result have `resolvedModelIdentity`, where they had its name as `description`.
+pub(crate) const CHILD_MODEL_IDENTITY: Span = since(V18_1_20);
+/// `yield` takes its arguments inside `result`.
+pub(crate) const NESTED_YIELD: Span = until(V18_1_20);
+/// The notice of a job's result has `details.meta`.
+pub(crate) const JOB_RESULT_META: Span = since(V18_2_3);
 /// An extension cannot reach a tool that `--no-tools` or `--tools` leaves out.
 pub(crate) const HIDES_TOOLS: Span = since(V18_1_20);
 
@@ -179,6 +205,15 @@ pub(crate) const TOOLS: Names = &[
     (since(V18_1_20), "context_notes new_context"),
     (until(V18_3_4), "hub"),
     (since(V18_3_4), "find ida wait"),
+];
+
+/// The tools that a subagent's transcript says it has, in their order.
+pub(crate) const CHILD_TOOLS: Names = &[
+    (ALWAYS, "read bash edit eval glob grep task"),
+    (until(V18_3_4), "hub"),
+    (since(V18_3_4), "wait"),
+    (ALWAYS, "web_search write yield"),
+    (since(V18_1_20), "ast_edit debug"),
 ];
 
 /// The agent definitions that come with omp, in the order in which it lists them.

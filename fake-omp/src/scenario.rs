@@ -43,6 +43,9 @@ const FORMAT: u32 = 1;
 /// What the model answers when omp asks it to summarise the thread.
 pub const SUMMARY: &str = "Summary of the work so far.";
 
+/// What the model answers when omp asks it for a session's title.
+pub const TITLE: &str = "A title";
+
 /// The signature of a thinking block for which the scenario gives none.
 pub const SIGNATURE: &str = "c2lnbmF0dXJl";
 

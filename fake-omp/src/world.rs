@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
 use std::fmt::Display;
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::rc::Rc;
 
 use tokio::sync::Notify;
@@ -36,6 +36,8 @@ pub(crate) struct World {
     pub(crate) cwd: PathBuf,
     /// Stands for `~/.omp`.
     pub(crate) home: PathBuf,
+    /// Stands for `~/.omp/agent`, unless omp's flags or variables name another.
+    pub(crate) agent_folder: PathBuf,
     pub(crate) gates: Gates,
     pub(crate) clock: Clock,
     /// The model that the launch named, and the one with which an agent begins now.
@@ -53,6 +55,7 @@ impl World {
         let name = variable("FAKE_OMP_SCENARIO").unwrap_or_else(|| "plain".into());
         let mut scenario = Scenario::find(name).map_err(Exit::fake)?;
         let home = (variable("FAKE_OMP_HOME").map(PathBuf::from))
+            .or_else(|| Some(dirs::home_dir()?.join(variable("PI_CONFIG_DIR")?)))
             .or_else(|| Some(dirs::cache_dir()?.join("fake-omp")))
             .and_then(|home| path::absolute(home).ok())
             .ok_or_else(|| {
@@ -69,7 +72,11 @@ impl World {
         let config = Config::read(&cwd, &args.configs, &mut scenario.settings)?;
         let model = model(&args, &scenario)?;
         Ok(Self {
-            toggles: Cell::new(config.toggles),
+            agent_folder: agent_folder(&args, &home)?,
+            toggles: Cell::new(Toggles {
+                retry: config.toggles.retry && scenario.settings.retries != Some(0),
+                ..config.toggles
+            }),
             config,
             fault: faults(&scenario)?,
             host: RefCell::new(scenario.host.clone().unwrap_or_default()),
@@ -182,6 +189,24 @@ impl World {
     }
 }
 
+/// A profile has a folder of its own, whatever `PI_CODING_AGENT_DIR` says.
+fn agent_folder(args: &Args, home: &Path) -> Result<PathBuf, Exit> {
+    let by_variable = || variable("OMP_PROFILE").or_else(|| variable("PI_PROFILE"));
+    let profile = (args.profile.clone()).or_else(|| Some(by_variable()?.to_string_lossy().into()));
+    let profile = profile.as_deref().map(str::trim);
+    let Some(name) = profile.filter(|name| !matches!(*name, "" | "default")) else {
+        let named = variable("PI_CODING_AGENT_DIR").and_then(|it| path::absolute(it).ok());
+        return Ok(named.unwrap_or_else(|| home.join("agent")));
+    };
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let has_plain_ends = name.starts_with(is_plain) && !name.ends_with('.');
+    if !has_plain_ends || name.len() > 64 || !name.chars().all(|c| is_plain(c) || "._-".contains(c))
+    {
+        return Err(Exit::omp(format!("Error: Invalid OMP profile \"{name}\".")));
+    }
+    Ok(home.join("profiles").join(name).join("agent"))
+}
+
 /// omp does not work in the home folder itself unless it is told to.
 fn instead_of_home(args: &Args) -> Option<PathBuf> {
     let home = dirs::home_dir()?.canonicalize().ok()?;
@@ -236,10 +261,13 @@ fn faults(scenario: &Scenario) -> Result<Fault, Exit> {
     })
 }
 
-/// The model that `--model` and `--provider` name.
+/// The model that `--model` and `--provider` name, or else the first of `--models`.
 fn model(args: &Args, scenario: &Scenario) -> Result<Model, Exit> {
     let known = scenario.models();
-    let wanted = (args.model.as_deref()).map(|name| match name.rsplit_once(':') {
+    let first_scoped = args.models.as_deref().and_then(|all| all.split(',').next());
+    // A pattern would need the list of the user's own models.
+    let first_scoped = first_scoped.filter(|name| !name.contains('*'));
+    let wanted = (args.model.as_deref().or(first_scoped)).map(|name| match name.rsplit_once(':') {
         Some((name, level)) if listed(THINKING_LEVELS, level) => name,
         _ => name,
     });
@@ -260,7 +288,13 @@ fn model(args: &Args, scenario: &Scenario) -> Result<Model, Exit> {
     let loosely =
         |model: &&Model| (model.to_string().to_lowercase()).contains(&wanted.to_lowercase());
     let exactly = |model: &&Model| model.id == wanted || model.to_string() == wanted;
-    let found = known.iter().find(exactly).or(known.iter().find(loosely));
+    let of_provider = |model: &&Model| {
+        args.provider
+            .as_ref()
+            .is_none_or(|it| *it == model.provider)
+    };
+    let candidates = || known.iter().filter(of_provider);
+    let found = candidates().find(exactly).or(candidates().find(loosely));
     found.cloned().ok_or_else(|| {
         Exit::omp(format!(
             "Model \"{wanted}\" not found\n\nThe scenario's `models` are {}",

@@ -2,10 +2,12 @@
 
 mod catalogue;
 mod faults;
+mod generated;
 mod providers;
 mod refusals;
 mod sessions;
 mod structure;
+mod transcripts;
 mod usage;
 
 use std::io::{BufRead, BufReader, Read, Write};

@@ -2,13 +2,14 @@
 
 use std::rc::Rc;
 
-use super::{Agent, Outcome};
+use super::{Agent, Cause, Outcome};
 use crate::json::{Json, Object, object};
 use crate::message::{Assistant, Prompt, Usage};
 
 /// How often omp tells a subagent that has stopped to call `yield`.
 const YIELD_REMINDERS: u32 = 3;
-const REMINDER: &str = "<system-reminder>Call the yield tool to finish.</system-reminder>";
+const REMINDER: &str =
+    "<system-reminder>\nLast turn had no tool call. Call `yield` to finish.\n</system-reminder>";
 const NO_YIELD: &str = "SYSTEM WARNING: Subagent exited without calling yield.";
 
 /// What a subagent has done so far.
@@ -57,7 +58,7 @@ impl Work {
     pub(super) fn count(&mut self, answer: &Assistant) {
         self.usage = self.usage.plus(answer.usage);
         self.said.extend(answer.texts());
-        self.error = answer.error_message().map(String::from);
+        self.error = (answer.error_message()).map(|error| format!("[{}] {error}", answer.model));
     }
 
     /// The `yield` tool.
@@ -112,15 +113,19 @@ impl Agent {
         let now = || self.world.clock.now_ms();
         self.idle().await;
         self.work.take();
-        self.run(vec![Prompt::assignment(text, now()).into()]).await;
+        self.run(vec![Prompt::assignment(text, now()).into()], Cause::Prompt)
+            .await;
         let mut reminders = 0..YIELD_REMINDERS;
         while self.owes_a_yield() {
             if self.jobs.outstanding() {
                 self.await_jobs().await;
             } else if reminders.next().is_some() {
                 self.idle().await;
-                self.run(vec![Prompt::reminder(REMINDER, now()).into()])
-                    .await;
+                self.run(
+                    vec![Prompt::reminder(REMINDER, now()).into()],
+                    Cause::Prompt,
+                )
+                .await;
             } else {
                 break;
             }

@@ -9,7 +9,7 @@ use super::Agent;
 use super::recovery::{DONE, Next};
 use crate::event::{Compaction, CompactionAction as Action, CompactionReason as Reason, Event};
 use crate::json::object;
-use crate::message::Assistant;
+use crate::message::{Assistant, Usage};
 use crate::provider::CONTEXT_WINDOW;
 use crate::release::COMPACTION_METHODS;
 use crate::scenario::SUMMARY;
@@ -23,13 +23,13 @@ const THRESHOLD_PERCENT: u64 = 85;
 const NO_VISION: &str = "snapcompact needs a vision-capable model.";
 
 impl Agent {
-    pub(super) fn is_nearly_full(&self, last: &Assistant) -> bool {
+    pub(super) fn is_nearly_full(&self, usage: Usage) -> bool {
         self.world.toggles.get().compaction
-            && last.usage.total_tokens > CONTEXT_WINDOW * THRESHOLD_PERCENT / 100
+            && usage.total_tokens > CONTEXT_WINDOW * THRESHOLD_PERCENT / 100
     }
 
     pub(super) async fn refuse_compaction_between_turns(&self, last: &Assistant) {
-        if self.is_nearly_full(last) && self.cut().is_some() {
+        if self.is_nearly_full(last.usage) && self.cut().is_some() {
             self.world
                 .refuse("compaction in the middle of a tool loop")
                 .await
@@ -37,7 +37,7 @@ impl Agent {
     }
 
     /// Compacts a thread that has grown past the threshold, or reports that there is too little to cut.
-    pub(super) async fn compact(&self, reason: Reason, last: &Assistant) -> Next {
+    pub(super) async fn compact(&self, reason: Reason, usage: Usage) -> Next {
         if !self.world.toggles.get().compaction {
             return DONE;
         }
@@ -68,7 +68,7 @@ impl Agent {
         };
         // After a handoff omp says that it will go on, and never does, in any mode.
         let settled = action != Action::Handoff;
-        let result = self.sum_up(kept, action == Action::Handoff, last.usage.total_tokens);
+        let result = self.sum_up(kept, action == Action::Handoff, usage.total_tokens);
         self.report_compaction(reason, action, Some(&result), None);
         Next::End { settled }
     }
@@ -125,7 +125,10 @@ impl Agent {
             "details": result.details.clone(),
             "fromExtension": false,
         };
-        (self.session.borrow_mut()).append(&self.world, &Record::Compaction(&entry));
+        let mut session = self.session.borrow_mut();
+        session.append(&self.world, &Record::Fields("compaction", entry));
+        session.rebuild_context();
+        self.compactions.update(|count| count + 1);
         result
     }
 
@@ -147,7 +150,7 @@ impl Agent {
         });
     }
 
-    fn warn(&self, message: &str) {
+    pub(super) fn warn(&self, message: &str) {
         self.emit(Event::Notice {
             level: "warning",
             message,
@@ -162,6 +165,6 @@ impl Agent {
         let session = self.session.borrow();
         let usage = session.last_answer().unwrap_or_default().usage;
         let prompt_tokens = usage.input + usage.cache_read + usage.cache_write;
-        Thread::of(self, &session).cut(&self.world.release, keep, prompt_tokens)
+        Thread::of(&session).cut(&self.world.release, keep, prompt_tokens)
     }
 }

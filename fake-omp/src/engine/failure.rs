@@ -30,6 +30,8 @@ pub(super) enum Remedy {
     Retry {
         wait_ms: u64,
     },
+    /// Try again, and keep what has come.
+    Resume,
     Compact,
     /// Ask again at once, with no event.
     AskAgain,
@@ -39,6 +41,10 @@ pub(super) enum Remedy {
 pub(super) fn is_quota(failed: &Assistant) -> bool {
     let id = failed.error.as_ref().and_then(|error| error.id);
     id.is_some_and(|id| id & QUOTA == QUOTA)
+}
+
+pub(super) fn is_overflow(error_id: u64) -> bool {
+    error_id & OVERFLOW == OVERFLOW
 }
 
 pub(super) struct Failure {
@@ -114,14 +120,14 @@ impl Failure {
         Self::thrown(text, id, Some(*status), remedy)
     }
 
-    /// A broken stream. omp does not try again once some text has been shown.
+    /// A broken stream.
     pub(super) fn cut(cut: Cut, so_far: &Assistant) -> Self {
         let text = match cut {
             Cut::Reset => "ECONNRESET: The socket connection was closed unexpectedly.",
             Cut::Eof | Cut::Hang => so_far.model.early_end(),
         };
-        let remedy = match so_far.speaks() {
-            true => Remedy::None,
+        let remedy = match cut == Cut::Eof && so_far.calls().next().is_some() {
+            true => Remedy::Resume,
             false => Remedy::Retry { wait_ms: 0 },
         };
         Self::thrown(text, TRANSIENT, None, remedy)
@@ -162,9 +168,12 @@ impl Failure {
         }
     }
 
-    pub(super) fn interrupted(why: Interruption) -> Self {
+    /// An attempt that omp has `continued` by itself is stopped before it learns the client's reason.
+    pub(super) fn interrupted(why: Interruption, continued: bool) -> Self {
+        let unexplained = ("Request was aborted", Some(SIGNAL));
         let (text, id) = match why {
-            Interruption::Signal => ("Request was aborted", Some(SIGNAL)),
+            Interruption::Signal => unexplained,
+            Interruption::Asked(_) if continued => unexplained,
             Interruption::Deadline => ("Deadline exceeded", None),
             Interruption::Asked(reason) => (reason, None),
         };

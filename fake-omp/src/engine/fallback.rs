@@ -111,11 +111,7 @@ impl Agent {
     }
 
     fn change_model(&self, model: Rc<Model>, role: Option<&str>, is_fallback: bool) {
-        let record = Record::ModelChange {
-            model: &model.to_string(),
-            role,
-            resolved_model_is_fallback: Some(is_fallback),
-        };
+        let record = Record::model_change(&model.to_string(), role, is_fallback);
         self.session.borrow_mut().append(&self.world, &record);
         if self.model.replace(Rc::clone(&model)) != model {
             self.emit(Event::ModelChanged);

@@ -27,6 +27,19 @@ pub(crate) trait Frontend {
     /// Whether omp is still there to do something that it puts off until a prompt has returned.
     fn waits_for(&self, pending: Pending) -> bool;
 
+    /// An attempt has ended with no `agent_end`, since another follows.
+    fn attempt_ended(&self) {}
+
+    /// Whether a reply's text is shown as it arrives.
+    fn shows_text(&self) -> bool {
+        true
+    }
+
+    /// Whether omp asks the model for a session's title.
+    fn wants_titles(&self) -> bool {
+        false
+    }
+
     /// Whether work can go on in the background.
     fn has_job_manager(&self) -> bool {
         true

@@ -9,6 +9,7 @@ use super::Agent;
 use crate::clock::Clock;
 use crate::json::{Json, object};
 use crate::message::{Attribution, Custom, Message};
+use crate::release::JOB_RESULT_META;
 use crate::world::World;
 
 #[derive(Clone)]
@@ -102,7 +103,7 @@ impl Jobs {
             display: true,
             attribution: Attribution::Agent,
             details: Some(object! {
-                "meta": object! {"source": source},
+                "meta": world.release.has(JOB_RESULT_META).then(|| object! {"source": source}),
                 "jobs": Json::from_iter(jobs.iter().map(describe)),
             }),
             timestamp: world.clock.now_ms(),

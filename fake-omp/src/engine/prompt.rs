@@ -55,8 +55,9 @@ fn says(prompt: &str, keyword: &str) -> bool {
     })
 }
 
-/// The `fileMention` message for the `@path`s in a prompt that exist, inside `cwd` or not.
-pub(super) fn mentions(world: &World, prompt: &str, cwd: &Path) -> Option<Message> {
+/// The `fileMention` message for the `@path`s in a prompt that exist, inside `cwd` or not. Lines
+/// are numbered only for a model that `can_edit`.
+pub(super) fn mentions(world: &World, prompt: &str, cwd: &Path, can_edit: bool) -> Option<Message> {
     let mut seen = HashSet::new();
     let files: Vec<Object> = mentioned(prompt)
         .filter(|&name| seen.insert(name))
@@ -82,7 +83,10 @@ pub(super) fn mentions(world: &World, prompt: &str, cwd: &Path) -> Option<Messag
                 });
             } else {
                 let text = read(&path)?;
-                (numbered(name, &text), text.lines().count())
+                match can_edit {
+                    true => (numbered(name, &text), text.lines().count()),
+                    false => (text.clone(), text.split('\n').count()),
+                }
             };
             Some(object! {"path": name, "content": content, "lineCount": lines})
         })

@@ -1,23 +1,17 @@
-//! What omp does when the model has stopped: retry, ask again, compact, remind, or end the run.
-
-use std::rc::Rc;
+//! What omp does when the model has stopped: ask again, retry, compact, remind, or end the run.
 
 use regex::Regex;
 
-use super::failure::{Remedy, is_quota};
+use super::Agent;
+use super::failure::{Remedy, is_overflow};
 use super::request::Answer;
-use super::{Agent, Pending};
 use crate::event::{CompactionReason, Event};
-use crate::json::{Object, object};
-use crate::message::{Assistant, Block, StopReason};
+use crate::json::Object;
+use crate::message::{Assistant, Message, Prompt, StopReason, Usage};
 use crate::release::{COMPACTS_AFTER_LENGTH, RETRIES_THINKING_ONLY};
 
-/// omp's defaults and caps, the same on every release modelled.
-const RETRIES: u32 = 10;
-const RETRY_DELAY_MS: u64 = 500;
-const MAX_BACKOFF_MS: u64 = 8_000;
-const MAX_WAIT_MS: u64 = 300_000;
-const EMPTY_RETRIES: u32 = 3;
+/// How often omp asks again after each kind of useless answer.
+const ASKS_AGAIN: u32 = 3;
 const TODO_REMINDERS: u32 = 3;
 
 pub(super) enum Next {
@@ -29,267 +23,214 @@ pub(super) enum Next {
 
 pub(super) const DONE: Next = Next::End { settled: true };
 
-/// A failed attempt after which omp tried again.
-struct Retried {
-    entry_id: String,
-    failed: Rc<Assistant>,
-    attempt: u32,
-    switched_model: bool,
-}
-
 /// What one run has tried so far.
 #[derive(Default)]
 pub(super) struct Recovery {
-    retried: Vec<Retried>,
+    /// The latest answer put an end to retries.
+    recovered: bool,
     empty_stops: u32,
-    thought_only: bool,
-    /// The model has been reminded of its todos and has called no tool since.
-    reminded: bool,
-    reminders: u32,
+    length_stops: u32,
 }
 
 impl Recovery {
     /// Called for each answer, since a retry succeeds at the first good one.
     pub(super) fn answered(&mut self, agent: &Agent, answer: &Answer) {
-        self.reminded &= answer.tools.is_empty();
-        if answer.remedy.is_none() && !self.retried.is_empty() {
-            let attempt = self.attempts();
-            let errors = self.retry_errors(agent, Some(&answer.message));
-            if !answer.tools.is_empty() || agent.frontend.waits_for(Pending::RetryReport) {
-                agent.report_fallback();
-                agent.emit(Event::AutoRetryEnd {
-                    success: true,
-                    attempt,
-                    final_error: None,
-                    retry_errors: Some(&errors),
-                });
-            }
-        }
+        let is_good = answer.remedy.is_none() && !answer.message.is_of_no_use();
+        self.recovered = is_good && agent.retries_succeeded(answer);
     }
 
     pub(super) async fn after(&mut self, agent: &Agent, answer: &Answer) -> Next {
-        let (world, last) = (&agent.world, &*answer.message);
-        if answer.remedy.is_none() {
+        let last = &*answer.message;
+        if answer.remedy.is_none() && !last.is_of_no_use() {
             agent.report_fallback();
-        } else if last.stop_reason == StopReason::Error && world.toggles.get().retry {
-            world
-                .refuse_settings(&["retry.fallback", "retry.modelFallback"])
-                .await;
-            if self.switch_model(agent, answer) {
-                return Next::Again;
-            }
         }
-        match answer.remedy {
-            Some(Remedy::Retry { wait_ms }) if world.toggles.get().retry => {
-                world.refuse_settings(&["retry."]).await;
-                self.retry(agent, answer, wait_ms)
-            }
-            Some(Remedy::Retry { .. } | Remedy::None) => self.give_up(agent, last, false),
-            Some(Remedy::Compact) => agent.compact(CompactionReason::Overflow, last).await,
-            Some(Remedy::AskAgain) => Next::Again,
-            None if !answer.tools.is_empty() => DONE,
-            None if last.stop_reason == StopReason::Length => {
-                match world.release.has(COMPACTS_AFTER_LENGTH) {
-                    true => agent.compact(CompactionReason::Incomplete, last).await,
-                    false => DONE,
-                }
-            }
-            None if !last.speaks() => self.ask_again(agent, last),
-            None if agent.is_nearly_full(last) => {
-                agent.compact(CompactionReason::Threshold, last).await
-            }
-            None => self.remind(agent, last).await,
-        }
-    }
-
-    fn attempts(&self) -> u32 {
-        self.retried.last().map_or(0, |retried| retried.attempt)
-    }
-
-    /// After nearly any error that showed nothing, omp turns to the next model of the chain at once.
-    fn switch_model(&mut self, agent: &Agent, answer: &Answer) -> bool {
-        let max_attempts = agent.world.scenario.settings.retries.unwrap_or(RETRIES);
-        let wait_ms = match answer.remedy {
-            Some(Remedy::Retry { wait_ms }) => wait_ms,
-            Some(Remedy::None) => 0,
-            Some(Remedy::Compact | Remedy::AskAgain) | None => return false,
-        };
-        let failed = &*answer.message;
-        let showed = failed.speaks() || failed.calls().next().is_some() || failed.discarded;
-        if max_attempts == 0 || showed || agent.world.broken() || !agent.fall_back(failed, wait_ms)
-        {
-            return false;
-        }
-        // Once the retries are spent, a new model gets them all again.
-        let attempt = self.attempts() % max_attempts + 1;
-        self.begin_retry(agent, answer, attempt, 0.0, true);
-        true
-    }
-
-    fn retry(&mut self, agent: &Agent, answer: &Answer, wait_ms: u64) -> Next {
-        let settings = &agent.world.scenario.settings;
-        let max_attempts = settings.retries.unwrap_or(RETRIES);
-        let attempt = self.attempts() + 1;
-        let failed = &answer.message;
-        let error_message = failed.error_message().unwrap_or_default();
-        if attempt > max_attempts {
-            return self.give_up(agent, failed, true);
-        }
-        if wait_ms > MAX_WAIT_MS {
-            let error = format!(
-                "Provider requested {wait_ms}ms wait, exceeds retry.maxDelayMs ({MAX_WAIT_MS}ms). \
-                 Original error: {error_message}"
-            );
-            return report_failure(agent, attempt, &error, None);
-        }
-        let backoff = (settings.retry_delay_ms.unwrap_or(RETRY_DELAY_MS))
-            .saturating_mul(2u64.saturating_pow(attempt - 1))
-            .min(MAX_BACKOFF_MS);
-        // omp's jitter makes its own delay a fraction.
-        let delay_ms = if wait_ms > backoff {
-            wait_ms as f64
-        } else {
-            backoff as f64 * 0.9375
-        };
-        self.begin_retry(agent, answer, attempt, delay_ms, false);
-        Next::Again
-    }
-
-    fn begin_retry(
-        &mut self,
-        agent: &Agent,
-        answer: &Answer,
-        attempt: u32,
-        delay_ms: f64,
-        switched_model: bool,
-    ) {
-        let failed = &answer.message;
-        agent.emit(Event::AutoRetryStart {
-            attempt,
-            max_attempts: agent.world.scenario.settings.retries.unwrap_or(RETRIES),
-            delay_ms,
-            error_message: failed.error_message().unwrap_or_default(),
-            error_id: failed.error.as_ref().and_then(|error| error.id),
-        });
-        self.retried.push(Retried {
-            entry_id: answer.entry_id.clone(),
-            failed: Rc::clone(failed),
-            attempt,
-            switched_model,
-        });
-    }
-
-    /// Ends the retries, if there were any. omp lists them only if it has `spent` them all.
-    fn give_up(&mut self, agent: &Agent, last: &Assistant, spent: bool) -> Next {
-        let attempt = self.attempts();
-        if attempt == 0 {
+        let is_whole = matches!(last.stop_reason, StopReason::Stop | StopReason::ToolUse);
+        if agent.work.borrow().yielded.is_some() {
             return DONE;
+        } else if is_whole && last.is_of_no_use() {
+            return self.after_nothing(agent, answer);
         }
-        let errors = spent.then(|| self.retry_errors(agent, None));
-        let error = last.error_message().unwrap_or_default();
-        report_failure(agent, attempt, error, errors.as_deref())
-    }
-
-    /// Describes the failed attempts, and forgets them.
-    fn retry_errors(&mut self, agent: &Agent, success: Option<&Assistant>) -> Vec<Object> {
-        let describe = |retried: Retried| {
-            let failed = retried.failed;
-            let (kind, note) = match (retried.switched_model, is_quota(&failed)) {
-                (true, true) => ("model", "rate-limited; switched model; retried"),
-                (true, false) => ("model", "switched model; retried"),
-                (false, true) => ("wait", "rate-limited; waited; retried"),
-                (false, false) => ("plain", "error; retried"),
-            };
-            let recovery = object! {
-                "kind": "auto-retry",
-                "status": if success.is_some() { "recovered" } else { "superseded" },
-                "attempt": retried.attempt,
-                "recoveredAt": success.map(|_| agent.world.clock.iso()),
-                "recovery": kind,
-                "note": note,
-                "supersededBy": success.map(|good| object! {
-                    "timestamp": good.timestamp,
-                    "responseId": good.response_id.as_ref(),
-                    "provider": &good.model.provider,
-                    "model": &good.model.id,
-                }),
-            };
-            let key = format!(
-                "assistant:{}:{}:{}:{}:error",
-                failed.timestamp,
-                failed.model.provider,
-                failed.model.id,
-                failed.response_id.as_deref().unwrap_or_default()
-            );
-            object! {"entryId": retried.entry_id, "persistenceKey": key, "note": note, "retryRecovery": recovery}
-        };
-        self.retried.drain(..).map(describe).collect()
-    }
-
-    /// The reply has no text.
-    fn ask_again(&mut self, agent: &Agent, last: &Assistant) -> Next {
-        let reasoned = |block: &Block| matches!(block, Block::Thinking { thinking_signature, .. } if thinking_signature.is_some());
-        if last.content.iter().any(reasoned) {
-            if !agent.world.release.has(RETRIES_THINKING_ONLY) {
-                return DONE;
-            }
-            // omp says that it will ask a third time, and never does, in any mode.
-            return match std::mem::replace(&mut self.thought_only, true) {
+        self.empty_stops = 0;
+        if is_whole && !last.delivers() && agent.world.release.has(RETRIES_THINKING_ONLY) {
+            agent.nudge("You said you would continue, and stopped.");
+            // omp cannot go straight on from an attempt that it has itself begun. It says that it
+            // will, and never does, in any mode.
+            return match agent.continued.get() {
                 false => Next::Again,
                 true => Next::End { settled: false },
             };
         }
-        if self.empty_stops < EMPTY_RETRIES {
+        self.classify(agent, last);
+        match answer.remedy {
+            Some(Remedy::AskAgain) => {
+                agent.inject_rule();
+                Next::Again
+            }
+            Some(remedy) => after_failure(agent, answer, remedy).await,
+            None if last.stop_reason == StopReason::Length => self.after_length(agent, last).await,
+            None => {
+                agent.supersede_reads();
+                if last.calls().next().is_some() {
+                    DONE
+                } else if agent.is_nearly_full(last.usage) {
+                    agent.compact(CompactionReason::Threshold, last.usage).await
+                } else {
+                    self.remind(agent, last).await
+                }
+            }
+        }
+    }
+
+    /// omp looks for an error in the answer that ends an attempt, and leaves on it that there is none.
+    fn classify(&self, agent: &Agent, last: &Assistant) {
+        let mut session = agent.session.borrow_mut();
+        if last.error.is_none() {
+            session.amend_answer(|saved: &mut Object| saved.set("errorId", 0));
+        }
+        if self.recovered {
+            session.rewrite();
+        }
+    }
+
+    fn after_nothing(&mut self, agent: &Agent, answer: &Answer) -> Next {
+        let entry_id = answer.entry_id.borrow().clone().unwrap_or_default();
+        (agent.session.borrow_mut()).discard_answer(&agent.world, &entry_id);
+        if self.empty_stops < ASKS_AGAIN {
             self.empty_stops += 1;
+            agent.nudge("Stopped without actionable output.");
             return Next::Again;
         }
-        let error = if last.content.is_empty() && last.usage.output != 0 {
-            "Assistant returned an empty stop after retry cap"
-        } else {
-            "Assistant returned empty stop after retry cap"
+        let Assistant { content, usage, .. } = &*answer.message;
+        let error = match content.is_empty() && usage.output > usage.reasoning_tokens.unwrap_or(0) {
+            true => "Assistant returned an empty stop after retry cap",
+            false => "Assistant returned empty stop after retry cap",
         };
-        report_failure(agent, EMPTY_RETRIES, error, None)
+        agent.retries_failed(error, Some(ASKS_AGAIN));
+        DONE
+    }
+
+    async fn after_length(&mut self, agent: &Agent, last: &Assistant) -> Next {
+        let world = &agent.world;
+        if let Some(next) = agent.meet_length(last.usage, last.delivers()).await {
+            return next;
+        } else if last.delivers() || !world.toggles.get().compaction {
+            return self.remind(agent, last).await;
+        }
+        agent.session.borrow_mut().step_back_from_answer();
+        self.length_stops += 1;
+        if self.length_stops > ASKS_AGAIN {
+            let what = "a fourth `length` stop in a row with no text";
+            return world.refuse(what).await;
+        }
+        agent.session.borrow_mut().forget_answer();
+        agent.nudge("Previous response hit the output limit.");
+        Next::Again
     }
 
     /// Reminds a top-level agent of its open todos, unless it ignored the last reminder, or waits
     /// for a job or for the user.
     async fn remind(&mut self, agent: &Agent, last: &Assistant) -> Next {
-        let todos = agent.todos.borrow().to_remind_of();
-        if todos.is_empty()
-            || self.reminded
-            || self.reminders == TODO_REMINDERS
-            || agent.id.is_some()
-        {
+        let (todos, mut reminders) = (agent.todos.borrow().clone(), agent.reminders.get());
+        let open = todos.to_remind_of();
+        if reminders.is_unheeded || reminders.given == TODO_REMINDERS || agent.id.is_some() {
             return DONE;
-        }
-        if agent.has_jobs() || asks_the_user(last) {
+        } else if open.is_empty() {
+            reminders.given = 0;
+            agent.reminders.set(reminders);
+            return DONE;
+        } else if agent.has_jobs() || asks_the_user(last) {
             return DONE;
         }
         agent.world.refuse_settings(&["todo."]).await;
-        self.reminded = true;
-        self.reminders += 1;
+        (reminders.is_unheeded, reminders.changes) = (true, 0);
+        reminders.given += 1;
+        agent.reminders.set(reminders);
         agent.emit(Event::TodoReminder {
-            todos: &todos,
-            attempt: self.reminders,
+            todos: &open,
+            attempt: reminders.given,
             max_attempts: TODO_REMINDERS,
         });
+        let text = todos.reminder(reminders.given, TODO_REMINDERS);
+        let reminder = Prompt::developer(&text, agent.world.clock.peek_ms()).into();
+        agent.record(&reminder);
+        agent.script.borrow_mut().hear(&[reminder]);
         Next::Again
     }
 }
 
-fn report_failure(
-    agent: &Agent,
-    attempt: u32,
-    error: &str,
-    retry_errors: Option<&[Object]>,
-) -> Next {
-    agent.emit(Event::AutoRetryEnd {
-        success: false,
-        attempt,
-        final_error: Some(error),
-        retry_errors,
-    });
-    DONE
+async fn after_failure(agent: &Agent, answer: &Answer, remedy: Remedy) -> Next {
+    let last = &*answer.message;
+    if last.stop_reason == StopReason::Error && agent.retry(answer).await {
+        return Next::Again;
+    }
+    let mut next = DONE;
+    if remedy == Remedy::Compact {
+        next = agent.meet_overflow().await;
+    } else if last.is_refusal() {
+        let mut session = agent.session.borrow_mut();
+        agent.refusal.replace(session.last_answer());
+        session.forget_answer();
+    } else {
+        agent.save_failure(answer);
+    }
+    if remedy != Remedy::Compact {
+        agent.supersede_reads();
+    }
+    agent.retries_failed(last.error_message().unwrap_or_default(), None);
+    next
+}
+
+impl Agent {
+    /// Before a prompt omp looks at the last answer again, and does about its size what it did before.
+    pub(super) async fn look_back(&self) {
+        let last = self.session.borrow().last_answer().unwrap_or_default();
+        let model = self.model();
+        if (&last.provider, &last.model) != (&model.provider, &model.id) {
+            return;
+        }
+        let has_call = last.blocks().iter().any(|block| block.name.is_some());
+        if last.stop_reason == Some(StopReason::Length) {
+            let delivers = has_call || !last.text().trim().is_empty();
+            self.meet_length(last.usage, delivers).await;
+        } else if is_overflow(last.error_id) {
+            self.meet_overflow().await;
+        }
+    }
+
+    /// What follows if it has tried to compact.
+    async fn meet_length(&self, usage: Usage, delivers: bool) -> Option<Next> {
+        let compacts = self.world.release.has(COMPACTS_AFTER_LENGTH) || self.is_nearly_full(usage);
+        if !compacts && delivers {
+            let (model, tokens) = (self.model(), usage.output);
+            self.warn(&format!(
+                "Response hit the {model} output limit ({tokens} tokens) and was truncated."
+            ));
+        } else if !self.world.toggles.get().compaction {
+            self.session.borrow_mut().forget_answer();
+        } else if compacts {
+            self.session.borrow_mut().step_back_from_answer();
+            let next = self.compact(CompactionReason::Incomplete, usage).await;
+            // It has cut nothing, so omp puts the answer back.
+            self.session.borrow_mut().save_answer(&self.world);
+            return Some(next);
+        }
+        None
+    }
+
+    async fn meet_overflow(&self) -> Next {
+        if !self.world.toggles.get().compaction {
+            self.session.borrow_mut().forget_answer();
+        }
+        self.compact(CompactionReason::Overflow, Usage::default())
+            .await
+    }
+
+    /// Tells the model to go on, with no event and no entry. Only the opening words are omp's.
+    fn nudge(&self, words: &str) {
+        let text = format!("<system-injection>\n{words}\n</system-injection>");
+        let message = Message::from(Prompt::developer(&text, self.world.clock.peek_ms()));
+        self.session.borrow_mut().add_unsaved(&message);
+    }
 }
 
 /// Whether the reply's last line is a question to the user, or asks them to decide.

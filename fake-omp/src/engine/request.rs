@@ -5,24 +5,30 @@ mod repetition;
 mod script;
 mod tags;
 
+use std::cell::RefCell;
 use std::future;
 use std::rc::Rc;
 
 use super::failure::{Failure, INTERRUPT, RULE, Remedy};
 use super::{Agent, Interruption};
 use crate::event::Event;
+use crate::json::object;
 use crate::message::{Assistant, Message, StopReason};
-use crate::release::COMPLETED_AT;
+use crate::release::{
+    COMPACTION_EPOCHS, COMPLETED_AT, EARLY_START_ENTRIES, NESTED_YIELD, RULE_ERROR_ID,
+};
 use crate::scenario::{Cut, Finish, Part, Reply, Tool};
-use draft::{Draft, Kind};
+use crate::session::ReplyUsed;
+use draft::Draft;
 use repetition::Repetition;
 pub(super) use script::Script;
 
 /// A finished assistant message.
 pub(super) struct Answer {
     pub(super) message: Rc<Assistant>,
-    pub(super) entry_id: String,
-    /// What the scenario says of each of its calls, unless it failed.
+    /// None as long as it is not in the transcript.
+    pub(super) entry_id: RefCell<Option<String>>,
+    /// What the scenario says of each of its calls.
     pub(super) tools: Vec<Tool>,
     /// If it failed, what omp does about that.
     pub(super) remedy: Option<Remedy>,
@@ -48,24 +54,56 @@ impl Agent {
             used = Some(mark);
             self.stream(reply, &mut draft).await
         });
-        let failure =
-            (outcome.await).map_or_else(|why| Some(Failure::interrupted(why)), Result::err);
+        let failure = (outcome.await).map_or_else(
+            |why| Some(Failure::interrupted(why, self.continued.get())),
+            Result::err,
+        );
         let remedy = failure.as_ref().map(|failure| failure.remedy);
         let (message, tools) = draft.finish(failure);
         if self.id.is_some() {
             self.work.borrow_mut().count(&message);
         }
 
-        let ended = Message::Assistant(self.as_ended(message.clone()).into());
+        let ended = self.as_ended(message.clone());
         // Saved first: a driver that kills omp on seeing the message can still resume.
-        let entry_id = self.record(&ended, used.as_ref());
-        self.emit(Event::MessageEnd { message: &ended });
+        let entry_id = self.keep(ended.clone(), used);
+        self.emit(Event::MessageEnd {
+            message: &Message::Assistant(ended.into()),
+        });
         Answer {
             message: message.into(),
-            entry_id,
+            entry_id: entry_id.into(),
             tools,
             remedy,
         }
+    }
+
+    /// Puts an answer in the context and, unless omp holds it back, in the transcript.
+    fn keep(&self, mut answer: Assistant, used: Option<ReplyUsed>) -> Option<String> {
+        if self.left.get() {
+            return None;
+        }
+        if answer.skips_its_calls() && self.world.release.has(EARLY_START_ENTRIES) {
+            for call in answer.calls() {
+                self.record_start(call);
+            }
+        }
+        let (mut session, usage) = (self.session.borrow_mut(), answer.usage);
+        if let Some(used) = used {
+            session.note_use(None, used);
+        }
+        if answer.is_refusal() || answer.is_empty_error() {
+            session.add_unsaved(&Message::Assistant(answer.into()));
+            return None;
+        }
+        answer.context_snapshot = answer.error.is_none().then(|| {
+            object! {
+                "promptTokens": usage.input + usage.cache_read + usage.cache_write,
+                "nonMessageTokens": 0,
+                "compactionEpoch": self.world.release.has(COMPACTION_EPOCHS).then_some(self.compactions.get()),
+            }
+        });
+        Some(session.add(&self.world, &Message::Assistant(answer.into())))
     }
 
     /// Adds what omp puts on the copy in `message_end` and the transcript alone.
@@ -75,7 +113,7 @@ impl Agent {
         {
             match self.interrupted() {
                 Some(Interruption::Asked(_)) => error.id = Some(INTERRUPT),
-                None => error.id = Some(RULE),
+                None => error.id = self.world.release.has(RULE_ERROR_ID).then_some(RULE),
                 Some(Interruption::Signal | Interruption::Deadline) => {}
             }
         }
@@ -100,29 +138,33 @@ impl Agent {
             }
             draft.part(index, part);
             let deltas = match part {
-                Part::Thinking(text, _) => text
-                    .deltas()
-                    .iter()
-                    .map(|delta| (Kind::Reasoning, delta.clone()))
-                    .collect(),
-                Part::Text(text, _) => (tags::split(text.deltas()).into_iter())
-                    .map(|(tagged, delta)| (if tagged { Kind::Tagged } else { Kind::Text }, delta))
-                    .collect(),
+                Part::Thinking(text, _) | Part::Text(text, _) => text.deltas(),
                 Part::Tool(tool) => {
-                    draft.call(tool);
+                    draft.call(self.nested(tool).as_ref().unwrap_or(tool));
                     self.enforce_rules(draft.message()).await?;
-                    Vec::new()
+                    continue;
                 }
             };
-            for (kind, delta) in deltas.iter().filter(|(_, delta)| !delta.is_empty()) {
+            for delta in deltas.iter().filter(|delta| !delta.is_empty()) {
                 guard.push(delta).inspect_err(|_| draft.discard())?;
-                draft.delta(*kind, delta);
+                match matches!(part, Part::Thinking(..)) {
+                    true => draft.reason(delta),
+                    false => draft.write(delta),
+                }
                 self.enforce_rules(draft.message()).await?;
             }
         }
         self.wait_at(hold).await?;
         match reply.cut {
             Some(Cut::Hang) => return future::pending().await,
+            Some(_)
+                if draft.message().model.has_blocks() && draft.message().calls().count() > 0 =>
+            {
+                let api = draft.message().model.api.as_str();
+                return world
+                    .refuse(format!("a stream of {api} that breaks after a tool call"))
+                    .await;
+            }
             Some(cut) => {
                 draft.break_off();
                 return Err(Failure::cut(cut, draft.message()));
@@ -136,6 +178,16 @@ impl Agent {
             Finish::ContentFilter => Err(Failure::content_filter(draft.message().model.api)),
             Finish::Stop | Finish::Length | Finish::ToolCalls => Ok(()),
         }
+    }
+
+    /// A call of `yield` as a model would fit it to the tool of a release that wants it nested.
+    fn nested(&self, tool: &Tool) -> Option<Tool> {
+        let is_flat = tool.name == "yield" && !tool.args.contains_key("result");
+        (is_flat && self.id.is_some() && self.world.release.has(NESTED_YIELD)).then(|| {
+            let mut nested = tool.clone();
+            nested.args = object! {"result": tool.args.clone()};
+            nested
+        })
     }
 
     async fn wait_at(&self, gate: Option<&str>) -> Result<(), Failure> {

@@ -1,7 +1,7 @@
 //! Stream rules: a project's `.omp/rules/*.md` with a `condition`. When the model's text matches
 //! one, omp drops the reply and asks again. Each rule does that once in a session.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -15,6 +15,7 @@ use crate::event::Event;
 use crate::files;
 use crate::json::{Object, object};
 use crate::message::{Assistant, Block};
+use crate::session::Record;
 use crate::words::listed;
 
 /// The keys of a rule that the fake plays. Any other may change when or how it applies.
@@ -28,18 +29,17 @@ struct Rule {
     patterns: Option<Vec<Regex>>,
 }
 
-/// The rules that have not applied yet.
+/// The rules that have not applied yet, and the one that has just stopped a reply.
 #[derive(Default)]
-pub(super) struct Rules(RefCell<Vec<Rule>>);
+pub(super) struct Rules(RefCell<Vec<Rule>>, Cell<Option<Rule>>);
 
 impl Rules {
     pub(super) fn read(cwd: &Path) -> Self {
         let found = fs::read_dir(cwd.join(".omp/rules")).into_iter().flatten();
         let mut paths = Vec::from_iter(found.flatten().map(|entry| entry.path()));
         paths.sort();
-        Self(RefCell::new(
-            paths.into_iter().filter_map(Rule::read).collect(),
-        ))
+        let rules = paths.into_iter().filter_map(Rule::read).collect();
+        Self(RefCell::new(rules), Cell::new(None))
     }
 }
 
@@ -127,7 +127,7 @@ impl Agent {
         let Some(block) = so_far.content.last() else {
             return Ok(());
         };
-        let matched =
+        let mut matched =
             Vec::from_iter((self.rules.0.borrow_mut()).extract_if(.., |rule| rule.matches(block)));
         let [rule] = &matched[..] else {
             return match matched.is_empty() {
@@ -149,6 +149,23 @@ impl Agent {
         self.emit(Event::TtsrTriggered {
             rules: &[rule.describe()],
         });
-        Err(Failure::rule(&rule.name()))
+        let failure = Failure::rule(&rule.name());
+        self.rules.1.set(matched.pop());
+        Err(failure)
+    }
+
+    /// Drops the reply that a rule has stopped, and tells the model the rule.
+    pub(super) fn inject_rule(&self) {
+        let Some(rule) = self.rules.1.take() else {
+            return;
+        };
+        let (name, path, body) = (rule.name(), rule.path.display(), &rule.body);
+        let text = format!(
+            "<system-interrupt reason=\"rule_violation\" rule=\"{name}\" path=\"{path}\">\n{body}\n</system-interrupt>"
+        );
+        self.session.borrow_mut().forget_answer();
+        self.record(&self.notice("ttsr-injection", text, Some(object! {"rules": vec![&name]})));
+        let record = Record::Fields("ttsr_injection", object! {"injectedRules": vec![name]});
+        self.session.borrow_mut().append(&self.world, &record);
     }
 }

@@ -146,9 +146,17 @@ impl Subagents {
         self.roster.is_latched(&self.main().session.borrow())
     }
 
+    /// Notes in each open transcript that omp is ending: in order, or else for this signal.
+    pub(crate) fn close_sessions(&self, signal: Option<&str>) {
+        for agent in (self.registry.rows().iter()).filter_map(|row| self.live(&row.id)) {
+            agent.session.borrow_mut().close(&self.world, signal);
+        }
+    }
+
     /// The orderly end. It writes no tombstone, so a running child comes back parked.
     pub(crate) async fn dispose(&self) {
         self.main().shut_down().await;
+        self.close_sessions(None);
         let resting = |row: &Row| {
             matches!(row.status.as_str(), "idle" | "parked") && row.history_agent.is_none()
         };

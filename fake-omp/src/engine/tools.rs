@@ -7,6 +7,7 @@ mod task;
 mod todo;
 mod wait;
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use futures_util::future::{FutureExt, maybe_done, ready};
@@ -21,13 +22,17 @@ use super::request::Answer;
 use crate::event::{CallName, CallResult, Event};
 use crate::files;
 use crate::json::{Object, object};
-use crate::message::{Message, StopReason, ToolCall, ToolOutput, ToolResult};
-use crate::release::FILLS_IN_AGENT;
+use crate::message::{Assistant, Message, ToolCall, ToolOutput, ToolResult};
+use crate::release::{EARLY_START_ENTRIES, FILLS_IN_AGENT};
 use crate::scenario::Tool;
+use crate::session::Record;
 use crate::words::listed;
 
 /// Tools whose calls omp runs alone. Other calls in one reply overlap.
 const EXCLUSIVE: &str = "edit eval todo write";
+
+/// How much of a command or a path the transcript's note of a call has.
+const NOTED_CHARS: usize = 200;
 
 /// One call, as its tool is given it.
 #[derive(Clone)]
@@ -101,25 +106,29 @@ impl Call {
 impl Agent {
     /// Carries out an answer's calls, and returns their result messages as they came.
     pub(super) async fn call_tools(self: &Rc<Self>, answer: &Answer) -> Vec<Message> {
-        let cut_off = answer.message.stop_reason == StopReason::Length;
-        let overlaps = |tool: &Tool| !cut_off && !listed(EXCLUSIVE, &tool.name);
+        if answer.message.skips_its_calls() {
+            return self.skip_calls(&answer.message);
+        }
+        let overlaps = |tool: &Tool| !listed(EXCLUSIVE, &tool.name) || !self.has_tool(&tool.name);
         let calls = Vec::from_iter(answer.message.calls().zip(&answer.tools));
         let mut results = Vec::new();
-        for batch in calls.chunk_by(|(_, a), (_, b)| overlaps(a) && overlaps(b)) {
+        let batches = Vec::from_iter(calls.chunk_by(|(_, a), (_, b)| overlaps(a) && overlaps(b)));
+        let is_early = self.world.release.has(EARLY_START_ENTRIES);
+        for (place, batch) in batches.iter().enumerate() {
+            let unfinished = &Cell::new(batch.len());
+            let following = batches.get(place + 1).copied().unwrap_or_default();
             let batch = Vec::from_iter(
-                (batch.iter()).map(|&(block, tool)| (self.call_of(block, cut_off), block, tool)),
+                (batch.iter()).map(|&(block, tool)| (self.call_of(block), block, tool)),
             );
             let running = batch.iter().map(|(call, block, tool)| {
                 // omp's questions overtake its events on their way out.
-                let admission = (!cut_off).then(|| self.admit(call, tool));
-                let mut outcome = Box::pin(maybe_done(async move {
-                    match admission {
-                        None => not_executed(),
-                        Some(admission) => self.attempt(call, tool, admission).await,
-                    }
-                }));
+                let admission = self.admit(call, tool);
+                let mut outcome = Box::pin(maybe_done(self.attempt(call, tool, admission)));
                 if self.frontend.asks_before_start(call) {
                     outcome.as_mut().now_or_never();
+                }
+                if place == 0 || !is_early {
+                    self.record_start(block);
                 }
                 self.emit(Event::ToolExecutionStart {
                     call: call.named(),
@@ -128,6 +137,11 @@ impl Agent {
                 });
                 async move {
                     outcome.as_mut().await;
+                    if unfinished.replace(unfinished.get() - 1) == 1 && is_early {
+                        following
+                            .iter()
+                            .for_each(|(next, _)| self.record_start(next));
+                    }
                     let outcome = outcome.as_mut().take_output();
                     self.report(call, outcome.expect("it has been awaited"))
                 }
@@ -141,15 +155,67 @@ impl Agent {
         results
     }
 
-    fn call_of(&self, block: &ToolCall, cut_off: bool) -> Call {
+    /// Answers each call of a reply that was cut off or has failed.
+    fn skip_calls(&self, answer: &Assistant) -> Vec<Message> {
+        let error = answer.error_message();
+        let (source, text) = match error {
+            None => ("assistant_stop_length", "the reply stopped for `length`."),
+            Some(error) => ("assistant_stop_error", error),
+        };
+        let skip = |block: &ToolCall| {
+            let call = Call {
+                args: block.arguments.clone(),
+                ..self.call_of(block)
+            };
+            if !self.world.release.has(EARLY_START_ENTRIES) {
+                self.record_start(block);
+            }
+            self.emit(Event::ToolExecutionStart {
+                call: call.named(),
+                args: &call.args,
+                intent: &block.intent,
+            });
+            let details = object! {"__synthetic": true, "source": source, "executed": false, "upstreamError": error};
+            self.report(
+                &call,
+                Outcome::error(format!("Tool call was not executed: {text}"), details),
+            )
+        };
+        answer.calls().map(skip).collect()
+    }
+
+    /// omp notes the start of each call, so that it can tell after a crash what was running.
+    pub(super) fn record_start(&self, call: &ToolCall) {
+        let shown = |key: &str| {
+            let text = call.arguments[key]
+                .as_str()
+                .filter(|text| !text.is_empty())?;
+            Some(match text.char_indices().nth(NOTED_CHARS) {
+                Some((end, _)) => format!("{}…", &text[..end]),
+                None => text.into(),
+            })
+        };
+        let args = object! {"command": shown("command"), "path": shown("path")};
+        let data = object! {
+            "toolCallId": &call.id,
+            "toolName": &call.name,
+            "startedAt": self.world.clock.peek_iso(),
+            "args": (args.iter().len() > 0).then(|| args.clone()),
+            "intent": &call.intent,
+        };
+        if !self.left.get() {
+            (self.session.borrow_mut())
+                .append(&self.world, &Record::Custom("tool_execution_start", data));
+        }
+    }
+
+    fn call_of(&self, block: &ToolCall) -> Call {
         let mut call = Call {
             id: block.id.clone(),
             name: block.name.clone(),
             args: block.arguments.clone(),
         };
-        if !cut_off {
-            call.args.remove("i");
-        }
+        call.args.remove("i");
         if call.name == "task" && self.world.release.has(FILLS_IN_AGENT) {
             task::fill_defaults(&mut call.args);
         }
@@ -192,15 +258,17 @@ impl Agent {
             },
             is_error: outcome.failed,
         });
-        let message = Message::ToolResult(Rc::new(ToolResult {
+        let result = Rc::new(ToolResult {
             tool_call_id: call.id.clone(),
             tool_name: call.name.clone(),
             output,
             is_error: outcome.failed,
             useless: outcome.useless,
             timestamp: self.world.clock.now_ms(),
-        }));
+        });
+        let message = Message::ToolResult(Rc::clone(&result));
         self.announce(&message);
+        self.follow_todos(&result);
         if let Some(text) = outcome.late_update {
             self.update(call, text, object! {});
         }
@@ -272,11 +340,4 @@ impl Agent {
             }
         }
     }
-}
-
-fn not_executed() -> Outcome {
-    Outcome::error(
-        "Tool call was not executed: the reply stopped for `length`.",
-        object! {"__synthetic": true, "source": "assistant_stop_length", "executed": false},
-    )
 }

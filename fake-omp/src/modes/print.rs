@@ -2,6 +2,7 @@
 
 mod input;
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::{future, io};
 
@@ -49,6 +50,9 @@ impl Transport for Lines {
 struct Printer {
     writer: Writer,
     full_updates: bool,
+    json: bool,
+    /// Another prompt follows the one under way.
+    has_more: Cell<bool>,
 }
 
 impl Frontend for Printer {
@@ -61,7 +65,15 @@ impl Frontend for Printer {
 
     /// omp exits as soon as its last prompt has returned.
     fn waits_for(&self, _: Pending) -> bool {
-        false
+        self.has_more.get()
+    }
+
+    fn shows_text(&self) -> bool {
+        self.json
+    }
+
+    fn wants_titles(&self) -> bool {
+        true
     }
 }
 
@@ -71,6 +83,8 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
     let printer = Rc::new(Printer {
         writer: Writer::new(&world.fault, Rc::new(Lines { json }))?,
         full_updates: world.fault.full_updates,
+        json,
+        has_more: Cell::new(false),
     });
     let writer = &printer.writer;
     let stdin = match world.fault.stdin {
@@ -94,10 +108,11 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
     }
     let session = Session::at_launch(world)?;
     let subagents = Subagents::open(world, session, Rc::clone(&printer) as _);
-    let agent = subagents.map_err(Exit::fake)?.main();
+    let subagents = subagents.map_err(Exit::fake)?;
+    let agent = subagents.main();
     process::leave_processes(world)?;
 
-    writer.send(agent.session.borrow().header());
+    writer.send(&agent.session.borrow().header());
     if !prompts.is_empty() {
         if !json {
             say("Working...");
@@ -105,11 +120,15 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
             writer.send(&Event::AdvisorCostChanged);
         }
     }
-    if let Some(code) = converse(world, &agent, &prompts, writer, &signals).await {
+    if let Some(code) = converse(world, &agent, &prompts, &printer, &signals).await {
+        subagents.close_sessions(Some(process::signal_name(code)));
         return Ok(code);
     }
+    if world.fault.signal.is_none() && world.fault.stop_after.is_none() {
+        subagents.close_sessions(None);
+    }
 
-    let last = agent.session.borrow().last_answer();
+    let last = agent.last_answer();
     let last = last.filter(|_| !prompts.is_empty()).unwrap_or_default();
     if !json && !world.broken() {
         print_answer(world, writer, &last);
@@ -137,12 +156,13 @@ async fn converse(
     world: &World,
     agent: &Rc<Agent>,
     prompts: &[String],
-    writer: &Writer,
+    printer: &Printer,
     signals: &Signals,
 ) -> Option<u8> {
     let mut signalled = None;
     let turns = async {
-        for prompt in prompts {
+        for (prompt, number) in prompts.iter().zip(1..) {
+            printer.has_more.set(number < prompts.len());
             agent.prompt(prompt).await;
             if agent.interrupted().is_some() {
                 break;
@@ -163,7 +183,7 @@ async fn converse(
     };
     tokio::select! {
         biased;
-        () = writer.stopped() => {}
+        () = printer.writer.stopped() => {}
         () = world.refused() => {}
         () = signal => {}
         () = deadline => {}

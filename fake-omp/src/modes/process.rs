@@ -43,6 +43,15 @@ impl Signals {
     }
 }
 
+/// omp's name for the signal that calls for this exit code.
+pub(super) fn signal_name(code: u8) -> &'static str {
+    match code {
+        129 => "sighup",
+        130 => "sigint",
+        _ => "sigterm",
+    }
+}
+
 /// Starts the processes that the faults ask for, and lists them in `leftovers`.
 pub(super) fn leave_processes(world: &World) -> Result<(), Exit> {
     let start = |own_group: bool| {

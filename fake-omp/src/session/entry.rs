@@ -1,47 +1,21 @@
 //! One line of a transcript. It is kept as text: that is the smallest form, and it keeps whatever
 //! real omp wrote there. The few fields that the fake needs are read when it needs them.
 
+use std::rc::Rc;
+
 use ompkit_protocol::bridge;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::ReplyUsed;
 use crate::clock::epoch_ms;
-use crate::json::{self, Json};
-use crate::message::{Message, Role, StopReason, Usage};
-
-/// What a new entry holds.
-#[derive(Serialize)]
-#[serde(untagged, rename_all_fields = "camelCase")]
-pub(crate) enum Record<'a> {
-    ModelChange {
-        model: &'a str,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        role: Option<&'a str>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        resolved_model_is_fallback: Option<bool>,
-    },
-    /// A subagent's contract.
-    SessionInit {
-        system_prompt: &'a str,
-        task: &'a str,
-        tools: &'a [&'a str],
-        agent: &'a str,
-    },
-    Message {
-        message: &'a Message,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        fake_reply: Option<&'a ReplyUsed>,
-    },
-    Compaction(&'a json::Object),
-}
-
-/// Which reply of the scenario a message came from: its index, and a fingerprint of what it says.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct ReplyUsed(pub(crate) usize, pub(crate) String);
+use crate::json::{self, Json, Object, object};
+use crate::message::{Role, StopReason, Usage};
 
 #[derive(Clone)]
 pub(crate) struct Entry {
-    line: Box<str>,
+    /// Shared between the transcript and the context.
+    line: Rc<str>,
     id: Box<str>,
     role: Option<Role>,
 }
@@ -52,11 +26,14 @@ pub(crate) struct Entry {
 pub(crate) struct Fields {
     #[serde(rename = "type")]
     pub(crate) kind: String,
-    timestamp: String,
+    pub(super) timestamp: String,
+    pub(crate) parent_id: Option<String>,
+    pub(super) first_kept_entry_id: Option<String>,
     pub(crate) agent: Option<String>,
     pub(crate) task: Option<String>,
     pub(crate) model: Option<String>,
     pub(crate) role: Option<String>,
+    /// Where ompkit 0.1.0 noted which reply a message came from.
     pub(crate) fake_reply: Option<ReplyUsed>,
 }
 
@@ -66,38 +43,9 @@ struct Holding<T> {
 }
 
 impl Entry {
-    pub(super) fn new(
-        id: &str,
-        parent_id: Option<&str>,
-        timestamp: &str,
-        record: &Record<'_>,
-    ) -> Self {
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Line<'a> {
-            r#type: &'a str,
-            id: &'a str,
-            parent_id: Option<&'a str>,
-            timestamp: &'a str,
-            #[serde(flatten)]
-            record: &'a Record<'a>,
-        }
-
-        let (r#type, role) = match record {
-            Record::ModelChange { .. } => ("model_change", None),
-            Record::SessionInit { .. } => ("session_init", None),
-            Record::Message { message, .. } => ("message", Some(message.role())),
-            Record::Compaction(_) => ("compaction", None),
-        };
-        let line = json::to_string(&Line {
-            r#type,
-            id,
-            parent_id,
-            timestamp,
-            record,
-        });
+    pub(super) fn new(id: &str, role: Option<Role>, line: &str) -> Self {
         Self {
-            line: line.as_str().into(),
+            line: line.into(),
             id: id.into(),
             role,
         }
@@ -109,11 +57,24 @@ impl Entry {
         let line = line.trim_start_matches('\u{feff}').trim();
         let fields: json::Object = serde_json::from_str(line).ok()?;
         let role = || serde_json::from_str(&fields["message"]["role"].to_string());
-        Some(Self {
-            line: line.into(),
-            id: fields["id"].as_str().unwrap_or_default().into(),
-            role: (!fields["message"].is_undefined()).then(|| role().unwrap_or(Role::Other)),
-        })
+        let role = match fields["type"] == "custom_message" {
+            true => Some(Role::Custom),
+            false => (!fields["message"].is_undefined()).then(|| role().unwrap_or(Role::Other)),
+        };
+        Some(Self::new(
+            fields["id"].as_str().unwrap_or_default(),
+            role,
+            line,
+        ))
+    }
+
+    /// Changes its message.
+    pub(super) fn amend(&mut self, change: impl Fn(&mut Object)) {
+        let mut entry: Object = self.parse().unwrap_or_default();
+        if let Some(Json::Object(message)) = entry.get_mut("message") {
+            change(message);
+            self.line = json::to_string(&entry).into();
+        }
     }
 
     pub(super) fn line(&self) -> &str {
@@ -149,20 +110,34 @@ impl Entry {
 
     /// Its message with every field, to be passed on.
     pub(crate) fn whole_message<T: DeserializeOwned + Default>(&self) -> T {
-        (self.parse()).map_or_else(|_| T::default(), |entry: Holding<T>| entry.message)
+        let held = self.parse().map(|entry: Holding<T>| entry.message);
+        (held.ok().or_else(|| json::read_as(&self.notice()?).ok())).unwrap_or_default()
+    }
+
+    /// The message that a `custom_message` entry stands for.
+    fn notice(&self) -> Option<Object> {
+        let mut fields: Object = self
+            .parse()
+            .ok()
+            .filter(|_| self.role == Some(Role::Custom))?;
+        fields.retain(|key, _| !matches!(key, "type" | "id" | "parentId" | "timestamp"));
+        Some((object! {"role": "custom"}.and(fields)).and(object! {"timestamp": self.time_ms()}))
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct SavedMessage {
     content: Option<SavedContent>,
+    pub(crate) provider: String,
+    pub(crate) model: String,
     pub(crate) usage: Usage,
+    pub(crate) error_id: u64,
     pub(crate) stop_reason: Option<StopReason>,
     pub(crate) error_message: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(untagged)]
 enum SavedContent {
     Text(String),
@@ -170,7 +145,7 @@ enum SavedContent {
 }
 
 /// A block of any type.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct SavedBlock {
     #[serde(rename = "type")]

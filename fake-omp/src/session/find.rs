@@ -5,30 +5,27 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{Entry, Session};
+use super::{Entry, Session, folders};
 use crate::exit::{Exit, say};
 use crate::message::StopReason;
 use crate::scenario::ResumeFault;
 use crate::words::plural;
 use crate::world::World;
 
-/// The longest folder name made from a working directory. File systems allow 255 bytes.
-const MAX_FOLDER_BYTES: usize = 200;
-
 impl Session {
     /// The transcript in a folder that was written last. An error if the fake may not write there.
     pub(crate) fn newest_in(world: &World, folder: &Path) -> std::io::Result<Option<PathBuf>> {
-        super::refuse_omps_own(world, folder)?;
+        folders::refuse_omps_own(world, folder)?;
         Ok(newest(folder, ""))
     }
 
     /// The transcripts of one working directory or of all, the one written last first.
     pub(crate) fn stored(world: &World, cwd: Option<&Path>) -> Vec<PathBuf> {
-        let folders = match cwd {
-            Some(cwd) => vec![folder(world, cwd)],
-            None => Vec::from_iter(children(&world.home.join("agent/sessions"))),
+        let all = match cwd {
+            Some(cwd) => vec![folders::of(world, cwd)],
+            None => Vec::from_iter(every_folder(world)),
         };
-        let mut paths = Vec::from_iter(folders.iter().flat_map(|folder| transcripts(folder, "")));
+        let mut paths = Vec::from_iter(all.iter().flat_map(|folder| transcripts(folder, "")));
         paths.sort_by_cached_key(|path| Reverse(age(path)));
         paths
     }
@@ -36,7 +33,7 @@ impl Session {
     /// The session that the flags and settings ask for.
     pub(crate) fn at_launch(world: &World) -> Result<Self, Exit> {
         if world.args.session_dir.is_some() {
-            super::refuse_omps_own(world, &folder(world, &world.cwd))
+            folders::refuse_omps_own(world, &folders::of(world, &world.cwd))
                 .map_err(|error| Exit::fake(format_args!("--session-dir: {error}")))?;
         }
         let latest = world.args.resume_latest || world.scenario.settings.auto_resume == Some(true);
@@ -56,39 +53,18 @@ impl Session {
     }
 }
 
-/// Where the sessions of a working directory are.
-pub(super) fn folder(world: &World, cwd: &Path) -> PathBuf {
-    if let Some(folder) = &world.args.session_dir {
-        return world.cwd.join(folder);
-    }
-    let flat = |path: &Path| path.to_string_lossy().replace(['/', '\\', ':'], "-");
-    let below = |root: PathBuf| Some(flat(cwd.strip_prefix(root.canonicalize().ok()?).ok()?));
-    let name = match (
-        dirs::home_dir().and_then(below),
-        below(std::env::temp_dir()),
-    ) {
-        (Some(path), _) => format!("-{path}"),
-        (None, Some(path)) if path.is_empty() => "-tmp".into(),
-        (None, Some(path)) => format!("-tmp-{path}"),
-        (None, None) => {
-            let path = flat(cwd);
-            format!("--{}--", path.strip_prefix('-').unwrap_or(&path))
-        }
-    };
-    in_sessions(world, &name)
-}
-
-fn in_sessions(world: &World, name: &str) -> PathBuf {
-    let start = name.ceil_char_boundary(name.len().saturating_sub(MAX_FOLDER_BYTES));
-    world.home.join("agent/sessions").join(&name[start..])
-}
-
 /// The session that `--continue` goes on with.
 fn latest_here(world: &World) -> Option<PathBuf> {
-    // ompkit 0.1.0 named every folder after the whole path.
-    let earlier = in_sessions(world, &world.cwd.to_string_lossy().replace('/', "-"));
-    let earlier = || newest(&earlier, "").filter(|_| world.args.session_dir.is_none());
-    newest(&folder(world, &world.cwd), "").or_else(earlier)
+    let earlier =
+        || newest(&folders::earlier(world), "").filter(|_| world.args.session_dir.is_none());
+    newest(&folders::of(world, &world.cwd), "").or_else(earlier)
+}
+
+/// The folder of each working directory.
+fn every_folder(world: &World) -> impl Iterator<Item = PathBuf> {
+    folders::roots(world)
+        .into_iter()
+        .flat_map(|root| children(&root))
 }
 
 fn resume(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
@@ -107,8 +83,8 @@ fn resume(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
         }
         None => {
             let prefix = wanted.to_lowercase();
-            newest(&folder(world, &world.cwd), &prefix).or_else(|| {
-                children(&world.home.join("agent/sessions"))
+            newest(&folders::of(world, &world.cwd), &prefix).or_else(|| {
+                every_folder(world)
                     .filter_map(|folder| newest(&folder, &prefix))
                     .max_by(|a, b| a.file_name().cmp(&b.file_name()))
             })

@@ -37,7 +37,7 @@ fn switches() -> [(&'static str, &'static str, [Value; 2]); 6] {
         (
             "set_subagent_subscription",
             "level",
-            ["off".into(), "events".into()],
+            ["off".into(), "progress".into()],
         ),
     ]
 }
@@ -56,25 +56,28 @@ pub(crate) struct Client {
 
 impl Client {
     pub(super) fn draw(author: &mut Author<'_>, prompts: &[String]) -> Self {
-        let dice = &mut *author.dice;
+        let (dice, queues) = (&mut *author.dice, author.has_queues);
         let (mut commands, mut undoing) = (Vec::new(), Vec::new());
         for (kind, field, [usual, other]) in switches() {
-            if dice.one_in(6) {
+            // Where retrying begins turned off, omp's default would not undo the switch.
+            if dice.one_in(6) && (kind != "set_auto_retry" || author.setup.retries()) {
                 commands.push(json!({"type": kind, field: other}));
                 undoing.push(json!({"type": kind, field: usual}));
             }
         }
         for prompt in prompts {
             commands.push(json!({"type": "prompt", "message": prompt}));
-            commands.extend((0..dice.within(0..=2)).map(|_| when_idle(dice)));
+            commands.extend((0..dice.within(0..=2)).map(|_| when_idle(dice, queues)));
         }
         commands.extend(undoing);
         commands.push(json!({"type": "get_messages"}));
         let at_gate = |gate: &String| {
-            let mut commands = Vec::from_iter((0..dice.within(1..=3)).map(|_| in_mid_reply(dice)));
+            let mut commands =
+                Vec::from_iter((0..dice.within(1..=3)).map(|_| in_mid_reply(dice, queues)));
             match dice.within(1..=10) {
-                1 | 2 => commands.push(json!({"type": "abort"})),
-                3 => commands.push(saying(dice, "abort_and_prompt")),
+                _ if queues => {}
+                1..=3 => commands.push(json!({"type": "abort"})),
+                4 => commands.push(saying(dice, "abort_and_prompt")),
                 _ => {}
             }
             (gate.clone(), commands)
@@ -92,31 +95,31 @@ fn saying(dice: &mut Dice, kind: &str) -> Value {
     json!({"type": kind, "message": format!("Lemur {}", words::line(dice))})
 }
 
-fn at_any_time(dice: &mut Dice) -> Value {
+fn at_any_time(dice: &mut Dice, queues: bool) -> Value {
     match dice.within(1..=16) {
         1 => json!({"type": "set_session_name", "name": words::line(dice)}),
         2 => {
-            let task =
-                json!({"content": "Feed quokka", "status": dice.pick(&["pending", "completed"])});
+            let task = json!({"content": "Feed quokka", "status": dice.pick(&["in_progress", "abandoned"])});
             json!({"type": "set_todos", "phases": [{"name": "Menagerie", "tasks": [task]}]})
         }
-        3 => saying(dice, "steer"),
-        4 => saying(dice, "follow_up"),
+        3 | 4 if queues => saying(dice, "steer"),
+        5 | 6 if queues => saying(dice, "follow_up"),
         _ => json!({"type": dice.pick(QUESTIONS)}),
     }
 }
 
-fn when_idle(dice: &mut Dice) -> Value {
+fn when_idle(dice: &mut Dice, queues: bool) -> Value {
     match dice.within(1..=40) {
         1 => json!({"type": "set_model", "provider": SPARE[0], "modelId": SPARE[1]}),
         2 | 3 => json!({"type": "abort"}),
         4 | 5 => json!({"type": "compact"}),
-        _ => at_any_time(dice),
+        _ => at_any_time(dice, queues),
     }
 }
 
-fn in_mid_reply(dice: &mut Dice) -> Value {
-    match dice.within(1..=10) {
+fn in_mid_reply(dice: &mut Dice, queues: bool) -> Value {
+    match dice.within(1..=7) {
+        _ if !queues => at_any_time(dice, queues),
         1 | 2 => saying(dice, "steer"),
         3 | 4 => saying(dice, "follow_up"),
         5 => {
@@ -124,6 +127,6 @@ fn in_mid_reply(dice: &mut Dice) -> Value {
             prompt["streamingBehavior"] = dice.pick(&["steer", "followUp"]).into();
             prompt
         }
-        _ => at_any_time(dice),
+        _ => at_any_time(dice, queues),
     }
 }

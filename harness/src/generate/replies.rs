@@ -15,6 +15,9 @@ const EXCLUSIVE: [&str; 2] = ["write", "todo"];
 pub(super) struct Author<'a> {
     pub(super) dice: &'a mut Dice,
     pub(super) setup: &'a Setup,
+    /// The client queues messages. What omp does with those that a failed or aborted run leaves
+    /// behind races with its report of that run, so such a conversation has neither.
+    pub(super) has_queues: bool,
     /// In every name, since conversations may share a process and a folder.
     seed: u32,
     names: usize,
@@ -27,6 +30,7 @@ pub(super) struct Author<'a> {
 impl<'a> Author<'a> {
     pub(super) fn new(dice: &'a mut Dice, setup: &'a Setup, seed: u32) -> Self {
         Self {
+            has_queues: setup.mode == Mode::Rpc && dice.one_in(3),
             dice,
             setup,
             seed,
@@ -40,13 +44,13 @@ impl<'a> Author<'a> {
         let mut replies = Vec::new();
         for _ in prompts {
             for _ in 0..self.dice.within(0..=3) {
-                let reply = match self.dice.one_in(4) {
+                let reply = match self.dice.one_in(4) && !self.has_queues {
                     true => self.mishap(),
                     false => self.work(),
                 };
                 replies.push(self.finished(reply));
             }
-            let reply = match self.dice.one_in(5) {
+            let reply = match self.dice.one_in(5) && !self.has_queues {
                 true => self.mishap(),
                 false => self.answer(),
             };
@@ -105,7 +109,11 @@ impl<'a> Author<'a> {
             return reply;
         };
         let is_call = |block: &Value| block.get("tool").is_some();
-        if self.setup.mode == Mode::Rpc && self.dice.one_in(4) {
+        // A tag that is left open would swallow the text by which the client knows of the gate.
+        let leaves_a_tag_open = Value::from(blocks.clone())
+            .to_string()
+            .contains(words::OPEN_TAG);
+        if self.setup.mode == Mode::Rpc && self.dice.one_in(4) && !leaves_a_tag_open {
             let gate = self.name("gate");
             let place = blocks.iter().position(is_call).unwrap_or(blocks.len());
             blocks.insert(place, json!({"text": gate}));
@@ -155,7 +163,10 @@ impl<'a> Author<'a> {
     fn work(&mut self) -> Value {
         let mut blocks = self.prose(2);
         let mut overlaps = false;
-        for _ in 0..self.dice.pick(&[1, 1, 1, 2, 3]) {
+        let count = self.dice.pick(&[1, 1, 1, 2, 3]);
+        // A tool that is not there keeps no others apart.
+        let has_all_tools = !self.setup.flags.contains(&"--tools");
+        for _ in 0..if has_all_tools { count } else { 1 } {
             let call = match overlaps || self.dice.one_in(3) {
                 true => self.exclusive_call(),
                 false => self.shared_call(),

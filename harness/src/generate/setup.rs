@@ -75,6 +75,10 @@ impl Setup {
         self.settings.get("fallback").is_some()
     }
 
+    pub(super) fn retries(&self) -> bool {
+        self.settings["retries"] != 0
+    }
+
     pub(super) fn has_background(&self) -> bool {
         self.settings["background"] == true
     }

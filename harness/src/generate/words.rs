@@ -29,6 +29,9 @@ const MARKUP: &[&str] = &[
     " <| ",
 ];
 
+/// The one tag in [`MARKUP`] that is never closed.
+pub(super) const OPEN_TAG: &str = "<scratchpad>";
+
 /// The file that every conversation's project has.
 pub(super) const NOTES: (&str, &str) = ("notes.txt", "Kestrel\n結論\n");
 

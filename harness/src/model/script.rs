@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use fake_omp::scenario::{
-    Api, Cursor, Finish, HttpError, Model, Part, Repeat, Reply, Request, SUMMARY, Scenario, Tool,
+    Api, Cursor, Finish, HttpError, Model, Part, Repeat, Reply, Request, SUMMARY, Scenario, TITLE,
+    Tool,
 };
 use serde_json::Value;
 
@@ -15,8 +16,6 @@ use super::positions::Position;
 use super::{Headers, Setup};
 use crate::process::Capture;
 use crate::target::retries::HiddenRetries;
-
-const TITLE: &str = "A title";
 
 /// A tool call with `repeat = true` would otherwise go on for ever.
 const MAX_REPEATS: u32 = 1_000;

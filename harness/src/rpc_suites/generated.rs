@@ -49,10 +49,18 @@ async fn play(cx: &Context, conversations: &[Conversation]) -> Outcome {
         let outcome = reused.case(cx, async |omp, sandbox| {
             let from = omp.frames.len();
             let outcome = Player::new(omp, sandbox, client).play(cx).await;
-            // The fake reads its scenario as it starts, and omp keeps its model over a new session.
-            let changed_model = |frame: &Value| frame["type"] == "model_changed";
-            omp.gone |=
-                cx.target.fake || outcome.is_err() || omp.frames[from..].iter().any(changed_model);
+            // The fake reads its scenario as it starts. Over a new session omp keeps its model,
+            // its count of compactions, and retries that an abort has left unfinished.
+            let retry = omp.frames[from..]
+                .iter()
+                .rfind(|it| text(&it["type"]).starts_with("auto_retry_"));
+            omp.gone |= retry.is_some_and(|last| last["type"] == "auto_retry_start");
+            let lasts = |frame: &Value| {
+                let has_compacted =
+                    frame["type"] == "auto_compaction_end" && frame["skipped"] != true;
+                has_compacted || frame["type"] == "model_changed"
+            };
+            omp.gone |= cx.target.fake || outcome.is_err() || omp.frames[from..].iter().any(lasts);
             outcome
         });
         cx.done(&conversation.name, outcome.await);

@@ -99,6 +99,11 @@ fn a_config_that_cannot_be_read_is_named(#[case] text: &str, #[case] cause: &str
     "--yolo",
     "in the middle of a tool loop"
 )]
+#[case::break_after_a_call(
+    "api = 'openai-responses'\nreply = [{ tool.name = 'glob', cut = 'eof' }]",
+    "--yolo",
+    "breaks after a tool call"
+)]
 #[case::recovery_by_compaction(
     "settings.keep_recent_tokens = 1\nreply = [{ text = 'Half of it', finish = 'length' }]",
     "--yolo",

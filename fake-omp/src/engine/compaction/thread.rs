@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::engine::Agent;
 use crate::json::{Json, Object, object};
-use crate::message::{Role, StopReason};
+use crate::message::Role;
 use crate::release::{KEEPS_WITHIN_BUDGET, Release};
 use crate::session::{Entry, Session};
 
@@ -31,38 +30,10 @@ pub(super) struct Cut {
 }
 
 impl<'a> Thread<'a> {
-    /// `session` is that of `agent`.
-    pub(crate) fn of(agent: &Agent, session: &'a Session) -> Self {
-        let all = session.entries();
-        let compacted = all.iter().rposition(is_compaction);
-        let kept = compacted.and_then(|at| {
-            let fields: Object = all[at].parse().ok()?;
-            all.iter()
-                .position(|entry| fields["firstKeptEntryId"] == entry.id())
-        });
-        // omp builds the thread anew as it opens or compacts a session, without the replies that failed.
-        let rebuilt = agent.restored_entries.max(compacted.unwrap_or(0));
-        let messages = all.iter().enumerate().skip(kept.unwrap_or(0));
-        let mut messages = messages
-            .filter(|(_, entry)| entry.role().is_some())
-            .peekable();
-        let (mut entries, mut dropping) = (Vec::new(), false);
-        while let Some((at, entry)) = messages.next() {
-            let is_answer = |entry: &Entry| entry.role() == Some(Role::Assistant);
-            let retried = messages.peek().is_some_and(|(_, next)| is_answer(next));
-            let failed = || {
-                let reason = entry.message().stop_reason;
-                matches!(reason, Some(StopReason::Error | StopReason::Aborted))
-            };
-            if entry.role() != Some(Role::ToolResult) {
-                dropping = is_answer(entry) && (retried || at < rebuilt) && failed();
-            }
-            entries.extend((!dropping).then_some(entry));
-        }
-        let compaction = compacted.map(|at| &all[at]);
+    pub(crate) fn of(session: &'a Session) -> Self {
         Self {
-            compaction,
-            entries,
+            compaction: session.entries().iter().rfind(|entry| is_compaction(entry)),
+            entries: session.context().iter().collect(),
         }
     }
 

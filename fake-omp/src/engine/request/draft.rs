@@ -2,17 +2,18 @@
 
 use std::rc::Rc;
 
+use super::tags::{Piece, Scanner};
 use crate::engine::Agent;
 use crate::engine::failure::Failure;
 use crate::event::{Event, Step, Update};
 use crate::json::{Json, Object};
 use crate::message::{Assistant, Block, Message, StopReason, ToolCall};
 use crate::provider::{self, Place};
-use crate::release::{INTENT_WHEN_CUT, PARTIAL_ARGS, TTFT_FOR_CALLS};
+use crate::release::{INTENT_WHEN_CUT, PARTIAL_ARGS, STRAY_THINK_CLOSE, TTFT_FOR_CALLS};
 use crate::scenario::{Finish, Part, Reply, Tool};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+enum Kind {
     Text,
     /// Thinking from the provider's reasoning field.
     Reasoning,
@@ -35,6 +36,11 @@ pub(super) struct Draft<'a> {
     closed_blocks: usize,
     /// What the scenario says of each call so far.
     tools: Vec<Tool>,
+    /// On an API with no blocks, text is searched for tags twice: first as it comes off the wire.
+    wire_tags: Scanner,
+    tags: Scanner,
+    /// After real reasoning, that first search drops whatever is in tags.
+    has_reasoned: bool,
 }
 
 impl<'a> Draft<'a> {
@@ -50,6 +56,9 @@ impl<'a> Draft<'a> {
             open: None,
             closed_blocks: 0,
             tools: Vec::new(),
+            wire_tags: Scanner::new(false),
+            tags: Scanner::new(agent.world.release.has(STRAY_THINK_CLOSE)),
+            has_reasoned: false,
         }
     }
 
@@ -74,7 +83,66 @@ impl<'a> Draft<'a> {
         };
     }
 
-    pub(super) fn delta(&mut self, kind: Kind, delta: &str) {
+    /// A delta of the provider's reasoning.
+    pub(super) fn reason(&mut self, delta: &str) {
+        self.has_reasoned = true;
+        self.flush_tags();
+        self.delta(Kind::Reasoning, delta);
+    }
+
+    /// A delta of its text.
+    pub(super) fn write(&mut self, delta: &str) {
+        let pieces = match self.message.model.has_blocks() {
+            true => vec![Piece::Text(delta.into())],
+            false => self.wire_tags.feed(delta),
+        };
+        self.take_from_wire(pieces);
+    }
+
+    fn take_from_wire(&mut self, pieces: Vec<Piece>) {
+        for piece in pieces {
+            match piece {
+                Piece::Text(text) => {
+                    let pieces = self.tags.feed(&text);
+                    self.take(pieces);
+                }
+                Piece::Thought(thought) if !self.has_reasoned => {
+                    self.flush_tags();
+                    self.delta(Kind::Tagged, &thought);
+                }
+                Piece::Thought(_) | Piece::StrayClose => {}
+            }
+        }
+    }
+
+    fn flush_tags(&mut self) {
+        let pieces = self.tags.flush();
+        self.take(pieces);
+    }
+
+    fn take(&mut self, pieces: Vec<Piece>) {
+        for piece in pieces {
+            match piece {
+                Piece::Text(text) => self.delta(Kind::Text, &text),
+                Piece::Thought(thought) => self.delta(Kind::Tagged, &thought),
+                // omp takes all before it for thinking whose opening tag was left out.
+                Piece::StrayClose => {
+                    if let [Block::Text { text, .. }] = &self.message.content[..]
+                        && self.open.is_some()
+                        && self.message.speaks()
+                    {
+                        let thought = text.clone();
+                        self.close_text();
+                        self.message.content.clear();
+                        self.delta(Kind::Tagged, &thought);
+                        self.close_text();
+                    }
+                }
+            }
+        }
+    }
+
+    fn delta(&mut self, kind: Kind, delta: &str) {
         if self.open != Some(kind) {
             self.begin(match kind {
                 Kind::Text => Block::Text {
@@ -107,6 +175,7 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn call(&mut self, tool: &Tool) {
+        self.flush_tags();
         let (raw, index) = (tool.arguments(), self.tools.len());
         let partial =
             self.agent.world.release.has(PARTIAL_ARGS) && !self.message.model.has_blocks();
@@ -140,6 +209,13 @@ impl<'a> Draft<'a> {
 
     /// Ends the open blocks as they are.
     pub(super) fn break_off(&mut self) {
+        let held = self.wire_tags.flush();
+        self.take_from_wire(held);
+        self.flush_tags();
+        // Thinking is ended by the provider, and text only once the calls are.
+        if self.open != Some(Kind::Text) {
+            self.close_text();
+        }
         let first_open = std::mem::replace(&mut self.closed_blocks, self.message.content.len());
         for (content_index, tool_call) in self.message.content.iter().enumerate().skip(first_open) {
             if let Block::ToolCall(_) = tool_call {
@@ -164,10 +240,14 @@ impl<'a> Draft<'a> {
             let payload = provider::payload(&model, self.place.request, reply);
             self.message.provider_payload = payload.map(Rc::new);
         }
-        if finish != Finish::Length || self.agent.world.release.has(INTENT_WHEN_CUT) {
+        if matches!(finish, Finish::Stop | Finish::ToolCalls)
+            || self.agent.world.release.has(INTENT_WHEN_CUT)
+        {
             for block in &mut self.message.content {
                 if let Block::ToolCall(call) = block {
-                    call.intent = call.arguments["i"].clone();
+                    let given = call.arguments["i"].as_str().unwrap_or_default();
+                    let intent = given.trim().trim_end_matches('.').trim_end();
+                    call.intent = Some(intent).filter(|it| !it.is_empty()).into();
                 }
             }
         }
@@ -179,13 +259,19 @@ impl<'a> Draft<'a> {
         self.message.discarded = true;
     }
 
-    /// The message, and what the scenario says of each call that is to be carried out.
+    /// The message, and what the scenario says of each of its calls.
     pub(super) fn finish(mut self, failure: Option<Failure>) -> (Assistant, Vec<Tool>) {
         let (world, message) = (&self.agent.world, &mut self.message);
         if let Some(failure) = failure {
             message.stop_reason = failure.stop_reason;
             message.error = Some(failure.fields.into());
-            self.tools.clear();
+            // omp drops a call that has not come to its end.
+            let mut places = 0..;
+            let closed = self.closed_blocks;
+            (message.content).retain(|block| {
+                places.next() < Some(closed) || !matches!(block, Block::ToolCall(_))
+            });
+            self.tools.truncate(message.calls().count());
         }
         if !message.discarded && message.stop_reason != StopReason::Aborted {
             message.duration = Some(world.clock.since_exact(self.began_ms));

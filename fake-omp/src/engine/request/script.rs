@@ -1,12 +1,15 @@
 //! Which reply of the scenario answers an agent's next request.
 
+use std::collections::HashMap;
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use ompkit_protocol::text::decode;
 
 use crate::clock::fingerprint;
 use crate::exit::not_modelled;
-use crate::message::Message;
+use crate::json;
+use crate::message::{Message, Role};
 use crate::scenario::{Cursor, Model, Part, Repeat, Reply, Request};
 use crate::session::{ReplyUsed, Session};
 use crate::trace;
@@ -24,6 +27,8 @@ pub(in crate::engine) struct Script {
     cursor: Cursor,
     /// What the model was last told, for `when`.
     prompt: String,
+    /// The session's working directory.
+    cwd: PathBuf,
     /// The system prompt, as it was at the first request.
     system: Option<String>,
     requests: u64,
@@ -37,27 +42,25 @@ impl Script {
     pub(in crate::engine) fn restore(
         world: &World,
         child: Option<&str>,
-        session: &Session,
+        session: &mut Session,
     ) -> Self {
         let (mut script, replies) = (Self::default(), replies(world, child));
-        for ReplyUsed(index, said) in session
-            .messages()
-            .filter_map(|entry| entry.fields().fake_reply)
-        {
+        if session.uses().next().is_none() {
+            recognise(session, replies);
+        }
+        for ReplyUsed(index, said) in session.uses() {
             script.requests += 1;
-            if replies
-                .get(index)
-                .is_some_and(|reply| said == identity(reply))
-            {
-                script.cursor.mark_used(index);
+            if replies.get(*index).is_some_and(|it| *said == identity(it)) {
+                script.cursor.mark_used(*index);
             }
         }
+        script.cwd.clone_from(&session.cwd);
         script
     }
 
     pub(in crate::engine) fn hear(&mut self, messages: &[Message]) {
         self.repeats = 0;
-        self.prompt = Vec::from_iter(messages.iter().filter_map(Message::told)).join("\n");
+        self.prompt = Vec::from_iter(messages.iter().flat_map(Message::told)).join("\n");
     }
 
     /// How many requests the agent has made, over all its processes.
@@ -75,7 +78,7 @@ impl Script {
         self.requests += 1;
         let (name, requests) = (&world.scenario.name, self.requests);
         if self.system.is_none() {
-            self.system = Some(system_prompt(world, child)?);
+            self.system = Some(system_prompt(world, child, &self.cwd)?);
         }
         let request = Request {
             prompt: &self.prompt,
@@ -110,6 +113,34 @@ impl Script {
     }
 }
 
+/// Works out the uses in a session that this home has no notes on: one of ompkit 0.1.0, one from
+/// another home, or one that real omp wrote.
+fn recognise(session: &mut Session, replies: &[Reply]) {
+    let answers = Vec::from_iter(session.messages_by(Role::Assistant).cloned());
+    let mut unused = HashMap::<_, Vec<_>>::new();
+    for (index, reply) in replies
+        .iter()
+        .enumerate()
+        .rev()
+        .filter(|_| !answers.is_empty())
+    {
+        unused.entry(identity(reply)).or_default().push(index);
+    }
+    for answer in answers {
+        let (fields, message) = (answer.fields(), answer.message());
+        let calls = message.blocks().iter().filter(|block| block.name.is_some());
+        let arguments = String::from_iter(calls.map(|call| json::to_string(&call.arguments)));
+        let said = hashed(&(message.text() + &arguments));
+        let mut next_alike = || match &mut **unused.get_mut(&said)? {
+            [only] => Some(*only),
+            _ => unused.get_mut(&said)?.pop(),
+        };
+        let used = (fields.fake_reply)
+            .unwrap_or_else(|| ReplyUsed(next_alike().unwrap_or(0), said.clone()));
+        session.note_use(fields.parent_id.as_deref(), used);
+    }
+}
+
 fn replies<'a>(world: &'a World, child: Option<&str>) -> &'a [Reply] {
     child.map_or(&world.scenario.replies, |id| {
         world.scenario.child_replies(id)
@@ -117,7 +148,7 @@ fn replies<'a>(world: &'a World, child: Option<&str>) -> &'a [Reply] {
 }
 
 /// What the driver and its project have put in the system prompt, if any reply depends on that.
-fn system_prompt(world: &World, child: Option<&str>) -> Result<String, String> {
+fn system_prompt(world: &World, child: Option<&str>, cwd: &Path) -> Result<String, String> {
     if replies(world, child)
         .iter()
         .all(|reply| reply.when.system.is_none())
@@ -126,7 +157,7 @@ fn system_prompt(world: &World, child: Option<&str>) -> Result<String, String> {
     } else if child.is_some() {
         return Err(not_modelled("`when.system` in a subagent's reply").to_string());
     }
-    let read = |name: &str| Some(decode(&fs::read(world.cwd.join(name)).ok()?).into_owned());
+    let read = |name: &str| Some(decode(&fs::read(cwd.join(name)).ok()?).into_owned());
     let given = |flag: &Option<String>, usual_file: &str| match flag {
         Some(text) => read(text).or_else(|| Some(text.clone())),
         None => read(usual_file),
@@ -147,5 +178,9 @@ fn identity(reply: &Reply) -> String {
             said += &tool.arguments();
         }
     }
-    format!("{:016x}", fingerprint(&said))
+    hashed(&said)
+}
+
+fn hashed(said: &str) -> String {
+    format!("{:016x}", fingerprint(said))
 }

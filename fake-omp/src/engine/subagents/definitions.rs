@@ -16,10 +16,10 @@ pub(crate) fn definitions(world: &World) -> Vec<HostDefinition> {
     let scripted = world.host.borrow().definition.clone().into_iter();
     // `ompkit run` keeps either player out of the user's own folder.
     let own = dirs::home_dir().filter(|_| variable("OMPKIT_PLAYER").is_none());
-    let homes = [world.home.clone()]
+    let folders = [world.agent_folder.clone()]
         .into_iter()
-        .chain(own.map(|home| home.join(".omp")));
-    let user = homes.map(|home| read_folder(&home.join("agent/agents"), "user"));
+        .chain(own.map(|home| home.join(".omp/agent")));
+    let user = folders.map(|folder| read_folder(&folder.join("agents"), "user"));
     let bundled = world.release.list(AGENTS);
     let mut names = HashSet::new();
     scripted

@@ -16,9 +16,10 @@ use ompkit_protocol::link::Row;
 use super::{MAIN, Registry};
 use crate::engine::Agent;
 use crate::host_script::Transcript;
+use crate::json::{Json, object};
 use crate::message::Prompt;
 use crate::os;
-use crate::release::SCANS_FOR_CHILDREN;
+use crate::release::{CHILD_TOOLS, SCANS_FOR_CHILDREN};
 use crate::session::{Entry, Record, Session};
 use crate::world::{Thrown, World};
 
@@ -38,13 +39,18 @@ pub(crate) struct Roster {
     scans: Cell<u64>,
 }
 
-pub(super) fn contract<'a>(agent: &'a str, task: &'a str) -> Record<'a> {
-    Record::SessionInit {
-        system_prompt: "This is fake-omp.",
-        task,
-        tools: &["yield"],
-        agent,
-    }
+/// The entry that says what a subagent is, and what it is to do.
+pub(super) fn contract(world: &World, agent: &str, task: &str) -> Record<'static> {
+    let fields = object! {
+        "systemPrompt": "This is fake-omp.",
+        "task": task,
+        "tools": Json::from_iter(world.release.list(CHILD_TOOLS)),
+        "agent": agent,
+        "resolvedModel": world.model().to_string(),
+        "readOnly": false,
+        "spawns": "*",
+    };
+    Record::Fields("session_init", fields)
 }
 
 fn tombstone(transcript: &Path) -> PathBuf {
@@ -80,15 +86,8 @@ pub(crate) fn plant(world: &World, root: &Session, transcript: &Transcript) -> R
             transcript.agent.as_deref().unwrap_or("task"),
             "Earlier work.",
         );
-        session.append(world, &contract(agent, task));
-        let message = &Prompt::assignment(task, 0).into();
-        session.append(
-            world,
-            &Record::Message {
-                message,
-                fake_reply: None,
-            },
-        );
+        session.append(world, &contract(world, agent, task));
+        session.add(world, &Prompt::assignment(task, 0).into());
     }
     session.save();
     if session.failed() {

@@ -125,7 +125,10 @@ impl Subagents {
             return Ok(Report::new(progress.clone(), ChildResult::cancelled()));
         }
         attached.inspect_err(|_| registry.remove(id))?;
-        session.append(&self.world, &disk::contract(&brief.agent, &progress.task));
+        session.append(
+            &self.world,
+            &disk::contract(&self.world, &brief.agent, &progress.task),
+        );
         let child = self.attach(id, session);
         let report = self.assign(&child, brief, progress.clone()).await;
         registry.set_job(&target, false);
@@ -177,7 +180,7 @@ impl Subagents {
         let assigned = child.assigned.lock().await;
         child.agent.idle().await;
         child.stay_awake();
-        progress.begin(&child.agent.model());
+        progress.begin(&world.release, &child.agent.model());
         let prompt = progress.task.clone();
         let file = child.agent.session.borrow().file().map(Path::to_owned);
         let assignment = Assignment {
@@ -295,6 +298,12 @@ impl Subagents {
     }
 
     fn unload(&self, id: &str, status: &str) {
+        if let Some(agent) = self
+            .live(id)
+            .filter(|_| id != MAIN && !self.world.host.borrow().lose_transcripts)
+        {
+            agent.session.borrow_mut().close(&self.world, None);
+        }
         self.registry.detach(id);
         self.registry.update(id, |row| {
             (row.status, row.live, row.streaming) = (status.into(), false, false)

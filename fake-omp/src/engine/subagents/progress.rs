@@ -7,6 +7,7 @@ use crate::event::Event;
 use crate::json::{self, Json, Object, object};
 use crate::message::{Assistant, Message};
 use crate::provider::CONTEXT_WINDOW;
+use crate::release::{CHILD_MODEL_IDENTITY, Release};
 use crate::scenario::Model;
 
 /// What omp puts before the assignment of a first run.
@@ -107,6 +108,10 @@ pub(crate) struct Progress {
     pub(crate) task: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) assignment: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) description: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) last_intent: Option<String>,
     pub(crate) recent_tools: Vec<Object>,
     pub(crate) recent_output: Vec<String>,
     pub(crate) tool_count: u64,
@@ -128,8 +133,6 @@ pub(crate) struct Progress {
     pub(crate) context_tokens: Option<u64>,
     #[serde(flatten)]
     pub(crate) current: Option<CurrentTool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) last_intent: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) extracted_tool_data: Option<Object>,
 }
@@ -159,10 +162,13 @@ impl Progress {
         }
     }
 
-    pub(super) fn begin(&mut self, model: &Model) {
+    pub(super) fn begin(&mut self, release: &Release, model: &Model) {
         self.status = Status::Running;
         self.resolved_model = Some(model.to_string());
-        self.resolved_model_identity = Some(model.to_string());
+        match release.has(CHILD_MODEL_IDENTITY) {
+            true => self.resolved_model_identity = Some(model.to_string()),
+            false => self.description = Some(self.id.clone()),
+        }
         if self.assignment.is_some() {
             self.model_override = Some(vec![model.to_string()]);
             self.context_window = Some(CONTEXT_WINDOW);

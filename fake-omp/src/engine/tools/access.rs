@@ -39,7 +39,7 @@ pub(crate) fn check_tools_flag(world: &World) -> Result<(), Exit> {
     }
     let plural = plural(unknown.len());
     Err(Exit::omp(format!(
-        "Unknown tool{plural} in --tools: {}.",
+        "\nCliUsageError: Unknown tool{plural} in --tools: {}.",
         unknown.join(", ")
     )))
 }
@@ -102,7 +102,9 @@ impl Agent {
         let mode = args.approval_mode.or(settings.approval_mode);
         let asks = match mode.filter(|_| !args.auto_approve && self.id.is_none()) {
             Some(ApprovalMode::AlwaysAsk) => !matches!(name, "read" | "grep" | "glob" | "todo"),
-            Some(ApprovalMode::Write) => matches!(name, "bash" | "eval" | "task"),
+            Some(ApprovalMode::Write) => {
+                matches!(name, "bash" | "eval" | "task") || self.frontend.has_host_tool(name)
+            }
             Some(ApprovalMode::Yolo) | None => false,
         };
         let by_mode = if asks {

@@ -6,6 +6,7 @@ use super::{Call, Outcome};
 use crate::engine::Agent;
 use crate::files;
 use crate::json::{Json, object};
+use crate::release::COUNTS_WRITTEN_BYTES;
 use crate::scenario::Tool;
 use crate::world::Thrown;
 
@@ -62,7 +63,7 @@ impl Agent {
     }
 
     fn begin_writing(&self, call: &Call) {
-        let (name, size) = (argument(call, "path"), argument(call, "content").len());
+        let (name, size) = (argument(call, "path"), self.size_written(call));
         let details = object! {"resolvedPath": self.path_of(call).as_path()};
         self.update(call, &format!("Writing {size} bytes to {name}..."), details);
     }
@@ -70,10 +71,18 @@ impl Agent {
     fn file_written(&self, call: &Call, result: Option<String>) -> Outcome {
         let (name, content) = (argument(call, "path"), argument(call, "content"));
         let text = result.unwrap_or_else(|| {
-            let (heading, size) = (files::heading(name, content), content.len());
+            let (heading, size) = (files::heading(name, content), self.size_written(call));
             format!("{heading}\nSuccessfully wrote {size} bytes to {name}")
         });
         Outcome::ok(text, object! {"resolvedPath": self.path_of(call).as_path()})
+    }
+
+    fn size_written(&self, call: &Call) -> usize {
+        let content = argument(call, "content");
+        match self.world.release.has(COUNTS_WRITTEN_BYTES) {
+            true => content.len(),
+            false => content.encode_utf16().count(),
+        }
     }
 
     fn path_of(&self, call: &Call) -> PathBuf {

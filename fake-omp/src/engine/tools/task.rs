@@ -56,7 +56,10 @@ impl Agent {
         let first = &queued[0].id;
 
         if !detached {
-            let text = format!("Running agent {first}...");
+            let text = match queued.len() {
+                1 => format!("Running agent {first}..."),
+                count => format!("Running {count} agents..."),
+            };
             self.update(call, &text, all(Status::Running));
             let mut reports = Vec::new();
             for run in Vec::from_iter(runs.into_iter().map(tokio::task::spawn_local)) {
@@ -85,12 +88,15 @@ impl Agent {
                 parent.deliver(&call, began, &run.await)
             });
         }
-        let spawned =
-            |Progress { id, .. }: &Progress| format!("Spawned agent `{id}` (job `{id}`).");
-        Outcome::ok(
-            Vec::from_iter(queued.iter().map(spawned)).join("\n"),
-            details,
-        )
+        let text = match &queued[..] {
+            [Progress { id, .. }] => format!("Spawned agent `{id}` (job `{id}`)."),
+            all => {
+                let line = |Progress { id, .. }: &Progress| format!("\n- `{id}` (job `{id}`)");
+                let lines = String::from_iter(all.iter().map(line));
+                format!("Spawned {} background agents.{lines}", all.len())
+            }
+        };
+        Outcome::ok(text, details)
     }
 
     /// omp starts none of the tasks if any names a definition that it lacks.
@@ -123,7 +129,9 @@ impl Agent {
         let results = reports
             .iter()
             .map(|report| describe(report, self.output_path(report)));
-        let usage = (reports.iter()).fold(Usage::default(), |sum, one| sum.plus(one.result.usage));
+        let mut usage =
+            (reports.iter()).fold(Usage::default(), |sum, one| sum.plus(one.result.usage));
+        usage.reasoning_tokens.take_if(|_| reports.len() > 1);
         let paths = reports.iter().filter_map(|report| self.output_path(report));
         let folder = project_folder(&self.world);
         let totals = object! {
@@ -178,9 +186,15 @@ impl Agent {
                 format!("<abort-reason>{reason}</abort-reason>\n"),
             ),
             None if result.exit_code == 0 => ("completed", String::new()),
-            None => ("failed", String::new()),
+            None => {
+                let error = result
+                    .error
+                    .as_ref()
+                    .map(|it| format!("<error>{it}</error>\n"));
+                ("failed", error.unwrap_or_default())
+            }
         };
-        let (lines, size) = (output.split('\n').count(), output.len());
+        let (lines, size) = (output.split('\n').count(), output.encode_utf16().count());
         format!(
             "<task-result id=\"{id}\" agent=\"{agent}\" status=\"{status}\" duration=\"{duration_ms}ms\">\n\
              <meta lines=\"{lines}\" size=\"{size}B\" />\n{reason}<output>\n{output}\n</output>\n</task-result>"
@@ -206,9 +220,11 @@ fn describe(Report { progress, result }: &Report, output_path: Option<PathBuf>) 
         "agentSource": &progress.agent_source,
         "task": &progress.task,
         "assignment": progress.assignment.as_ref(),
+        "description": progress.description.as_ref(),
+        "lastIntent": progress.last_intent.as_ref(),
         "exitCode": result.exit_code,
         "output": output,
-        "stderr": result.error.as_deref().unwrap_or_default(),
+        "stderr": result.error.as_deref().or(result.abort_reason.as_deref()).unwrap_or_default(),
         "truncated": false,
         "durationMs": progress.duration_ms,
         "tokens": progress.tokens,
@@ -224,6 +240,6 @@ fn describe(Report { progress, result }: &Report, output_path: Option<PathBuf>) 
         "usage": Json::of(&result.usage),
         "outputPath": output_path.as_deref(),
         "extractedToolData": progress.extracted_tool_data.clone(),
-        "outputMeta": object! {"lineCount": output.split('\n').count(), "charCount": output.chars().count()},
+        "outputMeta": object! {"lineCount": output.split('\n').count(), "charCount": output.encode_utf16().count()},
     }
 }

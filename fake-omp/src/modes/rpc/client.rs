@@ -101,6 +101,10 @@ impl Frontend for Client {
         self.results.observe(event);
     }
 
+    fn attempt_ended(&self) {
+        self.clear_widget();
+    }
+
     fn waits_for(&self, _: Pending) -> bool {
         true
     }

@@ -15,7 +15,7 @@ const PAGE_MESSAGES: u64 = 256;
 const PAGE_BYTES: usize = 768 << 10;
 
 pub(super) fn all(main: &Agent) -> Answer {
-    let messages = Json::from_iter(Thread::of(main, &main.session.borrow()).messages(0));
+    let messages = Json::from_iter(Thread::of(&main.session.borrow()).messages(0));
     Ok(object! {"messages": messages}.into())
 }
 
@@ -99,7 +99,7 @@ pub(super) fn page(main: &Agent, limit: &Json, cursor: &Json) -> Answer {
         "RPC message page limit must be between 1 and {PAGE_MESSAGES}"
     ))?;
     let session = main.session.borrow();
-    let thread = Thread::of(main, &session);
+    let thread = Thread::of(&session);
     let total = thread.len();
     let snapshot = format!("{}:{total}", session.id);
     let offset = match read_cursor(cursor) {

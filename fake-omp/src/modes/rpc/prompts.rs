@@ -77,7 +77,13 @@ async fn model_command(server: &Server, from: &Address, wanted: &str) -> Answer 
         let model = state::set_model(server, Some(model.provider), Some(model.id))?;
         client.send(&Frame::CommandOutput { text });
         client.send(&Frame::SessionInfoUpdate {
-            title: server.preferences.borrow().session_name.clone(),
+            title: server
+                .subagents
+                .main()
+                .session
+                .borrow()
+                .title()
+                .map(String::from),
             session_id: main.session.borrow().id.clone(),
         });
         client.send(&Frame::ConfigUpdate { model });

@@ -16,7 +16,7 @@ use crate::session::Session;
 use crate::world::Thrown;
 
 pub(super) async fn begin(server: &Server) -> Answer {
-    start_afresh(server, || Session::create(&server.world)).await;
+    start_afresh(server, || Session::renew(&server.world, None)).await;
     changed(server, object! {})
 }
 
@@ -65,7 +65,7 @@ pub(super) async fn open(server: &Server, folder: &str) -> Answer {
             forget_session(server);
         }
         None => {
-            start_afresh(server, || Session::create_in(world, &folder)).await;
+            start_afresh(server, || Session::renew(world, Some(&folder))).await;
             forget_session(server);
         }
     }
@@ -135,7 +135,7 @@ pub(super) async fn hand_off(server: &Server) -> Answer {
     } else if server.world.release.has(COMPACTION_METHODS) {
         main.compact_on_request(true).await?;
     } else {
-        start_afresh(server, || Session::create(&server.world)).await;
+        start_afresh(server, || Session::renew(&server.world, None)).await;
         forget_session(server);
         server.subagents.main().note(object! {
             "role": "custom",
@@ -157,7 +157,6 @@ fn changed(server: &Server, data: Object) -> Answer {
 
 fn forget_session(server: &Server) {
     server.feed.forget();
-    server.preferences.borrow_mut().session_name = None;
     server.client.events.close_messages();
     server.client.tools.forget_session();
     server.client.clear_widget();

@@ -4,17 +4,16 @@ use super::frame::{Answer, DONE};
 use super::server::Server;
 use crate::engine::{Agent, Thread, Todos};
 use crate::event::Event;
-use crate::json::{Json, Object, object};
-use crate::message::Role;
+use crate::json::{self, Json, Object, object};
+use crate::message::{Role, Usage};
 use crate::provider::CONTEXT_WINDOW;
 use crate::release::{LOGINS, MODEL_IDENTITY, PROMPT_RESULTS};
 use crate::scenario::Model;
-use crate::session::{Session, totals};
+use crate::session::{Entry, Session, totals};
 
 /// What a client has set that changes nothing but `get_state`.
 pub(super) struct Preferences {
     pub(super) interrupt_mode: Json,
-    pub(super) session_name: Option<String>,
     /// omp names no level until it has switched to a saved session.
     pub(super) has_thinking_level: bool,
 }
@@ -23,7 +22,6 @@ impl Default for Preferences {
     fn default() -> Self {
         Self {
             interrupt_mode: "immediate".into(),
-            session_name: None,
             has_thinking_level: false,
         }
     }
@@ -45,7 +43,7 @@ pub(super) fn state(server: &Server, main: &Agent) -> Answer {
         "interruptMode": &preferences.interrupt_mode,
         "sessionFile": session.file(),
         "sessionId": &session.id,
-        "sessionName": preferences.session_name.as_ref(),
+        "sessionName": session.title(),
         "autoCompactionEnabled": toggles.compaction,
         "queuedMessageCount": main.queued(),
         "hasPendingAsyncWork": settles.then(|| main.has_jobs()),
@@ -54,7 +52,7 @@ pub(super) fn state(server: &Server, main: &Agent) -> Answer {
         "fastModeEnabled": false,
         "tokensPerSecond": Json::Null,
         "fastModeActive": false,
-        "messageCount": Thread::of(main, &session).len(),
+        "messageCount": Thread::of(&session).len(),
         "systemPrompt": vec![format!("This is fake-omp.{padding}")],
         "dumpTools": Json::Array(Vec::new()),
         "contextUsage": context_usage(&session),
@@ -64,11 +62,25 @@ pub(super) fn state(server: &Server, main: &Agent) -> Answer {
 
 pub(super) fn stats(main: &Agent) -> Answer {
     let session = main.session.borrow();
-    let thread = Thread::of(main, &session);
+    let thread = Thread::of(&session);
     let usage = totals(thread.entries.iter().copied());
     let by = |role| (thread.entries.iter()).filter(move |entry| entry.role() == Some(role));
-    let answers = by(Role::Assistant);
-    let reasoning = answers.filter_map(|entry| entry.message().usage.reasoning_tokens);
+    let spent = |entry: &&Entry| match entry.role() == Some(Role::ToolResult) {
+        true => {
+            let result = entry.whole_message::<Json>();
+            let of_children =
+                Some(&result["details"]["usage"]).filter(|_| result["toolName"] == "task");
+            of_children
+                .and_then(|usage| json::read_as(usage).ok())
+                .unwrap_or_default()
+        }
+        false => entry.message().usage,
+    };
+    let spent = thread
+        .entries
+        .iter()
+        .map(spent)
+        .fold(Usage::default(), Usage::plus);
     let stats = object! {
         "sessionFile": session.file(),
         "sessionId": &session.id,
@@ -78,14 +90,14 @@ pub(super) fn stats(main: &Agent) -> Answer {
         "toolResults": by(Role::ToolResult).count(),
         "totalMessages": thread.len(),
         "tokens": object! {
-            "input": usage.tokens.input,
-            "output": usage.tokens.output,
-            "reasoning": reasoning.sum::<u64>(),
-            "cacheRead": usage.tokens.cache_read,
-            "cacheWrite": usage.tokens.cache_write,
-            "total": usage.tokens.total,
+            "input": spent.input,
+            "output": spent.output,
+            "reasoning": spent.reasoning_tokens.unwrap_or(0),
+            "cacheRead": spent.cache_read,
+            "cacheWrite": spent.cache_write,
+            "total": spent.total_tokens,
         },
-        "cost": usage.cost,
+        "cost": spent.cost.total,
         "premiumRequests": 0,
         "contextUsage": context_usage(&session),
     };
@@ -179,6 +191,6 @@ pub(super) fn set_session_name(server: &Server, name: &Json) -> Answer {
     if name.is_empty() {
         return Err("Session name cannot be empty".into());
     }
-    server.preferences.borrow_mut().session_name = Some(name.into());
+    (server.subagents.main().session.borrow_mut()).set_title(&server.world, name, None);
     DONE
 }

@@ -26,7 +26,7 @@ struct Setting {
 
 pub(super) fn run(world: &World, probe: &Probe) -> Result<String, Exit> {
     match probe.word(0) {
-        Some("path") => Ok(format!("{}\n", world.home.join("agent").display())),
+        Some("path") => Ok(format!("{}\n", world.agent_folder.display())),
         Some("get") => get(world, probe),
         _ if probe.json => {
             let described = settings(world).map(|it| (it.key, it.described().into()));

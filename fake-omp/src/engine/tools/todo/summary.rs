@@ -3,6 +3,20 @@
 use super::{Status, Task, Todos};
 
 impl Todos {
+    /// What omp tells a model that has stopped with some of it open.
+    pub(in crate::engine) fn reminder(&self, number: u32, of: u32) -> String {
+        let mut list = String::new();
+        for phase in (self.0.iter()).filter(|phase| phase.tasks.iter().any(Task::is_open)) {
+            list += &format!("- {}\n", phase.name);
+            let open = phase.tasks.iter().filter(|task| task.is_open());
+            list.extend(open.map(|task| format!("  - {}\n", task.content)));
+        }
+        format!(
+            "<system-reminder>\nYou stopped with {} incomplete todo item(s):\n{list}\n(Reminder {number}/{of})\n</system-reminder>",
+            self.to_remind_of().len()
+        )
+    }
+
     pub(super) fn summary(&self, error: Option<&str>, viewing: bool) -> String {
         let mut lines = Vec::from_iter(error.map(|error| format!("Errors: {error}")));
         let count = |is: fn(&Task) -> bool| self.tasks().filter(|(_, task)| is(task)).count();

@@ -1,0 +1,64 @@
+//! `ompkit check --generate`, with the fake or a wrapper around it in real omp's place.
+
+use predicates::str::contains;
+use rstest::rstest;
+
+use crate::check::{cases, check, script};
+use crate::support::{OMPKIT, Scratch};
+
+#[rstest]
+fn the_fake_plays_each_conversation_the_same_way_twice(
+    #[values("print", "rpc")] mode: &str,
+    #[values("18.2.3", "18.3.4")] release: &str,
+) {
+    let scratch = Scratch::new();
+    let arguments = ["--generate=8", "--seed=16", "--mode", mode];
+    let mut command = check(&scratch, &arguments);
+    command.args(["--baseline=fake", "--strict"]);
+    let (code, cases) = cases(command.env("FAKE_OMP_VERSION", release));
+    assert_eq!((code, cases.len()), (0, 8), "{cases:#?}");
+    assert_eq!(cases[0]["name"], format!("generated/{mode}-16"));
+}
+
+#[rstest]
+#[case::print("generated/print-1")]
+#[case::rpc("generated/rpc-1")]
+fn a_changed_value_is_heard_and_its_conversation_named(#[case] name: &str) {
+    let scratch = Scratch::new();
+    let body = r#""$fake" "$@" | sed -u 's/"contentIndex":0/"contentIndex":9/'"#;
+    let wrapper = script(&scratch, "wrapper", body);
+    let mut command = check(&scratch, &["--check", name, "--baseline=fake"]);
+    let heard = command.arg("--omp").arg(wrapper).assert().code(1);
+    heard
+        .stdout(contains("contentIndex` was `0` and is now `9`"))
+        .stdout(contains(name));
+}
+
+#[test]
+fn a_saved_conversation_is_a_scenario_file() {
+    let scratch = Scratch::new();
+    let arguments = ["--generate=1", "--seed=5", "--list", "--save-generated=out"];
+    check(&scratch, &arguments)
+        .assert()
+        .success()
+        .stdout(contains("generated/rpc-5"));
+    let files = ["out/print-5.json", "out/rpc-5.json"];
+    scratch
+        .run(OMPKIT)
+        .args(["scenarios", "--validate"])
+        .args(files)
+        .assert()
+        .success();
+    assert!(scratch.path("work/out/rpc-5.client").is_file());
+}
+
+#[rstest]
+#[case(&["--generate=0"], "0 is not in")]
+#[case(&["--generate=2", "--seed=4294967295"], "not so many seeds")]
+#[case(&["--seed=1"], "--generate")]
+#[case(&["--save-generated=out"], "needs --generate")]
+#[case(&["--check=generated/acp-1"], "no check is named")]
+fn a_wrong_request_is_named(#[case] arguments: &[&str], #[case] cause: &str) {
+    let refused = check(&Scratch::new(), arguments).assert().code(2);
+    refused.stderr(contains(cause));
+}

@@ -1,0 +1,124 @@
+//! Where session files go, and that a resume finds its place with no mark of the fake's in them.
+//! The baselines hold their entries to real omp's.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rstest::rstest;
+use serde_json::Value;
+
+use super::{fake, run};
+use crate::support::Scratch;
+
+const COUNTING: &str = r#"reply = [{ text = "one" }, { text = "two" }, { text = "three" }]"#;
+
+fn transcripts(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).into_iter().flatten();
+    let found = paths.map(|it| it.unwrap().path()).flat_map(|path| {
+        match path.extension().is_some_and(|it| it == "jsonl") {
+            true => vec![path],
+            false => transcripts(&path),
+        }
+    });
+    found.collect()
+}
+
+fn entries(path: &Path) -> Vec<Value> {
+    let text = fs::read_to_string(path).unwrap();
+    text.lines().map(|line| line.parse().unwrap()).collect()
+}
+
+#[rstest]
+#[case("PI_CODING_AGENT_DIR", "agent", "work/agent/sessions")]
+#[case("PI_CODING_AGENT_SESSION_DIR", "kept", "work/kept")]
+#[case("OMP_PROFILE", "seat", "fake/profiles/seat/agent/sessions")]
+#[case("PI_PROFILE", "default", "fake/agent/sessions")]
+#[case::omps_own_if_named(
+    "PI_CODING_AGENT_DIR",
+    "../home/.omp/agent",
+    "home/.omp/agent/sessions"
+)]
+fn omps_variables_choose_the_folder(#[case] name: &str, #[case] value: &str, #[case] folder: &str) {
+    let scratch = Scratch::new();
+    let id = run(fake(&scratch, COUNTING).env(name, value), "Hi").session();
+    let saved = transcripts(&scratch.path(""));
+    assert!(
+        saved.len() == 1 && saved[0].starts_with(scratch.path(folder)),
+        "{saved:?}"
+    );
+    let resumed = run(
+        fake(&scratch, COUNTING).env(name, value).args(["-r", &id]),
+        "Hi",
+    );
+    assert_eq!(resumed.answer(), "two");
+}
+
+#[rstest]
+fn a_profile_cannot_lead_out_of_the_home(#[values("..", "../x", "a/b", "Seat")] name: &str) {
+    let scratch = Scratch::new();
+    let done = run(fake(&scratch, COUNTING).args(["--profile", name]), "Hi");
+    assert_eq!(done.status.code(), Some(1));
+    assert!(
+        done.stderr.contains("Invalid OMP profile"),
+        "{}",
+        done.stderr
+    );
+}
+
+#[rstest]
+#[case::overflow("{ error = { status = 400, message = 'Over the context length.' } }")]
+#[case::refusal("{ text = 'No.', finish = 'content_filter' }")]
+#[case::empty("{ text = '', repeat = 4 }")]
+fn a_reply_that_omp_does_not_save_is_still_used_up(#[case] reply: &str) {
+    let scratch = Scratch::new();
+    let scenario = format!(
+        "api = 'anthropic-messages'\nreply = [{{ text = 'one' }}, {reply}, {{ text = 'two' }}]"
+    );
+    let call = || run(fake(&scratch, &scenario).args(["-r", "s.jsonl"]), "Hi");
+    call();
+    call();
+    let saved = entries(&scratch.path("work/s.jsonl"));
+    assert_eq!(
+        saved
+            .iter()
+            .filter(|it| it["message"]["role"] == "assistant")
+            .count(),
+        1
+    );
+    assert_eq!(call().answer(), "two");
+}
+
+#[rstest]
+fn each_copy_of_a_transcript_goes_on_from_where_it_was_made(#[values("fake", "other")] home: &str) {
+    let scratch = Scratch::new();
+    run(fake(&scratch, COUNTING).args(["-r", "s.jsonl"]), "Hi");
+    for copy in ["a.jsonl", "b.jsonl"] {
+        fs::copy(
+            scratch.path("work/s.jsonl"),
+            scratch.path("work").join(copy),
+        )
+        .unwrap();
+        let mut command = fake(&scratch, COUNTING);
+        command
+            .env("FAKE_OMP_HOME", scratch.path(home))
+            .args(["-r", copy]);
+        assert_eq!(
+            ["two", "three"],
+            [(); 2].map(|()| run(&mut command, "Hi").answer())
+        );
+    }
+}
+
+#[test]
+fn a_long_text_is_cut_in_the_file_and_whole_in_the_stream() {
+    let (scratch, prompt) = (Scratch::new(), "🦀".repeat(300_000));
+    let done = run(fake(&scratch, COUNTING).args(["-r", "s.jsonl"]), &prompt);
+    let text = |entry: &Value| Some(entry["message"]["content"][0]["text"].as_str()?.to_owned());
+    assert!(done.events().iter().find_map(text) == Some(prompt));
+    let saved = entries(&scratch.path("work/s.jsonl"))
+        .iter()
+        .find_map(text)
+        .unwrap();
+    assert!(saved.ends_with("🦀\n\n[Session persistence truncated large content]"));
+    assert!((499_999..=500_000).contains(&saved.encode_utf16().count()));
+}
