@@ -11,8 +11,10 @@ use serde_json::{Map, Value};
 
 use crate::json::{self, Object};
 use crate::release::RPC_COMMANDS;
-use crate::scenario::MAX_PAD_BYTES;
 use crate::words::listed;
+
+/// The most that `pad_bytes` may add to a line.
+pub(crate) const MAX_PAD_BYTES: usize = 256 << 20;
 
 /// Whether any release has this RPC command.
 pub(crate) fn is_rpc_command(name: &str) -> bool {

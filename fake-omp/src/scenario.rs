@@ -25,7 +25,6 @@ pub use builtin::{Builtin, Mode};
 pub use cursor::Cursor;
 pub(crate) use event_mark::ACP_FRAMES;
 pub use event_mark::EventMark;
-pub(crate) use fault::MAX_PAD_BYTES;
 pub use fault::{CutLine, Fault, ResumeFault, StdinFault};
 pub use forms::InnerPath;
 pub use invocation::{Expect, Invocation, Resume, Signal, SignalAt};

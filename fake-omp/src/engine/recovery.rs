@@ -2,9 +2,9 @@
 
 use regex::Regex;
 
-use super::Agent;
 use super::failure::{Remedy, is_overflow};
 use super::request::Answer;
+use super::{Agent, Pending};
 use crate::event::{CompactionReason, Event};
 use crate::json::Object;
 use crate::message::{Assistant, Message, Prompt, StopReason, Usage};
@@ -87,7 +87,8 @@ impl Recovery {
         if last.error.is_none() {
             session.amend_answer(|saved: &mut Object| saved.set("errorId", 0));
         }
-        if self.recovered {
+        // An exit that overtakes the rewrite after a retry writes the file once more.
+        if self.recovered && !agent.frontend.waits_for(Pending::RetryReport) {
             session.rewrite();
         }
     }

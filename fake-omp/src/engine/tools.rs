@@ -216,7 +216,7 @@ impl Agent {
             args: block.arguments.clone(),
         };
         call.args.remove("i");
-        if call.name == "task" && self.world.release.has(FILLS_IN_AGENT) {
+        if call.name == "task" && self.has_tool("task") && self.world.release.has(FILLS_IN_AGENT) {
             task::fill_defaults(&mut call.args);
         }
         call

@@ -7,11 +7,9 @@ use serde::Deserialize;
 
 use super::forms::checked;
 use super::{ACP_FRAMES, EventMark, Signal};
+use crate::host_script::MAX_PAD_BYTES;
 use crate::host_script::is_rpc_command;
 use crate::words::listed;
-
-/// The most that `pad_bytes` may add to a line.
-pub(crate) const MAX_PAD_BYTES: usize = 256 << 20;
 
 /// The frames that the fake prints. A fault that named another would silently do nothing.
 const EVENTS: &str = "session advisor_cost_changed agent_start agent_end turn_start turn_end \

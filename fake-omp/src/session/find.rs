@@ -13,10 +13,10 @@ use crate::words::plural;
 use crate::world::World;
 
 impl Session {
-    /// The transcript in a folder that was written last. An error if the fake may not write there.
+    /// The transcript in a folder that was written last, of those with anything in them. An error if the fake may not write there.
     pub(crate) fn newest_in(world: &World, folder: &Path) -> std::io::Result<Option<PathBuf>> {
         folders::refuse_omps_own(world, folder)?;
-        Ok(newest(folder, ""))
+        Ok(newest_used(folder))
     }
 
     /// The transcripts of one working directory or of all, the one written last first.
@@ -57,7 +57,7 @@ impl Session {
 fn latest_here(world: &World) -> Option<PathBuf> {
     let earlier =
         || newest(&folders::earlier(world), "").filter(|_| world.args.session_dir.is_none());
-    newest(&folders::of(world, &world.cwd), "").or_else(earlier)
+    newest_used(&folders::of(world, &world.cwd)).or_else(earlier)
 }
 
 /// The folder of each working directory.
@@ -137,6 +137,18 @@ fn transcripts<'a>(folder: &Path, prefix: &'a str) -> impl Iterator<Item = PathB
 /// The one of them that was written last.
 fn newest(folder: &Path, prefix: &str) -> Option<PathBuf> {
     transcripts(folder, prefix).max_by_key(|path| age(path))
+}
+
+/// The one that was written last and has a message or a title.
+fn newest_used(folder: &Path) -> Option<PathBuf> {
+    let is_used = |path: &PathBuf| {
+        let bytes = fs::read(path).unwrap_or_default();
+        let mut entries = bytes.split(|&byte| byte == b'\n').filter_map(Entry::read);
+        entries.any(|entry| entry.role().is_some() || entry.fields().kind == "title_change")
+    };
+    let mut paths = Vec::from_iter(transcripts(folder, ""));
+    paths.sort_by_cached_key(|path| Reverse(age(path)));
+    paths.into_iter().find(is_used)
 }
 
 /// What sorts transcripts from the oldest to the newest.

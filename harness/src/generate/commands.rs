@@ -13,7 +13,7 @@ use super::words;
 /// Commands that change nothing. A release that lacks one must refuse it alike.
 #[rustfmt::skip]
 const QUESTIONS: &[&str] = &[
-    "get_state", "get_messages", "get_messages_page", "get_session_stats", "get_entries", "get_tree",
+    "get_state", "get_messages", "get_messages_page", "get_session_stats", "get_entries",
     "get_last_assistant_text", "get_branch_messages", "abort_retry", "abort_bash",
 ];
 

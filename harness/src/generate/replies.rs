@@ -278,6 +278,8 @@ impl<'a> Author<'a> {
             3 => self.call("read", json!({"path": "tapir.txt"})),
             4 => self.call("teleport", json!({"to": "Zanzibar"})),
             5 | 6 => self.task(),
+            // Steering sends a command to the background, unless that ends first.
+            _ if self.has_queues => self.call("read", json!({"path": words::NOTES.0})),
             _ => self.command(),
         }
     }

@@ -22,6 +22,8 @@ fn roles(omp: &mut Omp) -> Vec<Value> {
 fn an_image_follows_the_text_and_a_notice(#[values("prompt", "steer", "follow_up")] command: &str) {
     let scratch = Scratch::new();
     let mut omp = Omp::open(&scratch, SCENARIO);
+    // A follow-up needs something to follow.
+    omp.prompt("Hi");
     let image = json!({ "type": "image", "data": "aGk=", "mimeType": "image/png" });
     omp.ask(command, json!({ "message": "Look", "images": [image] }));
     let messages = omp.event("agent_end")["messages"].take();

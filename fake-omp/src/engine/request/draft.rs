@@ -73,7 +73,12 @@ impl<'a> Draft<'a> {
     pub(super) fn part(&mut self, index: usize, part: Part<'_>) {
         let model = Rc::clone(&self.message.model);
         if model.has_blocks() {
-            self.close();
+            self.flush_tags();
+            match (part, self.open) {
+                // omp adds the provider's reasoning to a tag's thinking that is still open.
+                (Part::Thinking(..), Some(Kind::Tagged)) => self.open = Some(Kind::Reasoning),
+                _ => self.close(),
+            }
         }
         self.place.part = index;
         self.signature = match part {

@@ -103,6 +103,11 @@ impl Results {
         self.changed.notified().await;
     }
 
+    /// Sends the results that are due when another run is about to begin.
+    pub(super) fn flush_before_run(&self, send: impl Fn(&Frame<'_>)) {
+        report(self.due.take(), false, &send);
+    }
+
     pub(super) fn flush(&self, main: &Agent, send: impl Fn(&Frame<'_>)) {
         let mut due = Vec::new();
         if let Some(outcome) = self.latest.take().filter(|_| main.queued() == 0) {
@@ -113,18 +118,23 @@ impl Results {
                     .map(|id| (id, outcome.clone())),
             );
         }
-        for (id, outcome) in due.into_iter().chain(self.due.take()) {
-            send(&Frame::PromptResult {
-                id: &id,
-                agent_invoked: outcome.agent_invoked,
-                status: Some(outcome.status),
-                session_settled: Some(main.is_settled()),
-                error: outcome.error.as_ref(),
-            });
-        }
+        due.extend(self.due.take());
+        report(due, main.is_settled(), &send);
         if self.may_settle.get() && main.is_settled() && self.active.take() {
             send(&Frame::SessionSettled);
         }
+    }
+}
+
+fn report(due: Vec<(Json, Outcome)>, is_settled: bool, send: &impl Fn(&Frame<'_>)) {
+    for (id, outcome) in due {
+        send(&Frame::PromptResult {
+            id: &id,
+            agent_invoked: outcome.agent_invoked,
+            status: Some(outcome.status),
+            session_settled: Some(is_settled),
+            error: outcome.error.as_ref(),
+        });
     }
 }
 

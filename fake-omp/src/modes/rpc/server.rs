@@ -250,6 +250,9 @@ impl Server {
             Command::AbortAndPrompt(prompt) => {
                 // An end that is still to come is lost to the new run.
                 self.abort(from).await;
+                if self.world.release.has(PROMPT_RESULTS) {
+                    (self.client.results).flush_before_run(|frame| self.client.send(frame));
+                }
                 prompts::begin_run(self, from, prompt);
                 return None;
             }
