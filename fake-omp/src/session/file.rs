@@ -2,7 +2,7 @@
 //! tear its last line and nothing before it.
 
 use std::borrow::Cow;
-use std::fs::OpenOptions;
+use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -98,8 +98,11 @@ impl Session {
             json::to_string(&self.header),
             lines(&self.entries)
         );
-        let target = path.canonicalize().unwrap_or_else(|_| path.into());
-        file::replace(&target, text.as_bytes(), Mode::Readable)?;
+        match self.written.entries.and_then(|_| path.canonicalize().ok()) {
+            Some(target) => file::replace(&target, text.as_bytes(), Mode::Readable)?,
+            // There is nothing to lose yet, and waiting for the disk would outlast a whole turn.
+            None => fs::write(path, text)?,
+        }
         self.written.has_title_line = true;
         Ok(())
     }

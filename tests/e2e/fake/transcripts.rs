@@ -8,7 +8,7 @@ use rstest::rstest;
 use serde_json::Value;
 
 use super::{fake, run};
-use crate::support::Scratch;
+use crate::support::{Scratch, repo};
 
 const COUNTING: &str = r#"reply = [{ text = "one" }, { text = "two" }, { text = "three" }]"#;
 
@@ -121,4 +121,25 @@ fn a_long_text_is_cut_in_the_file_and_whole_in_the_stream() {
         .unwrap();
     assert!(saved.ends_with("🦀\n\n[Session persistence truncated large content]"));
     assert!((499_999..=500_000).contains(&saved.encode_utf16().count()));
+}
+
+/// The samples are never changed: every later release must go on reading them.
+#[test]
+fn a_session_with_its_replies_noted_apart_still_resumes() {
+    let scratch = Scratch::new();
+    let sample = |name: &str| fs::read_to_string(repo("fake-omp/samples").join(name)).unwrap();
+    let session = scratch.write("saved.jsonl", sample("session-2.jsonl"));
+    scratch.write(
+        "fake/run/replies/7f4affe5bdc96aa6",
+        sample("session-2.replies"),
+    );
+    let mut command = fake(&scratch, &sample("scenario-1.toml"));
+    let done = run(command.arg("--resume").arg(session), "Again");
+    assert_eq!(done.answer(), "Second answer.");
+    // Only the notes tell that the first reply, an error, has been used.
+    assert!(
+        done.events()
+            .iter()
+            .all(|event| event["type"] != "auto_retry_start")
+    );
 }
