@@ -7,6 +7,7 @@ mod children;
 mod completions;
 mod extension;
 mod extract;
+mod help;
 mod judge;
 mod launch;
 mod output;
@@ -21,14 +22,14 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// A toolkit for programs that drive omp (oh-my-pi)
 #[derive(Parser)]
 #[command(
     name = "ompkit",
     version,
-    after_help = "Example:\n  ompkit check --omp-version latest\n\n\
+    after_help = "Example:\n  ompkit run --omp-version latest -- pytest\n\n\
                   Exit status: 0 good, 1 it ran and the verdict is bad, 2 it could not run."
 )]
 enum Cli {
@@ -56,7 +57,12 @@ fn main() -> ExitCode {
     if let Some(args) = fake_arguments() {
         return fake_omp::run(args);
     }
-    let outcome = match Cli::parse() {
+    // The page is laid out only for a command line that may ask for it.
+    let parsed = Cli::try_parse().unwrap_or_else(|error| {
+        let with_page = help::by_job(Cli::command()).try_get_matches();
+        with_page.err().unwrap_or(error).exit()
+    });
+    let outcome = match parsed {
         Cli::Check(args) => check::run(args),
         Cli::Run(args) => run::run(args),
         Cli::Ask(args) => ask::run(args),
