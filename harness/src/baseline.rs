@@ -3,9 +3,13 @@
 mod compare;
 mod destination;
 mod format1;
+#[cfg(feature = "fuzz")]
+mod fuzz;
 mod layout;
 #[cfg(test)]
 mod mutation;
+#[cfg(test)]
+mod releases;
 mod shared;
 mod unplayed;
 
@@ -21,6 +25,8 @@ use crate::report::{Case, Change, Difference, Severity, Status};
 use crate::runner::Results;
 use compare::Wording;
 pub use destination::Destination;
+#[cfg(feature = "fuzz")]
+pub use fuzz::fuzz;
 
 /// The `version` that this release writes, and the highest that it reads.
 const FORMAT_VERSION: u64 = 2;
@@ -145,6 +151,9 @@ impl Baseline {
         let entries = baseline.checks.values_mut();
         shared::restore(entries.flat_map(|entry| &mut entry.saw), &parts)
             .map_err(ErrorKind::Damaged)?;
+        for Entry { observed, saw, .. } in baseline.checks.values_mut() {
+            (observed.iter_mut().chain(saw)).for_each(Observation::mask_races_again);
+        }
         Ok(baseline)
     }
 

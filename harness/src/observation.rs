@@ -56,6 +56,12 @@ impl Observation {
         self.outlines.entry(stream.into()).or_default()
     }
 
+    /// Applies today's list of racy frames to what was stored under an earlier one.
+    pub(crate) fn mask_races_again(&mut self) {
+        lanes::sort_again(&mut self.streams);
+        (self.outlines.values_mut()).for_each(Outline::forget_racy_events);
+    }
+
     /// Leaves out each outline that only a baseline of format 1 would be compared with.
     pub(crate) fn without_spare_outlines(mut self) -> Self {
         (self.outlines).retain(|name, _| !self.streams.contains_key(name));

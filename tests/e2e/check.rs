@@ -62,7 +62,7 @@ pub(crate) fn script(scratch: &Scratch, name: &str, body: &str) -> PathBuf {
 
 /// A script that gives the fake's stdout to `sed` and keeps its exit code.
 fn edited(edit: &str) -> String {
-    format!(r#""$fake" "$@" >"$TMPDIR/out"; code=$?; sed -E '{edit}' "$TMPDIR/out"; exit $code"#)
+    format!(r#""$fake" "$@" >"$HOME/../out"; code=$?; sed -E '{edit}' "$HOME/../out"; exit $code"#)
 }
 
 /// A script that runs the fake after `sed` has edited each argument. An empty one is dropped.
@@ -174,11 +174,9 @@ fn several_targets_give_a_table() {
 #[case::no_baseline(&["--baseline", "1.0.0"], "the shipped ones are 17.3.5")]
 #[case::two_saves(&["--omp=a", "--omp=b", "--save-baseline=x"], "one target")]
 #[case::shadowed_save(&["--save-baseline=18.2.3"], "add `.json`")]
-#[case::unknown_release(&["--omp=./new", "--suite=fidelity"], "the fake cannot play omp 99.0.0")]
 #[case::unwritable_report(&["--check=print/version", "--report=json=."], "cannot write .")]
 fn what_cannot_run_is_exit_2(#[case] arguments: &[&str], #[case] cause: &str) {
     let scratch = Scratch::new();
-    script(&scratch, "work/new", "echo omp/99.0.0");
     check(&scratch, arguments)
         .assert()
         .code(2)

@@ -77,7 +77,10 @@ pub(super) fn compare(
     wording: Wording,
 ) -> (Vec<Difference>, String) {
     let mut changes = Changes::default();
-    frames::compare(&old.streams, &new.streams, wording, &mut changes);
+    // A flag or a command that the baseline's omp lacked is one change, which a fact tells.
+    if old.streams.values().any(|frames| !frames.is_empty()) || old.facts == new.facts {
+        frames::compare(&old.streams, &new.streams, wording, &mut changes);
+    }
     facts(old, new, &mut changes);
     names(old, new, &mut changes);
     for (name, before, after) in paired(&old.outlines, &new.outlines) {

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::compare::{Wording, compare};
 use super::{Baseline, SHIPPED};
+use crate::observation::catalogue::CATALOGUE;
 use crate::observation::masks::{FIELDS, Hide};
 use crate::observation::{DELTAS, Normaliser, Observation, kind_of, may_be_absent, read};
 use crate::report::Severity;
@@ -96,31 +97,41 @@ fn every_mutation_of_the_newest_baseline_is_heard() {
         streams: [(name.into(), frames)].into(),
         ..Observation::default()
     };
-    let (mut tried, mut heard) = (BTreeSet::new(), 0);
+    let (mut tried, mut heard, mut missed) = (BTreeSet::new(), 0, Vec::new());
     for (name, frames) in seen.flat_map(|seen| &seen.streams) {
         for (at, frame) in frames.iter().enumerate() {
             if !may_be_absent(name) && tried.insert(kind_of(frame)) {
                 let mut fewer = frames.clone();
                 fewer.remove(at);
                 let weight = worst(&stream(name, frames.clone()), &stream(name, fewer));
-                assert_eq!(weight, Some(Severity::Breaking), "without {frame}");
-                heard += 1;
+                match weight {
+                    Some(Severity::Breaking) => heard += 1,
+                    _ => missed.push(format!("without {frame} it is {weight:?}")),
+                }
             }
             for (path, mutation, mutant) in mutants(frame, &mut tried) {
                 let weight = worst(
                     &stream(name, vec![frame.clone()]),
                     &stream(name, vec![mutant]),
                 );
-                let enough = match mutation {
-                    Mutation::Alter => weight.is_some(),
-                    _ => weight == Some(Severity::Breaking),
-                };
-                assert!(enough, "{mutation:?} of {path} is {weight:?}");
-                heard += 1;
+                let describes = |word| name == CATALOGUE && path.contains(word);
+                let may_be_wording = mutation == Mutation::Alter
+                    || ["description", "examples", "usage", "hint"]
+                        .into_iter()
+                        .any(describes);
+                match weight {
+                    Some(Severity::Breaking) => heard += 1,
+                    Some(_) if may_be_wording => heard += 1,
+                    _ => missed.push(format!("{mutation:?} of {path} is {weight:?}")),
+                }
             }
         }
     }
-    println!("{heard} of {heard} mutations of the baseline are heard");
+    println!(
+        "{heard} of {} mutations of the baseline are heard",
+        heard + missed.len()
+    );
+    assert!(missed.is_empty(), "{missed:#?}");
     assert!(heard > 10_000, "only {heard} mutations");
 }
 

@@ -14,7 +14,7 @@ const SEE: &str = "«see»";
 const MIN_BYTES: usize = 70;
 
 /// Far more than any baseline holds. Parts that name each other could otherwise fill the memory.
-const MAX_RESTORED_VALUES: usize = 20_000_000;
+const MAX_RESTORED_BYTES: usize = 512 << 20;
 const MAX_DEPTH: usize = 256;
 
 /// By name, such as `fidelity/plain message 2`: the check in which it first comes, and its field.
@@ -99,7 +99,7 @@ pub(super) fn restore<'a>(
     checks: impl Iterator<Item = &'a mut Observation>,
     shared: &Shared,
 ) -> Result<(), String> {
-    let mut room = MAX_RESTORED_VALUES;
+    let mut room = MAX_RESTORED_BYTES;
     let mut frames = checks.flat_map(|seen| seen.streams.values_mut().flatten());
     frames.try_for_each(|frame| expand(frame, shared, &mut room, 0))
 }
@@ -110,14 +110,20 @@ fn expand(
     room: &mut usize,
     depth: usize,
 ) -> Result<(), String> {
-    let left = room.checked_sub(1).filter(|_| depth < MAX_DEPTH);
-    *room = left.ok_or("its shared parts are too deep or too many")?;
     if let Some(name) = value[SEE].as_str() {
         let part = shared.get(name);
         *value = part
             .ok_or_else(|| format!("it lacks the shared part `{name}`"))?
             .clone();
     }
+    let text_bytes = match value {
+        Value::String(text) => text.len(),
+        Value::Object(fields) => fields.keys().map(String::len).sum(),
+        _ => 0,
+    };
+    let left = room.checked_sub(size_of::<Value>() + text_bytes);
+    *room =
+        (left.filter(|_| depth < MAX_DEPTH)).ok_or("its shared parts are too deep or too many")?;
     let mut expand = |item| expand(item, shared, room, depth + 1);
     match value {
         Value::Array(items) => items.iter_mut().try_for_each(&mut expand),

@@ -22,11 +22,12 @@ pub(crate) fn split_lane(name: &str) -> (&str, Option<&str>) {
 
 /// Whether a run can lack this lane by chance.
 pub(crate) fn may_be_absent(name: &str) -> bool {
-    let (stream, lane) = split_lane(name);
-    let lost = |mask: &FrameMask| {
-        mask.keep == Keep::UnlessLost && lane.is_some_and(|lane| mask.types.contains(&lane))
-    };
-    stream.ends_with("stdout") && FRAMES.iter().any(lost)
+    split_lane(name).0.ends_with("stdout") && is_lane(name, Keep::UnlessLost)
+}
+
+fn is_lane(name: &str, keep: Keep) -> bool {
+    let lane = split_lane(name).1.unwrap_or_default();
+    (FRAMES.iter()).any(|mask| mask.keep == keep && mask.types.contains(&lane))
 }
 
 /// The stream and its lanes, by name.
@@ -42,16 +43,11 @@ pub(super) fn sort(stream: &str, frames: Vec<Value>) -> BTreeMap<String, Vec<Val
             Some("tool_execution_end" | "tool_call_update") => ended.extend(call.clone()),
             _ => {}
         }
-        // A child's event is racy as a frame, and may be racy among the child's events too.
-        let Some((kind, mask)) = mask_of(event).or(mask_of(&frame)) else {
+        let Some((mut name, keep)) = lane_of(stream, &frame) else {
             push(lanes.entry(stream.into()).or_default(), frame);
             continue;
         };
-        let mut name = format!("{stream}{LANE}{kind}");
-        if let Some(child) = child_of(&frame) {
-            name += &format!(" of {child}");
-        }
-        if let (Keep::Last, Some(call)) = (mask.keep, &call) {
+        if let (Keep::Last, Some(call)) = (keep, &call) {
             if ended.contains(call) {
                 continue;
             }
@@ -59,16 +55,59 @@ pub(super) fn sort(stream: &str, frames: Vec<Value>) -> BTreeMap<String, Vec<Val
             name += &format!(" of call {}", number.map_or(0, |at| at + 1));
         }
         let lane = lanes.entry(name).or_default();
-        if mask.keep == Keep::Last {
+        if keep == Keep::Last {
             lane.clear();
         }
         push(lane, frame);
     }
+    forget_without_a_turn(&mut lanes);
     lanes
 }
 
+/// Moves each frame that has a lane today, and had none when it was stored.
+pub(super) fn sort_again(streams: &mut BTreeMap<String, Vec<Value>>) {
+    let mut moved = Vec::new();
+    for (name, frames) in &mut *streams {
+        frames.retain_mut(|frame| match lane_of(split_lane(name).0, frame) {
+            Some((lane, keep)) if keep != Keep::Last && lane != *name => {
+                moved.push((lane, frame.take()));
+                false
+            }
+            _ => true,
+        });
+    }
+    for (lane, frame) in moved {
+        streams.entry(lane).or_default().push(frame);
+    }
+    forget_without_a_turn(streams);
+}
+
+fn forget_without_a_turn(streams: &mut BTreeMap<String, Vec<Value>>) {
+    let has_no_turn = |stream: &str| {
+        let mut frames = streams.get(stream).into_iter().flatten();
+        stream.ends_with("stdout") && !frames.any(|frame| frame["type"] == "agent_start")
+    };
+    let racing =
+        |name: &&String| is_lane(name, Keep::BesideATurn) && has_no_turn(split_lane(name).0);
+    for name in Vec::from_iter(streams.keys().filter(racing).cloned()) {
+        streams.remove(&name);
+    }
+}
+
+/// The name of the lane for a frame of `stream`, if its place is racy.
+fn lane_of(stream: &str, frame: &Value) -> Option<(String, Keep)> {
+    // A child's event is racy as a frame, and may be racy among the child's events too.
+    let (kind, mask) = mask_of(event_in(frame)).or(mask_of(frame))?;
+    let of_child = child_of(frame).map(|child| format!(" of {child}"));
+    let name = format!("{stream}{LANE}{kind}{}", of_child.unwrap_or_default());
+    Some((name, mask.keep))
+}
+
 fn type_of(frame: &Value) -> Option<&str> {
-    frame["type"].as_str().or(acp_kind(frame))
+    match frame["type"].as_str() {
+        Some("prompt_result") if frame["status"] == "aborted" => Some("prompt_result aborted"),
+        kind => kind.or(acp_kind(frame)),
+    }
 }
 
 fn mask_of(frame: &Value) -> Option<(&'static str, &'static FrameMask)> {

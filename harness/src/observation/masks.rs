@@ -62,7 +62,7 @@ pub(crate) const FIELDS: &[FieldMask] = &[
         &[SNAPSHOT], Hide::Field, UNFINISHED),
     mask(&["partialArgs", "streamIndex"], &[], Hide::Field,
         "omp deletes these from a call as it ends, before or after a copy is taken"),
-    mask(&["timestamp", "completedAt", "updatedAt", "startedAt", "recordedAt", "recoveredAt", "generatedAt", "lastUpdate", "endMs"],
+    mask(&["timestamp", "completedAt", "updatedAt", "startedAt", "recordedAt", "recoveredAt", "generatedAt", "prunedAt", "lastUpdate", "endMs"],
         &[], Hide::Value, "the time of day"),
     mask(&["duration", "ttft", "durationMs", "totalDurationMs", "wallTimeMs"], &[], Hide::Value, "how long something took"),
     mask(&["tokensPerSecond"], &[], Hide::Field, "it is null until a reply has taken long enough to measure"),
@@ -118,6 +118,8 @@ pub(crate) enum Keep {
     Last,
     /// All of them in RPC mode. In print mode they are compared only if both runs have them.
     UnlessLost,
+    /// As for `Order`, but none of them from a print run that begins no turn.
+    BesideATurn,
 }
 
 pub(crate) struct FrameMask {
@@ -140,6 +142,8 @@ pub(crate) const FRAMES: &[FrameMask] = &[
     frames(&["extension_ui_request", "available_commands_update"], Keep::Order,
         "extensions run beside the agent"),
     frames(&["host_tool_call", "host_uri_request"], Keep::Order, "a tool sends these while its start is still being announced"),
+    frames(&["prompt_result aborted"], Keep::Order, "after `abort_and_prompt` it races with the start of the next run"),
+    frames(&["advisor_cost_changed"], Keep::BesideATurn, "it follows a read of the disk that nothing waits for"),
     frames(&["auto_retry_end"], Keep::UnlessLost,
         "a successful one is sent from outside the agent's loop, and can lose the race with print mode's exit"),
 ];
@@ -207,6 +211,7 @@ pub(crate) fn table() -> String {
             Keep::Order => "The place",
             Keep::Last => "The place and number",
             Keep::UnlessLost => "The place, and in print mode the presence,",
+            Keep::BesideATurn => "The place, and in a print run with no turn the presence,",
         };
         rows.push((format!("{what} of {}", code(mask.types)), mask.why));
     }

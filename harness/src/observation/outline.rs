@@ -22,6 +22,9 @@ const OPAQUE: &[&str] = &["args", "arguments", "parameters"];
 /// reply's bytes arrived (18.1.20).
 const SCRATCH: &[&str] = &["partialArgs", "streamIndex"];
 
+/// An outline has no lanes, so it leaves these out.
+const RACY: [&str; 2] = ["tool_execution_update", "advisor_cost_changed"];
+
 /// A longer value is prose, whatever its field.
 const MAX_ENUMERATED_BYTES: usize = 48;
 
@@ -62,7 +65,7 @@ impl Outline {
         for event in events {
             let label = label(event);
             match label.as_str() {
-                "tool_execution_update" => continue,
+                label if RACY.contains(&label) => continue,
                 "auto_retry_end" if event["success"] == true => continue,
                 "message_start assistant" => {
                     let mut bare = event.clone();
@@ -76,6 +79,11 @@ impl Outline {
                 self.order.push(label);
             }
         }
+    }
+
+    pub(super) fn forget_racy_events(&mut self) {
+        self.order.retain(|label| !RACY.contains(&label.as_str()));
+        (self.shapes).retain(|label, _| !RACY.contains(&label.as_str()));
     }
 
     /// Adds a frame whose place in the order does not count.

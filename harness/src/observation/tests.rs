@@ -94,6 +94,22 @@ fn races_make_no_difference_and_racy_frames_are_still_there() {
 }
 
 #[test]
+fn a_stream_that_was_stored_before_a_race_was_known_reads_like_a_new_one() {
+    let [session, cost, start] =
+        ["session", "advisor_cost_changed", "agent_start"].map(|kind| json!({"type": kind}));
+    let reopened = |frames: &[&Value]| {
+        let frames = frames.iter().copied().cloned().collect();
+        let mut streams = BTreeMap::from([("stdout".to_owned(), frames)]);
+        lanes::sort_again(&mut streams);
+        streams
+    };
+    let late = normalised(format!("{session}\n{start}\n{cost}\n").as_bytes());
+    assert_eq!(reopened(&[&session, &cost, &start]), late.streams);
+    assert_ne!(reopened(&[&session, &start]), late.streams);
+    assert_eq!(reopened(&[&session, &cost]), reopened(&[&session]));
+}
+
+#[test]
 fn the_manual_lists_every_mask() {
     let manual =
         std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/baselines.md"));

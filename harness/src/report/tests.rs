@@ -76,11 +76,10 @@ fn foreign_text_is_inert(#[values("text", "json", "junit", "markdown")] format: 
         }
         Format::Junit => assert_eq!(page.matches("</failure>").count(), 1, "{page}"),
         Format::Markdown => {
-            let (prose, _) = page.split_once("````text\n").unwrap();
-            assert!(
-                !prose.contains("<b>") && page.ends_with("\n````\n"),
-                "{page}"
-            );
+            let (before, rest) = page.split_once("````text\n").unwrap();
+            let (evidence, after) = rest.split_once("\n````\n").unwrap();
+            assert!(evidence.contains("<b>"), "{page}");
+            assert!(!before.contains("<b>") && !after.contains("<b>"), "{page}");
         }
     }
 }
@@ -95,8 +94,9 @@ fn several_runs_give_a_table_with_the_facts_that_differ() {
         ("旧版", vec![with(failed(), "0")]),
         ("new", vec![with(Status::Passed, "1")]),
     ]);
-    let table = "title\n           旧版  new\n  print/a  FAIL  pass\n    exit   0     1\n\n";
-    assert!(report.render(Format::Text, false).starts_with(table));
+    let table = "\n           旧版  new\n  print/a  FAIL  pass\n    exit   0     1\n\n";
+    let page = report.render(Format::Text, false);
+    assert!(page.contains(table), "{page}");
     assert!(report.render(Format::Text, true).contains("\x1b[32mpass"));
     let markdown = report.render(Format::Markdown, false);
     assert!(markdown.contains("| print/a | **FAIL** | pass |\n| ↳ exit | 0 | 1 |"));

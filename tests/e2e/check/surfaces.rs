@@ -85,7 +85,11 @@ fn an_effect_that_only_a_model_shows_is_looked_for_on_real_omp_and_skipped_on_th
 #[case("s/The review/Another name/", "commands/set_session_name")]
 #[case(r#"s/"mode":"wait"/"mode":"immediate"/"#, "commands/set_steering_mode")]
 fn one_broken_command_is_one_failure(#[case] edit: &str, #[case] name: &str) {
-    let body = format!(r#"sed -uE '{edit}' | "$fake" "$@""#);
+    // In a pipeline, `sed` would keep the script alive after the fake has exited.
+    let body = format!(
+        r#"edited=$HOME/../stdin$$; mkfifo "$edited"; exec 3<&0
+        sed -uE '{edit}' <&3 >"$edited" 2>/dev/null & exec "$fake" "$@" <"$edited""#
+    );
     let (code, cases) = on_script(&instead(&body), "--suite=commands");
     assert_eq!((code, named(&cases, "failed")), (1, vec![name.to_owned()]));
 }
@@ -135,7 +139,7 @@ fn rpc(edit: &str) -> String {
 #[case::racy_frame_gone("fidelity/tool-loop", edited("/tool_execution_update/d"), 1, "event `tool_execution_update bash` is gone")]
 #[case::optional("fidelity/tool-loop", edited(r#"/"toolUse"/s/"provider":"mock",//"#), 1, "field `provider` of `assistant` messages is gone")]
 #[case::bad_bytes("fidelity/japanese", instead(r#""$fake" "$@" | LC_ALL=C tr '\202' '\377'"#), 1, "«byte ff»")]
-#[case::wording("fidelity/tool-calls-no-call,fidelity/unknown-flag", instead(r#""$fake" "$@" 2>"$TMPDIR/../err"; code=$?; sed 's/unknown flag/no such flag/' "$TMPDIR/../err" >&2; exit $code"#), 0, "wording   stderr")]
+#[case::wording("fidelity/unknown-flag", instead(r#""$fake" "$@" 2>"$TMPDIR/../err"; code=$?; sed 's/for available flags/to see the flags/' "$TMPDIR/../err" >&2; exit $code"#), 0, "wording   stderr")]
 #[case::rpc_after_the_end("conversations/plain", rpc(r#"/^\{"type":"agent_end/{p;s/.*/{"type":"settled"}/;}"#), 0, "rpc: event `settled` is new")]
 #[case::rpc_value("rpc/state", rpc(r#"s/"interruptMode":"immediate"/"interruptMode":"wait"/"#), 1, "field `data.interruptMode`")]
 fn a_change_is_heard(#[case] checks: &str, #[case] body: String, #[case] lax: i32, #[case] said: &str) {

@@ -15,8 +15,9 @@ use crate::report::Severity::{self, Additive, Breaking};
 
 type Streams = BTreeMap<String, Vec<Value>>;
 
-/// How a headline names the fields that only describe an entry of the catalogue.
-const DESCRIBING: [&str; 4] = ["description`", "`examples", "usage`", "hint`"];
+/// How a headline names the fields that only describe an entry of the catalogue. Its own
+/// `description` is not among them, because clients show it.
+const DESCRIBING: [&str; 4] = [".description`", "`examples", "usage`", "hint`"];
 
 pub(super) fn compare(old: &Streams, new: &Streams, wording: Wording, changes: &mut Changes) {
     let mut walk = Walk {
