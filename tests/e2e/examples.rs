@@ -27,6 +27,7 @@ fn shell(scratch: &Scratch, name: &str) -> assert_cmd::Command {
 
 /// `.ci/packages` runs those in Python and TypeScript.
 #[rstest]
+#[case("README.md", "test_first.py")]
 #[case("docs/first-test.md", "any_omp.sh")]
 #[case("docs/first-test.md", "first_test.rs")]
 #[case("docs/first-test.md", "first.test.ts")]

@@ -15,10 +15,13 @@ fn every_command_has_an_example() {
         let done = scratch.run(OMPKIT).args(&words).arg("--help").assert();
         let help = String::from_utf8(done.success().get_output().stdout.clone()).unwrap();
         assert!(help.contains("Example"), "{words:?} has none:\n{help}");
-        let listed = help.lines().skip_while(|line| *line != "Commands:");
-        let names = (listed.take_while(|line| !line.is_empty()))
+        // The first page has a heading for each job.
+        let lists = help.split("\n\n").filter(|section| {
+            section.starts_with("Commands:") || words.is_empty() && !section.contains("  -")
+        });
+        let names = (lists.flat_map(str::lines))
             .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
-            .filter(|name| !["", "help"].contains(name));
+            .filter(|name| !["", "help", "ompkit"].contains(name));
         commands.extend(names.map(|name| [&words[..], &[name.to_owned()]].concat()));
         seen += 1;
     }
