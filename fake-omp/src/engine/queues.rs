@@ -88,7 +88,9 @@ impl Agent {
                 .await;
         } else if self.runs_on_queued() {
             let mut queued = self.with_steering(Vec::new());
-            if queued.is_empty() && self.last_role() == Some(Role::Assistant) {
+            // After a tool's result the model is asked first, unless that was a subagent's `yield`.
+            if queued.is_empty() && (self.id.is_some() || self.last_role() == Some(Role::Assistant))
+            {
                 queued = self.take_follow_ups();
             }
             self.run(queued, Cause::Queue).await;

@@ -81,7 +81,7 @@ impl Agent {
         (world.refuse_settings(&["retry.fallback", "retry.modelFallback"])).await;
         let attempt = self.retries.borrow().attempt + 1;
         let is_spent = attempt > self.max_attempts();
-        let may_switch = !failed.discarded && !(is_spent && failed.is_refusal());
+        let may_switch = !(failed.discarded || is_spent && failed.is_refusal());
         if may_switch && self.fall_back(failed, wait_ms.unwrap_or(0)) {
             // A new model gets the spent retries all again.
             self.begin_retry(answer, if is_spent { 1 } else { attempt }, None);

@@ -90,7 +90,7 @@ fn with_a_background_child_the_result_comes_before_the_session_settles() {
 #[case::busy("prompt", "prompt_result", &["prompt true", "prompt false", "r2 false error false"])]
 #[case::abort("abort", "session_settled", &["agent_end true true", "abort true", "r1 true aborted true", "session_settled"])]
 #[case::abort_and_prompt("abort_and_prompt", "session_settled", &[
-    "agent_end true true", "abort_and_prompt true", "agent_start", "r1 true aborted false",
+    "agent_end true true", "abort_and_prompt true", "r1 true aborted false", "agent_start",
     "agent_end true true", "r2 true completed true", "session_settled",
 ])]
 #[case::new_session("new_session", "response", &["r1 true aborted true", "session_settled", "new_session true"])]

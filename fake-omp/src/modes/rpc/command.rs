@@ -175,15 +175,14 @@ pub(super) struct Prompt {
 }
 
 #[derive(Deserialize)]
-#[serde(
-    tag = "type",
-    rename_all = "snake_case",
-    rename_all_fields = "camelCase"
-)]
+#[serde(tag = "type", rename_all_fields = "camelCase")]
 pub(super) enum Urgent {
-    FakeRelease { gate: String },
-    FakeHeld { gate: String },
-    FakeWait { agent_id: String, status: String },
+    #[serde(rename = "fake_release")]
+    Release { gate: String },
+    #[serde(rename = "fake_held")]
+    Held { gate: String },
+    #[serde(rename = "fake_wait")]
+    Wait { agent_id: String, status: String },
 }
 
 /// The `fake_*` commands. Those that take the fields of something else are given them as they came.

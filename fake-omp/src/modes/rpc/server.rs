@@ -158,9 +158,9 @@ impl Server {
     async fn hurry(&self, urgent: Urgent) -> Answer {
         let (gates, registry) = (&self.world.gates, &self.subagents.registry);
         match urgent {
-            Urgent::FakeRelease { gate } => gates.release(&gate),
-            Urgent::FakeHeld { gate } => gates.held(&gate).await,
-            Urgent::FakeWait { agent_id, status } => {
+            Urgent::Release { gate } => gates.release(&gate),
+            Urgent::Held { gate } => gates.held(&gate).await,
+            Urgent::Wait { agent_id, status } => {
                 let has_it = || {
                     registry
                         .row(&agent_id)
