@@ -108,6 +108,8 @@ impl Running {
                     if reader.is_done() {
                         quiet.set(sleep((limits.linger)(reader)));
                     }
+                    // Timers and signals are heard only between polls, and a full pipe never waits.
+                    tokio::task::yield_now().await;
                     continue;
                 }
                 bytes = stderr.read(), if stderr.is_open() => {
