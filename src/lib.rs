@@ -4,7 +4,7 @@ pub mod agent;
 #[cfg(all(unix, feature = "bridge"))]
 pub mod bridge;
 pub mod config;
-#[cfg(feature = "cli")]
+#[cfg(all(unix, feature = "cli"))]
 #[doc(hidden)]
 pub mod terminal;
 

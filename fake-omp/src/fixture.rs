@@ -16,6 +16,8 @@ pub mod stand_in;
 #[cfg(unix)]
 mod unix;
 mod verdict;
+#[cfg(windows)]
+mod windows;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -25,6 +27,8 @@ use std::{env, fmt, thread};
 use folder::Folder;
 #[cfg(unix)]
 use unix as system;
+#[cfg(windows)]
+use windows as system;
 
 pub use builder::Builder;
 pub use call::Call;

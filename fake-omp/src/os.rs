@@ -2,12 +2,16 @@
 
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
 use std::env;
 use std::ffi::OsString;
 
 #[cfg(unix)]
 pub(crate) use unix::*;
+#[cfg(windows)]
+pub(crate) use windows::*;
 
 /// An environment variable. One that is empty counts as not set.
 pub(crate) fn variable(name: &str) -> Option<OsString> {

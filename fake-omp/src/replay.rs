@@ -10,10 +10,8 @@ mod rpc;
 mod tests;
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::{self, BufRead, IsTerminal, Read, Write};
 use std::ops::Range;
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -75,8 +73,7 @@ pub(crate) fn run(source: &Path, args: &[OsString]) -> Option<ExitCode> {
 fn replay(source: &Path, args: &[String]) -> Result<Option<Ending>, Error> {
     let speed = speed(&std::env::var(PACE_VARIABLE).unwrap_or_default())?;
     // The standard handle would split a chunk at its last line feed.
-    let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let mut stdout = Traced(Standard::Stdout, stdout);
+    let mut stdout = Traced(Standard::Stdout, crate::os::unbuffered_stdout()?);
     let Choice {
         recording,
         commands_read,

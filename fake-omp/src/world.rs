@@ -6,6 +6,7 @@ use std::fmt::Display;
 use std::path::{self, Path, PathBuf};
 use std::rc::Rc;
 
+use ompkit_protocol::process::needs_unix;
 use tokio::sync::Notify;
 
 use crate::cli::Args;
@@ -55,7 +56,7 @@ impl World {
         let name = variable("FAKE_OMP_SCENARIO").unwrap_or_else(|| "plain".into());
         let mut scenario = Scenario::find(name).map_err(Exit::fake)?;
         let home = (variable("FAKE_OMP_HOME").map(PathBuf::from))
-            .or_else(|| Some(dirs::home_dir()?.join(variable("PI_CONFIG_DIR")?)))
+            .or_else(|| Some(std::env::home_dir()?.join(variable("PI_CONFIG_DIR")?)))
             .or_else(|| Some(dirs::cache_dir()?.join("fake-omp")))
             .and_then(|home| path::absolute(home).ok())
             .ok_or_else(|| {
@@ -63,7 +64,7 @@ impl World {
             })?;
         let cwd =
             (args.cwd.clone().or_else(|| instead_of_home(&args))).unwrap_or_else(|| ".".into());
-        let cwd = cwd.canonicalize().map_err(|error| {
+        let cwd = dunce::canonicalize(&cwd).map_err(|error| {
             Exit::omp(format!(
                 "Error: Cannot change working directory to {}: {error}",
                 cwd.display()
@@ -209,8 +210,8 @@ fn agent_folder(args: &Args, home: &Path) -> Result<PathBuf, Exit> {
 
 /// omp does not work in the home folder itself unless it is told to.
 fn instead_of_home(args: &Args) -> Option<PathBuf> {
-    let home = dirs::home_dir()?.canonicalize().ok()?;
-    if args.allow_home || std::env::current_dir().ok()?.canonicalize().ok()? != home {
+    let home = dunce::canonicalize(std::env::home_dir()?).ok()?;
+    if args.allow_home || dunce::canonicalize(".").ok()? != home {
         return None;
     }
     let shared = crate::os::SHARED_TEMP_FOLDERS.iter().map(PathBuf::from);
@@ -247,7 +248,7 @@ fn faults(scenario: &Scenario) -> Result<Fault, Exit> {
         .split(',')
         .map(str::trim)
         .filter(|name| !name.is_empty());
-    names.try_fold(scenario.fault.clone().unwrap_or_default(), |fault, name| {
+    let fault = names.try_fold(scenario.fault.clone().unwrap_or_default(), |fault, name| {
         let added = Scenario::find(name)
             .map_err(Exit::fake)?
             .fault
@@ -257,8 +258,12 @@ fn faults(scenario: &Scenario) -> Result<Fault, Exit> {
                      `ompkit scenarios --faults` lists those that have"
                 ))
             })?;
-        Ok(fault.and(added))
-    })
+        Ok::<_, Exit>(fault.and(added))
+    })?;
+    match fault.signal {
+        Some(_) if cfg!(windows) => Err(Exit::fake(needs_unix("a fault by signal"))),
+        _ => Ok(fault),
+    }
 }
 
 /// The model that `--model` and `--provider` name, or else the first of `--models`.

@@ -76,6 +76,8 @@ impl Options {
             why
         } else if rule.is_fake_only() && self.is_on_real_omp() {
             "only the fake can play it"
+        } else if cfg!(windows) && rule.needs_signals() {
+            "a signal needs Unix"
         } else if rule.needs_timeout && self.driver_timeout.is_none() {
             "give the driver's timeout with --driver-timeout"
         } else if rule.needs_read_only && !self.read_only {

@@ -8,6 +8,9 @@
 //! - Whatever `process` starts has a deadline and is reaped. Only `record` and `run`, which stand in
 //!   for their child, start a program in another way.
 
+// What serves only the recorder and real omp is idle there.
+#![cfg_attr(windows, allow(dead_code))]
+
 #[doc(hidden)]
 pub mod baseline;
 #[doc(hidden)]
@@ -39,6 +42,5 @@ mod observation;
 mod print_suite;
 mod rpc_suites;
 mod scenario_suite;
-mod stage;
 mod subcommand_suite;
 mod turn;

@@ -7,14 +7,14 @@ use std::collections::BTreeSet;
 use std::process::Command;
 use std::time::Duration;
 
-use fake_omp::scenario::Invocation;
+use fake_omp::scenario::{Invocation, Signal};
 use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::check::{Check, Context, NoPass, Outcome, ensure};
 use crate::observation::catalogue::{self, CATALOGUE};
 use crate::observation::read;
-use crate::process::{Exit, Signal, TimedOut};
+use crate::process::{Exit, TimedOut};
 use crate::sandbox::{Sandbox, appears};
 use crate::turn::{Turn, until};
 
@@ -251,7 +251,7 @@ async fn sigterm(cx: &Context) -> Outcome {
         let started = tokio::time::timeout(cx.limit, appears(&pid_file)).await;
         started.map_err(|_| TimedOut(cx.limit))?;
     }
-    process.signal(Signal::TERM);
+    process.try_signal(Signal::Term).map_err(NoPass::skipped)?;
     let turn = Turn::finish(&mut process).await?;
     cx.fact("ends with", turn.exit);
     cx.done(

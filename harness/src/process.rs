@@ -1,27 +1,28 @@
 //! The one place that starts programs. A [`Process`] has a deadline, keeps all that it printed, and
 //! takes its whole tree with it when it is dropped.
 
-mod interrupt;
-mod tree;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
 
-use std::fmt;
 use std::io;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use rustix::process::Signal;
+pub use ompkit_protocol::process::Exit;
+use ompkit_protocol::process::Tree;
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::Child;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 
-pub use interrupt::interruptible;
-pub use tree::Orphanage;
-use tree::Tree;
+#[cfg(unix)]
+pub use unix::*;
+#[cfg(windows)]
+pub use windows::*;
 
 /// A stream is closed once this much has come, so that a flood cannot use up the memory.
 const MAX_CAPTURE_BYTES: usize = 512 << 20;
@@ -33,31 +34,6 @@ const PIPE_GRACE: Duration = Duration::from_secs(5);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("it was still running after {}", humantime::format_duration(*.0))]
 pub struct TimedOut(pub Duration);
-
-/// How a process ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Exit {
-    Code(i32),
-    Signal(i32),
-}
-
-impl From<ExitStatus> for Exit {
-    fn from(status: ExitStatus) -> Self {
-        match status.code() {
-            Some(code) => Self::Code(code),
-            None => Self::Signal(status.signal().unwrap_or_default()),
-        }
-    }
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Code(code) => write!(f, "exit {code}"),
-            Self::Signal(signal) => write!(f, "signal {signal}"),
-        }
-    }
-}
 
 /// All that a process left behind.
 #[derive(Debug, Clone)]
@@ -124,7 +100,6 @@ impl Capture {
 pub struct Process {
     // First, so that the tree is dead before its folder is removed.
     tree: Tree,
-    child: Child,
     stdin: Option<mpsc::UnboundedSender<Vec<u8>>>,
     stdout: Capture,
     stderr: Capture,
@@ -140,19 +115,18 @@ impl Process {
     /// Starts `command` with all three streams piped. Every wait ends `limit` from now.
     pub fn spawn(mut command: Command, limit: Duration) -> io::Result<Self> {
         command
-            .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         let program = command.get_program().display().to_string();
-        let mut child = tokio::process::Command::from(command)
-            .spawn()
-            .map_err(|error| {
-                io::Error::new(error.kind(), format!("cannot start {program}: {error}"))
-            })?;
+        let mut tree = Tree::spawn_unchanged(command.into()).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot start {program}: {error}"))
+        })?;
         let mut tasks = JoinSet::new();
         let (stdin, mut queued) = mpsc::unbounded_channel::<Vec<u8>>();
-        let mut pipe = child.stdin.take().expect("stdin is piped");
+        let (Some(mut pipe), Some(stdout), Some(stderr)) = tree.pipes() else {
+            unreachable!("all three are piped")
+        };
         tasks.spawn(async move {
             // A program may exit without reading, which its exit status will show.
             while let Some(bytes) = queued.recv().await
@@ -160,10 +134,9 @@ impl Process {
             {}
         });
         Ok(Self {
-            tree: Tree::new(child.id().expect("it has not been waited for")),
-            stdout: Capture::start(child.stdout.take().expect("stdout is piped"), &mut tasks),
-            stderr: Capture::start(child.stderr.take().expect("stderr is piped"), &mut tasks),
-            child,
+            tree,
+            stdout: Capture::start(stdout, &mut tasks),
+            stderr: Capture::start(stderr, &mut tasks),
             stdin: Some(stdin),
             taken: 0,
             limit,
@@ -219,12 +192,8 @@ impl Process {
         self.tree.living();
     }
 
-    /// Signals the process alone, as a driver would.
-    pub fn signal(&mut self, signal: Signal) {
-        self.track();
-        if let Some(pid) = self.child.id() {
-            tree::send(pid, signal);
-        }
+    pub(crate) fn kill_tree(&mut self) {
+        self.tree.kill();
     }
 
     /// The known descendants that still run once they have had `grace` to end.
@@ -258,7 +227,7 @@ impl Process {
 
     /// Waits for the exit, and leaves stdin as it is.
     pub async fn wait(&mut self) -> Result<Exit, TimedOut> {
-        match timeout_at(self.deadline, self.child.wait()).await {
+        match timeout_at(self.deadline, self.tree.wait()).await {
             Ok(status) => Ok(status.map_or(Exit::Signal(0), Exit::from)),
             Err(_) => Err(TimedOut(self.limit)),
         }
@@ -292,7 +261,7 @@ pub async fn run(command: Command, stdin: &[u8], limit: Duration) -> io::Result<
     Ok(process.finish().await)
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use super::*;
 

@@ -21,6 +21,7 @@ mod rpc;
 pub(crate) mod sequence;
 mod sidecar;
 mod smoke;
+mod socket;
 mod tap;
 pub(crate) mod values;
 mod wrapper;

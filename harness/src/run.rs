@@ -9,17 +9,23 @@ mod arguments;
 mod call;
 mod environment;
 mod journal;
+#[cfg(unix)]
 mod real;
+#[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
 use fake_omp::Player;
 use fake_omp::scenario::{Builtin, Scenario, read_text};
 use fake_omp::stand_in::{self, NOTES, PRIVATE};
+use ompkit_protocol::process::{needs_unix, require_executable};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
@@ -27,12 +33,19 @@ use crate::record::Ending;
 use crate::sandbox::scratch;
 use crate::target::Target;
 use environment::{Environment, OWN_CONFIGURATION, SETTING_VARIABLES};
+#[cfg(unix)]
+use unix as system;
+#[cfg(windows)]
+use windows as system;
 
 pub use call::play_if_stand_in;
-pub use unix::unless_stopped;
+pub use system::unless_stopped;
 
 /// The exit code of a call that only the fake could play. Automake and Meson take it for a skip.
 pub const FAKE_ONLY: u8 = 77;
+
+/// How long what a command has left may take to end by itself, as a `tee` does.
+const TIME_TO_FINISH: Duration = Duration::from_millis(300);
 
 const PROGRAM: &str = "omp";
 
@@ -89,6 +102,9 @@ impl StandIn {
 
     /// One in a new or empty folder, which stays.
     pub fn write(folder: &Path, ompkit: &Path, options: Options) -> io::Result<Self> {
+        if cfg!(windows) && options.record.is_some() {
+            return Err(needs_unix("recording"));
+        }
         let folder = empty_folder(folder, "write an omp")?;
         let private = folder.join(PRIVATE);
         fs::create_dir(&private)?;
@@ -98,7 +114,7 @@ impl StandIn {
         defaults.push((mark.clone(), "1".into()));
         let mut settings = Settings {
             target: (options.target).map(|target| target.outliving(private.join("cache"))),
-            forbidden: dirs::home_dir().map(|home| home.join(".omp")),
+            forbidden: env::home_dir().map(|home| home.join(".omp")),
             record: None,
             defaults,
             private,
@@ -119,7 +135,7 @@ impl StandIn {
 
     /// The program named `omp`.
     pub fn program(&self) -> PathBuf {
-        self.folder.join(PROGRAM)
+        program_in(&self.folder)
     }
 
     /// The variables that a call gets if it does not set them itself.
@@ -138,13 +154,14 @@ impl StandIn {
         let rest = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
         let folders = [self.folder.clone()].into_iter();
         let search_path = env::join_paths(folders.chain(env::split_paths(&rest)));
-        let mut command = Command::new(program);
+        let search_path = search_path.map_err(io::Error::other)?;
+        let mut command = Command::new(system::find(program, &search_path));
         for name in SETTING_VARIABLES.iter().chain(OWN_CONFIGURATION) {
             command.env_remove(name);
         }
         command
             .envs(self.defaults())
-            .env("PATH", search_path.map_err(io::Error::other)?)
+            .env("PATH", search_path)
             .env(stand_in::VARIABLE, self.program());
         Ok(command)
     }
@@ -152,9 +169,9 @@ impl StandIn {
     /// Runs a command in this process's place, with its streams and signals, and then ends whatever
     /// it has left running. It belongs in a program's `main`.
     pub fn run(&self, program: &OsStr, args: &[OsString]) -> io::Result<Finished> {
-        let finished = unix::run_in_place(self.command(program)?.args(args));
-        unix::end_marked(&self.mark);
-        finished.map_err(|error| {
+        let mut command = self.command(program)?;
+        command.args(args);
+        system::run_and_clean_up(command, &self.mark).map_err(|error| {
             let why = format!("cannot start {}: {error}", program.display());
             io::Error::new(error.kind(), why)
         })
@@ -162,7 +179,7 @@ impl StandIn {
 
     /// Kills whatever a command of this stand-in has left running.
     pub(crate) fn end_all(&self) {
-        unix::kill_marked(&self.mark);
+        system::kill_marked(&self.mark);
     }
 
     /// Each thing that a call of real omp could not play, once.
@@ -243,13 +260,13 @@ fn settle_scenario(name: &OsStr, private: &Path) -> io::Result<OsString> {
         fs::write(&path, text)?;
     }
     Scenario::find(&path).map_err(io::Error::other)?;
-    Ok(path.canonicalize()?.into())
+    Ok(dunce::canonicalize(path)?.into())
 }
 
 fn empty_folder(folder: &Path, purpose: &str) -> io::Result<PathBuf> {
     let made = fs::create_dir_all(folder).and_then(|()| match fs::read_dir(folder)?.next() {
         Some(_) => Err(io::Error::other("it is not empty; name a new folder")),
-        None => folder.canonicalize(),
+        None => dunce::canonicalize(folder),
     });
     made.map_err(|error| {
         let why = format!("cannot {purpose} in {}: {error}", folder.display());
@@ -257,15 +274,21 @@ fn empty_folder(folder: &Path, purpose: &str) -> io::Result<PathBuf> {
     })
 }
 
+fn program_in(folder: &Path) -> PathBuf {
+    folder
+        .join(PROGRAM)
+        .with_extension(env::consts::EXE_EXTENSION)
+}
+
 /// A symbolic link would lead a call, and a driver that resolves it, away from the settings.
 fn install(folder: &Path, ompkit: &Path, settings: &Settings) -> io::Result<PathBuf> {
-    let (program, ompkit) = (folder.join(PROGRAM), ompkit.canonicalize()?);
+    let (program, ompkit) = (program_in(folder), dunce::canonicalize(ompkit)?);
     fs::create_dir_all(folder.join(PRIVATE))?;
     let text = serde_json::to_vec(settings)?;
     fs::write(folder.join(PRIVATE).join(SETTINGS), text)?;
     fs::hard_link(&ompkit, &program).or_else(|_| fs::copy(&ompkit, &program).map(drop))?;
     // On a `noexec` mount the search of PATH would go on to the user's own omp.
-    unix::require_executable(&program).map_err(|error| {
+    require_executable(&program).map_err(|error| {
         let why = format!(
             "cannot run a program in {}: {error}; see TMPDIR",
             folder.display()
@@ -273,4 +296,17 @@ fn install(folder: &Path, ompkit: &Path, settings: &Settings) -> io::Result<Path
         io::Error::new(error.kind(), why)
     })?;
     Ok(program)
+}
+
+/// What `living` lists, as soon as that is nothing or else after `limit`.
+fn left_after(limit: Duration, mut living: impl FnMut() -> Vec<u32>) -> Vec<u32> {
+    let deadline = Instant::now() + limit;
+    loop {
+        let left = living();
+        if left.is_empty() || Instant::now() > deadline {
+            return left;
+        }
+        // Only a parent is told of an exit.
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }

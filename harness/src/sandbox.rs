@@ -3,7 +3,10 @@
 
 mod dead_end;
 mod home;
+#[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -23,12 +26,14 @@ use crate::target::Target;
 use crate::target::retries::HiddenRetries;
 
 pub(crate) use home::Home;
-pub(crate) use unix::{link, scratch};
+#[cfg(unix)]
+pub(crate) use unix::*;
+#[cfg(windows)]
+pub(crate) use windows::*;
 
 /// Its folders are `home`, `work` and `tmp`. They go when it and its processes are dropped.
 pub struct Sandbox {
     root: PathBuf,
-    program: PathBuf,
     environment: Vec<(&'static str, OsString)>,
     limit: Duration,
     gates: Gates,
@@ -41,8 +46,8 @@ impl Sandbox {
     /// `scenario` is the text of a scenario file, and `limit` the life of each process.
     pub async fn new(target: &Target, scenario: &str, limit: Duration) -> io::Result<Self> {
         let folder = scratch()?;
-        let root = folder.path().canonicalize()?;
-        for name in ["work", "bin", "gates"] {
+        let root = dunce::canonicalize(&folder)?;
+        for name in ["work", "gates"] {
             fs::create_dir(root.join(name))?;
         }
         let scenario = write_scenario(&root, scenario)?;
@@ -56,18 +61,11 @@ impl Sandbox {
             complain: Box::new(|_| {}),
         };
         let home = Home::new(&root, target, scenario, setup).await?;
-        // `ompkit` is the fake when it is started under this name.
-        let mut program = target.program.clone();
-        if program == target.ompkit {
-            program = root.join("bin/omp");
-            link(&target.ompkit, &program)?;
-        }
         Ok(Self {
             environment: environment(target, &home, &root)?,
             folder: Arc::new(folder),
             target: target.clone(),
             root,
-            program,
             limit,
             gates,
             home,
@@ -83,13 +81,18 @@ impl Sandbox {
         Ok(())
     }
 
+    /// It has the system's own separators, as a path that omp prints does.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.root.join(name)
+        let name = name.as_ref().to_string_lossy();
+        self.root
+            .join(name.replace('/', std::path::MAIN_SEPARATOR_STR))
     }
 
     /// The target, with no arguments.
     pub fn omp(&self) -> Command {
-        self.command(&self.program)
+        let mut omp = self.command(&self.target.program);
+        omp.args((self.target.program == self.target.ompkit).then_some("fake-omp"));
+        omp
     }
 
     /// Any program, in `work` and with the sandbox's environment alone.
@@ -186,10 +189,11 @@ fn environment(
     let inside = |name: &str| root.join(name).into_os_string();
     let search_path = std::env::join_paths(&target.path).map_err(io::Error::other)?;
     let mut environment = home.variables(None);
+    environment.extend(system_variables(root));
     environment.extend([
         ("PATH", search_path),
         ("FAKE_OMP_SCENARIO", inside("scenario.toml")),
-        ("FAKE_OMP_HOME", inside("home/.omp")),
+        ("FAKE_OMP_HOME", root.join("home").join(".omp").into()),
         ("FAKE_OMP_JOURNAL", inside("journal.jsonl")),
         ("FAKE_OMP_GATES", inside("gates")),
     ]);

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use fake_omp::scenario::{Builtin, Expect, Invocation, Mode, Scenario, SignalAt, read_text};
+use ompkit_protocol::process::needs_unix;
 
 use crate::check::{Check, Context, NoPass, Outcome, ensure};
 use crate::observation::disk::Snapshot;
 use crate::print_suite::RUNS_A_TURN;
-use crate::process::{Process, Signal};
+use crate::process::Process;
 use crate::turn::{Turn, until};
 
 /// What the names of users' scenarios begin with.
@@ -89,6 +90,9 @@ pub(crate) async fn play(cx: &Context, scenario: &Scenario, text: &str) -> Outco
         return Err(NoPass::skipped(
             "only the fake can play its [fault] or [host] table",
         ));
+    }
+    if cfg!(windows) && scenario.fault.iter().any(|fault| fault.signal.is_some()) {
+        return Err(NoPass::skipped(needs_unix("a fault by signal")));
     }
     let sandbox = cx.sandbox(text).await?;
     let (steps, work) = (scenario.steps(), sandbox.path("work"));
@@ -177,7 +181,7 @@ async fn call(cx: &Context, mut process: Process, step: &Invocation) -> Outcome<
         if !cx.target.fake && event["type"] == "tool_execution_start" {
             process.has_child(COMMAND_LIMIT).await;
         }
-        process.signal(Signal::from_named_raw(name.number()).expect("it is one of four"));
+        process.try_signal(*name).map_err(NoPass::skipped)?;
     }
     let mut turn = Turn::finish(&mut process).await?;
     if step.signal.is_some() {

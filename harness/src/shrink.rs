@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use fake_omp::recording::{self, Recording, Stream};
 
 use crate::process::{self, Exit, Output};
-use crate::stage::Stage;
+use crate::run::{self, StandIn};
+use crate::sandbox::scratch;
 pub use failure::{Failure, Sameness};
 use search::Search;
 
@@ -45,7 +46,9 @@ pub enum Error {
 
 /// A command that fails on a recording.
 pub struct Subject {
-    stage: Stage,
+    /// It replays the candidate in `folder`.
+    stand_in: StandIn,
+    folder: tempfile::TempDir,
     command: Vec<OsString>,
     stdin: Vec<u8>,
     limit: Duration,
@@ -80,8 +83,13 @@ impl Subject {
         is_bare: bool,
         limit: Duration,
     ) -> io::Result<Self> {
-        let stage = Stage::new(ompkit, CANDIDATE)?;
-        let mut candidate = stage.path(CANDIDATE);
+        let folder = scratch()?;
+        let mut candidate = folder.path().join(CANDIDATE);
+        let setup = run::Options {
+            variables: Some(vec![("FAKE_OMP_REPLAY", candidate.clone().into())]),
+            ..run::Options::default()
+        };
+        let stand_in = StandIn::write(&folder.path().join("bin"), ompkit, setup)?;
         candidate.extend(is_bare.then_some(Stream::Stdout.file_name(false)));
         let fill = |word: &OsString| match word.to_str() {
             Some("{}") => candidate.clone().into(),
@@ -92,7 +100,8 @@ impl Subject {
         Ok(Self {
             command: command.iter().map(fill).collect(),
             stdin: if stdin.is_empty() { PROMPT } else { stdin }.to_vec(),
-            stage,
+            stand_in,
+            folder,
             limit,
         })
     }
@@ -148,11 +157,14 @@ impl Subject {
     }
 
     async fn run(&self, candidate: &Recording) -> io::Result<Output> {
-        let folder = self.stage.path(CANDIDATE);
+        let folder = self.folder.path().join(CANDIDATE);
         if folder.exists() {
             std::fs::remove_dir_all(&folder)?;
         }
         candidate.save(&folder)?;
-        process::run(self.stage.command(&self.command), &self.stdin, self.limit).await
+        let (program, args) = (self.command.split_first()).ok_or(io::ErrorKind::InvalidInput)?;
+        let mut command = self.stand_in.command(program)?;
+        command.args(args);
+        process::run(command, &self.stdin, self.limit).await
     }
 }

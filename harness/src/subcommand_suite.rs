@@ -59,7 +59,7 @@ const PROBES: &[Probe] = &[
     probe("config-get-unknown", "an unknown setting fails", "config get no.such.key", (1, "no.such.key"), Output::Text),
     probe("config-list-json", "every setting is listed as JSON", "config list --json", (0, "\"retry.maxRetries\""), Output::Settings),
     probe("config-list", "every setting is listed as text", "config list", (0, "retry.maxRetries = 4 (number)"), Output::Repeated),
-    probe("config-path", "the agent's folder is named", "config path", (0, ".omp/agent"), Output::Text),
+    probe("config-path", "the agent's folder is named", "config path", (0, if cfg!(windows) { r".omp\agent" } else { ".omp/agent" }), Output::Text),
     probe("usage-json", "with no account, the usage is empty", "usage --json", (0, "\"reports\""), Output::Json),
     probe("usage", "with no account, the usage as text fails", "usage", (1, "No credentials"), Output::Text),
     probe("plugin-list", "the plugins are listed as JSON", "plugin list --json", (0, "\"npm\""), Output::Json),

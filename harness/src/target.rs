@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use ompkit_protocol::process::needs_unix;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
@@ -135,6 +136,10 @@ impl Target {
             arguments,
         };
         target.identify(limit).await?;
+        // Its sandbox rests on symbolic links and on `HOME`.
+        if cfg!(windows) && !target.fake {
+            return Err(needs_unix("running real omp in a sandbox"));
+        }
         let kind = if target.fake { "fake-omp" } else { "omp" };
         target.label = format!("{kind} {}", target.version);
         Ok(target)

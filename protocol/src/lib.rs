@@ -22,4 +22,6 @@ pub mod link;
 pub mod process;
 pub mod schema;
 #[doc(hidden)]
+pub mod stack;
+#[doc(hidden)]
 pub mod text;

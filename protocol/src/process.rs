@@ -2,6 +2,8 @@
 
 #[cfg(unix)]
 mod descendants;
+#[cfg(windows)]
+mod job;
 #[cfg(unix)]
 pub mod table;
 #[cfg(unix)]
@@ -9,19 +11,45 @@ mod unix;
 #[cfg(windows)]
 mod windows;
 
-use std::fmt;
-use std::process::ExitStatus;
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
+use std::{fmt, io};
 
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
 #[cfg(unix)]
-pub use descendants::{Descendants, kill_all, send_signal, with_descendants};
-#[cfg(unix)]
-pub use unix::Tree;
+pub use descendants::{kill_all, send_signal, with_descendants};
 #[cfg(windows)]
-pub use windows::Tree;
+pub use job::Job;
+#[cfg(unix)]
+pub use unix::*;
+#[cfg(windows)]
+pub use windows::*;
+
+/// How long a kill waits for the processes to go. One that is stuck in the kernel may never.
+const KILL_LIMIT: Duration = Duration::from_secs(2);
 
 pub type Pipes = (Option<ChildStdin>, Option<ChildStdout>, Option<ChildStderr>);
+
+/// The error for `what`, on a system that cannot do it.
+pub fn needs_unix(what: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, format!("{what} needs Unix"))
+}
+
+/// The name by which a program is called: on Windows, that of its file without `.exe`.
+pub fn program_name(path: &Path) -> Option<&OsStr> {
+    match cfg!(windows) {
+        true => path.file_stem(),
+        false => path.file_name(),
+    }
+}
+
+fn cannot_start(command: &Command, error: io::Error) -> io::Error {
+    let why = format!("cannot start {}: {error}", command.get_program().display());
+    io::Error::new(error.kind(), why)
+}
 
 /// How a process ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

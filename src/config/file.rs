@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use ompkit_protocol::stack;
+
 use super::Config;
 use super::layer::Layer;
 
@@ -43,7 +45,7 @@ impl Config {
     /// replaces an earlier one's. If none lists agents they are [autodetected](Self::autodetected).
     pub fn discover(dir: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let dir = dir.as_ref();
-        let dir = dir.canonicalize().unwrap_or_else(|_| dir.into());
+        let dir = dunce::canonicalize(dir).unwrap_or_else(|_| dir.into());
         let user = match std::env::var_os("MAGI_CONFIG_DIR") {
             Some(own) => (!own.is_empty()).then(|| own.into()),
             None => dirs::config_dir(),
@@ -63,7 +65,7 @@ impl Config {
         let paths: Vec<PathBuf> = paths.into_iter().collect();
         let (mut roster, mut sessions) = (None, true);
         for at in 0..paths.len() {
-            let layer = Layer::read(&paths, at)?;
+            let layer = stack::with_room(|| Layer::read(&paths, at))?;
             sessions = layer.sessions.unwrap_or(sessions);
             roster = layer.source.map(|source| (layer.agents, source)).or(roster);
         }

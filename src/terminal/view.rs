@@ -11,8 +11,8 @@ use ompkit_protocol::text::{inert, inert_line};
 
 /// The columns and rows of the terminal on stdout, if it is one.
 pub fn screen() -> Option<(usize, usize)> {
-    let size = rustix::termios::tcgetwinsize(std::io::stdout()).ok()?;
-    (size.ws_col > 0 && size.ws_row > 0).then(|| (size.ws_col.into(), size.ws_row.into()))
+    let (width, height) = terminal_size::terminal_size_of(std::io::stdout())?;
+    Some((width.0.into(), height.0.into()))
 }
 
 fn width() -> Option<usize> {

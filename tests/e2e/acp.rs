@@ -3,6 +3,7 @@
 mod fake;
 mod faults;
 mod replay;
+#[cfg(unix)]
 mod suite;
 
 use std::path::PathBuf;

@@ -4,14 +4,17 @@ mod asides;
 mod ask;
 mod faults;
 mod recordings;
+#[cfg(unix)]
 mod stopping;
+#[cfg(unix)]
 mod waiting;
 
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Output;
 
-use rustix::process::Pid;
+use ompkit_protocol::process::is_running as runs;
 use serde_json::Value;
 
 use crate::support::{OMPKIT, Scratch, repo};
@@ -87,6 +90,7 @@ fn fixture(name: &str) -> String {
 }
 
 /// Puts a shell script on PATH as `name`.
+#[cfg(unix)]
 pub(crate) fn install(scratch: &Scratch, name: &str, script: &str) {
     let program = scratch.path("bin").join(name);
     let _ = std::fs::remove_file(&program);
@@ -102,27 +106,9 @@ pub(crate) fn install(scratch: &Scratch, name: &str, script: &str) {
 }
 
 /// The ids in a file, one a line. None if it is not there yet.
-fn pids(file: &Path) -> Vec<Pid> {
+fn pids(file: &Path) -> Vec<u32> {
     let text = std::fs::read_to_string(file).unwrap_or_default();
-    text.lines()
-        .map(|id| Pid::from_raw(id.parse().unwrap()).unwrap())
-        .collect()
-}
-
-/// A zombie does not run, and a container may have nobody to reap it.
-fn runs(pid: Pid) -> bool {
-    #[cfg(target_os = "linux")]
-    let state = std::fs::read_to_string(format!("/proc/{pid}/stat"))
-        .map(|stat| stat.rsplit(')').next().unwrap().to_owned());
-    #[cfg(not(target_os = "linux"))]
-    let state = std::process::Command::new("ps")
-        .args(["-o", "stat=", "-p", &pid.to_string()])
-        .output()
-        .map(|output| String::from_utf8(output.stdout).unwrap());
-    !matches!(
-        state.unwrap_or_default().trim().chars().next(),
-        None | Some('Z' | 'X')
-    )
+    text.lines().map(|id| id.parse().unwrap()).collect()
 }
 
 /// Runs `turn` with a longer time limit each time, until it has `text` when the limit comes. No one

@@ -2,10 +2,12 @@
 
 mod catalogue;
 mod faults;
+#[cfg(unix)]
 mod generated;
 mod providers;
 mod refusals;
 mod sessions;
+#[cfg(unix)]
 mod structure;
 mod transcripts;
 mod usage;
@@ -15,6 +17,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 
 use ompkit_protocol::schema::Schema;
+#[cfg(unix)]
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
@@ -97,6 +100,7 @@ impl Live {
         }
     }
 
+    #[cfg(unix)]
     fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }

@@ -183,3 +183,12 @@ fn an_agent_has_its_own_path_and_time_limit() {
     );
     assert_eq!(turn["status"], "timed_out");
 }
+
+#[rstest]
+fn the_deepest_toml_in_a_table_of_magis_does_no_harm(#[values("m", "{{ 'm' }}")] model: &str) {
+    let scratch = Scratch::new();
+    let agent = format!("[[agents]]\nid = 'deep'\nkind = 'omp'\nmodel = \"{model}\"");
+    scratch.write("work/magi.toml", crate::support::deepest_toml() + &agent);
+    let listed = scratch.run(OMPKIT).arg("agents").assert();
+    listed.success().stdout(contains("deep"));
+}

@@ -1,9 +1,11 @@
 //! The fake's RPC mode and its registry.
 
+#[cfg(unix)]
 mod checks;
 mod children;
 mod commands;
 mod faults;
+#[cfg(unix)]
 mod field;
 pub(crate) mod inbox;
 pub(crate) mod omp;

@@ -21,6 +21,18 @@ pub(crate) fn repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
+#[cfg(unix)]
+fn link(program: &str, name: &Path) {
+    std::os::unix::fs::symlink(program, name).unwrap();
+}
+
+#[cfg(windows)]
+fn link(program: &str, name: &Path) {
+    let name = name.with_extension("exe");
+    (std::fs::hard_link(program, &name).or_else(|_| std::fs::copy(program, &name).map(drop)))
+        .unwrap();
+}
+
 /// A home and a working directory of a test's own, with the fake first on PATH as `omp`.
 pub(crate) struct Scratch {
     root: PathBuf,
@@ -31,16 +43,21 @@ pub(crate) struct Scratch {
 impl Scratch {
     pub(crate) fn new() -> Self {
         // Under /tmp, because a socket path must be short and macOS's TMPDIR is not.
+        let parent = if cfg!(unix) {
+            "/tmp".into()
+        } else {
+            std::env::temp_dir()
+        };
         let dir = tempfile::Builder::new()
             .prefix("e2e")
-            .tempdir_in("/tmp")
+            .tempdir_in(parent)
             .unwrap();
-        let root = dir.path().canonicalize().unwrap();
+        let root = dunce::canonicalize(&dir).unwrap();
         for name in ["home", "work", "bin", "tmp"] {
             std::fs::create_dir(root.join(name)).unwrap();
         }
-        std::os::unix::fs::symlink(FAKE_OMP, root.join("bin/omp")).unwrap();
-        std::os::unix::fs::symlink(OMPKIT, root.join("bin/ompkit")).unwrap();
+        link(FAKE_OMP, &root.join("bin").join("omp"));
+        link(OMPKIT, &root.join("bin").join("ompkit"));
         Self {
             root,
             fakes: Mutex::default(),
@@ -74,20 +91,17 @@ impl Scratch {
     /// A program that finds that fake on PATH, to run to its end.
     pub(crate) fn driver(&self, program: &str, scenario: &str) -> assert_cmd::Command {
         let fake = self.fake(scenario);
-        let folders = [fake.path().parent().unwrap(), &self.path("bin")].map(Path::to_owned);
-        let folders = folders
-            .into_iter()
-            .chain(["/usr/bin".into(), "/bin".into()]);
         let mut command = self.run(program);
         command
-            .env("PATH", std::env::join_paths(folders).unwrap())
+            .env("PATH", self.search_path(fake.path().parent()))
             .env("FAKE_OMP_VERSION", RELEASE);
         command
     }
 
     /// A path in the scratch folder. Commands run in `work`.
     pub(crate) fn path(&self, name: &str) -> PathBuf {
-        self.root.join(name)
+        self.root
+            .join(name.replace('/', std::path::MAIN_SEPARATOR_STR))
     }
 
     pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
@@ -105,11 +119,31 @@ impl Scratch {
             .env_clear()
             .env("HOME", self.path("home"))
             .env("TMPDIR", self.path("tmp"))
-            .env(
-                "PATH",
-                format!("{}:/usr/bin:/bin", self.path("bin").display()),
-            );
+            .env("PATH", self.search_path(None));
+        if cfg!(windows) {
+            let kept = ["SystemRoot", "ComSpec", "PATHEXT"].into_iter();
+            command
+                .envs(kept.filter_map(|name| Some((name, std::env::var_os(name)?))))
+                .envs([
+                    ("USERPROFILE", self.path("home")),
+                    ("TMP", self.path("tmp")),
+                ])
+                // Windows's cache folder does not follow the home.
+                .env("FAKE_OMP_HOME", self.path("home/fake-omp"));
+        }
         command
+    }
+
+    fn search_path(&self, first: Option<&Path>) -> std::ffi::OsString {
+        let system = match std::env::var_os("SystemRoot") {
+            Some(root) if cfg!(windows) => vec![Path::new(&root).join("System32")],
+            _ => vec!["/usr/bin".into(), "/bin".into()],
+        };
+        let own = first
+            .map(Path::to_owned)
+            .into_iter()
+            .chain([self.path("bin")]);
+        std::env::join_paths(own.chain(system)).unwrap()
     }
 
     /// The same, to run to its end within the deadline and assert on.
@@ -128,4 +162,10 @@ impl Drop for Scratch {
             let _ = Arc::into_inner(fake).map(FakeOmp::finish);
         }
     }
+}
+
+/// As deep as the parser's own limits let through.
+pub(crate) fn deepest_toml() -> String {
+    let opening = format!("{{{}a = ", "a.".repeat(75));
+    format!("a = {}1{}\n", opening.repeat(75), "}".repeat(75))
 }

@@ -34,3 +34,8 @@ pub(super) fn take_token() -> (Option<Token>, Option<String>) {
         }
     }
 }
+
+#[cfg(windows)]
+fn take_file(_: &Path) -> Result<Token, String> {
+    Err("is not read, since the bridge needs Unix".into())
+}

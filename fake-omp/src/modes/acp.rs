@@ -39,7 +39,7 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
     let writer = &connection.writer;
     let stop = process::until_stopped(world, writer, &signals, server.serve()).await;
     match stop {
-        Stop::Crashed => {}
+        Stop::Crashed => server.abandon_all(),
         Stop::Abandoned => connection.fail_all_as_refused(),
         Stop::Signalled(_) | Stop::Finished => server.close_all().await,
     }

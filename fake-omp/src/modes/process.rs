@@ -1,6 +1,5 @@
 //! The fake as a process, in any mode: signals, what it leaves running, and how it ends.
 
-use std::process::Stdio;
 use std::time::Duration;
 use std::{fs, future, thread};
 
@@ -54,22 +53,18 @@ pub(super) fn signal_name(code: u8) -> &'static str {
 
 /// Starts the processes that the faults ask for, and lists them in `leftovers`.
 pub(super) fn leave_processes(world: &World) -> Result<(), Exit> {
-    let start = |own_group: bool| {
-        let mut command = os::sleeper(LEFTOVER_SECONDS);
-        command.stdin(Stdio::null());
-        if own_group {
-            os::in_own_group(command.stdout(Stdio::null()).stderr(Stdio::null()));
-        }
+    let start = |holds_pipes: bool| {
+        let mut command = os::sleeper(LEFTOVER_SECONDS, holds_pipes);
         fs::create_dir_all(&world.home)?;
         append_line(
             &world.home.join("leftovers"),
             &command.spawn()?.id().to_string(),
         )
     };
-    [(world.fault.orphans, true), (world.fault.hold_pipes, false)]
+    [(world.fault.orphans, false), (world.fault.hold_pipes, true)]
         .into_iter()
         .filter(|&(wanted, _)| wanted)
-        .try_for_each(|(_, own_group)| start(own_group))
+        .try_for_each(|(_, holds_pipes)| start(holds_pipes))
         .map_err(|error| Exit::fake(format_args!("cannot leave a process behind: {error}")))
 }
 

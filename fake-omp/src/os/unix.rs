@@ -1,10 +1,11 @@
 //! Signals, process groups and file modes.
 
-use std::fs::{DirBuilder, OpenOptions};
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::{io, thread};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -59,9 +60,16 @@ pub(crate) fn in_own_group(command: &mut Command) {
     command.process_group(0);
 }
 
-/// A command that does nothing for this long.
-pub(crate) fn sleeper(seconds: u32) -> Command {
+/// A command that does nothing for this long, and meanwhile may keep our stdout and stderr open.
+pub(crate) fn sleeper(seconds: u32, holds_pipes: bool) -> Command {
     let mut command = Command::new("/bin/sleep");
-    command.arg(seconds.to_string());
+    command.arg(seconds.to_string()).stdin(Stdio::null());
+    if !holds_pipes {
+        in_own_group(command.stdout(Stdio::null()).stderr(Stdio::null()));
+    }
     command
+}
+
+pub(crate) fn unbuffered_stdout() -> io::Result<File> {
+    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
 }

@@ -1,10 +1,14 @@
 //! The two syntaxes of a scenario, TOML and JSON, and the place of a mistake in either.
 
+use ompkit_protocol::stack;
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
 /// How deep TOML may nest. The parser limits brackets and dotted keys, but not their product.
 const MAX_DEPTH: usize = 64;
+
+/// TOML this short cannot nest deep enough for any stack, which spares most turns a thread.
+const SHALLOW_BYTES: usize = 1024;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{line}:{column}: {message}")]
@@ -32,11 +36,13 @@ pub(super) fn is_json(text: &str) -> bool {
 }
 
 /// Parses TOML, or JSON if the text begins with `{`.
-pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Mistake> {
+pub(super) fn parse<T: DeserializeOwned + Send>(text: &str) -> Result<T, Mistake> {
     if is_json(text) {
         from_json(text)
-    } else {
+    } else if text.len() <= SHALLOW_BYTES {
         from_toml(text)
+    } else {
+        stack::with_room(|| from_toml(text))
     }
 }
 

@@ -98,7 +98,11 @@ impl Session {
             json::to_string(&self.header),
             lines(&self.entries)
         );
-        match self.written.entries.and_then(|_| path.canonicalize().ok()) {
+        match self
+            .written
+            .entries
+            .and_then(|_| dunce::canonicalize(path).ok())
+        {
             Some(target) => file::replace(&target, text.as_bytes(), Mode::Readable)?,
             // There is nothing to lose yet, and waiting for the disk would outlast a whole turn.
             None => fs::write(path, text)?,

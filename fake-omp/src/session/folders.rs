@@ -44,9 +44,13 @@ pub(super) fn earlier(world: &World) -> PathBuf {
 
 fn name(cwd: &Path) -> String {
     let flat = |path: &Path| path.to_string_lossy().replace(['/', '\\', ':'], "-");
-    let below = |root: PathBuf| Some(flat(cwd.strip_prefix(root.canonicalize().ok()?).ok()?));
+    let below = |root: PathBuf| {
+        Some(flat(
+            cwd.strip_prefix(dunce::canonicalize(root).ok()?).ok()?,
+        ))
+    };
     match (
-        dirs::home_dir().and_then(below),
+        std::env::home_dir().and_then(below),
         below(std::env::temp_dir()),
     ) {
         (Some(path), _) => format!("-{path}"),
@@ -66,7 +70,7 @@ fn inside(root: &Path, name: &str) -> PathBuf {
 /// The fake writes to what it resumes, and must not do that to a user's real sessions unless one of
 /// the user's variables names their folder.
 pub(super) fn refuse_omps_own(world: &World, path: &Path) -> io::Result<()> {
-    let real = dirs::home_dir().map(|home| home.join(".omp"));
+    let real = std::env::home_dir().map(|home| home.join(".omp"));
     let holds = |folder: &Path| files::inside(folder, path).is_ok();
     let by_variable = named_by_variable().map(|folder| world.cwd.join(folder));
     let mut named = [&world.home, &world.agent_folder]

@@ -1,10 +1,10 @@
 //! Cases on how a turn ends, and how the process does.
 
+use fake_omp::scenario::Signal;
 use serde_json::{Value, json};
 
 use super::client::{Client, expect_answer, expect_calls, of_kind, said};
-use crate::check::{Context, Outcome, ensure};
-use crate::process::Signal;
+use crate::check::{Context, NoPass, Outcome, ensure};
 use crate::rpc_suites::values::expect;
 
 pub(super) async fn answer(cx: &Context, client: &mut Client) -> Outcome {
@@ -90,7 +90,7 @@ pub(super) async fn stdin_closed(cx: &Context, client: &mut Client) -> Outcome {
 pub(super) async fn sigterm(cx: &Context, client: &mut Client) -> Outcome {
     let prompt = client.prompt(cx, "Wait for a signal.");
     (client.update(json!({"sessionUpdate": "agent_message_chunk"}))).await?;
-    client.omp.process.signal(Signal::TERM);
+    (client.omp.process.try_signal(Signal::Term)).map_err(NoPass::skipped)?;
     client.ends(&prompt, "cancelled").await?;
     client.exits(cx, 143).await
 }

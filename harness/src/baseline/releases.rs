@@ -49,6 +49,8 @@ fn what_a_release_changed_is_named_on_a_short_page(
     for change in changes {
         assert!(page.contains(change), "{change} is not named");
     }
-    assert!(page.lines().count() < 100);
+    let is_headline = |line: &&str| line.starts_with(char::is_alphabetic);
+    assert!(page.lines().filter(is_headline).count() < 60);
+    assert!(!page.contains("`toolResult` messages in `result`"));
     assert_eq!(report.exit_code(), 1);
 }

@@ -1,7 +1,6 @@
 //! Commands for a person to paste. Each is one line that a report shows unchanged.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 
 use ompkit_protocol::text::inert_line;
 
@@ -46,6 +45,6 @@ fn quote(word: &OsStr) -> String {
         b' '..=b'~' if !br"'\!".contains(&byte) => char::from(byte).to_string(),
         _ => format!(r"\0{byte:03o}"),
     };
-    let spelt: String = word.as_bytes().iter().map(spell).collect();
+    let spelt: String = word.as_encoded_bytes().iter().map(spell).collect();
     format!("\"$(printf %b '{spelt}')\"")
 }

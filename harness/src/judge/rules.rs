@@ -170,6 +170,11 @@ impl Rule {
         self.scenario.contains_key("fault") || self.scenario.contains_key("host")
     }
 
+    pub(super) fn needs_signals(&self) -> bool {
+        let fault = self.scenario.get("fault");
+        self.terminate || fault.is_some_and(|fault| fault.get("signal").is_some())
+    }
+
     /// The scenario, as JSON. omp knows the `models` beside its default.
     pub(super) fn scenario(&self, models: &[String], pause: Duration, file: &Path) -> String {
         let mut keys = self.scenario.clone();

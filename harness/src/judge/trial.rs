@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, future, io};
 
+use fake_omp::scenario::Signal;
 use fake_omp::trace;
-use ompkit_protocol::process::{send_signal, table};
+use ompkit_protocol::process::is_running;
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 
@@ -15,7 +16,7 @@ use super::Options;
 use super::calls::{self, Call};
 use super::mode::Mode;
 use super::rules::{PLAIN, Rule};
-use crate::process::{Output, Process, Signal};
+use crate::process::{Output, Process, signal_by_id};
 use crate::run::{self, StandIn};
 use crate::sandbox::scratch;
 
@@ -95,6 +96,7 @@ pub(super) async fn run(rule: &Rule, ompkit: &Path, options: &Options) -> io::Re
         setting.end_unjournalled().await;
     }
     if timeout(OUTPUT_GRACE, driver.finish()).await.is_err() {
+        driver.kill_tree();
         setting.stand_in.end_all();
     }
     let output = driver.finish().await;
@@ -163,8 +165,8 @@ impl Setting {
             // Each omp that reaches the gate makes the file anew.
             if rule.terminate && fs::remove_file(self.path("gates/answer.held")).is_ok() {
                 let askers = self.calls().into_iter().filter(|it| !it.asked.is_empty());
-                for call in askers.filter(|call| table::process(call.pid).is_some()) {
-                    send_signal(call.pid, Signal::TERM);
+                for call in askers {
+                    signal_by_id(call.pid, Signal::Term);
                 }
             }
             sleep(POLL).await;
@@ -175,7 +177,7 @@ impl Setting {
     async fn end_unjournalled(&self) {
         let waiting = self.calls().into_iter().filter(|it| it.argv.is_empty());
         let mut pids = Vec::from_iter(waiting.map(|call| call.pid));
-        pids.retain(|&pid| table::process(pid).is_some() && send_signal(pid, Signal::TERM));
+        pids.retain(|&pid| signal_by_id(pid, Signal::Term));
         still_running(pids).await;
     }
 
@@ -191,7 +193,7 @@ impl Setting {
 async fn still_running(mut pids: Vec<u32>) -> usize {
     let deadline = Instant::now() + ORPHAN_GRACE;
     loop {
-        pids.retain(|&pid| table::process(pid).is_some());
+        pids.retain(|&pid| is_running(pid));
         if pids.is_empty() || Instant::now() > deadline {
             return pids.len();
         }

@@ -396,6 +396,7 @@ async fn a_held_reply_stops_before_its_call_until_it_is_released(
     );
 }
 
+#[cfg(unix)]
 #[rstest]
 #[case(Completions, "finish_reason")]
 #[case(Anthropic, "content_block_stop")]

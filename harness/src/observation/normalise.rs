@@ -31,9 +31,15 @@ pub(crate) struct Normaliser {
 
 impl Normaliser {
     pub(crate) fn learn_sandbox(&mut self, root: &Path) {
-        let root = root.to_string_lossy().trim_end_matches('/').to_owned();
+        let root = root
+            .to_string_lossy()
+            .trim_end_matches(std::path::is_separator)
+            .to_owned();
         // omp names a folder of sessions after the working directory, with dashes for slashes.
-        let dashed = root.replace('/', "-");
+        let dashed = format!(
+            "-{}",
+            root.trim_start_matches('/').replace(['/', '\\', ':'], "-")
+        );
         self.local.push((root, "«sandbox»"));
         self.local.push((dashed, "«-sandbox»"));
     }
@@ -129,11 +135,16 @@ impl Normaliser {
     fn mask_text(&self, text: &str, ids: &mut Ids) -> String {
         let mut text = text.to_owned();
         // Most strings are plain words, and none of those needs a search.
-        if !text.contains(|c: char| c.is_ascii_digit() || c == '/' || c == '-') {
+        if !text.contains(|c: char| c.is_ascii_digit() || matches!(c, '/' | '\\' | '-')) {
             return text;
         }
         for (local, mark) in &self.local {
             text = text.replace(local, mark);
+        }
+        // So that a baseline serves both systems.
+        if cfg!(windows) {
+            let with_slashes = |found: &Captures| found[0].replace('\\', "/");
+            text = SANDBOX_PATH.replace_all(&text, with_slashes).into_owned();
         }
         let mark = |found: &Captures| {
             let group = found.iter().skip(1).position(|group| group.is_some());
@@ -142,6 +153,9 @@ impl Normaliser {
         PATTERNS.replace_all(&text, mark).into_owned()
     }
 }
+
+static SANDBOX_PATH: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"«sandbox»[^\s"]*"#).expect("it is a pattern"));
 
 /// The number of each id, by its form and its text.
 #[derive(Default)]

@@ -176,7 +176,7 @@ fn session_line(turn: &Turn, sandbox: &Sandbox) -> Outcome {
     let first: Value = json::parse(line).unwrap_or_default();
     let cwd = first["cwd"]
         .as_str()
-        .and_then(|cwd| std::fs::canonicalize(cwd).ok());
+        .and_then(|cwd| dunce::canonicalize(cwd).ok());
     let sound = first["type"] == "session"
         && first["id"].as_str().is_some_and(|id| !id.is_empty())
         && cwd == Some(sandbox.path("work"));

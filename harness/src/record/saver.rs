@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::ffi::OsString;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
@@ -34,7 +33,10 @@ impl Saver {
     pub(super) fn create(folder: &Path, command: &[OsString], masked: Masked) -> io::Result<Self> {
         let variables = std::env::vars_os().chain(flag_values(command));
         let known = Arc::new(KnownValues::new(variables));
-        let mut words: Vec<Vec<u8>> = command.iter().map(|word| word.as_bytes().into()).collect();
+        let mut words: Vec<Vec<u8>> = command
+            .iter()
+            .map(|word| word.as_encoded_bytes().into())
+            .collect();
         let mut removed = Vec::new();
         if masked != Masked::Nothing {
             let removals = scrub_words(&mut words, &known);

@@ -3,10 +3,10 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ompkit_protocol::file::{self, Mode};
+use ompkit_protocol::process::needs_unix;
 
 /// How a stand-in begins, and how it is told from the real program.
 const OPENING: &str = "#!/bin/sh\n# Written by `ompkit record --stand-in`.\n";
@@ -22,6 +22,9 @@ fi
 
 /// Writes `folder/omp`, which runs `recorder` with the caller's arguments added.
 pub fn write_stand_in(folder: &Path, recorder: &[&OsStr]) -> io::Result<PathBuf> {
+    if cfg!(windows) {
+        return Err(needs_unix("recording"));
+    }
     let path = std::path::absolute(folder.join("omp"))?;
     if fs::symlink_metadata(&path).is_ok() && !is_stand_in(&path) {
         return Err(io::Error::new(
@@ -29,7 +32,7 @@ pub fn write_stand_in(folder: &Path, recorder: &[&OsStr]) -> io::Result<PathBuf>
             "it has an omp that is not a stand-in; name an empty folder",
         ));
     }
-    let words = shlex::bytes::try_join(recorder.iter().map(|word| word.as_bytes()));
+    let words = shlex::bytes::try_join(recorder.iter().map(|word| word.as_encoded_bytes()));
     let words = words.map_err(io::Error::other)?;
     fs::create_dir_all(folder)?;
     let script = [

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use ompkit_protocol::process::needs_unix;
 use serde_json::{Value, json};
 
 use super::client::Client;
@@ -33,6 +34,9 @@ pub(super) struct BridgeSandbox {
 
 impl BridgeSandbox {
     pub(super) async fn new(cx: &Context, scenario: &str) -> Outcome<Self> {
+        if cfg!(windows) {
+            return Err(NoPass::skipped(needs_unix("the bridge")));
+        }
         let sandbox = cx.sandbox(scenario).await?;
         let agents = sandbox.path("home/.omp/agent/agents");
         fs::create_dir_all(&agents)?;

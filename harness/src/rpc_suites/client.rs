@@ -6,9 +6,9 @@ use ompkit_protocol::json;
 use ompkit_protocol::schema::Schema;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::UnixStream;
 use tokio::time::timeout_at;
 
+use super::socket::{self, Socket};
 use super::values::{expect, has, items, only};
 use crate::check::{Context, NoPass, Outcome, ensure};
 
@@ -20,7 +20,7 @@ const ADDITIONS: [&str; 3] = ["features.get", "agents.output", "agents.usage"];
 pub(super) const STEADY: &[&str] = &["id", "name", "kind", "parentId", "state", "live", "streaming", "definition"];
 
 pub(super) struct Client {
-    stream: BufReader<UnixStream>,
+    stream: BufReader<Socket>,
     /// The frame so far, kept here so that a read can be cancelled.
     line: Vec<u8>,
     /// The result of `hello`, or null before it.
@@ -33,7 +33,7 @@ pub(super) struct Client {
 
 impl Client {
     pub(super) async fn connect(socket: &Path) -> Outcome<Self> {
-        let stream = (UnixStream::connect(socket).await)
+        let stream = (socket::connect(socket).await)
             .map_err(|error| NoPass::failed("a socket that accepts a client", error))?;
         Ok(Self {
             stream: BufReader::new(stream),
@@ -45,8 +45,8 @@ impl Client {
     }
 
     /// The process at the other end.
-    pub(super) fn peer(&self) -> Outcome<i32> {
-        let pid = self.stream.get_ref().peer_cred()?.pid();
+    pub(super) fn peer(&self) -> Outcome<u32> {
+        let pid = socket::peer(self.stream.get_ref())?;
         pid.ok_or_else(|| NoPass::skipped("this system does not name a socket's peer"))
     }
 

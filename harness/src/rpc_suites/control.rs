@@ -1,7 +1,6 @@
 //! The `bridge` suite's main sequence, in two processes, and its cases on controlling children.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -45,7 +44,7 @@ async fn access(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     let dir = run.stage.dir();
     let socket = dir.join(format!("omp-{}.sock", run.client.hello["pid"]));
     for (path, private) in [(dir, "700"), (socket, "600")] {
-        let mode = fs::metadata(&path).map(|it| format!("{:o}", it.permissions().mode() & 0o777));
+        let mode = super::socket::mode(&path).map(|mode| format!("{mode:o}"));
         let mode = mode.unwrap_or_else(|error| error.to_string());
         let expected = format!("mode {private} on {}", path.display());
         ensure(mode == private, expected, mode)?;

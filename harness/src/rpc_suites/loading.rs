@@ -1,7 +1,6 @@
 //! The `bridge` suite's cases on the ways to load the extension and to give it its token.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::process::Command;
 
 use serde_json::json;
@@ -10,6 +9,7 @@ use super::bridged::{BridgeSandbox, BridgedOmp, expect_disabled};
 use super::control::{SCENARIO, expect_hidden_from_bash};
 use super::omp::Omp;
 use super::sequence::Sequence;
+use super::socket::set_mode;
 use crate::check::{Check, Context, NoPass, Outcome, ensure};
 use crate::process::Exit;
 
@@ -31,7 +31,7 @@ pub(super) fn checks() -> [Check; 2] {
 fn with_token_file(stage: &BridgeSandbox, mode: u32) -> Outcome<Command> {
     let file = stage.sandbox.path("token");
     fs::write(&file, &stage.token)?;
-    fs::set_permissions(&file, Permissions::from_mode(mode))?;
+    set_mode(&file, mode)?;
     let mut command = stage.command();
     command.env("NOLI_BRIDGE_TOKEN_FILE", file);
     Ok(command)

@@ -3,8 +3,8 @@
 use std::fs;
 use std::time::Duration;
 
+use fake_omp::scenario::Signal;
 use ompkit_protocol::link::RESTARTS;
-use rustix::process::{Pid, kill_process};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout_at};
 
@@ -14,7 +14,7 @@ use super::control::SCENARIO;
 use super::omp::Omp;
 use super::values::{dialogue, expect, only};
 use crate::check::{Check, Context, NoPass, Outcome, ensure};
-use crate::process::Signal;
+use crate::process::signal_by_id;
 use crate::sandbox::appears;
 
 const WARNING: &str = "Noli bridge";
@@ -72,12 +72,9 @@ pub(super) async fn restart(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     let before = run.spawn_parked(cx, "Survivor").await?;
     let sidecar = run.client.peer()?;
     let descendants = run.omp.process.survivors(Duration::ZERO).await;
-    let ours = descendants.contains(&sidecar.cast_unsigned());
-    let Some(pid) = Pid::from_raw(sidecar).filter(|_| ours) else {
-        return Err(NoPass::failed("a sidecar that omp started", sidecar));
-    };
     let from = run.omp.frames.len();
-    kill_process(pid, Signal::KILL).map_err(NoPass::could_not_run)?;
+    let killed = descendants.contains(&sidecar) && signal_by_id(sidecar, Signal::Kill);
+    ensure(killed, "a sidecar that omp started", sidecar)?;
     run.client.closed(cx).await?;
     cx.shape("rpc", "notice", &run.omp.warning(from, WARNING).await?);
 
@@ -97,7 +94,7 @@ pub(super) async fn restart(cx: &Context, run: &mut BridgedOmp) -> Outcome {
 
 pub(super) async fn sigkill(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     run.reconnect(cx).await?;
-    run.omp.process.signal(Signal::KILL);
+    (run.omp.process.try_signal(Signal::Kill)).map_err(NoPass::skipped)?;
     // If the target is a wrapper, omp itself has had no signal.
     run.omp.process.close_stdin();
     run.omp.process.wait().await?;

@@ -7,9 +7,10 @@ use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 use fake_omp::trace::{self, Stream};
+use ompkit_protocol::process::{go_on_as, program_name};
 use ompkit_protocol::text::inert_line;
 
-use super::{PRIVATE, PROGRAM, SETTINGS, Settings, real, unix};
+use super::{PRIVATE, PROGRAM, SETTINGS, Settings, system};
 use crate::record::{self, Masked};
 
 /// As the fake exits when it is set up wrongly or has run out of replies.
@@ -19,8 +20,8 @@ pub(super) const COULD_NOT_RUN: u8 = 2;
 pub fn play_if_stand_in() -> Option<ExitCode> {
     let program = env::current_exe().ok()?;
     // macOS gives the path that was run, which may be a driver's link to the stand-in.
-    let program = program.canonicalize().ok()?;
-    program.file_name().filter(|name| *name == PROGRAM)?;
+    let program = dunce::canonicalize(program).ok()?;
+    program_name(&program).filter(|name| *name == PROGRAM)?;
     let settings = fs::read(program.with_file_name(PRIVATE).join(SETTINGS)).ok()?;
     Some(play(&program, &settings).unwrap_or_else(|error| {
         say(&error.to_string());
@@ -34,18 +35,16 @@ fn play(program: &Path, settings: &[u8]) -> io::Result<ExitCode> {
     let is_missing = |name: &str| env::var_os(name).is_none_or(|value| value.is_empty());
     let defaults = settings.defaults.iter().cloned();
     let missing = Vec::from_iter(defaults.filter(|(name, _)| is_missing(name)));
-    if !missing.is_empty() {
-        // A process cannot safely change its own environment.
-        return unix::become_command(Command::new(program).args(&args).envs(missing));
-    }
-    match (&settings.record, &settings.target) {
-        (Some((folder, player)), _) => record(&settings, folder, player, args),
-        (None, None) => Ok(fake_omp::run(args)),
-        (None, Some(fake)) if fake.fake => {
-            unix::become_command(Command::new(&fake.program).args(&args))
+    system::with_variables(missing, program, || {
+        match (&settings.record, &settings.target) {
+            (Some((folder, player)), _) => record(&settings, folder, player, args),
+            (None, None) => Ok(fake_omp::run(args)),
+            (None, Some(fake)) if fake.fake => {
+                Err(go_on_as(Command::new(&fake.program).args(&args)))
+            }
+            (None, Some(target)) => Ok(system::play_real(&settings, target, &args)?.reenact()),
         }
-        (None, Some(target)) => Ok(real::play(&settings, target, &args)?.reenact()),
-    }
+    })
 }
 
 /// The recorder stands outside the player, so that it sees the caller's own arguments, home and secrets.

@@ -1,38 +1,50 @@
 //! Processes and signals, as Unix has them.
 
-use std::io;
-use std::os::unix::process::CommandExt;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::{Command, ExitCode};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::{env, io};
 
-use ompkit_protocol::process::{kill_all, send_signal, table, with_descendants};
+use ompkit_protocol::process::{go_on_as, kill_all, send_signal, table, with_descendants};
 use rustix::process::Signal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::Finished;
+pub(super) use super::real::play as play_real;
+use super::{Finished, TIME_TO_FINISH, left_after};
 use crate::record::{Ending, Wrapped};
 
-/// How long what a command has left may take to end by itself, as a `tee` does.
-const TIME_TO_FINISH: Duration = Duration::from_millis(300);
-
-/// How long it then has to clean up after SIGTERM.
+/// How long what a command has left may take to clean up after SIGTERM.
 const TIME_TO_STOP: Duration = Duration::from_secs(3);
 
-pub(super) fn require_executable(program: &Path) -> io::Result<()> {
-    Ok(rustix::fs::access(program, rustix::fs::Access::EXEC_OK)?)
+/// The system finds a program by itself.
+pub(super) fn find(program: &OsStr, _search_path: &OsStr) -> OsString {
+    program.into()
 }
 
-/// Goes on as the command, with the same process id. It returns only an error.
-pub(super) fn become_command(command: &mut Command) -> io::Result<ExitCode> {
-    let error = command.exec();
-    let why = format!("cannot start {}: {error}", command.get_program().display());
-    Err(io::Error::new(error.kind(), why))
+/// Goes on with `then`, once this process has these variables too.
+pub(super) fn with_variables(
+    variables: Vec<(String, OsString)>,
+    program: &Path,
+    then: impl FnOnce() -> io::Result<ExitCode>,
+) -> io::Result<ExitCode> {
+    if variables.is_empty() {
+        return then();
+    }
+    // A process cannot safely change its own environment, so it starts afresh.
+    let mut again = Command::new(program);
+    Err(go_on_as(again.args(env::args_os().skip(1)).envs(variables)))
+}
+
+pub(super) fn run_and_clean_up(mut command: Command, mark: &str) -> io::Result<Finished> {
+    let finished = run_in_place(&mut command);
+    end_marked(mark);
+    finished
 }
 
 /// Afterwards the signals that were passed on are ignored, so that none cuts the cleaning short.
-pub(super) fn run_in_place(command: &mut Command) -> io::Result<Finished> {
+fn run_in_place(command: &mut Command) -> io::Result<Finished> {
     let mut interruption = None;
     let ending = Wrapped::spawn(command)?.until_exit(|signal| {
         if [SIGINT, SIGQUIT, SIGTERM].contains(&signal) {
@@ -62,24 +74,13 @@ pub(super) fn kill_marked(mark: &str) {
 }
 
 /// Ends them, once they have had time to end by themselves.
-pub(super) fn end_marked(mark: &str) {
-    let left_after = |limit: Duration| {
-        let deadline = Instant::now() + limit;
-        loop {
-            let left = marked(mark);
-            if left.is_empty() || Instant::now() > deadline {
-                return left;
-            }
-            // Only a parent is told of an exit.
-            std::thread::sleep(Duration::from_millis(10));
-        }
-    };
-    let left = left_after(TIME_TO_FINISH);
+fn end_marked(mark: &str) {
+    let left = left_after(TIME_TO_FINISH, || marked(mark));
     if !left.is_empty() {
         for pid in left {
             send_signal(pid, Signal::TERM);
         }
-        left_after(TIME_TO_STOP);
+        left_after(TIME_TO_STOP, || marked(mark));
         kill_marked(mark);
     }
 }

@@ -9,7 +9,6 @@ use fake_omp::scenario::{self, Scenario};
 use serde_json::{Value, json};
 
 use super::dead_end::DeadEnd;
-use super::link;
 use crate::model::{Model, Setup};
 use crate::target::Target;
 use crate::target::retries::HiddenRetries;
@@ -34,9 +33,11 @@ impl Home {
         fs::create_dir_all(&agent)?;
         fs::create_dir_all(root.join("tmp"))?;
         // A single-file omp unpacks 346 MB of native code there, each file by a rename.
-        let natives = target.cache.join("natives");
-        if fs::create_dir_all(&natives).is_ok() {
-            link(natives, root.join("home/.omp/natives"))?;
+        #[cfg(unix)]
+        if let natives = target.cache.join("natives")
+            && fs::create_dir_all(&natives).is_ok()
+        {
+            super::link(natives, root.join("home/.omp/natives"))?;
         }
         // JSON is YAML too.
         fs::write(

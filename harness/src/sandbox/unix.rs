@@ -1,8 +1,10 @@
 //! What a sandbox needs of a Unix file system.
 
+use std::ffi::OsString;
 use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use tempfile::TempDir;
 
@@ -22,4 +24,9 @@ pub(crate) fn scratch() -> io::Result<TempDir> {
         .permissions(Permissions::from_mode(0o700))
         .tempdir_in(parent);
     made.map_err(|error| io::Error::other(format!("cannot make a sandbox: {error}; see TMPDIR")))
+}
+
+/// What a program needs beside `HOME`, `TMPDIR` and `PATH`.
+pub(super) fn system_variables(_root: &Path) -> Vec<(&'static str, OsString)> {
+    Vec::new()
 }

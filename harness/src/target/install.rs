@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use ompkit_protocol::process::needs_unix;
+
 use crate::process::{self, Exit};
 use crate::report::excerpt;
 
@@ -65,6 +67,9 @@ impl Release {
         versions: &[String],
         announce: impl Fn(&str),
     ) -> io::Result<Vec<Self>> {
+        if cfg!(windows) && !versions.is_empty() {
+            return Err(needs_unix("running real omp in a sandbox"));
+        }
         let mut releases: Vec<Self> = Vec::new();
         for version in versions {
             let release = Self::resolve(version, &cache()?).await?;

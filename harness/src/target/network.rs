@@ -29,6 +29,9 @@ fn only_loopback(v4_routes: &str, v6_routes: &str) -> bool {
 
 /// A command that runs the arguments added to it in such a namespace, if this system allows one.
 pub async fn isolator() -> Option<Command> {
+    if !cfg!(target_os = "linux") {
+        return None;
+    }
     let mut probe = command();
     probe.arg("true");
     let output = process::run(probe, b"", PROBE_LIMIT).await.ok()?;
@@ -38,13 +41,20 @@ pub async fn isolator() -> Option<Command> {
 fn command() -> Command {
     let mut command = Command::new("unshare");
     let mut script = String::from("PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec ");
-    if !rustix::process::geteuid().is_root() {
+    if !is_root() {
         // The user keeps their id, and is privileged only until loopback is up.
         command.args(["--map-current-user", "--keep-caps"]);
         script += "setpriv --inh-caps=-all --ambient-caps=-all ";
     }
     command.args(["--net", "/bin/sh", "-c", &(script + r#""$@""#), "sh"]);
     command
+}
+
+fn is_root() -> bool {
+    cfg_select! {
+        unix => rustix::process::geteuid().is_root(),
+        _ => false,
+    }
 }
 
 #[cfg(test)]

@@ -7,13 +7,11 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::KILL_LIMIT;
 use super::table::{self, Process};
 
-/// How long a kill waits for the processes to go. One that is stuck in the kernel may never.
-const KILL_LIMIT: Duration = Duration::from_secs(2);
-
 /// A child that leads a process group, and all that descends from it. Dropping it kills them.
-pub struct Descendants {
+pub(super) struct Descendants {
     root: u32,
     /// The name of an environment variable that they inherit.
     mark: Option<String>,
@@ -28,7 +26,7 @@ pub struct Descendants {
 
 impl Descendants {
     /// `root` is a child that has not been waited for.
-    pub fn new(root: u32) -> Self {
+    pub(super) fn new(root: u32) -> Self {
         Self {
             root,
             mark: None,
@@ -40,17 +38,16 @@ impl Descendants {
     }
 
     /// Also takes in every process that has the variable `mark`, which finds orphans.
-    pub(super) fn marked_by(mut self, mark: String) -> Self {
+    pub(super) fn mark(&mut self, mark: String) {
         self.mark = Some(mark);
-        self
     }
 
-    pub fn root(&self) -> u32 {
+    pub(super) fn root(&self) -> u32 {
         self.root
     }
 
     /// Those that run now. They are remembered, in case they lose their parent.
-    pub fn living(&mut self) -> Vec<u32> {
+    pub(super) fn living(&mut self) -> Vec<u32> {
         let mut recent = table::processes();
         recent.retain(|process| process.started >= self.earliest_start);
         self.group = (self.group).filter(|&id| recent.iter().any(|process| process.group == id));
@@ -67,12 +64,12 @@ impl Descendants {
         members.iter().map(|member| member.pid).collect()
     }
 
-    pub fn kill(&mut self) {
+    pub(super) fn kill(&mut self) {
         kill_all(|| self.living());
     }
 
     /// Lets them outlive this value.
-    pub fn release(&mut self) {
+    pub(super) fn release(&mut self) {
         self.released = true;
     }
 }

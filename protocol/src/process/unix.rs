@@ -3,13 +3,15 @@
 //! which they inherit. A library cannot make its caller a subreaper instead.
 
 use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::ExitStatus;
 
 use rustix::process::{Signal, kill_process_group};
 use tokio::process::{Child, Command};
 
-use super::Pipes;
-use super::descendants::{Descendants, pid};
+use super::descendants::{Descendants, pid, send_signal};
+use super::{Pipes, cannot_start, table};
 
 /// A child process with all that it starts. Dropping it kills them all.
 pub struct Tree {
@@ -23,22 +25,42 @@ impl Tree {
         // The name differs for each tree, so marks add up when trees nest.
         let random = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
         let mark = format!("OMPKIT_TURN_{random:016X}");
-        // In a group of its own, the child hears of Ctrl-C from us, after we have seen its tree.
-        let child = command
-            .env(&mark, "1")
-            .process_group(0)
-            .kill_on_drop(true)
-            .spawn()?;
+        command.env(&mark, "1");
+        let mut tree = Self::spawn_unchanged(command)?;
+        tree.descendants.mark(mark);
         #[cfg(target_os = "linux")]
-        if let Some(stdout) = &child.stdout {
+        if let Some(stdout) = &tree.child.stdout {
             // Fewer, larger reads. The default size works too, so a refusal does not matter.
             let _ = rustix::pipe::fcntl_setpipe_size(stdout, 512 << 10);
         }
-        let root = child.id().expect("it has not been waited for");
+        Ok(tree)
+    }
+
+    /// For a child under test, whose environment and pipes must stay as they are. An orphan is known
+    /// only if it keeps the group, or [`living`](Self::living) has seen it.
+    pub fn spawn_unchanged(mut command: Command) -> io::Result<Self> {
+        // In a group of its own, the child hears of Ctrl-C from us, after we have seen its tree.
+        let child = command.process_group(0).kill_on_drop(true).spawn()?;
         Ok(Self {
-            descendants: Descendants::new(root).marked_by(mark),
+            descendants: Descendants::new(child.id().expect("it has not been waited for")),
             child,
         })
+    }
+
+    pub fn root(&self) -> u32 {
+        self.descendants.root()
+    }
+
+    pub fn living(&mut self) -> Vec<u32> {
+        self.descendants.living()
+    }
+
+    /// Signals the child alone, once its descendants have been noted.
+    pub fn signal(&mut self, signal: Signal) {
+        self.living();
+        if let Some(id) = self.child.id() {
+            send_signal(id, signal);
+        }
     }
 
     pub fn pipes(&mut self) -> Pipes {
@@ -73,3 +95,21 @@ impl Tree {
         self.descendants.release();
     }
 }
+
+pub fn is_running(id: u32) -> bool {
+    table::process(id).is_some()
+}
+
+/// Goes on as the command, with the same process id. It returns only if that cannot be started.
+pub fn go_on_as(command: &mut std::process::Command) -> io::Error {
+    let error = command.exec();
+    cannot_start(command, error)
+}
+
+/// Fails on a `noexec` mount, where a search of PATH would pass the program by.
+pub fn require_executable(program: &Path) -> io::Result<()> {
+    Ok(rustix::fs::access(program, rustix::fs::Access::EXEC_OK)?)
+}
+
+/// A child gets only the streams that it is given, so here there is nothing to do.
+pub fn keep_streams_from_children() {}

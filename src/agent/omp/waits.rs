@@ -82,7 +82,8 @@ fn user_folder(spec: &AgentSpec, cwd: &Path) -> Option<PathBuf> {
     if let (None, Some(folder)) = (&profile, variable(spec, "PI_CODING_AGENT_DIR")) {
         return Some(cwd.join(folder));
     }
-    let home = (spec.env.get("HOME").map(PathBuf::from)).or_else(dirs::home_dir)?;
+    let name = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
+    let home = (spec.env.get(name).map(PathBuf::from)).or_else(std::env::home_dir)?;
     let mut folder = home.join(variable(spec, "PI_CONFIG_DIR").unwrap_or_else(|| ".omp".into()));
     if let Some(profile) = profile {
         folder.extend(["profiles", &profile]);

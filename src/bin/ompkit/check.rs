@@ -4,7 +4,6 @@ use std::env;
 use std::fs;
 use std::io;
 use std::num::NonZeroUsize;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -20,6 +19,7 @@ use ompkit_harness::runner::{Options, Plan, Results, SUITES, Selection};
 use ompkit_harness::target::install::{self, Release};
 use ompkit_harness::target::{Source, Target, network};
 use ompkit_protocol::columns;
+use ompkit_protocol::process::go_on_as;
 use ompkit_protocol::text::inert_line;
 
 use crate::output;
@@ -242,10 +242,8 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
         );
     }
     let colour = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
-    let columns = match rustix::termios::tcgetwinsize(io::stdout()) {
-        Ok(size) if size.ws_col > 0 => size.ws_col.into(),
-        _ => usize::MAX,
-    };
+    let size = terminal_size::terminal_size_of(io::stdout());
+    let columns = size.map_or(usize::MAX, |(width, _)| width.0.into());
     unsaved.extend(output::result(report.render_within(columns, args.format, colour)).err());
     for error in &unsaved {
         output::say(format_args!("error: {error:#}"));
@@ -293,7 +291,7 @@ async fn sources(args: &Args) -> anyhow::Result<Vec<Source>> {
         && let Some(mut again) = network::isolator().await
     {
         again.arg(env::current_exe()?).args(env::args_os().skip(1));
-        let error = again.env(ISOLATED, resolved.join(" ")).exec();
+        let error = go_on_as(again.env(ISOLATED, resolved.join(" ")));
         bail!("cannot enter a network namespace: {error}; try --no-namespace");
     }
     Ok(sources)

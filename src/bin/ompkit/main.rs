@@ -3,19 +3,25 @@
 mod agents;
 mod ask;
 mod check;
+#[cfg(unix)]
 mod children;
 mod completions;
+#[cfg(unix)]
 mod extension;
 mod extract;
 mod help;
 mod judge;
+#[cfg(unix)]
 mod launch;
 mod output;
 mod record;
 mod run;
 mod scenarios;
 mod shrink;
+#[cfg(unix)]
 mod sidecar;
+#[cfg(windows)]
+mod without_bridge;
 
 use std::env;
 use std::ffi::OsString;
@@ -23,6 +29,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use ompkit_protocol::process::{keep_streams_from_children, program_name};
+#[cfg(windows)]
+use without_bridge::{self as children, self as extension, self as launch, self as sidecar};
 
 /// A toolkit for programs that drive omp (oh-my-pi)
 #[derive(Parser)]
@@ -51,6 +60,7 @@ enum Cli {
 }
 
 fn main() -> ExitCode {
+    keep_streams_from_children();
     if let Some(code) = ompkit_harness::run::play_if_stand_in() {
         return code;
     }
@@ -88,6 +98,6 @@ fn main() -> ExitCode {
 fn fake_arguments() -> Option<Vec<OsString>> {
     let mut args = env::args_os();
     let program = args.next()?;
-    let name = Path::new(&program).file_name()?;
+    let name = program_name(Path::new(&program))?;
     (name == "omp" || name == "fake-omp" || args.next()? == "fake-omp").then(|| args.collect())
 }

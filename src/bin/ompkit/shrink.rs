@@ -50,7 +50,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let out = match args.out {
         Some(out) => out,
         None if is_bare => args.recording.with_extension("min.jsonl"),
-        None => args.recording.canonicalize()?.with_added_extension("min"),
+        None => dunce::canonicalize(&args.recording)?.with_added_extension("min"),
     };
     let is_free = !out.exists() || out.read_dir().is_ok_and(|mut dir| dir.next().is_none());
     ensure!(

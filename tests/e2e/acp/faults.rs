@@ -38,10 +38,13 @@ async fn after_a_prompt(fault: &str, closes_stdin: bool) -> (String, Exit) {
 }
 
 #[rstest]
-#[case(
-    "stop_after = 'message_end:assistant'\nsignal = 'KILL'",
-    Exit::Signal(9),
-    "可"
+#[cfg_attr(
+    unix,
+    case(
+        "stop_after = 'message_end:assistant'\nsignal = 'KILL'",
+        Exit::Signal(9),
+        "可"
+    )
 )]
 #[case("stop_after = 'agent_message_chunk'\nexit = 3", Exit::Code(3), "結論")]
 #[case("stop_after = 'agent_end'", Exit::Code(0), "end_turn")]

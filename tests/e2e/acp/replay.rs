@@ -82,7 +82,10 @@ async fn real_omp_is_given_back_with_the_callers_names(
         true => (client.cwd.clone(), "mine"),
         false => ("/tmp/project".into(), "terminal-1"),
     };
-    assert_eq!(client.column("/params/path"), [json!(folder.join("b.txt"))]);
+    assert_eq!(
+        client.column("/params/path"),
+        [format!("{}/b.txt", folder.display())]
+    );
     assert_eq!(client.column("/params/cwd"), [json!(folder)]);
     assert_eq!(client.column("/params/terminalId"), [terminal; 3]);
     assert_eq!(client.process.stderr().text(), "");
@@ -145,6 +148,7 @@ async fn a_command_that_the_caller_forbids_is_never_asked_of_it() {
     assert!(!client.column("/method").contains(&json!("terminal/create")));
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn a_cancelled_turn_waits_for_its_cancel() {
     async fn cancel_a_turn(mut client: Client, cancels: bool) -> (Exit, Vec<Value>) {
@@ -179,6 +183,7 @@ async fn a_cancelled_turn_waits_for_its_cancel() {
     );
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn in_a_folder_the_prompt_finds_its_call() {
     let scratch = Scratch::new();
@@ -197,6 +202,7 @@ async fn in_a_folder_the_prompt_finds_its_call() {
     }
 }
 
+#[cfg(unix)]
 #[rstest]
 #[case::secrets(&[], "The key is *")]
 #[case::prose(&["--mask-prose"], "xxx xxx xx *")]
@@ -244,6 +250,7 @@ ask() {
 trap '' PIPE
 ask initialize; ask session/new; ask session/prompt"#;
 
+#[cfg(unix)]
 #[test]
 fn shrink_keeps_the_line_that_matters_and_the_responses_before_it() {
     let scratch = Scratch::new();

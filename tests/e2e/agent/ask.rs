@@ -1,7 +1,9 @@
 //! `ompkit ask` with omp: what omp is given, and the seat file.
 
 use std::ffi::OsStr;
+#[cfg(unix)]
 use std::os::unix::ffi::OsStrExt;
+#[cfg(unix)]
 use std::os::unix::fs::{MetadataExt, symlink};
 
 use ompkit::agent::SeatState;
@@ -9,7 +11,9 @@ use predicates::str::contains;
 use rstest::rstest;
 use serde_json::json;
 
-use super::{Turn, ask, ask_installed, fixture, install};
+#[cfg(unix)]
+use super::install;
+use super::{Turn, ask, ask_installed, fixture};
 use crate::support::{OMPKIT, Scratch, repo};
 
 const SAMPLE: &str = "tests/fixtures/agents/seat-v1.json";
@@ -73,8 +77,8 @@ fn options_become_flags(#[case] options: &[&str], #[case] flags: &[&str]) {
 #[case::no_command(&["--kind", "command", "Hi."], "--args")]
 #[case::open_quote(&["--args", "'x", "Hi."], "not closed")]
 #[case::no_enforcement(&["--kind", "command", "--read-only", "Hi.", "--args", "cat"], "cannot be kept from writing")]
-#[case::seat_is_a_device(&["--seat", "/dev/null", "Hi."], "no regular file")]
-#[case::seat_cannot_be_written(&["--seat", "/proc/none/seat", "Hi."], "cannot write the seat file")]
+#[cfg_attr(unix, case::seat_is_a_device(&["--seat", "/dev/null", "Hi."], "no regular file"))]
+#[cfg_attr(unix, case::seat_cannot_be_written(&["--seat", "/proc/none/seat", "Hi."], "cannot write the seat file"))]
 fn a_turn_that_cannot_run_is_not_begun(#[case] args: &[&str], #[case] reason: &str) {
     let scratch = Scratch::new();
     let mut ask = ask(&scratch, "plain");
@@ -123,6 +127,7 @@ fn a_seat_of_version_1_is_read_and_written_unchanged() {
     );
 }
 
+#[cfg(unix)]
 #[test]
 fn a_seat_is_replaced_whole_and_through_a_link() {
     let scratch = Scratch::new();
@@ -141,6 +146,7 @@ fn a_seat_is_replaced_whole_and_through_a_link() {
     assert_eq!(scratch.path("seats").read_dir().unwrap().count(), 1);
 }
 
+#[cfg(unix)]
 #[test]
 fn a_seat_that_cannot_be_saved_does_not_cost_the_answer() {
     let scratch = Scratch::new();
@@ -170,6 +176,7 @@ fn a_mistyped_model_does_not_cost_the_conversation() {
     assert!(seat.captured_session.is_some() && seat.turns == 3);
 }
 
+#[cfg(unix)]
 #[rstest]
 fn an_id_from_a_stream_never_becomes_a_flag(
     #[values("--no-session", "", "../other.jsonl")] id: &str,
@@ -203,6 +210,7 @@ fn an_id_from_a_seat_file_never_becomes_a_flag() {
     assert_eq!(call.stdin.as_deref(), Some("--help"));
 }
 
+#[cfg(unix)]
 #[rstest]
 #[case::reader_gone("", 0, "")]
 #[cfg_attr(
@@ -231,6 +239,7 @@ fn a_stdout_that_takes_nothing_costs_no_seat(
     assert!(seat.captured_session.is_some());
 }
 
+#[cfg(unix)]
 #[test]
 fn work_after_an_agent_end_is_waited_for() {
     let scratch = Scratch::new();
@@ -249,6 +258,7 @@ fn work_after_an_agent_end_is_waited_for() {
     assert_eq!([&turn["text"], &turn["earlier"][0]], ["Two.", "One."]);
 }
 
+#[cfg(unix)]
 #[rstest]
 fn a_prompt_in_another_encoding_is_refused(
     #[values(b"\x8c\x8b\x98\x5f", b"caf\xe9")] prompt: &[u8; 4],
@@ -268,6 +278,7 @@ fn a_prompt_in_another_encoding_is_refused(
 const WRITE_FAILED: &str = "Session persistence failed: ENOSPC.";
 const NEVER_WRITTEN: &str = "Session persistence is still failing at shutdown: ENOSPC.";
 
+#[cfg(unix)]
 #[rstest]
 #[case::first_turn(0, NEVER_WRITTEN, 1, &["not_saved"], false)]
 #[case::only_the_first_notice(0, WRITE_FAILED, 1, &["not_saved"], false)]

@@ -5,8 +5,8 @@ use std::process::Stdio;
 
 use fake_omp::scenario::{Builtin, Mode};
 use rstest::rstest;
-use rustix::process::{Signal, kill_process};
 use serde_json::json;
+#[cfg(unix)]
 use wait4::Wait4;
 
 use super::{Turn, ask, pids, runs, timed_out_after};
@@ -49,7 +49,7 @@ fn the_stream_is_read_rightly(
 #[rstest]
 #[case::error_exit_zero("error-exit-zero", "Let me check.", false, "401 Incorrect API key")]
 #[case::answer_not_saved("answer-not-saved", GOOD, true, "ENOSPC")]
-#[case::killed("killed", "Let me check.", false, "signal: 9")]
+#[cfg_attr(unix, case::killed("killed", "Let me check.", false, "signal: 9"))]
 fn a_failure_has_its_reason_and_what_came(
     #[case] scenario: &str,
     #[case] text: &str,
@@ -74,6 +74,7 @@ fn the_whole_answer_is_on_offer(#[case] scenario: &str) {
     assert_eq!(turn["earlier"], json!([whole]));
 }
 
+#[cfg(unix)]
 #[test]
 fn memory_is_bounded_by_the_longest_line() {
     let scratch = Scratch::new();
@@ -163,7 +164,6 @@ fn the_exit_ends_the_turn_and_not_the_pipe(#[case] scenario: &str) {
         runs(holder),
         "what a good turn leaves running is its own business"
     );
-    kill_process(holder, Signal::KILL).unwrap();
     assert_eq!(
         (&turn["status"], &turn["text"]),
         (&json!("complete"), &json!(GOOD))
@@ -216,7 +216,7 @@ fn every_fault_of_the_catalogue_has_a_case_here() {
         .collect();
     assert!(rows.len() >= 24);
     for row in rows {
-        let case = format!("#[case::{}", row.name.replace('-', "_"));
+        let case = format!("case::{}", row.name.replace('-', "_"));
         assert!(include_str!("faults.rs").contains(&case), "no {case}");
     }
 }

@@ -4,6 +4,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use ompkit::agent::{AgentKind, AgentSpec, Invocation, SeatState, invoke};
+use ompkit_protocol::process::send_signal;
 use rstest::rstest;
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -37,17 +38,17 @@ echo $$ >>pids
 
 /// Whether any of `tree` runs that can be found. macOS hides the environment of Apple's `sleep`, and
 /// with it the only sign of the first command.
-fn any_runs(tree: Vec<Pid>) -> bool {
+fn any_runs(tree: Vec<u32>) -> bool {
     let hidden = usize::from(cfg!(target_os = "macos"));
     let running = tree[hidden..].iter().any(|&pid| runs(pid));
     for &pid in tree[..hidden].iter().filter(|&&pid| runs(pid)) {
-        let _ = kill_process(pid, Signal::KILL);
+        send_signal(pid, Signal::KILL);
     }
     running
 }
 
 /// The three commands and omp itself, once the stream is written.
-fn tree(scratch: &Scratch) -> Option<Vec<Pid>> {
+fn tree(scratch: &Scratch) -> Option<Vec<u32>> {
     Some(pids(&scratch.path("work/pids"))).filter(|pids| pids.len() == 4)
 }
 
@@ -144,7 +145,7 @@ fn the_agent_is_killed() {
         unreachable!()
     };
     // With neither the mark nor a living parent, nothing ties it to the turn.
-    let _ = kill_process(unmarked, Signal::KILL);
+    send_signal(unmarked, Signal::KILL);
     assert!(!any_runs(vec![session, group]));
 }
 

@@ -1,10 +1,12 @@
 //! Each process and byte-level fault, added to a scenario that knows nothing of it.
 
 use std::io::Write;
+#[cfg(unix)]
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
 use rstest::rstest;
+#[cfg(unix)]
 use rustix::process::{Pid, Signal, getpgid, kill_process, test_kill_process};
 
 use super::{Done, Live, event, fake, run};
@@ -31,8 +33,10 @@ fn kinds(done: &Done) -> Vec<String> {
 }
 
 /// A process that the fake left behind. It is stopped when the test ends.
+#[cfg(unix)]
 struct Leftover(Pid);
 
+#[cfg(unix)]
 impl Leftover {
     fn find(scratch: &Scratch) -> Self {
         let listed = std::fs::read_to_string(scratch.path("fake/leftovers")).unwrap();
@@ -40,12 +44,14 @@ impl Leftover {
     }
 }
 
+#[cfg(unix)]
 impl Drop for Leftover {
     fn drop(&mut self) {
         let _ = kill_process(self.0, Signal::KILL);
     }
 }
 
+#[cfg(unix)]
 #[rstest]
 #[case::ends_on_tool("ends-on-tool", Some(0), None, "message_end", "")]
 #[case::killed("killed", None, Some(9), "message_end", "")]
@@ -64,6 +70,7 @@ fn the_process_ends_as_asked(
     assert!(done.stderr.contains(stderr), "{}", done.stderr);
 }
 
+#[cfg(unix)]
 #[test]
 fn a_fault_table_of_ones_own_omits_events_and_dies() {
     let scratch = Scratch::new();
@@ -160,6 +167,7 @@ fn a_big_prompt_goes_unread_while_stdout_fills() {
     assert!(done.status.success() && done.stdout.len() > 1 << 20);
 }
 
+#[cfg(unix)]
 #[rstest]
 #[case::lingers("lingers", "agent_end")]
 #[case::silent("silent", "completedAt")]
@@ -173,6 +181,7 @@ fn it_stays_until_it_is_stopped(#[case] fault: &str, #[case] last: &str) {
     assert_eq!((done.status.code(), done.stdout.len()), (Some(143), seen));
 }
 
+#[cfg(unix)]
 #[test]
 fn a_grandchild_holds_the_pipe_after_the_exit() {
     let scratch = Scratch::new();
@@ -189,6 +198,7 @@ fn a_grandchild_holds_the_pipe_after_the_exit() {
     assert_eq!(live.finish().answer(), "結論\u{fffd}");
 }
 
+#[cfg(unix)]
 #[test]
 fn an_orphan_has_its_own_group_and_outlives_a_kill() {
     let scratch = Scratch::new();

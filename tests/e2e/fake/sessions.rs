@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 
 use rstest::rstest;
+#[cfg(unix)]
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{Live, fake, run};
@@ -138,6 +139,7 @@ fn a_line_torn_by_a_kill_loses_only_itself() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn a_full_disk_fails_the_turn_and_keeps_what_was_saved() {
     let scratch = Scratch::new();
@@ -207,6 +209,7 @@ fn a_closed_stdout_is_no_panic_and_the_session_is_saved(#[case] version: &str, #
     );
 }
 
+#[cfg(unix)]
 #[test]
 fn a_signal_ends_it_while_the_reader_is_behind() {
     let scratch = Scratch::new();
@@ -249,6 +252,7 @@ fn a_name_that_comes_again_after_a_resume_leaves_the_first_child_alone() {
 }
 
 /// `wait4` would count the peak of this process too, so the fake is asked while it lingers.
+#[cfg(unix)]
 #[test]
 #[cfg(target_os = "linux")]
 fn memory_stays_within_a_small_multiple_of_the_transcript() {
@@ -268,6 +272,7 @@ fn memory_stays_within_a_small_multiple_of_the_transcript() {
     assert!(peak < 6 * saved, "{peak} bytes for {saved}");
 }
 
+#[cfg(unix)]
 #[test]
 fn a_session_in_a_folder_named_after_the_whole_path_is_continued() {
     let scratch = Scratch::new();

@@ -4,11 +4,14 @@ use std::io::Write;
 use std::process::Stdio;
 
 use rstest::rstest;
+#[cfg(unix)]
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::inbox::assert_holds;
-use super::omp::{self, Omp, column, signal};
+#[cfg(unix)]
+use super::omp::signal;
+use super::omp::{self, Omp, column};
 use crate::support::{FAKE_OMP, Scratch};
 
 const HELD: &str =
@@ -30,6 +33,7 @@ fn ready_comes_first_and_the_end_of_input_ends_it(#[values("rpc", "rpc-ui")] mod
     assert_eq!(end.stderr, "");
 }
 
+#[cfg(unix)]
 #[rstest]
 #[case::end_of_input(None, 0)]
 #[case::hangup(Some(Signal::HUP), 129)]

@@ -1,15 +1,19 @@
 //! Each process and byte-level fault, in RPC mode.
 
 use std::io::{BufRead, BufReader, Read, Write};
+#[cfg(unix)]
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 
 use rstest::rstest;
+#[cfg(unix)]
 use rustix::process::Signal;
 use serde_json::json;
 
 use super::inbox::assert_holds;
-use super::omp::{self, Omp, signal};
+#[cfg(unix)]
+use super::omp::signal;
+use super::omp::{self, Omp};
 use crate::support::Scratch;
 
 const SCENARIO: &str = r#"reply = [
@@ -61,6 +65,7 @@ fn bytes(scratch: &Scratch, fault: &str) -> Vec<u8> {
     bytes
 }
 
+#[cfg(unix)]
 #[rstest]
 #[case::ends_on_tool("ends-on-tool", Some(0), None, "message_end")]
 #[case::killed("killed", None, Some(9), "message_end")]
@@ -93,6 +98,7 @@ fn an_ending_with_no_event_comes_at_the_end_of_stdin() {
     assert!(end.stderr.contains("ENOSPC"), "{}", end.stderr);
 }
 
+#[cfg(unix)]
 #[test]
 fn a_silent_omp_answers_nothing_until_it_is_stopped() {
     let scratch = Scratch::new();
@@ -105,6 +111,7 @@ fn a_silent_omp_answers_nothing_until_it_is_stopped() {
     assert_eq!((end.status.code(), end.frames), (Some(143), vec![]));
 }
 
+#[cfg(unix)]
 #[test]
 fn a_hung_omp_does_no_more_work() {
     let scratch = Scratch::new();
@@ -169,6 +176,7 @@ fn a_switch_of_session_goes_wrong_as_a_resume_does(#[case] fault: &str, #[case] 
     assert_eq!(omp.state()["sessionId"] != before["sessionId"], succeeds);
 }
 
+#[cfg(unix)]
 #[test]
 fn an_orphan_outlives_it() {
     let scratch = Scratch::new();

@@ -219,6 +219,7 @@ pub(crate) fn column(items: &Value, pointer: &str) -> Vec<Value> {
     items.map(field).collect()
 }
 
+#[cfg(unix)]
 pub(crate) fn signal(pid: u32, signal: rustix::process::Signal) {
     let pid = rustix::process::Pid::from_raw(pid.try_into().unwrap()).unwrap();
     rustix::process::kill_process(pid, signal).unwrap();

@@ -53,7 +53,7 @@ fn only_the_scenarios_models_are_listed(#[case] filter: &str, #[case] names: &[&
 #[case("config get retry.maxDelayMs", "7\n")]
 #[case("config get tools.approval", r#"{"bash":"deny","eval":"prompt"}"#)]
 #[case("config", "\n  tools.approvalMode = yolo (always-ask|write|yolo)\n")]
-#[case("config path", "fake/agent\n")]
+#[case("config path", if cfg!(unix) { "fake/agent\n" } else { "fake\\agent\n" })]
 #[case("plugin list", "npm Plugins:\n\n⦸ noli@1.2.3\n")]
 #[case("plugins --json", "\"enabled\": false")]
 #[case("usage -j", "\"reports\": []")]

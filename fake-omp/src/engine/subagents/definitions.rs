@@ -15,7 +15,7 @@ use crate::world::World;
 pub(crate) fn definitions(world: &World) -> Vec<HostDefinition> {
     let scripted = world.host.borrow().definition.clone().into_iter();
     // `ompkit run` keeps either player out of the user's own folder.
-    let own = dirs::home_dir().filter(|_| variable("OMPKIT_PLAYER").is_none());
+    let own = std::env::home_dir().filter(|_| variable("OMPKIT_PLAYER").is_none());
     let folders = [world.agent_folder.clone()]
         .into_iter()
         .chain(own.map(|home| home.join(".omp/agent")));

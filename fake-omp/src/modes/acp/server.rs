@@ -213,6 +213,13 @@ impl Server {
         }
     }
 
+    /// Under the fault `hang` the agents would otherwise go on unseen.
+    pub(super) fn abandon_all(&self) {
+        for session in self.sessions.take() {
+            session.abandon();
+        }
+    }
+
     /// Whether a session that has been closed could not be saved.
     pub(super) fn lost_a_transcript(&self) -> bool {
         self.lost_a_transcript.get()

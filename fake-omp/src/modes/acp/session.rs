@@ -55,6 +55,12 @@ impl OpenSession {
         }
     }
 
+    /// Stops its agent, and does not wait for that.
+    pub(super) fn abandon(&self) {
+        let main = self.subagents.main();
+        crate::engine::start(async move { main.leave().await });
+    }
+
     pub(super) async fn close(&self) {
         self.cancel().await;
         self.subagents.dispose().await;
@@ -142,7 +148,7 @@ async fn read(server: &Server, id: &Json, cwd: &Path) -> Result<Session, Thrown>
 }
 
 async fn refuse_a_move(server: &Server, own: &Path, wanted: &Path) {
-    if own != wanted && wanted.canonicalize().ok().as_deref() != Some(own) {
+    if own != wanted && dunce::canonicalize(wanted).ok().as_deref() != Some(own) {
         let what = "opening a session in another folder than its own";
         server.connection.refuse(what).await
     }
@@ -159,7 +165,7 @@ async fn check_setup(server: &Server, cwd: &Path, mcp_servers: &Json) -> Result<
     let mut files = PROJECT_SETTINGS
         .iter()
         .flat_map(|name| [cwd.join(name), own.join(name)]);
-    if cwd.canonicalize().ok().as_ref() != Some(own)
+    if dunce::canonicalize(&cwd).ok().as_ref() != Some(own)
         && let Some(file) = files.find(|file| file.exists())
     {
         let what = format!(

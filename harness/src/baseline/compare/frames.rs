@@ -219,8 +219,12 @@ impl Walk<'_> {
             _ => (Breaking, show(old), show(new)),
         };
         let headline = format!("{} was {before} and is now {after}", place.name());
-        let member = format!("{before} to {after}");
-        self.note(Change::new(severity, headline).like(place.family(), member));
+        let (mut family, mut member) = (place.family(), format!("{before} to {after}"));
+        // The counts of one object change together, as those of `usage` do.
+        if let (true, Some((around, _))) = (old.is_number(), family.rsplit_once('.')) {
+            (family, member) = (format!("counts in {around}"), format!("`{field}` {member}"));
+        }
+        self.note(Change::new(severity, headline).like(family, member));
     }
 
     fn objects(&mut self, place: &Place, old: &Map<String, Value>, new: &Map<String, Value>) {
@@ -236,7 +240,11 @@ impl Walk<'_> {
         }
         let added = new.keys().filter(|name| !old.contains_key(*name));
         for name in old.keys().chain(added).filter(|name| *name != DELTAS) {
-            let inner = place.field(name);
+            let inner = match old.contains_key("jsonrpc") {
+                // Its `result` is not a tool's.
+                true => place.extended(name, name),
+                false => place.field(name),
+            };
             if let (Some(old), Some(new)) = (old.get(name), new.get(name)) {
                 self.values(&inner, name, old, new);
                 continue;

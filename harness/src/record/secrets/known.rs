@@ -2,7 +2,6 @@
 //! that the recording itself has given a secret name.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use super::{Find, Line, begins_word, names};
@@ -44,11 +43,15 @@ impl KnownValues {
         let mut table = Table::default();
         table.by_first_byte.resize_with(256, Vec::new);
         for (name, value) in environment {
-            let (name, value) = (name.to_string_lossy(), value.as_bytes().trim_ascii());
-            let is_secret = value.len() >= MIN_VALUE_BYTES && names::is_secret_variable(&name);
             if name == "HOME" {
-                table.add_home(value);
-            } else if is_secret || name == BRIDGE_TOKEN {
+                table.add_home(&value);
+            }
+            let (name, value) = (
+                name.to_string_lossy(),
+                value.as_encoded_bytes().trim_ascii(),
+            );
+            let is_secret = value.len() >= MIN_VALUE_BYTES && names::is_secret_variable(&name);
+            if is_secret || name == BRIDGE_TOKEN {
                 table.add_spellings(&format!("the value of {name}"), value);
             }
         }
@@ -127,10 +130,10 @@ impl Table {
         }
     }
 
-    fn add_home(&mut self, home: &[u8]) {
-        let home = home.strip_suffix(b"/").unwrap_or(home);
-        let resolved = std::fs::canonicalize(OsStr::from_bytes(home)).unwrap_or_default();
-        for path in [home, resolved.as_os_str().as_bytes()] {
+    fn add_home(&mut self, home: &OsStr) {
+        let resolved = std::fs::canonicalize(home).unwrap_or_default();
+        for path in [home, resolved.as_os_str()].map(OsStr::as_encoded_bytes) {
+            let path = path.strip_suffix(b"/").unwrap_or(path);
             let last_slash = memchr::memrchr(b'/', path).filter(|slash| slash + 1 < path.len());
             let Some(last_slash) = last_slash else {
                 continue;

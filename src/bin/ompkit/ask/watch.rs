@@ -1,15 +1,11 @@
 //! A turn as its user has it: progress on the terminal, and signals that end it.
 
-use std::future::poll_fn;
-use std::process::Command;
-use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use ompkit::agent::{self, AgentOutput, AgentSpec, Invocation, Progress, SeatState};
 use ompkit_protocol::text::inert_line;
-use tokio::signal::unix::{SignalKind, signal};
 
 /// Runs the turn. If a signal cut it short, also gives the exit code that a shell expects.
 pub(super) async fn run_turn(
@@ -17,20 +13,8 @@ pub(super) async fn run_turn(
     seat: &mut SeatState,
     invocation: &Invocation,
 ) -> Result<(AgentOutput, Option<u8>)> {
-    let mut listeners = Vec::new();
-    for kind in stop_signals() {
-        listeners.push((kind.as_raw_value(), signal(kind)?));
-    }
-    let mut signalled = None;
-    let interrupt = poll_fn(|cx| {
-        signalled = listeners.iter_mut().find_map(|(number, listener)| {
-            listener
-                .poll_recv(cx)
-                .is_ready()
-                .then_some(128 + *number as u8)
-        });
-        signalled.map_or(Poll::Pending, |_| Poll::Ready(()))
-    });
+    let (signal, mut signalled) = (stop_signal()?, None);
+    let interrupt = async { signalled = Some(signal.await) };
     let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")?;
     let bar = ProgressBar::new_spinner().with_style(style);
     let shown = !bar.is_hidden();
@@ -53,10 +37,16 @@ pub(super) async fn run_turn(
     Ok((turn?, signalled))
 }
 
-/// The agent has a process group of its own, so each of these would otherwise end only us.
-fn stop_signals() -> impl Iterator<Item = SignalKind> {
+/// Gives the exit code for the first signal that asks us to stop. The agent has a process group of
+/// its own, so each of these would otherwise end only us.
+#[cfg(unix)]
+fn stop_signal() -> Result<impl Future<Output = u8>> {
+    use std::task::Poll;
+
+    use tokio::signal::unix::{SignalKind, signal};
+
     // Listening would undo `nohup`. Only a child can find that out without unsafe code.
-    let probe = Command::new("/bin/sh")
+    let probe = std::process::Command::new("/bin/sh")
         .args(["-c", "kill -HUP $$"])
         .status();
     let nohup = probe.is_ok_and(|status| status.success());
@@ -65,5 +55,24 @@ fn stop_signals() -> impl Iterator<Item = SignalKind> {
         SignalKind::quit(),
         SignalKind::terminate(),
     ];
-    always.into_iter().chain((!nohup).then(SignalKind::hangup))
+    let mut listeners = Vec::new();
+    for kind in always.into_iter().chain((!nohup).then(SignalKind::hangup)) {
+        listeners.push((128 + kind.as_raw_value() as u8, signal(kind)?));
+    }
+    Ok(std::future::poll_fn(move |cx| {
+        let heard = listeners
+            .iter_mut()
+            .find_map(|(code, listener)| listener.poll_recv(cx).is_ready().then_some(*code));
+        heard.map_or(Poll::Pending, Poll::Ready)
+    }))
+}
+
+/// Gives the exit code for SIGINT at the first Ctrl-C.
+#[cfg(windows)]
+fn stop_signal() -> Result<impl Future<Output = u8>> {
+    let mut presses = tokio::signal::windows::ctrl_c()?;
+    Ok(async move {
+        presses.recv().await;
+        130
+    })
 }
