@@ -27,7 +27,6 @@ jobs:
         uses: ./.github/actions/check
         with:
           omp-version: latest
-          suites: print rpc bridge smoke fidelity
       - name: Run the examples on the same release
         if: ${{ !cancelled() && steps.check.outputs.reports }}
         uses: ./.github/actions/check

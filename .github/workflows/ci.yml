@@ -19,7 +19,7 @@ jobs:
       matrix:
         os: [ubuntu-latest, macos-latest]
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
         with:
@@ -32,3 +32,16 @@ jobs:
         run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup override set 1.95
       - uses: Swatinem/rust-cache@v2
       - run: bash .ci/run
+
+  windows:
+    runs-on: windows-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - name: Install Rust
+        run: rustup toolchain install 1.95 --profile minimal && rustup override set 1.95
+      - uses: Swatinem/rust-cache@v2
+      - run: cargo test --locked
+      - run: target/debug/ompkit check

@@ -15,7 +15,7 @@ jobs:
     strategy:
       matrix:
         # One for each line of .ci/platforms. The runner's own glibc does not matter.
-        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-latest, macos-15-intel]
+        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-latest, macos-15-intel, windows-latest]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 30
     steps:

@@ -232,8 +232,8 @@ async fn assert_refused(mut client: Client, response: Value, name: &str) {
 
 #[rstest]
 #[case("_omp/usage", json!({}), "_omp/usage")]
-#[case("session/new", json!({"cwd": "/", "mcpServers": [{"name": "mine"}]}), "MCP server `mine`")]
-#[case("session/fork", json!({"cwd": "/"}), "another folder")]
+#[case("session/new", json!({"cwd": std::env::temp_dir(), "mcpServers": [{"name": "mine"}]}), "MCP server `mine`")]
+#[case("session/fork", json!({"cwd": std::env::temp_dir()}), "another folder")]
 #[case("session/prompt", json!({"prompt": [{"type": "text", "text": "/compact"}]}), "/compact")]
 #[tokio::test]
 async fn a_request_that_is_not_played_is_refused(
@@ -319,5 +319,6 @@ async fn the_settings_of_another_folder_are_refused() {
     let mut client = Client::open(&scratch, "plain").await;
     let params = json!({"cwd": scratch.path("other"), "mcpServers": []});
     let response = client.call("session/new", params).await;
-    assert_refused(client, response, "other/.omp/config.yml").await;
+    let file = scratch.path("other").join(".omp/config.yml");
+    assert_refused(client, response, file.to_str().unwrap()).await;
 }
