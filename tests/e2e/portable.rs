@@ -65,7 +65,9 @@ fn run_puts_the_fake_on_path_and_ends_as_its_command(
 fn a_stand_in_needs_no_variable_and_may_pass_its_calls_on() {
     let scratch = Scratch::new();
     let mut write = ompkit(&scratch, "run --scenario tool-loop --stand-in own --omp");
-    let written = write.arg(FAKE_OMP).assert().success();
+    // A cross build gives it no drive.
+    let fake = dunce::canonicalize(FAKE_OMP).unwrap();
+    let written = write.arg(fake).assert().success();
     let path = &written.get_output().stdout;
     let mut omp = scratch.run(str::from_utf8(path).unwrap().trim_end());
     let answer = omp.args(["-p", "Go."]).assert();

@@ -165,7 +165,7 @@ async fn check_setup(server: &Server, cwd: &Path, mcp_servers: &Json) -> Result<
     let mut files = PROJECT_SETTINGS
         .iter()
         .flat_map(|name| [cwd.join(name), own.join(name)]);
-    if dunce::canonicalize(&cwd).ok().as_ref() != Some(own)
+    if dunce::canonicalize(cwd).ok().as_ref() != Some(own)
         && let Some(file) = files.find(|file| file.exists())
     {
         let what = format!(
