@@ -83,6 +83,8 @@ pub(crate) struct Agent {
     subagents: Rc<Subagents>,
     model: RefCell<Rc<Model>>,
     fallback: RefCell<Option<fallback::Fallback>>,
+    /// The model that last gave a good answer.
+    served: RefCell<Option<fallback::Serving>>,
     script: RefCell<Script>,
     streaming: watch::Sender<bool>,
     interruption: watch::Sender<Option<Interruption>>,
@@ -117,8 +119,9 @@ impl Agent {
         let world = Rc::clone(&subagents.world);
         Rc::new(Self {
             script: RefCell::new(Script::restore(&world, id.as_deref(), &mut session)),
-            model: RefCell::new(fallback::first_model(&world, &session)),
+            model: RefCell::new(fallback::first_model(&world, &session, id.is_some())),
             fallback: RefCell::default(),
+            served: RefCell::default(),
             todos: RefCell::new(Todos::restore(&session)),
             rules: match world.args.no_rules {
                 true => rules::Rules::default(),
@@ -274,24 +277,28 @@ impl Agent {
             match self.interrupted() {
                 Some(Interruption::Signal) => break None,
                 Some(Interruption::Deadline | Interruption::Asked(_)) => {
-                    break Some((messages, true));
+                    break Some((messages, true, false));
                 }
                 None => match recovery.after(self, &last).await {
                     Next::Again if cause == Cause::Prompt => self.frontend.attempt_ended(),
                     // With no prompt to wait for, omp reports this end too, after the next attempt.
                     Next::Again => held_back = Some(messages),
-                    Next::End { settled } => break Some((self.as_blanked(messages), settled)),
+                    Next::End { settled } => {
+                        let minds_jobs = settled && last.message.calls().next().is_none();
+                        break Some((self.as_blanked(messages), settled, minds_jobs));
+                    }
+                    Next::Halt => break Some((self.as_blanked(messages), true, false)),
                 },
             }
             self.continued.set(true);
             pending = self.with_steering(Vec::new());
         };
         self.streaming.send_replace(false);
-        let Some((messages, settled)) = end else {
+        let Some((messages, settled, minds_jobs)) = end else {
             return;
         };
         let goes_on = self.id.is_none() && self.runs_on_queued();
-        let awaits_jobs = settled && self.has_jobs() && self.interrupted().is_none();
+        let awaits_jobs = minds_jobs && self.has_jobs() && self.interrupted().is_none();
         self.emit(Event::AgentEnd {
             messages: &messages,
             is_terminal: settled && !awaits_jobs && !(goes_on && self.interrupted().is_none()),

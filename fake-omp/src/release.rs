@@ -120,6 +120,8 @@ pub(crate) const EARLY_FALLBACK_REPORT: Span = since(V18_3_4);
 pub(crate) const RULE_ERROR_ID: Span = since(V18_1_20);
 /// `retry_fallback_applied` has a `reason`.
 pub(crate) const FALLBACK_REASON: Span = since(V18_3_4);
+/// A 403 that says `permission_error` is also flagged as a matter of the account's policy.
+pub(crate) const POLICY_403: Span = since(V18_3_4);
 /// HTTP 402 counts as a spent quota.
 pub(crate) const QUOTA_402: Span = since(V18_1_20);
 /// An overflow is also flagged as transient if its text has `429` or `500` within a number.
@@ -146,6 +148,8 @@ pub(crate) const SCANS_FOR_CHILDREN: Span = since(V18_1_20);
 pub(crate) const REPORTS_GRANDCHILDREN: Span = since(V18_1_20);
 /// A child's progress and result have `resolvedModelIdentity`, where they had its name as `description`.
 pub(crate) const CHILD_MODEL_IDENTITY: Span = since(V18_1_20);
+/// The transcript of a child that has a fallback names its model again, under the child's role.
+pub(crate) const SAVES_CHILD_ROLE: Span = since(V18_3_4);
 /// `yield` takes its arguments inside `result`.
 pub(crate) const NESTED_YIELD: Span = until(V18_1_20);
 /// The notice of a job's result has `details.meta`.

@@ -23,6 +23,7 @@ use crate::clock::{epoch_ms, fingerprint};
 use crate::json::{Json, Object, object};
 use crate::message::Role;
 use crate::release::{NAMES_PARENT_SESSION, SAVES_NEW_SESSIONS};
+use crate::scenario::Model;
 use crate::world::World;
 use file::Written;
 use folders::refuse_omps_own;
@@ -89,9 +90,9 @@ impl Session {
     }
 
     /// A subagent's session, saved at once among its parent's artifacts.
-    pub(crate) fn child(world: &World, parent: &Self, id: &str) -> Self {
+    pub(crate) fn child(world: &World, parent: &Self, id: &str, model: &Model) -> Self {
         let mut session = Self::blank(world, &parent.cwd);
-        session.name_model(world);
+        session.name_model(world, model);
         if world.release.has(NAMES_PARENT_SESSION) {
             session.header.set("parentSession", parent.file());
         }
@@ -122,15 +123,15 @@ impl Session {
     }
 
     fn with_model(mut self, world: &World) -> Self {
-        self.name_model(world);
+        self.name_model(world, &world.model());
         self.append(world, &Record::thinking_level());
         self
     }
 
-    fn name_model(&mut self, world: &World) {
+    fn name_model(&mut self, world: &World, model: &Model) {
         // The frames of a seed count on this id and time having been drawn.
         let _ = (world.clock.short_id(), world.clock.now_ms());
-        let model = world.model().to_string();
+        let model = model.to_string();
         self.append(world, &Record::model_change(&model, None, false));
     }
 

@@ -46,6 +46,8 @@ pub(crate) struct World {
     /// Which launch of the scenario this is, once it has asked the model.
     launch: Cell<Option<u32>>,
     pub(crate) toggles: Cell<Toggles>,
+    /// omp names no thinking level until it has taken up a saved session, and then `off`.
+    pub(crate) has_thinking_level: Cell<bool>,
     config: Config,
     broken: Cell<bool>,
     refusal: Notify,
@@ -74,6 +76,7 @@ impl World {
         let model = model(&args, &scenario)?;
         Ok(Self {
             agent_folder: agent_folder(&args, &home)?,
+            has_thinking_level: Cell::new(false),
             toggles: Cell::new(Toggles {
                 retry: config.toggles.retry && scenario.settings.retries != Some(0),
                 ..config.toggles

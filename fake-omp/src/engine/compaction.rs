@@ -64,7 +64,7 @@ impl Agent {
         let Some(kept) = kept else {
             self.report_compaction(reason, action, None, None);
             self.warn("Compaction freed too little context.");
-            return DONE;
+            return Next::Halt;
         };
         // After a handoff omp says that it will go on, and never does, in any mode.
         let settled = action != Action::Handoff;

@@ -2,12 +2,13 @@
 
 use super::Interruption;
 use crate::message::{Assistant, ErrorFields, StopReason};
-use crate::release::{QUOTA_402, STATUSES_IN_NUMBERS};
+use crate::release::{POLICY_403, QUOTA_402, STATUSES_IN_NUMBERS};
 use crate::scenario::{Api, Cut, HttpError, Model};
 use crate::world::World;
 
 /// omp's `errorId`s, which are sets of flags.
 const CLASS: u64 = 0x1000;
+const POLICY: u64 = CLASS | 0x4000;
 const CONTENT_FILTER: u64 = CLASS | 0x8000;
 const TRANSIENT: u64 = CLASS | 0x2_0000;
 const TIMEOUT: u64 = TRANSIENT | 0x4_0000;
@@ -107,6 +108,8 @@ impl Failure {
             (TIMEOUT, Remedy::Retry { wait_ms })
         } else if error.transient() {
             (TRANSIENT, Remedy::Retry { wait_ms })
+        } else if *status == 403 && world.release.has(POLICY_403) && says(&["permission_error"]) {
+            (AUTH | POLICY, Remedy::None)
         } else if matches!(status, 401 | 403) {
             (AUTH, Remedy::None)
         } else {

@@ -10,9 +10,6 @@ use crate::scenario::Model;
 use crate::session::{Record, Session};
 use crate::world::World;
 
-/// The role whose chain a scenario's `fallback` is.
-const ROLE: &str = "default";
-
 /// The role of a change of model that a resume does not restore.
 const TEMPORARY: &str = "fallback";
 
@@ -25,8 +22,21 @@ pub(super) struct Fallback {
     served: bool,
 }
 
-/// The model with which an agent begins: the session's own, unless `--model` names one.
-pub(super) fn first_model(world: &World, session: &Session) -> Rc<Model> {
+/// The model that omp credits with an agent's work.
+#[derive(Clone)]
+pub(super) struct Serving {
+    pub(super) model: Rc<Model>,
+    pub(super) is_fallback: bool,
+}
+
+/// The role whose chain a scenario's `fallback` is, for a subagent or else for a top-level agent.
+pub(super) fn role(child: Option<&str>) -> String {
+    child.map_or("default".into(), |id| format!("subagent:{id}"))
+}
+
+/// The model with which an agent begins: the session's own, unless `--model` names one for a
+/// top-level agent.
+pub(super) fn first_model(world: &World, session: &Session, is_child: bool) -> Rc<Model> {
     let changes = session
         .entries()
         .iter()
@@ -38,14 +48,14 @@ pub(super) fn first_model(world: &World, session: &Session) -> Rc<Model> {
     let saved = lasting.find_map(|fields| Some(world.scenario.model(&fields.model?)));
     let is_known =
         |model: &Model| world.scenario.settings.models.is_empty() || world.models().contains(model);
-    match saved.filter(|model| world.args.model.is_none() && is_known(model)) {
+    match saved.filter(|model| is_child || (world.args.model.is_none() && is_known(model))) {
         Some(model) => model.into(),
         None => world.model(),
     }
 }
 
 impl Agent {
-    /// A client's choice, which also holds for the sessions and subagents that begin after it.
+    /// A client's choice, which also holds for the sessions that begin after it.
     pub(crate) fn choose_model(&self, model: Model, role: Option<&str>) {
         let model = Rc::new(model);
         self.fallback.take();
@@ -80,12 +90,12 @@ impl Agent {
             "Request failed: {}",
             failed.error_message().unwrap_or_default()
         );
-        let names = [from.to_string(), to.to_string()];
+        let names = [self.selector(), to.to_string()];
         self.change_model(to.into(), Some(TEMPORARY), true);
         self.emit(Event::RetryFallbackApplied {
             from: &names[0],
             to: &names[1],
-            role: ROLE,
+            role: &role(self.id.as_deref()),
             reason: self.world.release.has(FALLBACK_REASON).then_some(&reason),
         });
         true
@@ -96,9 +106,30 @@ impl Agent {
         let served = |fallback: &mut Fallback| std::mem::replace(&mut fallback.served, true);
         let was_reported = self.fallback.borrow_mut().as_mut().is_none_or(served);
         if !was_reported {
-            let model = &self.model().to_string();
-            self.emit(Event::RetryFallbackSucceeded { model, role: ROLE });
+            let (model, role) = (&self.selector(), &role(self.id.as_deref()));
+            self.emit(Event::RetryFallbackSucceeded { model, role });
         }
+    }
+
+    /// Its model, with the thinking level if it has one.
+    fn selector(&self) -> String {
+        match self.id.is_none() && self.world.has_thinking_level.get() {
+            true => format!("{}:off", self.model()),
+            false => self.model().to_string(),
+        }
+    }
+
+    /// The model that last gave a good answer, or else the present one.
+    pub(super) fn serving(&self) -> Serving {
+        self.served.borrow().clone().unwrap_or_else(|| Serving {
+            model: self.model(),
+            is_fallback: self.fallback.borrow().is_some(),
+        })
+    }
+
+    pub(super) fn credit_model(&self) {
+        self.served.take();
+        self.served.replace(Some(self.serving()));
     }
 
     /// Goes back to the primary model once it has cooled down.

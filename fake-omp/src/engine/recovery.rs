@@ -19,6 +19,8 @@ pub(super) enum Next {
     Again,
     /// `agent_end`. It is not settled if omp has more work in mind.
     End { settled: bool },
+    /// `agent_end`, without a look at the jobs that still run.
+    Halt,
 }
 
 pub(super) const DONE: Next = Next::End { settled: true };
@@ -154,6 +156,10 @@ impl Recovery {
         let text = todos.reminder(reminders.given, TODO_REMINDERS);
         let reminder = Prompt::developer(&text, agent.world.clock.peek_ms()).into();
         agent.record(&reminder);
+        // It overtakes the rewrite after a retry, as an exit does.
+        if self.recovered {
+            agent.session.borrow_mut().rewrite();
+        }
         agent.script.borrow_mut().hear(&[reminder]);
         Next::Again
     }

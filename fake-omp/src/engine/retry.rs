@@ -35,6 +35,7 @@ pub(super) struct Retries {
 impl Agent {
     /// Ends the retries after an answer that is of use, and tells whether there were any.
     pub(super) fn retries_succeeded(&self, good: &Answer) -> bool {
+        self.credit_model();
         if self.world.release.has(EARLY_FALLBACK_REPORT) || !good.tools.is_empty() {
             self.report_fallback();
         }

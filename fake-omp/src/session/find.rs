@@ -48,6 +48,7 @@ impl Session {
                 .transpose()?,
             None => None,
         };
+        world.has_thinking_level.set(session.is_some());
         session.iter().for_each(warn_of_pending_calls);
         Ok(session.unwrap_or_else(|| Session::create(world)))
     }

@@ -16,8 +16,8 @@ const HEAD_CHARS: usize = 48;
 #[rustfmt::skip]
 const STEERING: &[&str] = &[
     "agent", "code", "cut", "driver", "expect", "finish", "flags", "hold", "id",
-    "level", "mode", "op", "settings", "shows", "signal", "source", "streamingBehavior", "type",
-    "when",
+    "level", "mode", "op", "resume", "settings", "shows", "signal", "source", "streamingBehavior",
+    "type", "when",
 ];
 
 #[derive(Debug, Clone, Default)]

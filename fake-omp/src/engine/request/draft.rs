@@ -30,6 +30,8 @@ pub(super) struct Draft<'a> {
     /// The signature of that part, which a text has from its start and thinking gets at its end.
     signature: Option<String>,
     started: bool,
+    /// The provider has opened a block, which may stay empty.
+    has_opened: bool,
     /// The last block, while it takes deltas.
     open: Option<Kind>,
     /// How many of the first blocks have been ended.
@@ -53,6 +55,7 @@ impl<'a> Draft<'a> {
             place: Place::default(),
             signature: None,
             started: false,
+            has_opened: false,
             open: None,
             closed_blocks: 0,
             tools: Vec::new(),
@@ -73,6 +76,7 @@ impl<'a> Draft<'a> {
     pub(super) fn part(&mut self, index: usize, part: Part<'_>) {
         let model = Rc::clone(&self.message.model);
         if model.has_blocks() {
+            self.has_opened = true;
             self.flush_tags();
             match (part, self.open) {
                 // omp adds the provider's reasoning to a tag's thinking that is still open.
@@ -281,8 +285,7 @@ impl<'a> Draft<'a> {
         if !message.discarded && message.stop_reason != StopReason::Aborted {
             message.duration = Some(world.clock.since_exact(self.began_ms));
             let spoke = message.content.len() > message.calls().count();
-            let times_calls = world.release.has(TTFT_FOR_CALLS) || message.model.has_blocks();
-            if spoke || (self.started && times_calls) {
+            if spoke || self.has_opened || (self.started && world.release.has(TTFT_FOR_CALLS)) {
                 message.ttft = message.duration;
             }
         }

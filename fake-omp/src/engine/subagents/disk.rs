@@ -20,6 +20,7 @@ use crate::json::{Json, object};
 use crate::message::Prompt;
 use crate::os;
 use crate::release::{CHILD_TOOLS, SCANS_FOR_CHILDREN};
+use crate::scenario::Model;
 use crate::session::{Entry, Record, Session};
 use crate::world::{Thrown, World};
 
@@ -40,13 +41,13 @@ pub(crate) struct Roster {
 }
 
 /// The entry that says what a subagent is, and what it is to do.
-pub(super) fn contract(world: &World, agent: &str, task: &str) -> Record<'static> {
+pub(super) fn contract(world: &World, model: &Model, agent: &str, task: &str) -> Record<'static> {
     let fields = object! {
         "systemPrompt": "This is fake-omp.",
         "task": task,
         "tools": Json::from_iter(world.release.list(CHILD_TOOLS)),
         "agent": agent,
-        "resolvedModel": world.model().to_string(),
+        "resolvedModel": model.to_string(),
         "readOnly": false,
         "spawns": "*",
     };
@@ -86,7 +87,7 @@ pub(crate) fn plant(world: &World, root: &Session, transcript: &Transcript) -> R
             transcript.agent.as_deref().unwrap_or("task"),
             "Earlier work.",
         );
-        session.append(world, &contract(world, agent, task));
+        session.append(world, &contract(world, &world.model(), agent, task));
         session.add(world, &Prompt::assignment(task, 0).into());
     }
     session.save();

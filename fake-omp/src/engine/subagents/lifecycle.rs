@@ -11,11 +11,12 @@ use tokio::task::{AbortHandle, spawn_local};
 
 use super::{Assignment, Brief, MAIN, Progress, Report, Status, Subagents, definitions, disk};
 use crate::engine::assignment::ChildResult;
-use crate::engine::{Agent, Frontend, Pending};
+use crate::engine::{Agent, Frontend, Pending, fallback};
 use crate::event::Event;
 use crate::host_script::Point;
-use crate::release::REPORTS_GRANDCHILDREN;
-use crate::session::Session;
+use crate::release::{REPORTS_GRANDCHILDREN, SAVES_CHILD_ROLE};
+use crate::scenario::Model;
+use crate::session::{Record, Session};
 use crate::world::Thrown;
 
 /// omp's default `task.agentIdleTtlMs`.
@@ -66,13 +67,14 @@ impl Subagents {
         // In omp a spawn scans the root, which is also how it learns which names are taken.
         self.scan();
         let id = self.roster.name_child(parent, name);
-        let session = Session::child(&self.world, &parent.session.borrow(), &id);
+        let model = parent.model();
+        let session = Session::child(&self.world, &parent.session.borrow(), &id, &model);
         let parent_id = parent.id.clone().unwrap_or_else(|| MAIN.into());
         let pending = self.pending(&id, &brief);
         let (subagents, progress) = (Rc::clone(self), pending.clone());
         let run = async move {
             let run = subagents
-                .first_run(parent_id, session, brief, &progress)
+                .first_run(parent_id, &model, session, brief, &progress)
                 .await;
             run.unwrap_or_else(|error| {
                 let failed = ChildResult {
@@ -99,6 +101,7 @@ impl Subagents {
     async fn first_run(
         self: &Rc<Self>,
         parent_id: String,
+        model: &Model,
         mut session: Session,
         brief: Brief,
         progress: &Progress,
@@ -125,9 +128,17 @@ impl Subagents {
             return Ok(Report::new(progress.clone(), ChildResult::cancelled()));
         }
         attached.inspect_err(|_| registry.remove(id))?;
+        let world = &self.world;
+        if world.release.has(SAVES_CHILD_ROLE) && !world.scenario.settings.fallback.is_empty() {
+            let role = fallback::role(Some(id));
+            session.append(
+                world,
+                &Record::model_change(&model.to_string(), Some(&role), false),
+            );
+        }
         session.append(
-            &self.world,
-            &disk::contract(&self.world, &brief.agent, &progress.task),
+            world,
+            &disk::contract(world, model, &brief.agent, &progress.task),
         );
         let child = self.attach(id, session);
         let report = self.assign(&child, brief, progress.clone()).await;
@@ -238,7 +249,8 @@ impl Subagents {
             self.watcher
                 .get()
                 .inspect(|watcher| watcher.event(assignment, event));
-            if assignment.progress.hear(event, self.world.clock.now_ms()) {
+            let is_new_model = assignment.progress.credit(&child.agent.serving());
+            if assignment.progress.hear(event, self.world.clock.now_ms()) || is_new_model {
                 self.report_progress(assignment);
             }
             activity = assignment.progress.activity();

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::engine::assignment::ChildResult;
+use crate::engine::fallback::Serving;
 use crate::event::Event;
 use crate::json::{self, Json, Object, object};
 use crate::message::{Assistant, Message};
@@ -128,11 +129,18 @@ pub(crate) struct Progress {
     pub(crate) resolved_model_identity: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) resolved_model: Option<String>,
+    /// Absent until its model has changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) resolved_model_is_fallback: Option<bool>,
     /// The size of the last request and its reply.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) context_tokens: Option<u64>,
     #[serde(flatten)]
     pub(crate) current: Option<CurrentTool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) retry_state: Option<Object>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) retry_failure: Option<Object>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) extracted_tool_data: Option<Object>,
 }
@@ -173,6 +181,19 @@ impl Progress {
             self.model_override = Some(vec![model.to_string()]);
             self.context_window = Some(CONTEXT_WINDOW);
         }
+    }
+
+    /// Names the model that does the work, and tells whether that is news.
+    pub(super) fn credit(&mut self, serving: &Serving) -> bool {
+        let name = Some(serving.model.to_string());
+        let is_news = name != self.resolved_model
+            || serving.is_fallback != self.resolved_model_is_fallback.unwrap_or(false);
+        if is_news {
+            self.resolved_model_identity = self.resolved_model_identity.take().and(name.clone());
+            self.resolved_model = name;
+            self.resolved_model_is_fallback = Some(serving.is_fallback);
+        }
+        is_news
     }
 
     /// What the registry shows the child to be doing.
@@ -216,6 +237,32 @@ impl Progress {
                     let handed_in = Json::from_iter([result.output.details.clone()]);
                     self.extracted_tool_data = Some(object! {"yield": handed_in});
                 }
+            }
+            Event::AutoRetryStart {
+                attempt,
+                max_attempts,
+                delay_ms,
+                error_message,
+                ..
+            } => {
+                self.retry_failure = None;
+                self.retry_state = Some(object! {
+                    "attempt": attempt,
+                    "maxAttempts": max_attempts,
+                    "delayMs": delay_ms,
+                    "errorMessage": error_message,
+                    "startedAtMs": now_ms,
+                });
+            }
+            Event::AutoRetryEnd {
+                attempt,
+                final_error,
+                ..
+            } => {
+                let attempt =
+                    (self.retry_state.take()).map_or(attempt.into(), |it| it["attempt"].clone());
+                self.retry_failure =
+                    final_error.map(|error| object! {"attempt": attempt, "errorMessage": error});
             }
             other => return matches!(other, Event::AgentStart | Event::AgentEnd { .. }),
         }

@@ -71,8 +71,12 @@ impl Agent {
     fn file_written(&self, call: &Call, result: Option<String>) -> Outcome {
         let (name, content) = (argument(call, "path"), argument(call, "content"));
         let text = result.unwrap_or_else(|| {
-            let (heading, size) = (files::heading(name, content), self.size_written(call));
-            format!("{heading}\nSuccessfully wrote {size} bytes to {name}")
+            let size = self.size_written(call);
+            let done = format!("Successfully wrote {size} bytes to {name}");
+            match self.has_tool("edit") {
+                true => format!("{}\n{done}", files::heading(name, content)),
+                false => done,
+            }
         });
         Outcome::ok(text, object! {"resolvedPath": self.path_of(call).as_path()})
     }

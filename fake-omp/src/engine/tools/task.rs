@@ -135,10 +135,10 @@ impl Agent {
         let paths = reports.iter().filter_map(|report| self.output_path(report));
         let folder = project_folder(&self.world);
         let totals = object! {
-        "projectAgentsDir": folder.is_dir().then_some(folder.as_path()),
-                   "usage": Json::of(&usage),
-                   "outputPaths": Json::from_iter(paths.map(|path| Json::from(path.as_path()))),
-               };
+            "projectAgentsDir": folder.is_dir().then_some(folder.as_path()),
+            "usage": Json::of(&usage),
+            "outputPaths": Json::from_iter(paths.map(|path| Json::from(path.as_path()))),
+        };
         let details = details(results.collect(), self.world.clock.since(began));
         Outcome::ok(summaries.join("\n\n"), details.and(totals))
     }
@@ -234,12 +234,14 @@ fn describe(Report { progress, result }: &Report, output_path: Option<PathBuf>) 
         "modelOverride": progress.model_override.clone(),
         "resolvedModel": progress.resolved_model.as_ref(),
         "resolvedModelIdentity": progress.resolved_model_identity.as_ref(),
+        "resolvedModelIsFallback": progress.resolved_model_is_fallback,
         "error": result.error.as_ref(),
         "aborted": result.aborted(),
         "abortReason": result.abort_reason.as_ref(),
         "usage": Json::of(&result.usage),
         "outputPath": output_path.as_deref(),
         "extractedToolData": progress.extracted_tool_data.clone(),
+        "retryFailure": progress.retry_failure.clone(),
         "outputMeta": object! {"lineCount": output.split('\n').count(), "charCount": output.encode_utf16().count()},
     }
 }

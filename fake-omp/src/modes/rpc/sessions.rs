@@ -94,7 +94,7 @@ async fn enter_file(server: &Server, path: PathBuf) -> Result<(), Thrown> {
     open()?;
     server.subagents.main().leave().await;
     server.subagents.enter(open()?);
-    server.preferences.borrow_mut().has_thinking_level = true;
+    world.has_thinking_level.set(true);
     Ok(())
 }
 

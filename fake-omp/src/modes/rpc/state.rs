@@ -14,15 +14,12 @@ use crate::session::{Entry, Session, totals};
 /// What a client has set that changes nothing but `get_state`.
 pub(super) struct Preferences {
     pub(super) interrupt_mode: Json,
-    /// omp names no level until it has switched to a saved session.
-    pub(super) has_thinking_level: bool,
 }
 
 impl Default for Preferences {
     fn default() -> Self {
         Self {
             interrupt_mode: "immediate".into(),
-            has_thinking_level: false,
         }
     }
 }
@@ -35,7 +32,7 @@ pub(super) fn state(server: &Server, main: &Agent) -> Answer {
     let settles = server.world.release.has(PROMPT_RESULTS);
     let state = object! {
         "model": describe(server, &main.model()),
-        "thinkingLevel": preferences.has_thinking_level.then_some("off"),
+        "thinkingLevel": server.world.has_thinking_level.get().then_some("off"),
         "isStreaming": main.is_streaming(),
         "isCompacting": false,
         "steeringMode": mode(toggles.all_steering),
