@@ -101,7 +101,7 @@ pub(crate) struct Agent {
     refusal: RefCell<Option<SavedMessage>>,
     /// What has replaced the results of some calls, until the end of the attempt is reported.
     blanked: RefCell<HashMap<String, Object>>,
-    /// How often its session has been compacted in this process.
+    /// How often it has compacted a session in this process.
     compactions: Cell<u32>,
     jobs: jobs::Jobs,
     rules: rules::Rules,
@@ -282,7 +282,7 @@ impl Agent {
                 None => match recovery.after(self, &last).await {
                     Next::Again if cause == Cause::Prompt => self.frontend.attempt_ended(),
                     // With no prompt to wait for, omp reports this end too, after the next attempt.
-                    Next::Again => held_back = Some(messages),
+                    Next::Again => held_back = Some(self.as_blanked(messages)),
                     Next::End { settled } => {
                         let minds_jobs = settled && last.message.calls().next().is_none();
                         break Some((self.as_blanked(messages), settled, minds_jobs));

@@ -114,7 +114,7 @@ pub(crate) const ACP_RESULT_HAS_TERMINAL: Span = until(V18_1_20);
 
 /// A reply of thinking alone is asked for again.
 pub(crate) const RETRIES_THINKING_ONLY: Span = since(V18_1_20);
-/// `retry_fallback_succeeded` comes before the `turn_end` of a final answer, and not after it.
+/// `retry_fallback_succeeded` comes before the answer's first call or its `turn_end`, and not after it.
 pub(crate) const EARLY_FALLBACK_REPORT: Span = since(V18_3_4);
 /// A reply that a stream rule stops has an `errorId`.
 pub(crate) const RULE_ERROR_ID: Span = since(V18_1_20);
@@ -150,6 +150,8 @@ pub(crate) const REPORTS_GRANDCHILDREN: Span = since(V18_1_20);
 pub(crate) const CHILD_MODEL_IDENTITY: Span = since(V18_1_20);
 /// The transcript of a child that has a fallback names its model again, under the child's role.
 pub(crate) const SAVES_CHILD_ROLE: Span = since(V18_3_4);
+/// A child's error begins with its model, in brackets.
+pub(crate) const CHILD_ERROR_MODEL: Span = since(V18_1_20);
 /// `yield` takes its arguments inside `result`.
 pub(crate) const NESTED_YIELD: Span = until(V18_1_20);
 /// The notice of a job's result has `details.meta`.

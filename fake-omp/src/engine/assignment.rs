@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::{Agent, Cause, Outcome};
 use crate::json::{Json, Object, object};
 use crate::message::{Assistant, Prompt, Usage};
+use crate::release::{CHILD_ERROR_MODEL, Release};
 
 /// How often omp tells a subagent that has stopped to call `yield`.
 const YIELD_REMINDERS: u32 = 3;
@@ -55,10 +56,13 @@ impl ChildResult {
 }
 
 impl Work {
-    pub(super) fn count(&mut self, answer: &Assistant) {
+    pub(super) fn count(&mut self, release: &Release, answer: &Assistant) {
         self.usage = self.usage.plus(answer.usage);
         self.said.extend(answer.texts());
-        self.error = (answer.error_message()).map(|error| format!("[{}] {error}", answer.model));
+        self.error = (answer.error_message()).map(|error| match release.has(CHILD_ERROR_MODEL) {
+            true => format!("[{}] {error}", answer.model),
+            false => error.into(),
+        });
     }
 
     /// The `yield` tool.

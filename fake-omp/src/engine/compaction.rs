@@ -1,5 +1,6 @@
 //! Compaction: summing up the older part of a thread that no longer fits.
 
+mod shake;
 mod thread;
 
 pub(crate) use thread::Thread;
@@ -62,6 +63,15 @@ impl Agent {
             Action::Handoff
         };
         let Some(kept) = kept else {
+            let is_shaken =
+                reason == Reason::Overflow && self.world.release.has(COMPACTION_METHODS);
+            let has_rewritten = !is_shaken && self.shake();
+            if has_rewritten {
+                self.compactions.update(|count| count + 1);
+            } else if reason == Reason::Incomplete {
+                // omp puts back the answer that it took out to make room.
+                self.session.borrow_mut().save_answer(&self.world);
+            }
             self.report_compaction(reason, action, None, None);
             self.warn("Compaction freed too little context.");
             return Next::Halt;

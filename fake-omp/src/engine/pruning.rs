@@ -18,20 +18,29 @@ impl Agent {
         if superseded.is_empty() {
             return;
         }
+        for (entry_id, call_id) in superseded {
+            self.blank(&entry_id, &call_id, NOTICE);
+        }
+        self.adopt_blanks();
+        self.todos.replace(Todos::restore(&self.session.borrow()));
+    }
+
+    /// Puts `text` in the place of a call's result.
+    pub(super) fn blank(&self, entry_id: &str, call_id: &str, text: &str) {
         let blank = object! {
-            "content": vec![object! {"type": "text", "text": NOTICE}],
+            "content": vec![object! {"type": "text", "text": text}],
             "prunedAt": self.world.clock.peek_ms(),
         };
+        let change = |result: &mut Object| *result = result.clone().and(blank.clone());
+        self.session.borrow_mut().amend(entry_id, change);
+        self.blanked.borrow_mut().insert(call_id.into(), blank);
+    }
+
+    /// Saves the blanked results, and builds the context anew.
+    pub(super) fn adopt_blanks(&self) {
         let mut session = self.session.borrow_mut();
-        for (entry_id, call_id) in superseded {
-            session.amend(&entry_id, |result| {
-                *result = result.clone().and(blank.clone())
-            });
-            self.blanked.borrow_mut().insert(call_id, blank.clone());
-        }
         session.rewrite();
         session.rebuild_context();
-        self.todos.replace(Todos::restore(&session));
     }
 
     /// The ids of their entries and of their calls.

@@ -216,10 +216,7 @@ impl Agent {
             self.session.borrow_mut().forget_answer();
         } else if compacts {
             self.session.borrow_mut().step_back_from_answer();
-            let next = self.compact(CompactionReason::Incomplete, usage).await;
-            // It has cut nothing, so omp puts the answer back.
-            self.session.borrow_mut().save_answer(&self.world);
-            return Some(next);
+            return Some(self.compact(CompactionReason::Incomplete, usage).await);
         }
         None
     }

@@ -61,7 +61,7 @@ impl Agent {
         let remedy = failure.as_ref().map(|failure| failure.remedy);
         let (message, tools) = draft.finish(failure);
         if self.id.is_some() {
-            self.work.borrow_mut().count(&message);
+            self.work.borrow_mut().count(&world.release, &message);
         }
 
         let ended = self.as_ended(message.clone());

@@ -36,7 +36,7 @@ impl Agent {
     /// Ends the retries after an answer that is of use, and tells whether there were any.
     pub(super) fn retries_succeeded(&self, good: &Answer) -> bool {
         self.credit_model();
-        if self.world.release.has(EARLY_FALLBACK_REPORT) || !good.tools.is_empty() {
+        if self.world.release.has(EARLY_FALLBACK_REPORT) {
             self.report_fallback();
         }
         let Retries { attempt, retried } = self.retries.take();

@@ -96,8 +96,10 @@ impl Subagents {
     fn seat(self: &Rc<Self>, session: Session, frontend: Rc<dyn Frontend>, retarget: bool) {
         let id = session.id.clone();
         let file = session.file().map(|file| file.to_string_lossy().into());
-        self.main
-            .replace(Some(Agent::new(self, session, None, frontend)));
+        let main = Agent::new(self, session, None, frontend);
+        if let Some(earlier) = self.main.replace(Some(Rc::clone(&main))) {
+            main.compactions.set(earlier.compactions.get());
+        }
         self.registry.change_root(|row| {
             (row.session_id, row.streaming) = (Some(id), false);
             if retarget {

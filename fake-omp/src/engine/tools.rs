@@ -114,6 +114,10 @@ impl Agent {
         let mut results = Vec::new();
         let batches = Vec::from_iter(calls.chunk_by(|(_, a), (_, b)| overlaps(a) && overlaps(b)));
         let is_early = self.world.release.has(EARLY_START_ENTRIES);
+        // A call that runs alone takes longer to start than the report of a fallback does to go out.
+        if answer.tools.first().is_some_and(|first| !overlaps(first)) {
+            self.report_fallback();
+        }
         for (place, batch) in batches.iter().enumerate() {
             let unfinished = &Cell::new(batch.len());
             let following = batches.get(place + 1).copied().unwrap_or_default();
@@ -146,11 +150,9 @@ impl Agent {
                     self.report(call, outcome.expect("it has been awaited"))
                 }
             });
-            results.extend(
-                FuturesUnordered::from_iter(running)
-                    .collect::<Vec<_>>()
-                    .await,
-            );
+            let running = FuturesUnordered::from_iter(running);
+            self.report_fallback();
+            results.extend(running.collect::<Vec<_>>().await);
         }
         results
     }
@@ -175,6 +177,9 @@ impl Agent {
                 args: &call.args,
                 intent: &block.intent,
             });
+            if error.is_none() {
+                self.report_fallback();
+            }
             let details = object! {"__synthetic": true, "source": source, "executed": false, "upstreamError": error};
             self.report(
                 &call,

@@ -23,17 +23,20 @@ const PRINT: &[(&str, &str)] = files! { "":
     "always-ask" "approval-policy" "read-only-tools" "async-bash" "todo-reminder" "todo-done"
     "todo-blocked" "stream-rule"
     "subagent-sync" "subagent-pair" "subagent-abandoned" "tools-overlap" "unknown-tool"
+    "write-without-edit"
     // Failures and compaction.
     "http-401" "http-401-after-narration" "http-404" "http-429" "http-429-long-retry-after"
     "http-429-quota" "http-500" "http-500-retry-off" "retry-then-tool" "content-filter" "stream-eof"
     "stream-reset" "stream-reset-no-text" "context-overflow" "compaction" "http-402" "retry-then-401"
+    "retry-then-reminder" "length-after-tool" "overflow-with-job"
     // Providers' APIs, models and launches.
     "anthropic-tool-loop" "anthropic-401" "anthropic-refusal" "responses-tool-loop" "responses-401"
     "responses-content-filter" "cached-tokens" "fallback" "relaunch" "system-prompt"
+    "anthropic-empty-then-403" "fallback-subagents"
     // Signals and resuming.
     "sigterm-tool" "sigint-tool" "sighup-tool" "sigterm-stream" "resume" "resume-continue"
     "resume-unknown" "resume-cwd-deleted" "resume-never-saved" "resume-after-kill" "resume-error"
-    "resume-path"
+    "resume-path" "resume-fallback"
     // The command line.
     "stdin-empty" "stdin-and-argv" "slash-command" "text-mode" "text-mode-error" "unknown-flag"
     "unknown-model" "text-mode-escapes"

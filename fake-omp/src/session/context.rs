@@ -46,7 +46,11 @@ impl Session {
         let id = self.push(world, Some(Role::Assistant), |stamp| {
             message_line(stamp, &message)
         });
-        self.context[place] = self.entries[self.entries.len() - 1].clone();
+        // One that is followed by results comes a second time.
+        if place + 1 == self.context.len() {
+            self.context.pop();
+        }
+        self.context.extend(self.entries.last().cloned());
         id
     }
 
@@ -110,14 +114,19 @@ impl Session {
         path
     }
 
-    /// omp builds the context anew as it opens or compacts a session, without the replies that failed.
-    pub(crate) fn rebuild_context(&mut self) {
-        let path = self.path_to(self.leaf.as_deref());
+    /// The active branch, from the first entry that the latest compaction has kept.
+    pub(crate) fn since_compaction(&self) -> Vec<&Entry> {
+        let mut path = self.path_to(self.leaf.as_deref());
         let mut notes = path.iter().rev().filter(|entry| entry.role().is_none());
         let kept = notes.find_map(|entry| entry.fields().first_kept_entry_id);
         let start = kept.and_then(|id| path.iter().position(|entry| entry.id() == id));
+        path.split_off(start.unwrap_or(0))
+    }
+
+    /// omp builds the context anew as it opens or compacts a session, without the replies that failed.
+    pub(crate) fn rebuild_context(&mut self) {
         let mut has_failed = false;
-        let stays = |entry: &&&Entry| {
+        let stays = |entry: &&Entry| {
             has_failed = match entry.role() {
                 None => return false,
                 Some(Role::ToolResult) => has_failed,
@@ -129,8 +138,8 @@ impl Session {
             };
             !has_failed
         };
-        let context = path[start.unwrap_or(0)..].iter().filter(stays);
-        self.context = context.map(|&entry| entry.clone()).collect();
+        let context = self.since_compaction().into_iter().filter(stays);
+        self.context = context.cloned().collect();
     }
 
     fn answer_place(&self) -> Option<usize> {

@@ -92,7 +92,9 @@ impl Client {
 }
 
 fn saying(dice: &mut Dice, kind: &str) -> Value {
-    json!({"type": kind, "message": format!("Lemur {}", words::line(dice))})
+    // Of two equal messages in one millisecond, omp saves only the first.
+    let number = dice.within(0..=999_999);
+    json!({"type": kind, "message": format!("Lemur{number} {}", words::line(dice))})
 }
 
 fn at_any_time(dice: &mut Dice, queues: bool) -> Value {

@@ -23,7 +23,7 @@ const TAIL_ENTRIES: usize = 32;
 pub(super) struct Position {
     /// By a reply's index: its fingerprint, and how often it was used.
     uses: BTreeMap<usize, (u64, u64)>,
-    /// The length and hash of each prompt that got an error.
+    /// The length and hash of each prompt that got an error, or an answer that omp may drop.
     failed_prompts: BTreeSet<(usize, u64)>,
     /// The number in the ids of the latest reply, which a resumed thread must not repeat.
     pub(super) number: usize,

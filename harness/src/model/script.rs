@@ -233,7 +233,9 @@ impl Script {
             ));
         };
         agent.position.count(index, reply);
-        if reply.error.is_some() {
+        // To make room, omp may drop an answer that `length` has cut.
+        let is_cut = reply.finish_reason() == Finish::Length && !reply.text().trim().is_empty();
+        if reply.error.is_some() || is_cut {
             agent.position.note_failure(asked.prompt());
         }
         if agent.repeats.0 != request.prompt {

@@ -54,6 +54,8 @@ const fn mask(
 const UNFINISHED: &str =
     "a message that is still streaming is copied as it is written, which may be later";
 
+const RESULT_SIZE: &str = "it measures tools' results, which tell how long each took";
+
 /// The first entry that fits a field is the one that counts.
 #[rustfmt::skip]
 pub(crate) const FIELDS: &[FieldMask] = &[
@@ -66,6 +68,7 @@ pub(crate) const FIELDS: &[FieldMask] = &[
         &[], Hide::Value, "the time of day"),
     mask(&["duration", "ttft", "durationMs", "totalDurationMs", "wallTimeMs"], &[], Hide::Value, "how long something took"),
     mask(&["tokensPerSecond"], &[], Hide::Field, "it is null until a reply has taken long enough to measure"),
+    mask(&["historyRewriteTokensRemoved"], &[], Hide::Field, RESULT_SIZE),
     mask(&["delayMs"], &[], Hide::Value, "a retry's delay has random jitter"),
     mask(&["id", "*Id"], &[], Hide::Id, "an id in hexadecimal is random"),
     mask(&["baseUrl"], &[], Hide::Value, "the model listens on a free port"),
@@ -104,6 +107,7 @@ pub(crate) const TEXTS: &[TextMask] = &[
     text(r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}-[0-9]{2}-[0-9]{2}-[0-9]{3}Z", "file time", "the time of day"),
     text(r"(?-u:\b)1[0-9]{12}(?-u:\b)", "ms", "the time of day"),
     text(r#"Wall time: [0-9.]+ seconds|duration="[0-9.a-z ]+""#, "time taken", "how long a tool took"),
+    text(r"shaken ~[0-9]+", "shaken size", RESULT_SIZE),
     text(r"custom-session-files/[0-9a-f]+", "note of a session's path", "it is named by a hash of that path"),
     text(r"http-400-requests/[0-9a-z-]+\.json", "log of the request", "its name is random"),
     text(r"127\.0\.0\.1:[0-9]+", "model", "it has a free port"),

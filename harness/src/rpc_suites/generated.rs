@@ -56,9 +56,10 @@ async fn play(cx: &Context, conversations: &[Conversation]) -> Outcome {
                 .rfind(|it| text(&it["type"]).starts_with("auto_retry_"));
             omp.gone |= retry.is_some_and(|last| last["type"] == "auto_retry_start");
             let lasts = |frame: &Value| {
-                let has_compacted =
-                    frame["type"] == "auto_compaction_end" && frame["skipped"] != true;
-                has_compacted || frame["type"] == "model_changed"
+                matches!(
+                    text(&frame["type"]),
+                    "auto_compaction_end" | "model_changed"
+                ) || (frame["command"] == "compact" && frame["success"] == true)
             };
             omp.gone |= cx.target.fake || outcome.is_err() || omp.frames[from..].iter().any(lasts);
             outcome

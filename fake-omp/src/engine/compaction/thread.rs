@@ -137,17 +137,22 @@ fn summary(compaction: &Entry) -> Json {
         .into()
 }
 
+pub(super) fn tokens_of(text: &str) -> u64 {
+    text.len().div_ceil(BYTES_PER_TOKEN) as u64
+}
+
 fn tokens(message: &Json) -> u64 {
-    let of_text = |text: &str| text.len().div_ceil(BYTES_PER_TOKEN) as u64;
     let of_fields = |holder: &Json, keys: &[&str]| -> u64 {
         keys.iter()
             .filter_map(|&key| holder[key].as_str())
-            .map(of_text)
+            .map(tokens_of)
             .sum()
     };
     let of_block = |block: &Json| match block["type"].as_str() {
         Some("image") => IMAGE_TOKENS,
-        Some("toolCall") => of_fields(block, &["name"]) + of_text(&block["arguments"].to_string()),
+        Some("toolCall") => {
+            of_fields(block, &["name"]) + tokens_of(&block["arguments"].to_string())
+        }
         _ => of_fields(block, &["text", "thinking", "thinkingSignature"]),
     };
     let blocks = message["content"].items().iter().map(of_block);

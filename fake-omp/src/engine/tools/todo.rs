@@ -108,11 +108,15 @@ impl Request {
 }
 
 impl Todos {
-    /// The list as the last call in a transcript left it.
+    /// The list as the last call in a transcript that changed it left it.
     pub(in crate::engine) fn restore(session: &Session) -> Self {
         let results = session.messages_by(Role::ToolResult).rev();
         let mut results = results.map(|entry| entry.whole_message::<Json>());
-        let last = results.find(|result| result["toolName"] == "todo");
+        let last = results.find(|result| {
+            let changed =
+                result["isError"] != Json::from(true) && result["details"]["op"] != "view";
+            result["toolName"] == "todo" && changed
+        });
         last.and_then(|last| Self::of(&last["details"]["phases"]).ok())
             .unwrap_or_default()
     }
