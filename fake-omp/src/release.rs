@@ -1,7 +1,7 @@
 //! How the releases of omp differ. This is the only file that knows one from another.
 //!
-//! Each difference is a [`Span`] of releases, and the code that depends on it asks
-//! [`Release::has`]. A span holds for every later release until it is given an end.
+//! Each difference is a `Span` of releases, and the code that depends on it asks
+//! `Release::has`. A span holds for every later release until it is given an end.
 
 use std::fmt;
 
