@@ -6,7 +6,10 @@ use fake_omp::scenario::Scenario;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     match Scenario::parse("fuzzed", text) {
-        Ok(scenario) => scenario.steps().iter().for_each(|step| drop(step.argv("id"))),
+        Ok(scenario) => scenario
+            .steps()
+            .iter()
+            .for_each(|step| drop(step.argv("id"))),
         Err(error) => assert!(!error.to_string().is_empty()),
     }
 });
