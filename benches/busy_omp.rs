@@ -17,7 +17,7 @@ use crate::support::{Meter, NOLI_BRIDGE, figure, quantile};
 const CHILDREN: usize = 20;
 const DELTAS: usize = 400;
 const REQUEST_EVERY: Duration = Duration::from_millis(20);
-const CPU_PAIRS: usize = 9;
+const CPU_PAIRS: usize = 41;
 const TOKEN: &str = "benchmark";
 
 pub(crate) fn latency() -> Result<()> {
@@ -72,11 +72,13 @@ pub(crate) fn load() -> Result<()> {
             extra.push((seconds[1] / seconds[0] - 1.0) * 100.0);
             without.push(seconds[0]);
         }
-        let [least, median, most] = [0.0, 0.5, 1.0].map(|at| quantile(&extra, at));
+        // The true median lies between these ranks with 95% confidence.
+        let margin = 1.0 / (CPU_PAIRS as f64).sqrt() + 0.5 / CPU_PAIRS as f64;
+        let [low, median, high] = [0.5 - margin, 0.5, 0.5 + margin].map(|at| quantile(&extra, at));
         figure(
             "omp's CPU time with 20 children, with the extension beside without",
             &format!(
-                "{median:+.1}% of {:.1} s (the {CPU_PAIRS} pairs range from {least:+.1}% to {most:+.1}%)",
+                "{median:+.1}% of {:.1} s ({low:+.1}% to {high:+.1}% with 95% confidence)",
                 quantile(&without, 0.5)
             ),
             "under 2% more",

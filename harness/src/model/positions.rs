@@ -13,7 +13,7 @@ use fake_omp::scenario::{Cursor, Part, Reply, SUMMARY};
 use serde::{Deserialize, Serialize};
 
 use super::children::Asker;
-use super::conversation::Entry;
+use super::conversation::{Conversation, Entry};
 
 /// How many of a thread's last entries are kept to know it by.
 const TAIL_ENTRIES: usize = 32;
@@ -23,7 +23,8 @@ const TAIL_ENTRIES: usize = 32;
 pub(super) struct Position {
     /// By a reply's index: its fingerprint, and how often it was used.
     uses: BTreeMap<usize, (u64, u64)>,
-    /// The length and hash of each prompt that got an error, or an answer that omp may drop.
+    /// Each prompt that got an error, or an answer that omp may drop: its length, and a hash of it
+    /// and its place in the thread.
     failed_prompts: BTreeSet<(usize, u64)>,
     /// The number in the ids of the latest reply, which a resumed thread must not repeat.
     pub(super) number: usize,
@@ -37,19 +38,23 @@ impl Position {
         *print = now;
     }
 
-    pub(super) fn note_failure(&mut self, prompt: &str) {
-        self.failed_prompts.insert((prompt.len(), hash(prompt)));
+    pub(super) fn note_failure(&mut self, asked: &Conversation) {
+        let prompt = asked.prompt();
+        self.failed_prompts
+            .insert((prompt.len(), hash((asked.prompts.len(), prompt))));
     }
 
     /// An error leaves no answer between its prompt and the next, so the two come as one.
-    pub(super) fn without_failed<'a>(&self, prompt: &'a str) -> &'a str {
+    pub(super) fn without_failed<'a>(&self, asked: &'a Conversation) -> &'a str {
+        let (prompt, place) = (asked.prompt(), asked.prompts.len());
         let later = self
             .failed_prompts
             .iter()
             .rev()
             .find_map(|&(length, print)| {
                 let (earlier, rest) = prompt.split_at_checked(length)?;
-                rest.strip_prefix('\n').filter(|_| hash(earlier) == print)
+                rest.strip_prefix('\n')
+                    .filter(|_| hash((place, earlier)) == print)
             });
         later.unwrap_or(prompt)
     }

@@ -210,7 +210,7 @@ impl Script {
         let launch = self.launch()?;
         let agent = self.agents.entry(asker.clone()).or_default();
         let request = Request {
-            prompt: agent.position.without_failed(asked.prompt()),
+            prompt: agent.position.without_failed(asked),
             model: &model.to_string(),
             system: &asked.system,
             launch,
@@ -236,7 +236,7 @@ impl Script {
         // To make room, omp may drop an answer that `length` has cut.
         let is_cut = reply.finish_reason() == Finish::Length && !reply.text().trim().is_empty();
         if reply.error.is_some() || is_cut {
-            agent.position.note_failure(asked.prompt());
+            agent.position.note_failure(asked);
         }
         if agent.repeats.0 != request.prompt {
             agent.repeats = (request.prompt.into(), 0);

@@ -336,6 +336,16 @@ async fn a_prompt_that_failed_is_no_part_of_the_next() {
     holds(rig.ask(&["bad"]).await, "HTTP/1.1 401");
     holds(rig.ask(&["bad", "as bad"]).await, "HTTP/1.1 401");
     holds(rig.ask(&["bad", "as bad", "good"]).await, "yes");
+    let later = ["bad", "as bad", "good", "=yes", "bad", "a reminder"];
+    holds(rig.ask(&later).await, "HTTP/1.1 401");
+}
+
+#[tokio::test]
+async fn nor_is_one_whose_cut_answer_omp_has_dropped() {
+    let toml = "reply = [{ when = 'long', text = 'cu', finish = 'length', repeat = true }, { text = 'yes' }]";
+    let rig = rig(Completions, toml).await;
+    holds(rig.ask(&["long"]).await, "length");
+    holds(rig.ask(&["long", "short"]).await, "yes");
 }
 
 #[tokio::test]
