@@ -114,6 +114,10 @@ impl Recovery {
 
     async fn after_length(&mut self, agent: &Agent, last: &Assistant) -> Next {
         let world = &agent.world;
+        // The compaction overtakes the rewrite after a retry.
+        if self.recovered && world.release.has(COMPACTS_AFTER_LENGTH) {
+            agent.session.borrow_mut().rewrite();
+        }
         if let Some(next) = agent.meet_length(last.usage, last.delivers()).await {
             return next;
         } else if last.delivers() || !world.toggles.get().compaction {

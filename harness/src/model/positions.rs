@@ -13,7 +13,7 @@ use fake_omp::scenario::{Cursor, Part, Reply, SUMMARY};
 use serde::{Deserialize, Serialize};
 
 use super::children::Asker;
-use super::conversation::{Conversation, Entry};
+use super::conversation::Entry;
 
 /// How many of a thread's last entries are kept to know it by.
 const TAIL_ENTRIES: usize = 32;
@@ -23,9 +23,10 @@ const TAIL_ENTRIES: usize = 32;
 pub(super) struct Position {
     /// By a reply's index: its fingerprint, and how often it was used.
     uses: BTreeMap<usize, (u64, u64)>,
-    /// Each prompt that got an error, or an answer that omp may drop: its length, and a hash of it
-    /// and its place in the thread.
+    /// The length and hash of each prompt that got an error, or an answer that omp may drop.
     failed_prompts: BTreeSet<(usize, u64)>,
+    /// The hash of the latest prompt that was answered, and the length of its part that had failed.
+    answered: (u64, usize),
     /// The number in the ids of the latest reply, which a resumed thread must not repeat.
     pub(super) number: usize,
 }
@@ -38,25 +39,37 @@ impl Position {
         *print = now;
     }
 
-    pub(super) fn note_failure(&mut self, asked: &Conversation) {
-        let prompt = asked.prompt();
-        self.failed_prompts
-            .insert((prompt.len(), hash((asked.prompts.len(), prompt))));
+    pub(super) fn note_failure(&mut self, prompt: &str) {
+        self.failed_prompts.insert((prompt.len(), hash(prompt)));
+    }
+
+    /// The same words may come again as a new prompt, so an answer ends the earlier failures.
+    pub(super) fn note_answer(&mut self, prompt: &str) {
+        self.answered = (
+            hash(prompt),
+            prompt.len() - self.without_failed(prompt).len(),
+        );
+        self.failed_prompts.clear();
     }
 
     /// An error leaves no answer between its prompt and the next, so the two come as one.
-    pub(super) fn without_failed<'a>(&self, asked: &'a Conversation) -> &'a str {
-        let (prompt, place) = (asked.prompt(), asked.prompts.len());
+    pub(super) fn without_failed<'a>(&self, prompt: &'a str) -> &'a str {
         let later = self
             .failed_prompts
             .iter()
             .rev()
             .find_map(|&(length, print)| {
                 let (earlier, rest) = prompt.split_at_checked(length)?;
-                rest.strip_prefix('\n')
-                    .filter(|_| hash((place, earlier)) == print)
+                rest.strip_prefix('\n').filter(|_| hash(earlier) == print)
             });
-        later.unwrap_or(prompt)
+        let (answered, failed_bytes) = self.answered;
+        let as_before = || {
+            prompt
+                .get(failed_bytes..)
+                .filter(|_| hash(prompt) == answered)
+        };
+        let later = later.map(|rest| self.without_failed(rest));
+        later.or_else(as_before).unwrap_or(prompt)
     }
 
     /// A reply that has changed since counts as unused, so a resume may bring another scenario.

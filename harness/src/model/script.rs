@@ -210,7 +210,7 @@ impl Script {
         let launch = self.launch()?;
         let agent = self.agents.entry(asker.clone()).or_default();
         let request = Request {
-            prompt: agent.position.without_failed(asked),
+            prompt: agent.position.without_failed(asked.prompt()),
             model: &model.to_string(),
             system: &asked.system,
             launch,
@@ -233,10 +233,14 @@ impl Script {
             ));
         };
         agent.position.count(index, reply);
-        // To make room, omp may drop an answer that `length` has cut.
-        let is_cut = reply.finish_reason() == Finish::Length && !reply.text().trim().is_empty();
-        if reply.error.is_some() || is_cut {
-            agent.position.note_failure(asked);
+        let may_be_dropped = match reply.finish_reason() {
+            Finish::Length => !reply.text().trim().is_empty(),
+            finish => finish == Finish::ContentFilter || reply.cut.is_some(),
+        };
+        if reply.error.is_some() || may_be_dropped {
+            agent.position.note_failure(asked.prompt());
+        } else {
+            agent.position.note_answer(asked.prompt());
         }
         if agent.repeats.0 != request.prompt {
             agent.repeats = (request.prompt.into(), 0);

@@ -331,11 +331,12 @@ async fn a_conversation_goes_on_in_another_process(
 
 #[tokio::test]
 async fn a_prompt_that_failed_is_no_part_of_the_next() {
-    let toml = "reply = [{ when = 'bad', error = { status = 401, message = 'no' }, repeat = true }, { text = 'yes' }]";
+    let toml = "reply = [{ when = 'bad', error = { status = 401, message = 'no' }, repeat = true }, { text = 'yes', repeat = true }]";
     let rig = rig(Completions, toml).await;
     holds(rig.ask(&["bad"]).await, "HTTP/1.1 401");
     holds(rig.ask(&["bad", "as bad"]).await, "HTTP/1.1 401");
     holds(rig.ask(&["bad", "as bad", "good"]).await, "yes");
+    holds(rig.ask(&["bad", "as bad", "good", "!call"]).await, "yes");
     let later = ["bad", "as bad", "good", "=yes", "bad", "a reminder"];
     holds(rig.ask(&later).await, "HTTP/1.1 401");
 }
@@ -345,7 +346,8 @@ async fn nor_is_one_whose_cut_answer_omp_has_dropped() {
     let toml = "reply = [{ when = 'long', text = 'cu', finish = 'length', repeat = true }, { text = 'yes' }]";
     let rig = rig(Completions, toml).await;
     holds(rig.ask(&["long"]).await, "length");
-    holds(rig.ask(&["long", "short"]).await, "yes");
+    holds(rig.ask(&["long", "=cu", "as long"]).await, "length");
+    holds(rig.ask(&["long", "as long", "short"]).await, "yes");
 }
 
 #[tokio::test]
