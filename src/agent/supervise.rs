@@ -26,6 +26,9 @@ const MAX_PIPE_BYTES: usize = 1 << 20;
 const USUAL_PIPE_BYTES: usize = 64 << 10;
 /// Each read from a full pipe wakes the writer, which costs as much as reading many lines.
 const READ_BYTES: usize = 256 << 10;
+/// On AMD's processors the kernel copies up to eight times slower into a buffer that begins just past
+/// the start of a page, as a large allocation does.
+const PAGE_BYTES: usize = 4 << 10;
 const MAX_STDERR_BYTES: usize = 64 << 10;
 
 pub(super) struct Limits<F> {
@@ -169,7 +172,7 @@ impl<R: AsyncRead + Unpin> Pipe<R> {
     fn new(source: Option<R>) -> Self {
         Self {
             source,
-            chunk: vec![0; READ_BYTES],
+            chunk: vec![0; READ_BYTES + PAGE_BYTES],
         }
     }
 
@@ -179,14 +182,16 @@ impl<R: AsyncRead + Unpin> Pipe<R> {
 
     /// The next bytes, or none at the end. Cancel-safe.
     async fn read(&mut self) -> &[u8] {
+        let start = self.chunk.as_ptr().addr().wrapping_neg() % PAGE_BYTES;
+        let chunk = &mut self.chunk[start..][..READ_BYTES];
         let read = match &mut self.source {
-            Some(source) => source.read(&mut self.chunk).await.unwrap_or(0),
+            Some(source) => source.read(chunk).await.unwrap_or(0),
             None => 0,
         };
         if read == 0 {
             self.source = None;
         }
-        &self.chunk[..read]
+        &chunk[..read]
     }
 
     /// Reads to the end or until `until`. What is in the pipe by then is still read, however late a
