@@ -1,46 +1,28 @@
-//! omp's command line, read the way omp reads it. clap would refuse some of what omp lets pass.
+//! What omp's command line asks of the fake, and what omp or the fake refuses in it.
 
 mod about;
 mod probe;
 
-use std::ffi::OsString;
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::argv::CommandLine;
+pub(crate) use crate::argv::Mode;
 use crate::exit::Exit;
-use crate::release::{FLAGS, Release, SUBCOMMANDS, TOOLS, UNLISTED_FLAGS};
+use crate::release::{Release, TOOLS};
 use crate::scenario::ApprovalMode;
 use crate::words::{listed, plural};
 use about::About;
 pub(crate) use probe::{Probe, ProbeName};
-
-const SHORT: [(&str, &str); 6] = [
-    ("-p", "print"),
-    ("-c", "continue"),
-    ("-r", "resume"),
-    ("-e", "extension"),
-    ("-h", "help"),
-    ("-v", "version"),
-];
 
 /// Words that omp refuses as its only argument, since they look like subcommands.
 const RESERVED: &str =
     "disable discover enable extensions list marketplace remove uninstall upgrade";
 
 const SERVICE_TIERS: &str = "none, auto, default, flex, scale, priority";
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Mode {
-    #[default]
-    Text,
-    Json,
-    Rpc,
-    RpcUi,
-    Acp,
-}
 
 #[derive(Debug, Default)]
 pub(crate) struct Args {
@@ -86,61 +68,32 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn parse(argv: &[OsString], release: &Release) -> Result<Self, Exit> {
-        let mut words = argv
-            .iter()
-            .map(|word| word.to_string_lossy().into_owned())
-            .peekable();
-        let mut args = Self::default();
-        match words.peek().map(String::as_str) {
+    pub(crate) fn parse(line: &CommandLine, release: &Release) -> Result<Self, Exit> {
+        let mut args = Self {
+            mode: line.mode,
+            messages: line.messages.clone(),
+            files: line.files.clone(),
+            ..Self::default()
+        };
+        match line.words.first().map(String::as_str) {
             Some("--version" | "-v") => return Ok(args.asking(About::Version)),
             Some("help") => return Ok(args.asking(About::Help)),
-            Some(word) if argv.len() == 1 && listed(RESERVED, word) => {
+            Some(word) if line.words.len() == 1 && listed(RESERVED, word) => {
                 return Err(Exit::omp(format!("error: `omp {word}` is not a command")));
             }
-            Some(word) if word != "acp" && release.knows(SUBCOMMANDS, word) => {
-                let subcommand = words.next().unwrap_or_default();
-                args.probe = Some(Probe::parse(&subcommand, words)?);
+            Some(word) if line.subcommand == Some(0) => {
+                args.probe = Some(Probe::parse(word, line.words[1..].iter().cloned())?);
                 return Ok(args);
             }
             _ => {}
         }
-        let mut unknown = Vec::new();
-        // The first word that is no flag names a subcommand if it can, even after `-p`.
-        let mut first = true;
-        while let Some(word) = words.next() {
-            if word == "--" {
-                args.messages.extend(words.by_ref());
-            } else if word == "-" || !word.starts_with('-') {
-                match (std::mem::take(&mut first), word.strip_prefix('@')) {
-                    (_, Some(path)) => args.files.push(path.into()),
-                    (true, _) if word == "launch" => {}
-                    (true, _) if word == "acp" => args.mode = Mode::Acp,
-                    (true, _) if release.knows(SUBCOMMANDS, &word) => {
-                        return Err(not_modelled(&word));
-                    }
-                    _ => args.messages.push(word),
-                }
-            } else {
-                let (spelling, attached) = match word.split_once('=') {
-                    Some((flag, value)) if flag.starts_with("--") => (flag, Some(value.to_owned())),
-                    _ => (word.as_str(), None),
-                };
-                match lookup(release, spelling) {
-                    None => unknown.push(spelling.to_owned()),
-                    Some((name, false)) => args.set(release, name, String::new())?,
-                    Some((name @ ("resume" | "session"), true)) => {
-                        let id = attached.or_else(|| words.next_if(|next| !next.starts_with('-')));
-                        args.set(release, name, id.unwrap_or_default())?;
-                    }
-                    Some((name, true)) => {
-                        if let Some(value) = attached.or_else(|| words.next()) {
-                            args.set(release, name, value)?;
-                        }
-                    }
-                }
-            }
+        for (name, value) in &line.flags {
+            args.set(release, name, value.clone())?;
         }
+        if let Some(at) = line.subcommand {
+            return Err(not_modelled(&line.words[at]));
+        }
+        let unknown = &line.unknown_flags;
         if args.no_ui && args.mode != Mode::Rpc && unknown.is_empty() && args.about.is_none() {
             return Err(Exit::omp("Error: --no-ui requires --mode rpc"));
         }
@@ -165,17 +118,6 @@ impl Args {
             "version" => self.about = self.about.or(Some(About::BareVersion)),
             "print" => self.print = true,
             "print-thoughts" => self.print_thoughts = true,
-            "mode" => {
-                self.mode = match value.as_str() {
-                    "text" => Mode::Text,
-                    "json" => Mode::Json,
-                    "rpc" => Mode::Rpc,
-                    "rpc-ui" => Mode::RpcUi,
-                    "acp" => Mode::Acp,
-                    // omp says nothing of a mode that it does not know.
-                    _ => self.mode,
-                }
-            }
             "model" => self.model = Some(value),
             "models" => self.models = Some(value),
             "profile" => self.profile = Some(value),
@@ -225,17 +167,6 @@ impl Args {
         }
         Ok(())
     }
-}
-
-/// A flag's long name, and whether it takes a value.
-fn lookup(release: &Release, spelling: &str) -> Option<(&'static str, bool)> {
-    let short = SHORT.iter().find(|(short, _)| *short == spelling);
-    let wanted = short
-        .map(|(_, long)| *long)
-        .or(spelling.strip_prefix("--"))?;
-    (release.list(FLAGS).chain(release.list(UNLISTED_FLAGS)))
-        .map(|flag| (flag.trim_end_matches('='), flag.ends_with('=')))
-        .find(|(name, _)| *name == wanted)
 }
 
 fn max_time(value: &str) -> Result<Duration, Exit> {

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use ompkit_protocol::text::inert;
 
+use crate::ledger::{self, Event};
 use crate::trace::{self, Stream};
 
 /// The exit code when the fake itself cannot go on. omp uses it for a wrong command line.
@@ -16,6 +17,8 @@ pub(crate) const COULD_NOT_RUN: u8 = 2;
 pub(crate) struct Exit {
     pub(crate) code: u8,
     pub(crate) message: String,
+    /// Why the call could not be played, if the failure is the fake's and not one that omp has too.
+    unplayed: Option<String>,
 }
 
 impl Exit {
@@ -24,6 +27,7 @@ impl Exit {
         Self {
             code: 1,
             message: message.into(),
+            unplayed: None,
         }
     }
 
@@ -32,6 +36,7 @@ impl Exit {
         Self {
             code: COULD_NOT_RUN,
             message: format!("Error: {message}\nRun `omp --help` for available flags."),
+            unplayed: None,
         }
     }
 
@@ -40,11 +45,20 @@ impl Exit {
         Self {
             code: COULD_NOT_RUN,
             message: format!("fake-omp: {message}"),
+            unplayed: Some(message.to_string()),
         }
     }
 
-    pub(crate) fn report(self) -> ExitCode {
+    /// Says it on stderr, and to the run and the fixture if they are to fail for it.
+    pub(crate) fn tell(&self) {
+        if let Some(why) = &self.unplayed {
+            ledger::note(Event::Unplayed(why.clone()));
+        }
         say(&self.message);
+    }
+
+    pub(crate) fn report(self) -> ExitCode {
+        self.tell();
         ExitCode::from(self.code)
     }
 }

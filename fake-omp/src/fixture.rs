@@ -30,12 +30,16 @@ use unix as system;
 #[cfg(windows)]
 use windows as system;
 
+pub use crate::ledger::Player;
 pub use builder::Builder;
 pub use call::Call;
 #[doc(hidden)]
+pub use call::prompt_of;
+#[doc(hidden)]
 pub use command::fixture_command;
+#[doc(hidden)]
+pub use folder::fits_in_path;
 pub use reply::{Reply, Tool};
-pub use stand_in::Player;
 
 /// A program named `omp` for one test, with its own replies, sessions and gates.
 ///

@@ -1,11 +1,11 @@
 //! `FAKE_OMP_JOURNAL`: a line for each call and each RPC command, for a test to assert on.
 
 use std::cell::Cell;
-use std::ffi::OsString;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use crate::argv::CommandLine;
 use crate::exit::Exit;
 use crate::json::{self, Json, Object, object};
 use crate::os::variable;
@@ -17,11 +17,11 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    pub(crate) fn new(argv: &[OsString], release: Option<&Release>) -> Self {
+    pub(crate) fn new(line: &CommandLine, release: Option<&Release>) -> Self {
         let pending = variable("FAKE_OMP_JOURNAL").map(|path| {
             let cwd = std::env::current_dir().unwrap_or_default();
             let entry = object! {
-                "argv": without_keys(argv),
+                "argv": line.without_keys(),
                 "cwd": cwd.as_path(),
                 "pid": std::process::id(),
                 "behavesAs": release.and_then(Release::stand_in),
@@ -39,13 +39,15 @@ impl Journal {
             return Ok(());
         };
         entry.set("stdin", stdin.map_or(Json::Null, Json::from));
-        append_line(&path, &json::to_string(&entry)).map_err(|error| {
-            Exit::fake(format_args!(
-                "cannot write FAKE_OMP_JOURNAL, {}: {error}",
-                path.display()
-            ))
-        })
+        append_line(&path, &json::to_string(&entry)).map_err(|error| unwritable(&path, &error))
     }
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> Exit {
+    let path = path.display();
+    Exit::fake(format_args!(
+        "cannot write FAKE_OMP_JOURNAL, {path}: {error}"
+    ))
 }
 
 /// Notes a line of stdin in RPC mode: as the command that it is, or else as text.
@@ -58,8 +60,9 @@ pub(crate) fn note_command(line: &[u8]) {
     if !line.is_empty() {
         let command = serde_json::from_str(line).unwrap_or_else(|_| Json::from(line));
         let entry = object! {"pid": std::process::id(), "command": command};
-        // The call's own line has shown that the file can be written.
-        let _ = append_line(path.as_ref(), &json::to_string(&entry));
+        if let Err(error) = append_line(path.as_ref(), &json::to_string(&entry)) {
+            unwritable(path.as_ref(), &error).tell();
+        }
     }
 }
 
@@ -67,19 +70,4 @@ pub(crate) fn note_command(line: &[u8]) {
 pub(crate) fn append_line(path: &Path, line: &str) -> io::Result<()> {
     let mut file = OpenOptions::new().create(true).append(true).open(path)?;
     file.write_all(format!("{line}\n").as_bytes())
-}
-
-fn without_keys(argv: &[OsString]) -> Vec<String> {
-    let mut words: Vec<String> = argv
-        .iter()
-        .map(|word| word.to_string_lossy().into())
-        .collect();
-    for (index, word) in words.iter_mut().enumerate() {
-        if index > 0 && argv[index - 1] == "--api-key" {
-            *word = "[redacted]".into();
-        } else if word.starts_with("--api-key=") {
-            *word = "--api-key=[redacted]".into();
-        }
-    }
-    words
 }

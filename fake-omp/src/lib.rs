@@ -13,8 +13,10 @@
 //!
 //! As a program, which is a binary that calls [`main`], the environment alone sets it up, and
 //! `--help` lists the variables. It never runs a command that a scenario names, writes a file only
-//! where one asks, and keeps its sessions away from `~/.omp`.
+//! in a workspace or where one asks, and keeps its sessions away from `~/.omp`.
 
+#[doc(hidden)]
+pub mod argv;
 mod cli;
 mod clock;
 mod config;
@@ -30,8 +32,12 @@ pub mod host_script;
 mod journal;
 #[doc(hidden)]
 pub mod json;
+#[doc(hidden)]
+pub mod ledger;
 mod message;
 mod modes;
+#[doc(hidden)]
+pub mod origin;
 mod os;
 mod provider;
 #[doc(hidden)]
@@ -43,9 +49,13 @@ mod replay;
 pub mod scenario;
 mod session;
 #[doc(hidden)]
+pub mod staging;
+#[doc(hidden)]
 pub mod trace;
 mod wire;
 mod words;
+#[doc(hidden)]
+pub mod workspace;
 mod world;
 
 use std::ffi::OsString;
@@ -55,6 +65,7 @@ use std::rc::Rc;
 
 pub use fixture::*;
 
+use argv::CommandLine;
 use cli::{Args, Mode};
 use exit::Exit;
 use journal::Journal;
@@ -70,15 +81,18 @@ pub fn main() -> ExitCode {
 ///
 /// It takes over the process: stdin, stdout and signals. Exit once it returns.
 pub fn run(args: Vec<OsString>) -> ExitCode {
+    origin::end_with_owner();
     let release = world::release();
-    let journal = Journal::new(&args, release.as_ref().ok());
-    let outcome = dispatch(&args, release, &journal);
+    let line = CommandLine::read(&args, release.as_ref().unwrap_or(&Release::default()));
+    let journal = Journal::new(&line, release.as_ref().ok());
+    let outcome = dispatch(&args, &line, release, &journal);
     // A call that ended before it read stdin has its line too.
     (journal.write(None).and(outcome)).unwrap_or_else(Exit::report)
 }
 
 fn dispatch(
     argv: &[OsString],
+    line: &CommandLine,
     release: Result<Release, Exit>,
     journal: &Journal,
 ) -> Result<ExitCode, Exit> {
@@ -89,7 +103,7 @@ fn dispatch(
         }
     }
     let release = release?;
-    let args = Args::parse(argv, &release)?;
+    let args = Args::parse(line, &release)?;
     if let Some(about) = args.about {
         return print(&about.text(&release));
     }

@@ -379,6 +379,22 @@ impl fmt::Display for Version {
     }
 }
 
+/// Whether this version of real omp is within the span of releases whose tools and flags we know.
+pub fn is_known(version: &str) -> bool {
+    let span = PROFILES[PROFILES.len() - 1]..=PROFILES[0];
+    Version::parse(version).is_some_and(|version| span.contains(&version))
+}
+
+/// Whether in this version `bash` also runs tools, as commands of their names (19.1, by its changelog).
+pub fn has_tool_commands(version: &str) -> bool {
+    Version::parse(version).is_none_or(|version| version >= Version(19, 1, 0))
+}
+
+/// Whether any release has a tool of this name. `edit` and `grep` each answer to a second one.
+pub fn is_tool_of_omp(name: &str) -> bool {
+    listed("apply_patch search", name) || TOOLS.iter().any(|(_, names)| listed(names, name))
+}
+
 /// The versions that have a profile, newest first.
 pub fn profiles() -> impl Iterator<Item = String> {
     PROFILES.iter().map(Version::to_string)

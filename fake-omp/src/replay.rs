@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use ompkit_protocol::text::{inert, inert_line};
+use ompkit_protocol::text::inert_line;
 
 use crate::recording::{Ending, Event, LoadError, Recording, Stream};
 use crate::trace::{Stream as Standard, Traced};
@@ -63,10 +63,7 @@ pub(crate) fn run(source: &Path, args: &[OsString]) -> Option<ExitCode> {
         Err(Error::Io(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
             Some(ExitCode::FAILURE)
         }
-        Err(error) => {
-            let _ = writeln!(stderr(), "fake-omp: {}", inert(&error.to_string()));
-            Some(ExitCode::from(2))
-        }
+        Err(error) => Some(crate::exit::Exit::fake(error).report()),
     }
 }
 

@@ -85,7 +85,7 @@ pub struct Scenario {
     /// The model's replies to subagents.
     #[serde(rename = "child")]
     pub children: Vec<Child>,
-    /// What the RPC command `bash` gives on the fake.
+    /// What the RPC command `bash` gives.
     pub bash: Vec<Bash>,
     /// omp's settings.
     pub settings: Settings,
@@ -110,6 +110,11 @@ impl Scenario {
     pub fn every_reply(&self) -> impl Iterator<Item = &Reply> {
         let children = self.children.iter().flat_map(|child| &child.replies);
         self.replies.iter().chain(children)
+    }
+
+    /// The tool calls in all those replies.
+    pub fn every_call(&self) -> impl Iterator<Item = &Tool> {
+        self.every_reply().flat_map(Reply::calls)
     }
 
     /// A key that no model of the scenario could act on.

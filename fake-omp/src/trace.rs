@@ -1,7 +1,7 @@
 //! `FAKE_OMP_TRACE`: the folder in which a call leaves what a test fixture cannot see from outside,
 //! which is what it printed and which replies it used. The fake and the scripted model both write it.
 //!
-//! A call behaves the same with and without a trace, so a write that fails is passed over.
+//! A call behaves the same with and without a trace, so a write that fails is told only to the ledger.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, OpenOptions};
@@ -9,10 +9,11 @@ use std::io::{self, BufRead, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
-use crate::os::variable;
+use crate::ledger::{self, Event};
+use crate::os::{fail_oversized_writes, variable};
 
 /// The variable that names the folder.
-pub const VARIABLE: &str = "FAKE_OMP_TRACE";
+pub const VARIABLE: &str = ledger::FIXTURE_VARIABLE;
 
 /// How much of one stream of one call is kept.
 pub(crate) const MAX_PRINTED_BYTES: u64 = 8 << 20;
@@ -153,6 +154,13 @@ pub(crate) fn read_uses(folder: &Path) -> Vec<Use> {
 
 /// In one write, so that the lines of calls that share the file do not mix.
 fn append(path: &Path, bytes: &[u8]) {
+    fail_oversized_writes();
     let opened = OpenOptions::new().create(true).append(true).open(path);
-    let _ = opened.and_then(|mut file: File| file.write_all(bytes));
+    // A folder that is gone belongs to a test that has ended.
+    if let Err(error) = opened.and_then(|mut file: File| file.write_all(bytes))
+        && error.kind() != io::ErrorKind::NotFound
+    {
+        let why = format!("cannot write the log {}: {error}", path.display());
+        ledger::note(Event::Unplayed(why));
+    }
 }

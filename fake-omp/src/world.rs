@@ -1,6 +1,6 @@
 //! What one process of the fake knows from its start: its scenario, release, flags and places.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, LazyCell, RefCell};
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::path::{self, Path, PathBuf};
@@ -9,19 +9,18 @@ use std::rc::Rc;
 use ompkit_protocol::process::needs_unix;
 use tokio::sync::Notify;
 
+use crate::argv::without_thinking_level;
 use crate::cli::Args;
 use crate::clock::Clock;
 use crate::config::{Config, Toggles};
-use crate::exit::{Exit, say};
+use crate::exit::Exit;
 use crate::gates::Gates;
 use crate::host_script::{HostScript, Point};
+use crate::origin::omp_variable;
 use crate::os::variable;
 use crate::release::Release;
 use crate::scenario::{Fault, Model, Scenario};
-use crate::words::listed;
-
-/// What may follow a model's name and a colon.
-const THINKING_LEVELS: &str = "off minimal low medium high xhigh max";
+use crate::workspace::Workspaces;
 
 /// What omp would throw, as its message.
 pub(crate) type Thrown = String;
@@ -39,6 +38,7 @@ pub(crate) struct World {
     pub(crate) home: PathBuf,
     /// Stands for `~/.omp/agent`, unless omp's flags or variables name another.
     pub(crate) agent_folder: PathBuf,
+    pub(crate) workspaces: LazyCell<Workspaces>,
     pub(crate) gates: Gates,
     pub(crate) clock: Clock,
     /// The model that the launch named, and the one with which an agent begins now.
@@ -58,7 +58,7 @@ impl World {
         let name = variable("FAKE_OMP_SCENARIO").unwrap_or_else(|| "plain".into());
         let mut scenario = Scenario::find(name).map_err(Exit::fake)?;
         let home = (variable("FAKE_OMP_HOME").map(PathBuf::from))
-            .or_else(|| Some(std::env::home_dir()?.join(variable("PI_CONFIG_DIR")?)))
+            .or_else(|| Some(std::env::home_dir()?.join(omp_variable("PI_CONFIG_DIR")?)))
             .or_else(|| Some(dirs::cache_dir()?.join("fake-omp")))
             .and_then(|home| path::absolute(home).ok())
             .ok_or_else(|| {
@@ -84,6 +84,7 @@ impl World {
             config,
             fault: faults(&scenario)?,
             host: RefCell::new(scenario.host.clone().unwrap_or_default()),
+            workspaces: LazyCell::new(Workspaces::of_call),
             gates: Gates::new(variable("FAKE_OMP_GATES").map(PathBuf::from)),
             clock: Clock::new(seed()?).map_err(Exit::fake)?,
             models: (model.clone(), RefCell::new(model.into())),
@@ -131,17 +132,22 @@ impl World {
 
     /// Says on stderr that the scenario cannot be played on, and returns the same words.
     pub(crate) fn complain(&self, problem: impl Display) -> String {
-        let message = Exit::fake(problem).message;
-        say(&message);
+        let exit = Exit::fake(problem);
+        exit.tell();
         self.broken.set(true);
-        message
+        exit.message
     }
 
     /// Names something that the fake does not model, and ends the process with exit 2. It never
     /// returns, so nothing is invented in its place.
     pub(crate) async fn refuse<T>(&self, what: impl Display) -> T {
+        self.stop(crate::exit::not_modelled(what)).await
+    }
+
+    /// The same, in other words.
+    pub(crate) async fn stop<T>(&self, problem: impl Display) -> T {
         if !self.broken() {
-            self.complain(crate::exit::not_modelled(what));
+            self.complain(problem);
         }
         self.refusal.notify_one();
         std::future::pending().await
@@ -195,11 +201,11 @@ impl World {
 
 /// A profile has a folder of its own, whatever `PI_CODING_AGENT_DIR` says.
 fn agent_folder(args: &Args, home: &Path) -> Result<PathBuf, Exit> {
-    let by_variable = || variable("OMP_PROFILE").or_else(|| variable("PI_PROFILE"));
+    let by_variable = || omp_variable("OMP_PROFILE").or_else(|| omp_variable("PI_PROFILE"));
     let profile = (args.profile.clone()).or_else(|| Some(by_variable()?.to_string_lossy().into()));
     let profile = profile.as_deref().map(str::trim);
     let Some(name) = profile.filter(|name| !matches!(*name, "" | "default")) else {
-        let named = variable("PI_CODING_AGENT_DIR").and_then(|it| path::absolute(it).ok());
+        let named = omp_variable("PI_CODING_AGENT_DIR").and_then(|it| path::absolute(it).ok());
         return Ok(named.unwrap_or_else(|| home.join("agent")));
     };
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
@@ -275,10 +281,7 @@ fn model(args: &Args, scenario: &Scenario) -> Result<Model, Exit> {
     let first_scoped = args.models.as_deref().and_then(|all| all.split(',').next());
     // A pattern would need the list of the user's own models.
     let first_scoped = first_scoped.filter(|name| !name.contains('*'));
-    let wanted = (args.model.as_deref().or(first_scoped)).map(|name| match name.rsplit_once(':') {
-        Some((name, level)) if listed(THINKING_LEVELS, level) => name,
-        _ => name,
-    });
+    let wanted = (args.model.as_deref().or(first_scoped)).map(without_thinking_level);
     if scenario.settings.models.is_empty() {
         let name = wanted.unwrap_or(&known[0].id);
         let same_id = known

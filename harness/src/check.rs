@@ -8,6 +8,7 @@ use std::fmt::Display;
 use std::io;
 use std::process::Command;
 use std::rc::Rc;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
@@ -19,7 +20,7 @@ use crate::observation::disk::Snapshot;
 use crate::observation::{Normaliser, Observation, Read};
 use crate::process::{Capture, Process, TimedOut};
 use crate::report::{Status, excerpt};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Calls, Sandbox};
 use crate::target::Target;
 
 /// Why a case did not pass.
@@ -114,6 +115,8 @@ pub(crate) struct Closed {
     pub(crate) stderr: String,
     pub(crate) elapsed: Duration,
     pub(crate) counts: BTreeMap<String, usize>,
+    /// What the scripted model had to say for the report.
+    pub(crate) remarks: Vec<String>,
 }
 
 impl Closed {
@@ -172,6 +175,7 @@ impl Check {
             target: target.clone(),
             limit,
             wanted: self.cases.iter().map(|(name, _)| name.clone()).collect(),
+            remarks: mpsc::channel(),
             state: RefCell::new(State {
                 observation: Observation::default(),
                 normaliser,
@@ -208,6 +212,7 @@ pub(crate) struct Context {
     /// How long one process may live, or one case where several take turns with it.
     pub(crate) limit: Duration,
     wanted: Vec<String>,
+    remarks: (mpsc::Sender<String>, mpsc::Receiver<String>),
     state: RefCell<State>,
 }
 
@@ -244,7 +249,12 @@ pub(crate) fn scenario_value(text: &str) -> Value {
 impl Context {
     /// A fresh sandbox whose model, and whose fake, follow the scenario in this TOML text.
     pub(crate) async fn sandbox(&self, toml: &str) -> Outcome<Sandbox> {
-        let sandbox = Sandbox::new(&self.target, toml, self.limit).await?;
+        self.sandbox_with(toml, Calls::Run).await
+    }
+
+    pub(crate) async fn sandbox_with(&self, toml: &str, calls: Calls) -> Outcome<Sandbox> {
+        let remarks = self.remarks.0.clone();
+        let sandbox = Sandbox::with(&self.target, toml, self.limit, calls, remarks).await?;
         quick_start::prepare(&sandbox, toml)?;
         (self.state.borrow_mut().normaliser).learn_sandbox(&sandbox.path(""));
         self.given(scenario_value(toml));
@@ -316,6 +326,7 @@ impl Context {
             blocked_by: None,
             observation: (state.normaliser).normalise(std::mem::take(&mut state.observation)),
             counts: std::mem::take(&mut state.counts),
+            remarks: self.remarks.1.try_iter().collect(),
             stderr: excerpt(&state.unread_stderr()),
             elapsed: std::mem::replace(&mut state.since, Instant::now()).elapsed(),
         };

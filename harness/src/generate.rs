@@ -27,6 +27,7 @@ use replies::Author;
 use setup::Setup;
 
 use crate::check::{Check, Context};
+use crate::sandbox::Calls;
 use crate::{rpc_suites, scenario_suite};
 
 /// What the names of generated checks begin with.
@@ -170,7 +171,7 @@ fn in_print_mode(conversation: &Conversation) -> io::Result<Check> {
     let (name, text) = (&conversation.name, conversation.scenario.to_string());
     let scenario = Scenario::parse(name, &text).map_err(io::Error::other)?;
     let play = async move |cx: &Context| {
-        let outcome = scenario_suite::play(cx, &scenario, &text).await;
+        let outcome = scenario_suite::play(cx, &scenario, &text, Calls::Run).await;
         cx.refusal().map_or(outcome, Err)
     };
     Ok(Check::new(name, conversation.summary(), play))

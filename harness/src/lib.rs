@@ -36,11 +36,14 @@ pub mod target;
 
 mod acp_suite;
 mod check;
+mod driver;
 mod flag_suite;
 mod model;
 mod observation;
 mod print_suite;
 mod rpc_suites;
 mod scenario_suite;
+mod staging;
+mod staging_suite;
 mod subcommand_suite;
 mod turn;

@@ -1,6 +1,6 @@
 //! The scripted model: an endpoint on loopback that answers real omp as a scenario says.
 //!
-//! `conversation` reads a request in any API, `script` chooses the reply, and `api` writes it in the
+//! `conversation` reads a request in any API, `purpose` says whether it is a turn, `script` chooses the reply, and `api` writes it in the
 //! API that asked. wiremock serves it, unless a reply must be held or cut, which takes a server that
 //! streams.
 
@@ -8,6 +8,7 @@ mod api;
 mod children;
 mod conversation;
 mod positions;
+mod purpose;
 mod script;
 mod streaming;
 #[cfg(test)]
@@ -19,14 +20,17 @@ use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use fake_omp::ledger::Event;
 use fake_omp::scenario::{self, Scenario};
 use serde_json::Value;
 use tokio::task::JoinSet;
 use wiremock::matchers::method;
 use wiremock::{Mock, MockServer, Request, ResponseTemplate};
 
+use crate::driver::SharedDriver;
 use crate::process::Capture;
 use crate::sandbox::Gates;
+use crate::staging::Stage;
 use crate::target::retries::HiddenRetries;
 use script::Script;
 
@@ -46,8 +50,11 @@ pub(crate) struct Setup {
     pub(crate) home: PathBuf,
     /// With these, each conversation has its own place in the replies. Without, each agent has one.
     pub(crate) positions: Option<Positions>,
-    /// Hears why the scenario cannot be played on.
-    pub(crate) complain: Box<dyn Fn(&str) + Send>,
+    /// Without it, omp carries out every call. That is for our own suites, which watch omp untouched.
+    pub(crate) stage: Option<Stage>,
+    pub(crate) driver: SharedDriver,
+    /// Hears why the scenario cannot be played on, and what a report should mention.
+    pub(crate) tell: Box<dyn Fn(Event) + Send>,
 }
 
 /// It stops listening when it is dropped.
@@ -109,13 +116,23 @@ impl Model {
         script.models().iter().map(with_url).collect()
     }
 
-    /// The body of every request so far.
+    pub(crate) fn scenario(&self) -> Scenario {
+        self.script.lock().scenario.clone()
+    }
+
+    /// How many requests have been recognised as the conversation's, and how many have not.
+    pub(crate) fn request_counts(&self) -> (usize, usize) {
+        let script = self.script.lock();
+        (script.requests.len(), script.side_requests)
+    }
+
+    /// The body of every request of the conversation so far.
     pub(crate) fn requests(&self) -> Vec<Value> {
         let script = self.script.lock();
         script.requests.iter().map(|it| it.1.clone()).collect()
     }
 
-    /// The headers of every request so far.
+    /// The headers of those requests.
     pub(crate) fn request_headers(&self) -> Vec<Headers> {
         let script = self.script.lock();
         script.requests.iter().map(|it| it.0.clone()).collect()

@@ -5,14 +5,25 @@
 //! scenario by itself. So a test fixture can write one and hand out its path, and [`StandIn::run`]
 //! only adds PATH, the signals and the cleaning up.
 
-mod arguments;
 mod call;
+#[cfg(unix)]
+mod dotenv;
 mod environment;
+#[cfg(unix)]
+mod input;
+#[cfg(unix)]
 mod journal;
+#[cfg(unix)]
+mod models;
+#[cfg(unix)]
+mod outcome;
+mod project_omp;
 #[cfg(unix)]
 mod real;
 #[cfg(unix)]
 mod unix;
+#[cfg(unix)]
+mod users_home;
 #[cfg(windows)]
 mod windows;
 
@@ -22,9 +33,11 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
-use fake_omp::Player;
+use fake_omp::ledger::{self, Ledger, Player, Summary};
+use fake_omp::origin::{KEEP_VARIABLE, Start};
 use fake_omp::scenario::{Builtin, Scenario, read_text};
-use fake_omp::stand_in::{self, NOTES, PRIVATE};
+use fake_omp::stand_in::{self, PRIVATE};
+use fake_omp::workspace;
 use ompkit_protocol::process::{needs_unix, require_executable};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
@@ -38,7 +51,7 @@ use unix as system;
 #[cfg(windows)]
 use windows as system;
 
-pub use call::play_if_stand_in;
+pub use call::{COULD_NOT_RUN, play_if_stand_in};
 pub use system::unless_stopped;
 
 /// The exit code of a call that only the fake could play. Automake and Meson take it for a skip.
@@ -62,6 +75,10 @@ pub struct Options {
     pub record: Option<PathBuf>,
     /// A folder of recorded calls for the fake to give back.
     pub replay: Option<PathBuf>,
+    /// Folders in which `write` and `edit` calls change files, for the calls that name none.
+    pub workspaces: Vec<PathBuf>,
+    /// It is used after this process has ended, so its calls do not end with that.
+    pub outlives: bool,
     /// The fake's variables, in place of those of this process.
     pub variables: Option<Vec<(&'static str, OsString)>>,
 }
@@ -76,8 +93,8 @@ struct Settings {
     defaults: Vec<(String, OsString)>,
     /// The folder for recordings, and the stand-in that plays what is recorded.
     record: Option<(PathBuf, PathBuf)>,
-    /// The user's own `~/.omp`.
-    forbidden: Option<PathBuf>,
+    /// The user's own home.
+    home: Option<PathBuf>,
 }
 
 /// A folder that holds a program named `omp`.
@@ -86,6 +103,7 @@ pub struct StandIn {
     settings: Settings,
     /// A variable that every process below the command inherits, and is found by at the end.
     mark: String,
+    player: Player,
     _temporary: Option<TempDir>,
 }
 
@@ -110,11 +128,13 @@ impl StandIn {
         fs::create_dir(&private)?;
         let random = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
         let mark = format!("OMPKIT_RUN_{random:016X}");
-        let mut defaults = defaults(&private, &options)?;
+        let (mut defaults, player) = defaults(&private, &options)?;
         defaults.push((mark.clone(), "1".into()));
+        defaults.push((ledger::RUN_VARIABLE.into(), private.clone().into()));
+        begin_ledger(&private, options.outlives)?;
         let mut settings = Settings {
             target: (options.target).map(|target| target.outliving(private.join("cache"))),
-            forbidden: env::home_dir().map(|home| home.join(".omp")),
+            home: env::home_dir(),
             record: None,
             defaults,
             private,
@@ -129,6 +149,7 @@ impl StandIn {
             folder,
             settings,
             mark,
+            player,
             _temporary: None,
         })
     }
@@ -150,7 +171,8 @@ impl StandIn {
     }
 
     /// A command with the user's folder and environment, and this `omp` first on its PATH.
-    pub fn command(&self, program: &OsStr) -> io::Result<Command> {
+    pub fn command(&self, program: &OsStr, args: &[OsString]) -> io::Result<Command> {
+        project_omp::refuse_if_it_wins(program, args)?;
         let rest = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
         let folders = [self.folder.clone()].into_iter();
         let search_path = env::join_paths(folders.chain(env::split_paths(&rest)));
@@ -160,7 +182,9 @@ impl StandIn {
             command.env_remove(name);
         }
         command
+            .args(args)
             .envs(self.defaults())
+            .envs(project_omp::displace(&self.folder)?)
             .env("PATH", search_path)
             .env(stand_in::VARIABLE, self.program());
         Ok(command)
@@ -169,8 +193,7 @@ impl StandIn {
     /// Runs a command in this process's place, with its streams and signals, and then ends whatever
     /// it has left running. It belongs in a program's `main`.
     pub fn run(&self, program: &OsStr, args: &[OsString]) -> io::Result<Finished> {
-        let mut command = self.command(program)?;
-        command.args(args);
+        let command = self.command(program, args)?;
         system::run_and_clean_up(command, &self.mark).map_err(|error| {
             let why = format!("cannot start {}: {error}", program.display());
             io::Error::new(error.kind(), why)
@@ -182,13 +205,22 @@ impl StandIn {
         system::kill_marked(&self.mark);
     }
 
-    /// Each thing that a call of real omp could not play, once.
-    pub fn notes(&self) -> Vec<String> {
-        let text = fs::read_to_string(self.settings.private.join(NOTES)).unwrap_or_default();
-        let mut seen = std::collections::HashSet::new();
-        let lines = text.lines().filter(|line| seen.insert(*line));
-        lines.map(String::from).collect()
+    /// What became of its calls.
+    pub fn summary(&self) -> Summary {
+        Ledger::at(&self.settings.private).summary(self.player)
     }
+}
+
+/// Also saves how this process was started, which tells the calls what is the user's.
+fn begin_ledger(private: &Path, outlives: bool) -> io::Result<()> {
+    let (ledger, mut start) = (Ledger::at(private), Start::now());
+    ledger.begin()?;
+    start.pid.take_if(|_| outlives);
+    let keep = env::var_os(KEEP_VARIABLE).unwrap_or_default();
+    if let Some(remark) = start.save(private, &keep)? {
+        ledger.add(None, remark);
+    }
+    Ok(())
 }
 
 /// How a command ended.
@@ -201,7 +233,7 @@ pub struct Finished {
 
 /// The fake's variables, from the options and else from this process, with every path made absolute.
 /// Fixtures are told which player these make.
-fn defaults(private: &Path, options: &Options) -> io::Result<Vec<(String, OsString)>> {
+fn defaults(private: &Path, options: &Options) -> io::Result<(Vec<(String, OsString)>, Player)> {
     let mut given = Environment::of_process();
     if let Some(variables) = &options.variables {
         let of_the_fake = SETTING_VARIABLES
@@ -219,6 +251,18 @@ fn defaults(private: &Path, options: &Options) -> io::Result<Vec<(String, OsStri
         fs::metadata(folder).map_err(|error| io::Error::other(unreadable(error)))?;
         given.set("FAKE_OMP_REPLAY", folder);
     }
+    let mut workspaces = options.workspaces.clone();
+    workspaces.extend(
+        given
+            .get(workspace::VARIABLE)
+            .into_iter()
+            .flat_map(env::split_paths),
+    );
+    let workspaces: io::Result<Vec<_>> = workspaces.iter().map(std::path::absolute).collect();
+    given.set(
+        workspace::VARIABLE,
+        env::join_paths(workspaces?).map_err(io::Error::other)?,
+    );
     if let Some(scenario) = given.get("FAKE_OMP_SCENARIO") {
         let settled = settle_scenario(scenario, private)?;
         given.set("FAKE_OMP_SCENARIO", settled);
@@ -240,12 +284,9 @@ fn defaults(private: &Path, options: &Options) -> io::Result<Vec<(String, OsStri
         (_, None) => (Player::Fake, ""),
     };
     stand_in::describe(private, player, version)?;
-    let player = ("OMPKIT_PLAYER".into(), player.as_str().into());
-    Ok(SETTING_VARIABLES
-        .iter()
-        .filter_map(value)
-        .chain([player])
-        .collect())
+    let named = ("OMPKIT_PLAYER".into(), player.as_str().into());
+    let variables = SETTING_VARIABLES.iter().filter_map(value).chain([named]);
+    Ok((variables.collect(), player))
 }
 
 /// Checks a scenario, and gives a name by which any call finds it from any folder.

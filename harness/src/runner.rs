@@ -5,6 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use fake_omp::ledger::distinct;
 use futures_util::{StreamExt, stream};
 
 use crate::baseline::Baseline;
@@ -13,12 +14,14 @@ use crate::generate::{self, Draw};
 use crate::observation::Observation;
 use crate::report::{Case, Run, Status};
 use crate::target::Target;
-use crate::{acp_suite, flag_suite, print_suite, rpc_suites, scenario_suite, subcommand_suite};
+use crate::{
+    acp_suite, flag_suite, print_suite, rpc_suites, scenario_suite, staging_suite, subcommand_suite,
+};
 
 #[rustfmt::skip]
-pub const SUITES: [&str; 10] = [
+pub const SUITES: [&str; 11] = [
     "print", "fidelity", "flags", "subcommands", "rpc", "commands", "conversations", "bridge", "smoke",
-    "acp",
+    "acp", "staging",
 ];
 
 /// What the user asked for. They add up, and none at all means every built-in check.
@@ -88,6 +91,8 @@ pub struct Results {
     pub(crate) version: String,
     pub(crate) fake: bool,
     pub(crate) cases: Vec<(Case, Observation)>,
+    /// What the scripted model had to say, each thing once.
+    pub(crate) remarks: Vec<String>,
 }
 
 impl Plan {
@@ -98,6 +103,7 @@ impl Plan {
         all.extend(subcommand_suite::checks());
         all.extend(rpc_suites::checks()?);
         all.extend(acp_suite::checks()?);
+        all.extend(staging_suite::checks());
         for check in &mut all {
             check.cases.retain(|(name, _)| selection.has(name));
         }
@@ -184,6 +190,8 @@ impl Plan {
                 ends.extend(closed);
             }
         }
+        let remarks = ends.values().flat_map(|end| &end.remarks);
+        let remarks = distinct(remarks.map(String::as_str));
         let cases = self.cases.iter().map(|picked| {
             let end = ends
                 .remove(&picked.name)
@@ -207,6 +215,7 @@ impl Plan {
             version: target.version.clone(),
             fake: target.fake,
             cases: cases.collect(),
+            remarks,
         }
     }
 }
@@ -248,7 +257,7 @@ impl Results {
         Run {
             target: self.label.clone(),
             baseline: baseline.map(|baseline| baseline.label().into()),
-            notes: notes.unwrap_or_default(),
+            notes: [notes.unwrap_or_default(), self.remarks.clone()].concat(),
             cases: cases.into_iter().map(|(case, _)| case).collect(),
         }
     }

@@ -1,8 +1,12 @@
 //! A throwaway home and working directory, a cleared environment and a scripted model. Every
 //! target gets both the model and the `FAKE_OMP_*` variables, and uses whichever it understands.
 
+#[cfg(unix)]
+mod confinement;
 mod dead_end;
 mod home;
+#[cfg(unix)]
+pub(crate) mod private_files;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -13,18 +17,27 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use fake_omp::argv::CommandLine;
+use fake_omp::ledger::{self, Event, Ledger};
 use fake_omp::scenario::Scenario;
+use fake_omp::workspace::{self, Workspaces};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::driver::{Driver, SharedDriver};
 use crate::model::{Headers, Model, Setup};
 use crate::process::{Process, TimedOut};
+use crate::staging::{Stage, client_command, with_extension};
 use crate::target::Target;
 use crate::target::retries::HiddenRetries;
 
+#[cfg(unix)]
+pub(crate) use confinement::Confinement;
+#[cfg(unix)]
+pub use confinement::can_confine;
 pub(crate) use home::Home;
 #[cfg(unix)]
 pub(crate) use unix::*;
@@ -39,12 +52,34 @@ pub struct Sandbox {
     gates: Gates,
     home: Home,
     target: Target,
+    driver: SharedDriver,
+    is_staged: bool,
     folder: Arc<TempDir>,
+}
+
+/// What becomes of a scenario's tool calls on real omp.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Calls {
+    /// omp carries them out. The commands are ours, and omp is watched untouched.
+    Run,
+    /// As in a test, where this folder of the sandbox is the workspace.
+    Staged { workspace: &'static str },
 }
 
 impl Sandbox {
     /// `scenario` is the text of a scenario file, and `limit` the life of each process.
     pub async fn new(target: &Target, scenario: &str, limit: Duration) -> io::Result<Self> {
+        Self::with(target, scenario, limit, Calls::Run, mpsc::channel().0).await
+    }
+
+    /// `remarks` gets what the model has to say for a report.
+    pub(crate) async fn with(
+        target: &Target,
+        scenario: &str,
+        limit: Duration,
+        calls: Calls,
+        remarks: mpsc::Sender<String>,
+    ) -> io::Result<Self> {
         let folder = scratch()?;
         let root = dunce::canonicalize(&folder)?;
         for name in ["work", "gates"] {
@@ -52,17 +87,31 @@ impl Sandbox {
         }
         let scenario = write_scenario(&root, scenario)?;
         let gates = Gates::new(root.join("gates"));
+        let (is_staged, workspace) = match calls {
+            Calls::Run => (false, root.join("work")),
+            Calls::Staged { workspace } => (true, root.join(workspace)),
+        };
+        let (ledger, driver) = (Ledger::at(&root), SharedDriver::default());
+        ledger.begin()?;
         let setup = Setup {
             models: scenario.models(),
             gates: Some(gates.clone()),
             home: root.join("home/.omp"),
             positions: None,
-            // omp prints the complaint as its provider's error, where a check sees it.
-            complain: Box::new(|_| {}),
+            stage: is_staged.then(|| Stage::new(&target.version, Workspaces::only(&workspace))),
+            driver: driver.clone(),
+            tell: Box::new(move |event| match event {
+                Event::Remark(remark) => drop(remarks.send(remark)),
+                event => ledger.add(None, event),
+            }),
         };
         let home = Home::new(&root, target, scenario, setup).await?;
+        let mut environment = environment(target, &home, &root)?;
+        environment.push((workspace::VARIABLE, workspace.into()));
         Ok(Self {
-            environment: environment(target, &home, &root)?,
+            environment,
+            driver,
+            is_staged,
             folder: Arc::new(folder),
             target: target.clone(),
             root,
@@ -93,6 +142,55 @@ impl Sandbox {
         let mut omp = self.command(&self.target.program);
         omp.args((self.target.program == self.target.ompkit).then_some("fake-omp"));
         omp
+    }
+
+    /// The target with these arguments, and with staging if the sandbox has that.
+    pub(crate) fn launch(&self, argv: &[impl AsRef<OsStr>]) -> io::Result<Command> {
+        let mut argv: Vec<OsString> = argv.iter().map(Into::into).collect();
+        let (version, model) = (&self.target.version, self.model());
+        *self.driver.lock() = Driver::launching(&CommandLine::of_version(&argv, version));
+        if self.is_staged && !self.target.fake {
+            let (folder, address) = (self.path("stager"), model.addresses()[0]);
+            argv = with_extension(&argv, version, &model.scenario(), &folder, address)?;
+        }
+        let mut omp = self.omp();
+        omp.args(argv);
+        Ok(omp)
+    }
+
+    /// Gives a process in print mode its prompt.
+    pub(crate) fn prompt(&self, process: &mut Process, text: &str) {
+        self.driver.lock().prompts.push(text.into());
+        process.send(text);
+        process.close_stdin();
+    }
+
+    /// What an RPC client is to send for this command of `bash`, as `ompkit run` would change it.
+    pub(crate) fn client_command(&self, command: &str) -> Result<String, String> {
+        if self.is_staged && !self.target.fake {
+            return client_command(&self.model().scenario(), command);
+        }
+        Ok(command.into())
+    }
+
+    /// Sets one top-level key of omp's settings.
+    pub(crate) fn configure(&self, key: &str, value: Value) -> io::Result<()> {
+        let path = self.path("home/.omp/agent/config.yml");
+        let mut config: Value = serde_json::from_slice(&fs::read(&path)?)?;
+        config[key] = value;
+        fs::write(path, config.to_string())
+    }
+
+    /// The first reason why the fake or the model could not play the scenario.
+    pub(crate) fn unplayed(&self) -> Option<String> {
+        let lines = match Ledger::at(&self.root).read() {
+            Ok(lines) => lines,
+            Err(torn) => return Some(torn.to_string()),
+        };
+        lines.into_iter().find_map(|line| match line.event {
+            Event::Unplayed(why) => Some(why),
+            _ => None,
+        })
     }
 
     /// Any program, in `work` and with the sandbox's environment alone.
@@ -196,6 +294,7 @@ fn environment(
         ("FAKE_OMP_HOME", root.join("home").join(".omp").into()),
         ("FAKE_OMP_JOURNAL", inside("journal.jsonl")),
         ("FAKE_OMP_GATES", inside("gates")),
+        (ledger::RUN_VARIABLE, root.into()),
     ]);
     if let Some(profile) = &target.profile {
         environment.push(("FAKE_OMP_VERSION", profile.into()));

@@ -12,6 +12,7 @@ use crate::check::{Check, Context, NoPass, Outcome, ensure};
 use crate::observation::disk::Snapshot;
 use crate::print_suite::RUNS_A_TURN;
 use crate::process::Process;
+use crate::sandbox::Calls;
 use crate::turn::{Turn, until};
 
 /// What the names of users' scenarios begin with.
@@ -30,7 +31,8 @@ pub(crate) fn fidelity() -> io::Result<Vec<Check>> {
         let scenario = builtin.parse().map_err(io::Error::other)?;
         if !scenario.fake_only() {
             let name = format!("fidelity/{}", builtin.name);
-            checks.push(check(&name, scenario, builtin.text.into()).needing(RUNS_A_TURN));
+            let check = check(&name, scenario, builtin.text.into(), Calls::Run);
+            checks.push(check.needing(RUNS_A_TURN));
         }
     }
     Ok(checks)
@@ -45,8 +47,13 @@ pub(crate) fn own(paths: &[PathBuf]) -> io::Result<Vec<(PathBuf, Check)>> {
             let text = read_text(&path).map_err(io::Error::other)?;
             let scenario =
                 Scenario::parse(&path.to_string_lossy(), &text).map_err(io::Error::other)?;
+            if scenario.replies.is_empty() && scenario.runs.is_empty() {
+                let problem = "it has no [[reply]] and no [[run]], so there is nothing to check";
+                return Err(at(&path, io::Error::other(problem)));
+            }
             let name = format!("{OWN}{}", path.file_stem().unwrap_or_default().display());
-            checks.push((path, check(&name, scenario, text)));
+            let calls = Calls::Staged { workspace: "work" };
+            checks.push((path, check(&name, scenario, text, calls)));
         }
     }
     Ok(checks)
@@ -78,14 +85,14 @@ fn files(path: &Path) -> io::Result<Vec<PathBuf>> {
     }
 }
 
-fn check(name: &str, scenario: Scenario, text: String) -> Check {
+fn check(name: &str, scenario: Scenario, text: String, calls: Calls) -> Check {
     let summary = scenario.shows.clone();
     Check::new(name, &summary, async move |cx: &Context| {
-        play(cx, &scenario, &text).await
+        play(cx, &scenario, &text, calls).await
     })
 }
 
-pub(crate) async fn play(cx: &Context, scenario: &Scenario, text: &str) -> Outcome {
+pub(crate) async fn play(cx: &Context, scenario: &Scenario, text: &str, calls: Calls) -> Outcome {
     if scenario.fake_only() && !cx.target.fake {
         return Err(NoPass::skipped(
             "only the fake can play its [fault] or [host] table",
@@ -94,7 +101,7 @@ pub(crate) async fn play(cx: &Context, scenario: &Scenario, text: &str) -> Outco
     if cfg!(windows) && scenario.fault.iter().any(|fault| fault.signal.is_some()) {
         return Err(NoPass::skipped(needs_unix("a fault by signal")));
     }
-    let sandbox = cx.sandbox(text).await?;
+    let sandbox = cx.sandbox_with(text, calls).await?;
     let (steps, work) = (scenario.steps(), sandbox.path("work"));
     let mut disk = Snapshot::take(&sandbox.path(""))?;
     if !scenario.children.is_empty() && scenario.settings.background != Some(false) {
@@ -105,17 +112,18 @@ pub(crate) async fn play(cx: &Context, scenario: &Scenario, text: &str) -> Outco
         if let Some(folder) = &step.remove {
             fs::remove_dir_all(work.join(folder))?;
         }
-        let mut omp = sandbox.omp();
+        let argv = step.argv(&session);
+        let mut omp = sandbox.launch(&argv)?;
         if let Some(folder) = &step.cwd {
             fs::create_dir_all(work.join(folder))?;
             omp.current_dir(work.join(folder));
         }
-        let argv = step.argv(&session);
-        omp.args(&argv);
         if !resumes(&argv) && scenario.settings.auto_resume != Some(true) {
             sandbox.model().rewind();
         }
-        let turn = call(cx, cx.spawn(&sandbox, omp)?, step).await?;
+        let mut process = cx.spawn(&sandbox, omp)?;
+        sandbox.prompt(&mut process, &step.prompt);
+        let turn = call(cx, process, step).await?;
         let name = if steps.len() > 1 {
             format!("run {number}")
         } else {
@@ -138,6 +146,11 @@ pub(crate) async fn play(cx: &Context, scenario: &Scenario, text: &str) -> Outco
         if let Some(id) = turn.session() {
             session = id.into();
         }
+    }
+    // A user's scenario may expect nothing, and has still to be played. Ours each expect enough.
+    if let (Calls::Staged { .. }, Some(why)) = (calls, sandbox.unplayed()) {
+        let unplayed = NoPass::failed("every call to be played", why);
+        verdict = verdict.and(Err(unplayed));
     }
     // How much a signalled omp has saved depends on the load.
     if steps.iter().all(|step| step.signal.is_none()) {
@@ -164,8 +177,6 @@ pub(crate) fn is_json(argv: &[String]) -> bool {
 
 async fn call(cx: &Context, mut process: Process, step: &Invocation) -> Outcome<Turn> {
     cx.given(step.prompt.as_str());
-    process.send(step.prompt.as_str());
-    process.close_stdin();
     if let Some(SignalAt { name, at, .. }) = &step.signal {
         let mut seen = 0;
         let event = until(

@@ -163,8 +163,7 @@ impl Subject {
         }
         candidate.save(&folder)?;
         let (program, args) = (self.command.split_first()).ok_or(io::ErrorKind::InvalidInput)?;
-        let mut command = self.stand_in.command(program)?;
-        command.args(args);
+        let command = self.stand_in.command(program, args)?;
         process::run(command, &self.stdin, self.limit).await
     }
 }

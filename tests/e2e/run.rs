@@ -2,6 +2,8 @@
 
 mod action;
 mod fixture;
+mod harmless;
+mod played;
 mod real;
 
 use std::fs;
@@ -95,7 +97,8 @@ async fn the_streams_and_the_ending_are_the_commands(#[case] end: &str, #[case] 
     let output = ompkit_harness::process::run(command, b"\xff\0in", DEADLINE)
         .await
         .unwrap();
-    assert_eq!((output.exit, &output.stderr[..]), (Ok(exit), "oops\n"));
+    let stderr = "oops\nompkit run: 0 calls on the fake, 0 skipped\n";
+    assert_eq!((output.exit, &output.stderr[..]), (Ok(exit), stderr));
     assert_eq!(output.stdout, b"\xff\0in");
     assert_nothing_is_left(&scratch);
 }

@@ -137,7 +137,7 @@ const REGISTRY_SEEMS_SOUND: &str = r#"s/"registry":"missing"/"registry":"ok"/"#;
 #[case("smoke/hello", first(&host(r#"missing = ["discoverAgents"]"#)), "export_missing")]
 #[case("smoke/spawn", reports(r#"/"spawned"/d"#), "definition")]
 #[case("smoke/resume", on_resume(r#"find "$HOME" -name '*.tombstone' -delete"#), "terminated")]
-#[case("smoke/no-tools", only_if(r#"[ "$7" = --no-tools ]"#, first(r#"set -- "$1" "$2" "$3" "$4" "$5" "$6""#)), "tool_missing")]
+#[case("smoke/no-tools", only_if(r#"[ "$7" = --tools ]"#, first(r#"set -- "$1" "$2" "$3" "$4" "$5" "$6""#)), "tool_missing")]
 fn a_broken_omp_fails_its_check(#[case] name: &str, #[case] body: impl AsRef<str>, #[case] evidence: &str) {
     let scratch = Scratch::new();
     let version = if matches!(name, "bridge/token" | "bridge/plugin") { "echo omp/18.2.3" } else { r#""$fake" --version"# };

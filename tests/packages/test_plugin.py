@@ -1,6 +1,8 @@
 """What the Python package adds to the fixture."""
 
+import os
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -81,3 +83,35 @@ def test_an_error_in_a_with_statement_is_kept():
     with pytest.raises(KeyError), FakeOmp("unused") as omp:
         raise KeyError
     assert not omp.path.exists()
+
+
+def test_the_users_own_sessions_are_not_continued(pytester, monkeypatch):
+    sessions = pytester.mkdir("own")
+    monkeypatch.setenv("PI_CODING_AGENT_DIR", str(sessions))
+    write_test(pytester, f"fake_omp('a'); {TURN}")
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)
+    assert not list(sessions.iterdir())
+
+
+def test_a_held_call_ends_with_the_test_process(pytester):
+    held = "omp.wait_until_held('g'); print(call.pid, flush=True); call.wait()"
+    start = "call = subprocess.Popen(['omp', '-p', 'Hi'], stdin=subprocess.DEVNULL)"
+    write_test(pytester, f"omp = fake_omp({{'hold': 'g'}}); {start}; {held}")
+    command = [sys.executable, "-m", "pytest", "-qs"]
+    environment = {**os.environ, "TMPDIR": str(pytester.path)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as tests:
+        assert int(tests.stdout.readline()) > 0
+        tests.terminate()
+        # The call has the same stdout, which so ends only when the call does.
+        tests.communicate(timeout=60)
+
+
+def test_a_run_in_which_no_call_reaches_real_omp_fails(pytester, monkeypatch):
+    installed = pytester.path / "omp/3.0.0/node_modules/.bin"
+    installed.mkdir(parents=True)
+    (installed / "omp").symlink_to(TESTS / "e2e/run/omp.sh")
+    monkeypatch.setenv("OMPKIT_CACHE", str(pytester.path))
+    write_test(pytester, "pass")
+    result = pytester.runpytest_subprocess("--omp-version=3.0.0")
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    assert result.errlines[-1].endswith("failed: no call reached real omp")

@@ -17,6 +17,8 @@ export interface Options {
   faults?: readonly string[];
   /** The release of omp to behave as. The default is the newest that the fake knows. */
   version?: string;
+  /** A folder in which `write` and `edit` calls change files, as in one below the temporary folder. */
+  workspace?: string;
   /** Lets the test pass with replies left unused. */
   allowUnused?: boolean;
   /** Keeps the test off real omp. */
@@ -44,6 +46,9 @@ export class FakeOmpError extends Error {
   override name = "FakeOmpError";
 }
 
+/** What is there before any test has run is the user's, and is kept from omp. */
+const start = { pid: process.pid, cwd: process.cwd(), variables: { ...process.env } };
+
 type Player = "fake" | "real" | "replay";
 
 /** A program named `omp` for one test. `withFakeOmp` makes one and finishes it for you. */
@@ -66,10 +71,11 @@ export class FakeOmp {
     });
   }
 
-  constructor({ scenario, allowUnused, fakeOnly, ...rest }: Options = {}) {
+  constructor({ scenario, workspace, allowUnused, fakeOnly, ...rest }: Options = {}) {
     const source = typeof scenario === "string" ? { scenario } : { table: scenario };
-    const script = { ...rest, ...source, allow_unused: allowUnused, fake_only: fakeOnly };
-    const made = request({ start: script }) as Pick<FakeOmp, "path" | "home" | "player" | "skipped">;
+    const workspaces = workspace === undefined ? [] : [workspace];
+    const script = { ...rest, ...source, workspaces, allow_unused: allowUnused, fake_only: fakeOnly };
+    const made = request({ start: [script, start] }) as Pick<FakeOmp, "path" | "home" | "player" | "skipped">;
     this.path = made.path;
     this.home = made.home;
     this.player = made.player;

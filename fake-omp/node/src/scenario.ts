@@ -34,8 +34,8 @@ export interface When {
   launch?: number;
 }
 
-/** A tool call. Real omp carries it out; the fake runs nothing and reports what is given here.
-*/
+/** A tool call. With `result`, `exit_code`, `takes_ms` or `details` it is staged: nothing is
+carried out, and omp reports that outcome. */
 export interface Tool {
   /** The tool, such as `bash`, `read`, `write`, `todo`, `task` or `yield`. */
   name: string;
@@ -43,15 +43,18 @@ export interface Tool {
   args?: Record<string, unknown>;
   /** The arguments as raw text in place of `args`, for a call that is cut off. */
   raw_args?: string;
-  /** The output that the fake reports. */
+  /** Real omp carries the call out, whatever it does. The fake refuses it. */
+  run?: boolean;
+  /** Its output. For `read`, the file's content. */
   result?: string;
-  /** The fake reports a failure with this exit code. */
+  /** It fails, unless this is 0. */
   exit_code?: number;
-  /** The `details` that the fake reports, in place of those it works out. */
+  /** Its `details`, in place of omp's own. */
   details?: Record<string, unknown>;
-  /** How long the call takes in the fake. */
+  /** How long it takes. */
   takes_ms?: number;
-  /** Files, by path and content, that the fake writes in its working directory. */
+  /** Files, by path and content, to write in the working directory once the call has been
+  allowed. */
   writes?: Record<string, string>;
 }
 
@@ -142,10 +145,13 @@ export interface Child {
   reply?: ReadonlyArray<Reply>;
 }
 
-/** What the RPC command `bash` gives on the fake. Real omp runs the command. */
+/** The outcome of a command that an RPC client sends with `bash`. The command itself is not
+run. */
 export interface Bash {
   /** The command, exactly as the client sends it. */
   command: string;
+  /** Real omp runs the command after all. The fake refuses it. */
+  run?: boolean;
   /** Its stdout and stderr. */
   result?: string;
   /** Its exit code. */
@@ -175,6 +181,9 @@ export interface Settings {
   /** `model.loopGuard.enabled`: a reply that repeats itself is dropped and asked for again. It is
   on by default in omp but off in the fake, so that filler text passes. */
   loop_guard?: boolean;
+  /** `mcp.enableProjectConfig`: real omp starts the MCP servers that the project names. If left
+  out, it does so only in a workspace. */
+  project_mcp?: boolean;
   /** Models as `provider/id`, the default first. With this list, a `--model` that matches no
   model of the scenario is not found. Without it, any is served. */
   models?: ReadonlyArray<string>;
@@ -380,7 +389,7 @@ export interface Scenario {
   reply?: ReadonlyArray<Reply>;
   /** The model's replies to subagents. */
   child?: ReadonlyArray<Child>;
-  /** What the RPC command `bash` gives on the fake. */
+  /** What the RPC command `bash` gives. */
   bash?: ReadonlyArray<Bash>;
   /** omp's settings. */
   settings?: Settings;

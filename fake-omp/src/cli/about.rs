@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::SHORT;
+use crate::argv::SHORT;
 use crate::release::{FLAGS, Release};
 
 #[derive(Debug, Clone, Copy)]

@@ -77,6 +77,11 @@ pub(crate) trait Frontend {
         false
     }
 
+    /// The URI schemes that the client serves.
+    fn host_schemes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// A hidden message that goes before the next prompt, if the client's tools have changed.
     fn news(&self) -> Option<Object> {
         None

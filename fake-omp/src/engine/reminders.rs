@@ -3,7 +3,7 @@
 use super::Agent;
 use crate::json::object;
 use crate::message::{Content, Message, ToolResult};
-use crate::os::variable;
+use crate::origin::omp_variable;
 use crate::scenario::TITLE;
 use crate::words::{listed, plural};
 
@@ -42,7 +42,7 @@ impl Agent {
             let notice = self.notice("todo-error-reminder", text, Some(details));
             self.queues.with_next_prompt.borrow_mut().push(notice);
         } else if result.tool_name == "todo" && result.output.details["op"] == "init" {
-            let is_wanted = !self.world.args.no_title && variable("PI_NO_TITLE").is_none();
+            let is_wanted = !self.world.args.no_title && omp_variable("PI_NO_TITLE").is_none();
             if is_wanted && self.frontend.wants_titles() {
                 (self.session.borrow_mut()).set_title(&self.world, TITLE, Some("replan"));
             }

@@ -2,6 +2,7 @@
 
 mod access;
 mod bash;
+mod execution;
 mod read_write;
 mod task;
 mod todo;
@@ -20,7 +21,6 @@ pub(crate) use todo::Todos;
 use super::Agent;
 use super::request::Answer;
 use crate::event::{CallName, CallResult, Event};
-use crate::files;
 use crate::json::{Object, object};
 use crate::message::{Assistant, Message, ToolCall, ToolOutput, ToolResult};
 use crate::release::{EARLY_START_ENTRIES, FILLS_IN_AGENT};
@@ -236,11 +236,7 @@ impl Agent {
             if let Err(refusal) = gate.await {
                 return refusal;
             }
-            let progress = |output: &ToolOutput| self.progress(call, output);
-            match self.frontend.host_tool(call, &progress) {
-                Some(outcome) => outcome.await,
-                None => self.execute(call, tool).await,
-            }
+            self.execute(call, tool).await
         };
         (self.unless_interrupted(attempt).await).unwrap_or_else(|_| {
             match self.frontend.aborted(call) {
@@ -291,58 +287,5 @@ impl Agent {
             args: &call.args,
             partial_result: output,
         });
-    }
-
-    async fn execute(self: &Rc<Self>, call: &Call, tool: &Tool) -> Outcome {
-        if call.name == "bash" && call.args["async"].is_true() {
-            return self.bash_in_background(call, tool);
-        }
-        if let Some(outcome) = self.through_client(call, tool).await {
-            return outcome;
-        }
-        let began = self.world.clock.now_ms();
-        self.take_effect(tool).await;
-        let mut outcome = match call.name.as_str() {
-            "bash" => self.bash(call, tool, began),
-            "read" => self.read(call, tool),
-            "write" => self.write(call, tool),
-            "todo" => {
-                let saved = self.session.borrow().file().is_some();
-                self.todos.borrow_mut().apply(&call.args, saved)
-            }
-            "task" => self.task(call).await,
-            "wait" if tool.result.is_none() => self.wait(call).await,
-            "yield" => self.work.borrow_mut().submit(&call.args),
-            _ => Outcome::ok(tool.result.clone().unwrap_or_default(), object! {}),
-        };
-        outcome.failed |= tool.exit_code != 0;
-        if let Some(details) = &tool.details {
-            outcome.output.details = details.clone().into();
-        }
-        outcome
-    }
-
-    /// Carries out a call with the client's files or terminal, if it lends them. What the client
-    /// answers then counts, and not what the scenario says of the call.
-    async fn through_client(&self, call: &Call, tool: &Tool) -> Option<Outcome> {
-        let outcome = match call.name.as_str() {
-            "bash" => self.bash_through_client(call).await?,
-            "read" => Ok(self.read_through_client(call, tool).await?),
-            "write" => self.write_through_client(call).await?,
-            _ => return None,
-        };
-        Some(outcome.unwrap_or_else(|thrown| Outcome::error(thrown, object! {})))
-    }
-
-    /// Takes the time and writes the files that the scenario gives for a call.
-    async fn take_effect(&self, tool: &Tool) {
-        self.world.clock.wait(tool.takes_ms).await;
-        for (path, content) in &tool.writes {
-            let path = path.as_ref();
-            if let Err(error) = files::write(&self.session.borrow().cwd, path, content) {
-                self.world
-                    .complain(format_args!("cannot write {}: {error}", path.display()));
-            }
-        }
     }
 }

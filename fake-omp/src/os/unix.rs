@@ -6,10 +6,12 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::{Arc, Once};
 use std::{io, thread};
 
+use ompkit_protocol::process::{kill_all, table, with_descendants};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM, SIGXFSZ};
 use signal_hook::low_level;
 
 pub(crate) const SHARED_TEMP_FOLDERS: &[&str] = &["/tmp", "/var/tmp"];
@@ -72,4 +74,20 @@ pub(crate) fn sleeper(seconds: u32, holds_pipes: bool) -> Command {
 
 pub(crate) fn unbuffered_stdout() -> io::Result<File> {
     Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
+}
+
+/// Makes a write past the limit on a file's size an error, and not the end of the process.
+pub(crate) fn fail_oversized_writes() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| drop(signal_hook::flag::register(SIGXFSZ, Arc::default())));
+}
+
+/// Kills all that this process has started, and then the process.
+pub(crate) fn end_with_descendants() {
+    let own = std::process::id();
+    kill_all(|| {
+        let below = with_descendants(table::processes(), |process| process.parent == own);
+        below.iter().map(|process| process.pid).collect()
+    });
+    let _ = die_by(SIGKILL);
 }

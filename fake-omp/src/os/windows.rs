@@ -64,3 +64,11 @@ pub(crate) fn sleeper(seconds: u32, holds_pipes: bool) -> Command {
 pub(crate) fn unbuffered_stdout() -> io::Result<File> {
     Ok(io::stdout().as_handle().try_clone_to_owned()?.into())
 }
+
+/// There is no such limit.
+pub(crate) fn fail_oversized_writes() {}
+
+/// What it has started is in its job, and ends with it.
+pub(crate) fn end_with_descendants() {
+    process::exit(INTERRUPTED.into());
+}

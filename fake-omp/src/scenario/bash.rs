@@ -3,13 +3,16 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// What the RPC command `bash` gives on the fake. Real omp runs the command.
+/// The outcome of a command that an RPC client sends with `bash`. The command itself is not run.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Bash {
     /// The command, exactly as the client sends it.
     pub command: String,
+    /// Real omp runs the command after all. The fake refuses it.
+    #[serde(default)]
+    pub run: bool,
     /// Its stdout and stderr.
     #[serde(default)]
     pub result: String,

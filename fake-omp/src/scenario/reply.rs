@@ -68,6 +68,14 @@ impl Reply {
         .chain(self.tools.iter().map(Part::Tool))
     }
 
+    /// Its tool calls.
+    pub fn calls(&self) -> impl Iterator<Item = &Tool> {
+        self.parts().filter_map(|part| match part {
+            Part::Tool(call) => Some(call),
+            _ => None,
+        })
+    }
+
     /// All of its text, joined.
     pub fn text(&self) -> String {
         self.parts()
@@ -80,7 +88,7 @@ impl Reply {
 
     /// The finish reason, given or implied.
     pub fn finish_reason(&self) -> Finish {
-        let calls = self.parts().any(|part| matches!(part, Part::Tool(_)));
+        let calls = self.calls().next().is_some();
         self.finish.unwrap_or(if calls {
             Finish::ToolCalls
         } else {
@@ -270,8 +278,9 @@ impl JsonSchema for Repeat {
     }
 }
 
-/// A tool call. Real omp carries it out; the fake runs nothing and reports what is given here.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+/// A tool call. With `result`, `exit_code`, `takes_ms` or `details` it is staged: nothing is carried
+/// out, and omp reports that outcome.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Tool {
@@ -283,24 +292,43 @@ pub struct Tool {
     pub args: Object,
     /// The arguments as raw text in place of `args`, for a call that is cut off.
     pub raw_args: Option<String>,
-    /// The output that the fake reports.
-    pub result: Option<String>,
-    /// The fake reports a failure with this exit code.
+    /// Real omp carries the call out, whatever it does. The fake refuses it.
     #[serde(default)]
-    pub exit_code: u8,
-    /// The `details` that the fake reports, in place of those it works out.
+    pub run: bool,
+    /// Its output. For `read`, the file's content.
+    pub result: Option<String>,
+    /// It fails, unless this is 0.
+    exit_code: Option<u8>,
+    /// Its `details`, in place of omp's own.
     #[serde(default, deserialize_with = "json::optional_in_written_order")]
     #[schemars(with = "Option<Map<String, Value>>")]
     pub details: Option<Object>,
-    /// How long the call takes in the fake.
-    #[serde(default)]
-    pub takes_ms: u64,
-    /// Files, by path and content, that the fake writes in its working directory.
+    /// How long it takes.
+    takes_ms: Option<u64>,
+    /// Files, by path and content, to write in the working directory once the call has been allowed.
     #[serde(default)]
     pub writes: BTreeMap<InnerPath, String>,
 }
 
 impl Tool {
+    /// Whether the scenario says what comes of it.
+    pub fn has_outcome(&self) -> bool {
+        self.result.is_some()
+            || self.exit_code.is_some()
+            || self.takes_ms.is_some()
+            || self.details.is_some()
+    }
+
+    /// Not 0 if it fails.
+    pub fn exit_code(&self) -> u8 {
+        self.exit_code.unwrap_or_default()
+    }
+
+    /// How long it takes.
+    pub fn takes_ms(&self) -> u64 {
+        self.takes_ms.unwrap_or_default()
+    }
+
     /// The arguments as the model sends them.
     pub fn arguments(&self) -> String {
         (self.raw_args.clone()).unwrap_or_else(|| json::to_string(&self.args))

@@ -32,6 +32,9 @@ pub struct Settings {
     /// `model.loopGuard.enabled`: a reply that repeats itself is dropped and asked for again. It is
     /// on by default in omp but off in the fake, so that filler text passes.
     pub loop_guard: Option<bool>,
+    /// `mcp.enableProjectConfig`: real omp starts the MCP servers that the project names. If left
+    /// out, it does so only in a workspace.
+    pub project_mcp: Option<bool>,
     /// Models as `provider/id`, the default first. With this list, a `--model` that matches no
     /// model of the scenario is not found. Without it, any is served.
     pub models: Vec<String>,
@@ -61,6 +64,7 @@ impl Settings {
                 "loopGuard",
                 json!(self.loop_guard.map(|on| json!({ "enabled": on }))),
             ),
+            ("mcp", "enableProjectConfig", json!(self.project_mcp)),
             ("async", "enabled", json!(self.background)),
             ("tools", "approvalMode", json!(self.approval_mode)),
             ("tools", "approval", json!(approval)),

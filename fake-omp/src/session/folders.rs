@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::files;
-use crate::os::variable;
+use crate::origin::omp_variable;
 use crate::world::World;
 
 /// The longest folder name made from a working directory. File systems allow 255 bytes.
@@ -17,7 +17,7 @@ pub(super) fn named(world: &World) -> Option<PathBuf> {
 }
 
 fn named_by_variable() -> Option<PathBuf> {
-    variable("PI_CODING_AGENT_SESSION_DIR").map(PathBuf::from)
+    omp_variable("PI_CODING_AGENT_SESSION_DIR").map(PathBuf::from)
 }
 
 /// The folders that hold a folder of sessions for each working directory. New ones go to the first.

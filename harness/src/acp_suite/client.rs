@@ -1,7 +1,5 @@
 //! An ACP client on raw JSON. It answers omp's requests only when a case says how.
 
-use std::{fs, io};
-
 use ompkit_protocol::schema::Schema;
 use serde_json::{Value, json};
 
@@ -51,11 +49,7 @@ impl Client {
     pub(super) async fn start(cx: &Context, scenario: &str) -> Outcome<Self> {
         let sandbox = cx.sandbox(scenario).await?;
         // After a plan 17.3.5 asks the model for a title, which races with the end of the turn.
-        let path = sandbox.path("home/.omp/agent/config.yml");
-        let mut config: Value =
-            serde_json::from_slice(&fs::read(&path)?).map_err(io::Error::from)?;
-        config["title"]["refreshOnReplan"] = false.into();
-        fs::write(path, config.to_string())?;
+        sandbox.configure("title", json!({"refreshOnReplan": false}))?;
         Ok(Self {
             omp: spawn(cx, &sandbox, &["acp"])?,
             sandbox,

@@ -17,6 +17,7 @@ fn report(old: &str, new: &str) -> Report {
         (case, entry.saw.unwrap())
     });
     let results = Results {
+        remarks: Vec::new(),
         label: new.label,
         version: new.omp,
         fake: false,

@@ -1,9 +1,6 @@
 //! Spares real omp a third of its start, which a full run makes some two hundred times.
 
-use std::fs;
 use std::io;
-
-use serde_json::Value;
 
 use crate::sandbox::Sandbox;
 
@@ -16,9 +13,9 @@ pub(crate) const SETTING: &str = "disabledProviders";
 
 /// Turns off each provider that `scenario` does not mention.
 pub(super) fn prepare(sandbox: &Sandbox, scenario: &str) -> io::Result<()> {
-    let path = sandbox.path("home/.omp/agent/config.yml");
-    let mut config: Value = serde_json::from_slice(&fs::read(&path)?)?;
     let idle = IDLE_PROVIDERS.split_whitespace();
-    config[SETTING] = idle.filter(|name| !scenario.contains(name)).collect();
-    fs::write(path, config.to_string())
+    sandbox.configure(
+        SETTING,
+        idle.filter(|name| !scenario.contains(name)).collect(),
+    )
 }

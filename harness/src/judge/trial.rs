@@ -74,8 +74,7 @@ pub(super) async fn run(rule: &Rule, ompkit: &Path, options: &Options) -> io::Re
     let setting = Setting::new(rule, ompkit, options)?;
     let (program, args) =
         (options.driver.split_first()).ok_or_else(|| io::Error::other("give a driver after --"))?;
-    let mut command = setting.stand_in.command(program)?;
-    command.args(args);
+    let command = setting.stand_in.command(program, args)?;
     let own_timeout = options.driver_timeout.filter(|_| rule.needs_timeout);
     let limit = options.limit + own_timeout.unwrap_or_default();
     let (prompt, started) = (rule.prompt(), Instant::now());
@@ -117,7 +116,10 @@ impl Setting {
         let inside = |name: &str| folder.path().join(name);
         let pause = (options.driver_timeout).map_or(PAUSE, |theirs| PAUSE.min(theirs / 4));
         let scenario = inside("scenario.json");
-        let text = rule.scenario(&options.models, pause, &inside("note.txt"));
+        // omp asks a client for a file only if that is on the disk.
+        fs::create_dir(inside("work"))?;
+        fs::write(inside("work/note.txt"), "")?;
+        let text = rule.scenario(&options.models, pause, &inside("work").join("note.txt"));
         fs::write(&scenario, text)?;
         fs::create_dir(inside("trace"))?;
         let places = [
@@ -131,6 +133,7 @@ impl Setting {
         let setup = run::Options {
             target: options.target.clone(),
             scenario: Some(scenario.into()),
+            workspaces: vec![inside("work")],
             variables: Some(places.into_iter().chain(release).collect()),
             ..run::Options::default()
         };

@@ -26,10 +26,10 @@ pub(super) struct Answer {
 
 impl Answer {
     pub(super) fn not_found() -> Self {
-        Self::error(404, &json!({"error": {"message": "no such endpoint"}}))
+        Self::json(404, &json!({"error": {"message": "no such endpoint"}}))
     }
 
-    fn error(status: u16, body: &Value) -> Self {
+    pub(super) fn json(status: u16, body: &Value) -> Self {
         Self {
             status,
             content_type: "application/json",
@@ -140,7 +140,7 @@ pub(super) fn failure(api: Api, error: &HttpError) -> Answer {
     }
     Answer {
         retry_after: error.transient().then_some(error.retry_after),
-        ..Answer::error(error.status, &body)
+        ..Answer::json(error.status, &body)
     }
 }
 
@@ -151,6 +151,26 @@ pub(super) fn refusal(api: Api, why: &str) -> Answer {
         api,
         &serde_json::from_value(error).expect("these fields make an error"),
     )
+}
+
+/// A text for a request that wants its answer in one piece.
+pub(super) fn unstreamed(model: &Model, text: &str) -> Answer {
+    let mut body = match model.api {
+        Api::OpenaiCompletions => json!({"object": "chat.completion", "choices": [
+            {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}},
+        ]}),
+        Api::AnthropicMessages => json!({
+            "type": "message", "role": "assistant", "stop_reason": "end_turn",
+            "content": [{"type": "text", "text": text}],
+        }),
+        Api::OpenaiResponses => json!({"object": "response", "status": "completed", "output": [
+            {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]},
+        ]}),
+    };
+    body["id"] = "aside".into();
+    body["model"] = model.id.as_str().into();
+    body["usage"] = json!({"input_tokens": 0, "output_tokens": 0});
+    Answer::json(200, &body)
 }
 
 /// An event that is named after its `type`, as in both of the newer APIs.

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::staging::MARK;
+
 /// One piece of a thread. Tools' results and reasoning are left out, since no choice rests on them.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Entry {
@@ -23,16 +25,29 @@ pub(super) struct Conversation {
     /// The text of each run of user messages.
     pub(super) prompts: Vec<String>,
     pub(super) tools: Vec<OfferedTool>,
-    forbids_tools: bool,
+    pub(super) forbids_tools: bool,
+    pub(super) forces_a_tool: bool,
+    /// It says that it wants its answer in one piece.
+    pub(super) is_unstreamed: bool,
+    pub(super) max_tokens: Option<u64>,
+    /// The tools that our extension says it guards in this session.
+    pub(super) guarded: Option<Vec<String>>,
 }
 
 impl Conversation {
     pub(super) fn read(request: &Value) -> Self {
         let choice = &request["tool_choice"];
+        let choice = choice.as_str().or(choice["type"].as_str());
+        let limits = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
+        let guarded = request[MARK].as_array();
         let mut conversation = Self {
             system: texts(either(request, "system", "instructions")).collect(),
             tools: list(&request["tools"]).iter().map(offered).collect(),
-            forbids_tools: choice == "none" || choice["type"] == "none",
+            forbids_tools: choice == Some("none"),
+            forces_a_tool: !matches!(choice, None | Some("auto" | "none")),
+            is_unstreamed: request["stream"] == false,
+            max_tokens: limits.iter().find_map(|&name| request[name].as_u64()),
+            guarded: guarded.map(|names| names.iter().map(string).collect()),
             ..Self::default()
         };
         let mut in_prompt = false;
@@ -79,18 +94,17 @@ impl Conversation {
         self.prompts.last().map_or("", String::as_str)
     }
 
+    /// The last piece of that.
+    pub(super) fn latest_user_text(&self) -> &str {
+        let latest = self.entries.iter().rev().find_map(|entry| match entry {
+            Entry::User(text) => Some(text.as_str()),
+            _ => None,
+        });
+        latest.unwrap_or_default()
+    }
+
     pub(super) fn tool(&self, name: &str) -> Option<&OfferedTool> {
         self.tools.iter().find(|tool| tool.name == name)
-    }
-
-    /// A handoff keeps the tools and forbids them. A plain summary has none, and quotes the thread.
-    pub(super) fn asks_for_summary(&self) -> bool {
-        self.forbids_tools || (self.tools.is_empty() && self.prompt().starts_with("<conversation>"))
-    }
-
-    /// A turn under `--no-tools` has no tools either, so the system prompt decides.
-    pub(super) fn asks_for_title(&self) -> bool {
-        self.tools.is_empty() && self.system.contains("<title>")
     }
 }
 

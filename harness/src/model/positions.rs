@@ -9,7 +9,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use fake_omp::scenario::{Cursor, Part, Reply, SUMMARY};
+use fake_omp::scenario::{Cursor, Reply, SUMMARY, Tool};
 use serde::{Deserialize, Serialize};
 
 use super::children::Asker;
@@ -173,10 +173,7 @@ fn after_reminder(text: &str) -> &str {
 }
 
 fn fingerprint(reply: &Reply) -> u64 {
-    let calls = reply.parts().filter_map(|part| match part {
-        Part::Tool(tool) => Some(tool.arguments()),
-        _ => None,
-    });
+    let calls = reply.calls().map(Tool::arguments);
     let error = reply.error.as_ref().map(|error| &error.message);
     hash((reply.text(), Vec::from_iter(calls), error))
 }

@@ -1,8 +1,9 @@
 //! Decides who is asking and what the scenario gives them. It speaks no API.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use fake_omp::ledger::Event;
 use fake_omp::scenario::{
     Api, Cursor, Finish, HttpError, Model, Part, Repeat, Reply, Request, SUMMARY, Scenario, TITLE,
     Tool,
@@ -13,8 +14,10 @@ use super::api::{self, Answer, Block, Message};
 use super::children::{Asker, Children};
 use super::conversation::{Conversation, Entry, OfferedTool};
 use super::positions::Position;
+use super::purpose::{self, Purpose};
 use super::{Headers, Setup};
 use crate::process::Capture;
+use crate::staging::{self, Evidence};
 use crate::target::retries::HiddenRetries;
 
 /// A tool call with `repeat = true` would otherwise go on for ever.
@@ -23,8 +26,11 @@ const MAX_REPEATS: u32 = 1_000;
 /// How much of a prompt a complaint quotes, in characters.
 const QUOTED: usize = 200;
 
+/// The answer to a request that we know nothing of.
+const HARMLESS_ANSWER: &str = "OK";
+
 pub(super) struct Script {
-    scenario: Scenario,
+    pub(super) scenario: Scenario,
     retries: HiddenRetries,
     setup: Setup,
     children: Children,
@@ -33,7 +39,12 @@ pub(super) struct Script {
     number: usize,
     /// The launch that is asking, once it has been counted.
     launch: Option<u32>,
+    /// Those of the conversation.
     pub(super) requests: Vec<(Headers, Value)>,
+    /// How many others there have been.
+    pub(super) side_requests: usize,
+    /// The first prompt of each thread that has been sent with tools.
+    openings_with_tools: HashSet<String>,
     /// What the process that is asking has printed.
     pub(super) stdout: Option<Capture>,
 }
@@ -67,6 +78,8 @@ impl Script {
             number: 0,
             launch: None,
             requests: Vec::new(),
+            side_requests: 0,
+            openings_with_tools: HashSet::new(),
             stdout: None,
         }
     }
@@ -90,6 +103,7 @@ impl Script {
     pub(super) fn begin(&mut self, stdout: Capture) {
         self.stdout = Some(stdout);
         self.launch = None;
+        self.openings_with_tools.clear();
         for agent in self.agents.values_mut() {
             agent.failing = None;
         }
@@ -106,20 +120,66 @@ impl Script {
     }
 
     pub(super) fn answer(&mut self, path: &str, headers: Headers, body: &[u8]) -> Answer {
+        if let Some(step) = path.strip_prefix(staging::ENDPOINT) {
+            return self.answer_extension(step, body);
+        }
         let Some((base, api)) = api::route(path) else {
+            self.note_side_request(path);
             return Answer::not_found();
         };
         let Ok(request) = ompkit_protocol::json::parse::<Value>(body) else {
+            self.note_side_request("a body that is not JSON");
             return api::refusal(api, "the request is not JSON");
         };
         let model = self.model_asked(base, api, request["model"].as_str().unwrap_or_default());
         let asked = Conversation::read(&request);
+        let opening = asked.prompts.first().cloned().unwrap_or_default();
+        let had_tools = self.openings_with_tools.contains(&opening);
+        let purpose = purpose::of(&asked, &self.setup.driver.lock(), had_tools);
+        // The fake numbers its ids alike, and knows of no other request.
+        self.number += usize::from(purpose != Purpose::Other);
+        let answer = match purpose {
+            Purpose::Turn => self.take_turn(&model, &asked),
+            Purpose::Summary => self.summarise(&model, &asked),
+            Purpose::Title | Purpose::Other => {
+                self.note_side_request(&purpose::name(&asked));
+                let is_title = purpose == Purpose::Title;
+                let text = if is_title { TITLE } else { HARMLESS_ANSWER };
+                if request["stream"] != true {
+                    return api::unstreamed(&model, text);
+                }
+                return self.aside(&model, text);
+            }
+        };
+        if !asked.tools.is_empty() {
+            self.openings_with_tools.insert(opening);
+        }
         self.requests.push((headers, request));
-        self.number += 1;
-        self.choose(&model, &asked).unwrap_or_else(|complaint| {
-            (self.setup.complain)(&complaint);
-            api::refusal(api, &complaint)
+        answer.unwrap_or_else(|complaint| {
+            let refusal = api::refusal(api, &complaint);
+            (self.setup.tell)(Event::Unplayed(complaint));
+            refusal
         })
+    }
+
+    fn answer_extension(&self, step: &str, body: &[u8]) -> Answer {
+        let Some(stage) = &self.setup.stage else {
+            return Answer::not_found();
+        };
+        match stage.serve(step, body, &self.setup.driver.lock(), &self.setup.tell) {
+            Ok(order) => Answer::json(200, &order),
+            Err(complaint) => {
+                (self.setup.tell)(Event::Unplayed(complaint.clone()));
+                Answer::json(400, &complaint.into())
+            }
+        }
+    }
+
+    fn note_side_request(&mut self, name: &str) {
+        self.side_requests += 1;
+        let remark =
+            format!("omp made a request beside the conversation, which took no reply: {name:?}");
+        (self.setup.tell)(Event::Remark(remark));
     }
 
     fn model_asked(&self, base: &str, api: Api, id: &str) -> Model {
@@ -130,18 +190,17 @@ impl Script {
         model
     }
 
-    fn choose(&mut self, model: &Model, asked: &Conversation) -> Result<Answer, String> {
-        if asked.asks_for_summary() {
-            let asker = self.children.asker(&self.scenario, asked);
-            // The thread is quoted or about to go, so the agent's latest place is the one to keep.
-            if !self.agents.contains_key(&asker) {
-                self.follow(&asker, asked);
-            }
-            self.save(&asker, asked, &[Entry::User(SUMMARY.into())])?;
-            return Ok(self.aside(model, SUMMARY));
-        } else if asked.asks_for_title() {
-            return Ok(self.aside(model, TITLE));
+    fn summarise(&mut self, model: &Model, asked: &Conversation) -> Result<Answer, String> {
+        let asker = self.children.asker(&self.scenario, asked);
+        // The thread is quoted or about to go, so the agent's latest place is the one to keep.
+        if !self.agents.contains_key(&asker) {
+            self.follow(&asker, asked);
         }
+        self.save(&asker, asked, &[Entry::User(SUMMARY.into())])?;
+        Ok(self.aside(model, SUMMARY))
+    }
+
+    fn take_turn(&mut self, model: &Model, asked: &Conversation) -> Result<Answer, String> {
         let asker = self.children.asker(&self.scenario, asked);
         let is_repeated = self.follow(&asker, asked);
         let failing = &mut self.agents.entry(asker.clone()).or_default().failing;
@@ -159,6 +218,7 @@ impl Script {
                 "nothing can open the gate {gate}; set FAKE_OMP_GATES to a folder"
             ));
         }
+        self.admit_calls(&reply, asked)?;
         let (mut answer, said) = match &reply.error {
             Some(error) => (api::failure(model.api, error), Vec::new()),
             None => self.speak(&asker, model, asked, &reply),
@@ -175,6 +235,19 @@ impl Script {
         answer.delay = Duration::from_millis(reply.delay_ms);
         answer.hold = reply.hold;
         Ok(answer)
+    }
+
+    fn admit_calls(&self, reply: &Reply, asked: &Conversation) -> Result<(), String> {
+        let Some(stage) = &self.setup.stage else {
+            return Ok(());
+        };
+        reply.calls().try_for_each(|call| {
+            let evidence = Evidence {
+                is_offered: asked.tool(&call.name).is_some(),
+                guarded: asked.guarded.as_deref(),
+            };
+            stage.admit(call, evidence, &self.setup.driver.lock())
+        })
     }
 
     /// Takes up the agent's place in this conversation, and says whether the request is a retry.
@@ -222,14 +295,10 @@ impl Script {
                 Some(id) => (format!("subagent {id}"), "[[child.reply]]"),
                 None => ("the main agent".into(), "[[reply]]"),
             };
-            let latest = asked.entries.iter().rev().find_map(|entry| match entry {
-                Entry::User(text) => Some(String::from_iter(text.chars().take(QUOTED))),
-                _ => None,
-            });
+            let latest: String = asked.latest_user_text().chars().take(QUOTED).collect();
             return Err(format!(
                 "scenario {name} has run out of replies: it has no reply left for {whose}, after \
-                 the prompt {:?}; add a {table}, or give the last one `repeat = true`",
-                latest.unwrap_or_default()
+                 the prompt {latest:?}; add a {table}, or give the last one `repeat = true`"
             ));
         };
         agent.position.count(index, reply);
@@ -292,6 +361,9 @@ impl Script {
                 Part::Tool(call) => {
                     let id = api::call_id(model.api, self.number, calls.len());
                     self.children.note_call(asker, id.clone(), call);
+                    if let Some(stage) = &mut self.setup.stage {
+                        stage.hand_out(id.clone(), call);
+                    }
                     calls.push(Entry::Call {
                         id: id.clone(),
                         name: call.name.clone(),

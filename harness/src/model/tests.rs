@@ -39,7 +39,9 @@ async fn start(api: Api, toml: &str, hidden_retries: u32, home: Option<&Path>) -
         gates: Some(gates.clone()),
         home: home.unwrap_or(folder.path()).into(),
         positions: home.map(Positions::in_home),
-        complain: Box::new(|_| {}),
+        stage: None,
+        driver: SharedDriver::default(),
+        tell: Box::new(drop),
     };
     let model = Model::start(scenario, retries.unwrap_or_default(), setup).await;
     Rig {
@@ -179,8 +181,8 @@ async fn each_asker_gets_its_own_replies(
         r#""no""#,
     );
     holds(rig.ask(&["go"]).await, "no reply left");
-    assert_eq!(rig.model.requests().len(), 8);
-    assert_eq!(rig.model.request_headers()[7]["x-key"], "k");
+    assert_eq!(rig.model.requests().len(), 7);
+    assert_eq!(rig.model.request_headers()[6]["x-key"], "k");
 }
 
 #[rstest]
@@ -427,4 +429,30 @@ async fn a_cut_reply_never_finishes(#[case] api: Api, #[case] end: &str) {
     );
     let reset = rest(rig.send(&["go"]).await).await;
     assert_eq!(reset.unwrap_err().kind(), io::ErrorKind::ConnectionReset);
+}
+
+#[rstest]
+#[case::a_probe(&[], &["Think of a number."], json!({}))]
+#[case::a_probe_of_tools(&["probe"], &["Call it."], json!({}))]
+#[case::a_classifier_of_the_prompt(&[], &["go"], json!({}))]
+#[case::a_cache_warmer(&["bash"], &["go"], json!({"max_tokens": 1}))]
+#[case::a_count_of_tokens(&["bash"], &["go"], json!({"stream": false}))]
+#[case::a_title(&["bash"], &["go", "Give this conversation a title."], json!({}))]
+#[case::a_side_turn(&["bash"], &["go", "<system-reminder>Ephemeral side-channel turn", "Recap."], json!({}))]
+#[tokio::test]
+async fn a_side_request_takes_no_reply_and_trips_no_gate(
+    #[case] tools: &[&str],
+    #[case] thread: &[&str],
+    #[case] fields: Value,
+    #[values(Completions, Anthropic, Responses)] api: Api,
+) {
+    let rig = rig(api, "reply = [{ text = 'first', hold = 'gate' }]").await;
+    let mut aside = request(api, "Instructions.", tools, thread);
+    (aside.as_object_mut().unwrap()).extend(fields.as_object().unwrap().clone());
+    holds(rest(rig.send_to(0, aside).await).await.unwrap(), "OK");
+    assert_eq!(rig.model.request_counts(), (0, 1));
+    rig.gates.release("gate").unwrap();
+    // Without tools, a turn is known by how omp opens its thread.
+    let turn = ["<system-reminder>Today</system-reminder>", "go"];
+    holds(rig.ask_as("Be brief.", &[], &turn).await, "first");
 }

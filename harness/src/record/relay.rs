@@ -57,6 +57,18 @@ pub(super) fn relay(
     exited: &PipeReader,
     mut seen: impl FnMut(&[u8]),
 ) -> RelayEnd {
+    pump(from, exited, |chunk| {
+        seen(chunk);
+        write_all(to, chunk)
+    })
+}
+
+/// As [`relay`], where `pass` does the writing.
+pub(super) fn pump(
+    from: BorrowedFd,
+    exited: &PipeReader,
+    mut pass: impl FnMut(&[u8]) -> Result<(), Errno>,
+) -> RelayEnd {
     let (mut buffer, mut drained) = (vec![0; READ_BYTES], 0);
     loop {
         let mut ready =
@@ -77,15 +89,14 @@ pub(super) fn relay(
             Ok(read) => &buffer[..read],
         };
         drained += usize::from(has_exited) * chunk.len();
-        seen(chunk);
-        if write_all(to, chunk).is_err() {
+        if pass(chunk).is_err() {
             return RelayEnd::ReaderGone;
         }
     }
 }
 
 /// The caller's end may be non-blocking.
-fn write_all(to: BorrowedFd, mut bytes: &[u8]) -> Result<(), Errno> {
+pub(super) fn write_all(to: BorrowedFd, mut bytes: &[u8]) -> Result<(), Errno> {
     while !bytes.is_empty() {
         match rustix::io::write(to, bytes) {
             Ok(written) => bytes = &bytes[written..],

@@ -11,13 +11,15 @@ use fake_omp::trace::{self, Stream};
 use super::relay::{self, RelayEnd};
 use super::{Ending, Wrapped, socket};
 
-/// Is given each piece of stdin before omp is, and `None` at its end.
-pub(crate) type StdinListener = Box<dyn FnMut(Option<&[u8]>) + Send>;
+/// Is given each piece of stdin, and `None` at its end. It returns what omp is to get.
+pub(crate) type StdinListener = Box<dyn FnMut(Option<&[u8]>) -> Vec<u8> + Send>;
 
-/// Afterwards the signals that were passed on are ignored, so that none cuts the caller's cleaning short.
+/// `heard` is told of each signal that is passed on. Afterwards those are ignored,
+/// so that none cuts the caller's cleaning short.
 pub(crate) fn unrecorded(
     mut command: Command,
     listener: Option<StdinListener>,
+    heard: impl FnMut(i32),
 ) -> io::Result<Ending> {
     if listener.is_some() {
         command.stdin(Stdio::piped());
@@ -51,15 +53,15 @@ pub(crate) fn unrecorded(
     if let Some((mut listener, to)) = listener.zip(omp.child.stdin.take()) {
         // It is never joined: a grandchild that holds stdin and does not read would block it.
         std::thread::spawn(move || {
-            let seen = |chunk: &[u8]| listener(Some(chunk));
-            match relay::relay(io::stdin().as_fd(), to.as_fd(), &exited, seen) {
-                RelayEnd::SourceClosed => listener(None),
+            let mut pass = |chunk: Option<&[u8]>| relay::write_all(to.as_fd(), &listener(chunk));
+            match relay::pump(io::stdin().as_fd(), &exited, |chunk| pass(Some(chunk))) {
+                RelayEnd::SourceClosed => drop(pass(None)),
                 RelayEnd::ReaderGone => relay::hang_up(rustix::stdio::dup2_stdin),
                 RelayEnd::Exited => {}
             }
         });
     }
-    let ending = omp.until_exit(drop);
+    let ending = omp.until_exit(heard);
     drop(running);
     relays.into_iter().for_each(|relay| drop(relay.join()));
     ending

@@ -147,7 +147,7 @@ impl Omp {
     }
 
     /// The response to a command that must succeed.
-    pub(super) async fn call(&mut self, command: Value) -> Outcome<Value> {
+    pub(crate) async fn call(&mut self, command: Value) -> Outcome<Value> {
         let expected = format!("{} to succeed", command["type"]);
         let response = self.request(command).await?;
         ensure(response["success"] == true, expected, &response)?;
@@ -194,7 +194,7 @@ impl Omp {
     }
 
     /// Counts the frames read since the last call, and fails if a line was bad.
-    pub(super) fn account(&mut self, cx: &Context) -> Outcome {
+    pub(crate) fn account(&mut self, cx: &Context) -> Outcome {
         let before = std::mem::replace(&mut self.accounted, self.frames.len());
         let what = match self.schema {
             Schema::OmpAcp => "ACP frames",

@@ -21,7 +21,7 @@ const QUIET_ROUNDS: usize = 3;
 impl Omp {
     /// Reads until omp neither streams nor compacts, and has stopped sending. Whatever it asks of the
     /// client on the way is answered. A background job does not count as work.
-    pub(super) async fn come_to_rest(&mut self) -> Outcome {
+    pub(crate) async fn come_to_rest(&mut self) -> Outcome {
         let mut quiet = 0;
         while quiet < QUIET_ROUNDS {
             let from = self.frames.len();

@@ -16,7 +16,7 @@ pub(super) fn check() -> Check {
         .case("smoke/hello", "all eight capabilities are on, and the definitions are listed", hello)
         .case("smoke/spawn", "a child parks, keeps its definition and takes a turn", spawn)
         .case("smoke/resume", "a new process restores the child, and a kill of it lasts", resume)
-        .case("smoke/no-tools", "without tools both internal capabilities are off", no_tools)
+        .case("smoke/no-tools", "without the `task` tool both internal capabilities are off", no_tools)
         .on(async |cx: &Context| BridgeSandbox::new(cx, SCENARIO).await?.tapped()?.start(cx, &[]).await)
 }
 
@@ -78,7 +78,8 @@ async fn resume(cx: &Context, run: &mut BridgedOmp) -> Outcome {
 }
 
 async fn no_tools(cx: &Context, run: &mut BridgedOmp) -> Outcome {
-    run.resume(cx, &["--no-tools"]).await?;
+    // From 19.2 `--no-tools` loads no extension. Any list without `task` does as well.
+    run.resume(cx, &["--tools", "todo"]).await?;
     let internal = ["agents.list.persisted", "agents.kill.parked"];
     expect_disabled(&run.client.hello["capabilities"], &internal, "tool_missing")?;
     let persisted = json!({"persisted": true});

@@ -6,15 +6,17 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
+use fake_omp::ledger::{self, Event, Player};
 use fake_omp::trace::{self, Stream};
 use ompkit_protocol::process::{go_on_as, program_name};
 use ompkit_protocol::text::inert_line;
 
 use super::{PRIVATE, PROGRAM, SETTINGS, Settings, system};
 use crate::record::{self, Masked};
+use crate::target::Target;
 
 /// As the fake exits when it is set up wrongly or has run out of replies.
-pub(super) const COULD_NOT_RUN: u8 = 2;
+pub const COULD_NOT_RUN: u8 = 2;
 
 /// If this process is a stand-in, plays its call of omp. It takes over the streams and signals.
 pub fn play_if_stand_in() -> Option<ExitCode> {
@@ -25,6 +27,7 @@ pub fn play_if_stand_in() -> Option<ExitCode> {
     let settings = fs::read(program.with_file_name(PRIVATE).join(SETTINGS)).ok()?;
     Some(play(&program, &settings).unwrap_or_else(|error| {
         say(&error.to_string());
+        ledger::note(Event::Unplayed(error.to_string()));
         ExitCode::from(COULD_NOT_RUN)
     }))
 }
@@ -32,19 +35,37 @@ pub fn play_if_stand_in() -> Option<ExitCode> {
 fn play(program: &Path, settings: &[u8]) -> io::Result<ExitCode> {
     let settings: Settings = serde_json::from_slice(settings)?;
     let args = Vec::from_iter(env::args_os().skip(1));
-    let is_missing = |name: &str| env::var_os(name).is_none_or(|value| value.is_empty());
+    // A stand-in that is called within another run still keeps its own ledger.
+    let is_missing = |(name, default): &(String, OsString)| match env::var_os(name) {
+        Some(value) if name == ledger::RUN_VARIABLE => value != *default,
+        value => value.is_none_or(|value| value.is_empty()),
+    };
     let defaults = settings.defaults.iter().cloned();
-    let missing = Vec::from_iter(defaults.filter(|(name, _)| is_missing(name)));
+    let missing = Vec::from_iter(defaults.filter(is_missing));
     system::with_variables(missing, program, || {
         match (&settings.record, &settings.target) {
             (Some((folder, player)), _) => record(&settings, folder, player, args),
-            (None, None) => Ok(fake_omp::run(args)),
-            (None, Some(fake)) if fake.fake => {
-                Err(go_on_as(Command::new(&fake.program).args(&args)))
+            (None, Some(target)) if !target.fake => {
+                Ok(system::play_real(&settings, target, &args)?.reenact())
             }
-            (None, Some(target)) => Ok(system::play_real(&settings, target, &args)?.reenact()),
+            (None, fake) => play_fake(fake.as_ref(), args),
         }
     })
+}
+
+/// `fake` is another build of the fake, to play in place of the one that is built in.
+fn play_fake(fake: Option<&Target>, args: Vec<OsString>) -> io::Result<ExitCode> {
+    let replays = env::var_os("FAKE_OMP_REPLAY").is_some_and(|it| !it.is_empty());
+    let player = if replays {
+        Player::Replay
+    } else {
+        Player::Fake
+    };
+    ledger::note(Event::Call(player));
+    match fake {
+        Some(fake) => Err(go_on_as(Command::new(&fake.program).args(&args))),
+        None => Ok(fake_omp::run(args)),
+    }
 }
 
 /// The recorder stands outside the player, so that it sees the caller's own arguments, home and secrets.
@@ -74,21 +95,13 @@ fn record(
             "the recording in {} is not whole: {error}",
             outcome.folder.display()
         );
-        settings.note(&note);
+        ledger::note(Event::Unplayed(note.clone()));
         // A program that reads stderr gets omp's bytes alone.
         if io::stderr().is_terminal() {
             say(&note);
         }
     }
     Ok(outcome.ending.reenact())
-}
-
-impl Settings {
-    /// Keeps a line for the end of the run.
-    pub(super) fn note(&self, text: &str) {
-        let line = format!("{}\n", inert_line(text));
-        let _ = super::journal::append(&self.private.join(super::NOTES), &line);
-    }
 }
 
 pub(super) fn say(text: &str) {

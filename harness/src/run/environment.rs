@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use fake_omp::origin::{self, KEEP_VARIABLE};
+
 /// The variables that set a call up.
 pub(super) const SETTING_VARIABLES: &[&str] = &[
     "FAKE_OMP_SCENARIO",
@@ -15,12 +17,10 @@ pub(super) const SETTING_VARIABLES: &[&str] = &[
     "FAKE_OMP_HOME",
     "FAKE_OMP_GATES",
     "FAKE_OMP_TRACE",
-    KEEP,
+    fake_omp::workspace::VARIABLE,
+    KEEP_VARIABLE,
     ALLOW_HOSTS,
 ];
-
-/// Names of variables that reach omp although they look like secrets, with commas between.
-const KEEP: &str = "OMPKIT_KEEP_ENV";
 
 /// Hosts that omp may reach, as in `NO_PROXY`.
 pub(super) const ALLOW_HOSTS: &str = "OMPKIT_ALLOW_HOSTS";
@@ -32,42 +32,28 @@ pub(super) const OWN_CONFIGURATION: &[&str] = &[
     "PI_CONFIG_FILES",
 ];
 
-/// These would lead omp out of the home that is made for it, whoever sets them.
+/// These would lead omp out of the home that is made for it, whoever sets them: to other folders, to
+/// the user's daemon, or to their keychain.
 const REDIRECTIONS: &[&str] = &[
+    "DBUS_SESSION_BUS_ADDRESS",
+    "OMP_DAEMON_DIR",
+    "OMP_DAEMON_TCP",
     "PI_CONFIG_DIR",
     "PI_PROFILE",
     "OMP_PROFILE",
     "XDG_CACHE_HOME",
     "XDG_CONFIG_HOME",
     "XDG_DATA_HOME",
+    "XDG_RUNTIME_DIR",
     "XDG_STATE_HOME",
 ];
 
-/// A credential is known by a word of its name, so that a new provider's is caught too.
-const SECRET_WORDS: &[&str] = &[
-    "APIKEY",
-    "AUTH",
-    "AWS",
-    "BEARER",
-    "COOKIE",
-    "COOKIES",
-    "CREDENTIAL",
-    "CREDENTIALS",
-    "HEADERS",
-    "JWT",
-    "KEY",
-    "KEYS",
-    "OAUTH",
-    "PASSWD",
-    "PASSWORD",
-    "PAT",
-    "PROXY",
-    "SECRET",
-    "TOKEN",
-];
+/// The words by which variables name a provider. A new one is caught by `API_KEY` or `OAUTH_TOKEN`.
+const PROVIDERS: &str = "ABLIT ANTHROPIC AWS AZURE BEDROCK CLAUDE CLOUDSDK CODEX COPILOT CURSOR GEMINI \
+    GITLAB GOOGLE HF HUGGINGFACE OLLAMA OPENAI OPENROUTER PERPLEXITY QWEN VERTEX XAI";
 
-/// The bridge's token is meant for omp, and git fails if one of its numbered keys is missing.
-const NO_SECRETS: &[&str] = &["NOLI_BRIDGE_", "GIT_CONFIG_KEY_"];
+/// The words that make such a variable a key, or the way to one.
+const KEY_WORDS: &str = "COOKIES CREDENTIALS HEADERS KEY PASSWORD PROFILE SECRET TOKEN";
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Environment(BTreeMap<OsString, OsString>);
@@ -97,27 +83,54 @@ impl Environment {
         self.0.remove(OsStr::new(name));
     }
 
-    /// All but credentials, and but what leads to the user's own `~/.omp`, which is `forbidden`.
-    pub(super) fn for_real_omp(
-        &self,
-        forbidden: Option<&Path>,
-    ) -> impl Iterator<Item = (&OsString, &OsString)> {
-        let kept = self.get(KEEP).unwrap_or_default().to_string_lossy();
-        self.0.iter().filter(move |(name, value)| {
+    /// Less what was there when the run or the test process started.
+    pub(super) fn without_the_users(mut self) -> Self {
+        self.0
+            .retain(|name, value| !origin::is_the_users(name, value));
+        self
+    }
+
+    /// Takes out providers' keys and what leads out of the sandbox, such as into `forbidden`. Gives the
+    /// names that a test might miss.
+    pub(super) fn confine(&mut self, forbidden: Option<&Path>) -> Vec<String> {
+        let keep = self.get(KEEP_VARIABLE).unwrap_or_default().to_owned();
+        let is_dropped = |name: &OsString, value: &mut OsString| {
             let name = name.to_string_lossy();
-            let is_kept = kept.split(',').any(|kept| kept.trim() == name);
-            let leads_out = REDIRECTIONS.contains(&&*name)
-                || (name != "PATH" && forbidden.is_some_and(|it| Path::new(value).starts_with(it)));
-            !leads_out && (is_kept || !looks_secret(&name))
-        })
+            let is_forbidden = forbidden.is_some_and(|it| Path::new(value).starts_with(it));
+            let leads_out = REDIRECTIONS.contains(&&*name) || (name != "PATH" && is_forbidden);
+            let reaches_a_provider = is_providers_key(&name) || is_proxy(&name);
+            leads_out || (reaches_a_provider && !origin::is_kept(&name, &keep))
+        };
+        let dropped = self.0.extract_if(.., is_dropped);
+        let names = dropped.map(|(name, _)| name.to_string_lossy().into_owned());
+        names.filter(|name| !name.starts_with("XDG_")).collect()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        self.0.iter()
     }
 }
 
-fn looks_secret(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    let mut words = name.split(|c: char| !c.is_ascii_alphabetic());
-    words.any(|word| SECRET_WORDS.contains(&word))
-        && !NO_SECRETS.iter().any(|start| name.starts_with(start))
+fn has_word(name: &str, words: &str) -> bool {
+    let mut own = name.split(|c: char| !c.is_ascii_alphabetic());
+    own.any(|own| words.split(' ').any(|word| word.eq_ignore_ascii_case(own)))
+}
+
+fn is_providers_key(name: &str) -> bool {
+    let upper = name.to_ascii_uppercase();
+    let forms = ["API_KEY", "APIKEY", "OAUTH_TOKEN", "_AUTH_BROKER_"];
+    forms.iter().any(|form| upper.contains(form))
+        || (has_word(name, PROVIDERS) && has_word(name, KEY_WORDS))
+}
+
+/// A key, or anything else that says how a provider is reached.
+pub(super) fn is_of_a_provider(name: &str) -> bool {
+    is_providers_key(name) || has_word(name, PROVIDERS)
+}
+
+/// omp prefers a provider's own proxy to the one that we set.
+pub(super) fn is_proxy(name: &str) -> bool {
+    name.starts_with("PI_PROXY") || name.starts_with("OMP_PROXY")
 }
 
 #[cfg(test)]
@@ -133,13 +146,11 @@ mod tests {
     #[case("GOOGLE_APPLICATION_CREDENTIALS", true)]
     #[case("ANTHROPIC_CUSTOM_HEADERS", true)]
     #[case("OMP_AUTH_BROKER_URL", true)]
-    #[case("PI_PROXY_OPENAI", true)]
     #[case("NOLI_BRIDGE_TOKEN", false)]
-    #[case("GIT_CONFIG_KEY_0", false)]
-    #[case("GIT_AUTHOR_NAME", false)]
-    #[case("MAX_TOKENS", false)]
-    #[case("PATH", false)]
-    fn a_credential_is_known_by_its_name(#[case] name: &str, #[case] secret: bool) {
-        assert_eq!(super::looks_secret(name), secret);
+    #[case("MY_APP_TOKEN", false)]
+    #[case("PGPASSWORD", false)]
+    #[case("CLAUDE_PROJECT_DIR", false)]
+    fn a_providers_key_is_known_by_its_name(#[case] name: &str, #[case] is_key: bool) {
+        assert_eq!(super::is_providers_key(name), is_key);
     }
 }

@@ -7,20 +7,30 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{env, fs};
 
-use fake_omp::scenario::{Model, Scenario};
+use fake_omp::argv::{CommandLine, Mode};
+use fake_omp::ledger::{self, Event, Player};
+use fake_omp::origin::{self, KEEP_VARIABLE};
+use fake_omp::scenario::Scenario;
+use fake_omp::workspace::Workspaces;
+use serde_json::json;
+use signal_hook::consts::SIGWINCH;
 
-use super::arguments::{Arguments, Input};
 use super::call::{COULD_NOT_RUN, say};
 use super::environment::{ALLOW_HOSTS, Environment};
-use super::journal::{self, Journal};
-use super::{FAKE_ONLY, Settings};
+use super::input::Input;
+use super::journal::Journal;
+use super::outcome::Outcome;
+use super::project_omp::{MISSING_OVERLAY, OVERLAYS};
+use super::users_home::UsersHome;
+use super::{FAKE_ONLY, Settings, dotenv, models};
+use crate::driver::{Driver, SharedDriver};
 use crate::model::{Positions, Setup};
 use crate::record::{self, Ending, StdinListener};
-use crate::sandbox::{Gates, Home, link};
+use crate::sandbox::{Confinement, Gates, Home, link};
+use crate::staging::{Stage, with_extension};
 use crate::target::Target;
 
 const AGENT: &str = "home/.omp/agent";
@@ -34,31 +44,43 @@ const LASTING: [&str; 2] = ["sessions", "blobs"];
 /// Entries of an agent folder, by the start of their names, that could hold a key or name a provider.
 const NEVER_LINKED: [&str; 5] = ["config.", "models.", "agent.db", "auth.", ".env"];
 
-/// The models that calls have named, in `FAKE_OMP_HOME`. A resumed session asks for its own again.
-const NAMED_MODELS: &str = "named-models";
-
 struct Call<'a> {
     settings: &'a Settings,
     target: &'a Target,
-    arguments: Arguments,
+    line: CommandLine,
     environment: Environment,
+    /// The folder in which omp works.
+    cwd: PathBuf,
+    users_home: Option<UsersHome>,
+    workspaces: Workspaces,
+    driver: SharedDriver,
+    outcome: Outcome,
     journal: Arc<Mutex<Option<Journal>>>,
 }
 
 pub(super) fn play(settings: &Settings, target: &Target, args: &[OsString]) -> io::Result<Ending> {
-    let (arguments, environment) = (Arguments::new(args), Environment::of_process());
+    origin::end_with_owner();
+    let line = CommandLine::of_version(args, &target.version);
+    let environment = Environment::of_process().without_the_users();
     let journal = environment.get("FAKE_OMP_JOURNAL");
-    let journal = journal.map(|path| Journal::open(path.as_ref(), &arguments));
+    let journal = journal.map(|path| Journal::open(path.as_ref(), &line));
+    let cwd = env::current_dir()?.join(line.value("cwd").unwrap_or_default());
     let call = Call {
         journal: Arc::new(Mutex::new(journal.transpose()?)),
+        users_home: (settings.home.as_ref()).and_then(|home| UsersHome::new(home, &cwd)),
+        workspaces: Workspaces::of_call(),
+        driver: SharedDriver::default(),
+        outcome: Outcome::default(),
         settings,
         target,
-        arguments,
+        line,
         environment,
+        cwd,
     };
+    *call.driver.lock() = Driver::launching(&call.line);
     let ending = call.play(args);
     let closed = lock(&call.journal).as_mut().map_or(Ok(()), Journal::close);
-    (closed.and(ending)).inspect_err(|error| settings.note(&error.to_string()))
+    closed.and(ending)
 }
 
 impl Call<'_> {
@@ -69,8 +91,8 @@ impl Call<'_> {
         if let Some(why) = self.fake_only(&scenario) {
             let note = format!("skipped: only the fake can play {why}");
             say(&note);
-            self.settings.note(&note);
             (lock(&self.journal).iter_mut()).for_each(|journal| journal.skip(&note));
+            ledger::note(Event::Skipped(note));
             return Ok(Ending::Code(FAKE_ONLY));
         }
         let (shared_home, shared_agent) = self.shared_folders()?;
@@ -80,20 +102,63 @@ impl Call<'_> {
             .prefix("")
             .tempdir_in(calls)?
             .keep();
-        let complained = Arc::new(AtomicBool::new(false));
-        let setup = self.model_setup(&scenario, shared_home, &complained)?;
+        let setup = self.model_setup(&scenario, shared_home)?;
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let ending = runtime.enable_all().build()?.block_on(async {
-            let home = Home::new(&root, self.target, scenario, setup).await?;
+            let home = Home::new(&root, self.target, scenario.clone(), setup).await?;
             self.link_shared(&shared_agent, &root)?;
-            let (command, listener) = (self.command(&home, &root, args)?, self.listener());
-            tokio::task::spawn_blocking(|| record::unrecorded(command, listener)).await?
+            let command = self.command(&home, &root, &scenario, args)?;
+            self.run(command, &home, scenario).await
         });
         clear_all_but_links(&root, &shared_agent);
         Ok(match ending? {
-            Ending::Code(_) if complained.load(Ordering::Relaxed) => Ending::Code(COULD_NOT_RUN),
+            Ending::Code(_) if self.outcome.is_unplayed() => Ending::Code(COULD_NOT_RUN),
             ending => ending,
         })
+    }
+
+    async fn run(&self, command: Command, home: &Home, scenario: Scenario) -> io::Result<Ending> {
+        let confinement = self.confinement(home);
+        let exposure = (self.users_home.as_ref()).and_then(|it| it.exposure(&confinement.hidden));
+        let exposure = exposure.filter(|_| self.line.runs_a_session());
+        let listener = self.listener(scenario);
+        // On a thread of its own, which the confinement does not leave.
+        let running = tokio::task::spawn_blocking(move || {
+            if let (false, Some(exposure)) = (confinement.apply_to_thread()?, exposure) {
+                return Err(exposure);
+            }
+            ledger::note(Event::Call(Player::Real));
+            let mut was_signalled = false;
+            let heard = |signal| was_signalled |= signal != SIGWINCH;
+            record::unrecorded(command, listener, heard).map(|ending| (ending, was_signalled))
+        });
+        let (ending, was_signalled) = running.await??;
+        let (recognised, others) = home.model.request_counts();
+        // An omp that refuses its arguments, as the fake would, fails before it asks anything.
+        let has_got_far = ending == Ending::Code(0) || others > 0;
+        if recognised == 0 && has_got_far && !was_signalled && self.driver.lock().has_prompted() {
+            self.outcome.refuse(format!(
+                "{} was prompted, and the scripted model recognised no request of that conversation \
+                 (it had {others} of other kinds), so the scenario was not played",
+                self.target.label
+            ));
+        }
+        Ok(ending)
+    }
+
+    fn confinement(&self, home: &Home) -> Confinement {
+        let ours = home
+            .model
+            .addresses()
+            .iter()
+            .copied()
+            .chain([home.dead_end()]);
+        let is_closed = self.environment.get(ALLOW_HOSTS).is_none();
+        let hide = |users: &UsersHome| users.hide(self.target, &self.settings.private);
+        Confinement {
+            ports: is_closed.then(|| ours.map(|address| address.port()).collect()),
+            ..self.users_home.as_ref().map(hide).unwrap_or_default()
+        }
     }
 
     /// What this call asks for that real omp cannot be made to do.
@@ -116,14 +181,8 @@ impl Call<'_> {
         let path = |name| self.environment.get(name).map(std::path::absolute);
         let home = path("FAKE_OMP_HOME").unwrap_or(Ok(self.settings.private.join("home")))?;
         let agent = path("PI_CODING_AGENT_DIR").unwrap_or(Ok(home.join("agent")))?;
-        let named = self.arguments.values().map(Path::new);
-        for path in named.chain([home.as_path(), &agent]) {
-            if (self.settings.forbidden.iter()).any(|forbidden| is_within(path, forbidden)) {
-                return Err(io::Error::other(format!(
-                    "{} is in your own ~/.omp, which `ompkit run` never touches; name a copy",
-                    path.display()
-                )));
-            }
+        if let Some(users_home) = &self.users_home {
+            users_home.refuse_if_named(&self.line, [&home, &agent])?;
         }
         let folders = LASTING.map(|name| agent.join(name));
         for folder in folders.iter().chain([&home]) {
@@ -134,61 +193,17 @@ impl Call<'_> {
         Ok((home, agent))
     }
 
-    fn model_setup(
-        &self,
-        scenario: &Scenario,
-        home: PathBuf,
-        complained: &Arc<AtomicBool>,
-    ) -> io::Result<Setup> {
-        let (settings, complained) = (self.settings.clone(), Arc::clone(complained));
-        let gates = self.environment.get("FAKE_OMP_GATES");
+    fn model_setup(&self, scenario: &Scenario, home: PathBuf) -> io::Result<Setup> {
+        let (gates, outcome) = (self.environment.get("FAKE_OMP_GATES"), self.outcome.clone());
         Ok(Setup {
-            models: self.models(scenario, &home)?,
+            models: models::served(scenario, &self.line, &home)?,
             gates: gates.map(|folder| Gates::new(folder.into())),
             positions: Some(Positions::in_home(&home)),
             home,
-            complain: Box::new(move |complaint| {
-                complained.store(true, Ordering::Relaxed);
-                say(complaint);
-                settings.note(complaint);
-            }),
+            stage: Some(Stage::new(&self.target.version, self.workspaces.clone())),
+            driver: self.driver.clone(),
+            tell: Box::new(move |event| outcome.tell(event)),
         })
-    }
-
-    /// The scenario's models and, unless it closes that list, the driver's. The first is the default.
-    fn models(&self, scenario: &Scenario, home: &Path) -> io::Result<Vec<Model>> {
-        let listed = scenario.models();
-        if !scenario.settings.models.is_empty() {
-            return Ok(listed);
-        }
-        let find = |name: &str| {
-            let same_id = listed
-                .iter()
-                .find(|it| it.id == name && !name.contains('/'));
-            same_id.cloned().unwrap_or_else(|| scenario.model(name))
-        };
-        let chosen = self.arguments.model().map(|name| find(&name));
-        let mut earlier = String::new();
-        if let Some(model) = &chosen {
-            journal::append(&home.join(NAMED_MODELS), &format!("{model}\n"))?;
-        }
-        if self.arguments.resumes()
-            || (chosen.is_none() && self.arguments.input() == Input::Commands)
-        {
-            earlier = fs::read_to_string(home.join(NAMED_MODELS)).unwrap_or_default();
-        }
-        let others = self
-            .arguments
-            .other_models()
-            .chain(earlier.lines())
-            .map(find);
-        let mut models = Vec::new();
-        for model in chosen.into_iter().chain(listed.clone()).chain(others) {
-            if !models.contains(&model) {
-                models.push(model);
-            }
-        }
-        Ok(models)
     }
 
     /// Gives omp the sessions, and whatever else a test has put there, such as agent definitions.
@@ -203,7 +218,7 @@ impl Call<'_> {
         }
         // A profile has an agent folder of its own. omp refuses a name that is not plain.
         let is_plain = |name: &&str| Path::new(name).file_name() == Some(name.as_ref());
-        if let Some(name) = self.arguments.value("--profile").filter(is_plain) {
+        if let Some(name) = self.line.value("profile").filter(is_plain) {
             let profile = root.join("home/.omp/profiles").join(name);
             fs::create_dir_all(&profile)?;
             link(agent, profile.join("agent"))?;
@@ -211,7 +226,13 @@ impl Call<'_> {
         Ok(())
     }
 
-    fn command(&self, home: &Home, root: &Path, args: &[OsString]) -> io::Result<Command> {
+    fn command(
+        &self,
+        home: &Home,
+        root: &Path,
+        scenario: &Scenario,
+        args: &[OsString],
+    ) -> io::Result<Command> {
         let allowed = self.environment.get(ALLOW_HOSTS);
         let allowed = allowed.map(|hosts| hosts.to_string_lossy().into());
         // npm puts `bun` beside `omp`. The run's own PATH comes last, for a driver that clears it.
@@ -223,68 +244,98 @@ impl Call<'_> {
             .flat_map(env::split_paths);
         let folders =
             (beside.map(Path::to_owned).into_iter().chain(own)).chain(self.target.path.clone());
+        let (version, model) = (&self.target.version, home.model.addresses()[0]);
         let mut command = Command::new(&self.target.program);
         command
-            .args(args)
+            .args(with_extension(
+                args,
+                version,
+                scenario,
+                &root.join("stager"),
+                model,
+            )?)
             .env_clear()
-            .envs(
-                self.environment
-                    .for_real_omp(self.settings.forbidden.as_deref()),
-            )
+            .envs(self.dotenv_overrides(home)?)
+            .envs(self.passed_variables(root, scenario)?.iter())
             .envs(home.variables(allowed))
             // Also so that a project's `.env` cannot set it.
             .env("PI_CODING_AGENT_DIR", root.join(AGENT))
             .env("PATH", env::join_paths(folders).map_err(io::Error::other)?);
-        if self.would_find_own_home() {
+        if (self.users_home.iter()).any(UsersHome::has_nearest_omp_folder) {
             link(".omp", root.join("home").join(OTHER_CONFIG_NAME))?;
             command.env("PI_CONFIG_DIR", OTHER_CONFIG_NAME);
         }
         Ok(command)
     }
 
-    /// omp looks for a project's `.omp` in each folder above its own, up to its home. With another
-    /// home it goes on into the user's, and would load their plugins as the project's (18.3.4).
-    fn would_find_own_home(&self) -> bool {
-        let cwd = Path::new(self.arguments.value("--cwd").unwrap_or("."));
-        let cwd = cwd.canonicalize().unwrap_or_default();
-        let mut candidates = cwd.ancestors().map(|folder| folder.join(".omp"));
-        let nearest = candidates.find(|folder| folder.is_dir());
-        (nearest.zip(self.settings.forbidden.as_ref()))
-            .is_some_and(|(found, own)| is_within(&found, own))
+    /// Bun reads the files of the folder in which it starts, and omp those of `--cwd` as well.
+    fn dotenv_overrides(&self, home: &Home) -> io::Result<Vec<(String, OsString)>> {
+        let proxy = format!("http://{}", home.dead_end());
+        let keep = self.environment.get(KEEP_VARIABLE).unwrap_or_default();
+        let mut overrides = dotenv::overrides(&env::current_dir()?, &proxy, keep)?;
+        if self.line.has(&["cwd"]) {
+            overrides.extend(dotenv::overrides(&self.cwd, &proxy, keep)?);
+        }
+        Ok(overrides)
     }
 
-    /// Without a journal, or with nothing for it on stdin, omp gets the caller's stdin itself.
-    fn listener(&self) -> Option<StdinListener> {
-        lock(&self.journal).as_mut()?.begin();
-        let journal = Arc::clone(&self.journal);
-        let listener = move |chunk: Option<&[u8]>| {
-            (lock(&journal).iter_mut()).for_each(|journal| journal.hear(chunk));
+    /// What the test and the driver have set, as far as omp may have it.
+    fn passed_variables(&self, root: &Path, scenario: &Scenario) -> io::Result<Environment> {
+        let mut passed = self.environment.clone();
+        let forbidden = self.settings.home.as_ref().map(|home| home.join(".omp"));
+        let dropped = passed.confine(forbidden.as_deref());
+        if !dropped.is_empty() {
+            self.outcome.tell(Event::Remark(format!(
+                "kept from omp, as a provider's key or a way out of the sandbox: {}",
+                dropped.join(", ")
+            )));
+        }
+        let given = passed.get(OVERLAYS).into_iter().flat_map(env::split_paths);
+        let mut overlays: Vec<PathBuf> =
+            given.filter(|it| !it.ends_with(MISSING_OVERLAY)).collect();
+        let starts_servers =
+            (scenario.settings.project_mcp).unwrap_or_else(|| self.workspaces.include(&self.cwd));
+        // An overlay, because the project's own settings would win over those in the home.
+        if !starts_servers && self.line.runs_a_session() {
+            let overlay = root.join("overlay.yml");
+            fs::write(
+                &overlay,
+                json!({"mcp": {"enableProjectConfig": false}}).to_string(),
+            )?;
+            overlays.insert(0, overlay);
+        }
+        passed.remove(OVERLAYS);
+        if !overlays.is_empty() {
+            passed.set(
+                OVERLAYS,
+                env::join_paths(overlays).map_err(io::Error::other)?,
+            );
+        }
+        Ok(passed)
+    }
+
+    /// With nothing to hear on it, omp gets the caller's stdin itself. Only in print mode does the
+    /// journal's line wait for the prompt.
+    fn listener(&self, scenario: Scenario) -> Option<StdinListener> {
+        let is_print = matches!(self.line.mode, Mode::Text | Mode::Json);
+        let is_heard = self.line.runs_a_session() && !(is_print && io::stdin().is_terminal());
+        if !(is_print && is_heard) {
+            (lock(&self.journal).iter_mut()).for_each(|journal| journal.write_call(None));
+        }
+        let mut input = Input {
+            mode: self.line.mode,
+            scenario,
+            driver: self.driver.clone(),
+            journal: Arc::clone(&self.journal),
+            outcome: self.outcome.clone(),
+            pending: Vec::new(),
         };
-        let is_read = self.arguments.input() != Input::Unread && !io::stdin().is_terminal();
-        is_read.then(|| Box::new(listener) as StdinListener)
+        is_heard.then(|| Box::new(move |chunk: Option<&[u8]>| input.pass(chunk)) as StdinListener)
     }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Whether `path` is in `folder`, as written or through a link. Neither need exist.
-fn is_within(path: &Path, folder: &Path) -> bool {
-    let resolved = |path: &Path| {
-        let path = std::path::absolute(path).ok()?;
-        path.ancestors().find_map(|known| {
-            Some(
-                known
-                    .canonicalize()
-                    .ok()?
-                    .join(path.strip_prefix(known).ok()?),
-            )
-        })
-    };
-    resolved(path)
-        .zip(resolved(folder))
-        .is_some_and(|(path, folder)| path.starts_with(folder))
 }
 
 /// omp leaves megabytes in its home. The links stay, since a session's path that it printed leads

@@ -47,6 +47,10 @@ impl DeadEnd {
         })
     }
 
+    pub(super) fn address(&self) -> SocketAddr {
+        self.address
+    }
+
     /// The variables that send every request here, but those to the `allowed` hosts.
     pub(super) fn variables(&self, allowed: &[String]) -> Vec<(&'static str, String)> {
         let proxies = PROXY_VARIABLES.map(|name| (name, format!("http://{}", self.address)));

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::io;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use fake_omp::scenario::{self, Scenario};
@@ -12,6 +13,11 @@ use super::dead_end::DeadEnd;
 use crate::model::{Model, Setup};
 use crate::target::Target;
 use crate::target::retries::HiddenRetries;
+
+/// How the words begin that name the models of omp's catalogue.
+const MODEL_FAMILIES: &str = "claude codestral codex command composer deepseek devstral ernie fable gemini \
+    gemma glm gpt grok haiku kimi ling llama magistral mimo minimax mistral muse nemotron nova o1 o3 o4 \
+    opus phi qwen qwq seed sonar sonnet step";
 
 /// Its servers stop when it is dropped. The folders are its maker's to remove.
 pub(crate) struct Home {
@@ -55,6 +61,11 @@ impl Home {
         })
     }
 
+    /// The proxy that refuses everything.
+    pub(crate) fn dead_end(&self) -> SocketAddr {
+        self.dead_end.address()
+    }
+
     /// What omp's environment must hold. Beside the model, it may reach the `allowed` hosts.
     pub(crate) fn variables(&self, allowed: Option<String>) -> Vec<(&'static str, OsString)> {
         let model = self.model.addresses().iter().map(ToString::to_string);
@@ -66,6 +77,8 @@ impl Home {
             ("TMPDIR", self.root.join("tmp").into()),
             // omp never sends a request for the cloud's metadata through a proxy.
             ("AWS_EC2_METADATA_DISABLED", "true".into()),
+            // After 19.2 a new home's credentials are otherwise locked with a key in the user's keychain.
+            ("OMP_AUTH_ENCRYPT", "0".into()),
             (
                 "BUN_RUNTIME_TRANSPILER_CACHE_PATH",
                 self.cache.join("code-cache").into(),
@@ -92,6 +105,17 @@ fn config(scenario: &Scenario, models: &[scenario::Model]) -> Value {
     config
 }
 
+/// Whether omp may have a model of this id in its catalogue. A wrong yes only costs some probes.
+fn may_be_known(id: &str) -> bool {
+    let id = id.to_lowercase();
+    let mut words = id.split(|c: char| !c.is_ascii_alphanumeric());
+    words.any(|word| {
+        MODEL_FAMILIES
+            .split(' ')
+            .any(|family| word.starts_with(family))
+    })
+}
+
 fn models(served: Vec<(scenario::Model, String)>) -> Value {
     let mut providers = json!({});
     for (model, url) in served {
@@ -103,6 +127,10 @@ fn models(served: Vec<(scenario::Model, String)>) -> Value {
         let mut entry = json!({"id": model.id, "contextWindow": 128_000, "maxTokens": 8192});
         if provider["api"] != api {
             entry["api"] = api.into();
+        }
+        // From 18.21 omp probes a model whose entry does not say. One that it knows keeps its abilities.
+        if !may_be_known(&model.id) {
+            entry["reasoning"] = false.into();
         }
         // Also when they are 0, or a name that omp knows would get its real prices.
         entry["cost"] = json!({

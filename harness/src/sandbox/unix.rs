@@ -13,10 +13,10 @@ pub(crate) use std::os::unix::fs::symlink as link;
 /// A longer TMPDIR, such as macOS's, leaves too little of a socket path's 103 bytes.
 const MAX_TMPDIR_BYTES: usize = 32;
 
-/// A private temporary folder, with a path that is short enough to hold sockets.
+/// A private temporary folder, with a path that is short enough to hold sockets, and can be on PATH.
 pub(crate) fn scratch() -> io::Result<TempDir> {
     let mut parent = std::env::temp_dir();
-    if parent.as_os_str().len() > MAX_TMPDIR_BYTES {
+    if parent.as_os_str().len() > MAX_TMPDIR_BYTES || !fake_omp::fits_in_path(&parent) {
         parent = "/tmp".into();
     }
     let made = tempfile::Builder::new()

@@ -103,17 +103,14 @@ async fn remembered(target: &Target, probe: &str) -> io::Result<u32> {
 /// `None` if omp asks the model nothing, the cause of which its next start will show.
 async fn count(target: &Target, probe: &str) -> io::Result<Option<u32>> {
     let sandbox = Sandbox::new(target, probe, PROBE_LIMIT).await?;
-    let mut command = sandbox.omp();
-    command.args(["-p", "Say hello."]);
-    let output = sandbox.spawn(command)?.finish().await;
-    let requests = sandbox.requests();
-    // Any other request is one that omp makes for itself, such as for a title.
-    let turns = requests.iter().filter(|it| it["tools"][0].is_object());
+    let mut omp = sandbox.spawn(sandbox.launch(&["-p"])?)?;
+    sandbox.prompt(&mut omp, "Say hello.");
+    let output = omp.finish().await;
     output.exit.map_err(|late| {
         let label = &target.label;
         io::Error::other(format!(
             "cannot measure how often {label} retries an error: {late}"
         ))
     })?;
-    Ok((turns.count() as u32).checked_sub(1))
+    Ok((sandbox.requests().len() as u32).checked_sub(1))
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use ompkit_harness::record::Ending;
-use ompkit_harness::run::{Finished, Options, StandIn, unless_stopped};
+use ompkit_harness::run::{COULD_NOT_RUN, Finished, Options, StandIn, unless_stopped};
 use ompkit_harness::target::install::{self, Release};
 use ompkit_harness::target::{Source, Target};
 use ompkit_protocol::columns;
@@ -21,8 +21,8 @@ const START_LIMIT: Duration = Duration::from_secs(180);
 /// Run your own tests with an `omp` first on PATH: the fake, or real omp on the same scenarios
 ///
 /// Each call of that omp reads FAKE_OMP_SCENARIO and the fake's other variables from its own
-/// environment. No key is needed and no tokens are spent. Real omp carries out a scenario's tool
-/// calls, in the caller's folder.
+/// environment. No key is needed and no tokens are spent. On every player a scenario's commands are
+/// staged and not run, and files change only in a workspace.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ompkit run -- pytest
@@ -30,7 +30,8 @@ const START_LIMIT: Duration = Duration::from_secs(180);
   ompkit run --omp-version 18.2.3 --record calls -- pytest && ompkit run --replay calls -- pytest
 
 It ends as the command ends, or with several targets as the first that fails. Exit 2: it could not
-run. On real omp, a call that only the fake can play exits 77.")]
+run, a call could not be played, or no call reached the real omp or the replay that was asked for.
+On real omp, a call that only the fake can play exits 77.")]
 pub(crate) struct Args {
     /// Releases to install from npm and run on, one after the other: exact versions or `latest`
     #[arg(long, value_name = "VERSION", num_args = 1.., value_delimiter = ',',
@@ -42,6 +43,9 @@ pub(crate) struct Args {
     /// A built-in name or a file, for the calls that do not set FAKE_OMP_SCENARIO
     #[arg(long, value_name = "NAME|FILE")]
     scenario: Option<OsString>,
+    /// A folder in which `write` and `edit` calls change files, as they do below the temporary one
+    #[arg(long, value_name = "DIR")]
+    workspace: Vec<PathBuf>,
     /// Record each call in this new or empty folder; with several targets, in a folder for each
     #[arg(long, value_name = "DIR")]
     record: Option<PathBuf>,
@@ -73,6 +77,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         scenario: args.scenario.clone(),
         record: args.record.clone(),
         replay: args.replay.clone(),
+        workspaces: args.workspace.clone(),
+        outlives: args.stand_in.is_some(),
         variables: None,
     };
     let ending = if targets.len() > 1 {
@@ -85,7 +91,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             output::result([program.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
             return Ok(ExitCode::SUCCESS);
         }
-        run_once(&StandIn::temporary(&ompkit, options)?, &args.command)?.ending
+        run_once(&StandIn::temporary(&ompkit, options)?, &args.command)?
+            .0
+            .ending
     };
     Ok(ending.reenact())
 }
@@ -104,13 +112,24 @@ async fn open(args: &Args, ompkit: &Path) -> anyhow::Result<Vec<Target>> {
     Ok(targets)
 }
 
-fn run_once(stand_in: &StandIn, command: &[OsString]) -> anyhow::Result<Finished> {
+/// Also gives why the run has failed, if its command has not.
+fn run_once(
+    stand_in: &StandIn,
+    command: &[OsString],
+) -> anyhow::Result<(Finished, Option<&'static str>)> {
     let (program, args) = command.split_first().context("give a command after --")?;
-    let finished = stand_in.run(program, args)?;
-    for note in stand_in.notes() {
-        output::say(format_args!("ompkit run: {note}"));
+    let mut finished = stand_in.run(program, args)?;
+    let summary = stand_in.summary();
+    for line in &summary.lines {
+        output::say(format_args!("ompkit run: {line}"));
     }
-    Ok(finished)
+    let failure = summary
+        .failure
+        .filter(|_| finished.ending == Ending::Code(0));
+    if failure.is_some() {
+        finished.ending = Ending::Code(COULD_NOT_RUN);
+    }
+    Ok((finished, failure))
 }
 
 fn run_on_each(
@@ -143,9 +162,10 @@ fn run_on_each(
         }
         output::say(format_args!("ompkit run: on {label}"));
         let started = Instant::now();
-        let finished = run_once(stand_in, &args.command)?;
+        let (finished, cause) = run_once(stand_in, &args.command)?;
         let failed = Some(finished.ending).filter(|ending| *ending != Ending::Code(0));
-        let result = failed.map_or("pass".into(), |ending| format!("FAIL ({ending})"));
+        let cause = cause.map(String::from).or(failed.map(|it| it.to_string()));
+        let result = cause.map_or("pass".into(), |cause| format!("FAIL ({cause})"));
         failure = failure.or(failed);
         interruption = finished.interruption;
         let time = format!("{:.1} s", started.elapsed().as_secs_f64());

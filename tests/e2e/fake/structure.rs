@@ -10,8 +10,8 @@ use rstest::rstest;
 use crate::support::repo;
 
 /// The crate's modules from the bottom up. Each may use only those before it.
-const FLOORS: &str = "words json os trace exit release clock files gates host_script scenario recording \
-    replay journal cli config world message provider event wire session engine extension modes \
+const FLOORS: &str = "words json os ledger trace exit release argv clock origin workspace files \
+    gates host_script scenario staging recording replay journal cli config world message provider event wire session engine extension modes \
     fixture";
 
 fn sources(path: &Path) -> Vec<PathBuf> {

@@ -239,7 +239,7 @@ fn rerun(scratch: &Scratch, options: &[&str], test: &str) -> assert_cmd::assert:
     let name = format!("run::fixture::{test}");
     let done = run.args(["--nocapture", "--exact", &name]).assert();
     super::assert_nothing_is_left(scratch);
-    done.success().stdout(contains("1 passed"))
+    done.stdout(contains("1 passed"))
 }
 
 #[test]
@@ -276,18 +276,20 @@ fn one_test_runs_on_every_player() {
         (&["--replay", "calls"], "replay"),
     ] {
         let shown = contains(format!("omp ({player}) had 1 call")).and(contains("stdout | No."));
-        rerun(&scratch, options, "a_turn").stdout(shown);
+        rerun(&scratch, options, "a_turn").success().stdout(shown);
     }
 }
 
 #[test]
 fn what_only_the_fake_can_play_stays_there_and_says_so() {
     let done = rerun(&Scratch::new(), &["--omp", "omp-3.0.0"], "a_fault");
-    done.stderr(contains("skipped: only the fake can play a fault").count(2));
+    let counted = "0 calls on real omp, 1 call on the fake, 1 skipped; failed: no call reached";
+    let skipped = contains("skipped: only the fake can play a fault").count(2);
+    done.code(2).stderr(skipped.and(contains(counted)));
 }
 
 #[rstest]
 fn a_failed_test_is_shown_the_calls(#[values(&[], &["--omp", "omp-3.0.0"])] options: &[&str]) {
-    let done = rerun(&Scratch::new(), options, "a_failure");
+    let done = rerun(&Scratch::new(), options, "a_failure").success();
     done.stderr(contains("omp -p\n  stdin  | Hi\n  stdout | Yes.").and(contains("Unused").not()));
 }

@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
 # Stands for real omp: it finds its model in its home, asks it once, and prints the response.
+# `omp shell SCRIPT` runs a script in its place as a subcommand, and `omp MODE --shell SCRIPT` as a session.
 set -eu
 case $1 in
   --version) echo "omp/${0##*/omp-}" && exit ;;
   shell) eval "$2" && exit ;;
 esac
+[ "${2-}" = --shell ] && { eval "$3"; exit; }
 mode=$1 prompt=$(cat)
 model=$(grep -o '"default":"[^"]*' ~/.omp/agent/config.yml) && model=${model#*:\"}
 url=$(grep -o "\"${model%%/*}\":{[^[]*\"baseUrl\":\"[^\"]*" ~/.omp/agent/models.yml) && url=${url##*//}

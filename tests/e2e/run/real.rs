@@ -7,18 +7,17 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Instant;
 
 use ompkit_harness::process::{Exit, Process, Signal};
-use predicates::prelude::*;
-use predicates::str::{contains, is_match};
+use predicates::str::{contains, is_match, starts_with};
 use rstest::rstest;
 use serde_json::{Value, json};
 
 use super::{assert_nothing_is_left, command, line, names, run};
 use crate::support::{DEADLINE, OMPKIT, Scratch, repo};
 
-const REAL: &[&str] = &["--omp", "omp-3.0.0"];
+pub(super) const REAL: &[&str] = &["--omp", "omp-3.0.0"];
 
 /// A scratch folder with two releases on PATH, and `scenario` as the file `s`.
-fn installed(scenario: &str) -> Scratch {
+pub(super) fn installed(scenario: &str) -> Scratch {
     let scratch = Scratch::new();
     for name in ["bin/omp-3.0.0", "bin/omp-5.0.0"] {
         symlink(repo("tests/e2e/run/omp.sh"), scratch.path(name)).unwrap();
@@ -68,7 +67,11 @@ fn each_call_plays_its_scenario(#[case] script: &str, #[case] stdout: &'static s
         "reply = [{ when.model = 'new/thing', text = 'by model' }, { when.launch = 3, text = 'third' },
                   { text = 'one' }, { text = 'two' }]",
     );
-    play(&scratch, script).success().stdout(stdout).stderr("");
+    let summary = is_match(r"^ompkit run: \d calls? on real omp, 0 skipped\n$").unwrap();
+    play(&scratch, script)
+        .success()
+        .stdout(stdout)
+        .stderr(summary);
     assert_nothing_is_left(&scratch);
 }
 
@@ -98,7 +101,7 @@ fn no_key_and_nothing_of_the_users_home_reaches_omp() {
         ]
         .map(|it| (it, "hidden")),
     );
-    run.envs(["NOLI_BRIDGE_TOKEN", "MY_KEY", "PLAIN"].map(|it| (it, "shown")));
+    run.envs(["NOLI_BRIDGE_TOKEN", "MY_KEY", "LANG"].map(|it| (it, "shown")));
     run.env("OMPKIT_KEEP_ENV", "MY_KEY")
         .env("PI_CODING_AGENT_DIR", own.parent().unwrap());
     let seen = String::from_utf8(run.assert().success().get_output().stdout.clone()).unwrap();
@@ -151,16 +154,8 @@ fn what_only_the_fake_can_play_is_skipped(#[case] variable: &str, #[case] what: 
     let done = play(&scratch, &format!("{variable} omp -p"))
         .code(77)
         .stdout("");
-    done.stderr(format!("ompkit: {note}\nompkit run: {note}\n"));
+    done.stderr(starts_with(format!("ompkit: {note}\nompkit run: {note}\n")));
     assert_eq!(journal(&scratch)[0]["skipped"], note);
-}
-
-#[rstest]
-#[case("", "has run out of replies")]
-#[case("reply = [{ hold = 'g' }]", "set FAKE_OMP_GATES")]
-fn a_scenario_that_cannot_go_on_is_loud(#[case] scenario: &str, #[case] cause: &str) {
-    let done = play(&installed(scenario), "omp -p >/dev/null 2>&1; echo $?");
-    (done.success().stdout("2\n")).stderr(contains("ompkit run: ").and(contains(cause)));
 }
 
 #[test]

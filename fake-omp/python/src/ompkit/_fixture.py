@@ -16,6 +16,9 @@ from ompkit.scenario import Reply, Scenario
 
 _Name = str | os.PathLike[str]
 
+# What is there before any test has run is the user's, and is kept from omp.
+_START = {"cwd": os.getcwd(), "variables": dict(os.environ)}
+
 
 class FakeOmpError(AssertionError):
     """A mistake in a script, a reply left unused, or a call that could not be played."""
@@ -48,6 +51,7 @@ class FakeOmp:
         recording: A recording, or a folder of them, in place of replies.
         faults: Names from `ompkit scenarios --faults`, or files with a `[fault]` table.
         version: The release of omp to behave as. The default is the newest that the fake knows.
+        workspace: A folder in which `write` and `edit` calls change files, as in `tmp_path`.
         allow_unused: Lets the test pass with replies left unused.
         fake_only: Keeps the test off real omp.
     """
@@ -68,6 +72,7 @@ class FakeOmp:
         recording: _Name | None = None,
         faults: Sequence[_Name] = (),
         version: str | None = None,
+        workspace: _Name | None = None,
         allow_unused: bool = False,
         fake_only: bool = False,
     ) -> None:
@@ -78,10 +83,11 @@ class FakeOmp:
             "recording": recording,
             "faults": faults,
             "version": version,
+            "workspaces": [] if workspace is None else [workspace],
             "allow_unused": allow_unused,
             "fake_only": fake_only,
         }
-        made = _request({"start": script})
+        made = _request({"start": [script, {**_START, "pid": os.getpid()}]})
         self.path, self.home = Path(made["path"]), Path(made["home"])
         self.player, self.skipped = made["player"], made.get("skipped")
         self._is_removed = False
@@ -166,6 +172,7 @@ class FakeOmpFactory(Protocol):
         recording: _Name | None = None,
         faults: Sequence[_Name] = (),
         version: str | None = None,
+        workspace: _Name | None = None,
         allow_unused: bool = False,
         fake_only: bool = False,
     ) -> FakeOmp: ...

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Generator, Iterator
 from typing import Any
@@ -9,8 +10,11 @@ from typing import Any
 import pytest
 
 from ompkit import FakeOmp, FakeOmpError, FakeOmpFactory, Reply, program_path
+from ompkit._fixture import _request
 
 _FAKES = pytest.StashKey[list[FakeOmp]]()
+_STAND_IN = pytest.StashKey[str]()
+_SUMMARY = pytest.StashKey[list[str]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -36,7 +40,24 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError(f"cannot run on omp {version}; the cause is above")
     environment = pytest.MonkeyPatch()
     config.add_cleanup(environment.undo)
-    environment.setenv("OMPKIT_OMP", os.fsdecode(written.stdout.rstrip(b"\r\n")))
+    config.stash[_STAND_IN] = os.fsdecode(written.stdout.rstrip(b"\r\n"))
+    environment.setenv("OMPKIT_OMP", config.stash[_STAND_IN])
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    config = session.config
+    if _STAND_IN not in config.stash or config.option.collectonly:
+        return
+    summary = _request({"summary": config.stash[_STAND_IN]})
+    config.stash[_SUMMARY] = summary["lines"]
+    if summary["failure"] and session.exitstatus == pytest.ExitCode.OK:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_unconfigure(config: pytest.Config) -> None:
+    # After pytest's own last line, which may say that all has passed.
+    for line in config.stash.get(_SUMMARY, []):
+        print(f"ompkit: {line}", file=sys.stderr)
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:

@@ -47,22 +47,25 @@ class _Tool(TypedDict):
 
 
 class Tool(_Tool, total=False):
-    """A tool call. Real omp carries it out; the fake runs nothing and reports what is given
-    here."""
+    """A tool call. With `result`, `exit_code`, `takes_ms` or `details` it is staged: nothing is
+    carried out, and omp reports that outcome."""
     args: Mapping[str, Any]
     """Its arguments. omp takes `i` as the intent."""
     raw_args: str
     """The arguments as raw text in place of `args`, for a call that is cut off."""
+    run: bool
+    """Real omp carries the call out, whatever it does. The fake refuses it."""
     result: str
-    """The output that the fake reports."""
+    """Its output. For `read`, the file's content."""
     exit_code: int
-    """The fake reports a failure with this exit code."""
+    """It fails, unless this is 0."""
     details: Mapping[str, Any]
-    """The `details` that the fake reports, in place of those it works out."""
+    """Its `details`, in place of omp's own."""
     takes_ms: int
-    """How long the call takes in the fake."""
+    """How long it takes."""
     writes: Mapping[str, str]
-    """Files, by path and content, that the fake writes in its working directory."""
+    """Files, by path and content, to write in the working directory once the call has been
+    allowed."""
 
 
 class Block(TypedDict, total=False):
@@ -163,7 +166,10 @@ class _Bash(TypedDict):
 
 
 class Bash(_Bash, total=False):
-    """What the RPC command `bash` gives on the fake. Real omp runs the command."""
+    """The outcome of a command that an RPC client sends with `bash`. The command itself is not
+    run."""
+    run: bool
+    """Real omp runs the command after all. The fake refuses it."""
     result: str
     """Its stdout and stderr."""
     exit_code: int
@@ -193,6 +199,9 @@ class Settings(TypedDict, total=False):
     loop_guard: bool
     """`model.loopGuard.enabled`: a reply that repeats itself is dropped and asked for again. It is
     on by default in omp but off in the fake, so that filler text passes."""
+    project_mcp: bool
+    """`mcp.enableProjectConfig`: real omp starts the MCP servers that the project names. If left
+    out, it does so only in a workspace."""
     models: Sequence[str]
     """Models as `provider/id`, the default first. With this list, a `--model` that matches no model
     of the scenario is not found. Without it, any is served."""
@@ -423,7 +432,7 @@ class Scenario(TypedDict, total=False):
     child: Sequence[Child]
     """The model's replies to subagents."""
     bash: Sequence[Bash]
-    """What the RPC command `bash` gives on the fake."""
+    """What the RPC command `bash` gives."""
     settings: Settings
     """omp's settings."""
     fault: Fault

@@ -9,7 +9,7 @@ use crate::engine::{Agent, Decision};
 use crate::exit::Exit;
 use crate::json::object;
 use crate::release::TOOLS;
-use crate::scenario::{Approval, ApprovalMode, Part, Tool};
+use crate::scenario::{Approval, ApprovalMode, Tool};
 use crate::words::plural;
 use crate::world::World;
 
@@ -22,14 +22,8 @@ pub(super) type Admission<'a> = LocalBoxFuture<'a, Result<(), Outcome>>;
 /// Refuses a `--tools` that names what neither omp, an extension nor the scenario provides.
 pub(crate) fn check_tools_flag(world: &World) -> Result<(), Exit> {
     let played = |name: &str| {
-        let mut parts = world
-            .scenario
-            .replies
-            .iter()
-            .flat_map(|reply| reply.parts());
-        parts.any(
-            |part| matches!(part, Part::Tool(tool) if tool.name == name && exists(world, tool)),
-        )
+        let mut calls = world.scenario.every_call();
+        calls.any(|call| call.name == name && exists(world, call))
     };
     let names = world.args.tools.iter().flatten().map(String::as_str);
     let unknown =
@@ -44,9 +38,9 @@ pub(crate) fn check_tools_flag(world: &World) -> Result<(), Exit> {
     )))
 }
 
-/// A call with a `result` stands for a tool from an extension or an MCP server.
+/// A call with a `result` or with `run` stands for a tool from an extension or an MCP server.
 fn exists(world: &World, tool: &Tool) -> bool {
-    world.release.knows(TOOLS, &tool.name) || tool.result.is_some()
+    world.release.knows(TOOLS, &tool.name) || tool.result.is_some() || tool.run
 }
 
 impl Agent {

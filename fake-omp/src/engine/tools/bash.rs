@@ -25,9 +25,14 @@ impl Agent {
         outcome
     }
 
-    pub(super) async fn bash_through_client(&self, call: &Call) -> Option<Result<Outcome, Thrown>> {
+    /// Has the client's terminal run the command of `given`, and reports on it as on `call`.
+    pub(super) async fn bash_through_client(
+        &self,
+        call: &Call,
+        given: &Call,
+    ) -> Option<Result<Outcome, Thrown>> {
         let progress = |output: &ToolOutput| self.progress(call, output);
-        let running = self.frontend.run_command(call, &progress)?;
+        let running = self.frontend.run_command(given, &progress)?;
         let began = self.world.clock.now_ms();
         Some((running.await).map(|ran| self.command_outcome(call, &ran, began)))
     }
@@ -59,7 +64,8 @@ impl Agent {
         let (agent, tool) = (Rc::clone(self), tool.clone());
         self.background("bash", &id, command, async move {
             let began = agent.world.clock.now_ms();
-            agent.take_effect(&tool).await;
+            agent.world.clock.wait(tool.takes_ms()).await;
+            agent.write_files(&tool);
             command_report(&scripted(&tool), agent.world.clock.since(began) as f64)
         });
         outcome
@@ -84,7 +90,7 @@ fn timeout(call: &Call) -> u64 {
 fn scripted(tool: &Tool) -> Ran {
     Ran {
         output: tool.result.clone().unwrap_or_default(),
-        exit_code: tool.exit_code.into(),
+        exit_code: tool.exit_code().into(),
         terminal: None,
     }
 }

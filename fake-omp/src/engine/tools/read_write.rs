@@ -1,5 +1,6 @@
 //! What omp would report of `read` and `write`.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Call, Outcome};
@@ -22,9 +23,8 @@ impl Agent {
     }
 
     /// omp asks only for a file that it finds on disk, and reads that itself if the client fails.
-    pub(super) async fn read_through_client(&self, call: &Call, tool: &Tool) -> Option<Outcome> {
-        let path =
-            Some(self.path_of(call)).filter(|path| tool.result.is_some() || path.is_file())?;
+    pub(super) async fn read_through_client(&self, call: &Call) -> Option<Outcome> {
+        let path = Some(self.path_of(call)).filter(|path| path.is_file())?;
         let content = self.frontend.read_file(&path)?.await.ok()?;
         Some(self.file_read(call, &content, true))
     }
@@ -50,6 +50,17 @@ impl Agent {
     pub(super) fn write(&self, call: &Call, tool: &Tool) -> Outcome {
         self.begin_writing(call);
         self.file_written(call, tool.result.clone())
+    }
+
+    /// Writes a file in a workspace.
+    pub(super) fn write_to_disk(&self, call: &Call) -> Outcome {
+        self.begin_writing(call);
+        let path = self.path_of(call);
+        let made = fs::create_dir_all(path.parent().unwrap_or(&path));
+        match made.and_then(|()| fs::write(&path, argument(call, "content"))) {
+            Ok(()) => self.file_written(call, None),
+            Err(error) => Outcome::error(error.to_string(), object! {}),
+        }
     }
 
     pub(super) async fn write_through_client(

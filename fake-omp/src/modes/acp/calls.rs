@@ -1,11 +1,12 @@
 //! A tool call as ACP shows it, live or in a history.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::client::Client;
 use super::updates::text_block;
 use crate::json::{Json, Object, object};
 use crate::release::ACP_CHECKED_LOCATIONS;
+use crate::workspace::without_dots;
 
 /// The longest text in a call's `title` and `content`, in UTF-16 units. `rawOutput` has the whole.
 const TEXT_LIMIT: usize = 4000;
@@ -200,12 +201,5 @@ fn limited(text: &str) -> String {
 
 /// Node's `path.resolve`, which looks at no file: `..` takes away the name before it.
 pub(super) fn resolve(folder: &Path, path: &str) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for component in folder.join(path).components() {
-        match component {
-            Component::ParentDir => drop(resolved.pop()),
-            other => resolved.push(other),
-        }
-    }
-    resolved
+    without_dots(&folder.join(path))
 }

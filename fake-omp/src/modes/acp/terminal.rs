@@ -2,10 +2,8 @@
 
 use std::path::PathBuf;
 use std::pin::pin;
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use regex::Regex;
 use tokio::time::{sleep, timeout};
 
 use super::calls::resolve;
@@ -16,6 +14,7 @@ use crate::json::{self, Json, Object, object};
 use crate::message::{self, ToolOutput};
 use crate::os::variable;
 use crate::release::ACP_RESULT_HAS_TERMINAL;
+use crate::staging::folder_and_command;
 use crate::world::Thrown;
 
 const OUTPUT_BYTE_LIMIT: u64 = 50 << 10;
@@ -68,17 +67,7 @@ async fn run_to_its_end(
 }
 
 fn launch(client: &Client, call: &Call) -> Object {
-    static LEADING_CD: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern =
-            r#"^cd[ \t]+(?:"([^"$`\n]+)"|'([^'\n]+)'|([^ \t\n"'$`;&|<>()]+))[ \t]*&&[ \t\n]*"#;
-        Regex::new(pattern).expect("it is a pattern")
-    });
-    let mut command = call.args["command"].as_str().unwrap_or_default();
-    let mut folder = call.args["cwd"].as_str();
-    if let Some(found) = LEADING_CD.captures(command).filter(|_| folder.is_none()) {
-        let (whole, [path]) = found.extract();
-        (command, folder) = (&command[whole.len()..], Some(path));
-    }
+    let (folder, command) = folder_and_command(&call.args);
     object! {
         "command": shell().as_path(),
         "args": vec!["-l", "-c", command],

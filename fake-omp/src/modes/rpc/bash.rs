@@ -22,6 +22,10 @@ pub(super) async fn run(server: &Server, from: &Address, command: &str) {
         let what = format!("running {command:?}, which no `[[bash]]` of the scenario names,");
         return server.refuse(from, &what).await;
     };
+    if bash.run {
+        let what = format!("running {command:?}, which has `run = true`,");
+        return server.refuse(from, &what).await;
+    }
     if bash.result.len() > MAX_OUTPUT_BYTES {
         return server
             .refuse(from, "a `[[bash]]` result of over 50 KiB")

@@ -149,6 +149,10 @@ impl Frontend for Client {
         self.tools.has(name)
     }
 
+    fn host_schemes(&self) -> Vec<String> {
+        self.uris.names()
+    }
+
     fn host_tool<'a>(&'a self, call: &'a Call, progress: Progress<'a>) -> Asked<'a, Outcome> {
         match self.tools.has(&call.name) {
             true => Some(host_tools::call(self, call, progress).boxed_local()),

@@ -50,6 +50,11 @@ impl HostUris {
         Ok(object! {"schemes": names}.into())
     }
 
+    pub(super) fn names(&self) -> Vec<String> {
+        let schemes = self.0.borrow();
+        schemes.iter().map(|scheme| scheme.name.clone()).collect()
+    }
+
     pub(super) fn access<'a>(&self, call: &'a Call) -> Option<Access<'a>> {
         let url = call.args["path"].as_str();
         let url = url.filter(|_| matches!(call.name.as_str(), "read" | "write"))?;
