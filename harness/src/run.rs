@@ -11,6 +11,7 @@ mod environment;
 mod journal;
 #[cfg(unix)]
 mod real;
+mod recorded;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]

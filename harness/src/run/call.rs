@@ -1,7 +1,6 @@
 //! One call of the stand-in: it records another stand-in, or is the fake, or starts real omp.
 
-use std::ffi::OsString;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::{env, fs};
@@ -10,8 +9,8 @@ use fake_omp::trace::{self, Stream};
 use ompkit_protocol::process::{go_on_as, program_name};
 use ompkit_protocol::text::inert_line;
 
+use super::recorded::record;
 use super::{PRIVATE, PROGRAM, SETTINGS, Settings, system};
-use crate::record::{self, Masked};
 
 /// As the fake exits when it is set up wrongly or has run out of replies.
 pub(super) const COULD_NOT_RUN: u8 = 2;
@@ -45,42 +44,6 @@ fn play(program: &Path, settings: &[u8]) -> io::Result<ExitCode> {
             (None, Some(target)) => Ok(system::play_real(&settings, target, &args)?.reenact()),
         }
     })
-}
-
-/// The recorder stands outside the player, so that it sees the caller's own arguments, home and secrets.
-fn record(
-    settings: &Settings,
-    folder: &Path,
-    player: &Path,
-    args: Vec<OsString>,
-) -> io::Result<ExitCode> {
-    let version = match &settings.target {
-        Some(target) if !target.fake => target.version.clone(),
-        _ => (env::var("FAKE_OMP_VERSION")
-            .ok()
-            .filter(|it| it != "latest"))
-        .or_else(|| fake_omp::release::profiles().next())
-        .unwrap_or_default(),
-    };
-    let outcome = record::record(&record::Options {
-        command: [player.into()].into_iter().chain(args).collect(),
-        out: folder.into(),
-        each: true,
-        masked: Masked::Secrets,
-        version: Some(format!("omp/{version}")),
-    })?;
-    if let Err(error) = outcome.saved {
-        let note = format!(
-            "the recording in {} is not whole: {error}",
-            outcome.folder.display()
-        );
-        settings.note(&note);
-        // A program that reads stderr gets omp's bytes alone.
-        if io::stderr().is_terminal() {
-            say(&note);
-        }
-    }
-    Ok(outcome.ending.reenact())
 }
 
 impl Settings {
