@@ -30,6 +30,8 @@ pub mod host_script;
 mod journal;
 #[doc(hidden)]
 pub mod json;
+#[doc(hidden)]
+pub mod mask;
 mod message;
 mod modes;
 mod os;

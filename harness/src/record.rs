@@ -3,21 +3,14 @@
 //! The caller sees what it would have seen without us, whatever becomes of the recording. Nothing
 //! reaches the disk before it has been scrubbed.
 
-mod audit;
 #[cfg(unix)]
 mod capture;
-mod held;
-mod prose;
 #[cfg(unix)]
 mod relay;
 mod saver;
-mod scrub;
-mod secrets;
 #[cfg(unix)]
 mod socket;
 mod stand_in;
-pub(crate) mod strings;
-mod text;
 #[cfg(unix)]
 mod unrecorded;
 mod version;
@@ -30,11 +23,8 @@ use std::path::PathBuf;
 
 pub use fake_omp::recording::{Ending, Masked};
 
-pub use audit::{Suspect, suspects};
 #[cfg(unix)]
 pub use capture::record;
-#[cfg(any(test, feature = "fuzz"))]
-pub use scrub::fuzz;
 pub use stand_in::{find_real, write_stand_in};
 #[cfg(unix)]
 pub(crate) use unrecorded::{StdinListener, unrecorded};

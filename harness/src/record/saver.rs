@@ -8,13 +8,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
+use fake_omp::mask::{KnownValues, Scope, Scrubber, mask_args, scrub_words};
 use fake_omp::recording::{
     Entry, Event, Header, MAX_FILE_BYTES, Masked, PerStream, Stream, VERSION, Writer,
 };
-
-use super::prose;
-use super::scrub::{Scope, Scrubber, scrub_words};
-use super::secrets::KnownValues;
 
 /// Their values are secret whatever they look like.
 const SECRET_FLAGS: [&str; 1] = ["--api-key"];
@@ -45,7 +42,7 @@ impl Saver {
         if masked == Masked::Prose {
             let folders = memchr::memrchr(b'/', &words[0]).map_or(0, |slash| slash + 1);
             words[0].drain(..folders);
-            prose::mask_args(&mut words[1..]);
+            mask_args(&mut words[1..]);
             removed.push("all prose".into());
         }
         let mut words = words

@@ -3,9 +3,8 @@
 use std::io;
 use std::ops::Range;
 
+use fake_omp::mask::strings;
 use fake_omp::recording::{self, Recording, Stream};
-
-use crate::record::strings;
 
 /// Shorter strings are ids, times and words of the protocol.
 const LONG_STRING_BYTES: usize = 64;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use fake_omp::mask;
 use fake_omp::recording::{self, Event, Recording, Stream};
 use ompkit_harness::record::{self, Masked, Options};
 use ompkit_protocol::text::inert_line;
@@ -152,7 +153,7 @@ fn show(path: &Path) -> anyhow::Result<ExitCode> {
 
 /// A row for each place that still looks like a secret, or one that says that there is none.
 fn suspect_rows(recording: &Recording) -> Vec<(&'static str, String)> {
-    let suspects = record::suspects(recording);
+    let suspects = mask::suspects(recording);
     let summary = match suspects.len() {
         0 => "nothing that looks like a secret".into(),
         1 => "1 place still looks like a secret:".into(),

@@ -11,7 +11,7 @@ use crate::support::repo;
 
 /// The crate's modules from the bottom up. Each may use only those before it.
 const FLOORS: &str = "words json os trace exit release clock files gates host_script scenario recording \
-    replay journal cli config world message provider event wire session engine extension modes \
+    mask replay journal cli config world message provider event wire session engine extension modes \
     fixture";
 
 fn sources(path: &Path) -> Vec<PathBuf> {

@@ -4,5 +4,5 @@
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     fake_omp::recording::fuzz(input);
-    ompkit_harness::record::fuzz(input);
+    fake_omp::mask::fuzz(input);
 });

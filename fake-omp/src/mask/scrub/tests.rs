@@ -4,7 +4,7 @@ use rstest::rstest;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::record::secrets::examples::{self, spell_out};
+use crate::mask::secrets::examples::{self, spell_out};
 
 const VALUE: &str = "Zq81-hunter-Wv7Kp";
 const QUOTED: &str = "Pa\"ss\\wört9";
@@ -342,7 +342,7 @@ proptest! {
         });
         let text = Vec::from_iter(parts);
         let update = json!({"type": "message_update", "text": String::from_utf8_lossy(&text)});
-        crate::record::fuzz(&[&text[..], b"\n", update.to_string().as_bytes()].concat());
+        crate::mask::fuzz(&[&text[..], b"\n", update.to_string().as_bytes()].concat());
     }
 
     #[test]
@@ -353,6 +353,6 @@ proptest! {
             "password", "token", "=", " ", "'", "|", "\\n", "--", "\"type\":\"message_update\",\"text\":\"",
         ][..]), 0..40),
     ) {
-        crate::record::fuzz(parts.concat().as_bytes());
+        crate::mask::fuzz(parts.concat().as_bytes());
     }
 }

@@ -8,7 +8,7 @@ use super::separators::{SEPARATORS, Syntax};
 use super::value::{self, Context, Value};
 use super::{Find, KnownValues, Line, looks};
 
-pub(in crate::record) const WHAT: &str = "an assigned secret";
+pub(in crate::mask) const WHAT: &str = "an assigned secret";
 
 /// So much on either side of a name decides about its value. It keeps a long line linear.
 const CONTEXT_BYTES: usize = 400;
@@ -252,7 +252,7 @@ fn is_worth_learning(value: &[u8]) -> bool {
 }
 
 /// Whether a field of a frame holds a secret, going by its name.
-pub(in crate::record) fn is_secret_field(name: &[u8], value: &[u8], is_cut: bool) -> bool {
+pub(in crate::mask) fn is_secret_field(name: &[u8], value: &[u8], is_cut: bool) -> bool {
     names::secrecy(name).is_some_and(|secrecy| {
         is_cut && !looks::is_placeholder(value)
             || value::is_secret(value, secrecy, Syntax::Assignment)

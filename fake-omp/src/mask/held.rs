@@ -13,8 +13,8 @@ pub(super) struct Mask {
 }
 
 /// A secret that has been masked.
-pub(super) struct Removal {
-    pub(super) what: Cow<'static, str>,
+pub struct Removal {
+    pub what: Cow<'static, str>,
     /// Where it begins in the stream.
     pub(super) at: usize,
 }

@@ -7,12 +7,12 @@ use std::ops::Range;
 const MAX_PATH: usize = 32;
 
 /// A string, and the keys that lead to it. Arrays add nothing to the path.
-pub(crate) struct Located<'a> {
+pub struct Located<'a> {
     /// Between the quotes.
-    pub(crate) place: Range<usize>,
+    pub place: Range<usize>,
     /// For a key, the path of the object that has it.
     pub(crate) path: Vec<&'a [u8]>,
-    pub(crate) is_key: bool,
+    pub is_key: bool,
 }
 
 impl Located<'_> {
@@ -25,7 +25,7 @@ impl Located<'_> {
     }
 }
 
-pub(crate) fn locate(line: &[u8]) -> Vec<Located<'_>> {
+pub fn locate(line: &[u8]) -> Vec<Located<'_>> {
     let (mut found, mut path) = (Vec::new(), Vec::<&[u8]>::new());
     // For each open bracket: whether it is an object's, and the length of the path outside it.
     let mut open = Vec::new();
@@ -74,7 +74,7 @@ fn closing_quote(line: &[u8], mut at: usize) -> usize {
 }
 
 /// The escape at the start of `raw`: its length, and the character if it is a whole one.
-pub(crate) fn escape(raw: &[u8]) -> (usize, Option<char>) {
+pub fn escape(raw: &[u8]) -> (usize, Option<char>) {
     let unit = |at: usize| {
         let digits = raw.get(at..at + 6)?.strip_prefix(b"\\u")?;
         u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()

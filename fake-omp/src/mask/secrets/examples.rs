@@ -10,12 +10,12 @@ pub(super) struct Examples {
     pub(super) kept: &'static [&'static str],
 }
 
-pub(in crate::record) const RANDOM: &str = "q7Lm2ZxV9bKd4RtY8wNc3HfJ6sPg5AeU";
-pub(in crate::record) const KEY_LINE: &str =
+pub(in crate::mask) const RANDOM: &str = "q7Lm2ZxV9bKd4RtY8wNc3HfJ6sPg5AeU";
+pub(in crate::mask) const KEY_LINE: &str =
     "u3Xk9QzB/7hTn2Wd+Lp5RcVy8MfA0jGs4NeHo6KiYb1UwCx/Dt9ZqEr3Sm7FvJaP";
 
 /// Each example, and what it must become.
-pub(in crate::record) fn all() -> Vec<(String, String)> {
+pub(in crate::mask) fn all() -> Vec<(String, String)> {
     let tables = (names::RULES.iter().map(|rule| &rule.examples))
         .chain(separators::SEPARATORS.iter().map(|rule| &rule.examples))
         .chain(shapes::SHAPES.iter().map(|rule| &rule.examples))
@@ -29,7 +29,7 @@ pub(in crate::record) fn all() -> Vec<(String, String)> {
 }
 
 /// A marked text without its marks, and with stars for what they enclose.
-pub(in crate::record) fn spell_out(marked: &str) -> (String, String) {
+pub(in crate::mask) fn spell_out(marked: &str) -> (String, String) {
     let marked = marked.replace("%S", RANDOM).replace("%K", KEY_LINE);
     let parts = || marked.split(['«', '»']);
     let mask = |(at, part): (usize, &str)| match at % 2 {

@@ -6,8 +6,8 @@
 use std::ops::Range;
 
 use super::frame::Frame;
-use crate::record::held::{Held, Mask};
-use crate::record::strings::Located;
+use crate::mask::held::{Held, Mask};
+use crate::mask::strings::Located;
 
 /// So many bytes before the doubtful ones help to find the same text in a later frame.
 const CONTEXT_BYTES: usize = 16;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::record::prose;
-use crate::record::strings::{self, Located};
+use crate::mask::prose;
+use crate::mask::strings::{self, Located};
 
 /// A subagent's events come wrapped, as `payload: {id, event}`, so their types lie this deep.
 const MAX_TYPE_DEPTH: usize = 4;

@@ -36,7 +36,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-pub(super) use known::KnownValues;
+pub use known::KnownValues;
 pub(super) use looks::{RANDOM_STRING, random_strings};
 pub(super) use named::{WHAT as ASSIGNED_SECRET, is_secret_field};
 

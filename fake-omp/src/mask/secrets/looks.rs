@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-pub(in crate::record) const RANDOM_STRING: &str = "a long random string";
+pub(in crate::mask) const RANDOM_STRING: &str = "a long random string";
 
 /// The words of a name, however it is spelt: `apiKey2` and `API_KEY_2` both have three.
 pub(super) fn words(name: &[u8]) -> Vec<&[u8]> {
@@ -96,7 +96,7 @@ pub(super) fn is_sentence(text: &[u8]) -> bool {
 
 /// The long random strings in a text. No rule masks them, since most are hashes and ids, but a
 /// person should look at them. Those of the length of a SHA-1 or SHA-256 in hex are left out.
-pub(in crate::record) fn random_strings(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+pub(in crate::mask) fn random_strings(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let runs = pattern!(r"[A-Za-z0-9][A-Za-z0-9+/_\-]{19,}").find_iter(text);
     let is_telling = |part: &[u8]| {
         let is_hex = part.iter().all(u8::is_ascii_hexdigit);

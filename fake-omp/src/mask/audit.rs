@@ -6,7 +6,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use fake_omp::recording::{Recording, Stream};
+use crate::recording::{Recording, Stream};
 
 use super::scrub::{Scope, Scrubber, scrub_words};
 use super::secrets::{KnownValues, RANDOM_STRING, random_strings};
@@ -43,7 +43,7 @@ pub fn suspects(recording: &Recording) -> Vec<Suspect> {
         removals.retain(|removal| removal.what != RANDOM_STRING || scrubbed[removal.at] != b'*');
         removals.sort_by_key(|removal| removal.at);
         removals.dedup_by_key(|removal| removal.at);
-        let line_starts: Vec<usize> = fake_omp::recording::lines(bytes)
+        let line_starts: Vec<usize> = crate::recording::lines(bytes)
             .map(|line| line.start)
             .collect();
         for removal in removals {

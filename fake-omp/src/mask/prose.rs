@@ -162,7 +162,7 @@ fn stays(c: char) -> bool {
 }
 
 /// Masks prompts and the values of most flags.
-pub(super) fn mask_args(args: &mut [Vec<u8>]) {
+pub fn mask_args(args: &mut [Vec<u8>]) {
     let mut is_plain_value = false;
     for arg in args {
         let name = arg.split(|&byte| byte == b'=').next().unwrap_or_default();

@@ -34,12 +34,10 @@ struct Table {
 }
 
 /// Shared by the streams of one recording. It has no `Debug`, so that it cannot be printed.
-pub(in crate::record) struct KnownValues(RwLock<Table>);
+pub struct KnownValues(RwLock<Table>);
 
 impl KnownValues {
-    pub(in crate::record) fn new(
-        environment: impl IntoIterator<Item = (OsString, OsString)>,
-    ) -> Self {
+    pub fn new(environment: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
         let mut table = Table::default();
         table.by_first_byte.resize_with(256, Vec::new);
         for (name, value) in environment {
@@ -83,7 +81,7 @@ impl KnownValues {
 
     /// The first place in an unfinished line at which a value stands, or may once more has come.
     /// Only values that reach past the first `checked` bytes are looked for.
-    pub(in crate::record) fn possible_start(&self, line: &[u8], checked: usize) -> Option<usize> {
+    pub(in crate::mask) fn possible_start(&self, line: &[u8], checked: usize) -> Option<usize> {
         let table = self.table();
         (checked.saturating_sub(table.longest)..line.len()).find(|&start| {
             let (rest, values) = (&line[start..], &table.by_first_byte);

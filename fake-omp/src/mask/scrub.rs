@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use fake_omp::recording::chunked::{self, Piece};
+use crate::recording::chunked::{self, Piece};
 use serde::de::IgnoredAny;
 
 use super::held::{Held, Mask, Removal};
@@ -30,7 +30,7 @@ const MAX_HELD_BYTES: usize = 8 << 20;
 
 /// What a scrubber masks.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Scope {
+pub enum Scope {
     Secrets,
     /// Also all that a person or a model wrote.
     Prose,
@@ -38,7 +38,7 @@ pub(super) enum Scope {
     Audit,
 }
 
-pub(super) struct Scrubber {
+pub struct Scrubber {
     known: Arc<KnownValues>,
     /// Whether a `{` may begin a JSON frame.
     has_frames: bool,
@@ -56,7 +56,7 @@ pub(super) struct Scrubber {
 }
 
 impl Scrubber {
-    pub(super) fn new(known: Arc<KnownValues>, has_frames: bool, scope: Scope) -> Self {
+    pub fn new(known: Arc<KnownValues>, has_frames: bool, scope: Scope) -> Self {
         Self {
             known,
             has_frames,
@@ -72,7 +72,7 @@ impl Scrubber {
     }
 
     /// Takes the next bytes, and gives those that are now safe to save.
-    pub(super) fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
+    pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
         self.held.push(chunk);
         let end = self.held.end();
         while let Some(found) = memchr::memchr(b'\n', self.held.at(self.searched..end)) {
@@ -94,7 +94,7 @@ impl Scrubber {
     }
 
     /// Gives all the rest, at the end of the stream.
-    pub(super) fn finish(&mut self) -> Vec<u8> {
+    pub fn finish(&mut self) -> Vec<u8> {
         self.scan_line(self.held.end(), false);
         self.join_pieces();
         self.mask_all_in_doubt();
@@ -104,12 +104,12 @@ impl Scrubber {
     }
 
     /// All of a stream at once.
-    pub(super) fn whole(&mut self, bytes: &[u8]) -> Vec<u8> {
+    pub fn whole(&mut self, bytes: &[u8]) -> Vec<u8> {
         [self.push(bytes), self.finish()].concat()
     }
 
     /// What has been masked since the last call.
-    pub(super) fn take_removals(&mut self) -> Vec<Removal> {
+    pub fn take_removals(&mut self) -> Vec<Removal> {
         std::mem::take(&mut self.held.removals)
     }
 
@@ -315,7 +315,7 @@ impl Scrubber {
 }
 
 /// Masks the secrets in a command's words, and gives what was masked.
-pub(super) fn scrub_words(words: &mut [Vec<u8>], known: &KnownValues) -> Vec<Removal> {
+pub fn scrub_words(words: &mut [Vec<u8>], known: &KnownValues) -> Vec<Removal> {
     let (mut held, mut text) = (Held::default(), Text::default());
     for word in words.iter() {
         let part = Unescaped::plain(word, held.end());
