@@ -40,7 +40,8 @@ mod provider;
 pub mod recording;
 #[doc(hidden)]
 pub mod release;
-mod replay;
+#[doc(hidden)]
+pub mod replay;
 #[doc(hidden)]
 pub mod scenario;
 mod session;
@@ -86,7 +87,7 @@ fn dispatch(
 ) -> Result<ExitCode, Exit> {
     if let Some(source) = os::variable("FAKE_OMP_REPLAY") {
         journal.write(None)?;
-        if let Some(code) = replay::run(source.as_ref(), argv) {
+        if let Some(code) = replay::run(source.as_ref(), argv)? {
             return Ok(code);
         }
     }

@@ -21,8 +21,8 @@ use serde_json::{Map, Value};
 
 #[cfg(feature = "fuzz")]
 pub use load::fuzz;
-pub(crate) use load::is_recording;
 pub use load::{LoadError, calls};
+pub(crate) use load::{expected_calls, is_recording};
 pub use write::Writer;
 
 /// The format that this release writes, and the latest that it reads.
@@ -93,6 +93,34 @@ pub enum Masked {
     Prose,
 }
 
+/// What became of what tools were given, and of what they read, ran and printed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolText {
+    Kept,
+    Masked,
+}
+
+/// What a call under `ompkit run --record` played, by which a replay tells the calls of tests apart.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Played {
+    /// A digest of the scenario and its faults.
+    pub scenario: String,
+    /// The same, without the folders, ids, times and ports that stand in the scenario's texts.
+    pub outline: String,
+    /// The call named no scenario of its own, and played the run's.
+    pub is_default: bool,
+    /// The release that the call asked the fake for, if that was not the run's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+    /// The same for all calls of one fixture.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<String>,
+    /// The text of each file that an argument gave as a prompt.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
+}
+
 /// The first line of the index.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
@@ -100,16 +128,23 @@ pub struct Header {
     pub program: String,
     pub args: Vec<String>,
     pub masked: Masked,
+    /// None where it is not known, as for a stream that was saved by other means.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_text: Option<ToolText>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub played: Option<Played>,
 }
 
 impl Header {
     /// The header of a call whose stream was saved by other means.
-    fn of(args: Vec<String>) -> Self {
+    pub(crate) fn of(args: Vec<String>) -> Self {
         Self {
             version: VERSION,
             program: "omp".into(),
             args,
             masked: Masked::Nothing,
+            tool_text: None,
+            played: None,
         }
     }
 

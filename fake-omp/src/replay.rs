@@ -1,13 +1,17 @@
 //! `FAKE_OMP_REPLAY`: gives a recording back in place of a scenario.
 
 mod acp;
+mod conversation;
 mod cues;
+mod difference;
 mod folder;
 mod likeness;
 mod order;
 mod rpc;
+mod setup;
 #[cfg(test)]
 mod tests;
+mod volatile;
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, IsTerminal, Read, Write};
@@ -16,11 +20,22 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use ompkit_protocol::text::{inert, inert_line};
+use ompkit_protocol::text::inert_line;
 
+use crate::exit::Exit;
+use crate::mask::Masker;
+use crate::os::variable;
 use crate::recording::{Ending, Event, LoadError, Recording, Stream};
 use crate::trace::{Stream as Standard, Traced};
-use folder::{Choice, Folder};
+use conversation::Choice;
+use cues::CommandLine;
+use folder::Folder;
+
+pub use setup::Setup;
+
+/// Holds what `ompkit run --replay` was given. Only that is replayed strictly, and not a recording
+/// that a test brings itself or that `ompkit shrink` tries.
+pub const RUN_VARIABLE: &str = "OMPKIT_RUN_REPLAY";
 
 const PACE_VARIABLE: &str = "FAKE_OMP_REPLAY_PACE";
 
@@ -33,7 +48,7 @@ enum Error {
     Load(#[from] LoadError),
     #[error("{PACE_VARIABLE} is {0:?}; use instant, recorded, or a speed such as 10")]
     Pace(String),
-    #[error("FAKE_OMP_REPLAY: {}: it holds {count} recordings, and none is of this call{details}", folder.display())]
+    #[error("FAKE_OMP_REPLAY: {}: it holds {count} recording{}, and none is of this call{details}", folder.display(), crate::words::plural(*count))]
     NoSuchCall {
         folder: PathBuf,
         count: usize,
@@ -49,36 +64,60 @@ enum Error {
         "cannot keep the order of equal calls: {0}; set FAKE_OMP_HOME to a folder that can be written"
     )]
     Order(io::Error),
-    #[error("replay mismatch: {0}")]
-    Mismatch(String),
+    #[error("{0}")]
+    Scenario(String),
+    #[error("replay mismatch: {why}")]
+    Mismatch {
+        why: String,
+        /// The client's message that does not fit. None where the client sent too few.
+        command: Option<Box<CommandLine>>,
+    },
+    #[error(
+        "FAKE_OMP_REPLAY: omp's request {0} holds masked text, which a client must not write or run; \
+         record the call with --keep-tool-output, and with no secret of the environment in it"
+    )]
+    MaskedRequest(String),
     #[error("replay cannot go on: {0}")]
     Io(#[from] io::Error),
 }
 
+impl Error {
+    fn mismatch(why: String, command: Option<&CommandLine>) -> Self {
+        let command = command.cloned().map(Box::new);
+        Self::Mismatch { why, command }
+    }
+}
+
+/// What a call that differs from its recording comes to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Strictness {
+    /// It is played where it can be, so that a recorded bug can be tried with any prompt.
+    Lenient,
+    /// It is refused: a test that passes must have made the calls that were recorded.
+    Strict,
+}
+
 /// Replays `source`. `None` leaves a `--version` or `--help` that it does not hold to the fake.
-pub(crate) fn run(source: &Path, args: &[OsString]) -> Option<ExitCode> {
+pub(crate) fn run(source: &Path, args: &[OsString]) -> Result<Option<ExitCode>, Exit> {
     let args: Vec<String> = args.iter().map(|arg| arg.display().to_string()).collect();
     match replay(source, &args) {
-        Ok(ending) => ending.map(Ending::reenact),
+        Ok(ending) => Ok(ending.map(Ending::reenact)),
         Err(Error::Io(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
-            Some(ExitCode::FAILURE)
+            Ok(Some(ExitCode::FAILURE))
         }
-        Err(error) => {
-            let _ = writeln!(stderr(), "fake-omp: {}", inert(&error.to_string()));
-            Some(ExitCode::from(2))
-        }
+        Err(error) => Err(Exit::fake(error)),
     }
 }
 
 fn replay(source: &Path, args: &[String]) -> Result<Option<Ending>, Error> {
     let speed = speed(&std::env::var(PACE_VARIABLE).unwrap_or_default())?;
+    let strictness = match variable(RUN_VARIABLE) {
+        Some(runs) if Path::new(&runs) == source => Strictness::Strict,
+        _ => Strictness::Lenient,
+    };
     // The standard handle would split a chunk at its last line feed.
     let mut stdout = Traced(Standard::Stdout, crate::os::unbuffered_stdout()?);
-    let Choice {
-        recording,
-        commands_read,
-        lines_printed,
-    } = match Folder::open(source) {
+    let choice: Choice = match Folder::open(source, strictness)? {
         Some(folder) => {
             let mut stdin = Traced(Standard::Stdin, io::stdin().lock());
             let stdin = (!stdin.1.is_terminal()).then_some(&mut stdin as &mut dyn BufRead);
@@ -86,6 +125,7 @@ fn replay(source: &Path, args: &[String]) -> Result<Option<Ending>, Error> {
         }
         None => Recording::load(source)?.into(),
     };
+    let recording = &choice.recording;
     if let Some(asked) =
         question(args).filter(|_| question(args) != question(&recording.header.args))
     {
@@ -98,19 +138,15 @@ fn replay(source: &Path, args: &[String]) -> Result<Option<Ending>, Error> {
     if !recording.is_conversation() && !io::stdin().is_terminal() {
         let drain = || io::copy(&mut stdin(), &mut io::sink());
         // Without arguments it is a person at a shell, who has no prompt to send.
-        if !args.is_empty() && question(args).is_none() && waited_for_stdin(&recording) {
+        if !args.is_empty() && question(args).is_none() && waited_for_stdin(recording) {
             drain()?;
         } else {
             std::thread::spawn(drain);
         }
     }
-    let stdin = &mut io::BufReader::new((&commands_read[..]).chain(stdin()));
-    let stdout = &mut SkipLines {
-        lines: lines_printed,
-        out: stdout,
-    };
-    play(&recording, speed, stdin, stdout, &mut stderr())?;
-    Ok(Some(recording.ending_seen()))
+    let stdin = &mut io::BufReader::new(stdin());
+    let ending = choice.play(speed, strictness, stdin, &mut stdout, &mut stderr())?;
+    Ok(Some(ending))
 }
 
 fn stdin() -> impl Read {
@@ -131,38 +167,15 @@ fn speed(pace: &str) -> Result<Option<f64>, Error> {
     }
 }
 
-/// Drops the first lines written to it, which were printed while the call was being chosen.
-struct SkipLines<W> {
-    lines: usize,
-    out: W,
-}
-
-impl<W: Write> Write for SkipLines<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.lines == 0 {
-            return self.out.write(bytes);
-        }
-        let line_feed = memchr::memchr(b'\n', bytes);
-        self.lines -= usize::from(line_feed.is_some());
-        Ok(line_feed.map_or(bytes.len(), |at| at + 1))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
-    }
-}
-
 /// Tells of a difference that is no reason to stop.
 fn note(text: &str, stderr: &mut dyn Write) {
     let _ = writeln!(stderr, "fake-omp: replay: {}", inert_line(text));
 }
 
-/// The start of a text, on one line.
+/// The start of a text, on one line and without its secrets.
 fn clip(text: &str) -> String {
-    match text.char_indices().nth(QUOTED_CHARS) {
-        Some((end, _)) => format!("{}…", inert_line(&text[..end])),
-        None => inert_line(text).into(),
-    }
+    let (start, is_cut) = Masker::default().start(text, QUOTED_CHARS);
+    format!("{}{}", inert_line(&start), if is_cut { "…" } else { "" })
 }
 
 fn quote(text: &str) -> String {
@@ -202,24 +215,20 @@ trait Player {
     ) -> Result<bool, Error>;
 
     /// Takes what the client sent after the last output, and waits for stdin to close if omp did.
-    fn finish(
-        &mut self,
-        stdin: &mut dyn BufRead,
-        stdout: &mut dyn Write,
-        stderr: &mut dyn Write,
-    ) -> Result<(), Error>;
+    fn finish(&mut self, stdin: &mut dyn BufRead, stderr: &mut dyn Write) -> Result<(), Error>;
 }
 
 fn play(
     recording: &Recording,
     speed: Option<f64>,
+    strictness: Strictness,
     stdin: &mut dyn BufRead,
     stdout: &mut dyn Write,
     stderr: &mut dyn Write,
 ) -> Result<(), Error> {
     let mut player: Option<Box<dyn Player>> = match recording.is_conversation() {
-        true if recording.is_acp() => Some(Box::new(acp::AcpPlayer::new(recording))),
-        true => Some(Box::new(rpc::RpcPlayer::new(recording))),
+        true if recording.is_acp() => Some(Box::new(acp::AcpPlayer::new(recording, strictness))),
+        true => Some(Box::new(rpc::RpcPlayer::new(recording, strictness))),
         false => None,
     };
     let mut clock = Clock {
@@ -249,7 +258,7 @@ fn play(
             (None, _) => {}
         }
     }
-    player.map_or(Ok(()), |mut player| player.finish(stdin, stdout, stderr))
+    player.map_or(Ok(()), |mut player| player.finish(stdin, stderr))
 }
 
 struct Clock {
@@ -271,6 +280,6 @@ impl Clock {
 /// For fuzzing: plays a recording to nobody, against its own stdin.
 #[cfg(feature = "fuzz")]
 pub(crate) fn rehearse(recording: &Recording) {
-    let stdin = &mut &recording.bytes[Stream::Stdin][..];
-    let _ = play(recording, None, stdin, &mut io::sink(), &mut io::sink());
+    let stdin = &recording.bytes[Stream::Stdin];
+    let _ = conversation::rehearsal(recording, Strictness::Lenient, stdin);
 }

@@ -21,7 +21,9 @@ use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 
-pub use fake_omp::recording::{Ending, Masked};
+use fake_omp::mask::Scope;
+pub use fake_omp::recording::Ending;
+use fake_omp::recording::Played;
 
 #[cfg(unix)]
 pub use capture::record;
@@ -37,7 +39,10 @@ pub struct Options {
     pub out: PathBuf,
     /// Record into the next numbered folder in `out`, and run omp even if that cannot be made.
     pub each: bool,
-    pub masked: Masked,
+    /// What is masked, if anything is.
+    pub scope: Option<Scope>,
+    /// For a call of a test: what it plays, and the texts of that, which are not masked.
+    pub played: Option<(Played, Vec<String>)>,
     /// What `omp --version` prints, if that is known. Otherwise omp is asked beside the call.
     pub version: Option<String>,
 }

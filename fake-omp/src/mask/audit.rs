@@ -8,8 +8,7 @@ use std::sync::Arc;
 
 use crate::recording::{Recording, Stream};
 
-use super::scrub::{Scope, Scrubber, scrub_words};
-use super::secrets::{KnownValues, RANDOM_STRING, random_strings};
+use super::{CLIENT_TEXT, KnownValues, Scope, Scrubber, scrub_words};
 
 /// A place that a person should look at. It does not hold what stands there.
 pub struct Suspect {
@@ -26,21 +25,22 @@ impl fmt::Display for Suspect {
 /// What the rules would mask, given this process's environment, and any long random string.
 pub fn suspects(recording: &Recording) -> Vec<Suspect> {
     // A path is no secret, and this home need not be the one that was recorded.
-    let environment = std::env::vars_os().filter(|(name, _)| name != "HOME");
-    let known = Arc::new(KnownValues::new(environment));
-    let mut suspects = in_arguments(&recording.header.args, &known);
+    let known = Arc::new(KnownValues::without_home());
+    let mut suspects = in_header("argument", &recording.header.args, &known);
+    if let Some(played) = &recording.header.played {
+        suspects.extend(in_header("file", &played.files, &known));
+    }
     let is_conversation = recording.header.is_conversation();
     for stream in Stream::ALL {
         let bytes = &recording.bytes[stream];
         let mut scrubber = Scrubber::new(
             Arc::clone(&known),
             stream.has_frames(is_conversation),
-            Scope::Audit,
+            Scope::Suspects,
         );
-        let scrubbed = scrubber.whole(bytes);
+        scrubber.whole(bytes);
         let mut removals = scrubber.take_removals();
-        // A rule's name for a place says more.
-        removals.retain(|removal| removal.what != RANDOM_STRING || scrubbed[removal.at] != b'*');
+        removals.retain(|removal| removal.what != CLIENT_TEXT);
         removals.sort_by_key(|removal| removal.at);
         removals.dedup_by_key(|removal| removal.at);
         let line_starts: Vec<usize> = crate::recording::lines(bytes)
@@ -58,25 +58,19 @@ pub fn suspects(recording: &Recording) -> Vec<Suspect> {
     suspects
 }
 
-fn in_arguments(args: &[String], known: &KnownValues) -> Vec<Suspect> {
-    let mut words: Vec<Vec<u8>> = args.iter().map(|arg| arg.as_bytes().into()).collect();
-    let removals = scrub_words(&mut words, known);
+fn in_header(name: &str, texts: &[String], known: &KnownValues) -> Vec<Suspect> {
+    let mut words = texts.to_vec();
+    let removals = scrub_words(&mut words, known, Scope::Suspects);
     let (mut suspects, mut start) = (Vec::new(), 0);
     for (number, word) in (1..).zip(&words) {
         let place = start..start + word.len();
         let masked = removals
             .iter()
             .filter(|removal| place.contains(&removal.at));
-        let random = random_strings(word).map(|_| RANDOM_STRING);
-        suspects.extend(
-            masked
-                .map(|removal| &*removal.what)
-                .chain(random)
-                .map(|what| Suspect {
-                    place: format!("recording.jsonl:1, argument {number}"),
-                    what: what.to_owned(),
-                }),
-        );
+        suspects.extend(masked.map(|removal| Suspect {
+            place: format!("recording.jsonl:1, {name} {number}"),
+            what: removal.what.to_string(),
+        }));
         start = place.end;
     }
     suspects

@@ -60,17 +60,30 @@ const OPAQUE: &[&str] = &[
 /// Their values may stay in argv.
 const PLAIN_FLAGS: &[&str] = &["--mode", "--model", "--resume", "--thinking", "--max-time"];
 
+/// A character of each size in UTF-8.
+const STAND_INS: [char; 4] = ['x', 'é', 'あ', '🙂'];
+
 const MAX_WORD_BYTES: usize = 128;
 const MAX_VOCABULARY_BYTES: usize = 32;
 
-fn among(words: &[&str], word: &[u8]) -> bool {
+pub(super) fn among(words: &[&str], word: &[u8]) -> bool {
     words.iter().any(|each| each.as_bytes() == word)
 }
 
+/// Where in its path the keys begin that a tool has chosen.
+pub(super) fn opaque_from(string: &Located) -> Option<usize> {
+    string.path.iter().position(|key| among(OPAQUE, key))
+}
+
+/// Whether it can be an id, a name or a time.
+pub(super) fn is_word(text: &[u8]) -> bool {
+    let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.:/|".contains(byte);
+    text.len() <= MAX_WORD_BYTES && text.iter().all(in_word)
+}
+
 pub(super) fn is_structure(string: &Located, text: &[u8]) -> bool {
-    let opaque = string.path.iter().position(|key| among(OPAQUE, key));
-    let punctuation: &[u8] = if string.is_key { b"_" } else { b"_-.:/|" };
-    let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || punctuation.contains(byte);
+    let opaque = opaque_from(string);
+    let in_name = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
     let is_known = match &string.path[..] {
         // The names of a tool's parameters stay.
         path if string.is_key => opaque.is_none_or(|at| at + 1 == path.len()),
@@ -79,7 +92,7 @@ pub(super) fn is_structure(string: &Located, text: &[u8]) -> bool {
         [.., b"configOptions", b"options", b"value"] | [b"params", b"value"] => true,
         _ => among(STRUCTURE, string.key()),
     };
-    is_known && text.len() <= MAX_WORD_BYTES && text.iter().all(in_word)
+    is_known && is_word(text) && (!string.is_key || text.iter().all(in_name))
 }
 
 /// Whether it is one of omp's own words: the name of a field, or a kind of event or message.
@@ -91,7 +104,7 @@ pub(super) fn is_vocabulary(string: &Located, text: &[u8]) -> bool {
     (string.is_key || is_method || among(&kinds, string.key()))
         && text.len() <= MAX_VOCABULARY_BYTES
         && text.iter().all(in_word)
-        && !string.path.iter().any(|key| among(OPAQUE, key))
+        && opaque_from(string).is_none()
 }
 
 /// Whether it is an id, a signature or an image, which look random and are no secret.
@@ -124,7 +137,8 @@ pub(super) fn mask_frame(line: &mut [u8]) {
     }
 }
 
-fn mask_escaped(mut raw: &mut [u8]) {
+/// Masks the inside of a JSON string.
+pub(super) fn mask_escaped(mut raw: &mut [u8]) {
     while let Some(found) = memchr::memchr(b'\\', raw) {
         mask(&mut raw[..found]);
         let (length, decoded) = strings::escape(&raw[found..]);
@@ -147,7 +161,7 @@ pub(super) fn mask(bytes: &mut [u8]) {
             let c = if stays(c) {
                 c
             } else {
-                ['x', 'é', 'あ', '🙂'][c.len_utf8() - 1]
+                STAND_INS[c.len_utf8() - 1]
             };
             masked.extend(c.encode_utf8(&mut [0; 4]).bytes());
         }
@@ -156,15 +170,22 @@ pub(super) fn mask(bytes: &mut [u8]) {
     bytes.copy_from_slice(&masked);
 }
 
+/// Whether a text is what `mask` or `mask_escaped` leaves. The latter keeps the short escapes.
+pub(crate) fn is_masked(text: &str) -> bool {
+    let is_left = |c: char| STAND_INS.contains(&c) || stays(c) || "\"\\".contains(c);
+    !text.trim().is_empty() && text.chars().all(is_left)
+}
+
 /// A star stays because it marks a secret.
 fn stays(c: char) -> bool {
     c.is_whitespace() || c.is_control() || c == '*'
 }
 
 /// Masks prompts and the values of most flags.
-pub fn mask_args(args: &mut [Vec<u8>]) {
+pub fn mask_args(args: &mut [String]) {
     let mut is_plain_value = false;
-    for arg in args {
+    for text in args {
+        let mut arg = std::mem::take(text).into_bytes();
         let name = arg.split(|&byte| byte == b'=').next().unwrap_or_default();
         let in_flag = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'-';
         let is_flag = name.starts_with(b"-") && name.iter().all(in_flag);
@@ -178,5 +199,6 @@ pub fn mask_args(args: &mut [Vec<u8>]) {
             mask(&mut arg[from..]);
         }
         is_plain_value = is_plain && length == arg.len();
+        *text = String::from_utf8_lossy(&arg).into();
     }
 }

@@ -17,26 +17,26 @@ use std::sync::Arc;
 use crate::recording::chunked::{self, Piece};
 use serde::de::IgnoredAny;
 
+use super::arguments::ArgumentsText;
 use super::held::{Held, Mask, Removal};
 use super::prose;
+use super::scope::Scope;
 use super::secrets::{self, ASSIGNED_SECRET, KnownValues};
 use super::strings::{Located, Unescaped};
 use super::text::Text;
+use super::tools::{self, Kind};
 use doubts::Doubts;
-use frame::{Block, Frame};
+use frame::Block;
+pub(super) use frame::Frame;
 
 /// Past this much held back for a frame that does not come, the doubtful end is masked and saved.
 const MAX_HELD_BYTES: usize = 8 << 20;
 
-/// What a scrubber masks.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
-    Secrets,
-    /// Also all that a person or a model wrote.
-    Prose,
-    /// As `Secrets`, and each long random string is reported among the removals, though it stays.
-    Audit,
-}
+/// Among the removals, it says that masked prose stands for what tools were given and gave.
+const TOOL_TEXT: &str = "tool input and output";
+
+/// Among the removals, it says that a star in a request to write or run may be a mask.
+pub(crate) const CLIENT_TEXT: &str = "part of what a client was asked to write or run";
 
 pub struct Scrubber {
     known: Arc<KnownValues>,
@@ -50,6 +50,10 @@ pub struct Scrubber {
     /// What is not in a frame.
     plain: Text,
     deltas: BTreeMap<Block, Text>,
+    /// The same deltas, where they are a call's arguments and tool text is masked.
+    arguments: BTreeMap<Block, ArgumentsText>,
+    /// A line ended inside a frame with tool text, whose rest may follow on lines of its own.
+    is_in_torn_tool_text: bool,
     doubts: Doubts,
     /// The `rpc_chunk` lines of an unfinished frame, and where each begins.
     pieces: Vec<(usize, Piece)>,
@@ -64,8 +68,10 @@ impl Scrubber {
             held: Held::default(),
             scanned: 0,
             searched: 0,
-            plain: Text::default(),
+            plain: Text::new(scope.masks_random(&Kind::Other)),
             deltas: BTreeMap::new(),
+            arguments: BTreeMap::new(),
+            is_in_torn_tool_text: false,
             doubts: Doubts::default(),
             pieces: Vec::new(),
         }
@@ -81,7 +87,7 @@ impl Scrubber {
         }
         self.searched = end;
         // Prose is masked by whole characters, and a read may end inside one.
-        if self.scope != Scope::Prose {
+        if !self.masks_plain_text() {
             self.scan_up_to_frame(end);
         }
         let holds = [
@@ -144,14 +150,13 @@ impl Scrubber {
         let place = self.scanned..brace.map_or(end, |at| self.scanned + at);
         self.scanned = place.end;
         self.scan_plain(place.clone());
-        if self.scope == Scope::Prose {
+        if self.masks_plain_text() {
             prose::mask(self.held.at(place));
         }
     }
 
     fn scan_plain(&mut self, place: Range<usize>) {
         let part = Unescaped::plain(self.held.at(place.clone()), place.start);
-        self.note_random_strings(&part);
         let masks = self.plain.push(part, &self.known);
         self.mask(masks);
     }
@@ -173,7 +178,8 @@ impl Scrubber {
         let is_frame = (parsed.as_ref().err()).is_none_or(|error| error.is_eof() && !is_whole);
         if parsed.is_ok() {
             self.end_plain_line();
-            self.plain = Text::default();
+            self.plain = Text::new(self.plain.masks_random);
+            self.is_in_torn_tool_text = false;
         } else {
             self.scan_plain(place.clone());
         }
@@ -186,14 +192,15 @@ impl Scrubber {
             return;
         }
         self.join_pieces();
-        // Also a line that is no frame may hold one, with noise after it.
-        if is_frame || line.starts_with(b"{\"") {
+        let is_rest_of_torn = self.is_in_torn_tool_text && !is_frame;
+        // Also a line that is no frame may hold one, with noise around it.
+        if is_frame || memchr::memmem::find(&line, b"{\"").is_some() {
             self.scan_frame(&Frame::new(&line, place.start));
         }
-        match self.scope {
-            Scope::Prose if is_frame => prose::mask_frame(self.held.at(place)),
-            Scope::Prose => prose::mask(self.held.at(place)),
-            Scope::Secrets | Scope::Audit => {}
+        if self.scope == Scope::Prose && is_frame {
+            prose::mask_frame(self.held.at(place));
+        } else if self.scope == Scope::Prose || is_rest_of_torn {
+            prose::mask(self.held.at(place));
         }
     }
 
@@ -202,6 +209,7 @@ impl Scrubber {
         // The strings of an array are read as the lines of one text: they may be a command's
         // arguments, or the lines of a key.
         let mut text = Text::default();
+        let kinds = tools::kinds(frame);
         for (index, string) in frame.strings.iter().enumerate() {
             if string.is_key {
                 text = Text::default();
@@ -212,19 +220,30 @@ impl Scrubber {
                 continue;
             }
             let part = Unescaped::new(frame.raw(string), frame.start + string.place.start);
+            let masks_random = self.scope.masks_random(&kinds[index])
+                && !prose::is_made_by_omp(string, frame.raw(string));
             if frame.is_delta(string) {
                 let deltas = self.deltas.entry(block.clone()).or_default();
+                deltas.masks_random = masks_random;
                 let masks = deltas.push(part, &self.known);
                 self.mask(masks);
             } else {
+                text.masks_random = masks_random;
                 self.scan_string(frame, index, part, &mut text);
             }
         }
-        let has_ended = |each: &Block, _: &mut Text| {
+        if frame.asks_client_to_act() {
+            self.note_masks_for_client(frame);
+        }
+        if self.scope == Scope::Tools {
+            self.mask_tool_text(frame, &block, &kinds);
+        }
+        let has_ended = |each: &Block| {
             frame.ends_message() && each.writer == block.writer
                 || frame.ends_block() && *each == block
         };
-        let ended = self.deltas.extract_if(.., has_ended);
+        self.arguments.retain(|each, _| !has_ended(each));
+        let ended = self.deltas.extract_if(.., |each, _| has_ended(each));
         let masks = ended.flat_map(|(_, mut text)| text.end_line(&self.known));
         let masks = masks.collect();
         self.mask(masks);
@@ -238,10 +257,8 @@ impl Scrubber {
         let string = &frame.strings[index];
         let place = frame.in_stream(&string.place);
         let is_cut = frame.may_grow(string) || string.place.end == frame.line.len();
-        let is_secret = secrets::is_secret_field(frame.name_of(index), &part.text, is_cut);
-        if !prose::is_made_by_omp(string, frame.raw(string)) {
-            self.note_random_strings(&part);
-        }
+        let is_secret = secrets::is_secret_field(frame.name_of(index), &part.text, is_cut)
+            && !self.known.spares(&part.text);
         let mut masks = text.push(part, &self.known);
         masks.extend(match is_cut {
             true => std::mem::take(text).if_cut(&self.known),
@@ -271,25 +288,64 @@ impl Scrubber {
         if digits.len() >= MIN_DIGITS
             && digits.iter().any(|&digit| digit != b'9')
             && secrets::is_secret_field(frame.raw(key), digits, false)
+            && !self.known.spares(digits)
         {
             let place = frame.in_stream(&place);
-            let (what, at) = (ASSIGNED_SECRET.into(), place.start);
+            self.note(ASSIGNED_SECRET, place.start);
             self.held.at(place).fill(b'9');
-            self.held.removals.push(Removal { what, at });
         }
     }
 
-    fn note_random_strings(&mut self, part: &Unescaped) {
-        if self.scope != Scope::Audit {
-            return;
+    /// Masks the tool text of a frame whose secrets are masked. Their stars stay.
+    fn mask_tool_text(&mut self, frame: &Frame, block: &Block, kinds: &[Kind]) {
+        for (string, kind) in frame.strings.iter().zip(kinds) {
+            let place = match kind {
+                Kind::Other => continue,
+                Kind::Quoted(place) => place,
+                _ => &string.place,
+            };
+            let mut masked = frame.line[place.clone()].to_vec();
+            match kind {
+                Kind::Arguments => ArgumentsText::default().mask(&mut masked),
+                Kind::ArgumentsDelta => {
+                    let so_far = self.arguments.entry(block.clone()).or_default();
+                    so_far.mask(&mut masked);
+                }
+                _ => prose::mask_escaped(&mut masked),
+            }
+            let saved = self.held.at(frame.in_stream(place)).iter_mut();
+            let unmasked = saved.zip(masked).filter(|(saved, _)| **saved != b'*');
+            unmasked.for_each(|(saved, masked)| *saved = masked);
         }
-        for run in secrets::random_strings(&part.text) {
-            let source = (part.sources).partition_point(|source| source.text.end <= run.start);
-            self.held.removals.push(Removal {
-                what: secrets::RANDOM_STRING.into(),
-                at: part.sources[source].in_stream(run).start,
-            });
+        if kinds.iter().any(|kind| *kind != Kind::Other) {
+            self.note(TOOL_TEXT, frame.start);
+            self.is_in_torn_tool_text = frame
+                .strings
+                .iter()
+                .any(|it| it.object.end >= frame.line.len())
+                && frame.line.ends_with(b"\n");
         }
+    }
+
+    /// A replay tells a mask in a path by itself, and may put the caller's own folder there.
+    fn note_masks_for_client(&mut self, frame: &Frame) {
+        let is_masked = |string: &Located| {
+            !prose::among(&["path", "cwd"], string.key())
+                && self.held.at(frame.in_stream(&string.place)) != frame.raw(string)
+        };
+        if frame.strings.iter().any(is_masked) {
+            self.note(CLIENT_TEXT, frame.start);
+        }
+    }
+
+    fn note(&mut self, what: &'static str, at: usize) {
+        let what = what.into();
+        self.held.removals.push(Removal { what, at });
+    }
+
+    /// Whether what is in no frame is masked as prose.
+    fn masks_plain_text(&self) -> bool {
+        self.scope == Scope::Prose || self.is_in_torn_tool_text
     }
 
     /// Scrubs the frame inside a run of `rpc_chunk` lines, and puts it back in their base64.
@@ -314,25 +370,10 @@ impl Scrubber {
     }
 }
 
-/// Masks the secrets in a command's words, and gives what was masked.
-pub fn scrub_words(words: &mut [Vec<u8>], known: &KnownValues) -> Vec<Removal> {
-    let (mut held, mut text) = (Held::default(), Text::default());
-    for word in words.iter() {
-        let part = Unescaped::plain(word, held.end());
-        held.push(word);
-        let masks = [text.push(part, known), text.end_line(known)];
-        masks.into_iter().flatten().for_each(|mask| held.mask(mask));
-    }
-    for word in words {
-        *word = held.release(held.start() + word.len());
-    }
-    held.removals
-}
-
 /// For fuzzing: scrubbing any bytes keeps their length, and does not depend on the chunks.
 #[cfg(any(test, feature = "fuzz"))]
 pub fn fuzz(input: &[u8]) {
-    for scope in [Scope::Secrets, Scope::Prose] {
+    for scope in [Scope::Rules, Scope::Tools, Scope::Prose] {
         let scrubber = || {
             let environment = [("API_KEY", "Zq81-hunter-Wv7Kp"), ("HOME", "/home/tester")];
             let environment = environment.map(|(name, value)| (name.into(), value.into()));
@@ -343,8 +384,12 @@ pub fn fuzz(input: &[u8]) {
         let mut pieced: Vec<u8> = chunks.flat_map(|chunk| parts.push(chunk)).collect();
         pieced.extend(parts.finish());
         assert_eq!((whole.len(), pieced.len()), (input.len(), input.len()));
-        // Of a key that lacks its opening marker, the first bytes may be saved before it shows.
-        if !(String::from_utf8_lossy(input).to_lowercase()).contains("private") {
+        // Of a random string, or a key that lacks its opening marker, the first bytes may be saved
+        // before it shows.
+        let has_key = String::from_utf8_lossy(input)
+            .to_lowercase()
+            .contains("private");
+        if scope != Scope::Tools && !has_key {
             assert_eq!(
                 whole.escape_ascii().to_string(),
                 pieced.escape_ascii().to_string()

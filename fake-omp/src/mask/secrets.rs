@@ -6,6 +6,7 @@
 //! | Its shape, such as `sk-…` or the password in a URL | [`shapes`] |
 //! | The name that it is given, as in `DB_PASSWORD=…` | [`names`], [`separators`], [`named`] |
 //! | The markers around a private key | [`private_key`] |
+//! | Nothing but its randomness | [`random`] |
 //!
 //! The rules are tables. Each row has examples that it must and must not match, and the tests run
 //! every example through every way in which text reaches a recording.
@@ -28,8 +29,10 @@ mod named;
 mod names;
 mod private_key;
 mod quotes;
+pub(super) mod random;
 mod separators;
 mod shapes;
+mod supplied;
 mod value;
 
 use std::borrow::Cow;
@@ -37,7 +40,6 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 pub use known::KnownValues;
-pub(super) use looks::{RANDOM_STRING, random_strings};
 pub(super) use named::{WHAT as ASSIGNED_SECRET, is_secret_field};
 
 type Pattern = LazyLock<regex::bytes::Regex>;

@@ -1,6 +1,7 @@
 //! Finds the strings of a JSON line where they stand, so that they can be changed in place. It
 //! takes any bytes: a line may be cut, and hold bad UTF-8 or lone surrogates.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 /// Keys below this depth are not reported.
@@ -13,6 +14,8 @@ pub struct Located<'a> {
     /// For a key, the path of the object that has it.
     pub(crate) path: Vec<&'a [u8]>,
     pub is_key: bool,
+    /// The innermost object or array around it. One that is not closed ends with the line.
+    pub(crate) object: Range<usize>,
 }
 
 impl Located<'_> {
@@ -27,19 +30,24 @@ impl Located<'_> {
 
 pub fn locate(line: &[u8]) -> Vec<Located<'_>> {
     let (mut found, mut path) = (Vec::new(), Vec::<&[u8]>::new());
-    // For each open bracket: whether it is an object's, and the length of the path outside it.
+    // For each open bracket: whether it is an object's, the length of the path outside it, and its place.
     let mut open = Vec::new();
+    let mut ends = HashMap::new();
     let (mut at, mut is_key) = (0, false);
     while let Some(&byte) = line.get(at) {
         at += 1;
         match byte {
             b'{' | b'[' => {
                 is_key = byte == b'{';
-                open.push((is_key, path.len()));
+                open.push((is_key, path.len(), at));
             }
-            b'}' | b']' => path.truncate(open.pop().map_or(0, |(_, outside)| outside)),
+            b'}' | b']' => {
+                let (_, outside, start) = open.pop().unwrap_or_default();
+                path.truncate(outside);
+                ends.insert(start, at);
+            }
             b',' => {
-                let (is_object, outside) = open.last().copied().unwrap_or_default();
+                let (is_object, outside, _) = open.last().copied().unwrap_or_default();
                 is_key = is_object;
                 path.truncate(outside);
             }
@@ -52,6 +60,7 @@ pub fn locate(line: &[u8]) -> Vec<Located<'_>> {
                     place,
                     path: path[..path.len().min(MAX_PATH)].to_vec(),
                     is_key,
+                    object: open.last().map_or(at, |&(_, _, start)| start)..line.len(),
                 });
                 if is_key {
                     path.push(text);
@@ -59,6 +68,9 @@ pub fn locate(line: &[u8]) -> Vec<Located<'_>> {
             }
             _ => {}
         }
+    }
+    for Located { object, .. } in &mut found {
+        object.end = ends.get(&object.start).copied().unwrap_or(object.end);
     }
     found
 }

@@ -4,11 +4,13 @@
 use std::ops::Range;
 
 use super::held::Mask;
-use super::secrets::{self, Find, KnownValues, Line, Search};
+use super::secrets::{self, Find, KnownValues, Line, Search, random};
 use super::strings::{Source, Unescaped};
 
 #[derive(Default)]
 pub(super) struct Text {
+    /// Whether a long random string counts as a secret.
+    pub(super) masks_random: bool,
     search: Search,
     /// The unfinished line, and where it begins in the text.
     line: Vec<u8>,
@@ -24,6 +26,13 @@ pub(super) struct Text {
 }
 
 impl Text {
+    pub(super) fn new(masks_random: bool) -> Self {
+        Self {
+            masks_random,
+            ..Self::default()
+        }
+    }
+
     /// Takes the next part, and gives the secrets of the lines that it finishes.
     pub(super) fn push(&mut self, part: Unescaped, known: &KnownValues) -> Vec<Mask> {
         let offset = self.len();
@@ -55,10 +64,11 @@ impl Text {
             is_cut: false,
         };
         let finds = self.search.line(line, known);
+        let masks = self.masks(line, finds, known);
         self.line_start += self.line.len();
         self.line.clear();
         (self.checked, self.waits_from, self.value_from) = (0, None, None);
-        finds.into_iter().map(|find| self.trace(find)).collect()
+        masks
     }
 
     /// What is or may be a secret if the text breaks off here. More of it may still be pushed.
@@ -69,26 +79,43 @@ impl Text {
             is_cut: true,
         };
         let finds = self.search.clone().line(line, known);
+        self.masks(line, finds, known)
+    }
+
+    /// The masks for a line in which the rules have made these finds.
+    fn masks(&self, line: Line, mut finds: Vec<Find>, known: &KnownValues) -> Vec<Mask> {
+        if self.masks_random {
+            finds.extend(random::find(line, &finds));
+        }
+        known.drop_spared(line, &mut finds);
         finds.into_iter().map(|find| self.trace(find)).collect()
     }
 
     /// The place in the stream from which nothing may be saved yet.
     pub(super) fn holds_from(&mut self, known: &KnownValues) -> Option<usize> {
         if self.checked < self.line.len() {
-            self.waits_from =
-                (self.waits_from).or_else(|| self.search.waits_from(&self.line, self.checked));
+            self.waits_from = self.waits_from.or_else(|| {
+                let by_rule = self.search.waits_from(&self.line, self.checked);
+                let random = self.if_random(|line| random::first_after(line, self.checked));
+                by_rule.into_iter().chain(random).min()
+            });
             // A value that had begun may have come whole, or have turned out to be other text.
             let checked = self.value_from.unwrap_or(self.checked);
             self.value_from = known.possible_start(&self.line, checked);
             self.checked = self.line.len();
         }
         let key_line = secrets::possible_key_line(&self.line);
-        let in_line = [self.waits_from, self.value_from, key_line];
+        let random = self.if_random(random::possible_start);
+        let in_line = [self.waits_from, self.value_from, key_line, random];
         let in_text = in_line.into_iter().flatten().map(|at| self.line_start + at);
         let from = in_text.chain(self.search.undecided_from()).min()?;
         self.in_stream(from..self.len())
             .next()
             .map(|place| place.start)
+    }
+
+    fn if_random(&self, look: impl Fn(&[u8]) -> Option<usize>) -> Option<usize> {
+        self.masks_random.then(|| look(&self.line))?
     }
 
     fn len(&self) -> usize {

@@ -50,6 +50,10 @@ enum Cause {
     Empty,
     #[error("it is the index of a recording; name the folder that holds it")]
     Index,
+    #[error("it is missing; restore it, or record again")]
+    Missing,
+    #[error("it has {found} bytes, where {noted} were recorded; restore it, or record again")]
+    Length { found: usize, noted: usize },
 }
 
 /// What is known of a run whose streams were saved by other means.
@@ -68,6 +72,31 @@ fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Option<u
 }
 
 impl Recording {
+    /// As [`load`](Self::load), but a file that is missing, or has been cut or added to, is an error.
+    pub(crate) fn load_intact(path: &Path) -> Result<Self, LoadError> {
+        let index = path.join(INDEX_FILE);
+        if !index.exists() {
+            if path.is_dir() && is_numbered(path) {
+                let (path, cause) = (index, Cause::Missing);
+                return Err(LoadError { path, cause });
+            }
+            return Self::load(path);
+        }
+        let Recording {
+            header,
+            entries,
+            bytes,
+        } = indexed(path)?;
+        for stream in Stream::ALL {
+            let path = path.join(stream.file_name(header.is_conversation()));
+            if let Some(cause) = damage(&entries, stream, path.exists().then(|| &bytes[stream][..]))
+            {
+                return Err(LoadError { path, cause });
+            }
+        }
+        Ok(reconciled(header, entries, bytes))
+    }
+
     pub fn load(path: &Path) -> Result<Self, LoadError> {
         if !path.is_dir() {
             return parse(path, bare);
@@ -83,9 +112,11 @@ impl Recording {
         }
         let (index, run) = (path.join(INDEX_FILE), path.join("run.json"));
         if index.exists() {
-            let (header, entries) = parse(&index, |index| read_index(&index))?;
-            // The recorder notes each chunk before it saves it, so it leaves no longer file.
-            let bytes = streams(path, |stream, file| file.len() > noted(&entries, stream))?;
+            let Recording {
+                header,
+                entries,
+                bytes,
+            } = indexed(path)?;
             return Ok(reconciled(header, entries, bytes));
         }
         let bytes = streams(path, |_, file| resaved::has_byte_order_mark(file))?;
@@ -99,11 +130,58 @@ impl Recording {
     }
 }
 
+/// A recording's files, before the index and the streams are made to agree.
+fn indexed(folder: &Path) -> Result<Recording, LoadError> {
+    let (header, entries) = parse(&folder.join(INDEX_FILE), |index| read_index(&index))?;
+    // The recorder notes each chunk before it saves it, so it leaves no longer file.
+    let bytes = streams(folder, |stream, file| file.len() > noted(&entries, stream))?;
+    Ok(Recording {
+        header,
+        entries,
+        bytes,
+    })
+}
+
+/// How the file of a stream differs from any that the recorder can have left.
+fn damage(entries: &[Entry], stream: Stream, file: Option<&[u8]>) -> Option<Cause> {
+    let is_ending = |it: &Entry| matches!(it.event, Event::Exited { .. } | Event::Killed { .. });
+    // A recorder that is killed loses what it held back. Before the ending it saves all.
+    let ending = entries.iter().position(is_ending);
+    let least = ending.map_or(0, |ending| noted(&entries[..ending], stream));
+    let noted = noted(entries, stream);
+    let Some(file) = file else {
+        return (least > 0 || stream == Stream::Stdout).then_some(Cause::Missing);
+    };
+    let found = file.len();
+    let is_whole = match stream {
+        // Editors and commit hooks change white space. Any other change shows as a mismatch.
+        Stream::Stdin => found > 0 || least == 0,
+        Stream::Stdout | Stream::Stderr => (least..=noted).contains(&found),
+    };
+    (!is_whole).then_some(Cause::Length { found, noted })
+}
+
 /// The recordings directly inside a folder, in order of name.
 pub fn calls(folder: &Path) -> Vec<PathBuf> {
+    inside(folder, is_recording)
+}
+
+/// The same, with each folder that the recorder has numbered, whatever is left in it.
+pub(crate) fn expected_calls(folder: &Path) -> Vec<PathBuf> {
+    inside(folder, |it| {
+        is_recording(it) || it.is_dir() && is_numbered(it)
+    })
+}
+
+fn is_numbered(folder: &Path) -> bool {
+    let name = folder.file_name().unwrap_or_default().as_encoded_bytes();
+    name.len() >= 4 && name.iter().all(u8::is_ascii_digit)
+}
+
+fn inside(folder: &Path, is_call: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut calls: Vec<_> = entries.map(|entry| entry.path()).collect();
-    calls.retain(|path| is_recording(path));
+    calls.retain(|path| is_call(path));
     calls.sort();
     calls
 }

@@ -1,6 +1,7 @@
 //! Replays ACP mode: output waits for the client's message that came before it, and carries the
 //! caller's ids and folder.
 
+mod masked;
 mod renames;
 mod script;
 
@@ -8,18 +9,20 @@ use std::collections::HashMap;
 use std::io::{BufRead, Write};
 use std::ops::Range;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::cues::CommandLine;
 use super::likeness::{Comparer, Likeness, without_ids};
-use super::rpc::{describe, read_command, refuse, waited_for_end, with_id};
-use super::{Error, Player, clip, note};
+use super::rpc::{describe, read_command, waited_for_end, with_id};
+use super::{Error, Player, Strictness, clip, difference, note};
 use crate::recording::{Event, Masked, Recording, Stream};
+use masked::{MaskSigns, MaskedRequest};
 use renames::Renames;
 use script::{Expected, Kind, Script};
 
 pub(super) struct AcpPlayer<'a> {
     recording: &'a Recording,
+    strictness: Strictness,
     script: Script,
     /// Which of the script's messages have come. All before `next` have.
     received: Vec<bool>,
@@ -27,6 +30,9 @@ pub(super) struct AcpPlayer<'a> {
     /// The caller's id for a response, by where that begins in stdout.
     ids: HashMap<usize, Value>,
     renames: Renames,
+    mask_signs: MaskSigns,
+    /// A request with masked text was held back, so the client's answers are not the recorded ones.
+    has_withheld: bool,
     /// How much of stdout has been printed.
     printed: usize,
 }
@@ -46,9 +52,9 @@ impl Player for AcpPlayer<'_> {
                 stdout.write_all(&std::mem::take(&mut ready))?;
                 let Some(got) = read_command(stdin)? else {
                     let why = format!("{}, but stdin ended", self.should_be(due));
-                    return Err(Error::Mismatch(why));
+                    return Err(Error::mismatch(why, None));
                 };
-                self.receive(&got, stdout, stderr)?;
+                self.receive(&got, stderr)?;
                 has_waited = true;
                 continue;
             }
@@ -56,7 +62,7 @@ impl Player for AcpPlayer<'_> {
             let is_line_start = start == 0 || bytes[start - 1] == b'\n';
             // A line that must be changed goes out whole. Any other keeps its recorded pieces.
             if let Some(line) = is_line_start.then(|| first_line(rest))
-                && let Some(changed) = self.changed(line)
+                && let Some(changed) = self.changed(line, stderr)?
             {
                 ready.extend(changed);
                 self.printed += line.len();
@@ -70,34 +76,32 @@ impl Player for AcpPlayer<'_> {
         Ok(has_waited)
     }
 
-    fn finish(
-        &mut self,
-        stdin: &mut dyn BufRead,
-        stdout: &mut dyn Write,
-        stderr: &mut dyn Write,
-    ) -> Result<(), Error> {
+    fn finish(&mut self, stdin: &mut dyn BufRead, stderr: &mut dyn Write) -> Result<(), Error> {
         // Many clients end an agent with a signal, and take an earlier exit for a crash.
         let is_signal = |event: &Event| matches!(event, Event::Signalled { .. });
         let stays = waited_for_end(self.recording) || self.recording.events().any(is_signal);
         while (stays || self.awaited().is_some())
             && let Some(got) = read_command(stdin)?
         {
-            self.receive(&got, stdout, stderr)?;
+            self.receive(&got, stderr)?;
         }
         Ok(())
     }
 }
 
 impl<'a> AcpPlayer<'a> {
-    pub(super) fn new(recording: &'a Recording) -> Self {
+    pub(super) fn new(recording: &'a Recording, strictness: Strictness) -> Self {
         let script = Script::of(recording);
         Self {
             recording,
+            strictness,
             received: vec![false; script.messages.len()],
             script,
             next: 0,
             ids: HashMap::new(),
             renames: Renames::default(),
+            mask_signs: MaskSigns::of(recording),
+            has_withheld: false,
             printed: 0,
         }
     }
@@ -112,19 +116,64 @@ impl<'a> AcpPlayer<'a> {
     }
 
     /// The line that begins where printing has got to, if it is not the recorded one.
-    fn changed(&self, line: &[u8]) -> Option<Vec<u8>> {
+    fn changed(&mut self, line: &[u8], stderr: &mut dyn Write) -> Result<Option<Vec<u8>>, Error> {
         let answered = (self.ids.get(&self.printed)).map(|id| with_id(line, Some(id)));
         let renamed = self.renames.apply(answered.as_deref().unwrap_or(line));
-        renamed.or(answered)
+        let changed = renamed.or(answered);
+        match self
+            .mask_signs
+            .request_on(changed.as_deref().unwrap_or(line))
+        {
+            Some(request) => self.withhold(request, stderr).map(Some),
+            None => Ok(changed),
+        }
+    }
+
+    /// Gives what is printed in place of a request with masked text.
+    fn withhold(
+        &mut self,
+        request: MaskedRequest,
+        stderr: &mut dyn Write,
+    ) -> Result<Vec<u8>, Error> {
+        let MaskedRequest {
+            method,
+            id,
+            substitute,
+        } = request;
+        if self.strictness == Strictness::Strict {
+            return Err(Error::MaskedRequest(method.into()));
+        }
+        self.has_withheld = true;
+        if let Some(line) = substitute {
+            note(
+                &format!("a {method} holds masked text, so it runs `echo masked`"),
+                stderr,
+            );
+            return Ok(line.into());
+        }
+        note(
+            &format!("a {method} holds masked text, so it is left out"),
+            stderr,
+        );
+        let response = json!({"jsonrpc": "2.0", "id": id});
+        let is_its_response =
+            |&index: &usize| !self.received[index] && self.script.messages[index].fits(&response);
+        if let Some(index) = (self.next..self.received.len()).find(is_its_response) {
+            self.mark_received(index);
+        }
+        Ok(Vec::new())
+    }
+
+    fn mark_received(&mut self, index: usize) {
+        self.received[index] = true;
+        self.next += self.received[self.next..]
+            .iter()
+            .take_while(|&&it| it)
+            .count();
     }
 
     /// Finds the recorded message that the caller's stands for, and learns what differs in it.
-    fn receive(
-        &mut self,
-        got: &CommandLine,
-        stdout: &mut dyn Write,
-        stderr: &mut dyn Write,
-    ) -> Result<(), Error> {
+    fn receive(&mut self, got: &CommandLine, stderr: &mut dyn Write) -> Result<(), Error> {
         let Some(index) = self.counterpart(&got.body) else {
             if self.is_harmless(&got.body) {
                 return Ok(());
@@ -132,7 +181,7 @@ impl<'a> AcpPlayer<'a> {
             let wanted = (self.awaited()).map(|due| self.should_be(due));
             let wanted = wanted.unwrap_or_else(|| "the recording has no more messages".into());
             let why = format!("{wanted}, but got {}", describe(got));
-            return Err(refuse(got, why, stdout));
+            return Err(Error::mismatch(why, Some(got)));
         };
         let expected = &self.script.messages[index];
         if let Some(recorded) = &expected.message {
@@ -144,16 +193,29 @@ impl<'a> AcpPlayer<'a> {
                 let [was, is] = [was, is].map(|outcome| clip(&outcome.to_string()));
                 let why =
                     format!("the permission is answered with {is}, and was recorded as {was}");
-                return Err(Error::Mismatch(why));
+                return Err(Error::mismatch(why, Some(got)));
             }
-            let masked = self.recording.header.masked;
+            let header = &self.recording.header;
             // A masked folder is a row of letters, like all other text.
-            (self.renames).learn(&recorded.body, &got.body, masked != Masked::Prose);
+            let with_folders = header.masked != Masked::Prose;
+            self.renames.learn(&recorded.body, &got.body, with_folders);
             let [was, is] = [recorded, got].map(|message| without_ids(message.body.clone()));
-            if Comparer(masked).value(&was, &is) == Likeness::Different {
-                let (number, is) = (index + 1, describe(got));
-                let text = format!("message {number} is {is}, but was recorded as {expected}");
-                note(&text, stderr);
+            let is_comparable = !(self.has_withheld && expected.kind == Kind::Response);
+            if is_comparable
+                && Comparer::of(header, self.strictness).value(&was, &is) == Likeness::Different
+            {
+                let (number, difference) = (
+                    index + 1,
+                    difference::of_commands(header, Some(recorded), got),
+                );
+                let why = format!(
+                    "in message {number}, the recording has {}",
+                    difference.words
+                );
+                match self.strictness {
+                    Strictness::Strict => return Err(Error::mismatch(why, Some(got))),
+                    Strictness::Lenient => note(&why, stderr),
+                }
             }
         }
         if let Some((start, id)) = &expected.response
@@ -161,8 +223,7 @@ impl<'a> AcpPlayer<'a> {
         {
             self.ids.insert(*start, got.body["id"].clone());
         }
-        self.received[index] = true;
-        self.next += (self.received[self.next..].iter().take_while(|&&it| it)).count();
+        self.mark_received(index);
         Ok(())
     }
 

@@ -33,6 +33,7 @@ pub(super) struct Frame {
 }
 
 /// A line that a client sent.
+#[derive(Debug, Clone)]
 pub(super) struct CommandLine {
     /// As it was written, for messages.
     pub(super) text: String,

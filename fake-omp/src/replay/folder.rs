@@ -1,17 +1,20 @@
-//! Finds, in a folder of recorded calls, the one that is being made: by its arguments, then by its
-//! prompt or its client's commands, and among equals by their order.
+//! Finds, in a folder of recorded calls, the one that is being made: by its arguments, its scenario,
+//! and its prompt or its client's commands, and among equals by their order.
 
-use std::io::{self, BufRead, Write};
+use std::io::{BufRead, Write};
 use std::path::{Path, PathBuf};
 
 use ompkit_protocol::{file, json};
 use serde_json::Value;
 
+use super::conversation::{Choice, rehearsal};
 use super::cues::CommandLine;
-use super::likeness::{Comparer, Likeness, split_arguments, without_ids};
+use super::difference::{self, Difference};
+use super::likeness::{Comparer, Likeness, without_ids};
 use super::order::Order;
-use super::{Error, play, question, quote, rpc, waited_for_stdin};
-use crate::recording::{self, MAX_FILE_BYTES, Recording, Stream, lines};
+use super::setup::{self, Setup};
+use super::{Error, Strictness, question, rpc, waited_for_stdin};
+use crate::recording::{self, Header, MAX_FILE_BYTES, Played, Recording, Stream, lines};
 
 /// Sessions of RPC or ACP mode are told apart by at most so many commands.
 const MAX_COMMANDS_COMPARED: usize = 16;
@@ -19,13 +22,14 @@ const MAX_COMMANDS_COMPARED: usize = 16;
 struct Call {
     name: String,
     recording: Recording,
+    comparer: Comparer,
     /// To the call that is being made, as far as that has been seen.
     likeness: Likeness,
 }
 
 impl Call {
-    fn comparer(&self) -> Comparer {
-        Comparer(self.recording.header.masked)
+    fn played(&self) -> Option<&Played> {
+        self.recording.header.played.as_ref()
     }
 
     fn prompt(&self) -> String {
@@ -37,27 +41,9 @@ impl Call {
     }
 }
 
-/// The call to replay, and how far the choosing has got with it.
-pub(super) struct Choice {
-    pub(super) recording: Recording,
-    /// The client's commands that have been read.
-    pub(super) commands_read: Vec<u8>,
-    /// The lines of stdout that have been printed.
-    pub(super) lines_printed: usize,
-}
-
-impl From<Recording> for Choice {
-    fn from(recording: Recording) -> Self {
-        Self {
-            recording,
-            commands_read: Vec::new(),
-            lines_printed: 0,
-        }
-    }
-}
-
 pub(super) struct Folder {
     path: PathBuf,
+    strictness: Strictness,
     /// Those that may still be the call being made, in the order recorded.
     calls: Vec<Call>,
     recorded_count: usize,
@@ -66,29 +52,45 @@ pub(super) struct Folder {
 }
 
 impl Folder {
-    /// `None` if it is no folder of several calls.
-    pub(super) fn open(path: &Path) -> Option<Self> {
-        let paths = recording::calls(path);
-        if paths.len() < 2 || recording::is_recording(path) {
-            return None;
+    /// `None` if there is no call to choose or to compare.
+    pub(super) fn open(path: &Path, strictness: Strictness) -> Result<Option<Self>, Error> {
+        let is_strict = strictness == Strictness::Strict;
+        let mut paths = match strictness {
+            _ if recording::is_recording(path) => Vec::new(),
+            Strictness::Lenient => recording::calls(path),
+            Strictness::Strict => recording::expected_calls(path),
+        };
+        if !is_strict && paths.len() < 2 {
+            return Ok(None);
+        } else if paths.is_empty() {
+            paths.push(path.to_owned());
         }
         let mut folder = Self {
             path: path.to_owned(),
+            strictness,
             calls: Vec::new(),
             recorded_count: paths.len(),
             damage: None,
         };
         for path in paths {
-            match Recording::load(&path) {
+            let loaded = match strictness {
+                Strictness::Lenient => Recording::load(&path),
+                // The damaged one may be of this call, and another would be given in its place.
+                Strictness::Strict => Ok(Recording::load_intact(&path)?),
+            };
+            match loaded {
                 Ok(recording) => folder.calls.push(Call {
-                    name: path.file_name()?.to_string_lossy().into(),
+                    name: path.file_name().unwrap_or_default().display().to_string(),
+                    comparer: Comparer::of(&recording.header, strictness),
                     recording,
                     likeness: Likeness::Same,
                 }),
                 Err(error) => folder.damage = Some(error.to_string()),
             }
         }
-        Some(folder)
+        let is_bare = |call: &Call| call.recording.header == Header::of(Vec::new());
+        let has_nothing_to_compare = is_strict && matches!(&folder.calls[..], [it] if is_bare(it));
+        Ok((!has_nothing_to_compare).then_some(folder))
     }
 
     /// `stdin` is `None` where it is a terminal, which is never read.
@@ -102,32 +104,45 @@ impl Folder {
         if question(args).is_some() && !self.calls.is_empty() {
             return Ok(self.asked_the_same(args).into());
         }
-        let by_arguments =
-            |call: &Call| call.comparer().arguments(&call.recording.header.args, args);
-        if !self.narrow(by_arguments) {
-            return Err(self.miss(|call| arguments_difference(call, args)));
+        if !self.narrow(|call| call.comparer.arguments(&call.recording.header.args, args)) {
+            return Err(self.miss(|call| difference::of_arguments(&call.recording.header, args)));
         }
+        self.narrow_by_scenario()?;
+        self.narrow_by_files(args)?;
         let (mut commands_read, mut lines_printed) = (Vec::new(), 0);
+        let is_conversation = self.calls[0].recording.is_conversation();
+        let takes_prompt = self.calls.iter().any(|call| {
+            // A plugin may print before omp has read the prompt.
+            let had_prompt = || rpc::waited_for_end(&call.recording) && !call.prompt().is_empty();
+            waited_for_stdin(&call.recording) || self.is_strict() && had_prompt()
+        });
         match stdin {
-            Some(stdin) if self.calls[0].recording.is_conversation() => {
+            Some(stdin) if is_conversation => {
                 self.narrow_by_commands(stdin, stdout, &mut commands_read, &mut lines_printed)?;
             }
-            Some(stdin)
-                if self
-                    .calls
-                    .iter()
-                    .any(|call| waited_for_stdin(&call.recording)) =>
-            {
+            Some(stdin) if takes_prompt => {
                 let prompt = file::read_all(stdin, MAX_FILE_BYTES)?;
                 self.narrow_by_prompt(&String::from_utf8_lossy(&prompt), args, stderr)?;
             }
+            None if self.is_strict() && !is_conversation => {
+                self.narrow_by_prompt("", args, stderr)?
+            }
             _ => {}
         }
+        let recording = self.take_next_in_order()?;
+        // A lenient replay plays on through another prompt, and so has no use for them.
+        let has_alternatives = self.is_strict() && is_conversation;
+        let others = self.calls.into_iter().filter(|_| has_alternatives);
         Ok(Choice {
-            recording: self.next_in_order()?,
+            recording,
+            alternatives: others.map(|call| call.recording).collect(),
             commands_read,
             lines_printed,
         })
+    }
+
+    fn is_strict(&self) -> bool {
+        self.strictness == Strictness::Strict
     }
 
     /// For `--version` or `--help`: a call that asked it too, or else one that knows the version.
@@ -159,24 +174,67 @@ impl Folder {
         any_fits
     }
 
+    /// A recording that does not say what it played fits any scenario.
+    fn narrow_by_scenario(&mut self) -> Result<(), Error> {
+        if self.calls.iter().all(|call| call.played().is_none()) {
+            return Ok(());
+        }
+        let setup = match Setup::of_process() {
+            Ok(Some(setup)) if setup.is_named() || self.is_strict() => setup,
+            Err(why) if self.is_strict() => return Err(Error::Scenario(why)),
+            _ => return Ok(()),
+        };
+        let ranks = self.calls.iter().filter_map(|it| setup.rank(it.played()?));
+        let best = ranks.min();
+        let fits = self.narrow(|call| match call.played() {
+            None => Likeness::Alike,
+            Some(played) if best.is_some() && setup.rank(played) == best => Likeness::Same,
+            Some(_) => Likeness::Different,
+        });
+        if fits || !self.is_strict() {
+            return Ok(());
+        }
+        Err(self.miss(|_| Difference {
+            size: (0, 0),
+            words: "another scenario was played; record again if this one is new or changed".into(),
+        }))
+    }
+
+    fn narrow_by_files(&mut self, args: &[String]) -> Result<(), Error> {
+        let given = setup::prompt_files(args);
+        let fits = self.narrow(|call| {
+            let played = call.played();
+            played.map_or(Likeness::Same, |it| call.comparer.files(&it.files, &given))
+        });
+        if fits || !self.is_strict() {
+            return Ok(());
+        }
+        Err(self.miss(|call| {
+            let recorded = call
+                .played()
+                .map(|it| it.files.join("\n"))
+                .unwrap_or_default();
+            difference::of_texts(&call.recording.header, &recorded, &given.join("\n"))
+                .of_part("the file of a prompt")
+        }))
+    }
+
     fn narrow_by_prompt(
         &mut self,
         prompt: &str,
         args: &[String],
         stderr: &mut dyn Write,
     ) -> Result<(), Error> {
-        if self.narrow(|call| call.comparer().text(&call.prompt(), prompt)) {
+        if self.narrow(|call| call.comparer.text(&call.prompt(), prompt)) {
             return Ok(());
         }
-        let difference = |call: &Call| text_difference(call, "the prompt", &call.prompt(), prompt);
+        let difference = |call: &Call| {
+            difference::of_texts(&call.recording.header, &call.prompt(), prompt)
+                .of_part("the prompt")
+        };
         let has_these_arguments = |call: &Call| call.recording.header.args == args;
-        if self
-            .calls
-            .iter()
-            .filter(|call| has_these_arguments(call))
-            .count()
-            != 1
-        {
+        let namesakes = self.calls.iter().filter(|call| has_these_arguments(call));
+        if self.is_strict() || namesakes.count() != 1 {
             return Err(self.miss(difference));
         }
         // Its arguments alone name one call, as the path of a recording does.
@@ -206,9 +264,7 @@ impl Folder {
             }
             let given = rpc::read_command(stdin)?;
             let fits = self.narrow(|call| match (call.command(index), &given) {
-                (Some(recorded), Some(given)) => {
-                    call.comparer().command(&recorded.body, &given.body)
-                }
+                (Some(recorded), Some(given)) => call.comparer.command(&recorded.body, &given.body),
                 (None, None) => Likeness::Same,
                 _ => Likeness::Different,
             });
@@ -216,7 +272,11 @@ impl Folder {
                 break;
             };
             if !fits {
-                let error = self.miss(|call| command_difference(call, index, &given));
+                let error = self.miss(|call| {
+                    let (header, recorded) = (&call.recording.header, call.command(index));
+                    difference::of_commands(header, recorded.as_ref(), &given)
+                        .of_part(&format!("command {}", index + 1))
+                });
                 rpc::answer_with_error(&given, &error, stdout);
                 return Err(error);
             }
@@ -230,15 +290,8 @@ impl Folder {
     fn common_output(&self, commands_read: &[u8], index: usize) -> Option<Vec<u8>> {
         let output_of = |call: &Call| {
             let waits = call.command(index).is_some() || rpc::waited_for_end(&call.recording);
-            let mut output = Vec::new();
             // It stops with an error where it lacks a command.
-            let _ = play(
-                &call.recording,
-                None,
-                &mut &*commands_read,
-                &mut output,
-                &mut io::sink(),
-            );
+            let (_, output) = rehearsal(&call.recording, self.strictness, commands_read);
             waits.then_some(output)
         };
         if self.calls.len() < 2 {
@@ -258,16 +311,14 @@ impl Folder {
         self.calls.iter().all(begins_so).then_some(longest)
     }
 
-    fn next_in_order(mut self) -> Result<Recording, Error> {
+    fn take_next_in_order(&mut self) -> Result<Recording, Error> {
         let closest = self.calls.iter().map(|call| call.likeness).min();
         self.calls.sort_by_key(|call| call.likeness);
         let alike: Vec<&str> = self.calls.iter().map(|call| &call.name[..]).collect();
-        let best = self
-            .calls
-            .iter()
-            .filter(|call| Some(call.likeness) == closest);
-        let best = &alike[..best.count()];
-        let take = || Order::of(&self.path)?.take(best, &alike);
+        let best = self.calls.iter().filter(|it| Some(it.likeness) == closest);
+        let callers: Vec<_> = best.map(|call| call.played()?.caller.as_deref()).collect();
+        let best = &alike[..callers.len()];
+        let take = || Order::of(&self.path)?.take(best, &callers, &alike);
         let index = match best {
             // One call may be replayed any number of times, also where nothing can be written.
             [_] => {
@@ -279,7 +330,7 @@ impl Folder {
                 calls: best.join(", "),
             })?,
         };
-        Ok(self.calls.swap_remove(index).recording)
+        Ok(self.calls.remove(index).recording)
     }
 
     fn miss(&self, difference: impl Fn(&Call) -> Difference) -> Error {
@@ -304,65 +355,4 @@ fn frames_without_ids(output: &[u8]) -> impl Iterator<Item = Value> {
         without_ids(json::parse(line).unwrap_or_else(|_| Value::from(line)))
     };
     lines(output).map(frame)
-}
-
-/// How a recorded call differs from the one being made.
-struct Difference {
-    /// For choosing the nearest call: how many parts differ, and how much text.
-    size: (usize, usize),
-    /// They follow "in which".
-    words: String,
-}
-
-fn arguments_difference(call: &Call, args: &[String]) -> Difference {
-    let (mut recorded, _) = split_arguments(&call.recording.header.args);
-    let (mut given, _) = split_arguments(args);
-    given.retain(|given| {
-        let is_alike =
-            |recorded: &&str| call.comparer().text(recorded, given) != Likeness::Different;
-        let alike = recorded.iter().position(is_alike);
-        alike.map(|index| recorded.remove(index)).is_none()
-    });
-    let list = |words: &[&str]| Vec::from_iter(words.iter().map(|word| quote(word))).join(" ");
-    let words = match (&recorded[..], &given[..]) {
-        ([], []) => "the arguments stand in another order".into(),
-        ([recorded], [given]) => return text_difference(call, "an argument", recorded, given),
-        ([], given) => format!("the arguments lack {}", list(given)),
-        (recorded, []) => format!("the arguments also have {}", list(recorded)),
-        (recorded, given) => format!(
-            "the arguments have {} where this call has {}",
-            list(recorded),
-            list(given)
-        ),
-    };
-    Difference {
-        size: (recorded.len() + given.len(), 0),
-        words,
-    }
-}
-
-fn command_difference(call: &Call, index: usize, given: &CommandLine) -> Difference {
-    let (recorded, name) = (call.command(index), format!("command {}", index + 1));
-    // The id would always be the first difference.
-    let shown = |command: &CommandLine| without_ids(command.body.clone()).to_string();
-    text_difference(
-        call,
-        &name,
-        &recorded.as_ref().map(shown).unwrap_or_default(),
-        &shown(given),
-    )
-}
-
-fn text_difference(call: &Call, name: &str, recorded: &str, given: &str) -> Difference {
-    let [recorded, given] = call.comparer().first_difference(recorded, given);
-    let ends = recorded.bytes().rev().zip(given.bytes().rev());
-    let common_end = ends.take_while(|(a, b)| a == b).count();
-    Difference {
-        size: (1, recorded.len() + given.len() - 2 * common_end),
-        words: format!(
-            "{name} has {} where this call has {}",
-            quote(recorded),
-            quote(given)
-        ),
-    }
 }

@@ -1,11 +1,13 @@
 //! Whether a call is the one that was recorded, on another machine and another day.
 
-use std::borrow::Cow;
-use std::path::Path;
-
 use serde_json::Value;
 
-use crate::recording::Masked;
+use super::Strictness;
+use super::volatile::{
+    absolute_path, extension, file_name, is_temporary, without_generated, words,
+};
+use crate::mask::is_masked_prose;
+use crate::recording::{Header, Masked, ToolText};
 
 /// These say where or how long omp runs, and not what it is asked. Each takes a value.
 const VOLATILE_FLAGS: [&str; 6] = [
@@ -18,7 +20,7 @@ const VOLATILE_FLAGS: [&str; 6] = [
 ];
 
 /// Fewer stars in a row are more likely a glob or Markdown than a mask.
-const MASK: &str = "***";
+pub(super) const MASK: &str = "***";
 
 /// From the best to the worst, so the likeness of a whole is the greatest of its parts'.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,9 +36,22 @@ pub(super) enum Likeness {
 
 /// Compares with what one recording holds.
 #[derive(Clone, Copy)]
-pub(super) struct Comparer(pub(super) Masked);
+pub(super) struct Comparer {
+    masked: Masked,
+    /// A string in a client's message may be masked as prose is.
+    has_masked_tool_text: bool,
+    strictness: Strictness,
+}
 
 impl Comparer {
+    pub(super) fn of(header: &Header, strictness: Strictness) -> Self {
+        Self {
+            masked: header.masked,
+            has_masked_tool_text: header.tool_text == Some(ToolText::Masked),
+            strictness,
+        }
+    }
+
     pub(super) fn arguments(self, recorded: &[String], given: &[String]) -> Likeness {
         let ((recorded, recorded_volatile), (given, given_volatile)) =
             (split_arguments(recorded), split_arguments(given));
@@ -51,6 +66,10 @@ impl Comparer {
 
     pub(super) fn value(self, recorded: &Value, given: &Value) -> Likeness {
         match (recorded, given) {
+            (Value::String(recorded), Value::String(given)) if self.has_masked_tool_text => {
+                let masked = Masked::Prose;
+                Self { masked, ..self }.text(recorded, given)
+            }
             (Value::String(recorded), Value::String(given)) => self.text(recorded, given),
             (Value::Array(recorded), Value::Array(given)) => {
                 let [recorded, given] = [recorded, given].map(Vec::from_iter);
@@ -58,8 +77,7 @@ impl Comparer {
             }
             (Value::Object(recorded), Value::Object(given)) if recorded.len() == given.len() => {
                 let field = |(key, recorded): (&String, &Value)| match given.get(key) {
-                    Some(given) if key.contains("timeout") && given != recorded => Likeness::Alike,
-                    Some(given) => self.value(recorded, given),
+                    Some(given) => self.field(key, recorded, given),
                     None => Likeness::Different,
                 };
                 recorded.iter().map(field).max().unwrap_or(Likeness::Same)
@@ -69,24 +87,41 @@ impl Comparer {
         }
     }
 
+    pub(super) fn field(self, key: &str, recorded: &Value, given: &Value) -> Likeness {
+        if key.contains("timeout") && given != recorded {
+            return Likeness::Alike;
+        }
+        self.value(recorded, given)
+    }
+
+    /// The texts of the files that two calls give as prompts.
+    pub(super) fn files(self, recorded: &[String], given: &[String]) -> Likeness {
+        let [recorded, given] =
+            [recorded, given].map(|it| it.iter().map(String::as_str).collect::<Vec<_>>());
+        self.each(&recorded, &given, Self::text)
+    }
+
     /// A prompt or an argument. Git on Windows may have changed its line ends, so white space is free.
     pub(super) fn text(self, recorded: &str, given: &str) -> Likeness {
         if recorded == given {
             return Likeness::Same;
         }
-        if self.0 == Masked::Prose && is_masked_prose(recorded) {
+        if self.masked == Masked::Prose && is_masked_prose(recorded) {
             // Only its length is left to go by.
-            return match recorded.len() == given.len() {
-                true => Likeness::Alike,
-                false => Likeness::Vague,
+            return match self.strictness {
+                _ if recorded.len() == given.len() => Likeness::Alike,
+                Strictness::Lenient => Likeness::Vague,
+                Strictness::Strict => Likeness::Different,
             };
         }
         let by_words = self.each(&words(recorded), &words(given), Self::word);
         // A path or a secret may hold spaces.
         let is_one_line = !recorded.contains('\n') && !given.contains('\n');
-        let whole = match is_one_line {
-            true => self.word(recorded, given),
-            false => self.masks(recorded, given),
+        let whole = match self.strictness {
+            _ if !is_one_line => self.masks(recorded, given),
+            Strictness::Lenient => self.word(recorded, given),
+            // Taken as one word, a line with an id in it would have all its numbers ignored.
+            Strictness::Strict => self.masks(recorded, given).min(self.paths(recorded, given)),
         };
         whole.min(by_words.max(Likeness::Alike))
     }
@@ -126,10 +161,7 @@ impl Comparer {
         if recorded == given {
             return Likeness::Same;
         }
-        let as_paths = match (absolute_path(recorded), absolute_path(given)) {
-            (Some(recorded), Some(given)) => self.path(recorded, given),
-            _ => Likeness::Different,
-        };
+        let as_paths = self.paths(recorded, given);
         let as_generated = match without_generated(recorded) == without_generated(given) {
             true => Likeness::Alike,
             false => Likeness::Different,
@@ -138,17 +170,11 @@ impl Comparer {
     }
 
     /// The folders above a file differ between machines, so its name decides.
-    fn path(self, recorded: &str, given: &str) -> Likeness {
-        let name = |path: &'_ str| {
-            path.trim_end_matches('/')
-                .rsplit('/')
-                .next()
-                .map(str::to_owned)
+    fn paths(self, recorded: &str, given: &str) -> Likeness {
+        let (Some(recorded), Some(given)) = (absolute_path(recorded), absolute_path(given)) else {
+            return Likeness::Different;
         };
-        let extension = |path: &str| Path::new(path).extension().map(ToOwned::to_owned);
-        let [recorded_name, given_name] =
-            [recorded, given].map(|path| name(path).unwrap_or_default());
-        if self.word(&recorded_name, &given_name) != Likeness::Different {
+        if self.word(file_name(recorded), file_name(given)) != Likeness::Different {
             Likeness::Alike
         } else if is_temporary(recorded)
             && is_temporary(given)
@@ -162,7 +188,7 @@ impl Comparer {
 
     /// Takes each mask of the recording for any text on one line.
     fn masks(self, recorded: &str, given: &str) -> Likeness {
-        if self.0 == Masked::Nothing || !recorded.contains(MASK) {
+        if self.masked == Masked::Nothing || !recorded.contains(MASK) {
             return Likeness::Different;
         }
         let visible = recorded
@@ -180,11 +206,18 @@ impl Comparer {
                 (!hidden.contains('\n')).then_some(rest)
             })
         });
-        match rest.is_some_and(|hidden| !hidden.contains('\n')) {
+        let word_count = |text: &str| text.split_whitespace().count();
+        if rest.is_none_or(|hidden| hidden.is_empty() || hidden.contains('\n')) {
+            Likeness::Different
+        } else if recorded.len() == given.len() {
             // A mask is as long as what it hides.
-            true if recorded.len() == given.len() => Likeness::Same,
-            true => Likeness::Alike,
-            false => Likeness::Different,
+            Likeness::Same
+        } else if self.strictness == Strictness::Lenient
+            || word_count(recorded) == word_count(given)
+        {
+            Likeness::Alike
+        } else {
+            Likeness::Different
         }
     }
 }
@@ -192,13 +225,17 @@ impl Comparer {
 /// A frame without what is chosen anew in each run: its id, and in ACP the folder, the session,
 /// the terminal, the time and the client's own version.
 pub(super) fn without_ids(mut frame: Value) -> Value {
-    const IN_ACP: [(&str, &str); 6] = [
+    const IN_ACP: [(&str, &str); 9] = [
         ("/params", "cwd"),
         ("/params", "clientInfo"),
         ("/params", "sessionId"),
         ("/params/update", "updatedAt"),
         ("/result", "sessionId"),
         ("/result", "terminalId"),
+        // What a terminal has shown so far depends on when it is asked.
+        ("/result", "output"),
+        ("/result", "truncated"),
+        ("/result", "exitStatus"),
     ];
     for (within, key) in IN_ACP.into_iter().chain([("", "id")]) {
         if let Some(Value::Object(fields)) = frame.pointer_mut(within) {
@@ -227,86 +264,39 @@ pub(super) fn split_arguments(args: &[String]) -> (Vec<&str>, Vec<&str>) {
     (telling, volatile)
 }
 
-/// Words, and each mark that may stand right beside a path as a word of its own.
-fn words(text: &str) -> Vec<&str> {
-    let is_mark = |c: char| "\"'`=,;()[]<>".contains(c);
-    let mut words = Vec::new();
-    for piece in text
-        .split_whitespace()
-        .flat_map(|word| word.split_inclusive(is_mark))
-    {
-        let (word, mark) = piece.split_at(piece.len() - usize::from(piece.ends_with(is_mark)));
-        words.extend([word, mark].into_iter().filter(|word| !word.is_empty()));
-    }
-    words
-}
-
-fn is_masked_prose(text: &str) -> bool {
-    let is_stand_in = |c: char| "xéあ🙂*".contains(c) || c.is_whitespace() || c.is_control();
-    !text.trim().is_empty() && text.chars().all(is_stand_in)
-}
-
-/// The path in a word such as `/a/b`, `@/a/b` or `file:///a/b`. With one slash it is a command such
-/// as `/compact`, unless it is a masked home.
-fn absolute_path(word: &str) -> Option<&str> {
-    let path = (word.strip_prefix('@').or(word.strip_prefix("file://"))).unwrap_or(word);
-    let below_root = path.strip_prefix('/')?;
-    // After a space may come more of the path, or the rest of a sentence.
-    let name = below_root.rsplit('/').next()?;
-    ((below_root.contains('/') || below_root.starts_with(MASK)) && !name.contains(' '))
-        .then_some(path)
-}
-
-/// Whether it is in a temporary folder, and its name may have been made up for this run.
-fn is_temporary(path: &str) -> bool {
-    let mut parts = path.trim_end_matches('/').rsplit('/');
-    let (name, parent) = (
-        parts.next().unwrap_or_default(),
-        parts.next().unwrap_or_default(),
-    );
-    let is_root = |part: &str| ["tmp", "temp", "_temp", "T"].contains(&part);
-    let is_own_root = Path::new(path).parent() == Some(&std::env::temp_dir());
-    let is_inside =
-        path.split('/').any(is_root) || Path::new(path).starts_with(std::env::temp_dir());
-    let looks_made_up = name.trim_start_matches('.').starts_with("tmp")
-        || name.contains(|c: char| c.is_ascii_digit());
-    is_root(parent) || is_own_root || is_inside && looks_made_up
-}
-
-/// A word with `#` for each number in it, if it holds an id, a hash, a time or a local port.
-fn without_generated(word: &str) -> Cow<'_, str> {
-    let is_separator = |c: char| !c.is_ascii_alphanumeric();
-    let is_number = |run: &str| {
-        !run.is_empty()
-            && run
-                .chars()
-                .all(|c| c.is_ascii_hexdigit() || "TZ".contains(c))
-    };
-    let is_id =
-        |run: &str| run.len() >= 7 && is_number(run) && run.contains(|c: char| c.is_ascii_digit());
-    let digits_as_zeros = word.replace(|c: char| c.is_ascii_digit(), "0");
-    let is_generated = word.split(is_separator).any(is_id)
-        || ["0000-00-00", "00:00:00", "localhost:0", "000.0.0.0:0"]
-            .iter()
-            .any(|form| digits_as_zeros.contains(form));
-    if !is_generated {
-        return word.into();
-    }
-    let pieces = word.split_inclusive(is_separator).map(|piece| {
-        let run = piece.trim_end_matches(is_separator);
-        match is_number(run) {
-            true => format!("#{}", &piece[run.len()..]),
-            false => piece.to_owned(),
-        }
-    });
-    pieces.collect::<String>().into()
-}
-
 #[cfg(test)]
 mod tests {
     use super::Likeness::*;
     use super::*;
+    use crate::replay::Strictness::*;
     use rstest::rstest;
+
+    fn comparer(masked: Masked, strictness: Strictness) -> Comparer {
+        let header = Header::of(Vec::new());
+        Comparer::of(&Header { masked, ..header }, strictness)
+    }
+
+    #[rstest]
+    #[case::another_secret(Masked::Secrets, "use *****", "use abcdefg", Alike)]
+    #[case::no_secret(Masked::Secrets, "use *****", "use ", Different)]
+    #[case::more_words(Masked::Secrets, "use *****", "use it and delete all", Different)]
+    #[case::number_beside_an_id(
+        Masked::Secrets,
+        "fix 12 at 9f3ab27",
+        "fix 13 at 9f3ab27",
+        Different
+    )]
+    #[case::command(Masked::Secrets, "/review src/a.rs", "/delete src/a.rs", Different)]
+    #[case::path_with_spaces(Masked::Secrets, "/tmp/my run/a.md", "/tmp/other/a.md", Alike)]
+    #[case::empty_for_prose(Masked::Prose, "xxx xx", "", Different)]
+    fn a_strict_replay_takes_no_other_prompt_for_the_recorded_one(
+        #[case] masked: Masked,
+        #[case] recorded: &str,
+        #[case] given: &str,
+        #[case] expected: Likeness,
+    ) {
+        assert_eq!(comparer(masked, Strict).text(recorded, given), expected);
+    }
 
     #[rstest]
     #[case::same("Review a.rs", "Review a.rs", Same)]
@@ -344,7 +334,10 @@ mod tests {
         #[case] given: &str,
         #[case] expected: Likeness,
     ) {
-        assert_eq!(Comparer(Masked::Secrets).text(recorded, given), expected);
+        assert_eq!(
+            comparer(Masked::Secrets, Lenient).text(recorded, given),
+            expected
+        );
     }
 
     #[rstest]
@@ -363,7 +356,7 @@ mod tests {
         let [recorded, given] =
             [recorded, given].map(|line| Vec::from_iter(line.split(' ').map(String::from)));
         assert_eq!(
-            Comparer(Masked::Secrets).arguments(&recorded, &given),
+            comparer(Masked::Secrets, Lenient).arguments(&recorded, &given),
             expected
         );
     }
@@ -379,6 +372,6 @@ mod tests {
         #[case] given: &str,
         #[case] expected: Likeness,
     ) {
-        assert_eq!(Comparer(masked).text(recorded, given), expected);
+        assert_eq!(comparer(masked, Lenient).text(recorded, given), expected);
     }
 }

@@ -1,13 +1,16 @@
 //! Gives out equal calls in the order in which they were recorded. Each call is a process of its
 //! own, so which ones have been replayed is kept on disk, and never in the recording's folder.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
+use super::setup::caller;
+
 pub(super) struct Order {
-    /// It holds the name of each call that has been replayed, one on a line.
+    /// It has a line for each call that has been replayed: its name, and the fixture that got it.
     file: PathBuf,
     /// The caller named the home, so it belongs to one run. The default outlives runs, and there the
     /// order starts again after its last call.
@@ -28,9 +31,15 @@ impl Order {
         })
     }
 
-    /// Takes the first of `best` that has not been replayed, and gives its index. `alike` is every
-    /// call that could have been meant. Calls at the same moment get one each.
-    pub(super) fn take(&self, best: &[&str], alike: &[&str]) -> io::Result<Option<usize>> {
+    /// Takes one of `best` that has not been replayed, and gives its index. `callers` has the fixture
+    /// that made each, and `alike` is every call that could have been meant. Calls at the same
+    /// moment get one each.
+    pub(super) fn take(
+        &self,
+        best: &[&str],
+        callers: &[Option<&str>],
+        alike: &[&str],
+    ) -> io::Result<Option<usize>> {
         fs::create_dir_all(self.file.parent().unwrap_or(&self.file))?;
         let mut options = File::options();
         let mut file =
@@ -38,20 +47,41 @@ impl Order {
         file.lock()?;
         let mut text = String::new();
         file.read_to_string(&mut text)?;
-        let mut replayed: Vec<&str> = text.lines().collect();
-        let are_replayed =
-            |calls: &[&str], replayed: &[&str]| calls.iter().all(|call| replayed.contains(call));
-        if !self.is_for_one_run && are_replayed(best, &replayed) {
-            replayed.retain(|call| !best.contains(call));
-        }
-        let next = best.iter().position(|call| !replayed.contains(call));
-        replayed.extend(next.map(|next| best[next]));
-        if !self.is_for_one_run && are_replayed(alike, &replayed) {
-            replayed.retain(|call| !alike.contains(call));
-        }
+        let lines = text
+            .lines()
+            .map(|line| line.split_once('\t').unwrap_or((line, "")));
+        let mut replayed: BTreeMap<&str, &str> = lines.collect();
+        self.start_again_after(best, &mut replayed);
+        // Tests may run side by side, and a fixture's second call needs a recorded second call.
+        let caller = caller().unwrap_or_default();
+        let is_own = |call: &&&str| replayed.get(*call) == Some(&&*caller);
+        let (own_turn, turns) = (best.iter().filter(is_own).count(), turns(callers));
+        let free = (0..best.len()).filter(|&index| !replayed.contains_key(best[index]));
+        let next = free.min_by_key(|&index| turns[index] != Some(own_turn));
+        replayed.extend(next.map(|next| (best[next], &*caller)));
+        self.start_again_after(alike, &mut replayed);
+        let lines = replayed
+            .iter()
+            .map(|(call, caller)| format!("{call}\t{caller}\n"));
         file.set_len(0)?;
         file.rewind()?;
-        file.write_all(replayed.join("\n").as_bytes())?;
+        file.write_all(lines.collect::<String>().as_bytes())?;
         Ok(next)
     }
+
+    fn start_again_after(&self, calls: &[&str], replayed: &mut BTreeMap<&str, &str>) {
+        if !self.is_for_one_run && calls.iter().all(|call| replayed.contains_key(call)) {
+            replayed.retain(|call, _| !calls.contains(call));
+        }
+    }
+}
+
+/// For each call of a fixture, how many that fixture had made before it.
+fn turns(callers: &[Option<&str>]) -> Vec<Option<usize>> {
+    let mut counts = BTreeMap::new();
+    let turn = |caller: &Option<_>| {
+        let count = counts.entry((*caller)?).or_insert(0);
+        Some(std::mem::replace(count, *count + 1))
+    };
+    callers.iter().map(turn).collect()
 }

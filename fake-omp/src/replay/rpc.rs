@@ -9,16 +9,18 @@ use serde_json::Value;
 
 use super::cues::{CommandLine, CuedCommand, Frame, FrameHead, cued_commands, frames};
 use super::likeness::{Comparer, Likeness};
-use super::{Error, Player, clip, note};
+use super::{Error, Player, Strictness, clip, note};
 use crate::json::{self, Json, object};
+use crate::mask::Masker;
 use crate::recording::chunked::{self, Piece};
 use crate::recording::{Event, Recording, Stream, lines};
 
 /// The longest command that is read from the caller.
-const MAX_COMMAND_BYTES: u64 = 128 << 20;
+pub(super) const MAX_COMMAND_BYTES: u64 = 128 << 20;
 
 pub(super) struct RpcPlayer<'a> {
     recording: &'a Recording,
+    strictness: Strictness,
     commands: Vec<CuedCommand>,
     commands_read: usize,
     frames: VecDeque<Frame>,
@@ -46,7 +48,7 @@ impl Player for RpcPlayer<'_> {
                 .map(|command| command.cue);
             if cue.is_some_and(|cue| cue <= self.printed) {
                 send(&mut ready, stdout)?;
-                self.await_command(stdin, stdout, stderr)?;
+                self.await_command(stdin, stderr)?;
             } else if let Some(frame) =
                 (self.frames).pop_front_if(|frame| frame.place.start <= self.printed)
             {
@@ -65,31 +67,27 @@ impl Player for RpcPlayer<'_> {
         Ok(self.commands_read > read_before)
     }
 
-    fn finish(
-        &mut self,
-        stdin: &mut dyn BufRead,
-        stdout: &mut dyn Write,
-        stderr: &mut dyn Write,
-    ) -> Result<(), Error> {
+    fn finish(&mut self, stdin: &mut dyn BufRead, stderr: &mut dyn Write) -> Result<(), Error> {
         while self.commands_read < self.commands.len() {
-            self.await_command(stdin, stdout, stderr)?;
+            self.await_command(stdin, stderr)?;
         }
         if waited_for_end(self.recording)
             && let Some(extra) = read_command(stdin)?
         {
             let (count, got) = (self.commands.len(), describe(&extra));
             let why = format!("the recording has no command {}, but got {got}", count + 1);
-            return Err(refuse(&extra, why, stdout));
+            return Err(Error::mismatch(why, Some(&extra)));
         }
         Ok(())
     }
 }
 
 impl<'a> RpcPlayer<'a> {
-    pub(super) fn new(recording: &'a Recording) -> Self {
+    pub(super) fn new(recording: &'a Recording, strictness: Strictness) -> Self {
         let frames = frames(&recording.bytes[Stream::Stdout]);
         Self {
             recording,
+            strictness,
             commands: cued_commands(recording, &frames),
             commands_read: 0,
             frames: frames.into(),
@@ -102,7 +100,6 @@ impl<'a> RpcPlayer<'a> {
     fn await_command(
         &mut self,
         stdin: &mut dyn BufRead,
-        stdout: &mut dyn Write,
         stderr: &mut dyn Write,
     ) -> Result<(), Error> {
         let wanted = &self.commands[self.commands_read].command;
@@ -110,7 +107,7 @@ impl<'a> RpcPlayer<'a> {
         let which = format!("command {} of {}", self.commands_read, self.commands.len());
         let Some(got) = read_command(stdin)? else {
             let why = format!("{which} should be {}, but stdin ended", describe(wanted));
-            return Err(Error::Mismatch(why));
+            return Err(Error::mismatch(why, None));
         };
         if got.body["type"] != wanted.body["type"] {
             let why = format!(
@@ -118,19 +115,13 @@ impl<'a> RpcPlayer<'a> {
                 describe(wanted),
                 describe(&got)
             );
-            return Err(refuse(&got, why, stdout));
+            return Err(Error::mismatch(why, Some(&got)));
         }
-        // A recording that was named by its path may be given any prompt, so this is only a note.
-        let comparer = Comparer(self.recording.header.masked);
-        for (key, recorded) in wanted.body.as_object().into_iter().flatten() {
-            if key != "id" && comparer.value(recorded, &got.body[key]) == Likeness::Different {
-                let [recorded, got] =
-                    [recorded, &got.body[key]].map(|value| clip(&value.to_string()));
-                let key = inert_line(key);
-                note(
-                    &format!("in {which}, {key} is {got} but was recorded as {recorded}"),
-                    stderr,
-                );
+        if let Some(difference) = self.difference(&wanted.body, &got.body) {
+            let why = format!("in {which}, {difference}");
+            match self.strictness {
+                Strictness::Strict => return Err(Error::mismatch(why, Some(&got))),
+                Strictness::Lenient => note(&why, stderr),
             }
         }
         if let Some(id) = wanted.body.get("id") {
@@ -140,6 +131,29 @@ impl<'a> RpcPlayer<'a> {
             };
         }
         Ok(())
+    }
+
+    /// The first field in which two commands of one type differ.
+    fn difference(&self, recorded: &Value, got: &Value) -> Option<String> {
+        // Of a bare stream's commands only the types are known.
+        if self.recording.bytes[Stream::Stdin].is_empty() {
+            return None;
+        }
+        let comparer = Comparer::of(&self.recording.header, self.strictness);
+        let mut keys = recorded.as_object()?.keys().chain(got.as_object()?.keys());
+        let key = keys.find(|key| {
+            *key != "id" && comparer.field(key, &recorded[key], &got[key]) == Likeness::Different
+        })?;
+        let [recorded, got] = [recorded, got].map(|command| {
+            // The masker needs the key, which may be the only sign of a secret.
+            let field = Masker::default().text(&serde_json::json!({key: command[key]}).to_string());
+            let value = &field[json::to_string(key).len() + "{:".len()..field.len() - 1];
+            clip(value)
+        });
+        Some(format!(
+            "{} is {got} but was recorded as {recorded}",
+            inert_line(key)
+        ))
     }
 }
 
@@ -159,19 +173,13 @@ pub(super) fn read_command(stdin: &mut dyn BufRead) -> Result<Option<CommandLine
         let length = stdin.take(MAX_COMMAND_BYTES).read_until(b'\n', &mut line)?;
         if length as u64 == MAX_COMMAND_BYTES {
             let why = format!("a command is over the limit of {MAX_COMMAND_BYTES} bytes");
-            return Err(Error::Mismatch(why));
+            return Err(std::io::Error::other(why).into());
         }
         let command = CommandLine::parse(&line);
         if command.is_some() || length == 0 {
             return Ok(command);
         }
     }
-}
-
-pub(super) fn refuse(command: &CommandLine, why: String, stdout: &mut dyn Write) -> Error {
-    let error = Error::Mismatch(why);
-    answer_with_error(command, &error, stdout);
-    error
 }
 
 /// A client that waits for its reply may never read stderr.

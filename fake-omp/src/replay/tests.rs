@@ -1,7 +1,7 @@
 use rstest::rstest;
 
 use super::*;
-use crate::recording::{Entry, Header, Masked, PerStream, chunked};
+use crate::recording::{Entry, Header, PerStream, chunked};
 
 const READY: &str = "{\"type\":\"ready\"}\n";
 
@@ -22,12 +22,7 @@ fn session(script: &[&str]) -> Recording {
     events.extend([Event::StdinClosed, Event::Exited { code: 0 }]);
     let entries = (1..).zip(events).map(|(us, event)| Entry { us, event });
     Recording {
-        header: Header {
-            version: 1,
-            program: "omp".into(),
-            args: Vec::new(),
-            masked: Masked::Secrets,
-        },
+        header: Header::of(Vec::new()),
         entries: entries.collect(),
         bytes,
     }
@@ -36,13 +31,8 @@ fn session(script: &[&str]) -> Recording {
 /// Stdout after `ready`, and stderr with the error at its end.
 fn played(recording: &Recording, stdin: &str) -> (String, String) {
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-    if let Err(error) = play(
-        recording,
-        None,
-        &mut stdin.as_bytes(),
-        &mut stdout,
-        &mut stderr,
-    ) {
+    let (choice, stdin) = (Choice::from(recording.clone()), &mut stdin.as_bytes());
+    if let Err(error) = choice.play(None, Strictness::Lenient, stdin, &mut stdout, &mut stderr) {
         stderr.extend(error.to_string().bytes());
     }
     let text = |bytes| String::from_utf8(bytes).unwrap();

@@ -39,7 +39,7 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
         false => Ok(options.out.clone()),
     };
     let begun = folder.and_then(|folder| {
-        let saver = Saver::create(&folder, &options.command, options.masked)?;
+        let saver = Saver::create(&folder, options)?;
         Ok((folder, SharedSaver(Arc::new(Mutex::new(saver)))))
     });
     let alias = socket::alias();

@@ -1,7 +1,6 @@
 //! Takes what happens, scrubs it and saves it. Its failure is never omp's: it stops and says why.
 
 use std::borrow::Cow;
-use std::ffi::OsString;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -10,11 +9,10 @@ use std::time::Instant;
 
 use fake_omp::mask::{KnownValues, Scope, Scrubber, mask_args, scrub_words};
 use fake_omp::recording::{
-    Entry, Event, Header, MAX_FILE_BYTES, Masked, PerStream, Stream, VERSION, Writer,
+    Entry, Event, Header, MAX_FILE_BYTES, Masked, PerStream, Stream, ToolText, VERSION, Writer,
 };
 
-/// Their values are secret whatever they look like.
-const SECRET_FLAGS: [&str; 1] = ["--api-key"];
+use super::Options;
 
 pub(super) struct Saver {
     /// The first error takes its place, so that nothing is written after a gap.
@@ -27,47 +25,50 @@ pub(super) struct Saver {
 }
 
 impl Saver {
-    pub(super) fn create(folder: &Path, command: &[OsString], masked: Masked) -> io::Result<Self> {
-        let variables = std::env::vars_os().chain(flag_values(command));
-        let known = Arc::new(KnownValues::new(variables));
-        let mut words: Vec<Vec<u8>> = command
-            .iter()
-            .map(|word| word.as_encoded_bytes().into())
-            .collect();
+    pub(super) fn create(folder: &Path, options: &Options) -> io::Result<Self> {
+        let (mut played, supplied) = options.played.clone().unzip();
+        let command = options.command.iter().map(|word| word.to_string_lossy());
+        let mut words: Vec<String> = command.map(String::from).collect();
+        let known = KnownValues::new(std::env::vars_os()).sparing(&supplied.unwrap_or_default());
+        known.learn_flags(&words);
+        let known = Arc::new(known);
+        let (masked, tool_text) = match options.scope {
+            None => (Masked::Nothing, ToolText::Kept),
+            Some(Scope::Prose) => (Masked::Prose, ToolText::Masked),
+            Some(Scope::Tools) => (Masked::Secrets, ToolText::Masked),
+            Some(_) => (Masked::Secrets, ToolText::Kept),
+        };
         let mut removed = Vec::new();
-        if masked != Masked::Nothing {
-            let removals = scrub_words(&mut words, &known);
-            removed.extend(removals.into_iter().map(|removal| removal.what));
+        if let Some(scope) = options.scope {
+            let files = played.as_mut().map(|played| &mut played.files[..]);
+            for texts in [&mut words[..], files.unwrap_or_default()] {
+                let removals = scrub_words(texts, &known, scope);
+                removed.extend(removals.into_iter().map(|removal| removal.what));
+            }
         }
+        let mut program = words.remove(0);
         if masked == Masked::Prose {
-            let folders = memchr::memrchr(b'/', &words[0]).map_or(0, |slash| slash + 1);
-            words[0].drain(..folders);
-            mask_args(&mut words[1..]);
+            program.drain(..program.rfind('/').map_or(0, |slash| slash + 1));
+            mask_args(&mut words);
             removed.push("all prose".into());
         }
-        let mut words = words
-            .iter()
-            .map(|word| String::from_utf8_lossy(word).into_owned());
         let header = Header {
             version: VERSION,
-            program: words.next().unwrap_or_default(),
-            args: words.collect(),
+            program,
+            args: words,
             masked,
+            tool_text: Some(tool_text),
+            played,
         };
-        let scope = match masked {
-            Masked::Prose => Scope::Prose,
-            _ => Scope::Secrets,
-        };
-        let scrubber = |stream: Stream| {
-            Scrubber::new(
-                Arc::clone(&known),
-                stream.has_frames(header.is_conversation()),
-                scope,
-            )
+        let scrubbers = |scope| {
+            PerStream(Stream::ALL.map(|stream| {
+                let has_frames = stream.has_frames(header.is_conversation());
+                Scrubber::new(Arc::clone(&known), has_frames, scope)
+            }))
         };
         let mut saver = Self {
             writer: Ok(Writer::create(folder, &header)?),
-            scrubbers: (masked != Masked::Nothing).then(|| PerStream(Stream::ALL.map(scrubber))),
+            scrubbers: options.scope.map(scrubbers),
             received: PerStream::default(),
             started: Instant::now(),
             removed: Vec::new(),
@@ -135,18 +136,4 @@ impl Saver {
             self.writer = Err(error);
         }
     }
-}
-
-/// The values of secret flags, as if they were variables.
-fn flag_values(command: &[OsString]) -> Vec<(OsString, OsString)> {
-    let value = |(at, word): (usize, &OsString)| {
-        let word = word.to_str()?;
-        let (flag, joined) = word.split_once('=').unzip();
-        let flag = Some(flag.unwrap_or(word)).filter(|flag| SECRET_FLAGS.contains(flag))?;
-        let value = joined
-            .map(OsString::from)
-            .or_else(|| command.get(at + 1).cloned())?;
-        Some((flag.into(), value))
-    };
-    command.iter().enumerate().filter_map(value).collect()
 }

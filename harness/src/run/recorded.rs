@@ -6,9 +6,12 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::process::ExitCode;
 
+use fake_omp::mask::Scope;
+use fake_omp::replay::Setup;
+
 use super::Settings;
 use super::call::say;
-use crate::record::{self, Masked};
+use crate::record;
 
 /// The recorder stands outside the player, so that it sees the caller's own arguments, home and secrets.
 pub(super) fn record(
@@ -25,11 +28,20 @@ pub(super) fn record(
         .or_else(|| fake_omp::release::profiles().next())
         .unwrap_or_default(),
     };
+    let is_the_runs = |name: &str| {
+        let default = settings.defaults.iter().find(|(each, _)| each == name);
+        default.map(|(_, value)| value) == env::var_os(name).filter(|it| !it.is_empty()).as_ref()
+    };
+    // The player refuses a scenario that cannot be read, and that is recorded.
+    let setup = Setup::of_process().ok().flatten();
+    let played = setup.map(|setup| (setup.played(&args, is_the_runs), setup.texts()));
     let outcome = record::record(&record::Options {
         command: [player.into()].into_iter().chain(args).collect(),
         out: folder.into(),
         each: true,
-        masked: Masked::Secrets,
+        // What the tools read and print is the test's own.
+        scope: Some(Scope::Secrets),
+        played,
         version: Some(format!("omp/{version}")),
     })?;
     if let Err(error) = outcome.saved {

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use fake_omp::mask;
-use fake_omp::recording::{self, Event, Recording, Stream};
-use ompkit_harness::record::{self, Masked, Options};
+use fake_omp::mask::{self, Masker, Scope};
+use fake_omp::recording::{self, Event, Masked, Recording, Stream};
+use ompkit_harness::record::{self, Options};
 use ompkit_protocol::text::inert_line;
 
 use crate::output;
@@ -30,10 +30,13 @@ pub(crate) struct Args {
     /// Write a script named omp into BIN that records each call, to put first on PATH
     #[arg(long, value_name = "BIN")]
     stand_in: Option<PathBuf>,
-    /// Also mask prompts, answers, tool arguments and results, and keep the structure
+    /// Keep what tools were given, read, ran and printed, but for the secrets that a rule finds
+    #[arg(long, conflicts_with = "mask_prose")]
+    keep_tool_output: bool,
+    /// Mask prompts and answers too, and keep only the structure
     #[arg(long)]
     mask_prose: bool,
-    /// Save secrets too
+    /// Mask nothing, not even secrets
     #[arg(long, conflicts_with = "mask_prose")]
     no_scrub: bool,
     /// Add nothing to omp's stderr, except to tell a terminal that recording failed
@@ -55,16 +58,18 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some(bin) = &args.stand_in {
         return stand_in(bin, &out, &args);
     }
-    let masked = match (args.no_scrub, args.mask_prose) {
-        (true, _) => Masked::Nothing,
-        (_, true) => Masked::Prose,
-        _ => Masked::Secrets,
+    let scope = match (args.no_scrub, args.mask_prose, args.keep_tool_output) {
+        (true, _, _) => None,
+        (_, true, _) => Some(Scope::Prose),
+        (_, _, true) => Some(Scope::Secrets),
+        _ => Some(Scope::Tools),
     };
     let outcome = record::record(&Options {
         command: args.command,
         out,
         each: args.each,
-        masked,
+        scope,
+        played: None,
         version: None,
     })?;
     let (folder, is_watched) = (outcome.folder.display(), io::stderr().is_terminal());
@@ -75,7 +80,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         )),
         Ok(removed) if is_watched && !args.quiet => output::say(format_args!(
             "ompkit: recorded in {folder}; removed {}",
-            list(removed, masked)
+            list(removed, scope.is_some())
         )),
         _ => {}
     }
@@ -93,6 +98,10 @@ fn stand_in(bin: &Path, out: &Path, args: &Args) -> anyhow::Result<ExitCode> {
     words.extend(["record", "--each", "--quiet", "-o"].map(OsStr::new));
     words.push(out.as_os_str());
     words.extend(args.mask_prose.then_some(OsStr::new("--mask-prose")));
+    words.extend(
+        args.keep_tool_output
+            .then_some(OsStr::new("--keep-tool-output")),
+    );
     words.extend(args.no_scrub.then_some(OsStr::new("--no-scrub")));
     words.extend([OsStr::new("--"), omp.as_os_str()]);
     words.extend(args.command.iter().skip(1).map(OsString::as_os_str));
@@ -117,7 +126,9 @@ fn show(path: &Path) -> anyhow::Result<ExitCode> {
     for path in paths {
         let recording = Recording::load(&path)?;
         let header = &recording.header;
-        let words = [&header.program].into_iter().chain(&header.args);
+        let words = [std::slice::from_ref(&header.program), &header.args].concat();
+        let words = Masker::of_command(&words).words(&words);
+        let is_scrubbed = header.masked != Masked::Nothing;
         let removed = recording.events().filter_map(|event| match event {
             Event::Removed { what } => Some(what.clone()),
             _ => None,
@@ -126,7 +137,10 @@ fn show(path: &Path) -> anyhow::Result<ExitCode> {
         let seconds = recording.entries.last().map_or(0, |entry| entry.us) as f64 / 1e6;
         let ending = recording.ending().map(|ending| ending.to_string());
         let rows = [
-            ("command", shlex::try_join(words.map(String::as_str))?),
+            (
+                "command",
+                shlex::try_join(words.iter().map(String::as_str))?,
+            ),
             (
                 "version",
                 recording.omp_version().unwrap_or("unknown").into(),
@@ -140,7 +154,7 @@ fn show(path: &Path) -> anyhow::Result<ExitCode> {
                 "ended",
                 ending.unwrap_or("unknown: the recorder was killed, or could write no more".into()),
             ),
-            ("removed", list(&removed.collect::<Vec<_>>(), header.masked)),
+            ("removed", list(&removed.collect::<Vec<_>>(), is_scrubbed)),
         ];
         let rows = rows.into_iter().chain(suspect_rows(&recording));
         let row = |(label, text): (&str, String)| format!("  {label:<8} {}\n", inert_line(&text));
@@ -163,9 +177,9 @@ fn suspect_rows(recording: &Recording) -> Vec<(&'static str, String)> {
     [("left", summary)].into_iter().chain(places).collect()
 }
 
-fn list(removed: &[String], masked: Masked) -> String {
+fn list(removed: &[String], is_scrubbed: bool) -> String {
     match removed {
-        _ if masked == Masked::Nothing => "nothing: it was not scrubbed".into(),
+        _ if !is_scrubbed => "nothing: it was not scrubbed".into(),
         [] => "nothing: no secret was found".into(),
         _ => removed.join(", "),
     }

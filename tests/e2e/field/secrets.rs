@@ -67,7 +67,7 @@ fn a_secret_goes_and_the_rest_stays(#[case] marked: &str) {
     let [text, masked] =
         [parts.concat(), masked.concat()].map(|text| format!("{text}\n{ORDINARY}"));
     let scratch = Scratch::new();
-    record_turn(&scratch, &[], &text);
+    record_turn(&scratch, &["--keep-tool-output"], &text);
     let saved = recorded(&scratch).bytes;
     assert_eq!(String::from_utf8_lossy(&saved[Stream::Stdin]), masked);
     let stdout = String::from_utf8_lossy(&saved[Stream::Stdout]);
@@ -83,7 +83,7 @@ fn a_secret_goes_and_the_rest_stays(#[case] marked: &str) {
 
 #[rstest]
 #[case::unscrubbed(&["--no-scrub"], "DB_PASSWORD=", "stdin.txt:2:13: an assigned secret")]
-#[case::nameless(&[], "Try ", "stdin.txt:2:5: a long random string")]
+#[case::nameless(&["--no-scrub"], "Try ", "stdin.txt:2:5: a long random string")]
 fn show_points_to_what_is_left(
     #[case] options: &[&str],
     #[case] before: &str,
@@ -95,6 +95,94 @@ fn show_points_to_what_is_left(
         .stdout(contains("places still look like a secret"))
         .stdout(contains(place).and(contains("stdout.jsonl:")))
         .stdout(contains(RANDOM).not());
+}
+
+#[rstest]
+#[case::by_default(&[], false)]
+#[case::kept(&["--keep-tool-output"], true)]
+fn a_random_string_stays_only_in_tool_output_that_is_kept(
+    #[case] options: &[&str],
+    #[case] stays: bool,
+) {
+    let scratch = Scratch::new();
+    record_turn(&scratch, options, &format!("Try {RANDOM}"));
+    let saved = recorded(&scratch).bytes;
+    let masked = format!("Try {}", "*".repeat(RANDOM.len()));
+    assert_eq!(saved[Stream::Stdin], masked.as_bytes());
+    assert_eq!(
+        String::from_utf8_lossy(&saved[Stream::Stdout]).contains(&RANDOM[4..8]),
+        stays
+    );
+    let mut extract = scratch.run(OMPKIT);
+    extract
+        .args(["extract", "rec/stdout.jsonl"])
+        .assert()
+        .stdout(contains(masked));
+    show(&scratch).stdout(contains("left     nothing").count(usize::from(!stays)));
+}
+
+/// No rule finds these: the name of each secret is in another column, row or field, or is missing.
+#[rstest]
+#[case::pgpass("db.example:5432:orders:app:quincejelly")]
+#[case::parameter(
+    r#"{"Name": "/prod/db/password", "Type": "SecureString", "Value": "quincejelly"}"#
+)]
+#[case::csv("name,url,username,password\nwiki,https://wiki.example,ann,quincejelly")]
+#[case::piped(r#"echo "quincejelly" | docker login -u robot --password-stdin"#)]
+#[case::japanese("本番DBのパスワード：quincejelly")]
+fn tool_text_is_masked_unless_it_is_kept(#[case] text: &str, #[values(false, true)] is_kept: bool) {
+    let scratch = Scratch::new();
+    scratch.write("work/notes.txt", text);
+    let tool = json!({"name": "bash", "args": {"command": text}, "result": text});
+    let scenario = json!({"reply": [{"tool": tool}, {"text": "Done."}]});
+    let mut command = scratch.run(OMPKIT);
+    command
+        .args(["record", "-o", "rec"])
+        .args(is_kept.then_some("--keep-tool-output"));
+    command.args(["--", "omp"]).args(PRINT);
+    command.env(
+        "FAKE_OMP_SCENARIO",
+        scratch.write("turn.json", scenario.to_string()),
+    );
+    let live = command.write_stdin("See @notes.txt").assert().success();
+    let saved = String::from_utf8(recorded(&scratch).bytes[Stream::Stdout].clone()).unwrap();
+    assert_eq!(saved.len(), live.get_output().stdout.len());
+    assert_eq!(saved.contains("quince"), is_kept, "{saved}");
+    assert!(saved.contains("See @notes.txt") && saved.contains("Done."));
+}
+
+#[test]
+fn masked_tool_text_changes_no_verdict_on_what_real_omp_printed() {
+    let scratch = Scratch::new();
+    let verdict = |path: &std::path::Path| {
+        let output = scratch
+            .run(OMPKIT)
+            .args(["extract", "--json"])
+            .arg(path)
+            .output()
+            .unwrap();
+        (
+            output.status.code(),
+            String::from_utf8(output.stdout).unwrap(),
+        )
+    };
+    let streams = recording::calls(&repo("tests/recordings/18.2.3")).into_iter();
+    let streams = streams.map(|call| call.join("stdout.jsonl"));
+    let has_tools = |path: &std::path::PathBuf| {
+        String::from_utf8_lossy(&fs::read(path).unwrap()).contains("toolCall")
+    };
+    let streams: Vec<_> = streams.filter(has_tools).collect();
+    assert!(streams.len() > 20);
+    for (number, stream) in streams.iter().enumerate() {
+        let mut command = scratch.run(OMPKIT);
+        command
+            .args(["record", "-o", &number.to_string(), "--", "cat"])
+            .arg(stream);
+        command.assert().success();
+        let saved = scratch.path(&format!("work/{number}/stdout.jsonl"));
+        assert_ne!(fs::read(&saved).unwrap(), fs::read(stream).unwrap());
+        assert_eq!(verdict(&saved), verdict(stream), "{stream:?}");
+    }
 }
 
 #[test]
@@ -109,7 +197,7 @@ fn show_goes_by_the_files_and_not_by_the_index() {
 }
 
 #[test]
-fn nothing_is_masked_in_what_real_omp_printed() {
+fn no_secret_is_found_in_what_real_omp_printed() {
     let scratch = Scratch::new();
     let calls = recording::calls(&repo("tests/recordings/18.2.3"));
     let streams = calls
@@ -119,7 +207,15 @@ fn nothing_is_masked_in_what_real_omp_printed() {
     scratch.write("work/stream", &stream);
     let mut command = scratch.run(OMPKIT);
     command
-        .args(["record", "-o", "rec", "--", "cat", "stream"])
+        .args([
+            "record",
+            "--keep-tool-output",
+            "-o",
+            "rec",
+            "--",
+            "cat",
+            "stream",
+        ])
         .assert()
         .success();
     let saved = &recorded(&scratch).bytes[Stream::Stdout];

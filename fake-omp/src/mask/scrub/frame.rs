@@ -22,11 +22,11 @@ pub(super) struct Block {
     index: Vec<u8>,
 }
 
-pub(super) struct Frame<'a> {
+pub(in crate::mask) struct Frame<'a> {
     pub(super) line: &'a [u8],
     /// Where the line begins in the stream.
     pub(super) start: usize,
-    pub(super) strings: Vec<Located<'a>>,
+    pub(in crate::mask) strings: Vec<Located<'a>>,
     types: Vec<&'a [u8]>,
 }
 
@@ -47,7 +47,7 @@ impl<'a> Frame<'a> {
     }
 
     /// A string as it is written, with its escapes.
-    pub(super) fn raw(&self, string: &Located) -> &'a [u8] {
+    pub(in crate::mask) fn raw(&self, string: &Located) -> &'a [u8] {
         &self.line[string.place.clone()]
     }
 
@@ -55,7 +55,7 @@ impl<'a> Frame<'a> {
         self.start + place.start..self.start + place.end
     }
 
-    fn is(&self, types: &[&str]) -> bool {
+    pub(in crate::mask) fn is(&self, types: &[&str]) -> bool {
         types
             .iter()
             .any(|each| self.types.contains(&each.as_bytes()))
@@ -71,6 +71,12 @@ impl<'a> Frame<'a> {
 
     pub(super) fn ends_tool(&self) -> bool {
         self.is(&["tool_execution_end", "completed", "failed"])
+    }
+
+    /// Whether it asks an ACP client to write a file or to run a command.
+    pub(super) fn asks_client_to_act(&self) -> bool {
+        let mut methods = self.strings.iter().filter(|it| it.path == [b"method"]);
+        methods.any(|it| matches!(self.raw(it), b"fs/write_text_file" | b"terminal/create"))
     }
 
     /// Whether a string is a copy of some text so far, of which a later frame may hold more.

@@ -4,12 +4,13 @@ use rstest::rstest;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::mask::scrub_words;
 use crate::mask::secrets::examples::{self, spell_out};
 
 const VALUE: &str = "Zq81-hunter-Wv7Kp";
 const QUOTED: &str = "Pa\"ss\\wört9";
 
-fn scrubber(mask_prose: bool) -> Scrubber {
+fn known() -> KnownValues {
     let environment = [
         ("OPENAI_API_KEY", VALUE),
         ("PGPASSWORD", QUOTED),
@@ -19,17 +20,15 @@ fn scrubber(mask_prose: bool) -> Scrubber {
         ("SSH_AUTH_SOCK", "/run/agent.sock"),
         ("GIT_AUTHOR_NAME", "Somebody"),
     ];
-    let secrets = KnownValues::new(environment.map(|(name, value)| (name.into(), value.into())));
-    let scope = if mask_prose {
-        Scope::Prose
-    } else {
-        Scope::Secrets
-    };
-    Scrubber::new(Arc::new(secrets), true, scope)
+    KnownValues::new(environment.map(|(name, value)| (name.into(), value.into())))
 }
 
-fn scrub(text: &str, mask_prose: bool) -> String {
-    String::from_utf8(scrubber(mask_prose).whole(text.as_bytes())).unwrap()
+fn scrubber(scope: Scope) -> Scrubber {
+    Scrubber::new(Arc::new(known()), true, scope)
+}
+
+fn scrub(text: &str, scope: Scope) -> String {
+    String::from_utf8(scrubber(scope).whole(text.as_bytes())).unwrap()
 }
 
 fn frames(stream: &[u8]) -> Vec<Value> {
@@ -54,7 +53,7 @@ fn through_deltas(text: &str, size: usize) -> String {
     let characters: Vec<char> = text.chars().collect();
     let parts = characters.chunks(size).map(String::from_iter);
     let stream: String = parts.map(|part| delta(0, &part)).collect();
-    let saved = scrub(&(stream + "{\"type\":\"message_end\"}\n"), false);
+    let saved = scrub(&(stream + "{\"type\":\"message_end\"}\n"), Scope::Rules);
     let frames = frames(saved.as_bytes());
     let deltas = frames
         .iter()
@@ -63,7 +62,7 @@ fn through_deltas(text: &str, size: usize) -> String {
 }
 
 fn through_frame(text: &str) -> String {
-    let saved = frames(scrub(&notice(text), false).as_bytes());
+    let saved = frames(scrub(&notice(text), Scope::Rules).as_bytes());
     saved[0]["text"].as_str().unwrap().into()
 }
 
@@ -77,7 +76,7 @@ fn through_tool_call(text: &str) -> String {
 }
 
 fn byte_by_byte(text: &str) -> String {
-    let mut scrubber = scrubber(false);
+    let mut scrubber = scrubber(Scope::Rules);
     let mut saved: Vec<u8> = text
         .bytes()
         .flat_map(|byte| scrubber.push(&[byte]))
@@ -94,7 +93,7 @@ fn with_single_stars(text: &str) -> String {
 }
 
 #[rstest]
-#[case::plain(|text: &str| scrub(text, false))]
+#[case::plain(|text: &str| scrub(text, Scope::Rules))]
 #[case::byte_by_byte(byte_by_byte)]
 #[case::frame(through_frame)]
 #[case::deltas(|text: &str| through_deltas(text, 3))]
@@ -112,7 +111,7 @@ fn every_rule_does_what_its_examples_say(#[case] scrub: fn(&str) -> String) {
 #[test]
 fn what_has_been_scrubbed_has_nothing_left_to_find() {
     for (_, masked) in examples::all() {
-        assert_eq!(scrub(&masked, false), masked);
+        assert_eq!(scrub(&masked, Scope::Rules), masked);
     }
 }
 
@@ -127,8 +126,8 @@ fn what_has_been_scrubbed_has_nothing_left_to_find() {
 #[case::harmless("/work/project /run/agent.sock Somebody sk-short { a: 1 }")]
 fn secrets_are_masked_in_text_and_in_frames(#[case] marked: &str) {
     let (text, expected) = spell_out(marked);
-    assert_eq!(scrub(&text, false), expected);
-    assert_eq!(scrub(&notice(&text), false), notice(&expected));
+    assert_eq!(scrub(&text, Scope::Rules), expected);
+    assert_eq!(scrub(&notice(&text), Scope::Rules), notice(&expected));
 }
 
 #[rstest]
@@ -139,13 +138,13 @@ fn secrets_are_masked_in_text_and_in_frames(#[case] marked: &str) {
 #[case::usage(r#"{"usage":{"totalTokens":123456,"maxTokens":8192},"apiKey":null}"#)]
 fn the_fields_of_a_frame_are_names_too(#[case] marked: &str) {
     let (line, expected) = spell_out(marked);
-    assert_eq!(scrub(&line, false), expected);
+    assert_eq!(scrub(&line, Scope::Rules), expected);
 }
 
 #[test]
 fn a_secret_that_is_a_number_stays_one() {
     assert_eq!(
-        scrub(r#"{"password":123456}"#, false),
+        scrub(r#"{"password":123456}"#, Scope::Rules),
         r#"{"password":999999}"#
     );
 }
@@ -163,18 +162,77 @@ fn each_copy_of_a_growing_text_is_masked_as_the_whole_is(#[case] marked: &str) {
         updates.collect::<String>() + &frame("message_end", text)
     };
     let (text, expected) = spell_out(marked);
-    let (saved, expected) = (scrub(&stream(&text), false), stream(&expected));
+    let (saved, expected) = (scrub(&stream(&text), Scope::Rules), stream(&expected));
     for (saved, expected) in saved.lines().zip(expected.lines()) {
         assert_eq!(saved, expected);
+    }
+}
+
+/// An answer as RPC mode streams it: each delta beside the text so far.
+fn streamed(text: &str, size: usize) -> String {
+    let update = |start: usize| {
+        let end = text.len().min(start + size);
+        let event = json!({"type": "text_delta", "contentIndex": 0, "delta": text[start..end]});
+        json!({"type": "message_update", "assistantMessageEvent": event, "text": text[..end]})
+    };
+    let updates = (0..text.len()).step_by(size).map(update);
+    let frames = updates.chain([json!({"type": "message_end", "text": text})]);
+    frames.map(|frame| format!("{frame}\n")).collect()
+}
+
+#[rstest]
+#[case::nameless("Try «%S», or «%K».")]
+#[case::hex("It is «9f3ab27c01d94e6b8a5c7d2e4f60b1a3»")]
+#[case::in_a_path("See /var/folders/«%S»/T/notes.md")]
+#[case::hash("At 9f3ab27c01d94e6b8a5c7d2e4f60b1a39f3ab27c, getUser2Name uses sha256")]
+fn a_random_string_is_masked_in_every_delta_and_copy(
+    #[case] marked: &str,
+    #[values(1, 4, 50)] size: usize,
+) {
+    let (text, expected) = spell_out(marked);
+    let saved = frames(scrub(&streamed(&text, size), Scope::Secrets).as_bytes());
+    let deltas = saved.iter().map(|it| &it["assistantMessageEvent"]["delta"]);
+    let joined: String = deltas.filter_map(Value::as_str).collect();
+    assert_eq!(saved.last().unwrap()["text"], expected);
+    for copy in saved
+        .iter()
+        .map(|it| it["text"].as_str().unwrap())
+        .chain([&*joined])
+    {
+        let differing = copy.bytes().zip(expected.bytes()).filter(|(a, b)| a != b);
+        // The first two characters do not look random yet.
+        assert!(
+            differing.count() <= 2 * marked.matches('«').count(),
+            "{copy}"
+        );
+    }
+}
+
+#[rstest]
+#[case::supplied("DB_PASSWORD=hunter2 and %S", "$ DB_PASSWORD=hunter2 and %S")]
+#[case::key("-----BEGIN PRIVATE KEY-----\n%K", "-----BEGIN PRIVATE KEY-----\n%K")]
+#[case::from_the_environment("It is Zq81-hunter-Wv7Kp.", "It is Zq81-hunter-Wv7Kp.")]
+#[case::beside_it("sk-%S", "sk-%S and «Zq81-hunter-Wv7Kp»")]
+#[case::same_word("the tester said hunter2", "/home/«tester» has DB_PASSWORD=«hunter2»")]
+fn only_what_a_scenario_supplied_is_spared(#[case] supplied: &str, #[case] marked: &str) {
+    let (text, expected) = spell_out(marked);
+    let known = Arc::new(known().sparing(&[spell_out(supplied).0]));
+    let scrub = |stream: String| {
+        let mut scrubber = Scrubber::new(Arc::clone(&known), true, Scope::Secrets);
+        String::from_utf8(scrubber.whole(stream.as_bytes())).unwrap()
+    };
+    assert_eq!(scrub(notice(&text)), notice(&expected));
+    if text == expected {
+        assert_eq!(scrub(streamed(&text, 3)), streamed(&text, 3));
     }
 }
 
 #[test]
 fn a_command_is_read_across_its_words() {
     let (line, expected) = spell_out("login|--password|«let me in»|--token=«%S»|fix the token");
-    let mut words: Vec<Vec<u8>> = line.split('|').map(Vec::from).collect();
-    scrub_words(&mut words, &KnownValues::new([]));
-    assert_eq!(String::from_utf8(words.join(&b'|')).unwrap(), expected);
+    let mut words: Vec<String> = line.split('|').map(String::from).collect();
+    scrub_words(&mut words, &KnownValues::new([]), Scope::Rules);
+    assert_eq!(words.join("|"), expected);
 }
 
 #[rstest]
@@ -183,7 +241,7 @@ fn a_command_is_read_across_its_words() {
 #[case::nested(json!({"partialArgs": json!({"command": QUOTED}).to_string()}).to_string())]
 #[case::as_key(json!({QUOTED: 1}).to_string())]
 fn an_escaped_secret_is_masked_and_the_frame_stays_json(#[case] line: String) {
-    let clean = scrub(&line, false);
+    let clean = scrub(&line, Scope::Rules);
     assert!(!clean.contains("Pa") && !clean.contains("rt9"), "{clean}");
     assert_eq!(
         (frames(clean.as_bytes()).len(), clean.len()),
@@ -203,7 +261,7 @@ fn a_secret_that_is_a_word_of_the_protocol_leaves_the_frames_whole() {
 
 #[test]
 fn only_what_may_be_a_secret_is_held_back() {
-    let mut scrubber = scrubber(false);
+    let mut scrubber = scrubber(Scope::Rules);
     assert_eq!(scrubber.push(b"Working... Zq8"), b"Working... ");
     assert_eq!(scrubber.push(b"0?\n"), b"Zq80?\n");
     let [safe, doubtful, harmless] = ["Hello,", " Zq81", "!"].map(|text| delta(0, text));
@@ -229,14 +287,14 @@ fn a_subagents_deltas_are_joined_past_what_others_write_between() {
         of("A", &delta(0, &secret[..3])) + &others + &of("A", &delta(0, &secret[3..]))
     };
     assert_eq!(
-        scrub(&stream(VALUE), false),
+        scrub(&stream(VALUE), Scope::Rules),
         stream(&"*".repeat(VALUE.len()))
     );
 }
 
 #[test]
 fn a_stalled_delta_does_not_hold_back_more_than_the_limit() {
-    let mut scrubber = scrubber(false);
+    let mut scrubber = scrubber(Scope::Rules);
     assert_eq!(scrubber.push(delta(0, &VALUE[..9]).as_bytes()), b"");
     let filler = format!("{{{}}}\n", " ".repeat(MAX_HELD_BYTES));
     let saved = scrubber.push(filler.as_bytes());
@@ -249,9 +307,12 @@ fn a_stalled_delta_does_not_hold_back_more_than_the_limit() {
 fn a_copy_of_the_text_so_far_does_not_give_a_secret_away() {
     let frame =
         |text: &str| json!({"type": "message_update", "partial": {"text": text}}).to_string();
-    assert_eq!(scrub(&frame(&VALUE[..2]), false), frame("**"));
-    assert_eq!(scrub(&frame("sk-abcde"), false), frame("sk-*****"));
-    assert_eq!(scrub("{\"text\":\"Zq81-hun", false), "{\"text\":\"********");
+    assert_eq!(scrub(&frame(&VALUE[..2]), Scope::Rules), frame("**"));
+    assert_eq!(scrub(&frame("sk-abcde"), Scope::Rules), frame("sk-*****"));
+    assert_eq!(
+        scrub("{\"text\":\"Zq81-hun", Scope::Rules),
+        "{\"text\":\"********"
+    );
 }
 
 #[test]
@@ -260,7 +321,7 @@ fn a_secret_inside_rpc_chunks_is_masked() {
         let frame = json!({"type": "response", "data": text}).to_string();
         chunked::split("rpc-1", frame.as_bytes(), 10)
     };
-    let mut scrubber = scrubber(false);
+    let mut scrubber = scrubber(Scope::Rules);
     assert_eq!(
         scrubber.whole(&chunks(VALUE)),
         chunks(&"*".repeat(VALUE.len()))
@@ -294,17 +355,17 @@ fn a_secret_inside_rpc_chunks_is_masked() {
     "xxx xxxxxxx\nxxxxxxxxxxxx xxxx\n"
 )]
 fn prose_is_masked_and_structure_is_kept(#[case] line: &str, #[case] expected: &str) {
-    assert_eq!(scrub(line, true), expected);
+    assert_eq!(scrub(line, Scope::Prose), expected);
 }
 
 #[test]
 fn prose_is_masked_in_arguments() {
     let line = "-p|--mode=json|--model|m1|--system-prompt=ours|- fix it";
-    let mut args: Vec<Vec<u8>> = line.split('|').map(Vec::from).collect();
+    let mut args: Vec<String> = line.split('|').map(String::from).collect();
     prose::mask_args(&mut args);
     assert_eq!(
-        args.join(&b'|'),
-        b"-p|--mode=json|--model|m1|--system-prompt=xxxx|x xxx xx"
+        args.join("|"),
+        "-p|--mode=json|--model|m1|--system-prompt=xxxx|x xxx xx"
     );
 }
 
@@ -323,7 +384,7 @@ proptest! {
             (part, rest) = rest.split_at(size.min(rest.len()));
             stream += &(delta(0, part) + &delta(1, "another block"));
         }
-        let mut scrubber = scrubber(false);
+        let mut scrubber = scrubber(Scope::Rules);
         let mut saved: Vec<u8> = stream.as_bytes().chunks(chunk).flat_map(|chunk| scrubber.push(chunk)).collect();
         saved.extend(scrubber.finish());
         let frames = frames(&saved);

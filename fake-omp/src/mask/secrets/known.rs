@@ -4,6 +4,7 @@
 use std::ffi::{OsStr, OsString};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
+use super::supplied::Supplied;
 use super::{Find, Line, begins_word, names};
 
 /// A shorter value would be found in ordinary text.
@@ -18,6 +19,9 @@ const MAX_LEARNED_VALUES: usize = 1024;
 
 /// The bridge's token is secret at any length.
 const BRIDGE_TOKEN: &str = "NOLI_BRIDGE_TOKEN";
+
+/// Its value is secret whatever it looks like.
+const KEY_FLAG: &str = "--api-key";
 
 struct Value {
     what: String,
@@ -34,7 +38,10 @@ struct Table {
 }
 
 /// Shared by the streams of one recording. It has no `Debug`, so that it cannot be printed.
-pub struct KnownValues(RwLock<Table>);
+pub struct KnownValues {
+    table: RwLock<Table>,
+    supplied: Supplied,
+}
 
 impl KnownValues {
     pub fn new(environment: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
@@ -53,12 +60,60 @@ impl KnownValues {
                 table.add_spellings(&format!("the value of {name}"), value);
             }
         }
-        Self(RwLock::new(table))
+        Self {
+            table: RwLock::new(table),
+            supplied: Supplied::default(),
+        }
+    }
+
+    /// Those of this process's environment, for where a path is no secret.
+    pub(in crate::mask) fn without_home() -> Self {
+        Self::new(std::env::vars_os().filter(|(name, _)| name != "HOME"))
+    }
+
+    /// Leaves these texts unmasked wherever they stand.
+    pub fn sparing(self, texts: &[String]) -> Self {
+        let supplied = Supplied::new(texts);
+        Self { supplied, ..self }
+    }
+
+    /// Adds the values that a command gives to secret flags.
+    pub fn learn_flags(&self, words: &[String]) {
+        let mut table = self.table.write().unwrap_or_else(PoisonError::into_inner);
+        for (at, word) in words.iter().enumerate() {
+            let value = match word.split_once('=') {
+                Some((KEY_FLAG, value)) => Some(value),
+                _ => words
+                    .get(at + 1)
+                    .filter(|_| word == KEY_FLAG)
+                    .map(|it| &it[..]),
+            };
+            if let Some(value) = value.filter(|value| value.len() >= MIN_VALUE_BYTES) {
+                table.add_spellings(&format!("the value of {KEY_FLAG}"), value.as_bytes());
+            }
+        }
+    }
+
+    /// Drops the finds of a line that are in a spared text.
+    pub(in crate::mask) fn drop_spared(&self, line: Line, finds: &mut Vec<Find>) {
+        if finds.is_empty() || self.supplied.has_line(line.text) {
+            return finds.clear();
+        }
+        finds.retain(|Find { place, .. }| {
+            let start = place.start.checked_sub(line.start);
+            !start.is_some_and(|start| self.supplied.covers(line.text, start..start + place.len()))
+        });
+    }
+
+    /// Whether the whole value of a field is a spared text. It may be cut.
+    pub(in crate::mask) fn spares(&self, value: &[u8]) -> bool {
+        let mut lines = value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+        lines.all(|line| self.supplied.covers(line, 0..line.len()) || line.is_empty())
     }
 
     /// From now on `value` is masked without its name too, as when a model repeats what it read.
     pub(super) fn learn(&self, what: &str, value: &[u8]) {
-        let mut table = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut table = self.table.write().unwrap_or_else(PoisonError::into_inner);
         if table.learned < MAX_LEARNED_VALUES && table.add(what, value, None) {
             table.learned += 1;
         }
@@ -91,7 +146,7 @@ impl KnownValues {
     }
 
     fn table(&self) -> RwLockReadGuard<'_, Table> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner)
+        self.table.read().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

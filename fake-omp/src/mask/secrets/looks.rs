@@ -1,8 +1,6 @@
 //! What a string looks like: words, a password, something random, or a stand-in for a value.
 
-use std::ops::Range;
-
-pub(in crate::mask) const RANDOM_STRING: &str = "a long random string";
+use super::random;
 
 /// The words of a name, however it is spelt: `apiKey2` and `API_KEY_2` both have three.
 pub(super) fn words(name: &[u8]) -> Vec<&[u8]> {
@@ -73,7 +71,7 @@ pub(super) fn is_placeholder(value: &[u8]) -> bool {
         r")$",
     );
     let location = pattern!(r"^(?:~/|\.\.?/|/[\w.\-]+/|[a-z]+://)[\w./:\-]*$");
-    placeholder.is_match(value) && random_strings(value).next().is_none()
+    placeholder.is_match(value) && !random::is_in(value)
         || location.is_match(value) && !is_random(value)
 }
 
@@ -92,24 +90,4 @@ pub(super) fn is_small_word(word: &[u8]) -> bool {
 pub(super) fn is_sentence(text: &[u8]) -> bool {
     let words = text.trim_ascii().split(u8::is_ascii_whitespace);
     words.rev().skip(1).any(is_small_word)
-}
-
-/// The long random strings in a text. No rule masks them, since most are hashes and ids, but a
-/// person should look at them. Those of the length of a SHA-1 or SHA-256 in hex are left out.
-pub(in crate::mask) fn random_strings(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    let runs = pattern!(r"[A-Za-z0-9][A-Za-z0-9+/_\-]{19,}").find_iter(text);
-    let is_telling = |part: &[u8]| {
-        let is_hex = part.iter().all(u8::is_ascii_hexdigit);
-        let has = |class: fn(&u8) -> bool| part.iter().any(class);
-        let is_long_enough = match is_hex {
-            true => part.len() >= 32 && ![40, 64].contains(&part.len()),
-            false => part.len() >= 18,
-        };
-        is_long_enough && has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic) && is_random(part)
-    };
-    runs.filter(move |run| {
-        let mut parts = run.as_bytes().split(|byte| !byte.is_ascii_alphanumeric());
-        parts.any(is_telling)
-    })
-    .map(|run| run.range())
 }
