@@ -242,10 +242,13 @@ fn defaults(private: &Path, options: &Options) -> io::Result<Vec<(String, OsStri
     };
     stand_in::describe(private, player, version)?;
     let player = ("OMPKIT_PLAYER".into(), player.as_str().into());
+    let replayed = options.replay.as_ref().and(given.get("FAKE_OMP_REPLAY"));
+    let replayed = replayed.map(|it| (fake_omp::replay::RUN_VARIABLE.into(), it.to_owned()));
     Ok(SETTING_VARIABLES
         .iter()
         .filter_map(value)
         .chain([player])
+        .chain(replayed)
         .collect())
 }
 

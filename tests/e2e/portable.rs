@@ -108,8 +108,12 @@ fn a_recording_is_replayed_and_read() {
     let mut replay = ompkit(&scratch, "run --replay");
     replay
         .arg(&recording)
-        .args(["--", "omp", "-p", "--mode=json"]);
-    let printed = replay.write_stdin("Go.").assert().success();
+        .args(["--", "omp", "-p", "--mode=json", "--auto-approve"])
+        .args(["--model", "mock/m1"]);
+    let printed = replay
+        .write_stdin("日本語で答えてください。🙂")
+        .assert()
+        .success();
     printed.stdout(fs::read(&stream).unwrap());
     let turn = Turn::of(ompkit(&scratch, "extract --json").arg(stream));
     assert!(!turn["text"].as_str().unwrap().is_ascii());
