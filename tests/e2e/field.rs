@@ -5,6 +5,7 @@ mod interruption;
 mod judge;
 mod record;
 mod replay;
+mod runs;
 mod secrets;
 mod shrink;
 mod transparency;

@@ -233,6 +233,132 @@ async fn a_secret_is_masked_across_chunks_and_the_rest_still_replays(
     );
 }
 
+/// A turn in which the client writes `content` and runs `command`.
+#[cfg(unix)]
+fn lending(content: &str, command: &str) -> String {
+    format!(
+        "reply = [
+            {{ tool = {{ name = 'write', args = {{ path = 'b.txt', content = '{content}' }} }} }},
+            {{ tool = {{ name = 'bash', args = {{ command = '{command}' }} }} }},
+            {{ text = 'Done.' }},
+        ]"
+    )
+}
+
+#[cfg(unix)]
+#[rstest]
+#[case::by_default(&[], ["beta", "make"], true)]
+#[case::prose(&["--mask-prose"], ["beta", "make"], true)]
+#[case::secrets(&["--keep-tool-output"], ["DB_PASSWORD=a", "DB_PASSWORD=hunter2 make"], true)]
+#[case::stars_of_its_own(&["--keep-tool-output"], ["/*** beta ***/", "ls *"], false)]
+#[tokio::test]
+async fn a_client_is_never_asked_to_write_or_run_masked_text(
+    #[case] options: &[&str],
+    #[case] texts: [&str; 2],
+    #[case] are_masked: bool,
+) {
+    let (scratch, [content, command]) = (Scratch::new(), texts);
+    converse(
+        recording(&scratch, "rec", options, &lending(content, command)),
+        "Go",
+    )
+    .await;
+    let client = converse(replaying(&scratch, "rec"), "Go").await;
+    let asked = (
+        client.column("/params/content"),
+        client.column("/params/args"),
+    );
+    if are_masked {
+        assert_eq!(asked, (vec![], vec![json!(["masked"])]));
+        assert_eq!(client.column("/params/command"), ["echo"]);
+        assert_eq!(
+            client
+                .process
+                .stderr()
+                .text()
+                .matches("holds masked text")
+                .count(),
+            2
+        );
+    } else {
+        assert_eq!(
+            asked,
+            (vec![json!(content)], vec![json!(["-l", "-c", command])])
+        );
+    }
+}
+
+#[rstest]
+#[case::secret(r#""content":"beta\n"}}"#, r#""content":"****\n"}}"#)]
+#[case::prose(
+    r#""path":"/tmp/project/b.txt","content""#,
+    r#""path":"xxxxxxxxxxxxxxxxxx","content""#
+)]
+#[tokio::test]
+async fn masked_text_is_told_in_a_stream_that_has_no_index(#[case] was: &str, #[case] is: &str) {
+    let scratch = Scratch::new();
+    let stream = fs::read_to_string(repo(REAL).join("stdout.jsonl")).unwrap();
+    let source = scratch.write("pasted.jsonl", stream.replace(was, is));
+    let client = converse(replaying(&scratch, source), "Do it").await;
+    assert!(
+        !client
+            .column("/method")
+            .contains(&json!("fs/write_text_file"))
+    );
+    assert_eq!(
+        client.column("/params/args"),
+        [json!(["-l", "-c", "echo hi"])]
+    );
+}
+
+/// `ompkit run --replay SOURCE -- omp acp`.
+fn replaying_as_a_run(scratch: &Scratch, source: impl AsRef<Path>) -> Client {
+    let mut command = scratch.command(OMPKIT);
+    command.args(["run", "--replay"]).arg(source.as_ref());
+    command.args(["--", "omp", "acp"]);
+    let mut client = Client::start(scratch, command);
+    client.answers = editor();
+    client
+}
+
+#[rstest]
+#[tokio::test]
+async fn a_run_refuses_another_prompt(#[values("Delete it", "")] prompt: &str) {
+    let scratch = Scratch::new();
+    let mut client = replaying_as_a_run(&scratch, repo(REAL));
+    client.answers["terminal/output"]["result"]["output"] = "h".into();
+    converse(client, "Do it").await;
+    let mut client = replaying_as_a_run(&scratch, repo(REAL));
+    begin(&mut client).await;
+    let response = client.prompt(prompt).await;
+    let details = response["error"]["data"]["details"].as_str().unwrap();
+    assert!(details.contains("in message 3"), "{details}");
+    assert_eq!(
+        (client.ended().await.0, client.said()),
+        (Exit::Code(2), String::new())
+    );
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_run_refuses_to_go_on_without_a_write_that_is_masked() {
+    let scratch = Scratch::new();
+    converse(
+        recording(&scratch, "rec", &[], &lending("beta", "make")),
+        "Go",
+    )
+    .await;
+    let mut client = replaying_as_a_run(&scratch, "rec");
+    begin(&mut client).await;
+    client.send_prompt("Go");
+    let (exit, stderr) = client.ended().await;
+    assert!(
+        exit == Exit::Code(2) && stderr.contains("--keep-tool-output"),
+        "{stderr}"
+    );
+    assert_eq!(client.column("/params/content"), [Value::Null; 0]);
+}
+
 /// It crashes on any call of the kind `edit`, which comes before the turn's other calls.
 const DRIVER: &str = r#"coproc omp acp
 exec 3<&"${COPROC[0]}" 4>&"${COPROC[1]}"
