@@ -3,6 +3,7 @@
 mod change;
 mod junit;
 mod markdown;
+mod masked;
 mod matrix;
 mod news;
 #[cfg(test)]
@@ -12,6 +13,7 @@ mod text;
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use fake_omp::mask::Masker;
 use serde::Serialize;
 
 pub(crate) use change::Change;
@@ -307,11 +309,12 @@ impl Report {
 
     /// The same for a terminal, where a case's summary is cut rather than wrapped.
     pub fn render_within(&self, columns: usize, format: Format, colour: bool) -> String {
+        let report = self.masked();
         match format {
-            Format::Text => text::render(self, colour, columns),
-            Format::Json => self.json(),
-            Format::Junit => junit::render(self),
-            Format::Markdown => markdown::render(self),
+            Format::Text => text::render(&report, colour, columns),
+            Format::Json => report.json(),
+            Format::Junit => junit::render(&report),
+            Format::Markdown => markdown::render(&report),
         }
     }
 
@@ -346,16 +349,18 @@ impl Report {
     }
 }
 
-/// Both ends of a long text: a cause tends to stand at one of them.
+/// Both ends of a long text, without its secrets: a cause tends to stand at one of them.
 pub fn excerpt(text: &str) -> String {
+    let masker = Masker::default();
     let half = EXCERPT_CHARS / 2;
     let head = text.char_indices().nth(half).map(|(at, _)| at);
     let tail = text.char_indices().nth_back(half).map(|(at, _)| at);
     match head.zip(tail) {
         Some((head, tail)) if head + 100 < tail => {
             let left_out = tail - head;
-            format!("{}[… {left_out} bytes …]{}", &text[..head], &text[tail..])
+            let [head, tail] = [0..head, tail..text.len()].map(|part| masker.part(text, part));
+            format!("{head}[… {left_out} bytes …]{tail}")
         }
-        _ => text.to_owned(),
+        _ => masker.text(text),
     }
 }

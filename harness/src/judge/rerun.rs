@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 
+use fake_omp::mask::Masker;
 use ompkit_protocol::text::inert_line;
 
 use super::{DEFAULT_LIMIT, Options};
@@ -31,7 +32,21 @@ pub(super) fn command(fault: &str, options: &Options) -> String {
 }
 
 pub(super) fn join(words: &[OsString]) -> String {
-    Vec::from_iter(words.iter().map(|word| quote(word))).join(" ")
+    let texts: Vec<String> = words.iter().map(|it| it.display().to_string()).collect();
+    let masked = Masker::of_command(&texts).command_words(&texts);
+    // A word that is not UTF-8 stays as it is, unless it holds a secret.
+    let quoted = words
+        .iter()
+        .zip(texts)
+        .zip(masked)
+        .map(|((word, text), masked)| {
+            quote(if masked == text {
+                word
+            } else {
+                masked.as_ref()
+            })
+        });
+    quoted.collect::<Vec<_>>().join(" ")
 }
 
 fn quote(word: &OsStr) -> String {

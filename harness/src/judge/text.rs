@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use fake_omp::mask::Masker;
+
 /// How much of a text a report quotes.
 const SHOWN_CHARS: usize = 200;
 
@@ -21,9 +23,9 @@ pub(super) fn long(bytes: usize) -> String {
 }
 
 pub(super) fn quoted(text: &str) -> String {
-    match text.char_indices().nth(SHOWN_CHARS) {
-        Some((end, _)) => format!("{:?}… ({} bytes)", &text[..end], text.len()),
-        None => format!("{text:?}"),
+    match Masker::default().start(text, SHOWN_CHARS) {
+        (start, true) => format!("{start:?}… ({} bytes)", text.len()),
+        (whole, false) => format!("{whole:?}"),
     }
 }
 

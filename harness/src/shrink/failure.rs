@@ -6,6 +6,7 @@
 use std::fmt;
 use std::sync::LazyLock;
 
+use fake_omp::mask::Masker;
 use regex::Regex;
 
 use crate::process::{Exit, Output};
@@ -90,7 +91,8 @@ impl fmt::Display for Failure {
         if let Some(pattern) = &self.pattern {
             write!(f, ", with output that matches {pattern}")?;
         }
-        (self.lines.iter()).try_for_each(|line| write!(f, "\n  | {line}"))
+        let lines = Masker::default().text(&self.lines.join("\n"));
+        lines.lines().try_for_each(|line| write!(f, "\n  | {line}"))
     }
 }
 
