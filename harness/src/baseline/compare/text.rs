@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use fake_omp::mask::Masker;
+
 use super::Wording;
 use crate::observation::marks;
 use crate::report::Severity;
@@ -80,6 +82,8 @@ pub(super) fn show(old: &str, new: &str) -> (String, String) {
 }
 
 pub(super) fn cut(text: &str, from: usize) -> String {
+    // Masked first, since the cut may part a secret from its name or its prefix.
+    let (text, _) = Masker::default().start(text, from + SHOWN_CHARS + 1);
     let mut rest = text.chars().skip(from);
     let shown = String::from_iter(rest.by_ref().take(SHOWN_CHARS));
     let dots = |cut: bool| if cut { "…" } else { "" };
