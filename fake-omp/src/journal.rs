@@ -2,8 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::OsString;
-use std::fs::OpenOptions;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::exit::Exit;
@@ -65,8 +64,7 @@ pub(crate) fn note_command(line: &[u8]) {
 
 /// Appends in one write, so that the lines of fakes that share the file do not mix.
 pub(crate) fn append_line(path: &Path, line: &str) -> io::Result<()> {
-    let mut file = OpenOptions::new().create(true).append(true).open(path)?;
-    file.write_all(format!("{line}\n").as_bytes())
+    ompkit_protocol::file::append_privately(path, format!("{line}\n").as_bytes())
 }
 
 fn without_keys(argv: &[OsString]) -> Vec<String> {

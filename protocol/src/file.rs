@@ -1,4 +1,4 @@
-//! Reading input of a limited size, and replacing a file in one step.
+//! Reading input of a limited size, adding to a log, and replacing a file in one step.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -42,6 +42,22 @@ pub enum Mode {
     Private = 0o600,
     Readable = 0o644,
     Executable = 0o755,
+}
+
+/// Adds to a log that only its owner may read. It is one write, so the lines of processes that share
+/// the file do not mix.
+pub fn append_privately(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, Mode::Private as u32);
+    let mut file = options.create(true).append(true).open(path)?;
+    #[cfg(unix)]
+    if file.metadata()?.is_file() {
+        let private = std::os::unix::fs::PermissionsExt::from_mode(Mode::Private as u32);
+        // A test may have made the file. If it is another user's, its mode is theirs to choose.
+        let _ = file.set_permissions(private);
+    }
+    file.write_all(bytes)
 }
 
 /// Writes a file so that a reader, a kill or a full disk meets the old content or the new. A link at

@@ -1,7 +1,6 @@
 //! `FAKE_OMP_JOURNAL` for a call of real omp, in the lines that the fake writes.
 
-use std::fs::OpenOptions;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -104,6 +103,5 @@ impl Journal {
 
 /// Appends in one write, so that the lines of calls that share the file do not mix.
 pub(super) fn append(path: &Path, lines: &str) -> io::Result<()> {
-    let mut file = OpenOptions::new().create(true).append(true).open(path)?;
-    file.write_all(lines.as_bytes())
+    ompkit_protocol::file::append_privately(path, lines.as_bytes())
 }
