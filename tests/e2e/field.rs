@@ -5,6 +5,7 @@ mod interruption;
 mod judge;
 mod record;
 mod replay;
+mod reports;
 mod runs;
 mod secrets;
 mod shrink;
