@@ -1,8 +1,7 @@
 //! `FAKE_OMP_JOURNAL`: a line for each call and each RPC command, for a test to assert on.
 
 use std::cell::Cell;
-use std::fs::OpenOptions;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::argv::CommandLine;
@@ -68,6 +67,5 @@ pub(crate) fn note_command(line: &[u8]) {
 
 /// Appends in one write, so that the lines of fakes that share the file do not mix.
 pub(crate) fn append_line(path: &Path, line: &str) -> io::Result<()> {
-    let mut file = OpenOptions::new().create(true).append(true).open(path)?;
-    file.write_all(format!("{line}\n").as_bytes())
+    ompkit_protocol::file::append_privately(path, format!("{line}\n").as_bytes())
 }

@@ -34,6 +34,8 @@ mod journal;
 pub mod json;
 #[doc(hidden)]
 pub mod ledger;
+#[doc(hidden)]
+pub mod mask;
 mod message;
 mod modes;
 #[doc(hidden)]
@@ -44,12 +46,15 @@ mod provider;
 pub mod recording;
 #[doc(hidden)]
 pub mod release;
-mod replay;
+#[doc(hidden)]
+pub mod replay;
 #[doc(hidden)]
 pub mod scenario;
 mod session;
 #[doc(hidden)]
 pub mod staging;
+#[doc(hidden)]
+pub mod summary;
 #[doc(hidden)]
 pub mod trace;
 mod wire;
@@ -98,7 +103,7 @@ fn dispatch(
 ) -> Result<ExitCode, Exit> {
     if let Some(source) = os::variable("FAKE_OMP_REPLAY") {
         journal.write(None)?;
-        if let Some(code) = replay::run(source.as_ref(), argv) {
+        if let Some(code) = replay::run(source.as_ref(), argv)? {
             return Ok(code);
         }
     }

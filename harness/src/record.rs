@@ -3,21 +3,14 @@
 //! The caller sees what it would have seen without us, whatever becomes of the recording. Nothing
 //! reaches the disk before it has been scrubbed.
 
-mod audit;
 #[cfg(unix)]
 mod capture;
-mod held;
-mod prose;
 #[cfg(unix)]
 mod relay;
 mod saver;
-mod scrub;
-mod secrets;
 #[cfg(unix)]
 mod socket;
 mod stand_in;
-pub(crate) mod strings;
-mod text;
 #[cfg(unix)]
 mod unrecorded;
 mod version;
@@ -28,13 +21,12 @@ use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 
-pub use fake_omp::recording::{Ending, Masked};
+use fake_omp::mask::Scope;
+pub use fake_omp::recording::Ending;
+use fake_omp::recording::Played;
 
-pub use audit::{Suspect, suspects};
 #[cfg(unix)]
 pub use capture::record;
-#[cfg(any(test, feature = "fuzz"))]
-pub use scrub::fuzz;
 pub use stand_in::{find_real, write_stand_in};
 #[cfg(unix)]
 pub(crate) use unrecorded::{StdinListener, unrecorded};
@@ -47,7 +39,10 @@ pub struct Options {
     pub out: PathBuf,
     /// Record into the next numbered folder in `out`, and run omp even if that cannot be made.
     pub each: bool,
-    pub masked: Masked,
+    /// What is masked, if anything is.
+    pub scope: Option<Scope>,
+    /// For a call of a test: what it plays, and the texts of that, which are not masked.
+    pub played: Option<(Played, Vec<String>)>,
     /// What `omp --version` prints, if that is known. Otherwise omp is asked beside the call.
     pub version: Option<String>,
 }

@@ -20,6 +20,7 @@ mod outcome;
 mod project_omp;
 #[cfg(unix)]
 mod real;
+mod recorded;
 #[cfg(unix)]
 mod unix;
 #[cfg(unix)]
@@ -33,10 +34,11 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
-use fake_omp::ledger::{self, Ledger, Player, Summary};
+use fake_omp::ledger::{self, Ledger, Player};
 use fake_omp::origin::{KEEP_VARIABLE, Start};
 use fake_omp::scenario::{Builtin, Scenario, read_text};
 use fake_omp::stand_in::{self, PRIVATE};
+use fake_omp::summary::Summary;
 use fake_omp::workspace;
 use ompkit_protocol::process::{needs_unix, require_executable};
 use serde::{Deserialize, Serialize};
@@ -207,7 +209,7 @@ impl StandIn {
 
     /// What became of its calls.
     pub fn summary(&self) -> Summary {
-        Ledger::at(&self.settings.private).summary(self.player)
+        Summary::of(&Ledger::at(&self.settings.private), self.player)
     }
 }
 
@@ -285,8 +287,10 @@ fn defaults(private: &Path, options: &Options) -> io::Result<(Vec<(String, OsStr
     };
     stand_in::describe(private, player, version)?;
     let named = ("OMPKIT_PLAYER".into(), player.as_str().into());
+    let replayed = options.replay.as_ref().and(given.get("FAKE_OMP_REPLAY"));
+    let replayed = replayed.map(|it| (fake_omp::replay::RUN_VARIABLE.into(), it.to_owned()));
     let variables = SETTING_VARIABLES.iter().filter_map(value).chain([named]);
-    Ok((variables.collect(), player))
+    Ok((variables.chain(replayed).collect(), player))
 }
 
 /// Checks a scenario, and gives a name by which any call finds it from any folder.

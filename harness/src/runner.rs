@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use fake_omp::ledger::distinct;
+use fake_omp::summary::distinct;
 use futures_util::{StreamExt, stream};
 
 use crate::baseline::Baseline;

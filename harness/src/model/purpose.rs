@@ -5,6 +5,7 @@
 
 use std::sync::LazyLock;
 
+use fake_omp::mask::Masker;
 use fake_omp::release::is_tool_of_omp;
 use regex::Regex;
 
@@ -85,5 +86,5 @@ pub(super) fn name(asked: &Conversation) -> String {
         asked.latest_user_text()
     };
     let first_line = text.trim().lines().next().unwrap_or_default();
-    first_line.chars().take(NAMING_CHARS).collect()
+    Masker::default().start(first_line, NAMING_CHARS).0
 }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use fake_omp::ledger::Event;
+use fake_omp::mask::Masker;
 use fake_omp::scenario::{
     Api, Cursor, Finish, HttpError, Model, Part, Repeat, Reply, Request, SUMMARY, Scenario, TITLE,
     Tool,
@@ -295,7 +296,7 @@ impl Script {
                 Some(id) => (format!("subagent {id}"), "[[child.reply]]"),
                 None => ("the main agent".into(), "[[reply]]"),
             };
-            let latest: String = asked.latest_user_text().chars().take(QUOTED).collect();
+            let (latest, _) = Masker::default().start(asked.latest_user_text(), QUOTED);
             return Err(format!(
                 "scenario {name} has run out of replies: it has no reply left for {whose}, after \
                  the prompt {latest:?}; add a {table}, or give the last one `repeat = true`"

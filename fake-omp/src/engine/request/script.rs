@@ -9,6 +9,7 @@ use ompkit_protocol::text::decode;
 use crate::clock::fingerprint;
 use crate::exit::not_modelled;
 use crate::json;
+use crate::mask::Masker;
 use crate::message::{Message, Role};
 use crate::scenario::{Cursor, Model, Part, Repeat, Reply, Request};
 use crate::session::{ReplyUsed, Session};
@@ -91,7 +92,7 @@ impl Script {
                 Some(id) => (format!("subagent {id}"), "[[child.reply]]"),
                 None => ("the main agent".into(), "[[reply]]"),
             };
-            let prompt: String = self.prompt.chars().take(QUOTED).collect();
+            let (prompt, _) = Masker::default().start(&self.prompt, QUOTED);
             return Err(format!(
                 "scenario {name} has run out of replies at request {requests} of {whose}, after \
                  the prompt {prompt:?}; add a {table}, or give the last one `repeat = true`"
