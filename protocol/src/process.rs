@@ -1,6 +1,8 @@
 //! A child process with all that it starts, and how a process ended.
 
 #[cfg(unix)]
+mod daemon;
+#[cfg(unix)]
 mod descendants;
 #[cfg(windows)]
 mod job;

@@ -70,10 +70,9 @@ impl Running {
             .stdin(stdin)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        Ok(Self {
-            tree: Tree::spawn(command)?,
-            prompt,
-        })
+        // For any kind of agent, since each can run omp.
+        let tree = Tree::spawn_sparing_daemon(command)?;
+        Ok(Self { tree, prompt })
     }
 
     pub(super) async fn follow(

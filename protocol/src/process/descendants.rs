@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::KILL_LIMIT;
 use super::table::{self, Process};
+use super::{KILL_LIMIT, daemon};
 
 /// A child that leads a process group, and all that descends from it. Dropping it kills them.
 pub(super) struct Descendants {
@@ -21,6 +21,7 @@ pub(super) struct Descendants {
     group: Option<u32>,
     /// Ids with their start times, since an id alone can be reused.
     known: HashSet<(u32, u64)>,
+    spares_daemon: bool,
     released: bool,
 }
 
@@ -33,6 +34,7 @@ impl Descendants {
             earliest_start: table::process(root).map_or(0, |root| root.started),
             group: Some(root),
             known: HashSet::new(),
+            spares_daemon: false,
             released: false,
         }
     }
@@ -42,24 +44,33 @@ impl Descendants {
         self.mark = Some(mark);
     }
 
+    pub(super) fn spare_daemon(&mut self) {
+        self.spares_daemon = true;
+    }
+
     pub(super) fn root(&self) -> u32 {
         self.root
     }
 
     /// Those that run now. They are remembered, in case they lose their parent.
     pub(super) fn living(&mut self) -> Vec<u32> {
-        let mut recent = table::processes();
+        let all = table::processes();
+        let mut recent = all.clone();
         recent.retain(|process| process.started >= self.earliest_start);
         self.group = (self.group).filter(|&id| recent.iter().any(|process| process.group == id));
         let marked = match &self.mark {
             Some(mark) => table::marked(&recent, mark),
             None => Vec::new(),
         };
-        let members = with_descendants(recent, |process| {
+        let mut members = with_descendants(recent, |process| {
             Some(process.group) == self.group
                 || marked.contains(&process.pid)
                 || self.known.contains(&(process.pid, process.started))
         });
+        if self.spares_daemon {
+            let shared = daemon::with_hosted(&all, &members, self.root);
+            members.retain(|member| !shared.contains(member));
+        }
         (self.known).extend(members.iter().map(|member| (member.pid, member.started)));
         members.iter().map(|member| member.pid).collect()
     }

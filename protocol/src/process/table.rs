@@ -10,9 +10,9 @@ pub struct Process {
 }
 
 #[cfg(target_os = "linux")]
-pub use proc::{marked, process, processes};
+pub use proc::{has_argument, marked, process, processes};
 #[cfg(not(target_os = "linux"))]
-pub use ps::{marked, process, processes};
+pub use ps::{has_argument, marked, process, processes};
 
 #[cfg(target_os = "linux")]
 mod proc {
@@ -38,6 +38,12 @@ mod proc {
             group: fields.next()?.parse().ok()?,
             started: fields.nth(16)?.parse().ok()?,
         })
+    }
+
+    pub fn has_argument(pid: u32, any_of: &[&str]) -> bool {
+        let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        let mut arguments = line.split(|&byte| byte == 0);
+        arguments.any(|argument| any_of.iter().any(|one| one.as_bytes() == argument))
     }
 
     /// Those of `among` that have `mark` in their environment.
@@ -86,6 +92,12 @@ mod ps {
 
     pub fn process(pid: u32) -> Option<Process> {
         parse(&ps(&format!("-p {pid} {COLUMNS}")))
+    }
+
+    /// `ps` joins the arguments with spaces, so a word of a longer one counts too.
+    pub fn has_argument(pid: u32, any_of: &[&str]) -> bool {
+        let line = ps(&format!("-ww -o command= -p {pid}"));
+        line.split_whitespace().any(|word| any_of.contains(&word))
     }
 
     /// Those of `among` that have `mark` in their environment, which `-E` adds to the command. Under

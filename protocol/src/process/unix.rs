@@ -36,6 +36,13 @@ impl Tree {
         Ok(tree)
     }
 
+    /// Leaves out of the tree omp's daemon and all that it hosts, which other sessions share.
+    pub fn spawn_sparing_daemon(command: Command) -> io::Result<Self> {
+        let mut tree = Self::spawn(command)?;
+        tree.descendants.spare_daemon();
+        Ok(tree)
+    }
+
     /// For a child under test, whose environment and pipes must stay as they are. An orphan is known
     /// only if it keeps the group, or [`living`](Self::living) has seen it.
     pub fn spawn_unchanged(mut command: Command) -> io::Result<Self> {

@@ -47,6 +47,11 @@ impl Tree {
         })
     }
 
+    /// No process can be taken out of a job, so a daemon that the child starts ends with it.
+    pub fn spawn_sparing_daemon(command: Command) -> io::Result<Self> {
+        Self::spawn(command)
+    }
+
     /// A job needs no mark, so this is [`spawn`](Self::spawn).
     pub fn spawn_unchanged(command: Command) -> io::Result<Self> {
         Self::spawn(command)
