@@ -25,6 +25,7 @@ mod borrowed_json;
 mod claude;
 mod codex;
 mod command;
+mod enforcement;
 mod findings;
 mod noise;
 mod omp;
@@ -41,14 +42,18 @@ mod turn;
 use std::io::{self, Read};
 
 pub use crate::config::{AgentKind, AgentSpec, Delivery};
-pub use outcome::{Advice, AgentOutput, Progress, Status, Subagent, Usage, Warning, WarningKind};
+pub use outcome::{
+    Advice, AgentOutput, Progress, SideCall, Status, Subagent, SubagentStatus, Usage, Warning,
+    WarningKind,
+};
 pub use plan::{Access, AgentError, Invocation, Plan, build_command};
 pub use reader::Reader;
 pub use seat::{SeatError, SeatState, has_session};
 pub use turn::{invoke, invoke_with};
 
 /// Reads an agent's saved stdout: UTF-8, or UTF-16 with a byte order mark. For omp it also reads
-/// a saved session, and gives the last turn of its active branch.
+/// the log of an RPC process, and gives the turn of its last prompt; and a saved session, and gives
+/// the last turn of its active branch.
 ///
 /// It knows no exit code, so it never gives [`Status::TimedOut`], and gives [`Status::Failed`] only
 /// for an error in the stream. Input that is not this kind's output is [`Status::Empty`], with a

@@ -112,6 +112,10 @@ pub struct AgentSpec {
     pub prompt_delivery: Option<Delivery>,
     /// Shortens the time limit of a turn, and never lengthens it.
     pub max_turn_secs: Option<u64>,
+    /// Whether enforced access passes on all of `extra_args` and `env`, and not only what is
+    /// harmless. True from [`new`](Self::new), and false from a roster, which cannot set it.
+    #[serde(skip)]
+    pub trusted: bool,
 }
 
 impl AgentSpec {
@@ -126,6 +130,7 @@ impl AgentSpec {
             env: BTreeMap::new(),
             prompt_delivery: None,
             max_turn_secs: None,
+            trusted: true,
         }
     }
 
@@ -185,6 +190,7 @@ impl fmt::Debug for AgentSpec {
             .field("env", &self.env.keys())
             .field("prompt_delivery", &self.prompt_delivery)
             .field("max_turn_secs", &self.max_turn_secs)
+            .field("trusted", &self.trusted)
             .finish()
     }
 }

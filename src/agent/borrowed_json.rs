@@ -59,8 +59,10 @@ impl<'a> Raw<'a> {
         !(json.starts_with('"') && json.contains(shows)) && self.text().trim().is_empty()
     }
 
+    /// Also one in quotes, as a log that was exported may have it.
     pub(super) fn number(self) -> Option<f64> {
-        self.json().parse().ok().filter(|n: &f64| n.is_finite())
+        let number = self.json().trim_matches('"').parse();
+        number.ok().filter(|n: &f64| n.is_finite())
     }
 }
 
@@ -118,7 +120,7 @@ impl<T> AnyShape<'_, T> {
         }
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &T> {
+    pub(super) fn iter(&self) -> std::slice::Iter<'_, T> {
         match self {
             Self::Many(many) => many.iter(),
             _ => [].iter(),

@@ -63,6 +63,8 @@ pub(super) struct Findings {
     pub(super) work_pending: bool,
     /// How the last finished message ended.
     pub(super) ending: Option<StopReason>,
+    /// How the agent itself cut the work short, if it did.
+    pub(super) cut_short: Option<String>,
     pub(super) advisor: Advisor,
     /// The agent's word for `ending`, if that had to be guessed.
     unknown_ending: Option<String>,
@@ -94,6 +96,23 @@ impl Findings {
 
     pub(super) fn saw_session(&self) -> bool {
         self.saw_session
+    }
+
+    /// A new prompt has come, which no text so far answers. The counts go on.
+    pub(super) fn next_prompt(&mut self) {
+        self.superseded |= std::mem::take(&mut self.output.replied);
+        self.retire_reply();
+        (self.ending, self.unknown_ending) = (None, None);
+    }
+
+    /// Forgets all that belongs to the turn so far.
+    pub(super) fn next_turn(&mut self) {
+        *self = Self {
+            progress: std::mem::take(&mut self.progress),
+            advisor: self.advisor,
+            saw_session: self.saw_session,
+            ..Self::default()
+        };
     }
 
     /// An assistant message has ended.
@@ -185,6 +204,7 @@ impl Findings {
             Some(StopReason::Error(_)) => Status::Failed,
             _ if self.open => Status::Incomplete,
             Some(StopReason::Length) => Status::Truncated,
+            _ if self.cut_short.is_some() => Status::CutShort,
             _ if self.reply.is_none() => Status::Empty,
             Some(StopReason::ToolUse) => Status::EndedOnTool,
             Some(StopReason::Stop) | None => Status::Complete,
@@ -196,6 +216,8 @@ impl Findings {
         output.earlier = self.earlier.into();
         if let Some(StopReason::Error(reason)) = self.ending {
             output.error = reason;
+        } else if status == Status::CutShort {
+            output.error = self.cut_short;
         }
         if let Some(reply) = self.reply {
             output.text = reply.text;

@@ -5,12 +5,17 @@ mod asides;
 mod cuts;
 mod deltas;
 mod details;
+mod ending;
 #[cfg(test)]
 mod equivalence;
+mod rpc;
 mod saved;
+mod setup;
 mod skim;
+mod subagents;
 #[cfg(test)]
 mod tests;
+mod trouble;
 mod waits;
 mod wire;
 
@@ -19,19 +24,23 @@ use std::collections::HashSet;
 use ompkit_protocol::json::mend;
 
 use super::findings::{Advisor, Findings};
-use super::outcome::WarningKind;
 use super::plan::{Access, PlanBuilder};
-use super::reader::MAX_LINE_BYTES;
 use super::stop_reason::StopReason;
 use asides::Asides;
 use deltas::PartialText;
+use ending::{Ending, ToolRound};
+use rpc::RpcLog;
 use saved::SavedSession;
+pub(super) use setup::{session_folder, working_folder};
 use skim::Repeats;
+pub(super) use trouble::warn_of_trouble;
 pub(super) use waits::Waits;
 use wire::{Event, Message};
 
 /// How many messages of one run are told from their repeats.
 const MAX_REMEMBERED_MESSAGES: usize = 100_000;
+
+pub(super) const READING_TOOLS: &str = "read,grep,glob";
 
 pub(super) fn arguments(builder: &mut PlanBuilder) {
     // `--auto-approve` opens writes as well as reads, so a read-only seat rests on its prompt and a
@@ -40,7 +49,7 @@ pub(super) fn arguments(builder: &mut PlanBuilder) {
     builder.args(["-p", "--mode=json", "--auto-approve"]);
     builder.option("--model", builder.model);
     if builder.invocation.access == Access::EnforcedReadOnly {
-        builder.args(["--tools", "read,grep,glob"]);
+        builder.args(["--tools", READING_TOOLS]);
     }
     builder.option("--resume", builder.resume);
 }
@@ -54,12 +63,27 @@ pub(super) struct Stream {
     repeats: Repeats,
     /// omp is about to ask the model again, so its last message is not its last word.
     expects_reply: bool,
+    run: Run,
+    ending: Ending,
     partial: PartialText,
     /// An id from a `session` event that had other text before it on its line.
     salvaged_session: Option<String>,
     asides: Asides,
     /// The input's entries, if it is a saved session and not a stream.
     saved: SavedSession,
+    rpc: RpcLog,
+}
+
+/// Where the stream is in a run, which is what lies between `agent_start` and `agent_end`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+enum Run {
+    #[default]
+    Outside,
+    /// It has no assistant message yet, and omp was idle before it.
+    Opening,
+    /// The same for a run that goes on with earlier work, as after a failed attempt.
+    Resuming,
+    Underway,
 }
 
 impl Stream {
@@ -117,26 +141,26 @@ impl Stream {
         if self.last.is_none() && !self.saved.is_empty() {
             self.read_saved_turn(found);
         }
+        if self.rpc.detected {
+            self.finish_rpc_log(found);
+        }
         found.output.partial = self.partial.text().filter(|_| found.open);
-        found.open |= self.expects_reply && found.ending.is_some();
+        found.open |= self.expects_reply && (self.last.is_some() || self.rpc.detected);
+        found.cut_short = self.cut_short(found);
         self.asides.finish(found);
     }
 
-    fn read_saved_turn(&mut self, found: &mut Findings) {
-        let (saved, is_cut) = (std::mem::take(&mut self.saved), self.expects_reply);
-        let turn = saved.last_turn();
-        for line in turn.lines {
-            // It has been parsed once already.
-            let _ = parse(line, |entry| match entry.message.get() {
-                Some(message) => self.message_end(message, found),
-                None => self.asides.saved_advice(entry, found),
-            });
-        }
-        found.open = is_cut || turn.has_prompt && found.ending.is_none();
-        if turn.shortened {
-            let limit = MAX_LINE_BYTES >> 20;
-            let message = format!("only the last {limit} MiB of the session's messages were read");
-            found.output.warn(WarningKind::LongLine, message);
+    fn cut_short(&self, found: &Findings) -> Option<String> {
+        // omp ends a run for good only when no subagent is left to wake it.
+        let abandoned = || self.asides.subagents.abandoned().filter(|_| !found.done);
+        match found.ending {
+            Some(StopReason::ToolUse) => self.ending.cut_at_tools().map(Into::into),
+            Some(StopReason::Stop) => self
+                .ending
+                .cut_in_reply()
+                .map(Into::into)
+                .or_else(abandoned),
+            _ => None,
         }
     }
 
@@ -164,6 +188,7 @@ impl Stream {
                 }
             }
             "message_end" => {
+                self.rpc.detected |= !event.message_id.is_null() && !found.saw_session();
                 if let Some(message) = message {
                     self.message_end(message, found);
                 }
@@ -184,8 +209,8 @@ impl Stream {
                     None => event.tool_name.text().into_owned(),
                 });
             }
-            "tool_execution_update" => self.asides.tool_update(event, found),
-            "tool_execution_end" => self.asides.tool_end(event, found),
+            "tool_execution_update" => self.asides.tool_update(event),
+            "tool_execution_end" => self.asides.tool_end(event),
             "retry_fallback_applied" => self.asides.fallback(event),
             "advisor_yielded" => found.advisor = Advisor::Yielded,
             "notice" => {
@@ -199,6 +224,13 @@ impl Stream {
             "message_start" => {}
             // The first line of a saved session.
             "title" if !found.saw_session() => {}
+            // Print mode begins with a header, and there such a line is a plugin's.
+            kind if rpc::FRAMES.contains(&kind) && !found.saw_session() => {
+                let read = parse_as(line, |json| {
+                    serde_json::from_str(json).map(|frame| self.rpc_frame(&frame, found))
+                });
+                return read.is_ok();
+            }
             _ if event.is_saved_entry() && self.last.is_none() => {
                 self.saved.add(event, line);
                 return message.is_some() || found.saw_session();
@@ -206,7 +238,7 @@ impl Stream {
             // A later omp will have events of its own, but they do not show that this is omp.
             _ => {
                 return event.r#type.string().is_some()
-                    && (found.saw_session() || self.last.is_some());
+                    && (found.saw_session() || self.last.is_some() || self.rpc.detected);
             }
         }
         true
@@ -217,6 +249,10 @@ impl Stream {
         self.seen.extend(self.last);
         self.repeats.clear();
         self.expects_reply = true;
+        self.run = match self.run {
+            Run::Outside | Run::Opening => Run::Opening,
+            Run::Resuming | Run::Underway => Run::Resuming,
+        };
         (found.done, found.work_pending) = (false, false);
     }
 
@@ -234,17 +270,65 @@ impl Stream {
     fn message_end(&mut self, message: &Message, found: &mut Findings) {
         if message.is_assistant() {
             self.end(message, message.fingerprint(), found);
+        } else if message.is_from_user() {
+            self.user_message(message, found);
         } else {
+            self.ending.note(ToolRound::of(message));
             self.asides.mention(message, found);
             self.asides.message(message, found);
         }
     }
 
+    fn user_message(&mut self, message: &Message, found: &mut Findings) {
+        self.rpc.undelivered -= 1;
+        let begins_turn = match self.run {
+            Run::Opening => true,
+            Run::Resuming => message.is_prompt(),
+            // An RPC client's follow-up is delivered within the run.
+            Run::Outside | Run::Underway => message.is_prompt() && self.rpc.detected,
+        };
+        if begins_turn {
+            self.next_prompt(found);
+            self.expects_reply = true;
+        }
+    }
+
+    /// No earlier text answers this prompt. An RPC log is read for its last turn alone, while one
+    /// call in print mode is accounted for as a whole, however many prompts it was given.
+    fn next_prompt(&mut self, found: &mut Findings) {
+        self.rpc.next_turn();
+        if found.ending.is_none() && !found.open {
+            return;
+        }
+        self.partial.clear();
+        self.ending = Ending::default();
+        if self.rpc.detected {
+            found.next_turn();
+            self.asides.next_turn();
+        } else {
+            found.next_prompt();
+        }
+    }
+
     /// It holds only the messages since the last `agent_start`, and they have usually been seen.
     fn agent_end(&mut self, event: &Event, found: &mut Findings) {
-        let mut news = false;
-        for message in event.messages.iter() {
+        let messages = event.messages.iter().as_slice();
+        // A client can have omp leave out the events of single messages.
+        let is_new = |message: &Message| {
+            message.is_assistant() && !self.seen.contains(&message.fingerprint())
+        };
+        let prompt = (messages.iter().rposition(Message::is_prompt)).filter(|&at| {
+            self.rpc.detected && self.run != Run::Underway && messages[at..].iter().any(is_new)
+        });
+        if prompt.is_some() {
+            self.next_prompt(found);
+        }
+        let (mut news, mut follows_last) = (false, false);
+        for message in &messages[prompt.unwrap_or(0)..] {
             if !message.is_assistant() {
+                if follows_last {
+                    self.ending.note(ToolRound::of(message));
+                }
                 self.asides.message(message, found);
                 continue;
             }
@@ -257,6 +341,7 @@ impl Stream {
                 self.last = Some(print);
                 self.report(message, found);
             }
+            follows_last = self.last == Some(print);
         }
         let work_pending = event.is_terminal.is_false() || event.awaiting_async_work.is_true();
         self.end_run(work_pending, found);
@@ -264,6 +349,9 @@ impl Stream {
 
     fn end_run(&mut self, work_pending: bool, found: &mut Findings) {
         self.expects_reply = false;
+        self.ending.closed = true;
+        self.run = Run::Outside;
+        self.rpc.undelivered = 0;
         if found.advisor == Advisor::Yielded {
             found.advisor = Advisor::Reviewing;
         }
@@ -278,6 +366,7 @@ impl Stream {
         }
         self.partial.clear();
         self.expects_reply = false;
+        self.run = Run::Underway;
         if let Some(used) = message.usage() {
             found.request(used);
         }
@@ -290,7 +379,9 @@ impl Stream {
         let has_text = message.has_text();
         if has_text {
             found.retire_reply();
+            self.asides.shortening = message.shortening();
         }
+        self.ending = Ending::of(message);
         self.asides.model(message.model(), has_text);
         let (reply, error) = (message.reply(), message.error_message.string());
         let ending = match message.stop_reason.string().as_deref() {
@@ -313,10 +404,18 @@ fn begin(found: &mut Findings, activity: &str) {
     activity.clone_into(&mut found.progress.activity);
 }
 
-/// Gives the event on `line` to `then`. The line is copied only if it has to be mended.
-fn parse<T>(line: &[u8], then: impl FnOnce(&Event) -> T) -> serde_json::Result<T> {
-    match str::from_utf8(line).map(serde_json::from_str) {
-        Ok(Ok(event)) => Ok(then(&event)),
-        _ => serde_json::from_str(&mend(line)).map(|event| then(&event)),
+/// Gives the event on `line` to `then`.
+fn parse<T>(line: &[u8], mut then: impl FnMut(&Event) -> T) -> serde_json::Result<T> {
+    parse_as(line, |json| Ok(then(&serde_json::from_str(json)?)))
+}
+
+/// Has `read` parse the line, which is copied only if it has to be mended.
+fn parse_as<T>(
+    line: &[u8],
+    mut read: impl FnMut(&str) -> serde_json::Result<T>,
+) -> serde_json::Result<T> {
+    match str::from_utf8(line).map(&mut read) {
+        Ok(Ok(value)) => Ok(value),
+        _ => read(&mend(line)),
     }
 }

@@ -18,6 +18,9 @@ pub enum Status {
     Incomplete,
     /// The model ran into its output limit.
     Truncated,
+    /// omp itself ended the work before it was done: it stopped the run at a tool call, left a
+    /// subagent's result behind, or took the end of the reply for thinking. The error says which.
+    CutShort,
     /// There is no text.
     #[default]
     Empty,
@@ -93,6 +96,16 @@ pub enum WarningKind {
     UnknownEnding,
     /// The agent could not save the turn, so a resume will lack it.
     NotSaved,
+    /// A subagent failed or was aborted: [`AgentOutput::subagents`].
+    SubagentFailed,
+    /// omp dropped the end of the text, to save it or to fit it in an RPC frame.
+    Shortened,
+    /// Another model answered than the one that was named: [`AgentOutput::model`].
+    OtherModel,
+    /// omp reported trouble on stderr, such as an MCP server that is down.
+    Stderr,
+    /// Enforced access left out some of the roster's arguments or variables.
+    LeftOut,
 }
 
 /// Something noticed on the way. It is shown and serialised as `kind: message`.
@@ -161,15 +174,47 @@ pub struct Advice {
     pub advisor: Option<String>,
 }
 
-/// A subagent that omp started in the turn.
+/// A request that omp made for its own purposes, outside the conversation.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct SideCall {
+    /// omp's word for it, such as `auto-thinking`.
+    pub purpose: String,
+    /// Its model, as `provider/model`.
+    pub model: Option<String>,
+    /// What it used.
+    pub usage: Usage,
+}
+
+/// How a subagent ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SubagentStatus {
+    /// The input does not show its end.
+    #[default]
+    Unfinished,
+    /// It gave its result.
+    Completed,
+    /// It ended with an error.
+    Failed,
+    /// It was cancelled or killed.
+    Aborted,
+}
+
+/// A subagent that omp started in the turn.
+#[derive(Debug, Clone, PartialEq, Default, Serialize)]
 #[non_exhaustive]
 pub struct Subagent {
     /// Its name in the session.
     pub id: String,
+    /// How it ended.
+    pub status: SubagentStatus,
+    /// Why it failed or was aborted, if omp says.
+    pub error: Option<String>,
     /// Its model, as `provider/model`.
     pub model: Option<String>,
-    /// omp's own total of its tokens.
+    /// omp's own total of its tokens. A saved session has none for a subagent in the background.
     pub tokens: Option<u64>,
     /// US dollars.
     pub cost: Option<f64>,
@@ -200,6 +245,10 @@ pub struct AgentOutput {
     pub subagent_usage: Option<Usage>,
     /// The first 1,000 of omp's subagents.
     pub subagents: Vec<Subagent>,
+    /// The sum of [`SideCall::usage`]. It is not part of `usage`.
+    pub side_usage: Option<Usage>,
+    /// The first 1,000 of omp's side calls, which only a saved session records.
+    pub side_calls: Vec<SideCall>,
     /// The model that wrote `text`, or with no text the last one asked, if the agent says. For omp it
     /// is `provider/model`.
     pub model: Option<String>,

@@ -1,10 +1,12 @@
 //! What is asked of an agent, and the command line that asks it.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fmt, io};
 
+use super::enforcement::{Permitted, permit};
+use super::resume::require_same_folder;
 use super::seat::SeatState;
 use super::{antigravity, claude, codex, command, omp, opencode};
 use crate::config::{AgentKind, AgentSpec, Delivery};
@@ -22,7 +24,8 @@ pub enum Access {
     #[default]
     ReadOnly,
     /// The tools that write or run commands are taken away, or for codex sandboxed. A kind that can
-    /// do neither is refused. omp keeps the tools of its extensions and MCP servers.
+    /// do neither is refused. omp keeps the tools of its extensions and MCP servers. Of a roster's
+    /// arguments and variables only the harmless ones are passed on: see [`AgentSpec::trusted`].
     EnforcedReadOnly,
     /// The seat may write. codex keeps it to the working directory and [`Invocation::writable`].
     Write,
@@ -56,6 +59,9 @@ pub struct Invocation {
     pub writable: Vec<PathBuf>,
     /// Whether the seat's conversation is resumed. True at first.
     pub sessions: bool,
+    /// Arguments for this turn, which follow the agent's own. They are the caller's, so enforced
+    /// access refuses only a flag that contradicts it.
+    pub extra_args: Vec<String>,
 }
 
 impl Invocation {
@@ -69,6 +75,7 @@ impl Invocation {
             access: Access::default(),
             writable: Vec::new(),
             sessions: true,
+            extra_args: Vec::new(),
         }
     }
 
@@ -116,17 +123,32 @@ impl AgentError {
 }
 
 /// How to start a turn.
-#[derive(Debug, Clone, PartialEq, Eq, Default)]
+#[derive(Clone, PartialEq, Eq, Default)]
 #[non_exhaustive]
 pub struct Plan {
     /// The program and its arguments.
     pub argv: Vec<String>,
     /// What to write to stdin before closing it. With `None`, stdin is the null device.
     pub stdin: Option<String>,
-    /// What to add to the environment, before the agent's own [`AgentSpec::env`].
+    /// All to add to the environment, with as much of [`AgentSpec::env`] as the access allows.
     pub env: BTreeMap<String, String>,
     /// Whether the prompt has to be in the prompt file.
     pub needs_prompt_file: bool,
+    /// The names of the roster's flags and variables that enforced access has left out.
+    pub left_out: Vec<String>,
+}
+
+/// Leaves out the values of `env`, which is where keys are kept.
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Plan")
+            .field("argv", &self.argv)
+            .field("stdin", &self.stdin)
+            .field("env", &self.env.keys())
+            .field("needs_prompt_file", &self.needs_prompt_file)
+            .field("left_out", &self.left_out)
+            .finish()
+    }
 }
 
 /// What a kind's module is told, and the plan that it adds to.
@@ -237,6 +259,16 @@ pub fn build_command(
     invocation: &Invocation,
     prompt_file: &Path,
 ) -> Result<Plan, AgentError> {
+    plan(&permit(spec, invocation)?, seat, invocation, prompt_file)
+}
+
+pub(super) fn plan(
+    Permitted { spec, left_out }: &Permitted,
+    seat: &SeatState,
+    invocation: &Invocation,
+    prompt_file: &Path,
+) -> Result<Plan, AgentError> {
+    require_same_folder(spec, seat, invocation)?;
     let model = spec.model.as_deref();
     if let Some(model) = model.filter(|model| model.is_empty() || model.starts_with('-')) {
         return Err(AgentError::Invalid(format!(
@@ -280,5 +312,7 @@ pub fn build_command(
     if plan.needs_prompt_file {
         set("MAGI_PROMPT_FILE", utf8(prompt_file)?);
     }
+    plan.env.extend(spec.env.clone());
+    plan.left_out.clone_from(left_out);
     Ok(plan)
 }

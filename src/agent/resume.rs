@@ -1,9 +1,13 @@
-//! What the end of a turn means for the conversation that the seat resumes next.
+//! Where a conversation may be resumed, and what the end of a turn means for the next resume.
+
+use std::path::{Path, PathBuf};
 
 use super::findings::quote;
+use super::omp;
 use super::outcome::{AgentOutput, Status, WarningKind};
+use super::plan::{AgentError, Invocation};
 use super::seat::{SeatState, is_safe_id};
-use crate::config::AgentKind;
+use crate::config::{AgentKind, AgentSpec};
 
 /// How agents say that they have no conversation by an id, in lower case and without the id and any
 /// quotes. The first four are the words of omp 18.2.3, Claude Code 2.1.358, codex 0.177.3 and
@@ -20,10 +24,55 @@ const REFUSALS: &[&str] = &[
     "session does not exist",
 ];
 
+/// The directory that the agent is told to work in.
+pub(super) fn working_folder(spec: &AgentSpec, cwd: &Path) -> PathBuf {
+    match spec.kind {
+        AgentKind::Omp => omp::working_folder(spec, cwd),
+        _ => cwd.to_owned(),
+    }
+}
+
+/// omp runs a resumed session's tools in the directory where it began, wherever it is started.
+pub(super) fn require_same_folder(
+    spec: &AgentSpec,
+    seat: &SeatState,
+    invocation: &Invocation,
+) -> Result<(), AgentError> {
+    let Some(id) = seat.resume_id(spec.kind, invocation.sessions) else {
+        return Ok(());
+    };
+    // A seat that magi wrote has no directory.
+    let saved =
+        || (spec.kind == AgentKind::Omp).then(|| omp::session_folder(spec, &invocation.cwd, id))?;
+    let asked = working_folder(spec, &invocation.cwd);
+    match seat.cwd.clone().or_else(saved) {
+        // Nothing can be written in one that is gone, and the agent's own refusal frees the seat.
+        Some(theirs) if theirs.is_dir() && !same_folder(&theirs, &asked) => {
+            Err(AgentError::Invalid(format!(
+                "the seat's conversation belongs to {}, and {} cannot move it to {}; \
+                 work in that directory, or use another seat",
+                theirs.display(),
+                spec.kind,
+                asked.display()
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn same_folder(theirs: &Path, ours: &Path) -> bool {
+    theirs == ours
+        || theirs
+            .canonicalize()
+            .is_ok_and(|theirs| ours.canonicalize().is_ok_and(|ours| theirs == ours))
+}
+
 pub(super) struct FinishedTurn<'a> {
     pub(super) kind: AgentKind,
     /// The id that the seat had for this turn.
     pub(super) resumed: Option<&'a str>,
+    /// The directory that the agent was told to work in.
+    pub(super) folder: &'a Path,
     pub(super) saw_events: bool,
     /// The stream itself explains a failure.
     pub(super) stream_failed: bool,
@@ -52,6 +101,24 @@ impl FinishedTurn<'_> {
             };
             let message = format!("omp could not save this turn, so {next}");
             output.warn(WarningKind::NotSaved, message);
+        }
+        self.check_folder(seat, output);
+    }
+
+    fn check_folder(&self, seat: &mut SeatState, output: &mut AgentOutput) {
+        if output.warns(WarningKind::ResumeFresh) {
+            seat.settle_in(self.kind, self.folder);
+        }
+        let Some(theirs) = &output.cwd else { return };
+        if seat.cwd.is_none() {
+            seat.settle_in(self.kind, theirs);
+        }
+        if !same_folder(theirs, self.folder) {
+            let (theirs, ours) = (theirs.display(), self.folder.display());
+            let message = format!(
+                "the session belongs to {theirs}, so its tools ran there and not in {ours}"
+            );
+            output.warn(WarningKind::OtherDirectory, message);
         }
     }
 

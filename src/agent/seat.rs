@@ -29,6 +29,10 @@ pub struct SeatState {
     pub claude_session: Option<String>,
     /// The id that the agent reported.
     pub captured_session: Option<String>,
+    /// The directory in which the conversation began, for an agent that ties it to one. A turn in
+    /// another is refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<PathBuf>,
 }
 
 /// A seat file could not be used.
@@ -66,6 +70,7 @@ impl SeatState {
             turns: 0,
             claude_session: Some(uuid(key, seed)),
             captured_session: None,
+            cwd: None,
         }
     }
 
@@ -148,6 +153,14 @@ impl SeatState {
             AgentKind::Command => None,
         };
         id.filter(|_| sessions && self.turns > 0)
+    }
+
+    /// Notes where the conversation belongs. codex resumes one wherever `-C` says.
+    pub(super) fn settle_in(&mut self, kind: AgentKind, folder: &Path) {
+        let is_tied = !matches!(kind, AgentKind::Codex | AgentKind::Command);
+        // Resolved now, since a link can be pointed elsewhere. JSON holds only Unicode.
+        let folder = dunce::canonicalize(folder).ok();
+        self.cwd = folder.filter(|folder| is_tied && folder.to_str().is_some());
     }
 
     pub(super) fn remember(&mut self, kind: AgentKind, id: Option<&str>) {

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use ompkit_protocol::process::Exit;
 
+use super::enforcement::{Permitted, permit};
 use super::outcome::{AgentOutput, Progress, Status, WarningKind};
-use super::plan::{AgentError, Invocation, build_command};
+use super::plan::{AgentError, Invocation, plan};
 use super::reader::Reader;
-use super::resume::FinishedTurn;
+use super::resume::{FinishedTurn, working_folder};
 use super::seat::SeatState;
 use super::supervise::{Limits, ProcessEnd, Running, StopCause};
 use super::{claude, noise, omp};
@@ -37,11 +38,17 @@ pub async fn invoke_with(
     mut progress: impl FnMut(&Progress),
 ) -> Result<AgentOutput, AgentError> {
     let invocation = &resolved(invocation)?;
-    let (running, _prompt_folder) = start(spec, seat, invocation)?;
+    let permitted = permit(spec, invocation)?;
+    let spec = &permitted.spec;
+    let (running, _prompt_folder) = start(&permitted, seat, invocation)?;
     let started = Instant::now();
     let resumed = seat
         .stored_id(spec.kind, invocation.sessions)
         .map(str::to_owned);
+    let folder = working_folder(spec, &invocation.cwd);
+    if seat.resume_id(spec.kind, invocation.sessions).is_none() {
+        seat.settle_in(spec.kind, &folder);
+    }
     seat.turns = seat.turns.saturating_add(1);
 
     let waits = match spec.kind {
@@ -70,6 +77,7 @@ pub async fn invoke_with(
     let finished = FinishedTurn {
         kind: spec.kind,
         resumed: resumed.as_deref(),
+        folder: &folder,
         saw_events,
         stream_failed: output.status == Status::Failed,
     };
@@ -87,15 +95,15 @@ pub async fn invoke_with(
         output.warn(WarningKind::PromptUnread, message);
     }
     finished.update(seat, &mut output);
-    if let Some(cwd) = output
-        .cwd
-        .as_ref()
-        .filter(|cwd| !same_folder(cwd, &invocation.cwd))
-    {
-        let (theirs, ours) = (cwd.display(), invocation.cwd.display());
-        let message =
-            format!("the session belongs to {theirs}, so its tools ran there and not in {ours}");
-        output.warn(WarningKind::OtherDirectory, message);
+    if spec.kind == AgentKind::Omp {
+        omp::warn_of_trouble(spec, &mut output);
+    }
+    if !permitted.left_out.is_empty() {
+        let message = format!(
+            "a read-only turn takes from a roster only what is listed as harmless, so it ran without: {}",
+            permitted.left_out.join(", ")
+        );
+        output.warn(WarningKind::LeftOut, message);
     }
     Ok(output)
 }
@@ -121,23 +129,24 @@ fn resolved(invocation: &Invocation) -> Result<Invocation, AgentError> {
 
 /// Also gives the folder of the prompt file, which has to outlive the agent.
 fn start(
-    spec: &AgentSpec,
+    permitted: &Permitted,
     seat: &SeatState,
     invocation: &Invocation,
 ) -> Result<(Running, Option<tempfile::TempDir>), AgentError> {
     // A prompt can hold secrets, so it goes to the disk only if the plan asks for that.
-    let mut plan = build_command(spec, seat, invocation, Path::new(""))?;
+    let plan_with = |prompt_file: &Path| plan(permitted, seat, invocation, prompt_file);
+    let mut plan = plan_with(Path::new(""))?;
     let mut folder = None;
     if plan.needs_prompt_file {
         let private = private_folder().map_err(AgentError::io("make a folder for the prompt"))?;
         let file = folder.insert(private).path().join("prompt.md");
         std::fs::write(&file, &invocation.prompt)
             .map_err(AgentError::io("write the prompt file"))?;
-        plan = build_command(spec, seat, invocation, &file)?;
+        plan = plan_with(&file)?;
     }
     let name = &plan.argv[0];
-    let program =
-        (spec.find(name, &invocation.cwd)).ok_or_else(|| AgentError::NotFound(name.clone()))?;
+    let program = permitted.spec.find(name, &invocation.cwd);
+    let program = program.ok_or_else(|| AgentError::NotFound(name.clone()))?;
     let mut command = tokio::process::Command::new(&program);
     command
         .args(&plan.argv[1..])
@@ -145,8 +154,7 @@ fn start(
         .env("PWD", &invocation.cwd)
         // When we are ourselves an agent of magi, this names our prompt and not the child's.
         .env_remove("MAGI_PROMPT_FILE")
-        .envs(&plan.env)
-        .envs(&spec.env);
+        .envs(&plan.env);
     let refused = AgentError::io(format!("start {}", program.display()));
     Ok((
         Running::start(command, plan.stdin).map_err(refused)?,
@@ -166,6 +174,12 @@ fn weigh(output: &mut AgentOutput, ended: ProcessEnd, linger: Duration) {
     let exit = Exit::from(ended.exit);
     (output.exit_code, output.signal) = (exit.code(), exit.signal());
     output.stderr = noise::plain(&ended.stderr);
+    let overruled =
+        (ended.stopped).map_or(!ended.exit.success(), |why| why != StopCause::Lingering);
+    if overruled && output.status == Status::CutShort {
+        // omp also aborts its tool when it is stopped, and then that is not the cause.
+        output.error = None;
+    }
     match ended.stopped {
         Some(StopCause::Deadline) => output.set_status(Status::TimedOut),
         Some(StopCause::Interrupt) => {
@@ -204,11 +218,4 @@ fn weigh(output: &mut AgentOutput, ended: ProcessEnd, linger: Duration) {
         let message = "the agent exited, and a process that it started still holds its output open";
         output.warn(WarningKind::PipeHeld, message);
     }
-}
-
-fn same_folder(theirs: &Path, ours: &Path) -> bool {
-    theirs == ours
-        || theirs
-            .canonicalize()
-            .is_ok_and(|theirs| ours.canonicalize().is_ok_and(|ours| theirs == ours))
 }

@@ -2,10 +2,18 @@
 
 mod asides;
 mod ask;
+#[cfg(unix)]
+mod enforcement;
 mod faults;
+mod frames;
 mod recordings;
+mod seats;
 #[cfg(unix)]
 mod stopping;
+mod subagents;
+#[cfg(unix)]
+mod trouble;
+mod turns;
 #[cfg(unix)]
 mod waiting;
 
@@ -17,7 +25,8 @@ use std::process::Output;
 use ompkit_protocol::process::is_running as runs;
 use serde_json::Value;
 
-use crate::support::{OMPKIT, Scratch, repo};
+use crate::support::{OMPKIT, repo};
+use frames::{Scratch, recording, valid};
 
 /// What `--json` printed.
 #[derive(Debug)]
@@ -82,16 +91,44 @@ fn ask_installed(scratch: &Scratch) -> assert_cmd::Command {
     command
 }
 
-/// What omp 18.2.3 wrote on a scripted model, without the directory that it ran in.
+/// What omp 18.2.3 wrote on a scripted model, moved to whichever directory it is read in.
 fn fixture(name: &str) -> String {
     let path = format!("tests/fixtures/agents/omp-18.2.3/{name}.jsonl");
     let stream = std::fs::read_to_string(repo(&path)).unwrap();
-    stream.replace(r#","cwd":"/project""#, "")
+    valid(stream).replace(r#""cwd":"/project""#, r#""cwd":".""#)
+}
+
+/// What omp 18.3.4 wrote on a scripted model.
+fn capture(name: &str) -> String {
+    let path = format!("tests/fixtures/agents/omp-18.3.4/{name}.jsonl");
+    valid(std::fs::read_to_string(repo(&path)).unwrap())
+}
+
+/// The lines of `stream` before the last one that has `part`.
+fn before(stream: &str, part: &str) -> String {
+    let at = stream.rfind(part).unwrap();
+    stream[..=stream[..at].rfind('\n').unwrap()].to_owned()
+}
+
+fn without(stream: &str, part: &str) -> String {
+    let lines = stream.split_inclusive('\n');
+    lines.filter(|line| !line.contains(part)).collect()
+}
+
+/// `ompkit extract --json`.
+fn extract(stream: String) -> Turn {
+    let scratch = Scratch::new();
+    let mut command = scratch.run(OMPKIT);
+    Turn::of(
+        command
+            .args(["extract", "--json"])
+            .write_stdin(valid(stream)),
+    )
 }
 
 /// Puts a shell script on PATH as `name`.
 #[cfg(unix)]
-pub(crate) fn install(scratch: &Scratch, name: &str, script: &str) {
+pub(crate) fn install(scratch: &crate::support::Scratch, name: &str, script: &str) {
     let program = scratch.path("bin").join(name);
     let _ = std::fs::remove_file(&program);
     let source = scratch.write("script", format!("#!/bin/sh\n{script}\n"));

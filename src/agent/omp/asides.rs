@@ -1,29 +1,42 @@
-//! What a stream tells beside the answer: the model, advisors' notes, subagents and mentioned files.
+//! What a stream tells beside the answer: the model, advice, subagents, side calls and mentioned files.
 
 use std::collections::HashSet;
 
 use super::MAX_REMEMBERED_MESSAGES;
 use super::details::Details;
+use super::subagents::Subagents;
 use super::wire::{Event, Message, hash, name};
 use crate::agent::borrowed_json::Raw;
 use crate::agent::findings::{Advisor, Findings};
-use crate::agent::outcome::{Advice, Subagent, WarningKind};
+use crate::agent::outcome::{Advice, SideCall, WarningKind};
 
 const MAX_MENTIONED_FILES: usize = 1000;
-const MAX_SUBAGENTS: usize = 1000;
+const MAX_SIDE_CALLS: usize = 1000;
 
 #[derive(Debug, Default)]
 pub(super) struct Asides {
-    /// Hashes of the task results and advisors' messages so far, since several events carry each.
+    /// Hashes of the messages about subagents and advice so far, since several events carry each.
     counted: HashSet<u64>,
     /// The model that was asked first.
     first_model: Option<String>,
     /// The model of the latest text, or without any, of the latest message.
     answering_model: Option<String>,
     has_text: bool,
+    /// Why omp dropped the end of the latest text.
+    pub(super) shortening: Option<&'static str>,
+    pub(super) subagents: Subagents,
 }
 
 impl Asides {
+    /// Forgets the turn so far, but not which messages have been counted: a run can span turns, and
+    /// its `agent_end` repeats them all.
+    pub(super) fn next_turn(&mut self) {
+        *self = Self {
+            counted: std::mem::take(&mut self.counted),
+            ..Self::default()
+        };
+    }
+
     /// The model of an assistant message.
     pub(super) fn model(&mut self, model: Option<String>, has_text: bool) {
         if self.first_model.is_none() {
@@ -51,7 +64,9 @@ impl Asides {
     /// A message that is not the assistant's. It may be a repeat.
     pub(super) fn message(&mut self, message: &Message, found: &mut Findings) {
         if message.is_task_result() {
-            self.task_result(message.tool_call_id, message.details, found);
+            self.task_result(message.tool_call_id, message.details);
+        } else if message.is_delivery() || message.lists_jobs() {
+            self.jobs(message);
         } else if message.is_advice() {
             let mut notes: Vec<Advice> = Details::of(message.details).advice().collect();
             if notes.is_empty() {
@@ -61,18 +76,27 @@ impl Asides {
         }
     }
 
-    pub(super) fn saved_advice(&mut self, entry: &Event, found: &mut Findings) {
-        let notes = Details::of(entry.details).advice().collect();
-        self.advice(entry.timestamp, notes, found);
-    }
-
-    pub(super) fn tool_end(&mut self, event: &Event, found: &mut Findings) {
-        if let Some(result) = event.result.get().filter(|_| event.tool_name.is("task")) {
-            self.task_result(event.tool_call_id, result.details, found);
+    pub(super) fn side_call(&self, entry: &Message, found: &mut Findings) {
+        let (output, Some(usage)) = (&mut found.output, entry.usage()) else {
+            return;
+        };
+        output.side_usage.get_or_insert_default().add(usage);
+        if output.side_calls.len() < MAX_SIDE_CALLS {
+            output.side_calls.push(SideCall {
+                purpose: name(&entry.purpose.text()),
+                model: entry.model(),
+                usage,
+            });
         }
     }
 
-    pub(super) fn tool_update(&self, event: &Event, found: &mut Findings) {
+    pub(super) fn tool_end(&mut self, event: &Event) {
+        if let Some(result) = event.result.get().filter(|_| event.tool_name.is("task")) {
+            self.task_result(event.tool_call_id, result.details);
+        }
+    }
+
+    pub(super) fn tool_update(&mut self, event: &Event) {
         if let Some(result) = event
             .partial_result
             .get()
@@ -80,7 +104,7 @@ impl Asides {
         {
             Details::of(result.details)
                 .running()
-                .for_each(|news| update(news, found));
+                .for_each(|news| self.subagents.update(news));
         }
     }
 
@@ -94,20 +118,25 @@ impl Asides {
         }
     }
 
-    fn task_result(&mut self, call: Raw, details: Raw, found: &mut Findings) {
+    fn task_result(&mut self, call: Raw, details: Raw) {
         let details = Details::of(details);
         // Some providers give every call the same id, but no two subagents of a session share one.
-        let ids: Vec<String> = details.finished().map(|subagent| subagent.id).collect();
-        if !self.is_new(hash((call.text(), ids))) {
+        let subagents = details.running().chain(details.finished());
+        let ids: Vec<String> = subagents.map(|subagent| subagent.id).collect();
+        if self.is_new(hash((call.text(), ids))) {
+            self.subagents.task_result(&details);
+        }
+    }
+
+    fn jobs(&mut self, message: &Message) {
+        let (details, text) = (Details::of(message.details), message.plain_text());
+        if !self.is_new(hash((message.timestamp.json(), &text))) {
             return;
         }
-        (details.running().chain(details.finished())).for_each(|news| update(news, found));
-        if let Some(used) = details.usage() {
-            found
-                .output
-                .subagent_usage
-                .get_or_insert_default()
-                .add(used);
+        if message.is_delivery() {
+            self.subagents.delivery(&details, &text);
+        } else {
+            self.subagents.job_list(&details);
         }
     }
 
@@ -132,22 +161,14 @@ impl Asides {
             output.warn(WarningKind::ModelFallback, message);
         }
         output.model = self.answering_model;
+        if let Some(why) = self.shortening {
+            output.warn(WarningKind::Shortened, why);
+        }
+        self.subagents.finish(output);
         for advice in output.advice.clone() {
             let from = (advice.advisor).map_or(String::new(), |name| format!(" from {name}"));
             let message = format!("{}{from}: {}", advice.severity, advice.note);
             output.warn(WarningKind::Advisor, message);
         }
-    }
-}
-
-/// Adds a subagent, or brings it up to date. Its counts only grow, so a lower one is old news.
-fn update(news: Subagent, found: &mut Findings) {
-    let subagents = &mut found.output.subagents;
-    match subagents.iter().position(|known| known.id == news.id) {
-        Some(at) if news.usage.is_some() || news.tokens > subagents[at].tokens => {
-            subagents[at] = news;
-        }
-        None if subagents.len() < MAX_SUBAGENTS => subagents.push(news),
-        _ => {}
     }
 }

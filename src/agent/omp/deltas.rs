@@ -6,6 +6,8 @@ use crate::agent::findings::MAX_ASIDE_BYTES;
 const HEAD: &[u8] =
     br#"{"type":"message_update","assistantMessageEvent":{"type":"text_delta","contentIndex":"#;
 const END: &[u8] = br#""}}"#;
+/// In RPC mode two copies of the whole message so far follow the text.
+const RPC_TAIL: &[u8] = br#","partial":{"#;
 
 /// What is kept for the next message, of the memory that a long one took.
 const USUAL_BYTES: usize = 16 << 10;
@@ -48,7 +50,7 @@ impl PartialText {
         let (mut rest, mut lines) = (input, 0);
         while let Some(text) = rest.strip_prefix(head) {
             let before = self.0.len();
-            let Some([b'\n', next @ ..]) = self.take_text(text) else {
+            let Some([b'\n', next @ ..]) = self.take_text(text, END) else {
                 self.0.truncate(before);
                 break;
             };
@@ -67,20 +69,22 @@ impl PartialText {
     /// The same for one line without its line feed, so that it does not matter where a read ended.
     pub(super) fn take_delta(&mut self, line: &[u8]) -> bool {
         let before = self.0.len();
-        let after = head(line).and_then(|head| self.take_text(&line[head.len()..]));
-        let taken = after.is_some_and(<[u8]>::is_empty);
+        let after = head(line).and_then(|head| self.take_text(&line[head.len()..], b"\""));
+        let taken = after.is_some_and(|rest| {
+            rest == b"}}" || rest.starts_with(RPC_TAIL) && rest.ends_with(b"}")
+        });
         (self.0).truncate(if taken { MAX_ASIDE_BYTES } else { before });
         taken
     }
 
-    /// Adds the text of `text"}}` and gives what follows. It declines a `\u` escape,
-    /// which omp writes only for control characters.
-    #[inline]
-    fn take_text<'a>(&mut self, mut rest: &'a [u8]) -> Option<&'a [u8]> {
+    /// Adds the text before `closing`, which begins with its quote, and gives what follows. It declines
+    /// a `\u` escape, which omp writes only for control characters. Inlined, `closing` is a constant.
+    #[inline(always)]
+    fn take_text<'a>(&mut self, mut rest: &'a [u8], closing: &[u8]) -> Option<&'a [u8]> {
         // Most texts are short and plain. Copying a fixed length and cutting it back takes no call.
         if let Some(window) = rest.first_chunk::<16>()
             && let Some(end) = first_special(window)
-            && let Some(next) = rest[end..].strip_prefix(END)
+            && let Some(next) = rest[end..].strip_prefix(closing)
         {
             let length = self.0.len() + end;
             self.0.extend_from_slice(window);
@@ -96,7 +100,7 @@ impl PartialText {
                 [b'\\', b't', ..] => b'\t',
                 [b'\\', b'r', ..] => b'\r',
                 [b'\\', itself @ (b'"' | b'\\'), ..] => *itself,
-                _ => return special.strip_prefix(END),
+                _ => return special.strip_prefix(closing),
             });
             rest = &special[2..];
         }

@@ -65,6 +65,7 @@ fn events() -> impl Strategy<Value = Vec<Value>> {
                 message["toolCallId"] = time.to_string().into();
                 message["toolName"] = ["task", "bash"][time % 2].into();
                 message["details"] = json!({"usage": message["usage"]});
+                message["isError"] = shown[3].into();
             }
             let carry = |carrier: &str| json!({"type": carrier, "message": message});
             events.push(carry("message_start"));
@@ -72,7 +73,11 @@ fn events() -> impl Strategy<Value = Vec<Value>> {
                 let update = json!({"type": kind, "contentIndex": time, "delta": delta});
                 events.push(json!({"type": "message_update", "assistantMessageEvent": update}));
                 if shown[3] {
-                    events.last_mut().unwrap()["message"] = message.clone();
+                    let update = events.last_mut().unwrap();
+                    update["message"] = message.clone();
+                    if time % 2 == 1 {
+                        update["assistantMessageEvent"]["partial"] = message.clone();
+                    }
                 }
             }
             events.extend(shown[0].then(|| carry("message_end")));
@@ -102,7 +107,9 @@ fn spell(value: &Value, odd: &mut Option<fastrand::Rng>) -> String {
             let first = ["type", "messages", "role", "toolCallId", "toolName"];
             fields.sort_by_key(|&(key, _)| {
                 let place = first.iter().position(|name| name == key);
-                (key == "completedAt", place.unwrap_or(first.len()), key)
+                let last = ["isError", "timestamp", "completedAt"];
+                let late = last.iter().position(|name| name == key);
+                (late, place.unwrap_or(first.len()), key)
             });
             if let Some(rng) = odd {
                 rng.shuffle(&mut fields);
@@ -167,6 +174,7 @@ fn by_definition(events: &[Value]) -> (String, Status, u64) {
         Some("error" | "aborted") => Status::Failed,
         _ if begun.is_some() && !finished.contains_key(&begun) => Status::Incomplete,
         Some("length") => Status::Truncated,
+        Some("toolUse") if ends_on_a_result(events) => Status::CutShort,
         _ if text.is_empty() => Status::Empty,
         Some("toolUse") => Status::EndedOnTool,
         _ => Status::Complete,
@@ -175,6 +183,13 @@ fn by_definition(events: &[Value]) -> (String, Status, u64) {
         .values()
         .filter_map(|message| message["usage"]["input"].as_u64());
     (text.into(), status, input.sum())
+}
+
+/// Whether the run was closed with a tool's result that no assistant message follows.
+fn ends_on_a_result(events: &[Value]) -> bool {
+    let messages = events.last().and_then(|end| end["messages"].as_array());
+    let last = messages.and_then(|all| all.iter().rfind(|message| message["role"] != "user"));
+    last.is_some_and(|message| message["role"] == "toolResult")
 }
 
 proptest! {

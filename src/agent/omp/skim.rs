@@ -3,10 +3,14 @@
 //! full parse, so the two agree on every well-formed line.
 
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 
 use super::Stream;
 use super::deltas::Taken;
-use super::wire::Message;
+use super::ending::ToolRound;
+use super::wire::{JOBS_KEY, Message};
 use crate::agent::findings::Findings;
 
 /// The messages of a longer run are not kept, so its `agent_end` is parsed.
@@ -52,9 +56,13 @@ impl Repeats {
 
 /// Only `message_end` has this field, and has it last (omp 18.2.3).
 fn without_completed_at(fields: &[u8]) -> &[u8] {
-    let digits = (fields.iter().rev()).take_while(|byte| byte.is_ascii_digit());
-    let before = &fields[..fields.len() - digits.count()];
+    let before = without_number(fields);
     before.strip_suffix(br#","completedAt":"#).unwrap_or(fields)
+}
+
+fn without_number(bytes: &[u8]) -> &[u8] {
+    let digits = bytes.iter().rev().take_while(|byte| byte.is_ascii_digit());
+    &bytes[..bytes.len() - digits.count()]
 }
 
 impl Stream {
@@ -113,20 +121,23 @@ impl Stream {
     }
 
     fn skim_message_end(&mut self, rest: &[u8], found: &mut Findings) -> bool {
-        let Some(json) = rest.strip_suffix(b"}") else {
+        let Some(fields) = rest.strip_suffix(b"}") else {
             return false;
         };
+        let numbered = (fields.strip_suffix(b"\""))
+            .and_then(|id| without_number(id).strip_suffix(br#","messageId":"msg-"#));
+        self.rpc.detected |= numbered.is_some() && !found.saw_session();
+        let json = numbered.unwrap_or(fields);
         let mut fingerprint = None;
-        if json.starts_with(br#"{"role":"assistant","#) {
-            let Ok(Ok(message)) = str::from_utf8(json).map(serde_json::from_str::<Message>) else {
+        if is_plain_success(json) {
+            self.ending.note(ToolRound::Answered);
+        } else {
+            let object = str::from_utf8(json).ok().filter(|it| it.starts_with('{'));
+            let Some(Ok(message)) = object.map(serde_json::from_str::<Message>) else {
                 return false;
             };
             self.message_end(&message, found);
-            fingerprint = self.last;
-        } else if !json.starts_with(br#"{"role":"user","#)
-            && !(json.strip_prefix(br#"{"role":"toolResult","#)).is_some_and(is_of_plain_tool)
-        {
-            return false;
+            fingerprint = self.last.filter(|_| message.is_assistant());
         }
         self.repeats.add(json, fingerprint);
         true
@@ -135,7 +146,7 @@ impl Stream {
     /// If all its messages are repeats, only what follows them is read.
     fn skim_agent_end(&mut self, rest: &[u8], found: &mut Findings) -> bool {
         match rest.strip_prefix(&*self.repeats.messages) {
-            Some(br#"],"isTerminal":true}"#) => {
+            Some(br#"],"isTerminal":true}"# | br#"],"isTerminal":true,"yielded":true}"#) => {
                 self.end_run(false, found);
                 true
             }
@@ -148,15 +159,24 @@ impl Stream {
     }
 }
 
+/// Whether a message is a tool's result that says no more than that the tool has answered.
+fn is_plain_success(message: &[u8]) -> bool {
+    static JOBS: LazyLock<Finder> = LazyLock::new(|| Finder::new(JOBS_KEY));
+    let succeeded = |fields| without_number(fields).ends_with(br#","isError":false,"timestamp":"#);
+    (message.strip_prefix(br#"{"role":"toolResult","#)).is_some_and(is_of_plain_tool)
+        && message.strip_suffix(b"}").is_some_and(succeeded)
+        && JOBS.find(message).is_none()
+}
+
 /// Whether `"toolCallId":"…","toolName":"…"` names a tool other than `task`, whose result has the
-/// usage of subagents.
+/// usage of subagents, and `yield`, which ends a run.
 fn is_of_plain_tool(fields: &[u8]) -> bool {
     let name = (fields
         .strip_prefix(br#""toolCallId":""#)
         .and_then(plain_string))
     .and_then(|(_, rest)| rest.strip_prefix(br#","toolName":""#))
     .and_then(plain_string);
-    name.is_some_and(|(name, _)| name != b"task")
+    name.is_some_and(|(name, _)| name != b"task" && name != b"yield")
 }
 
 fn has_no_text(update: &[u8]) -> bool {

@@ -213,9 +213,9 @@ fn no_input_is_told_from_no_answer() {
     assert_eq!(output.warnings[0].message, "the input is empty");
 }
 
-#[test]
-fn a_count_may_be_a_float() {
-    let output = read(&[end("A").replace(":7", ":7.0")]);
+#[rstest]
+fn a_count_may_be_a_float_or_a_string(#[values(":7.0", r#":"7""#)] count: &str) {
+    let output = read(&[end("A").replace(":7", count)]);
     assert_eq!(output.usage.unwrap().input, 7);
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use ompkit_protocol::{file, text};
 use yaml_rust2::YamlLoader;
 
+use super::setup::{flag_values, user_folder, variable};
 use crate::agent::findings::Advisor;
 use crate::config::AgentSpec;
 
@@ -56,39 +57,6 @@ impl Waits {
             Duration::ZERO
         }
     }
-}
-
-/// A variable as omp will see it.
-fn variable(spec: &AgentSpec, name: &str) -> Option<String> {
-    let value = (spec.env.get(name).cloned()).or_else(|| std::env::var(name).ok());
-    value.filter(|value| !value.is_empty())
-}
-
-/// The values of `--flag VALUE` and `--flag=VALUE`.
-fn flag_values<'a>(spec: &'a AgentSpec, flag: &'a str) -> impl Iterator<Item = &'a str> {
-    let args = &spec.extra_args;
-    (args.iter().enumerate()).filter_map(move |(at, arg)| match arg.strip_prefix(flag)? {
-        "" => args.get(at + 1).map(String::as_str),
-        attached => attached.strip_prefix('='),
-    })
-}
-
-/// `~/.omp/agent`, unless a profile or a variable moves it.
-fn user_folder(spec: &AgentSpec, cwd: &Path) -> Option<PathBuf> {
-    let profile = (flag_values(spec, "--profile").last().map(str::to_owned))
-        .or_else(|| variable(spec, "OMP_PROFILE"))
-        .or_else(|| variable(spec, "PI_PROFILE"))
-        .filter(|profile| profile != "default");
-    if let (None, Some(folder)) = (&profile, variable(spec, "PI_CODING_AGENT_DIR")) {
-        return Some(cwd.join(folder));
-    }
-    let name = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
-    let home = (spec.env.get(name).map(PathBuf::from)).or_else(std::env::home_dir)?;
-    let mut folder = home.join(variable(spec, "PI_CONFIG_DIR").unwrap_or_else(|| ".omp".into()));
-    if let Some(profile) = profile {
-        folder.extend(["profiles", &profile]);
-    }
-    Some(folder.join("agent"))
 }
 
 /// A later file overrides an earlier one.

@@ -17,6 +17,9 @@ use crate::agent::outcome::{Advice, Usage};
 pub(super) const MAX_NOTE_BYTES: usize = 16 << 10;
 const MAX_NAME_BYTES: usize = 256;
 
+/// Inside a string its quotes would be escaped, so this is found only as a key or a whole value.
+pub(super) const JOBS_KEY: &str = r#""jobs""#;
+
 /// An event of the stream, or an entry of a saved session.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
@@ -37,12 +40,12 @@ pub(super) struct Event<'a> {
     pub(super) level: Raw<'a>,
     pub(super) source: Raw<'a>,
     pub(super) from: Raw<'a>,
+    /// Only in RPC mode.
+    pub(super) message_id: Raw<'a>,
     assistant_message_event: AnyShape<'a, Update<'a>>,
     // Those of a saved entry.
     pub(super) parent_id: Raw<'a>,
-    pub(super) timestamp: Raw<'a>,
-    custom_type: Raw<'a>,
-    pub(super) details: Raw<'a>,
+    timestamp: Raw<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,6 +61,7 @@ struct Update<'a> {
     delta: Raw<'a>,
 }
 
+/// A message. A saved entry of another type than `message` has the same fields, and no role.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(super) struct Message<'a> {
@@ -72,8 +76,13 @@ pub(super) struct Message<'a> {
     model: Raw<'a>,
     steering: Raw<'a>,
     synthetic: Raw<'a>,
-    custom_type: Raw<'a>,
-    tool_name: Raw<'a>,
+    attribution: Raw<'a>,
+    pub(super) custom_type: Raw<'a>,
+    /// Of a saved side call.
+    pub(super) purpose: Raw<'a>,
+    api: Raw<'a>,
+    pub(super) tool_name: Raw<'a>,
+    pub(super) is_error: Raw<'a>,
     pub(super) tool_call_id: Raw<'a>,
     /// Each tool has a shape of its own here, so it is parsed only where that is known.
     pub(super) details: Raw<'a>,
@@ -124,10 +133,6 @@ impl<'a> Event<'a> {
             || self.id.string().is_some()
                 && (self.timestamp.string().is_some() || self.parent_id.string().is_some())
     }
-
-    pub(super) fn is_advice(&self) -> bool {
-        self.custom_type.is("advisor")
-    }
 }
 
 impl Message<'_> {
@@ -136,9 +141,24 @@ impl Message<'_> {
         self.role.is("assistant")
     }
 
+    /// Whether a user sent it. The custom ones are those of omp 18.3.4's `isUserTurnInitiator`.
+    pub(super) fn is_from_user(&self) -> bool {
+        let custom = self.custom_type.is("skill-prompt") || self.custom_type.is("collab-prompt");
+        self.role.is("user") && !self.synthetic.is_true() || custom && self.attribution.is("user")
+    }
+
     /// What the user said to begin a turn, rather than during one.
     pub(super) fn is_prompt(&self) -> bool {
-        self.role.is("user") && !self.steering.is_true() && !self.synthetic.is_true()
+        self.is_from_user() && !self.steering.is_true()
+    }
+
+    pub(super) fn is_tool_result(&self) -> bool {
+        self.role.is("toolResult")
+    }
+
+    /// The results of background jobs, which omp hands to the model unasked.
+    pub(super) fn is_delivery(&self) -> bool {
+        self.custom_type.is("async-result")
     }
 
     pub(super) fn is_advice(&self) -> bool {
@@ -146,14 +166,22 @@ impl Message<'_> {
     }
 
     pub(super) fn is_task_result(&self) -> bool {
-        self.role.is("toolResult") && self.tool_name.is("task")
+        self.is_tool_result() && self.tool_name.is("task")
     }
 
-    pub(super) fn bears_on_result(&self) -> bool {
-        self.is_assistant()
-            || self.is_advice()
-            || self.is_task_result()
-            || self.role.is("fileMention")
+    /// A tool's result with the state of background jobs, such as that of `wait`.
+    pub(super) fn lists_jobs(&self) -> bool {
+        self.is_tool_result() && self.details.json().contains(JOBS_KEY)
+    }
+
+    pub(super) fn is_mention(&self) -> bool {
+        self.role.is("fileMention")
+    }
+
+    /// All the text of a message that is not the assistant's.
+    pub(super) fn plain_text(&self) -> String {
+        let blocks = self.content.iter().map(|block| block.text.text());
+        (self.content.string()).map_or_else(|| blocks.collect(), str::to_owned)
     }
 
     /// `provider/model`.
@@ -167,8 +195,7 @@ impl Message<'_> {
 
     /// An advisor's message as the agent reads it, for when its details have no notes.
     pub(super) fn as_advice(&self) -> Option<Advice> {
-        let blocks = self.content.iter().map(|block| block.text.text());
-        let text = (self.content.string()).map_or_else(|| blocks.collect(), str::to_owned);
+        let text = self.plain_text();
         let (_, severity) = text.split_once(r#"severity=""#).unwrap_or(("", "nit"));
         (!text.trim().is_empty()).then(|| Advice {
             note: start_of(&text, MAX_NOTE_BYTES),
@@ -178,7 +205,7 @@ impl Message<'_> {
     }
 
     pub(super) fn mentioned_files(&self) -> impl Iterator<Item = String> {
-        let files = self.files.iter().filter(|_| self.role.is("fileMention"));
+        let files = self.files.iter().filter(|_| self.is_mention());
         files.filter_map(|file| file.path.string().map(Into::into))
     }
 
@@ -199,6 +226,34 @@ impl Message<'_> {
 
     pub(super) fn has_text(&self) -> bool {
         self.content.iter().any(Block::has_text)
+    }
+
+    /// Whether omp took the end of the prose for thinking, as it does after a `<think>` that is
+    /// never closed. Some APIs leave real thinking unsigned too, but that comes before any text.
+    pub(super) fn ends_in_cut_out(&self) -> bool {
+        let mut blocks = self.content.iter();
+        let last = blocks.rfind(|block| block.has_text() || !block.thinking.is_blank());
+        last.is_some_and(|block| block.cut_out().is_some())
+            && (self.has_text() || self.api.is("openai-completions"))
+    }
+
+    /// Why omp dropped the end of the text, going by the mark that 18.3.4 leaves there.
+    pub(super) fn shortening(&self) -> Option<&'static str> {
+        let marks = [
+            (
+                "[Session persistence truncated large content]\"",
+                "omp cut the text at 500,000 characters when it saved the session",
+            ),
+            (
+                " chars elided for RPC frame]\"",
+                "omp cut the text to fit an RPC frame; protocol 2 sends it whole",
+            ),
+        ];
+        let has = |mark| (self.content.iter()).any(|block| block.prose().json().ends_with(mark));
+        marks
+            .into_iter()
+            .find(|(mark, _)| has(*mark))
+            .map(|(_, why)| why)
     }
 
     pub(super) fn reply(&self) -> Option<Reply> {

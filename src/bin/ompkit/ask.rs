@@ -37,7 +37,7 @@ pub(crate) struct Args {
     /// The model, in the agent's own spelling
     #[arg(long)]
     model: Option<String>,
-    /// Keep the conversation in this file, and continue it if the file has one
+    /// Keep the conversation in this file, and continue it, in the same directory, if the file has one
     #[arg(long, value_name = "FILE")]
     seat: Option<PathBuf>,
     /// Stop the agent, and all that it started, after this long
@@ -50,7 +50,8 @@ pub(crate) struct Args {
     /// The agent's working directory
     #[arg(long, short = 'C', value_name = "DIR", default_value = ".")]
     cwd: PathBuf,
-    /// Keep the agent from writing in this turn. Without this, omp can write and run commands
+    /// Keep the agent from writing in this turn, whatever the roster says. Without this, omp can write
+    /// and run commands
     #[arg(long, conflicts_with = "write")]
     read_only: bool,
     /// Let claude, codex or antigravity edit files, as omp and opencode can anyway
@@ -86,11 +87,21 @@ fn duration(text: &str) -> Result<Duration> {
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
-    let (spec, sessions) = choose(&args)?;
+    let (mut spec, sessions) = choose(&args)?;
+    let mut words = shlex::split(args.args.as_deref().unwrap_or_default())
+        .context("--args has a quote that is not closed")?;
+    if args.kind == AgentKind::Command {
+        ensure!(
+            !words.is_empty(),
+            "name the command: --kind command --args 'PROGRAM ARGUMENT…'"
+        );
+        spec.command = std::mem::take(&mut words);
+    }
     let mut seat = take_seat(args.seat.as_deref(), &spec)?;
     let mut invocation = Invocation::new(args.cwd, prompt(args.prompt)?).with_timeout(args.timeout);
     invocation.linger = args.linger;
     invocation.sessions = sessions;
+    invocation.extra_args = words;
     invocation.writable = args.writable;
     invocation.access = match (args.read_only, args.write, args.no_sandbox) {
         (true, ..) => Access::EnforcedReadOnly,
@@ -131,17 +142,6 @@ fn choose(args: &Args) -> Result<(AgentSpec, bool)> {
         }
     };
     spec.model = args.model.clone().or(spec.model);
-    let words = shlex::split(args.args.as_deref().unwrap_or_default())
-        .context("--args has a quote that is not closed")?;
-    if args.kind == AgentKind::Command {
-        ensure!(
-            !words.is_empty(),
-            "name the command: --kind command --args 'PROGRAM ARGUMENT…'"
-        );
-        spec.command = words;
-    } else {
-        spec.extra_args.extend(words);
-    }
     Ok((spec, sessions))
 }
 

@@ -13,7 +13,7 @@ use ompkit::agent::{self, AgentKind};
 
 use crate::output;
 
-/// Read the answer out of an agent's saved output, or a session that omp saved
+/// Read the answer out of an agent's saved output, or omp's RPC log or session file
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  omp -p --mode=json <prompt.md >turn.jsonl\n  ompkit extract turn.jsonl"

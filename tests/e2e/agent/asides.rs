@@ -3,26 +3,15 @@
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use super::{Turn, fixture};
-use crate::support::{OMPKIT, Scratch, repo};
-
-fn extract(stream: String) -> Turn {
-    Turn::of(
-        Scratch::new()
-            .run(OMPKIT)
-            .args(["extract", "--json"])
-            .write_stdin(stream),
-    )
-}
+use super::{capture, extract, fixture, recording, without};
 
 /// The stream as omp wrote it, in another spelling, or with fewer of the events that repeat a message.
 fn respelt(name: &str, how: &str) -> String {
     let stream = fixture(name);
-    let lines = stream.split_inclusive('\n');
     match how {
-        "as written" => stream.clone(),
-        "spaced" => lines.map(|line| line.replacen('{', "{ ", 1)).collect(),
-        dropped => lines.filter(|line| !line.contains(dropped)).collect(),
+        "as written" => stream,
+        "spaced" => stream.replace("\n{", "\n{ "),
+        dropped => without(&stream, dropped),
     }
 }
 
@@ -76,16 +65,14 @@ fn a_subagents_tokens_are_told_apart_and_counted_once(
     let tokens = |usage: &Value| json!([usage["input"], usage["output"]]);
     assert_eq!(tokens(&turn["usage"]), json!([200, 20]));
     assert_eq!(tokens(&turn["subagent_usage"]), json!([50_000, 4000]));
-    let kid = json!({"id": "Kid", "model": "mock/m1", "tokens": 54_000, "cost": 0.0, "usage": turn["subagent_usage"]});
+    let kid = json!({"id": "Kid", "status": "completed", "error": null, "model": "mock/m1", "tokens": 54_000, "cost": 0.0, "usage": turn["subagent_usage"]});
     assert_eq!(turn["subagents"], json!([kid]));
 }
 
 #[test]
 fn a_subagent_in_the_background_has_only_its_totals() {
-    let stream = repo("tests/recordings/18.2.3/subagent-async/stdout.jsonl");
-    let turn = extract(std::fs::read_to_string(stream).unwrap());
-    let counter =
-        json!({"id": "Counter", "model": "mock/m1", "tokens": 110, "cost": 0.0, "usage": null});
+    let turn = extract(recording("subagent-async"));
+    let counter = json!({"id": "Counter", "status": "completed", "error": null, "model": "mock/m1", "tokens": 110, "cost": 0.0, "usage": null});
     assert_eq!(turn["subagents"], json!([counter]));
     assert_eq!(turn["subagent_usage"], json!(null));
 }
@@ -123,9 +110,13 @@ fn a_block_is_read_by_its_marks(
     #[case] text: &str,
     #[case] warnings: &[&str],
 ) {
+    let plain = recording("plain");
+    let template = plain.lines().rfind(|line| line.contains("message_end"));
+    let template: Value = serde_json::from_str(template.unwrap()).unwrap();
     let end = |content| {
-        let message = json!({"role": "assistant", "content": content, "stopReason": "stop"});
-        format!("{}\n", json!({"type": "message_end", "message": message}))
+        let mut event = template.clone();
+        event["message"]["content"] = Value::clone(content);
+        format!("{event}\n")
     };
     let turn = extract(messages.as_array().unwrap().iter().map(end).collect());
     assert_eq!((&turn["text"], &*turn.warnings()), (&json!(text), warnings));
@@ -172,4 +163,73 @@ fn a_saved_session_gives_the_last_turn_of_its_active_branch(
     let turn = extract(fixture("session-file") + &more);
     assert_eq!([&turn["text"], &turn["status"]], [text, status]);
     assert_eq!(turn.warnings(), warnings);
+}
+
+fn side_call(id: &str, parent: &str, purpose: &str) -> Value {
+    json!({"type": "model_usage", "id": id, "parentId": parent, "purpose": purpose, "usage": {"input": 5}})
+}
+
+#[test]
+fn a_side_call_is_counted_apart() {
+    let turn = extract(capture("session-side-call"));
+    assert_eq!(
+        [&turn["usage"]["input"], &turn["side_usage"]["input"]],
+        [700, 700]
+    );
+    let call =
+        json!({"purpose": "auto-thinking", "model": "openai/gpt-5", "usage": turn["side_usage"]});
+    assert_eq!(turn["side_calls"], json!([call]));
+}
+
+#[rstest]
+#[case::after_the_answer(&[side_call("s", ANSWER, "judge"), side_call("t", "s", "find")], "One.", &["judge", "find"])]
+#[case::begun_earlier_in_the_turn(&[side_call("s", PROMPT, "ttsr")], "One.", &["ttsr"])]
+#[case::for_the_next_prompt(
+    &[
+        side_call("s", ANSWER, "judge"),
+        side_call("t", "s", "auto-thinking"),
+        said("u", "t", "user", "More?"),
+        said("a", "u", "assistant", "Two."),
+        side_call("late", PROMPT, "ttsr"),
+    ],
+    "Two.", &["auto-thinking"],
+)]
+fn a_side_call_belongs_to_one_turn_and_moves_no_branch(
+    #[case] entries: &[Value],
+    #[case] text: &str,
+    #[case] purposes: &[&str],
+) {
+    let more: String = entries.iter().map(|entry| format!("{entry}\n")).collect();
+    let turn = extract(fixture("session-file") + &more);
+    assert_eq!(turn["text"], text);
+    let calls = turn["side_calls"].as_array().unwrap().iter();
+    assert_eq!(
+        calls.map(|call| &call["purpose"]).collect::<Vec<_>>(),
+        purposes
+    );
+    assert_eq!(turn["side_usage"]["input"], 5 * purposes.len());
+}
+
+#[rstest]
+#[case::saved(
+    "session-side-call",
+    r#""text":"medium"#,
+    r"\n\n[Session persistence truncated large content]",
+    "500,000"
+)]
+#[case::in_a_frame(
+    "rpc-busy-follow-up-abort",
+    r#""text":"Checking."#,
+    r"\n…[899176 chars elided for RPC frame]",
+    "protocol 2"
+)]
+fn a_text_that_omp_shortened_has_a_warning(
+    #[case] name: &str,
+    #[case] text: &str,
+    #[case] mark: &str,
+    #[case] says: &str,
+) {
+    let turn = extract(capture(name).replace(text, &format!("{text}{mark}")));
+    assert_eq!(turn.warnings(), ["shortened"]);
+    turn.assert_says("warnings", says);
 }

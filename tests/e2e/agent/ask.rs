@@ -13,8 +13,10 @@ use serde_json::json;
 
 #[cfg(unix)]
 use super::install;
-use super::{Turn, ask, ask_installed, fixture};
-use crate::support::{OMPKIT, Scratch, repo};
+use super::{Scratch, Turn, ask, ask_installed};
+#[cfg(unix)]
+use super::{fixture, recording};
+use crate::support::{OMPKIT, repo};
 
 const SAMPLE: &str = "tests/fixtures/agents/seat-v1.json";
 
@@ -230,6 +232,12 @@ fn a_stdout_that_takes_nothing_costs_no_seat(
     let output = scratch
         .command("sh")
         .args(["-c", &script])
+        .envs(
+            scratch
+                .driver("sh", "plain")
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        )
         .stdout(writer)
         .output()
         .unwrap();
@@ -243,8 +251,7 @@ fn a_stdout_that_takes_nothing_costs_no_seat(
 #[test]
 fn work_after_an_agent_end_is_waited_for() {
     let scratch = Scratch::new();
-    let stream = repo("tests/recordings/18.2.3/stdin-and-argv/stdout.jsonl");
-    let stream = std::fs::read_to_string(stream).unwrap();
+    let stream = recording("stdin-and-argv");
     let (early, late) = stream.split_at(stream.rfind(r#"{"type":"turn_start"}"#).unwrap());
     // One write, so that the second `agent_start` arrives with the first `agent_end`.
     let early = early

@@ -9,8 +9,8 @@ use serde_json::json;
 #[cfg(unix)]
 use wait4::Wait4;
 
-use super::{Turn, ask, pids, runs, timed_out_after};
-use crate::support::{OMPKIT, Scratch};
+use super::{Scratch, Turn, ask, pids, runs, timed_out_after};
+use crate::support::OMPKIT;
 
 const GOOD: &str = "Review: looks good.";
 
@@ -100,9 +100,11 @@ fn memory_is_bounded_by_the_longest_line() {
     let peak = extract.wait4().unwrap().rusage.maxrss;
     assert!(omp.wait().unwrap().success());
     assert_eq!(answer, GOOD);
-    // A child starts out with the peak of its parent.
+    // A child starts out with the peak of its parent, if it is started in the same way.
     let inherited = scratch
-        .command("true")
+        .command(OMPKIT)
+        .arg("--version")
+        .stdout(Stdio::null())
         .spawn()
         .unwrap()
         .wait4()
@@ -172,20 +174,13 @@ fn the_exit_ends_the_turn_and_not_the_pipe(#[case] scenario: &str) {
 }
 
 #[rstest]
-#[case::resume_fresh("resume-fresh", ".", "complete", "resume_fresh")]
-#[case::resume_refused("resume-refused", ".", "failed", "resume_refused")]
-#[case::resume_elsewhere("resume-elsewhere", "../tmp", "complete", "other_directory")]
-fn a_bad_resume_is_noticed(
-    #[case] scenario: &str,
-    #[case] cwd: &str,
-    #[case] status: &str,
-    #[case] warning: &str,
-) {
+#[case::resume_fresh("resume-fresh", "complete", "resume_fresh")]
+#[case::resume_refused("resume-refused", "failed", "resume_refused")]
+fn a_bad_resume_is_noticed(#[case] scenario: &str, #[case] status: &str, #[case] warning: &str) {
     let scratch = Scratch::new();
-    let turn =
-        |cwd| Turn::of(ask(&scratch, scenario).args(["--seat", "seat", "--cwd", cwd, "Go on."]));
-    assert_eq!(turn(".").warnings(), [""; 0]);
-    let second = turn(cwd);
+    let turn = || Turn::of(ask(&scratch, scenario).args(["--seat", "seat", "Go on."]));
+    assert_eq!(turn().warnings(), [""; 0]);
+    let second = turn();
     assert_eq!(
         (&second["status"], second.warnings()),
         (&json!(status), vec![warning])
@@ -194,9 +189,25 @@ fn a_bad_resume_is_noticed(
         second.assert_says("error", "not found");
     }
     // The next turn resumes what the second one gave, which after a refusal is nothing.
-    assert_eq!(turn(".")["status"], "complete");
+    assert_eq!(turn()["status"], "complete");
     let third = &scratch.fake(scenario).calls()[2];
     assert_eq!(json!(third.args.get(4)), second["session"]);
+}
+
+#[rstest]
+#[case::resume_elsewhere("resume-elsewhere")]
+fn a_resume_elsewhere_that_could_not_be_foreseen_is_noticed_and_not_repeated(
+    #[case] scenario: &str,
+) {
+    let scratch = Scratch::new();
+    let first = Turn::of(ask(&scratch, scenario).arg("Begin."));
+    let seat =
+        json!({"key": "k", "agent": "omp", "turns": 1, "captured_session": first["session"]});
+    scratch.write("work/seat", seat.to_string());
+    let mut elsewhere = ask(&scratch, scenario);
+    elsewhere.args(["--seat", "seat", "--cwd", "../tmp", "Go on."]);
+    assert_eq!(Turn::of(&mut elsewhere).warnings(), ["other_directory"]);
+    elsewhere.assert().code(2);
 }
 
 #[rstest]

@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use ompkit::agent::{AgentKind, extract};
+use ompkit::agent::{AgentKind, Status, extract};
 use ompkit_protocol::json;
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use super::Turn;
-use crate::support::{OMPKIT, Scratch, repo};
+use super::frames::validate;
+use super::{Scratch, Turn};
+use crate::support::{OMPKIT, repo};
 
 /// The status of each recording that is not `complete`, whichever release it is of.
 const STATUSES: &[(&str, &str)] = &[
@@ -29,8 +30,12 @@ const STATUSES: &[(&str, &str)] = &[
     ),
     (
         "ended_on_tool",
-        "finish-tool-calls-no-call max-time-tool resume-after-kill-first sighup-tool sigint-tool \
-         sigkill-tool sigterm-tool",
+        "finish-tool-calls-no-call resume-after-kill-first sigkill-tool 18.1.20/sighup-tool \
+         18.1.20/sigint-tool 18.1.20/sigterm-tool",
+    ),
+    (
+        "cut_short",
+        "max-time-tool subagent-abandoned think-tag-unclosed sighup-tool sigint-tool sigterm-tool",
     ),
 ];
 
@@ -55,6 +60,7 @@ fn every_recording_gives_its_text_status_session_and_usage() {
             continue;
         }
         let stdout = std::fs::read(folder.join("stdout.jsonl")).unwrap();
+        validate(&String::from_utf8_lossy(&stdout));
         let lines = stdout.split(|&byte| byte == b'\n');
         let events: Vec<Value> = lines.filter_map(|line| json::parse(line).ok()).collect();
         let ends = events.iter().filter(|event| event["type"] == "message_end");
@@ -87,7 +93,10 @@ fn every_recording_gives_its_text_status_session_and_usage() {
             "{name}"
         );
         assert_eq!(
-            output.error.as_deref(),
+            output
+                .error
+                .as_deref()
+                .filter(|_| output.status != Status::CutShort),
             messages
                 .last()
                 .and_then(|last| last["errorMessage"].as_str()),
@@ -116,12 +125,12 @@ fn stream(name: &str) -> PathBuf {
 #[case::two_blocks("multi-text", &["split_answer"], "message", json!("First block.\n\nSecond block."))]
 #[case::tag_in_prose("think-tag-in-prose", &["split_answer"], "message",
     json!("Finding 1: the parser drops <thinking>x</thinking> tags. Finding 2: fine."))]
-#[case::unclosed_tag("think-tag-unclosed", &["split_answer"], "status", json!("complete"))]
+#[case::unclosed_tag("think-tag-unclosed", &["split_answer"], "text", json!("Finding 1: the parser mishandles "))]
 #[case::reminder("todo-reminder", &["later_reply"], "earlier", json!(["The real answer."]))]
 #[case::dot("final-dot", &["later_reply"], "earlier", json!(["The real answer."]))]
 #[case::blank("final-whitespace", &["blank_reply"], "text", json!("The real answer."))]
 #[case::job("async-bash", &["work_pending"], "usable", json!(true))]
-#[case::on_a_tool("max-time-tool", &["ended_on_tool"], "usable", json!(true))]
+#[case::on_a_tool("sigkill-tool", &["ended_on_tool"], "usable", json!(true))]
 #[case::retry("retry-then-tool", &["retried"], "error", json!(null))]
 #[case::overflow("context-overflow", &["notice"], "usable", json!(false))]
 #[case::mention("stdin-at-middle", &["file_mention"], "files", json!(["r.txt", "/tmp/h/note.txt"]))]
@@ -179,6 +188,24 @@ fn a_saved_stream_reads_like_a_clean_one(#[case] save: fn(&str) -> Vec<u8>) {
     1,
     "",
     "which is no answer:\nLet me check.\nerror: failed: 401"
+)]
+#[case::aborted_tool(
+    "max-time-tool",
+    1,
+    "Review: looks good.",
+    "error: cut_short: omp aborted a tool"
+)]
+#[case::abandoned(
+    "subagent-abandoned",
+    1,
+    "Waiting for the subagent.",
+    "result came: Counter"
+)]
+#[case::unclosed_tag(
+    "think-tag-unclosed",
+    1,
+    "Finding 1: the parser mishandles ",
+    "VERDICT: approve"
 )]
 #[case::unfinished("sigkill-stream", 1, "", "unfinished message:\nPartial")]
 #[case::split(

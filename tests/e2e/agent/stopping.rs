@@ -8,8 +8,8 @@ use ompkit_protocol::process::send_signal;
 use rstest::rstest;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Turn, install, pids, runs, timed_out_after};
-use crate::support::{DEADLINE, OMPKIT, Scratch, repo};
+use super::{Scratch, Turn, install, pids, recording, runs, timed_out_after};
+use crate::support::{DEADLINE, OMPKIT};
 
 /// What the recording has said when its tool begins.
 const TEXT: &str = "Review: looks good.";
@@ -17,7 +17,7 @@ const TEXT: &str = "Review: looks good.";
 /// An omp in the middle of a tool. Like 18.1.20 it does not stop its commands: one in a group of its
 /// own, one that has cleared its environment too, and one in its own session whose parent is gone.
 fn busy_omp(scratch: &Scratch, first: &str, last: &str) {
-    let stream = repo("tests/recordings/18.2.3/sigkill-tool/stdout.jsonl");
+    let stream = scratch.write("stream", recording("sigkill-tool"));
     let script = format!(
         r#"{first}
 mkfifo ready
@@ -107,7 +107,7 @@ async fn a_signal_to_ask(#[case] signal: Signal, #[case] code: i32, #[case] firs
 fn a_hangup_under_nohup_ends_nothing() {
     let scratch = Scratch::new();
     // The signal comes before the prompt is read, and the prompt is more than a pipe holds.
-    let stream = repo("tests/recordings/18.2.3/plain/stdout.jsonl");
+    let stream = scratch.write("stream", recording("plain"));
     let script = format!(
         "kill -HUP $PPID; cat >/dev/null; cat '{}'",
         stream.display()
@@ -147,6 +147,61 @@ fn the_agent_is_killed() {
     // With neither the mark nor a living parent, nothing ties it to the turn.
     send_signal(unmarked, Signal::KILL);
     assert!(!any_runs(vec![session, group]));
+}
+
+/// Starts a daemon as omp does, with a service that has an orphan, and lists the three in `shared`.
+const DAEMON: &str = r#"cat >daemon.pl <<'END'
+use POSIX;
+$| = 1;
+setsid;
+print "$$\n";
+unless (fork) {
+    setsid;
+    print "$$\n";
+    unless (fork) { exit if fork; print "$$\n"; close STDOUT; exec qw(sleep 300) }
+    wait;
+    close STDOUT;
+    exec qw(sleep 300);
+}
+close STDOUT;
+sleep 300;
+END
+mkfifo up
+perl daemon.pl "$ARGUMENT" >up 2>&- </dev/null &
+cat up >shared"#;
+
+#[rstest]
+#[case::the_broker("__omp_worker_daemon_broker", true)]
+#[case::the_daemon_of_omp_19("__omp_worker_daemon", true)]
+#[case::a_worker_of_the_turn("__omp_worker_js_eval_process", false)]
+fn the_daemon_and_what_it_hosts_are_spared(
+    #[case] argument: &str,
+    #[case] spared: bool,
+    #[values("kill -INT $PPID; wait", "exit 1")] end: &str,
+) {
+    let scratch = Scratch::new();
+    busy_omp(&scratch, DAEMON, end);
+    let mut ask = scratch.run(OMPKIT);
+    ask.args(["ask", "--json", "Review this."])
+        .env("ARGUMENT", argument);
+    let turn = Turn::printed(&ask.output().unwrap());
+    let (shared, own) = (pids(&scratch.path("work/shared")), tree(&scratch).unwrap());
+    let alive: Vec<bool> = shared.iter().map(|&pid| runs(pid)).collect();
+    let own_is_alive = runs(own[1]);
+    for &pid in shared.iter().chain(&own).filter(|&&pid| runs(pid)) {
+        send_signal(pid, Signal::KILL);
+    }
+    assert_eq!(turn["status"], "failed");
+    assert_eq!((alive, own_is_alive), (vec![spared; 3], false));
+}
+
+#[test]
+fn a_daemon_that_hosts_ask_itself_shields_nothing() {
+    let scratch = Scratch::new();
+    busy_omp(&scratch, "", "kill -INT $PPID; wait");
+    let hosted = ["-c", "ompkit ask Hi.; exit $?", "__omp_worker_daemon"];
+    scratch.run("sh").args(hosted).assert().code(130);
+    assert!(!any_runs(tree(&scratch).unwrap()));
 }
 
 #[tokio::test]

@@ -2,8 +2,8 @@
 
 use rstest::rstest;
 
-use super::{Turn, fixture, install, timed_out_after};
-use crate::support::{OMPKIT, Scratch};
+use super::{Scratch, Turn, fixture, install, timed_out_after, valid};
+use crate::support::OMPKIT;
 
 const ON: &str = "advisor:\n  enabled: true\n";
 
@@ -11,7 +11,7 @@ const ON: &str = "advisor:\n  enabled: true\n";
 fn ask(scratch: &Scratch, early: impl Fn(&str) -> String, pause: &str) -> assert_cmd::Command {
     let stream = fixture("advisor-blocker");
     let (before, after) = stream.split_at(stream.rfind(r#"{"type":"message_start""#).unwrap());
-    scratch.write("work/early", early(before));
+    scratch.write("work/early", valid(early(before)));
     scratch.write("work/late", after);
     install(
         scratch,

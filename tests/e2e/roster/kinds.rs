@@ -196,17 +196,17 @@ fn opencode_is_kept_from_writing_by_an_agent_of_ours() {
 }
 
 #[rstest]
-#[case::antigravity("antigravity", "", "cannot be kept from writing")]
-#[case::opencode("opencode", "env.OPENCODE_CONFIG_CONTENT = '{}'", "already set")]
+#[case::antigravity("antigravity", "cannot be kept from writing")]
+#[case::opencode("opencode", "already set")]
 fn a_read_only_seat_that_cannot_be_enforced_is_refused(
     #[case] kind: &'static str,
-    #[case] keys: &str,
     #[case] reason: &str,
 ) {
-    let seat = Seat::new(kind, keys);
+    let seat = Seat::new(kind, "");
     let mut ask = seat.scratch.run(OMPKIT);
     let run = ask
         .args(["ask", "--agent", "a", "--read-only", "Hi."])
+        .env("OPENCODE_CONFIG_CONTENT", "{}")
         .assert();
     run.code(2).stderr(predicates::str::contains(reason));
     assert!(!seat.scratch.path("work/argv").exists());
@@ -244,6 +244,35 @@ fn a_refused_resume_frees_the_seat(#[values("claude", "codex", "opencode")] kind
     assert!(seat.argv().contains(id));
     assert_eq!(seat.ask("first.jsonl", &[])["status"], "complete");
     assert!(!seat.argv().contains(id));
+}
+
+#[rstest]
+#[case("claude", 2)]
+#[case("opencode", 2)]
+#[case("antigravity", 2)]
+#[case("codex", 0)]
+fn only_codex_takes_a_conversation_to_another_directory(
+    #[case] kind: &'static str,
+    #[case] code: i32,
+) {
+    let seat = Seat::new(kind, "");
+    seat.ask("first.jsonl", &[]);
+    let mut ask = seat.scratch.run(OMPKIT);
+    ask.args([
+        "ask",
+        "--config",
+        "magi.toml",
+        "--agent",
+        "a",
+        "--seat",
+        "seat",
+        "-C",
+        "../tmp",
+        "Hi.",
+    ]);
+    ask.env("PRINT", fixture(kind, "resume.jsonl"))
+        .assert()
+        .code(code);
 }
 
 #[test]

@@ -14,7 +14,8 @@ pub(crate) fn turn(turn: &AgentOutput, json: bool) -> Result<()> {
         return print_json(turn);
     }
     // Narration stays off stdout, where a script that ignores the exit code would take it.
-    let is_reply = turn.usable || turn.replied;
+    // A turn that omp cut short is the exception, since its last words may be all that there is.
+    let is_reply = turn.usable || turn.replied || turn.status == Status::CutShort;
     if is_reply && io::stdout().is_terminal() {
         output::result(format!(
             "{}\n",
