@@ -1,5 +1,5 @@
 //! Hands the token of a launch to the same user's other terminals, through a socket beside the
-//! bridge's. The token stays in memory, and omp's descendants are refused it.
+//! bridge's. omp's descendants are refused it.
 
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};

@@ -1,6 +1,7 @@
 //! Starts omp with the bridge, making whichever of the directory and the token the caller has not.
 
 use std::fs::DirBuilder;
+use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::os::unix::net::SocketAddr;
 use std::os::unix::process::CommandExt;
@@ -9,10 +10,8 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use ompkit_harness::record::Wrapped;
-use ompkit_protocol::bridge::{
-    DIR_VARIABLE, TOKEN_FILE_VARIABLE, TOKEN_VARIABLE, Token, socket_name,
-};
-use tempfile::TempDir;
+use ompkit_protocol::bridge::{DIR_VARIABLE, TOKEN_FILE_VARIABLE, Token, socket_name};
+use tempfile::{TempDir, TempPath};
 
 use super::handover::Handover;
 
@@ -24,9 +23,12 @@ const HIGHEST_PID: u32 = 1 << 22;
 
 /// How omp gets its token.
 enum TokenSource {
-    Variable(Token),
+    /// The caller's `NOLI_BRIDGE_TOKEN`, which is in the environment already.
+    Inherited,
     /// The caller's `NOLI_BRIDGE_TOKEN_FILE`, which only omp reads.
     File(PathBuf),
+    /// A token of our own. The extension removes its file, and so do we if omp ends before that.
+    Made(TempPath),
 }
 
 /// What omp needs to open a bridge. Whatever was made for it goes when omp has ended.
@@ -60,13 +62,16 @@ impl Launch {
         };
         let (token, handover) = match (path_from_env(TOKEN_FILE_VARIABLE), Token::from_env()) {
             (Some(file), _) => (TokenSource::File(std::path::absolute(file)?), None),
-            (None, Some(token)) => (TokenSource::Variable(token), None),
+            (None, Some(_)) => (TokenSource::Inherited, None),
             (None, None) => {
                 (DirBuilder::new().recursive(true).mode(0o700).create(&dir))
                     .with_context(|| format!("cannot make {}", dir.display()))?;
                 let token = random_token()?;
                 let handover = Handover::start(&dir, token.clone())?;
-                (TokenSource::Variable(token), Some(handover))
+                let file = token_file(&dir, &token).with_context(|| {
+                    format!("cannot write the token's file in {}", dir.display())
+                })?;
+                (TokenSource::Made(file), Some(handover))
             }
         };
         Ok(Self {
@@ -86,8 +91,9 @@ impl Launch {
     pub fn run(self, mut omp: Command) -> Result<ExitCode> {
         omp.env(DIR_VARIABLE, &self.dir);
         match &self.token {
-            TokenSource::Variable(token) => omp.env(TOKEN_VARIABLE, token.expose()),
+            TokenSource::Inherited => &mut omp,
             TokenSource::File(file) => omp.env(TOKEN_FILE_VARIABLE, file),
+            TokenSource::Made(file) => omp.env(TOKEN_FILE_VARIABLE, file),
         };
         let failed = format!(
             "cannot start {}; install omp, or name it with --omp",
@@ -129,6 +135,13 @@ pub(super) fn export_line(dir: &Path) -> String {
     let dir = dir.to_string_lossy();
     let quoted = shlex::try_quote(&dir).expect("a path holds no NUL");
     format!("export {DIR_VARIABLE}={quoted}")
+}
+
+/// Any process of the user can read omp's environment for as long as omp runs.
+fn token_file(dir: &Path, token: &Token) -> std::io::Result<TempPath> {
+    let mut file = tempfile::NamedTempFile::with_prefix_in("token-", dir)?;
+    file.write_all(token.expose().as_bytes())?;
+    Ok(file.into_temp_path())
 }
 
 fn random_token() -> Result<Token> {

@@ -177,15 +177,20 @@ fn stdio_arguments_and_the_end_pass_through(
 }
 
 #[test]
-fn each_launch_has_its_own_token_and_does_not_print_it() {
+fn each_launch_has_its_own_token_in_a_file_that_does_not_outlast_omp() {
     let scratch = Scratch::new();
+    let dir = scratch.path("mine");
     let tokens = [(); 2].map(|()| {
-        let done = launch_script(&scratch, r#"printf %s "$NOLI_BRIDGE_TOKEN""#).assert();
+        let script = r#"cat "$NOLI_BRIDGE_TOKEN_FILE"; { env; echo "$@"; } >&2"#;
+        let done = launch_script(&scratch, script)
+            .env("NOLI_BRIDGE_DIR", &dir)
+            .assert();
         let token = String::from_utf8(done.get_output().stdout.clone()).unwrap();
         done.success().stderr(contains(&token).not());
         token
     });
     assert!(tokens[0].len() == 64 && tokens[0] != tokens[1]);
+    assert_eq!(entries(&dir), NOTHING);
 }
 
 #[test]
