@@ -5,7 +5,7 @@ mod unix;
 
 use std::path::Path;
 
-use ompkit_protocol::bridge::{DIR_VARIABLE, TOKEN_FILE_VARIABLE, TOKEN_VARIABLE, Token};
+use ompkit_protocol::bridge::{TOKEN_FILE_VARIABLE, TOKEN_VARIABLE, Token};
 
 #[cfg(unix)]
 use unix::take_file;
@@ -14,12 +14,7 @@ use unix::take_file;
 pub(super) fn take_token() -> (Option<Token>, Option<String>) {
     let from_variable = Token::from_env();
     let Some(file) = std::env::var_os(TOKEN_FILE_VARIABLE).filter(|path| !path.is_empty()) else {
-        let warning = from_variable.is_none().then(|| {
-            format!(
-                "{DIR_VARIABLE} is set, but neither {TOKEN_FILE_VARIABLE} nor {TOKEN_VARIABLE} is; the bridge is off"
-            )
-        });
-        return (from_variable, warning);
+        return (from_variable, None);
     };
     match take_file(Path::new(&file)) {
         Ok(token) => (Some(token), None),

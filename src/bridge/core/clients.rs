@@ -160,20 +160,15 @@ impl Core {
         self.start(Request::hello(ticket, id));
     }
 
-    /// After `not_ready` the client may say `hello` again.
     pub(super) fn hello_answered(&mut self, ticket: Ticket, good: bool) {
         let Some(client) = self.clients.get_mut(&ticket) else {
             return;
         };
-        client.paused = false;
-        client.greeted = good;
-        if good {
-            client.lines.set_limit(limits::FRAME_BYTES);
-        } else {
-            let deadline = self.now + limits::HELLO_TIME;
-            client.hello_deadline = Some(deadline);
-            self.deadlines.insert((deadline, ticket));
+        if !good {
+            return self.close(ticket);
         }
+        (client.paused, client.greeted) = (false, true);
+        client.lines.set_limit(limits::FRAME_BYTES);
     }
 
     pub(super) fn hello_expired(&mut self, ticket: Ticket) {

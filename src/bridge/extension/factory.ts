@@ -21,7 +21,8 @@ export const noliBridge: Factory = shared[SHARED];
 
 function load(): Factory {
   const dir = process.env.NOLI_BRIDGE_DIR;
-  if (!dir) return () => {};
+  const hasToken = process.env.NOLI_BRIDGE_TOKEN || process.env.NOLI_BRIDGE_TOKEN_FILE;
+  if (!dir || !hasToken) return () => {};
   // A worker has only children, and must leave the token's file to the main thread.
   const attach = isMainThread ? bridgeFactory(dir, takeToken(process.env)) : undefined;
   hideToken(process.env);

@@ -21,10 +21,7 @@ export function hideToken(env: Environment): void {
 /** The token in the file, which is then removed, or else the one in the variable. */
 export function takeToken(env: Environment): Found {
   const token = env.NOLI_BRIDGE_TOKEN || undefined;
-  if (!env.NOLI_BRIDGE_TOKEN_FILE) {
-    const none = "NOLI_BRIDGE_DIR is set, but neither NOLI_BRIDGE_TOKEN_FILE nor NOLI_BRIDGE_TOKEN is";
-    return { token, warning: token ? undefined : `${none}; the bridge is off` };
-  }
+  if (!env.NOLI_BRIDGE_TOKEN_FILE) return { token, warning: undefined };
   try {
     return { token: takeFile(env.NOLI_BRIDGE_TOKEN_FILE), warning: undefined };
   } catch (error) {

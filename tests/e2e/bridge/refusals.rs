@@ -111,8 +111,10 @@ fn with_no_top_level_session_nothing_is_ready() {
     let probe = rig.client.send("capabilities.get", json!({}));
     rig.client.reply(probe);
     assert_holds!(rig.client.refusal("agents.list", json!({})), { "code": "not_ready" });
-    let refusal = Client::connect(&rig.socket()).refusal("hello", json!({ "token": TOKEN }));
+    let mut newcomer = Client::connect(&rig.socket());
+    let refusal = newcomer.refusal("hello", json!({ "token": TOKEN }));
     assert_holds!(refusal, { "code": "not_ready" });
+    assert!(newcomer.frames.rest().is_empty());
     rig.switch("fake_tree", json!({}));
     assert_holds!(rig.client.row("Main"), { "kind": "main" });
 }

@@ -112,15 +112,16 @@ fn without_a_directory_the_file_is_not_touched() {
 }
 
 #[rstest]
-fn a_directory_with_no_token_gets_a_warning(#[values(false, true)] empty: bool) {
+fn with_a_directory_and_no_token_nothing_happens(#[values(false, true)] empty: bool) {
     let scratch = Scratch::new();
     let mut command = rig::command(&scratch, "", &[NOLI_BRIDGE]);
     match empty {
         true => command.envs([("NOLI_BRIDGE_TOKEN", ""), ("NOLI_BRIDGE_TOKEN_FILE", "")]),
         false => command.env_remove("NOLI_BRIDGE_TOKEN"),
     };
-    let cause = "neither NOLI_BRIDGE_TOKEN_FILE nor NOLI_BRIDGE_TOKEN";
-    fails_to_start(&mut Omp::start(&mut command), cause);
+    let mut omp = Omp::start(&mut command);
+    assert_holds!(omp.reply("fake_listening", json!({})), { "success": false });
+    assert_eq!(omp.finish().stderr, "");
     assert!(!scratch.path("bridge").exists());
 }
 

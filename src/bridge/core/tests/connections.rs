@@ -83,7 +83,7 @@ fn hello_has_a_deadline_and_does_not_hang_on_a_stalled_omp() {
 }
 
 #[test]
-fn without_a_session_hello_is_not_ready_and_can_be_said_again() {
+fn without_a_session_hello_is_not_ready_and_closes_the_connection() {
     let mut rig = Rig::new();
     rig.host(&FromHost::Adopt {
         session_id: None,
@@ -93,13 +93,18 @@ fn without_a_session_hello_is_not_ready_and_can_be_said_again() {
     });
     rig.ask("agents.list", json!({}));
     assert_eq!(rig.codes(), ["not_ready"]);
-    rig.connect();
-    rig.bytes(format!("{HELLO}\n"));
+    let refused = rig.connect();
+    rig.bytes(format!("{HELLO}\n{HELLO}\n"));
     let probe = Probe::default();
     rig.reply(Outcome::Probed { probe });
     assert_eq!(rig.codes(), ["not_ready"]);
+    assert_eq!(
+        (&rig.closed[..], rig.core.next_deadline()),
+        (&[refused][..], None)
+    );
 
     // omp has a session again, but the bridge hears of it only after the client has spoken.
+    rig.connect();
     rig.bytes(format!("{HELLO}\n"));
     rig.adopt("b", probe, vec![]);
     rig.reply(Outcome::Probed { probe });

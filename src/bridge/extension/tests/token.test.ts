@@ -61,13 +61,6 @@ test("the variable stands in for a file that fails, whose path is not shown", ()
   expect(warning).not.toContain("s3cret");
 });
 
-test.each([{}, { NOLI_BRIDGE_TOKEN: "", NOLI_BRIDGE_TOKEN_FILE: "" }])(
-  "no token gets a warning: %j",
-  (env) => {
-    expect(takeToken(env)).toEqual({ token: undefined, warning: expect.stringContaining("neither") });
-  },
-);
-
 test("hiding blanks what is set, and adds nothing", () => {
   const env = { NOLI_BRIDGE_TOKEN_FILE: "file", OTHER: "kept" };
   hideToken(env);
