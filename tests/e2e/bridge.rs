@@ -15,6 +15,7 @@ mod lifetime;
 mod limits;
 mod output;
 mod refusals;
+mod relay;
 pub(crate) mod rig;
 mod rows;
 mod token;

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-use ompkit_protocol::schema::Schema;
+use ompkit_protocol::schema::{Schema, Violation};
 use serde_json::{Value, json};
 
 use crate::rpc::inbox::{Inbox, assert_holds};
@@ -72,17 +72,7 @@ impl Client {
     #[track_caller]
     pub(crate) fn reply(&mut self, id: u64) -> Value {
         let reply = self.frames.wait(&json!({ "type": "response", "id": id }));
-        let method = self.methods[&id].as_str();
-        let schema = if ADDED.contains(&method) {
-            Schema::NoliBridgeOutput
-        } else {
-            Schema::NoliBridge
-        };
-        schema.validate(&reply).unwrap();
-        if let Some(result) = reply.get("result") {
-            let definition = format!("{method}.result");
-            schema.validate_as(&definition, result).unwrap();
-        }
+        validate_reply(&self.methods[&id], &reply).unwrap();
         reply
     }
 
@@ -145,6 +135,24 @@ impl Client {
         let rows = self.frames.take().into_iter();
         let rows = rows.map(|mut event| event["agent"].take());
         rows.filter(|row| row["id"] == id).collect()
+    }
+}
+
+/// The schema of a method's request and reply.
+pub(super) fn schema_of(method: &str) -> Schema {
+    if ADDED.contains(&method) {
+        Schema::NoliBridgeOutput
+    } else {
+        Schema::NoliBridge
+    }
+}
+
+pub(super) fn validate_reply(method: &str, reply: &Value) -> Result<(), Violation> {
+    let schema = schema_of(method);
+    schema.validate_as("response", reply)?;
+    match reply.get("result") {
+        Some(result) => schema.validate_as(&format!("{method}.result"), result),
+        None => Ok(()),
     }
 }
 

@@ -11,6 +11,7 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::client::TOKEN;
+use super::relay::Relay;
 use super::rig::{self, Is, Rig};
 use crate::rpc::omp::Omp;
 use crate::support::{DEADLINE, NOLI_BRIDGE, Scratch};
@@ -21,9 +22,16 @@ fn run(test: impl Future<Output = ()>) {
     (runtime.enable_all().build().unwrap().block_on(within)).expect("it ends in time");
 }
 
-async fn connect(rig: &Rig) -> Client {
-    let token = Token::new(TOKEN);
-    Client::connect(rig.socket(), &token).await.unwrap()
+/// The relay validates the client's frames for as long as it is kept.
+async fn connect(rig: &Rig) -> (Client, Relay) {
+    let relay = Relay::to(&rig.socket());
+    let client = Client::connect(relay.path(), &Token::new(TOKEN)).await;
+    (client.unwrap(), relay)
+}
+
+async fn refusal(rig: &Rig, token: &str) -> ErrorCode {
+    let relay = Relay::to(&rig.socket());
+    code(Client::connect(relay.path(), &Token::new(token)).await)
 }
 
 #[track_caller]
@@ -39,7 +47,7 @@ fn every_method_has_its_typed_result() {
     run(async {
         let mut rig = Rig::new();
         rig.child("Alpha", Is::Parked);
-        let client = connect(&rig).await;
+        let (client, _relay) = connect(&rig).await;
         assert_eq!(client.hello().pid, rig.omp.pid());
         assert!(!format!("{client:?}").contains(TOKEN));
 
@@ -81,7 +89,7 @@ fn a_turn_holds_up_neither_events_nor_other_requests() {
     run(async {
         let mut rig = Rig::new();
         rig.child("Alpha", Is::Parked);
-        let client = connect(&rig).await;
+        let (client, _relay) = connect(&rig).await;
         let kill = async {
             while !matches!(client.event().await.unwrap(), Event::AgentChanged { agent, .. } if agent.streaming)
             {
@@ -98,7 +106,7 @@ fn a_turn_holds_up_neither_events_nor_other_requests() {
 fn a_refusal_keeps_its_details_and_the_connection() {
     run(async {
         let rig = Rig::with_args(&["--no-tools"]);
-        let client = connect(&rig).await;
+        let (client, _relay) = connect(&rig).await;
         let off = &client.hello().capabilities[&Capability::ListPersisted];
         assert_eq!(off.reason, Some(Reason::ToolMissing));
         let huge = method::Steer::new("Alpha", "x".repeat(1 << 20));
@@ -112,9 +120,10 @@ fn a_refusal_keeps_its_details_and_the_connection() {
 fn being_turned_away_is_a_refusal_and_not_a_close() {
     run(async {
         let rig = Rig::new();
-        let wrong = Client::connect(rig.socket(), &Token::new("wrong")).await;
-        assert_eq!(code(wrong), ErrorCode::Unauthorized);
+        assert_eq!(refusal(&rig, "wrong").await, ErrorCode::Unauthorized);
         let _others: Vec<_> = (1..200).map(|_| rig.connect().socket).collect();
+        assert_eq!(refusal(&rig, TOKEN).await, ErrorCode::Busy);
+        // Without the relay, the bridge can have closed before `hello` is written.
         let late = Client::connect(rig.socket(), &Token::new(TOKEN)).await;
         assert_eq!(code(late), ErrorCode::Busy);
     });
@@ -124,7 +133,7 @@ fn being_turned_away_is_a_refusal_and_not_a_close() {
 fn a_switch_shows_in_the_events_and_the_end_of_omp_closes_everything() {
     run(async {
         let mut rig = Rig::new();
-        let client = connect(&rig).await;
+        let (client, _relay) = connect(&rig).await;
         rig.switch("new_session", json!({}));
         let event = client.event().await.unwrap();
         assert_eq!(rig.client.session, event.session_id());
