@@ -91,6 +91,12 @@ export default function wrapper(pi: ExtensionAPI): void {
     const session = pi.pi.AgentRegistry.global().get(pi.pi.MAIN_AGENT_ID)?.session;
     if (session) alterTools(session);
   });
+  pi.registerCommand("move-in-tree", {
+    async handler(entry, ctx) {
+      const { cancelled } = await ctx.navigateTree(entry);
+      if (!cancelled) ctx.ui.notify("Moved in the tree", "info");
+    },
+  });
   // What waits for a gate happens when the main agent next works, so that nothing here polls.
   pi.on("turn_start", () => {
     if (faults().release === "reopened" && isOpen("reopen")) reopenKilled(pi.pi.AgentRegistry.global());

@@ -9,6 +9,7 @@ mod commands;
 mod control;
 mod conversations;
 pub(crate) mod generated;
+mod history;
 mod hooks;
 mod later_omp;
 mod loading;
@@ -40,6 +41,7 @@ pub(crate) fn checks() -> io::Result<Vec<Check>> {
     rest.extend(sidecar::checks());
     rest.extend(loading::checks());
     rest.extend(hooks::checks());
+    rest.push(history::check());
     rest.push(later_omp::check());
     rest.push(smoke::check());
     let mut checks = vec![rpc::check(), omp_client::check()];

@@ -14,7 +14,7 @@ use crate::check::{Check, Context, NoPass, Outcome, ensure};
 use crate::process::Exit;
 
 #[rustfmt::skip]
-pub(super) fn checks() -> [Check; 2] {
+pub(super) fn checks() -> [Check; 3] {
     [
         Sequence::new()
             .case("bridge/entry-file", "-e takes the package's src/index.ts", is_whole)
@@ -24,7 +24,21 @@ pub(super) fn checks() -> [Check; 2] {
             .case("bridge/token-file-refused", "a token file that others can read is left alone, with a warning", token_file_refused)
             .case("bridge/plugin", "after omp plugin install the bridge needs no -e", plugin)
             .on(open_as_plugin),
+        Check::new("bridge/no-token", "with a directory and no token the extension does nothing", no_token),
     ]
+}
+
+async fn no_token(cx: &Context) -> Outcome {
+    let stage = BridgeSandbox::new(cx, SCENARIO).await?;
+    let mut command = stage.command();
+    command.arg("-e").arg(&stage.extension);
+    let mut omp = stage.spawn(cx, command).await?;
+    let stderr = omp.finish().await?.stderr;
+    omp.account(cx)?;
+    let notice = omp.frames.iter().find(|frame| frame["method"] == "notify");
+    ensure(notice.is_none(), "no notice", json!(notice))?;
+    ensure(!stderr.contains("Noli"), "no warning on stderr", stderr)?;
+    ensure(!stage.dir().exists(), "no directory for the bridge", "one")
 }
 
 /// omp's command, with the stage's token in a file of this mode.
