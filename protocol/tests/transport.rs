@@ -1,8 +1,10 @@
 //! A bridge frame goes through the system's local transport and back. On Windows, where there is
-//! no bridge yet, this shows whether a named pipe could carry it.
+//! no bridge yet, this shows whether a named pipe could carry it, also for a client in Bun.
 
 #![cfg(feature = "validate")]
 
+use std::path::PathBuf;
+use std::process::Stdio;
 use std::time::Duration;
 
 use ompkit_protocol::bridge::limits;
@@ -11,20 +13,61 @@ use ompkit_protocol::schema::Schema;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+const DEADLINE: Duration = Duration::from_secs(60);
+
+/// An address, and the first connection to it.
 #[cfg(unix)]
-async fn pair() -> (impl AsyncRead + AsyncWrite, impl AsyncRead + AsyncWrite) {
-    tokio::net::UnixStream::pair().unwrap()
+fn listen(
+    name: &str,
+) -> (
+    PathBuf,
+    impl Future<Output = impl AsyncRead + AsyncWrite + use<>> + use<>,
+) {
+    // Under /tmp, because a socket's path must be short and macOS's TMPDIR is not.
+    let dir = tempfile::tempdir_in("/tmp").unwrap();
+    let path = dir.path().join(name);
+    let listener = tokio::net::UnixListener::bind(&path).unwrap();
+    let accepted = async move {
+        let _dir = dir;
+        listener.accept().await.unwrap().0
+    };
+    (path, accepted)
+}
+
+#[cfg(unix)]
+async fn connect(address: PathBuf) -> impl AsyncRead + AsyncWrite {
+    tokio::net::UnixStream::connect(address).await.unwrap()
 }
 
 #[cfg(windows)]
-async fn pair() -> (impl AsyncRead + AsyncWrite, impl AsyncRead + AsyncWrite) {
-    use tokio::net::windows::named_pipe::{ClientOptions, ServerOptions};
+fn listen(
+    name: &str,
+) -> (
+    PathBuf,
+    impl Future<Output = impl AsyncRead + AsyncWrite + use<>> + use<>,
+) {
+    use tokio::net::windows::named_pipe::ServerOptions;
 
-    let name = format!(r"\\.\pipe\ompkit-transport-{}", std::process::id());
+    let name = format!(r"\\.\pipe\ompkit-{name}-{}", std::process::id());
     let server = ServerOptions::new().create(&name).unwrap();
-    let client = ClientOptions::new().open(&name).unwrap();
-    server.connect().await.unwrap();
-    (server, client)
+    let accepted = async move {
+        server.connect().await.unwrap();
+        server
+    };
+    (name.into(), accepted)
+}
+
+#[cfg(windows)]
+async fn connect(address: PathBuf) -> impl AsyncRead + AsyncWrite {
+    use tokio::net::windows::named_pipe::ClientOptions;
+
+    ClientOptions::new().open(address).unwrap()
+}
+
+/// A request that is larger than a pipe's buffer.
+fn large_frame() -> Value {
+    let params = json!({ "agentId": "Alpha", "text": "止".repeat(80_000) });
+    json!({ "id": 1, "method": "agents.steer", "sessionId": "s", "params": params })
 }
 
 async fn first_frame(mut from: impl AsyncRead + Unpin) -> Value {
@@ -43,11 +86,11 @@ async fn first_frame(mut from: impl AsyncRead + Unpin) -> Value {
 
 #[tokio::test]
 async fn a_frame_larger_than_the_pipe_comes_back_whole() {
-    let params = json!({ "agentId": "Alpha", "text": "止".repeat(80_000) });
-    let sent = json!({ "id": 1, "method": "agents.steer", "sessionId": "s", "params": params });
+    let sent = large_frame();
     let line = format!("{sent}\n");
 
-    let (server, client) = pair().await;
+    let (address, accepted) = listen("rust");
+    let (client, server) = tokio::join!(connect(address), accepted);
     let (mut heard, mut echo) = tokio::io::split(server);
     let (replies, mut requests) = tokio::io::split(client);
     let round_trip = async {
@@ -58,9 +101,48 @@ async fn a_frame_larger_than_the_pipe_comes_back_whole() {
             ended = tokio::io::copy(&mut heard, &mut echo) => panic!("the echo ended: {ended:?}"),
         }
     };
-    let back = tokio::time::timeout(Duration::from_secs(60), round_trip).await;
+    let back = tokio::time::timeout(DEADLINE, round_trip).await;
     let back = back.unwrap();
 
     Schema::NoliBridge.validate(&back).unwrap();
     assert_eq!(back, sent);
+}
+
+/// omp's extensions, and many clients of the bridge, run in Bun.
+#[tokio::test]
+#[ignore = "needs bun on PATH"]
+async fn a_client_in_bun_sends_a_frame_and_reads_the_reply() {
+    let (address, accepted) = listen("bun");
+    let client = tokio::process::Command::new("bun")
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/transport.ts"))
+        .arg(address)
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .expect("bun is on PATH");
+    let error = json!({ "code": "internal", "message": "答".repeat(80_000) });
+    let reply = json!({ "type": "response", "id": 1, "ok": false, "error": error });
+    let serve = async {
+        let (heard, mut replies) = tokio::io::split(accepted.await);
+        let request = first_frame(heard).await;
+        replies
+            .write_all(format!("{reply}\n").as_bytes())
+            .await
+            .unwrap();
+        // Closing a named pipe can discard what the client has yet to read.
+        (request, replies)
+    };
+    let ended = async {
+        let output = client.wait_with_output().await.unwrap();
+        assert!(output.status.success(), "bun ended with {}", output.status);
+        output.stdout
+    };
+    let both = tokio::time::timeout(DEADLINE, async { tokio::join!(serve, ended) }).await;
+    let ((request, _open), printed) = both.unwrap();
+
+    let read: Value = serde_json::from_slice(&printed).unwrap();
+    for (got, sent) in [(request, large_frame()), (read, reply)] {
+        Schema::NoliBridge.validate(&got).unwrap();
+        assert_eq!(got, sent);
+    }
 }
