@@ -1,5 +1,6 @@
 //! One call of the stand-in: it records another stand-in, or is the fake, or starts real omp.
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::{Command, ExitCode};
