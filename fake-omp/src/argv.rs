@@ -50,6 +50,8 @@ pub struct CommandLine {
     pub mode: Mode,
     /// The prompts.
     pub messages: Vec<String>,
+    /// Those of them that follow no unknown flag, of which they might be the value.
+    pub certain_messages: Vec<String>,
     /// `@path` arguments.
     pub(crate) files: Vec<String>,
 }
@@ -82,7 +84,9 @@ impl CommandLine {
         while let Some((at, word)) = rest.next() {
             if word == "--" {
                 line.end_of_flags = at;
-                line.messages.extend(rest.by_ref().map(|(_, word)| word));
+                line.messages.extend_from_slice(&words[at + 1..]);
+                line.certain_messages.extend_from_slice(&words[at + 1..]);
+                break;
             } else if word == "-" || !word.starts_with('-') {
                 match (std::mem::take(&mut is_first), word.strip_prefix('@')) {
                     (_, Some(path)) => line.files.push(path.into()),
@@ -94,7 +98,12 @@ impl CommandLine {
                         line.subcommand = Some(at);
                         break;
                     }
-                    _ => line.messages.push(word),
+                    _ => {
+                        if at == 0 || !line.unknown_flags.contains(&words[at - 1]) {
+                            line.certain_messages.push(word.clone());
+                        }
+                        line.messages.push(word);
+                    }
                 }
             } else {
                 let (spelling, attached) = match word.split_once('=') {

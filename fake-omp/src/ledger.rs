@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::os::{fail_oversized_writes, variable};
+pub use crate::os::fail_oversized_writes;
+use crate::os::variable;
 
 /// The variable that names the folder with a run's ledger and origin.
 pub const RUN_VARIABLE: &str = "OMPKIT_RUN";

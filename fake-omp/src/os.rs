@@ -9,9 +9,9 @@ use std::env;
 use std::ffi::OsString;
 
 #[cfg(unix)]
-pub(crate) use unix::*;
+pub use unix::*;
 #[cfg(windows)]
-pub(crate) use windows::*;
+pub use windows::*;
 
 /// An environment variable. One that is empty counts as not set.
 pub(crate) fn variable(name: &str) -> Option<OsString> {

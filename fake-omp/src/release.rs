@@ -156,7 +156,7 @@ pub(crate) const CHILD_ERROR_MODEL: Span = since(V18_1_20);
 pub(crate) const NESTED_YIELD: Span = until(V18_1_20);
 /// The notice of a job's result has `details.meta`.
 pub(crate) const JOB_RESULT_META: Span = since(V18_2_3);
-/// An extension cannot reach a tool that `--no-tools` or `--tools` leaves out.
+/// An extension cannot reach a tool under `--no-tools`, as it never could one that `--tools` leaves out.
 pub(crate) const HIDES_TOOLS: Span = since(V18_1_20);
 
 /// Names that come and go with releases.

@@ -20,7 +20,12 @@ impl Driver {
     pub(crate) fn launching(line: &CommandLine) -> Self {
         let is_print = line.runs_a_session() && matches!(line.mode, Mode::Text | Mode::Json);
         Self {
-            prompts: line.messages.iter().filter(|_| is_print).cloned().collect(),
+            prompts: line
+                .certain_messages
+                .iter()
+                .filter(|_| is_print)
+                .cloned()
+                .collect(),
             has_no_tools: line.has(&["no-tools"]) && !line.has(&["tools"]),
             ..Self::default()
         }

@@ -196,9 +196,11 @@ impl Process {
         self.tree.kill();
     }
 
-    /// The known descendants that still run once they have had `grace` to end.
+    /// The known descendants that still run once they have had `grace` to end. omp's daemon is
+    /// meant to outlive it, and does not count.
     pub async fn survivors(&mut self, grace: Duration) -> Vec<u32> {
-        self.descendants_once(grace, <[u32]>::is_empty).await
+        let have_ended = |living: &[u32]| without_daemon(living).is_empty();
+        without_daemon(&self.descendants_once(grace, have_ended).await)
     }
 
     /// Whether it has a descendant, or gets one within `limit`.

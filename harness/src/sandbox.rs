@@ -47,7 +47,7 @@ pub(crate) use windows::*;
 /// Its folders are `home`, `work` and `tmp`. They go when it and its processes are dropped.
 pub struct Sandbox {
     root: PathBuf,
-    environment: Vec<(&'static str, OsString)>,
+    environment: Vec<(String, OsString)>,
     limit: Duration,
     gates: Gates,
     home: Home,
@@ -109,7 +109,10 @@ impl Sandbox {
         let mut environment = environment(target, &home, &root)?;
         environment.push((workspace::VARIABLE, workspace.into()));
         Ok(Self {
-            environment,
+            environment: environment
+                .into_iter()
+                .map(|(name, value)| (name.into(), value))
+                .collect(),
             driver,
             is_staged,
             folder: Arc::new(folder),
@@ -279,11 +282,11 @@ fn write_scenario(root: &Path, text: &str) -> io::Result<Scenario> {
     Ok(scenario)
 }
 
-fn environment(
+fn environment<'a>(
     target: &Target,
-    home: &Home,
+    home: &'a Home,
     root: &Path,
-) -> io::Result<Vec<(&'static str, OsString)>> {
+) -> io::Result<Vec<(&'a str, OsString)>> {
     let inside = |name: &str| root.join(name).into_os_string();
     let search_path = std::env::join_paths(&target.path).map_err(io::Error::other)?;
     let mut environment = home.variables(None);

@@ -1,7 +1,7 @@
 //! A child process with all that it starts, and how a process ended.
 
 #[cfg(unix)]
-mod daemon;
+pub mod daemon;
 #[cfg(unix)]
 mod descendants;
 #[cfg(windows)]

@@ -17,7 +17,8 @@ impl Extension {
         };
         let left_out = |tool| {
             let lacks = |tools: &Vec<String>| !tools.iter().any(|name| name == tool);
-            self.world.release.has(HIDES_TOOLS) && args.tools.as_ref().map_or(args.no_tools, lacks)
+            let has_none = args.no_tools && self.world.release.has(HIDES_TOOLS);
+            args.tools.as_ref().map_or(has_none, lacks)
         };
         if tool.is_some() && (!self.sees_registry() || self.subagents.registry.row(MAIN).is_none())
         {

@@ -77,7 +77,7 @@ pub(crate) fn unbuffered_stdout() -> io::Result<File> {
 }
 
 /// Makes a write past the limit on a file's size an error, and not the end of the process.
-pub(crate) fn fail_oversized_writes() {
+pub fn fail_oversized_writes() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| drop(signal_hook::flag::register(SIGXFSZ, Arc::default())));
 }

@@ -66,7 +66,7 @@ pub(crate) fn unbuffered_stdout() -> io::Result<File> {
 }
 
 /// There is no such limit.
-pub(crate) fn fail_oversized_writes() {}
+pub fn fail_oversized_writes() {}
 
 /// What it has started is in its job, and ends with it.
 pub(crate) fn end_with_descendants() {

@@ -1,5 +1,6 @@
 //! Signals to a process and to this one, and orphans.
 
+pub(super) use ompkit_protocol::process::daemon::leave_out as without_daemon;
 use std::future::poll_fn;
 use std::io;
 use std::task::Poll;

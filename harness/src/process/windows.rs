@@ -39,3 +39,8 @@ impl Orphanage {
         Self(())
     }
 }
+
+/// Real omp does not run here, so there is none.
+pub(super) fn without_daemon(members: &[u32]) -> Vec<u32> {
+    members.into()
+}

@@ -33,6 +33,7 @@ pub fn play_if_stand_in() -> Option<ExitCode> {
 }
 
 fn play(program: &Path, settings: &[u8]) -> io::Result<ExitCode> {
+    ledger::fail_oversized_writes();
     let settings: Settings = serde_json::from_slice(settings)?;
     let args = Vec::from_iter(env::args_os().skip(1));
     // A stand-in that is called within another run still keeps its own ledger.

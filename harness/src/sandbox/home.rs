@@ -25,6 +25,19 @@ pub(crate) struct Home {
     root: PathBuf,
     cache: PathBuf,
     dead_end: DeadEnd,
+    /// The name of a variable by which a daemon that omp has started in this home is found.
+    mark: String,
+    is_real: bool,
+}
+
+/// omp leaves its daemon running for the user's next session, and this home has none.
+impl Drop for Home {
+    fn drop(&mut self) {
+        #[cfg(unix)]
+        if self.is_real {
+            ompkit_protocol::process::daemon::kill_marked(&self.mark);
+        }
+    }
 }
 
 impl Home {
@@ -58,6 +71,11 @@ impl Home {
             root: root.into(),
             cache: target.cache.clone(),
             dead_end: DeadEnd::start().await?,
+            mark: format!(
+                "OMPKIT_HOME_{:016X}",
+                getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?
+            ),
+            is_real: !target.fake,
         })
     }
 
@@ -67,13 +85,14 @@ impl Home {
     }
 
     /// What omp's environment must hold. Beside the model, it may reach the `allowed` hosts.
-    pub(crate) fn variables(&self, allowed: Option<String>) -> Vec<(&'static str, OsString)> {
+    pub(crate) fn variables(&self, allowed: Option<String>) -> Vec<(&str, OsString)> {
         let model = self.model.addresses().iter().map(ToString::to_string);
         let proxies = self
             .dead_end
             .variables(&Vec::from_iter(model.chain(allowed)));
         let mut variables = vec![
             ("HOME", self.root.join("home").into()),
+            (&self.mark, "1".into()),
             ("TMPDIR", self.root.join("tmp").into()),
             // omp never sends a request for the cloud's metadata through a proxy.
             ("AWS_EC2_METADATA_DISABLED", "true".into()),

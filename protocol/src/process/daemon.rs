@@ -3,11 +3,38 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::descendants::with_descendants;
+use super::descendants::{kill_all, with_descendants};
 use super::table::{self, Process};
 
 /// What it is started with, up to omp 18 and from omp 19.
 const ARGUMENTS: &[&str] = &["__omp_worker_daemon_broker", "__omp_worker_daemon"];
+
+/// Those of `members` that are no daemon, and that none hosts.
+pub fn leave_out(members: &[u32]) -> Vec<u32> {
+    let mut all = table::processes();
+    all.retain(|process| members.contains(&process.pid));
+    let shared = with_descendants(all, |it| table::has_argument(it.pid, ARGUMENTS));
+    let is_shared = |pid: &u32| shared.iter().any(|process| process.pid == *pid);
+    members
+        .iter()
+        .copied()
+        .filter(|pid| !is_shared(pid))
+        .collect()
+}
+
+/// Kills each daemon that has started since this process and has `mark` in its environment, with all
+/// that it hosts.
+pub fn kill_marked(mark: &str) {
+    let own_start = table::process(std::process::id()).map_or(0, |own| own.started);
+    kill_all(|| {
+        let mut recent = table::processes();
+        recent.retain(|process| process.started >= own_start);
+        let mut daemons = table::marked(&recent, mark);
+        daemons.retain(|&pid| table::has_argument(pid, ARGUMENTS));
+        let hosted = with_descendants(recent, |process| daemons.contains(&process.pid));
+        hosted.iter().map(|process| process.pid).collect()
+    });
+}
 
 /// Each daemon that is one of `members` or above one, with all that it hosts. `root` leads the
 /// members' own process group.
