@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use ompkit::bridge::{self, Client, Token, method};
-use ompkit_harness::process::{Exit, Process};
-use ompkit_harness::sandbox::Sandbox;
-use ompkit_harness::target::Target;
+use ompkit_harness::host::process::{Exit, Process};
+use ompkit_harness::host::sandbox::Sandbox;
+use ompkit_harness::host::target::Target;
 use serde_json::{Value, json};
 use tokio::time::{MissedTickBehavior, interval};
 

@@ -5,8 +5,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use ompkit_harness::sandbox::Sandbox;
-use ompkit_harness::target::{Source, Target};
+use ompkit_harness::host::sandbox::Sandbox;
+use ompkit_harness::host::target::{Source, Target};
 
 use crate::support::{Meter, OMPKIT};
 

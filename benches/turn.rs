@@ -4,10 +4,10 @@
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use ompkit_harness::process::Exit;
-use ompkit_harness::run::{Options, StandIn};
-use ompkit_harness::sandbox::Sandbox;
-use ompkit_harness::target::Target;
+use ompkit_harness::commands::run::{Options, StandIn};
+use ompkit_harness::host::process::Exit;
+use ompkit_harness::host::sandbox::Sandbox;
+use ompkit_harness::host::target::Target;
 
 use crate::real_omp::{self, LIMIT};
 use crate::support::{Cost, FAKE_OMP, MIB, Meter, OMPKIT, figure, quantile};

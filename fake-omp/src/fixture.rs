@@ -30,7 +30,7 @@ use unix as system;
 #[cfg(windows)]
 use windows as system;
 
-pub use crate::ledger::Player;
+pub use crate::shared::ledger::Player;
 pub use builder::Builder;
 pub use call::Call;
 #[doc(hidden)]

@@ -22,11 +22,11 @@ use std::time::{Duration, Instant};
 
 use ompkit_protocol::text::inert_line;
 
-use crate::exit::Exit;
-use crate::mask::Masker;
-use crate::os::variable;
-use crate::recording::{Ending, Event, LoadError, Recording, Stream};
-use crate::trace::{Stream as Standard, Traced};
+use crate::shared::exit::Exit;
+use crate::shared::mask::Masker;
+use crate::shared::os::variable;
+use crate::shared::recording::{Ending, Event, LoadError, Recording, Stream};
+use crate::shared::trace::{Stream as Standard, Traced};
 use conversation::Choice;
 use cues::CommandLine;
 use folder::Folder;
@@ -48,7 +48,7 @@ enum Error {
     Load(#[from] LoadError),
     #[error("{PACE_VARIABLE} is {0:?}; use instant, recorded, or a speed such as 10")]
     Pace(String),
-    #[error("FAKE_OMP_REPLAY: {}: it holds {count} recording{}, and none is of this call{details}", folder.display(), crate::words::plural(*count))]
+    #[error("FAKE_OMP_REPLAY: {}: it holds {count} recording{}, and none is of this call{details}", folder.display(), crate::shared::words::plural(*count))]
     NoSuchCall {
         folder: PathBuf,
         count: usize,
@@ -116,7 +116,7 @@ fn replay(source: &Path, args: &[String]) -> Result<Option<Ending>, Error> {
         _ => Strictness::Lenient,
     };
     // The standard handle would split a chunk at its last line feed.
-    let mut stdout = Traced(Standard::Stdout, crate::os::unbuffered_stdout()?);
+    let mut stdout = Traced(Standard::Stdout, crate::shared::os::unbuffered_stdout()?);
     let choice: Choice = match Folder::open(source, strictness)? {
         Some(folder) => {
             let mut stdin = Traced(Standard::Stdin, io::stdin().lock());

@@ -11,39 +11,15 @@
 // What serves only the recorder and real omp is idle there.
 #![cfg_attr(windows, allow(dead_code))]
 
+// Each uses only those before it.
 #[doc(hidden)]
-pub mod baseline;
-#[doc(hidden)]
-pub mod generate;
-#[doc(hidden)]
-pub mod judge;
-#[doc(hidden)]
-pub mod process;
-#[doc(hidden)]
-pub mod record;
-#[doc(hidden)]
-pub mod report;
-#[doc(hidden)]
-pub mod run;
-#[doc(hidden)]
-pub mod runner;
-#[doc(hidden)]
-pub mod sandbox;
-#[doc(hidden)]
-pub mod shrink;
-#[doc(hidden)]
-pub mod target;
+pub mod host;
 
-mod acp_suite;
-mod check;
-mod driver;
-mod flag_suite;
-mod model;
-mod observation;
-mod print_suite;
-mod rpc_suites;
-mod scenario_suite;
-mod staging;
-mod staging_suite;
-mod subcommand_suite;
-mod turn;
+#[doc(hidden)]
+pub mod alarm;
+
+#[doc(hidden)]
+pub mod suites;
+
+#[doc(hidden)]
+pub mod commands;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
-use ompkit_harness::record::Wrapped;
+use ompkit_harness::commands::record::Wrapped;
 use ompkit_protocol::bridge::{DIR_VARIABLE, TOKEN_FILE_VARIABLE, Token, socket_name};
 use tempfile::{TempDir, TempPath};
 

@@ -9,7 +9,7 @@ mod suite;
 use std::path::PathBuf;
 use std::process::Command;
 
-use ompkit_harness::process::{Exit, Process};
+use ompkit_harness::host::process::{Exit, Process};
 use ompkit_protocol::schema::Schema;
 use serde_json::{Value, json};
 

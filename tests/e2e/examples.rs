@@ -48,7 +48,7 @@ fn the_docs_show_the_example_that_is_run(#[case] page: &str, #[case] name: &str)
 fn the_docs_show_the_built_in_scenario(#[values("relaunch", "fallback")] name: &str) {
     let page = fs::read_to_string(repo("docs/scenarios.md")).unwrap();
     let (_, rest) = page.split_once(&format!("```toml {name}\n")).unwrap();
-    let builtin = fake_omp::scenario::Builtin::named(name).unwrap();
+    let builtin = fake_omp::shared::scenario::Builtin::named(name).unwrap();
     assert!(builtin.text.contains(rest.split_once("```").unwrap().0));
 }
 

@@ -13,8 +13,8 @@ mod transparency;
 
 use std::path::Path;
 
-use fake_omp::recording::Recording;
-use ompkit_harness::process::Process;
+use fake_omp::shared::recording::Recording;
+use ompkit_harness::host::process::Process;
 
 use crate::support::{DEADLINE, OMPKIT, Scratch};
 

@@ -10,7 +10,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use ompkit_harness::process::{Exit, Process, Signal};
+use ompkit_harness::host::process::{Exit, Process, Signal};
 use ompkit_protocol::process::table;
 use predicates::str::contains;
 use rstest::rstest;
@@ -75,7 +75,7 @@ fn omp_is_the_fake(#[case] options: &[&str], #[case] script: &str, #[case] stdou
 }
 
 #[rstest]
-#[case("", fake_omp::release::profiles().next().unwrap())]
+#[case("", fake_omp::shared::release::profiles().next().unwrap())]
 #[case("17.3.5", "17.3.5".into())]
 fn the_fake_plays_the_newest_release_unless_told(#[case] asked: &str, #[case] version: String) {
     let scratch = Scratch::new();
@@ -94,7 +94,7 @@ fn the_fake_plays_the_newest_release_unless_told(#[case] asked: &str, #[case] ve
 async fn the_streams_and_the_ending_are_the_commands(#[case] end: &str, #[case] exit: Exit) {
     let scratch = Scratch::new();
     let command = command(&scratch, &[], &format!("cat; echo oops >&2; {end}"));
-    let output = ompkit_harness::process::run(command, b"\xff\0in", DEADLINE)
+    let output = ompkit_harness::host::process::run(command, b"\xff\0in", DEADLINE)
         .await
         .unwrap();
     let stderr = "oops\nompkit run: 0 calls on the fake, 0 skipped\n";

@@ -15,7 +15,7 @@ use super::cues::CommandLine;
 use super::likeness::{Comparer, Likeness, without_ids};
 use super::rpc::{describe, read_command, waited_for_end, with_id};
 use super::{Error, Player, Strictness, clip, difference, note};
-use crate::recording::{Event, Masked, Recording, Stream};
+use crate::shared::recording::{Event, Masked, Recording, Stream};
 use masked::{MaskSigns, MaskedRequest};
 use renames::Renames;
 use script::{Expected, Kind, Script};

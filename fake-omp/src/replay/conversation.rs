@@ -7,7 +7,7 @@ use std::io::{self, BufRead, Read, Write};
 
 use super::rpc::{MAX_COMMAND_BYTES, answer_with_error};
 use super::{Error, Strictness, play};
-use crate::recording::{Ending, Recording, lines};
+use crate::shared::recording::{Ending, Recording, lines};
 
 /// The call to replay, and how far the choosing has got with it.
 pub(super) struct Choice {

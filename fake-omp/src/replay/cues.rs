@@ -11,8 +11,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::recording::chunked::Piece;
-use crate::recording::{Recording, Stream, lines};
+use crate::shared::recording::chunked::Piece;
+use crate::shared::recording::{Recording, Stream, lines};
 
 /// The fields by which a frame on stdout belongs to a command.
 #[derive(Deserialize)]

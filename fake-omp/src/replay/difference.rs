@@ -3,8 +3,8 @@
 use super::cues::CommandLine;
 use super::likeness::{Comparer, Likeness, split_arguments, without_ids};
 use super::{Strictness, quote};
-use crate::mask::Masker;
-use crate::recording::Header;
+use crate::shared::mask::Masker;
+use crate::shared::recording::Header;
 
 pub(super) struct Difference {
     /// For choosing the nearest call: how many parts differ, and how much text.

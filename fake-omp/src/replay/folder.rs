@@ -14,7 +14,7 @@ use super::likeness::{Comparer, Likeness, without_ids};
 use super::order::Order;
 use super::setup::{self, Setup};
 use super::{Error, Strictness, question, rpc, waited_for_stdin};
-use crate::recording::{self, Header, MAX_FILE_BYTES, Played, Recording, Stream, lines};
+use crate::shared::recording::{self, Header, MAX_FILE_BYTES, Played, Recording, Stream, lines};
 
 /// Sessions of RPC or ACP mode are told apart by at most so many commands.
 const MAX_COMMANDS_COMPARED: usize = 16;

@@ -6,8 +6,8 @@ use super::Strictness;
 use super::volatile::{
     absolute_path, extension, file_name, is_temporary, without_generated, words,
 };
-use crate::mask::is_masked_prose;
-use crate::recording::{Header, Masked, ToolText};
+use crate::shared::mask::is_masked_prose;
+use crate::shared::recording::{Header, Masked, ToolText};
 
 /// These say where or how long omp runs, and not what it is asked. Each takes a value.
 const VOLATILE_FLAGS: [&str; 6] = [

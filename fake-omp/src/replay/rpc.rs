@@ -10,10 +10,10 @@ use serde_json::Value;
 use super::cues::{CommandLine, CuedCommand, Frame, FrameHead, cued_commands, frames};
 use super::likeness::{Comparer, Likeness};
 use super::{Error, Player, Strictness, clip, note};
-use crate::json::{self, Json, object};
-use crate::mask::Masker;
-use crate::recording::chunked::{self, Piece};
-use crate::recording::{Event, Recording, Stream, lines};
+use crate::shared::json::{self, Json, object};
+use crate::shared::mask::Masker;
+use crate::shared::recording::chunked::{self, Piece};
+use crate::shared::recording::{Event, Recording, Stream, lines};
 
 /// The longest command that is read from the caller.
 pub(super) const MAX_COMMAND_BYTES: u64 = 128 << 20;

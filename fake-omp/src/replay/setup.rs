@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::likeness::Likeness;
 use super::volatile::outline;
-use crate::os::variable;
-use crate::recording::Played;
-use crate::scenario::{Builtin, Scenario, read_text};
+use crate::shared::os::variable;
+use crate::shared::recording::Played;
+use crate::shared::scenario::{Builtin, Scenario, read_text};
 
 const SCENARIO: &str = "FAKE_OMP_SCENARIO";
 const FAULT: &str = "FAKE_OMP_FAULT";

@@ -1,7 +1,7 @@
 use rstest::rstest;
 
 use super::*;
-use crate::recording::{Entry, Header, PerStream, chunked};
+use crate::shared::recording::{Entry, Header, PerStream, chunked};
 
 const READY: &str = "{\"type\":\"ready\"}\n";
 

@@ -51,7 +51,11 @@ const extensionTools = (runner: Runner): string[] =>
 const clientCommand = (sent: string): string => settings.commands[sent] ?? sent;
 
 /** Replaces a method by one that is given the original. */
-function around<T extends object, K extends keyof T>(target: T, key: K, make: (original: T[K]) => T[K]): void {
+function around<T extends object, K extends keyof T>(
+  target: T,
+  key: K,
+  make: (original: T[K]) => T[K],
+): void {
   if (typeof target[key] !== "function") throw new Error(`ompkit: this omp has no ${String(key)}`);
   Object.defineProperty(target, key, { value: make(target[key]), configurable: true, writable: true });
 }

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressStyle};
-use ompkit_harness::judge::{self, Destination, Judgement, KnownFailures, Options};
-use ompkit_harness::process::{Orphanage, interruptible};
-use ompkit_harness::report::Format;
-use ompkit_harness::target::install::{self, Release};
-use ompkit_harness::target::{Source, Target};
+use ompkit_harness::alarm::report::Format;
+use ompkit_harness::commands::judge::{self, Destination, Judgement, KnownFailures, Options};
+use ompkit_harness::host::process::{Orphanage, interruptible};
+use ompkit_harness::host::target::install::{self, Release};
+use ompkit_harness::host::target::{Source, Target};
 use ompkit_protocol::columns;
 
 use crate::output;

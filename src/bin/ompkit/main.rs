@@ -61,7 +61,7 @@ enum Cli {
 
 fn main() -> ExitCode {
     keep_streams_from_children();
-    if let Some(code) = ompkit_harness::run::play_if_stand_in() {
+    if let Some(code) = ompkit_harness::commands::run::play_if_stand_in() {
         return code;
     }
     if let Some(args) = fake_arguments() {

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use fake_omp::mask::{self, Masker, Scope};
-use fake_omp::recording::{self, Event, Masked, Recording, Stream};
-use ompkit_harness::record::{self, Options};
+use fake_omp::shared::mask::{self, Masker, Scope};
+use fake_omp::shared::recording::{self, Event, Masked, Recording, Stream};
+use ompkit_harness::commands::record::{self, Options};
 use ompkit_protocol::text::inert_line;
 
 use crate::output;

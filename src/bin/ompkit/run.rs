@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use ompkit_harness::record::Ending;
-use ompkit_harness::run::{COULD_NOT_RUN, Finished, Options, StandIn, unless_stopped};
-use ompkit_harness::target::install::{self, Release};
-use ompkit_harness::target::{Source, Target};
+use ompkit_harness::commands::record::Ending;
+use ompkit_harness::commands::run::{COULD_NOT_RUN, Finished, Options, StandIn, unless_stopped};
+use ompkit_harness::host::target::install::{self, Release};
+use ompkit_harness::host::target::{Source, Target};
 use ompkit_protocol::columns;
 
 use crate::output;

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fmt::Write;
 use std::process::ExitCode;
 
-use fake_omp::scenario::{Builtin, Mode, Scenario, json_schema};
+use fake_omp::shared::scenario::{Builtin, Mode, Scenario, json_schema};
 use serde_json::{Value, json};
 
 use crate::output;

@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use fake_omp::recording::{Recording, Stream};
-use ompkit_harness::process::{Orphanage, interruptible};
-use ompkit_harness::shrink::{Sameness, Size, Subject};
+use fake_omp::shared::recording::{Recording, Stream};
+use ompkit_harness::commands::shrink::{Sameness, Size, Subject};
+use ompkit_harness::host::process::{Orphanage, interruptible};
 
 use crate::output;
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ompkit_harness::process::Exit;
+use ompkit_harness::host::process::Exit;
 use rstest::rstest;
 use serde_json::{Value, json};
 

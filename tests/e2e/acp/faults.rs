@@ -1,6 +1,6 @@
 //! Each fault plays in ACP mode, or is refused.
 
-use ompkit_harness::process::Exit;
+use ompkit_harness::host::process::Exit;
 use rstest::rstest;
 use serde_json::json;
 

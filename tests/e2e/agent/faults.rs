@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::process::Stdio;
 
-use fake_omp::scenario::{Builtin, Mode};
+use fake_omp::shared::scenario::{Builtin, Mode};
 use rstest::rstest;
 use serde_json::json;
 #[cfg(unix)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use fake_omp::scenario::{Builtin, Mode, json_schema};
+use fake_omp::shared::scenario::{Builtin, Mode, json_schema};
 use predicates::str::contains;
 use rstest::rstest;
 use serde_json::{Value, json};

@@ -249,7 +249,7 @@ fn a_held_reply_waits_for_its_gate() {
 #[rstest]
 #[case::a_profile("18.1.20", "18.1.20", None)]
 #[case::between_two("18.1.0", "18.1.0", Some("17.3.5"))]
-#[case::latest("latest", &fake_omp::release::profiles().next().unwrap(), None)]
+#[case::latest("latest", &fake_omp::shared::release::profiles().next().unwrap(), None)]
 fn any_version_is_reported_and_its_stand_in_is_in_the_journal(
     #[case] wanted: &str,
     #[case] reported: &str,

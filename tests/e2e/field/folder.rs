@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use assert_cmd::assert::Assert;
-use ompkit_harness::process::Exit;
+use ompkit_harness::host::process::Exit;
 use ompkit_protocol::schema::Schema;
 use predicates::str::contains;
 use rstest::rstest;

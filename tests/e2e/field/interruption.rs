@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ompkit_harness::process::{Exit, Signal};
+use ompkit_harness::host::process::{Exit, Signal};
 use rstest::rstest;
 use rustix::process::{Pid, test_kill_process};
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use fake_omp::recording::{self, Recording, Stream};
+use fake_omp::shared::recording::{self, Recording, Stream};
 use ompkit_protocol::schema::Schema;
 use predicates::str::contains;
 use rstest::rstest;

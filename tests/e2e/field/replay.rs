@@ -3,8 +3,8 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use fake_omp::recording::{self, Recording};
-use ompkit_harness::process::Exit;
+use fake_omp::shared::recording::{self, Recording};
+use ompkit_harness::host::process::Exit;
 use ompkit_protocol::schema::Schema;
 use predicates::str::contains;
 use rstest::rstest;

@@ -203,7 +203,7 @@ fn what_a_checkout_does_to_a_recording_is_no_damage(#[case] change: &str) {
 #[test]
 fn a_recording_that_names_no_scenario_fits_any_but_only_its_own_prompt() {
     let (scratch, sample) = (Scratch::new(), repo("tests/fixtures/field/print-v1"));
-    let args = fake_omp::recording::Recording::load(&sample)
+    let args = fake_omp::shared::recording::Recording::load(&sample)
         .unwrap()
         .header
         .args

@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use fake_omp::recording::{self, Recording, Stream};
+use fake_omp::shared::recording::{self, Recording, Stream};
 use predicates::prelude::*;
 use predicates::str::contains;
 use rstest::rstest;

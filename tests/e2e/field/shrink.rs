@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use fake_omp::recording::{Ending, Recording, Stream};
-use ompkit_harness::process::{Exit, Signal};
+use fake_omp::shared::recording::{Ending, Recording, Stream};
+use ompkit_harness::host::process::{Exit, Signal};
 use predicates::str::contains;
 use rstest::rstest;
 
@@ -88,7 +88,7 @@ fn a_folder_keeps_its_arguments_and_its_ending() {
     assert_eq!(small.header, Recording::load(&source).unwrap().header);
     assert_eq!(small.ending(), Some(Ending::Code(1)));
     assert_eq!(
-        fake_omp::recording::lines(&small.bytes[Stream::Stdout]).count(),
+        fake_omp::shared::recording::lines(&small.bytes[Stream::Stdout]).count(),
         1
     );
 }

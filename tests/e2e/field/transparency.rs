@@ -8,8 +8,8 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::Stdio;
 use std::sync::Arc;
 
-use fake_omp::recording::{Ending, Event, Stream};
-use ompkit_harness::process::{Exit, Signal};
+use fake_omp::shared::recording::{Ending, Event, Stream};
+use ompkit_harness::host::process::{Exit, Signal};
 use rstest::rstest;
 use rustix::process::{Pid, kill_process, kill_process_group};
 use rustix::termios::Winsize;

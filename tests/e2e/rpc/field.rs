@@ -2,7 +2,7 @@
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use fake_omp::scenario::{Builtin, Mode};
+use fake_omp::shared::scenario::{Builtin, Mode};
 use rstest::rstest;
 use serde_json::{Value, json};
 

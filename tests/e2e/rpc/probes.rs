@@ -91,7 +91,7 @@ fn usage_has_the_scenarios_reports() {
     omp(&scratch, scenario, "usage").assert().code(2);
 }
 
-/// A failure names the rows of `fake-omp/src/modes/subcommands/settings.tsv` that are out of date.
+/// A failure names the rows of `fake-omp/src/omp/modes/subcommands/settings.tsv` that are out of date.
 #[rstest]
 fn the_settings_are_those_of_the_shipped_baseline(
     #[values("18.1.20", "18.2.3", "18.3.4")] version: &str,

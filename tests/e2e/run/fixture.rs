@@ -86,7 +86,7 @@ fn it_plays_what_the_test_wrote(#[case] builder: Builder, #[case] script: &str, 
 
 #[test]
 fn it_plays_the_newest_release() {
-    let newest = fake_omp::release::profiles().next().unwrap();
+    let newest = fake_omp::shared::release::profiles().next().unwrap();
     assert_eq!(
         shell(&fake().start(), "omp --version"),
         format!("omp/{newest}\n")

@@ -6,8 +6,8 @@ use std::net::TcpListener;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::time::Instant;
 
-use ompkit_harness::process::{Process, Signal};
-use ompkit_harness::sandbox::can_confine;
+use ompkit_harness::host::process::{Process, Signal};
+use ompkit_harness::host::sandbox::can_confine;
 use ompkit_protocol::process::is_running;
 use predicates::prelude::*;
 use predicates::str::contains;

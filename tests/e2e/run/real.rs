@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Instant;
 
-use ompkit_harness::process::{Exit, Process, Signal};
+use ompkit_harness::host::process::{Exit, Process, Signal};
 use predicates::str::{contains, is_match, starts_with};
 use rstest::rstest;
 use serde_json::{Value, json};

@@ -2,4 +2,4 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| ompkit_harness::baseline::fuzz(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| ompkit_harness::alarm::baseline::fuzz(input));

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use fake_omp::scenario::Scenario;
+use fake_omp::shared::scenario::Scenario;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     match Scenario::parse("fuzzed", text) {

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use crate::json::{self, Json, object};
-use crate::mask::{CLIENT_TEXT, is_masked_prose};
-use crate::recording::{Event, Recording, ToolText, frame_on};
 use crate::replay::likeness::MASK;
+use crate::shared::json::{self, Json, object};
+use crate::shared::mask::{CLIENT_TEXT, is_masked_prose};
+use crate::shared::recording::{Event, Recording, ToolText, frame_on};
 
 const WRITE: &str = "fs/write_text_file";
 const RUN: &str = "terminal/create";

@@ -6,9 +6,9 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use crate::recording::{Recording, Stream, frame_on, lines};
 use crate::replay::cues::{CommandLine, with_output_so_far};
 use crate::replay::rpc::describe;
+use crate::shared::recording::{Recording, Stream, frame_on, lines};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Kind {

@@ -1,0 +1,68 @@
+//! The fake itself. Its modules are private, so the rest of the crate can only start it.
+
+mod cli;
+mod config;
+mod engine;
+mod event;
+mod extension;
+mod message;
+mod modes;
+mod provider;
+mod session;
+mod wire;
+mod world;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::rc::Rc;
+
+use crate::shared::argv::{CommandLine, Mode};
+use crate::shared::exit::Exit;
+use crate::shared::journal::Journal;
+use crate::shared::release::Release;
+use crate::shared::trace;
+use cli::Args;
+use world::World;
+
+pub(crate) use world::release;
+
+/// Plays one call from its scenario.
+pub(crate) fn play(
+    line: &CommandLine,
+    release: Release,
+    journal: &Journal,
+) -> Result<ExitCode, Exit> {
+    let args = Args::parse(line, &release)?;
+    if let Some(about) = args.about {
+        return print(&about.text(&release));
+    }
+    let world = Rc::new(World::new(args, release)?);
+    if let Some(probe) = &world.args.probe {
+        return print(&modes::subcommands::run(&world, probe)?);
+    }
+    engine::check_tools_flag(&world)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    let runtime = runtime.map_err(Exit::fake)?;
+    let outcome = tokio::task::LocalSet::new().block_on(&runtime, async {
+        match world.args.mode {
+            Mode::Text | Mode::Json => modes::print::run(&world, journal).await,
+            Mode::Rpc | Mode::RpcUi => modes::rpc::run(&world, journal).await,
+            Mode::Acp => modes::acp::run(&world, journal).await,
+        }
+    });
+    // A pending read of stdin cannot be cancelled, and would hold up a plain drop.
+    runtime.shutdown_background();
+    outcome.map(ExitCode::from)
+}
+
+/// Prints all that a call has to say.
+fn print(text: &str) -> Result<ExitCode, Exit> {
+    match trace::Traced(trace::Stream::Stdout, io::stdout()).write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Exit::fake(format_args!("cannot write to stdout: {error}")))
+        }
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}

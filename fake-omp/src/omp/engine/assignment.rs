@@ -1,0 +1,155 @@
+//! A subagent's side: working on an assignment until it yields.
+
+use std::rc::Rc;
+
+use super::{Agent, Cause, Outcome};
+use crate::omp::message::{Assistant, Prompt, Usage};
+use crate::shared::json::{Json, Object, object};
+use crate::shared::release::{CHILD_ERROR_MODEL, Release};
+
+/// How often omp tells a subagent that has stopped to call `yield`.
+const YIELD_REMINDERS: u32 = 3;
+const REMINDER: &str =
+    "<system-reminder>\nLast turn had no tool call. Call `yield` to finish.\n</system-reminder>";
+const NO_YIELD: &str = "SYSTEM WARNING: Subagent exited without calling yield.";
+
+/// What a subagent has done so far.
+#[derive(Default)]
+pub(super) struct Work {
+    usage: Usage,
+    /// The text of its replies.
+    said: String,
+    /// Why the latest request failed.
+    error: Option<String>,
+    pub(super) yielded: Option<Yield>,
+}
+
+/// What a subagent handed in.
+pub(super) enum Yield {
+    Data(Json),
+    GaveUp(String),
+}
+
+/// What came of an assignment.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct ChildResult {
+    pub(crate) output: String,
+    pub(crate) exit_code: u8,
+    /// Why it was aborted, if it was.
+    pub(crate) abort_reason: Option<String>,
+    pub(crate) error: Option<String>,
+    pub(crate) usage: Usage,
+}
+
+impl ChildResult {
+    pub(super) fn cancelled() -> Self {
+        Self {
+            exit_code: 1,
+            abort_reason: Some("Cancelled by caller".into()),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn aborted(&self) -> bool {
+        self.abort_reason.is_some()
+    }
+}
+
+impl Work {
+    pub(super) fn count(&mut self, release: &Release, answer: &Assistant) {
+        self.usage = self.usage.plus(answer.usage);
+        self.said.extend(answer.texts());
+        self.error = (answer.error_message()).map(|error| match release.has(CHILD_ERROR_MODEL) {
+            true => format!("[{}] {error}", answer.model),
+            false => error.into(),
+        });
+    }
+
+    /// The `yield` tool.
+    pub(super) fn submit(&mut self, args: &Object) -> Outcome {
+        let args = match &args["result"] {
+            Json::Object(inner) => inner,
+            _ => args,
+        };
+        if let Some(error) = args["error"].as_str() {
+            self.yielded = Some(Yield::GaveUp(error.into()));
+            let details = object! {"status": "aborted", "error": error};
+            return Outcome::ok(format!("Task aborted: {error}"), details);
+        }
+        let data = match &args["data"] {
+            Json::Undefined => Json::Null,
+            data => data.clone(),
+        };
+        let details = object! {"data": &data, "status": "success"};
+        self.yielded = Some(Yield::Data(data));
+        Outcome::ok("Result submitted.", details)
+    }
+
+    fn conclude(self, interrupted: bool) -> ChildResult {
+        let mut result = ChildResult::default();
+        match self.yielded {
+            Some(Yield::Data(data)) => result.output = format!("{data:#}"),
+            Some(Yield::GaveUp(error)) => {
+                let output = Json::from(object! {"aborted": true, "error": &error});
+                result.output = format!("{output:#}");
+                result.abort_reason = Some(error);
+            }
+            None if interrupted => {
+                result = ChildResult::cancelled();
+                result.output = self.said;
+            }
+            None if self.error.is_none() && self.said.is_empty() => {
+                (result.output, result.exit_code) = (NO_YIELD.into(), 1);
+            }
+            None => (result.output, result.exit_code) = (self.said, self.error.is_some().into()),
+        }
+        ChildResult {
+            error: self.error,
+            usage: self.usage,
+            ..result
+        }
+    }
+}
+
+impl Agent {
+    /// Runs a subagent on a prompt until it yields, fails, is stopped or ignores every reminder.
+    pub(super) async fn work_on(self: &Rc<Self>, text: &str) -> ChildResult {
+        let now = || self.world.clock.now_ms();
+        self.idle().await;
+        self.work.take();
+        self.run(vec![Prompt::assignment(text, now()).into()], Cause::Prompt)
+            .await;
+        let mut reminders = 0..YIELD_REMINDERS;
+        while self.owes_a_yield() {
+            if self.jobs.outstanding() {
+                self.await_jobs().await;
+            } else if reminders.next().is_some() {
+                self.idle().await;
+                self.run(
+                    vec![Prompt::reminder(REMINDER, now()).into()],
+                    Cause::Prompt,
+                )
+                .await;
+            } else {
+                break;
+            }
+        }
+        self.work.take().conclude(self.interrupted().is_some())
+    }
+
+    fn owes_a_yield(&self) -> bool {
+        let work = self.work.borrow();
+        work.yielded.is_none() && work.error.is_none() && self.interrupted().is_none()
+    }
+
+    /// Waits for this subagent's own jobs, and lets it hear their results.
+    async fn await_jobs(self: &Rc<Self>) {
+        self.jobs.awaited.set(true);
+        let finished = self.unless_interrupted(self.jobs.finished()).await;
+        self.jobs.awaited.set(false);
+        if finished.is_ok() {
+            self.idle().await;
+            self.resume().await;
+        }
+    }
+}

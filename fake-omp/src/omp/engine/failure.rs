@@ -1,0 +1,193 @@
+//! How omp words and classes a request that fails.
+
+use super::Interruption;
+use crate::omp::message::{Assistant, ErrorFields, StopReason};
+use crate::omp::world::World;
+use crate::shared::release::{POLICY_403, QUOTA_402, STATUSES_IN_NUMBERS};
+use crate::shared::scenario::{Api, Cut, HttpError, Model};
+
+/// omp's `errorId`s, which are sets of flags.
+const CLASS: u64 = 0x1000;
+const POLICY: u64 = CLASS | 0x4000;
+const CONTENT_FILTER: u64 = CLASS | 0x8000;
+const TRANSIENT: u64 = CLASS | 0x2_0000;
+const TIMEOUT: u64 = TRANSIENT | 0x4_0000;
+const LOOP: u64 = TIMEOUT | 0x1_0000;
+const QUOTA: u64 = CLASS | 0x8_0000;
+const OVERFLOW: u64 = CLASS | 0x80_0000;
+const AUTH: u64 = CLASS | 0x100_0000;
+pub(super) const INTERRUPT: u64 = CLASS | 0x400_0000;
+pub(super) const RULE: u64 = CLASS | 0x200_0000;
+const SIGNAL: u64 = CLASS | 0x800_0000;
+
+/// How long omp takes a spent quota to last.
+const QUOTA_WAIT_MS: u64 = 30 * 60_000;
+
+/// What omp does about a failure.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Remedy {
+    None,
+    /// Try again, after at least this long.
+    Retry {
+        wait_ms: u64,
+    },
+    /// Try again, and keep what has come.
+    Resume,
+    Compact,
+    /// Ask again at once, with no event.
+    AskAgain,
+}
+
+/// Whether a message failed for a spent quota.
+pub(super) fn is_quota(failed: &Assistant) -> bool {
+    let id = failed.error.as_ref().and_then(|error| error.id);
+    id.is_some_and(|id| id & QUOTA == QUOTA)
+}
+
+pub(super) fn is_overflow(error_id: u64) -> bool {
+    error_id & OVERFLOW == OVERFLOW
+}
+
+pub(super) struct Failure {
+    pub(super) stop_reason: StopReason,
+    pub(super) fields: ErrorFields,
+    pub(super) remedy: Remedy,
+}
+
+impl Failure {
+    /// An error that omp finds in a reply.
+    fn error(message: impl Into<String>, id: Option<u64>, remedy: Remedy) -> Self {
+        let message = message.into();
+        Self {
+            stop_reason: StopReason::Error,
+            fields: ErrorFields {
+                id,
+                message,
+                ..ErrorFields::default()
+            },
+            remedy,
+        }
+    }
+
+    /// An error of the request itself.
+    fn thrown(message: impl Into<String>, id: u64, status: Option<u16>, remedy: Remedy) -> Self {
+        let mut failure = Self::error(message, Some(id), remedy);
+        (failure.fields.status, failure.fields.thrown) = (status, true);
+        failure
+    }
+
+    pub(super) fn http(world: &World, model: &Model, error: &HttpError) -> Self {
+        let status = &error.status;
+        let wait_ms = if error.transient() {
+            error.retry_after.saturating_mul(1000)
+        } else {
+            0
+        };
+        let mut text = model.error_text(error, wait_ms);
+        let lower = text.to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+        let (id, remedy) = if says(&[
+            "context length",
+            "context_length",
+            "context window",
+            "prompt is too long",
+        ]) {
+            let misread = world.release.has(STATUSES_IN_NUMBERS)
+                && says(&["429", "500", "502", "503", "504"]);
+            (
+                OVERFLOW | if misread { TRANSIENT } else { 0 },
+                Remedy::Compact,
+            )
+        } else if (*status == 402 && world.release.has(QUOTA_402))
+            || (*status == 429 && says(&["quota"]))
+        {
+            let id = QUOTA | if error.transient() { TRANSIENT } else { 0 };
+            let wait_ms = if wait_ms > 0 { wait_ms } else { QUOTA_WAIT_MS };
+            (id, Remedy::Retry { wait_ms })
+        } else if says(&["timeout", "timed out"]) && error.transient() {
+            (TIMEOUT, Remedy::Retry { wait_ms })
+        } else if error.transient() {
+            (TRANSIENT, Remedy::Retry { wait_ms })
+        } else if *status == 403 && world.release.has(POLICY_403) && says(&["permission_error"]) {
+            (AUTH | POLICY, Remedy::None)
+        } else if matches!(status, 401 | 403) {
+            (AUTH, Remedy::None)
+        } else {
+            ((*status).into(), Remedy::None)
+        };
+        if *status == 400 {
+            let name = format!("{}-{}.json", world.clock.now_ms(), world.clock.short_id());
+            let log = world.home.join("logs/http-400-requests").join(name);
+            text += &format!("\nraw-http-request={}", log.display());
+        }
+        Self::thrown(text, id, Some(*status), remedy)
+    }
+
+    /// A broken stream.
+    pub(super) fn cut(cut: Cut, so_far: &Assistant) -> Self {
+        let text = match cut {
+            Cut::Reset => "ECONNRESET: The socket connection was closed unexpectedly.",
+            Cut::Eof | Cut::Hang => so_far.model.early_end(),
+        };
+        let remedy = match cut == Cut::Eof && so_far.calls().next().is_some() {
+            true => Remedy::Resume,
+            false => Remedy::Retry { wait_ms: 0 },
+        };
+        Self::thrown(text, TRANSIENT, None, remedy)
+    }
+
+    pub(super) fn content_filter(api: Api) -> Self {
+        match api {
+            Api::OpenaiCompletions => {
+                let text = "Provider finish_reason: content_filter";
+                Self::error(text, Some(CONTENT_FILTER), Remedy::None)
+            }
+            Api::OpenaiResponses => Self::thrown(
+                "incomplete: content_filter",
+                CONTENT_FILTER,
+                None,
+                Remedy::None,
+            ),
+            Api::AnthropicMessages => {
+                let mut failure =
+                    Self::error("Refusal (no details provided)", Some(0), Remedy::None);
+                failure.fields.refusal = true;
+                failure
+            }
+        }
+    }
+
+    pub(super) fn repetition(characters: usize, times: usize) -> Self {
+        let text = format!("Thinking loop detected: {characters} characters came {times} times.");
+        Self::error(text, Some(LOOP), Remedy::Retry { wait_ms: 0 })
+    }
+
+    /// The reply matched a stream rule.
+    pub(super) fn rule(name: &str) -> Self {
+        let text = format!("TTSR matched rule: {name}");
+        Self {
+            stop_reason: StopReason::Aborted,
+            ..Self::error(text, None, Remedy::AskAgain)
+        }
+    }
+
+    /// An attempt that omp has `continued` by itself is stopped before it learns the client's reason.
+    pub(super) fn interrupted(why: Interruption, continued: bool) -> Self {
+        let unexplained = ("Request was aborted", Some(SIGNAL));
+        let (text, id) = match why {
+            Interruption::Signal => unexplained,
+            Interruption::Asked(_) if continued => unexplained,
+            Interruption::Deadline => ("Deadline exceeded", None),
+            Interruption::Asked(reason) => (reason, None),
+        };
+        Self {
+            stop_reason: StopReason::Aborted,
+            ..Self::error(text, id, Remedy::None)
+        }
+    }
+
+    /// The fake itself cannot go on, and has said so in these words.
+    pub(super) fn complaint(words: String) -> Self {
+        Self::error(words, None, Remedy::None)
+    }
+}

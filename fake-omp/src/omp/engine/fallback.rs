@@ -1,0 +1,162 @@
+//! Which model an agent asks: the one that it was given, or after a failure the next in the chain.
+
+use std::rc::Rc;
+
+use super::Agent;
+use crate::omp::event::Event;
+use crate::omp::message::Assistant;
+use crate::omp::session::{Record, Session};
+use crate::omp::world::World;
+use crate::shared::release::FALLBACK_REASON;
+use crate::shared::scenario::Model;
+
+/// The role of a change of model that a resume does not restore.
+const TEMPORARY: &str = "fallback";
+
+/// An agent's stay on a model of the chain.
+pub(super) struct Fallback {
+    primary: Rc<Model>,
+    /// When omp goes back to the primary, at the start of a run.
+    until_ms: u64,
+    /// The present model has answered, and that has been reported.
+    served: bool,
+}
+
+/// The model that omp credits with an agent's work.
+#[derive(Clone)]
+pub(super) struct Serving {
+    pub(super) model: Rc<Model>,
+    pub(super) is_fallback: bool,
+}
+
+/// The role whose chain a scenario's `fallback` is, for a subagent or else for a top-level agent.
+pub(super) fn role(child: Option<&str>) -> String {
+    child.map_or("default".into(), |id| format!("subagent:{id}"))
+}
+
+/// The model with which an agent begins: the session's own, unless `--model` names one for a
+/// top-level agent.
+pub(super) fn first_model(world: &World, session: &Session, is_child: bool) -> Rc<Model> {
+    let changes = session
+        .entries()
+        .iter()
+        .rev()
+        .filter(|entry| entry.role().is_none());
+    let mut lasting = (changes.map(|entry| entry.fields())).filter(|fields| {
+        fields.kind == "model_change" && fields.role.as_deref() != Some(TEMPORARY)
+    });
+    let saved = lasting.find_map(|fields| Some(world.scenario.model(&fields.model?)));
+    let is_known =
+        |model: &Model| world.scenario.settings.models.is_empty() || world.models().contains(model);
+    match saved.filter(|model| is_child || (world.args.model.is_none() && is_known(model))) {
+        Some(model) => model.into(),
+        None => world.model(),
+    }
+}
+
+impl Agent {
+    /// A client's choice, which also holds for the sessions that begin after it.
+    pub(crate) fn choose_model(&self, model: Model, role: Option<&str>) {
+        let model = Rc::new(model);
+        self.fallback.take();
+        self.world.set_model(Rc::clone(&model));
+        self.change_model(model, role, false);
+    }
+
+    /// Turns to the next model in the chain, if there is one. `wait_ms` is what the provider asked for.
+    pub(super) fn fall_back(&self, failed: &Assistant, wait_ms: u64) -> bool {
+        let (scenario, from) = (&self.world.scenario, self.model());
+        let primary = (self.fallback.borrow().as_ref()).map(|it| Rc::clone(&it.primary));
+        let primary = primary.unwrap_or_else(|| Rc::clone(&from));
+        let mut chain = vec![Model::clone(&primary)];
+        for model in (scenario.settings.fallback.iter()).map(|name| scenario.model(name.as_str())) {
+            if !chain.contains(&model) {
+                chain.push(model);
+            }
+        }
+        let Some(to) = chain.into_iter().skip_while(|model| *model != *from).nth(1) else {
+            return false;
+        };
+        let until_ms = match self.fallback.take() {
+            Some(earlier) => earlier.until_ms,
+            None => (self.world.clock.now_ms()).saturating_add(cooldown_ms(failed, wait_ms)),
+        };
+        self.fallback.replace(Some(Fallback {
+            primary,
+            until_ms,
+            served: false,
+        }));
+        let reason = format!(
+            "Request failed: {}",
+            failed.error_message().unwrap_or_default()
+        );
+        let names = [self.selector(), to.to_string()];
+        self.change_model(to.into(), Some(TEMPORARY), true);
+        self.emit(Event::RetryFallbackApplied {
+            from: &names[0],
+            to: &names[1],
+            role: &role(self.id.as_deref()),
+            reason: self.world.release.has(FALLBACK_REASON).then_some(&reason),
+        });
+        true
+    }
+
+    /// Says, once, that a model of the chain has answered.
+    pub(super) fn report_fallback(&self) {
+        let served = |fallback: &mut Fallback| std::mem::replace(&mut fallback.served, true);
+        let was_reported = self.fallback.borrow_mut().as_mut().is_none_or(served);
+        if !was_reported {
+            let (model, role) = (&self.selector(), &role(self.id.as_deref()));
+            self.emit(Event::RetryFallbackSucceeded { model, role });
+        }
+    }
+
+    /// Its model, with the thinking level if it has one.
+    fn selector(&self) -> String {
+        match self.id.is_none() && self.world.has_thinking_level.get() {
+            true => format!("{}:off", self.model()),
+            false => self.model().to_string(),
+        }
+    }
+
+    /// The model that last gave a good answer, or else the present one.
+    pub(super) fn serving(&self) -> Serving {
+        self.served.borrow().clone().unwrap_or_else(|| Serving {
+            model: self.model(),
+            is_fallback: self.fallback.borrow().is_some(),
+        })
+    }
+
+    pub(super) fn credit_model(&self) {
+        self.served.take();
+        self.served.replace(Some(self.serving()));
+    }
+
+    /// Goes back to the primary model once it has cooled down.
+    pub(super) fn leave_fallback(&self) {
+        let is_over = |fallback: &mut Fallback| fallback.until_ms <= self.world.clock.now_ms();
+        let over = self.fallback.borrow_mut().take_if(is_over);
+        if let Some(fallback) = over {
+            self.change_model(fallback.primary, Some(TEMPORARY), false);
+        }
+    }
+
+    fn change_model(&self, model: Rc<Model>, role: Option<&str>, is_fallback: bool) {
+        let record = Record::model_change(&model.to_string(), role, is_fallback);
+        self.session.borrow_mut().append(&self.world, &record);
+        if self.model.replace(Rc::clone(&model)) != model {
+            self.emit(Event::ModelChanged);
+        }
+    }
+}
+
+/// How long omp avoids a model that has failed. It reads the kind from the message's words, and the
+/// fake from the status.
+fn cooldown_ms(failed: &Assistant, wait_ms: u64) -> u64 {
+    match failed.error.as_ref().and_then(|error| error.status) {
+        _ if wait_ms > 0 => wait_ms,
+        Some(429) => 30_000,
+        Some(500..) => 20_000,
+        _ => 300_000,
+    }
+}

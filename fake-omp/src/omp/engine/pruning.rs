@@ -1,0 +1,96 @@
+//! When the model has stopped, omp blanks each result of `read` that a later one has superseded.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Agent, Todos};
+use crate::omp::message::{Message, Role};
+use crate::shared::json::{Json, Object, object};
+
+const NOTICE: &str = "[Superseded by a newer read of this file]";
+
+/// A result stays if much follows it, since changing it would spoil the provider's cache. omp allows
+/// 8,000 tokens.
+const MAX_FOLLOWING_BYTES: usize = 32_000;
+
+impl Agent {
+    pub(super) fn supersede_reads(&self) {
+        let superseded = self.superseded_reads();
+        if superseded.is_empty() {
+            return;
+        }
+        for (entry_id, call_id) in superseded {
+            self.blank(&entry_id, &call_id, NOTICE);
+        }
+        self.adopt_blanks();
+        self.todos.replace(Todos::restore(&self.session.borrow()));
+    }
+
+    /// Puts `text` in the place of a call's result.
+    pub(super) fn blank(&self, entry_id: &str, call_id: &str, text: &str) {
+        let blank = object! {
+            "content": vec![object! {"type": "text", "text": text}],
+            "prunedAt": self.world.clock.peek_ms(),
+        };
+        let change = |result: &mut Object| *result = result.clone().and(blank.clone());
+        self.session.borrow_mut().amend(entry_id, change);
+        self.blanked.borrow_mut().insert(call_id.into(), blank);
+    }
+
+    /// Saves the blanked results, and builds the context anew.
+    pub(super) fn adopt_blanks(&self) {
+        let mut session = self.session.borrow_mut();
+        session.rewrite();
+        session.rebuild_context();
+    }
+
+    /// The ids of their entries and of their calls.
+    fn superseded_reads(&self) -> Vec<(String, String)> {
+        let session = self.session.borrow();
+        let (mut recent, mut bytes) = (Vec::new(), 0);
+        for entry in session.context().iter().rev() {
+            let message = entry.message();
+            let is_answer = entry.role() == Some(Role::Assistant);
+            let sizes = message
+                .blocks()
+                .iter()
+                .map(|it| it.arguments.to_string().len());
+            bytes += message.text().len() + sizes.sum::<usize>();
+            recent.push((entry, message));
+            if bytes > MAX_FOLLOWING_BYTES && is_answer {
+                break;
+            }
+        }
+        let blocks = recent.iter().flat_map(|(_, message)| message.blocks());
+        let reads = blocks.filter(|block| block.name.as_deref() == Some("read"));
+        let paths: HashMap<&str, &str> = reads
+            .filter_map(|call| call.id.as_deref().zip(call.arguments["path"].as_str()))
+            .filter(|(_, path)| !path.contains("://"))
+            .collect();
+        let (mut read_later, mut superseded) = (HashSet::new(), Vec::new());
+        for (entry, _) in recent.iter().filter(|_| paths.len() > 1) {
+            let result: Object = entry.whole_message();
+            let call_id = result["toolCallId"].as_str().unwrap_or_default();
+            let path = paths
+                .get(call_id)
+                .filter(|_| !result.contains_key("prunedAt"));
+            if path.is_some_and(|path| !read_later.insert(*path)) {
+                superseded.push((entry.id().into(), call_id.into()));
+            }
+        }
+        superseded
+    }
+
+    /// The messages of an attempt, as they are once omp has blanked some of them.
+    pub(super) fn as_blanked(&self, mut messages: Vec<Message>) -> Vec<Message> {
+        let mut blanked = self.blanked.take();
+        for message in &mut messages {
+            if let Message::ToolResult(result) = &*message
+                && let Some(blank) = blanked.remove(&result.tool_call_id)
+                && let Json::Object(fields) = Json::of(&**result)
+            {
+                *message = Message::Other(fields.and(blank).into());
+            }
+        }
+        messages
+    }
+}

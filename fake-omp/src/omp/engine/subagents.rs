@@ -1,0 +1,169 @@
+//! The one model of subagents, for every mode: their registry, their life and their transcripts.
+//!
+//! Each change to the registry is published as it is made, so nothing that follows from a change
+//! can overtake it.
+
+mod definitions;
+mod disk;
+mod lifecycle;
+mod progress;
+mod registry;
+
+use std::cell::{OnceCell, RefCell};
+use std::path::Path;
+use std::rc::Rc;
+
+use ompkit_protocol::link::Row;
+
+pub(crate) use definitions::{definitions, project_folder};
+pub(crate) use disk::{Roster, plant, transcript_file};
+pub(crate) use progress::{Assignment, Brief, Progress, Report, Status};
+pub(crate) use registry::{Change, MAIN, Registry};
+
+use super::{Agent, Frontend};
+use crate::omp::event::Event;
+use crate::omp::session::{Entry, Session};
+use crate::omp::world::{Thrown, World};
+
+/// Whoever wants to hear of the work of subagents.
+pub(crate) trait Watcher {
+    fn started(&self, assignment: &Assignment);
+    fn event(&self, assignment: &Assignment, event: Event<'_>);
+    fn progressed(&self, assignment: &Assignment);
+    fn ended(&self, assignment: &Assignment);
+}
+
+/// The agents of one process: the main one, and every child under any root.
+pub(crate) struct Subagents {
+    pub(super) world: Rc<World>,
+    pub(crate) registry: Registry,
+    pub(crate) roster: Roster,
+    /// Set before [`Self::open`] returns.
+    main: RefCell<Option<Rc<Agent>>>,
+    watcher: OnceCell<Rc<dyn Watcher>>,
+}
+
+impl Subagents {
+    /// Starts the main agent on this session.
+    pub(crate) fn open(
+        world: &Rc<World>,
+        session: Session,
+        frontend: Rc<dyn Frontend>,
+    ) -> Result<Rc<Self>, Thrown> {
+        let subagents = Rc::new(Self {
+            world: Rc::clone(world),
+            registry: Registry::new(Rc::clone(world)),
+            roster: Roster::default(),
+            main: RefCell::default(),
+            watcher: OnceCell::new(),
+        });
+        subagents.registry.register(Row {
+            name: "main".into(),
+            kind: "main".into(),
+            parent_id: None,
+            live: true,
+            ..subagents.registry.new_row(MAIN, "running", None)
+        });
+        for transcript in &world.host.borrow().transcript {
+            // A resumed session has them already, with whatever has happened to them since.
+            if !disk::transcript_file(&session, &transcript.path).is_some_and(|file| file.exists())
+            {
+                disk::plant(world, &session, transcript)?;
+            }
+        }
+        subagents.seat(session, frontend, true);
+        Ok(subagents)
+    }
+
+    pub(crate) fn watch(&self, watcher: Rc<dyn Watcher>) {
+        self.watcher.get_or_init(|| watcher);
+    }
+
+    pub(crate) fn main(&self) -> Rc<Agent> {
+        self.main.borrow().clone().expect("the first root is open")
+    }
+
+    /// Gives the main agent another session. Its old one must have been shut down.
+    pub(crate) fn enter(self: &Rc<Self>, session: Session) {
+        self.seat(session, Rc::clone(&self.main().frontend), true);
+    }
+
+    /// The same for a branch, after which omp 18.2.3 leaves the old file in the registry.
+    pub(crate) fn enter_branch(self: &Rc<Self>, session: Session) {
+        self.seat(session, Rc::clone(&self.main().frontend), false);
+    }
+
+    fn seat(self: &Rc<Self>, session: Session, frontend: Rc<dyn Frontend>, retarget: bool) {
+        let id = session.id.clone();
+        let file = session.file().map(|file| file.to_string_lossy().into());
+        let main = Agent::new(self, session, None, frontend);
+        if let Some(earlier) = self.main.replace(Some(Rc::clone(&main))) {
+            main.compactions.set(earlier.compactions.get());
+        }
+        self.registry.change_root(|row| {
+            (row.session_id, row.streaming) = (Some(id), false);
+            if retarget {
+                row.session_file = file;
+            }
+        });
+    }
+
+    /// Keeps the main agent's row up to date.
+    pub(super) fn follow_main(&self, agent: &Agent, event: Event<'_>) {
+        if matches!(event, Event::AgentStart | Event::AgentEnd { .. })
+            && std::ptr::eq(agent, &*self.main())
+        {
+            let streaming = matches!(event, Event::AgentStart);
+            self.registry.update(MAIN, |row| row.streaming = streaming);
+        }
+    }
+
+    /// The agent of this id, if it has a session.
+    pub(crate) fn live(&self, id: &str) -> Option<Rc<Agent>> {
+        match id {
+            MAIN => Some(self.main()),
+            _ => Some(Rc::clone(&self.registry.child(id)?.agent)),
+        }
+    }
+
+    /// An agent's messages, in any state and without reviving it.
+    pub(crate) fn messages_of(&self, row: &Row) -> Vec<Entry> {
+        let all = |session: &Session| session.messages().cloned().collect();
+        match (self.live(&row.id), &row.session_file) {
+            (Some(agent), _) => all(&agent.session.borrow()),
+            (None, Some(file)) => Session::open(&self.world, Path::new(file))
+                .as_ref()
+                .map_or(Vec::new(), all),
+            (None, None) => Vec::new(),
+        }
+    }
+
+    /// Registers the children that the current root has on disk.
+    pub(crate) fn scan(&self) {
+        (self.roster).scan(&self.world, &self.registry, &self.main().session.borrow());
+    }
+
+    /// Whether the current root has been scanned.
+    pub(crate) fn is_latched(&self) -> bool {
+        self.roster.is_latched(&self.main().session.borrow())
+    }
+
+    /// Notes in each open transcript that omp is ending: in order, or else for this signal.
+    pub(crate) fn close_sessions(&self, signal: Option<&str>) {
+        for agent in (self.registry.rows().iter()).filter_map(|row| self.live(&row.id)) {
+            agent.session.borrow_mut().close(&self.world, signal);
+        }
+    }
+
+    /// The orderly end. It writes no tombstone, so a running child comes back parked.
+    pub(crate) async fn dispose(&self) {
+        self.main().shut_down().await;
+        self.close_sessions(None);
+        let resting = |row: &Row| {
+            matches!(row.status.as_str(), "idle" | "parked") && row.history_agent.is_none()
+        };
+        for row in self.registry.rows().into_iter().filter(resting) {
+            self.registry.remove(&row.id);
+        }
+    }
+}

@@ -1,0 +1,301 @@
+//! The `todo` tool, and the list that decides whether omp reminds the model.
+
+mod summary;
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::Outcome;
+use crate::omp::message::Role;
+use crate::omp::session::Session;
+use crate::shared::json::{self, Json, Object, object};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Todos(Vec<Phase>);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Phase {
+    name: String,
+    tasks: Vec<Task>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Task {
+    content: String,
+    status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blocker: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Pending,
+    InProgress,
+    Completed,
+    Abandoned,
+    Blocked,
+}
+
+/// The arguments of a call.
+#[derive(Deserialize)]
+struct Request {
+    op: Option<Operation>,
+    list: Option<Vec<NewPhase>>,
+    items: Option<Vec<String>>,
+    phase: Option<String>,
+    task: Option<String>,
+    reason: Option<String>,
+}
+
+#[derive(Clone, Deserialize)]
+struct NewPhase {
+    phase: String,
+    items: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Operation {
+    Init,
+    Start,
+    Done,
+    Drop,
+    Block,
+    Unblock,
+    Rm,
+    Append,
+    View,
+}
+
+impl Task {
+    fn new(content: &str) -> Self {
+        Self {
+            content: content.into(),
+            status: Status::Pending,
+            blocker: None,
+        }
+    }
+
+    fn is_open(&self) -> bool {
+        matches!(self.status, Status::Pending | Status::InProgress)
+    }
+
+    fn is_closed(&self) -> bool {
+        matches!(self.status, Status::Completed | Status::Abandoned)
+    }
+}
+
+impl Request {
+    /// omp works out a missing `op` where it can.
+    fn operation(&self, has_list: bool) -> Option<Operation> {
+        self.op.or(match (&self.list, &self.items, &self.phase) {
+            (Some(_), ..) => Some(Operation::Init),
+            (None, Some(_), Some(_)) => Some(Operation::Append),
+            (None, Some(_), None) if !has_list => Some(Operation::Init),
+            (None, ..) => None,
+        })
+    }
+
+    /// Whether it names this task, or its phase, or nothing and so everything.
+    fn targets(&self, phase: &str, task: &Task) -> bool {
+        match (&self.task, &self.phase) {
+            (Some(content), _) => *content == task.content,
+            (None, name) => name.as_ref().is_none_or(|name| name == phase),
+        }
+    }
+}
+
+impl Todos {
+    /// The list as the last call in a transcript that changed it left it.
+    pub(in crate::omp::engine) fn restore(session: &Session) -> Self {
+        let results = session.messages_by(Role::ToolResult).rev();
+        let mut results = results.map(|entry| entry.whole_message::<Json>());
+        let last = results.find(|result| {
+            let changed =
+                result["isError"] != Json::from(true) && result["details"]["op"] != "view";
+            result["toolName"] == "todo" && changed
+        });
+        last.and_then(|last| Self::of(&last["details"]["phases"]).ok())
+            .unwrap_or_default()
+    }
+
+    pub(crate) fn of(phases: &Json) -> Result<Self, String> {
+        json::read_as(phases)
+    }
+
+    pub(super) fn apply(&mut self, args: &Object, saved: bool) -> Outcome {
+        let storage = if saved { "session" } else { "memory" };
+        let request = json::read_as::<Request>(args).and_then(|request| {
+            let op = request
+                .operation(!self.0.is_empty())
+                .ok_or("`op` is missing")?;
+            Ok((op, request))
+        });
+        let (op, request) = match request {
+            Ok(request) => request,
+            Err(why) => {
+                let details = object! {"phases": Json::of(self), "storage": storage};
+                return Outcome::reported_error(format!("Invalid todo arguments: {why}"), details);
+            }
+        };
+        let mut changed = self.clone();
+        let error = changed.change(op, &request).err();
+        let mut completed = Vec::new();
+        if error.is_none() && op != Operation::View {
+            changed.keep_one_in_progress();
+            completed = changed.completed_since(self);
+            *self = changed;
+        }
+        let details = object! {
+            "op": Json::of(&op),
+            "phases": Json::of(self),
+            "storage": storage,
+            "completedTasks": Some(completed).filter(|completed| !completed.is_empty()),
+        };
+        let text = self.summary(error.as_deref(), op == Operation::View);
+        match error {
+            Some(_) => Outcome::reported_error(text, details),
+            None => Outcome::ok(text, details),
+        }
+    }
+
+    pub(in crate::omp::engine) fn to_remind_of(&self) -> Vec<Object> {
+        let open = self.tasks().filter(|(_, task)| task.is_open());
+        let describe =
+            |task: &Task| object! {"content": &task.content, "status": Json::of(&task.status)};
+        open.map(|(_, task)| describe(task)).collect()
+    }
+
+    /// Each task, with the name of its phase.
+    fn tasks(&self) -> impl Iterator<Item = (&str, &Task)> {
+        (self.0.iter()).flat_map(|phase| phase.tasks.iter().map(|task| (&*phase.name, task)))
+    }
+
+    fn change(&mut self, op: Operation, request: &Request) -> Result<(), String> {
+        match op {
+            Operation::View => return Ok(()),
+            Operation::Init => return self.init(request),
+            Operation::Append => return self.append(request),
+            Operation::Start if request.task.is_none() => return Err("Missing task content".into()),
+            Operation::Block | Operation::Unblock
+                if request.task.is_none() && request.phase.is_none() =>
+            {
+                let name = if op == Operation::Block {
+                    "block"
+                } else {
+                    "unblock"
+                };
+                return Err(format!("{name} requires a task or phase target"));
+            }
+            _ => self.require_target(request)?,
+        }
+        let reason = (request.reason.as_ref())
+            .map(|reason| Vec::from_iter(reason.split_whitespace()).join(" "))
+            .filter(|reason| !reason.is_empty());
+        for Phase { name, tasks } in &mut self.0 {
+            tasks.retain(|task| op != Operation::Rm || !request.targets(name, task));
+            for task in tasks {
+                match (op, request.targets(name, task), task.status) {
+                    (Operation::Start, false, Status::InProgress) => task.status = Status::Pending,
+                    (Operation::Start, true, _) => task.status = Status::InProgress,
+                    (Operation::Done, true, _) => task.status = Status::Completed,
+                    (Operation::Drop, true, _) => task.status = Status::Abandoned,
+                    (Operation::Block, true, _) if !task.is_closed() => {
+                        (task.status, task.blocker) = (Status::Blocked, reason.clone());
+                    }
+                    (Operation::Unblock, true, Status::Blocked) => *task = Task::new(&task.content),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn require_target(&self, request: &Request) -> Result<(), String> {
+        match (&request.task, &request.phase) {
+            (Some(wanted), _) if self.tasks().all(|(_, task)| task.content != *wanted) => {
+                Err(format!("Task \"{wanted}\" not found"))
+            }
+            (None, Some(wanted)) if self.0.iter().all(|phase| phase.name != *wanted) => {
+                Err(format!("Phase \"{wanted}\" not found"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn init(&mut self, request: &Request) -> Result<(), String> {
+        let only_phase = || {
+            let phase = request.phase.clone().unwrap_or_else(|| "Tasks".into());
+            let items = request.items.clone().filter(|items| !items.is_empty())?;
+            Some(vec![NewPhase { phase, items }])
+        };
+        let list = request.list.clone().or_else(only_phase);
+        let (mut phases, mut tasks) = (HashSet::new(), HashSet::new());
+        self.0.clear();
+        for NewPhase { phase: name, items } in list.ok_or("Missing list for init operation")? {
+            if !phases.insert(name.clone()) {
+                return Err(format!("Duplicate phase \"{name}\" in init list"));
+            }
+            if let Some(twice) = items.iter().find(|&item| !tasks.insert(item.clone())) {
+                return Err(format!("Duplicate task \"{twice}\" in init list"));
+            }
+            let tasks = items.iter().map(|item| Task::new(item)).collect();
+            self.0.push(Phase { name, tasks });
+        }
+        Ok(())
+    }
+
+    fn append(&mut self, request: &Request) -> Result<(), String> {
+        let name = request
+            .phase
+            .clone()
+            .ok_or("Missing phase name for append operation")?;
+        let items = request.items.as_ref().filter(|items| !items.is_empty());
+        let at = (self.0.iter().position(|phase| phase.name == name)).unwrap_or(self.0.len());
+        if at == self.0.len() {
+            self.0.push(Phase {
+                name,
+                tasks: Vec::new(),
+            });
+        }
+        for item in items.ok_or("Missing items for append operation")? {
+            if self.tasks().any(|(_, task)| task.content == *item) {
+                return Err(format!("Task \"{item}\" already exists"));
+            }
+            self.0[at].tasks.push(Task::new(item));
+        }
+        Ok(())
+    }
+
+    /// That is the first that already is, or else the first that is pending.
+    fn keep_one_in_progress(&mut self) {
+        let tasks = self.0.iter_mut().flat_map(|phase| &mut phase.tasks);
+        let mut open = Vec::from_iter(tasks.filter(|task| task.is_open()));
+        let current = open
+            .iter()
+            .position(|task| task.status == Status::InProgress);
+        for (at, task) in open.iter_mut().enumerate() {
+            task.status = match at == current.unwrap_or(0) {
+                true => Status::InProgress,
+                false => Status::Pending,
+            };
+        }
+    }
+
+    fn completed_since(&self, before: &Self) -> Vec<Object> {
+        let unfinished = before
+            .tasks()
+            .filter(|(_, task)| task.status != Status::Completed);
+        let unfinished: HashSet<_> = unfinished
+            .map(|(phase, task)| (phase, &task.content))
+            .collect();
+        self.tasks()
+            .filter(|&(phase, task)| {
+                task.status == Status::Completed && unfinished.contains(&(phase, &task.content))
+            })
+            .map(|(phase, task)| object! {"phase": phase, "content": &task.content})
+            .collect()
+    }
+}

@@ -1,0 +1,86 @@
+//! What the `todo` tool tells the model of the list.
+
+use super::{Status, Task, Todos};
+
+impl Todos {
+    /// What omp tells a model that has stopped with some of it open.
+    pub(in crate::omp::engine) fn reminder(&self, number: u32, of: u32) -> String {
+        let mut list = String::new();
+        for phase in (self.0.iter()).filter(|phase| phase.tasks.iter().any(Task::is_open)) {
+            list += &format!("- {}\n", phase.name);
+            let open = phase.tasks.iter().filter(|task| task.is_open());
+            list.extend(open.map(|task| format!("  - {}\n", task.content)));
+        }
+        format!(
+            "<system-reminder>\nYou stopped with {} incomplete todo item(s):\n{list}\n(Reminder {number}/{of})\n</system-reminder>",
+            self.to_remind_of().len()
+        )
+    }
+
+    pub(super) fn summary(&self, error: Option<&str>, viewing: bool) -> String {
+        let mut lines = Vec::from_iter(error.map(|error| format!("Errors: {error}")));
+        let count = |is: fn(&Task) -> bool| self.tasks().filter(|(_, task)| is(task)).count();
+        let (all, open, closed) = (
+            count(|_| true),
+            count(Task::is_open),
+            count(Task::is_closed),
+        );
+        if all == 0 {
+            let nothing = if viewing {
+                "Todo list is empty."
+            } else {
+                "Todo list cleared."
+            };
+            return lines.pop().unwrap_or_else(|| nothing.into());
+        }
+        lines.push(match open {
+            0 => "Remaining items: none.".into(),
+            _ => format!("Remaining items ({open}):"),
+        });
+        for (phase, task) in self.tasks().filter(|(_, task)| task.is_open()) {
+            let status = if task.status == Status::Pending {
+                "pending"
+            } else {
+                "in_progress"
+            };
+            lines.push(format!("  - {} [{status}] ({phase})", task.content));
+        }
+        let blocked = match all - open - closed {
+            0 => String::new(),
+            blocked => format!(", {blocked} blocked"),
+        };
+        lines.push(format!(
+            "Overall: {closed}/{all} done, {open} open{blocked}."
+        ));
+
+        let phases = &self.0;
+        let active = phases
+            .iter()
+            .position(|phase| phase.tasks.iter().any(Task::is_open));
+        let number = active.map_or(phases.len(), |at| at + 1);
+        let (name, tasks) = (&phases[number - 1].name, &phases[number - 1].tasks);
+        let done = tasks.iter().filter(|task| task.is_closed()).count();
+        lines.push(format!(
+            "Active phase {number}/{} \"{name}\" ({done}/{}).",
+            phases.len(),
+            tasks.len()
+        ));
+        for phase in phases {
+            lines.push(format!("  {}:", phase.name));
+            lines.extend(phase.tasks.iter().map(checklist_line));
+        }
+        lines.join("\n")
+    }
+}
+
+fn checklist_line(task: &Task) -> String {
+    let content = &task.content;
+    match (task.status, &task.blocker) {
+        (Status::Pending, _) => format!("    - [ ] {content}"),
+        (Status::InProgress, _) => format!("    - [ ] {content} (in progress)"),
+        (Status::Completed, _) => format!("    - [X] {content}"),
+        (Status::Abandoned, _) => format!("    - [ ] {content} (dropped)"),
+        (Status::Blocked, Some(why)) => format!("    - [ ] {content} (blocked: {why})"),
+        (Status::Blocked, None) => format!("    - [ ] {content} (blocked)"),
+    }
+}

@@ -1,0 +1,64 @@
+//! `omp acp` and `omp --mode acp`: the Agent Client Protocol, which is JSON-RPC on stdin and stdout.
+//!
+//! `server` takes each request off the `connection`. An open `session` has an agent, whose events
+//! `client` turns into `updates`, and whose tools ask the client for `permission` and a `terminal`.
+
+mod calls;
+mod client;
+mod connection;
+mod history;
+mod options;
+mod permission;
+mod prompt;
+mod scripts;
+mod server;
+mod session;
+mod stored;
+mod terminal;
+mod updates;
+
+use std::rc::Rc;
+
+use super::process::{self, Signals, Stop};
+use crate::omp::session::Session;
+use crate::omp::world::World;
+use crate::shared::exit::{Exit, not_modelled};
+use crate::shared::journal::Journal;
+use connection::Connection;
+use server::Server;
+
+/// Serves requests until stdin ends or is malformed, a signal comes or a fault ends the stream.
+pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
+    journal.write(None)?;
+    refuse_unplayed_setup(world)?;
+    let signals = Signals::watch(true)?;
+    let connection = Rc::new(Connection::new(world)?);
+    let server = Server::new(world, &connection);
+    process::leave_processes(world)?;
+
+    let writer = &connection.writer;
+    let stop = process::until_stopped(world, writer, &signals, server.serve()).await;
+    match stop {
+        Stop::Crashed => server.abandon_all(),
+        Stop::Abandoned => connection.fail_all_as_refused(),
+        Stop::Signalled(_) | Stop::Finished => server.close_all().await,
+    }
+    process::conclude(world, writer, &signals, stop, server.lost_a_transcript()).await
+}
+
+fn refuse_unplayed_setup(world: &World) -> Result<(), Exit> {
+    if let Some(folder) = &world.args.session_dir {
+        Session::newest_in(world, &world.cwd.join(folder))
+            .map_err(|error| Exit::fake(format_args!("--session-dir: {error}")))?;
+    }
+    let unplayed = if let Some(key) = scripts::unplayed(&world.host.borrow()) {
+        format!("`{key}` of the scenario's [host] table in ACP mode")
+    } else if !world.args.extensions.is_empty() {
+        "an extension in ACP mode".into()
+    } else if world.args.max_time.is_some() {
+        "--max-time in ACP mode".into()
+    } else {
+        return Ok(());
+    };
+    Err(Exit::fake(not_modelled(unplayed)))
+}

@@ -1,0 +1,104 @@
+//! `session/load`: a transcript told again as updates.
+
+use std::collections::{HashMap, HashSet};
+
+use super::calls::Shown;
+use super::client::Client;
+use super::session::OpenSession;
+use super::updates::{MESSAGE, THOUGHT, has_words, text_block};
+use crate::omp::session::Entry;
+use crate::shared::json::{Json, Object, object};
+
+/// omp tells what the model would be sent. So a reply that failed or was cancelled is left out, and
+/// so is a call with no result. omp's own reminders come as the user's words.
+pub(super) async fn replay(session: &OpenSession) {
+    let (client, agent) = (&*session.client, session.agent());
+    let is_compaction =
+        |entry: &Entry| entry.role().is_none() && entry.fields().kind == "compaction";
+    if agent.session.borrow().entries().iter().any(is_compaction) {
+        let what = "the history of a session that has been compacted";
+        return client.connection.refuse(what).await;
+    }
+    let messages: Vec<Json> = (agent.session.borrow().messages())
+        .map(Entry::whole_message)
+        .collect();
+    let answered: HashSet<&str> = (messages.iter())
+        .filter_map(|message| message["toolCallId"].as_str())
+        .collect();
+    let mut calls = HashMap::new();
+    for message in &messages {
+        match message["role"].as_str() {
+            Some("user" | "developer") => prompt(client, message),
+            Some("assistant") if !matches!(text(&message["stopReason"]), "error" | "aborted") => {
+                reply(client, message, &answered, &mut calls);
+            }
+            Some("toolResult") => result(client, message, &calls),
+            _ => {}
+        }
+    }
+}
+
+fn prompt(client: &Client, message: &Json) {
+    let id = client.new_message_id();
+    for block in message["content"].items() {
+        let content = match text(&block["type"]) {
+            "text" if block["text"] != "" => text_block(text(&block["text"])),
+            "image" => {
+                object! {"type": "image", "data": &block["data"], "mimeType": &block["mimeType"]}
+            }
+            _ => continue,
+        };
+        client.chunk("user_message_chunk", content, &id);
+    }
+}
+
+fn reply<'a>(
+    client: &Client,
+    message: &'a Json,
+    answered: &HashSet<&str>,
+    calls: &mut HashMap<&'a str, &'a Object>,
+) {
+    let message_id = client.new_message_id();
+    for block in message["content"].items() {
+        let (id, name) = (text(&block["id"]), text(&block["name"]));
+        match (text(&block["type"]), &block["arguments"]) {
+            ("text", _) if block["text"] != "" => {
+                client.chunk(MESSAGE, text_block(text(&block["text"])), &message_id);
+            }
+            ("thinking", _) if has_words(text(&block["thinking"])) => {
+                let thought = text_block(text(&block["thinking"]).trim());
+                client.chunk(THOUGHT, thought, &message_id);
+            }
+            // The intent is among the arguments here, and is not the title.
+            ("toolCall", Json::Object(args)) if answered.contains(id) => {
+                calls.insert(id, args);
+                let call = Shown {
+                    client,
+                    id,
+                    name,
+                    args,
+                };
+                call.started(&Json::Undefined);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn result(client: &Client, message: &Json, calls: &HashMap<&str, &Object>) {
+    let (id, name) = (text(&message["toolCallId"]), text(&message["toolName"]));
+    if let Some(args) = calls.get(id) {
+        let output = object! {"content": &message["content"], "details": &message["details"]};
+        let call = Shown {
+            client,
+            id,
+            name,
+            args,
+        };
+        call.ended(output.into(), message["isError"].is_true());
+    }
+}
+
+fn text(value: &Json) -> &str {
+    value.as_str().unwrap_or_default()
+}

@@ -1,0 +1,151 @@
+//! A prompt, from its request to its result.
+
+use std::rc::Rc;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::connection::{Failure, Request, not_an_object, shown};
+use super::session::OpenSession;
+use super::updates::{MESSAGE, text_block};
+use crate::omp::engine::start;
+use crate::omp::message::{Assistant, StopReason, Usage};
+use crate::omp::provider::CONTEXT_WINDOW;
+use crate::omp::world::Thrown;
+use crate::shared::json::{Json, Object, object};
+use crate::shared::release::{ACP_BUSY_CODE, SLASH_COMMANDS};
+
+const BUSY: &str = "Agent is already processing. Wait for it to finish.";
+const BUSY_CODE: i32 = -32003;
+
+/// A prompt that has no result yet.
+pub(super) struct Turn {
+    pub(super) request: Request,
+    pub(super) usage: Usage,
+}
+
+impl Turn {
+    pub(super) fn result(&self, stop_reason: &str) -> Object {
+        let some = |tokens: u64| Some(tokens).filter(|&tokens| tokens > 0);
+        let usage = some(self.usage.total_tokens).map(|total| {
+            object! {
+                "inputTokens": self.usage.input,
+                "outputTokens": self.usage.output,
+                "totalTokens": total,
+                "cachedReadTokens": some(self.usage.cache_read),
+                "cachedWriteTokens": some(self.usage.cache_write),
+            }
+        });
+        object! {"stopReason": stop_reason, "usage": usage}
+    }
+}
+
+/// Starts a turn, in place of any that is under way. Only a slash command has a result at once.
+pub(super) async fn accept(
+    session: &Rc<OpenSession>,
+    request: &Request,
+    blocks: &Json,
+) -> Result<Option<Object>, Failure> {
+    session.cancel().await;
+    let (client, agent) = (&session.client, session.agent());
+    let (text, images) = flatten(blocks)?;
+    let turn = Turn {
+        request: request.clone(),
+        usage: Usage::default(),
+    };
+    let command = (text.strip_prefix('/')).and_then(|rest| rest.split([' ', '\n', ':']).next());
+    if text == "/model" {
+        let current = text_block(&format!("Current model: {}", agent.model()));
+        client.chunk(MESSAGE, current, &client.new_message_id());
+        return Ok(Some(turn.result("end_turn")));
+    } else if let Some(name) = command
+        && client.world.release.knows(SLASH_COMMANDS, name)
+    {
+        let what = format!("omp's own command /{name}");
+        return client.connection.refuse(&what).await;
+    } else if session.is_planning.get() {
+        return client.connection.refuse("a prompt in plan mode").await;
+    } else if agent.is_streaming() {
+        // The result of a background job has woken it, which the client was not told.
+        return Err(match client.world.release.has(ACP_BUSY_CODE) {
+            true => Failure {
+                code: BUSY_CODE,
+                message: BUSY,
+                data: Some(object! {"reason": "session_busy", "hint": "steer|followUp|wait"}),
+            },
+            false => BUSY.to_owned().into(),
+        });
+    }
+    client.turn.replace(Some(turn));
+    start(async move { agent.prompt_with(&text, images).await });
+    Ok(None)
+}
+
+/// The text and the images that omp makes of a prompt's blocks.
+fn flatten(blocks: &Json) -> Result<(String, Vec<Json>), Thrown> {
+    if matches!(blocks, Json::Undefined | Json::Null) {
+        return Err(not_an_object(blocks, "block of prompt"));
+    }
+    let image = |data: &Json, of: &Json| {
+        Json::from(object! {"type": "image", "data": data, "mimeType": &of["mimeType"]})
+    };
+    let string = |value: &Json| value.as_str().map(String::from);
+    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    for block in blocks.items() {
+        let resource = &block["resource"];
+        match block["type"].as_str().unwrap_or_default() {
+            "text" => texts.push(string(&block["text"]).unwrap_or_default()),
+            "image" => images.push(image(&block["data"], block)),
+            "resource" if !resource["text"].is_undefined() => {
+                texts.push(string(&resource["text"]).unwrap_or_default());
+            }
+            "resource" if shown(&resource["mimeType"]).starts_with("image/") => {
+                images.push(image(&resource["blob"], resource));
+            }
+            "resource" => texts.push(format!("[embedded resource: {}]", shown(&resource["uri"]))),
+            "resource_link" => {
+                let names = ["title", "name", "uri"].iter();
+                texts.extend(names.filter_map(|name| string(&block[*name])).take(1));
+            }
+            "audio" => texts.push("[audio omitted]".into()),
+            _ => {}
+        }
+    }
+    Ok((texts.join("\n\n").trim().into(), images))
+}
+
+/// Ends the turn, now that the agent has ended with this reply.
+pub(super) fn finish(session: &OpenSession, last: Option<&Assistant>) {
+    let client = &session.client;
+    let Some(turn) = client.turn.take() else {
+        return;
+    };
+    // A provider's failure is no error to the client: its text comes as if the model had said it.
+    let failed = last.filter(|last| last.stop_reason == StopReason::Error);
+    if let Some(error) = failed.and_then(Assistant::error_message) {
+        client.chunk(MESSAGE, text_block(error), &client.new_message_id());
+    }
+    let spent = client.spent.get();
+    let cost = (spent.cost > 0.0).then(|| object! {"amount": spent.cost, "currency": "USD"});
+    let usage = object! {"size": CONTEXT_WINDOW, "used": spent.context_tokens, "cost": cost};
+    client.update("usage_update", usage);
+    let now = client.world.clock.iso();
+    client.update("session_info_update", object! {"updatedAt": now});
+    let result = turn.result(last.map_or("end_turn", stop_reason));
+    client.connection.respond(&turn.request, Ok(result));
+}
+
+fn stop_reason(last: &Assistant) -> &'static str {
+    // So `connection refused` is a refusal too.
+    static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new("(?i-u)content[_ ]?filter|refusal|refused").expect("it is a pattern")
+    });
+    match last.stop_reason {
+        StopReason::Aborted => "cancelled",
+        StopReason::Length => "max_tokens",
+        StopReason::Error if REFUSAL.is_match(last.error_message().unwrap_or_default()) => {
+            "refusal"
+        }
+        StopReason::Error | StopReason::Stop | StopReason::ToolUse => "end_turn",
+    }
+}

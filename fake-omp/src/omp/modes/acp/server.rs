@@ -1,0 +1,227 @@
+//! Reads the client's messages, and hands each request to the module that answers it.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::client::Capabilities;
+use super::connection::{self, Answer, Connection, Failure, Request, field, shown};
+use super::scripts::Counts;
+use super::session::{self, OpenSession, Reopening};
+use super::{options, prompt, stored};
+use crate::omp::modes::input;
+use crate::omp::world::{Thrown, World};
+use crate::shared::json::{Json, Object, object};
+use crate::shared::release::{ACP_DRAINS, ACP_SHORT_TITLE};
+use crate::shared::words::listed;
+
+/// omp holds back a session's first updates for this long, so that the client knows its id by then.
+const ANNOUNCEMENT_DELAY: Duration = Duration::from_millis(50);
+
+/// How long omp goes on with open requests once stdin has ended.
+const DRAIN_TIME: Duration = Duration::from_secs(30);
+
+/// omp's additions to the protocol. They tell of accounts, extensions and all of a user's projects.
+const UNPLAYED_METHODS: &str = "speech.models.list _omp/sessions/listAll _omp/projects/list \
+    _omp/chats/byCwd _omp/usage _omp/extensions _omp/extensions/toggle";
+
+pub(super) struct Server {
+    pub(super) world: Rc<World>,
+    pub(super) connection: Rc<Connection>,
+    /// From the latest `initialize`. A session keeps those that it was opened with.
+    pub(super) capabilities: Cell<Capabilities>,
+    pub(super) sessions: Rc<RefCell<Vec<Rc<OpenSession>>>>,
+    /// The session whose first updates are still held back.
+    pub(super) unannounced: RefCell<Option<Rc<OpenSession>>>,
+    counts: Counts,
+    lost_a_transcript: Cell<bool>,
+}
+
+impl Server {
+    pub(super) fn new(world: &Rc<World>, connection: &Rc<Connection>) -> Self {
+        Self {
+            world: Rc::clone(world),
+            connection: Rc::clone(connection),
+            capabilities: Cell::default(),
+            sessions: Rc::default(),
+            unannounced: RefCell::default(),
+            counts: Counts::default(),
+            lost_a_transcript: Cell::new(false),
+        }
+    }
+
+    /// Returns once stdin has ended and all is answered, or at the first line that is not JSON-RPC.
+    pub(super) async fn serve(&self) {
+        let mut lines = input::read_lines(watch::Sender::new(false));
+        loop {
+            let is_announcing = self.unannounced.borrow().is_some();
+            let line = tokio::select! {
+                biased;
+                line = lines.recv() => line,
+                () = tokio::time::sleep(ANNOUNCEMENT_DELAY), if is_announcing => {
+                    self.announce();
+                    continue;
+                }
+            };
+            // Work that takes no time in the scenario comes first, so load cannot change the order.
+            self.world.clock.quiet().await;
+            match line {
+                Some(Ok(message)) if message["jsonrpc"] == connection::VERSION => {
+                    // omp takes longer than that delay over a prompt, and the fake does not.
+                    self.announce();
+                    self.take(&message).await;
+                }
+                None if self.world.release.has(ACP_DRAINS) => break,
+                Some(_) | None => return,
+            }
+        }
+        if (timeout(DRAIN_TIME, self.connection.all_answered()).await).is_err() {
+            let message = "Internal error: Inbound request drain timed out";
+            self.connection.fail_all(|| Failure::internal(message));
+        }
+    }
+
+    fn announce(&self) {
+        if let Some(session) = self.unannounced.take() {
+            session.announce();
+        }
+    }
+
+    async fn take(&self, message: &Json) {
+        if message["method"].is_undefined() {
+            return self.connection.answered(message);
+        }
+        let method = shown(&message["method"]);
+        let request = Request {
+            id: message["id"].clone(),
+            script: self.counts.script(&self.world.host.borrow(), &method),
+            method,
+        };
+        self.connection.accept(&request);
+        if let Some(error) = request.script.as_ref().and_then(|it| it.error.clone()) {
+            return self.connection.respond(&request, Err(error.into()));
+        }
+        if let Some(answer) = self.execute(&request, &message["params"]).await.transpose() {
+            self.connection.respond(&request, answer);
+        }
+    }
+
+    /// None for a prompt, which is answered when its turn ends.
+    async fn execute(&self, request: &Request, params: &Json) -> Result<Option<Object>, Failure> {
+        let result = match request.method.as_str() {
+            "initialize" => self.initialize(params)?,
+            "authenticate" => self.authenticate(params)?,
+            "session/new" => session::create(self, params).await?,
+            "session/load" => session::reopen(self, params, Reopening::Load).await?,
+            "session/resume" => session::reopen(self, params, Reopening::Resume).await?,
+            "session/fork" => session::fork(self, params).await?,
+            "session/list" => stored::list(&self.world, params)?,
+            "session/set_mode" => options::set_mode(&*self.session(params)?, &params["modeId"])?,
+            "session/set_config_option" => options::set(&*self.session(params)?, params)?,
+            "session/prompt" => {
+                return prompt::accept(&self.session(params)?, request, &params["prompt"]).await;
+            }
+            "session/cancel" => {
+                self.session(params)?.cancel().await;
+                object! {}
+            }
+            "session/close" => {
+                if let Some(session) = self.find(field(params, "sessionId")?) {
+                    self.close(&session).await;
+                }
+                object! {}
+            }
+            "$/cancel_request" => object! {},
+            method if listed(UNPLAYED_METHODS, method) && !request.id.is_undefined() => {
+                let what = format!("the ACP method `{method}`");
+                self.connection.refuse(&what).await
+            }
+            method => return Err(format!("Unknown ACP ext method: {method}").into()),
+        };
+        Ok(Some(result))
+    }
+
+    fn initialize(&self, params: &Json) -> Answer {
+        let capabilities = Capabilities::read(field(params, "clientCapabilities")?);
+        self.capabilities.set(capabilities);
+        let release = &self.world.release;
+        let title = match release.has(ACP_SHORT_TITLE) {
+            true => "omp",
+            false => "Oh My Pi",
+        };
+        let mut auth_methods = vec![object! {
+            "id": "agent",
+            "name": "Use existing local credentials",
+            "description": "Authenticate via the keys that omp has already.",
+        }];
+        auth_methods.extend(capabilities.terminal_login.then(|| {
+            object! {
+                "type": "terminal",
+                "id": "terminal",
+                "name": format!("Set up {title} in terminal"),
+                "description": "Launch the program in a terminal, to log in there.",
+                "args": vec!["--acp-terminal-auth"],
+            }
+        }));
+        let sessions = ["list", "fork", "resume", "close"].map(|name| (name, object! {}.into()));
+        Ok(object! {
+            "protocolVersion": 1,
+            "agentInfo": object! {"name": "oh-my-pi", "title": title, "version": &release.version},
+            "authMethods": auth_methods,
+            "agentCapabilities": object! {
+                "loadSession": true,
+                "mcpCapabilities": object! {"http": true, "sse": true},
+                "promptCapabilities": object! {"embeddedContext": true, "image": true},
+                "sessionCapabilities": Object::from_iter(sessions),
+            },
+        })
+    }
+
+    /// omp checks the method's name and nothing else, and needs no login in any case.
+    fn authenticate(&self, params: &Json) -> Answer {
+        let method = field(params, "methodId")?;
+        match method == "agent" || method == "terminal" && self.capabilities.get().terminal_login {
+            true => Ok(object! {}),
+            false => Err(format!("Unknown ACP auth method: {}", shown(method)).into()),
+        }
+    }
+
+    pub(super) fn find(&self, id: &Json) -> Option<Rc<OpenSession>> {
+        let sessions = self.sessions.borrow();
+        (sessions.iter().find(|session| *id == *session.client.id)).cloned()
+    }
+
+    fn session(&self, params: &Json) -> Result<Rc<OpenSession>, Thrown> {
+        let id = field(params, "sessionId")?;
+        (self.find(id)).ok_or_else(|| format!("Unsupported ACP session: {}", shown(id)))
+    }
+
+    async fn close(&self, session: &Rc<OpenSession>) {
+        (self.sessions.borrow_mut()).retain(|other| !Rc::ptr_eq(other, session));
+        session.close().await;
+        let failed = session.agent().session.borrow().failed();
+        self.lost_a_transcript.update(|lost| lost || failed);
+    }
+
+    /// Each prompt that is still open is answered as cancelled.
+    pub(super) async fn close_all(&self) {
+        for session in self.sessions.take() {
+            self.close(&session).await;
+        }
+    }
+
+    /// Under the fault `hang` the agents would otherwise go on unseen.
+    pub(super) fn abandon_all(&self) {
+        for session in self.sessions.take() {
+            session.abandon();
+        }
+    }
+
+    /// Whether a session that has been closed could not be saved.
+    pub(super) fn lost_a_transcript(&self) -> bool {
+        self.lost_a_transcript.get()
+    }
+}

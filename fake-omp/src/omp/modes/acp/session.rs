@@ -1,0 +1,213 @@
+//! The sessions that are open in this process, and the requests that open one.
+
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::calls::resolve;
+use super::client::Client;
+use super::connection::{Answer, field, not_an_object, shown};
+use super::options::{self, Thinking};
+use super::server::Server;
+use super::{history, stored};
+use crate::omp::engine::Agent;
+use crate::omp::engine::subagents::Subagents;
+use crate::omp::session::Session;
+use crate::omp::world::Thrown;
+use crate::shared::json::{Json, Object, object};
+use crate::shared::scenario::ResumeFault;
+
+/// omp reads these anew in each session's folder. The fake reads them once, in its own.
+const PROJECT_SETTINGS: [&str; 2] = [".omp/settings.json", ".omp/config.yml"];
+
+pub(super) struct OpenSession {
+    pub(super) client: Rc<Client>,
+    subagents: Rc<Subagents>,
+    pub(super) is_planning: Cell<bool>,
+    pub(super) thinking: Cell<Thinking>,
+}
+
+impl OpenSession {
+    pub(super) fn agent(&self) -> Rc<Agent> {
+        self.subagents.main()
+    }
+
+    pub(super) fn has_child(&self, name: &str) -> bool {
+        self.subagents.registry.row(name).is_some()
+    }
+
+    /// The updates that follow the response which opened it.
+    pub(super) fn announce(&self) {
+        let model = object! {"name": "model", "description": "Show the session's model"};
+        let commands = object! {"availableCommands": vec![model]};
+        self.client.update("available_commands_update", commands);
+        let created = self.agent().session.borrow().header()["timestamp"].clone();
+        (self.client).update("session_info_update", object! {"updatedAt": created});
+    }
+
+    /// Stops the prompt that is under way, if any. The client hears nothing more of it: a call that
+    /// was running stays pending.
+    pub(super) async fn cancel(&self) {
+        if let Some(turn) = self.client.turn.take() {
+            let result = turn.result("cancelled");
+            self.agent().abort().await;
+            self.client.connection.respond(&turn.request, Ok(result));
+        }
+    }
+
+    /// Stops its agent, and does not wait for that.
+    pub(super) fn abandon(&self) {
+        let main = self.subagents.main();
+        crate::omp::engine::start(async move { main.leave().await });
+    }
+
+    pub(super) async fn close(&self) {
+        self.cancel().await;
+        self.subagents.dispose().await;
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reopening {
+    /// With its history.
+    Load,
+    Resume,
+}
+
+pub(super) async fn create(server: &Server, params: &Json) -> Answer {
+    let cwd = absolute(field(params, "cwd")?)?;
+    let mut saved = Session::create_for(&server.world, &cwd);
+    saved.save();
+    check_setup(server, &cwd, &params["mcpServers"]).await?;
+    let session = open(server, saved)?;
+    Ok(object! {"sessionId": &session.client.id}.and(introduce(server, session)))
+}
+
+pub(super) async fn reopen(server: &Server, params: &Json, how: Reopening) -> Answer {
+    let (cwd, id) = (absolute(field(params, "cwd")?)?, &params["sessionId"]);
+    let servers = match how {
+        Reopening::Load => params["mcpServers"].clone(),
+        Reopening::Resume => or_none(&params["mcpServers"]),
+    };
+    let session = match server.find(id) {
+        Some(session) if session.client.cwd != cwd => {
+            let (id, own, cwd) = (shown(id), session.client.cwd.display(), cwd.display());
+            return Err(format!("ACP session {id} is already loaded for {own}, not {cwd}").into());
+        }
+        Some(session) => {
+            check_setup(server, &cwd, &servers).await?;
+            session
+        }
+        None => {
+            let saved = read(server, id, &cwd).await?;
+            check_setup(server, &cwd, &servers).await?;
+            open(server, saved)?
+        }
+    };
+    if how == Reopening::Load {
+        history::replay(&session).await;
+    }
+    Ok(introduce(server, session))
+}
+
+pub(super) async fn fork(server: &Server, params: &Json) -> Answer {
+    let (cwd, id) = (absolute(field(params, "cwd")?)?, &params["sessionId"]);
+    let saved = match server.find(id) {
+        Some(source) if source.client.turn.borrow().is_some() => {
+            let why = "ACP session fork is unavailable while a prompt is in progress";
+            return Err(format!("{why}: {}", shown(id)).into());
+        }
+        Some(source) => {
+            refuse_a_move(server, &source.client.cwd, &cwd).await;
+            source.agent().session.borrow().fork(&server.world)
+        }
+        None => read(server, id, &cwd).await?.fork(&server.world),
+    };
+    check_setup(server, &cwd, &or_none(&params["mcpServers"])).await?;
+    let session = open(server, saved)?;
+    Ok(object! {"sessionId": &session.client.id}.and(introduce(server, session)))
+}
+
+/// A session from disk, found by its whole id.
+async fn read(server: &Server, id: &Json, cwd: &Path) -> Result<Session, Thrown> {
+    let (world, id) = (&server.world, shown(id));
+    let path = match world.fault.resume {
+        Some(ResumeFault::Fresh) => {
+            world.clock.resume_after(&id, 0);
+            let mut empty = Session::create_for(world, cwd);
+            empty.id = id;
+            return Ok(empty);
+        }
+        Some(ResumeFault::Refused) => None,
+        None => stored::find(world, &id),
+    };
+    let saved = path.and_then(|path| Session::open(world, &path).ok());
+    let saved = saved.ok_or_else(|| format!("ACP session not found: {id}"))?;
+    refuse_a_move(server, &saved.cwd, cwd).await;
+    Ok(saved)
+}
+
+async fn refuse_a_move(server: &Server, own: &Path, wanted: &Path) {
+    if own != wanted && dunce::canonicalize(wanted).ok().as_deref() != Some(own) {
+        let what = "opening a session in another folder than its own";
+        server.connection.refuse(what).await
+    }
+}
+
+async fn check_setup(server: &Server, cwd: &Path, mcp_servers: &Json) -> Result<(), Thrown> {
+    let (connection, own) = (&server.connection, &server.world.cwd);
+    if matches!(mcp_servers, Json::Undefined | Json::Null) {
+        return Err(not_an_object(mcp_servers, "mcpServers.length"));
+    } else if let Some(first) = mcp_servers.items().first() {
+        let what = format!("the client's MCP server `{}`", shown(&first["name"]));
+        return connection.refuse(&what).await;
+    }
+    let mut files = PROJECT_SETTINGS
+        .iter()
+        .flat_map(|name| [cwd.join(name), own.join(name)]);
+    if dunce::canonicalize(cwd).ok().as_ref() != Some(own)
+        && let Some(file) = files.find(|file| file.exists())
+    {
+        let what = format!(
+            "{}, with a session outside the process's folder,",
+            file.display()
+        );
+        return connection.refuse(&what).await;
+    }
+    Ok(())
+}
+
+fn open(server: &Server, saved: Session) -> Result<Rc<OpenSession>, Thrown> {
+    let client = Rc::new(Client::new(server, &saved));
+    let subagents = Subagents::open(&server.world, saved, Rc::clone(&client) as _)?;
+    let session = Rc::new(OpenSession {
+        client,
+        subagents,
+        is_planning: Cell::new(false),
+        thinking: Cell::default(),
+    });
+    session.client.session.replace(Rc::downgrade(&session));
+    server.sessions.borrow_mut().push(Rc::clone(&session));
+    Ok(session)
+}
+
+/// What every response that opens a session holds.
+fn introduce(server: &Server, session: Rc<OpenSession>) -> Object {
+    let state = options::state(&session);
+    server.unannounced.replace(Some(session));
+    state
+}
+
+fn or_none(servers: &Json) -> Json {
+    servers.items().iter().collect()
+}
+
+pub(super) fn absolute(cwd: &Json) -> Result<PathBuf, Thrown> {
+    match cwd.as_str().map(Path::new) {
+        Some(path) if path.is_absolute() => Ok(resolve(path, "")),
+        Some(path) => Err(format!("ACP cwd must be absolute: {}", path.display())),
+        None => Err(format!(
+            "The \"path\" property must be of type string, got {cwd}"
+        )),
+    }
+}

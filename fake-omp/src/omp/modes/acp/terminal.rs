@@ -1,0 +1,152 @@
+//! A `bash` call in a terminal of the client's. The client runs the command, and its answer counts.
+
+use std::path::PathBuf;
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use super::calls::resolve;
+use super::client::Client;
+use super::connection::{field, shown};
+use crate::omp::engine::{Call, Progress, Ran};
+use crate::omp::message::{self, ToolOutput};
+use crate::omp::world::Thrown;
+use crate::shared::json::{self, Json, Object, object};
+use crate::shared::os::variable;
+use crate::shared::release::ACP_RESULT_HAS_TERMINAL;
+use crate::shared::staging::folder_and_command;
+
+const OUTPUT_BYTE_LIMIT: u64 = 50 << 10;
+const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
+
+/// How often omp asks for the output of a command that is still running.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+/// How long omp waits for the last output, and for the release.
+const OUTPUT_GRACE: Duration = Duration::from_secs(2);
+const RELEASE_GRACE: Duration = Duration::from_secs(1);
+
+/// What omp reports for a command that ended by any signal.
+const KILLED: i64 = 137;
+
+pub(super) async fn run(
+    client: &Client,
+    call: &Call,
+    progress: Progress<'_>,
+) -> Result<Ran, Thrown> {
+    let seconds = match call.args["timeout"].as_u64() {
+        Some(0) => u64::MAX,
+        given => given.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
+    };
+    let mut running = pin!(run_to_its_end(client, call, progress));
+    match timeout(Duration::from_secs(seconds), &mut running).await {
+        Ok(ran) => ran,
+        Err(_) => {
+            let what = "a command that outlasts its timeout in the client's terminal";
+            client.connection.refuse(what).await
+        }
+    }
+}
+
+async fn run_to_its_end(
+    client: &Client,
+    call: &Call,
+    progress: Progress<'_>,
+) -> Result<Ran, Thrown> {
+    let created = client.ask("terminal/create", launch(client, call)).await?;
+    let mut terminal = Terminal {
+        client,
+        id: field(&created, "terminalId")?.clone(),
+        is_released: false,
+    };
+    let ran = terminal.follow(progress).await;
+    terminal.is_released = true;
+    let _ = timeout(RELEASE_GRACE, terminal.ask("terminal/release")).await;
+    ran
+}
+
+fn launch(client: &Client, call: &Call) -> Object {
+    let (folder, command) = folder_and_command(&call.args);
+    object! {
+        "command": shell().as_path(),
+        "args": vec!["-l", "-c", command],
+        "cwd": resolve(&client.cwd, folder.unwrap_or_default()).as_path(),
+        "outputByteLimit": OUTPUT_BYTE_LIMIT,
+    }
+}
+
+/// The user's own if that is bash or zsh, or else the first bash or sh on `PATH`.
+fn shell() -> PathBuf {
+    let is_known = |shell: &PathBuf| {
+        let name = shell.to_string_lossy();
+        name.contains("bash") || name.contains("zsh")
+    };
+    let own = variable("SHELL").map(PathBuf::from).filter(is_known);
+    let search_path = variable("PATH").unwrap_or_default();
+    let on_path = |name| std::env::split_paths(&search_path).map(move |folder| folder.join(name));
+    let mut candidates = own.into_iter().chain(on_path("bash")).chain(on_path("sh"));
+    (candidates.find(|shell| shell.is_file())).unwrap_or_else(|| "sh".into())
+}
+
+struct Terminal<'a> {
+    client: &'a Client,
+    id: Json,
+    is_released: bool,
+}
+
+impl Terminal<'_> {
+    fn ask(&self, method: &str) -> impl Future<Output = Result<Json, Thrown>> + use<> {
+        self.client.ask(method, object! {"terminalId": &self.id})
+    }
+
+    async fn follow(&self, progress: Progress<'_>) -> Result<Ran, Thrown> {
+        let text = |output: &Json| output["output"].as_str().unwrap_or_default().to_owned();
+        let show = |content| {
+            let details = object! {"terminalId": &self.id}.into();
+            progress(&ToolOutput { content, details });
+        };
+        let mut exit = pin!(self.ask("terminal/wait_for_exit"));
+        show(Vec::new());
+        let mut output = Json::Undefined;
+        let status = loop {
+            tokio::select! {
+                biased;
+                status = &mut exit => break status?,
+                () = sleep(POLL_INTERVAL) => {}
+            }
+            output = self.ask("terminal/output").await?;
+            show(message::text(text(&output)));
+        };
+        if let Ok(Ok(last)) = timeout(OUTPUT_GRACE, self.ask("terminal/output")).await {
+            output = last;
+        }
+        let by_signal = status["signal"].as_str().map(|_| KILLED);
+        let exit_code = json::read_as(&status["exitCode"]).ok().or(by_signal);
+        let unplayed = match exit_code {
+            _ if output["truncated"].is_true() => "output that the client's terminal has truncated",
+            None => "a command that ends with neither an `exitCode` nor a `signal`",
+            Some(exit_code) => {
+                let output = text(&output);
+                let is_named = self.client.world.release.has(ACP_RESULT_HAS_TERMINAL);
+                let terminal = is_named.then(|| shown(&self.id));
+                return Ok(Ran {
+                    output,
+                    exit_code,
+                    terminal,
+                });
+            }
+        };
+        self.client.connection.refuse(unplayed).await
+    }
+}
+
+/// A cancelled prompt drops the call. omp then sends both requests, and waits for neither.
+impl Drop for Terminal<'_> {
+    fn drop(&mut self) {
+        if !self.is_released {
+            drop(self.ask("terminal/kill"));
+            drop(self.ask("terminal/release"));
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! What the client hears of the agent's events.
+
+use std::collections::HashMap;
+
+use super::calls::{self, Shown};
+use super::client::Client;
+use super::session::OpenSession;
+use super::{options, prompt};
+use crate::omp::event::{CallName, CompactionReason, Event, Step};
+use crate::omp::message::{Message, Role, StopReason, Usage};
+use crate::omp::session::Session;
+use crate::shared::json::{self, Json, Object, object};
+
+pub(super) const MESSAGE: &str = "agent_message_chunk";
+pub(super) const THOUGHT: &str = "agent_thought_chunk";
+
+/// What is under way in a turn.
+#[derive(Default)]
+pub(super) struct Live {
+    /// The id of the chunks of the reply that is streaming.
+    message_id: Option<String>,
+    /// The deltas of a thought that has been nothing but dots so far. None once it has said something.
+    wordless: Option<Vec<String>>,
+    /// The arguments of each running call, by its id.
+    arguments: HashMap<String, Object>,
+}
+
+/// What a session has used, in and out of turns.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Spent {
+    pub(super) cost: f64,
+    /// The prompt of the latest reply that did not fail.
+    pub(super) context_tokens: u64,
+    latest: Usage,
+}
+
+impl Spent {
+    pub(super) fn restore(saved: &Session) -> Self {
+        let mut spent = Self::default();
+        for entry in saved.messages() {
+            if entry.role() == Some(Role::Assistant) {
+                let reply = entry.message();
+                spent.add(reply.usage, reply.stop_reason);
+            } else if let message @ Json::Object(_) = entry.whole_message()
+                && message["toolName"] == "task"
+            {
+                spent.add(usage_of_children(&message["details"]["usage"]), None);
+            }
+        }
+        spent
+    }
+
+    fn add(&mut self, usage: Usage, stop_reason: Option<StopReason>) {
+        self.cost += usage.cost.total;
+        self.latest = usage;
+        if !matches!(
+            stop_reason,
+            None | Some(StopReason::Error | StopReason::Aborted)
+        ) {
+            self.context_tokens = usage.input + usage.cache_read + usage.cache_write;
+        }
+    }
+}
+
+fn usage_of_children(usage: &Json) -> Usage {
+    json::read_as(usage).unwrap_or_default()
+}
+
+pub(super) fn text_block(text: &str) -> Object {
+    object! {"type": "text", "text": text}
+}
+
+/// omp shows no thought that is only dots and white space.
+pub(super) fn has_words(thought: &str) -> bool {
+    thought.contains(|c: char| !c.is_whitespace() && c != '.' && c != '…')
+}
+
+pub(super) fn follow(session: &OpenSession, event: Event<'_>) {
+    let client = &*session.client;
+    let is_heard = client.turn.borrow().is_some();
+    match event {
+        Event::ModelChanged => options::report_change(session),
+        Event::MessageEnd { message } => match message {
+            Message::Assistant(reply) => count(client, reply.usage, Some(reply.stop_reason)),
+            Message::ToolResult(result) if result.tool_name == "task" => {
+                count(
+                    client,
+                    usage_of_children(&result.output.details["usage"]),
+                    None,
+                );
+            }
+            _ => {}
+        },
+        // omp takes the cut reply out, finds nothing to compact, and saves the reply a second time.
+        Event::AutoCompactionStart {
+            reason: CompactionReason::Incomplete,
+            ..
+        } => count(client, client.spent.get().latest, None),
+        _ if !is_heard => {}
+        Event::MessageStart { .. } => client.live.borrow_mut().message_id = None,
+        Event::MessageUpdate {
+            assistant_message_event: update,
+            ..
+        } => stream(client, update.step),
+        Event::ToolExecutionStart { call, args, intent } => {
+            let arguments = &mut client.live.borrow_mut().arguments;
+            arguments.insert(call.tool_call_id.into(), args.clone());
+            shown(client, call, args).started(intent);
+        }
+        Event::ToolExecutionUpdate {
+            call,
+            args,
+            partial_result,
+        } => shown(client, call, args).progressed(Json::of(partial_result)),
+        Event::ToolExecutionEnd {
+            call,
+            result,
+            is_error,
+        } => {
+            let args = client.live.borrow_mut().arguments.remove(call.tool_call_id);
+            shown(client, call, &args.unwrap_or_default()).ended(Json::of(&result), is_error);
+        }
+        Event::TodoReminder { todos, .. } => {
+            calls::plan(
+                client,
+                &Vec::from_iter(todos.iter().cloned().map(Json::from)),
+            );
+        }
+        Event::AgentEnd { messages, .. } => {
+            prompt::finish(
+                session,
+                messages.iter().rev().find_map(Message::as_assistant),
+            );
+        }
+        // Retries, compaction and notices are silent in ACP.
+        Event::AdvisorCostChanged
+        | Event::AgentStart
+        | Event::TurnStart
+        | Event::TurnEnd { .. }
+        | Event::AutoRetryStart { .. }
+        | Event::AutoRetryEnd { .. }
+        | Event::RetryFallbackApplied { .. }
+        | Event::RetryFallbackSucceeded { .. }
+        | Event::AutoCompactionStart { .. }
+        | Event::AutoCompactionEnd { .. }
+        | Event::Notice { .. }
+        | Event::TtsrTriggered { .. } => {}
+    }
+}
+
+fn shown<'a>(client: &'a Client, call: CallName<'a>, args: &'a Object) -> Shown<'a> {
+    Shown {
+        client,
+        id: call.tool_call_id,
+        name: call.tool_name,
+        args,
+    }
+}
+
+fn count(client: &Client, usage: Usage, stop_reason: Option<StopReason>) {
+    let mut spent = client.spent.get();
+    spent.add(usage, stop_reason);
+    client.spent.set(spent);
+    if let Some(turn) = &mut *client.turn.borrow_mut() {
+        turn.usage = turn.usage.plus(usage);
+    }
+}
+
+fn stream(client: &Client, step: Step<'_>) {
+    let live = &mut *client.live.borrow_mut();
+    let mut send = |kind: &str, text: &str| {
+        let id = (live.message_id).get_or_insert_with(|| client.new_message_id());
+        client.chunk(kind, text_block(text), id);
+    };
+    match (step, &mut live.wordless) {
+        (Step::TextDelta { delta, .. }, _) => send(MESSAGE, delta),
+        (Step::ThinkingStart { .. }, wordless) => *wordless = Some(Vec::new()),
+        (Step::ThinkingDelta { delta, .. }, Some(held)) if !has_words(delta) => {
+            held.push(delta.into());
+        }
+        (Step::ThinkingDelta { delta, .. }, wordless) => {
+            (wordless.take().iter().flatten()).for_each(|held| send(THOUGHT, held));
+            send(THOUGHT, delta);
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,225 @@
+//! Print mode: `omp -p`, with or without `--mode=json`.
+
+mod input;
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::{future, io};
+
+use super::process::{self, Signals};
+use crate::omp::cli::Mode;
+use crate::omp::engine::subagents::Subagents;
+use crate::omp::engine::{Agent, Frontend, Interruption, Pending};
+use crate::omp::event::Event;
+use crate::omp::session::{SavedMessage, Session};
+use crate::omp::wire::{Transport, Writer};
+use crate::omp::world::World;
+use crate::shared::exit::{Exit, say};
+use crate::shared::journal::Journal;
+use crate::shared::release::{
+    ADVISOR_EVENT, CLOSED_STDOUT_FAILS, FAILED_TURN_FAILS, REPORTS_SIGNALS,
+};
+use crate::shared::scenario::StdinFault;
+
+/// All that omp prints when it opens its session picker with no terminal, and closes it again.
+const PICKER: &str = "\x1b[?2026l\x1b[?7h\x1b[?1l\x1b>\x1b[?2004l\x1b[?2031l\x1b[?2048l\x1b[?5522l\
+                      \x1b[<u\x1b[>4;0m\x1b[?1006l\x1b[?1003l\x1b[?1000l\x1b[0 q\x1b[?25h";
+
+/// A line for each event in JSON mode, and nothing in text mode.
+struct Lines {
+    json: bool,
+}
+
+impl Transport for Lines {
+    fn name(&self) -> &'static str {
+        "print mode"
+    }
+
+    fn foreign_frames(&self) -> &'static str {
+        crate::omp::wire::NOT_IN_PRINT
+    }
+
+    fn is_interactive(&self) -> bool {
+        false
+    }
+
+    fn lines(&self, mut frame: Vec<u8>) -> Vec<u8> {
+        frame.push(b'\n');
+        if self.json { frame } else { Vec::new() }
+    }
+}
+
+struct Printer {
+    writer: Writer,
+    full_updates: bool,
+    json: bool,
+    /// Another prompt follows the one under way.
+    has_more: Cell<bool>,
+}
+
+impl Frontend for Printer {
+    fn event(&self, event: Event<'_>) {
+        event.without_payloads(|event| match self.full_updates {
+            true => self.writer.send(&event),
+            false => self.writer.send(&event.without_snapshots()),
+        });
+    }
+
+    /// omp exits as soon as its last prompt has returned.
+    fn waits_for(&self, _: Pending) -> bool {
+        self.has_more.get()
+    }
+
+    fn shows_text(&self) -> bool {
+        self.json
+    }
+
+    fn wants_titles(&self) -> bool {
+        true
+    }
+}
+
+pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
+    let signals = Signals::watch(world.release.has(REPORTS_SIGNALS))?;
+    let json = world.args.mode == Mode::Json;
+    let printer = Rc::new(Printer {
+        writer: Writer::new(&world.fault, Rc::new(Lines { json }))?,
+        full_updates: world.fault.full_updates,
+        json,
+        has_more: Cell::new(false),
+    });
+    let writer = &printer.writer;
+    let stdin = match world.fault.stdin {
+        None => tokio::select! {
+            stdin = input::read_stdin() => stdin?,
+            code = signals.received() => return Ok(code),
+        },
+        Some(_) => Some("(stdin is not read)".into()),
+    };
+    journal.write(stdin.as_deref().filter(|_| world.fault.stdin.is_none()))?;
+    if !world.args.print && !json && stdin.is_none() {
+        return Err(Exit::fake(
+            "interactive mode is not modelled; add -p, or see --help",
+        ));
+    }
+    let prompts = input::prompts(world, stdin)?;
+    if world.args.resume.as_deref() == Some("") {
+        writer.line(PICKER.into());
+        writer.finish();
+        return Ok(0);
+    }
+    let session = Session::at_launch(world)?;
+    let subagents = Subagents::open(world, session, Rc::clone(&printer) as _);
+    let subagents = subagents.map_err(Exit::fake)?;
+    let agent = subagents.main();
+    process::leave_processes(world)?;
+
+    writer.send(&agent.session.borrow().header());
+    if !prompts.is_empty() {
+        if !json {
+            say("Working...");
+        } else if world.release.has(ADVISOR_EVENT) && !world.args.no_session {
+            writer.send(&Event::AdvisorCostChanged);
+        }
+    }
+    if let Some(code) = converse(world, &agent, &prompts, &printer, &signals).await {
+        subagents.close_sessions(Some(process::signal_name(code)));
+        return Ok(code);
+    }
+    if world.fault.signal.is_none() && world.fault.stop_after.is_none() {
+        subagents.close_sessions(None);
+    }
+
+    let last = agent.last_answer();
+    let last = last.filter(|_| !prompts.is_empty()).unwrap_or_default();
+    if !json && !world.broken() {
+        print_answer(world, writer, &last);
+    }
+    let failed_turn =
+        last.error_message.is_some() && (!json || world.release.has(FAILED_TURN_FAILS));
+    let failed = match writer.close().await {
+        Ok(()) => failed_turn || agent.session.borrow().failed(),
+        Err(error) => report_lost_stdout(world, &error),
+    };
+    let end = async {
+        if world.fault.stdin == Some(StdinFault::Late) {
+            input::read_stdin().await?;
+        }
+        process::end(world, failed.into()).await
+    };
+    tokio::select! {
+        code = end => code,
+        code = signals.received() => Ok(code),
+    }
+}
+
+/// Runs the prompts. If a signal ends them, gives the exit code that it calls for.
+async fn converse(
+    world: &World,
+    agent: &Rc<Agent>,
+    prompts: &[String],
+    printer: &Printer,
+    signals: &Signals,
+) -> Option<u8> {
+    let mut signalled = None;
+    let turns = async {
+        for (prompt, number) in prompts.iter().zip(1..) {
+            printer.has_more.set(number < prompts.len());
+            agent.prompt(prompt).await;
+            if agent.interrupted().is_some() {
+                break;
+            }
+        }
+    };
+    let deadline = async {
+        if let Some(time) = world.args.max_time {
+            tokio::time::sleep(time).await;
+            agent.interrupt(Interruption::Deadline);
+        }
+        future::pending::<()>().await;
+    };
+    let signal = async {
+        signalled = Some(signals.received().await);
+        agent.interrupt(Interruption::Signal);
+        future::pending::<()>().await;
+    };
+    tokio::select! {
+        biased;
+        () = printer.writer.stopped() => {}
+        () = world.refused() => {}
+        () = signal => {}
+        () = deadline => {}
+        () = turns => {}
+    }
+    signalled
+}
+
+/// What text mode prints.
+fn print_answer(world: &World, writer: &Writer, last: &SavedMessage) {
+    if let Some(error) = &last.error_message {
+        return say(error);
+    }
+    for block in last.blocks() {
+        let thought = (block.thinking.as_deref())
+            .filter(|thought| world.args.print_thoughts && !thought.trim().is_empty());
+        if let Some(text) = block.text.as_deref().or(thought) {
+            writer.line(format!("{}\n", plain(text)).into_bytes());
+        }
+    }
+}
+
+/// Tells whether omp counts this as a failure.
+fn report_lost_stdout(world: &World, error: &io::Error) -> bool {
+    let closed = error.kind() == io::ErrorKind::BrokenPipe;
+    let name = if closed { "EPIPE: " } else { "" };
+    say(&format!("fake-omp: cannot write to stdout: {name}{error}"));
+    !closed || world.release.has(CLOSED_STDOUT_FAILS)
+}
+
+/// Text mode drops terminal escapes and control characters, CR among them.
+fn plain(text: &str) -> String {
+    let characters = anstream::adapter::strip_str(text).flat_map(str::chars);
+    characters
+        .filter(|&c| !c.is_control() || c == '\n' || c == '\t')
+        .collect()
+}

@@ -1,0 +1,84 @@
+//! The prompts of a call, from stdin and the command line.
+
+use std::fs;
+use std::io::{self, IsTerminal, Read};
+use std::time::Duration;
+
+use ompkit_protocol::text::decode;
+
+use crate::omp::world::World;
+use crate::shared::exit::{Exit, not_modelled, say};
+use crate::shared::os;
+use crate::shared::words::listed;
+
+/// The longest prompt that is read.
+const MAX_PROMPT_BYTES: u64 = 256 << 20;
+
+/// How long omp waits for the end of stdin before it says so.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// All of stdin, or None if that is a terminal.
+pub(super) async fn read_stdin() -> Result<Option<String>, Exit> {
+    if io::stdin().is_terminal() {
+        return Ok(None);
+    }
+    // A thread costs a good part of a whole turn, and most callers have closed the pipe by now.
+    let text = match os::stdin_is_hung_up() {
+        true => read_text(io::stdin()),
+        false => wait_for_stdin().await,
+    };
+    text.map(Some)
+        .map_err(|error| Exit::fake(format_args!("cannot read stdin: {error}")))
+}
+
+async fn wait_for_stdin() -> io::Result<String> {
+    let mut reading = tokio::task::spawn_blocking(|| read_text(io::stdin()));
+    let read = match tokio::time::timeout(PATIENCE, &mut reading).await {
+        Ok(read) => read,
+        Err(_) => {
+            say("Reading prompt from piped stdin (waiting for EOF)");
+            reading.await
+        }
+    };
+    read?
+}
+
+fn read_text(from: impl Read) -> io::Result<String> {
+    let bytes = ompkit_protocol::file::read_all(from, MAX_PROMPT_BYTES)?;
+    Ok(decode(&bytes).into_owned())
+}
+
+/// stdin, `@file` arguments and the first other argument make one prompt. The rest make one each.
+pub(super) fn prompts(world: &World, stdin: Option<String>) -> Result<Vec<String>, Exit> {
+    let mut body = String::new();
+    for name in &world.args.files {
+        let path = world.cwd.join(name);
+        let shown = path.display();
+        let kind = path
+            .extension()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase();
+        if listed("png jpg jpeg gif webp", &kind) && path.is_file() {
+            return Err(Exit::fake(not_modelled(format_args!("the image {shown}"))));
+        }
+        let text = fs::File::open(&path).and_then(read_text).map_err(|error| {
+            Exit::omp(match error.kind() {
+                io::ErrorKind::NotFound => format!("Error: File not found: {shown}"),
+                _ => format!("Error: Could not read file {shown}: {error}"),
+            })
+        })?;
+        body += &format!("<file name=\"{shown}\">\n{text}\n</file>\n");
+    }
+    let mut messages = world.args.messages.iter().cloned();
+    body.extend(messages.next());
+    let first = match stdin.filter(|text| !text.trim().is_empty()) {
+        Some(stdin) if body.is_empty() => stdin,
+        Some(stdin) => format!("{stdin}\n{body}"),
+        None => body,
+    };
+    Ok(std::iter::once(first)
+        .filter(|first| !first.is_empty())
+        .chain(messages)
+        .collect())
+}

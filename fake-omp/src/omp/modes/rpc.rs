@@ -1,0 +1,67 @@
+//! `omp --mode rpc` and `rpc-ui`: commands on stdin and frames on stdout.
+//!
+//! Each line is read into a `command`, `server` takes commands in order, and `replies` and
+//! `client` write the `frame`s that come of them. What omp asks in turn is in `questions`.
+
+mod approval;
+mod bash;
+mod client;
+mod command;
+mod control;
+mod events;
+mod export;
+mod feed;
+mod frame;
+mod host_tools;
+mod host_uris;
+mod messages;
+mod prompts;
+mod questions;
+mod replies;
+mod results;
+mod server;
+mod sessions;
+mod state;
+mod transport;
+
+use std::rc::Rc;
+
+use super::process::{self, Signals, Stop};
+use crate::omp::engine::start;
+use crate::omp::session::Session;
+use crate::omp::world::World;
+use crate::shared::exit::Exit;
+use crate::shared::journal::Journal;
+use client::Client;
+use frame::Frame;
+use server::Server;
+
+/// Serves commands until stdin ends, a signal comes or a fault ends the stream.
+pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
+    journal.write(None)?;
+    let signals = Signals::watch(true)?;
+    world.gates.allow_commands();
+    let client = Rc::new(Client::new(world)?);
+    let server = Server::open(world, &client, Session::at_launch(world)?)?;
+    process::leave_processes(world)?;
+    client.send(&Frame::Ready {
+        protocol_version: 1,
+        supported_protocol_versions: [1, 2],
+        max_frame_bytes: transport::MAX_FRAME_BYTES,
+        max_reassembled_frame_bytes: transport::MAX_REASSEMBLED_BYTES,
+    });
+
+    let writer = &client.writer;
+    let stop = process::until_stopped(world, writer, &signals, server.serve()).await;
+    match stop {
+        Stop::Crashed => {
+            // Under the fault `hang` the agent would otherwise go on unseen.
+            let main = server.subagents.main();
+            start(async move { main.leave().await });
+        }
+        Stop::Abandoned | Stop::Signalled(_) => server.extension.stop().await,
+        Stop::Finished => server.dispose().await,
+    }
+    let failed = server.subagents.main().session.borrow().failed();
+    process::conclude(world, writer, &signals, stop, failed).await
+}

@@ -1,0 +1,113 @@
+//! The `fake_*` commands, with which a test sets up any state and any race without a sleep.
+//! Real omp answers each with `Unknown command`.
+
+use ompkit_protocol::link::{Row, Target};
+use serde::Deserialize;
+
+use super::command::{Control, parse};
+use super::frame::{Answer, DONE};
+use super::server::Server;
+use crate::omp::engine::start;
+use crate::omp::engine::subagents::{Brief, MAIN, plant, transcript_file};
+use crate::omp::world::Thrown;
+use crate::shared::json::{Json, Object, object};
+
+/// The fields of `fake_spawn`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct NewChild {
+    name: Option<String>,
+    agent: Option<String>,
+    task: Option<String>,
+    parent_id: Option<String>,
+}
+
+pub(super) async fn execute(server: &Server, command: Control) -> Answer {
+    let (subagents, registry) = (&server.subagents, &server.subagents.registry);
+    let registered = |id: &str| {
+        registry
+            .row(id)
+            .ok_or_else(|| format!("Unknown agent \"{id}\""))
+    };
+    let main = subagents.main();
+    match command {
+        Control::Spawn(fields) => return spawn(server, parse(&fields.into())?),
+        Control::Registry => return Ok(inspect(server).into()),
+        Control::Listening => {
+            if !server.extension.started().await {
+                return Err("The bridge is not running; see the warnings on stderr".into());
+            }
+        }
+        Control::Host { host } => *server.world.host.borrow_mut() = parse(&host)?,
+        Control::Transcript(fields) => {
+            plant(
+                &server.world,
+                &main.session.borrow(),
+                &parse(&fields.into())?,
+            )?;
+        }
+        Control::Register { agent_id, fields } => {
+            let file = transcript_file(&main.session.borrow(), &agent_id);
+            let row = registry.new_row(&agent_id, "parked", file.as_deref());
+            registry.register(altered(&row, fields)?);
+        }
+        Control::Update { agent_id, fields } => {
+            let changed = altered(&registered(&agent_id)?, fields)?;
+            registry.update(&agent_id, |row| *row = changed);
+        }
+        Control::Remove { agent_id } => registry.remove(&registered(&agent_id)?.id),
+        Control::Park { agent_id } => subagents.park(&registered(&agent_id)?.id)?,
+        Control::Revive { agent_id } => {
+            let Row { id, generation, .. } = registered(&agent_id)?;
+            subagents.revive(&Target { id, generation })?;
+        }
+        Control::Lifecycle {
+            agent_id,
+            agent,
+            session_file,
+        } => {
+            registry.announce(&agent_id, &agent, session_file);
+        }
+        Control::Tree => server.extension.set_detached(false),
+        Control::Detach => server.extension.set_detached(true),
+    }
+    DONE
+}
+
+/// Starts a child as `task` would, though no model asked and none hears the result.
+fn spawn(server: &Server, child: NewChild) -> Answer {
+    let id = child.parent_id.as_deref().unwrap_or(MAIN);
+    let parent =
+        (server.subagents.live(id)).ok_or_else(|| format!("Agent \"{id}\" is not live"))?;
+    let brief = Brief::first(
+        child.agent.as_deref().unwrap_or("task"),
+        child.task.as_deref().unwrap_or("Work."),
+        format!("fake_{}", server.world.clock.short_id()),
+    );
+    let (progress, run) = (server.subagents).spawn(&parent, child.name.as_deref(), brief);
+    start(async { drop(run.await) });
+    Ok(object! {"agentId": progress.id}.into())
+}
+
+fn inspect(server: &Server) -> Object {
+    object! {
+        "agents": Json::of(&server.subagents.registry.rows()),
+        "latched": server.subagents.is_latched(),
+        "scans": server.subagents.roster.scans(),
+        "lookups": server.extension.lookups(),
+        "sidecarPid": Json::of(&server.extension.sidecar_pid()),
+        "log": server.extension.log().as_path(),
+    }
+}
+
+/// The row, with the fields that the command gives.
+fn altered(row: &Row, changes: Object) -> Result<Row, Thrown> {
+    let row: Object = parse(&Json::of(row))?;
+    let fixed = |key: &&str| row[*key].is_undefined() || *key == "generation";
+    if let Some(key) = changes.iter().map(|(key, _)| key).find(fixed) {
+        return Err(format!(
+            "`{key}` is not a field of a row that can be set; `fake_registry` shows them"
+        ));
+    }
+    parse(&row.and(changes).into())
+}

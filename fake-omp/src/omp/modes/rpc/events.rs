@@ -1,0 +1,82 @@
+//! What RPC mode does to the main agent's events: it numbers their messages, and filters them.
+
+use std::cell::{Cell, RefCell};
+
+use serde::Serialize;
+
+use super::frame::Answer;
+use crate::omp::event::Event;
+use crate::shared::json::{Json, object};
+use crate::shared::release::{MESSAGE_IDS, Release};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Numbered<'a> {
+    #[serde(flatten)]
+    event: Event<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message_id: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Events {
+    messages: Cell<u64>,
+    /// The numbers of the messages that have started and not ended.
+    open: RefCell<Vec<u64>>,
+    /// The only types that the client wants, if it has said.
+    filter: RefCell<Option<Vec<Json>>>,
+}
+
+impl Events {
+    /// The frame for an event, unless the client does not want it.
+    pub(super) fn frame<'a>(&self, release: &Release, event: Event<'a>) -> Option<Numbered<'a>> {
+        let number = self.number(event).filter(|_| release.has(MESSAGE_IDS));
+        let message_id = number.map(|number| format!("msg-{number}"));
+        let wanted =
+            |types: &Vec<Json>| types.contains(&Json::of(&event.without_snapshots())["type"]);
+        (self.filter.borrow().as_ref().is_none_or(wanted)).then_some(Numbered { event, message_id })
+    }
+
+    fn number(&self, event: Event<'_>) -> Option<u64> {
+        let mut open = self.open.borrow_mut();
+        if let Event::MessageStart { .. } = event {
+            self.messages.update(|count| count + 1);
+            open.push(self.messages.get());
+        } else if let Event::MessageEnd { .. } = event {
+            return open.pop();
+        }
+        let grows = matches!(
+            event,
+            Event::MessageStart { .. } | Event::MessageUpdate { .. }
+        );
+        open.last().copied().filter(|_| grows)
+    }
+
+    /// For when the agent leaves its session in mid-message.
+    pub(super) fn close_messages(&self) {
+        self.open.take();
+    }
+
+    pub(super) fn set_filter(&self, types: &Json) -> Answer {
+        let named = |kind: &Json| kind.as_str().is_some_and(|kind| !kind.is_empty());
+        let filter = match types {
+            Json::Null => None,
+            Json::Array(types) if types.iter().all(named) => {
+                let mut seen = std::collections::HashSet::new();
+                Some(Vec::from_iter(
+                    types
+                        .iter()
+                        .filter(|kind| seen.insert(kind.as_str()))
+                        .cloned(),
+                ))
+            }
+            _ => {
+                return Err(
+                    "events must be null or an array of non-empty event type strings".into(),
+                );
+            }
+        };
+        self.filter.replace(filter.clone());
+        Ok(object! {"events": filter.map_or(Json::Null, Json::Array)}.into())
+    }
+}

@@ -1,0 +1,217 @@
+//! What an RPC client hears of subagents. As in omp, this knows only the assignments that it has
+//! seen start under the current session, and nothing of the registry.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::{fs, io};
+
+use super::client::Client;
+use super::command::parse;
+use super::frame::{Answer, ChildEvent, Frame};
+use super::messages;
+use crate::omp::engine::subagents::{Assignment, Watcher};
+use crate::omp::event::Event;
+use crate::omp::world::World;
+use crate::shared::json::{Json, Object, object};
+use crate::shared::release::ADVISOR_EVENT;
+
+#[derive(Default, Clone, Copy, PartialEq, PartialOrd, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    #[default]
+    Off,
+    Progress,
+    Events,
+}
+
+pub(super) struct Feed {
+    world: Rc<World>,
+    client: Rc<Client>,
+    level: Cell<Level>,
+    /// The `get_subagents` entry of each child that is at work.
+    running: RefCell<HashMap<String, Object>>,
+    /// The transcript of each, which stays readable after its work.
+    files: RefCell<HashMap<String, String>>,
+}
+
+impl Watcher for Feed {
+    fn started(&self, assignment: &Assignment) {
+        let (id, file) = (&assignment.progress.id, assignment.session_file.clone());
+        let is_new = !self.files.borrow().contains_key(id);
+        self.files
+            .borrow_mut()
+            .extend(file.map(|file| (id.clone(), file)));
+        self.remember(assignment, object! {});
+        self.lifecycle(assignment, "started".into());
+        if is_new && self.world.release.has(ADVISOR_EVENT) {
+            self.event(assignment, Event::AdvisorCostChanged);
+        }
+    }
+
+    fn event(&self, assignment: &Assignment, event: Event<'_>) {
+        let id = &assignment.progress.id;
+        if self.level.get() == Level::Events && self.running.borrow().contains_key(id) {
+            let payload = ChildEvent { id, event };
+            self.client.send(&Frame::SubagentEvent { payload });
+        }
+    }
+
+    fn progressed(&self, assignment: &Assignment) {
+        let Assignment {
+            brief, progress, ..
+        } = assignment;
+        if !self.running.borrow().contains_key(&progress.id) {
+            return;
+        }
+        let work = object! {
+            "task": &progress.task,
+            "assignment": progress.assignment.as_ref(),
+            "progress": Json::of(progress),
+        };
+        if self.level.get() >= Level::Progress {
+            let payload = &object! {
+                "index": brief.index,
+                "agent": &brief.agent,
+                "agentSource": &progress.agent_source,
+                "task": &work["task"],
+                "parentToolCallId": brief.call_id.as_ref(),
+                "detached": brief.detached,
+                "assignment": &work["assignment"],
+                "progress": &work["progress"],
+                "sessionFile": assignment.session_file.as_ref(),
+            };
+            self.client.send(&Frame::SubagentProgress { payload });
+        }
+        self.remember(assignment, work);
+    }
+
+    fn ended(&self, assignment: &Assignment) {
+        if self
+            .running
+            .borrow_mut()
+            .remove(&assignment.progress.id)
+            .is_some()
+        {
+            self.lifecycle(assignment, Json::of(&assignment.progress.status));
+        }
+    }
+}
+
+impl Feed {
+    pub(super) fn new(world: &Rc<World>, client: &Rc<Client>) -> Self {
+        Self {
+            world: Rc::clone(world),
+            client: Rc::clone(client),
+            level: Cell::default(),
+            running: RefCell::default(),
+            files: RefCell::default(),
+        }
+    }
+
+    fn lifecycle(&self, assignment: &Assignment, status: Json) {
+        let Assignment {
+            brief, progress, ..
+        } = assignment;
+        if self.level.get() >= Level::Progress {
+            let payload = &object! {
+                "id": &progress.id,
+                "agent": &brief.agent,
+                "parentToolCallId": brief.call_id.as_ref(),
+                "detached": brief.detached,
+                "agentSource": &progress.agent_source,
+                "description": progress.description.as_ref(),
+                "status": status,
+                "sessionFile": assignment.session_file.as_ref(),
+                "index": brief.index,
+            };
+            self.client.send(&Frame::SubagentLifecycle { payload });
+        }
+    }
+
+    fn remember(&self, assignment: &Assignment, work: Object) {
+        let Assignment {
+            brief, progress, ..
+        } = assignment;
+        let entry = object! {
+            "id": &progress.id,
+            "index": brief.index,
+            "agent": &brief.agent,
+            "agentSource": &progress.agent_source,
+            "description": progress.description.as_ref(),
+            "status": "running",
+            "task": &work["task"],
+            "assignment": &work["assignment"],
+            "sessionFile": assignment.session_file.as_ref(),
+            "lastUpdate": self.world.clock.now_ms(),
+            "parentToolCallId": brief.call_id.as_ref(),
+        };
+        self.running
+            .borrow_mut()
+            .insert(progress.id.clone(), entry.and(work));
+    }
+
+    /// At a change of session. Children that run on are not reported again.
+    pub(super) fn forget(&self) {
+        self.running.take();
+        self.files.take();
+    }
+
+    pub(super) fn subscribe(&self, level: &Json) -> Answer {
+        self.level.set(parse(level).map_err(|_| {
+            let level = level.as_str().unwrap_or("undefined");
+            format!("Invalid subagent subscription level: {level}")
+        })?);
+        Ok(object! {"level": level}.into())
+    }
+
+    pub(super) fn list(&self) -> Answer {
+        let running = self.running.borrow();
+        let mut all = Vec::from_iter(running.values());
+        all.sort_by_key(|one| (one["index"].as_u64(), one["id"].as_str()));
+        Ok(object! {"subagents": Json::from_iter(all.into_iter().cloned())}.into())
+    }
+
+    pub(super) fn messages(&self, id: Option<String>, file: Option<String>, from: usize) -> Answer {
+        let files = self.files.borrow();
+        let file = match (id, file) {
+            (Some(id), _) => (files.get(&id)).ok_or(format!(
+                "Unknown subagent or session file unavailable: {id}"
+            ))?,
+            (None, Some(file)) => (files.values().find(|known| **known == file))
+                .ok_or("Unknown subagent session file")?,
+            (None, None) => {
+                return Err("get_subagent_messages requires subagentId or sessionFile".into());
+            }
+        };
+        Ok(read_from(file, from)
+            .map_err(|error| error.to_string())?
+            .into())
+    }
+}
+
+/// The whole lines of a transcript from a byte on, or from its start if it has become shorter.
+fn read_from(file: &str, from: usize) -> io::Result<Object> {
+    let bytes = match fs::read(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        read => read?,
+    };
+    let reset = from > bytes.len();
+    let from = if reset { 0 } else { from };
+    let next = memchr::memrchr(b'\n', &bytes[from..]).map_or(from, |at| from + at + 1);
+    let entries: Vec<Json> = (bytes[from..next].split(|&byte| byte == b'\n'))
+        .filter_map(|line| ompkit_protocol::json::parse::<Object>(line).ok())
+        .filter(|entry| entry["type"] != "title")
+        .map(messages::without_note)
+        .collect();
+    let messages = entries.iter().map(|entry| &entry["message"]);
+    let messages = Json::from_iter(messages.filter(|message| !message.is_undefined()));
+    Ok(object! {
+        "sessionFile": file,
+        "fromByte": from,
+        "nextByte": next,
+        "reset": reset,
+        "entries": entries,
+        "messages": messages,
+    })
+}

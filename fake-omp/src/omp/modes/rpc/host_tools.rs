@@ -1,0 +1,187 @@
+//! The tools that the client provides.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+
+use super::client::Client;
+use super::frame::Answer;
+use super::questions::{Question, Subject};
+use crate::omp::engine::{Call, Outcome, Progress};
+use crate::omp::event::Event;
+use crate::omp::message::{Content, ToolOutput, text};
+use crate::omp::world::World;
+use crate::shared::json::{Json, Object, object};
+use crate::shared::words::{listed, plural};
+
+/// The names that omp's own tools hold under its default settings.
+const TAKEN: &str = "bash edit eval glob grep read task todo web_search write";
+
+#[derive(Clone)]
+struct HostTool {
+    name: String,
+    description: String,
+    /// The model cannot call it.
+    hidden: bool,
+    /// The model is told of it under `xd://`, and not in its list of tools.
+    mounted: bool,
+}
+
+#[derive(Default)]
+pub(super) struct HostTools {
+    all: RefCell<Vec<HostTool>>,
+    /// They as they were at the latest prompt.
+    at_last_prompt: RefCell<Vec<HostTool>>,
+    /// The names that a notice in this session has told the model of.
+    announced: RefCell<Vec<String>>,
+}
+
+impl HostTools {
+    pub(super) fn has(&self, name: &str) -> bool {
+        (self.all.borrow().iter()).any(|tool| tool.name == name && !tool.hidden)
+    }
+
+    /// The notice of what has been mounted and unmounted since the latest prompt. Its words are not omp's.
+    pub(super) fn news(&self, world: &World) -> Option<Object> {
+        let (now, mut announced) = (self.all.borrow(), self.announced.borrow_mut());
+        let before = self.at_last_prompt.replace(now.clone());
+        let added = mounted_only_in(&now, &before);
+        let mut removed = names(&mounted_only_in(&before, &now));
+        removed.retain(|name| announced.contains(name));
+        announced.extend(names(&added));
+        let lines = added
+            .iter()
+            .map(|it| format!("- xd://{}: {}\n", it.name, it.description));
+        let lines = String::from_iter(lines);
+        (added.len() + removed.len() > 0).then(|| {
+            object! {
+                "role": "custom",
+                "customType": "xdev-mount-notice",
+                "content": format!("<system-notice>\nThe tools under xd:// have changed.\n{lines}</system-notice>"),
+                "details": object! {"added": names(&added), "removed": removed},
+                "attribution": "agent",
+                "display": false,
+                "timestamp": world.clock.now_ms(),
+            }
+        })
+    }
+
+    pub(super) fn forget_session(&self) {
+        self.announced.take();
+    }
+}
+
+fn mounted_only_in<'a>(these: &'a [HostTool], others: &[HostTool]) -> Vec<&'a HostTool> {
+    let is_in_others = |name: &str| others.iter().any(|it| it.mounted && it.name == name);
+    (these
+        .iter()
+        .filter(|tool| tool.mounted && !is_in_others(&tool.name)))
+    .collect()
+}
+
+fn names(tools: &[&HostTool]) -> Vec<String> {
+    tools.iter().map(|tool| tool.name.clone()).collect()
+}
+
+/// Replaces them all, or on a mistake none.
+pub(super) fn set(client: &Client, definitions: &Json) -> Answer {
+    let Json::Array(definitions) = definitions else {
+        return Err("undefined is not an object: the command needs a list of `tools`".into());
+    };
+    let tools = definitions.iter().enumerate().map(read);
+    let tools = tools.collect::<Result<Vec<_>, _>>()?;
+    let all = names(&Vec::from_iter(&tools));
+    if HashSet::<&String>::from_iter(&all).len() < all.len() {
+        return Err("RPC host tool names must be unique".into());
+    } else if let Some(name) = all.iter().find(|name| listed(TAKEN, name)) {
+        return Err(format!("RPC host tool \"{name}\" conflicts with an existing tool").into());
+    }
+    let before = client.tools.all.replace(tools.clone());
+    let changes = [("mounted", &tools, &before), ("unmounted", &before, &tools)];
+    let changes = Vec::from_iter(changes.into_iter().filter_map(|(verb, these, others)| {
+        let names = names(&mounted_only_in(these, others));
+        (!names.is_empty()).then(|| format!("{verb} {}", names.join(", ")))
+    }));
+    if !changes.is_empty() {
+        client.send(&Event::Notice {
+            level: "info",
+            message: &format!("xd://: {}", changes.join("; ")),
+            source: "xdev",
+        });
+    }
+    Ok(object! {"toolNames": all}.into())
+}
+
+fn read((index, definition): (usize, &Json)) -> Result<HostTool, String> {
+    let field = |key: &str| {
+        definition[key]
+            .as_str()
+            .map(str::trim)
+            .filter(|it| !it.is_empty())
+    };
+    let name = field("name")
+        .ok_or_else(|| format!("Host tool at index {index} must provide a non-empty name"))?;
+    let lacks = |what: &str| Err(format!("Host tool \"{name}\" must provide {what}"));
+    let Some(description) = field("description") else {
+        return lacks("a non-empty description");
+    };
+    if !matches!(definition["parameters"], Json::Object(_)) {
+        return lacks("a JSON Schema object");
+    }
+    let hidden = definition["hidden"].is_true();
+    Ok(HostTool {
+        name: name.into(),
+        description: description.into(),
+        hidden,
+        mounted: !hidden && definition["loadMode"] != "essential",
+    })
+}
+
+pub(super) async fn call(client: &Client, call: &Call, progress: Progress<'_>) -> Outcome {
+    let request =
+        object! {"toolCallId": &call.id, "toolName": &call.name, "arguments": call.args.clone()};
+    let mut question = Question::send(client, Subject::Tool, request);
+    while let Some(answer) = question.answer().await {
+        if answer["type"] == "host_tool_update" {
+            progress(&output(&answer["partialResult"]).0);
+        } else if answer["isError"].is_true() {
+            let blocks = answer["result"]["content"].items().iter();
+            let said = Vec::from_iter(blocks.filter_map(|block| block["text"].as_str())).join("\n");
+            let said = Some(said.trim()).filter(|said| !said.is_empty());
+            return Outcome::error(said.unwrap_or("Host tool execution failed"), object! {});
+        } else {
+            let (output, failed) = output(&answer["result"]);
+            return Outcome::given(output, failed);
+        }
+    }
+    let gone = "RPC client disconnected before host tool execution completed";
+    Outcome::error(gone, object! {})
+}
+
+/// What omp keeps of the client's result, and whether that is a failure.
+fn output(result: &Json) -> (ToolOutput, bool) {
+    let blocks = result["content"].items();
+    let mut content = Vec::from_iter(blocks.iter().filter_map(|block| {
+        let has = |key: &str| block[key].as_str().is_some();
+        match block["type"].as_str()? {
+            "text" => text(block["text"].as_str()?).pop(),
+            "image" if has("data") && has("mimeType") => Some(Content::Given(block.clone())),
+            _ => None,
+        }
+    }));
+    let invalid = blocks.len() - content.len();
+    if invalid > 0 {
+        let plural = plural(invalid);
+        content.extend(text(format!(
+            "Tool returned an invalid result: {invalid} content block{plural} had an unsupported shape."
+        )));
+    }
+    let failed = invalid > 0 || result["isError"].is_true();
+    if failed && content.is_empty() {
+        content = text("Tool failed with no output.");
+    }
+    let details = match &result["details"] {
+        Json::Undefined => object! {}.into(),
+        given => given.clone(),
+    };
+    (ToolOutput { content, details }, failed)
+}

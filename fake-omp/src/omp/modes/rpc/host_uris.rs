@@ -1,0 +1,175 @@
+//! The URI schemes that the client serves to `read` and `write`.
+
+use std::cell::RefCell;
+
+use super::client::Client;
+use super::frame::Answer;
+use super::questions::{Question, Subject};
+use crate::omp::engine::{Call, Outcome, Progress};
+use crate::omp::message::ToolOutput;
+use crate::shared::json::{Json, Object, object};
+use crate::shared::release::{EXACT_URI_SIZES, RESERVED_SCHEMES, Release};
+
+/// The most that `read` gives at once. Past it omp cuts, which is not modelled.
+const MAX_LINES: usize = 3000;
+const MAX_BYTES: usize = 50 << 10;
+
+#[derive(Clone)]
+struct Scheme {
+    name: String,
+    writable: bool,
+    immutable: bool,
+}
+
+#[derive(Default)]
+pub(super) struct HostUris(RefCell<Vec<Scheme>>);
+
+/// A call of `read` or `write` on one of the client's URIs.
+pub(super) struct Access<'a> {
+    call: &'a Call,
+    url: &'a str,
+    scheme: Scheme,
+}
+
+impl HostUris {
+    /// Replaces them all, or on a mistake none.
+    pub(super) fn set(&self, release: &Release, definitions: &Json) -> Answer {
+        let Json::Array(definitions) = definitions else {
+            return Err("undefined is not an object: the command needs a list of `schemes`".into());
+        };
+        let mut schemes = Vec::<Scheme>::new();
+        for definition in definitions {
+            let scheme = read_scheme(release, definition)?;
+            match schemes.iter_mut().find(|it| it.name == scheme.name) {
+                Some(earlier) => *earlier = scheme,
+                None => schemes.push(scheme),
+            }
+        }
+        let names = Json::from_iter(schemes.iter().map(|scheme| &scheme.name));
+        self.0.replace(schemes);
+        Ok(object! {"schemes": names}.into())
+    }
+
+    pub(super) fn names(&self) -> Vec<String> {
+        let schemes = self.0.borrow();
+        schemes.iter().map(|scheme| scheme.name.clone()).collect()
+    }
+
+    pub(super) fn access<'a>(&self, call: &'a Call) -> Option<Access<'a>> {
+        let url = call.args["path"].as_str();
+        let url = url.filter(|_| matches!(call.name.as_str(), "read" | "write"))?;
+        let (name, schemes) = (url.split_once("://")?.0, self.0.borrow());
+        let scheme = (schemes.iter()).find(|scheme| scheme.name.eq_ignore_ascii_case(name))?;
+        let scheme = scheme.clone();
+        Some(Access { call, url, scheme })
+    }
+}
+
+fn read_scheme(release: &Release, definition: &Json) -> Result<Scheme, String> {
+    let given = definition["scheme"].as_str().unwrap_or_default();
+    let name = given.trim().to_lowercase();
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "+.-".contains(c);
+    if name.is_empty() {
+        Err("Host URI scheme must be a non-empty string".into())
+    } else if !name.starts_with(|c: char| c.is_ascii_alphabetic()) || !name.chars().all(allowed) {
+        Err(format!(
+            "Host URI scheme contains invalid characters: {given}"
+        ))
+    } else if release.knows(RESERVED_SCHEMES, &name) {
+        Err(format!("Host URI scheme is reserved by OMP: {name}://"))
+    } else {
+        Ok(Scheme {
+            name,
+            writable: definition["writable"].is_true(),
+            immutable: definition["immutable"].is_true(),
+        })
+    }
+}
+
+impl Access<'_> {
+    pub(super) fn aborted(&self) -> String {
+        format!("Host URI {} for {} was aborted", self.call.name, self.url)
+    }
+
+    pub(super) async fn run(self, client: &Client, progress: Progress<'_>) -> Outcome {
+        let outcome = match self.call.name.as_str() {
+            "read" => self.read(client).await,
+            _ => self.write(client, progress).await,
+        };
+        outcome.unwrap_or_else(|thrown| Outcome::error(thrown, object! {}))
+    }
+
+    fn ask<'a>(&self, client: &'a Client, content: Option<&str>) -> Question<'a> {
+        let request = object! {"operation": &self.call.name, "url": self.url, "content": content};
+        Question::send(client, Subject::Uri, request)
+    }
+
+    async fn answer(&self, mut question: Question<'_>) -> Result<Object, String> {
+        let answer = question.answer().await;
+        let answer = answer.ok_or("RPC client disconnected before host URI request completed")?;
+        if !answer["isError"].is_true() {
+            return Ok(answer);
+        }
+        let said = |key| answer[key].as_str().filter(|text| !text.is_empty());
+        let plain = || format!("Host URI {} failed for {}", self.call.name, self.url);
+        Err((said("error").or(said("content"))).map_or_else(plain, String::from))
+    }
+
+    async fn read(&self, client: &Client) -> Result<Outcome, String> {
+        let answer = self.answer(self.ask(client, None)).await?;
+        let content = answer["content"].as_str().unwrap_or_default();
+        let shown = content.strip_suffix('\n').unwrap_or(content);
+        let is_empty = content.is_empty() && client.world.release.has(EXACT_URI_SIZES);
+        let lines = Vec::from_iter(shown.split('\n').filter(|_| !is_empty));
+        if lines.len() > MAX_LINES || content.len() > MAX_BYTES {
+            let what = "reading over 3000 lines or 50 KiB from a URI of the host";
+            return client.world.refuse(what).await;
+        }
+        let numbers = Json::from_iter(1..=lines.len());
+        let details = object! {
+            "contentType": answer["contentType"].as_str().unwrap_or("text/plain"),
+            "totalLines": lines.len(),
+            "displayContent": (!is_empty).then(|| object! {"text": shown, "startLine": 1, "lineNumbers": numbers}),
+            "meta": object! {"source": object! {"type": "internal", "value": self.url}},
+        };
+        let immutable = match answer["immutable"] {
+            Json::Bool(immutable) => immutable,
+            _ => self.scheme.immutable,
+        };
+        let numbered = (lines.iter().zip(1..)).map(|(line, number)| format!("{number}:{line}"));
+        let text = match (is_empty, immutable) {
+            (true, _) => "Line 1 is beyond the end of an empty resource.".into(),
+            (false, true) => shown.into(),
+            (false, false) => Vec::from_iter(numbered).join("\n"),
+        };
+        Ok(Outcome::ok(text, details))
+    }
+
+    async fn write(&self, client: &Client, progress: Progress<'_>) -> Result<Outcome, String> {
+        let (exact, url) = (client.world.release.has(EXACT_URI_SIZES), self.url);
+        if !self.scheme.writable {
+            let why = format!("{}:// URLs are read-only", self.scheme.name);
+            return Err(match exact {
+                true => format!("Tool \"write\" is blocked by tool policy.\nReason: {why}"),
+                false => format!("{why} for write."),
+            });
+        }
+        let content = self.call.args["content"].as_str().unwrap_or_default();
+        let size = match exact {
+            true => content.len(),
+            false => content.encode_utf16().count(),
+        };
+        let question = self.ask(client, Some(content));
+        // The call's start is announced in between.
+        tokio::task::yield_now().await;
+        progress(&ToolOutput::new(
+            format!("Writing {size} bytes to {url}..."),
+            object! {},
+        ));
+        self.answer(question).await?;
+        Ok(Outcome::ok(
+            format!("Successfully wrote {size} bytes to {url}"),
+            object! {},
+        ))
+    }
+}

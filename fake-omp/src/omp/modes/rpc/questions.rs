@@ -1,0 +1,115 @@
+//! What omp asks of the client and then waits for: dialogs, host tools and host URIs.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use tokio::sync::mpsc;
+
+use super::client::Client;
+use crate::shared::json::{Object, object};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Subject {
+    Dialog,
+    Tool,
+    Uri,
+}
+
+impl Subject {
+    /// What a line of stdin answers, if it is a well-formed answer. omp takes any other for a command.
+    pub(super) fn answered_by(line: &Object) -> Option<Self> {
+        let has_content =
+            |key: &str| matches!(line[key]["content"], crate::shared::json::Json::Array(_));
+        line["id"].as_str()?;
+        match line["type"].as_str()? {
+            "extension_ui_response" => Some(Self::Dialog),
+            "host_tool_result" if has_content("result") => Some(Self::Tool),
+            "host_tool_update" if has_content("partialResult") => Some(Self::Tool),
+            "host_uri_result" => Some(Self::Uri),
+            _ => None,
+        }
+    }
+
+    /// The types of the frames that ask and that withdraw the question.
+    fn frames(self) -> (&'static str, Option<&'static str>) {
+        match self {
+            Self::Dialog => ("extension_ui_request", None),
+            Self::Tool => ("host_tool_call", Some("host_tool_cancel")),
+            Self::Uri => ("host_uri_request", Some("host_uri_cancel")),
+        }
+    }
+}
+
+type Waiting = HashMap<String, (Subject, mpsc::UnboundedSender<Object>)>;
+
+/// The open questions by id. None once stdin has ended.
+pub(super) struct Questions(RefCell<Option<Waiting>>);
+
+impl Default for Questions {
+    fn default() -> Self {
+        Self(RefCell::new(Some(Waiting::new())))
+    }
+}
+
+impl Questions {
+    /// Passes an answer on. One that nothing waits for is dropped, as in omp.
+    pub(super) fn answer(&self, subject: Subject, answer: Object) {
+        let (mut waiting, id) = (self.0.borrow_mut(), answer["id"].clone());
+        let (Some(waiting), Some(id)) = (waiting.as_mut(), id.as_str()) else {
+            return;
+        };
+        if let Some((_, sender)) = waiting.get(id).filter(|(asked, _)| *asked == subject) {
+            let is_last = answer["type"] != "host_tool_update";
+            // The receiver takes its entry with it when it goes.
+            let _ = sender.send(answer);
+            if is_last {
+                waiting.remove(id);
+            }
+        }
+    }
+
+    /// No answer will come any more.
+    pub(super) fn close(&self) {
+        self.0.take();
+    }
+}
+
+/// A question that has been sent. Dropped before its answer, it is withdrawn.
+pub(super) struct Question<'a> {
+    client: &'a Client,
+    subject: Subject,
+    id: String,
+    answers: mpsc::UnboundedReceiver<Object>,
+}
+
+impl<'a> Question<'a> {
+    pub(super) fn send(client: &'a Client, subject: Subject, fields: Object) -> Self {
+        let (id, (sender, answers)) = (client.new_id(), mpsc::unbounded_channel());
+        client.send(&object! {"type": subject.frames().0, "id": &id}.and(fields));
+        if let Some(waiting) = client.questions.0.borrow_mut().as_mut() {
+            waiting.insert(id.clone(), (subject, sender));
+        }
+        Self {
+            client,
+            subject,
+            id,
+            answers,
+        }
+    }
+
+    /// The next line that answers it, or None if stdin has ended.
+    pub(super) async fn answer(&mut self) -> Option<Object> {
+        self.answers.recv().await
+    }
+}
+
+impl Drop for Question<'_> {
+    fn drop(&mut self) {
+        let open =
+            (self.client.questions.0.borrow_mut().as_mut()).and_then(|it| it.remove(&self.id));
+        if let Some(kind) = open.and(self.subject.frames().1) {
+            let id = self.client.new_id();
+            (self.client).send(&object! {"type": kind, "id": id, "targetId": &self.id});
+        }
+    }
+}

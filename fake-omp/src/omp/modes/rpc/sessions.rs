@@ -1,0 +1,169 @@
+//! The commands that give the main agent another session, or sum up the one that it has.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use super::command::Address;
+use super::frame::Answer;
+use super::prompts;
+use super::server::Server;
+use crate::omp::engine::subagents::MAIN;
+use crate::omp::message::Role;
+use crate::omp::session::Session;
+use crate::omp::world::Thrown;
+use crate::shared::json::{Json, Object, object};
+use crate::shared::release::COMPACTION_METHODS;
+use crate::shared::scenario::{ResumeFault, SUMMARY};
+
+pub(super) async fn begin(server: &Server) -> Answer {
+    start_afresh(server, || Session::renew(&server.world, None)).await;
+    changed(server, object! {})
+}
+
+async fn start_afresh(server: &Server, session: impl FnOnce() -> Session) {
+    server.subagents.main().leave().await;
+    server.subagents.kill_jobs(MAIN).await;
+    server.subagents.enter(session());
+}
+
+pub(super) async fn switch(server: &Server, path: &str) -> Answer {
+    match server.world.fault.resume {
+        None => enter_file(server, server.world.cwd.join(path)).await?,
+        Some(ResumeFault::Fresh) => return begin(server).await,
+        Some(ResumeFault::Refused) => return Err(format!("Session \"{path}\" not found.").into()),
+    }
+    changed(server, object! {})
+}
+
+/// Goes on with the newest session in a folder, or else begins one there.
+pub(super) async fn open(server: &Server, folder: &str) -> Answer {
+    let (world, folder) = (&server.world, server.world.cwd.join(folder));
+    let file = || {
+        server
+            .subagents
+            .main()
+            .session
+            .borrow()
+            .file()
+            .map(Path::to_owned)
+    };
+    let current = file().ok_or("open_session requires session persistence (omit --no-session)")?;
+    let newest = Session::newest_in(world, &folder).map_err(|error| error.to_string())?;
+    let blank = server
+        .subagents
+        .main()
+        .session
+        .borrow()
+        .messages()
+        .next()
+        .is_none();
+    match &newest {
+        Some(newest) if *newest == current => {}
+        None if blank && current.parent() == Some(&folder) => {}
+        Some(newest) => {
+            enter_file(server, newest.clone()).await?;
+            forget_session(server);
+        }
+        None => {
+            start_afresh(server, || Session::renew(world, Some(&folder))).await;
+            forget_session(server);
+        }
+    }
+    announce(server);
+    Ok(Json::from(object! {
+        "cancelled": false,
+        "resumed": newest.is_some(),
+        "sessionId": &server.subagents.main().session.borrow().id,
+        "sessionFile": file().as_deref(),
+    }))
+}
+
+async fn enter_file(server: &Server, path: PathBuf) -> Result<(), Thrown> {
+    let world = &server.world;
+    let open = || {
+        let session = match Session::open(world, &path) {
+            // omp 18.2.3 begins a new session at a path where there is none.
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                Session::create_at(world, path.clone())
+            }
+            opened => opened,
+        };
+        session.map_err(|error| format!("Cannot open {}: {error}", path.display()))
+    };
+    // Read before the run is stopped, so that a bad path loses nothing, and again after.
+    open()?;
+    server.subagents.main().leave().await;
+    server.subagents.enter(open()?);
+    world.has_thinking_level.set(true);
+    Ok(())
+}
+
+pub(super) async fn branch(server: &Server, entry_id: &str) -> Answer {
+    let leaving = server.subagents.main();
+    let (text, session) = {
+        let session = leaving.session.borrow();
+        let point = session
+            .messages_by(Role::User)
+            .find(|entry| entry.id() == entry_id);
+        let text = point.map(|entry| entry.message().text());
+        (text.zip(session.branch(&server.world, entry_id)))
+            .ok_or("Invalid entry ID for branching")?
+    };
+    leaving.shut_down().await;
+    server.subagents.enter_branch(session);
+    // omp 18.2.3 kills only after it has told extensions of the branch.
+    server.subagents.kill_jobs(MAIN).await;
+    changed(server, object! {"text": text})
+}
+
+/// Sums up the older part of the session.
+pub(super) async fn compact(server: &Server, from: &Address) -> Answer {
+    let main = server.subagents.main();
+    if main.is_streaming() {
+        return server.refuse(from, "`compact` during a run").await;
+    }
+    Ok(Json::of(&main.compact_on_request(false).await?))
+}
+
+/// Goes on from a summary: in the same session, or on 17.3.5 in a new one.
+pub(super) async fn hand_off(server: &Server) -> Answer {
+    let main = server.subagents.main();
+    if main.is_streaming() {
+        return Err("Cannot hand off while a response is in progress".into());
+    } else if main.session.borrow().messages().nth(1).is_none() {
+        return Err("Nothing to hand off (no messages yet)".into());
+    } else if server.world.release.has(COMPACTION_METHODS) {
+        main.compact_on_request(true).await?;
+    } else {
+        start_afresh(server, || Session::renew(&server.world, None)).await;
+        forget_session(server);
+        server.subagents.main().note(object! {
+            "role": "custom",
+            "customType": "handoff",
+            "content": format!("<handoff-context>\n{SUMMARY}\n</handoff-context>"),
+            "display": true,
+            "attribution": "agent",
+            "timestamp": server.world.clock.now_ms(),
+        });
+    }
+    Ok(object! {}.into())
+}
+
+fn changed(server: &Server, data: Object) -> Answer {
+    forget_session(server);
+    announce(server);
+    Ok(data.and(object! {"cancelled": false}).into())
+}
+
+fn forget_session(server: &Server) {
+    server.feed.forget();
+    server.client.events.close_messages();
+    server.client.tools.forget_session();
+    server.client.clear_widget();
+}
+
+fn announce(server: &Server) {
+    server.client.results.abort_all();
+    server.send_results();
+    prompts::announce_commands(server);
+}

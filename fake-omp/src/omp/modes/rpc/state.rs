@@ -1,0 +1,193 @@
+//! The commands that describe the main session or set a preference.
+
+use super::frame::{Answer, DONE};
+use super::server::Server;
+use crate::omp::engine::{Agent, Thread, Todos};
+use crate::omp::event::Event;
+use crate::omp::message::{Role, Usage};
+use crate::omp::provider::CONTEXT_WINDOW;
+use crate::omp::session::{Entry, Session, totals};
+use crate::shared::json::{self, Json, Object, object};
+use crate::shared::release::{LOGINS, MODEL_IDENTITY, PROMPT_RESULTS};
+use crate::shared::scenario::Model;
+
+/// What a client has set that changes nothing but `get_state`.
+pub(super) struct Preferences {
+    pub(super) interrupt_mode: Json,
+}
+
+impl Default for Preferences {
+    fn default() -> Self {
+        Self {
+            interrupt_mode: "immediate".into(),
+        }
+    }
+}
+
+pub(super) fn state(server: &Server, main: &Agent) -> Answer {
+    let (session, preferences) = (main.session.borrow(), server.preferences.borrow());
+    let padding = " ".repeat(usize::from(server.world.host.borrow().state_kib) << 10);
+    let toggles = server.world.toggles.get();
+    let mode = |all| if all { "all" } else { "one-at-a-time" };
+    let settles = server.world.release.has(PROMPT_RESULTS);
+    let state = object! {
+        "model": describe(server, &main.model()),
+        "thinkingLevel": server.world.has_thinking_level.get().then_some("off"),
+        "isStreaming": main.is_streaming(),
+        "isCompacting": false,
+        "steeringMode": mode(toggles.all_steering),
+        "followUpMode": mode(toggles.all_follow_ups),
+        "interruptMode": &preferences.interrupt_mode,
+        "sessionFile": session.file(),
+        "sessionId": &session.id,
+        "sessionName": session.title(),
+        "autoCompactionEnabled": toggles.compaction,
+        "queuedMessageCount": main.queued(),
+        "hasPendingAsyncWork": settles.then(|| main.has_jobs()),
+        "isSettled": settles.then(|| main.is_settled()),
+        "todoPhases": Json::of(&*main.todos.borrow()),
+        "fastModeEnabled": false,
+        "tokensPerSecond": Json::Null,
+        "fastModeActive": false,
+        "messageCount": Thread::of(&session).len(),
+        "systemPrompt": vec![format!("This is fake-omp.{padding}")],
+        "dumpTools": Json::Array(Vec::new()),
+        "contextUsage": context_usage(&session),
+    };
+    Ok(state.into())
+}
+
+pub(super) fn stats(main: &Agent) -> Answer {
+    let session = main.session.borrow();
+    let thread = Thread::of(&session);
+    let usage = totals(thread.entries.iter().copied());
+    let by = |role| (thread.entries.iter()).filter(move |entry| entry.role() == Some(role));
+    let spent = |entry: &&Entry| match entry.role() == Some(Role::ToolResult) {
+        true => {
+            let result = entry.whole_message::<Json>();
+            let of_children =
+                Some(&result["details"]["usage"]).filter(|_| result["toolName"] == "task");
+            of_children
+                .and_then(|usage| json::read_as(usage).ok())
+                .unwrap_or_default()
+        }
+        false => entry.message().usage,
+    };
+    let spent = thread
+        .entries
+        .iter()
+        .map(spent)
+        .fold(Usage::default(), Usage::plus);
+    let stats = object! {
+        "sessionFile": session.file(),
+        "sessionId": &session.id,
+        "userMessages": by(Role::User).count(),
+        "assistantMessages": usage.requests,
+        "toolCalls": usage.tool_calls,
+        "toolResults": by(Role::ToolResult).count(),
+        "totalMessages": thread.len(),
+        "tokens": object! {
+            "input": spent.input,
+            "output": spent.output,
+            "reasoning": spent.reasoning_tokens.unwrap_or(0),
+            "cacheRead": spent.cache_read,
+            "cacheWrite": spent.cache_write,
+            "total": spent.total_tokens,
+        },
+        "cost": spent.cost.total,
+        "premiumRequests": 0,
+        "contextUsage": context_usage(&session),
+    };
+    Ok(stats.into())
+}
+
+fn context_usage(session: &Session) -> Object {
+    let usage = session.last_answer().unwrap_or_default().usage;
+    let tokens = usage.input + usage.cache_read + usage.cache_write;
+    let percent = tokens as f64 / CONTEXT_WINDOW as f64 * 100.0;
+    object! {"tokens": tokens, "contextWindow": CONTEXT_WINDOW, "percent": percent}
+}
+
+fn describe(server: &Server, model: &Model) -> Object {
+    let has_identity = server.world.release.has(MODEL_IDENTITY);
+    object! {
+        "id": &model.id,
+        "name": &model.id,
+        "api": model.api.as_str(),
+        "provider": &model.provider,
+        "baseUrl": "http://fake-omp.invalid/v1",
+        "reasoning": false,
+        "input": vec!["text"],
+        "cost": model.cost.described(),
+        "contextWindow": CONTEXT_WINDOW,
+        "maxTokens": Model::MAX_TOKENS,
+        "identity": has_identity.then(|| object! {"class": "unknown"}),
+        "requiresGlyphTokenization": has_identity.then_some(false),
+        "supportsComputerUse": false,
+    }
+}
+
+pub(super) fn models(server: &Server) -> Answer {
+    let models = Json::from_iter(server.world.models().iter().map(|it| describe(server, it)));
+    Ok(object! {"models": models}.into())
+}
+
+pub(super) fn set_model(server: &Server, provider: Option<String>, id: Option<String>) -> Answer {
+    let [provider, id] = [provider, id].map(|part| part.unwrap_or_else(|| "undefined".into()));
+    let main = server.subagents.main();
+    let mut known = server
+        .world
+        .models()
+        .into_iter()
+        .chain([Model::clone(&main.model())]);
+    let model = known.find(|model| model.provider == provider && model.id == id);
+    let model = model.ok_or(format!("Model not found: {provider}/{id}"))?;
+    let described = describe(server, &model);
+    main.choose_model(model, Some("default"));
+    Ok(described.into())
+}
+
+pub(super) fn cycle_model(server: &Server) -> Answer {
+    let (main, mut models) = (server.subagents.main(), server.world.models());
+    if models.len() == 1 {
+        return Ok(Json::Null);
+    }
+    let place = models.iter().position(|model| *model == *main.model());
+    let next = models.swap_remove(place.map_or(0, |place| (place + 1) % models.len()));
+    let answer = object! {"model": describe(server, &next), "isScoped": false};
+    main.choose_model(next, None);
+    Ok(answer.into())
+}
+
+pub(super) fn set_fast_mode(server: &Server, enabled: bool) -> Answer {
+    server.client.send(&Event::Notice {
+        level: "info",
+        message: "The current model has no fast mode.",
+        source: "priority",
+    });
+    match enabled {
+        true => Err("Fast mode is unavailable for the current model.".into()),
+        false => Ok(object! {"enabled": false, "active": false}.into()),
+    }
+}
+
+pub(super) fn login_providers(server: &Server) -> Answer {
+    let describe =
+        |id: &str| object! {"id": id, "name": id, "available": true, "authenticated": false};
+    let providers = Json::from_iter(server.world.release.list(LOGINS).map(describe));
+    Ok(object! {"providers": providers}.into())
+}
+
+pub(super) fn set_todos(main: &Agent, phases: &Json) -> Answer {
+    main.todos.replace(Todos::of(phases)?);
+    Ok(object! {"todoPhases": Json::of(&*main.todos.borrow())}.into())
+}
+
+pub(super) fn set_session_name(server: &Server, name: &Json) -> Answer {
+    let name = name.as_str().unwrap_or_default().trim();
+    if name.is_empty() {
+        return Err("Session name cannot be empty".into());
+    }
+    (server.subagents.main().session.borrow_mut()).set_title(&server.world, name, None);
+    DONE
+}

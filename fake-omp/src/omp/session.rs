@@ -1,0 +1,367 @@
+//! Sessions: the transcript, entry for entry as omp writes it, and the context that the model sees.
+
+mod context;
+mod entry;
+mod file;
+mod find;
+mod folders;
+mod record;
+mod uses;
+
+use std::cell::Cell;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+pub(crate) use entry::{Entry, SavedMessage, fitting, totals};
+pub(crate) use record::Record;
+pub(crate) use uses::ReplyUsed;
+
+use crate::omp::message::Role;
+use crate::omp::world::World;
+use crate::shared::clock::{epoch_ms, fingerprint};
+use crate::shared::json::{Json, Object, object};
+use crate::shared::release::{NAMES_PARENT_SESSION, SAVES_NEW_SESSIONS};
+use crate::shared::scenario::Model;
+use file::Written;
+use folders::refuse_omps_own;
+use record::Stamp;
+use uses::Uses;
+
+/// What the fake needs of the `session` line.
+#[derive(Deserialize)]
+struct Header {
+    id: String,
+    cwd: PathBuf,
+}
+
+pub(crate) struct Session {
+    pub(crate) id: String,
+    /// Known before the file exists. None under `--no-session`.
+    file: Option<PathBuf>,
+    pub(crate) cwd: PathBuf,
+    /// The first two lines of the file.
+    title: Object,
+    header: Object,
+    entries: Vec<Entry>,
+    /// The id of the entry that the next one follows.
+    leaf: Option<String>,
+    context: Vec<Entry>,
+    uses: Uses,
+    /// Under a seed, an earlier process had this id too and may have left its children.
+    replaces_earlier: Cell<bool>,
+    written: Written,
+}
+
+impl Session {
+    /// The session with which omp starts. It has no file until its first assistant message has ended.
+    pub(crate) fn create(world: &World) -> Self {
+        let session = Self::blank(world, &world.cwd).with_model(world);
+        session.kept_in(world, &folders::of(world, &world.cwd))
+    }
+
+    /// A new session of any working directory. It has a file whatever the flags say.
+    pub(crate) fn create_for(world: &World, cwd: &Path) -> Self {
+        let session = Self::blank(world, cwd).with_model(world);
+        session.placed_in(world, &folders::of(world, cwd))
+    }
+
+    /// The session that a running omp begins when it is asked for a new one. It names no model.
+    pub(crate) fn renew(world: &World, folder: Option<&Path>) -> Self {
+        let usual = folders::of(world, &world.cwd);
+        let mut session = Self::blank(world, &world.cwd).kept_in(world, folder.unwrap_or(&usual));
+        session.append(world, &Record::thinking_level());
+        let tier = object! {"serviceTier": Json::Null};
+        session.append(world, &Record::Fields("service_tier_change", tier));
+        if world.release.has(SAVES_NEW_SESSIONS) {
+            session.save();
+        }
+        session
+    }
+
+    /// A new session at a path where there is none.
+    pub(crate) fn create_at(world: &World, path: PathBuf) -> io::Result<Self> {
+        refuse_omps_own(world, &path)?;
+        let mut session = Self::blank(world, &world.cwd).with_model(world);
+        session.file = Some(path);
+        Ok(session)
+    }
+
+    /// A subagent's session, saved at once among its parent's artifacts.
+    pub(crate) fn child(world: &World, parent: &Self, id: &str, model: &Model) -> Self {
+        let mut session = Self::blank(world, &parent.cwd);
+        session.name_model(world, model);
+        if world.release.has(NAMES_PARENT_SESSION) {
+            session.header.set("parentSession", parent.file());
+        }
+        session.file = Some(parent.artifact(id, "jsonl").unwrap_or_else(|| {
+            // Under `--no-session` omp keeps children in a temporary folder.
+            let path = format!("tmp/omp-task-{}/{}.jsonl", parent.id, session.id);
+            world.home.join(path)
+        }));
+        session.save();
+        session
+    }
+
+    fn blank(world: &World, cwd: &Path) -> Self {
+        let (id, time) = (world.clock.uuid(), world.clock.iso());
+        Self {
+            title: untitled(&time),
+            header: object! {"type": "session", "version": 3, "id": &id, "timestamp": time, "cwd": cwd},
+            uses: Uses::new(world, &id),
+            id,
+            file: None,
+            cwd: cwd.into(),
+            entries: Vec::new(),
+            leaf: None,
+            context: Vec::new(),
+            replaces_earlier: Cell::new(false),
+            written: Written::default(),
+        }
+    }
+
+    fn with_model(mut self, world: &World) -> Self {
+        self.name_model(world, &world.model());
+        self.append(world, &Record::thinking_level());
+        self
+    }
+
+    fn name_model(&mut self, world: &World, model: &Model) {
+        // The frames of a seed count on this id and time having been drawn.
+        let _ = (world.clock.short_id(), world.clock.now_ms());
+        let model = model.to_string();
+        self.append(world, &Record::model_change(&model, None, false));
+    }
+
+    fn kept_in(self, world: &World, folder: &Path) -> Self {
+        match world.args.no_session {
+            true => self,
+            false => self.placed_in(world, folder),
+        }
+    }
+
+    fn placed_in(mut self, world: &World, folder: &Path) -> Self {
+        let time = self.header["timestamp"].as_str().unwrap_or_default();
+        let name = format!("{}_{}.jsonl", time.replace([':', '.'], "-"), self.id);
+        self.file = Some(folder.join(name));
+        self.replaces_earlier.set(world.clock.is_seeded());
+        self
+    }
+
+    /// Reads a transcript, passing over any line that was torn.
+    pub(crate) fn open(world: &World, path: &Path) -> io::Result<Self> {
+        refuse_omps_own(world, path)?;
+        let bytes = fs::read(path)?;
+        let mut lines = bytes.split(|&byte| byte == b'\n').filter_map(Entry::read);
+        let title = lines
+            .clone()
+            .next()
+            .filter(|it| it.fields().kind == "title");
+        let first = lines.find(|line| line.fields().kind == "session");
+        let header = first.as_ref().map(|first| first.parse::<Header>());
+        let (Some(first), Some(Ok(Header { id, cwd }))) = (first, header) else {
+            let kind = io::ErrorKind::InvalidData;
+            return Err(io::Error::new(kind, "it has no session line"));
+        };
+        let entries: Vec<Entry> = lines.collect();
+        let last = entries.last().unwrap_or(&first);
+        (world.clock).resume_after(last.id(), last.time_ms().unwrap_or(0));
+        let title = title.and_then(|title| title.parse().ok());
+        let mut session = Self {
+            uses: Uses::read(world, &id, &entries),
+            id,
+            file: Some(path.into()),
+            cwd,
+            title: title.unwrap_or_else(|| untitled(&first.fields().timestamp)),
+            header: first.parse()?,
+            leaf: entries.last().map(|last| last.id().into()),
+            context: Vec::new(),
+            replaces_earlier: Cell::new(false),
+            written: Written::of(&bytes, entries.len()),
+            entries,
+        };
+        session.rebuild_context();
+        Ok(session)
+    }
+
+    /// A new session with the entries that lead to `entry_id`, or None if there is no such entry.
+    pub(crate) fn branch(&self, world: &World, entry_id: &str) -> Option<Self> {
+        let mut path = self.path_to(Some(entry_id));
+        path.pop()?;
+        let mut session = self.copy(world, path.into_iter().cloned().collect());
+        session.header.set("parentSession", self.file());
+        session.save();
+        Some(session)
+    }
+
+    /// A copy beside it under a new id, saved at once.
+    pub(crate) fn fork(&self, world: &World) -> Self {
+        let mut session = self.copy(world, self.entries.clone());
+        session.header.set("parentSession", &self.id);
+        session.header.set("providerPromptCacheKey", &self.id);
+        session.save();
+        session
+    }
+
+    fn copy(&self, world: &World, entries: Vec<Entry>) -> Self {
+        let mut session = Self::blank(world, &self.cwd);
+        if let Some(folder) = self.file().and_then(Path::parent) {
+            session = session.placed_in(world, folder);
+        }
+        if self.title().is_some() {
+            session.name(
+                &self.title["title"],
+                &self.title["source"],
+                &self.title["updatedAt"],
+            );
+        }
+        session.uses.inherit(&self.uses, &entries);
+        session.leaf = entries.last().map(|last| last.id().into());
+        session.entries = entries;
+        session.rebuild_context();
+        session
+    }
+
+    /// The `session` line.
+    pub(crate) fn header(&self) -> Object {
+        let title = object! {"title": self.title(), "titleSource": &self.title["source"]};
+        self.header.clone().and(title)
+    }
+
+    pub(crate) fn title(&self) -> Option<&str> {
+        self.title["title"].as_str().filter(|it| !it.is_empty())
+    }
+
+    /// A user's title, or else one that omp has asked the model for because of `trigger`.
+    pub(crate) fn set_title(&mut self, world: &World, title: &str, trigger: Option<&str>) {
+        let source = Json::from(if trigger.is_some() { "auto" } else { "user" });
+        if trigger.is_some() && self.title["source"] == "user" {
+            return;
+        }
+        let change = object! {"title": title, "source": &source, "previousTitle": self.title(), "trigger": trigger};
+        self.name(&title.into(), &source, &world.clock.peek_iso().into());
+        self.append(world, &Record::Fields("title_change", change));
+        self.save_title();
+    }
+
+    fn name(&mut self, title: &Json, source: &Json, time: &Json) {
+        self.title =
+            object! {"type": "title", "v": 1, "title": title, "source": source, "updatedAt": time};
+        self.header = self.header();
+    }
+
+    pub(crate) fn created_ms(&self) -> Option<u64> {
+        let time = humantime::parse_rfc3339(self.header["timestamp"].as_str()?);
+        time.ok().map(epoch_ms)
+    }
+
+    /// Its transcript, which need not exist yet.
+    pub(crate) fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
+    }
+
+    /// The folder of its children's transcripts and outputs, which need not exist yet.
+    pub(crate) fn artifacts(&self) -> Option<PathBuf> {
+        let folder = self.file()?.with_extension("");
+        if self.replaces_earlier.take() {
+            // They would take the names that the children of this run must have.
+            let _ = fs::remove_dir_all(&folder);
+        }
+        Some(folder)
+    }
+
+    /// The file of this kind that belongs to a child.
+    pub(crate) fn artifact(&self, child: &str, extension: &str) -> Option<PathBuf> {
+        // omp does not clean the name, but the fake writes nowhere outside its home.
+        let name = format!(
+            "{}.{extension}",
+            child.replace(std::path::is_separator, "_")
+        );
+        Some(self.artifacts()?.join(name))
+    }
+
+    pub(crate) fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The entries that hold a message.
+    pub(crate) fn messages(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.role().is_some())
+    }
+
+    pub(crate) fn messages_by(&self, role: Role) -> impl DoubleEndedIterator<Item = &Entry> {
+        (self.entries.iter()).filter(move |entry| entry.role() == Some(role))
+    }
+
+    fn has_answer(&self) -> bool {
+        self.messages_by(Role::Assistant).next().is_some()
+    }
+
+    /// Whether something could not be written.
+    pub(crate) fn failed(&self) -> bool {
+        self.written.failed
+    }
+
+    /// The replies that it is known to have had.
+    pub(crate) fn uses(&self) -> impl Iterator<Item = &ReplyUsed> {
+        self.uses.all()
+    }
+
+    /// Notes the reply that answers the entry with this id, or else the latest.
+    pub(crate) fn note_use(&mut self, answered: Option<&str>, used: ReplyUsed) {
+        let answered = answered.or(self.leaf.as_deref());
+        self.uses.add(answered.unwrap_or_default(), used);
+    }
+
+    /// Adds an entry to the transcript, and returns its id.
+    pub(crate) fn append(&mut self, world: &World, record: &Record<'_>) -> String {
+        self.push(world, record.role(), |stamp| record.line(stamp))
+    }
+
+    fn push(
+        &mut self,
+        world: &World,
+        role: Option<Role>,
+        line: impl FnOnce(&Stamp<'_>) -> String,
+    ) -> String {
+        // Only a message moves a seeded clock on, so that a new kind of entry changes no frame.
+        let (id, timestamp) = match role {
+            Some(_) => (world.clock.short_id(), world.clock.iso()),
+            None => (self.next_id(), world.clock.peek_iso()),
+        };
+        let line = line(&Stamp {
+            id: &id,
+            parent_id: self.leaf.as_deref(),
+            timestamp: &timestamp,
+        });
+        self.entries.push(Entry::new(&id, role, &line));
+        self.leaf = Some(id.clone());
+        if role == Some(Role::Assistant) || self.written.entries.is_some() {
+            self.save();
+        }
+        id
+    }
+
+    fn next_id(&self) -> String {
+        let place = format!("{} {:?} {}", self.id, self.leaf, self.entries.len());
+        format!("{:08x}", fingerprint(&place) >> 32)
+    }
+
+    /// Notes that omp is closing it: in order, or else for a signal such as `sigterm`.
+    pub(crate) fn close(&mut self, world: &World, signal: Option<&str>) {
+        if self.has_answer() {
+            let data = object! {
+                "reason": signal.unwrap_or("dispose"),
+                "kind": if signal.is_some() { "signal" } else { "normal" },
+                "recordedAt": world.clock.peek_iso(),
+            };
+            self.append(world, &Record::Custom("session_exit", data));
+        }
+    }
+}
+
+fn untitled(time: &str) -> Object {
+    object! {"type": "title", "v": 1, "title": "", "updatedAt": time}
+}

@@ -1,0 +1,99 @@
+//! Which replies of the scenario a session has had. omp's transcript has no place for that, so it is
+//! kept in the fake's home, in a file for each session.
+
+use std::collections::HashSet;
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Entry;
+use crate::omp::world::World;
+use crate::shared::clock::fingerprint;
+use crate::shared::json;
+use crate::shared::os;
+
+/// One use of a reply: its index, and a fingerprint of what it says.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct ReplyUsed(pub(crate) usize, pub(crate) String);
+
+/// A use, with the id of the entry that it answered.
+#[derive(Clone, Serialize, Deserialize)]
+struct Note(Box<str>, ReplyUsed);
+
+pub(super) struct Uses {
+    file: PathBuf,
+    notes: Vec<Note>,
+    /// How many of them are in the file, once that is this session's.
+    saved: Option<usize>,
+}
+
+impl Uses {
+    pub(super) fn new(world: &World, session_id: &str) -> Self {
+        // An id that was read from a transcript may be any text.
+        let name = format!("run/replies/{:016x}", fingerprint(session_id));
+        Self {
+            file: world.home.join(name),
+            notes: Vec::new(),
+            saved: None,
+        }
+    }
+
+    /// Copies of a transcript share a file, so only the notes on its own entries count.
+    pub(super) fn read(world: &World, session_id: &str, entries: &[Entry]) -> Self {
+        let mut uses = Self::new(world, session_id);
+        if let Ok(text) = fs::read_to_string(&uses.file) {
+            uses.notes = on(entries, text.lines().flat_map(serde_json::from_str));
+            uses.saved = Some(uses.notes.len());
+        }
+        uses
+    }
+
+    /// Takes over what another session has noted on these entries.
+    pub(super) fn inherit(&mut self, from: &Self, entries: &[Entry]) {
+        self.notes = on(entries, from.notes.iter().cloned());
+    }
+
+    pub(super) fn add(&mut self, answered: &str, used: ReplyUsed) {
+        self.notes.push(Note(answered.into(), used));
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &ReplyUsed> {
+        self.notes.iter().map(|note| &note.1)
+    }
+
+    pub(super) fn save(&mut self) -> io::Result<()> {
+        let unsaved = &self.notes[self.saved.unwrap_or(0)..];
+        if unsaved.is_empty() {
+            return Ok(());
+        }
+        // Each begins a line, so that one which is torn takes no other with it.
+        let text = String::from_iter(
+            unsaved
+                .iter()
+                .map(|it| format!("\n{}", json::to_string(it))),
+        );
+        let mut options = OpenOptions::new();
+        if self.saved.is_none() {
+            os::create_private_folder(self.file.parent().unwrap_or(&self.file))?;
+        }
+        // Under a seed, an earlier session had this id too.
+        options
+            .create(true)
+            .write(true)
+            .truncate(self.saved.is_none());
+        let mut file = options.append(self.saved.is_some()).open(&self.file)?;
+        file.write_all(text.as_bytes())?;
+        self.saved = Some(self.notes.len());
+        Ok(())
+    }
+}
+
+/// The notes on `entries`, each once.
+fn on(entries: &[Entry], notes: impl Iterator<Item = Note>) -> Vec<Note> {
+    let ids: HashSet<&str> = entries.iter().map(Entry::id).collect();
+    let mut seen = HashSet::new();
+    let is_new = |Note(id, used): &Note| ids.contains(&**id) && seen.insert((id.clone(), used.0));
+    notes.filter(is_new).collect()
+}

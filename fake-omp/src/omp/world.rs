@@ -1,0 +1,317 @@
+//! What one process of the fake knows from its start: its scenario, release, flags and places.
+
+use std::cell::{Cell, LazyCell, RefCell};
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::path::{self, Path, PathBuf};
+use std::rc::Rc;
+
+use ompkit_protocol::process::needs_unix;
+use tokio::sync::Notify;
+
+use crate::omp::cli::Args;
+use crate::omp::config::{Config, Toggles};
+use crate::shared::argv::without_thinking_level;
+use crate::shared::clock::Clock;
+use crate::shared::exit::Exit;
+use crate::shared::gates::Gates;
+use crate::shared::host_script::{HostScript, Point};
+use crate::shared::origin::omp_variable;
+use crate::shared::os::variable;
+use crate::shared::release::Release;
+use crate::shared::scenario::{Fault, Model, Scenario};
+use crate::shared::workspace::Workspaces;
+
+/// What omp would throw, as its message.
+pub(crate) type Thrown = String;
+
+pub(crate) struct World {
+    pub(crate) scenario: Scenario,
+    /// The scenario's faults with those of `FAKE_OMP_FAULT`.
+    pub(crate) fault: Fault,
+    /// The scenario's `[host]` table, which a test may replace while the fake runs.
+    pub(crate) host: RefCell<HostScript>,
+    pub(crate) release: Release,
+    pub(crate) args: Args,
+    pub(crate) cwd: PathBuf,
+    /// Stands for `~/.omp`.
+    pub(crate) home: PathBuf,
+    /// Stands for `~/.omp/agent`, unless omp's flags or variables name another.
+    pub(crate) agent_folder: PathBuf,
+    pub(crate) workspaces: LazyCell<Workspaces>,
+    pub(crate) gates: Gates,
+    pub(crate) clock: Clock,
+    /// The model that the launch named, and the one with which an agent begins now.
+    models: (Model, RefCell<Rc<Model>>),
+    /// Which launch of the scenario this is, once it has asked the model.
+    launch: Cell<Option<u32>>,
+    pub(crate) toggles: Cell<Toggles>,
+    /// omp names no thinking level until it has taken up a saved session, and then `off`.
+    pub(crate) has_thinking_level: Cell<bool>,
+    config: Config,
+    broken: Cell<bool>,
+    refusal: Notify,
+}
+
+impl World {
+    pub(crate) fn new(args: Args, release: Release) -> Result<Self, Exit> {
+        let name = variable("FAKE_OMP_SCENARIO").unwrap_or_else(|| "plain".into());
+        let mut scenario = Scenario::find(name).map_err(Exit::fake)?;
+        let home = (variable("FAKE_OMP_HOME").map(PathBuf::from))
+            .or_else(|| Some(std::env::home_dir()?.join(omp_variable("PI_CONFIG_DIR")?)))
+            .or_else(|| Some(dirs::cache_dir()?.join("fake-omp")))
+            .and_then(|home| path::absolute(home).ok())
+            .ok_or_else(|| {
+                Exit::fake("there is no cache folder for sessions; set FAKE_OMP_HOME")
+            })?;
+        let cwd =
+            (args.cwd.clone().or_else(|| instead_of_home(&args))).unwrap_or_else(|| ".".into());
+        let cwd = dunce::canonicalize(&cwd).map_err(|error| {
+            Exit::omp(format!(
+                "Error: Cannot change working directory to {}: {error}",
+                cwd.display()
+            ))
+        })?;
+        let config = Config::read(&cwd, &args.configs, &mut scenario.settings)?;
+        let model = model(&args, &scenario)?;
+        Ok(Self {
+            agent_folder: agent_folder(&args, &home)?,
+            has_thinking_level: Cell::new(false),
+            toggles: Cell::new(Toggles {
+                retry: config.toggles.retry && scenario.settings.retries != Some(0),
+                ..config.toggles
+            }),
+            config,
+            fault: faults(&scenario)?,
+            host: RefCell::new(scenario.host.clone().unwrap_or_default()),
+            workspaces: LazyCell::new(Workspaces::of_call),
+            gates: Gates::new(variable("FAKE_OMP_GATES").map(PathBuf::from)),
+            clock: Clock::new(seed()?).map_err(Exit::fake)?,
+            models: (model.clone(), RefCell::new(model.into())),
+            launch: Cell::new(None),
+            broken: Cell::new(false),
+            refusal: Notify::new(),
+            release,
+            scenario,
+            args,
+            cwd,
+            home,
+        })
+    }
+
+    /// The model with which an agent begins.
+    pub(crate) fn model(&self) -> Rc<Model> {
+        Rc::clone(&self.models.1.borrow())
+    }
+
+    pub(crate) fn set_model(&self, model: Rc<Model>) {
+        self.models.1.replace(model);
+    }
+
+    /// Every model that a client can choose.
+    pub(crate) fn models(&self) -> Vec<Model> {
+        let mut models = self.scenario.models();
+        if !models.contains(&self.models.0) {
+            models.insert(0, self.models.0.clone());
+        }
+        models
+    }
+
+    /// Which launch of the scenario this is. The first call counts it.
+    pub(crate) fn launch(&self) -> Result<u32, String> {
+        if self.launch.get().is_none() && self.scenario.counts_launches() {
+            // In the default home the count would go on from one test run to the next.
+            variable("FAKE_OMP_HOME")
+                .ok_or("`when.launch` needs FAKE_OMP_HOME, a new folder for each test")?;
+            let counted = self.scenario.count_launch(&self.home);
+            let why = |error| format!("cannot count launches in FAKE_OMP_HOME: {error}");
+            self.launch.set(Some(counted.map_err(why)?));
+        }
+        Ok(self.launch.get().unwrap_or(1))
+    }
+
+    /// Says on stderr that the scenario cannot be played on, and returns the same words.
+    pub(crate) fn complain(&self, problem: impl Display) -> String {
+        let exit = Exit::fake(problem);
+        exit.tell();
+        self.broken.set(true);
+        exit.message
+    }
+
+    /// Names something that the fake does not model, and ends the process with exit 2. It never
+    /// returns, so nothing is invented in its place.
+    pub(crate) async fn refuse<T>(&self, what: impl Display) -> T {
+        self.stop(crate::shared::exit::not_modelled(what)).await
+    }
+
+    /// The same, in other words.
+    pub(crate) async fn stop<T>(&self, problem: impl Display) -> T {
+        if !self.broken() {
+            self.complain(problem);
+        }
+        self.refusal.notify_one();
+        std::future::pending().await
+    }
+
+    /// Refuses if omp's configuration has a key that begins with one of these and is not played.
+    pub(crate) async fn refuse_settings(&self, prefixes: &[&str]) {
+        if let Some(setting) = self.config.unplayed(prefixes) {
+            self.refuse(setting).await
+        }
+    }
+
+    /// The project's configuration files, the one that wins last.
+    pub(crate) fn configuration(&self) -> Vec<crate::shared::json::Json> {
+        self.config.documents.clone()
+    }
+
+    pub(crate) fn toggle(&self, change: impl FnOnce(&mut Toggles)) {
+        let mut toggles = self.toggles.get();
+        change(&mut toggles);
+        self.toggles.set(toggles);
+    }
+
+    /// Waits until something has been refused.
+    pub(crate) async fn refused(&self) {
+        self.refusal.notified().await;
+    }
+
+    /// Whether there has been a complaint, after which no exit code may look like success.
+    pub(crate) fn broken(&self) -> bool {
+        self.broken.get()
+    }
+
+    /// Waits until the gate is open. The error has been complained of.
+    pub(crate) async fn pass_gate(&self, name: &str) -> Result<(), Thrown> {
+        let passed = self.gates.pass(name).await;
+        passed.map_err(|problem| self.complain(problem))
+    }
+
+    /// Passes a named point, where the `[host]` table may make omp wait or throw.
+    pub(crate) async fn pass(&self, point: Point) -> Result<(), Thrown> {
+        if self.host.borrow().hold.contains(&point) {
+            self.pass_gate(&point.gate()).await?;
+        }
+        if self.host.borrow().throw.contains(&point) {
+            return Err(format!("scripted failure at {}", point.gate()));
+        }
+        Ok(())
+    }
+}
+
+/// A profile has a folder of its own, whatever `PI_CODING_AGENT_DIR` says.
+fn agent_folder(args: &Args, home: &Path) -> Result<PathBuf, Exit> {
+    let by_variable = || omp_variable("OMP_PROFILE").or_else(|| omp_variable("PI_PROFILE"));
+    let profile = (args.profile.clone()).or_else(|| Some(by_variable()?.to_string_lossy().into()));
+    let profile = profile.as_deref().map(str::trim);
+    let Some(name) = profile.filter(|name| !matches!(*name, "" | "default")) else {
+        let named = omp_variable("PI_CODING_AGENT_DIR").and_then(|it| path::absolute(it).ok());
+        return Ok(named.unwrap_or_else(|| home.join("agent")));
+    };
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let has_plain_ends = name.starts_with(is_plain) && !name.ends_with('.');
+    if !has_plain_ends || name.len() > 64 || !name.chars().all(|c| is_plain(c) || "._-".contains(c))
+    {
+        return Err(Exit::omp(format!("Error: Invalid OMP profile \"{name}\".")));
+    }
+    Ok(home.join("profiles").join(name).join("agent"))
+}
+
+/// omp does not work in the home folder itself unless it is told to.
+fn instead_of_home(args: &Args) -> Option<PathBuf> {
+    let home = dunce::canonicalize(std::env::home_dir()?).ok()?;
+    if args.allow_home || dunce::canonicalize(".").ok()? != home {
+        return None;
+    }
+    let shared = crate::shared::os::SHARED_TEMP_FOLDERS
+        .iter()
+        .map(PathBuf::from);
+    let mut folders = [home.join("tmp")]
+        .into_iter()
+        .chain(shared)
+        .chain([std::env::temp_dir()]);
+    folders.find(|folder| folder.is_dir())
+}
+
+/// The release that `FAKE_OMP_VERSION` asks for.
+pub(crate) fn release() -> Result<Release, Exit> {
+    variable("FAKE_OMP_VERSION").map_or(Ok(Release::default()), |wanted| {
+        Release::named(&wanted.to_string_lossy())
+            .map_err(|advice| Exit::fake(format_args!("FAKE_OMP_VERSION is {wanted:?}; {advice}")))
+    })
+}
+
+fn seed() -> Result<Option<u64>, Exit> {
+    let parse = |text: OsString| {
+        (text.to_str().and_then(|text| text.parse().ok())).ok_or_else(|| {
+            Exit::fake(format_args!(
+                "FAKE_OMP_SEED is {text:?}; give a whole number"
+            ))
+        })
+    };
+    variable("FAKE_OMP_SEED").map(parse).transpose()
+}
+
+fn faults(scenario: &Scenario) -> Result<Fault, Exit> {
+    let names = variable("FAKE_OMP_FAULT").unwrap_or_default();
+    let names = names.to_string_lossy();
+    let mut names = names
+        .split(',')
+        .map(str::trim)
+        .filter(|name| !name.is_empty());
+    let fault = names.try_fold(scenario.fault.clone().unwrap_or_default(), |fault, name| {
+        let added = Scenario::find(name)
+            .map_err(Exit::fake)?
+            .fault
+            .ok_or_else(|| {
+                Exit::fake(format_args!(
+                    "FAKE_OMP_FAULT names {name}, which has no [fault] table; \
+                     `ompkit scenarios --faults` lists those that have"
+                ))
+            })?;
+        Ok::<_, Exit>(fault.and(added))
+    })?;
+    match fault.signal {
+        Some(_) if cfg!(windows) => Err(Exit::fake(needs_unix("a fault by signal"))),
+        _ => Ok(fault),
+    }
+}
+
+/// The model that `--model` and `--provider` name, or else the first of `--models`.
+fn model(args: &Args, scenario: &Scenario) -> Result<Model, Exit> {
+    let known = scenario.models();
+    let first_scoped = args.models.as_deref().and_then(|all| all.split(',').next());
+    // A pattern would need the list of the user's own models.
+    let first_scoped = first_scoped.filter(|name| !name.contains('*'));
+    let wanted = (args.model.as_deref().or(first_scoped)).map(without_thinking_level);
+    if scenario.settings.models.is_empty() {
+        let name = wanted.unwrap_or(&known[0].id);
+        let same_id = known
+            .iter()
+            .find(|model| model.id == name && !name.contains('/'));
+        return Ok(match &args.provider {
+            Some(provider) => {
+                let id = name.strip_prefix(&format!("{provider}/")).unwrap_or(name);
+                scenario.model(&format!("{provider}/{id}"))
+            }
+            None => same_id.cloned().unwrap_or_else(|| scenario.model(name)),
+        });
+    }
+    let wanted = wanted.unwrap_or_default();
+    let loosely =
+        |model: &&Model| (model.to_string().to_lowercase()).contains(&wanted.to_lowercase());
+    let exactly = |model: &&Model| model.id == wanted || model.to_string() == wanted;
+    let of_provider = |model: &&Model| {
+        args.provider
+            .as_ref()
+            .is_none_or(|it| *it == model.provider)
+    };
+    let candidates = || known.iter().filter(of_provider);
+    let found = candidates().find(exactly).or(candidates().find(loosely));
+    found.cloned().ok_or_else(|| {
+        Exit::omp(format!(
+            "Model \"{wanted}\" not found\n\nThe scenario's `models` are {}",
+            Vec::from_iter(known.iter().map(Model::to_string)).join(", ")
+        ))
+    })
+}

@@ -1,0 +1,23 @@
+//! What both players use: the formats, the facts about omp's releases, and the logs of a call. Nothing
+//! here knows of the fake itself.
+
+pub mod argv;
+pub(crate) mod clock;
+pub(crate) mod exit;
+pub(crate) mod files;
+pub(crate) mod gates;
+pub mod host_script;
+pub(crate) mod journal;
+pub mod json;
+pub mod ledger;
+pub mod mask;
+pub mod origin;
+pub(crate) mod os;
+pub mod recording;
+pub mod release;
+pub mod scenario;
+pub mod staging;
+pub mod summary;
+pub mod trace;
+pub(crate) mod words;
+pub mod workspace;

@@ -1,0 +1,68 @@
+//! Reading the user's files as omp shows them, and writing only inside the working directory.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use ompkit_protocol::text::decode;
+
+use crate::shared::clock::fingerprint;
+
+/// omp sends no larger file for a mention.
+pub(crate) const MAX_READ_BYTES: u64 = 5 << 20;
+
+/// A regular file's text. A device or a pipe could block, or never end.
+pub(crate) fn read(path: &Path) -> Option<String> {
+    path.metadata()
+        .ok()
+        .filter(|meta| meta.is_file() && meta.len() <= MAX_READ_BYTES)?;
+    Some(decode(&fs::read(path).ok()?).into_owned())
+}
+
+/// The line with which omp heads a file. The tag has the form of omp's, and not its value.
+pub(crate) fn heading(name: &str, text: &str) -> String {
+    format!("[{name}#{:04X}]", fingerprint(text) as u16)
+}
+
+pub(crate) fn numbered(name: &str, text: &str) -> String {
+    let lines = text
+        .lines()
+        .zip(1..)
+        .map(|(line, number)| format!("\n{number}:{line}"));
+    heading(name, text) + &lines.collect::<String>()
+}
+
+/// `path` from `cwd`, unless it or a link on the way leads outside.
+pub(crate) fn inside(cwd: &Path, path: &Path) -> io::Result<PathBuf> {
+    let full = cwd.join(path);
+    let existing = full
+        .ancestors()
+        .find(|part| part.symlink_metadata().is_ok())
+        .unwrap_or(cwd);
+    if existing.canonicalize()?.starts_with(cwd.canonicalize()?) {
+        Ok(full)
+    } else {
+        Err(io::Error::other("it leads outside the working directory"))
+    }
+}
+
+pub(crate) fn write(cwd: &Path, path: &Path, content: &str) -> io::Result<()> {
+    let path = inside(cwd, path)?;
+    fs::create_dir_all(path.parent().unwrap_or(cwd))?;
+    fs::write(path, content)
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+
+    #[rstest]
+    fn no_write_follows_a_link_outside(#[values("link/new/a.txt", "dangling")] path: &str) {
+        let (cwd, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        std::os::unix::fs::symlink(outside.path(), cwd.path().join("link")).unwrap();
+        std::os::unix::fs::symlink(outside.path().join("a"), cwd.path().join("dangling")).unwrap();
+        assert!(write(cwd.path(), Path::new(path), "x").is_err());
+        assert_eq!(fs::read_dir(outside.path()).unwrap().count(), 0);
+    }
+}

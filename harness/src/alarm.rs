@@ -1,0 +1,7 @@
+//! What a case is, what it saw, how that compares with a baseline, and the report.
+
+pub mod baseline;
+pub(crate) mod check;
+pub(crate) mod observation;
+pub mod report;
+pub mod runner;

@@ -1,0 +1,92 @@
+//! Weighs a change to a string, and shows it.
+
+use std::collections::HashMap;
+
+use fake_omp::shared::mask::Masker;
+
+use super::Wording;
+use crate::alarm::observation::marks;
+use crate::alarm::report::Severity;
+
+/// Fields that hold omp's own prose, even where that is one word.
+const PROSE: [&str; 4] = ["description", "hint", "label", "note"];
+
+/// How many words of one of omp's messages the fake must have.
+const OPENING_WORDS: usize = 2;
+
+/// How much of a changed string is shown, and how much of that comes before the change.
+const SHOWN_CHARS: usize = 60;
+const LEAD_CHARS: usize = 20;
+
+/// Which id of one side is which id of the other. Their numbers may differ, but not their links.
+#[derive(Default)]
+pub(super) struct Links {
+    forward: HashMap<String, String>,
+    backward: HashMap<String, String>,
+}
+
+impl Links {
+    /// Whether the ids in two strings, which are otherwise equal, are linked as they were.
+    pub(super) fn hold(&mut self, stream: &str, old: &str, new: &str) -> bool {
+        // Only a session's id is unique across runs: a model may number each run from 1.
+        let scoped =
+            |id: &str| format!("{} {id}", if id.starts_with("uuid") { "" } else { stream });
+        marks::ids(old).zip(marks::ids(new)).all(|(old, new)| {
+            let (old, new) = (&scoped(old), &scoped(new));
+            let (to, from) = (self.forward.get(old), self.backward.get(new));
+            if to.is_some() || from.is_some() {
+                return to.is_some_and(|to| to == new);
+            }
+            self.forward.insert(old.into(), new.into());
+            self.backward.insert(new.into(), old.into());
+            true
+        })
+    }
+}
+
+/// A string without what the normaliser added to it for the comparison.
+pub(super) fn plain(text: &str) -> String {
+    match text.contains(['«', marks::GIVEN_OPEN]) {
+        true => marks::without_numbers(&marks::without_given_marks(text)),
+        false => text.into(),
+    }
+}
+
+/// The weight of a change from `old` to `new` in a field of this name, if it counts.
+pub(super) fn weigh(field: &str, old: &str, new: &str, wording: Wording) -> Option<Severity> {
+    let (before, after) = (plain(old), plain(new));
+    let is_prose = marks::has_words(&before) || PROSE.contains(&field);
+    let lost = |piece: &str| !after.contains(&plain(piece));
+    let emptied = after.trim().is_empty();
+    if !is_prose || emptied || marks::is_all_given(old) || marks::given_pieces(old).any(lost) {
+        return Some(Severity::Breaking);
+    }
+    let opening = |text: &str| {
+        let words = text.split(|c: char| !c.is_alphanumeric());
+        String::from_iter(words.filter(|word| !word.is_empty()).take(OPENING_WORDS))
+    };
+    let close_enough = wording == Wording::Opening && opening(&before) == opening(&after);
+    (!close_enough).then_some(Severity::Wording)
+}
+
+/// Both strings, each cut to the place where they part.
+pub(super) fn show(old: &str, new: &str) -> (String, String) {
+    let (old, new) = (plain(old), plain(new));
+    let shared = old.chars().zip(new.chars()).take_while(|(a, b)| a == b);
+    let short = old.chars().count().max(new.chars().count()) <= SHOWN_CHARS;
+    let from = match short {
+        true => 0,
+        false => shared.count().saturating_sub(LEAD_CHARS),
+    };
+    (cut(&old, from), cut(&new, from))
+}
+
+pub(super) fn cut(text: &str, from: usize) -> String {
+    // Masked first, since the cut may part a secret from its name or its prefix.
+    let (text, _) = Masker::default().start(text, from + SHOWN_CHARS + 1);
+    let mut rest = text.chars().skip(from);
+    let shown = String::from_iter(rest.by_ref().take(SHOWN_CHARS));
+    let dots = |cut: bool| if cut { "…" } else { "" };
+    let shown = shown.replace('\n', r"\n");
+    format!("`{}{shown}{}`", dots(from > 0), dots(rest.next().is_some()))
+}

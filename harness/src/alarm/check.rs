@@ -1,0 +1,379 @@
+//! What a check is: named cases, the code that runs them, and the context that it works in.
+
+pub(crate) mod quick_start;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io;
+use std::process::Command;
+use std::rc::Rc;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::alarm::baseline::is_shipped;
+use crate::alarm::observation::disk::Snapshot;
+use crate::alarm::observation::{Normaliser, Observation, Read};
+use crate::alarm::report::{Status, excerpt};
+use crate::host::process::{Capture, Process, TimedOut};
+use crate::host::sandbox::{Calls, Sandbox};
+use crate::host::target::Target;
+
+/// Why a case did not pass.
+#[derive(Debug, Clone)]
+pub(crate) struct NoPass(Status);
+
+pub(crate) type Outcome<T = ()> = Result<T, NoPass>;
+
+impl NoPass {
+    pub(crate) fn failed(expected: impl Display, got: impl Display) -> Self {
+        Self(Status::Failed {
+            expected: excerpt(&expected.to_string()),
+            got: excerpt(&got.to_string()),
+        })
+    }
+
+    /// The case does not apply to this target.
+    pub(crate) fn skipped(reason: impl Display) -> Self {
+        let reason = reason.to_string();
+        Self(Status::Skipped { reason })
+    }
+
+    /// The fault is the machine's or ours, so it says nothing about the target.
+    pub(crate) fn could_not_run(reason: impl Display) -> Self {
+        let reason = reason.to_string();
+        Self(Status::CouldNotRun { reason })
+    }
+
+    /// Turns a failure that is the fake's into no verdict on omp. Only where the fake claims to play
+    /// that release is it an error of ours.
+    pub(crate) fn laid_on_the_fake(self, release: &str) -> Self {
+        let Status::Failed { expected, got } = &self.0 else {
+            return self;
+        };
+        let reason = format!("the fake's fault, not omp's: expected {expected}, got {got}");
+        match is_shipped(release) {
+            true => Self::could_not_run(reason),
+            false => Self::skipped(format_args!(
+                "the fake has no profile of {release}, so it is {reason}"
+            )),
+        }
+    }
+
+    /// Says in which part of a case a failure came.
+    pub(crate) fn within(mut self, part: &str) -> Self {
+        if let (Status::Failed { expected, .. }, false) = (&mut self.0, part.is_empty()) {
+            *expected = format!("{part}: {expected}");
+        }
+        self
+    }
+}
+
+impl From<io::Error> for NoPass {
+    fn from(error: io::Error) -> Self {
+        Self::could_not_run(error)
+    }
+}
+
+impl From<TimedOut> for NoPass {
+    fn from(error: TimedOut) -> Self {
+        let got = format!("{error} (on a slow machine, raise --timeout or lower --jobs)");
+        Self::failed("progress before the deadline", got)
+    }
+}
+
+/// Fails the case unless `holds`.
+pub(crate) fn ensure(holds: bool, expected: impl Display, got: impl Display) -> Outcome {
+    match holds {
+        true => Ok(()),
+        false => Err(NoPass::failed(expected, got)),
+    }
+}
+
+type Body = Box<dyn for<'a> Fn(&'a Context) -> LocalBoxFuture<'a, Outcome>>;
+
+/// One or more cases that run together, because each start of omp costs seconds.
+pub(crate) struct Check {
+    /// Each `<suite>/<name>`, with what it shows. Those that are not wanted may be taken out.
+    pub(crate) cases: Vec<(String, String)>,
+    /// The case that must pass for this check to show anything.
+    pub(crate) needs: Option<&'static str>,
+    body: Body,
+}
+
+/// How one case ended.
+#[derive(Default)]
+pub(crate) struct Closed {
+    pub(crate) status: Status,
+    /// The case whose failure kept this one from running.
+    pub(crate) blocked_by: Option<String>,
+    pub(crate) observation: Observation,
+    pub(crate) stderr: String,
+    pub(crate) elapsed: Duration,
+    pub(crate) counts: BTreeMap<String, usize>,
+    /// What the scripted model had to say for the report.
+    pub(crate) remarks: Vec<String>,
+}
+
+impl Closed {
+    pub(crate) fn blocked_by(failed: &str) -> Self {
+        let reason = format!("it depends on {failed}, which failed");
+        Self {
+            status: Status::CouldNotRun { reason },
+            blocked_by: Some(failed.into()),
+            ..Self::default()
+        }
+    }
+}
+
+impl Check {
+    pub(crate) fn needing(mut self, case: &'static str) -> Self {
+        self.needs = Some(case);
+        self
+    }
+
+    pub(crate) fn new(
+        name: &str,
+        summary: &str,
+        body: impl AsyncFn(&Context) -> Outcome + 'static,
+    ) -> Self {
+        let own = name.to_owned();
+        Self::group(&[(name, summary)], async move |cx: &Context| {
+            cx.done(&own, body(cx).await);
+            Ok(())
+        })
+    }
+
+    /// `body` closes each case with [`Context::done`]. An error that it returns goes to the first case
+    /// still open, and if that is a failure, the others could not run.
+    pub(crate) fn group(
+        cases: &[(impl AsRef<str>, impl AsRef<str>)],
+        body: impl AsyncFn(&Context) -> Outcome + 'static,
+    ) -> Self {
+        let body = Rc::new(body);
+        Self {
+            cases: (cases.iter())
+                .map(|(name, summary)| (name.as_ref().into(), summary.as_ref().into()))
+                .collect(),
+            needs: None,
+            body: Box::new(move |cx| {
+                let body = Rc::clone(&body);
+                Box::pin(async move { body(cx).await })
+            }),
+        }
+    }
+
+    /// The end of every case, by name.
+    pub(crate) async fn run(&self, target: &Target, limit: Duration) -> BTreeMap<String, Closed> {
+        let mut normaliser = Normaliser::default();
+        normaliser.learn_version(&target.version);
+        let cx = Context {
+            target: target.clone(),
+            limit,
+            wanted: self.cases.iter().map(|(name, _)| name.clone()).collect(),
+            remarks: mpsc::channel(),
+            state: RefCell::new(State {
+                observation: Observation::default(),
+                normaliser,
+                counts: BTreeMap::new(),
+                stderr: Vec::new(),
+                since: Instant::now(),
+                deadline: Instant::now() + limit,
+                closed: BTreeMap::new(),
+                just_failed: None,
+            }),
+        };
+        let stop = (self.body)(&cx).await.err();
+        let stop = stop.unwrap_or_else(|| NoPass::could_not_run("its check ended before it"));
+        let is_open = |name: &&String| !cx.state.borrow().closed.contains_key(*name);
+        let open = Vec::from_iter(cx.wanted.iter().filter(is_open));
+        for (at, name) in open.into_iter().enumerate() {
+            let is_own = at == 0 && matches!(stop.0, Status::Failed { .. });
+            let cause = cx.state.borrow().just_failed.clone().filter(|_| !is_own);
+            match cause {
+                Some(failed) => {
+                    let closed = &mut cx.state.borrow_mut().closed;
+                    closed.insert(name.clone(), Closed::blocked_by(&failed));
+                }
+                None => cx.done(name, Err(stop.clone())),
+            }
+        }
+        cx.state.into_inner().closed
+    }
+}
+
+/// A check's way to the target, and its notebook.
+pub(crate) struct Context {
+    pub(crate) target: Target,
+    /// How long one process may live, or one case where several take turns with it.
+    pub(crate) limit: Duration,
+    wanted: Vec<String>,
+    remarks: (mpsc::Sender<String>, mpsc::Receiver<String>),
+    state: RefCell<State>,
+}
+
+struct State {
+    observation: Observation,
+    normaliser: Normaliser,
+    counts: BTreeMap<String, usize>,
+    /// Each with the number of its bytes that no longer matter.
+    stderr: Vec<(Capture, usize)>,
+    since: Instant,
+    deadline: Instant,
+    closed: BTreeMap<String, Closed>,
+    /// The latest case to be closed, if it failed.
+    just_failed: Option<String>,
+}
+
+impl State {
+    fn unread_stderr(&self) -> String {
+        let unread = |(stderr, from): &(Capture, usize)| stderr.bytes().split_off(*from);
+        String::from_utf8_lossy(&Vec::from_iter(self.stderr.iter().flat_map(unread))).into_owned()
+    }
+}
+
+/// How the fake's own errors begin.
+pub(crate) const REFUSAL: &str = "fake-omp";
+
+/// A scenario that has been parsed before, as plain data.
+pub(crate) fn scenario_value(text: &str) -> Value {
+    (serde_json::from_str(text).ok())
+        .or_else(|| toml::from_str(text).ok())
+        .unwrap_or_default()
+}
+
+impl Context {
+    /// A fresh sandbox whose model, and whose fake, follow the scenario in this TOML text.
+    pub(crate) async fn sandbox(&self, toml: &str) -> Outcome<Sandbox> {
+        self.sandbox_with(toml, Calls::Run).await
+    }
+
+    pub(crate) async fn sandbox_with(&self, toml: &str, calls: Calls) -> Outcome<Sandbox> {
+        let remarks = self.remarks.0.clone();
+        let sandbox = Sandbox::with(&self.target, toml, self.limit, calls, remarks).await?;
+        quick_start::prepare(&sandbox, toml)?;
+        (self.state.borrow_mut().normaliser).learn_sandbox(&sandbox.path(""));
+        self.given(scenario_value(toml));
+        Ok(sandbox)
+    }
+
+    /// Takes note of a scenario, a prompt or a command, whose text must come out as it went in.
+    pub(crate) fn given(&self, input: impl Into<Value>) {
+        (self.state.borrow_mut().normaliser).learn_given(&input.into());
+    }
+
+    /// Whether the case's processes have printed `text` on stderr.
+    pub(crate) fn stderr_has(&self, text: &str) -> bool {
+        self.state.borrow().unread_stderr().contains(text)
+    }
+
+    /// A skip, if the target is the fake and has said on stderr that it does not play something.
+    pub(crate) fn refusal(&self) -> Option<NoPass> {
+        let stderr = self.state.borrow().unread_stderr();
+        let refusal = stderr.lines().find(|line| line.starts_with(REFUSAL));
+        refusal.filter(|_| self.target.fake).map(NoPass::skipped)
+    }
+
+    /// Starts a command of `sandbox`. Its stderr is shown with any failure.
+    pub(crate) fn spawn(&self, sandbox: &Sandbox, command: Command) -> Outcome<Process> {
+        let mut process = sandbox.spawn(command)?;
+        let stderr = process.stderr().clone();
+        self.state.borrow_mut().stderr.push((stderr, 0));
+        self.renew(&mut process);
+        Ok(process)
+    }
+
+    /// Leaves what has come on stderr so far out of the later cases.
+    pub(crate) fn forget_stderr(&self) {
+        for (stderr, from) in &mut self.state.borrow_mut().stderr {
+            *from = stderr.size();
+        }
+    }
+
+    /// Gives `process`, and every other wait, the whole limit from now.
+    pub(crate) fn renew(&self, process: &mut Process) {
+        process.deadline = Instant::now() + self.limit;
+        self.state.borrow_mut().deadline = process.deadline;
+    }
+
+    pub(crate) fn deadline(&self) -> Instant {
+        self.state.borrow().deadline
+    }
+
+    pub(crate) fn is_late(&self) -> bool {
+        Instant::now() >= self.deadline()
+    }
+
+    pub(crate) fn wants(&self, name: &str) -> bool {
+        self.wanted.iter().any(|wanted| wanted == name)
+    }
+
+    /// Whether a case that was asked for is still open.
+    pub(crate) fn wants_more(&self) -> bool {
+        let closed = &self.state.borrow().closed;
+        self.wanted.iter().any(|name| !closed.contains_key(name))
+    }
+
+    /// Closes a case, with what was observed since the last one was closed.
+    pub(crate) fn done(&self, name: &str, outcome: Outcome) {
+        let state = &mut *self.state.borrow_mut();
+        let closed = Closed {
+            status: outcome.map_or_else(|stop| stop.0, |()| Status::Passed),
+            blocked_by: None,
+            observation: (state.normaliser).normalise(std::mem::take(&mut state.observation)),
+            counts: std::mem::take(&mut state.counts),
+            remarks: self.remarks.1.try_iter().collect(),
+            stderr: excerpt(&state.unread_stderr()),
+            elapsed: std::mem::replace(&mut state.since, Instant::now()).elapsed(),
+        };
+        state.just_failed = matches!(closed.status, Status::Failed { .. }).then(|| name.into());
+        state.closed.insert(name.to_owned(), closed);
+    }
+
+    /// Observes frames whole, after those that the stream has already.
+    pub(crate) fn stream(&self, stream: &str, read: impl Into<Read>) {
+        self.state.borrow_mut().observation.add(stream, read.into());
+    }
+
+    /// Observes what has happened to a sandbox's files since `before`.
+    pub(crate) fn disk(&self, before: &Snapshot) -> Outcome {
+        let state = &mut *self.state.borrow_mut();
+        Ok(before.observe_changes(&state.normaliser, &mut state.observation)?)
+    }
+
+    /// Observes the outline of events in their order.
+    pub(crate) fn events<'a>(&self, stream: &str, events: impl IntoIterator<Item = &'a Value>) {
+        (self.state.borrow_mut().observation.outline(stream)).add_events(events);
+    }
+
+    /// Observes the outline of a frame whose place in the order does not count.
+    pub(crate) fn shape(&self, stream: &str, label: &str, frame: &Value) {
+        (self.state.borrow_mut().observation.outline(stream)).add_shape(label, frame);
+    }
+
+    /// Observes a set, such as flags or hooks. A name that goes is breaking; a new one is additive.
+    pub(crate) fn names(&self, set: &str, names: impl IntoIterator<Item = impl Into<String>>) {
+        let sets = &mut self.state.borrow_mut().observation.names;
+        (sets.entry(set.into()).or_default()).extend(names.into_iter().map(Into::into));
+    }
+
+    /// Adds to a tally that the report shows, such as of `RPC frames`. No baseline holds it.
+    pub(crate) fn count(&self, what: &str, more: usize) {
+        *self
+            .state
+            .borrow_mut()
+            .counts
+            .entry(what.into())
+            .or_default() += more;
+    }
+
+    /// Observes a short value, such as an exit code. Any change is breaking.
+    pub(crate) fn fact(&self, name: &str, value: impl Display) {
+        let facts = &mut self.state.borrow_mut().observation.facts;
+        facts.insert(name.into(), value.to_string());
+    }
+}

@@ -1,0 +1,6 @@
+//! `ompkit run`, `judge`, `record` and `shrink`.
+
+pub mod judge;
+pub mod record;
+pub mod run;
+pub mod shrink;

@@ -1,0 +1,212 @@
+//! One run of the driver, with an `omp` that plays one rule.
+
+use std::convert::Infallible;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fs, future, io};
+
+use fake_omp::shared::scenario::Signal;
+use fake_omp::shared::trace;
+use ompkit_protocol::process::is_running;
+use tempfile::TempDir;
+use tokio::time::{sleep, timeout};
+
+use super::Options;
+use super::calls::{self, Call};
+use super::mode::Mode;
+use super::rules::{PLAIN, Rule};
+use crate::commands::run::{self, StandIn};
+use crate::host::process::{Output, Process, signal_by_id};
+use crate::host::sandbox::scratch;
+
+/// How long omp's processes may take to end after the driver has.
+const ORPHAN_GRACE: Duration = Duration::from_secs(3);
+
+/// How long the driver's output may take to end after the driver has, as it does behind a `tee`.
+const OUTPUT_GRACE: Duration = Duration::from_secs(1);
+
+/// How long the model keeps a driver waiting, unless that is too near the driver's timeout.
+const PAUSE: Duration = Duration::from_secs(2);
+
+/// Files and processes of others send no event.
+const POLL: Duration = Duration::from_millis(20);
+
+/// What a run showed.
+pub(super) struct Trial {
+    pub(super) prompt: String,
+    pub(super) output: Output,
+    pub(super) calls: Vec<Call>,
+    pub(super) took: Duration,
+    /// From the start of its last omp to its end. Measured for a rule with `at_once`.
+    pub(super) since_launch: Duration,
+    /// The fake has started a process that outlives it.
+    pub(super) had_leftovers: bool,
+    /// How many of omp's processes outlived the driver. Counted where that matters.
+    pub(super) left_running: usize,
+}
+
+impl Trial {
+    /// The mode of the call that got the prompt. Others may have been probes or health checks.
+    pub(super) fn mode(&self) -> Option<Mode> {
+        let opening = self.prompt.lines().next().unwrap_or_default();
+        let weight = |call: &&Call| {
+            let got_prompt = call.asked.iter().any(|asked| asked.contains(opening));
+            (got_prompt, !call.asked.is_empty(), call.mode().is_some())
+        };
+        self.calls.iter().max_by_key(weight)?.mode()
+    }
+
+    pub(super) fn has_prompt_in_argv(&self) -> bool {
+        let mut words = self.calls.iter().flat_map(|call| &call.argv);
+        words.any(|word| word.contains(self.prompt.trim()))
+    }
+}
+
+/// The folder and the `omp` of one run. Dropping it ends all that the run has left.
+struct Setting {
+    stand_in: StandIn,
+    folder: TempDir,
+}
+
+/// `ompkit` is our own executable.
+pub(super) async fn run(rule: &Rule, ompkit: &Path, options: &Options) -> io::Result<Trial> {
+    let setting = Setting::new(rule, ompkit, options)?;
+    let (program, args) =
+        (options.driver.split_first()).ok_or_else(|| io::Error::other("give a driver after --"))?;
+    let command = setting.stand_in.command(program, args)?;
+    let own_timeout = options.driver_timeout.filter(|_| rule.needs_timeout);
+    let limit = options.limit + own_timeout.unwrap_or_default();
+    let (prompt, started) = (rule.prompt(), Instant::now());
+    let mut driver = Process::spawn(command, limit)?;
+    driver.send(prompt.as_str());
+    driver.close_stdin();
+    let mut launched = started;
+    let exit = tokio::select! {
+        exit = driver.wait() => exit,
+        never = setting.watch(rule, &mut launched) => match never {},
+    };
+    let (took, since_launch) = (started.elapsed(), launched.elapsed());
+    let left_running = match exit.is_ok() && (rule.stops_omp || rule.name == PLAIN) {
+        true => setting.survivors().await,
+        false => 0,
+    };
+    if exit.is_err() {
+        setting.end_unjournalled().await;
+    }
+    if timeout(OUTPUT_GRACE, driver.finish()).await.is_err() {
+        driver.kill_tree();
+        setting.stand_in.end_all();
+    }
+    let output = driver.finish().await;
+    Ok(Trial {
+        prompt,
+        output: Output { exit, ..output },
+        calls: setting.calls(),
+        had_leftovers: !setting.leftovers().is_empty(),
+        took,
+        since_launch,
+        left_running,
+    })
+}
+
+impl Setting {
+    fn new(rule: &Rule, ompkit: &Path, options: &Options) -> io::Result<Self> {
+        let folder = scratch()?;
+        let inside = |name: &str| folder.path().join(name);
+        let pause = (options.driver_timeout).map_or(PAUSE, |theirs| PAUSE.min(theirs / 4));
+        let scenario = inside("scenario.json");
+        // omp asks a client for a file only if that is on the disk.
+        fs::create_dir(inside("work"))?;
+        fs::write(inside("work/note.txt"), "")?;
+        let text = rule.scenario(&options.models, pause, &inside("work").join("note.txt"));
+        fs::write(&scenario, text)?;
+        fs::create_dir(inside("trace"))?;
+        let places = [
+            ("FAKE_OMP_HOME", "home"),
+            ("FAKE_OMP_JOURNAL", "journal"),
+            ("FAKE_OMP_GATES", "gates"),
+            (trace::VARIABLE, "trace"),
+        ];
+        let places = places.map(|(variable, name)| (variable, OsString::from(inside(name))));
+        let release = (options.release.clone()).map(|it| ("FAKE_OMP_VERSION", it.into()));
+        let setup = run::Options {
+            target: options.target.clone(),
+            scenario: Some(scenario.into()),
+            workspaces: vec![inside("work")],
+            variables: Some(places.into_iter().chain(release).collect()),
+            ..run::Options::default()
+        };
+        let stand_in = StandIn::write(&inside("bin"), ompkit, setup)?;
+        Ok(Self { stand_in, folder })
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn calls(&self) -> Vec<Call> {
+        calls::read(&self.path("journal"), &self.path("trace"))
+    }
+
+    fn leftovers(&self) -> Vec<u32> {
+        let pids = fs::read_to_string(self.path("home/leftovers")).unwrap_or_default();
+        pids.lines().flat_map(str::parse).collect()
+    }
+
+    /// Notes when the latest omp began, and sends the signal of a rule with `terminate`.
+    async fn watch(&self, rule: &Rule, launched: &mut Instant) -> Infallible {
+        if !(rule.at_once || rule.terminate) {
+            return future::pending().await;
+        }
+        let mut launches = 0;
+        loop {
+            let count = trace::calls(&self.path("trace")).len();
+            if count > std::mem::replace(&mut launches, count) {
+                *launched = Instant::now();
+            }
+            // Each omp that reaches the gate makes the file anew.
+            if rule.terminate && fs::remove_file(self.path("gates/answer.held")).is_ok() {
+                let askers = self.calls().into_iter().filter(|it| !it.asked.is_empty());
+                for call in askers {
+                    signal_by_id(call.pid, Signal::Term);
+                }
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    /// An omp that still waits for the end of stdin tells its arguments only if it can end in order.
+    async fn end_unjournalled(&self) {
+        let waiting = self.calls().into_iter().filter(|it| it.argv.is_empty());
+        let mut pids = Vec::from_iter(waiting.map(|call| call.pid));
+        pids.retain(|&pid| signal_by_id(pid, Signal::Term));
+        still_running(pids).await;
+    }
+
+    /// How many calls of omp, and commands that they started, have not ended.
+    async fn survivors(&self) -> usize {
+        let mut pids = self.leftovers();
+        pids.extend(self.calls().iter().map(|call| call.pid));
+        still_running(pids).await
+    }
+}
+
+/// How many of these processes still run after a grace period.
+async fn still_running(mut pids: Vec<u32>) -> usize {
+    let deadline = Instant::now() + ORPHAN_GRACE;
+    loop {
+        pids.retain(|&pid| is_running(pid));
+        if pids.is_empty() || Instant::now() > deadline {
+            return pids.len();
+        }
+        sleep(POLL).await;
+    }
+}
+
+impl Drop for Setting {
+    /// An omp that the driver keeps alive would play this rule in the next run too.
+    fn drop(&mut self) {
+        self.stand_in.end_all();
+    }
+}

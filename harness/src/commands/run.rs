@@ -1,0 +1,357 @@
+//! `ompkit run`: a program named `omp` that is the fake, or real omp on the scripted model.
+//!
+//! That program, the stand-in, is this executable with a file of settings beside it. It needs no
+//! server and no parent: each call reads the settings and its own environment, and plays the
+//! scenario by itself. So a test fixture can write one and hand out its path, and [`StandIn::run`]
+//! only adds PATH, the signals and the cleaning up.
+
+mod call;
+#[cfg(unix)]
+mod dotenv;
+mod environment;
+#[cfg(unix)]
+mod input;
+#[cfg(unix)]
+mod journal;
+#[cfg(unix)]
+mod models;
+#[cfg(unix)]
+mod outcome;
+mod project_omp;
+#[cfg(unix)]
+mod real;
+mod recorded;
+#[cfg(unix)]
+mod unix;
+#[cfg(unix)]
+mod users_home;
+#[cfg(windows)]
+mod windows;
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{env, fs, io};
+
+use fake_omp::shared::ledger::{self, Ledger, Player};
+use fake_omp::shared::origin::{KEEP_VARIABLE, Start};
+use fake_omp::shared::scenario::{Builtin, Scenario, read_text};
+use fake_omp::shared::summary::Summary;
+use fake_omp::shared::workspace;
+use fake_omp::stand_in::{self, PRIVATE};
+use ompkit_protocol::process::{needs_unix, require_executable};
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+
+use crate::commands::record::Ending;
+use crate::host::sandbox::scratch;
+use crate::host::target::Target;
+use environment::{Environment, OWN_CONFIGURATION, SETTING_VARIABLES};
+#[cfg(unix)]
+use unix as system;
+#[cfg(windows)]
+use windows as system;
+
+pub use call::{COULD_NOT_RUN, play_if_stand_in};
+pub use system::unless_stopped;
+
+/// The exit code of a call that only the fake could play. Automake and Meson take it for a skip.
+pub const FAKE_ONLY: u8 = 77;
+
+/// How long what a command has left may take to end by itself, as a `tee` does.
+const TIME_TO_FINISH: Duration = Duration::from_millis(300);
+
+const PROGRAM: &str = "omp";
+
+const SETTINGS: &str = "settings.json";
+
+/// What a stand-in plays.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// The built-in fake if there is none.
+    pub target: Option<Target>,
+    /// A built-in name or a file, for the calls that name no scenario.
+    pub scenario: Option<OsString>,
+    /// A new or empty folder in which each call is recorded.
+    pub record: Option<PathBuf>,
+    /// A folder of recorded calls for the fake to give back.
+    pub replay: Option<PathBuf>,
+    /// Folders in which `write` and `edit` calls change files, for the calls that name none.
+    pub workspaces: Vec<PathBuf>,
+    /// It is used after this process has ended, so its calls do not end with that.
+    pub outlives: bool,
+    /// The fake's variables, in place of those of this process.
+    pub variables: Option<Vec<(&'static str, OsString)>>,
+}
+
+/// What a call learns from the file beside its program.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Settings {
+    /// The private folder of the outermost stand-in.
+    private: PathBuf,
+    target: Option<Target>,
+    /// For a call that lacks these variables, as under a driver that clears omp's environment.
+    defaults: Vec<(String, OsString)>,
+    /// The folder for recordings, and the stand-in that plays what is recorded.
+    record: Option<(PathBuf, PathBuf)>,
+    /// The user's own home.
+    home: Option<PathBuf>,
+}
+
+/// A folder that holds a program named `omp`.
+pub struct StandIn {
+    folder: PathBuf,
+    settings: Settings,
+    /// A variable that every process below the command inherits, and is found by at the end.
+    mark: String,
+    player: Player,
+    _temporary: Option<TempDir>,
+}
+
+impl StandIn {
+    /// One in a temporary folder, which goes when it is dropped.
+    pub fn temporary(ompkit: &Path, options: Options) -> io::Result<Self> {
+        let folder = scratch()?;
+        let stand_in = Self::write(folder.path(), ompkit, options)?;
+        Ok(Self {
+            _temporary: Some(folder),
+            ..stand_in
+        })
+    }
+
+    /// One in a new or empty folder, which stays.
+    pub fn write(folder: &Path, ompkit: &Path, options: Options) -> io::Result<Self> {
+        if cfg!(windows) && options.record.is_some() {
+            return Err(needs_unix("recording"));
+        }
+        let folder = empty_folder(folder, "write an omp")?;
+        let private = folder.join(PRIVATE);
+        fs::create_dir(&private)?;
+        let random = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
+        let mark = format!("OMPKIT_RUN_{random:016X}");
+        let (mut defaults, player) = defaults(&private, &options)?;
+        defaults.push((mark.clone(), "1".into()));
+        defaults.push((ledger::RUN_VARIABLE.into(), private.clone().into()));
+        begin_ledger(&private, options.outlives)?;
+        let mut settings = Settings {
+            target: (options.target).map(|target| target.outliving(private.join("cache"))),
+            home: env::home_dir(),
+            record: None,
+            defaults,
+            private,
+        };
+        if let Some(recordings) = &options.record {
+            let recordings = empty_folder(recordings, "record")?;
+            let player = install(&settings.private.join("player"), ompkit, &settings)?;
+            settings.record = Some((recordings, player));
+        }
+        install(&folder, ompkit, &settings)?;
+        Ok(Self {
+            folder,
+            settings,
+            mark,
+            player,
+            _temporary: None,
+        })
+    }
+
+    /// The program named `omp`.
+    pub fn program(&self) -> PathBuf {
+        program_in(&self.folder)
+    }
+
+    /// The variables that a call gets if it does not set them itself.
+    pub fn defaults(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+        let defaults = self.settings.defaults.iter();
+        defaults.map(|(name, value)| (name.as_str(), value.as_os_str()))
+    }
+
+    /// One of those.
+    pub fn default(&self, variable: &str) -> Option<&OsStr> {
+        (self.defaults()).find_map(|(name, value)| (name == variable).then_some(value))
+    }
+
+    /// A command with the user's folder and environment, and this `omp` first on its PATH.
+    pub fn command(&self, program: &OsStr, args: &[OsString]) -> io::Result<Command> {
+        project_omp::refuse_if_it_wins(program, args)?;
+        let rest = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+        let folders = [self.folder.clone()].into_iter();
+        let search_path = env::join_paths(folders.chain(env::split_paths(&rest)));
+        let search_path = search_path.map_err(io::Error::other)?;
+        let mut command = Command::new(system::find(program, &search_path));
+        for name in SETTING_VARIABLES.iter().chain(OWN_CONFIGURATION) {
+            command.env_remove(name);
+        }
+        command
+            .args(args)
+            .envs(self.defaults())
+            .envs(project_omp::displace(&self.folder)?)
+            .env("PATH", search_path)
+            .env(stand_in::VARIABLE, self.program());
+        Ok(command)
+    }
+
+    /// Runs a command in this process's place, with its streams and signals, and then ends whatever
+    /// it has left running. It belongs in a program's `main`.
+    pub fn run(&self, program: &OsStr, args: &[OsString]) -> io::Result<Finished> {
+        let command = self.command(program, args)?;
+        system::run_and_clean_up(command, &self.mark).map_err(|error| {
+            let why = format!("cannot start {}: {error}", program.display());
+            io::Error::new(error.kind(), why)
+        })
+    }
+
+    /// Kills whatever a command of this stand-in has left running.
+    pub(crate) fn end_all(&self) {
+        system::kill_marked(&self.mark);
+    }
+
+    /// What became of its calls.
+    pub fn summary(&self) -> Summary {
+        Summary::of(&Ledger::at(&self.settings.private), self.player)
+    }
+}
+
+/// Also saves how this process was started, which tells the calls what is the user's.
+fn begin_ledger(private: &Path, outlives: bool) -> io::Result<()> {
+    let (ledger, mut start) = (Ledger::at(private), Start::now());
+    ledger.begin()?;
+    start.pid.take_if(|_| outlives);
+    let keep = env::var_os(KEEP_VARIABLE).unwrap_or_default();
+    if let Some(remark) = start.save(private, &keep)? {
+        ledger.add(None, remark);
+    }
+    Ok(())
+}
+
+/// How a command ended.
+#[derive(Debug, Clone, Copy)]
+pub struct Finished {
+    pub ending: Ending,
+    /// A signal that asked the run to stop, whatever the command made of it.
+    pub interruption: Option<i32>,
+}
+
+/// The fake's variables, from the options and else from this process, with every path made absolute.
+/// Fixtures are told which player these make.
+fn defaults(private: &Path, options: &Options) -> io::Result<(Vec<(String, OsString)>, Player)> {
+    let mut given = Environment::of_process();
+    if let Some(variables) = &options.variables {
+        let of_the_fake = SETTING_VARIABLES
+            .iter()
+            .filter(|it| it.starts_with("FAKE_"));
+        of_the_fake.for_each(|name| given.remove(name));
+        (variables.iter()).for_each(|(name, value)| given.set(name, value));
+    }
+    if let Some(scenario) = &options.scenario {
+        given.remove("FAKE_OMP_REPLAY");
+        given.set("FAKE_OMP_SCENARIO", scenario);
+    }
+    if let Some(folder) = &options.replay {
+        let unreadable = |error| format!("cannot replay {}: {error}", folder.display());
+        fs::metadata(folder).map_err(|error| io::Error::other(unreadable(error)))?;
+        given.set("FAKE_OMP_REPLAY", folder);
+    }
+    let mut workspaces = options.workspaces.clone();
+    workspaces.extend(
+        given
+            .get(workspace::VARIABLE)
+            .into_iter()
+            .flat_map(env::split_paths),
+    );
+    let workspaces: io::Result<Vec<_>> = workspaces.iter().map(std::path::absolute).collect();
+    given.set(
+        workspace::VARIABLE,
+        env::join_paths(workspaces?).map_err(io::Error::other)?,
+    );
+    if let Some(scenario) = given.get("FAKE_OMP_SCENARIO") {
+        let settled = settle_scenario(scenario, private)?;
+        given.set("FAKE_OMP_SCENARIO", settled);
+    }
+    given.set_default("FAKE_OMP_HOME", private.join("home"));
+    match &options.target {
+        Some(target) if !target.fake => given.remove("FAKE_OMP_VERSION"),
+        _ => given.set_default("FAKE_OMP_VERSION", "latest"),
+    }
+    for name in ["HOME", "JOURNAL", "GATES", "REPLAY"].map(|name| format!("FAKE_OMP_{name}")) {
+        if let Some(path) = given.get(&name) {
+            given.set(&name, std::path::absolute(path)?);
+        }
+    }
+    let value = |name: &&str| Some((name.to_string(), given.get(name)?.to_owned()));
+    let (player, version) = match (&options.target, given.get("FAKE_OMP_REPLAY")) {
+        (Some(target), _) if !target.fake => (Player::Real, target.version()),
+        (_, Some(_)) => (Player::Replay, ""),
+        (_, None) => (Player::Fake, ""),
+    };
+    stand_in::describe(private, player, version)?;
+    let named = ("OMPKIT_PLAYER".into(), player.as_str().into());
+    let replayed = options.replay.as_ref().and(given.get("FAKE_OMP_REPLAY"));
+    let replayed = replayed.map(|it| (fake_omp::replay::RUN_VARIABLE.into(), it.to_owned()));
+    let variables = SETTING_VARIABLES.iter().filter_map(value).chain([named]);
+    Ok((variables.chain(replayed).collect(), player))
+}
+
+/// Checks a scenario, and gives a name by which any call finds it from any folder.
+fn settle_scenario(name: &OsStr, private: &Path) -> io::Result<OsString> {
+    let mut path = Path::new(name).to_owned();
+    if name.to_str().and_then(Builtin::named).is_some() {
+        return Ok(name.into());
+    } else if fs::metadata(&path).is_ok_and(|file| !file.is_file()) {
+        // A pipe can be read only once.
+        let text = read_text(&path).map_err(io::Error::other)?;
+        path = private.join("scenario");
+        fs::write(&path, text)?;
+    }
+    Scenario::find(&path).map_err(io::Error::other)?;
+    Ok(dunce::canonicalize(path)?.into())
+}
+
+fn empty_folder(folder: &Path, purpose: &str) -> io::Result<PathBuf> {
+    let made = fs::create_dir_all(folder).and_then(|()| match fs::read_dir(folder)?.next() {
+        Some(_) => Err(io::Error::other("it is not empty; name a new folder")),
+        None => dunce::canonicalize(folder),
+    });
+    made.map_err(|error| {
+        let why = format!("cannot {purpose} in {}: {error}", folder.display());
+        io::Error::new(error.kind(), why)
+    })
+}
+
+fn program_in(folder: &Path) -> PathBuf {
+    folder
+        .join(PROGRAM)
+        .with_extension(env::consts::EXE_EXTENSION)
+}
+
+/// A symbolic link would lead a call, and a driver that resolves it, away from the settings.
+fn install(folder: &Path, ompkit: &Path, settings: &Settings) -> io::Result<PathBuf> {
+    let (program, ompkit) = (program_in(folder), dunce::canonicalize(ompkit)?);
+    fs::create_dir_all(folder.join(PRIVATE))?;
+    let text = serde_json::to_vec(settings)?;
+    fs::write(folder.join(PRIVATE).join(SETTINGS), text)?;
+    fs::hard_link(&ompkit, &program).or_else(|_| fs::copy(&ompkit, &program).map(drop))?;
+    // On a `noexec` mount the search of PATH would go on to the user's own omp.
+    require_executable(&program).map_err(|error| {
+        let why = format!(
+            "cannot run a program in {}: {error}; see TMPDIR",
+            folder.display()
+        );
+        io::Error::new(error.kind(), why)
+    })?;
+    Ok(program)
+}
+
+/// What `living` lists, as soon as that is nothing or else after `limit`.
+fn left_after(limit: Duration, mut living: impl FnMut() -> Vec<u32>) -> Vec<u32> {
+    let deadline = Instant::now() + limit;
+    loop {
+        let left = living();
+        if left.is_empty() || Instant::now() > deadline {
+            return left;
+        }
+        // Only a parent is told of an exit.
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

@@ -1,0 +1,31 @@
+//! Whether a call of real omp has been played, which its threads tell the ledger and the caller.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fake_omp::shared::ledger::{self, Event};
+
+use super::call::say;
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Outcome {
+    is_unplayed: Arc<AtomicBool>,
+}
+
+impl Outcome {
+    pub(super) fn tell(&self, event: Event) {
+        if let Event::Unplayed(why) = &event {
+            self.is_unplayed.store(true, Ordering::Relaxed);
+            say(why);
+        }
+        ledger::note(event);
+    }
+
+    pub(super) fn refuse(&self, why: String) {
+        self.tell(Event::Unplayed(why));
+    }
+
+    pub(super) fn is_unplayed(&self) -> bool {
+        self.is_unplayed.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,73 @@
+//! What the program that drives real omp has asked of it, as far as the scripted model needs to know.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use fake_omp::shared::argv::{CommandLine, Mode};
+use serde_json::Value;
+
+#[derive(Debug, Default)]
+pub(crate) struct Driver {
+    pub(crate) prompts: Vec<String>,
+    /// It has taken a prompt back, so omp may never have asked the model.
+    pub(crate) has_aborted: bool,
+    /// It started omp with none of omp's own tools.
+    pub(crate) has_no_tools: bool,
+    pub(crate) host_tools: Vec<String>,
+    pub(crate) host_schemes: Vec<String>,
+}
+
+impl Driver {
+    pub(crate) fn launching(line: &CommandLine) -> Self {
+        let is_print = line.runs_a_session() && matches!(line.mode, Mode::Text | Mode::Json);
+        Self {
+            prompts: line
+                .certain_messages
+                .iter()
+                .filter(|_| is_print)
+                .cloned()
+                .collect(),
+            has_no_tools: line.has(&["no-tools"]) && !line.has(&["tools"]),
+            ..Self::default()
+        }
+    }
+
+    /// Takes note of a command of RPC or ACP.
+    pub(crate) fn hear(&mut self, command: &Value) {
+        let names = |list: &str, key: &str| -> Vec<String> {
+            let items = command[list].as_array().into_iter().flatten();
+            let names = items.filter_map(|item| item[key].as_str());
+            names.map(|name| name.trim().into()).collect()
+        };
+        match command["type"].as_str().or(command["method"].as_str()) {
+            Some("set_host_tools") => self.host_tools = names("tools", "name"),
+            Some("set_host_uri_schemes") => {
+                self.host_schemes = names("schemes", "scheme");
+                for scheme in &mut self.host_schemes {
+                    scheme.make_ascii_lowercase();
+                }
+            }
+            Some("abort" | "new_session" | "session/cancel" | "session/close") => {
+                self.has_aborted = true;
+            }
+            // These only join a queue.
+            Some("steer" | "follow_up") => {}
+            _ => self.prompts.extend(fake_omp::prompt_of(command)),
+        }
+    }
+
+    /// Whether omp owes the model a request. A slash command may be answered without one.
+    pub(crate) fn has_prompted(&self) -> bool {
+        let mut prompts = self.prompts.iter().map(|prompt| prompt.trim());
+        !self.has_aborted && prompts.any(|prompt| !prompt.is_empty() && !prompt.starts_with('/'))
+    }
+}
+
+/// The thread that reads omp's stdin writes it, and the model's server reads it.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct SharedDriver(Arc<Mutex<Driver>>);
+
+impl SharedDriver {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Driver> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

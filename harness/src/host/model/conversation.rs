@@ -1,0 +1,149 @@
+//! What a request says, whichever API it is in. The three differ in names more than in shape.
+
+use serde_json::Value;
+
+use crate::host::staging::MARK;
+
+/// One piece of a thread. Tools' results and reasoning are left out, since no choice rests on them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Entry {
+    User(String),
+    Assistant(String),
+    Call { id: String, name: String },
+}
+
+/// A tool that the model may call.
+pub(super) struct OfferedTool {
+    pub(super) name: String,
+    pub(super) parameters: Vec<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Conversation {
+    pub(super) system: String,
+    pub(super) entries: Vec<Entry>,
+    /// The text of each run of user messages.
+    pub(super) prompts: Vec<String>,
+    pub(super) tools: Vec<OfferedTool>,
+    pub(super) forbids_tools: bool,
+    pub(super) forces_a_tool: bool,
+    /// It says that it wants its answer in one piece.
+    pub(super) is_unstreamed: bool,
+    pub(super) max_tokens: Option<u64>,
+    /// The tools that our extension says it guards in this session.
+    pub(super) guarded: Option<Vec<String>>,
+}
+
+impl Conversation {
+    pub(super) fn read(request: &Value) -> Self {
+        let choice = &request["tool_choice"];
+        let choice = choice.as_str().or(choice["type"].as_str());
+        let limits = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
+        let guarded = request[MARK].as_array();
+        let mut conversation = Self {
+            system: texts(either(request, "system", "instructions")).collect(),
+            tools: list(&request["tools"]).iter().map(offered).collect(),
+            forbids_tools: choice == Some("none"),
+            forces_a_tool: !matches!(choice, None | Some("auto" | "none")),
+            is_unstreamed: request["stream"] == false,
+            max_tokens: limits.iter().find_map(|&name| request[name].as_u64()),
+            guarded: guarded.map(|names| names.iter().map(string).collect()),
+            ..Self::default()
+        };
+        let mut in_prompt = false;
+        for message in list(either(request, "messages", "input")) {
+            match message["role"].as_str() {
+                Some("system" | "developer") if conversation.entries.is_empty() => {
+                    conversation.system += &text_of(message);
+                }
+                // omp's reminders come under any of these, by what the model is known to take.
+                Some("user" | "system" | "developer") => {
+                    conversation.hear(message, &mut in_prompt);
+                }
+                role => {
+                    in_prompt = false;
+                    if role == Some("assistant") {
+                        let said = Some(text_of(message)).filter(|text| !text.is_empty());
+                        conversation.entries.extend(said.map(Entry::Assistant));
+                    }
+                    conversation.entries.extend(calls(message));
+                }
+            }
+        }
+        conversation
+    }
+
+    fn hear(&mut self, message: &Value, in_prompt: &mut bool) {
+        let pieces = Vec::from_iter(texts(&message["content"]));
+        // Anthropic's API sends a tool's result as a user message.
+        let is_result = |block: &Value| block["type"] == "tool_result";
+        if pieces.is_empty() && list(&message["content"]).iter().any(is_result) {
+            return;
+        }
+        match self.prompts.last_mut().filter(|_| *in_prompt) {
+            Some(prompt) => *prompt += &format!("\n{}", pieces.concat()),
+            None => self.prompts.push(pieces.concat()),
+        }
+        *in_prompt = true;
+        let pieces = pieces.into_iter().map(|text| Entry::User(text.into()));
+        self.entries.extend(pieces);
+    }
+
+    /// The latest run of user messages.
+    pub(super) fn prompt(&self) -> &str {
+        self.prompts.last().map_or("", String::as_str)
+    }
+
+    /// The last piece of that.
+    pub(super) fn latest_user_text(&self) -> &str {
+        let latest = self.entries.iter().rev().find_map(|entry| match entry {
+            Entry::User(text) => Some(text.as_str()),
+            _ => None,
+        });
+        latest.unwrap_or_default()
+    }
+
+    pub(super) fn tool(&self, name: &str) -> Option<&OfferedTool> {
+        self.tools.iter().find(|tool| tool.name == name)
+    }
+}
+
+/// The text of a chat message, whether it is one string or several parts.
+pub(crate) fn text_of(message: &Value) -> String {
+    texts(&message["content"]).collect()
+}
+
+fn texts(content: &Value) -> impl Iterator<Item = &str> {
+    let parts = list(content).iter().map(|part| &part["text"]);
+    parts.chain([content]).filter_map(Value::as_str)
+}
+
+fn calls(message: &Value) -> impl Iterator<Item = Entry> {
+    let blocks = list(&message["content"]).iter().chain([message]);
+    let is_call = |block: &&Value| block["type"] == "tool_use" || block["type"] == "function_call";
+    (blocks.filter(is_call).chain(list(&message["tool_calls"]))).map(|call| Entry::Call {
+        id: string(either(call, "call_id", "id")),
+        name: string(&call.get("function").unwrap_or(call)["name"]),
+    })
+}
+
+fn offered(tool: &Value) -> OfferedTool {
+    let tool = tool.get("function").unwrap_or(tool);
+    let properties = either(tool, "parameters", "input_schema")["properties"].as_object();
+    OfferedTool {
+        name: string(&tool["name"]),
+        parameters: (properties.into_iter().flat_map(|all| all.keys().cloned())).collect(),
+    }
+}
+
+fn either<'a>(object: &'a Value, key: &str, other_key: &str) -> &'a Value {
+    object.get(key).unwrap_or(&object[other_key])
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn string(value: &Value) -> String {
+    value.as_str().unwrap_or_default().into()
+}

@@ -1,0 +1,188 @@
+//! Where each conversation stands in its replies, kept on disk so that another process can resume it.
+//!
+//! The fake keeps this in its transcripts. Real omp's requests name no session, so a conversation is
+//! known by its content: it goes on from the latest point of its thread that was answered before.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, OpenOptions};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use fake_omp::shared::scenario::{Cursor, Reply, SUMMARY, Tool};
+use serde::{Deserialize, Serialize};
+
+use super::children::Asker;
+use super::conversation::Entry;
+
+/// How many of a thread's last entries are kept to know it by.
+const TAIL_ENTRIES: usize = 32;
+
+/// How far an agent has got.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Position {
+    /// By a reply's index: its fingerprint, and how often it was used.
+    uses: BTreeMap<usize, (u64, u64)>,
+    /// The length and hash of each prompt that got an error, or an answer that omp may drop.
+    failed_prompts: BTreeSet<(usize, u64)>,
+    /// The hash of the latest prompt that was answered, and the length of its part that had failed.
+    answered: (u64, usize),
+    /// The number in the ids of the latest reply, which a resumed thread must not repeat.
+    pub(super) number: usize,
+}
+
+impl Position {
+    pub(super) fn count(&mut self, index: usize, reply: &Reply) {
+        let (print, uses) = self.uses.entry(index).or_default();
+        let now = fingerprint(reply);
+        *uses = if *print == now { *uses + 1 } else { 1 };
+        *print = now;
+    }
+
+    pub(super) fn note_failure(&mut self, prompt: &str) {
+        self.failed_prompts.insert((prompt.len(), hash(prompt)));
+    }
+
+    /// The same words may come again as a new prompt, so an answer ends the earlier failures.
+    pub(super) fn note_answer(&mut self, prompt: &str) {
+        self.answered = (
+            hash(prompt),
+            prompt.len() - self.without_failed(prompt).len(),
+        );
+        self.failed_prompts.clear();
+    }
+
+    /// An error leaves no answer between its prompt and the next, so the two come as one.
+    pub(super) fn without_failed<'a>(&self, prompt: &'a str) -> &'a str {
+        let later = self
+            .failed_prompts
+            .iter()
+            .rev()
+            .find_map(|&(length, print)| {
+                let (earlier, rest) = prompt.split_at_checked(length)?;
+                rest.strip_prefix('\n').filter(|_| hash(earlier) == print)
+            });
+        let (answered, failed_bytes) = self.answered;
+        let as_before = || {
+            prompt
+                .get(failed_bytes..)
+                .filter(|_| hash(prompt) == answered)
+        };
+        let later = later.map(|rest| self.without_failed(rest));
+        later.or_else(as_before).unwrap_or(prompt)
+    }
+
+    /// A reply that has changed since counts as unused, so a resume may bring another scenario.
+    pub(super) fn cursor(&self, replies: &[Reply]) -> Cursor {
+        let mut cursor = Cursor::default();
+        for (&index, &(print, uses)) in &self.uses {
+            if replies.get(index).map(fingerprint) == Some(print) {
+                (0..uses).for_each(|_| cursor.mark_used(index));
+            }
+        }
+        cursor
+    }
+}
+
+/// One line of the file.
+#[derive(Serialize, Deserialize)]
+struct Point {
+    asker: Asker,
+    /// Tells this point from an equal one of another script, which a parallel test may be playing.
+    script: u64,
+    tail: Vec<u64>,
+    position: Position,
+}
+
+pub(crate) struct Positions(PathBuf);
+
+impl Positions {
+    pub(crate) fn in_home(home: &Path) -> Self {
+        Self(home.join("positions.jsonl"))
+    }
+
+    /// Where a thread stood before its newest entries. A new thread stands at the start.
+    pub(super) fn find(&self, asker: &Asker, replies: &[Reply], thread: &[Entry]) -> Position {
+        let text = fs::read_to_string(&self.0).unwrap_or_default();
+        let points = text.lines().flat_map(serde_json::from_str::<Point>);
+        let points = Vec::from_iter(points.filter(|point| point.asker == *asker));
+        let (marks, script) = (marks(thread), script_fingerprint(replies));
+        let ending_at = |end: usize| {
+            let likeness = |point: &Point| {
+                let pairs = point.tail.iter().rev().zip(marks[..end].iter().rev());
+                pairs.take_while(|(saved, now)| saved == now).count()
+            };
+            let alike = points.iter().filter(|point| likeness(point) > 0);
+            alike.max_by_key(|point| (likeness(point), point.script == script))
+        };
+        // After a compaction the summary may be all that is left.
+        let is_summary = marks.last() == Some(&hash(SUMMARY));
+        let ends = 1..marks.len() + usize::from(is_summary);
+        let found = ends.rev().find_map(ending_at);
+        found.map_or_else(Position::default, |point| point.position.clone())
+    }
+
+    /// Notes the position both with and without the answer, since omp drops one that failed.
+    pub(super) fn save(
+        &self,
+        asker: &Asker,
+        replies: &[Reply],
+        [thread, answer]: [&[Entry]; 2],
+        position: &Position,
+    ) -> io::Result<()> {
+        let mut lines = String::new();
+        for marks in [marks(thread), [marks(thread), marks(answer)].concat()] {
+            let point = Point {
+                asker: asker.clone(),
+                script: script_fingerprint(replies),
+                tail: marks[marks.len().saturating_sub(TAIL_ENTRIES)..].into(),
+                position: position.clone(),
+            };
+            lines += &(serde_json::to_string(&point)? + "\n");
+        }
+        let mut file = OpenOptions::new().create(true).append(true).open(&self.0)?;
+        // One write, so that the lines of parallel calls do not mix.
+        file.write_all(lines.as_bytes())
+    }
+}
+
+/// A hash of each entry that is the same whenever the thread is sent.
+fn marks(thread: &[Entry]) -> Vec<u64> {
+    let mark = |(place, entry): (usize, &Entry)| match entry {
+        Entry::User(text) if text.contains(SUMMARY) => Some(hash(SUMMARY)),
+        Entry::User(text) => {
+            let text = if place == 0 {
+                after_reminder(text)
+            } else {
+                text
+            };
+            (!text.is_empty()).then(|| hash(("user", text.trim())))
+        }
+        Entry::Assistant(text) => Some(hash(("assistant", text.trim()))),
+        Entry::Call { name, .. } => Some(hash(("call", name))),
+    };
+    thread.iter().enumerate().filter_map(mark).collect()
+}
+
+/// omp opens a thread with the day and the folder, written anew for each request. They are a part
+/// of their own, or on `anthropic-messages` in 18.2.3 the start of the prompt's.
+fn after_reminder(text: &str) -> &str {
+    let reminder = text.strip_prefix("<system-reminder>");
+    let split = reminder.and_then(|rest| rest.split_once("</system-reminder>"));
+    split.map_or(text, |(_, rest)| rest.trim())
+}
+
+fn fingerprint(reply: &Reply) -> u64 {
+    let calls = reply.calls().map(Tool::arguments);
+    let error = reply.error.as_ref().map(|error| &error.message);
+    hash((reply.text(), Vec::from_iter(calls), error))
+}
+
+fn script_fingerprint(replies: &[Reply]) -> u64 {
+    hash(Vec::from_iter(replies.iter().map(fingerprint)))
+}
+
+/// The file lasts for one test run, so the hash need not be the same in another build.
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}

@@ -1,0 +1,442 @@
+//! Decides who is asking and what the scenario gives them. It speaks no API.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use fake_omp::shared::ledger::Event;
+use fake_omp::shared::mask::Masker;
+use fake_omp::shared::scenario::{
+    Api, Cursor, Finish, HttpError, Model, Part, Repeat, Reply, Request, SUMMARY, Scenario, TITLE,
+    Tool,
+};
+use serde_json::Value;
+
+use super::api::{self, Answer, Block, Message};
+use super::children::{Asker, Children};
+use super::conversation::{Conversation, Entry, OfferedTool};
+use super::positions::Position;
+use super::purpose::{self, Purpose};
+use super::{Headers, Setup};
+use crate::host::process::Capture;
+use crate::host::staging::{self, Evidence};
+use crate::host::target::retries::HiddenRetries;
+
+/// A tool call with `repeat = true` would otherwise go on for ever.
+const MAX_REPEATS: u32 = 1_000;
+
+/// How much of a prompt a complaint quotes, in characters.
+const QUOTED: usize = 200;
+
+/// The answer to a request that we know nothing of.
+const HARMLESS_ANSWER: &str = "OK";
+
+pub(super) struct Script {
+    pub(super) scenario: Scenario,
+    retries: HiddenRetries,
+    setup: Setup,
+    children: Children,
+    agents: HashMap<Asker, Agent>,
+    /// The number in the ids of the latest answer.
+    number: usize,
+    /// The launch that is asking, once it has been counted.
+    launch: Option<u32>,
+    /// Those of the conversation.
+    pub(super) requests: Vec<(Headers, Value)>,
+    /// How many others there have been.
+    pub(super) side_requests: usize,
+    /// The first prompt of each thread that has been sent with tools.
+    openings_with_tools: HashSet<String>,
+    /// What the process that is asking has printed.
+    pub(super) stdout: Option<Capture>,
+}
+
+#[derive(Default)]
+struct Agent {
+    cursor: Cursor,
+    position: Position,
+    /// The thread of its latest request, if omp may send that again.
+    unanswered: Option<Vec<Entry>>,
+    failing: Option<Failing>,
+    /// The latest prompt, and how often `repeat = true` has answered it.
+    repeats: (String, u32),
+}
+
+/// An error that omp is retrying in silence.
+struct Failing {
+    error: HttpError,
+    model: Model,
+    requests_left: u32,
+}
+
+impl Script {
+    pub(super) fn new(scenario: Scenario, retries: HiddenRetries, setup: Setup) -> Self {
+        Self {
+            scenario,
+            retries,
+            setup,
+            children: Children::default(),
+            agents: HashMap::new(),
+            number: 0,
+            launch: None,
+            requests: Vec::new(),
+            side_requests: 0,
+            openings_with_tools: HashSet::new(),
+            stdout: None,
+        }
+    }
+
+    pub(super) fn models(&self) -> &[Model] {
+        &self.setup.models
+    }
+
+    /// `/v1` for the first provider, and a numbered path for each other, whose name may be any text.
+    pub(super) fn base_path(&self, model: &Model) -> String {
+        match (self.models().iter()).position(|it| it.provider == model.provider) {
+            Some(place @ 1..) => format!("/{place}/v1"),
+            _ => "/v1".into(),
+        }
+    }
+
+    pub(super) fn needs_streaming(&self) -> bool {
+        (self.scenario.every_reply()).any(|reply| reply.hold.is_some() || reply.cut.is_some())
+    }
+
+    pub(super) fn begin(&mut self, stdout: Capture) {
+        self.stdout = Some(stdout);
+        self.launch = None;
+        self.openings_with_tools.clear();
+        for agent in self.agents.values_mut() {
+            agent.failing = None;
+        }
+    }
+
+    pub(super) fn rewind(&mut self) {
+        self.agents.clear();
+        self.children = Children::default();
+    }
+
+    pub(super) fn replace(&mut self, scenario: Scenario, retries: HiddenRetries) {
+        (self.scenario, self.retries) = (scenario, retries);
+        self.rewind();
+    }
+
+    pub(super) fn answer(&mut self, path: &str, headers: Headers, body: &[u8]) -> Answer {
+        if let Some(step) = path.strip_prefix(staging::ENDPOINT) {
+            return self.answer_extension(step, body);
+        }
+        let Some((base, api)) = api::route(path) else {
+            self.note_side_request(path);
+            return Answer::not_found();
+        };
+        let Ok(request) = ompkit_protocol::json::parse::<Value>(body) else {
+            self.note_side_request("a body that is not JSON");
+            return api::refusal(api, "the request is not JSON");
+        };
+        let model = self.model_asked(base, api, request["model"].as_str().unwrap_or_default());
+        let asked = Conversation::read(&request);
+        let opening = asked.prompts.first().cloned().unwrap_or_default();
+        let had_tools = self.openings_with_tools.contains(&opening);
+        let purpose = purpose::of(&asked, &self.setup.driver.lock(), had_tools);
+        // The fake numbers its ids alike, and knows of no other request.
+        self.number += usize::from(purpose != Purpose::Other);
+        let answer = match purpose {
+            Purpose::Turn => self.take_turn(&model, &asked),
+            Purpose::Summary => self.summarise(&model, &asked),
+            Purpose::Title | Purpose::Other => {
+                self.note_side_request(&purpose::name(&asked));
+                let is_title = purpose == Purpose::Title;
+                let text = if is_title { TITLE } else { HARMLESS_ANSWER };
+                if request["stream"] != true {
+                    return api::unstreamed(&model, text);
+                }
+                return self.aside(&model, text);
+            }
+        };
+        if !asked.tools.is_empty() {
+            self.openings_with_tools.insert(opening);
+        }
+        self.requests.push((headers, request));
+        answer.unwrap_or_else(|complaint| {
+            let refusal = api::refusal(api, &complaint);
+            (self.setup.tell)(Event::Unplayed(complaint));
+            refusal
+        })
+    }
+
+    fn answer_extension(&self, step: &str, body: &[u8]) -> Answer {
+        let Some(stage) = &self.setup.stage else {
+            return Answer::not_found();
+        };
+        match stage.serve(step, body, &self.setup.driver.lock(), &self.setup.tell) {
+            Ok(order) => Answer::json(200, &order),
+            Err(complaint) => {
+                (self.setup.tell)(Event::Unplayed(complaint.clone()));
+                Answer::json(400, &complaint.into())
+            }
+        }
+    }
+
+    fn note_side_request(&mut self, name: &str) {
+        self.side_requests += 1;
+        let remark =
+            format!("omp made a request beside the conversation, which took no reply: {name:?}");
+        (self.setup.tell)(Event::Remark(remark));
+    }
+
+    fn model_asked(&self, base: &str, api: Api, id: &str) -> Model {
+        let sibling = self.models().iter().find(|it| self.base_path(it) == base);
+        let provider = sibling.map_or("mock", |model| &model.provider);
+        let mut model = self.scenario.model(&format!("{provider}/{id}"));
+        model.api = api;
+        model
+    }
+
+    fn summarise(&mut self, model: &Model, asked: &Conversation) -> Result<Answer, String> {
+        let asker = self.children.asker(&self.scenario, asked);
+        // The thread is quoted or about to go, so the agent's latest place is the one to keep.
+        if !self.agents.contains_key(&asker) {
+            self.follow(&asker, asked);
+        }
+        self.save(&asker, asked, &[Entry::User(SUMMARY.into())])?;
+        Ok(self.aside(model, SUMMARY))
+    }
+
+    fn take_turn(&mut self, model: &Model, asked: &Conversation) -> Result<Answer, String> {
+        let asker = self.children.asker(&self.scenario, asked);
+        let is_repeated = self.follow(&asker, asked);
+        let failing = &mut self.agents.entry(asker.clone()).or_default().failing;
+        if let Some(failing) = failing
+            .as_mut()
+            .filter(|it| is_repeated && it.model == *model)
+            && failing.requests_left > 0
+        {
+            failing.requests_left -= 1;
+            return Ok(api::failure(model.api, &failing.error));
+        }
+        let reply = self.next_reply(&asker, model, asked)?;
+        if let (Some(gate), None) = (&reply.hold, &self.setup.gates) {
+            return Err(format!(
+                "nothing can open the gate {gate}; set FAKE_OMP_GATES to a folder"
+            ));
+        }
+        self.admit_calls(&reply, asked)?;
+        let (mut answer, said) = match &reply.error {
+            Some(error) => (api::failure(model.api, error), Vec::new()),
+            None => self.speak(&asker, model, asked, &reply),
+        };
+        let agent = self.agents.entry(asker.clone()).or_default();
+        let is_kept = !said.is_empty() && reply.cut.is_none();
+        agent.unanswered = (!is_kept).then(|| asked.entries.clone());
+        agent.failing = reply.error.map(|error| Failing {
+            requests_left: self.retries.of(model.api, &error),
+            model: model.clone(),
+            error,
+        });
+        self.save(&asker, asked, &said)?;
+        answer.delay = Duration::from_millis(reply.delay_ms);
+        answer.hold = reply.hold;
+        Ok(answer)
+    }
+
+    fn admit_calls(&self, reply: &Reply, asked: &Conversation) -> Result<(), String> {
+        let Some(stage) = &self.setup.stage else {
+            return Ok(());
+        };
+        reply.calls().try_for_each(|call| {
+            let evidence = Evidence {
+                is_offered: asked.tool(&call.name).is_some(),
+                guarded: asked.guarded.as_deref(),
+            };
+            stage.admit(call, evidence, &self.setup.driver.lock())
+        })
+    }
+
+    /// Takes up the agent's place in this conversation, and says whether the request is a retry.
+    fn follow(&mut self, asker: &Asker, asked: &Conversation) -> bool {
+        let agent = self.agents.entry(asker.clone()).or_default();
+        let is_repeated = agent.unanswered.as_ref() == Some(&asked.entries);
+        if let Some(positions) = self.setup.positions.as_ref().filter(|_| !is_repeated) {
+            let replies = replies(&self.scenario, asker);
+            agent.position = positions.find(asker, replies, &asked.entries);
+            agent.cursor = agent.position.cursor(replies);
+            self.number = self.number.max(agent.position.number + 1);
+        }
+        is_repeated
+    }
+
+    fn save(&mut self, asker: &Asker, asked: &Conversation, said: &[Entry]) -> Result<(), String> {
+        let (Some(positions), Some(agent)) = (&self.setup.positions, self.agents.get_mut(asker))
+        else {
+            return Ok(());
+        };
+        agent.position.number = self.number;
+        let replies = replies(&self.scenario, asker);
+        let saved = positions.save(asker, replies, [&asked.entries, said], &agent.position);
+        saved.map_err(|error| format!("cannot write in FAKE_OMP_HOME: {error}"))
+    }
+
+    fn next_reply(
+        &mut self,
+        asker: &Asker,
+        model: &Model,
+        asked: &Conversation,
+    ) -> Result<Reply, String> {
+        let launch = self.launch()?;
+        let agent = self.agents.entry(asker.clone()).or_default();
+        let request = Request {
+            prompt: agent.position.without_failed(asked.prompt()),
+            model: &model.to_string(),
+            system: &asked.system,
+            launch,
+        };
+        let name = &self.scenario.name;
+        let Some((index, reply)) = agent.cursor.next(replies(&self.scenario, asker), &request)
+        else {
+            let (whose, table) = match asker {
+                Some(id) => (format!("subagent {id}"), "[[child.reply]]"),
+                None => ("the main agent".into(), "[[reply]]"),
+            };
+            let (latest, _) = Masker::default().start(asked.latest_user_text(), QUOTED);
+            return Err(format!(
+                "scenario {name} has run out of replies: it has no reply left for {whose}, after \
+                 the prompt {latest:?}; add a {table}, or give the last one `repeat = true`"
+            ));
+        };
+        agent.position.count(index, reply);
+        let may_be_dropped = match reply.finish_reason() {
+            Finish::Length => !reply.text().trim().is_empty(),
+            finish => finish == Finish::ContentFilter || reply.cut.is_some(),
+        };
+        if reply.error.is_some() || may_be_dropped {
+            agent.position.note_failure(asked.prompt());
+        } else {
+            agent.position.note_answer(asked.prompt());
+        }
+        if agent.repeats.0 != request.prompt {
+            agent.repeats = (request.prompt.into(), 0);
+        }
+        agent.repeats.1 += u32::from(reply.repeat == Repeat::Always);
+        if agent.repeats.1 > MAX_REPEATS {
+            return Err(format!(
+                "reply {} of scenario {name} has been repeated {MAX_REPEATS} times for one prompt \
+                 and would never end; give its `repeat` a number",
+                index + 1
+            ));
+        }
+        // The model that measures hidden retries has none, and its replies are not the test's.
+        if self.setup.positions.is_some() {
+            fake_omp::shared::trace::used(asker.as_deref(), index);
+            if asker.is_none() {
+                fake_omp::shared::trace::asked(request.prompt);
+            }
+        }
+        Ok(reply.clone())
+    }
+
+    fn launch(&mut self) -> Result<u32, String> {
+        if self.launch.is_none() && self.scenario.counts_launches() {
+            let counted = self.scenario.count_launch(&self.setup.home);
+            let why = |error| format!("cannot count launches in FAKE_OMP_HOME: {error}");
+            self.launch = Some(counted.map_err(why)?);
+        }
+        Ok(self.launch.unwrap_or(1))
+    }
+
+    /// The answer that a reply makes, and what it adds to the thread.
+    fn speak(
+        &mut self,
+        asker: &Asker,
+        model: &Model,
+        asked: &Conversation,
+        reply: &Reply,
+    ) -> (Answer, Vec<Entry>) {
+        let answers_in_text = asker.is_some() && asked.tool("yield").is_none();
+        let (mut blocks, mut text, mut calls) = (Vec::new(), String::new(), Vec::new());
+        for part in reply.parts() {
+            let block = match part {
+                Part::Text(text, phase) => Block::Text(text.deltas().into(), phase),
+                Part::Thinking(text, signature) => Block::Thinking(text.deltas(), signature),
+                Part::Tool(call) if call.name == "yield" && answers_in_text => {
+                    Block::Text(Vec::from_iter(yielded_text(call)), None)
+                }
+                Part::Tool(call) => {
+                    let id = api::call_id(model.api, self.number, calls.len());
+                    self.children.note_call(asker, id.clone(), call);
+                    if let Some(stage) = &mut self.setup.stage {
+                        stage.hand_out(id.clone(), call);
+                    }
+                    calls.push(Entry::Call {
+                        id: id.clone(),
+                        name: call.name.clone(),
+                    });
+                    Block::Call {
+                        id,
+                        name: &call.name,
+                        arguments: arguments(call, asked),
+                    }
+                }
+            };
+            if let Block::Text(deltas, _) = &block {
+                text += &deltas.concat();
+            }
+            blocks.push(block);
+        }
+        let implied = match calls.is_empty() {
+            true => Finish::Stop,
+            false => Finish::ToolCalls,
+        };
+        let message = Message {
+            model,
+            number: self.number,
+            blocks,
+            usage: reply.usage,
+            finish: reply.finish.unwrap_or(implied),
+            cut: reply.cut,
+        };
+        let text = (!text.trim().is_empty()).then_some(Entry::Assistant(text));
+        (message.answer(), text.into_iter().chain(calls).collect())
+    }
+
+    /// The answer to a request that omp makes for itself, which uses up no reply.
+    fn aside(&self, model: &Model, text: &str) -> Answer {
+        let message = Message {
+            model,
+            number: self.number,
+            blocks: vec![Block::Text(vec![text.into()], None)],
+            usage: Default::default(),
+            finish: Finish::Stop,
+            cut: None,
+        };
+        message.answer()
+    }
+}
+
+fn replies<'a>(scenario: &'a Scenario, asker: &Asker) -> &'a [Reply] {
+    (asker.as_ref()).map_or(&scenario.replies, |id| scenario.child_replies(id))
+}
+
+/// A call's arguments, fitted to the tools' schemas as a real model would fit them.
+fn arguments(call: &Tool, asked: &Conversation) -> String {
+    let takes = |tool: &OfferedTool, name: &str| tool.parameters.iter().any(|it| it == name);
+    let mut call = call.clone();
+    // From 19.0 no tool takes an intent.
+    if asked.tool(&call.name).is_some() && !asked.tools.iter().any(|tool| takes(tool, "i")) {
+        call.args.retain(|name, _| name != "i");
+    }
+    // 17.3.5 takes `yield`'s arguments inside `result`.
+    let nests = asked.tool("yield").is_some_and(|it| takes(it, "result"));
+    if nests && call.name == "yield" && !call.args.contains_key("result") {
+        return format!(r#"{{"result":{}}}"#, call.arguments());
+    }
+    call.arguments()
+}
+
+/// What a subagent without `yield` says in its place: its last message is its result.
+fn yielded_text(call: &Tool) -> Option<String> {
+    let arguments: Value = call.arguments().parse().ok()?;
+    let arguments = arguments.get("result").unwrap_or(&arguments);
+    Some(match arguments.get("data").or(arguments.get("error"))? {
+        Value::String(text) => text.clone(),
+        data => format!("{data:#}"),
+    })
+}

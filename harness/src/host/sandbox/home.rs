@@ -1,0 +1,164 @@
+//! A home in which real omp knows only the scripted model, and reaches nothing else.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use fake_omp::shared::scenario::{self, Scenario};
+use serde_json::{Value, json};
+
+use super::dead_end::DeadEnd;
+use crate::host::model::{Model, Setup};
+use crate::host::target::Target;
+use crate::host::target::retries::HiddenRetries;
+
+/// How the words begin that name the models of omp's catalogue.
+const MODEL_FAMILIES: &str = "claude codestral codex command composer deepseek devstral ernie fable gemini \
+    gemma glm gpt grok haiku kimi ling llama magistral mimo minimax mistral muse nemotron nova o1 o3 o4 \
+    opus phi qwen qwq seed sonar sonnet step";
+
+/// Its servers stop when it is dropped. The folders are its maker's to remove.
+pub(crate) struct Home {
+    pub(crate) model: Model,
+    root: PathBuf,
+    cache: PathBuf,
+    dead_end: DeadEnd,
+    /// The name of a variable by which a daemon that omp has started in this home is found.
+    mark: String,
+    is_real: bool,
+}
+
+/// omp leaves its daemon running for the user's next session, and this home has none.
+impl Drop for Home {
+    fn drop(&mut self) {
+        #[cfg(unix)]
+        if self.is_real {
+            ompkit_protocol::process::daemon::kill_marked(&self.mark);
+        }
+    }
+}
+
+impl Home {
+    /// Makes `home` and `tmp` in `root`.
+    pub(crate) async fn new(
+        root: &Path,
+        target: &Target,
+        scenario: Scenario,
+        setup: Setup,
+    ) -> io::Result<Self> {
+        let agent = root.join("home/.omp/agent");
+        fs::create_dir_all(&agent)?;
+        fs::create_dir_all(root.join("tmp"))?;
+        // A single-file omp unpacks 346 MB of native code there, each file by a rename.
+        #[cfg(unix)]
+        if let natives = target.cache.join("natives")
+            && fs::create_dir_all(&natives).is_ok()
+        {
+            super::link(natives, root.join("home/.omp/natives"))?;
+        }
+        // JSON is YAML too.
+        fs::write(
+            agent.join("config.yml"),
+            config(&scenario, &setup.models).to_string(),
+        )?;
+        let retries = HiddenRetries::measure(target, &scenario).await?;
+        let model = Model::start(scenario, retries, setup).await?;
+        fs::write(agent.join("models.yml"), models(model.served()).to_string())?;
+        Ok(Self {
+            model,
+            root: root.into(),
+            cache: target.cache.clone(),
+            dead_end: DeadEnd::start().await?,
+            mark: format!(
+                "OMPKIT_HOME_{:016X}",
+                getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?
+            ),
+            is_real: !target.fake,
+        })
+    }
+
+    /// The proxy that refuses everything.
+    pub(crate) fn dead_end(&self) -> SocketAddr {
+        self.dead_end.address()
+    }
+
+    /// What omp's environment must hold. Beside the model, it may reach the `allowed` hosts.
+    pub(crate) fn variables(&self, allowed: Option<String>) -> Vec<(&str, OsString)> {
+        let model = self.model.addresses().iter().map(ToString::to_string);
+        let proxies = self
+            .dead_end
+            .variables(&Vec::from_iter(model.chain(allowed)));
+        let mut variables = vec![
+            ("HOME", self.root.join("home").into()),
+            (&self.mark, "1".into()),
+            ("TMPDIR", self.root.join("tmp").into()),
+            // omp never sends a request for the cloud's metadata through a proxy.
+            ("AWS_EC2_METADATA_DISABLED", "true".into()),
+            // After 19.2 a new home's credentials are otherwise locked with a key in the user's keychain.
+            ("OMP_AUTH_ENCRYPT", "0".into()),
+            (
+                "BUN_RUNTIME_TRANSPILER_CACHE_PATH",
+                self.cache.join("code-cache").into(),
+            ),
+        ];
+        variables.extend(proxies.into_iter().map(|(name, text)| (name, text.into())));
+        variables
+    }
+}
+
+/// Settings that spare omp what a test has no use for, and then the scenario's own.
+fn config(scenario: &Scenario, models: &[scenario::Model]) -> Value {
+    let mut config = json!({
+        "startup": {"checkUpdate": false, "setupWizard": false},
+        "marketplace": {"autoUpdate": "off"},
+        // Otherwise 18.2.3 opens the system's D-Bus socket.
+        "power": {"sleepPrevention": "off"},
+        "dev": {"autoqa": false},
+        "modelRoles": {"default": models.first().map(ToString::to_string)},
+    });
+    for (table, settings) in scenario.settings.omp_config() {
+        config[table] = settings;
+    }
+    config
+}
+
+/// Whether omp may have a model of this id in its catalogue. A wrong yes only costs some probes.
+fn may_be_known(id: &str) -> bool {
+    let id = id.to_lowercase();
+    let mut words = id.split(|c: char| !c.is_ascii_alphanumeric());
+    words.any(|word| {
+        MODEL_FAMILIES
+            .split(' ')
+            .any(|family| word.starts_with(family))
+    })
+}
+
+fn models(served: Vec<(scenario::Model, String)>) -> Value {
+    let mut providers = json!({});
+    for (model, url) in served {
+        let (api, cost) = (model.api.as_str(), model.cost);
+        let provider = &mut providers[&model.provider];
+        if provider.is_null() {
+            *provider = json!({"baseUrl": url, "api": api, "auth": "none", "models": []});
+        }
+        let mut entry = json!({"id": model.id, "contextWindow": 128_000, "maxTokens": 8192});
+        if provider["api"] != api {
+            entry["api"] = api.into();
+        }
+        // From 18.21 omp probes a model whose entry does not say. One that it knows keeps its abilities.
+        if !may_be_known(&model.id) {
+            entry["reasoning"] = false.into();
+        }
+        // Also when they are 0, or a name that omp knows would get its real prices.
+        entry["cost"] = json!({
+            "input": cost.input, "output": cost.output,
+            "cacheRead": cost.cache_read, "cacheWrite": cost.cache_write,
+        });
+        if let Some(models) = provider["models"].as_array_mut() {
+            models.push(entry);
+        }
+    }
+    json!({"providers": providers})
+}

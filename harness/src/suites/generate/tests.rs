@@ -1,0 +1,62 @@
+use std::collections::BTreeSet;
+
+use rstest::rstest;
+
+use super::*;
+
+fn conversations(mode: Mode) -> impl Iterator<Item = Conversation> {
+    (0..300).map(move |seed| Draw { mode, seed }.conversation())
+}
+
+#[rstest]
+fn every_seed_gives_a_valid_scenario_of_its_own(#[values(Mode::Print, Mode::Rpc)] mode: Mode) {
+    let mut seen = BTreeSet::new();
+    for conversation in conversations(mode) {
+        let text = conversation.scenario.to_string();
+        Scenario::parse(&conversation.name, &text).unwrap();
+        let again = Draw::named(&conversation.name).unwrap().conversation();
+        assert_eq!(again.scenario, conversation.scenario);
+        assert!(seen.insert(text));
+    }
+}
+
+/// A key that the language gains must be drawn, or be named here and in the manual.
+#[test]
+fn it_draws_every_key_of_a_reply_but_those_about_time() {
+    fn keys(value: &Value, found: &mut BTreeSet<String>) {
+        found.extend(
+            value
+                .as_object()
+                .into_iter()
+                .flat_map(|it| it.keys().cloned()),
+        );
+        let fields = value.as_object().into_iter().flat_map(|it| it.values());
+        (fields.chain(value.as_array().into_iter().flatten())).for_each(|it| keys(it, found));
+    }
+    let mut drawn = BTreeSet::new();
+    conversations(Mode::Rpc).for_each(|it| keys(&it.scenario, &mut drawn));
+    let schema: Value = include_str!("../../../../fake-omp/scenario.schema.json")
+        .parse()
+        .unwrap();
+    let tables = ["Reply", "Tool", "HttpError", "Usage", "Child", "Cost"];
+    let known = tables.map(|name| schema["$defs"][name]["properties"].as_object().expect(name));
+    let mut missing = Vec::from_iter(known.iter().flat_map(|table| table.keys()));
+    missing.retain(|key| !drawn.contains(*key));
+    missing.sort();
+    assert_eq!(missing, ["delay_ms", "details", "takes_ms"]);
+}
+
+#[test]
+fn conversations_that_share_a_process_start_it_alike() {
+    let start = |seed| {
+        let drawn = Draw {
+            mode: Mode::Rpc,
+            seed,
+        }
+        .conversation();
+        let fixed = ["api", "cost", "model", "settings"].map(|key| drawn.scenario[key].clone());
+        (fixed, drawn.client.unwrap().arguments)
+    };
+    assert_eq!(start(20), start(29));
+    assert_ne!(start(29), start(30));
+}
