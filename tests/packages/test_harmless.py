@@ -1,4 +1,4 @@
-"""Tests that would do harm if their calls were carried out. Each runs on the fake and on real omp."""
+"""Tests that would do harm if their calls were carried out, for the fake and for real omp."""
 
 import json
 import os
@@ -31,7 +31,9 @@ def results(*args):
     """The text of each tool's result in one turn."""
     command = ["omp", "-p", "--mode=json", *args]
     printed = subprocess.check_output(command, input="Go.", text=True, timeout=DEADLINE)
-    ends = [it for it in map(json.loads, printed.splitlines()) if it["type"] == "tool_execution_end"]
+    ends = [
+        it for it in map(json.loads, printed.splitlines()) if it["type"] == "tool_execution_end"
+    ]
     return [end["result"]["content"][0]["text"] for end in ends]
 
 
@@ -80,7 +82,8 @@ def test_a_clients_command_is_staged(fake_omp, checkout):
 def test_a_skill_takes_no_reply(fake_omp, tmp_path):
     skill = tmp_path / ".omp/skills/mine/SKILL.md"
     skill.parent.mkdir(parents=True)
-    skill.write_text(f"---\nname: mine\ndescription: {'It reviews a change. ' * 40}\n---\nReview.\n")
+    description = "It reviews a change. " * 40
+    skill.write_text(f"---\nname: mine\ndescription: {description}\n---\nReview.\n")
     fake_omp("Done.")
     command = ["omp", "-p", "--model", "anthropic/claude-haiku-4-5"]
     assert subprocess.check_output(command, input=b"Go.", cwd=tmp_path) == b"Done.\n"

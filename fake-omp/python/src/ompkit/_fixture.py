@@ -17,7 +17,7 @@ from ompkit.scenario import Reply, Scenario
 _Name = str | os.PathLike[str]
 
 # What is there before any test has run is the user's, and is kept from omp.
-_START = {"cwd": os.getcwd(), "variables": dict(os.environ)}
+_START = {"cwd": Path.cwd(), "variables": dict(os.environ)}
 
 
 class FakeOmpError(AssertionError):
