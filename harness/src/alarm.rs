@@ -3,5 +3,7 @@
 pub mod baseline;
 pub(crate) mod check;
 pub(crate) mod observation;
+pub(crate) mod observe;
 pub mod report;
+pub mod results;
 pub mod runner;

@@ -1,5 +1,6 @@
 //! `ompkit run`, `judge`, `record` and `shrink`.
 
+pub mod check;
 pub mod judge;
 pub mod record;
 pub mod run;

@@ -16,6 +16,9 @@
 pub mod host;
 
 #[doc(hidden)]
+pub mod client;
+
+#[doc(hidden)]
 pub mod alarm;
 
 #[doc(hidden)]

@@ -6,55 +6,58 @@ mod replay;
 #[cfg(unix)]
 mod suite;
 
-use std::path::PathBuf;
+use std::ops::{Deref, DerefMut};
 use std::process::Command;
 
+use ompkit_harness::client::Outcome;
+use ompkit_harness::client::acp::{self, AcpClient, PERMISSION, Sent};
 use ompkit_harness::host::process::{Exit, Process};
-use ompkit_protocol::schema::Schema;
 use serde_json::{Value, json};
 
 use crate::rpc::inbox::holds;
 use crate::support::{DEADLINE, Scratch};
 
-const PERMISSION: &str = "session/request_permission";
-
 /// `omp acp` on a scenario: a built-in name, or TOML.
 fn command(scratch: &Scratch, scenario: &str) -> Command {
     let mut command = scratch.command("omp");
-    match scenario.contains('=') {
-        true => command.env("FAKE_OMP_SCENARIO", scratch.write("test.toml", scenario)),
-        false => command.env("FAKE_OMP_SCENARIO", scenario),
+    if scenario.contains('=') {
+        command.env("FAKE_OMP_SCENARIO", scratch.write("test.toml", scenario))
+    } else {
+        command.env("FAKE_OMP_SCENARIO", scenario)
     };
     command.arg("acp");
     command
 }
 
 fn chosen(option: &str) -> Value {
-    json!({"result": {"outcome": {"outcome": "selected", "optionId": option}}})
+    json!({"result": acp::chosen(option)})
 }
 
-struct Client {
-    process: Process,
-    /// Every frame so far.
-    frames: Vec<Value>,
-    /// The folder of the sessions that it opens, and the latest one's id.
-    cwd: PathBuf,
-    session: Value,
-    /// Its response to each method of omp's. Any other request is left waiting.
-    answers: Value,
+/// The harness's client with assertions. It counts its requests from 0, as omp does its own.
+struct TestEditor {
+    client: AcpClient,
     next_id: u64,
 }
 
-impl Client {
+impl Deref for TestEditor {
+    type Target = AcpClient;
+
+    fn deref(&self) -> &AcpClient {
+        &self.client
+    }
+}
+
+impl DerefMut for TestEditor {
+    fn deref_mut(&mut self) -> &mut AcpClient {
+        &mut self.client
+    }
+}
+
+impl TestEditor {
     fn start(scratch: &Scratch, command: Command) -> Self {
-        Self {
-            process: Process::spawn(command, DEADLINE).unwrap(),
-            frames: Vec::new(),
-            cwd: scratch.path("work"),
-            session: Value::Null,
-            answers: json!({}),
-            next_id: 0,
-        }
+        let process = Process::spawn(command, DEADLINE).unwrap();
+        let client = AcpClient::new(process, scratch.path("work"));
+        Self { client, next_id: 0 }
     }
 
     /// The fake, with a session open.
@@ -64,51 +67,31 @@ impl Client {
         client
     }
 
-    fn write(&self, mut message: Value) {
-        message["jsonrpc"] = "2.0".into();
-        self.process.send(format!("{message}\n"));
-    }
-
-    /// Gives the request's id.
-    fn send(&mut self, method: &str, params: Value) -> Value {
+    fn send(&mut self, method: &str, params: Value) -> Sent {
         self.next_id += 1;
-        self.write(json!({"id": self.next_id - 1, "method": method, "params": params}));
-        json!(self.next_id - 1)
+        self.client.send_as(json!(self.next_id - 1), method, params)
     }
 
-    async fn read(&mut self) -> Option<&Value> {
-        let line = self.process.line().await.unwrap()?;
-        let frame: Value = serde_json::from_slice(&line).unwrap();
-        Schema::OmpAcp.validate(&frame).unwrap();
-        if let Some(answer) = frame["method"].as_str().and_then(|it| self.answers.get(it)) {
-            let mut response = answer.clone();
-            response["id"] = frame["id"].clone();
-            self.write(response);
-        }
-        self.frames.push(frame);
-        self.frames.last()
+    #[track_caller]
+    fn valid<T>(&mut self, outcome: Outcome<T>) -> T {
+        let outcome = self.all_valid().and(outcome);
+        outcome.unwrap_or_else(|why| panic!("{why}\n{}", self.process.stderr().text()))
     }
 
-    async fn until(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
-        loop {
-            match self.read().await {
-                Some(frame) if wanted(frame) => return frame.clone(),
-                Some(_) => {}
-                None => panic!(
-                    "it ended: {}\n{:#?}",
-                    self.process.stderr().text(),
-                    self.frames
-                ),
-            }
-        }
-    }
-
+    /// The next frame that holds `pattern`.
     async fn frame(&mut self, pattern: Value) -> Value {
-        self.until(|frame| holds(frame, &pattern)).await
+        let (from, what) = (self.frames.len(), pattern.to_string());
+        let frame = self.wait(from, &what, |it| holds(it, &pattern)).await;
+        self.valid(frame)
     }
 
-    async fn response(&mut self, id: Value) -> Value {
-        (self.until(|frame| frame["id"] == id && frame.get("method").is_none())).await
+    async fn response(&mut self, sent: Sent) -> Value {
+        let responds = |frame: &Value| frame["id"] == sent.id && frame.get("method").is_none();
+        let response = self
+            .client
+            .wait(self.client.frames.len(), "a response", responds)
+            .await;
+        self.valid(response)
     }
 
     async fn call(&mut self, method: &str, params: Value) -> Value {
@@ -122,22 +105,18 @@ impl Client {
     }
 
     async fn new_session(&mut self) {
-        let params = json!({"cwd": self.cwd, "mcpServers": []});
+        let params = self.opening(&Value::Null);
         self.session = self.call("session/new", params).await["result"]["sessionId"].take();
     }
 
     async fn load(&mut self, id: &Value) -> Value {
         self.session = id.clone();
-        let params = json!({"sessionId": id, "cwd": self.cwd, "mcpServers": []});
+        let params = self.opening(id);
         self.call("session/load", params).await
     }
 
-    fn send_prompt(&mut self, text: &str) -> Value {
-        let prompt = json!([{"type": "text", "text": text}]);
-        self.send(
-            "session/prompt",
-            json!({"sessionId": self.session, "prompt": prompt}),
-        )
+    fn send_prompt(&mut self, text: &str) -> Sent {
+        self.send("session/prompt", self.prompting(text))
     }
 
     async fn prompt(&mut self, text: &str) -> Value {
@@ -165,7 +144,9 @@ impl Client {
         let update = json!({"sessionUpdate": "agent_message_chunk"});
         let pattern = json!({"params": {"sessionId": self.session, "update": update}});
         let chunks = self.frames.iter().filter(|frame| holds(frame, &pattern));
-        (chunks.map(|it| it["params"]["update"]["content"]["text"].as_str().unwrap())).collect()
+        chunks
+            .map(|it| it["params"]["update"]["content"]["text"].as_str().unwrap())
+            .collect()
     }
 
     /// Closes stdin and reads the rest. Gives the exit and stderr.
@@ -175,8 +156,8 @@ impl Client {
     }
 
     async fn ended(&mut self) -> (Exit, String) {
-        while self.read().await.is_some() {}
-        let output = self.process.finish().await;
-        (output.exit.unwrap(), output.stderr)
+        let ended = self.client.ended().await;
+        let (exit, output) = self.valid(ended);
+        (exit, output.stderr)
     }
 }

@@ -15,4 +15,6 @@ mod recordings;
 mod replies;
 mod results;
 mod sessions;
+#[cfg(unix)]
+mod steps;
 mod thread;

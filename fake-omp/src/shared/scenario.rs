@@ -27,7 +27,9 @@ pub(crate) use event_mark::ACP_FRAMES;
 pub use event_mark::EventMark;
 pub use fault::{CutLine, Fault, ResumeFault, StdinFault};
 pub use forms::InnerPath;
-pub use invocation::{Expect, Invocation, Resume, Signal, SignalAt};
+pub use invocation::{
+    ClientStep, Expect, Fields, Invocation, ReleaseNumber, Resume, RunMode, Signal, SignalAt,
+};
 pub use load::{Error, read_text};
 pub use model::{Api, Cost, Model, ModelEntry, ModelName};
 pub use reply::{Block, Cut, Finish, HttpError, Part, Phase, Repeat, Reply, Text, Tool, Usage};

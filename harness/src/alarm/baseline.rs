@@ -21,8 +21,8 @@ use ompkit_protocol::{file, text};
 use serde::{Deserialize, Serialize};
 
 use crate::alarm::observation::Observation;
-use crate::alarm::report::{Case, Change, Difference, Severity, Status};
-use crate::alarm::runner::Results;
+use crate::alarm::report::{Case, Change, Difference, Run, Severity, Status};
+use crate::alarm::results::Results;
 use compare::Wording;
 pub use destination::Destination;
 #[cfg(feature = "fuzz")]
@@ -33,6 +33,9 @@ const FORMAT_VERSION: u64 = 2;
 
 /// About fifty times a baseline of every suite.
 const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// What the names of users' own scenarios begin with. A run of the built-in checks keeps their entries.
+pub(crate) const OWN_SCENARIOS: &str = "scenario/";
 
 /// The baseline that is made on the spot, by running the built-in fake.
 pub const FAKE: &str = "fake";
@@ -52,7 +55,7 @@ pub struct Baseline {
     /// It was saved from the fake.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     fake: bool,
-    checks: BTreeMap<String, Entry>,
+    checks: BTreeMap<String, Recorded>,
     /// These two are filled in the file alone: in memory each check is whole.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     shared: shared::Shared,
@@ -68,7 +71,7 @@ pub struct Baseline {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Entry {
+struct Recorded {
     passed: bool,
     /// An entry of format 1, which stays as it is until its check is saved again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -116,6 +119,24 @@ pub(crate) fn is_shipped(release: &str) -> bool {
     shipped().contains(&release)
 }
 
+impl Results {
+    /// The results as a report shows them, with their differences from `baseline`.
+    pub fn against(&self, baseline: Option<&Baseline>) -> Run {
+        let cases = self
+            .cases
+            .iter()
+            .map(|(case, observed)| (case.clone(), observed));
+        let mut cases = Vec::from_iter(cases);
+        let notes = baseline.map(|baseline| baseline.judge(&mut cases, self.fake));
+        Run {
+            target: self.label.clone(),
+            baseline: baseline.map(|baseline| baseline.label().into()),
+            notes: [notes.unwrap_or_default(), self.remarks.clone()].concat(),
+            cases: cases.into_iter().map(|(case, _)| case).collect(),
+        }
+    }
+}
+
 impl Baseline {
     /// Opens a shipped baseline by its release, or else a file.
     pub fn open(name: &Path) -> Result<Self, Error> {
@@ -145,14 +166,20 @@ impl Baseline {
         };
         let common = std::mem::take(&mut baseline.common);
         for entry in baseline.checks.values_mut() {
-            (entry.observed.iter_mut()).for_each(|observed| format1::restore(observed, &common));
+            entry
+                .observed
+                .iter_mut()
+                .for_each(|observed| format1::restore(observed, &common));
         }
         let parts = std::mem::take(&mut baseline.shared);
         let entries = baseline.checks.values_mut();
         shared::restore(entries.flat_map(|entry| &mut entry.saw), &parts)
             .map_err(ErrorKind::Damaged)?;
-        for Entry { observed, saw, .. } in baseline.checks.values_mut() {
-            (observed.iter_mut().chain(saw)).for_each(Observation::mask_races_again);
+        for Recorded { observed, saw, .. } in baseline.checks.values_mut() {
+            observed
+                .iter_mut()
+                .chain(saw)
+                .for_each(Observation::mask_races_again);
         }
         Ok(baseline)
     }
@@ -180,7 +207,7 @@ impl Baseline {
             let name = case.name.clone();
             match case.status {
                 Status::Passed | Status::Failed { .. } => {
-                    let entry = Entry {
+                    let entry = Recorded {
                         passed: case.status == Status::Passed,
                         observed: None,
                         saw: Some(observed.clone().without_spare_outlines()),
@@ -208,7 +235,11 @@ impl Baseline {
         }
         let mut notes = Vec::from_iter(gaps.format1.then(|| format1::LIMITS.to_owned()));
         if gaps.wording {
-            let what = String::from_iter(gaps.unplayed.iter().map(|what| format!("{what}; ")));
+            let what: String = gaps
+                .unplayed
+                .iter()
+                .map(|what| format!("{what}; "))
+                .collect();
             notes.push(format!(
                 "Not compared between the fake and real omp: {what}omp's own messages past \
                  their opening words."

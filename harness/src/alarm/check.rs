@@ -5,7 +5,6 @@ pub(crate) mod quick_start;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::io;
 use std::process::Command;
 use std::rc::Rc;
 use std::sync::mpsc;
@@ -15,82 +14,23 @@ use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::alarm::baseline::is_shipped;
 use crate::alarm::observation::disk::Snapshot;
 use crate::alarm::observation::{Normaliser, Observation, Read};
 use crate::alarm::report::{Status, excerpt};
-use crate::host::process::{Capture, Process, TimedOut};
+use crate::client::{NoPass, Outcome};
+use crate::host::process::{Capture, Process};
 use crate::host::sandbox::{Calls, Sandbox};
 use crate::host::target::Target;
 
-/// Why a case did not pass.
-#[derive(Debug, Clone)]
-pub(crate) struct NoPass(Status);
-
-pub(crate) type Outcome<T = ()> = Result<T, NoPass>;
-
-impl NoPass {
-    pub(crate) fn failed(expected: impl Display, got: impl Display) -> Self {
-        Self(Status::Failed {
-            expected: excerpt(&expected.to_string()),
-            got: excerpt(&got.to_string()),
-        })
-    }
-
-    /// The case does not apply to this target.
-    pub(crate) fn skipped(reason: impl Display) -> Self {
-        let reason = reason.to_string();
-        Self(Status::Skipped { reason })
-    }
-
-    /// The fault is the machine's or ours, so it says nothing about the target.
-    pub(crate) fn could_not_run(reason: impl Display) -> Self {
-        let reason = reason.to_string();
-        Self(Status::CouldNotRun { reason })
-    }
-
-    /// Turns a failure that is the fake's into no verdict on omp. Only where the fake claims to play
-    /// that release is it an error of ours.
-    pub(crate) fn laid_on_the_fake(self, release: &str) -> Self {
-        let Status::Failed { expected, got } = &self.0 else {
-            return self;
-        };
-        let reason = format!("the fake's fault, not omp's: expected {expected}, got {got}");
-        match is_shipped(release) {
-            true => Self::could_not_run(reason),
-            false => Self::skipped(format_args!(
-                "the fake has no profile of {release}, so it is {reason}"
-            )),
-        }
-    }
-
-    /// Says in which part of a case a failure came.
-    pub(crate) fn within(mut self, part: &str) -> Self {
-        if let (Status::Failed { expected, .. }, false) = (&mut self.0, part.is_empty()) {
-            *expected = format!("{part}: {expected}");
-        }
-        self
-    }
-}
-
-impl From<io::Error> for NoPass {
-    fn from(error: io::Error) -> Self {
-        Self::could_not_run(error)
-    }
-}
-
-impl From<TimedOut> for NoPass {
-    fn from(error: TimedOut) -> Self {
-        let got = format!("{error} (on a slow machine, raise --timeout or lower --jobs)");
-        Self::failed("progress before the deadline", got)
-    }
-}
-
-/// Fails the case unless `holds`.
-pub(crate) fn ensure(holds: bool, expected: impl Display, got: impl Display) -> Outcome {
-    match holds {
-        true => Ok(()),
-        false => Err(NoPass::failed(expected, got)),
+fn status(outcome: Outcome) -> Status {
+    match outcome {
+        Ok(()) => Status::Passed,
+        Err(NoPass::Failed { expected, got }) => Status::Failed {
+            expected: excerpt(&expected),
+            got: excerpt(&got),
+        },
+        Err(NoPass::Skipped(reason)) => Status::Skipped { reason },
+        Err(NoPass::CouldNotRun(reason)) => Status::CouldNotRun { reason },
     }
 }
 
@@ -156,7 +96,8 @@ impl Check {
     ) -> Self {
         let body = Rc::new(body);
         Self {
-            cases: (cases.iter())
+            cases: cases
+                .iter()
                 .map(|(name, summary)| (name.as_ref().into(), summary.as_ref().into()))
                 .collect(),
             needs: None,
@@ -190,9 +131,9 @@ impl Check {
         let stop = (self.body)(&cx).await.err();
         let stop = stop.unwrap_or_else(|| NoPass::could_not_run("its check ended before it"));
         let is_open = |name: &&String| !cx.state.borrow().closed.contains_key(*name);
-        let open = Vec::from_iter(cx.wanted.iter().filter(is_open));
+        let open: Vec<_> = cx.wanted.iter().filter(is_open).collect();
         for (at, name) in open.into_iter().enumerate() {
-            let is_own = at == 0 && matches!(stop.0, Status::Failed { .. });
+            let is_own = at == 0 && stop.is_failure();
             let cause = cx.state.borrow().just_failed.clone().filter(|_| !is_own);
             match cause {
                 Some(failed) => {
@@ -232,16 +173,15 @@ struct State {
 impl State {
     fn unread_stderr(&self) -> String {
         let unread = |(stderr, from): &(Capture, usize)| stderr.bytes().split_off(*from);
-        String::from_utf8_lossy(&Vec::from_iter(self.stderr.iter().flat_map(unread))).into_owned()
+        String::from_utf8_lossy(&self.stderr.iter().flat_map(unread).collect::<Vec<_>>())
+            .into_owned()
     }
 }
 
-/// How the fake's own errors begin.
-pub(crate) const REFUSAL: &str = "fake-omp";
-
 /// A scenario that has been parsed before, as plain data.
 pub(crate) fn scenario_value(text: &str) -> Value {
-    (serde_json::from_str(text).ok())
+    serde_json::from_str(text)
+        .ok()
         .or_else(|| toml::from_str(text).ok())
         .unwrap_or_default()
 }
@@ -256,14 +196,30 @@ impl Context {
         let remarks = self.remarks.0.clone();
         let sandbox = Sandbox::with(&self.target, toml, self.limit, calls, remarks).await?;
         quick_start::prepare(&sandbox, toml)?;
-        (self.state.borrow_mut().normaliser).learn_sandbox(&sandbox.path(""));
-        self.given(scenario_value(toml));
+        self.state
+            .borrow_mut()
+            .normaliser
+            .learn_sandbox(&sandbox.path(""));
+        self.given_scenario(toml);
         Ok(sandbox)
     }
 
-    /// Takes note of a scenario, a prompt or a command, whose text must come out as it went in.
+    /// Takes note of a scenario. Steps and named runs count only once they are played, so that a new
+    /// case changes nothing in the others.
+    pub(crate) fn given_scenario(&self, text: &str) {
+        let mut scenario = scenario_value(text);
+        if let Some(Value::Array(runs)) = scenario.get_mut("run") {
+            runs.retain(|run| run.get("name").or(run.get("step")).is_none());
+        }
+        self.given(scenario);
+    }
+
+    /// Takes note of a prompt or a command, whose text must come out as it went in.
     pub(crate) fn given(&self, input: impl Into<Value>) {
-        (self.state.borrow_mut().normaliser).learn_given(&input.into());
+        self.state
+            .borrow_mut()
+            .normaliser
+            .learn_given(&input.into());
     }
 
     /// Whether the case's processes have printed `text` on stderr.
@@ -271,11 +227,12 @@ impl Context {
         self.state.borrow().unread_stderr().contains(text)
     }
 
-    /// A skip, if the target is the fake and has said on stderr that it does not play something.
-    pub(crate) fn refusal(&self) -> Option<NoPass> {
-        let stderr = self.state.borrow().unread_stderr();
-        let refusal = stderr.lines().find(|line| line.starts_with(REFUSAL));
-        refusal.filter(|_| self.target.fake).map(NoPass::skipped)
+    /// A skip in place of `outcome`, if the target is the fake and has refused to play something.
+    pub(crate) fn unless_refused<T>(&self, sandbox: &Sandbox, outcome: Outcome<T>) -> Outcome<T> {
+        let refusal = sandbox.unplayed().filter(|_| self.target.fake);
+        refusal.map_or(outcome, |why| {
+            Err(NoPass::skipped(format!("fake-omp: {why}")))
+        })
     }
 
     /// Starts a command of `sandbox`. Its stderr is shown with any failure.
@@ -322,9 +279,11 @@ impl Context {
     pub(crate) fn done(&self, name: &str, outcome: Outcome) {
         let state = &mut *self.state.borrow_mut();
         let closed = Closed {
-            status: outcome.map_or_else(|stop| stop.0, |()| Status::Passed),
+            status: status(outcome),
             blocked_by: None,
-            observation: (state.normaliser).normalise(std::mem::take(&mut state.observation)),
+            observation: state
+                .normaliser
+                .normalise(std::mem::take(&mut state.observation)),
             counts: std::mem::take(&mut state.counts),
             remarks: self.remarks.1.try_iter().collect(),
             stderr: excerpt(&state.unread_stderr()),
@@ -347,18 +306,28 @@ impl Context {
 
     /// Observes the outline of events in their order.
     pub(crate) fn events<'a>(&self, stream: &str, events: impl IntoIterator<Item = &'a Value>) {
-        (self.state.borrow_mut().observation.outline(stream)).add_events(events);
+        self.state
+            .borrow_mut()
+            .observation
+            .outline(stream)
+            .add_events(events);
     }
 
     /// Observes the outline of a frame whose place in the order does not count.
     pub(crate) fn shape(&self, stream: &str, label: &str, frame: &Value) {
-        (self.state.borrow_mut().observation.outline(stream)).add_shape(label, frame);
+        self.state
+            .borrow_mut()
+            .observation
+            .outline(stream)
+            .add_shape(label, frame);
     }
 
     /// Observes a set, such as flags or hooks. A name that goes is breaking; a new one is additive.
     pub(crate) fn names(&self, set: &str, names: impl IntoIterator<Item = impl Into<String>>) {
         let sets = &mut self.state.borrow_mut().observation.names;
-        (sets.entry(set.into()).or_default()).extend(names.into_iter().map(Into::into));
+        sets.entry(set.into())
+            .or_default()
+            .extend(names.into_iter().map(Into::into));
     }
 
     /// Adds to a tally that the report shows, such as of `RPC frames`. No baseline holds it.

@@ -19,6 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::client::frame::acp_kind;
 pub(crate) use bytes::{Read, read, read_stderr};
 pub(crate) use lanes::{DELTAS, may_be_absent, split_lane};
 pub(crate) use normalise::Normaliser;
@@ -59,12 +60,15 @@ impl Observation {
     /// Applies today's list of racy frames to what was stored under an earlier one.
     pub(crate) fn mask_races_again(&mut self) {
         lanes::sort_again(&mut self.streams);
-        (self.outlines.values_mut()).for_each(Outline::forget_racy_events);
+        self.outlines
+            .values_mut()
+            .for_each(Outline::forget_racy_events);
     }
 
     /// Leaves out each outline that only a baseline of format 1 would be compared with.
     pub(crate) fn without_spare_outlines(mut self) -> Self {
-        (self.outlines).retain(|name, _| !self.streams.contains_key(name));
+        self.outlines
+            .retain(|name, _| !self.streams.contains_key(name));
         self
     }
 }
@@ -96,19 +100,7 @@ pub(crate) fn kind_of(frame: &Value) -> String {
         text("path").filter(|_| frame["type"] == disk::FILE),
         event.as_deref(),
     ];
-    marks::without_numbers(&Vec::from_iter(parts.into_iter().flatten()).join(" "))
-}
-
-/// What a frame of ACP has in place of a `type`: the kind of its update, its method, or whether it
-/// is a `result` or an `error`.
-pub(crate) fn acp_kind(frame: &Value) -> Option<&str> {
-    frame.get("jsonrpc")?;
-    let update = &frame["params"]["update"];
-    let running = (update["status"] == "in_progress").then_some("tool_call_update in_progress");
-    let response = ["result", "error"]
-        .into_iter()
-        .find(|key| frame.get(key).is_some());
-    (running.or(update["sessionUpdate"].as_str())).or(frame["method"].as_str().or(response))
+    marks::without_numbers(&parts.into_iter().flatten().collect::<Vec<_>>().join(" "))
 }
 
 /// The kind of an object with no `type`.

@@ -255,7 +255,10 @@ impl Run {
         for (what, count) in self.cases.iter().flat_map(|case| &case.counts) {
             *sums.entry(what).or_default() += count;
         }
-        let parts = Vec::from_iter(sums.iter().map(|(what, sum)| format!("{sum} {what}")));
+        let parts: Vec<_> = sums
+            .iter()
+            .map(|(what, sum)| format!("{sum} {what}"))
+            .collect();
         (!parts.is_empty()).then(|| format!("Validated: {}", parts.join(", ")))
     }
 

@@ -196,6 +196,16 @@ impl Sandbox {
         })
     }
 
+    /// Leaves what could not be played so far out of [`unplayed`](Self::unplayed).
+    pub(crate) fn forget_unplayed(&self) -> io::Result<()> {
+        Ledger::at(&self.root).begin()
+    }
+
+    /// Takes note of a command of RPC or ACP that a client is about to send.
+    pub(crate) fn hear(&self, command: &Value) {
+        self.driver.lock().hear(command);
+    }
+
     /// Any program, in `work` and with the sandbox's environment alone.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);

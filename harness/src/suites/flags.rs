@@ -10,12 +10,13 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::alarm::check::{Check, Context, NoPass, Outcome, ensure};
+use crate::alarm::check::{Check, Context};
 use crate::alarm::observation::disk::Snapshot;
+use crate::client::print::Turn;
+use crate::client::{NoPass, Outcome, ensure};
 use crate::host::process::Exit;
 use crate::host::sandbox::Sandbox;
 use crate::suites::print::RUNS_A_TURN;
-use crate::suites::turn::Turn;
 use table::{Effect, FILES, Flag, TRIALS, Turns};
 
 const SCENARIO: &str = include_str!("flags/scenario.toml");
@@ -25,13 +26,16 @@ const USUAL: [&str; 4] = ["-p", "--mode=json", "--auto-approve", "--model=mock/m
 
 pub(crate) fn checks() -> impl Iterator<Item = Check> {
     TRIALS.iter().map(|&flags| {
-        let cases = Vec::from_iter(flags.iter().map(|flag| (flag.case(), flag.summary())));
+        let cases: Vec<_> = flags
+            .iter()
+            .map(|flag| (flag.case(), flag.summary()))
+            .collect();
         Check::group(&cases, async move |cx: &Context| judge(cx, flags).await).needing(RUNS_A_TURN)
     })
 }
 
 async fn judge(cx: &Context, flags: &[Flag]) -> Outcome {
-    let wanted = Vec::from_iter(flags.iter().filter(|flag| cx.wants(&flag.case())));
+    let wanted: Vec<_> = flags.iter().filter(|flag| cx.wants(&flag.case())).collect();
     let together = match wanted.len() {
         1 => None,
         _ => run(cx, &wanted).await.ok(),
@@ -51,7 +55,7 @@ async fn alone(cx: &Context, flag: &Flag) -> Outcome {
     match run(cx, &[flag]).await {
         Ok(runs) => flag.judge(cx, &runs),
         Err(_) if flag.optional && cx.stderr_has("unknown flag") => Ok(()),
-        Err(stop) => Err(cx.refusal().unwrap_or(stop)),
+        Err(stop) => Err(stop),
     }
 }
 
@@ -71,9 +75,9 @@ async fn run(cx: &Context, flags: &[&Flag]) -> Outcome<Vec<Played>> {
     let resumes = flags.iter().any(|flag| flag.turns != Turns::First);
     let mut runs: Vec<Played> = Vec::new();
     for number in 1..=1 + u8::from(resumes) {
-        let flags = Vec::from_iter(flags.iter().filter(|flag| flag.is_for(number)));
+        let flags: Vec<_> = flags.iter().filter(|flag| flag.is_for(number)).collect();
         let replaced = |usual: &str| flags.iter().any(|flag| flag.replaces.contains(&usual));
-        let mut words = Vec::from_iter(USUAL.into_iter().filter(|usual| !replaced(usual)));
+        let mut words: Vec<_> = USUAL.into_iter().filter(|usual| !replaced(usual)).collect();
         if number == 2 && !replaced(table::RESUME) {
             words.extend([table::RESUME, "{id}"]);
         }
@@ -107,7 +111,10 @@ async fn run(cx: &Context, flags: &[&Flag]) -> Outcome<Vec<Played>> {
         // A turn that is stopped in time is a failed one.
         let may_fail = flags.iter().any(|flag| flag.prompt.is_some()) && turn.session().is_some();
         let ran = may_fail || turn.exit == Exit::Code(0);
-        ensure(ran, "exit 0", turn.outline()).map_err(|stop| stop.within(turn_name(number)))?;
+        if !ran {
+            let failure = NoPass::failed("exit 0", turn.outline()).within(turn_name(number));
+            return cx.unless_refused(&sandbox, Err(failure));
+        }
         let sent = json!([
             sandbox.request_headers()[asked..],
             sandbox.requests()[asked..]

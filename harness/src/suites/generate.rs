@@ -8,6 +8,7 @@
 mod commands;
 mod dice;
 mod replies;
+mod rpc_mode;
 mod setup;
 #[cfg(test)]
 mod tests;
@@ -18,18 +19,16 @@ use std::path::Path;
 use std::str::FromStr;
 use std::{fmt, fs, io};
 
-use fake_omp::shared::scenario::Scenario;
 use serde_json::{Value, json};
 
-pub(crate) use commands::Client;
+pub(crate) use commands::RpcScript;
 use dice::Dice;
 use replies::Author;
 use setup::Setup;
 
 use crate::alarm::check::{Check, Context};
 use crate::host::sandbox::Calls;
-use crate::suites::rpc;
-use crate::suites::scenarios;
+use crate::suites::case::CaseFile;
 
 /// What the names of generated checks begin with.
 pub(crate) const PREFIX: &str = "generated/";
@@ -81,7 +80,7 @@ pub(crate) struct Conversation {
     pub(crate) name: String,
     pub(crate) scenario: Value,
     /// None in print mode, where the scenario's `run` says it all.
-    pub(crate) client: Option<Client>,
+    pub(crate) client: Option<RpcScript>,
 }
 
 impl Draw {
@@ -130,7 +129,7 @@ impl Draw {
                 scenario["run"] = setup.runs(author.dice, &prompts);
                 None
             }
-            Mode::Rpc => Some(Client::draw(&mut author, &prompts)),
+            Mode::Rpc => Some(RpcScript::draw(&mut author, &prompts)),
         };
         let (api, count) = (setup.api.as_str(), replies.len());
         scenario["shows"] =
@@ -159,10 +158,10 @@ pub(crate) fn checks(draws: impl IntoIterator<Item = Draw>) -> io::Result<Vec<Ch
     }
     let mut checks = Vec::new();
     for ((mode, _), alike) in by_process {
-        let alike = Vec::from_iter(alike.into_values());
+        let alike: Vec<_> = alike.into_values().collect();
         checks.push(match mode {
             Mode::Print => in_print_mode(&alike[0])?,
-            Mode::Rpc => rpc::generated::check(alike),
+            Mode::Rpc => rpc_mode::check(alike),
         });
     }
     Ok(checks)
@@ -170,10 +169,10 @@ pub(crate) fn checks(draws: impl IntoIterator<Item = Draw>) -> io::Result<Vec<Ch
 
 fn in_print_mode(conversation: &Conversation) -> io::Result<Check> {
     let (name, text) = (&conversation.name, conversation.scenario.to_string());
-    let scenario = Scenario::parse(name, &text).map_err(io::Error::other)?;
+    let file = CaseFile::parse(name, &text, Calls::Run)?;
     let play = async move |cx: &Context| {
-        let outcome = scenarios::play(cx, &scenario, &text, Calls::Run).await;
-        cx.refusal().map_or(outcome, Err)
+        let sandbox = file.sandbox(cx).await?;
+        cx.unless_refused(&sandbox, file.play_in(cx, &sandbox).await)
     };
     Ok(Check::new(name, conversation.summary(), play))
 }

@@ -4,6 +4,7 @@ mod conversation;
 mod size_and_process;
 
 use std::collections::BTreeSet;
+use std::io;
 use std::process::Command;
 use std::time::Duration;
 
@@ -11,12 +12,14 @@ use fake_omp::shared::scenario::{Invocation, Signal};
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::alarm::check::{Check, Context, NoPass, Outcome, ensure};
+use crate::alarm::check::{Check, Context};
 use crate::alarm::observation::catalogue::{self, CATALOGUE};
 use crate::alarm::observation::read;
+use crate::client::print::{Turn, until};
+use crate::client::{NoPass, Outcome, ensure};
 use crate::host::process::{Exit, TimedOut};
-use crate::host::sandbox::{Sandbox, appears};
-use crate::suites::turn::{Turn, until};
+use crate::host::sandbox::{Calls, Sandbox, appears};
+use crate::suites::case::CaseFile;
 
 /// What drivers pass to omp.
 #[rustfmt::skip]
@@ -34,19 +37,20 @@ const HELLO: &str = "settings.models = ['mock/m1']\nreply = [{ text = 'Hello.' }
 pub(crate) const RUNS_A_TURN: &str = "print/flags";
 
 #[rustfmt::skip]
-pub(crate) fn checks() -> Vec<Check> {
+pub(crate) fn checks() -> io::Result<Vec<Check>> {
     let mut checks = vec![
         Check::new("print/version", "--version prints omp/<version>", version),
         Check::new("print/help", "--help lists the flags that drivers pass", help),
         Check::group(conversation::CASES, conversation::run),
     ];
-    checks.extend(turns().into_iter().map(|check| check.needing(RUNS_A_TURN)));
-    checks
+    checks.extend(turns()?.into_iter().map(|check| check.needing(RUNS_A_TURN)));
+    Ok(checks)
 }
 
 #[rustfmt::skip]
-fn turns() -> Vec<Check> {
-    vec![
+fn turns() -> io::Result<Vec<Check>> {
+    let file = |text| CaseFile::parse("print", text, Calls::Run).map(|it| it.each_run("print"));
+    Ok(vec![
         Check::group(size_and_process::CASES, size_and_process::run),
         Check::new("print/unknown-session", "resuming an unknown session fails and starts no turn", unknown_session),
         Check::new("print/unknown-flag", "an unknown flag is refused with exit 2", unknown_flag),
@@ -55,15 +59,15 @@ fn turns() -> Vec<Check> {
             ("print/failed-turn-reason", "a provider's error is in the last assistant message"),
             ("print/failed-turn-exit", "a failed turn exits non-zero"),
         ], failed_turn),
-        Check::new("print/length", "an answer that is cut short says so", length),
-        Check::new("print/retry", "a turn that succeeds on a retry exits 0 with its answer", retry),
+        file(include_str!("cases/print-length.toml"))?,
+        file(include_str!("cases/print-retry.toml"))?,
         Check::new("print/read-only-tools", "--tools keeps the model from writing", read_only_tools),
         Check::new("print/text-mode", "without --mode=json, stdout is the answer alone", text_mode),
         Check::group(&[
             ("print/sigterm-exit", "SIGTERM during a tool ends omp, and not with exit 0"),
             ("print/sigterm-ends-tools", "SIGTERM leaves no tool process running"),
         ], sigterm),
-    ]
+    ])
 }
 
 /// omp as a driver starts it, with `extra` after the usual flags.
@@ -107,7 +111,11 @@ async fn help(cx: &Context) -> Outcome {
     let flags = listed_flags(&text);
     cx.stream(CATALOGUE, listed_subcommands(&text));
     cx.names("flags", flags.iter().copied());
-    let missing = Vec::from_iter(FLAGS.iter().copied().filter(|flag| !flags.contains(flag)));
+    let missing: Vec<_> = FLAGS
+        .iter()
+        .copied()
+        .filter(|flag| !flags.contains(flag))
+        .collect();
     ensure(
         missing.is_empty(),
         FLAGS.join(" "),
@@ -180,27 +188,6 @@ async fn failed_turn(cx: &Context) -> Outcome {
         ensure(failed, "a non-zero exit after HTTP 401", turn.outline()),
     );
     Ok(())
-}
-
-async fn length(cx: &Context) -> Outcome {
-    let (turn, _) = turn(
-        cx,
-        "reply = [{ text = 'The answer is', finish = 'length' }]",
-        &[],
-    )
-    .await?;
-    turn.stops_for("length")?;
-    turn.answers("The answer is")
-}
-
-async fn retry(cx: &Context) -> Outcome {
-    let scenario = "
-        settings = { retries = 3, retry_delay_ms = 10 }
-        reply = [{ error = { status = 500, message = 'Try again.' } }, { text = 'Recovered.' }]";
-    let (turn, _) = turn(cx, scenario, &[]).await?;
-    turn.exits(0)?;
-    turn.stops_for("stop")?;
-    turn.answers("Recovered.")
 }
 
 async fn read_only_tools(cx: &Context) -> Outcome {

@@ -5,18 +5,18 @@
 
 mod conversation;
 
-use std::fs;
+use std::{fs, io};
 
 use fake_omp::shared::argv::Mode;
-use fake_omp::shared::scenario::Scenario;
 use serde_json::{Value, json};
 
-use crate::alarm::check::{Check, Context, NoPass, Outcome, ensure};
+use crate::alarm::check::{Check, Context};
 use crate::alarm::observation::{Normaliser, Observation};
+use crate::client::frame::{has, text};
+use crate::client::{NoPass, Outcome, ensure};
 use crate::host::sandbox::{Calls, Sandbox};
+use crate::suites::case::CaseFile;
 use crate::suites::print::RUNS_A_TURN;
-use crate::suites::rpc::values::{has, text};
-use crate::suites::scenarios;
 use conversation::{CLIENT_COMMAND, Conversation};
 
 const BOTH_PLAYERS: &str = include_str!("staging/both-players.toml");
@@ -43,7 +43,7 @@ enum Place {
     Subagent,
 }
 
-pub(crate) fn checks() -> Vec<Check> {
+pub(crate) fn checks() -> io::Result<Vec<Check>> {
     let mut checks = Vec::new();
     for (name, mode) in [
         ("print", Mode::Json),
@@ -74,20 +74,12 @@ pub(crate) fn checks() -> Vec<Check> {
             "A client's terminal gets a harmless command, and its files no write outside a workspace",
             lent_by_the_client,
         ),
-        Check::new(
-            "staging/both-players",
-            "Each kind of outcome comes as it is scripted, also with `--no-extensions`",
-            async |cx: &Context| {
-                let scenario = Scenario::parse("both-players", BOTH_PLAYERS);
-                let scenario = scenario.map_err(NoPass::could_not_run)?;
-                scenarios::play(cx, &scenario, BOTH_PLAYERS, STAGED).await
-            },
-        ),
+        CaseFile::parse("both-players", BOTH_PLAYERS, STAGED)?.whole("staging/both-players"),
     ]);
-    checks
+    Ok(checks
         .into_iter()
         .map(|it| it.needing(RUNS_A_TURN))
-        .collect()
+        .collect())
 }
 
 /// `edited` is the result that the `edit` had when it was really run.
@@ -171,7 +163,9 @@ async fn compare(cx: &Context, mode: Mode, approval: &str, place: Place) -> Outc
     let staged = sandbox(cx, &scenario(place, &Value::Null), STAGED).await?;
     let root = |sandbox: &Sandbox| sandbox.path("work").to_string_lossy().into_owned();
     let with_edit = scenario(place, &result_of_edit(&really_run));
-    (staged.replace_scenario(&with_edit.replace(&root(&real), &root(&staged)))).await?;
+    staged
+        .replace_scenario(&with_edit.replace(&root(&real), &root(&staged)))
+        .await?;
     let as_staged = conversation.hold(cx, &staged).await?;
     is_untouched(&staged)?;
     are_alike(

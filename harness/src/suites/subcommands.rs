@@ -2,11 +2,12 @@
 
 use serde_json::Value;
 
-use crate::alarm::check::{Check, Context, NoPass, Outcome, ensure, quick_start};
+use crate::alarm::check::{Check, Context, quick_start};
 use crate::alarm::observation::catalogue::{self, CATALOGUE};
 use crate::alarm::observation::disk::Snapshot;
 use crate::alarm::observation::{read, read_stderr};
-use crate::suites::turn::Turn;
+use crate::client::print::Turn;
+use crate::client::{NoPass, Outcome, ensure};
 
 const SCENARIO: &str = "settings = { models = ['mock/m1', 'mock/m2'], retries = 4 }";
 

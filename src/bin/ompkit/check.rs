@@ -13,7 +13,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use ompkit_harness::alarm::baseline::{Baseline, Destination, FAKE};
 use ompkit_harness::alarm::report::{Format, Report};
-use ompkit_harness::alarm::runner::{Options, Plan, Results, SUITES, Selection};
+use ompkit_harness::alarm::results::Results;
+use ompkit_harness::alarm::runner::{Options, Plan};
+use ompkit_harness::commands::check::{self, SUITES, Selection};
 use ompkit_harness::host::process::{Orphanage, interruptible};
 use ompkit_harness::host::target::install::{self, Release};
 use ompkit_harness::host::target::{Source, Target, network};
@@ -126,7 +128,9 @@ pub(crate) struct Args {
 }
 
 fn report_file(text: &str) -> Result<(Format, PathBuf), String> {
-    let (format, path) = (text.split_once('=').filter(|(_, path)| !path.is_empty()))
+    let (format, path) = text
+        .split_once('=')
+        .filter(|(_, path)| !path.is_empty())
         .ok_or("write it as FORMAT=FILE, such as junit=omp.xml")?;
     Ok((format.parse()?, path.into()))
 }
@@ -156,18 +160,20 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
         if selection.draws().next().is_none() {
             bail!("--save-generated needs --generate, or the name of a generated check");
         }
-        (selection.draws().try_for_each(|draw| draw.save(folder)))
+        selection
+            .draws()
+            .try_for_each(|draw| draw.save(folder))
             .with_context(|| format!("cannot write in {}", folder.display()))?;
     }
     if args.list {
-        return list(&Plan::new(&selection)?);
+        return list(&selection.plan()?);
     }
     if args.save_baseline.is_some() && args.omp.len() + args.omp_version.len() > 1 {
         bail!("a baseline holds one release; give --save-baseline one target");
     }
     // Files are read only after this, because it may start the command afresh and a pipe reads once.
     let sources = sources(args).await?;
-    let plan = Plan::new(&selection)?;
+    let plan = selection.plan()?;
     let named = args.baseline.as_deref();
     let stored = named
         .filter(|&name| name != FAKE)
@@ -186,7 +192,9 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
     if targets.iter().any(network_is_open) {
         output::say(format_args!("note: {NETWORK_OPEN}"));
     }
-    let destination = (args.save_baseline.as_deref())
+    let destination = args
+        .save_baseline
+        .as_deref()
         .map(|path| Destination::prepare(path, targets[0].version(), selection.is_whole()))
         .transpose()?;
 
@@ -215,7 +223,7 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
                     )
                 })?;
                 let played = run_on(&plan, &twin, &options).await;
-                refusals = played.refusals();
+                refusals = check::refusals(&played);
                 Some(Baseline::of(&played))
             }
             Some(name) if fidelity => Some(Baseline::open(&name)?),
@@ -263,10 +271,10 @@ fn draws(args: &Args) -> anyhow::Result<Vec<Draw>> {
 }
 
 fn list(plan: &Plan) -> anyhow::Result<u8> {
-    let rows = Vec::from_iter(
-        plan.cases()
-            .map(|(name, summary)| [name, summary].map(String::from)),
-    );
+    let rows: Vec<_> = plan
+        .cases()
+        .map(|(name, summary)| [name, summary].map(String::from))
+        .collect();
     output::result(columns::lines(&rows, None).join("\n") + "\n")?;
     Ok(0)
 }
@@ -275,13 +283,19 @@ fn list(plan: &Plan) -> anyhow::Result<u8> {
 async fn sources(args: &Args) -> anyhow::Result<Vec<Source>> {
     let isolated = env::var(ISOLATED).ok();
     let versions = match &isolated {
-        Some(resolved) => Vec::from_iter(resolved.split_whitespace().map(String::from)),
+        Some(resolved) => resolved
+            .split_whitespace()
+            .map(String::from)
+            .collect::<Vec<_>>(),
         None => args.omp_version.clone(),
     };
-    let mut sources = Vec::from_iter(args.omp.iter().cloned().map(Source::Program));
+    let mut sources: Vec<_> = args.omp.iter().cloned().map(Source::Program).collect();
     let announce = |version: &str| output::say(format_args!("Installing omp {version} from npm"));
     let releases = Release::install_all(&versions, announce).await?;
-    let resolved = Vec::from_iter(releases.iter().map(|release| release.version.clone()));
+    let resolved: Vec<_> = releases
+        .iter()
+        .map(|release| release.version.clone())
+        .collect();
     sources.extend(releases.into_iter().map(Source::Release));
     if sources.is_empty() {
         return Ok(vec![Source::BuiltIn]);

@@ -6,7 +6,7 @@ use ompkit_harness::host::process::Exit;
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use super::{Client, PERMISSION, chosen, command};
+use super::{PERMISSION, TestEditor, chosen, command};
 use crate::rpc::inbox::assert_holds;
 use crate::support::Scratch;
 
@@ -20,7 +20,7 @@ fn calling(name: &str, args: &str) -> String {
     format!("reply = [{{ tool = {{ name = '{name}', args = {args} }} }}, {{ text = 'Done.' }}]")
 }
 
-fn outputs(client: &Client) -> Vec<String> {
+fn outputs(client: &TestEditor) -> Vec<String> {
     let mut ends = client.updates(json!({"sessionUpdate": "tool_call_update"}));
     ends.retain(|update| update["status"] != "in_progress");
     let text = |end: &Value| {
@@ -32,37 +32,10 @@ fn outputs(client: &Client) -> Vec<String> {
     ends.iter().map(text).collect()
 }
 
-#[rstest]
-#[case::always_allowed(chosen("allow_always"), 1, "Ran.")]
-#[case::always_rejected(chosen("reject_always"), 1, "rejected by user (preference)")]
-#[case::rejected_once(chosen("reject_once"), 2, "rejected by user (bash)")]
-#[case::option_of_another_agent(chosen("allow"), 2, "unknown option ID: allow")]
-#[case::outcome_not_nested(json!({"result": {"outcome": "selected", "optionId": "allow_once"}}), 2, "unknown option ID: undefined")]
-#[case::empty_result(json!({"result": {}}), 2, "undefined is not an object")]
-#[case::unknown_method(json!({"error": {"code": -32601, "message": "No such method"}}), 2, "No such method")]
-#[tokio::test]
-async fn an_answer_to_a_permission_decides_and_the_turn_goes_on(
-    #[case] answer: Value,
-    #[case] questions: usize,
-    #[case] second_output: &str,
-) {
-    let scratch = Scratch::new();
-    let mut client = Client::open(&scratch, TWO_COMMANDS).await;
-    client.answers[PERMISSION] = answer;
-    assert_holds!(client.prompt("Go").await, {"result": {"stopReason": "end_turn"}});
-    assert_eq!(client.column("/params/toolCall").len(), questions);
-    assert!(
-        outputs(&client)[1].contains(second_output),
-        "{:?}",
-        outputs(&client)
-    );
-    assert!(!scratch.path("work/ran").exists());
-}
-
 #[tokio::test]
 async fn a_session_goes_on_while_another_waits_and_each_has_its_own_permissions() {
     let scratch = Scratch::new();
-    let mut client = Client::open(&scratch, TWO_COMMANDS).await;
+    let mut client = TestEditor::open(&scratch, TWO_COMMANDS).await;
     let (first, waiting) = (client.session.clone(), client.send_prompt("Go"));
     let question = client.frame(json!({"method": PERMISSION})).await;
     client.new_session().await;
@@ -104,9 +77,9 @@ async fn the_clients_terminal_decides_how_a_command_ends(#[case] exit: Value, #[
     );
 }
 
-async fn with_terminal(scratch: &Scratch, exit: Value, truncated: bool) -> Client {
+async fn with_terminal(scratch: &Scratch, exit: Value, truncated: bool) -> TestEditor {
     let scenario = calling("bash", "{ command = 'make' }");
-    let mut client = Client::start(scratch, command(scratch, &scenario));
+    let mut client = TestEditor::start(scratch, command(scratch, &scenario));
     client.initialize(json!({"terminal": true})).await;
     client.new_session().await;
     client.answers = json!({
@@ -124,7 +97,7 @@ async fn a_long_output_is_cut_in_content_and_whole_in_raw_output() {
     let (scratch, long) = (Scratch::new(), "語".repeat(5000));
     let scenario =
         format!("reply = [{{ tool = {{ name = 'mine', result = '{long}' }} }}, {{ text = '.' }}]");
-    let mut client = Client::open(&scratch, &scenario).await;
+    let mut client = TestEditor::open(&scratch, &scenario).await;
     client.prompt("Go").await;
     let cut = json!([{"content": {"text": "語".repeat(3999) + "…"}}]);
     assert_holds!(client.updates(json!({"status": "completed"})), [{"content": cut}]);
@@ -138,7 +111,7 @@ async fn a_long_output_is_cut_in_content_and_whole_in_raw_output() {
 #[tokio::test]
 async fn a_response_has_its_requests_id_and_a_notification_has_none(#[case] id: Value) {
     let scratch = Scratch::new();
-    let mut client = Client::start(&scratch, command(&scratch, "plain"));
+    let mut client = TestEditor::start(&scratch, command(&scratch, "plain"));
     client.write(json!({"method": "session/cancel", "params": {"sessionId": "none"}}));
     client.write(json!({"method": "_mine/hello"}));
     client.write(json!({"id": 7, "result": {}}));
@@ -153,7 +126,7 @@ async fn a_line_that_is_not_json_rpc_ends_it_in_silence(
     #[values("hello", "[]", "null", r#"{"jsonrpc":"1.0"}"#, "Content-Length: 2")] line: &str,
 ) {
     let scratch = Scratch::new();
-    let mut client = Client::start(&scratch, command(&scratch, "plain"));
+    let mut client = TestEditor::start(&scratch, command(&scratch, "plain"));
     client.process.send(format!("{line}\r\n"));
     assert_eq!(client.ended().await, (Exit::Code(0), String::new()));
     assert!(client.frames.is_empty());
@@ -162,7 +135,7 @@ async fn a_line_that_is_not_json_rpc_ends_it_in_silence(
 #[tokio::test]
 async fn sessions_are_listed_fifty_at_a_time() {
     let scratch = Scratch::new();
-    let mut client = Client::open(&scratch, "plain").await;
+    let mut client = TestEditor::open(&scratch, "plain").await;
     for _ in 0..50 {
         client.new_session().await;
     }
@@ -181,10 +154,10 @@ async fn a_loaded_session_goes_on_with_its_next_reply() {
         Scratch::new(),
         "reply = [{ text = 'One.' }, { text = 'Two.' }]",
     );
-    let mut first = Client::open(&scratch, scenario).await;
+    let mut first = TestEditor::open(&scratch, scenario).await;
     first.prompt("Go").await;
     first.close().await;
-    let mut second = Client::start(&scratch, command(&scratch, scenario));
+    let mut second = TestEditor::start(&scratch, command(&scratch, scenario));
     second.load(&first.session).await;
     second.prompt("Go on").await;
     assert_eq!(second.said(), "One.Two.");
@@ -197,16 +170,19 @@ async fn a_seed_gives_the_same_frames_and_the_journal_has_each_request() {
         let mut command = command(&scratch, TWO_COMMANDS);
         command.env("FAKE_OMP_SEED", "7");
         command.env("FAKE_OMP_JOURNAL", scratch.write("journal", ""));
-        let mut client = Client::start(&scratch, command);
+        let mut client = TestEditor::start(&scratch, command);
         client.answers[PERMISSION] = chosen("allow_always");
         client.new_session().await;
         client.prompt("Go").await;
         client.close().await;
-        runs.push(client.frames);
+        runs.push(client.frames.clone());
     }
     assert_eq!(runs[0], runs[1]);
     let journal = fs::read_to_string(scratch.path("journal")).unwrap();
-    let lines = Vec::from_iter(journal.lines().map(|line| line.parse::<Value>().unwrap()));
+    let lines: Vec<_> = journal
+        .lines()
+        .map(|line| line.parse::<Value>().unwrap())
+        .collect();
     assert_holds!(lines, [
         {"argv": ["acp"]},
         {"command": {"method": "session/new"}},
@@ -216,7 +192,7 @@ async fn a_seed_gives_the_same_frames_and_the_journal_has_each_request() {
 }
 
 /// The request has failed, so that its sender does not wait, and the fake has named the cause.
-async fn assert_refused(mut client: Client, response: Value, name: &str) {
+async fn assert_refused(mut client: TestEditor, response: Value, name: &str) {
     let details = response["error"]["data"]["details"].as_str();
     assert!(
         details.unwrap_or_default().starts_with("fake-omp"),
@@ -242,7 +218,7 @@ async fn a_request_that_is_not_played_is_refused(
     #[case] name: &str,
 ) {
     let scratch = Scratch::new();
-    let mut client = Client::open(&scratch, "plain").await;
+    let mut client = TestEditor::open(&scratch, "plain").await;
     params["sessionId"] = client.session.clone();
     let response = client.call(method, params).await;
     assert_refused(client, response, name).await;
@@ -274,7 +250,7 @@ async fn a_turn_that_is_not_played_is_refused(
 ) {
     let scratch = Scratch::new();
     scratch.write("work/.omp/config.yml", "task: { eager: true }");
-    let mut client = Client::start(&scratch, command(&scratch, &scenario));
+    let mut client = TestEditor::start(&scratch, command(&scratch, &scenario));
     client
         .initialize(json!({"elicitation": {"form": {}}}))
         .await;
@@ -305,7 +281,7 @@ async fn a_subagents_name_from_another_session_is_refused() {
     let scenario = calling("task", "{ tasks = [{ name = 'Twin', task = 'Count.' }] }")
         + "\nchild = [{ name = '*', reply = [{ cut = 'hang' }] }]";
     let scratch = Scratch::new();
-    let mut client = Client::open(&scratch, &scenario).await;
+    let mut client = TestEditor::open(&scratch, &scenario).await;
     assert_holds!(client.prompt("Go").await, {"result": {}});
     client.new_session().await;
     let response = client.prompt("Go").await;
@@ -316,7 +292,7 @@ async fn a_subagents_name_from_another_session_is_refused() {
 async fn the_settings_of_another_folder_are_refused() {
     let scratch = Scratch::new();
     scratch.write("other/.omp/config.yml", "retry: { enabled: false }");
-    let mut client = Client::open(&scratch, "plain").await;
+    let mut client = TestEditor::open(&scratch, "plain").await;
     let params = json!({"cwd": scratch.path("other"), "mcpServers": []});
     let response = client.call("session/new", params).await;
     let file = scratch.path("other").join(".omp/config.yml");

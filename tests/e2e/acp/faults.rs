@@ -4,7 +4,7 @@ use ompkit_harness::host::process::Exit;
 use rstest::rstest;
 use serde_json::json;
 
-use super::{Client, command};
+use super::{TestEditor, command};
 use crate::rpc::inbox::assert_holds;
 use crate::support::Scratch;
 
@@ -17,7 +17,7 @@ fn with_fault(fault: &str) -> String {
 /// All that follows a prompt as raw text, and the exit.
 async fn after_a_prompt(fault: &str, closes_stdin: bool) -> (String, Exit) {
     let scratch = Scratch::new();
-    let mut client = Client::start(&scratch, command(&scratch, &with_fault(fault)));
+    let mut client = TestEditor::start(&scratch, command(&scratch, &with_fault(fault)));
     client.send("session/new", json!({"cwd": client.cwd, "mcpServers": []}));
     while client.session.is_null() {
         let line = String::from_utf8(client.process.line().await.unwrap().unwrap()).unwrap();
@@ -87,7 +87,7 @@ async fn the_bytes_are_damaged(#[case] fault: &str, #[case] expected: &str) {
 #[tokio::test]
 async fn what_cannot_play_is_refused_at_the_start(#[case] scenario: &str, #[case] name: &str) {
     let scratch = Scratch::new();
-    let mut client = Client::start(&scratch, command(&scratch, scenario));
+    let mut client = TestEditor::start(&scratch, command(&scratch, scenario));
     let (exit, stderr) = client.ended().await;
     assert!(exit == Exit::Code(2) && stderr.contains(name), "{stderr}");
 }
@@ -98,10 +98,10 @@ async fn what_cannot_play_is_refused_at_the_start(#[case] scenario: &str, #[case
 #[tokio::test]
 async fn a_load_brings_no_history(#[case] how: &str, #[case] expected: serde_json::Value) {
     let (scratch, scenario) = (Scratch::new(), with_fault(&format!("resume = '{how}'")));
-    let mut first = Client::open(&scratch, &scenario).await;
+    let mut first = TestEditor::open(&scratch, &scenario).await;
     first.prompt("Go").await;
     first.close().await;
-    let mut second = Client::start(&scratch, command(&scratch, &scenario));
+    let mut second = TestEditor::start(&scratch, command(&scratch, &scenario));
     assert_holds!(second.load(&first.session).await, expected);
     assert_eq!(second.said(), "");
 }
@@ -121,11 +121,15 @@ async fn a_response_is_scripted(
     let scenario =
         format!("{ANSWER}\n[[host.response]]\ncommand = 'session/prompt'\nnth = 2\n{script}");
     let scratch = Scratch::new();
-    let mut client = Client::open(&scratch, &scenario).await;
+    let mut client = TestEditor::open(&scratch, &scenario).await;
     assert_holds!(client.prompt("Go").await, {"result": {"stopReason": "end_turn"}});
-    let id = client.send_prompt("Go on");
+    let id = client.send_prompt("Go on").id;
     assert_eq!(client.close().await.0, Exit::Code(0));
-    let responses = Vec::from_iter(client.frames.iter().filter(|frame| frame["id"] == id));
+    let responses: Vec<_> = client
+        .frames
+        .iter()
+        .filter(|frame| frame["id"] == id)
+        .collect();
     assert_holds!(responses, expected);
     assert_eq!(
         client

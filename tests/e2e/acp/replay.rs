@@ -7,7 +7,7 @@ use ompkit_harness::host::process::Exit;
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use super::{Client, PERMISSION, chosen};
+use super::{PERMISSION, TestEditor, chosen};
 use crate::rpc::inbox::assert_holds;
 use crate::support::{OMPKIT, Scratch, repo};
 
@@ -15,10 +15,10 @@ use crate::support::{OMPKIT, Scratch, repo};
 const REAL: &str = "tests/fixtures/acp/editor";
 
 /// Its ids, its folder and its terminal are not those of [`REAL`].
-fn replaying(scratch: &Scratch, source: impl AsRef<Path>) -> Client {
+fn replaying(scratch: &Scratch, source: impl AsRef<Path>) -> TestEditor {
     let mut command = scratch.command("omp");
     command.arg("acp").env("FAKE_OMP_REPLAY", source.as_ref());
-    let mut client = Client::start(scratch, command);
+    let mut client = TestEditor::start(scratch, command);
     client.next_id = 100;
     client.answers = editor();
     client
@@ -35,24 +35,24 @@ fn editor() -> Value {
     })
 }
 
-async fn begin(client: &mut Client) {
+async fn begin(client: &mut TestEditor) {
     let capabilities = json!({"fs": {"writeTextFile": true}, "terminal": true});
     client.initialize(capabilities).await;
     client.new_session().await;
 }
 
 /// The fake under `ompkit record`, into `work/FOLDER`.
-fn recording(scratch: &Scratch, folder: &str, options: &[&str], scenario: &str) -> Client {
+fn recording(scratch: &Scratch, folder: &str, options: &[&str], scenario: &str) -> TestEditor {
     let mut command = scratch.command(OMPKIT);
     command.args(["record", "-o", folder]).args(options);
     command.args(["--", "omp", "acp"]);
     command.env("FAKE_OMP_SCENARIO", scratch.write("test.toml", scenario));
-    let mut client = Client::start(scratch, command);
+    let mut client = TestEditor::start(scratch, command);
     client.answers = editor();
     client
 }
 
-async fn converse(mut client: Client, prompt: &str) -> Client {
+async fn converse(mut client: TestEditor, prompt: &str) -> TestEditor {
     begin(&mut client).await;
     assert_holds!(client.prompt(prompt).await, {"result": {"stopReason": "end_turn"}});
     assert_eq!(client.close().await.0, Exit::Code(0));
@@ -78,9 +78,10 @@ async fn real_omp_is_given_back_with_the_callers_names(
     }
     let client = converse(replaying(&scratch, scratch.path(source)), "Do it").await;
     assert_eq!(client.said(), "Looking.結論：マージ可。");
-    let (folder, terminal) = match knows_the_client {
-        true => (client.cwd.clone(), "mine"),
-        false => ("/tmp/project".into(), "terminal-1"),
+    let (folder, terminal) = if knows_the_client {
+        (client.cwd.clone(), "mine")
+    } else {
+        ("/tmp/project".into(), "terminal-1")
     };
     assert_eq!(
         client.column("/params/path"),
@@ -151,7 +152,7 @@ async fn a_command_that_the_caller_forbids_is_never_asked_of_it() {
 #[cfg(unix)]
 #[tokio::test]
 async fn a_cancelled_turn_waits_for_its_cancel() {
-    async fn cancel_a_turn(mut client: Client, cancels: bool) -> (Exit, Vec<Value>) {
+    async fn cancel_a_turn(mut client: TestEditor, cancels: bool) -> (Exit, Vec<Value>) {
         begin(&mut client).await;
         let id = client.send_prompt("Go");
         client
@@ -312,11 +313,11 @@ async fn masked_text_is_told_in_a_stream_that_has_no_index(#[case] was: &str, #[
 }
 
 /// `ompkit run --replay SOURCE -- omp acp`.
-fn replaying_as_a_run(scratch: &Scratch, source: impl AsRef<Path>) -> Client {
+fn replaying_as_a_run(scratch: &Scratch, source: impl AsRef<Path>) -> TestEditor {
     let mut command = scratch.command(OMPKIT);
     command.args(["run", "--replay"]).arg(source.as_ref());
     command.args(["--", "omp", "acp"]);
-    let mut client = Client::start(scratch, command);
+    let mut client = TestEditor::start(scratch, command);
     client.answers = editor();
     client
 }
@@ -386,6 +387,9 @@ fn shrink_keeps_the_line_that_matters_and_the_responses_before_it() {
     shrink.args(["-o", "min", "--match", "unknown kind", "--", "bash"]);
     shrink.arg(driver).assert().success();
     let left = fs::read_to_string(scratch.path("work/min/stdout.jsonl")).unwrap();
-    let frames = Vec::from_iter(left.lines().map(|line| line.parse::<Value>().unwrap()));
+    let frames: Vec<_> = left
+        .lines()
+        .map(|line| line.parse::<Value>().unwrap())
+        .collect();
     assert_holds!(frames, [{"result": {}}, {"result": {}}, {"params": {"update": {"kind": "edit"}}}]);
 }

@@ -1,46 +1,31 @@
-//! A client of the bridge's socket that validates every frame as it reads it.
+//! The harness's client of the bridge's socket, with assertions.
 
-use std::collections::HashMap;
-use std::io::{BufRead, BufReader, ErrorKind, Write};
-use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-use ompkit_protocol::schema::{Schema, Violation};
+use ompkit_harness::client::bridge::{Bridge, BridgeClient};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
-use crate::rpc::inbox::{Inbox, assert_holds};
+use crate::rpc::inbox::{Inbox, assert_holds, block_on};
 use crate::support::DEADLINE;
 
 pub(crate) const TOKEN: &str = "t0ken-that-must-not-leak";
 
-/// The methods that protocol 1 does not have. Only their replies may depart from its schema.
-const ADDED: [&str; 3] = ["features.get", "agents.output", "agents.usage"];
-
-pub(crate) struct Client {
-    pub(crate) frames: Inbox,
-    pub(crate) socket: UnixStream,
+pub(crate) struct Caller {
+    pub(crate) frames: Inbox<Bridge>,
     /// Sent with each request.
     pub(crate) session: Value,
-    methods: HashMap<u64, String>,
 }
 
-impl Client {
+impl Caller {
     pub(crate) fn connect(path: &Path) -> Self {
-        let socket = UnixStream::connect(path).unwrap();
-        // macOS refuses these once the peer has closed, and then nothing can block.
-        let _ = socket.set_read_timeout(Some(DEADLINE));
-        let _ = socket.set_write_timeout(Some(DEADLINE));
-        let mut lines = BufReader::new(socket.try_clone().unwrap()).lines();
-        let read = move || match lines.next().transpose() {
-            // A close with our bytes still unread arrives as a reset.
-            Err(error) if error.kind() == ErrorKind::ConnectionReset => Ok(None),
-            line => line.map_err(|error| error.to_string()),
-        };
+        let client = block_on(BridgeClient::connect(path, Instant::now() + DEADLINE));
+        let mut frames = Inbox::new(client.unwrap());
+        frames.peer.allow_other_responses();
+        frames.secret = Some(TOKEN);
         Self {
-            frames: Inbox::new(read, validate),
-            socket,
+            frames,
             session: Value::Null,
-            methods: HashMap::new(),
         }
     }
 
@@ -53,27 +38,18 @@ impl Client {
 
     /// Writes raw bytes. The bridge may close before it has read them all.
     pub(crate) fn write(&mut self, bytes: impl AsRef<[u8]>) {
-        let _ = self.socket.write_all(bytes.as_ref());
+        let _ = block_on(self.frames.peer.write(bytes.as_ref()));
     }
 
     /// Sends a request, and gives its id.
     pub(crate) fn send(&mut self, method: &str, params: Value) -> u64 {
-        let id = self.methods.len() as u64 + 1;
-        self.methods.insert(id, method.to_owned());
-        let mut request = json!({ "id": id, "method": method, "params": params });
-        if method != "hello" {
-            request["sessionId"] = self.session.clone();
-        }
-        self.write(format!("{request}\n"));
-        id
+        self.frames.peer.hello = json!({ "sessionId": self.session });
+        block_on(self.frames.peer.send(method, params))
     }
 
-    /// The reply to a request, checked against the result of its own method.
     #[track_caller]
     pub(crate) fn reply(&mut self, id: u64) -> Value {
-        let reply = self.frames.wait(&json!({ "type": "response", "id": id }));
-        validate_reply(&self.methods[&id], &reply).unwrap();
-        reply
+        self.frames.wait(&json!({ "type": "response", "id": id }))
     }
 
     #[track_caller]
@@ -136,34 +112,4 @@ impl Client {
         let rows = rows.map(|mut event| event["agent"].take());
         rows.filter(|row| row["id"] == id).collect()
     }
-}
-
-/// The schema of a method's request and reply.
-pub(super) fn schema_of(method: &str) -> Schema {
-    if ADDED.contains(&method) {
-        Schema::NoliBridgeOutput
-    } else {
-        Schema::NoliBridge
-    }
-}
-
-pub(super) fn validate_reply(method: &str, reply: &Value) -> Result<(), Violation> {
-    let schema = schema_of(method);
-    schema.validate_as("response", reply)?;
-    match reply.get("result") {
-        Some(result) => schema.validate_as(&format!("{method}.result"), result),
-        None => Ok(()),
-    }
-}
-
-fn validate(frame: &Value) {
-    let verdict = match frame["type"].as_str() {
-        Some("response") => Schema::NoliBridgeOutput.validate_as("anyFrame", frame),
-        _ => Schema::NoliBridge.validate_as("event", frame),
-    };
-    verdict.unwrap_or_else(|violation| panic!("{:.600} {violation}", frame.to_string()));
-    assert!(
-        !frame.to_string().contains(TOKEN),
-        "the token is in a frame"
-    );
 }

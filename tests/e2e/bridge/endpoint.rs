@@ -8,7 +8,7 @@ use std::path::Path;
 use rstest::rstest;
 use serde_json::json;
 
-use super::client::{Client, TOKEN};
+use super::client::{Caller, TOKEN};
 use super::rig::{self, Is, Rig, to};
 use crate::rpc::inbox::assert_holds;
 use crate::rpc::omp::{self, Omp};
@@ -48,9 +48,10 @@ fn the_directory_and_the_socket_are_private() {
 fn without_a_directory_nothing_happens(#[values(false, true)] empty: bool) {
     let scratch = Scratch::new();
     let mut command = rig::command(&scratch, "", &[NOLI_BRIDGE]);
-    match empty {
-        true => command.env("NOLI_BRIDGE_DIR", ""),
-        false => command.env_remove("NOLI_BRIDGE_DIR"),
+    if empty {
+        command.env("NOLI_BRIDGE_DIR", "")
+    } else {
+        command.env_remove("NOLI_BRIDGE_DIR")
     };
     let mut omp = Omp::start(&mut command);
     assert_holds!(omp.registry(), { "sidecarPid": null });
@@ -111,7 +112,7 @@ fn two_omps_share_a_directory() {
     let mut rig = Rig::new();
     let mut other = Omp::start(&mut rig::command(&rig.scratch, "", &[NOLI_BRIDGE]));
     other.ask("fake_listening", json!({}));
-    let hello = Client::connect(&rig::socket(&rig.scratch, other.pid())).hello();
+    let hello = Caller::connect(&rig::socket(&rig.scratch, other.pid())).hello();
     assert_ne!(hello["sessionId"], rig.client.session);
     other.finish();
     rig.client = rig.connect();
@@ -147,7 +148,7 @@ fn the_token_reaches_no_file_no_output_and_not_the_sidecars_environment() {
     let mut omp = Omp::start(&mut command);
     omp.ask("fake_listening", json!({}));
     omp.prompt("Hello.");
-    Client::connect(&rig::socket(&scratch, omp.pid())).hello();
+    Caller::connect(&rig::socket(&scratch, omp.pid())).hello();
     let end = omp.finish();
     assert!(!format!("{}{:?}", end.stderr, end.frames).contains(TOKEN));
     let fake_home = scratch.fake("export-dropped").home();

@@ -3,7 +3,7 @@
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use super::client::{Client, TOKEN};
+use super::client::{Caller, TOKEN};
 use super::rig::{Is, Rig, say};
 use crate::rpc::inbox::assert_holds;
 
@@ -24,7 +24,7 @@ fn padded(frame: &str, bytes: usize) -> String {
 fn hello_names_the_protocol_the_session_and_omps_pid() {
     let mut rig = Rig::new();
     let session = rig.omp.state()["sessionId"].take();
-    let hello = Client::connect(&rig.socket()).hello();
+    let hello = Caller::connect(&rig.socket()).hello();
     assert_holds!(hello, { "protocol": 1, "sessionId": session, "pid": rig.omp.pid() });
 }
 
@@ -44,7 +44,7 @@ fn a_bad_first_frame_is_answered_and_nothing_after_it(
     #[case] code: &str,
 ) {
     let rig = Rig::new();
-    let mut client = Client::connect(&rig.socket());
+    let mut client = Caller::connect(&rig.socket());
     client.write(format!("{line}\n{}\n", hello()));
     assert_holds!(client.frames.rest(), [{ "id": id, "error": { "code": code } }]);
 }
@@ -84,10 +84,13 @@ fn only_a_string_or_a_number_is_echoed_as_the_id(#[case] sent: Value, #[case] ec
 #[rstest]
 fn frames_may_come_split_or_together(#[values(1, 7, 4096)] piece: usize) {
     let rig = Rig::new();
-    let mut client = Client::connect(&rig.socket());
+    let mut client = Caller::connect(&rig.socket());
     let (first, second) = (listing(&rig, json!("結論")), listing(&rig, json!(2)));
     let bytes = format!("\n{}\r\n \n{first}\n\n{second}\n", hello());
-    (bytes.as_bytes().chunks(piece)).for_each(|piece| client.write(piece));
+    bytes
+        .as_bytes()
+        .chunks(piece)
+        .for_each(|piece| client.write(piece));
     for id in [json!("h"), json!("結論"), json!(2)] {
         assert_holds!(client.frames.wait(&json!({ "id": id })), { "ok": true });
     }
@@ -97,7 +100,7 @@ fn frames_may_come_split_or_together(#[values(1, 7, 4096)] piece: usize) {
 #[test]
 fn a_frame_at_each_cap_is_served_even_when_pipelined() {
     let rig = Rig::new();
-    let mut client = Client::connect(&rig.socket());
+    let mut client = Caller::connect(&rig.socket());
     let large = padded(&listing(&rig, json!("big")), 1 << 20);
     client.write(format!("{}\n{large}\n", padded(&hello(), 4096)));
     assert_holds!(client.frames.wait(&json!({ "id": "big" })), { "ok": true });
@@ -112,7 +115,7 @@ fn one_byte_past_the_cap_closes_the_client(
     #[values("", "\n")] end: &str,
 ) {
     let mut rig = Rig::new();
-    let mut client = Client::connect(&rig.socket());
+    let mut client = Caller::connect(&rig.socket());
     if greeted {
         client.hello();
     }
@@ -137,7 +140,7 @@ fn a_lone_surrogate_reads_as_the_replacement_character() {
 fn events_go_to_every_client_that_said_hello_and_are_not_replayed() {
     let mut rig = Rig::new();
     let mut second = rig.connect();
-    let mut late = Client::connect(&rig.socket());
+    let mut late = Caller::connect(&rig.socket());
     rig.child("Alpha", Is::Idle);
     rig.fake("fake_host", json!({ "host": { "missing": ["read"] } }));
     let history = rig.client.history("Alpha");

@@ -3,7 +3,7 @@
 use rstest::rstest;
 use serde_json::json;
 
-use super::client::Client;
+use super::client::Caller;
 use super::rig::{self, Is, Rig, say, to};
 use crate::rpc::inbox::assert_holds;
 use crate::rpc::omp::Omp;
@@ -106,7 +106,7 @@ fn omp_works_and_ends_whether_a_late_load_comes_or_not(#[values(false, true)] lo
     if loads {
         omp.release("load");
         omp.ask("fake_listening", json!({}));
-        let mut client = Client::connect(&rig::socket(&scratch, omp.pid()));
+        let mut client = Caller::connect(&rig::socket(&scratch, omp.pid()));
         client.hello();
         assert_holds!(client.row("Early"), { "state": "idle", "definition": null });
     }

@@ -8,9 +8,9 @@ use rstest::rstest;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::client::Client;
+use super::client::{Caller, TOKEN};
 use super::rig::{Is, Rig, to};
-use crate::rpc::inbox::assert_holds;
+use crate::rpc::inbox::{assert_holds, block_on};
 use crate::rpc::omp::signal;
 
 #[rstest]
@@ -31,8 +31,8 @@ fn nesting_is_limited(#[case] depth: usize, #[case] reply: serde_json::Value) {
 #[test]
 fn the_201st_client_is_turned_away_and_the_others_stay() {
     let mut rig = Rig::new();
-    let _others: Vec<_> = (1..200).map(|_| rig.connect().socket).collect();
-    let mut late = Client::connect(&rig.socket());
+    let _others: Vec<_> = (1..200).map(|_| rig.connect()).collect();
+    let mut late = Caller::connect(&rig.socket());
     assert_holds!(late.frames.rest(), [{ "id": null, "error": { "code": "busy" } }]);
     rig.client.sync();
 }
@@ -42,7 +42,7 @@ fn connections_that_never_say_hello_cannot_lock_a_client_out() {
     let mut rig = Rig::new();
     let mut silent = Vec::new();
     for _ in 1..200 {
-        silent.push(Client::connect(&rig.socket()).socket);
+        silent.push(Caller::connect(&rig.socket()));
         // Keeps the listener's backlog short, since macOS refuses when it is full.
         rig.client.row("Main");
     }
@@ -52,7 +52,7 @@ fn connections_that_never_say_hello_cannot_lock_a_client_out() {
 #[test]
 fn a_connection_that_never_finishes_its_hello_is_closed_and_no_other() {
     let mut rig = Rig::new();
-    let mut slow = Client::connect(&rig.socket());
+    let mut slow = Caller::connect(&rig.socket());
     slow.write(r#"{"id":1,"method":"hel"#);
     assert_holds!(slow.frames.rest(), [{ "id": null, "error": { "code": "unauthorized" } }]);
     rig.client.sync();
@@ -87,12 +87,12 @@ fn a_client_that_does_not_read_is_dropped_and_no_other() {
     let request = json!({ "id": 1, "method": "agents.list", "sessionId": slow.session, "params": { "persisted": false } });
     slow.write(format!("{request}\n").repeat(requests));
     // Blank lines ask for nothing, and go on being taken until the bridge closes.
-    let closed = std::iter::repeat_with(|| slow.socket.write_all(&[b'\n'; 4096]));
+    let closed = std::iter::repeat_with(|| block_on(slow.frames.peer.write(&[b'\n'; 4096])));
     let error = closed
         .take(1 << 14)
         .find_map(Result::err)
         .expect("never dropped");
-    assert_ne!(error.kind(), std::io::ErrorKind::WouldBlock);
+    assert_ne!(error.kind(), std::io::ErrorKind::TimedOut);
     assert_holds!(rig.client.row("Alpha"), { "state": "parked" });
 }
 
@@ -108,11 +108,12 @@ fn reads_are_answered_while_omp_is_stopped() {
 #[test]
 fn a_flood_from_one_client_starves_no_other() {
     let mut rig = Rig::new();
-    let flooder = rig.connect();
-    let request = json!({ "id": 1, "method": "agents.list", "sessionId": flooder.session });
+    let flooder = std::os::unix::net::UnixStream::connect(rig.socket()).unwrap();
+    let hello = json!({ "id": 0, "method": "hello", "params": { "token": TOKEN } });
+    let request = json!({ "id": 1, "method": "agents.list", "sessionId": rig.client.session });
     let burst = format!("{request}\n").repeat(100);
-    let (mut writer, mut reader) = (&flooder.socket, &flooder.socket);
-    writer.write_all(burst.as_bytes()).unwrap();
+    let (mut writer, mut reader) = (&flooder, &flooder);
+    write!(writer, "{hello}\n{burst}").unwrap();
     let served = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(move || std::io::copy(&mut reader, &mut std::io::sink()));

@@ -72,7 +72,8 @@ fn pages_join_up(#[case] limit: u64, #[case] sizes: &[usize]) {
     let mut rig = Rig::new();
     rig.child("Alpha", Is::Idle);
     rig.client.ask("agents.turn", to("Alpha"));
-    let pages: Vec<_> = (pages(&mut rig, limit).iter())
+    let pages: Vec<_> = pages(&mut rig, limit)
+        .iter()
         .map(|page| column(page, "/index"))
         .collect();
     assert_eq!(pages.iter().map(Vec::len).collect::<Vec<_>>(), sizes);
@@ -95,7 +96,8 @@ fn large_messages_are_cut_and_spread_over_bounded_pages() {
     );
     let mut rig = Rig::start(&scenario, &[]);
     rig.child("Alpha", Is::Idle);
-    let cut: Vec<_> = (pages(&mut rig, 500).iter())
+    let cut: Vec<_> = pages(&mut rig, 500)
+        .iter()
         .flat_map(|page| column(page, "/truncated"))
         .collect();
     assert_eq!(cut, [false, false, true, false, true, false, false]);
@@ -118,7 +120,7 @@ fn the_added_methods_need_hello_and_the_current_session(
     #[values("features.get", "agents.output", "agents.usage")] method: &str,
 ) {
     let mut rig = Rig::new();
-    let mut stranger = super::client::Client::connect(&rig.socket());
+    let mut stranger = super::client::Caller::connect(&rig.socket());
     stranger.session = std::mem::replace(&mut rig.client.session, json!("old"));
     assert_holds!(stranger.refusal(method, to("Main")), { "code": "unauthorized" });
     assert_holds!(rig.client.refusal(method, to("Main")), { "code": "stale_session" });

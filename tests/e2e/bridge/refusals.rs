@@ -3,7 +3,7 @@
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use super::client::{Client, TOKEN};
+use super::client::{Caller, TOKEN};
 use super::rig::{Is, Rig, say, to};
 use crate::rpc::inbox::assert_holds;
 
@@ -111,7 +111,7 @@ fn with_no_top_level_session_nothing_is_ready() {
     let probe = rig.client.send("capabilities.get", json!({}));
     rig.client.reply(probe);
     assert_holds!(rig.client.refusal("agents.list", json!({})), { "code": "not_ready" });
-    let mut newcomer = Client::connect(&rig.socket());
+    let mut newcomer = Caller::connect(&rig.socket());
     let refusal = newcomer.refusal("hello", json!({ "token": TOKEN }));
     assert_holds!(refusal, { "code": "not_ready" });
     assert!(newcomer.frames.rest().is_empty());

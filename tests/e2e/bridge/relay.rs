@@ -8,10 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+use ompkit_harness::client::bridge::{schema_of, validate_response};
 use ompkit_protocol::schema::Schema;
 use serde_json::Value;
-
-use super::client::{schema_of, validate_reply};
 
 /// Carries one connection. Dropping it fails the test if a frame was bad, or none came.
 pub(super) struct Relay {
@@ -39,7 +38,7 @@ impl Seen {
     fn answer(&mut self, frame: &Value) -> Result<(), String> {
         self.replies += 1;
         let valid = match self.methods.get(&frame["id"].to_string()) {
-            Some(method) => validate_reply(method, frame),
+            Some(method) => validate_response(method, frame),
             None if frame["type"] == "event" => Schema::NoliBridge.validate_as("event", frame),
             None => Schema::NoliBridge.validate_as("response", frame),
         };

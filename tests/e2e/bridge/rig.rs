@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::client::{Client, TOKEN};
+use super::client::{Caller, TOKEN};
 use crate::rpc::omp::{Omp, text};
 use crate::support::{NOLI_BRIDGE, Scratch};
 
@@ -45,7 +45,7 @@ pub(crate) enum Is {
 }
 
 pub(crate) struct Rig {
-    pub(crate) client: Client,
+    pub(crate) client: Caller,
     pub(crate) omp: Omp,
     pub(crate) scratch: Scratch,
     scenario: String,
@@ -93,8 +93,8 @@ impl Rig {
     }
 
     /// Another client, which has said `hello`.
-    pub(crate) fn connect(&self) -> Client {
-        let mut client = Client::connect(&self.socket());
+    pub(crate) fn connect(&self) -> Caller {
+        let mut client = Caller::connect(&self.socket());
         client.hello();
         client
     }
@@ -192,7 +192,7 @@ pub(super) fn command(scratch: &Scratch, scenario: &str, sidecar: &[&str]) -> Co
     command
 }
 
-fn launch(scratch: &Scratch, scenario: &str, args: &[&str]) -> (Omp, Client) {
+fn launch(scratch: &Scratch, scenario: &str, args: &[&str]) -> (Omp, Caller) {
     // One sed for each line, since no portable flag stops sed from buffering.
     let tap = r#"while IFS= read -r line; do printf '%s\n' "$line" | sed "$1"; done | "$0""#;
     let sidecar = match SABOTAGE.get() {
@@ -202,7 +202,7 @@ fn launch(scratch: &Scratch, scenario: &str, args: &[&str]) -> (Omp, Client) {
     let mut omp = Omp::start(command(scratch, scenario, &sidecar).args(args));
     omp.ask("fake_listening", json!({}));
     omp.subscribe("progress");
-    let mut client = Client::connect(&socket(scratch, omp.pid()));
+    let mut client = Caller::connect(&socket(scratch, omp.pid()));
     client.hello();
     (omp, client)
 }

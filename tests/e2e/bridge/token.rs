@@ -8,7 +8,7 @@ use std::process::Command;
 use rstest::rstest;
 use serde_json::json;
 
-use super::client::{Client, TOKEN};
+use super::client::{Caller, TOKEN};
 use super::endpoint::fails_to_start;
 use super::rig;
 use crate::rpc::inbox::assert_holds;
@@ -27,9 +27,9 @@ fn with_token_file(scratch: &Scratch) -> (Command, PathBuf) {
     (command, scratch.path("token"))
 }
 
-fn connect(scratch: &Scratch, omp: &mut Omp) -> Client {
+fn connect(scratch: &Scratch, omp: &mut Omp) -> Caller {
     omp.ask("fake_listening", json!({}));
-    Client::connect(&rig::socket(scratch, omp.pid()))
+    Caller::connect(&rig::socket(scratch, omp.pid()))
 }
 
 #[rstest]
@@ -115,9 +115,10 @@ fn without_a_directory_the_file_is_not_touched() {
 fn with_a_directory_and_no_token_nothing_happens(#[values(false, true)] empty: bool) {
     let scratch = Scratch::new();
     let mut command = rig::command(&scratch, "", &[NOLI_BRIDGE]);
-    match empty {
-        true => command.envs([("NOLI_BRIDGE_TOKEN", ""), ("NOLI_BRIDGE_TOKEN_FILE", "")]),
-        false => command.env_remove("NOLI_BRIDGE_TOKEN"),
+    if empty {
+        command.envs([("NOLI_BRIDGE_TOKEN", ""), ("NOLI_BRIDGE_TOKEN_FILE", "")])
+    } else {
+        command.env_remove("NOLI_BRIDGE_TOKEN")
     };
     let mut omp = Omp::start(&mut command);
     assert_holds!(omp.reply("fake_listening", json!({})), { "success": false });

@@ -19,7 +19,12 @@ use crate::support::{DEADLINE, NOLI_BRIDGE, Scratch};
 fn run(test: impl Future<Output = ()>) {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let within = async { tokio::time::timeout(DEADLINE, test).await };
-    (runtime.enable_all().build().unwrap().block_on(within)).expect("it ends in time");
+    runtime
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(within)
+        .expect("it ends in time");
 }
 
 /// The relay validates the client's frames for as long as it is kept.
@@ -56,7 +61,13 @@ fn every_method_has_its_typed_result() {
         let features = client.request(&method::GetFeatures::default()).await;
         assert!(features.unwrap().features[&Feature::Output].available);
         let known = client.request(&method::ListDefinitions::default()).await;
-        assert!((known.unwrap().definitions.iter()).any(|one| one.name == "scout"));
+        assert!(
+            known
+                .unwrap()
+                .definitions
+                .iter()
+                .any(|one| one.name == "scout")
+        );
         let list = method::ListAgents::persisted(true);
         let list = client.request(&list).await.unwrap();
         assert_eq!(list.discovery.status, DiscoveryStatus::None);
@@ -121,7 +132,7 @@ fn being_turned_away_is_a_refusal_and_not_a_close() {
     run(async {
         let rig = Rig::new();
         assert_eq!(refusal(&rig, "wrong").await, ErrorCode::Unauthorized);
-        let _others: Vec<_> = (1..200).map(|_| rig.connect().socket).collect();
+        let _others: Vec<_> = (1..200).map(|_| rig.connect()).collect();
         assert_eq!(refusal(&rig, TOKEN).await, ErrorCode::Busy);
         // Without the relay, the bridge can have closed before `hello` is written.
         let late = Client::connect(rig.socket(), &Token::new(TOKEN)).await;

@@ -17,7 +17,8 @@ fn scenarios(scratch: &Scratch, args: &[&str]) -> assert_cmd::assert::Assert {
 
 #[test]
 fn every_file_is_built_in_and_says_what_it_shows() {
-    let files: BTreeSet<String> = (fs::read_dir(repo("fake-omp/scenarios")).unwrap())
+    let files: BTreeSet<String> = fs::read_dir(repo("fake-omp/scenarios"))
+        .unwrap()
         .filter_map(|entry| {
             Some(
                 entry
@@ -156,7 +157,9 @@ fn a_scenario_and_a_session_of_format_1_still_work() {
 #[test]
 fn the_examples_in_the_manual_give_their_answers() {
     let page = fs::read_to_string(repo("docs/scenarios.md")).unwrap();
-    let answers: Vec<String> = (page.split("```toml\n").skip(1))
+    let answers: Vec<String> = page
+        .split("```toml\n")
+        .skip(1)
         .map(|rest| rest.split_once("```").unwrap().0)
         .map(|example| run(&mut fake(&Scratch::new(), example), "Hi").answer())
         .collect();

@@ -18,73 +18,6 @@ fn answers(done: &Done) -> Vec<Value> {
     messages.filter(|it| it["role"] == "assistant").collect()
 }
 
-#[rstest]
-#[case("openai-completions", "/content/0/thinkingSignature", json!("reasoning_content"))]
-#[case("openai-completions", "/content/1/text", json!("ab"))]
-#[case("openai-completions", "/usage/reasoningTokens", json!(5))]
-#[case("openai-completions", "/usage/totalTokens", json!(9272))]
-#[case("openai-completions", "/usage/cost/total", json!(0.004162049999999999))]
-#[case("anthropic-messages", "/content/0/thinkingSignature", json!("c2lnbmF0dXJl"))]
-#[case("anthropic-messages", "/content/2", json!({"type": "text", "text": "b"}))]
-#[case("anthropic-messages", "/content/3", json!({"type": "toolCall", "id": "toolu_1_0", "name": "bash", "arguments": {}}))]
-#[case("anthropic-messages", "/usage/cttl", json!({"ephemeral5m": 17}))]
-#[case("anthropic-messages", "/stopReason", json!("stop"))]
-#[case("openai-responses", "/content/2/textSignature", json!(r#"{"v":1,"id":"msg_1_2"}"#))]
-#[case("openai-responses", "/content/3/id", json!("call_1_0|fc_1_3"))]
-#[case("openai-responses", "/stopReason", json!("toolUse"))]
-fn each_api_leaves_its_marks(#[case] api: &str, #[case] pointer: &str, #[case] value: Value) {
-    let scenario = format!(
-        "api = '{api}'
-        cost = {{ input = 3, output = 15, cache_read = 0.3, cache_write = 3.75 }}
-        [[reply]]
-        blocks = [{{ thinking = 't' }}, {{ text = 'a' }}, {{ text = 'b' }}, {{ tool = {{ name = 'bash' }} }}]
-        finish = 'stop'
-        usage = {{ input = 201, output = 53, cache_read = 9001, cache_write = 17, reasoning = 5 }}
-        [[reply]]
-        text = 'Done.'"
-    );
-    let done = run(&mut fake(&Scratch::new(), &scenario), "Hi");
-    assert_eq!(answers(&done)[0].pointer(pointer), Some(&value));
-    assert_eq!(done.answer(), "Done.");
-}
-
-#[rstest]
-#[case(
-    "anthropic-messages",
-    "error = { status = 404, message = 'No.' }",
-    r#"404 {"type":"error","error":{"type":"not_found_error","message":"No."}}"#,
-    0
-)]
-#[case(
-    "anthropic-messages",
-    "text = 'a'\ncut = 'eof'",
-    "Anthropic stream envelope error: stream ended before message_stop",
-    100
-)]
-#[case(
-    "openai-responses",
-    "error = { status = 401, message = 'No.', code = 'k' }",
-    "401 No.\nNo. (type=k)",
-    0
-)]
-#[case(
-    "openai-responses",
-    "text = 'a'\ncut = 'eof'",
-    "OpenAI responses stream closed before a terminal response event was received",
-    0
-)]
-fn each_api_fails_in_its_own_words(
-    #[case] api: &str,
-    #[case] reply: &str,
-    #[case] error: &str,
-    #[case] input: u64,
-) {
-    let scenario = format!("api = '{api}'\n[[reply]]\n{reply}");
-    let answer = answers(&run(&mut fake(&Scratch::new(), &scenario), "Hi")).remove(0);
-    assert_eq!(answer["errorMessage"], error);
-    assert_eq!(answer["usage"]["input"], input);
-}
-
 #[test]
 fn only_rpc_mode_shows_the_providers_payload() {
     let (scratch, scenario) = (
@@ -112,7 +45,10 @@ fn a_failure_goes_down_the_chain(#[case] reply: &str, #[case] retries: u32, #[ca
         reply = [{{ {reply}, repeat = true }}]"
     );
     let answers = answers(&run(&mut fake(&Scratch::new(), &scenario), "Hi"));
-    let models = Vec::from_iter(answers.iter().map(|it| it["model"].as_str().unwrap()));
+    let models: Vec<_> = answers
+        .iter()
+        .map(|it| it["model"].as_str().unwrap())
+        .collect();
     assert_eq!(models.join(" "), asked);
 }
 

@@ -15,9 +15,10 @@ const COUNTING: &str = r#"reply = [{ text = "one" }, { text = "two" }, { text = 
 fn transcripts(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).into_iter().flatten();
     let found = paths.map(|it| it.unwrap().path()).flat_map(|path| {
-        match path.extension().is_some_and(|it| it == "jsonl") {
-            true => vec![path],
-            false => transcripts(&path),
+        if path.extension().is_some_and(|it| it == "jsonl") {
+            vec![path]
+        } else {
+            transcripts(&path)
         }
     });
     found.collect()

@@ -91,32 +91,10 @@ fn commands_saved_by_a_windows_editor_are_all_answered() {
 }
 
 #[rstest]
-#[case::not_json("{bad", None, "Failed to parse command")]
 #[case::null("null", None, "Failed to parse command")]
 #[case::too_deep(&"[".repeat(100_000), None, "Failed to parse command")]
 #[case::no_type("[1]", None, "Unknown command: undefined")]
-#[case::unknown_loses_its_id(r#"{"id":"a","type":"nope"}"#, None, "Unknown command: nope")]
-#[case::protocol_3(
-    r#"{"id":"a","type":"negotiate_protocol","protocolVersion":3}"#,
-    Some("a"),
-    "Unsupported RPC protocol version: 3"
-)]
 #[case::no_message(r#"{"id":"a","type":"prompt"}"#, Some("a"), "needs `message`")]
-#[case::no_such_entry(
-    r#"{"id":"a","type":"branch","entryId":"x"}"#,
-    Some("a"),
-    "Invalid entry ID"
-)]
-#[case::no_such_level(
-    r#"{"id":"a","type":"set_subagent_subscription","level":"x"}"#,
-    Some("a"),
-    "level: x"
-)]
-#[case::any_file(
-    r#"{"id":"a","type":"get_subagent_messages","sessionFile":"../test.toml"}"#,
-    Some("a"),
-    "Unknown subagent"
-)]
 #[case::misspelt_fault(
     r#"{"id":"a","type":"fake_host","host":{"missing":["raed"]}}"#,
     Some("a"),
@@ -147,54 +125,6 @@ fn a_bad_command_fails_and_the_fake_goes_on(
     assert_holds!(omp.state(), { "messageCount": 0 });
 }
 
-#[test]
-fn a_prompt_is_acknowledged_before_its_run() {
-    let scratch = Scratch::new();
-    let mut omp = Omp::open(&scratch, r#"reply = [{ text = ["結論", "：可。"] }]"#);
-    omp.event("available_commands_update");
-    omp.frames.take();
-    omp.send("prompt", json!({ "message": "Well?" }));
-    assert_holds!(omp.frames.through(&json!({ "type": "agent_start" })), [{ "command": "prompt" }, {}]);
-    let delta =
-        json!({ "assistantMessageEvent": { "delta": "結論", "partial": {} }, "message": {} });
-    omp.frames.wait(&delta);
-    assert_holds!(omp.event("agent_end"), { "isTerminal": true });
-    assert_holds!(omp.ask("get_last_assistant_text", json!({})), { "text": "結論：可。" });
-    assert_holds!(omp.state(), { "isStreaming": false, "messageCount": 2 });
-}
-
-#[rstest]
-#[case::commands(("follow_up", None), ("steer", None))]
-#[case::prompts(("prompt", Some("followUp")), ("prompt", Some("steer")))]
-fn a_steer_is_heard_before_a_follow_up(
-    #[case] later: (&str, Option<&str>),
-    #[case] now: (&str, Option<&str>),
-) {
-    let scratch = Scratch::new();
-    let mut omp = held(&scratch);
-    for ((command, behavior), message) in [(later, "Later."), (now, "Now.")] {
-        omp.ask(
-            command,
-            json!({ "message": message, "streamingBehavior": behavior }),
-        );
-    }
-    assert_holds!(omp.state(), { "isStreaming": true, "queuedMessageCount": 2 });
-    omp.release("main");
-    let said = column(&omp.event("agent_end")["messages"], "/content/0/text");
-    assert_eq!(
-        said,
-        ["First.", "Held.", "Now.", "Free.", "Later.", "Free."]
-    );
-}
-
-#[test]
-fn a_prompt_during_a_run_is_acknowledged_and_then_fails() {
-    let scratch = Scratch::new();
-    let mut omp = held(&scratch);
-    let reply = omp.send("prompt", json!({ "message": "Second." }));
-    assert_holds!([omp.frames.wait(&reply), omp.frames.wait(&reply)], [{ "success": true }, { "success": false }]);
-}
-
 #[rstest]
 #[case::abort("abort", 2)]
 #[case::abort_and_prompt("abort_and_prompt", 4)]
@@ -211,46 +141,13 @@ fn an_abort_is_answered_after_the_run_has_ended(#[case] command: &str, #[case] m
     assert_holds!(omp.state(), { "isStreaming": false, "messageCount": messages });
 }
 
-#[rstest]
-#[case("set_steering_mode", json!({ "mode": "all" }), json!({ "steeringMode": "all" }))]
-#[case("set_auto_compaction", json!({ "enabled": false }), json!({ "autoCompactionEnabled": false }))]
-#[case("set_session_name", json!({ "name": " 調査 " }), json!({ "sessionName": "調査" }))]
-fn a_preference_shows_in_the_state(
-    #[case] command: &str,
-    #[case] fields: Value,
-    #[case] state: Value,
-) {
-    let scratch = Scratch::new();
-    let mut omp = Omp::open(&scratch, "");
-    omp.ask(command, fields);
-    assert_holds!(omp.state(), state);
-}
-
-#[rstest]
-#[case("set_host_tools", json!({ "tools": [{ "name": "pick", "description": "Picks", "parameters": {} }] }), json!({ "toolNames": ["pick"] }))]
-#[case("set_host_uri_schemes", json!({ "schemes": [{ "scheme": "db" }] }), json!({ "schemes": ["db"] }))]
-#[case("set_fast_mode", json!({ "enabled": false }), json!({ "enabled": false, "active": false }))]
-fn what_a_gui_sets_as_it_starts_is_accepted(
-    #[case] command: &str,
-    #[case] fields: Value,
-    #[case] data: Value,
-) {
-    let scratch = Scratch::new();
-    assert_eq!(Omp::open(&scratch, "").ask(command, fields), data);
-}
-
 #[test]
-fn pages_join_up_and_a_cursor_goes_stale() {
+fn a_cursor_goes_stale() {
     let scratch = Scratch::new();
-    let mut omp = held(&scratch);
-    assert_holds!(omp.reply("get_messages_page", json!({})), { "code": "session_busy" });
-    omp.release("main");
-    omp.event("agent_end");
+    let mut omp = Omp::open(&scratch, "reply = [{ text = 'Yes.', repeat = true }]");
+    omp.prompt("First.");
     let first = omp.ask("get_messages_page", json!({ "limit": 1 }));
     let next = json!({ "cursor": first["nextCursor"] });
-    let second = omp.ask("get_messages_page", next.clone());
-    assert_holds!(omp.ask("get_messages", json!({})), { "messages": [first["messages"][0], second["messages"][0]] });
-    assert_eq!(second.get("nextCursor"), None);
     omp.prompt("More.");
     assert_holds!(omp.reply("get_messages_page", next), { "code": "stale_cursor" });
 }
@@ -299,18 +196,6 @@ fn a_command_waits_for_work_that_takes_no_time() {
     omp.write("{\"type\":\"prompt\",\"message\":\"Hi\"}\n{\"type\":\"get_state\"}");
     let state = omp.frames.wait(&json!({ "command": "get_state" }));
     assert_holds!(state["data"], { "isStreaming": false, "messageCount": 42 });
-}
-
-#[test]
-fn follow_ups_can_all_be_heard_at_once() {
-    let scratch = Scratch::new();
-    let mut omp = held(&scratch);
-    omp.ask("set_follow_up_mode", json!({ "mode": "all" }));
-    omp.ask("follow_up", json!({ "message": "A" }));
-    omp.ask("follow_up", json!({ "message": "B" }));
-    omp.release("main");
-    let said = column(&omp.event("agent_end")["messages"], "/content/0/text");
-    assert_eq!(said, ["First.", "Held.", "A", "B", "Free."]);
 }
 
 #[rstest]

@@ -1,8 +1,6 @@
 //! Each process and byte-level fault, in RPC mode.
 
 use std::io::{BufRead, BufReader, Read, Write};
-#[cfg(unix)]
-use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 
 use rstest::rstest;
@@ -27,12 +25,13 @@ fn with(scratch: &Scratch, fault: &str) -> Command {
     command
         .env("FAKE_OMP_HOME", scratch.path("fake"))
         .env("FAKE_OMP_SEED", "7");
-    match fault.contains('=') {
-        true => command.env(
+    if fault.contains('=') {
+        command.env(
             "FAKE_OMP_FAULT",
             scratch.write("fault.toml", format!("[fault]\n{fault}")),
-        ),
-        false => command.env("FAKE_OMP_FAULT", fault),
+        )
+    } else {
+        command.env("FAKE_OMP_FAULT", fault)
     };
     command
 }

@@ -1,24 +1,55 @@
-//! Frames from one stream, validated as they are read and kept until a test claims them.
+//! The harness's client for tests that are not async: each frame is kept until a test claims it.
 
 use std::collections::VecDeque;
+use std::pin::pin;
+use std::sync::{Arc, LazyLock};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
 
+pub(crate) use ompkit_harness::client::frame::has as holds;
+use ompkit_harness::client::{Dialect, Peer};
 use serde_json::Value;
+use tokio::runtime::{Builder, Handle};
 
-pub(crate) struct Inbox {
-    /// The next line, or `None` at the end. It fails with a reason at the deadline.
-    read: Box<dyn FnMut() -> Result<Option<String>, String>>,
-    validate: fn(&Value),
+/// Runs a future to its end. One runtime on a thread of its own serves every pipe and socket, so
+/// they move while a test does something else, and this may be called inside another runtime.
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+    static RUNTIME: LazyLock<Handle> = LazyLock::new(|| {
+        let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+        let handle = runtime.handle().clone();
+        thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
+        handle
+    });
+    struct Unpark(Thread);
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+
+    let _entered = RUNTIME.enter();
+    let waker = Waker::from(Arc::new(Unpark(thread::current())));
+    let mut future = pin!(tokio::task::unconstrained(future));
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(value) => return value,
+            Poll::Pending => thread::park(),
+        }
+    }
+}
+
+pub(crate) struct Inbox<D> {
+    pub(crate) peer: Peer<D>,
+    /// Text that no frame may have.
+    pub(crate) secret: Option<&'static str>,
     unclaimed: VecDeque<Value>,
 }
 
-impl Inbox {
-    pub(crate) fn new(
-        read: impl FnMut() -> Result<Option<String>, String> + 'static,
-        validate: fn(&Value),
-    ) -> Self {
+impl<D: Dialect> Inbox<D> {
+    pub(crate) fn new(peer: Peer<D>) -> Self {
         Self {
-            read: Box::new(read),
-            validate,
+            peer,
+            secret: None,
             unclaimed: VecDeque::new(),
         }
     }
@@ -63,15 +94,21 @@ impl Inbox {
 
     #[track_caller]
     fn pull(&mut self, wanted: &Value) -> bool {
-        let line = match (self.read)() {
-            Ok(Some(line)) => line,
-            Ok(None) => return false,
-            Err(why) => panic!("gave up waiting for {wanted}: {why}{}", self.tail()),
+        let read = block_on(self.peer.read());
+        let has_more = match self.peer.all_valid().and(read) {
+            Ok(has_more) => has_more,
+            Err(why) => panic!(
+                "while waiting for {wanted}: {:.900}{}",
+                why.to_string(),
+                self.tail()
+            ),
         };
-        let frame = serde_json::from_str(&line).unwrap_or_else(|_| panic!("not JSON: {line:.300}"));
-        (self.validate)(&frame);
-        self.unclaimed.push_back(frame);
-        true
+        for frame in self.peer.frames.drain(..) {
+            let leaks = |secret| frame.to_string().contains(secret);
+            assert!(!self.secret.is_some_and(leaks), "the secret is in a frame");
+            self.unclaimed.push_back(frame);
+        }
+        has_more
     }
 
     fn tail(&self) -> String {
@@ -79,19 +116,6 @@ impl Inbox {
         last.fold("\nthe last unclaimed frames:".into(), |text, frame| {
             format!("{text}\n  {:.300}", frame.to_string())
         })
-    }
-}
-
-/// Whether `value` equals `pattern`, apart from fields that the pattern's objects leave out.
-pub(crate) fn holds(value: &Value, pattern: &Value) -> bool {
-    match (value, pattern) {
-        (Value::Object(fields), Value::Object(wanted)) => wanted
-            .iter()
-            .all(|(key, part)| fields.get(key).is_some_and(|field| holds(field, part))),
-        (Value::Array(items), Value::Array(wanted)) => {
-            items.len() == wanted.len() && items.iter().zip(wanted).all(|(a, b)| holds(a, b))
-        }
-        _ => value == pattern,
     }
 }
 

@@ -1,13 +1,12 @@
 //! The fake in RPC mode, as a client sees it.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::process::Command;
 
-use ompkit_protocol::schema::Schema;
+use ompkit_harness::client::rpc::{Rpc, RpcClient};
+use ompkit_harness::host::process::{Exit, Process};
 use serde_json::{Value, json};
 
-use super::inbox::{Inbox, assert_holds};
+use super::inbox::{Inbox, assert_holds, block_on};
 use crate::support::{DEADLINE, FAKE_OMP, Scratch};
 
 /// `fake-omp --mode rpc-ui` on a scenario: a built-in name, or TOML.
@@ -23,16 +22,13 @@ pub(crate) fn command(scratch: &Scratch, scenario: &str) -> Command {
 }
 
 pub(crate) struct Omp {
-    pub(crate) frames: Inbox,
-    child: Child,
-    stdin: Option<ChildStdin>,
-    stderr: mpsc::Receiver<String>,
+    pub(crate) frames: Inbox<Rpc>,
     requests: u64,
 }
 
 /// How the fake ended.
 pub(crate) struct End {
-    pub(crate) status: ExitStatus,
+    pub(crate) status: Exit,
     pub(crate) stderr: String,
     /// Those that no test claimed.
     pub(crate) frames: Vec<Value>,
@@ -44,46 +40,21 @@ impl Omp {
     }
 
     pub(crate) fn start(command: &mut Command) -> Self {
-        let piped = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        let mut child = piped.spawn().unwrap();
-        let stdout = BufReader::new(child.stdout.take().unwrap());
-        let (line_sender, lines) = mpsc::channel();
-        std::thread::spawn(move || {
-            let mut lines = stdout.lines().map_while(Result::ok);
-            lines.try_for_each(|line| line_sender.send(line))
-        });
-        let mut pipe = child.stderr.take().unwrap();
-        let (text_sender, stderr) = mpsc::channel();
-        std::thread::spawn(move || {
-            let mut text = String::new();
-            pipe.read_to_string(&mut text).unwrap();
-            eprint!("{text}");
-            text_sender.send(text)
-        });
-        let read = move || match lines.recv_timeout(DEADLINE) {
-            Ok(line) => Ok(Some(line)),
-            Err(RecvTimeoutError::Disconnected) => Ok(None),
-            Err(timeout) => Err(timeout.to_string()),
-        };
         Self {
-            frames: Inbox::new(read, |frame| Schema::OmpRpc.validate(frame).unwrap()),
-            stdin: child.stdin.take(),
-            child,
-            stderr,
+            frames: Inbox::new(RpcClient::new(spawn(command))),
             requests: 0,
         }
     }
 
     pub(crate) fn pid(&self) -> u32 {
-        self.child.id()
+        self.frames.peer.process.pid()
     }
 
     pub(crate) fn write(&mut self, line: impl AsRef<[u8]>) {
-        let bytes = [line.as_ref(), b"\n"].concat();
-        self.stdin.as_mut().unwrap().write_all(&bytes).unwrap();
+        self.frames
+            .peer
+            .process
+            .send([line.as_ref(), b"\n"].concat());
     }
 
     /// Sends a command, and gives the pattern of its reply.
@@ -177,33 +148,41 @@ impl Omp {
     #[track_caller]
     pub(crate) fn finish(&mut self) -> End {
         let end = self.close();
-        assert!(end.status.success(), "{}", end.status);
+        assert_eq!(end.status, Exit::Code(0));
         end
     }
 
     /// Closes stdin, and waits until the fake is gone.
     #[track_caller]
     pub(crate) fn close(&mut self) -> End {
-        self.stdin = None;
+        self.frames.peer.process.close_stdin();
         self.ended()
     }
 
     /// Waits until the fake is gone.
     #[track_caller]
     pub(crate) fn ended(&mut self) -> End {
+        let frames = self.frames.rest();
+        let (status, output) = block_on(self.frames.peer.ended()).unwrap();
+        let stderr = output.stderr;
         End {
-            frames: self.frames.rest(),
-            stderr: self.stderr.recv_timeout(DEADLINE).unwrap(),
-            status: self.child.wait().unwrap(),
+            status,
+            stderr,
+            frames,
         }
     }
 }
 
 impl Drop for Omp {
     fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        eprint!("{}", self.frames.peer.process.stderr().text());
     }
+}
+
+/// Starts the command, which is of no use afterwards.
+pub(crate) fn spawn(command: &mut Command) -> Process {
+    let command = std::mem::replace(command, Command::new(""));
+    block_on(async { Process::spawn(command, DEADLINE) }).unwrap()
 }
 
 #[track_caller]

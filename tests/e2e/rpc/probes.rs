@@ -102,18 +102,27 @@ fn the_settings_are_those_of_the_shipped_baseline(
         &baseline["checks"]["subcommands/config-list-json"]["saw"]["streams"]["catalogue"];
     // Strings are stored with marks in them.
     let brief = |it: &Value| json!([it["type"], it["value"].as_bool(), it["value"].as_f64()]);
-    let real = BTreeMap::from_iter(recorded.as_array().unwrap().iter().map(|entry| {
-        (
-            entry["«entry»"].as_str().unwrap().replace("setting ", ""),
-            brief(entry),
-        )
-    }));
+    let real: BTreeMap<_, _> = recorded
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| {
+            (
+                entry["«entry»"].as_str().unwrap().replace("setting ", ""),
+                brief(entry),
+            )
+        })
+        .collect();
     let scratch = Scratch::new();
     let mut command = omp(&scratch, "settings.retries = 4", "config list --json");
     let listed = document(command.env("FAKE_OMP_VERSION", version));
     let fake = listed.as_object().unwrap().iter();
-    let fake = BTreeMap::from_iter(fake.map(|(key, setting)| (key.clone(), brief(setting))));
+    let fake: BTreeMap<_, _> = fake
+        .map(|(key, setting)| (key.clone(), brief(setting)))
+        .collect();
     let keys = real.keys().chain(fake.keys());
-    let differing = Vec::from_iter(keys.filter(|key| real.get(*key) != fake.get(*key)));
+    let differing: Vec<_> = keys
+        .filter(|key| real.get(*key) != fake.get(*key))
+        .collect();
     assert!(real.len() > 300 && differing.is_empty(), "{differing:?}");
 }

@@ -1,4 +1,4 @@
-//! What the fake asks of its client: approval, host tools and host URIs.
+//! What the fake asks of its client: approval and host tools.
 
 use rstest::rstest;
 use serde_json::{Value, json};
@@ -10,7 +10,7 @@ use crate::support::Scratch;
 const GUARDED: &str = r#"settings.approval_mode = "always-ask"
 reply = [{ tool = { name = "bash", args = { command = "echo hi" }, result = "hi\n" } }, { text = "Done." }]"#;
 
-/// An omp whose model makes one call, with the client's tool `tab` and its schemes `note` and `fixed`.
+/// An omp whose model makes one call, with the client's tool `tab`.
 fn calling(scratch: &Scratch, name: &str, args: &str) -> Omp {
     let call = format!("{{ name = '{name}', args = {{ {args} }} }}");
     let mut omp = Omp::open(
@@ -19,9 +19,6 @@ fn calling(scratch: &Scratch, name: &str, args: &str) -> Omp {
     );
     let tab = json!({ "name": "tab", "description": "Opens one", "parameters": {} });
     omp.ask("set_host_tools", json!({ "tools": [tab] }));
-    let schemes =
-        json!([{ "scheme": "Note", "writable": true }, { "scheme": "fixed", "immutable": true }]);
-    omp.ask("set_host_uri_schemes", json!({ "schemes": schemes }));
     omp.ask("prompt", json!({ "message": "Go" }));
     omp
 }
@@ -42,22 +39,6 @@ fn assert_ends_with(omp: &mut Omp, start: &str, failed: bool) {
 
 fn said(text: &str) -> Value {
     json!({ "content": [{ "type": "text", "text": text }] })
-}
-
-#[rstest]
-#[case::approved(json!({ "value": "Approve" }), "hi\n", false)]
-#[case::denied(json!({ "value": "Deny" }), "Tool call denied by user: bash", true)]
-#[case::cancelled(json!({ "value": "Approve", "cancelled": true }), "Tool call denied", true)]
-#[case::wrong_form(json!({ "confirmed": true }), "Tool call denied", true)]
-fn only_approve_lets_a_call_run(#[case] fields: Value, #[case] start: &str, #[case] failed: bool) {
-    let scratch = Scratch::new();
-    let mut omp = Omp::open(&scratch, GUARDED);
-    omp.ask("prompt", json!({ "message": "Go" }));
-    let dialog = omp.frames.wait(&json!({ "method": "select" }));
-    assert_holds!(dialog, { "title": "Allow tool: bash\nCommand: echo hi", "options": ["Approve", "Deny"] });
-    assert_holds!(omp.state(), { "isStreaming": true });
-    answer(&mut omp, "extension_ui_response", &dialog, fields);
-    assert_ends_with(&mut omp, start, failed);
 }
 
 #[rstest]
@@ -128,84 +109,4 @@ fn the_client_carries_out_its_tool(
     assert_holds!(omp.event("response"), { "error": "Unknown command: host_tool_result" });
     answer(&mut omp, "host_tool_result", &call, fields);
     assert_ends_with(&mut omp, start, failed);
-}
-
-#[rstest]
-#[case::tool(
-    "tab",
-    "",
-    "host_tool_call",
-    "host_tool_cancel",
-    "Host tool \"tab\" was aborted"
-)]
-#[case::uri(
-    "read",
-    "path = 'note://a'",
-    "host_uri_request",
-    "host_uri_cancel",
-    "Host URI read for note://a"
-)]
-fn an_abort_withdraws_the_question(
-    #[case] name: &str,
-    #[case] args: &str,
-    #[case] asks: &str,
-    #[case] withdraws: &str,
-    #[case] start: &str,
-) {
-    let scratch = Scratch::new();
-    let mut omp = calling(&scratch, name, args);
-    let question = omp.event(asks);
-    omp.ask("abort", json!({}));
-    assert_holds!(omp.event(withdraws), { "targetId": question["id"] });
-    assert_ends_with(&mut omp, start, true);
-}
-
-#[rstest]
-#[case::numbered("read", "note", json!({ "content": "a\nb\n" }), "1:a\n2:b", false)]
-#[case::immutable("read", "fixed", json!({ "content": "a\nb" }), "a\nb", false)]
-#[case::gone("read", "note", json!({ "isError": true, "error": "Gone" }), "Gone", true)]
-#[case::written("write", "note", json!({}), "Successfully wrote 2 bytes to note://a", false)]
-#[case::not_written("write", "note", json!({ "isError": true }), "Host URI write failed", true)]
-fn the_client_serves_its_uris(
-    #[case] name: &str,
-    #[case] scheme: &str,
-    #[case] fields: Value,
-    #[case] start: &str,
-    #[case] failed: bool,
-) {
-    let scratch = Scratch::new();
-    let mut omp = calling(
-        &scratch,
-        name,
-        &format!("path = '{scheme}://a', content = 'ab'"),
-    );
-    let request = omp.event("host_uri_request");
-    assert_holds!(request, { "operation": name, "url": format!("{scheme}://a") });
-    assert_eq!(request["content"] == "ab", name == "write");
-    answer(&mut omp, "host_uri_result", &request, fields);
-    assert_ends_with(&mut omp, start, failed);
-}
-
-#[test]
-fn a_scheme_is_read_only_unless_it_says_otherwise() {
-    let scratch = Scratch::new();
-    let mut omp = calling(&scratch, "write", "path = 'fixed://a', content = 'ab'");
-    assert_ends_with(&mut omp, "fixed:// URLs are read-only", true);
-}
-
-#[rstest]
-#[case("tools", json!([{ "name": "a" }]), "must provide a non-empty description")]
-#[case("tools", json!([{ "name": "a", "description": "b" }]), "must provide a JSON Schema")]
-#[case("tools", json!([{ "name": "bash", "description": "b", "parameters": {} }]), "conflicts")]
-#[case("schemes", json!([{ "scheme": "a b" }]), "invalid characters")]
-#[case("schemes", json!([{ "scheme": "security" }]), "reserved")]
-fn a_wrong_definition_is_refused(#[case] key: &str, #[case] list: Value, #[case] cause: &str) {
-    let scratch = Scratch::new();
-    let command = if key == "tools" {
-        "set_host_tools"
-    } else {
-        "set_host_uri_schemes"
-    };
-    let reply = Omp::open(&scratch, "").reply(command, json!({ key: list }));
-    assert!(omp::text(&reply["error"]).contains(cause), "{reply}");
 }

@@ -63,7 +63,7 @@ fn outline(frames: &[Value]) -> Vec<String> {
             "/payload/status",
         ];
         let parts = parts.iter().filter_map(|pointer| frame.pointer(pointer));
-        Vec::from_iter(parts.map(Value::to_string)).join(" ")
+        parts.map(Value::to_string).collect::<Vec<_>>().join(" ")
     };
     let steady = frames
         .iter()

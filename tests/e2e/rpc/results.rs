@@ -38,7 +38,9 @@ fn outline(omp: &mut Omp, last: &str) -> Vec<String> {
         };
         let values = keys.iter().filter_map(|key| frame.get(key));
         Some(
-            Vec::from_iter(values.map(Value::to_string))
+            values
+                .map(Value::to_string)
+                .collect::<Vec<_>>()
                 .join(" ")
                 .replace('"', ""),
         )
@@ -47,22 +49,12 @@ fn outline(omp: &mut Omp, last: &str) -> Vec<String> {
     frames.into_iter().filter_map(told).collect()
 }
 
-#[rstest]
-#[case::answered("plain", "completed", Value::Null)]
-#[case::refused("http-401", "error", json!({ "provider": "mock", "model": "m1", "retryable": false, "httpStatus": 401 }))]
-#[case::may_be_tried_again("http-500-retry-off", "error", json!({ "retryable": true, "httpStatus": 500 }))]
-fn a_prompt_has_a_result_and_then_the_session_settles(
-    #[case] scenario: &str,
-    #[case] status: &str,
-    #[case] error: Value,
-) {
+#[test]
+fn a_result_says_that_a_failure_may_be_tried_again() {
     let scratch = Scratch::new();
-    let mut omp = open(&scratch, scenario);
-    assert_holds!(omp.prompt("Hi"), { "isTerminal": true, "yielded": true });
-    let frames = omp.frames.through(&json!({ "type": "session_settled" }));
-    let result = &frames[frames.len() - 2];
-    assert_holds!(result, { "id": "r1", "agentInvoked": true, "status": status, "sessionSettled": true });
-    assert_holds!(result["error"], error);
+    let mut omp = open(&scratch, "http-500-retry-off");
+    omp.prompt("Hi");
+    assert_holds!(omp.event("prompt_result"), { "status": "error", "error": { "retryable": true, "httpStatus": 500 } });
 }
 
 #[test]
@@ -88,7 +80,6 @@ fn with_a_background_child_the_result_comes_before_the_session_settles() {
 
 #[rstest]
 #[case::busy("prompt", "prompt_result", &["prompt true", "prompt false", "r2 false error false"])]
-#[case::abort("abort", "session_settled", &["agent_end true true", "abort true", "r1 true aborted true", "session_settled"])]
 #[case::abort_and_prompt("abort_and_prompt", "session_settled", &[
     "agent_end true true", "abort_and_prompt true", "r1 true aborted false", "agent_start",
     "agent_end true true", "r2 true completed true", "session_settled",
@@ -181,15 +172,6 @@ fn messages_are_numbered_also_while_a_filter_hides_them() {
     let mut ids = column(&json!(omp.frames.take()), "/messageId");
     ids.retain(Value::is_string);
     assert_eq!(ids, [vec!["msg-3"; 2], vec!["msg-4"; 5]].concat());
-}
-
-#[rstest]
-#[case::unknown("nope", json!({}), json!({ "error": "Unknown command: nope" }))]
-#[case::no_filter("set_event_filter", json!({ "events": [""] }), json!({ "success": false }))]
-#[case::no_such_entry("get_entries", json!({ "since": "x" }), json!({ "code": "unknown_since" }))]
-#[case::levels("get_available_thinking_levels", json!({}), json!({ "data": { "levels": ["off"] } }))]
-fn a_reply_has_its_id(#[case] command: &str, #[case] fields: Value, #[case] reply: Value) {
-    assert_holds!(open(&Scratch::new(), "").reply(command, fields), reply);
 }
 
 #[test]

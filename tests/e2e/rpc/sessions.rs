@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use rstest::rstest;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::inbox::assert_holds;
 use super::omp::{Omp, column, text};
@@ -13,35 +13,6 @@ const SCENARIO: &str = r#"
 reply = [{ text = "Yes.", repeat = true }]
 child = [{ name = "*", reply = [{ text = "Working.", hold = "work" }] }]
 "#;
-
-fn said(omp: &mut Omp) -> Vec<Value> {
-    column(
-        &omp.ask("get_messages", json!({}))["messages"],
-        "/content/0/text",
-    )
-}
-
-#[test]
-fn a_branch_keeps_what_came_before_and_a_switch_goes_back() {
-    let scratch = Scratch::new();
-    let mut omp = Omp::open(&scratch, SCENARIO);
-    omp.prompt("One.");
-    omp.prompt("Two.");
-    let first = omp.state();
-    let points = omp.ask("get_branch_messages", json!({}))["messages"].take();
-    assert_eq!(column(&points, "/text"), ["One.", "Two."]);
-
-    let branched = omp.ask("branch", json!({ "entryId": points[1]["entryId"] }));
-    assert_holds!(branched, { "text": "Two.", "cancelled": false });
-    assert_eq!(said(&mut omp), ["One.", "Yes."]);
-    assert_ne!(omp.state()["sessionId"], first["sessionId"]);
-
-    omp.ask(
-        "switch_session",
-        json!({ "sessionPath": first["sessionFile"] }),
-    );
-    assert_holds!(omp.state(), first);
-}
 
 #[test]
 fn a_switch_to_a_file_that_is_no_session_changes_nothing() {

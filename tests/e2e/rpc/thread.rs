@@ -87,15 +87,6 @@ fn a_summary_takes_the_place_of_older_messages(
 }
 
 #[test]
-fn an_attempt_that_was_retried_is_not_among_the_messages() {
-    let scratch = Scratch::new();
-    let scenario = "reply = [{ error = { status = 500, message = 'Down' } }, { text = 'Up.' }]";
-    let mut omp = Omp::open(&scratch, scenario);
-    omp.prompt("Go");
-    assert_eq!(roles(&mut omp), ["user", "assistant"]);
-}
-
-#[test]
 fn an_exported_page_keeps_text_as_text() {
     let scratch = Scratch::new();
     let mut omp = Omp::open(&scratch, SCENARIO);

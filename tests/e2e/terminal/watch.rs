@@ -1,40 +1,49 @@
 //! `ompkit children watch`.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::process::Stdio;
+use std::sync::mpsc;
 
+use ompkit_harness::client::{Dialect, Outcome, Peer, validate};
+use ompkit_harness::host::process::Process;
 use ompkit_protocol::link;
 use ompkit_protocol::schema::Schema;
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::command;
 use super::pty::Pty;
 use crate::bridge::rig::{Is, Rig};
-use crate::rpc::inbox::Inbox;
-use crate::rpc::omp::signal;
+use crate::rpc::inbox::{Inbox, block_on};
+use crate::rpc::omp::{signal, spawn};
 use crate::support::DEADLINE;
 
-fn watch(rig: &Rig) -> (Child, Inbox) {
-    let watch = command(rig, &["watch"]).stdout(Stdio::piped()).spawn();
-    let mut watch = watch.unwrap();
-    let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
-    let (sender, receiver) = mpsc::channel();
-    std::thread::spawn(move || lines.try_for_each(|line| sender.send(line.unwrap())));
-    let read = move || match receiver.recv_timeout(DEADLINE) {
-        Err(RecvTimeoutError::Disconnected) => Ok(None),
-        line => line.map(Some).map_err(|late| late.to_string()),
-    };
-    let events = Inbox::new(read, |frame| Schema::NoliBridge.validate(frame).unwrap());
-    (watch, events)
+/// The events that `watch` prints.
+struct Printed(Process);
+
+impl Dialect for Printed {
+    const FRAMES: &str = "bridge frames";
+
+    async fn line(&mut self) -> Outcome<Option<Vec<u8>>> {
+        Ok(self.0.line().await?)
+    }
+
+    fn receive(&mut self, frame: &Value) -> Outcome {
+        validate(frame, Schema::NoliBridge.validate(frame))
+    }
+}
+
+fn watch(rig: &Rig) -> Inbox<Printed> {
+    Inbox::new(Peer::speaking(Printed(spawn(&mut command(
+        rig,
+        &["watch"],
+    )))))
 }
 
 #[test]
 fn a_pipe_gets_the_rows_then_events_through_a_switch_until_omp_ends() {
     let mut rig = Rig::new();
     rig.child("Alpha", Is::Idle);
-    let (mut watch, mut events) = watch(&rig);
+    let mut events = watch(&rig);
     events.wait(&json!({ "agent": { "id": "Alpha", "state": "idle" } }));
     rig.omp.on("fake_park", "Alpha");
     events.wait(&json!({ "agent": { "id": "Alpha", "state": "parked" } }));
@@ -47,13 +56,13 @@ fn a_pipe_gets_the_rows_then_events_through_a_switch_until_omp_ends() {
 
     rig.omp.finish();
     events.rest();
-    assert!(watch.wait().unwrap().success());
+    assert_eq!(block_on(events.peer.0.wait()).unwrap().code(), Some(0));
 }
 
 #[test]
 fn a_restarted_sidecar_is_followed_and_a_lost_one_is_an_error() {
     let mut rig = Rig::new();
-    let (mut watch, mut events) = watch(&rig);
+    let mut events = watch(&rig);
     let mut kill_sidecar = |rig: &mut Rig| {
         events.wait(&json!({ "agent": { "id": "Main" } }));
         let pid = rig.omp.registry()["sidecarPid"].as_u64().unwrap();
@@ -61,7 +70,7 @@ fn a_restarted_sidecar_is_followed_and_a_lost_one_is_an_error() {
     };
     (0..=link::RESTARTS).for_each(|_| kill_sidecar(&mut rig));
     events.rest();
-    assert_eq!(watch.wait().unwrap().code(), Some(2));
+    assert_eq!(block_on(events.peer.0.wait()).unwrap().code(), Some(2));
 }
 
 #[test]

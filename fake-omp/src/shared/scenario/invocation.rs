@@ -2,36 +2,74 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
+use super::forms::checked;
 use super::{EventMark, InnerPath};
+
+/// A JSON object, or a part of one.
+pub type Fields = Map<String, Value>;
+
+const USUAL_PROMPT: &str = "Say hello.";
 
 /// One call of omp.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
+#[schemars(rename = "Invocation")]
 #[non_exhaustive]
 pub struct Invocation {
-    /// What goes to stdin. `Say hello.` if left out.
+    /// Makes it a check of its own, which begins with a new session and may share omp's process.
+    pub name: Option<String>,
+    /// One line on what a named run shows.
+    pub shows: String,
+    /// The modes in which it is made, one after another. Only `print` if left out.
+    pub modes: Vec<RunMode>,
+    /// The first release to which it applies.
+    pub since: Option<ReleaseNumber>,
+    /// The first later release to which it no longer applies.
+    pub before: Option<ReleaseNumber>,
+    /// Why the fake cannot play it, so that it is skipped there.
+    pub real_only: Option<String>,
+    /// If omp does not know an RPC command of it, that is observed and is no failure.
+    pub optional: bool,
+    /// The only prompt, which in print mode goes to stdin. `Say hello.` if left out.
     pub prompt: String,
-    /// Replaces the usual `-p --mode=json --auto-approve --model mock/m1`.
+    /// What the client does in RPC or ACP mode, in place of one prompt.
+    #[serde(rename = "step")]
+    pub steps: Vec<ClientStep>,
+    /// The `clientCapabilities` of an ACP client.
+    pub capabilities: Fields,
+    /// Replaces the usual `--auto-approve --model mock/m1`, and in print mode `-p --mode=json` too.
     pub flags: Option<Vec<String>>,
     /// Arguments to add after the flags.
     pub args: Vec<String>,
-    /// Adds `--resume` with the id from the latest call that printed one.
+    /// Goes on with the session of the latest call that had one.
     pub resume: Option<Resume>,
     /// A folder to run in, which is made if need be.
     pub cwd: Option<InnerPath>,
     /// A folder to remove first.
     pub remove: Option<InnerPath>,
-    /// A signal to send.
+    /// A signal to send in print mode.
     pub signal: Option<SignalAt>,
     /// What should come of it.
     pub expect: Expect,
 }
 
+checked!(Invocation);
+
 impl Default for Invocation {
     fn default() -> Self {
         Self {
-            prompt: "Say hello.".into(),
+            name: None,
+            shows: String::new(),
+            modes: vec![RunMode::Print],
+            since: None,
+            before: None,
+            real_only: None,
+            optional: false,
+            prompt: USUAL_PROMPT.into(),
+            steps: Vec::new(),
+            capabilities: Fields::new(),
             flags: None,
             args: Vec::new(),
             resume: None,
@@ -44,19 +82,218 @@ impl Default for Invocation {
 }
 
 impl Invocation {
-    /// omp's arguments, given the session id from the latest call that printed one.
+    /// omp's arguments in print mode, given the id of the latest session.
     pub fn argv(&self, session: &str) -> Vec<String> {
-        const USUAL: [&str; 5] = ["-p", "--mode=json", "--auto-approve", "--model", "mock/m1"];
-        let mut argv = (self.flags.clone()).unwrap_or_else(|| USUAL.map(String::from).into());
-        if let Some(resume) = self.resume {
-            let id = match resume {
-                Resume::Id => session,
-                Resume::Prefix => session.get(..8).unwrap_or(session),
-            };
-            argv.extend(["--resume".into(), id.into()]);
+        self.argv_in(RunMode::Print, session)
+    }
+
+    /// omp's arguments in any mode. In ACP it is a request that resumes a session.
+    pub fn argv_in(&self, mode: RunMode, session: &str) -> Vec<String> {
+        let mut words = match mode {
+            RunMode::Print if self.flags.is_some() => vec![],
+            RunMode::Print => vec!["-p", "--mode=json"],
+            RunMode::Rpc | RunMode::Acp => vec!["--mode", mode.as_str()],
+        };
+        match &self.flags {
+            Some(flags) => words.extend(flags.iter().map(String::as_str)),
+            None => words.extend(["--auto-approve", "--model", "mock/m1"]),
         }
-        argv.extend_from_slice(&self.args);
-        argv
+        if let Some(id) = self.resumed(session).filter(|_| mode != RunMode::Acp) {
+            words.extend(["--resume", id]);
+        }
+        words.extend(self.args.iter().map(String::as_str));
+        words.into_iter().map(String::from).collect()
+    }
+
+    /// What it calls the session that it goes on with.
+    pub fn resumed<'a>(&self, session: &'a str) -> Option<&'a str> {
+        self.resume.map(|resume| match resume {
+            Resume::Id => session,
+            Resume::Prefix => session.get(..8).unwrap_or(session),
+        })
+    }
+
+    /// The steps that are listed, or else the one prompt.
+    pub fn client_steps(&self) -> Vec<ClientStep> {
+        if !self.steps.is_empty() {
+            return self.steps.clone();
+        }
+        vec![ClientStep {
+            prompt: Some(self.prompt.clone()),
+            ..ClientStep::default()
+        }]
+    }
+
+    /// Whether it applies to omp in this version.
+    pub fn applies_to(&self, version: &str) -> bool {
+        let core = version.split(['-', '+']).next().unwrap_or_default();
+        let Ok(release) = ReleaseNumber::try_from(core.to_owned()) else {
+            return true;
+        };
+        self.since.is_none_or(|since| release >= since)
+            && self.before.is_none_or(|before| release < before)
+    }
+
+    fn mistake(&self) -> Option<&'static str> {
+        let has = |mode| self.modes.contains(&mode);
+        let sends = |key| {
+            let mut commands = self.steps.iter().filter_map(|step| step.send.as_ref());
+            commands.any(|command| command.contains_key(key))
+        };
+        let expectations = self.steps.iter().map(|step| &step.expect);
+        let mut marks = expectations
+            .chain([&self.expect])
+            .flat_map(|expect| expect.events.iter().chain(&expect.no_events));
+        let answers = self.steps.iter().flat_map(|step| step.answer.values());
+        let is_response = |it: &Value| it.get("result").or(it.get("error")).is_some();
+        Some(if self.modes.is_empty() {
+            "`modes` needs at least one of `print`, `rpc` and `acp`"
+        } else if !self.name.as_deref().is_none_or(is_name) {
+            "a run's `name` may have only letters, digits, `-` and `_`"
+        } else if self.since.zip(self.before).is_some_and(|(a, b)| a >= b) {
+            "no release is both `since` that one and `before` the other"
+        } else if !self.steps.is_empty() && has(RunMode::Print) {
+            "print mode takes no steps; add `modes = [\"rpc\"]` or `modes = [\"acp\"]` to the run"
+        } else if !self.steps.is_empty() && self.prompt != USUAL_PROMPT {
+            "a run has `prompt` or steps; make the prompt a step"
+        } else if self.signal.is_some() && self.modes != [RunMode::Print] {
+            "`signal` is for print mode alone"
+        } else if self.resume.is_some() && (self.name.is_some() || self.modes.len() > 1) {
+            "a run with `resume` has one mode and no `name`"
+        } else if !self.capabilities.is_empty() && !has(RunMode::Acp) {
+            "`capabilities` needs `modes = [\"acp\"]`"
+        } else if sends("method") && has(RunMode::Rpc) {
+            "a step sends a `method`, which is for ACP; an RPC command has a `type`"
+        } else if sends("type") && has(RunMode::Acp) {
+            "a step sends a `type`, which is for RPC; an ACP request has a `method`"
+        } else if has(RunMode::Acp) && !answers.into_iter().all(is_response) {
+            "in ACP, `answer` has a `result` or an `error` for each method, as in \
+             answer.\"fs/read_text_file\".result.content = \"text\""
+        } else if has(RunMode::Acp) && marks.any(|mark| mark.role.is_some()) {
+            "an event of ACP has no role or command; name it by its kind, or use `frames`"
+        } else {
+            return None;
+        })
+    }
+}
+
+fn is_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    !name.is_empty() && name.chars().all(is_plain)
+}
+
+/// How a call speaks to omp.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum RunMode {
+    /// One prompt on stdin.
+    Print,
+    /// `--mode rpc`.
+    Rpc,
+    /// The Agent Client Protocol.
+    Acp,
+}
+
+impl RunMode {
+    /// As a scenario spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Print => "print",
+            Self::Rpc => "rpc",
+            Self::Acp => "acp",
+        }
+    }
+}
+
+/// A release of omp, such as `18.3.4`, `18.3` or `19`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct ReleaseNumber([u32; 3]);
+
+impl TryFrom<String> for ReleaseNumber {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let mut numbers = [0; 3];
+        for (number, part) in numbers.iter_mut().zip(text.splitn(3, '.')) {
+            let mistake = |_| format!("{text:?} is no release; write it like \"18.3.4\"");
+            *number = part.parse().map_err(mistake)?;
+        }
+        Ok(Self(numbers))
+    }
+}
+
+/// One thing that a client does. It ends when omp is at rest, unless it says `until`.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
+#[schemars(rename = "ClientStep")]
+#[non_exhaustive]
+pub struct ClientStep {
+    /// A gate to open.
+    pub release: Option<String>,
+    /// A prompt to send.
+    pub prompt: Option<String>,
+    /// An RPC command with its `type`, or an ACP request with its `method` and `params`.
+    pub send: Option<Fields>,
+    /// Fields that the response has. It must be a success, unless these say otherwise.
+    pub gives: Option<Fields>,
+    /// The response may be a failure.
+    pub may_fail: bool,
+    /// Whether the client allows the tool calls that omp asks about.
+    pub approve: Option<bool>,
+    /// In RPC, fields for the answers to omp's questions. In ACP, the response to each method.
+    pub answer: Fields,
+    /// The step ends once these frames have come, in any order.
+    pub until: Vec<Fields>,
+    /// The step ends once a reply is held at this gate.
+    pub until_held: Option<String>,
+    /// What should come of it.
+    pub expect: Expect,
+}
+
+checked!(ClientStep);
+
+impl ClientStep {
+    /// Whether it ends with omp still at work.
+    pub fn leaves_busy(&self) -> bool {
+        !self.until.is_empty() || self.until_held.is_some()
+    }
+
+    /// Whether it says how to answer omp.
+    pub fn has_answers(&self) -> bool {
+        self.approve.is_some() || !self.answer.is_empty()
+    }
+
+    fn mistake(&self) -> Option<&'static str> {
+        let has_kind = |command: &Fields| {
+            let kind = command.get("type").or(command.get("method"));
+            kind.is_some_and(Value::is_string)
+        };
+        let actions = [&self.release, &self.prompt].into_iter().flatten().count()
+            + usize::from(self.send.is_some());
+        let has_response = self.prompt.is_some() || self.send.is_some();
+        Some(if actions > 1 {
+            "a step has one of `prompt`, `send` and `release`; make a step of each"
+        } else if actions == 0 && !self.has_answers() && !self.leaves_busy() {
+            "a step needs `prompt`, `send`, `release`, `approve`, `answer` or `until`"
+        } else if !self.send.as_ref().is_none_or(has_kind) {
+            "`send` needs a `type` in RPC, or a `method` in ACP"
+        } else if self.send.as_ref().is_some_and(|it| it.contains_key("id")) {
+            "the client gives each command its `id`; leave it out"
+        } else if !has_response && (self.gives.is_some() || self.may_fail) {
+            "`gives` and `may_fail` are about the response to a `prompt` or a `send`"
+        } else if !self
+            .release
+            .iter()
+            .chain(&self.until_held)
+            .all(|gate| is_name(gate))
+        {
+            "a gate's name may have only letters, digits, `-` and `_`"
+        } else if self.expect.exit.is_some() || self.expect.stderr.is_some() {
+            "`exit` and `stderr` belong in the run's `expect`"
+        } else {
+            return None;
+        })
     }
 }
 
@@ -104,7 +341,7 @@ impl Signal {
     }
 }
 
-/// What should come of a call. What is left out is not checked.
+/// What should come of a call or a step. What is left out is not checked.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -113,12 +350,17 @@ pub struct Expect {
     pub exit: Option<i32>,
     /// The last assistant text block that is not blank, exactly; `""` if there is none.
     pub answer: Option<String>,
-    /// The `stopReason` of the last assistant message.
+    /// The `stopReason` of the last assistant message, or in ACP of the last prompt.
     pub stop_reason: Option<String>,
     /// Events that occur in this order, with any others between them.
     pub events: Vec<EventMark>,
     /// Events that do not occur.
     pub no_events: Vec<EventMark>,
+    /// Frames that occur in this order, each with all the fields that are given. In a string, `*`
+    /// stands for any text.
+    pub frames: Vec<Fields>,
+    /// Frames that do not occur, written likewise.
+    pub no_frames: Vec<Fields>,
     /// Text that stdout contains.
     pub stdout: Option<String>,
     /// Text that stderr contains.

@@ -60,7 +60,7 @@ impl Changes {
     fn note_order(&mut self, stream: &str, old: &[String], new: &[String]) {
         if old != new {
             let lines =
-                |order: &[String]| String::from_iter(order.iter().map(|it| it.clone() + "\n"));
+                |order: &[String]| order.iter().map(|it| it.clone() + "\n").collect::<String>();
             let (before, after) = (lines(old), lines(new));
             let (from, to) = (format!("{stream}, baseline"), format!("{stream}, now"));
             let diff = TextDiff::from_lines(&before, &after);
@@ -122,8 +122,12 @@ fn names(old: &Observation, new: &Observation, changes: &mut Changes) {
         let Some((before, after)) = changes.both("", &what, before, after) else {
             continue;
         };
-        let gone = (before.difference(after)).map(|name| (name, Breaking, "is gone from"));
-        let added = (after.difference(before)).map(|name| (name, Additive, "is new among"));
+        let gone = before
+            .difference(after)
+            .map(|name| (name, Breaking, "is gone from"));
+        let added = after
+            .difference(before)
+            .map(|name| (name, Additive, "is new among"));
         for (name, severity, verb) in gone.chain(added) {
             let change = Change::new(severity, format!("`{name}` {verb} the {set}"));
             changes.note("", change.like(set, format!("`{name}`")));
@@ -132,9 +136,10 @@ fn names(old: &Observation, new: &Observation, changes: &mut Changes) {
 }
 
 fn one_sided(in_baseline: bool) -> (Severity, &'static str) {
-    match in_baseline {
-        true => (Breaking, "is gone"),
-        false => (Additive, "is new"),
+    if in_baseline {
+        (Breaking, "is gone")
+    } else {
+        (Additive, "is new")
     }
 }
 
@@ -143,7 +148,7 @@ fn paired<'a, K: Ord, V>(
     old: &'a BTreeMap<K, V>,
     new: &'a BTreeMap<K, V>,
 ) -> impl Iterator<Item = (&'a K, Option<&'a V>, Option<&'a V>)> {
-    let keys = BTreeSet::from_iter(old.keys().chain(new.keys()));
+    let keys: BTreeSet<_> = old.keys().chain(new.keys()).collect();
     keys.into_iter()
         .map(|key| (key, old.get(key), new.get(key)))
 }

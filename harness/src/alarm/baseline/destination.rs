@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use ompkit_protocol::file::{Draft, Mode};
 
-use super::{Baseline, Entry, Error, ErrorKind, FAKE, at, read, shipped};
-use crate::alarm::runner::Results;
+use super::{Baseline, Error, ErrorKind, FAKE, OWN_SCENARIOS, Recorded, at, read, shipped};
+use crate::alarm::results::Results;
 
 /// A file that a run will be saved to.
 pub struct Destination {
@@ -44,7 +44,7 @@ impl Destination {
         }
         for (name, entry) in self.kept(&results.version)? {
             let exists = results.cases.iter().any(|(case, _)| case.name == name);
-            if exists || !self.whole || name.starts_with(crate::suites::scenarios::OWN) {
+            if exists || !self.whole || name.starts_with(OWN_SCENARIOS) {
                 baseline.checks.entry(name).or_insert(entry);
             }
         }
@@ -52,7 +52,7 @@ impl Destination {
     }
 
     /// The entries already in the file that a run of `release` may keep.
-    fn kept(&self, release: &str) -> Result<BTreeMap<String, Entry>, ErrorKind> {
+    fn kept(&self, release: &str) -> Result<BTreeMap<String, Recorded>, ErrorKind> {
         let text = read(&self.path)?.filter(|text| !text.trim().is_empty());
         match text.as_deref().map(Baseline::parse).transpose()? {
             Some(old) if old.omp == release => Ok(old.checks),

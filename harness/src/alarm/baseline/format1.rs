@@ -34,6 +34,7 @@ pub(super) fn narrow(observed: &Observation, stored: &Observation) -> Observatio
     part.streams.clear();
     part.facts.retain(|name, _| stored.facts.contains_key(name));
     part.names.retain(|name, _| stored.names.contains_key(name));
-    (part.outlines).retain(|name, _| stored.outlines.contains_key(name));
+    part.outlines
+        .retain(|name, _| stored.outlines.contains_key(name));
     part
 }

@@ -1,14 +1,14 @@
 //! The entry point for the fuzzer in `tests/fuzz`.
 
 use super::compare::{Wording, compare};
-use super::{Baseline, Entry};
+use super::{Baseline, Recorded};
 use crate::alarm::observation::{Normaliser, Observation, read};
 
 /// Takes `input` as a baseline's file, and as two streams with a NUL between them.
 pub fn fuzz(input: &[u8]) {
     if let Ok(baseline) = Baseline::parse(&String::from_utf8_lossy(input)) {
-        let seen = |entry: &Entry| entry.saw.clone().or(entry.observed.clone());
-        let seen = Vec::from_iter(baseline.checks.values().filter_map(seen));
+        let seen = |entry: &Recorded| entry.saw.clone().or(entry.observed.clone());
+        let seen: Vec<_> = baseline.checks.values().filter_map(seen).collect();
         for (old, new) in seen.iter().zip(seen.iter().rev()) {
             compare(old, new, Wording::Whole);
         }

@@ -25,7 +25,7 @@ fn write(text: &mut String, value: &Value, depth: usize, levels: Option<usize>) 
             (Vec::from_iter(entries), ['{', '}'])
         }
         Value::Array(items) if levels != Some(0) && !items.is_empty() => (
-            Vec::from_iter(items.iter().map(|item| (None, item))),
+            items.iter().map(|item| (None, item)).collect::<Vec<_>>(),
             ['[', ']'],
         ),
         _ => return *text += &value.to_string(),

@@ -139,11 +139,10 @@ fn every_mutation_of_the_newest_baseline_is_heard() {
 #[test]
 fn every_mutation_of_a_real_frame_is_heard_or_on_the_list() {
     let recordings = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/recordings/18.2.3");
-    let mut folders = Vec::from_iter(
-        fs::read_dir(recordings)
-            .unwrap()
-            .map(|it| it.unwrap().path()),
-    );
+    let mut folders: Vec<_> = fs::read_dir(recordings)
+        .unwrap()
+        .map(|it| it.unwrap().path())
+        .collect();
     folders.sort();
     let normalised = |frame: &Value| {
         let mut observation = Observation::default();
@@ -160,7 +159,7 @@ fn every_mutation_of_a_real_frame_is_heard_or_on_the_list() {
                     heard += 1;
                     continue;
                 }
-                let names = Vec::from_iter(path.split('.'));
+                let names: Vec<_> = path.split('.').collect();
                 let explains = |(at, name): (usize, &&str)| {
                     let mut masks = FIELDS.iter().filter(|mask| mask.names(name));
                     let inside = at + 1 < names.len();

@@ -4,7 +4,7 @@ use rstest::rstest;
 
 use super::Baseline;
 use crate::alarm::report::{Case, Format, Report};
-use crate::alarm::runner::Results;
+use crate::alarm::results::Results;
 
 /// The report of `ompkit check --omp-version NEW --baseline OLD`.
 fn report(old: &str, new: &str) -> Report {

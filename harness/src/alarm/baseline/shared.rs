@@ -63,7 +63,9 @@ impl Parts {
                 .iter_mut()
                 .for_each(|item| self.replace(item, check, field)),
             Value::Object(fields) => {
-                (fields.iter_mut()).for_each(|(name, item)| self.replace(item, check, name));
+                fields
+                    .iter_mut()
+                    .for_each(|(name, item)| self.replace(item, check, name));
             }
             _ => {}
         }
@@ -122,8 +124,9 @@ fn expand(
         _ => 0,
     };
     let left = room.checked_sub(size_of::<Value>() + text_bytes);
-    *room =
-        (left.filter(|_| depth < MAX_DEPTH)).ok_or("its shared parts are too deep or too many")?;
+    *room = left
+        .filter(|_| depth < MAX_DEPTH)
+        .ok_or("its shared parts are too deep or too many")?;
     let mut expand = |item| expand(item, shared, room, depth + 1);
     match value {
         Value::Array(items) => items.iter_mut().try_for_each(&mut expand),

@@ -25,8 +25,15 @@ pub(super) fn leave_out(observed: &mut Observation) -> Vec<&'static str> {
     if let Some(files) = observed.streams.get_mut(DISK) {
         left_out.extend((files.extract_if(.., is_other).count() > 0).then_some(OTHER_FILES));
     }
-    for (_, altered) in (observed.facts.iter_mut()).filter(|(name, _)| name.starts_with(DISK)) {
-        let paths = Vec::from_iter(altered.split(", ").filter(|path| is_of_a_session(path)));
+    for (_, altered) in observed
+        .facts
+        .iter_mut()
+        .filter(|(name, _)| name.starts_with(DISK))
+    {
+        let paths: Vec<_> = altered
+            .split(", ")
+            .filter(|path| is_of_a_session(path))
+            .collect();
         *altered = if paths.is_empty() {
             "none".into()
         } else {

@@ -69,7 +69,9 @@ impl Snapshot {
 
     /// Each file's path in the sandbox, and its content.
     pub(crate) fn files(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        (self.files.iter()).map(|(path, content)| (&**path, content.as_deref().unwrap_or_default()))
+        self.files
+            .iter()
+            .map(|(path, content)| (&**path, content.as_deref().unwrap_or_default()))
     }
 
     /// Adds what has happened since to `observation`. A file of JSON lines is a stream of its own.
@@ -79,13 +81,21 @@ impl Snapshot {
         observation: &mut Observation,
     ) -> io::Result<()> {
         let now = Self::take(&self.root)?.files;
-        let altered = (self.files.iter()).filter(|(path, old)| now.get(*path) != Some(old));
-        let altered = Vec::from_iter(altered.map(|(path, _)| normaliser.mask_name(path)));
-        let altered = match altered.is_empty() {
-            true => "none".into(),
-            false => altered.join(", "),
+        let altered = self
+            .files
+            .iter()
+            .filter(|(path, old)| now.get(*path) != Some(old));
+        let altered: Vec<_> = altered
+            .map(|(path, _)| normaliser.mask_name(path))
+            .collect();
+        let altered = if altered.is_empty() {
+            "none".into()
+        } else {
+            altered.join(", ")
         };
-        (observation.facts).insert(format!("{DISK}: files changed or removed"), altered);
+        observation
+            .facts
+            .insert(format!("{DISK}: files changed or removed"), altered);
 
         let (mut created, mut transcripts) = (Vec::new(), 0);
         let is_new = |path: &str| !self.files.contains_key(path) && !(self.unobserved)(path);

@@ -79,7 +79,9 @@ impl Given {
             return marked;
         }
         let pieces = BTreeSet::from_iter(marks::given_pieces(&marked));
-        let pieces = (pieces.iter()).map(|piece| format!(" {GIVEN_OPEN}{piece}{GIVEN_CLOSE}"));
+        let pieces = pieces
+            .iter()
+            .map(|piece| format!(" {GIVEN_OPEN}{piece}{GIVEN_CLOSE}"));
         digest(text) + &String::from_iter(pieces)
     }
 
@@ -88,7 +90,7 @@ impl Given {
         let in_word = |c: Option<char>| c.is_some_and(char::is_alphanumeric);
         let telling = |piece: &&str| piece.len() > 1 && piece.contains(char::is_alphanumeric);
         let pieces = self.quoted.iter().map(|given| given.trim()).filter(telling);
-        let mut found = Vec::from_iter(pieces.flat_map(|piece| text.match_indices(piece)));
+        let mut found: Vec<_> = pieces.flat_map(|piece| text.match_indices(piece)).collect();
         found.retain(|&(start, piece)| {
             !in_word(text[..start].chars().next_back())
                 && !in_word(text[start + piece.len()..].chars().next())
@@ -99,9 +101,10 @@ impl Given {
 }
 
 fn shorten(text: &str) -> String {
-    match text.len() > MAX_TEXT_BYTES {
-        true => digest(text),
-        false => text.into(),
+    if text.len() > MAX_TEXT_BYTES {
+        digest(text)
+    } else {
+        text.into()
     }
 }
 
@@ -111,6 +114,6 @@ fn digest(text: &str) -> String {
     // FNV-1a, because a stored hash must be the same in every later build.
     let step = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
     let hash = text.bytes().fold(0x811c_9dc5, step);
-    let head = String::from_iter(text.chars().take(HEAD_CHARS));
+    let head: String = text.chars().take(HEAD_CHARS).collect();
     format!("{head}…«{} bytes, hash {hash:08x}»", text.len())
 }

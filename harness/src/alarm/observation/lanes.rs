@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::acp_kind;
 use super::masks::{FRAMES, FrameMask, Keep};
+use crate::client::frame::acp_kind;
 
 /// The field that says how many deltas were joined.
 pub(crate) const DELTAS: &str = "«deltas»";
@@ -27,7 +27,9 @@ pub(crate) fn may_be_absent(name: &str) -> bool {
 
 fn is_lane(name: &str, keep: Keep) -> bool {
     let lane = split_lane(name).1.unwrap_or_default();
-    (FRAMES.iter()).any(|mask| mask.keep == keep && mask.types.contains(&lane))
+    FRAMES
+        .iter()
+        .any(|mask| mask.keep == keep && mask.types.contains(&lane))
 }
 
 /// The stream and its lanes, by name.
@@ -89,7 +91,7 @@ fn forget_without_a_turn(streams: &mut BTreeMap<String, Vec<Value>>) {
     };
     let racing =
         |name: &&String| is_lane(name, Keep::BesideATurn) && has_no_turn(split_lane(name).0);
-    for name in Vec::from_iter(streams.keys().filter(racing).cloned()) {
+    for name in streams.keys().filter(racing).cloned().collect::<Vec<_>>() {
         streams.remove(&name);
     }
 }
@@ -155,10 +157,14 @@ fn equal_but_for_text(one: &Value, other: &Value) -> bool {
     let (Value::Object(one), Value::Object(other)) = (one, other) else {
         return one == other;
     };
-    let one = Vec::from_iter(one.iter().filter(|(name, _)| *name != DELTAS));
+    let one: Vec<_> = one.iter().filter(|(name, _)| *name != DELTAS).collect();
     one.len() == other.len()
-        && (one.into_iter().zip(other)).all(|((name, a), (other_name, b))| {
-            name == other_name
-                && (name == "delta" && a.is_string() && b.is_string() || equal_but_for_text(a, b))
-        })
+        && one
+            .into_iter()
+            .zip(other)
+            .all(|((name, a), (other_name, b))| {
+                name == other_name
+                    && (name == "delta" && a.is_string() && b.is_string()
+                        || equal_but_for_text(a, b))
+            })
 }

@@ -25,7 +25,9 @@ pub(crate) fn placeholder(value: &Value) -> Value {
 }
 
 pub(crate) fn is_placeholder(value: &Value) -> bool {
-    (value.as_str()).is_some_and(|text| text.starts_with('«') && text.ends_with('»'))
+    value
+        .as_str()
+        .is_some_and(|text| text.starts_with('«') && text.ends_with('»'))
 }
 
 /// A value's JSON type, or that of the value which it stands for.
@@ -49,7 +51,9 @@ pub(crate) fn type_of(value: &Value) -> &'static str {
 /// Each id in `text`, such as `uuid #2`.
 pub(crate) fn ids(text: &str) -> impl Iterator<Item = &str> {
     let marks = text.split('«').skip(1);
-    (marks.filter_map(|rest| Some(rest.split_once('»')?.0))).filter(|mark| mark.contains(" #"))
+    marks
+        .filter_map(|rest| Some(rest.split_once('»')?.0))
+        .filter(|mark| mark.contains(" #"))
 }
 
 /// `text` with `«uuid»` for `«uuid #2»`.

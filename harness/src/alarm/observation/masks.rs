@@ -224,5 +224,5 @@ pub(crate) fn table() -> String {
     rows.push(("Some lines on stderr".into(), STDERR.1));
     rows.extend(UNOBSERVED.iter().map(|&(what, why)| (what.into(), why)));
     let row = |(what, why): &(String, &str)| format!("| {} | {why} |\n", what.replace('|', r"\|"));
-    String::from("| Left out | Because |\n|---|---|\n") + &String::from_iter(rows.iter().map(row))
+    String::from("| Left out | Because |\n|---|---|\n") + &rows.iter().map(row).collect::<String>()
 }

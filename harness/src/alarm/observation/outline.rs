@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::client::frame::label;
+
 /// Fields whose value a driver branches on. Of any other field only the type is kept.
 #[rustfmt::skip]
 const ENUMERATED: &[&str] = &[
@@ -83,29 +85,14 @@ impl Outline {
 
     pub(super) fn forget_racy_events(&mut self) {
         self.order.retain(|label| !RACY.contains(&label.as_str()));
-        (self.shapes).retain(|label, _| !RACY.contains(&label.as_str()));
+        self.shapes
+            .retain(|label, _| !RACY.contains(&label.as_str()));
     }
 
     /// Adds a frame whose place in the order does not count.
     pub(crate) fn add_shape(&mut self, label: &str, frame: &Value) {
         walk(self.shapes.entry(label.into()).or_default(), "", frame);
     }
-}
-
-/// An event's type with what tells its kinds apart, such as `message_end assistant toolUse`.
-pub(crate) fn label(event: &Value) -> String {
-    let kind = event["type"].as_str().or(super::acp_kind(event));
-    let kind = kind.unwrap_or("(no type)");
-    let details: &[&str] = match kind {
-        "message_start" => &["/message/role"],
-        "message_end" => &["/message/role", "/message/stopReason"],
-        "message_update" => &["/assistantMessageEvent/type"],
-        "tool_execution_start" | "tool_execution_end" => &["/toolName"],
-        "response" => &["/command"],
-        _ => &[],
-    };
-    let details = details.iter().filter_map(|at| event.pointer(at)?.as_str());
-    Vec::from_iter([kind].into_iter().chain(details)).join(" ")
 }
 
 fn walk(shapes: &mut Shape, path: &str, value: &Value) {

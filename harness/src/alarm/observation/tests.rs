@@ -61,7 +61,7 @@ fn bad_bytes_are_not_mended() {
 fn what_a_parser_would_hide_is_a_fact(#[case] line: &str, #[case] oddity: &str) {
     let facts = normalised(line.as_bytes()).facts;
     assert_eq!(
-        Vec::from_iter(facts.keys()),
+        facts.keys().collect::<Vec<_>>(),
         [&format!("stdout is written with {oddity}")]
     );
 }

@@ -101,7 +101,11 @@ impl Serialize for Difference {
 /// Such as `a, b and 3 more`.
 pub(super) fn some_of<T: AsRef<str>>(all: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut all = all.into_iter();
-    let shown = Vec::from_iter(all.by_ref().take(most).map(|one| one.as_ref().to_owned()));
+    let shown: Vec<_> = all
+        .by_ref()
+        .take(most)
+        .map(|one| one.as_ref().to_owned())
+        .collect();
     match all.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),

@@ -17,7 +17,9 @@ pub(super) fn rows(report: &Report) -> Vec<Row> {
     let all = report.runs.iter().flat_map(|run| &run.cases);
     let mut rows = Vec::new();
     for name in all.map(|case| &case.name).filter(|name| seen.insert(*name)) {
-        let cases: Vec<Option<&Case>> = (report.runs.iter())
+        let cases: Vec<Option<&Case>> = report
+            .runs
+            .iter()
             .map(|run| run.cases.iter().find(|case| case.name == *name))
             .collect();
         let grades = cases.iter().map(|case| case.map(Case::grade));

@@ -66,7 +66,10 @@ impl Run {
         let bad = |grade: Grade| self.cases.iter().filter(move |case| case.grade() == grade);
         for case in bad(Grade::Failed).chain(bad(Grade::CouldNotRun)) {
             let signs = signs_of_cause(case);
-            match (failures.iter_mut()).find(|(known, _)| !known.is_disjoint(&signs)) {
+            match failures
+                .iter_mut()
+                .find(|(known, _)| !known.is_disjoint(&signs))
+            {
                 Some((known, failure)) => {
                     known.insert(case.name.clone());
                     failure.others.push(&case.name);

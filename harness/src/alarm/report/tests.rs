@@ -148,7 +148,7 @@ fn the_worst_comes_first_and_a_long_list_of_cases_must_be_asked_for() {
     let mut report = report([("omp", cases)]);
     let page = report.render(Format::Text, false);
     let weights = page.lines().filter(|line| line.ends_with("the-change"));
-    let weights = Vec::from_iter(weights.flat_map(|line| line.split(' ').next()));
+    let weights: Vec<_> = weights.flat_map(|line| line.split(' ').next()).collect();
     assert_eq!(weights, ["breaking", "additive", "wording"]);
     assert!(page.lines().count() < 20, "{page}");
     report.verbose = true;

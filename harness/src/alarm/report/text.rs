@@ -105,7 +105,9 @@ fn by_run(report: &Report) -> Vec<Vec<Cell>> {
     for row in matrix::rows(report) {
         let indent = if row.is_fact { "  " } else { "" };
         let label = (format!("{indent}{}", row.label), Style::new());
-        let cells = (row.cells.into_iter())
+        let cells = row
+            .cells
+            .into_iter()
             .map(|(text, grade)| (text, grade.map(style).unwrap_or_default()));
         rows.push([label].into_iter().chain(cells).collect());
     }

@@ -3,12 +3,14 @@
 use fake_omp::shared::scenario::Signal;
 use serde_json::{Value, json};
 
-use super::client::{Client, expect_answer, expect_calls, of_kind, said};
-use crate::alarm::check::{Context, NoPass, Outcome, ensure};
-use crate::suites::rpc::values::expect;
+use super::Editor;
+use super::updates::{expect_answer, expect_calls, of_kind, said};
+use crate::alarm::check::Context;
+use crate::client::expect;
+use crate::client::{NoPass, Outcome, ensure};
 
-pub(super) async fn answer(cx: &Context, client: &mut Client) -> Outcome {
-    let prompt = client.prompt(cx, "Greet me.");
+pub(super) async fn answer(_: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
+    let prompt = client.prompt("Greet me.");
     let result = client.result(&prompt).await?;
     let usage = json!({"inputTokens": 200, "outputTokens": 50, "cachedReadTokens": 900});
     expect(
@@ -20,7 +22,10 @@ pub(super) async fn answer(cx: &Context, client: &mut Client) -> Outcome {
     expect_answer(&updates, "結論：マージ可。\n\nThat is all.")?;
     let thought = said(&updates, "agent_thought_chunk");
     ensure(thought == "Let me see.", "the thought", thought)?;
-    let mut ids = Vec::from_iter(updates.iter().filter_map(|update| update.get("messageId")));
+    let mut ids: Vec<_> = updates
+        .iter()
+        .filter_map(|update| update.get("messageId"))
+        .collect();
     ids.dedup();
     ensure(ids.len() == 1, "one messageId", json!(ids))?;
     let usage = of_kind(&updates, "usage_update").next();
@@ -31,15 +36,22 @@ pub(super) async fn answer(cx: &Context, client: &mut Client) -> Outcome {
     )
 }
 
-pub(super) async fn provider_failure(cx: &Context, client: &mut Client) -> Outcome {
+pub(super) async fn provider_failure(
+    _: &Context,
+    Editor {
+        client,
+        failed_session,
+        ..
+    }: &mut Editor,
+) -> Outcome {
     client.new_session().await?;
-    client.troubled = client.session.clone();
+    *failed_session = client.session.clone();
     for (text, shown, reason) in [
         ("Use a bad key.", "401 Incorrect API key", "end_turn"),
         ("Break off.", "Half of it", "end_turn"),
         ("Be filtered.", "I would rather", "refusal"),
     ] {
-        let prompt = client.prompt(cx, text);
+        let prompt = client.prompt(text);
         let got = said(&client.ends(&prompt, reason).await?, "agent_message_chunk");
         ensure(
             got.starts_with(shown),
@@ -50,22 +62,22 @@ pub(super) async fn provider_failure(cx: &Context, client: &mut Client) -> Outco
     Ok(())
 }
 
-pub(super) async fn length(cx: &Context, client: &mut Client) -> Outcome {
+pub(super) async fn length(_: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
     client.new_session().await?;
-    let prompt = client.prompt(cx, "Stop short.");
+    let prompt = client.prompt("Stop short.");
     expect_answer(&client.ends(&prompt, "max_tokens").await?, "It was cut of")
 }
 
-pub(super) async fn cancel(cx: &Context, client: &mut Client) -> Outcome {
+pub(super) async fn cancel(_: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
     let chunk = || json!({"sessionUpdate": "agent_message_chunk"});
-    let first = client.prompt(cx, "Go on for ever.");
+    let first = client.prompt("Go on for ever.");
     client.update(chunk()).await?;
     client.cancel();
     expect_answer(&client.ends(&first, "cancelled").await?, "For ever and")?;
 
-    let second = client.prompt(cx, "Go on once more.");
+    let second = client.prompt("Go on once more.");
     client.update(chunk()).await?;
-    let third = client.prompt(cx, "Ask and wait.");
+    let third = client.prompt("Ask and wait.");
     client.ends(&second, "cancelled").await?;
     client.asked("session/request_permission").await?;
     client.update(json!({"sessionUpdate": "tool_call"})).await?;
@@ -76,34 +88,38 @@ pub(super) async fn cancel(cx: &Context, client: &mut Client) -> Outcome {
     )
 }
 
-pub(super) async fn stdin_closed(cx: &Context, client: &mut Client) -> Outcome {
-    let prompt = client.prompt(cx, "Answer at last.");
+pub(super) async fn stdin_closed(cx: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
+    let prompt = client.prompt("Answer at last.");
     client.update(json!({"status": "failed"})).await?;
-    client.omp.process.close_stdin();
+    client.process.close_stdin();
     // Before 18.2.3 omp cancels it. The baseline has which of the two a release does.
     if client.result(&prompt).await?["stopReason"] != "cancelled" {
         expect_answer(&client.updates(&prompt), "The last answer.")?;
     }
-    client.exits(cx, 0).await
+    super::exits(cx, client, 0).await
 }
 
-pub(super) async fn sigterm(cx: &Context, client: &mut Client) -> Outcome {
-    let prompt = client.prompt(cx, "Wait for a signal.");
-    (client.update(json!({"sessionUpdate": "agent_message_chunk"}))).await?;
-    (client.omp.process.try_signal(Signal::Term)).map_err(NoPass::skipped)?;
-    client.ends(&prompt, "cancelled").await?;
-    client.exits(cx, 143).await
-}
-
-pub(super) async fn malformed_line(cx: &Context, client: &mut Client) -> Outcome {
-    client.omp.process.send("\n");
-    client.initialize(json!({})).await?;
-    let before = client.omp.frames.len();
+pub(super) async fn sigterm(cx: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
+    let prompt = client.prompt("Wait for a signal.");
     client
-        .omp
+        .update(json!({"sessionUpdate": "agent_message_chunk"}))
+        .await?;
+    client
+        .process
+        .try_signal(Signal::Term)
+        .map_err(NoPass::skipped)?;
+    client.ends(&prompt, "cancelled").await?;
+    super::exits(cx, client, 143).await
+}
+
+pub(super) async fn malformed_line(cx: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
+    client.process.send("\n");
+    client.initialize(json!({})).await?;
+    let before = client.frames.len();
+    client
         .process
         .send("{\"id\":1,\"method\":\"initialize\"}\n");
-    client.exits(cx, 0).await?;
-    let after = &client.omp.frames[before..];
+    super::exits(cx, client, 0).await?;
+    let after = &client.frames[before..];
     ensure(after.is_empty(), "no frame after it", json!(after))
 }

@@ -2,12 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::client::{Client, expect_answer, expect_calls, of_kind, said};
-use crate::alarm::check::{Context, Outcome, ensure};
+use super::Editor;
+use super::updates::{expect_answer, expect_calls, of_kind, said};
+use crate::alarm::check::Context;
 use crate::alarm::observation::catalogue::{CATALOGUE, listed};
-use crate::suites::rpc::values::{expect, items, text};
+use crate::client::expect;
+use crate::client::frame::{items, text};
+use crate::client::{Outcome, ensure};
 
-pub(super) async fn initialize(_: &Context, client: &mut Client) -> Outcome {
+pub(super) async fn initialize(_: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
     let result = client
         .initialize(json!({"auth": {"terminal": true}}))
         .await?;
@@ -18,7 +21,7 @@ pub(super) async fn initialize(_: &Context, client: &mut Client) -> Outcome {
     login.await.map(drop)
 }
 
-pub(super) async fn create(cx: &Context, client: &mut Client) -> Outcome {
+pub(super) async fn create(cx: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
     let params = client.opening(&Value::Null);
     let early = client.open("session/new", params).await?;
     ensure(
@@ -26,11 +29,7 @@ pub(super) async fn create(cx: &Context, client: &mut Client) -> Outcome {
         "no update before the session's id",
         json!(early),
     )?;
-    let mut updates = client
-        .omp
-        .frames
-        .iter()
-        .map(|frame| &frame["params"]["update"]);
+    let mut updates = client.frames.iter().map(|frame| &frame["params"]["update"]);
     let commands = updates.find_map(|update| update.get("availableCommands"));
     cx.stream(
         CATALOGUE,
@@ -39,7 +38,7 @@ pub(super) async fn create(cx: &Context, client: &mut Client) -> Outcome {
     Ok(())
 }
 
-pub(super) async fn load(_: &Context, client: &mut Client) -> Outcome {
+pub(super) async fn load(_: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
     let params = client.opening(&client.session);
     let history = client.open("session/load", params).await?;
     let prompts = said(&history, "user_message_chunk");
@@ -54,7 +53,7 @@ pub(super) async fn load(_: &Context, client: &mut Client) -> Outcome {
     ensure(calls == 8, "8 calls in the history", calls)
 }
 
-pub(super) async fn options(cx: &Context, client: &mut Client) -> Outcome {
+pub(super) async fn options(_: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
     let id = client.session.clone();
     let sent = client.send(
         "session/set_mode",
@@ -76,10 +75,10 @@ pub(super) async fn options(cx: &Context, client: &mut Client) -> Outcome {
             .unwrap_or(&Value::Null);
         expect("an option", set, json!({"currentValue": value}))?;
     }
-    expect_answer(&client.turn(cx, "/model").await?, "Current model: mock/m2")
+    expect_answer(&client.turn("/model").await?, "Current model: mock/m2")
 }
 
-pub(super) async fn errors(cx: &Context, client: &mut Client) -> Outcome {
+pub(super) async fn errors(cx: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
     let id = client.session.clone();
     let prefix = json!(text(&id).split('-').next());
     let wrong = [
@@ -113,17 +112,24 @@ pub(super) async fn errors(cx: &Context, client: &mut Client) -> Outcome {
     client.observe(cx);
     let sent = client.send("session/resume", client.opening(&prefix));
     let response = client.response(&sent).await?;
-    client.omp.unobserved.clear();
+    client.unobserved.clear();
     let not_found = json!({"error": {"code": -32603}});
     expect("a response to the start of an id", &response, not_found)
 }
 
-pub(super) async fn stored(cx: &Context, client: &mut Client) -> Outcome {
-    let folder = client.sandbox.path("work/other");
+pub(super) async fn stored(
+    _: &Context,
+    Editor {
+        client, sandbox, ..
+    }: &mut Editor,
+) -> Outcome {
+    let folder = sandbox.path("work/other");
     let in_folder = |id: &Value| json!({"sessionId": id, "cwd": folder, "mcpServers": []});
-    (client.open("session/new", json!({"cwd": folder, "mcpServers": []}))).await?;
+    client
+        .open("session/new", json!({"cwd": folder, "mcpServers": []}))
+        .await?;
     let original = client.session.clone();
-    client.turn(cx, "Be brief.").await?;
+    client.turn("Be brief.").await?;
     let list = client.call("session/list", json!({"cwd": folder})).await?;
     let one = json!({"sessions": [{"sessionId": original, "cwd": folder}]});
     expect("a list", &list, one)?;
@@ -136,7 +142,9 @@ pub(super) async fn stored(cx: &Context, client: &mut Client) -> Outcome {
         "Very brief.",
     )?;
 
-    (client.call("session/close", json!({"sessionId": original}))).await?;
+    client
+        .call("session/close", json!({"sessionId": original}))
+        .await?;
     let params = json!({"sessionId": original, "modeId": "default"});
     let sent = client.send("session/set_mode", params);
     let response = client.response(&sent).await?;
@@ -150,10 +158,22 @@ pub(super) async fn stored(cx: &Context, client: &mut Client) -> Outcome {
 }
 
 /// It loads the session of `acp/provider-failure` and `acp/cancel`.
-pub(super) async fn restart(cx: &Context, client: &mut Client) -> Outcome {
-    client.restart(cx, &["acp", "--approval-mode", "always-ask"])?;
+pub(super) async fn restart(
+    cx: &Context,
+    Editor {
+        client,
+        sandbox,
+        failed_session,
+    }: &mut Editor,
+) -> Outcome {
+    super::restart(
+        cx,
+        client,
+        sandbox,
+        &["acp", "--approval-mode", "always-ask"],
+    )?;
     client.initialize(json!({})).await?;
-    let params = client.opening(&client.troubled);
+    let params = client.opening(failed_session);
     let history = client.open("session/load", params).await?;
     let prompts = of_kind(&history, "user_message_chunk").count();
     ensure(prompts == 6, "6 prompts in the history", prompts)?;

@@ -5,41 +5,45 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::client::{Client, expect_answer, expect_calls, expect_output, of_kind};
-use crate::alarm::check::{Context, Outcome, ensure};
+use super::Editor;
+use super::updates::{expect_answer, expect_calls, expect_output, of_kind};
+use crate::alarm::check::Context;
+use crate::client::acp::{AcpClient, PERMISSION, chosen};
+use crate::client::expect;
+use crate::client::frame::text;
+use crate::client::{Outcome, ensure};
 use crate::host::process::TimedOut;
-use crate::suites::rpc::values::{expect, text};
+use crate::host::sandbox::Sandbox;
 
-const PERMISSION: &str = "session/request_permission";
-
-fn chosen(option: &str) -> Value {
-    json!({"outcome": {"outcome": "selected", "optionId": option}})
-}
-
-pub(super) async fn background_subagent(cx: &Context, client: &mut Client) -> Outcome {
+pub(super) async fn background_subagent(
+    cx: &Context,
+    Editor {
+        client, sandbox, ..
+    }: &mut Editor,
+) -> Outcome {
     const LATE: &str = "The late answer.";
-    let updates = client.turn(cx, "Delegate it.").await?;
+    let updates = client.turn("Delegate it.").await?;
     expect_calls(&updates, &["other completed"])?;
     expect_answer(&updates, "It is on its way.")?;
-    client.sandbox.release("early")?;
-    client.sandbox.held("woken").await?;
-    let busy = client.prompt(cx, "Are you there?");
+    sandbox.release("early")?;
+    sandbox.held("woken").await?;
+    let busy = client.prompt("Are you there?");
     let response = client.response(&busy).await?;
-    client.sandbox.release("woken")?;
+    sandbox.release("woken")?;
     expect(
         "a response while the result is heard",
         &response,
         json!({"error": {}}),
     )?;
-    saved(cx, client, LATE).await?;
+    saved(cx, sandbox, LATE).await?;
     client.initialize(json!({})).await?;
     expect_answer(&client.updates(&busy), "")
 }
 
 /// Waits until the session's transcript has this text, of which the client is told nothing.
-async fn saved(cx: &Context, client: &Client, wanted: &str) -> Outcome {
+async fn saved(cx: &Context, sandbox: &Sandbox, wanted: &str) -> Outcome {
     let entries = |folder| fs::read_dir(folder).into_iter().flatten().flatten();
-    let folders = client.sandbox.path("home/.omp/agent/sessions");
+    let folders = sandbox.path("home/.omp/agent/sessions");
     let is_saved = || {
         let files = entries(folders.clone()).flat_map(|folder| entries(folder.path()));
         let mut texts = files.flat_map(|file| fs::read_to_string(file.path()));
@@ -54,7 +58,7 @@ async fn saved(cx: &Context, client: &Client, wanted: &str) -> Outcome {
     Ok(())
 }
 
-pub(super) async fn own_tools(cx: &Context, client: &mut Client) -> Outcome {
+pub(super) async fn own_tools(cx: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
     client.new_session().await?;
     let blocks = json!([
         {"type": "text", "text": "Copy the notes."},
@@ -80,8 +84,8 @@ pub(super) async fn own_tools(cx: &Context, client: &mut Client) -> Outcome {
     )
 }
 
-pub(super) async fn permission(cx: &Context, client: &mut Client) -> Outcome {
-    let prompt = client.prompt(cx, "Run the commands.");
+pub(super) async fn permission(_: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
+    let prompt = client.prompt("Run the commands.");
     let cancelled = json!({"outcome": {"outcome": "cancelled"}});
     let answers = [
         chosen("allow_once"),
@@ -92,7 +96,7 @@ pub(super) async fn permission(cx: &Context, client: &mut Client) -> Outcome {
     for (number, answer) in answers.into_iter().enumerate() {
         let request = client.asked(PERMISSION).await?;
         let announced = of_kind(&client.updates(&prompt), "tool_call").count();
-        client.answer(cx, &request, answer);
+        client.answer(&request, answer);
         // So omp's ids collide with those of a client that counts too.
         expect("a request", &request, json!({"id": number}))?;
         ensure(
@@ -108,8 +112,8 @@ pub(super) async fn permission(cx: &Context, client: &mut Client) -> Outcome {
     expect_output(&updates, "exited with code 3")
 }
 
-pub(super) async fn plan(cx: &Context, client: &mut Client) -> Outcome {
-    let updates = client.turn(cx, "Make a plan.").await?;
+pub(super) async fn plan(_: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
+    let updates = client.turn("Make a plan.").await?;
     let plan = |status| json!({"entries": [{"content": "Read the diff", "status": status}]});
     let plans = of_kind(&updates, "plan").cloned().collect();
     expect(
@@ -119,8 +123,8 @@ pub(super) async fn plan(cx: &Context, client: &mut Client) -> Outcome {
     )
 }
 
-pub(super) async fn awaited_subagent(cx: &Context, client: &mut Client) -> Outcome {
-    let updates = client.turn(cx, "Have it counted.").await?;
+pub(super) async fn awaited_subagent(_: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
+    let updates = client.turn("Have it counted.").await?;
     expect_calls(&updates, &["other completed"])?;
     expect_output(
         &updates,
@@ -128,16 +132,23 @@ pub(super) async fn awaited_subagent(cx: &Context, client: &mut Client) -> Outco
     )
 }
 
-pub(super) async fn client_files(cx: &Context, client: &mut Client) -> Outcome {
+pub(super) async fn client_files(
+    _: &Context,
+    Editor {
+        client, sandbox, ..
+    }: &mut Editor,
+) -> Outcome {
     let files = json!({"readTextFile": true, "writeTextFile": true});
-    (client.initialize(json!({"fs": files, "terminal": true}))).await?;
+    client
+        .initialize(json!({"fs": files, "terminal": true}))
+        .await?;
     client.new_session().await?;
-    let prompt = client.prompt(cx, "Use my editor.");
+    let prompt = client.prompt("Use my editor.");
     let unsaved = json!({"content": "In the editor.\n"});
-    let read = client.serve(cx, "fs/read_text_file", unsaved).await?;
-    let written = client.serve(cx, "fs/write_text_file", json!({})).await?;
+    let read = client.serve("fs/read_text_file", unsaved).await?;
+    let written = client.serve("fs/write_text_file", json!({})).await?;
     let updates = client.ends(&prompt, "end_turn").await?;
-    let [notes, buffer] = ["work/notes.txt", "work/buffer.txt"].map(|it| client.sandbox.path(it));
+    let [notes, buffer] = ["work/notes.txt", "work/buffer.txt"].map(|it| sandbox.path(it));
     expect("a read", &read, json!({"path": notes}))?;
     expect(
         "a write",
@@ -148,25 +159,30 @@ pub(super) async fn client_files(cx: &Context, client: &mut Client) -> Outcome {
     ensure(!buffer.exists(), "no file written by omp itself", "one")
 }
 
-pub(super) async fn client_terminal(cx: &Context, client: &mut Client) -> Outcome {
-    let prompt = client.prompt(cx, "Use my terminal.");
-    client.serve(cx, PERMISSION, chosen("allow_always")).await?;
-    let (launch, exit) = start_command(cx, client, "first").await?;
-    client.answer(cx, &exit, json!({"exitCode": 0}));
+pub(super) async fn client_terminal(
+    _: &Context,
+    Editor {
+        client, sandbox, ..
+    }: &mut Editor,
+) -> Outcome {
+    let prompt = client.prompt("Use my terminal.");
+    client.serve(PERMISSION, chosen("allow_always")).await?;
+    let (launch, exit) = start_command(client, "first").await?;
+    client.answer(&exit, json!({"exitCode": 0}));
     // omp may ask for the output once more before it sees the exit.
     loop {
-        let request = client.terminal_request().await?;
+        let request = terminal_request(client).await?;
         if request["method"] == "terminal/release" {
-            break client.answer(cx, &request, json!({}));
+            break client.answer(&request, json!({}));
         }
-        client.answer(cx, &request, output());
+        client.answer(&request, output());
     }
-    start_command(cx, client, "second").await?;
+    start_command(client, "second").await?;
     client.cancel();
-    while client.terminal_request().await?["method"] != "terminal/kill" {}
-    client.serve(cx, "terminal/release", json!({})).await?;
+    while terminal_request(client).await?["method"] != "terminal/kill" {}
+    client.serve("terminal/release", json!({})).await?;
     let updates = client.ends(&prompt, "cancelled").await?;
-    let other = client.sandbox.path("work/other");
+    let other = sandbox.path("work/other");
     expect(
         "a command",
         &launch,
@@ -176,31 +192,46 @@ pub(super) async fn client_terminal(cx: &Context, client: &mut Client) -> Outcom
     expect_output(&updates, text(&output()["output"]))
 }
 
+/// omp's next request about a terminal, whatever its method.
+async fn terminal_request(client: &mut AcpClient) -> Outcome<Value> {
+    let is_one = |frame: &Value| frame["params"].get("terminalId").is_some();
+    client
+        .next_frame("a request about a terminal", is_one)
+        .await
+}
+
 fn output() -> Value {
     json!({"output": "From the terminal.\n", "truncated": false})
 }
 
 /// Serves a command until omp has shown its output so far. Gives what it is to run, and the request
 /// that waits for its exit.
-async fn start_command(cx: &Context, client: &mut Client, id: &str) -> Outcome<(Value, Value)> {
-    let launch = (client.serve(cx, "terminal/create", json!({"terminalId": id}))).await?;
+async fn start_command(client: &mut AcpClient, id: &str) -> Outcome<(Value, Value)> {
+    let launch = client
+        .serve("terminal/create", json!({"terminalId": id}))
+        .await?;
     let exit = client.asked("terminal/wait_for_exit").await?;
-    client.serve(cx, "terminal/output", output()).await?;
+    client.serve("terminal/output", output()).await?;
     let shown = json!({"content": [{"text": output()["output"]}], "details": {"terminalId": id}});
     client.update(json!({"rawOutput": shown})).await?;
     Ok((launch, exit))
 }
 
-pub(super) async fn always_ask(cx: &Context, client: &mut Client) -> Outcome {
-    expect_calls(&client.turn(cx, "Write unasked.").await?, &["edit failed"])
+pub(super) async fn always_ask(_: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
+    expect_calls(&client.turn("Write unasked.").await?, &["edit failed"])
 }
 
-pub(super) async fn auto_approve(cx: &Context, client: &mut Client) -> Outcome {
-    client.restart(cx, &["--mode", "acp", "--auto-approve"])?;
+pub(super) async fn auto_approve(
+    cx: &Context,
+    Editor {
+        client, sandbox, ..
+    }: &mut Editor,
+) -> Outcome {
+    super::restart(cx, client, sandbox, &["--mode", "acp", "--auto-approve"])?;
     // This also shows that a session needs no `initialize`.
     client.new_session().await?;
     expect_calls(
-        &client.turn(cx, "Run it unasked.").await?,
+        &client.turn("Run it unasked.").await?,
         &["execute completed"],
     )
 }

@@ -43,7 +43,7 @@ fn switches() -> [(&'static str, &'static str, [Value; 2]); 6] {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Client {
+pub(crate) struct RpcScript {
     /// What omp is started with.
     pub(crate) arguments: Vec<&'static str>,
     /// Each is sent once omp is at rest.
@@ -54,7 +54,7 @@ pub(crate) struct Client {
     pub(crate) approval: &'static str,
 }
 
-impl Client {
+impl RpcScript {
     pub(super) fn draw(author: &mut Author<'_>, prompts: &[String]) -> Self {
         let (dice, queues) = (&mut *author.dice, author.has_queues);
         let (mut commands, mut undoing) = (Vec::new(), Vec::new());

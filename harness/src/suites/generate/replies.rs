@@ -44,15 +44,17 @@ impl<'a> Author<'a> {
         let mut replies = Vec::new();
         for _ in prompts {
             for _ in 0..self.dice.within(0..=3) {
-                let reply = match self.dice.one_in(4) && !self.has_queues {
-                    true => self.mishap(),
-                    false => self.work(),
+                let reply = if self.dice.one_in(4) && !self.has_queues {
+                    self.mishap()
+                } else {
+                    self.work()
                 };
                 replies.push(self.finished(reply));
             }
-            let reply = match self.dice.one_in(5) && !self.has_queues {
-                true => self.mishap(),
-                false => self.answer(),
+            let reply = if self.dice.one_in(5) && !self.has_queues {
+                self.mishap()
+            } else {
+                self.answer()
             };
             replies.push(self.finished(reply));
         }
@@ -146,9 +148,12 @@ impl<'a> Author<'a> {
     /// Up to `most` blocks of text and thinking.
     fn prose(&mut self, most: usize) -> Vec<Value> {
         let count = self.dice.within(0..=most);
-        let block = |_| match self.dice.one_in(3) {
-            true => self.thinking(),
-            false => self.text(),
+        let block = |_| {
+            if self.dice.one_in(3) {
+                self.thinking()
+            } else {
+                self.text()
+            }
         };
         (0..count).map(block).collect()
     }
@@ -167,9 +172,10 @@ impl<'a> Author<'a> {
         // A tool that is not there keeps no others apart.
         let has_all_tools = !self.setup.flags.contains(&"--tools");
         for _ in 0..if has_all_tools { count } else { 1 } {
-            let call = match overlaps || self.dice.one_in(3) {
-                true => self.exclusive_call(),
-                false => self.shared_call(),
+            let call = if overlaps || self.dice.one_in(3) {
+                self.exclusive_call()
+            } else {
+                self.shared_call()
             };
             overlaps = !EXCLUSIVE.iter().any(|name| call["name"] == *name);
             blocks.push(json!({"tool": call}));
@@ -215,9 +221,10 @@ impl<'a> Author<'a> {
     }
 
     fn any_reply(&mut self) -> Value {
-        match self.dice.one_in(3) {
-            true => json!({"blocks": [{"tool": self.command()}]}),
-            false => self.answer(),
+        if self.dice.one_in(3) {
+            json!({"blocks": [{"tool": self.command()}]})
+        } else {
+            self.answer()
         }
     }
 
@@ -258,9 +265,10 @@ impl<'a> Author<'a> {
 
     fn command(&mut self) -> Value {
         let (line, code) = (words::line(self.dice), self.dice.pick(&[0, 0, 0, 1, 3]));
-        let (command, output) = match self.dice.one_in(4) {
-            true => (format!("(exit {code})"), String::new()),
-            false => (format!("echo '{line}'; (exit {code})"), line + "\n"),
+        let (command, output) = if self.dice.one_in(4) {
+            (format!("(exit {code})"), String::new())
+        } else {
+            (format!("echo '{line}'; (exit {code})"), line + "\n")
         };
         let mut args = json!({"command": command});
         if self.dice.one_in(5) {
@@ -316,9 +324,10 @@ impl<'a> Author<'a> {
         let mut replies = Vec::new();
         for _ in 0..self.dice.within(0..=2) {
             let mut blocks = self.prose(1);
-            blocks.push(match self.dice.one_in(3) {
-                true => self.text(),
-                false => json!({"tool": self.command()}),
+            blocks.push(if self.dice.one_in(3) {
+                self.text()
+            } else {
+                json!({"tool": self.command()})
             });
             replies.push(json!({"blocks": blocks}));
         }

@@ -2,6 +2,8 @@ use std::collections::BTreeSet;
 
 use rstest::rstest;
 
+use fake_omp::shared::scenario::Scenario;
+
 use super::*;
 
 fn conversations(mode: Mode) -> impl Iterator<Item = Conversation> {
@@ -31,7 +33,9 @@ fn it_draws_every_key_of_a_reply_but_those_about_time() {
                 .flat_map(|it| it.keys().cloned()),
         );
         let fields = value.as_object().into_iter().flat_map(|it| it.values());
-        (fields.chain(value.as_array().into_iter().flatten())).for_each(|it| keys(it, found));
+        fields
+            .chain(value.as_array().into_iter().flatten())
+            .for_each(|it| keys(it, found));
     }
     let mut drawn = BTreeSet::new();
     conversations(Mode::Rpc).for_each(|it| keys(&it.scenario, &mut drawn));
@@ -40,7 +44,7 @@ fn it_draws_every_key_of_a_reply_but_those_about_time() {
         .unwrap();
     let tables = ["Reply", "Tool", "HttpError", "Usage", "Child", "Cost"];
     let known = tables.map(|name| schema["$defs"][name]["properties"].as_object().expect(name));
-    let mut missing = Vec::from_iter(known.iter().flat_map(|table| table.keys()));
+    let mut missing: Vec<_> = known.iter().flat_map(|table| table.keys()).collect();
     missing.retain(|key| !drawn.contains(*key));
     missing.sort();
     assert_eq!(missing, ["delay_ms", "details", "takes_ms"]);

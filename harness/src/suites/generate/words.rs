@@ -62,9 +62,10 @@ pub(super) fn prompt(dice: &mut Dice) -> String {
 pub(super) fn deltas(dice: &mut Dice, with_markup: bool) -> Value {
     let mut text = String::from(word(dice));
     for _ in 0..dice.within(0..=4) {
-        let joint = match with_markup && dice.one_in(6) {
-            true => dice.pick(MARKUP),
-            false => dice.pick(JOINTS),
+        let joint = if with_markup && dice.one_in(6) {
+            dice.pick(MARKUP)
+        } else {
+            dice.pick(JOINTS)
         };
         text += &format!("|{joint}|{}", word(dice));
     }

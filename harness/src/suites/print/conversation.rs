@@ -4,11 +4,12 @@ use ompkit_protocol::json;
 use serde_json::{Value, json};
 
 use super::driven;
-use crate::alarm::check::{Context, NoPass, Outcome, ensure};
+use crate::alarm::check::Context;
 use crate::alarm::observation::disk::Snapshot;
+use crate::client::print::{Turn, lines, texts};
+use crate::client::{NoPass, Outcome, ensure};
 use crate::host::model::text_of;
 use crate::host::sandbox::Sandbox;
-use crate::suites::turn::{Turn, lines, texts};
 
 #[rustfmt::skip]
 pub(super) const CASES: &[(&str, &str)] = &[
@@ -137,7 +138,7 @@ fn framing(turn: &Turn) -> Outcome {
 }
 
 fn stdin(turn: &Turn, prompt: &str) -> Outcome {
-    let echoed = String::from_iter(turn.messages("user").flat_map(texts));
+    let echoed: String = turn.messages("user").flat_map(texts).collect();
     let expected = format_args!(
         "the {} bytes of the prompt as the user's message",
         prompt.len()
@@ -155,13 +156,12 @@ fn reached_model(cx: &Context, sandbox: &Sandbox, parts: &[&str]) -> Outcome {
         return Err(NoPass::skipped("the fake asks no model"));
     }
     let request = sandbox.requests().pop().unwrap_or_default();
-    let sent = String::from_iter(
-        request["messages"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(text_of),
-    );
+    let sent: String = request["messages"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(text_of)
+        .collect();
     match parts.iter().find(|part| !sent.contains(**part)) {
         Some(part) => Err(NoPass::failed(
             format_args!("the model to be sent {part:?}"),
@@ -206,8 +206,10 @@ fn agent_end(turn: &Turn) -> Outcome {
         "message_start",
         "message_end",
     ];
-    let last =
-        (turn.events.iter()).rfind(|event| of_a_run.iter().any(|kind| event["type"] == *kind));
+    let last = turn
+        .events
+        .iter()
+        .rfind(|event| of_a_run.iter().any(|kind| event["type"] == *kind));
     let end = last.filter(|event| event["type"] == "agent_end" && event["isTerminal"] != false);
     let end = end.ok_or_else(|| {
         NoPass::failed(
@@ -226,7 +228,7 @@ fn deltas(turn: &Turn) -> Outcome {
         .of_type("message_update")
         .map(|event| &event["assistantMessageEvent"]);
     let deltas = steps.filter(|step| step["type"] == "text_delta");
-    let joined = String::from_iter(deltas.filter_map(|step| step["delta"].as_str()));
+    let joined: String = deltas.filter_map(|step| step["delta"].as_str()).collect();
     let whole = format!("{NOTE}{ANSWER}");
     ensure(
         joined == whole,
@@ -347,10 +349,12 @@ fn session_file(turn: &Turn, sandbox: &Sandbox) -> Outcome {
     let (_, content) = saved
         .find(|(path, _)| path.ends_with(&end))
         .ok_or_else(|| {
-            let paths = Vec::from_iter(files.files().map(|(path, _)| path));
+            let paths: Vec<_> = files.files().map(|(path, _)| path).collect();
             NoPass::failed(format_args!("a file {SESSIONS}…{end}"), paths.join("\n"))
         })?;
-    let entries = Vec::from_iter(lines(content).filter_map(|line| json::parse::<Value>(line).ok()));
+    let entries: Vec<_> = lines(content)
+        .filter_map(|line| json::parse::<Value>(line).ok())
+        .collect();
     let messages = entries.iter().filter(|entry| entry["type"] == "message");
     let messages = messages.map(|entry| &entry["message"]);
     let said = messages

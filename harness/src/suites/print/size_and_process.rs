@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use super::driven;
-use crate::alarm::check::{Context, Outcome, ensure};
-use crate::suites::turn::Turn;
+use crate::alarm::check::Context;
+use crate::client::print::Turn;
+use crate::client::{Outcome, ensure};
 
 #[rustfmt::skip]
 pub(super) const CASES: &[(&str, &str)] = &[
@@ -31,7 +32,10 @@ pub(super) async fn run(cx: &Context) -> Outcome {
         )
     };
     let lines = Vec::from_iter((1..=LINES).map(line).chain(["The end.".into()]));
-    let deltas = Vec::from_iter(lines.chunks(LINES_IN_A_DELTA).map(<[String]>::concat));
+    let deltas: Vec<_> = lines
+        .chunks(LINES_IN_A_DELTA)
+        .map(<[String]>::concat)
+        .collect();
     let answer = deltas.concat();
     let command = "/bin/sh -c 'sleep 600 >/dev/null 2>&1 &'";
     let leave = json!({"name": "bash", "args": {"i": "Starting", "command": command}});

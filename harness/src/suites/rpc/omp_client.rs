@@ -6,9 +6,12 @@ use std::path::PathBuf;
 use ompkit_protocol::json;
 use serde_json::{Value, json};
 
-use super::rpc::{GREETING, SCENARIO};
-use super::values::expect;
-use crate::alarm::check::{Check, Context, NoPass, Outcome, ensure};
+use super::{GREETING, SCENARIO};
+use crate::alarm::baseline::is_shipped;
+use crate::alarm::check::{Check, Context};
+use crate::alarm::report::excerpt;
+use crate::client::expect;
+use crate::client::{NoPass, Outcome, ensure};
 use crate::host::process::Exit;
 
 const SCRIPT: &str = include_str!("../../../js/rpc-client.ts");
@@ -21,8 +24,26 @@ pub(super) fn check() -> Check {
     Check::new("rpc/omp-client", summary, async |cx: &Context| {
         drive(cx)
             .await
-            .map_err(|stop| stop.laid_on_the_fake(&cx.target.version))
+            .map_err(|stop| blame_fake(stop, &cx.target.version))
     })
+}
+
+/// Turns a failure that is the fake's into no verdict on omp. Only where the fake claims to play
+/// that release is it an error of ours.
+fn blame_fake(stop: NoPass, release: &str) -> NoPass {
+    let reason = format!(
+        "the fake's fault, not omp's: {}",
+        excerpt(&stop.to_string())
+    );
+    if !stop.is_failure() {
+        stop
+    } else if is_shipped(release) {
+        NoPass::could_not_run(reason)
+    } else {
+        NoPass::skipped(format!(
+            "the fake has no profile of {release}, so it is {reason}"
+        ))
+    }
 }
 
 fn client(cx: &Context) -> Outcome<PathBuf> {
@@ -33,11 +54,12 @@ fn client(cx: &Context) -> Outcome<PathBuf> {
         NoPass::skipped("the client is in omp's npm package; use --omp-version to get one")
     })?;
     // 17.3.5 has no such option.
-    match fs::read_to_string(&client)?.contains("command?:") {
-        true => Ok(client),
-        false => Err(NoPass::skipped(
+    if fs::read_to_string(&client)?.contains("command?:") {
+        Ok(client)
+    } else {
+        Err(NoPass::skipped(
             "this release's client starts only omp itself",
-        )),
+        ))
     }
 }
 

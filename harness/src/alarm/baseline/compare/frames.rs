@@ -128,7 +128,10 @@ impl Walk<'_> {
     /// only describes the entry is omp's wording, whatever happens to it.
     fn in_catalogue(&self, mut change: Change) -> Change {
         let (noun, name) = self.frame.split_once(' ').unwrap_or_default();
-        if (DESCRIBING.iter()).any(|field| change.headline.contains(field)) {
+        if DESCRIBING
+            .iter()
+            .any(|field| change.headline.contains(field))
+        {
             change.severity = Severity::Wording;
         }
         let member = format!("{noun} `{name}`");
@@ -139,7 +142,7 @@ impl Walk<'_> {
     }
 
     fn frames(&mut self, old: &[Value], new: &[Value]) {
-        let kinds = |frames: &[Value]| Vec::from_iter(frames.iter().map(kind_of));
+        let kinds = |frames: &[Value]| frames.iter().map(kind_of).collect::<Vec<_>>();
         let (before, after) = (kinds(old), kinds(new));
         self.changes.note_order(self.stream, &before, &after);
         let steps = align(&before, &after);
@@ -269,12 +272,13 @@ impl Walk<'_> {
     }
 
     fn arrays(&mut self, place: &Place, field: &str, old: &[Value], new: &[Value]) {
-        let kinds = |items: &[Value]| Vec::from_iter(items.iter().map(item_kind));
+        let kinds = |items: &[Value]| items.iter().map(item_kind).collect::<Vec<_>>();
         let (before, after) = (kinds(old), kinds(new));
         let plain = old.len() == new.len() && !old.iter().any(Value::is_object);
-        let steps = match plain {
-            true => Vec::from_iter((0..old.len()).map(|at| Step::Both(at, at))),
-            false => align(&before, &after),
+        let steps = if plain {
+            Vec::from_iter((0..old.len()).map(|at| Step::Both(at, at)))
+        } else {
+            align(&before, &after)
         };
         for step in steps {
             let (kind, severity, verb) = match step {

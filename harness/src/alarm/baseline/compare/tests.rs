@@ -58,7 +58,7 @@ fn deltas_count_by_their_text(#[case] pieces: &[&str], #[case] expected: &str) {
     let deltas = |pieces: &[&str]| {
         let delta =
             |piece| json!({"type": "u", "assistantMessageEvent": {"delta": piece}}).to_string();
-        observe(&Vec::from_iter(pieces.iter().map(delta)).join("\n"))
+        observe(&pieces.iter().map(delta).collect::<Vec<_>>().join("\n"))
     };
     let said = said(&deltas(&["Merge", " it."]), &deltas(pieces));
     assert!(said.starts_with(expected), "{said}");
@@ -127,7 +127,7 @@ fn outlines_are_compared_by_fields_and_types(#[case] from: &str, #[case] to: &st
     let outline = |lines: &str| {
         let events = serde_json::Deserializer::from_str(lines).into_iter::<Value>();
         let mut observation = Observation::default();
-        observation.outline("out").add_events(&Vec::from_iter(events.map(Result::unwrap)));
+        observation.outline("out").add_events(&events.map(Result::unwrap).collect::<Vec<_>>());
         observation
     };
     assert_eq!(said(&outline(OLD), &outline(&OLD.replace(from, to))), expected);

@@ -46,9 +46,10 @@ impl Links {
 
 /// A string without what the normaliser added to it for the comparison.
 pub(super) fn plain(text: &str) -> String {
-    match text.contains(['«', marks::GIVEN_OPEN]) {
-        true => marks::without_numbers(&marks::without_given_marks(text)),
-        false => text.into(),
+    if text.contains(['«', marks::GIVEN_OPEN]) {
+        marks::without_numbers(&marks::without_given_marks(text))
+    } else {
+        text.into()
     }
 }
 
@@ -63,7 +64,10 @@ pub(super) fn weigh(field: &str, old: &str, new: &str, wording: Wording) -> Opti
     }
     let opening = |text: &str| {
         let words = text.split(|c: char| !c.is_alphanumeric());
-        String::from_iter(words.filter(|word| !word.is_empty()).take(OPENING_WORDS))
+        words
+            .filter(|word| !word.is_empty())
+            .take(OPENING_WORDS)
+            .collect::<String>()
     };
     let close_enough = wording == Wording::Opening && opening(&before) == opening(&after);
     (!close_enough).then_some(Severity::Wording)
@@ -74,9 +78,10 @@ pub(super) fn show(old: &str, new: &str) -> (String, String) {
     let (old, new) = (plain(old), plain(new));
     let shared = old.chars().zip(new.chars()).take_while(|(a, b)| a == b);
     let short = old.chars().count().max(new.chars().count()) <= SHOWN_CHARS;
-    let from = match short {
-        true => 0,
-        false => shared.count().saturating_sub(LEAD_CHARS),
+    let from = if short {
+        0
+    } else {
+        shared.count().saturating_sub(LEAD_CHARS)
     };
     (cut(&old, from), cut(&new, from))
 }
@@ -85,7 +90,7 @@ pub(super) fn cut(text: &str, from: usize) -> String {
     // Masked first, since the cut may part a secret from its name or its prefix.
     let (text, _) = Masker::default().start(text, from + SHOWN_CHARS + 1);
     let mut rest = text.chars().skip(from);
-    let shown = String::from_iter(rest.by_ref().take(SHOWN_CHARS));
+    let shown: String = rest.by_ref().take(SHOWN_CHARS).collect();
     let dots = |cut: bool| if cut { "…" } else { "" };
     let shown = shown.replace('\n', r"\n");
     format!("`{}{shown}{}`", dots(from > 0), dots(rest.next().is_some()))

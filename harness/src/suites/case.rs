@@ -1,0 +1,289 @@
+//! Cases as data: a scenario whose runs say what the client does and what should come of it. The
+//! built-in ones and a user's `--scenario` files are played by this one player.
+
+mod expectations;
+mod steps;
+
+use std::fs;
+use std::io;
+use std::time::Duration;
+
+use fake_omp::shared::scenario::{Invocation, RunMode, Scenario, SignalAt};
+use ompkit_protocol::process::needs_unix;
+
+use crate::alarm::check::{Check, Context};
+use crate::alarm::observation::disk::Snapshot;
+use crate::client::print::{Turn, until};
+use crate::client::{NoPass, Outcome};
+use crate::host::process::Process;
+use crate::host::sandbox::{Calls, Sandbox};
+use crate::suites::reused::{Connection, Launch, Reused};
+use expectations::meets;
+pub(crate) use steps::converse;
+
+/// How long a signal waits for a tool's command to start. One that is built in never does.
+const COMMAND_LIMIT: Duration = Duration::from_secs(15);
+
+pub(crate) struct CaseFile {
+    pub(crate) scenario: Scenario,
+    text: String,
+    calls: Calls,
+}
+
+impl CaseFile {
+    pub(crate) fn parse(origin: &str, text: &str, calls: Calls) -> io::Result<Self> {
+        Ok(Self {
+            scenario: Scenario::parse(origin, text).map_err(io::Error::other)?,
+            text: text.into(),
+            calls,
+        })
+    }
+
+    /// The whole file as one case.
+    pub(crate) fn whole(self, name: &str) -> Check {
+        let summary = self.scenario.shows.clone();
+        Check::new(name, &summary, async move |cx: &Context| {
+            self.play_in(cx, &self.sandbox(cx).await?).await
+        })
+    }
+
+    /// Each named run as the case `<suite>/<name>`.
+    pub(crate) fn each_run(self, suite: &str) -> Check {
+        let suite = suite.to_owned();
+        Check::group(&self.cases(&suite), async move |cx: &Context| {
+            let mut omp = Reused::new(self.sandbox(cx).await?);
+            self.play_each(cx, &mut omp, &suite, |name| cx.wants(name))
+                .await;
+            Ok(())
+        })
+    }
+
+    /// The name and summary of each named run.
+    pub(crate) fn cases(&self, suite: &str) -> Vec<(String, String)> {
+        let named = self.named_runs(suite);
+        named.map(|(name, run)| (name, run.shows.clone())).collect()
+    }
+
+    fn named_runs(&self, suite: &str) -> impl Iterator<Item = (String, &Invocation)> {
+        let runs = self.scenario.runs.iter();
+        runs.filter_map(move |run| Some((format!("{suite}/{}", run.name.as_ref()?), run)))
+    }
+
+    pub(crate) async fn sandbox(&self, cx: &Context) -> Outcome<Sandbox> {
+        if self.scenario.fake_only() && !cx.target.fake {
+            let reason = "only the fake can play its [fault] or [host] table";
+            return Err(NoPass::skipped(reason));
+        }
+        let mut faults = self.scenario.fault.iter();
+        if cfg!(windows) && faults.any(|fault| fault.signal.is_some()) {
+            return Err(NoPass::skipped(needs_unix("a fault by signal")));
+        }
+        cx.sandbox_with(&self.text, self.calls).await
+    }
+
+    /// Plays the named runs that are `wanted`, and closes the case of each.
+    pub(crate) async fn play_each(
+        &self,
+        cx: &Context,
+        omp: &mut Reused,
+        suite: &str,
+        wanted: impl Fn(&str) -> bool,
+    ) {
+        for (name, run) in self.named_runs(suite).filter(|(name, _)| wanted(name)) {
+            cx.forget_stderr();
+            let outcome = self.play_named(cx, omp, run).await;
+            cx.done(&name, self.judge_unplayed(cx, &omp.sandbox, outcome));
+        }
+    }
+
+    async fn play_named(&self, cx: &Context, omp: &mut Reused, run: &Invocation) -> Outcome {
+        omp.sandbox.forget_unplayed()?;
+        applies(cx, run)?;
+        for &mode in &run.modes {
+            let part = if run.modes.len() > 1 {
+                mode.as_str()
+            } else {
+                ""
+            };
+            let launch = Launch::of(run, mode, "");
+            remove_folder(&omp.sandbox, run)?;
+            let outcome = if mode == RunMode::Print {
+                omp.retire();
+                self.print(cx, &omp.sandbox, run, &launch, part).await?.1
+            } else {
+                let play = async |connection: &mut Connection, sandbox: &Sandbox| {
+                    let ends = run.expect.exit.is_some() || run.expect.stderr.is_some();
+                    converse(cx, connection, sandbox, run, ends).await
+                };
+                omp.case(cx, &launch, play).await
+            };
+            outcome.map_err(|stop| stop.within(part))?;
+        }
+        Ok(())
+    }
+
+    /// Makes every call in turn, each in a process of its own.
+    pub(crate) async fn play_in(&self, cx: &Context, sandbox: &Sandbox) -> Outcome {
+        let (scenario, runs) = (&self.scenario, self.scenario.steps());
+        if runs.iter().all(|run| applies(cx, run).is_err()) {
+            return applies(cx, &runs[0]);
+        }
+        let mut disk = Snapshot::take(&sandbox.path(""))?;
+        if !scenario.children.is_empty() && scenario.settings.background != Some(false) {
+            disk = disk.without(is_of_a_child);
+        }
+        let (mut session, mut verdict) = (String::new(), Ok(()));
+        let calls = runs
+            .iter()
+            .zip(1..)
+            .filter(|(run, _)| applies(cx, run).is_ok());
+        for (run, number) in calls {
+            for &mode in &run.modes {
+                let number = (runs.len() > 1).then(|| format!("run {number}"));
+                let in_mode = (run.modes.len() > 1).then(|| mode.as_str().to_owned());
+                let part = number
+                    .into_iter()
+                    .chain(in_mode)
+                    .collect::<Vec<_>>()
+                    .join(" ");
+                let launch = Launch::of(run, mode, &session);
+                remove_folder(sandbox, run)?;
+                let (id, outcome) = match mode {
+                    RunMode::Print => self.print(cx, sandbox, run, &launch, &part).await?,
+                    _ => self.interact(cx, sandbox, run, &launch).await,
+                };
+                // The later calls are made even after a failure, so that all of them are observed.
+                verdict = verdict.and(outcome.map_err(|stop| stop.within(&part)));
+                session = id.unwrap_or(session);
+            }
+        }
+        // How much a signalled omp has saved depends on the load.
+        if runs.iter().all(|run| run.signal.is_none()) {
+            cx.disk(&disk)?;
+        }
+        match self.calls {
+            Calls::Run => verdict,
+            Calls::Staged { .. } => self.judge_unplayed(cx, sandbox, verdict),
+        }
+    }
+
+    /// A user's case may expect nothing, and fails unless it was played. One of ours that the fake
+    /// refuses is skipped.
+    fn judge_unplayed(&self, cx: &Context, sandbox: &Sandbox, outcome: Outcome) -> Outcome {
+        match (self.calls, sandbox.unplayed()) {
+            (Calls::Staged { .. }, Some(why)) => {
+                Err(NoPass::failed("every call to be played", why))
+            }
+            _ => cx.unless_refused(sandbox, outcome),
+        }
+    }
+
+    /// Has the model start again at its first reply, unless the call goes on with a session.
+    fn rewind(&self, sandbox: &Sandbox, launch: &Launch) {
+        if !launch.resumes() && self.scenario.settings.auto_resume != Some(true) {
+            sandbox.model().rewind();
+        }
+    }
+
+    /// One call in RPC or ACP mode. Gives the id of its session, and its verdict.
+    async fn interact(
+        &self,
+        cx: &Context,
+        sandbox: &Sandbox,
+        run: &Invocation,
+        launch: &Launch,
+    ) -> (Option<String>, Outcome) {
+        self.rewind(sandbox, launch);
+        let mut connection = match launch.connect(cx, sandbox).await {
+            Ok(connection) => connection,
+            Err(stop) => return (None, Err(stop)),
+        };
+        let mut session = None;
+        let play = async {
+            session = Some(connection.first_session(launch).await?);
+            converse(cx, &mut connection, sandbox, run, true).await
+        };
+        let outcome = play.await;
+        (session, connection.conclude(cx, outcome).await)
+    }
+
+    /// One call in print mode, observed under `part`. Gives the id of its session, and its verdict.
+    async fn print(
+        &self,
+        cx: &Context,
+        sandbox: &Sandbox,
+        run: &Invocation,
+        launch: &Launch,
+        part: &str,
+    ) -> Outcome<(Option<String>, Outcome)> {
+        self.rewind(sandbox, launch);
+        let mut process = launch.spawn(cx, sandbox)?;
+        sandbox.prompt(&mut process, &run.prompt);
+        cx.given(run.prompt.as_str());
+        let turn = match &run.signal {
+            Some(signal) => {
+                let turn = interrupt(cx, process, signal).await?;
+                // How much more omp prints before it exits depends on the load (18.2.3).
+                turn.through(&signal.at).observe(cx, part);
+                turn
+            }
+            None => {
+                let turn = Turn::finish(&mut process).await?;
+                turn.observe(cx, part);
+                turn
+            }
+        };
+        // A fault may damage the stream on purpose, and text mode prints no events.
+        let streams =
+            self.scenario.fault.is_none() && turn.session().is_some() && is_json(&launch.argv);
+        let valid = if streams { turn.validate(cx) } else { Ok(()) };
+        let verdict = valid.and_then(|()| meets(&turn, &run.expect));
+        Ok((turn.session().map(Into::into), verdict))
+    }
+}
+
+/// A skip, unless the run is for this target.
+fn applies(cx: &Context, run: &Invocation) -> Outcome {
+    let version = &cx.target.version;
+    match &run.real_only {
+        _ if !run.applies_to(version) => Err(NoPass::skipped(format!("it is not for {version}"))),
+        Some(reason) if cx.target.fake => Err(NoPass::skipped(reason)),
+        _ => Ok(()),
+    }
+}
+
+fn remove_folder(sandbox: &Sandbox, run: &Invocation) -> io::Result<()> {
+    let mut folder = run.remove.iter();
+    folder.try_for_each(|folder| fs::remove_dir_all(sandbox.path("work").join(folder)))
+}
+
+/// A child's files are in a folder beside its parent's session.
+fn is_of_a_child(path: &str) -> bool {
+    let below = path.split_once("/sessions/");
+    below.is_some_and(|(_, below)| below.matches('/').count() > 1)
+}
+
+pub(crate) fn is_json(argv: &[String]) -> bool {
+    argv.iter().any(|word| word == "--mode=json")
+        || argv.windows(2).any(|two| two == ["--mode", "json"])
+}
+
+async fn interrupt(cx: &Context, mut process: Process, signal: &SignalAt) -> Outcome<Turn> {
+    let (at, mut seen) = (&signal.at, 0);
+    let what = format!("the event {at}, to signal at");
+    let event = until(&mut process, &what, |event| {
+        seen += usize::from(at.matches(event));
+        seen == at.nth()
+    })
+    .await?;
+    // The event comes before the command, and a signal between the two is another story.
+    if !cx.target.fake && event["type"] == "tool_execution_start" {
+        process.has_child(COMMAND_LIMIT).await;
+    }
+    process.try_signal(signal.name).map_err(NoPass::skipped)?;
+    let mut turn = Turn::finish(&mut process).await?;
+    // A signal can cut the last line anywhere.
+    let whole = memchr::memrchr(b'\n', &turn.stdout).map_or(0, |end| end + 1);
+    turn.stdout.truncate(whole);
+    Ok(turn)
+}

@@ -1,0 +1,133 @@
+//! Cases as data in RPC and ACP mode: a user's own, the manual's, and the `details` suite.
+
+use std::fs;
+
+use predicates::str::contains;
+use rstest::rstest;
+use serde_json::Value;
+
+use crate::check::{cases, check};
+use crate::support::{Scratch, repo};
+
+const REPLIES: &str = r#"settings.approval.bash = "prompt"
+reply = [
+    { when = "Run", tool = { name = "bash", args.command = "touch ran", result = "Ran." } },
+    { when = "Wait", text = "Held.", hold = "gate" },
+    { text = "Yes.", repeat = true },
+]
+"#;
+
+/// The exit code and the cases of a file with these runs.
+fn play(runs: &str) -> (i32, Vec<Value>) {
+    let scratch = Scratch::new();
+    scratch.write("work/mine.toml", format!("{REPLIES}{runs}"));
+    cases(&mut check(&scratch, &["--scenario=mine.toml"]))
+}
+
+/// `step` has `@` where the right or the wrong value goes.
+#[rustfmt::skip]
+#[rstest]
+#[case::answer("rpc acp", "prompt = 'Hi', expect.answer = '@'", "Yes.", "Yes")]
+#[case::rpc_stop("rpc", "prompt = 'Hi', expect.stop_reason = '@'", "stop", "length")]
+#[case::acp_stop("acp", "prompt = 'Hi', expect.stop_reason = '@'", "end_turn", "refusal")]
+#[case::rpc_events("rpc", "prompt = 'Hi', expect.events = ['agent_start', '@']", "agent_end", "ready")]
+#[case::acp_events("acp", "prompt = 'Hi', expect.no_events = ['@']", "tool_call", "agent_message_chunk")]
+#[case::stdout("rpc acp", "prompt = 'Run', approve = @, expect.stdout = 'Ran.'", "true", "false")]
+#[case::order("rpc", "prompt = 'Hi', expect.frames = [{ type = 'turn_end' }, { type = '@' }]", "agent_e*", "agent_start")]
+#[case::no_frames("rpc", "prompt = 'Hi', expect.no_frames = [{ message.role = '@' }]", "toolResult", "user")]
+#[case::gives("rpc", "send.type = 'get_state', gives.data.messageCount = @", "0", "1")]
+#[case::rpc_failure("rpc", "send = { type = 'branch', entryId = 'x' }, may_fail = @", "true", "false")]
+#[case::acp_failure("acp", "send = { method = 'session/set_mode', params.modeId = '@' }", "default", "other")]
+#[case::pointer("rpc", "send.type = 'get_state' }, { send.type = 'get_state', gives.data.sessionId = '{/data/@}'", "sessionId", "sessionFile")]
+#[case::gate("rpc", "prompt = 'Wait', until_held = 'gate' }, { send.type = 'get_state', gives.data.isStreaming = @, until_held = 'gate'", "true", "false")]
+#[case::cancel("acp", "prompt = 'Wait', until_held = 'gate' }, { send.method = 'session/cancel', expect.stop_reason = '@'", "cancelled", "end_turn")]
+#[case::late_answer("rpc", "prompt = 'Run', until = [{ method = 'select' }] }, { approve = @, expect.stdout = 'Ran.'", "true", "false")]
+#[case::not_played("rpc", "send = { type = '@', command = 'touch ran' }, may_fail = true", "get_state", "bash")]
+fn each_key_of_a_step_can_hold_and_can_fail(#[case] modes: &str, #[case] step: &str, #[case] right: &str, #[case] wrong: &str) {
+    for mode in modes.split(' ') {
+        let run = |name: &str, value| {
+            format!("[[run]]\nname = '{name}'\nmodes = ['{mode}']\nflags = []\nstep = [{{ {} }}]\n", step.replace('@', value))
+        };
+        // The wrong one is first, to show that it leaves nothing behind.
+        let (code, cases) = play(&[run("wrong", wrong), run("right", right)].concat());
+        let ends: Vec<_> = cases.iter().map(|case| [&case["name"], &case["status"]]).collect();
+        assert_eq!(ends, [["scenario/mine/wrong", "failed"], ["scenario/mine/right", "passed"]], "{cases:#?}");
+        assert_eq!(code, 1);
+    }
+}
+
+#[rstest]
+#[case::every_mode(
+    "modes = ['print', 'rpc', 'acp']\nexpect = { exit = 0, answer = 'Yes.' }",
+    "passed"
+)]
+#[case::exit("modes = ['acp']\nexpect.exit = 1", "failed")]
+#[case::its_release("since = '18.2.3'\nbefore = '18.3'", "passed")]
+#[case::too_early("since = '18.10'", "skipped")]
+#[case::too_late("before = '18.2.3'", "skipped")]
+#[case::real_only("real_only = 'it needs a plugin'", "skipped")]
+#[case::resumed_in_rpc(
+    "[[run]]\nmodes = ['rpc']\nresume = 'id'\nstep = [{ send.type = 'get_state', gives.data.messageCount = 2 }]",
+    "passed"
+)]
+#[case::resumed_in_acp(
+    "modes = ['acp']\n[[run]]\nmodes = ['acp']\nresume = 'id'\n\
+     step = [{ send.method = 'session/list', gives.result.sessions = [{}] }]",
+    "passed"
+)]
+fn a_run_has_its_modes_and_releases(#[case] keys: &str, #[case] status: &str) {
+    let (_, cases) = play(&format!("[[run]]\n{keys}"));
+    assert_eq!(cases[0]["status"], status, "{cases:#?}");
+}
+
+#[rustfmt::skip]
+#[rstest]
+#[case("[[run]]\n[[run.step]]\nprompt = 'a'", ":1:", "print mode takes no steps")]
+#[case("[[run]]\nmodes = ['json']", ":2:", "`print`, `rpc`, `acp`")]
+#[case("[[run]]\nsince = '18.x'", ":2:", "is no release")]
+#[case("[[run]]\nmodes = ['rpc']\n[[run.step]]\nprompt = 'a'\nsend.type = 'abort'", ":3:", "make a step of each")]
+#[case("[[run]]\nmodes = ['rpc']\n[[run.step]]\nsend.typ = 'abort'", ":3:", "needs a `type`")]
+#[case("[[run]]\nmodes = ['rpc']\n[[run.step]]\npromt = 'a'", ":4:", "promt")]
+#[case("[[run]]\nmodes = ['rpc']\n[[run.step]]\nrelease = '../a'", ":3:", "gate's name")]
+#[case("\n[[run]]\nmodes = ['acp']\nstep = [{ send.type = 'abort' }]", ":2:", "has a `method`")]
+#[case("[[run]]\nmodes = ['acp']\nstep = [{ answer.value = 'a' }]", ":1:", "a `result` or an `error`")]
+#[case("[[run]]\nname = 'a'\n[[run]]", ":", "a `name` of its own")]
+fn a_mistake_in_a_run_is_reported_with_its_line(#[case] text: &str, #[case] line: &str, #[case] cause: &str) {
+    let scratch = Scratch::new();
+    scratch.write("work/a.toml", text);
+    let refused = check(&scratch, &["--scenario=a.toml"]).assert().code(2);
+    refused.stderr(contains(format!("a.toml{line}"))).stderr(contains(cause));
+}
+
+#[rstest]
+fn the_manuals_example_passes(#[values("rpc", "acp")] mode: &str) {
+    let page = fs::read_to_string(repo("docs/scenarios.md")).unwrap();
+    let (_, rest) = page.split_once(&format!("```toml {mode}\n")).unwrap();
+    let scratch = Scratch::new();
+    scratch.write("work/a.toml", rest.split_once("```").unwrap().0);
+    let (code, cases) = cases(&mut check(&scratch, &["--scenario=a.toml"]));
+    assert!(code == 0 && cases[0]["status"] == "passed", "{cases:#?}");
+}
+
+/// The model says only one thing, and each command is replaced by one that does nothing.
+#[rstest]
+fn every_detail_can_fail(#[values("rpc", "providers", "acp")] file: &str) {
+    let text = fs::read_to_string(repo(&format!("harness/src/suites/cases/{file}.toml"))).unwrap();
+    let mut scenario: Value = toml::from_str(&text).unwrap();
+    scenario["reply"] = serde_json::json!([{"text": "Other.", "repeat": true}]);
+    for run in scenario["run"].as_array_mut().unwrap() {
+        for step in run["step"].as_array_mut().unwrap() {
+            let step = step.as_object_mut().unwrap();
+            step.retain(|key, _| !key.starts_with("until"));
+            if let Some(command) = step.get_mut("send") {
+                *command = serde_json::json!({"type": "get_state"});
+            }
+        }
+    }
+    let scratch = Scratch::new();
+    scratch.write("work/a.json", scenario.to_string());
+    let mut check = check(&scratch, &["--scenario=a.json"]);
+    let (_, cases) = cases(check.env("FAKE_OMP_VERSION", "18.3.4"));
+    let others: Vec<_> = cases.iter().filter(|it| it["status"] != "failed").collect();
+    assert!(!cases.is_empty() && others.is_empty(), "{others:#?}");
+}
