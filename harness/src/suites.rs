@@ -22,13 +22,17 @@ use crate::host::sandbox::Calls;
 use case::CaseFile;
 
 /// The files of the `details` suite. Those of one file share a scenario and, where they can, a process.
-const DETAILS: [(&str, &str); 3] = [
+const DETAILS: [(&str, &str); 4] = [
     ("rpc.toml", include_str!("suites/cases/rpc.toml")),
     (
         "providers.toml",
         include_str!("suites/cases/providers.toml"),
     ),
     ("acp.toml", include_str!("suites/cases/acp.toml")),
+    (
+        "command-line.toml",
+        include_str!("suites/cases/command-line.toml"),
+    ),
 ];
 
 /// Every built-in check, in the order of the report.

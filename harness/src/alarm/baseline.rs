@@ -64,7 +64,7 @@ pub struct Baseline {
     /// The name in reports.
     #[serde(skip)]
     label: String,
-    /// Cases that the other side skipped, which is no difference.
+    /// Cases that were skipped when it was made, which do not count as missing from it.
     #[serde(skip)]
     excused: Vec<String>,
 }
@@ -126,7 +126,7 @@ impl Results {
             .cases
             .iter()
             .map(|(case, observed)| (case.clone(), observed));
-        let mut cases = Vec::from_iter(cases);
+        let mut cases = cases.collect::<Vec<_>>();
         let notes = baseline.map(|baseline| baseline.judge(&mut cases, self.fake));
         Run {
             target: self.label.clone(),

@@ -147,7 +147,7 @@ impl Check {
     }
 }
 
-/// A check's way to the target, and its notebook.
+/// How a check starts its target, and where it records what it observes.
 pub(crate) struct Context {
     pub(crate) target: Target,
     /// How long one process may live, or one case where several take turns with it.
@@ -220,11 +220,6 @@ impl Context {
             .borrow_mut()
             .normaliser
             .learn_given(&input.into());
-    }
-
-    /// Whether the case's processes have printed `text` on stderr.
-    pub(crate) fn stderr_has(&self, text: &str) -> bool {
-        self.state.borrow().unread_stderr().contains(text)
     }
 
     /// A skip in place of `outcome`, if the target is the fake and has refused to play something.

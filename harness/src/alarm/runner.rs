@@ -74,7 +74,7 @@ impl Plan {
                 .into_iter()
                 .any(|needed| check.cases.iter().any(|(name, _)| name == needed))
         };
-        // From the back, where the long sessions are, so that none of them is left to run alone.
+        // The long checks are listed last. Starting them first keeps every core busy to the end.
         let (first, rest): (Vec<_>, Vec<_>) = self.checks.iter().rev().partition(is_needed);
         let mut ends = BTreeMap::<String, Closed>::new();
         for checks in [first, rest] {
@@ -85,7 +85,7 @@ impl Plan {
             let runs = checks
                 .iter()
                 .map(|check| (check, check.needs.filter(failed)));
-            let mut running = stream::iter(Vec::from_iter(runs))
+            let mut running = stream::iter(runs.collect::<Vec<_>>())
                 .map(async |(check, failed)| match failed {
                     None => check.run(target, options.limit).await,
                     Some(failed) => check

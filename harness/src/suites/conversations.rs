@@ -12,7 +12,7 @@ use crate::alarm::check::{Check, Context, scenario_value};
 use crate::client::Outcome;
 use crate::host::sandbox::Sandbox;
 
-/// More in one process would leave it running alone at the end.
+/// With more, one process would still be running long after the other checks had ended.
 const MAX_IN_ONE_PROCESS: usize = 16;
 
 /// The keys of a scenario that a running omp does not hold on to.

@@ -24,6 +24,8 @@ const SCENARIO: &str = include_str!("flags/scenario.toml");
 /// What every run has, each unless a flag replaces it.
 const USUAL: [&str; 4] = ["-p", "--mode=json", "--auto-approve", "--model=mock/m1"];
 
+const WRONG_COMMAND_LINE: Exit = Exit::Code(2);
+
 pub(crate) fn checks() -> impl Iterator<Item = Check> {
     TRIALS.iter().map(|&flags| {
         let cases: Vec<_> = flags
@@ -52,10 +54,9 @@ async fn judge(cx: &Context, flags: &[Flag]) -> Outcome {
 
 async fn alone(cx: &Context, flag: &Flag) -> Outcome {
     cx.forget_stderr();
-    match run(cx, &[flag]).await {
-        Ok(runs) => flag.judge(cx, &runs),
-        Err(_) if flag.optional && cx.stderr_has("unknown flag") => Ok(()),
-        Err(stop) => Err(stop),
+    match &run(cx, &[flag]).await?[..] {
+        [] => Ok(()),
+        runs => flag.judge(cx, runs),
     }
 }
 
@@ -69,9 +70,11 @@ struct Played {
     disk: Snapshot,
 }
 
-/// The first turn, and the resume if a flag is for that. Either must exit 0.
+/// The first turn, and the resume if a flag is for that. Either must exit 0. There are none if the
+/// only flag is optional and this release does not take it.
 async fn run(cx: &Context, flags: &[&Flag]) -> Outcome<Vec<Played>> {
     let sandbox = prepare(cx).await?;
+    let may_be_unknown = matches!(flags, [flag] if flag.optional);
     let resumes = flags.iter().any(|flag| flag.turns != Turns::First);
     let mut runs: Vec<Played> = Vec::new();
     for number in 1..=1 + u8::from(resumes) {
@@ -112,6 +115,9 @@ async fn run(cx: &Context, flags: &[&Flag]) -> Outcome<Vec<Played>> {
         let may_fail = flags.iter().any(|flag| flag.prompt.is_some()) && turn.session().is_some();
         let ran = may_fail || turn.exit == Exit::Code(0);
         if !ran {
+            if may_be_unknown && turn.exit == WRONG_COMMAND_LINE {
+                return cx.unless_refused(&sandbox, Ok(Vec::new()));
+            }
             let failure = NoPass::failed("exit 0", turn.outline()).within(turn_name(number));
             return cx.unless_refused(&sandbox, Err(failure));
         }

@@ -119,7 +119,9 @@ impl Draw {
         };
         let setup = Setup::draw(&mut dice(0, self.process()), self.mode);
         let dice = &mut dice(1, self.seed);
-        let prompts = Vec::from_iter((0..dice.within(2..=4)).map(|_| words::prompt(dice)));
+        let prompts = (0..dice.within(2..=4))
+            .map(|_| words::prompt(dice))
+            .collect::<Vec<_>>();
         let mut author = Author::new(dice, &setup, self.seed);
         let mut replies = author.replies(&prompts);
         let mut scenario = setup.scenario();

@@ -21,7 +21,7 @@ use conversation::{CLIENT_COMMAND, Conversation};
 
 const BOTH_PLAYERS: &str = include_str!("staging/both-players.toml");
 
-/// So the working folder itself stands for the user's checkout.
+/// The workspace is a subfolder, so that the working folder stands for the user's checkout.
 const STAGED: Calls = Calls::Staged {
     workspace: "work/own",
 };

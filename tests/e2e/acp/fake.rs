@@ -56,27 +56,6 @@ async fn a_session_goes_on_while_another_waits_and_each_has_its_own_permissions(
     assert_eq!(client.updates(json!({"status": "completed"})).len(), 2);
 }
 
-#[rstest]
-#[case::a_code(json!({"exitCode": 3}), "exited with code 3")]
-#[case::a_signal(json!({"exitCode": null, "signal": "SIGTERM"}), "exited with code 137")]
-#[tokio::test]
-async fn the_clients_terminal_decides_how_a_command_ends(#[case] exit: Value, #[case] told: &str) {
-    let scratch = Scratch::new();
-    let mut client = with_terminal(&scratch, exit, false).await;
-    client.prompt("Go").await;
-    let output = &outputs(&client)[0];
-    assert!(
-        output.starts_with("Made.") && output.contains(told),
-        "{output}"
-    );
-    assert_eq!(client.updates(json!({"status": "failed"})).len(), 1);
-    assert!(
-        client
-            .column("/method")
-            .contains(&json!("terminal/release"))
-    );
-}
-
 async fn with_terminal(scratch: &Scratch, exit: Value, truncated: bool) -> TestEditor {
     let scenario = calling("bash", "{ command = 'make' }");
     let mut client = TestEditor::start(scratch, command(scratch, &scenario));

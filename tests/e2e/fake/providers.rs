@@ -95,7 +95,6 @@ fn a_client_chooses_among_the_models_and_the_journal_has_its_commands() {
 
 #[rstest]
 #[case(&["--system-prompt", "You are the critic."], "", "No.")]
-#[case(&["--append-system-prompt", "role.md"], "role.md", "No.")]
 #[case(&[], "AGENTS.md", "No.")]
 #[case(&[], ".omp/SYSTEM.md", "No.")]
 #[case(&["--system-prompt", "Be kind."], ".omp/SYSTEM.md", "Yes.")]

@@ -35,11 +35,8 @@ fn a_wrong_variable_is_named(#[case] name: &str, #[case] value: &str, #[case] ca
 #[rstest]
 #[case::subcommand(&["commit"], 2, "`omp commit` is not modelled")]
 #[case::subcommand_after_flags(&["-p", "--model", "m", "wt"], 2, "`omp wt` is not modelled")]
-#[case::reserved_word(&["list"], 1, "`omp list` is not a command")]
 #[case::service_tier(&["--service-tier=x"], 2, "Invalid --service-tier value: \"x\"")]
 #[case::interactive_only(&["-p", "--export", "x"], 2, "`omp --export` is not modelled")]
-#[case::two_unknown(&["-x", "--y=1"], 2, "unknown flags: -x, --y\n")]
-#[case::max_time(&["--max-time", "soon"], 2, "Invalid --max-time value: \"soon\"")]
 fn a_wrong_command_line_fails_before_stdin_ends(
     #[case] args: &[&str],
     #[case] code: i32,

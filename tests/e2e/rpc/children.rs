@@ -38,9 +38,9 @@ fn the_subscription_decides_what_is_heard(#[case] level: &str, #[case] kinds: &[
         .frames
         .into_iter()
         .map(|frame| text(&frame["type"]));
-    let heard = std::collections::heard
+    let heard = heard
         .filter(|kind| kind.starts_with("subagent"))
-        .collect::<BTreeSet<_>>();
+        .collect::<std::collections::BTreeSet<_>>();
     assert_eq!(Vec::from_iter(heard), kinds);
 }
 

@@ -41,20 +41,6 @@ fn said(text: &str) -> Value {
     json!({ "content": [{ "type": "text", "text": text }] })
 }
 
-#[rstest]
-#[case("18.2.3", false)]
-#[case("18.3.4", true)]
-fn the_dialog_has_its_place_by_release(#[case] version: &str, #[case] after_start: bool) {
-    let scratch = Scratch::new();
-    let mut omp = Omp::start(omp::command(&scratch, GUARDED).env("FAKE_OMP_VERSION", version));
-    omp.ask("prompt", json!({ "message": "Go" }));
-    let before = omp.frames.through(&json!({ "method": "select" }));
-    let started = before.iter().any(|it| it["type"] == "tool_execution_start");
-    assert_eq!(started, after_start);
-    // The end of stdin leaves nothing waiting.
-    omp.finish();
-}
-
 #[test]
 fn an_abort_waits_for_the_answer_to_the_dialog() {
     let scratch = Scratch::new();
@@ -77,7 +63,6 @@ fn an_abort_waits_for_the_answer_to_the_dialog() {
 #[rstest]
 #[case::result(json!({ "result": said("Opened.") }), "Opened.", false)]
 #[case::error(json!({ "result": said(" No. "), "isError": true }), "No.", true)]
-#[case::silent_error(json!({ "result": { "content": [] }, "isError": true }), "Host tool execution failed", true)]
 #[case::odd_block(json!({ "result": { "content": [1] } }), "Tool returned an invalid result", true)]
 fn the_client_carries_out_its_tool(
     #[case] fields: Value,

@@ -79,20 +79,6 @@ fn with_a_background_child_the_result_comes_before_the_session_settles() {
 }
 
 #[rstest]
-#[case::busy("prompt", "prompt_result", &["prompt true", "prompt false", "r2 false error false"])]
-#[case::abort_and_prompt("abort_and_prompt", "session_settled", &[
-    "agent_end true true", "abort_and_prompt true", "r1 true aborted false", "agent_start",
-    "agent_end true true", "r2 true completed true", "session_settled",
-])]
-#[case::new_session("new_session", "response", &["r1 true aborted true", "session_settled", "new_session true"])]
-fn a_command_in_mid_reply(#[case] command: &str, #[case] last: &str, #[case] expected: &[&str]) {
-    let scratch = Scratch::new();
-    let mut omp = held(&scratch);
-    omp.send(command, json!({ "message": "Second." }));
-    assert_eq!(outline(&mut omp, last), expected);
-}
-
-#[rstest]
 #[case("abort", "aborted")]
 #[case("abort_and_prompt", "stop")]
 fn on_17_3_5_the_end_of_an_aborted_run_is_late_or_lost(

@@ -109,14 +109,17 @@ fn the_manuals_example_passes(#[values("rpc", "acp")] mode: &str) {
     assert!(code == 0 && cases[0]["status"] == "passed", "{cases:#?}");
 }
 
-/// The model says only one thing, and each command is replaced by one that does nothing.
+/// The model says only one thing, omp gets its usual flags, and each command is `get_state`.
 #[rstest]
-fn every_detail_can_fail(#[values("rpc", "providers", "acp")] file: &str) {
+fn every_detail_can_fail(#[values("rpc", "providers", "acp", "command-line")] file: &str) {
     let text = fs::read_to_string(repo(&format!("harness/src/suites/cases/{file}.toml"))).unwrap();
     let mut scenario: Value = toml::from_str(&text).unwrap();
     scenario["reply"] = serde_json::json!([{"text": "Other.", "repeat": true}]);
     for run in scenario["run"].as_array_mut().unwrap() {
-        for step in run["step"].as_array_mut().unwrap() {
+        let run = run.as_object_mut().unwrap();
+        run.retain(|key, _| !["args", "flags", "before"].contains(&key.as_str()));
+        let steps = run.get_mut("step").and_then(Value::as_array_mut);
+        for step in steps.into_iter().flatten() {
             let step = step.as_object_mut().unwrap();
             step.retain(|key, _| !key.starts_with("until"));
             if let Some(command) = step.get_mut("send") {

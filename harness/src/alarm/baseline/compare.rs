@@ -77,7 +77,7 @@ pub(super) fn compare(
     wording: Wording,
 ) -> (Vec<Difference>, String) {
     let mut changes = Changes::default();
-    // A flag or a command that the baseline's omp lacked is one change, which a fact tells.
+    // A flag or command that the baseline's omp lacked is reported once, as a new fact.
     if old.streams.values().any(|frames| !frames.is_empty()) || old.facts == new.facts {
         frames::compare(&old.streams, &new.streams, wording, &mut changes);
     }

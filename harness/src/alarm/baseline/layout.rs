@@ -22,7 +22,7 @@ fn write(text: &mut String, value: &Value, depth: usize, levels: Option<usize>) 
     let (entries, brackets) = match value {
         Value::Object(fields) if levels != Some(0) && !fields.is_empty() => {
             let entries = fields.iter().map(|(name, value)| (Some(name), value));
-            (Vec::from_iter(entries), ['{', '}'])
+            (entries.collect::<Vec<_>>(), ['{', '}'])
         }
         Value::Array(items) if levels != Some(0) && !items.is_empty() => (
             items.iter().map(|item| (None, item)).collect::<Vec<_>>(),

@@ -15,7 +15,7 @@ use super::{Observation, lanes, marks};
 /// One group for each of [`TEXTS`].
 static PATTERNS: LazyLock<Regex> = LazyLock::new(|| {
     let groups = TEXTS.iter().map(|mask| format!("({})", mask.pattern));
-    Regex::new(&Vec::from_iter(groups).join("|")).expect("each is a pattern")
+    Regex::new(&groups.collect::<Vec<_>>().join("|")).expect("each is a pattern")
 });
 
 /// Fields whose inside is the scenario's own, so that no name in it means what it means to omp.

@@ -133,7 +133,7 @@ fn is_silent_failure(case: &Case) -> bool {
     case.grade() == Grade::Failed && case.differences.iter().any(all_gone)
 }
 
-/// Two cases that share one of these are taken to have one cause.
+/// Two failed cases that share one of these texts are reported as one failure.
 fn signs_of_cause(case: &Case) -> BTreeSet<String> {
     let mut signs = BTreeSet::from([case.name.clone()]);
     signs.extend(case.blocked_by.clone());

@@ -67,7 +67,7 @@ async fn tree(cx: &Context, run: &mut BridgedOmp) -> Outcome {
     // Nothing but the move makes the bridge look at this hook.
     inject(cx, run, json!({"missing": ["discoverAgents"]})).await?;
     move_in_tree(cx, run).await?;
-    // This goes to omp and back, so its answer comes behind the news of the move.
+    // This request goes to omp and back, so its response follows the events of the move.
     let stayer = json!({"agentId": "Stayer"});
     run.client.call(cx, "agents.usage", stayer).await?;
     inject(cx, run, json!({})).await?;

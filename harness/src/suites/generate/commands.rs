@@ -72,8 +72,9 @@ impl RpcScript {
         commands.extend(undoing);
         commands.push(json!({"type": "get_messages"}));
         let at_gate = |gate: &String| {
-            let mut commands =
-                Vec::from_iter((0..dice.within(1..=3)).map(|_| in_mid_reply(dice, queues)));
+            let mut commands = (0..dice.within(1..=3))
+                .map(|_| in_mid_reply(dice, queues))
+                .collect::<Vec<_>>();
             match dice.within(1..=10) {
                 _ if queues => {}
                 1..=3 => commands.push(json!({"type": "abort"})),

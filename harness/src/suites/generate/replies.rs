@@ -313,7 +313,9 @@ impl<'a> Author<'a> {
     }
 
     fn task(&mut self) -> Value {
-        let tasks = Vec::from_iter((0..self.dice.pick(&[1, 1, 2])).map(|_| self.child()));
+        let tasks = (0..self.dice.pick(&[1, 1, 2]))
+            .map(|_| self.child())
+            .collect::<Vec<_>>();
         let context = words::line(self.dice);
         self.call("task", json!({"context": context, "tasks": tasks}))
     }

@@ -44,7 +44,10 @@ pub(super) fn word(dice: &mut Dice) -> &'static str {
 
 /// A few words on one line.
 pub(super) fn line(dice: &mut Dice) -> String {
-    Vec::from_iter((0..dice.within(1..=3)).map(|_| word(dice))).join(" ")
+    (0..dice.within(1..=3))
+        .map(|_| word(dice))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 pub(super) fn prompt(dice: &mut Dice) -> String {

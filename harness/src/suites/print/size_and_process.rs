@@ -31,7 +31,10 @@ pub(super) async fn run(cx: &Context) -> Outcome {
             n % 89
         )
     };
-    let lines = Vec::from_iter((1..=LINES).map(line).chain(["The end.".into()]));
+    let lines = (1..=LINES)
+        .map(line)
+        .chain(["The end.".into()])
+        .collect::<Vec<_>>();
     let deltas: Vec<_> = lines
         .chunks(LINES_IN_A_DELTA)
         .map(<[String]>::concat)

@@ -261,7 +261,7 @@ impl Walk<'_> {
         }
         let shared = |name: &&String| old.contains_key(*name) && new.contains_key(*name);
         let (before, after) = (old.keys().filter(shared), new.keys().filter(shared));
-        // Readers skim an event by how it begins. A response begins with its id, where it has one.
+        // A driver may recognise an event by its first key. A response begins with its id, where it has one.
         let is_event = place.family().is_empty() && !self.frame.starts_with("response");
         if is_event && first_key_moved(old, new) {
             self.note(Change::new(Breaking, "a frame begins with another key"));
@@ -276,7 +276,9 @@ impl Walk<'_> {
         let (before, after) = (kinds(old), kinds(new));
         let plain = old.len() == new.len() && !old.iter().any(Value::is_object);
         let steps = if plain {
-            Vec::from_iter((0..old.len()).map(|at| Step::Both(at, at)))
+            (0..old.len())
+                .map(|at| Step::Both(at, at))
+                .collect::<Vec<_>>()
         } else {
             align(&before, &after)
         };

@@ -15,7 +15,7 @@ pub(super) fn compare(channel: &str, old: &Outline, new: &Outline, changes: &mut
 
 fn order(channel: &str, old: &Outline, new: &Outline, changes: &mut Changes) {
     changes.note_order(channel, &old.order, &new.order);
-    // Asked directly, because a diff need not be the shortest one.
+    // Tested directly, because the diff may show more changes than there are.
     let mut rest = new.order.iter();
     let all_kept = old
         .order
@@ -100,5 +100,5 @@ fn spell(forms: &BTreeSet<&str>) -> String {
         Some(value) => format!("`{value}`"),
         None => form.trim_start_matches(':').to_owned(),
     });
-    Vec::from_iter(spelt).join(" or ")
+    spelt.collect::<Vec<_>>().join(" or ")
 }

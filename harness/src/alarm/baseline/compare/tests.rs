@@ -16,7 +16,7 @@ fn observe(lines: &str) -> Observation {
 fn said_with(old: &Observation, new: &Observation, wording: Wording) -> String {
     let differences = compare(old, new, wording).0.into_iter();
     let lines = differences.map(|each| format!("{:?} {}", each.change.severity, each.what()));
-    Vec::from_iter(lines).join("\n")
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 fn said(old: &Observation, new: &Observation) -> String {
