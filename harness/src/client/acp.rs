@@ -45,8 +45,7 @@ impl Dialect for Acp {
 
     fn receive(&mut self, frame: &Value) -> Outcome {
         if is_request(frame) {
-            self.questions.push(frame.clone());
-            self.answer_questions();
+            self.answer_or_keep(frame.clone());
         }
         validate(frame, Schema::OmpAcp.validate(frame))
     }
@@ -67,13 +66,17 @@ impl Acp {
     /// Answers each waiting request whose method is in `answers`.
     pub(crate) fn answer_questions(&mut self) {
         for question in std::mem::take(&mut self.questions) {
-            match self.answers.get(text(&question["method"])).cloned() {
-                Some(mut response) => {
-                    response["id"] = question["id"].clone();
-                    self.write(response);
-                }
-                None => self.questions.push(question),
+            self.answer_or_keep(question);
+        }
+    }
+
+    fn answer_or_keep(&mut self, question: Value) {
+        match self.answers.get(text(&question["method"])).cloned() {
+            Some(mut response) => {
+                response["id"] = question["id"].clone();
+                self.write(response);
             }
+            None => self.questions.push(question),
         }
     }
 

@@ -98,7 +98,7 @@ impl CaseFile {
 
     async fn play_named(&self, cx: &Context, omp: &mut Reused, run: &Invocation) -> Outcome {
         omp.sandbox.forget_unplayed()?;
-        applies(cx, run)?;
+        is_for_release(cx, run)?;
         for &mode in &run.modes {
             let part = if run.modes.len() > 1 {
                 mode.as_str()
@@ -108,10 +108,13 @@ impl CaseFile {
             let launch = Launch::of(run, mode, "");
             remove_folder(&omp.sandbox, run)?;
             let outcome = if mode == RunMode::Print {
+                applies(cx, run)?;
                 omp.retire();
                 self.print(cx, &omp.sandbox, run, &launch, part).await?.1
             } else {
                 let play = async |connection: &mut Connection, sandbox: &Sandbox| {
+                    // Only now, so that a fake that cannot even start fails the case.
+                    applies(cx, run)?;
                     let ends = run.expect.exit.is_some() || run.expect.stderr.is_some();
                     converse(cx, connection, sandbox, run, ends).await
                 };
@@ -244,11 +247,17 @@ impl CaseFile {
 
 /// A skip, unless the run is for this target.
 fn applies(cx: &Context, run: &Invocation) -> Outcome {
+    is_for_release(cx, run)?;
+    let reason = run.real_only.as_ref().filter(|_| cx.target.fake);
+    reason.map_or(Ok(()), |reason| Err(NoPass::skipped(reason)))
+}
+
+fn is_for_release(cx: &Context, run: &Invocation) -> Outcome {
     let version = &cx.target.version;
-    match &run.real_only {
-        _ if !run.applies_to(version) => Err(NoPass::skipped(format!("it is not for {version}"))),
-        Some(reason) if cx.target.fake => Err(NoPass::skipped(reason)),
-        _ => Ok(()),
+    if run.applies_to(version) {
+        Ok(())
+    } else {
+        Err(NoPass::skipped(format!("it is not for omp {version}")))
     }
 }
 

@@ -1,12 +1,12 @@
 //! Scenarios as checks: the built-in ones are the `fidelity` suite, and users bring their own.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use fake_omp::shared::scenario::{Builtin, Mode, read_text};
-use fake_omp::shared::summary::distinct;
 
 use super::case::CaseFile;
 use super::print::RUNS_A_TURN;
@@ -55,7 +55,7 @@ fn own_check(path: &Path) -> io::Result<Check> {
         path.file_stem().unwrap_or_default().display()
     );
     let runs = &file.scenario.runs;
-    let names: Vec<_> = runs.iter().filter_map(|run| run.name.as_deref()).collect();
+    let names: BTreeSet<_> = runs.iter().filter_map(|run| run.name.as_deref()).collect();
     if file.scenario.replies.is_empty() && runs.is_empty() {
         Err(problem(
             path,
@@ -63,7 +63,7 @@ fn own_check(path: &Path) -> io::Result<Check> {
         ))
     } else if names.is_empty() {
         Ok(file.whole(&name))
-    } else if distinct(names.into_iter()).len() < runs.len() {
+    } else if names.len() < runs.len() {
         Err(problem(
             path,
             "give each [[run]] a `name` of its own, or give none a name",
