@@ -4,6 +4,8 @@
 //! It knows nothing of the rest of ompkit. Its hidden modules are plumbing that ompkit's crates
 //! share, and only those behind the `system` feature touch files or processes.
 
+#[doc(hidden)]
+pub mod aborts;
 pub mod bridge;
 #[cfg(feature = "columns")]
 #[doc(hidden)]

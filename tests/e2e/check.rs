@@ -17,6 +17,8 @@ use rstest::rstest;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::Value;
 
+use crate::programs::Program;
+use crate::programs::broken::{Step, instead, scripted};
 use crate::support::{DEADLINE, FAKE_OMP, OMPKIT, Scratch, repo};
 
 pub(crate) fn check(scratch: &Scratch, arguments: &[&str]) -> assert_cmd::Command {
@@ -60,24 +62,6 @@ pub(crate) fn script(scratch: &Scratch, name: &str, body: &str) -> PathBuf {
     path
 }
 
-/// A script that gives the fake's stdout to `sed` and keeps its exit code.
-fn edited(edit: &str) -> String {
-    format!(r#""$fake" "$@" >"$HOME/../out"; code=$?; sed -E '{edit}' "$HOME/../out"; exit $code"#)
-}
-
-/// A script that runs the fake after `sed` has edited each argument. An empty one is dropped.
-fn arguments(edit: &str) -> String {
-    let each = format!(
-        r#"shift; new=$(printf %s "$old" | sed -E '{edit}'); set -- "$@" ${{new:+"$new"}}"#
-    );
-    format!(r#"for old do {each}; done; exec "$fake" "$@""#)
-}
-
-/// A script that answers `--version` as the fake does, and otherwise runs `body`.
-fn instead(body: &str) -> String {
-    format!("[ \"$1\" = --version ] && exec \"$fake\" --version\n{body}")
-}
-
 /// What a script has written to `path`, once its line is whole.
 fn written(path: &Path) -> String {
     let deadline = Instant::now() + DEADLINE;
@@ -116,11 +100,8 @@ fn every_recording_satisfies_the_stream_schema() {
 #[test]
 fn one_run_writes_every_report_and_a_failure_says_how_to_rerun_it() {
     let scratch = Scratch::new();
-    script(
-        &scratch,
-        "work/my omp",
-        &instead(r"printf 'it \033[2Jbroke\n' >&2; exit 3"),
-    );
+    let broken = instead(&[Step::Complain("it \x1b[2Jbroke".into())], 3);
+    Program::Broken(broken.into()).install(&scratch.path("work/my omp"));
     let reports = [
         "--report=junit=out/r.xml",
         "--report=markdown=r.md",
@@ -220,7 +201,7 @@ fn an_interruption_leaves_no_process_and_no_folder(#[case] signal: Signal, #[cas
         "exec bash -c 'set -m; sleep 600 & echo $$ $! >{}; wait'",
         pids.display()
     );
-    script(&scratch, "work/omp", &instead(&hang));
+    scripted(&hang).install(&scratch);
     let mut command = scratch.command(OMPKIT);
     command.args([
         "check",
@@ -243,7 +224,7 @@ fn an_interruption_leaves_no_process_and_no_folder(#[case] signal: Signal, #[cas
         }
     }
     assert_eq!(fs::read_dir(scratch.path("tmp")).unwrap().count(), 0);
-    assert_eq!(fs::read_dir(scratch.path("work")).unwrap().count(), 1);
+    assert!(!scratch.path("work/b.json").exists());
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod fake;
 #[cfg(unix)]
 mod field;
 mod portable;
+mod programs;
 #[cfg(unix)]
 mod roster;
 mod rpc;

@@ -13,6 +13,9 @@ use rstest::rstest;
 use serde_json::Value;
 
 use crate::agent::Turn;
+use crate::programs::Program;
+use crate::programs::broken::frames;
+use crate::programs::edit::without;
 use crate::support::{FAKE_OMP, OMPKIT, Scratch, repo};
 
 /// ompkit with no other omp on PATH than the one that it puts there.
@@ -154,4 +157,29 @@ fn the_fake_equals_the_baseline_in_each_mode() {
     let run = ompkit(&Scratch::new(), &words).assert();
     run.success()
         .stdout(contains("4 passed").and(contains("skipped").not()));
+}
+
+#[test]
+fn the_alarm_hears_a_broken_omp() {
+    let scratch = Scratch::new();
+    let omp = frames(without("turn_end")).install(&scratch);
+    let mut check = scratch.run(OMPKIT);
+    check
+        .args(["check", "--check=print/turn-end", "--omp"])
+        .arg(omp);
+    check.assert().code(1).stdout(contains("in turn_end"));
+}
+
+#[rstest]
+fn the_judge_tells_a_flawed_driver_from_a_correct_one(
+    #[values("json", "rpc", "acp")] mode: &str,
+    #[values(("correct", 0), ("joins-messages", 1))] driver: (&str, i32),
+) {
+    let scratch = Scratch::new();
+    let program = Program::Driver.install(&scratch.path("bin/driver"));
+    let mut judge = scratch.run(OMPKIT);
+    judge
+        .args(["judge", "--only", "tool-loop", "--"])
+        .arg(program);
+    judge.args([mode, driver.0]).assert().code(driver.1);
 }

@@ -3,60 +3,23 @@
 use predicates::str::contains;
 use rstest::rstest;
 
-use crate::check::{cases, check, listed, script};
+use crate::check::{cases, check, listed};
+use crate::programs::broken::*;
+use crate::programs::edit::*;
 use crate::support::{OMPKIT, Scratch, repo};
 
 const SUITES: &str = "--suite=rpc,bridge,smoke";
 
-const AS_IT_IS: &str = r#"exec "$fake" "$@""#;
-
-/// `sed` edits the commands before the fake reads them.
-fn commands(edit: &str) -> String {
-    format!(r#"sed -uE '{edit}' | "$fake" "$@""#)
+fn host(table: &str) -> Broken {
+    first(Step::Host(table.into()))
 }
 
-/// `sed` edits the fake's stdout.
-fn frames(edit: &str) -> String {
-    format!(r#""$fake" "$@" | sed -uE '{edit}'"#)
+fn shell(script: &str) -> Broken {
+    first(Step::Shell(script.into()))
 }
 
-/// The fake starts its sidecar with this redirection. `$4` is the extension's folder.
-fn link(redirection: &str) -> String {
-    format!(
-        r#"mkdir -p "$TMPDIR/e"
-        cat >"$TMPDIR/e/run" <<'END'
-exec "$@" {redirection}
-END
-        sed "s|\"sidecar\":\[|&\"bash\",\"$TMPDIR/e/run\",|" "$4/package.json" >"$TMPDIR/e/package.json"
-        shift 4; exec "$fake" --mode rpc-ui -e "$TMPDIR/e" "$@""#
-    )
-}
-
-/// `sed` edits what omp tells the sidecar.
-fn reports(edit: &str) -> String {
-    link(&format!("< <(sed -uE '{edit}')"))
-}
-
-/// `sed` edits what the sidecar asks of omp.
-fn calls(edit: &str) -> String {
-    link(&format!("> >(sed -uE '{edit}')"))
-}
-
-fn first(command: &str) -> String {
-    format!("{command}\n{AS_IT_IS}")
-}
-
-/// A command that gives the fake a `[host]` table.
-fn host(table: &str) -> String {
-    format!(r#"printf '\n[host]\n%s\n' '{table}' >>"$FAKE_OMP_SCENARIO""#)
-}
-
-fn only_if(condition: &str, body: String) -> String {
-    format!("{condition} || {AS_IT_IS}\n{body}")
-}
-
-fn on_resume(command: &str) -> String {
-    only_if(r#"[ "$5" = --resume ]"#, first(command))
+fn on_resume(broken: Broken) -> Broken {
+    broken.if_arguments("--resume")
 }
 
 const OPEN_SOCKET: &str = r#""$fake" "$@" | while IFS= read -r line; do
@@ -65,12 +28,9 @@ const OPEN_SOCKET: &str = r#""$fake" "$@" | while IFS= read -r line; do
 done"#;
 
 /// It counts as real, and its `bash` tool prints the token.
-const TOKEN_IN_BASH: &str = r#"
-    sed "s/; env' }/&, result = 'token=[$NOLI_BRIDGE_TOKEN] sum=42'/" "$FAKE_OMP_SCENARIO" >"$TMPDIR/s.toml"
+const TOKEN_IN_BASH: &str = r#"text=$(cat "$FAKE_OMP_SCENARIO"); call="; env' }"
+    printf '%s\n' "${text%%"$call"*}$call, result = 'token=[$NOLI_BRIDGE_TOKEN] sum=42'${text#*"$call"}" >"$TMPDIR/s.toml"
     FAKE_OMP_SCENARIO=$TMPDIR/s.toml exec "$fake" "$@""#;
-
-/// It counts as real, and cannot install a plugin.
-const NO_PLUGINS: &str = r#"[ "$1" = plugin ] && { echo no plugins >&2; exit 1; }"#;
 
 /// The token file is put back once the fake has taken it.
 const TOKEN_FILE_STAYS: &str = r#""$fake" "$@" | while IFS= read -r line; do
@@ -79,74 +39,74 @@ const TOKEN_FILE_STAYS: &str = r#""$fake" "$@" | while IFS= read -r line; do
 done"#;
 
 /// The sequence on later releases is the one that counts its sidecar's starts.
-fn on_later_omp(body: String) -> String {
-    only_if(r#"grep -q '/starts"' "$4/package.json""#, body)
+fn on_later_omp(broken: Broken) -> Broken {
+    broken.if_extension("package.json", "/starts")
 }
 
-const REGISTRY_SEEMS_SOUND: &str = r#"s/"registry":"missing"/"registry":"ok"/"#;
+fn registry_seems_sound() -> Broken {
+    reports(once(r#""registry":"missing""#, r#""registry":"ok""#))
+}
 
 #[rustfmt::skip]
 #[rstest]
-#[case("rpc/ready", frames(r#"s/"protocolVersion":1/"protocolVersion":2/"#), "protocolVersion")]
-#[case("rpc/bad-input", frames(r#"s/"command":"parse"/"command":"other"/"#), "parse")]
-#[case("rpc/negotiation", commands(r#"s/"protocolVersion":999/"protocolVersion":2/"#), "success")]
-#[case("rpc/chunks", frames(r#"/rpc_chunk/s/"byteLength":/&1/"#), "byteLength")]
-#[case("rpc/state", frames(r#"s/"sessionId":"/&x/"#), ".jsonl")]
-#[case("rpc/prompt", frames("/text_delta/p"), "deltas of")]
-#[case("rpc/queue", commands(r#"s/"type":"steer"/"type":"follow_up"/"#), "one run")]
-#[case("rpc/abort", frames(r#"s/"stopReason":"aborted"/"stopReason":"stop"/g"#), "aborted")]
-#[case("rpc/sessions", commands("s/switch_session/get_state/"), "the first session")]
-#[case("rpc/subagents", frames("/subagent_progress/d"), "a subagent_progress frame")]
-#[case("rpc/exit", r#""$fake" "$@"; exit 1"#, "exit 0 once stdin is closed")]
-#[case("bridge/access", OPEN_SOCKET, "mode 600")]
-#[case("bridge/token", TOKEN_IN_BASH, "token=[<the token>]")]
-#[case("bridge/steer", calls(r#"s/"name":"steer"/"name":"followUp"/"#), "a transcript")]
-#[case("bridge/follow-up", calls(r#"s/"name":"followUp"/"name":"steer"/"#), "a transcript")]
-#[case("bridge/kill-live", frames(r#"s/"status":"aborted"/"status":"completed"/"#), "an aborted or failed child")]
-#[case("bridge/turn-events", frames("/subagent_progress/d"), "a subagent_progress frame")]
-#[case("bridge/kill-turn", calls("s/Take your time/Once more/"), "a turn that waits for the model")]
-#[case("bridge/nested", reports(r#"s/"parentId":"Parent"/"parentId":"Main"/"#), "parentId")]
-#[case("bridge/output-live", reports("s/考え中//"), "考え中")]
-#[case("bridge/output-parked", reports(r#"s/"input":700/"input":400/"#), "a usage")]
-#[case("bridge/switch", commands("s/new_session/get_state/"), "stale_session")]
-#[case("bridge/shutdown", first(r#"echo "$NOLI_BRIDGE_TOKEN" >"$HOME/log""#), "home/log")]
-#[case("bridge/output-restored", on_resume(r#"find "$HOME" -name Reader.jsonl -delete"#), "unknown_agent")]
-#[case("bridge/output-terminated", on_resume(&host(r#"release = "ignored""#)), "agents.kill to succeed")]
-#[case("bridge/sidecar-restart", reports(r#"/"staleInode":"/,${/"spawned"/d;}"#), "definition")]
-#[case("bridge/sigkill", on_resume("sleep 600 >/dev/null 2>&1 &"), "no process left")]
-#[case("bridge/sidecar-missing", format!("{AS_IT_IS} 2>/dev/null"), "a warning on stderr")]
-#[case("bridge/sidecar-crashes", only_if(r#"grep -q enough "$4/package.json""#, frames("/notifyType/d")), "a warning")]
-#[case("bridge/entry-file", only_if(r#"[ -n "$NOLI_BRIDGE_TOKEN_FILE" ]"#, first(&host(r#"missing = ["read"]"#))), "tool_missing")]
-#[case("bridge/token-file", TOKEN_FILE_STAYS, "to be removed")]
-#[case("bridge/token-file-refused", only_if(r#"[ -n "$NOLI_BRIDGE_TOKEN" ]"#, first(r#"chmod 600 "$NOLI_BRIDGE_TOKEN_FILE""#)), "left alone")]
-#[case("bridge/plugin", first(NO_PLUGINS), "no plugins")]
-#[case("bridge/no-token", first(r#"export NOLI_BRIDGE_TOKEN="${NOLI_BRIDGE_TOKEN:-x}""#), "no directory")]
-#[case("bridge/tree", commands("s/fake_tree/get_state/"), "after the move")]
-#[case("bridge/advisor", reports(r#"s/"kind":"advisor"/"kind":"sub"/"#), "kind")]
-#[case("bridge/definition-required", reports(r#"s/"historyAgent":null/"historyAgent":"task"/g"#), "definition")]
-#[case("bridge/hook-missing", reports(r#"s/"missing"/"ok"/"#), "export_missing")]
-#[case("bridge/hook-changed", reports(r#"s/:"changed"/:"missing"/"#), "hook_changed")]
-#[case("bridge/hook-throws", commands(r#"s/"revive"//"#), "internal")]
-#[case("bridge/lookup-fails", reports(r#"s/"latched":false/"latched":true/"#), "inconclusive")]
-#[case("bridge/release-ignored", commands(r#"s/"release":"ignored"//"#), "internal")]
-#[case("bridge/no-registry", reports(REGISTRY_SEEMS_SOUND), "definitions.list alone")]
-#[case("bridge/no-registry-ctx-agent", only_if(r#"grep -q :true "$4/faults.json""#, reports(REGISTRY_SEEMS_SOUND)), "definitions.list alone")]
-#[case("bridge/late-load", on_later_omp(reports(r#"s/"status":"idle"/"status":"running"/g"#)), "idle")]
-#[case("bridge/worker-follow-up", calls("s|/then||"), "the child's messages")]
-#[case("bridge/worker-usage", reports(r#"s/"requests":2/"requests":0/"#), "a usage")]
-#[case("bridge/kill-by-release", commands(r#"s/"reopened"/"ignored"/"#), "agents.kill to succeed")]
-#[case("bridge/reopened", reports(r#"s/"historyAgent":"task"/"historyAgent":null/"#), "definition")]
-#[case("bridge/plain-turn", commands(r#"s/"plain_turns":true/"plain_turns":false/"#), "Plainly")]
-#[case("bridge/loaded-again", first(r#"echo >>"$HOME/../starts""#), "one start of the sidecar")]
-#[case("smoke/hello", first(&host(r#"missing = ["discoverAgents"]"#)), "export_missing")]
-#[case("smoke/spawn", reports(r#"/"spawned"/d"#), "definition")]
-#[case("smoke/resume", on_resume(r#"find "$HOME" -name '*.tombstone' -delete"#), "terminated")]
-#[case("smoke/no-tools", only_if(r#"[ "$7" = --tools ]"#, first(r#"set -- "$1" "$2" "$3" "$4" "$5" "$6""#)), "tool_missing")]
-fn a_broken_omp_fails_its_check(#[case] name: &str, #[case] body: impl AsRef<str>, #[case] evidence: &str) {
+#[case("rpc/ready", frames(once(r#""protocolVersion":1"#, r#""protocolVersion":2"#)), "protocolVersion")]
+#[case("rpc/bad-input", frames(once(r#""command":"parse""#, r#""command":"other""#)), "parse")]
+#[case("rpc/negotiation", commands(once(r#""protocolVersion":999"#, r#""protocolVersion":2"#)), "success")]
+#[case("rpc/chunks", frames(once(r#""byteLength":"#, "${0}1").in_lines("rpc_chunk")), "byteLength")]
+#[case("rpc/state", frames(once(r#""sessionId":""#, "${0}x")), ".jsonl")]
+#[case("rpc/prompt", frames(twice("text_delta")), "deltas of")]
+#[case("rpc/queue", commands(once(r#""type":"steer""#, r#""type":"follow_up""#)), "one run")]
+#[case("rpc/abort", frames(all(r#""stopReason":"aborted""#, r#""stopReason":"stop""#)), "aborted")]
+#[case("rpc/sessions", commands(once("switch_session", "get_state")), "the first session")]
+#[case("rpc/subagents", frames(without("subagent_progress")), "a subagent_progress frame")]
+#[case("rpc/exit", exits(1), "exit 0 once stdin is closed")]
+#[case("bridge/access", scripted(OPEN_SOCKET), "mode 600")]
+#[case("bridge/token", scripted(TOKEN_IN_BASH).claiming("18.2.3"), "token=[<the token>]")]
+#[case("bridge/steer", calls(once(r#""name":"steer""#, r#""name":"followUp""#)), "a transcript")]
+#[case("bridge/follow-up", calls(once(r#""name":"followUp""#, r#""name":"steer""#)), "a transcript")]
+#[case("bridge/kill-live", frames(once(r#""status":"aborted""#, r#""status":"completed""#)), "an aborted or failed child")]
+#[case("bridge/turn-events", frames(without("subagent_progress")), "a subagent_progress frame")]
+#[case("bridge/kill-turn", calls(once("Take your time", "Once more")), "a turn that waits for the model")]
+#[case("bridge/nested", reports(once(r#""parentId":"Parent""#, r#""parentId":"Main""#)), "parentId")]
+#[case("bridge/output-live", reports(once("考え中", "")), "考え中")]
+#[case("bridge/output-parked", reports(once(r#""input":700"#, r#""input":400"#)), "a usage")]
+#[case("bridge/switch", commands(once("new_session", "get_state")), "stale_session")]
+#[case("bridge/shutdown", shell(r#"echo "$NOLI_BRIDGE_TOKEN" >"$HOME/log""#), "home/log")]
+#[case("bridge/output-restored", on_resume(first(Step::Remove("Reader.jsonl".into()))), "unknown_agent")]
+#[case("bridge/output-terminated", on_resume(host(r#"release = "ignored""#)), "agents.kill to succeed")]
+#[case("bridge/sidecar-restart", reports(without(r#""spawned""#).starting_at(r#""staleInode":""#)), "definition")]
+#[case("bridge/sigkill", on_resume(scripted(r#"sleep 600 >/dev/null 2>&1 & exec "$fake" "$@""#)), "no process left")]
+#[case("bridge/sidecar-missing", complaints(without("")), "a warning on stderr")]
+#[case("bridge/sidecar-crashes", frames(without("notifyType")).if_extension("package.json", "enough"), "a warning")]
+#[case("bridge/entry-file", host(r#"missing = ["read"]"#).if_variable("NOLI_BRIDGE_TOKEN_FILE"), "tool_missing")]
+#[case("bridge/token-file", scripted(TOKEN_FILE_STAYS), "to be removed")]
+#[case("bridge/token-file-refused", shell(r#"chmod 600 "$NOLI_BRIDGE_TOKEN_FILE""#).if_variable("NOLI_BRIDGE_TOKEN"), "left alone")]
+#[case("bridge/plugin", instead(&[Step::Complain("no plugins".into())], 1).if_arguments("^plugin").claiming("18.2.3"), "no plugins")]
+#[case("bridge/no-token", first(Step::Default("NOLI_BRIDGE_TOKEN".into(), "x".into())), "no directory")]
+#[case("bridge/tree", commands(once("fake_tree", "get_state")), "after the move")]
+#[case("bridge/advisor", reports(once(r#""kind":"advisor""#, r#""kind":"sub""#)), "kind")]
+#[case("bridge/definition-required", reports(all(r#""historyAgent":null"#, r#""historyAgent":"task""#)), "definition")]
+#[case("bridge/hook-missing", reports(once(r#""missing""#, r#""ok""#)), "export_missing")]
+#[case("bridge/hook-changed", reports(once(r#":"changed""#, r#":"missing""#)), "hook_changed")]
+#[case("bridge/hook-throws", commands(once(r#""revive""#, "")), "internal")]
+#[case("bridge/lookup-fails", reports(once(r#""latched":false"#, r#""latched":true"#)), "inconclusive")]
+#[case("bridge/release-ignored", commands(once(r#""release":"ignored""#, "")), "internal")]
+#[case("bridge/no-registry", registry_seems_sound(), "definitions.list alone")]
+#[case("bridge/no-registry-ctx-agent", registry_seems_sound().if_extension("faults.json", ":true"), "definitions.list alone")]
+#[case("bridge/late-load", on_later_omp(reports(all(r#""status":"idle""#, r#""status":"running""#))), "idle")]
+#[case("bridge/worker-follow-up", calls(once("/then", "")), "the child's messages")]
+#[case("bridge/worker-usage", reports(once(r#""requests":2"#, r#""requests":0"#)), "a usage")]
+#[case("bridge/kill-by-release", commands(once(r#""reopened""#, r#""ignored""#)), "agents.kill to succeed")]
+#[case("bridge/reopened", reports(once(r#""historyAgent":"task""#, r#""historyAgent":null"#)), "definition")]
+#[case("bridge/plain-turn", commands(once(r#""plain_turns":true"#, r#""plain_turns":false"#)), "Plainly")]
+#[case("bridge/loaded-again", first(Step::Append("../starts".into(), "\n".into())), "one start of the sidecar")]
+#[case("smoke/hello", host(r#"missing = ["discoverAgents"]"#), "export_missing")]
+#[case("smoke/spawn", reports(without(r#""spawned""#)), "definition")]
+#[case("smoke/resume", on_resume(first(Step::Remove(".tombstone".into()))), "terminated")]
+#[case("smoke/no-tools", dropping("--tools"), "tool_missing")]
+fn a_broken_omp_fails_its_check(#[case] name: &str, #[case] omp: Broken, #[case] evidence: &str) {
     let scratch = Scratch::new();
-    let version = if matches!(name, "bridge/token" | "bridge/plugin") { "echo omp/18.2.3" } else { r#""$fake" --version"# };
-    let body = format!("[ \"$1\" = --version ] && exec {version}\n{}", body.as_ref());
-    script(&scratch, "work/omp", &body);
+    omp.install(&scratch);
     // The case before it meets the same omp, and must not mind.
     let suite = listed(&format!("--suite={}", name.split('/').next().unwrap()));
     let control = suite.iter().take_while(|other| *other != name).last();
@@ -154,7 +114,7 @@ fn a_broken_omp_fails_its_check(#[case] name: &str, #[case] body: impl AsRef<str
     let (code, cases) = cases(command.args(control.map(|name| format!("--check={name}"))));
     let failed = Vec::from_iter(cases.iter().filter(|case| case["status"] == "failed"));
     assert_eq!((code, failed.len()), (1, 1), "{cases:#?}");
-    assert_eq!(failed[0]["name"], name);
+    assert_eq!(failed[0]["name"], name, "{cases:#?}");
     let said = format!("{} {}", failed[0]["expected"], failed[0]["got"]);
     assert!(said.contains(evidence), "{said}");
 }
@@ -186,7 +146,7 @@ fn the_fake_passes_with_nothing_on_path_and_nothing_is_left() {
 #[test]
 fn the_cases_after_an_early_exit_do_not_count_as_passed() {
     let scratch = Scratch::new();
-    script(&scratch, "work/omp", &commands("/get_state/q"));
+    commands(ending_at("get_state")).install(&scratch);
     let arguments = ["--omp=./omp", "--check=rpc/state,rpc/prompt,rpc/exit"];
     let (code, cases) = cases(&mut check(&scratch, &arguments));
     let statuses = Vec::from_iter(cases.iter().map(|case| &case["status"]));

@@ -22,13 +22,13 @@ pub(crate) fn repo(path: &str) -> PathBuf {
 }
 
 #[cfg(unix)]
-fn link(program: &str, name: &Path) {
+pub(crate) fn link(program: impl AsRef<Path>, name: &Path) {
     std::os::unix::fs::symlink(program, name).unwrap();
 }
 
 #[cfg(windows)]
-fn link(program: &str, name: &Path) {
-    let name = name.with_extension("exe");
+pub(crate) fn link(program: impl AsRef<Path>, name: &Path) {
+    let (program, name) = (program.as_ref(), name.with_extension("exe"));
     (std::fs::hard_link(program, &name).or_else(|_| std::fs::copy(program, &name).map(drop)))
         .unwrap();
 }

@@ -80,8 +80,9 @@ test("on a replay, what only the fake can play is skipped", () => {
   const script = `import { withFakeOmp } from "ompkit";
     await withFakeOmp({ fakeOnly: true }, () => process.exit(1))({ skip: console.log })`;
   const run = ["run", "--replay", ".", "--", "node", "--input-type=module", "-e", script];
-  const printed = execFileSync("node_modules/.bin/ompkit", run, { encoding: "utf8", stdio: "pipe" });
-  assert.equal(printed, "only the fake can play this test\n");
+  const done = spawnSync("node_modules/.bin/ompkit", run, { encoding: "utf8" });
+  assert.equal(done.stdout, "only the fake can play this test\n");
+  assert.match(done.stderr, /1 skipped; failed: no call reached the replay/);
 });
 
 test("the ompkit command ends as the program ends", () => {

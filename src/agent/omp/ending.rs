@@ -1,16 +1,8 @@
 //! Whether omp itself cut the work short. It exits 0 all the same, and no event says so.
 
-use super::wire::Message;
+use ompkit_protocol::aborts::NOTICES;
 
-/// How the results of an aborted tool begin or end, in omp 17.3.5 to 18.3.4.
-const ABORTS: &[&str] = &[
-    "Command aborted",
-    "[Command aborted]",
-    "[Command cancelled]",
-    "Operation aborted",
-    "Tool execution was aborted",
-    "Tool was not executed because the run was aborted",
-];
+use super::wire::Message;
 
 /// What came of the tool calls of the latest assistant message. A later variant outranks an earlier.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
@@ -38,7 +30,7 @@ impl ToolRound {
         }
         let text = message.plain_text();
         let text = text.trim();
-        if (ABORTS.iter()).any(|words| text.starts_with(words) || text.ends_with(words)) {
+        if (NOTICES.iter()).any(|words| text.starts_with(words) || text.ends_with(words)) {
             Self::Aborted
         } else {
             Self::Answered

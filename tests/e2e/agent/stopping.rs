@@ -9,6 +9,7 @@ use rstest::rstest;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{Scratch, Turn, install, pids, recording, runs, timed_out_after};
+use crate::programs::Program;
 use crate::support::{DEADLINE, OMPKIT};
 
 /// What the recording has said when its tool begins.
@@ -17,17 +18,19 @@ const TEXT: &str = "Review: looks good.";
 /// An omp in the middle of a tool. Like 18.1.20 it does not stop its commands: one in a group of its
 /// own, one that has cleared its environment too, and one in its own session whose parent is gone.
 fn busy_omp(scratch: &Scratch, first: &str, last: &str) {
+    Program::Detach.install(&scratch.path("bin/detach"));
+    Program::Daemon.install(&scratch.path("bin/daemon"));
     let stream = scratch.write("stream", recording("sigkill-tool"));
     let script = format!(
         r#"{first}
 mkfifo ready
 detach() {{
-    perl -MPOSIX -e "$1; print qq(\$\$\n); close STDOUT; exec qw($2 sleep 300)" >ready 2>&- &
+    ../bin/detach "$@" sleep 300 >ready 2>/dev/null &
     cat ready >>pids
 }}
-(detach setsid)
-detach setpgrp
-detach setpgrp 'env -i'
+(detach session)
+detach group
+detach group env -i
 cat '{}'
 echo $$ >>pids
 {last}"#,
@@ -150,24 +153,8 @@ fn the_agent_is_killed() {
 }
 
 /// Starts a daemon as omp does, with a service that has an orphan, and lists the three in `shared`.
-const DAEMON: &str = r#"cat >daemon.pl <<'END'
-use POSIX;
-$| = 1;
-setsid;
-print "$$\n";
-unless (fork) {
-    setsid;
-    print "$$\n";
-    unless (fork) { exit if fork; print "$$\n"; close STDOUT; exec qw(sleep 300) }
-    wait;
-    close STDOUT;
-    exec qw(sleep 300);
-}
-close STDOUT;
-sleep 300;
-END
-mkfifo up
-perl daemon.pl "$ARGUMENT" >up 2>&- </dev/null &
+const DAEMON: &str = r#"mkfifo up
+../bin/daemon "$ARGUMENT" >up 2>/dev/null </dev/null &
 cat up >shared"#;
 
 #[rstest]

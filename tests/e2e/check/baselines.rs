@@ -6,7 +6,9 @@ use predicates::str::contains;
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use super::{check, edited, script};
+use super::check;
+use crate::programs::broken::frames;
+use crate::programs::edit::*;
 use crate::support::{Scratch, repo};
 
 const PLAIN: &str = "--check=fidelity/plain";
@@ -27,30 +29,35 @@ fn the_fake_equals_each_release(#[values("17.3.5", "18.1.20", "18.2.3", "18.3.4"
 }
 
 #[rstest]
-#[case::same("", 0, 0, "no difference")]
+#[case::same(once("^$", ""), 0, 0, "no difference")]
 #[case::new_field(
-    r#"s/"agent_start"/&,"n":1/"#,
+    once(r#""agent_start""#, r#"${0},"n":1"#),
     0,
     1,
     "additive  stdout: field `n` is new in `agent_start`"
 )]
-#[case::new_event("/agent_start/{p;s/agent_start/hello/;}", 0, 1, "event `hello` is new")]
+#[case::new_event(
+    once(r#"\{"type":"agent_start"\}"#, "${0}\n{\"type\":\"hello\"}"),
+    0,
+    1,
+    "event `hello` is new"
+)]
 #[case::field_gone(
-    r#"s/"provider":"mock",//g"#,
+    all(r#""provider":"mock","#, ""),
     1,
     1,
     "breaking  stdout: field `provider` of `assistant` messages is gone"
 )]
 #[case::retyped(
-    r#"s/"responseId":"[^"]*"/"responseId":1/g"#,
+    all(r#""responseId":"[^"]*""#, r#""responseId":1"#),
     1,
     1,
     "was string and is now number"
 )]
-#[case::event_gone("/turn_start/d", 1, 1, "-turn_start")]
-#[case::text_twice("/text_delta/p", 1, 1, "is now `HelloHello there. there.`")]
+#[case::event_gone(without("turn_start"), 1, 1, "-turn_start")]
+#[case::text_twice(twice("text_delta"), 1, 1, "is now `HelloHello there. there.`")]
 fn a_change_is_breaking_or_additive(
-    #[case] edit: &str,
+    #[case] edit: Edit,
     #[case] lax: i32,
     #[case] strict: i32,
     #[case] said: &str,
@@ -59,7 +66,7 @@ fn a_change_is_breaking_or_additive(
     check(&scratch, &[PLAIN, "--save-baseline=b.json"])
         .assert()
         .success();
-    script(&scratch, "work/omp", &edited(edit));
+    frames(edit).install(&scratch);
     let mut command = check(&scratch, &[PLAIN, "--omp=./omp", "--baseline=b.json"]);
     command.assert().code(lax).stdout(contains(said));
     command.arg("--strict").assert().code(strict);
@@ -70,7 +77,7 @@ fn a_change_is_breaking_or_additive(
 #[case::shipped(&[PLAIN, "--baseline=18.2.3"])]
 fn a_baseline_can_be_named(#[case] arguments: &[&str]) {
     let scratch = Scratch::new();
-    script(&scratch, "work/omp", &edited("/turn_start/d"));
+    frames(without("turn_start")).install(&scratch);
     let mut command = check(&scratch, arguments);
     command
         .arg("--omp=./omp")
@@ -169,7 +176,7 @@ fn each_format_is_read_however_it_was_saved(
 #[test]
 fn the_first_format_compares_what_it_holds_and_says_what_it_cannot() {
     let scratch = Scratch::new();
-    script(&scratch, "work/omp", &edited(r#"s/"provider":"mock",//g"#));
+    frames(all(r#""provider":"mock","#, "")).install(&scratch);
     let mut command = check(
         &scratch,
         &[PLAIN, "--check=flags/model", "--omp=./omp", "--baseline"],

@@ -3,7 +3,9 @@
 use predicates::str::contains;
 use rstest::rstest;
 
-use crate::check::{cases, check, script};
+use crate::check::{cases, check};
+use crate::programs::broken::frames;
+use crate::programs::edit::once;
 use crate::support::{OMPKIT, Scratch};
 
 #[rstest]
@@ -25,8 +27,7 @@ fn the_fake_plays_each_conversation_the_same_way_twice(
 #[case::rpc("generated/rpc-1")]
 fn a_changed_value_is_heard_and_its_conversation_named(#[case] name: &str) {
     let scratch = Scratch::new();
-    let body = r#""$fake" "$@" | sed -u 's/"contentIndex":0/"contentIndex":9/'"#;
-    let wrapper = script(&scratch, "wrapper", body);
+    let wrapper = frames(once(r#""contentIndex":0"#, r#""contentIndex":9"#)).install(&scratch);
     let mut command = check(&scratch, &["--check", name, "--baseline=fake"]);
     let heard = command.arg("--omp").arg(wrapper).assert().code(1);
     heard

@@ -10,6 +10,7 @@ use predicates::str::contains;
 use rstest::rstest;
 use serde_json::Value;
 
+use crate::programs::Program;
 use crate::support::{OMPKIT, Scratch, repo};
 
 /// The exit code, and the cases of the JSON report.
@@ -31,9 +32,9 @@ fn names(cases: &[Value], status: &str) -> String {
     names.join(",")
 }
 
-/// Judges `tests/fixtures/drivers/driver.pl`. `traits` begins with its mode.
+/// Judges [`Program::Driver`]. `traits` begins with its mode.
 fn judge_own(scratch: &Scratch, options: &str, traits: &str) -> (i32, Vec<Value>) {
-    let driver = own_driver(traits);
+    let driver = own_driver(scratch, traits);
     let driver = Vec::from_iter(driver.iter().map(String::as_str));
     judge(
         scratch,
@@ -42,11 +43,12 @@ fn judge_own(scratch: &Scratch, options: &str, traits: &str) -> (i32, Vec<Value>
     )
 }
 
-fn own_driver(traits: &str) -> Vec<String> {
-    let folder = repo("tests/fixtures/drivers").display().to_string();
-    let script = format!("{folder}/driver.pl");
-    let words = ["perl", "-I", &folder, &script].into_iter();
-    words.chain(traits.split(' ')).map(String::from).collect()
+fn own_driver(scratch: &Scratch, traits: &str) -> Vec<String> {
+    let driver = Program::Driver.install(&scratch.path("bin/driver"));
+    let words = [driver.to_str().unwrap()]
+        .into_iter()
+        .chain(traits.split(' '));
+    words.map(String::from).collect()
 }
 
 fn naive() -> String {

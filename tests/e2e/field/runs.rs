@@ -191,7 +191,9 @@ fn a_damaged_recording_is_refused(#[case] damage: &str, #[case] why: &str) {
 }
 
 #[rstest]
-#[case::crlf("perl -pi -e 's/\\n/\\r\\n/' calls/0001/*")]
+#[case::crlf(
+    r#"for f in calls/0001/*; do awk '{ printf "%s\r\n", $0 }' $f >saved; mv saved $f; done"#
+)]
 #[case::final_line_feed("echo >> calls/0001/stdin.txt")]
 #[case::trailing_space("printf Go > calls/0001/stdin.txt")]
 fn what_a_checkout_does_to_a_recording_is_no_damage(#[case] change: &str) {

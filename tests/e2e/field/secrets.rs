@@ -161,10 +161,15 @@ fn masked_tool_text_changes_no_verdict_on_what_real_omp_printed() {
             .arg(path)
             .output()
             .unwrap();
-        (
-            output.status.code(),
-            String::from_utf8(output.stdout).unwrap(),
-        )
+        let mut verdict: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        // Why a subagent ended is tool text, which may quote anything.
+        for subagent in verdict["subagents"].as_array_mut().unwrap() {
+            subagent["error"].take();
+        }
+        for warning in verdict["warnings"].as_array_mut().unwrap() {
+            *warning = warning.as_str().unwrap().split(": ").take(2).collect();
+        }
+        (output.status.code(), verdict)
     };
     let streams = recording::calls(&repo("tests/recordings/18.2.3")).into_iter();
     let streams = streams.map(|call| call.join("stdout.jsonl"));

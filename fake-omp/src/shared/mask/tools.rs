@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use memchr::memmem;
+use ompkit_protocol::aborts::NOTICES;
 
 use super::prose::{self, among};
 use super::scrub::Frame;
@@ -125,21 +126,20 @@ pub(super) fn kinds(frame: &Frame) -> Vec<Kind> {
     });
     let kind = |string: &Located| {
         let text = frame.raw(string);
+        let start = string.place.start;
+        let only = |part: Range<usize>| Kind::Quoted(start + part.start..start + part.end);
         if string.key() == b"delta" && frame.is(&["toolcall_delta"]) {
             Kind::ArgumentsDelta
         } else if !of_tools.hold(string) && !is_held(string) {
             let quoted = approved_arguments(string, text)
                 .or_else(|| of_user.hold(string).then(|| attached_files(text))?);
-            let start = string.place.start;
-            quoted.map_or(Kind::Other, |it| {
-                Kind::Quoted(start + it.start..start + it.end)
-            })
+            quoted.map_or(Kind::Other, only)
         } else if stays(frame, string) {
             Kind::Other
         } else if among(&["partialArgs", "arguments"], string.key()) {
             Kind::Arguments
         } else {
-            Kind::Text
+            beside_abort_notice(text).map_or(Kind::Text, only)
         }
     };
     frame.strings.iter().map(kind).collect()
@@ -209,6 +209,15 @@ fn stays(frame: &Frame, string: &Located) -> bool {
     is_omps && prose::is_word(text)
 }
 
+/// The notice stays, so that a recording of a run that was cut short still reads as one.
+fn beside_abort_notice(text: &[u8]) -> Option<Range<usize>> {
+    let line = text.strip_suffix(br"\n").unwrap_or(text);
+    NOTICES.iter().map(|it| it.as_bytes()).find_map(|notice| {
+        let after = text.starts_with(notice).then_some(notice.len()..text.len());
+        after.or_else(|| Some(0..line.strip_suffix(notice)?.len()))
+    })
+}
+
 fn approved_arguments(string: &Located, text: &[u8]) -> Option<Range<usize>> {
     let is_dialog = among(&["title", "message"], string.key()) && text.starts_with(APPROVAL);
     is_dialog.then(|| Some(memmem::find(text, br"\n")?..text.len()))?
@@ -233,6 +242,7 @@ mod tests {
     #[rstest]
     #[case::call(r#"{"type":"message_end","message":{"role":"assistant","content":[{"type":"text","text":"Look."},{"type":"toolCall","id":"c1","name":"bash","arguments":{"id":"ours","env":{"Name":"ours"},"n":3},"partialArgs":"{\"id\":\"ours\"}","intent":"ours"},{"type":"text","text":"Done."}]}}"#)]
     #[case::result(r#"{"type":"agent_end","messages":[{"role":"toolResult","toolName":"read","content":[{"type":"text","text":"ours\r\n\u001b\u0000\ud83d"},{"type":"image","data":"ours"}],"details":{"id":"ours"}},{"role":"user","content":"Go on."}]}"#)]
+    #[case::aborted(r#"{"type":"tool_execution_end","result":["ours\n[Command cancelled]\n","Command aborted\nours"]}"#)]
     #[case::tag_comes_last(
         r#"{"id":"1","result":{"content":[{"text":"ours"}]},"type":"host_tool_result"}"#
     )]

@@ -19,7 +19,7 @@ fn sample() -> String {
 fn run(scratch: &Scratch, options: &str, traits: &str) -> Assert {
     let mut command = scratch.run(OMPKIT);
     command.arg("judge").args(options.split(' '));
-    command.arg("--").args(own_driver(traits)).assert()
+    command.arg("--").args(own_driver(scratch, traits)).assert()
 }
 
 #[test]

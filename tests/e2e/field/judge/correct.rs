@@ -3,6 +3,7 @@
 use rstest::rstest;
 
 use super::{judge, judge_own, names};
+use crate::programs::Program;
 use crate::support::Scratch;
 
 /// The faults that are judged in a mode, as `--list` has them.
@@ -46,7 +47,7 @@ fn a_correct_driver_passes_every_fault_of_its_mode(
 #[case("rpc retries", "length,killed,terminated,two-responses")]
 #[case("acp probes retries", "plain,killed,http-401,no-start")]
 #[case("rpc protocol-1 trusts-deltas", "big-frame")]
-fn so_does_one_that_works_in_another_way(#[case] traits: &str, #[case] faults: &str) {
+fn a_correct_driver_passes_however_it_works(#[case] traits: &str, #[case] faults: &str) {
     let options = format!("--only {faults}");
     let (code, cases) = judge_own(&Scratch::new(), &options, traits);
     assert_eq!(
@@ -81,13 +82,15 @@ fn one_that_keeps_omp_alive_gets_a_new_one_for_each_fault() {
     let script = r#"
         if ! kill -0 "$(cat pid)" || grep -q ') Z' "/proc/$(cat pid)/stat"; then
             rm -f in out; mkfifo in out
-            perl -e 'setpgrp; exec @ARGV' omp --mode rpc <>in 1<>out 2>/dev/null &
+            detach quiet-group omp --mode rpc <>in 1<>out 2>/dev/null &
             echo $! >pid
         fi
         echo "{\"type\":\"prompt\",\"message\":\"$(cat)\"}" >in
         grep -m 1 '^{"type":"agent_end"' out | sed 's/.*"type":"text","text":"//; s/".*//'"#;
-    let options = ["--only", "plain,thinking,tool-loop"];
-    let (code, cases) = judge(&Scratch::new(), &options, &["sh", "-c", script]);
+    let (scratch, options) = (Scratch::new(), ["--only", "plain,thinking,tool-loop"]);
+    let detach = Program::Detach.install(&scratch.path("bin/detach"));
+    let script = &script.replace("detach", detach.to_str().unwrap());
+    let (code, cases) = judge(&scratch, &options, &["sh", "-c", script]);
     assert_eq!(
         (code, &names(&cases, "passed")[..]),
         (0, options[1]),
