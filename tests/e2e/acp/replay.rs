@@ -46,6 +46,7 @@ fn recording(scratch: &Scratch, folder: &str, options: &[&str], scenario: &str) 
     let mut command = scratch.command(OMPKIT);
     command.args(["record", "-o", folder]).args(options);
     command.args(["--", "omp", "acp"]);
+    command.env("FAKE_OMP_WORKSPACE", scratch.path("work"));
     command.env("FAKE_OMP_SCENARIO", scratch.write("test.toml", scenario));
     let mut client = TestEditor::start(scratch, command);
     client.answers = editor();
@@ -240,7 +241,7 @@ fn lending(content: &str, command: &str) -> String {
     format!(
         "reply = [
             {{ tool = {{ name = 'write', args = {{ path = 'b.txt', content = '{content}' }} }} }},
-            {{ tool = {{ name = 'bash', args = {{ command = '{command}' }} }} }},
+            {{ tool = {{ name = 'bash', args = {{ command = '{command}' }}, run = true }} }},
             {{ text = 'Done.' }},
         ]"
     )
@@ -317,6 +318,7 @@ fn replaying_as_a_run(scratch: &Scratch, source: impl AsRef<Path>) -> TestEditor
     let mut command = scratch.command(OMPKIT);
     command.args(["run", "--replay"]).arg(source.as_ref());
     command.args(["--", "omp", "acp"]);
+    command.env("FAKE_OMP_WORKSPACE", scratch.path("work"));
     let mut client = TestEditor::start(scratch, command);
     client.answers = editor();
     client
