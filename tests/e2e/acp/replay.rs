@@ -318,7 +318,6 @@ fn replaying_as_a_run(scratch: &Scratch, source: impl AsRef<Path>) -> TestEditor
     let mut command = scratch.command(OMPKIT);
     command.args(["run", "--replay"]).arg(source.as_ref());
     command.args(["--", "omp", "acp"]);
-    command.env("FAKE_OMP_WORKSPACE", scratch.path("work"));
     let mut client = TestEditor::start(scratch, command);
     client.answers = editor();
     client
