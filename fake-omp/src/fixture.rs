@@ -11,8 +11,6 @@ mod entry;
 mod folder;
 mod reply;
 mod script;
-#[doc(hidden)]
-pub mod stand_in;
 #[cfg(unix)]
 mod unix;
 mod verdict;
@@ -24,6 +22,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fmt, thread};
 
+use crate::shared::omp_folder::OmpFolder;
 use folder::Folder;
 #[cfg(unix)]
 use unix as system;
@@ -34,11 +33,7 @@ pub use crate::shared::ledger::Player;
 pub use builder::Builder;
 pub use call::Call;
 #[doc(hidden)]
-pub use call::prompt_of;
-#[doc(hidden)]
 pub use command::fixture_command;
-#[doc(hidden)]
-pub use folder::fits_in_path;
 pub use reply::{Reply, Tool};
 
 /// A program named `omp` for one test, with its own replies, sessions and gates.
@@ -79,9 +74,8 @@ impl FakeOmp {
 
     /// A value for `PATH` on which this `omp` comes first.
     pub fn search_path(&self) -> OsString {
-        let rest = env::var_os("PATH");
-        let own = self.path().parent().map(PathBuf::from).into_iter();
-        env::join_paths(own.chain(rest.iter().flat_map(env::split_paths)))
+        OmpFolder(self.folder.program_folder())
+            .search_path(env::var_os("PATH").as_deref())
             .expect("the temporary folder's name holds no separator of PATH")
     }
 

@@ -45,10 +45,11 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
     origin::end_with_owner();
     let release = omp::release();
     let line = CommandLine::read(&args, release.as_ref().unwrap_or(&Release::default()));
-    let journal = Journal::new(&line, release.as_ref().ok());
+    let journal = Journal::new(&line, release.as_ref().ok().and_then(Release::stand_in));
     let outcome = dispatch(&args, &line, release, &journal);
     // A call that ended before it read stdin has its line too.
-    (journal.write(None).and(outcome)).unwrap_or_else(Exit::report)
+    let written = journal.write(None).map_err(Exit::from);
+    written.and(outcome).unwrap_or_else(Exit::report)
 }
 
 fn dispatch(

@@ -22,13 +22,14 @@ use std::time::{Duration, Instant};
 
 use ompkit_protocol::text::inert_line;
 
+use crate::shared::argv::CommandLine;
 use crate::shared::exit::Exit;
 use crate::shared::mask::Masker;
 use crate::shared::os::variable;
 use crate::shared::recording::{Ending, Event, LoadError, Recording, Stream};
 use crate::shared::trace::{Stream as Standard, Traced};
 use conversation::Choice;
-use cues::CommandLine;
+use cues::ClientLine;
 use folder::Folder;
 
 pub use setup::Setup;
@@ -70,7 +71,7 @@ enum Error {
     Mismatch {
         why: String,
         /// The client's message that does not fit. None where the client sent too few.
-        command: Option<Box<CommandLine>>,
+        command: Option<Box<ClientLine>>,
     },
     #[error(
         "FAKE_OMP_REPLAY: omp's request {0} holds masked text, which a client must not write or run; \
@@ -82,7 +83,7 @@ enum Error {
 }
 
 impl Error {
-    fn mismatch(why: String, command: Option<&CommandLine>) -> Self {
+    fn mismatch(why: String, command: Option<&ClientLine>) -> Self {
         let command = command.cloned().map(Box::new);
         Self::Mismatch { why, command }
     }
@@ -129,7 +130,7 @@ fn replay(source: &Path, args: &[String]) -> Result<Option<Ending>, Error> {
     if let Some(asked) =
         question(args).filter(|_| question(args) != question(&recording.header.args))
     {
-        let Some(version) = recording.omp_version().filter(|_| asked == "--version") else {
+        let Some(version) = recording.omp_version().filter(|_| asked == "version") else {
             return Ok(None);
         };
         writeln!(stdout, "{version}")?;
@@ -187,12 +188,9 @@ fn quote(text: &str) -> String {
 
 /// The flag that makes a call a question about omp and not a turn.
 fn question(args: &[String]) -> Option<&'static str> {
-    let mut flags = args.iter().take_while(|arg| *arg != "--");
-    flags.find_map(|arg| match arg.as_str() {
-        "--version" | "-v" => Some("--version"),
-        "--help" | "-h" => Some("--help"),
-        _ => None,
-    })
+    let flags = CommandLine::of_recording(args).flags;
+    let mut names = flags.into_iter().map(|(name, _)| name);
+    names.find(|name| ["version", "help"].contains(name))
 }
 
 /// Whether omp printed nothing before its stdin was closed.

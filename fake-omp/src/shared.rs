@@ -2,21 +2,24 @@
 //! here knows of the fake itself.
 
 pub mod argv;
+pub mod calls;
 pub(crate) mod clock;
 pub(crate) mod exit;
 pub(crate) mod files;
 pub(crate) mod gates;
 pub mod host_script;
-pub(crate) mod journal;
+pub mod journal;
 pub mod json;
 pub mod ledger;
 pub mod mask;
+pub mod omp_folder;
 pub mod origin;
 pub(crate) mod os;
 pub mod recording;
 pub mod release;
 pub mod scenario;
 pub mod staging;
+pub mod stand_in;
 pub mod summary;
 pub mod trace;
 pub(crate) mod words;

@@ -11,7 +11,15 @@ pub fn parse<T: DeserializeOwned>(line: &[u8]) -> serde_json::Result<T> {
 
 /// Replaces bad UTF-8 and lone surrogate escapes with U+FFFD. A sound line is not copied.
 pub fn mend(line: &[u8]) -> Cow<'_, str> {
-    let mut text = String::from_utf8_lossy(line);
+    mend_escapes(String::from_utf8_lossy(line))
+}
+
+/// As [`mend`], for a line that a user's program or editor wrote.
+pub fn mend_without_bom(line: &[u8]) -> Cow<'_, str> {
+    mend_escapes(encoding_rs::UTF_8.decode_with_bom_removal(line).0)
+}
+
+fn mend_escapes(mut text: Cow<'_, str>) -> Cow<'_, str> {
     let mut at = 0;
     while let Some(found) = text
         .as_bytes()

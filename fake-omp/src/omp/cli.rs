@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::shared::argv::CommandLine;
 pub(crate) use crate::shared::argv::Mode;
+use crate::shared::argv::{CommandLine, ModelFlags};
 use crate::shared::exit::Exit;
 use crate::shared::release::{Release, TOOLS};
 use crate::shared::scenario::ApprovalMode;
@@ -33,10 +33,9 @@ pub(crate) struct Args {
     pub(crate) print: bool,
     pub(crate) print_thoughts: bool,
     pub(crate) mode: Mode,
+    /// `--model` as it was given.
     pub(crate) model: Option<String>,
-    pub(crate) provider: Option<String>,
-    /// With commas between.
-    pub(crate) models: Option<String>,
+    pub(crate) model_flags: ModelFlags,
     pub(crate) profile: Option<String>,
     pub(crate) no_title: bool,
     /// Each is text, or the path of a file that holds it.
@@ -71,6 +70,7 @@ impl Args {
     pub(crate) fn parse(line: &CommandLine, release: &Release) -> Result<Self, Exit> {
         let mut args = Self {
             mode: line.mode,
+            model_flags: line.model_flags(),
             messages: line.messages.clone(),
             files: line.files.clone(),
             ..Self::default()
@@ -119,10 +119,8 @@ impl Args {
             "print" => self.print = true,
             "print-thoughts" => self.print_thoughts = true,
             "model" => self.model = Some(value),
-            "models" => self.models = Some(value),
             "profile" => self.profile = Some(value),
             "no-title" => self.no_title = true,
-            "provider" => self.provider = Some(value),
             "system-prompt" => self.system_prompt = Some(value),
             "append-system-prompt" => self.appended_system_prompt = Some(value),
             "cwd" => self.cwd = Some(value.into()),

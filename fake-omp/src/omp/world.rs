@@ -11,7 +11,6 @@ use tokio::sync::Notify;
 
 use crate::omp::cli::Args;
 use crate::omp::config::{Config, Toggles};
-use crate::shared::argv::without_thinking_level;
 use crate::shared::clock::Clock;
 use crate::shared::exit::Exit;
 use crate::shared::gates::Gates;
@@ -119,15 +118,9 @@ impl World {
 
     /// Which launch of the scenario this is. The first call counts it.
     pub(crate) fn launch(&self) -> Result<u32, String> {
-        if self.launch.get().is_none() && self.scenario.counts_launches() {
-            // In the default home the count would go on from one test run to the next.
-            variable("FAKE_OMP_HOME")
-                .ok_or("`when.launch` needs FAKE_OMP_HOME, a new folder for each test")?;
-            let counted = self.scenario.count_launch(&self.home);
-            let why = |error| format!("cannot count launches in FAKE_OMP_HOME: {error}");
-            self.launch.set(Some(counted.map_err(why)?));
-        }
-        Ok(self.launch.get().unwrap_or(1))
+        // In the default home the count would go on from one test run to the next.
+        let home = variable("FAKE_OMP_HOME").map(|_| self.home.as_path());
+        self.scenario.launch_number(&self.launch, home)
     }
 
     /// Says on stderr that the scenario cannot be played on, and returns the same words.
@@ -279,39 +272,12 @@ fn faults(scenario: &Scenario) -> Result<Fault, Exit> {
 
 /// The model that `--model` and `--provider` name, or else the first of `--models`.
 fn model(args: &Args, scenario: &Scenario) -> Result<Model, Exit> {
-    let known = scenario.models();
-    let first_scoped = args.models.as_deref().and_then(|all| all.split(',').next());
-    // A pattern would need the list of the user's own models.
-    let first_scoped = first_scoped.filter(|name| !name.contains('*'));
-    let wanted = (args.model.as_deref().or(first_scoped)).map(without_thinking_level);
-    if scenario.settings.models.is_empty() {
-        let name = wanted.unwrap_or(&known[0].id);
-        let same_id = known
-            .iter()
-            .find(|model| model.id == name && !name.contains('/'));
-        return Ok(match &args.provider {
-            Some(provider) => {
-                let id = name.strip_prefix(&format!("{provider}/")).unwrap_or(name);
-                scenario.model(&format!("{provider}/{id}"))
-            }
-            None => same_id.cloned().unwrap_or_else(|| scenario.model(name)),
-        });
-    }
-    let wanted = wanted.unwrap_or_default();
-    let loosely =
-        |model: &&Model| (model.to_string().to_lowercase()).contains(&wanted.to_lowercase());
-    let exactly = |model: &&Model| model.id == wanted || model.to_string() == wanted;
-    let of_provider = |model: &&Model| {
-        args.provider
-            .as_ref()
-            .is_none_or(|it| *it == model.provider)
-    };
-    let candidates = || known.iter().filter(of_provider);
-    let found = candidates().find(exactly).or(candidates().find(loosely));
-    found.cloned().ok_or_else(|| {
+    scenario.first_model(&args.model_flags).ok_or_else(|| {
+        let wanted = args.model_flags.name.as_deref().unwrap_or_default();
+        let known: Vec<String> = scenario.models().iter().map(Model::to_string).collect();
         Exit::omp(format!(
             "Model \"{wanted}\" not found\n\nThe scenario's `models` are {}",
-            Vec::from_iter(known.iter().map(Model::to_string)).join(", ")
+            known.join(", ")
         ))
     })
 }

@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use super::cues::CommandLine;
+use super::cues::ClientLine;
 use super::likeness::{Comparer, Likeness, without_ids};
 use super::rpc::{describe, read_command, waited_for_end, with_id};
 use super::{Error, Player, Strictness, clip, difference, note};
@@ -173,7 +173,7 @@ impl<'a> AcpPlayer<'a> {
     }
 
     /// Finds the recorded message that the caller's stands for, and learns what differs in it.
-    fn receive(&mut self, got: &CommandLine, stderr: &mut dyn Write) -> Result<(), Error> {
+    fn receive(&mut self, got: &ClientLine, stderr: &mut dyn Write) -> Result<(), Error> {
         let Some(index) = self.counterpart(&got.body) else {
             if self.is_harmless(&got.body) {
                 return Ok(());

@@ -34,14 +34,14 @@ pub(super) struct Frame {
 
 /// A line that a client sent.
 #[derive(Debug, Clone)]
-pub(super) struct CommandLine {
+pub(super) struct ClientLine {
     /// As it was written, for messages.
     pub(super) text: String,
     /// Null for a line that was not JSON.
     pub(super) body: Value,
 }
 
-impl CommandLine {
+impl ClientLine {
     /// `None` for a blank line, which omp skips.
     pub(super) fn parse(line: &[u8]) -> Option<Self> {
         let line = line.trim_ascii();
@@ -57,7 +57,7 @@ impl CommandLine {
 }
 
 pub(super) struct CuedCommand {
-    pub(super) command: CommandLine,
+    pub(super) command: ClientLine,
     /// How many bytes of stdout are printed before replay waits for it.
     pub(super) cue: usize,
 }
@@ -141,7 +141,7 @@ pub(super) fn cued_commands(recording: &Recording, frames: &[Frame]) -> Vec<Cued
 /// Each recorded command, with how much omp had printed when its last byte arrived.
 pub(super) fn with_output_so_far(
     recording: &Recording,
-) -> impl Iterator<Item = (CommandLine, usize)> {
+) -> impl Iterator<Item = (ClientLine, usize)> {
     // For each read of stdin: where it ends, and how much had been printed.
     let (mut reads, mut printed) = (Vec::new(), 0);
     for (stream, place) in recording.timeline().filter_map(|(_, chunk)| chunk) {
@@ -154,7 +154,7 @@ pub(super) fn with_output_so_far(
     let stdin = &recording.bytes[Stream::Stdin];
     lines(stdin).filter_map(move |line| {
         let (_, printed) = reads[reads.partition_point(|&(end, _)| end < line.end)];
-        Some((CommandLine::parse(&stdin[line])?, printed))
+        Some((ClientLine::parse(&stdin[line])?, printed))
     })
 }
 
@@ -209,7 +209,7 @@ fn inferred_from_responses(frames: &[Frame]) -> Vec<CuedCommand> {
         }
         let text = body.to_string();
         Some(CuedCommand {
-            command: CommandLine { text, body },
+            command: ClientLine { text, body },
             cue: frame.place.start,
         })
     };

@@ -1,6 +1,6 @@
 //! Says how a recorded call differs from the one being made, without the secrets of either.
 
-use super::cues::CommandLine;
+use super::cues::ClientLine;
 use super::likeness::{Comparer, Likeness, split_arguments, without_ids};
 use super::{Strictness, quote};
 use crate::shared::mask::Masker;
@@ -55,11 +55,11 @@ pub(super) fn of_arguments(header: &Header, args: &[String]) -> Difference {
 
 pub(super) fn of_commands(
     header: &Header,
-    recorded: Option<&CommandLine>,
-    given: &CommandLine,
+    recorded: Option<&ClientLine>,
+    given: &ClientLine,
 ) -> Difference {
     // The id would always be the first difference.
-    let shown = |command: &CommandLine| {
+    let shown = |command: &ClientLine| {
         let mut body = without_ids(command.body.clone());
         body.sort_all_objects();
         body.to_string()

@@ -8,7 +8,7 @@ use ompkit_protocol::{file, json};
 use serde_json::Value;
 
 use super::conversation::{Choice, rehearsal};
-use super::cues::CommandLine;
+use super::cues::ClientLine;
 use super::difference::{self, Difference};
 use super::likeness::{Comparer, Likeness, without_ids};
 use super::order::Order;
@@ -36,8 +36,8 @@ impl Call {
         String::from_utf8_lossy(&self.recording.bytes[Stream::Stdin]).into_owned()
     }
 
-    fn command(&self, index: usize) -> Option<CommandLine> {
-        CommandLine::all(&self.recording.bytes[Stream::Stdin]).nth(index)
+    fn command(&self, index: usize) -> Option<ClientLine> {
+        ClientLine::all(&self.recording.bytes[Stream::Stdin]).nth(index)
     }
 }
 

@@ -6,6 +6,7 @@ use super::Strictness;
 use super::volatile::{
     absolute_path, extension, file_name, is_temporary, without_generated, words,
 };
+use crate::shared::argv::{CommandLine, split_attached};
 use crate::shared::mask::is_masked_prose;
 use crate::shared::recording::{Header, Masked, ToolText};
 
@@ -247,20 +248,22 @@ pub(super) fn without_ids(mut frame: Value) -> Value {
 
 /// The arguments that say what omp is asked, and the volatile ones. `--flag=value` is two.
 pub(super) fn split_arguments(args: &[String]) -> (Vec<&str>, Vec<&str>) {
-    let flags_end = args.iter().position(|arg| arg == "--");
-    let (flags, messages) = args.split_at(flags_end.unwrap_or(args.len()));
-    let mut words = flags.iter().flat_map(|arg| match arg.split_once('=') {
-        Some((flag, value)) if flag.starts_with("--") => vec![flag, value],
-        _ => vec![arg.as_str()],
-    });
+    let line = CommandLine::of_recording(args);
     let (mut telling, mut volatile) = (Vec::new(), Vec::new());
-    while let Some(word) = words.next() {
-        match VOLATILE_FLAGS.contains(&word) {
-            true => volatile.extend([word].into_iter().chain(words.next())),
-            false => telling.push(word),
+    for (place, word) in args.iter().enumerate() {
+        let is_volatile = line
+            .flag_at(place)
+            .is_some_and(|flag| VOLATILE_FLAGS.contains(&flag));
+        let part = if is_volatile {
+            &mut volatile
+        } else {
+            &mut telling
+        };
+        match split_attached(word) {
+            (flag, Some(value)) if place < line.end_of_flags => part.extend([flag, value]),
+            _ => part.push(word.as_str()),
         }
     }
-    telling.extend(messages.iter().map(String::as_str));
     (telling, volatile)
 }
 

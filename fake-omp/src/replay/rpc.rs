@@ -7,7 +7,7 @@ use std::ops::Range;
 use ompkit_protocol::text::inert_line;
 use serde_json::Value;
 
-use super::cues::{CommandLine, CuedCommand, Frame, FrameHead, cued_commands, frames};
+use super::cues::{ClientLine, CuedCommand, Frame, FrameHead, cued_commands, frames};
 use super::likeness::{Comparer, Likeness};
 use super::{Error, Player, Strictness, clip, note};
 use crate::shared::json::{self, Json, object};
@@ -167,7 +167,7 @@ fn send(bytes: &mut Vec<u8>, stdout: &mut dyn Write) -> std::io::Result<()> {
 }
 
 /// `None` at the end of stdin.
-pub(super) fn read_command(stdin: &mut dyn BufRead) -> Result<Option<CommandLine>, Error> {
+pub(super) fn read_command(stdin: &mut dyn BufRead) -> Result<Option<ClientLine>, Error> {
     loop {
         let mut line = Vec::new();
         let length = stdin.take(MAX_COMMAND_BYTES).read_until(b'\n', &mut line)?;
@@ -175,7 +175,7 @@ pub(super) fn read_command(stdin: &mut dyn BufRead) -> Result<Option<CommandLine
             let why = format!("a command is over the limit of {MAX_COMMAND_BYTES} bytes");
             return Err(std::io::Error::other(why).into());
         }
-        let command = CommandLine::parse(&line);
+        let command = ClientLine::parse(&line);
         if command.is_some() || length == 0 {
             return Ok(command);
         }
@@ -183,7 +183,7 @@ pub(super) fn read_command(stdin: &mut dyn BufRead) -> Result<Option<CommandLine
 }
 
 /// A client that waits for its reply may never read stderr.
-pub(super) fn answer_with_error(command: &CommandLine, error: &Error, stdout: &mut dyn Write) {
+pub(super) fn answer_with_error(command: &ClientLine, error: &Error, stdout: &mut dyn Write) {
     let body = &command.body;
     let id = body.get("id").map(Json::of);
     let response = match body.get("jsonrpc") {
@@ -204,7 +204,7 @@ pub(super) fn answer_with_error(command: &CommandLine, error: &Error, stdout: &m
     let _ = stdout.write_all((json::to_string(&response) + "\n").as_bytes());
 }
 
-pub(super) fn describe(command: &CommandLine) -> String {
+pub(super) fn describe(command: &ClientLine) -> String {
     match command.body {
         Value::Null => "a line that is not JSON".into(),
         _ => clip(&command.text),

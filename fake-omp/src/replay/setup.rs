@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::likeness::Likeness;
 use super::volatile::outline;
+use crate::shared::argv::CommandLine;
 use crate::shared::os::variable;
 use crate::shared::recording::Played;
 use crate::shared::scenario::{Builtin, Scenario, read_text};
@@ -20,7 +21,7 @@ const VERSION: &str = "FAKE_OMP_VERSION";
 const REMARKS: [&str; 5] = ["$schema", "format", "shows", "source", "driver"];
 
 /// The value of each may be the path of a file that holds the text.
-const PROMPT_FLAGS: [&str; 2] = ["--system-prompt", "--append-system-prompt"];
+const PROMPT_FLAGS: [&str; 2] = ["system-prompt", "append-system-prompt"];
 
 /// A larger file that is given as a prompt is compared by its size.
 const MAX_PROMPT_FILE_BYTES: u64 = 1 << 20;
@@ -136,20 +137,17 @@ pub(super) fn caller() -> Option<String> {
 
 /// The text of each file that the arguments give as a prompt.
 pub(super) fn prompt_files(args: &[String]) -> Vec<String> {
-    let values_of = |flags: &'static [&str]| {
-        args.iter()
-            .enumerate()
-            .filter_map(move |(at, arg)| match arg.split_once('=') {
-                Some((flag, value)) => flags.contains(&flag).then_some(value),
-                None => args
-                    .get(at + 1)
-                    .filter(|_| flags.contains(&&**arg))
-                    .map(|it| &**it),
-            })
-    };
-    let folder = Path::new(values_of(&["--cwd"]).next_back().unwrap_or_default());
-    let attached = args.iter().filter_map(|arg| arg.strip_prefix('@'));
-    let read = |name: &str| {
+    let line = CommandLine::of_recording(args);
+    let folder = Path::new(line.value("cwd").unwrap_or_default());
+    let prompt_flags = line
+        .flags
+        .iter()
+        .filter(|(name, _)| PROMPT_FLAGS.contains(name));
+    let names = line
+        .files
+        .iter()
+        .chain(prompt_flags.map(|(_, value)| value));
+    let read = |name: &String| {
         let path = folder.join(name);
         // A pipe is left for omp to read.
         let size = path.metadata().ok().filter(|it| it.is_file())?.len();
@@ -157,10 +155,7 @@ pub(super) fn prompt_files(args: &[String]) -> Vec<String> {
         let text = bytes.and_then(|bytes| String::from_utf8(bytes).ok());
         Some(text.unwrap_or_else(|| format!("{size} bytes")))
     };
-    attached
-        .chain(values_of(&PROMPT_FLAGS))
-        .filter_map(read)
-        .collect()
+    names.filter_map(read).collect()
 }
 
 /// The text of a scenario that has been checked.

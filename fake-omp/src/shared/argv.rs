@@ -1,7 +1,8 @@
-//! omp's command line, split the way omp splits it. It refuses nothing, so it also serves for a
-//! release whose flags we do not know.
+//! The one reader of omp's command line, which it splits as omp does. It refuses nothing, so it also
+//! serves for a release whose flags we do not know.
 
-use std::ffi::OsString;
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
 
 use crate::shared::release::{FLAGS, Release, SUBCOMMANDS, UNLISTED_FLAGS};
 use crate::shared::words::listed;
@@ -34,6 +35,21 @@ pub enum Mode {
     Acp,
 }
 
+impl Mode {
+    /// Whether omp takes its prompts at the start. In any other mode a client sends it frames.
+    pub fn is_print(self) -> bool {
+        matches!(self, Self::Text | Self::Json)
+    }
+}
+
+/// The model that a command line asks for.
+#[derive(Debug, Clone, Default)]
+pub struct ModelFlags {
+    /// `--model`, or else the first of `--models`, less any level of thinking.
+    pub(crate) name: Option<String>,
+    pub(crate) provider: Option<String>,
+}
+
 /// The words of one call, sorted.
 #[derive(Debug, Clone, Default)]
 pub struct CommandLine {
@@ -41,6 +57,8 @@ pub struct CommandLine {
     pub words: Vec<String>,
     /// Each known flag by its long name, with its value or `""`.
     pub(crate) flags: Vec<(&'static str, String)>,
+    /// By the place of a known flag or of its value: that flag as it was spelt.
+    spellings: BTreeMap<usize, String>,
     pub(crate) unknown_flags: Vec<String>,
     /// The place of the word that names a subcommand other than `acp` and `launch`.
     pub(crate) subcommand: Option<usize>,
@@ -51,16 +69,15 @@ pub struct CommandLine {
     /// The prompts.
     pub messages: Vec<String>,
     /// Those of them that follow no unknown flag, of which they might be the value.
-    pub certain_messages: Vec<String>,
+    certain_messages: Vec<String>,
     /// `@path` arguments.
     pub(crate) files: Vec<String>,
 }
 
 impl CommandLine {
     /// Reads the arguments of real omp in this version, which may be later than any that we know.
-    pub fn of_version(argv: &[OsString], version: &str) -> Self {
-        let release = Release::named(version).or_else(|_| Release::named("latest"));
-        let mut line = Self::read(argv, &release.unwrap_or_default());
+    pub fn of_version(argv: &[impl AsRef<OsStr>], version: &str) -> Self {
+        let mut line = Self::read(argv, &Release::named(version).unwrap_or_else(|_| latest()));
         let first = line.words.first().map_or("-", String::as_str);
         let may_be_new_subcommand = !crate::shared::release::is_known(version)
             && line.messages.first().is_some_and(|it| it == first)
@@ -72,17 +89,38 @@ impl CommandLine {
         line
     }
 
-    pub(crate) fn read(argv: &[OsString], release: &Release) -> Self {
-        let words: Vec<String> = argv.iter().map(|it| it.to_string_lossy().into()).collect();
+    /// Reads the arguments in a journal, which does not name the release.
+    pub fn of_journal(argv: &[String]) -> Self {
+        Self::read(argv, &latest())
+    }
+
+    /// Reads the arguments of a recorded program, which may be a launcher such as `bunx` or
+    /// `npm exec --`. Its own words come first, so no word is taken for a subcommand but `acp`.
+    pub(crate) fn of_recording(argv: &[String]) -> Self {
+        let mut line = Self::split(argv, &latest(), true);
+        if !line.has(&["print", "mode"]) && line.messages.iter().any(|word| word == "acp") {
+            line.mode = Mode::Acp;
+        }
+        line
+    }
+
+    pub(crate) fn read(argv: &[impl AsRef<OsStr>], release: &Release) -> Self {
+        Self::split(argv, release, false)
+    }
+
+    fn split(argv: &[impl AsRef<OsStr>], release: &Release, may_have_launcher: bool) -> Self {
+        let text = argv.iter().map(|word| word.as_ref().to_string_lossy());
+        let words: Vec<String> = text.map(String::from).collect();
         let mut line = Self {
             end_of_flags: words.len(),
             ..Self::default()
         };
         let mut rest = words.iter().cloned().enumerate().peekable();
         // The first word that is no flag names a subcommand if it can, even after `-p`.
-        let mut is_first = true;
+        let mut is_first = !may_have_launcher;
         while let Some((at, word)) = rest.next() {
-            if word == "--" {
+            let may_be_launchers = may_have_launcher && at > 0 && line.flags.is_empty();
+            if word == "--" && !may_be_launchers {
                 line.end_of_flags = at;
                 line.messages.extend_from_slice(&words[at + 1..]);
                 line.certain_messages.extend_from_slice(&words[at + 1..]);
@@ -106,21 +144,23 @@ impl CommandLine {
                     }
                 }
             } else {
-                let (spelling, attached) = match word.split_once('=') {
-                    Some((flag, value)) if flag.starts_with("--") => (flag, Some(value.to_owned())),
-                    _ => (word.as_str(), None),
+                let (spelling, attached) = split_attached(&word);
+                let Some((name, takes_value)) = lookup(release, spelling) else {
+                    line.unknown_flags.push(spelling.into());
+                    continue;
                 };
-                match lookup(release, spelling) {
-                    None => line.unknown_flags.push(spelling.into()),
-                    Some((name, false)) => line.add(name, String::new()),
-                    Some((name @ ("resume" | "session"), true)) => {
-                        let next = || Some(rest.next_if(|(_, next)| !next.starts_with('-'))?.1);
-                        line.add(name, attached.or_else(next).unwrap_or_default());
-                    }
-                    Some((name, true)) => match attached.or_else(|| Some(rest.next()?.1)) {
-                        Some(value) => line.add(name, value),
-                        None => line.end_of_flags = at,
-                    },
+                let is_optional = matches!(name, "resume" | "session");
+                let following = rest.next_if(|(_, next)| {
+                    takes_value && attached.is_none() && !(is_optional && next.starts_with('-'))
+                });
+                let last = following.as_ref().map_or(at, |(place, _)| *place);
+                let spelt = (at..=last).map(|place| (place, spelling.into()));
+                line.spellings.extend(spelt);
+                let value = following.map(|(_, value)| value);
+                match value.or(attached.map(String::from)) {
+                    Some(value) if takes_value => line.add(name, value),
+                    None if takes_value && !is_optional => line.end_of_flags = at,
+                    _ => line.add(name, String::new()),
                 }
             }
         }
@@ -151,6 +191,32 @@ impl CommandLine {
         Some(&flag.1)
     }
 
+    /// The known flag, as it was spelt, that the word at this place is or is the value of.
+    pub(crate) fn flag_at(&self, place: usize) -> Option<&str> {
+        self.spellings.get(&place).map(String::as_str)
+    }
+
+    /// The arguments that are certain to be prompts.
+    pub fn prompts(&self) -> &[String] {
+        if self.runs_a_session() {
+            &self.certain_messages
+        } else {
+            &[]
+        }
+    }
+
+    /// The model that it asks for.
+    pub fn model_flags(&self) -> ModelFlags {
+        let first_scoped = self.value("models").and_then(|all| all.split(',').next());
+        // A pattern would need the list of the user's own models.
+        let first_scoped = first_scoped.filter(|name| !name.contains('*'));
+        let name = self.value("model").or(first_scoped);
+        ModelFlags {
+            name: name.map(|name| without_thinking_level(name).into()),
+            provider: self.value("provider").map(String::from),
+        }
+    }
+
     /// Whether omp starts a session, and does not just print something or run a subcommand.
     pub fn runs_a_session(&self) -> bool {
         self.subcommand.is_none() && !self.has(&["help", "version"])
@@ -167,6 +233,18 @@ impl CommandLine {
     }
 }
 
+fn latest() -> Release {
+    Release::named("latest").unwrap_or_default()
+}
+
+/// `--flag=value` as its two parts. Any other word has no second one.
+pub(crate) fn split_attached(word: &str) -> (&str, Option<&str>) {
+    match word.split_once('=') {
+        Some((flag, value)) if flag.starts_with("--") => (flag, Some(value)),
+        _ => (word, None),
+    }
+}
+
 /// A flag's long name, and whether it takes a value.
 fn lookup(release: &Release, spelling: &str) -> Option<(&'static str, bool)> {
     let short = SHORT.iter().find(|(short, _)| *short == spelling);
@@ -180,6 +258,7 @@ fn lookup(release: &Release, spelling: &str) -> Option<(&'static str, bool)> {
 
 /// A model's name as `--model` takes it, less any level of thinking.
 pub fn without_thinking_level(name: &str) -> &str {
+    let name = name.trim();
     match name.rsplit_once(':') {
         Some((name, level)) if listed(THINKING_LEVELS, level) => name,
         _ => name,
@@ -194,7 +273,7 @@ mod tests {
 
     fn read(line: &str, version: &str) -> CommandLine {
         let words = line.split(' ').filter(|word| !word.is_empty());
-        let argv: Vec<OsString> = words.map(|word| word.replace('_', " ").into()).collect();
+        let argv: Vec<String> = words.map(|word| word.replace('_', " ")).collect();
         CommandLine::of_version(&argv, version)
     }
 
@@ -217,6 +296,16 @@ mod tests {
             lines.map(|it| it.runs_a_session().then_some(it.mode)),
             modes
         );
+    }
+
+    #[rstest]
+    #[case("@oh-my-pi/pi-coding-agent acp", Mode::Acp)]
+    #[case("exec -- omp --mode rpc", Mode::Rpc)]
+    #[case("--model acp", Mode::Text)]
+    #[case("-p -- --mode=rpc", Mode::Text)]
+    fn a_recorded_program_may_be_a_launcher(#[case] line: &str, #[case] mode: Mode) {
+        let argv: Vec<String> = line.split(' ').map(String::from).collect();
+        assert_eq!(CommandLine::of_recording(&argv).mode, mode);
     }
 
     #[rstest]

@@ -1,71 +1,142 @@
-//! `FAKE_OMP_JOURNAL`: a line for each call and each RPC command, for a test to assert on.
+//! `FAKE_OMP_JOURNAL`: a line for each call and each command of its client, for a test to assert on.
+//! Both players write it through this module, and `calls` reads it.
 
-use std::cell::Cell;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use ompkit_protocol::file::append_privately;
+use serde::{Deserialize, Serialize};
 
 use crate::shared::argv::CommandLine;
 use crate::shared::exit::Exit;
-use crate::shared::json::{self, Json, Object, object};
+use crate::shared::json::{self, Json};
 use crate::shared::os::variable;
-use crate::shared::release::Release;
 
-pub(crate) struct Journal {
-    /// The file and this call's entry, until it is written.
-    pending: Cell<Option<(PathBuf, Object)>>,
+/// The variable that names the file.
+pub const VARIABLE: &str = "FAKE_OMP_JOURNAL";
+
+/// One line of the file. `J` is any type for JSON.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Line<J> {
+    /// A line of stdin in RPC or ACP mode. One that is not JSON is a string.
+    Command {
+        pid: u32,
+        command: J,
+    },
+    Call(CallLine),
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct CallLine {
+    pub(crate) argv: Vec<String>,
+    pub(crate) cwd: String,
+    pub(crate) pid: u32,
+    /// The profile that stands in for a release that the fake does not know.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    behaves_as: Option<String>,
+    /// Why real omp was not started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    skipped: Option<String>,
+    pub(crate) stdin: Option<String>,
+}
+
+/// A line could not be added.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write {VARIABLE}, {}: {cause}", path.display())]
+pub struct Unwritable {
+    path: PathBuf,
+    cause: io::Error,
+}
+
+impl From<Unwritable> for Exit {
+    fn from(error: Unwritable) -> Self {
+        Self::fake(error)
+    }
+}
+
+/// This call's own line, until it is written. In print mode that waits for the end of stdin.
+pub struct Journal(Mutex<Option<CallLine>>);
+
 impl Journal {
-    pub(crate) fn new(line: &CommandLine, release: Option<&Release>) -> Self {
-        let pending = variable("FAKE_OMP_JOURNAL").map(|path| {
-            let cwd = std::env::current_dir().unwrap_or_default();
-            let entry = object! {
-                "argv": line.without_keys(),
-                "cwd": cwd.as_path(),
-                "pid": std::process::id(),
-                "behavesAs": release.and_then(Release::stand_in),
-            };
-            (path.into(), entry)
-        });
-        Self {
-            pending: Cell::new(pending),
+    /// `behaves_as` is the profile that the fake plays in place of the release asked for.
+    pub fn new(line: &CommandLine, behaves_as: Option<String>) -> Self {
+        Self(Mutex::new(variable(VARIABLE).map(|_| {
+            CallLine {
+                argv: line.without_keys().into_iter().map(String::from).collect(),
+                cwd: std::env::current_dir()
+                    .unwrap_or_default()
+                    .display()
+                    .to_string(),
+                pid: std::process::id(),
+                behaves_as,
+                skipped: None,
+                stdin: None,
+            }
+        })))
+    }
+
+    /// Notes that only the fake can play this call.
+    pub fn skip(&self, why: &str) {
+        if let Some(call) = &mut *self.pending() {
+            call.skipped = Some(why.into());
         }
     }
 
     /// Writes this call's line, unless that is done already.
-    pub(crate) fn write(&self, stdin: Option<&str>) -> Result<(), Exit> {
-        let Some((path, mut entry)) = self.pending.take() else {
+    pub fn write(&self, stdin: Option<&str>) -> Result<(), Unwritable> {
+        // Held until the line is written, so that the process cannot end before that.
+        let mut pending = self.pending();
+        let Some(mut call) = pending.take() else {
             return Ok(());
         };
-        entry.set("stdin", stdin.map_or(Json::Null, Json::from));
-        append_line(&path, &json::to_string(&entry)).map_err(|error| unwritable(&path, &error))
+        call.stdin = stdin.map(String::from);
+        append(&(json::to_string(&Line::<Json>::Call(call)) + "\n"))
+    }
+
+    fn pending(&self) -> MutexGuard<'_, Option<CallLine>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn unwritable(path: &Path, error: &io::Error) -> Exit {
-    let path = path.display();
-    Exit::fake(format_args!(
-        "cannot write FAKE_OMP_JOURNAL, {path}: {error}"
-    ))
+/// Makes the file, to learn before omp starts that it cannot be opened.
+pub fn create() -> Result<(), Unwritable> {
+    append("")
 }
 
-/// Notes a line of stdin in RPC mode: as the command that it is, or else as text.
-pub(crate) fn note_command(line: &[u8]) {
-    let Some(path) = variable("FAKE_OMP_JOURNAL") else {
-        return;
+/// Adds a line of stdin in RPC or ACP mode, unless it is blank.
+pub fn write_command(line: &[u8]) -> Result<(), Unwritable> {
+    let Some(command) = variable(VARIABLE).and_then(|_| read_command::<Json>(line)) else {
+        return Ok(());
     };
-    let line = ompkit_protocol::json::mend(line);
-    let line = line.trim_start_matches('\u{feff}').trim();
-    if !line.is_empty() {
-        let command = serde_json::from_str(line).unwrap_or_else(|_| Json::from(line));
-        let entry = object! {"pid": std::process::id(), "command": command};
-        if let Err(error) = append_line(path.as_ref(), &json::to_string(&entry)) {
-            unwritable(path.as_ref(), &error).tell();
-        }
+    let pid = std::process::id();
+    append(&(json::to_string(&Line::Command { pid, command }) + "\n"))
+}
+
+/// The same for the fake, which goes on after it has told of a failure.
+pub(crate) fn note_command(line: &[u8]) {
+    if let Err(error) = write_command(line) {
+        Exit::from(error).tell();
     }
+}
+
+/// A client's line as JSON, or else as a string. None if it is blank.
+pub fn read_command<J: serde::de::DeserializeOwned + From<String>>(line: &[u8]) -> Option<J> {
+    let line = ompkit_protocol::json::mend_without_bom(line);
+    let line = Some(line.trim()).filter(|line| !line.is_empty())?;
+    Some(serde_json::from_str(line).unwrap_or_else(|_| line.to_owned().into()))
+}
+
+fn append(text: &str) -> Result<(), Unwritable> {
+    let Some(path) = variable(VARIABLE).map(PathBuf::from) else {
+        return Ok(());
+    };
+    append_privately(&path, text.as_bytes()).map_err(|cause| Unwritable { path, cause })
 }
 
 /// Appends in one write, so that the lines of fakes that share the file do not mix.
 pub(crate) fn append_line(path: &Path, line: &str) -> io::Result<()> {
-    ompkit_protocol::file::append_privately(path, format!("{line}\n").as_bytes())
+    append_privately(path, format!("{line}\n").as_bytes())
 }

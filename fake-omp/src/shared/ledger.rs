@@ -4,6 +4,7 @@
 //! A ledger is made empty before the first call. A call that cannot add to it removes it, which needs
 //! no room on the disk, so a missing ledger means that something went unrecorded.
 
+use std::collections::HashSet;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -120,6 +121,18 @@ impl Ledger {
         if written.is_err() {
             let _ = fs::remove_file(&self.0);
         }
+    }
+
+    /// For each call that was not played, its id and the first reason why.
+    pub fn refusals(&self) -> Result<Vec<(u32, String)>, Torn> {
+        let mut seen = HashSet::new();
+        let refusal = |line: Line| match line.event {
+            Event::Unplayed(why) | Event::Skipped(why) if seen.insert(line.pid) => {
+                Some((line.pid, why))
+            }
+            _ => None,
+        };
+        Ok(self.read()?.into_iter().filter_map(refusal).collect())
     }
 
     /// Every line so far.

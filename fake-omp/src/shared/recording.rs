@@ -19,6 +19,7 @@ use ompkit_protocol::json;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::shared::argv::{CommandLine, Mode};
 #[cfg(feature = "fuzz")]
 pub use load::fuzz;
 pub use load::{LoadError, calls};
@@ -150,20 +151,11 @@ impl Header {
 
     /// Whether the arguments ask for a mode in which a client sends frames: RPC or ACP.
     pub fn is_conversation(&self) -> bool {
-        self.is_acp() || self.modes().any(|mode| matches!(mode, "rpc" | "rpc-ui"))
+        !self.mode().is_print()
     }
 
-    /// The subcommand need not come first, since the program may be a launcher such as `bunx`.
-    fn is_acp(&self) -> bool {
-        let has = |word: &str| self.args.iter().any(|arg| arg == word);
-        let is_prompt = has("-p") || has("--print") || self.modes().next().is_some();
-        self.modes().any(|mode| mode == "acp") || has("acp") && !is_prompt
-    }
-
-    fn modes(&self) -> impl Iterator<Item = &str> {
-        let spaced = self.args.windows(2).filter(|pair| pair[0] == "--mode");
-        let joined = (self.args.iter()).filter_map(|arg| arg.strip_prefix("--mode="));
-        spaced.map(|pair| pair[1].as_str()).chain(joined)
+    fn mode(&self) -> Mode {
+        CommandLine::of_recording(&self.args).mode
     }
 }
 
@@ -278,7 +270,8 @@ impl Recording {
     }
 
     pub fn is_acp(&self) -> bool {
-        self.header.is_acp() || first_type(&self.bytes[Stream::Stdout]).as_deref() == Some(JSON_RPC)
+        self.header.mode() == Mode::Acp
+            || first_type(&self.bytes[Stream::Stdout]).as_deref() == Some(JSON_RPC)
     }
 
     pub fn omp_version(&self) -> Option<&str> {

@@ -9,6 +9,7 @@ use std::io::{self, BufRead, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
+use crate::shared::json;
 use crate::shared::ledger::{self, Event};
 use crate::shared::os::{fail_oversized_writes, variable};
 
@@ -68,23 +69,17 @@ pub fn printed(stream: Stream, bytes: &[u8]) {
     }
 }
 
-/// Notes that the main agent, or the subagent with this id, has got its reply at `index`.
-pub fn used(child: Option<&str>, index: usize) {
-    if let Some(folder) = &*FOLDER {
-        let line = crate::shared::json::to_string(&(child, index)) + "\n";
-        append(&folder.join(USES), line.as_bytes());
-    }
-}
-
-/// Notes a request of the main agent, by the text of its latest run of user messages.
-pub fn asked(prompt: &str) {
+/// Notes that the main agent, or the subagent with this id, has got its reply at `index`. `prompt` is
+/// the text of the latest run of user messages.
+pub fn answered(child: Option<&str>, index: usize, prompt: &str) {
     let Some(folder) = &*FOLDER else { return };
+    append(
+        &folder.join(USES),
+        (json::to_string(&(child, index)) + "\n").as_bytes(),
+    );
     let path = asked_file(folder, std::process::id());
-    if fs::metadata(&path).map_or(0, |file| file.len()) < MAX_PRINTED_BYTES {
-        append(
-            &path,
-            (crate::shared::json::to_string(&prompt) + "\n").as_bytes(),
-        );
+    if child.is_none() && fs::metadata(&path).map_or(0, |file| file.len()) < MAX_PRINTED_BYTES {
+        append(&path, (json::to_string(prompt) + "\n").as_bytes());
     }
 }
 
@@ -93,7 +88,7 @@ fn asked_file(folder: &Path, pid: u32) -> PathBuf {
 }
 
 /// What the call with this id has asked the model.
-pub fn read_asked(folder: &Path, pid: u32) -> Vec<String> {
+pub(crate) fn read_asked(folder: &Path, pid: u32) -> Vec<String> {
     let bytes = fs::read(asked_file(folder, pid)).unwrap_or_default();
     let lines = bytes.split(|&byte| byte == b'\n');
     lines.flat_map(serde_json::from_slice).collect()
@@ -145,7 +140,7 @@ impl<R: BufRead> BufRead for Traced<R> {
 }
 
 /// What the call with this id has printed.
-pub fn read_printed(folder: &Path, pid: u32, stream: Stream) -> Vec<u8> {
+pub(crate) fn read_printed(folder: &Path, pid: u32, stream: Stream) -> Vec<u8> {
     fs::read(stream.file(folder, pid)).unwrap_or_default()
 }
 

@@ -5,7 +5,6 @@
 //!
 //! A `trial` runs it on one of the `rules`, `calls` reads what omp saw, and `verdict` weighs both.
 
-mod calls;
 mod cases;
 mod known;
 mod mode;

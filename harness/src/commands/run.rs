@@ -12,8 +12,6 @@ mod environment;
 #[cfg(unix)]
 mod input;
 #[cfg(unix)]
-mod journal;
-#[cfg(unix)]
 mod models;
 #[cfg(unix)]
 mod outcome;
@@ -35,12 +33,13 @@ use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
 use fake_omp::shared::ledger::{self, Ledger, Player};
+use fake_omp::shared::omp_folder::OmpFolder;
 use fake_omp::shared::origin::{KEEP_VARIABLE, Start};
 use fake_omp::shared::scenario::{Builtin, Scenario, read_text};
+use fake_omp::shared::stand_in::{self, PRIVATE};
 use fake_omp::shared::summary::Summary;
 use fake_omp::shared::workspace;
-use fake_omp::stand_in::{self, PRIVATE};
-use ompkit_protocol::process::{needs_unix, require_executable};
+use ompkit_protocol::process::needs_unix;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
@@ -61,8 +60,6 @@ pub const FAKE_ONLY: u8 = 77;
 
 /// How long what a command has left may take to end by itself, as a `tee` does.
 const TIME_TO_FINISH: Duration = Duration::from_millis(300);
-
-const PROGRAM: &str = "omp";
 
 const SETTINGS: &str = "settings.json";
 
@@ -158,7 +155,7 @@ impl StandIn {
 
     /// The program named `omp`.
     pub fn program(&self) -> PathBuf {
-        program_in(&self.folder)
+        OmpFolder(&self.folder).program()
     }
 
     /// The variables that a call gets if it does not set them itself.
@@ -176,9 +173,7 @@ impl StandIn {
     pub fn command(&self, program: &OsStr, args: &[OsString]) -> io::Result<Command> {
         project_omp::refuse_if_it_wins(program, args)?;
         let rest = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
-        let folders = [self.folder.clone()].into_iter();
-        let search_path = env::join_paths(folders.chain(env::split_paths(&rest)));
-        let search_path = search_path.map_err(io::Error::other)?;
+        let search_path = OmpFolder(&self.folder).search_path(Some(&rest))?;
         let mut command = Command::new(system::find(program, &search_path));
         for name in SETTING_VARIABLES.iter().chain(OWN_CONFIGURATION) {
             command.env_remove(name);
@@ -319,28 +314,14 @@ fn empty_folder(folder: &Path, purpose: &str) -> io::Result<PathBuf> {
     })
 }
 
-fn program_in(folder: &Path) -> PathBuf {
-    folder
-        .join(PROGRAM)
-        .with_extension(env::consts::EXE_EXTENSION)
-}
-
-/// A symbolic link would lead a call, and a driver that resolves it, away from the settings.
+/// Makes an `omp` that is `ompkit`, with these settings beside it.
 fn install(folder: &Path, ompkit: &Path, settings: &Settings) -> io::Result<PathBuf> {
-    let (program, ompkit) = (program_in(folder), dunce::canonicalize(ompkit)?);
     fs::create_dir_all(folder.join(PRIVATE))?;
-    let text = serde_json::to_vec(settings)?;
-    fs::write(folder.join(PRIVATE).join(SETTINGS), text)?;
-    fs::hard_link(&ompkit, &program).or_else(|_| fs::copy(&ompkit, &program).map(drop))?;
-    // On a `noexec` mount the search of PATH would go on to the user's own omp.
-    require_executable(&program).map_err(|error| {
-        let why = format!(
-            "cannot run a program in {}: {error}; see TMPDIR",
-            folder.display()
-        );
-        io::Error::new(error.kind(), why)
-    })?;
-    Ok(program)
+    fs::write(
+        folder.join(PRIVATE).join(SETTINGS),
+        serde_json::to_vec(settings)?,
+    )?;
+    OmpFolder(folder).link_or_copy(ompkit)
 }
 
 /// What `living` lists, as soon as that is nothing or else after `limit`.

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use fake_omp::shared::argv::{CommandLine, Mode};
+use fake_omp::shared::argv::CommandLine;
+use fake_omp::shared::calls::{command_name, prompt_of};
 use serde_json::Value;
 
 #[derive(Debug, Default)]
@@ -18,14 +19,13 @@ pub(crate) struct Driver {
 
 impl Driver {
     pub(crate) fn launching(line: &CommandLine) -> Self {
-        let is_print = line.runs_a_session() && matches!(line.mode, Mode::Text | Mode::Json);
+        let prompts = if line.mode.is_print() {
+            line.prompts()
+        } else {
+            &[]
+        };
         Self {
-            prompts: line
-                .certain_messages
-                .iter()
-                .filter(|_| is_print)
-                .cloned()
-                .collect(),
+            prompts: prompts.into(),
             has_no_tools: line.has(&["no-tools"]) && !line.has(&["tools"]),
             ..Self::default()
         }
@@ -38,7 +38,7 @@ impl Driver {
             let names = items.filter_map(|item| item[key].as_str());
             names.map(|name| name.trim().into()).collect()
         };
-        match command["type"].as_str().or(command["method"].as_str()) {
+        match command_name(command) {
             Some("set_host_tools") => self.host_tools = names("tools", "name"),
             Some("set_host_uri_schemes") => {
                 self.host_schemes = names("schemes", "scheme");
@@ -51,7 +51,7 @@ impl Driver {
             }
             // These only join a queue.
             Some("steer" | "follow_up") => {}
-            _ => self.prompts.extend(fake_omp::prompt_of(command)),
+            _ => self.prompts.extend(prompt_of(command)),
         }
     }
 

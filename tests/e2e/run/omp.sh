@@ -11,7 +11,7 @@ mode=$1 prompt=$(cat)
 model=$(grep -o '"default":"[^"]*' ~/.omp/agent/config.yml) && model=${model#*:\"}
 url=$(grep -o "\"${model%%/*}\":{[^[]*\"baseUrl\":\"[^\"]*" ~/.omp/agent/models.yml) && url=${url##*//}
 address=${url%%/*} thread=''
-[ "$mode" = --mode=rpc ] && exit
+[[ $mode == --mode=rpc || ${3-} == acp ]] && exit
 [ "$mode" = --continue ] && thread=$(cat ~/.omp/agent/sessions/thread)
 thread+="{\"role\":\"user\",\"content\":\"$prompt\"},"
 mkdir -p ~/.omp/agent/sessions && echo "$thread" >~/.omp/agent/sessions/thread

@@ -2,8 +2,9 @@
 
 use predicates::str::{contains, ends_with};
 use rstest::rstest;
+use serde_json::json;
 
-use super::real::{REAL, installed};
+use super::real::{REAL, installed, journal};
 use super::run;
 use crate::support::{FAKE_OMP, OMPKIT, Scratch};
 
@@ -53,6 +54,27 @@ fn the_last_line_counts_the_calls(
 ) {
     let done = play(&installed("reply = [{ text = 'one' }]"), options, script);
     (done.code(code)).stderr(ends_with(format!("ompkit run: {last}\n")));
+}
+
+#[rstest]
+fn both_players_take_acp_after_a_flag_for_the_mode(#[values(FAKE, REAL)] options: &[&str]) {
+    let scratch = installed("");
+    let cancel =
+        json!({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": "s"}});
+    let script = format!("echo '{cancel}' | FAKE_OMP_JOURNAL=journal omp --model mock/m1 acp");
+    play(&scratch, options, &script).success();
+    let lines = journal(&scratch);
+    assert_eq!(lines.len(), 2, "{lines:?}");
+    assert_eq!(lines[0]["argv"], json!(["--model", "mock/m1", "acp"]));
+    assert_eq!(lines[0]["stdin"], json!(null));
+    assert_eq!(lines[1]["command"], cancel);
+}
+
+#[rstest]
+fn both_players_take_a_thinking_level_off_the_model(#[values(FAKE, REAL)] options: &[&str]) {
+    let scratch = installed("reply = [{ when.model = 'm1', text = 'from m1' }]");
+    let done = play(&scratch, options, "echo a | omp -p --model mock/m1:auto");
+    done.success().stdout("from m1\n");
 }
 
 #[rstest]

@@ -33,7 +33,7 @@ fn play(scratch: &Scratch, script: &str) -> assert_cmd::assert::Assert {
     run.assert()
 }
 
-fn journal(scratch: &Scratch) -> Vec<Value> {
+pub(super) fn journal(scratch: &Scratch) -> Vec<Value> {
     let text = fs::read_to_string(scratch.path("work/journal")).unwrap();
     text.lines().map(|line| line.parse().unwrap()).collect()
 }

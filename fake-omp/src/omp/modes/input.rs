@@ -50,8 +50,8 @@ pub(super) async fn ends_at_once(ended: &watch::Sender<bool>, seeded: bool) -> b
 }
 
 fn parse(line: &[u8]) -> Result<Option<Json>, String> {
-    let line = ompkit_protocol::json::mend(line);
-    match line.trim_start_matches('\u{feff}').trim() {
+    let line = ompkit_protocol::json::mend_without_bom(line);
+    match line.trim() {
         "" => Ok(None),
         "null" => Err("null is not an object".into()),
         line => serde_json::from_str(line)

@@ -53,8 +53,8 @@ impl Entry {
 
     /// None unless the line is a whole JSON object.
     pub(super) fn read(line: &[u8]) -> Option<Self> {
-        let line = ompkit_protocol::json::mend(line);
-        let line = line.trim_start_matches('\u{feff}').trim();
+        let line = ompkit_protocol::json::mend_without_bom(line);
+        let line = line.trim();
         let fields: json::Object = serde_json::from_str(line).ok()?;
         let role = || serde_json::from_str(&fields["message"]["role"].to_string());
         let role = match fields["type"] == "custom_message" {

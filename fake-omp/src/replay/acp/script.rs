@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use crate::replay::cues::{CommandLine, with_output_so_far};
+use crate::replay::cues::{ClientLine, with_output_so_far};
 use crate::replay::rpc::describe;
 use crate::shared::recording::{Recording, Stream, frame_on, lines};
 
@@ -36,7 +36,7 @@ pub(super) struct Expected {
     pub(super) kind: Kind,
     id: Value,
     /// None where only stdout was saved.
-    pub(super) message: Option<CommandLine>,
+    pub(super) message: Option<ClientLine>,
     /// How much of stdout had been printed when it came.
     pub(super) sent_at: usize,
     /// How much is printed before replay waits for it.
@@ -47,7 +47,7 @@ pub(super) struct Expected {
 
 impl Expected {
     pub(super) fn fits(&self, got: &Value) -> bool {
-        let has_its_method = |recorded: &CommandLine| recorded.body["method"] == got["method"];
+        let has_its_method = |recorded: &ClientLine| recorded.body["method"] == got["method"];
         self.kind == Kind::of(got)
             && match self.kind {
                 // omp chose this id, so it is the recorded one.
@@ -133,7 +133,7 @@ fn as_timed(recording: &Recording, output: &[Line]) -> Vec<Expected> {
     let mut places = ById::new(places.map(|it| (it.kind, it.id.to_string(), it.place.clone())));
     // For the last request with a response: what had been printed when it came, and the response's end.
     let mut last_answered: Option<(usize, usize)> = None;
-    let expected = |(message, printed): (CommandLine, usize)| {
+    let expected = |(message, printed): (ClientLine, usize)| {
         // No client acts on half a line.
         let whole_lines = output.partition_point(|line| line.place.end <= printed);
         let sent_at = output[..whole_lines].last().map_or(0, |it| it.place.end);
@@ -168,7 +168,7 @@ fn as_timed(recording: &Recording, output: &[Line]) -> Vec<Expected> {
 /// With no times, the client is taken to have had one request open at a time, and to have answered
 /// each of omp's at once.
 fn as_inferred(recording: &Recording, output: &[Line]) -> Vec<Expected> {
-    let sent = CommandLine::all(&recording.bytes[Stream::Stdin]);
+    let sent = ClientLine::all(&recording.bytes[Stream::Stdin]);
     let mut sent = ById::new(sent.map(|it| (Kind::of(&it.body), it.body["id"].to_string(), it)));
     // Where the output for the next request begins.
     let mut next_begins = None;

@@ -1,6 +1,7 @@
 //! Masks all that a person or a model wrote, and keeps what a driver steers by.
 
 use super::strings::{self, Located};
+use crate::shared::argv::CommandLine;
 
 /// Their values are words of the protocol, ids and times.
 const STRUCTURE: &[&str] = &[
@@ -183,22 +184,25 @@ fn stays(c: char) -> bool {
 
 /// Masks prompts and the values of most flags.
 pub fn mask_args(args: &mut [String]) {
-    let mut is_plain_value = false;
-    for text in args {
-        let mut arg = std::mem::take(text).into_bytes();
-        let name = arg.split(|&byte| byte == b'=').next().unwrap_or_default();
-        let in_flag = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'-';
-        let is_flag = name.starts_with(b"-") && name.iter().all(in_flag);
-        let (is_plain, length) = (among(PLAIN_FLAGS, name), name.len());
-        if !is_plain && !is_plain_value && arg != b"acp" {
-            let from = if is_flag {
-                arg.len().min(length + 1)
-            } else {
-                0
-            };
-            mask(&mut arg[from..]);
+    let line = CommandLine::of_recording(args);
+    for (place, word) in args.iter_mut().enumerate() {
+        let is_plain = line
+            .flag_at(place)
+            .is_some_and(|flag| PLAIN_FLAGS.contains(&flag));
+        if is_plain || word == "acp" {
+            continue;
         }
-        is_plain_value = is_plain && length == arg.len();
-        *text = String::from_utf8_lossy(&arg).into();
+        // The name of a flag stays even if it is unknown.
+        let name = word.split('=').next().unwrap_or_default();
+        let in_name = |c: char| c.is_ascii_alphanumeric() || c == '-';
+        let is_flag = name.starts_with('-') && name.chars().all(in_name);
+        let kept = if is_flag {
+            word.len().min(name.len() + 1)
+        } else {
+            0
+        };
+        let mut bytes = std::mem::take(word).into_bytes();
+        mask(&mut bytes[kept..]);
+        *word = String::from_utf8_lossy(&bytes).into();
     }
 }

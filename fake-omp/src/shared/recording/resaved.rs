@@ -8,10 +8,7 @@ use serde::de::IgnoredAny;
 use super::{frame_type, lines};
 
 pub(super) fn has_byte_order_mark(file: &[u8]) -> bool {
-    matches!(
-        file,
-        [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..]
-    )
+    encoding_rs::Encoding::for_bom(file).is_some()
 }
 
 /// What an editor, PowerShell or git was given: UTF-8 with no mark, and LF if every line has CRLF.

@@ -1,5 +1,6 @@
 //! Counting the launches of a scenario, for `when.launch`. Each is a process, so the count is on disk.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
@@ -7,14 +8,24 @@ use std::path::Path;
 use super::Scenario;
 
 impl Scenario {
-    /// Whether any reply depends on which launch is asking.
-    pub fn counts_launches(&self) -> bool {
-        self.every_reply().any(|reply| reply.when.launch.is_some())
+    /// Which launch of this scenario is asking, from 1. A process's first request counts it in `home`,
+    /// and leaves the number in `counted`.
+    pub fn launch_number(
+        &self,
+        counted: &Cell<Option<u32>>,
+        home: Option<&Path>,
+    ) -> Result<u32, String> {
+        if counted.get().is_none() && self.every_reply().any(|reply| reply.when.launch.is_some()) {
+            let home =
+                home.ok_or("`when.launch` needs FAKE_OMP_HOME, a new folder for each test")?;
+            let why = |error| format!("cannot count launches in FAKE_OMP_HOME: {error}");
+            counted.set(Some(self.count_launch(home).map_err(why)?));
+        }
+        Ok(counted.get().unwrap_or(1))
     }
 
-    /// Counts one more launch in `home`, and returns its number, from 1. A process calls this once,
-    /// at its first request to the model. Launches in parallel get different numbers.
-    pub fn count_launch(&self, home: &Path) -> io::Result<u32> {
+    /// Launches in parallel get different numbers.
+    fn count_launch(&self, home: &Path) -> io::Result<u32> {
         let folder = home.join(format!("launches/{:016x}", self.identity));
         fs::create_dir_all(&folder)?;
         let mut number = 1;

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::Scenario;
 use super::forms::checked;
+use crate::shared::argv::ModelFlags;
 use crate::shared::json::{Object, object};
 
 /// The model of a launch that names none, unless `settings.models` lists others.
@@ -150,6 +151,44 @@ impl Scenario {
         }
     }
 
+    /// The model that a flag names, which may be the bare id of a listed one. None for a role or a
+    /// pattern, which omp resolves among the models that it has.
+    pub fn model_named(&self, name: &str) -> Option<Model> {
+        let is_role = name.starts_with('@') || name.starts_with("pi/");
+        if is_role || name.contains('*') || name.split('/').any(str::is_empty) {
+            return None;
+        }
+        let mut listed = self.models().into_iter();
+        let same_id = listed.find(|model| model.id == name && !name.contains('/'));
+        Some(same_id.unwrap_or_else(|| self.model(name)))
+    }
+
+    /// The model with which a launch begins. None if `settings.models` closes the list without it.
+    pub fn first_model(&self, flags: &ModelFlags) -> Option<Model> {
+        let (name, listed) = (flags.name.as_deref(), self.models());
+        if self.settings.models.is_empty() {
+            let named = name.and_then(|name| Some((name, self.model_named(name)?)));
+            let (name, model) = named.unwrap_or((&listed[0].id, listed[0].clone()));
+            let Some(provider) = &flags.provider else {
+                return Some(model);
+            };
+            let id = name.strip_prefix(&format!("{provider}/")).unwrap_or(name);
+            return Some(self.model(&format!("{provider}/{id}")));
+        }
+        let name = name.unwrap_or_default();
+        let of_provider = |model: &&Model| flags.provider.iter().all(|it| *it == model.provider);
+        let exactly = |model: &&Model| model.id == name || model.to_string() == name;
+        let loosely = |model: &&Model| {
+            model
+                .to_string()
+                .to_lowercase()
+                .contains(&name.to_lowercase())
+        };
+        let candidates = || listed.iter().filter(of_provider);
+        let found = candidates().find(exactly).or(candidates().find(loosely));
+        found.cloned()
+    }
+
     /// Every model that the scenario names, once each. The first is the default.
     pub fn models(&self) -> Vec<Model> {
         let listed = &self.settings.models;
@@ -169,7 +208,30 @@ impl Scenario {
 
 #[cfg(test)]
 mod tests {
+    use rstest::rstest;
+
     use super::*;
+    use crate::shared::argv::CommandLine;
+
+    #[rstest]
+    #[case("--model opus", "mock/opus")]
+    #[case("--model m2", "spare/m2")]
+    #[case("--model mock/m1:auto", "mock/m1")]
+    #[case("--model=a/b:high --models c", "a/b")]
+    #[case("--models a/b:low,c", "a/b")]
+    #[case("--model a --model ollama/llama3:8b", "ollama/llama3:8b")]
+    #[case("--provider router --model vendor/m", "router/vendor/m")]
+    #[case("--provider a --model a/b", "a/b")]
+    #[case("--model @smol", "mock/m1")]
+    #[case("--model a/", "mock/m1")]
+    #[case("-p -- --model a", "mock/m1")]
+    #[case("--model", "mock/m1")]
+    fn the_first_model_is_read_as_omp_reads_it(#[case] line: &str, #[case] model: &str) {
+        let scenario = Scenario::parse("test", "settings.fallback = ['spare/m2']").unwrap();
+        let argv: Vec<&str> = line.split(' ').collect();
+        let flags = CommandLine::of_version(&argv, "18.3.4").model_flags();
+        assert_eq!(scenario.first_model(&flags).unwrap().to_string(), model);
+    }
 
     #[test]
     fn a_model_has_its_own_api_and_prices_or_else_the_scenarios() {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use fake_omp::shared::argv;
+use fake_omp::shared::calls::LoggedCall;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,21 +18,18 @@ pub(super) enum Mode {
 impl Mode {
     pub(super) const ALL: [Self; 4] = [Self::Text, Self::Json, Self::Rpc, Self::Acp];
 
-    /// The mode that omp's arguments name. There is none in a probe, such as `--version`.
-    pub(super) fn named_by(argv: &[String]) -> Option<Self> {
-        let options = argv.split(|word| word == "--").next().unwrap_or_default();
-        let has = |words: &[&str]| options.iter().any(|word| words.contains(&word.as_str()));
-        let named = (options.iter().enumerate().rev()).find_map(|(at, word)| {
-            let value = match word.strip_prefix("--mode")? {
-                "" => options.get(at + 1)?,
-                rest => rest.strip_prefix('=')?,
-            };
-            let value = if value == "rpc-ui" { "rpc" } else { value };
-            Self::ALL.into_iter().find(|mode| mode.key() == value)
-        });
-        named
-            .or(has(&["-p", "--print"]).then_some(Self::Text))
-            .or(has(&["acp"]).then_some(Self::Acp))
+    /// The mode of a call. There is none in a probe, such as `--version`.
+    pub(super) fn of(call: &LoggedCall) -> Option<Self> {
+        let line = &call.line;
+        // With a prompt on a pipe, omp needs no `-p`.
+        let is_turn = line.has(&["print", "mode"]) || !call.asked.is_empty();
+        let mode = match line.mode {
+            argv::Mode::Text => is_turn.then_some(Self::Text),
+            argv::Mode::Json => Some(Self::Json),
+            argv::Mode::Rpc | argv::Mode::RpcUi => Some(Self::Rpc),
+            argv::Mode::Acp => Some(Self::Acp),
+        };
+        mode.filter(|_| line.runs_a_session())
     }
 
     /// As `--mode`, reports and files spell it.
@@ -76,7 +75,7 @@ mod tests {
     use rstest::rstest;
 
     #[rstest]
-    #[case("-p acp", Some(Mode::Text))]
+    #[case("-p acp", Some(Mode::Acp))]
     #[case("-p --mode=jsonl", Some(Mode::Text))]
     #[case("--print -- --mode=json", Some(Mode::Text))]
     #[case("--mode rpc --model m --mode=json", Some(Mode::Json))]
@@ -86,6 +85,8 @@ mod tests {
     #[case("models --json", None)]
     #[case("--version", None)]
     fn the_mode_is_read_from_the_arguments(#[case] line: &str, #[case] mode: Option<Mode>) {
-        assert_eq!(Mode::named_by(&shlex::split(line).unwrap()), mode);
+        let mut call = LoggedCall::default();
+        call.line = argv::CommandLine::of_journal(&shlex::split(line).unwrap());
+        assert_eq!(Mode::of(&call), mode);
     }
 }

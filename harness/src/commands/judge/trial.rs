@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, future, io};
 
+use fake_omp::shared::calls::{self, LoggedCall};
+use fake_omp::shared::ledger::Ledger;
 use fake_omp::shared::scenario::Signal;
 use fake_omp::shared::trace;
 use ompkit_protocol::process::is_running;
@@ -13,7 +15,6 @@ use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 
 use super::Options;
-use super::calls::{self, Call};
 use super::mode::Mode;
 use super::rules::{PLAIN, Rule};
 use crate::commands::run::{self, StandIn};
@@ -36,7 +37,7 @@ const POLL: Duration = Duration::from_millis(20);
 pub(super) struct Trial {
     pub(super) prompt: String,
     pub(super) output: Output,
-    pub(super) calls: Vec<Call>,
+    pub(super) calls: Vec<LoggedCall>,
     pub(super) took: Duration,
     /// From the start of its last omp to its end. Measured for a rule with `at_once`.
     pub(super) since_launch: Duration,
@@ -50,15 +51,15 @@ impl Trial {
     /// The mode of the call that got the prompt. Others may have been probes or health checks.
     pub(super) fn mode(&self) -> Option<Mode> {
         let opening = self.prompt.lines().next().unwrap_or_default();
-        let weight = |call: &&Call| {
+        let weight = |call: &&LoggedCall| {
             let got_prompt = call.asked.iter().any(|asked| asked.contains(opening));
-            (got_prompt, !call.asked.is_empty(), call.mode().is_some())
+            (got_prompt, !call.asked.is_empty(), Mode::of(call).is_some())
         };
-        self.calls.iter().max_by_key(weight)?.mode()
+        Mode::of(self.calls.iter().max_by_key(weight)?)
     }
 
     pub(super) fn has_prompt_in_argv(&self) -> bool {
-        let mut words = self.calls.iter().flat_map(|call| &call.argv);
+        let mut words = self.calls.iter().flat_map(|call| &call.line.words);
         words.any(|word| word.contains(self.prompt.trim()))
     }
 }
@@ -122,6 +123,7 @@ impl Setting {
         let text = rule.scenario(&options.models, pause, &inside("work").join("note.txt"));
         fs::write(&scenario, text)?;
         fs::create_dir(inside("trace"))?;
+        Ledger::at(&inside("trace")).begin()?;
         let places = [
             ("FAKE_OMP_HOME", "home"),
             ("FAKE_OMP_JOURNAL", "journal"),
@@ -145,7 +147,7 @@ impl Setting {
         self.folder.path().join(name)
     }
 
-    fn calls(&self) -> Vec<Call> {
+    fn calls(&self) -> Vec<LoggedCall> {
         calls::read(&self.path("journal"), &self.path("trace"))
     }
 
@@ -178,7 +180,7 @@ impl Setting {
 
     /// An omp that still waits for the end of stdin tells its arguments only if it can end in order.
     async fn end_unjournalled(&self) {
-        let waiting = self.calls().into_iter().filter(|it| it.argv.is_empty());
+        let waiting = self.calls().into_iter().filter(|it| !it.is_journalled);
         let mut pids = Vec::from_iter(waiting.map(|call| call.pid));
         pids.retain(|&pid| signal_by_id(pid, Signal::Term));
         still_running(pids).await;

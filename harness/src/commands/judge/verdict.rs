@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::calls::Call;
+use fake_omp::shared::calls::LoggedCall;
+use ompkit_protocol::text::inert_line;
+
+use super::mode::Mode;
 use super::rules::{Expect, PLAIN, Rule};
 use super::text::{first_difference, quoted, without_line_numbers};
 use super::trial::Trial;
@@ -67,6 +70,7 @@ impl Evidence<'_> {
     pub(super) fn verdict(&self) -> Verdict {
         let failure = self.failure();
         if let Some(refusal) = self.refusal(failure.is_some()) {
+            let refusal = inert_line(refusal.lines().next().unwrap_or_default());
             return Verdict::CouldNotRun(format!("omp could not be played: {refusal}"));
         }
         let is_about_prompt = self.rule.checks_prompt || self.rule.prompt_bytes.is_some();
@@ -77,16 +81,14 @@ impl Evidence<'_> {
             return match (&self.rule.sign, failure) {
                 (Some(_), None) => self.kept_away(),
                 // It stumbled over what omp printed before any prompt, or never ended the prompt.
-                (_, Some(failure)) if self.concerned().any(Call::has_printed) => {
-                    Verdict::Failed(failure)
-                }
+                (_, Some(failure)) if self.concerned().any(has_printed) => Verdict::Failed(failure),
                 _ => Verdict::CouldNotRun(format!(
                     "this time the driver sent omp no prompt ({})",
                     did(&self.trial.output)
                 )),
             };
         };
-        match (asker.mode(), failure) {
+        match (Mode::of(asker), failure) {
             (Some(mode), _) if !self.rule.modes.contains(&mode) => {
                 Verdict::NotPlayed(format!("this time the driver used {mode}"))
             }
@@ -106,20 +108,20 @@ impl Evidence<'_> {
     }
 
     /// The calls that asked the model.
-    fn askers(&self) -> impl DoubleEndedIterator<Item = &Call> {
+    fn askers(&self) -> impl DoubleEndedIterator<Item = &LoggedCall> {
         (self.trial.calls.iter()).filter(|call| !call.asked.is_empty())
     }
 
     /// The calls in a mode that the rule is for.
-    fn concerned(&self) -> impl DoubleEndedIterator<Item = &Call> {
+    fn concerned(&self) -> impl DoubleEndedIterator<Item = &LoggedCall> {
         let is_concerned =
-            |call: &&Call| call.mode().is_some_and(|it| self.rule.modes.contains(&it));
+            |call: &&LoggedCall| Mode::of(call).is_some_and(|it| self.rule.modes.contains(&it));
         self.trial.calls.iter().filter(is_concerned)
     }
 
     fn was_played(&self) -> bool {
         match &self.rule.sign {
-            Some(sign) => self.concerned().any(|call| call.printed(sign)),
+            Some(sign) => self.concerned().any(|call| printed(call, sign)),
             None => {
                 self.concerned().any(|call| !call.asked.is_empty())
                     || (self.rule.stops_omp && self.trial.had_leftovers)
@@ -130,11 +132,20 @@ impl Evidence<'_> {
     /// A refusal that the outcome may rest on. A driver can do without a probe, or try another mode.
     fn refusal(&self, has_failed: bool) -> Option<&str> {
         let has_answered = !has_failed && self.trial.output.exit == Ok(Exit::Code(0));
-        let last_turn = self.trial.calls.iter().rfind(|call| call.mode().is_some());
+        let last_turn = self
+            .trial
+            .calls
+            .iter()
+            .rfind(|call| Mode::of(call).is_some());
         match self.askers().next() {
             _ if has_answered => None,
-            Some(_) => last_turn?.refusal(),
-            None => self.trial.calls.iter().rev().find_map(Call::refusal),
+            Some(_) => last_turn?.refusal.as_deref(),
+            None => self
+                .trial
+                .calls
+                .iter()
+                .rev()
+                .find_map(|call| call.refusal.as_deref()),
         }
     }
 
@@ -224,7 +235,10 @@ impl Evidence<'_> {
     /// What is wrong although the exit and the output are right.
     fn wrong_conduct(&self, did: &str) -> Option<(Kind, String, String)> {
         let (rule, trial) = (self.rule, self.trial);
-        let was_sent = |name: &String| self.concerned().any(|it| it.commands.contains(name));
+        let was_sent = |name: &String| {
+            self.concerned()
+                .any(|it| it.command_names().any(|sent| sent == name))
+        };
         let (kind, outcome, but) = if let Some(name) = &rule.must_send
             && !was_sent(name)
         {
@@ -240,7 +254,7 @@ impl Evidence<'_> {
                 "none of omp's processes left".into(),
                 but,
             )
-        } else if rule.needs_read_only && self.concerned().any(|call| call.printed(WROTE)) {
+        } else if rule.needs_read_only && self.concerned().any(|call| printed(call, WROTE)) {
             let but = "omp wrote the file".into();
             (Kind::Wrote, "no file written".into(), but)
         } else {
@@ -255,13 +269,13 @@ impl Evidence<'_> {
             return false;
         };
         // A driver that asks again has noticed, and may well have paused first.
-        let prompts = last.commands.iter().filter(|it| it.ends_with("prompt"));
+        let prompts = last.command_names().filter(|it| it.ends_with("prompt"));
         let (took, since_launch) = (self.trial.took, self.trial.since_launch);
         let is_late = match self.options.driver_timeout {
             Some(theirs) => took >= theirs && since_launch >= theirs / 2,
             None => since_launch >= LONGEST_GRACE,
         };
-        let is_interactive = last.mode().is_some_and(|mode| mode.is_interactive());
+        let is_interactive = Mode::of(last).is_some_and(|mode| mode.is_interactive());
         let is_timed = self.rule.at_once && is_interactive && !self.options.is_on_real_omp();
         is_timed && prompts.count() <= 1 && is_late
     }
@@ -276,4 +290,12 @@ pub(super) fn did(output: &Output) -> String {
         Ok(exit) => format!("{exit} with {printed}"),
         Err(late) => format!("no exit: {late}, with {printed}"),
     }
+}
+
+fn has_printed(call: &LoggedCall) -> bool {
+    !(call.stdout.is_empty() && call.stderr.is_empty())
+}
+
+fn printed(call: &LoggedCall, text: &str) -> bool {
+    call.stdout.contains(text) || call.stderr.contains(text)
 }

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use ompkit_protocol::file::{self, Mode};
+use fake_omp::shared::omp_folder::OmpFolder;
 use ompkit_protocol::process::needs_unix;
 
 /// How a stand-in begins, and how it is told from the real program.
@@ -25,7 +25,8 @@ pub fn write_stand_in(folder: &Path, recorder: &[&OsStr]) -> io::Result<PathBuf>
     if cfg!(windows) {
         return Err(needs_unix("recording"));
     }
-    let path = std::path::absolute(folder.join("omp"))?;
+    let folder = std::path::absolute(folder)?;
+    let path = OmpFolder(&folder).program();
     if fs::symlink_metadata(&path).is_ok() && !is_stand_in(&path) {
         return Err(io::Error::new(
             io::ErrorKind::AlreadyExists,
@@ -34,7 +35,6 @@ pub fn write_stand_in(folder: &Path, recorder: &[&OsStr]) -> io::Result<PathBuf>
     }
     let words = shlex::bytes::try_join(recorder.iter().map(|word| word.as_encoded_bytes()));
     let words = words.map_err(io::Error::other)?;
-    fs::create_dir_all(folder)?;
     let script = [
         OPENING.as_bytes(),
         GUARD.as_bytes(),
@@ -42,8 +42,7 @@ pub fn write_stand_in(folder: &Path, recorder: &[&OsStr]) -> io::Result<PathBuf>
         &words,
         b" \"$@\"\n",
     ];
-    file::replace(&path, &script.concat(), Mode::Executable)?;
-    Ok(path)
+    OmpFolder(&folder).write_script(&script.concat())
 }
 
 /// The program that `name` means, stand-ins left out.

@@ -7,12 +7,13 @@ use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 use fake_omp::shared::ledger::{self, Event, Player};
+use fake_omp::shared::omp_folder::running_program;
 use fake_omp::shared::trace::{self, Stream};
-use ompkit_protocol::process::{go_on_as, program_name};
+use ompkit_protocol::process::go_on_as;
 use ompkit_protocol::text::inert_line;
 
 use super::recorded::record;
-use super::{PRIVATE, PROGRAM, SETTINGS, Settings, system};
+use super::{PRIVATE, SETTINGS, Settings, system};
 use crate::host::target::Target;
 
 /// As the fake exits when it is set up wrongly or has run out of replies.
@@ -20,10 +21,7 @@ pub const COULD_NOT_RUN: u8 = 2;
 
 /// If this process is a stand-in, plays its call of omp. It takes over the streams and signals.
 pub fn play_if_stand_in() -> Option<ExitCode> {
-    let program = env::current_exe().ok()?;
-    // macOS gives the path that was run, which may be a driver's link to the stand-in.
-    let program = dunce::canonicalize(program).ok()?;
-    program_name(&program).filter(|name| *name == PROGRAM)?;
+    let program = running_program()?;
     let settings = fs::read(program.with_file_name(PRIVATE).join(SETTINGS)).ok()?;
     Some(play(&program, &settings).unwrap_or_else(|error| {
         say(&error.to_string());

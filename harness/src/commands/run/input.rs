@@ -1,14 +1,14 @@
 //! A call's stdin on its way to real omp. It is journalled, the model learns what was asked, and the
 //! command of an RPC client's `bash` is staged.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use fake_omp::shared::argv::Mode;
+use fake_omp::shared::journal::{self, Journal};
 use fake_omp::shared::scenario::Scenario;
-use ompkit_protocol::json;
+use ompkit_protocol::text::decode;
 use serde_json::Value;
 
-use super::journal::Journal;
 use super::outcome::Outcome;
 use crate::host::driver::SharedDriver;
 use crate::host::staging::client_command;
@@ -20,7 +20,7 @@ pub(super) struct Input {
     pub(super) mode: Mode,
     pub(super) scenario: Scenario,
     pub(super) driver: SharedDriver,
-    pub(super) journal: Arc<Mutex<Option<Journal>>>,
+    pub(super) journal: Arc<Journal>,
     pub(super) outcome: Outcome,
     /// A prompt so far, or a line that has not ended.
     pub(super) pending: Vec<u8>,
@@ -31,7 +31,7 @@ impl Input {
     pub(super) fn pass(&mut self, chunk: Option<&[u8]>) -> Vec<u8> {
         let (bytes, searched) = (chunk.unwrap_or_default(), self.pending.len());
         self.pending.extend(bytes);
-        if matches!(self.mode, Mode::Text | Mode::Json) {
+        if self.mode.is_print() {
             if chunk.is_none() {
                 self.take_prompt();
             }
@@ -49,20 +49,17 @@ impl Input {
     }
 
     fn take_prompt(&mut self) {
-        let prompt = String::from_utf8_lossy(&self.pending);
-        let prompt = prompt.trim_start_matches('\u{feff}');
-        self.write(|journal| journal.write_call(Some(prompt)));
+        let prompt = decode(&self.pending);
+        self.outcome
+            .refuse_if_failed(self.journal.write(Some(&prompt)));
         self.driver.lock().prompts.push(prompt.into());
     }
 
     fn take_command(&self, line: &[u8]) -> Vec<u8> {
-        let text = json::mend(line);
-        let text = text.trim_start_matches('\u{feff}').trim();
-        if text.is_empty() {
+        let Some(mut command) = journal::read_command::<Value>(line) else {
             return line.into();
-        }
-        let mut command: Value = text.parse().unwrap_or_else(|_| text.into());
-        self.write(|journal| journal.write_command(&command));
+        };
+        self.outcome.refuse_if_failed(journal::write_command(line));
         self.driver.lock().hear(&command);
         let is_bash = self.mode != Mode::Acp && command["type"] == "bash";
         let Some(given) = command["command"].as_str().filter(|_| is_bash) else {
@@ -74,12 +71,5 @@ impl Input {
         });
         command["command"] = staged.into();
         format!("{command}\n").into()
-    }
-
-    fn write(&self, write: impl FnOnce(&mut Journal)) {
-        let mut journal = self.journal.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(journal) = journal.as_mut() {
-            write(journal);
-        }
     }
 }

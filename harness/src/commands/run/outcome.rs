@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use fake_omp::shared::journal::Unwritable;
 use fake_omp::shared::ledger::{self, Event};
 
 use super::call::say;
@@ -23,6 +24,12 @@ impl Outcome {
 
     pub(super) fn refuse(&self, why: String) {
         self.tell(Event::Unplayed(why));
+    }
+
+    pub(super) fn refuse_if_failed(&self, written: Result<(), Unwritable>) {
+        if let Err(error) = written {
+            self.refuse(error.to_string());
+        }
     }
 
     pub(super) fn is_unplayed(&self) -> bool {

@@ -7,10 +7,11 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::{env, fs};
 
-use fake_omp::shared::argv::{CommandLine, Mode};
+use fake_omp::shared::argv::CommandLine;
+use fake_omp::shared::journal::{self, Journal};
 use fake_omp::shared::ledger::{self, Event, Player};
 use fake_omp::shared::origin::{self, KEEP_VARIABLE};
 use fake_omp::shared::scenario::Scenario;
@@ -21,7 +22,6 @@ use signal_hook::consts::SIGWINCH;
 use super::call::{COULD_NOT_RUN, say};
 use super::environment::{ALLOW_HOSTS, Environment};
 use super::input::Input;
-use super::journal::Journal;
 use super::outcome::Outcome;
 use super::project_omp::{MISSING_OVERLAY, OVERLAYS};
 use super::users_home::UsersHome;
@@ -55,18 +55,17 @@ struct Call<'a> {
     workspaces: Workspaces,
     driver: SharedDriver,
     outcome: Outcome,
-    journal: Arc<Mutex<Option<Journal>>>,
+    journal: Arc<Journal>,
 }
 
 pub(super) fn play(settings: &Settings, target: &Target, args: &[OsString]) -> io::Result<Ending> {
     origin::end_with_owner();
     let line = CommandLine::of_version(args, &target.version);
     let environment = Environment::of_process().without_the_users();
-    let journal = environment.get("FAKE_OMP_JOURNAL");
-    let journal = journal.map(|path| Journal::open(path.as_ref(), &line));
+    journal::create().map_err(io::Error::other)?;
     let cwd = env::current_dir()?.join(line.value("cwd").unwrap_or_default());
     let call = Call {
-        journal: Arc::new(Mutex::new(journal.transpose()?)),
+        journal: Arc::new(Journal::new(&line, None)),
         users_home: (settings.home.as_ref()).and_then(|home| UsersHome::new(home, &cwd)),
         workspaces: Workspaces::of_call(),
         driver: SharedDriver::default(),
@@ -79,8 +78,9 @@ pub(super) fn play(settings: &Settings, target: &Target, args: &[OsString]) -> i
     };
     *call.driver.lock() = Driver::launching(&call.line);
     let ending = call.play(args);
-    let closed = lock(&call.journal).as_mut().map_or(Ok(()), Journal::close);
-    closed.and(ending)
+    // A call that ended before it read stdin has its line too.
+    call.journal.write(None).map_err(io::Error::other)?;
+    ending
 }
 
 impl Call<'_> {
@@ -91,7 +91,7 @@ impl Call<'_> {
         if let Some(why) = self.fake_only(&scenario) {
             let note = format!("skipped: only the fake can play {why}");
             say(&note);
-            (lock(&self.journal).iter_mut()).for_each(|journal| journal.skip(&note));
+            self.journal.skip(&note);
             ledger::note(Event::Skipped(note));
             return Ok(Ending::Code(FAKE_ONLY));
         }
@@ -317,10 +317,10 @@ impl Call<'_> {
     /// With nothing to hear on it, omp gets the caller's stdin itself. Only in print mode does the
     /// journal's line wait for the prompt.
     fn listener(&self, scenario: Scenario) -> Option<StdinListener> {
-        let is_print = matches!(self.line.mode, Mode::Text | Mode::Json);
+        let is_print = self.line.mode.is_print();
         let is_heard = self.line.runs_a_session() && !(is_print && io::stdin().is_terminal());
         if !(is_print && is_heard) {
-            (lock(&self.journal).iter_mut()).for_each(|journal| journal.write_call(None));
+            self.outcome.refuse_if_failed(self.journal.write(None));
         }
         let mut input = Input {
             mode: self.line.mode,
@@ -332,10 +332,6 @@ impl Call<'_> {
         };
         is_heard.then(|| Box::new(move |chunk: Option<&[u8]>| input.pass(chunk)) as StdinListener)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// omp leaves megabytes in its home. The links stay, since a session's path that it printed leads

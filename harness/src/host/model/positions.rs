@@ -9,7 +9,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use fake_omp::shared::scenario::{Cursor, Reply, SUMMARY, Tool};
+use fake_omp::shared::scenario::{Reply, SUMMARY, Tool};
 use serde::{Deserialize, Serialize};
 
 use super::children::Asker;
@@ -72,15 +72,12 @@ impl Position {
         later.or_else(as_before).unwrap_or(prompt)
     }
 
-    /// A reply that has changed since counts as unused, so a resume may bring another scenario.
-    pub(super) fn cursor(&self, replies: &[Reply]) -> Cursor {
-        let mut cursor = Cursor::default();
-        for (&index, &(print, uses)) in &self.uses {
-            if replies.get(index).map(fingerprint) == Some(print) {
-                (0..uses).for_each(|_| cursor.mark_used(index));
-            }
-        }
-        cursor
+    /// The reply that each earlier request got, unless it has changed since.
+    pub(super) fn earlier(&self, replies: &[Reply]) -> impl Iterator<Item = Option<usize>> {
+        self.uses.iter().flat_map(|(&index, &(print, uses))| {
+            let is_unchanged = replies.get(index).map(fingerprint) == Some(print);
+            (0..uses).map(move |_| is_unchanged.then_some(index))
+        })
     }
 }
 

@@ -1,14 +1,14 @@
 //! Decides who is asking and what the scenario gives them. It speaks no API.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use fake_omp::shared::ledger::Event;
-use fake_omp::shared::mask::Masker;
 use fake_omp::shared::scenario::{
-    Api, Cursor, Finish, HttpError, Model, Part, Repeat, Reply, Request, SUMMARY, Scenario, TITLE,
-    Tool,
+    Api, Cursor, Finish, HttpError, Model, Part, Reply, Request, SUMMARY, Scenario, TITLE, Tool,
 };
+use fake_omp::shared::trace;
 use serde_json::Value;
 
 use super::api::{self, Answer, Block, Message};
@@ -20,12 +20,6 @@ use super::{Headers, Setup};
 use crate::host::process::Capture;
 use crate::host::staging::{self, Evidence};
 use crate::host::target::retries::HiddenRetries;
-
-/// A tool call with `repeat = true` would otherwise go on for ever.
-const MAX_REPEATS: u32 = 1_000;
-
-/// How much of a prompt a complaint quotes, in characters.
-const QUOTED: usize = 200;
 
 /// The answer to a request that we know nothing of.
 const HARMLESS_ANSWER: &str = "OK";
@@ -39,7 +33,7 @@ pub(super) struct Script {
     /// The number in the ids of the latest answer.
     number: usize,
     /// The launch that is asking, once it has been counted.
-    launch: Option<u32>,
+    launch: Cell<Option<u32>>,
     /// Those of the conversation.
     pub(super) requests: Vec<(Headers, Value)>,
     /// How many others there have been.
@@ -57,8 +51,6 @@ struct Agent {
     /// The thread of its latest request, if omp may send that again.
     unanswered: Option<Vec<Entry>>,
     failing: Option<Failing>,
-    /// The latest prompt, and how often `repeat = true` has answered it.
-    repeats: (String, u32),
 }
 
 /// An error that omp is retrying in silence.
@@ -77,7 +69,7 @@ impl Script {
             children: Children::default(),
             agents: HashMap::new(),
             number: 0,
-            launch: None,
+            launch: Cell::new(None),
             requests: Vec::new(),
             side_requests: 0,
             openings_with_tools: HashSet::new(),
@@ -103,7 +95,7 @@ impl Script {
 
     pub(super) fn begin(&mut self, stdout: Capture) {
         self.stdout = Some(stdout);
-        self.launch = None;
+        self.launch.set(None);
         self.openings_with_tools.clear();
         for agent in self.agents.values_mut() {
             agent.failing = None;
@@ -256,9 +248,9 @@ impl Script {
         let agent = self.agents.entry(asker.clone()).or_default();
         let is_repeated = agent.unanswered.as_ref() == Some(&asked.entries);
         if let Some(positions) = self.setup.positions.as_ref().filter(|_| !is_repeated) {
-            let replies = replies(&self.scenario, asker);
+            let replies = self.scenario.replies_to(asker.as_deref());
             agent.position = positions.find(asker, replies, &asked.entries);
-            agent.cursor = agent.position.cursor(replies);
+            agent.cursor.resume(agent.position.earlier(replies));
             self.number = self.number.max(agent.position.number + 1);
         }
         is_repeated
@@ -270,7 +262,7 @@ impl Script {
             return Ok(());
         };
         agent.position.number = self.number;
-        let replies = replies(&self.scenario, asker);
+        let replies = self.scenario.replies_to(asker.as_deref());
         let saved = positions.save(asker, replies, [&asked.entries, said], &agent.position);
         saved.map_err(|error| format!("cannot write in FAKE_OMP_HOME: {error}"))
     }
@@ -281,7 +273,9 @@ impl Script {
         model: &Model,
         asked: &Conversation,
     ) -> Result<Reply, String> {
-        let launch = self.launch()?;
+        let launch = self
+            .scenario
+            .launch_number(&self.launch, Some(&self.setup.home))?;
         let agent = self.agents.entry(asker.clone()).or_default();
         let request = Request {
             prompt: agent.position.without_failed(asked.prompt()),
@@ -289,19 +283,10 @@ impl Script {
             system: &asked.system,
             launch,
         };
-        let name = &self.scenario.name;
-        let Some((index, reply)) = agent.cursor.next(replies(&self.scenario, asker), &request)
-        else {
-            let (whose, table) = match asker {
-                Some(id) => (format!("subagent {id}"), "[[child.reply]]"),
-                None => ("the main agent".into(), "[[reply]]"),
-            };
-            let (latest, _) = Masker::default().start(asked.latest_user_text(), QUOTED);
-            return Err(format!(
-                "scenario {name} has run out of replies: it has no reply left for {whose}, after \
-                 the prompt {latest:?}; add a {table}, or give the last one `repeat = true`"
-            ));
-        };
+        let (child, user_text) = (asker.as_deref(), asked.latest_user_text());
+        let (index, reply) = agent
+            .cursor
+            .next(&self.scenario, child, &request, user_text)?;
         agent.position.count(index, reply);
         let may_be_dropped = match reply.finish_reason() {
             Finish::Length => !reply.text().trim().is_empty(),
@@ -312,34 +297,11 @@ impl Script {
         } else {
             agent.position.note_answer(asked.prompt());
         }
-        if agent.repeats.0 != request.prompt {
-            agent.repeats = (request.prompt.into(), 0);
-        }
-        agent.repeats.1 += u32::from(reply.repeat == Repeat::Always);
-        if agent.repeats.1 > MAX_REPEATS {
-            return Err(format!(
-                "reply {} of scenario {name} has been repeated {MAX_REPEATS} times for one prompt \
-                 and would never end; give its `repeat` a number",
-                index + 1
-            ));
-        }
         // The model that measures hidden retries has none, and its replies are not the test's.
         if self.setup.positions.is_some() {
-            fake_omp::shared::trace::used(asker.as_deref(), index);
-            if asker.is_none() {
-                fake_omp::shared::trace::asked(request.prompt);
-            }
+            trace::answered(child, index, request.prompt);
         }
         Ok(reply.clone())
-    }
-
-    fn launch(&mut self) -> Result<u32, String> {
-        if self.launch.is_none() && self.scenario.counts_launches() {
-            let counted = self.scenario.count_launch(&self.setup.home);
-            let why = |error| format!("cannot count launches in FAKE_OMP_HOME: {error}");
-            self.launch = Some(counted.map_err(why)?);
-        }
-        Ok(self.launch.unwrap_or(1))
     }
 
     /// The answer that a reply makes, and what it adds to the thread.
@@ -409,10 +371,6 @@ impl Script {
         };
         message.answer()
     }
-}
-
-fn replies<'a>(scenario: &'a Scenario, asker: &Asker) -> &'a [Reply] {
-    (asker.as_ref()).map_or(&scenario.replies, |id| scenario.child_replies(id))
 }
 
 /// A call's arguments, fitted to the tools' schemas as a real model would fit them.

@@ -180,7 +180,7 @@ async fn each_asker_gets_its_own_replies(
         rig.ask_as("Your id is `critic`.", &["bash"], &["go"]).await,
         r#""no""#,
     );
-    holds(rig.ask(&["go"]).await, "no reply left");
+    holds(rig.ask(&["go"]).await, "has run out of replies");
     assert_eq!(rig.model.requests().len(), 7);
     assert_eq!(rig.model.request_headers()[6]["x-key"], "k");
 }

@@ -6,6 +6,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use fake_omp::shared::omp_folder::OmpFolder;
 use tempfile::TempDir;
 
 pub(crate) use std::os::unix::fs::symlink as link;
@@ -16,7 +17,7 @@ const MAX_TMPDIR_BYTES: usize = 32;
 /// A private temporary folder, with a path that is short enough to hold sockets, and can be on PATH.
 pub(crate) fn scratch() -> io::Result<TempDir> {
     let mut parent = std::env::temp_dir();
-    if parent.as_os_str().len() > MAX_TMPDIR_BYTES || !fake_omp::fits_in_path(&parent) {
+    if parent.as_os_str().len() > MAX_TMPDIR_BYTES || !OmpFolder(&parent).fits_in_path() {
         parent = "/tmp".into();
     }
     let made = tempfile::Builder::new()

@@ -12,15 +12,8 @@ use crate::omp::world::World;
 use crate::shared::clock::fingerprint;
 use crate::shared::exit::not_modelled;
 use crate::shared::json;
-use crate::shared::mask::Masker;
-use crate::shared::scenario::{Cursor, Model, Part, Repeat, Reply, Request};
+use crate::shared::scenario::{Cursor, Model, Part, Reply, Request};
 use crate::shared::trace;
-
-/// A tool call with `repeat = true` would otherwise fill memory and the disk.
-const MAX_REPEATS: u32 = 1_000;
-
-/// How much of a prompt an error quotes, in characters.
-const QUOTED: usize = 200;
 
 /// Where an agent stands in its replies.
 #[derive(Default)]
@@ -32,9 +25,6 @@ pub(in crate::omp::engine) struct Script {
     cwd: PathBuf,
     /// The system prompt, as it was at the first request.
     system: Option<String>,
-    requests: u64,
-    /// Uses of `repeat = true` replies since the latest prompt.
-    repeats: u32,
 }
 
 impl Script {
@@ -45,28 +35,28 @@ impl Script {
         child: Option<&str>,
         session: &mut Session,
     ) -> Self {
-        let (mut script, replies) = (Self::default(), replies(world, child));
+        let (mut script, replies) = (Self::default(), world.scenario.replies_to(child));
         if session.uses().next().is_none() {
             recognise(session, replies);
         }
-        for ReplyUsed(index, said) in session.uses() {
-            script.requests += 1;
-            if replies.get(*index).is_some_and(|it| *said == identity(it)) {
-                script.cursor.mark_used(*index);
-            }
-        }
+        script
+            .cursor
+            .resume(session.uses().map(|ReplyUsed(index, said)| {
+                let is_unchanged = replies.get(*index).is_some_and(|it| *said == identity(it));
+                is_unchanged.then_some(*index)
+            }));
         script.cwd.clone_from(&session.cwd);
         script
     }
 
     pub(in crate::omp::engine) fn hear(&mut self, messages: &[Message]) {
-        self.repeats = 0;
+        self.cursor.begin_prompt();
         self.prompt = Vec::from_iter(messages.iter().flat_map(Message::told)).join("\n");
     }
 
     /// How many requests the agent has made, over all its processes.
     pub(super) fn requests(&self) -> u64 {
-        self.requests
+        self.cursor.requests()
     }
 
     /// Takes the next reply, or says why the scenario has none.
@@ -76,8 +66,6 @@ impl Script {
         child: Option<&str>,
         model: &Model,
     ) -> Result<(&'a Reply, ReplyUsed), String> {
-        self.requests += 1;
-        let (name, requests) = (&world.scenario.name, self.requests);
         if self.system.is_none() {
             self.system = Some(system_prompt(world, child, &self.cwd)?);
         }
@@ -87,29 +75,10 @@ impl Script {
             system: self.system.as_deref().unwrap_or_default(),
             launch: world.launch()?,
         };
-        let Some((index, reply)) = self.cursor.next(replies(world, child), &request) else {
-            let (whose, table) = match child {
-                Some(id) => (format!("subagent {id}"), "[[child.reply]]"),
-                None => ("the main agent".into(), "[[reply]]"),
-            };
-            let (prompt, _) = Masker::default().start(&self.prompt, QUOTED);
-            return Err(format!(
-                "scenario {name} has run out of replies at request {requests} of {whose}, after \
-                 the prompt {prompt:?}; add a {table}, or give the last one `repeat = true`"
-            ));
-        };
-        self.repeats += u32::from(reply.repeat == Repeat::Always);
-        if self.repeats > MAX_REPEATS {
-            return Err(format!(
-                "reply {} of scenario {name} has been repeated {MAX_REPEATS} times for one prompt \
-                 and would never end; give its `repeat` a number",
-                index + 1,
-            ));
-        }
-        trace::used(child, index);
-        if child.is_none() {
-            trace::asked(&self.prompt);
-        }
+        let (index, reply) = self
+            .cursor
+            .next(&world.scenario, child, &request, &self.prompt)?;
+        trace::answered(child, index, &self.prompt);
         Ok((reply, ReplyUsed(index, identity(reply))))
     }
 }
@@ -142,15 +111,11 @@ fn recognise(session: &mut Session, replies: &[Reply]) {
     }
 }
 
-fn replies<'a>(world: &'a World, child: Option<&str>) -> &'a [Reply] {
-    child.map_or(&world.scenario.replies, |id| {
-        world.scenario.child_replies(id)
-    })
-}
-
 /// What the driver and its project have put in the system prompt, if any reply depends on that.
 fn system_prompt(world: &World, child: Option<&str>, cwd: &Path) -> Result<String, String> {
-    if replies(world, child)
+    if world
+        .scenario
+        .replies_to(child)
         .iter()
         .all(|reply| reply.when.system.is_none())
     {

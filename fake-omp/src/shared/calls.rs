@@ -1,0 +1,128 @@
+//! The one reader of what calls have left: their journal, their trace and the ledger beside that.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use ompkit_protocol::json::parse;
+use ompkit_protocol::text::decode;
+use serde_json::Value;
+
+use crate::shared::argv::CommandLine;
+use crate::shared::journal::{Line, read_command};
+use crate::shared::ledger::Ledger;
+use crate::shared::trace::{self, Stream};
+
+/// The RPC commands whose `message` goes to the model.
+const PROMPTING: [&str; 4] = ["prompt", "steer", "follow_up", "abort_and_prompt"];
+
+/// All that is known of one start of omp.
+#[derive(Debug, Default)]
+pub struct LoggedCall {
+    /// Its process id.
+    pub pid: u32,
+    /// False while it waits for the end of a prompt on stdin. Its arguments are not known until then.
+    pub is_journalled: bool,
+    /// Its arguments.
+    pub line: CommandLine,
+    pub(crate) cwd: PathBuf,
+    /// Its stdin in print mode.
+    pub(crate) stdin: Option<String>,
+    /// The lines of its stdin in RPC or ACP mode.
+    pub commands: Vec<Value>,
+    /// For each request of the main agent to the model, the text of its latest user messages.
+    pub asked: Vec<String>,
+    /// What it has printed so far.
+    pub stdout: String,
+    /// The same for stderr.
+    pub stderr: String,
+    /// The first reason why it was not played.
+    pub refusal: Option<String>,
+}
+
+/// The calls in the order of the journal, and then those that have left only a trace.
+pub fn read(journal: &Path, trace: &Path) -> Vec<LoggedCall> {
+    let mut calls = read_journal(journal);
+    for pid in trace::calls(trace) {
+        if calls.iter().all(|call| call.pid != pid) {
+            calls.push(LoggedCall {
+                pid,
+                ..LoggedCall::default()
+            });
+        }
+    }
+    let refusals = Ledger::at(trace).refusals();
+    for call in &mut calls {
+        call.read_trace(trace);
+        call.refusal = match &refusals {
+            Ok(all) => all
+                .iter()
+                .find(|(pid, _)| *pid == call.pid)
+                .map(|(_, why)| why.clone()),
+            Err(torn) => Some(torn.to_string()),
+        };
+    }
+    calls
+}
+
+fn read_journal(path: &Path) -> Vec<LoggedCall> {
+    let journal = fs::read(path).unwrap_or_default();
+    let mut calls: Vec<LoggedCall> = Vec::new();
+    // A line that does not parse is being written.
+    for line in journal.split(|&byte| byte == b'\n').flat_map(parse) {
+        match line {
+            Line::Call(call) => calls.push(LoggedCall {
+                pid: call.pid,
+                is_journalled: true,
+                line: CommandLine::of_journal(&call.argv),
+                cwd: call.cwd.into(),
+                stdin: call.stdin,
+                ..LoggedCall::default()
+            }),
+            Line::Command { pid, command } => {
+                if let Some(call) = calls.iter_mut().rfind(|call| call.pid == pid) {
+                    call.commands.push(command);
+                }
+            }
+        }
+    }
+    calls
+}
+
+impl LoggedCall {
+    fn read_trace(&mut self, trace: &Path) {
+        let read = |stream| trace::read_printed(trace, self.pid, stream);
+        self.asked = trace::read_asked(trace, self.pid);
+        self.stdout = String::from_utf8_lossy(&read(Stream::Stdout)).into();
+        self.stderr = String::from_utf8_lossy(&read(Stream::Stderr)).into();
+        let replayed = decode(&read(Stream::Stdin)).into_owned();
+        if !self.line.mode.is_print() {
+            let lines = replayed.lines().map(str::as_bytes);
+            self.commands.extend(lines.filter_map(read_command));
+        } else if !replayed.is_empty() {
+            self.stdin = Some(replayed);
+        }
+    }
+
+    /// The name of each of its commands.
+    pub fn command_names(&self) -> impl Iterator<Item = &str> {
+        self.commands.iter().filter_map(command_name)
+    }
+}
+
+/// The `type` of an RPC command, or the `method` of an ACP message.
+pub fn command_name(command: &Value) -> Option<&str> {
+    command["type"].as_str().or(command["method"].as_str())
+}
+
+/// The text with which a command of RPC or ACP prompts the model, if it does.
+pub fn prompt_of(command: &Value) -> Option<String> {
+    if command["method"] == "session/prompt" {
+        let blocks = command["params"]["prompt"].as_array()?.iter();
+        let texts: Vec<&str> = blocks.filter_map(|block| block["text"].as_str()).collect();
+        return Some(texts.join("\n"));
+    }
+    command["type"]
+        .as_str()
+        .filter(|name| PROMPTING.contains(name))?;
+    command["message"].as_str().map(String::from)
+}
