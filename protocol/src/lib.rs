@@ -19,9 +19,10 @@ pub mod lines;
 pub mod link;
 #[cfg(feature = "system")]
 #[doc(hidden)]
+pub mod nesting;
+#[cfg(feature = "system")]
+#[doc(hidden)]
 pub mod process;
 pub mod schema;
-#[doc(hidden)]
-pub mod stack;
 #[doc(hidden)]
 pub mod text;

@@ -3,8 +3,6 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use ompkit_protocol::stack;
-
 use super::Config;
 use super::layer::Layer;
 
@@ -65,7 +63,7 @@ impl Config {
         let paths: Vec<PathBuf> = paths.into_iter().collect();
         let (mut roster, mut sessions) = (None, true);
         for at in 0..paths.len() {
-            let layer = stack::with_room(|| Layer::read(&paths, at))?;
+            let layer = Layer::read(&paths, at)?;
             sessions = layer.sessions.unwrap_or(sessions);
             roster = layer.source.map(|source| (layer.agents, source)).or(roster);
         }

@@ -5,9 +5,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::{panic, thread};
 
-use ompkit_protocol::file;
 use ompkit_protocol::text::{decode, decode_exactly};
+use ompkit_protocol::{file, nesting};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use toml::Spanned;
@@ -16,6 +17,9 @@ use super::{AgentKind, AgentSpec, ConfigError};
 
 const MAX_CONFIG_BYTES: u64 = 4 << 20;
 const MAX_FILES: usize = 100;
+
+/// Only reserved. The deepest TOML that the parser takes needs a tenth of it without optimisation.
+const TEMPLATE_STACK_BYTES: usize = 128 << 20;
 
 /// What a file and its includes say. As in magi, the includes come first and lists add up.
 #[derive(Default)]
@@ -78,7 +82,7 @@ impl Layer {
             Ok(()) => Ok(layer),
             Err(Obstacle::Mistake(error)) => Err(error),
             Err(Obstacle::Template { path, line }) => {
-                Self::render(layers, at).map_err(|problem| ConfigError::Invalid {
+                Self::render_with_room(layers, at).map_err(|problem| ConfigError::Invalid {
                     path,
                     line,
                     problem: format!("with its templates filled in, {problem}"),
@@ -158,6 +162,16 @@ impl Layer {
         Err(format!("agent `{}` {problem}", spec.id))
     }
 
+    /// teravars parses what its templates make, so no limit on nesting can be put before the parser.
+    fn render_with_room(layers: &[PathBuf], at: usize) -> Result<Self, String> {
+        thread::scope(|scope| {
+            let roomy = thread::Builder::new().stack_size(TEMPLATE_STACK_BYTES);
+            let rendering = roomy.spawn_scoped(scope, || Self::render(layers, at));
+            let outcome = rendering.map_err(|error| error.to_string())?.join();
+            outcome.unwrap_or_else(|panic| panic::resume_unwind(panic))
+        })
+    }
+
     /// Reads the layer as magi 0.219.0 does, with the same variables.
     fn render(layers: &[PathBuf], at: usize) -> Result<Self, String> {
         let mut context = teravars::system_context();
@@ -212,6 +226,7 @@ struct Source<'a> {
 
 impl Source<'_> {
     fn parse(&self) -> Result<Written, Obstacle> {
+        nesting::check_toml(self.text).map_err(|error| self.mistake(error.offset, error))?;
         let written: Written = toml::from_str(self.text).map_err(|error| {
             // An unclosed string is otherwise blamed on a later line, where its table fails to close.
             let (_, errors) = toml::de::DeTable::parse_recoverable(self.text);
@@ -307,7 +322,7 @@ mod tests {
     #[case::include_of_itself("[teravars]\ninclude = ['magi.toml']", 5, "included twice")]
     #[case::absent_include("[teravars]\ninclude = ['no.toml']", 5, "cannot read")]
     #[case::sessions("[graph]\nsessions = 'no'", 5, "expected a boolean")]
-    #[case::nesting(&format!("[x]\ny = {}", "[".repeat(100_000)), 5, "recurs")]
+    #[case::nesting(&format!("[x]\ny = {}", "[".repeat(100_000)), 5, "nested deeper")]
     fn a_mistake_names_its_line(#[case] rest: &str, #[case] at: usize, #[case] says: &str) {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("magi.toml");

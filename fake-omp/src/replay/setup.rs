@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use ompkit_protocol::{file, stack};
+use ompkit_protocol::file;
 use serde_json::{Value, json};
 
 use super::likeness::Likeness;
@@ -161,7 +161,7 @@ pub(super) fn prompt_files(args: &[String]) -> Vec<String> {
 /// The text of a scenario that has been checked.
 fn content(text: &str) -> Result<Value, String> {
     let text = text.replace("\r\n", "\n");
-    let from_toml = || stack::with_room(|| toml::from_str(&text).map_err(|it| it.to_string()));
+    let from_toml = || toml::from_str(&text).map_err(|it| it.to_string());
     let mut content: Value = serde_json::from_str(&text).or_else(|_| from_toml())?;
     if let Value::Object(fields) = &mut content {
         fields.retain(|key, _| !REMARKS.contains(&key.as_str()));

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use crate::shared::json::{self, Object};
+use crate::shared::json::Object;
 use crate::shared::release::RPC_COMMANDS;
 use crate::shared::words::listed;
 
@@ -62,7 +62,6 @@ pub struct HostScript {
     /// The plugins that `omp plugin list` names. They do nothing.
     pub plugin: Vec<Plugin>,
     /// Fields of `omp usage --json`, such as `reports`, in place of the empty ones.
-    #[serde(deserialize_with = "json::optional_in_written_order")]
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Map<String, Value>>")]
     pub usage: Option<Object>,
@@ -252,7 +251,7 @@ pub struct Response {
     #[serde(default)]
     pub stale: bool,
     /// Fields that replace, or add to, those of the reply's `data`.
-    #[serde(default, deserialize_with = "json::optional_in_written_order")]
+    #[serde(default)]
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Map<String, Value>>")]
     pub data: Option<Object>,

@@ -14,8 +14,6 @@ use serde::{Serialize, Serializer};
 use serde_json::Number;
 use serde_json::value::RawValue;
 
-pub(crate) use read::{in_written_order, optional_in_written_order};
-
 /// Any JSON value.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[serde(untagged)]

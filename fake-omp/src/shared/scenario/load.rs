@@ -173,7 +173,7 @@ mod tests {
     #[case::launch("[[reply]]\nwhen.launch = 0", 2, "nonzero")]
     #[case::api("\napi = 'anthropic'", 2, "anthropic-messages")]
     #[case::price("\ncost = { input = -1 }", 2, "from 0 up")]
-    #[case::price_not_a_number("\ncost = { input = nan }", 2, "from 0 up")]
+    #[case::price_not_a_number("\ncost = { input = nan }", 2, "JSON can hold")]
     #[case::model_name("[settings]\nfallback = ['m2']", 2, "`provider/id`")]
     #[case::block(
         "[[reply]]\nblocks = [{ text = 'a', thinking = 'b' }]",
@@ -214,6 +214,7 @@ mod tests {
     #[rstest]
     // The parser's own limits let this one through, at a depth of 70 times 70.
     #[case::dotted_in_tables(format!("a = {}1{}", format!("{{{}a = ", "a.".repeat(70)).repeat(70), "}".repeat(70)))]
+    #[case::dotted_headers(format!("[{0}a]\n{0}a = 1", "a.".repeat(40)))]
     #[case::toml_lists(format!("a = {}{}", "[".repeat(70), "]".repeat(70)))]
     #[case::toml_endless(format!("a = {}", "[".repeat(100_000)))]
     #[case::json_endless(format!(r#"{{"reply": [{{"tool": {{"args": {{"a": {}"#, "[".repeat(100_000)))]

@@ -287,7 +287,7 @@ pub struct Tool {
     /// The tool, such as `bash`, `read`, `write`, `todo`, `task` or `yield`.
     pub name: String,
     /// Its arguments. omp takes `i` as the intent.
-    #[serde(default, deserialize_with = "json::in_written_order")]
+    #[serde(default)]
     #[schemars(with = "Map<String, Value>")]
     pub args: Object,
     /// The arguments as raw text in place of `args`, for a call that is cut off.
@@ -300,7 +300,7 @@ pub struct Tool {
     /// It fails, unless this is 0.
     exit_code: Option<u8>,
     /// Its `details`, in place of omp's own.
-    #[serde(default, deserialize_with = "json::optional_in_written_order")]
+    #[serde(default)]
     #[schemars(with = "Option<Map<String, Value>>")]
     pub details: Option<Object>,
     /// How long it takes.

@@ -1,14 +1,12 @@
 //! The two syntaxes of a scenario, TOML and JSON, and the place of a mistake in either.
 
-use ompkit_protocol::stack;
+use ompkit_protocol::nesting::{self, MAX_DEPTH, TooDeep};
 use serde::de::DeserializeOwned;
+use serde_json::Number;
+use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-/// How deep TOML may nest. The parser limits brackets and dotted keys, but not their product.
-const MAX_DEPTH: usize = 64;
-
-/// TOML this short cannot nest deep enough for any stack, which spares most turns a thread.
-const SHALLOW_BYTES: usize = 1024;
+use crate::shared::json::{self, Json};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{line}:{column}: {message}")]
@@ -36,13 +34,11 @@ pub(super) fn is_json(text: &str) -> bool {
 }
 
 /// Parses TOML, or JSON if the text begins with `{`.
-pub(super) fn parse<T: DeserializeOwned + Send>(text: &str) -> Result<T, Mistake> {
+pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Mistake> {
     if is_json(text) {
         from_json(text)
-    } else if text.len() <= SHALLOW_BYTES {
-        from_toml(text)
     } else {
-        stack::with_room(|| from_toml(text))
+        from_toml(text)
     }
 }
 
@@ -65,6 +61,8 @@ fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, Mistake> {
 
 fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, Mistake> {
     let place = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
+    nesting::check_toml(text)
+        .map_err(|error| Mistake::at(text, error.offset, error.to_string()))?;
     let table = DeTable::parse(text).map_err(|error| {
         let hint = if text.lines().any(|line| line.starts_with('{')) {
             "; JSON must begin with `{`"
@@ -74,7 +72,10 @@ fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, Mistake> {
         let message = format!("not valid TOML: {}{hint}", error.message());
         Mistake::at(text, place(&error), message)
     })?;
-    fits_json(text, table.get_ref())?;
+    // As JSON, a tool's arguments keep their order. Only the table knows where a mistake is.
+    if let Ok(value) = json::read_as(&table_as_json(text, table.get_ref(), 0)?) {
+        return Ok(value);
+    }
     T::deserialize(toml::Deserializer::from(table)).map_err(|error| {
         let cause = error.message().trim_end();
         let hint = if cause == "invalid type: map, expected a sequence" {
@@ -86,22 +87,39 @@ fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, Mistake> {
     })
 }
 
-/// Refuses what would not survive the way into an event: a date, or nesting past the limit.
-fn fits_json(text: &str, table: &DeTable<'_>) -> Result<(), Mistake> {
-    let mut left = Vec::from_iter(table.values().map(|value| (value, 1)));
-    while let Some((value, depth)) = left.pop() {
-        let refuse = |message: &str| Err(Mistake::at(text, value.span().start, message));
-        match value.get_ref() {
-            _ if depth > MAX_DEPTH => {
-                return refuse(&format!(
-                    "this is nested deeper than the limit of {MAX_DEPTH}"
-                ));
-            }
-            DeValue::Datetime(_) => return refuse("put a date or a time in quotes"),
-            DeValue::Array(items) => left.extend(items.iter().map(|item| (item, depth + 1))),
-            DeValue::Table(table) => left.extend(table.values().map(|item| (item, depth + 1))),
-            _ => {}
+/// A table as JSON. The parser sorts its keys, and their places in the text put them back in order.
+fn table_as_json(text: &str, table: &DeTable<'_>, depth: usize) -> Result<Json, Mistake> {
+    let mut fields: Vec<_> = table.iter().collect();
+    fields.sort_by_key(|(key, _)| key.span().start);
+    let fields = fields
+        .into_iter()
+        .map(|(key, value)| Ok((key.get_ref().as_ref(), as_json(text, value, depth + 1)?)));
+    fields.collect::<Result<_, _>>().map(Json::Object)
+}
+
+/// Refuses what would not survive the way into an event.
+fn as_json(text: &str, value: &Spanned<DeValue<'_>>, depth: usize) -> Result<Json, Mistake> {
+    let offset = value.span().start;
+    let refuse = |message: &str| Mistake::at(text, offset, message);
+    let number = match value.get_ref() {
+        _ if depth > MAX_DEPTH => return Err(refuse(&TooDeep { offset }.to_string())),
+        DeValue::Datetime(_) => return Err(refuse("put a date or a time in quotes")),
+        DeValue::String(string) => return Ok(string.as_ref().into()),
+        DeValue::Boolean(flag) => return Ok((*flag).into()),
+        DeValue::Table(table) => return table_as_json(text, table, depth),
+        DeValue::Array(items) => {
+            return items
+                .iter()
+                .map(|it| as_json(text, it, depth + 1))
+                .collect();
         }
-    }
-    Ok(())
+        DeValue::Float(float) => float.as_str().parse().ok().and_then(Number::from_f64),
+        DeValue::Integer(integer) => {
+            let whole = i128::from_str_radix(integer.as_str(), integer.radix());
+            whole.ok().and_then(Number::from_i128)
+        }
+    };
+    number
+        .map(Json::Number)
+        .ok_or_else(|| refuse("give a number that JSON can hold"))
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use ompkit_protocol::file::{self, Draft};
-use ompkit_protocol::stack;
+use ompkit_protocol::nesting;
 use ompkit_protocol::text::decode_exactly;
 use serde::{Deserialize, Serialize};
 
@@ -59,13 +59,17 @@ impl KnownFailures {
         }
 
         let text = decode_exactly(bytes).map_err(io::Error::other)?;
+        nesting::check_toml(&text).map_err(|error| {
+            let line = text[..error.offset].split('\n').count();
+            io::Error::other(format!("line {line}: {error}"))
+        })?;
         // Read first, since a later format may have keys that this one refuses.
-        stack::with_room(|| match toml::from_str(&text).map_err(io::Error::other)? {
+        match toml::from_str(&text).map_err(io::Error::other)? {
             Header { format: FORMAT } => toml::from_str(&text).map_err(io::Error::other),
             Header { format } => Err(io::Error::other(format!(
                 "it has format {format}, and this ompkit reads format {FORMAT}; upgrade ompkit"
             ))),
-        })
+        }
     }
 
     pub(super) fn covers(&self, mode: Mode, name: &str, kind: Kind) -> bool {
