@@ -6,7 +6,9 @@ mod cues;
 mod difference;
 mod folder;
 mod likeness;
+mod messages;
 mod order;
+mod player;
 mod rpc;
 mod setup;
 #[cfg(test)]
@@ -15,18 +17,17 @@ mod volatile;
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, IsTerminal, Read, Write};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
 
+use ompkit_protocol::process;
 use ompkit_protocol::text::inert_line;
 
 use crate::shared::argv::CommandLine;
 use crate::shared::exit::Exit;
 use crate::shared::mask::Masker;
 use crate::shared::os::variable;
-use crate::shared::recording::{Ending, Event, LoadError, Recording, Stream};
+use crate::shared::recording::{Event, LoadError, Recording, Stream, reenact};
 use crate::shared::trace::{Stream as Standard, Traced};
 use conversation::Choice;
 use cues::ClientLine;
@@ -89,7 +90,7 @@ impl Error {
     }
 }
 
-/// What a call that differs from its recording comes to.
+/// What becomes of a call that differs from its recording.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Strictness {
     /// It is played where it can be, so that a recorded bug can be tried with any prompt.
@@ -98,11 +99,22 @@ enum Strictness {
     Strict,
 }
 
+impl Strictness {
+    /// Deals with a message that differs from the recorded one.
+    fn differs(self, why: String, got: &ClientLine, stderr: &mut dyn Write) -> Result<(), Error> {
+        if self == Self::Strict {
+            return Err(Error::mismatch(why, Some(got)));
+        }
+        note(&why, stderr);
+        Ok(())
+    }
+}
+
 /// Replays `source`. `None` leaves a `--version` or `--help` that it does not hold to the fake.
 pub(crate) fn run(source: &Path, args: &[OsString]) -> Result<Option<ExitCode>, Exit> {
     let args: Vec<String> = args.iter().map(|arg| arg.display().to_string()).collect();
     match replay(source, &args) {
-        Ok(ending) => Ok(ending.map(Ending::reenact)),
+        Ok(ending) => Ok(ending.map(reenact)),
         Err(Error::Io(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
             Ok(Some(ExitCode::FAILURE))
         }
@@ -110,7 +122,7 @@ pub(crate) fn run(source: &Path, args: &[OsString]) -> Result<Option<ExitCode>, 
     }
 }
 
-fn replay(source: &Path, args: &[String]) -> Result<Option<Ending>, Error> {
+fn replay(source: &Path, args: &[String]) -> Result<Option<process::Exit>, Error> {
     let speed = speed(&std::env::var(PACE_VARIABLE).unwrap_or_default())?;
     let strictness = match variable(RUN_VARIABLE) {
         Some(runs) if Path::new(&runs) == source => Strictness::Strict,
@@ -134,7 +146,7 @@ fn replay(source: &Path, args: &[String]) -> Result<Option<Ending>, Error> {
             return Ok(None);
         };
         writeln!(stdout, "{version}")?;
-        return Ok(Some(Ending::Code(0)));
+        return Ok(Some(process::Exit::Code(0)));
     }
     if !recording.is_conversation() && !io::stdin().is_terminal() {
         let drain = || io::copy(&mut stdin(), &mut io::sink());
@@ -201,83 +213,12 @@ fn waited_for_stdin(recording: &Recording) -> bool {
     before.any(|event| *event == Event::StdinClosed)
 }
 
-/// Gives back the stdout of a mode in which omp waits for its client.
-trait Player {
-    /// Prints one recorded chunk, and tells whether it had to wait for the caller.
-    fn print(
-        &mut self,
-        chunk: Range<usize>,
-        stdin: &mut dyn BufRead,
-        stdout: &mut dyn Write,
-        stderr: &mut dyn Write,
-    ) -> Result<bool, Error>;
-
-    /// Takes what the client sent after the last output, and waits for stdin to close if omp did.
-    fn finish(&mut self, stdin: &mut dyn BufRead, stderr: &mut dyn Write) -> Result<(), Error>;
-}
-
-fn play(
-    recording: &Recording,
-    speed: Option<f64>,
-    strictness: Strictness,
-    stdin: &mut dyn BufRead,
-    stdout: &mut dyn Write,
-    stderr: &mut dyn Write,
-) -> Result<(), Error> {
-    let mut player: Option<Box<dyn Player>> = match recording.is_conversation() {
-        true if recording.is_acp() => Some(Box::new(acp::AcpPlayer::new(recording, strictness))),
-        true => Some(Box::new(rpc::RpcPlayer::new(recording, strictness))),
-        false => None,
-    };
-    let mut clock = Clock {
-        speed,
-        base: (Instant::now(), 0),
-    };
-    for (entry, chunk) in recording.timeline() {
-        match (chunk, &mut player) {
-            (Some((Stream::Stdout, place)), Some(player)) => {
-                clock.wait_until(entry.us);
-                if player.print(place, stdin, stdout, stderr)? {
-                    clock.base = (Instant::now(), entry.us);
-                }
-            }
-            (Some((Stream::Stdin, _)), _) => {}
-            (Some((stream, place)), _) => {
-                clock.wait_until(entry.us);
-                let out: &mut dyn Write = match stream {
-                    Stream::Stdout => stdout,
-                    _ => stderr,
-                };
-                out.write_all(&recording.bytes[stream][place])?;
-            }
-            (None, _) if matches!(entry.event, Event::Exited { .. } | Event::Killed { .. }) => {
-                clock.wait_until(entry.us);
-            }
-            (None, _) => {}
-        }
-    }
-    player.map_or(Ok(()), |mut player| player.finish(stdin, stderr))
-}
-
-struct Clock {
-    speed: Option<f64>,
-    /// A moment of this run, and the recorded time that it stands for. Time spent waiting for the
-    /// caller moves it, so that what follows keeps its pace.
-    base: (Instant, u64),
-}
-
-impl Clock {
-    fn wait_until(&self, us: u64) {
-        if let Some(speed) = self.speed {
-            let due = Duration::from_micros(us.saturating_sub(self.base.1)).div_f64(speed);
-            std::thread::sleep(due.saturating_sub(self.base.0.elapsed()));
-        }
-    }
-}
-
-/// For fuzzing: plays a recording to nobody, against its own stdin.
+/// For fuzzing: reads recordings from `input`, and plays each to nobody, against its own stdin.
 #[cfg(feature = "fuzz")]
-pub(crate) fn rehearse(recording: &Recording) {
-    let stdin = &recording.bytes[Stream::Stdin];
-    let _ = conversation::rehearsal(recording, Strictness::Lenient, stdin);
+pub fn fuzz(input: &[u8]) {
+    for recording in crate::shared::recording::from_fuzz_input(input) {
+        assert_eq!(recording.without(Stream::Stdout, &[]), recording);
+        let stdin = &recording.bytes[Stream::Stdin];
+        let _ = conversation::rehearsal(&recording, Strictness::Lenient, stdin);
+    }
 }

@@ -26,7 +26,7 @@ use ompkit_protocol::lines::LineBuffer;
 use ompkit_protocol::link::{self, Init, ToHost};
 
 use self::capabilities::Hooks;
-use self::clients::Client;
+use self::clients::ConnectedClient;
 pub(super) use self::discovery::{Stamp, Transcript};
 pub(super) use self::frames::Frames;
 use self::registry::Registry;
@@ -71,7 +71,7 @@ pub(super) struct Core {
     declined: HashMap<String, Stamp>,
 
     /// Oldest first.
-    clients: BTreeMap<Ticket, Client>,
+    clients: BTreeMap<Ticket, ConnectedClient>,
     waiting: HashMap<Ticket, Request>,
     /// Those of `waiting` whose child has no session yet, in the order in which they came.
     attaching: Vec<Ticket>,

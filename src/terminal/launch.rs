@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
-use ompkit_harness::commands::record::Wrapped;
+use ompkit_harness::commands::record::{Wrapped, reenact};
 use ompkit_protocol::bridge::{DIR_VARIABLE, TOKEN_FILE_VARIABLE, Token, socket_name};
 use tempfile::{TempDir, TempPath};
 
@@ -106,7 +106,7 @@ impl Launch {
         let ending = Wrapped::spawn(&mut omp).context(failed)?.wait(|_| {})?;
         // Ending by a signal runs no destructor.
         drop(self);
-        Ok(ending.reenact())
+        Ok(reenact(ending))
     }
 }
 

@@ -5,9 +5,12 @@
 
 use std::io::{self, BufRead, Read, Write};
 
-use super::rpc::{MAX_COMMAND_BYTES, answer_with_error};
-use super::{Error, Strictness, play};
-use crate::shared::recording::{Ending, Recording, lines};
+use ompkit_protocol::process::Exit;
+
+use super::messages::{MAX_COMMAND_BYTES, answer_with_error};
+use super::player::play;
+use super::{Error, Strictness};
+use crate::shared::recording::{Recording, lines};
 
 /// The call to replay, and how far the choosing has got with it.
 pub(super) struct Choice {
@@ -39,7 +42,7 @@ impl Choice {
         stdin: &mut dyn BufRead,
         stdout: &mut dyn Write,
         stderr: &mut dyn Write,
-    ) -> Result<Ending, Error> {
+    ) -> Result<Exit, Error> {
         let mut stdin = Rewindable {
             source: stdin,
             read: self.commands_read,

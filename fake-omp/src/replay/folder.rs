@@ -13,7 +13,7 @@ use super::difference::{self, Difference};
 use super::likeness::{Comparer, Likeness, without_ids};
 use super::order::Order;
 use super::setup::{self, Setup};
-use super::{Error, Strictness, question, rpc, waited_for_stdin};
+use super::{Error, Strictness, messages, question, waited_for_stdin};
 use crate::shared::recording::{self, Header, MAX_FILE_BYTES, Played, Recording, Stream, lines};
 
 /// Sessions of RPC or ACP mode are told apart by at most so many commands.
@@ -113,7 +113,8 @@ impl Folder {
         let is_conversation = self.calls[0].recording.is_conversation();
         let takes_prompt = self.calls.iter().any(|call| {
             // A plugin may print before omp has read the prompt.
-            let had_prompt = || rpc::waited_for_end(&call.recording) && !call.prompt().is_empty();
+            let had_prompt =
+                || messages::waited_for_end(&call.recording) && !call.prompt().is_empty();
             waited_for_stdin(&call.recording) || self.is_strict() && had_prompt()
         });
         match stdin {
@@ -262,7 +263,7 @@ impl Folder {
                 stdout.write_all(&output[line])?;
                 *lines_printed += 1;
             }
-            let given = rpc::read_command(stdin)?;
+            let given = messages::read_command(stdin)?;
             let fits = self.narrow(|call| match (call.command(index), &given) {
                 (Some(recorded), Some(given)) => call.comparer.command(&recorded.body, &given.body),
                 (None, None) => Likeness::Same,
@@ -277,7 +278,7 @@ impl Folder {
                     difference::of_commands(header, recorded.as_ref(), &given)
                         .of_part(&format!("command {}", index + 1))
                 });
-                rpc::answer_with_error(&given, &error, stdout);
+                messages::answer_with_error(&given, &error, stdout);
                 return Err(error);
             }
             commands_read.extend(format!("{}\n", given.text).bytes());
@@ -289,7 +290,7 @@ impl Folder {
     /// do wait and print the same.
     fn common_output(&self, commands_read: &[u8], index: usize) -> Option<Vec<u8>> {
         let output_of = |call: &Call| {
-            let waits = call.command(index).is_some() || rpc::waited_for_end(&call.recording);
+            let waits = call.command(index).is_some() || messages::waited_for_end(&call.recording);
             // It stops with an error where it lacks a command.
             let (_, output) = rehearsal(&call.recording, self.strictness, commands_read);
             waits.then_some(output)

@@ -1,7 +1,7 @@
 use rstest::rstest;
 
 use super::*;
-use crate::shared::recording::{Entry, Header, PerStream, chunked};
+use crate::shared::recording::{Header, PerStream, TimedEvent, chunked};
 
 const READY: &str = "{\"type\":\"ready\"}\n";
 
@@ -20,7 +20,9 @@ fn session(script: &[&str]) -> Recording {
         events.push(Event::Chunk { stream, bytes });
     }
     events.extend([Event::StdinClosed, Event::Exited { code: 0 }]);
-    let entries = (1..).zip(events).map(|(us, event)| Entry { us, event });
+    let entries = (1..)
+        .zip(events)
+        .map(|(us, event)| TimedEvent { us, event });
     Recording {
         header: Header::of(Vec::new()),
         entries: entries.collect(),

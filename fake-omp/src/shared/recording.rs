@@ -1,7 +1,7 @@
 //! What one call of omp printed, and when.
 //!
 //! A recording is a folder. Each stream is a file of raw bytes, so that ordinary tools read it, and
-//! `recording.jsonl` is an index: a [`Header`], then one [`Entry`] a line. Every file is only ever
+//! `recording.jsonl` is an index: a [`Header`], then one [`TimedEvent`] a line. Every file is only ever
 //! appended to, and any prefix of each still loads, so a recorder may be killed at any moment.
 
 pub mod chunked;
@@ -11,17 +11,18 @@ mod resaved;
 mod tests;
 mod write;
 
+use std::io;
 use std::ops::{Index, IndexMut, Range};
 use std::process::ExitCode;
-use std::{fmt, io};
 
 use ompkit_protocol::json;
+use ompkit_protocol::process::Exit;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::shared::argv::{CommandLine, Mode};
 #[cfg(feature = "fuzz")]
-pub use load::fuzz;
+pub(crate) use load::from_fuzz_input;
 pub use load::{LoadError, calls};
 pub(crate) use load::{expected_calls, is_recording};
 pub use write::Writer;
@@ -161,7 +162,7 @@ impl Header {
 
 /// A later line of the index.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct TimedEvent {
     /// Microseconds since omp was started.
     pub us: u64,
     #[serde(flatten)]
@@ -200,42 +201,31 @@ pub enum Event {
     Unknown,
 }
 
-/// How a process ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
-    Code(u8),
-    Signal(i32),
-}
-
-impl Ending {
-    /// Ends this process the same way. It returns only for an exit code.
-    pub fn reenact(self) -> ExitCode {
-        match self {
-            Self::Code(code) => ExitCode::from(code),
-            Self::Signal(signal) => {
-                #[cfg(unix)]
-                let _ = signal_hook::low_level::emulate_default_handler(signal);
-                // A signal that is not fatal here is reported as a shell would.
-                ExitCode::from(128 | signal as u8)
-            }
+/// Ends this process in the same way. It returns only for an exit code.
+pub fn reenact(exit: Exit) -> ExitCode {
+    match exit {
+        Exit::Code(code) => as_byte(code).into(),
+        Exit::Signal(signal) => {
+            #[cfg(unix)]
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+            // A signal that is not fatal here is reported as a shell would.
+            ExitCode::from(128 | signal as u8)
         }
     }
 }
 
-impl From<Ending> for Event {
-    fn from(ending: Ending) -> Self {
+/// Only Windows has larger codes. Cut to a byte, one such as 256 would pass for success.
+fn as_byte(code: i32) -> u8 {
+    code.try_into().unwrap_or(u8::MAX)
+}
+
+impl From<Exit> for Event {
+    fn from(ending: Exit) -> Self {
         match ending {
-            Ending::Code(code) => Self::Exited { code },
-            Ending::Signal(signal) => Self::Killed { signal },
-        }
-    }
-}
-
-impl fmt::Display for Ending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Code(code) => write!(f, "exit {code}"),
-            Self::Signal(signal) => write!(f, "signal {signal}"),
+            Exit::Code(code) => Self::Exited {
+                code: as_byte(code),
+            },
+            Exit::Signal(signal) => Self::Killed { signal },
         }
     }
 }
@@ -244,23 +234,23 @@ impl fmt::Display for Ending {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Recording {
     pub header: Header,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<TimedEvent>,
     pub bytes: PerStream<Vec<u8>>,
 }
 
 impl Recording {
     /// `None` if the recorder did not live to see it.
-    pub fn ending(&self) -> Option<Ending> {
+    pub fn ending(&self) -> Option<Exit> {
         self.events().find_map(|event| match *event {
-            Event::Exited { code } => Some(Ending::Code(code)),
-            Event::Killed { signal } => Some(Ending::Signal(signal)),
+            Event::Exited { code } => Some(Exit::Code(code.into())),
+            Event::Killed { signal } => Some(Exit::Signal(signal)),
             _ => None,
         })
     }
 
     /// What the caller saw: a recorder that is killed takes omp with it.
-    pub(crate) fn ending_seen(&self) -> Ending {
-        self.ending().unwrap_or(Ending::Signal(SIGKILL))
+    pub(crate) fn ending_seen(&self) -> Exit {
+        self.ending().unwrap_or(Exit::Signal(SIGKILL))
     }
 
     /// Whether omp waited for frames on stdin.
@@ -286,7 +276,7 @@ impl Recording {
     }
 
     /// Each entry, with the stream and the place in it if it is a chunk.
-    pub fn timeline(&self) -> impl Iterator<Item = (&Entry, Option<(Stream, Range<usize>)>)> {
+    pub fn timeline(&self) -> impl Iterator<Item = (&TimedEvent, Option<(Stream, Range<usize>)>)> {
         let mut at = PerStream::<usize>::default();
         self.entries.iter().map(move |entry| match entry.event {
             Event::Chunk { stream, bytes } => {
@@ -329,7 +319,7 @@ impl Recording {
             kept.extend(&whole[rest]);
             if let bytes @ 1.. = kept.len() - before {
                 let event = Event::Chunk { stream, bytes };
-                copy.entries.push(Entry { event, ..*entry });
+                copy.entries.push(TimedEvent { event, ..*entry });
             }
         }
         copy
@@ -352,7 +342,7 @@ impl Recording {
                     let bytes = place.len();
                     copy.bytes[stream].extend(&self.bytes[stream][place]);
                     let event = Event::Chunk { stream, bytes };
-                    copy.entries.push(Entry { event, ..*entry });
+                    copy.entries.push(TimedEvent { event, ..*entry });
                 }
                 (Some(_), _) | (_, Event::StdinClosed | Event::Signalled { .. }) => {}
                 (None, _) => copy.entries.push(entry.clone()),

@@ -13,17 +13,15 @@ mod text;
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use fake_omp::shared::mask::Masker;
 use serde::Serialize;
 
 pub(crate) use change::Change;
 pub use change::{Difference, Severity};
 
+pub use crate::host::excerpt::excerpt;
+
 /// The `version` of the JSON report.
 const JSON_VERSION: u32 = 1;
-
-/// How much of one piece of evidence a report shows.
-const EXCERPT_CHARS: usize = 4000;
 
 /// With news to tell, a longer list of cases would bury it.
 const MAX_CASES_BESIDE_NEWS: usize = 40;
@@ -346,21 +344,5 @@ impl Report {
         };
         let json = serde_json::to_string_pretty(&document).expect("the keys are strings");
         format!("{}\n", ompkit_protocol::text::inert_json(&json))
-    }
-}
-
-/// Both ends of a long text, without its secrets: a cause tends to stand at one of them.
-pub fn excerpt(text: &str) -> String {
-    let masker = Masker::default();
-    let half = EXCERPT_CHARS / 2;
-    let head = text.char_indices().nth(half).map(|(at, _)| at);
-    let tail = text.char_indices().nth_back(half).map(|(at, _)| at);
-    match head.zip(tail) {
-        Some((head, tail)) if head + 100 < tail => {
-            let left_out = tail - head;
-            let [head, tail] = [0..head, tail..text.len()].map(|part| masker.part(text, part));
-            format!("{head}[… {left_out} bytes …]{tail}")
-        }
-        _ => masker.text(text),
     }
 }

@@ -22,8 +22,9 @@ use std::io;
 use std::path::PathBuf;
 
 use fake_omp::shared::mask::Scope;
-pub use fake_omp::shared::recording::Ending;
 use fake_omp::shared::recording::Played;
+pub use fake_omp::shared::recording::reenact;
+pub use ompkit_protocol::process::Exit;
 
 #[cfg(unix)]
 pub use capture::record;
@@ -48,7 +49,7 @@ pub struct Options {
 }
 
 pub struct Outcome {
-    pub ending: Ending,
+    pub ending: Exit,
     pub folder: PathBuf,
     /// What was masked, or why the recording is not whole.
     pub saved: io::Result<Vec<String>>,

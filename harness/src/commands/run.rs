@@ -6,11 +6,13 @@
 //! only adds PATH, the signals and the cleaning up.
 
 mod call;
+mod defaults;
 #[cfg(unix)]
 mod dotenv;
 mod environment;
 #[cfg(unix)]
 mod input;
+mod leftovers;
 #[cfg(unix)]
 mod models;
 #[cfg(unix)]
@@ -29,24 +31,21 @@ mod windows;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
 use fake_omp::shared::ledger::{self, Ledger, Player};
 use fake_omp::shared::omp_folder::OmpFolder;
 use fake_omp::shared::origin::{KEEP_VARIABLE, Start};
-use fake_omp::shared::scenario::{Builtin, Scenario, read_text};
 use fake_omp::shared::stand_in::{self, PRIVATE};
 use fake_omp::shared::summary::Summary;
-use fake_omp::shared::workspace;
 use ompkit_protocol::process::needs_unix;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use crate::commands::record::Ending;
+use crate::commands::record::Exit;
 use crate::host::sandbox::scratch;
 use crate::host::target::Target;
-use environment::{Environment, OWN_CONFIGURATION, SETTING_VARIABLES};
+use environment::{OWN_CONFIGURATION, SETTING_VARIABLES};
 #[cfg(unix)]
 use unix as system;
 #[cfg(windows)]
@@ -57,9 +56,6 @@ pub use system::unless_stopped;
 
 /// The exit code of a call that only the fake could play. Automake and Meson take it for a skip.
 pub const FAKE_ONLY: u8 = 77;
-
-/// How long what a command has left may take to end by itself, as a `tee` does.
-const TIME_TO_FINISH: Duration = Duration::from_millis(300);
 
 const SETTINGS: &str = "settings.json";
 
@@ -127,7 +123,7 @@ impl StandIn {
         fs::create_dir(&private)?;
         let random = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
         let mark = format!("OMPKIT_RUN_{random:016X}");
-        let (mut defaults, player) = defaults(&private, &options)?;
+        let (mut defaults, player) = defaults::settle(&private, &options)?;
         defaults.push((mark.clone(), "1".into()));
         defaults.push((ledger::RUN_VARIABLE.into(), private.clone().into()));
         begin_ledger(&private, options.outlives)?;
@@ -223,84 +219,9 @@ fn begin_ledger(private: &Path, outlives: bool) -> io::Result<()> {
 /// How a command ended.
 #[derive(Debug, Clone, Copy)]
 pub struct Finished {
-    pub ending: Ending,
+    pub ending: Exit,
     /// A signal that asked the run to stop, whatever the command made of it.
     pub interruption: Option<i32>,
-}
-
-/// The fake's variables, from the options and else from this process, with every path made absolute.
-/// Fixtures are told which player these make.
-fn defaults(private: &Path, options: &Options) -> io::Result<(Vec<(String, OsString)>, Player)> {
-    let mut given = Environment::of_process();
-    if let Some(variables) = &options.variables {
-        let of_the_fake = SETTING_VARIABLES
-            .iter()
-            .filter(|it| it.starts_with("FAKE_"));
-        of_the_fake.for_each(|name| given.remove(name));
-        (variables.iter()).for_each(|(name, value)| given.set(name, value));
-    }
-    if let Some(scenario) = &options.scenario {
-        given.remove("FAKE_OMP_REPLAY");
-        given.set("FAKE_OMP_SCENARIO", scenario);
-    }
-    if let Some(folder) = &options.replay {
-        let unreadable = |error| format!("cannot replay {}: {error}", folder.display());
-        fs::metadata(folder).map_err(|error| io::Error::other(unreadable(error)))?;
-        given.set("FAKE_OMP_REPLAY", folder);
-    }
-    let mut workspaces = options.workspaces.clone();
-    workspaces.extend(
-        given
-            .get(workspace::VARIABLE)
-            .into_iter()
-            .flat_map(env::split_paths),
-    );
-    let workspaces: io::Result<Vec<_>> = workspaces.iter().map(std::path::absolute).collect();
-    given.set(
-        workspace::VARIABLE,
-        env::join_paths(workspaces?).map_err(io::Error::other)?,
-    );
-    if let Some(scenario) = given.get("FAKE_OMP_SCENARIO") {
-        let settled = settle_scenario(scenario, private)?;
-        given.set("FAKE_OMP_SCENARIO", settled);
-    }
-    given.set_default("FAKE_OMP_HOME", private.join("home"));
-    match &options.target {
-        Some(target) if !target.fake => given.remove("FAKE_OMP_VERSION"),
-        _ => given.set_default("FAKE_OMP_VERSION", "latest"),
-    }
-    for name in ["HOME", "JOURNAL", "GATES", "REPLAY"].map(|name| format!("FAKE_OMP_{name}")) {
-        if let Some(path) = given.get(&name) {
-            given.set(&name, std::path::absolute(path)?);
-        }
-    }
-    let value = |name: &&str| Some((name.to_string(), given.get(name)?.to_owned()));
-    let (player, version) = match (&options.target, given.get("FAKE_OMP_REPLAY")) {
-        (Some(target), _) if !target.fake => (Player::Real, target.version()),
-        (_, Some(_)) => (Player::Replay, ""),
-        (_, None) => (Player::Fake, ""),
-    };
-    stand_in::describe(private, player, version)?;
-    let named = ("OMPKIT_PLAYER".into(), player.as_str().into());
-    let replayed = options.replay.as_ref().and(given.get("FAKE_OMP_REPLAY"));
-    let replayed = replayed.map(|it| (fake_omp::replay::RUN_VARIABLE.into(), it.to_owned()));
-    let variables = SETTING_VARIABLES.iter().filter_map(value).chain([named]);
-    Ok((variables.chain(replayed).collect(), player))
-}
-
-/// Checks a scenario, and gives a name by which any call finds it from any folder.
-fn settle_scenario(name: &OsStr, private: &Path) -> io::Result<OsString> {
-    let mut path = Path::new(name).to_owned();
-    if name.to_str().and_then(Builtin::named).is_some() {
-        return Ok(name.into());
-    } else if fs::metadata(&path).is_ok_and(|file| !file.is_file()) {
-        // A pipe can be read only once.
-        let text = read_text(&path).map_err(io::Error::other)?;
-        path = private.join("scenario");
-        fs::write(&path, text)?;
-    }
-    Scenario::find(&path).map_err(io::Error::other)?;
-    Ok(dunce::canonicalize(path)?.into())
 }
 
 fn empty_folder(folder: &Path, purpose: &str) -> io::Result<PathBuf> {
@@ -322,17 +243,4 @@ fn install(folder: &Path, ompkit: &Path, settings: &Settings) -> io::Result<Path
         serde_json::to_vec(settings)?,
     )?;
     OmpFolder(folder).link_or_copy(ompkit)
-}
-
-/// What `living` lists, as soon as that is nothing or else after `limit`.
-fn left_after(limit: Duration, mut living: impl FnMut() -> Vec<u32>) -> Vec<u32> {
-    let deadline = Instant::now() + limit;
-    loop {
-        let left = living();
-        if left.is_empty() || Instant::now() > deadline {
-            return left;
-        }
-        // Only a parent is told of an exit.
-        std::thread::sleep(Duration::from_millis(10));
-    }
 }

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use fake_omp::shared::recording::{self, Recording, Stream};
 
 use crate::commands::run::{self, StandIn};
+use crate::host::excerpt::excerpt;
 use crate::host::process::{self, Exit, Output};
 use crate::host::sandbox::scratch;
 pub use failure::{Failure, Sameness};
@@ -118,7 +119,7 @@ impl Subject {
         let failure = Failure::new(&first, &second, sameness);
         if !failure.is_in(&first) {
             let said = String::from_utf8_lossy(&first.stdout) + &*first.stderr;
-            return Err(Error::NoMatch(crate::alarm::report::excerpt(said.trim())));
+            return Err(Error::NoMatch(excerpt(said.trim())));
         }
         if !failure.is_in(&second) {
             return Err(Error::Unsteady(failure.to_string()));

@@ -1,15 +1,17 @@
 //! The scripted model: an endpoint on loopback that answers real omp as a scenario says.
 //!
-//! `conversation` reads a request in any API, `purpose` says whether it is a turn, `script` chooses the reply, and `api` writes it in the
-//! API that asked. wiremock serves it, unless a reply must be held or cut, which takes a server that
-//! streams.
+//! `conversation` reads a request in any API, `purpose` says whether it is a turn, `script` chooses the
+//! reply, `speech` makes a message of that, and `api` writes it in the API that asked. wiremock serves
+//! it, unless a reply must be held or cut, which takes a server that streams.
 
 mod api;
 mod children;
 mod conversation;
 mod positions;
 mod purpose;
+pub(super) mod retries;
 mod script;
+mod speech;
 mod streaming;
 #[cfg(test)]
 mod tests;
@@ -28,10 +30,10 @@ use wiremock::matchers::method;
 use wiremock::{Mock, MockServer, Request, ResponseTemplate};
 
 use crate::host::driver::SharedDriver;
+use crate::host::gates::Gates;
 use crate::host::process::Capture;
-use crate::host::sandbox::Gates;
 use crate::host::staging::Stage;
-use crate::host::target::retries::HiddenRetries;
+use retries::HiddenRetries;
 use script::Script;
 
 pub(crate) use conversation::text_of;

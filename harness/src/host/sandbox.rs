@@ -5,8 +5,10 @@
 mod confinement;
 mod dead_end;
 mod home;
+mod identify;
 #[cfg(unix)]
 pub(crate) mod private_files;
+mod retries;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -28,11 +30,12 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::host::driver::{Driver, SharedDriver};
+use crate::host::gates::Gates;
+pub(crate) use crate::host::gates::appears;
 use crate::host::model::{Headers, Model, Setup};
 use crate::host::process::{Process, TimedOut};
 use crate::host::staging::{Stage, client_command, with_extension};
 use crate::host::target::Target;
-use crate::host::target::retries::HiddenRetries;
 
 #[cfg(unix)]
 pub(crate) use confinement::Confinement;
@@ -128,7 +131,7 @@ impl Sandbox {
     /// and the models stay those of the first.
     pub async fn replace_scenario(&self, scenario: &str) -> io::Result<()> {
         let scenario = write_scenario(&self.root, scenario)?;
-        let retries = HiddenRetries::measure(&self.target, &scenario).await?;
+        let retries = retries::measure(&self.target, &scenario).await?;
         self.model().replace(scenario, retries);
         Ok(())
     }
@@ -233,40 +236,6 @@ impl Sandbox {
     /// The headers of those requests, by their names in lower case.
     pub fn request_headers(&self) -> Vec<Headers> {
         self.model().request_headers()
-    }
-}
-
-/// Gates are files, so that the model and the fake, which is another process, work alike.
-#[derive(Clone)]
-pub(crate) struct Gates(PathBuf);
-
-impl Gates {
-    pub(crate) fn new(folder: PathBuf) -> Self {
-        Self(folder)
-    }
-
-    /// The side of the reply: says that it has come, and waits.
-    pub(crate) async fn pass(&self, name: &str) -> io::Result<()> {
-        fs::create_dir_all(&self.0)?;
-        fs::write(self.0.join(format!("{name}.held")), "")?;
-        appears(&self.0.join(format!("{name}.released"))).await;
-        Ok(())
-    }
-
-    pub(crate) async fn held(&self, name: &str, limit: Duration) -> Result<(), TimedOut> {
-        let held = self.0.join(format!("{name}.held"));
-        (tokio::time::timeout(limit, appears(&held)).await).map_err(|_| TimedOut(limit))
-    }
-
-    pub(crate) fn release(&self, name: &str) -> io::Result<()> {
-        fs::write(self.0.join(format!("{name}.released")), "")
-    }
-}
-
-/// Waits, with no deadline of its own, until there is a file at `path`.
-pub(crate) async fn appears(path: &Path) {
-    while !path.exists() {
-        tokio::time::sleep(Duration::from_millis(5)).await;
     }
 }
 

@@ -13,7 +13,7 @@ use crate::agent::reader::MAX_LINE_BYTES;
 
 #[derive(Debug, Default)]
 pub(super) struct SavedSession {
-    entries: Vec<Entry>,
+    entries: Vec<SavedEntry>,
     /// Where each id is in `entries`, by the id's hash.
     positions: HashMap<u64, usize>,
     held_bytes: usize,
@@ -22,7 +22,7 @@ pub(super) struct SavedSession {
 }
 
 #[derive(Debug)]
-struct Entry {
+struct SavedEntry {
     /// Always an earlier entry, so no file can make a circle.
     parent: Option<usize>,
     kind: Kind,
@@ -105,7 +105,7 @@ impl SavedSession {
             Kind::Input | Kind::Reply | Kind::Aside | Kind::SideCall { .. } => line,
             Kind::Prompt | Kind::Exit | Kind::Other => &[],
         };
-        self.entries.push(Entry {
+        self.entries.push(SavedEntry {
             parent,
             kind,
             tools,

@@ -84,7 +84,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         )),
         _ => {}
     }
-    Ok(outcome.ending.reenact())
+    Ok(record::reenact(outcome.ending))
 }
 
 fn stand_in(bin: &Path, out: &Path, args: &Args) -> anyhow::Result<ExitCode> {

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use ompkit_harness::commands::record::Ending;
+use ompkit_harness::commands::record::{Exit, reenact};
 use ompkit_harness::commands::run::{COULD_NOT_RUN, Finished, Options, StandIn, unless_stopped};
 use ompkit_harness::host::target::install::{self, Release};
 use ompkit_harness::host::target::{Source, Target};
@@ -69,7 +69,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !(args.omp.is_empty() && args.omp_version.is_empty()) {
         match output::block_on(async { Ok(unless_stopped(open(&args, &ompkit)).await?) })? {
             Ok(opened) => targets = opened?,
-            Err(stopped) => return Ok(stopped.reenact()),
+            Err(stopped) => return Ok(reenact(stopped)),
         }
     }
     let options = Options {
@@ -95,7 +95,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             .0
             .ending
     };
-    Ok(ending.reenact())
+    Ok(reenact(ending))
 }
 
 /// Every target is made ready first, so that a mistake in the last does not wait for the tests.
@@ -123,11 +123,9 @@ fn run_once(
     for line in &summary.lines {
         output::say(format_args!("ompkit run: {line}"));
     }
-    let failure = summary
-        .failure
-        .filter(|_| finished.ending == Ending::Code(0));
+    let failure = summary.failure.filter(|_| finished.ending == Exit::Code(0));
     if failure.is_some() {
-        finished.ending = Ending::Code(COULD_NOT_RUN);
+        finished.ending = Exit::Code(COULD_NOT_RUN.into());
     }
     Ok((finished, failure))
 }
@@ -137,7 +135,7 @@ fn run_on_each(
     ompkit: &Path,
     options: &Options,
     targets: Vec<Target>,
-) -> anyhow::Result<Ending> {
+) -> anyhow::Result<Exit> {
     let mut runs = Vec::new();
     let mut options = options.clone();
     for (place, target) in targets.iter().enumerate() {
@@ -163,7 +161,7 @@ fn run_on_each(
         output::say(format_args!("ompkit run: on {label}"));
         let started = Instant::now();
         let (finished, cause) = run_once(stand_in, &args.command)?;
-        let failed = Some(finished.ending).filter(|ending| *ending != Ending::Code(0));
+        let failed = Some(finished.ending).filter(|ending| *ending != Exit::Code(0));
         let cause = cause.map(String::from).or(failed.map(|it| it.to_string()));
         let result = cause.map_or("pass".into(), |cause| format!("FAIL ({cause})"));
         failure = failure.or(failed);
@@ -173,7 +171,7 @@ fn run_on_each(
     }
     output::result(format!("\n{}\n", columns::lines(&rows, None).join("\n")))?;
     // A command may exit 0 on a signal, but a run that was cut short has not passed.
-    Ok((interruption.map(Ending::Signal).or(failure)).unwrap_or(Ending::Code(0)))
+    Ok((interruption.map(Exit::Signal).or(failure)).unwrap_or(Exit::Code(0)))
 }
 
 /// A program may claim any text as its version.

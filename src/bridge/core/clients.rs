@@ -12,7 +12,7 @@ use subtle::ConstantTimeEq;
 use super::request::Request;
 use super::{Core, Frames, Output, Ticket};
 
-pub(super) struct Client {
+pub(super) struct ConnectedClient {
     lines: LineBuffer,
     /// When a connection that has not shown the token is closed.
     hello_deadline: Option<Instant>,
@@ -31,7 +31,7 @@ impl Core {
         let ticket = self.ticket();
         let deadline = now + limits::HELLO_TIME;
         self.deadlines.insert((deadline, ticket));
-        let client = Client {
+        let client = ConnectedClient {
             lines: LineBuffer::new(self.hello_frame_bytes()),
             hello_deadline: Some(deadline),
             greeted: false,

@@ -7,7 +7,7 @@ use ompkit_protocol::bridge::{Capability, ErrorCode, Kind, State, limits};
 use ompkit_protocol::link::{HostDefinition, Op, Outcome, Target};
 use serde_json::json;
 
-use super::registry::{Entry, Registry};
+use super::registry::{ListedAgent, Registry};
 use super::request::{Checked, Method, Next, Request, Wait, refuse};
 use super::{Core, Hooks};
 
@@ -52,7 +52,7 @@ impl Claims {
 }
 
 /// The agent that `agentId` names under the current root.
-pub(super) fn agent<'a>(registry: &'a Registry, request: &mut Request) -> Checked<&'a Entry> {
+pub(super) fn agent<'a>(registry: &'a Registry, request: &mut Request) -> Checked<&'a ListedAgent> {
     let found = registry.get(request.string("agentId", limits::NAME_BYTES)?);
     match (found, &request.target) {
         (Some(entry), None) => {
@@ -71,7 +71,7 @@ pub(super) fn agent<'a>(registry: &'a Registry, request: &mut Request) -> Checke
     }
 }
 
-fn child<'a>(registry: &'a Registry, request: &mut Request) -> Checked<&'a Entry> {
+fn child<'a>(registry: &'a Registry, request: &mut Request) -> Checked<&'a ListedAgent> {
     match agent(registry, request)? {
         entry if entry.kind == Kind::Sub => Ok(entry),
         entry => Err(refuse(
@@ -84,7 +84,7 @@ fn child<'a>(registry: &'a Registry, request: &mut Request) -> Checked<&'a Entry
     }
 }
 
-fn not_terminated(entry: &Entry) -> Checked<()> {
+fn not_terminated(entry: &ListedAgent) -> Checked<()> {
     match entry.state {
         State::Terminated => Err(refuse(
             ErrorCode::AlreadyTerminal,
@@ -95,7 +95,7 @@ fn not_terminated(entry: &Entry) -> Checked<()> {
 }
 
 /// The definition that a turn runs under.
-fn wanted_definition<'a>(request: &'a Request, entry: &'a Entry) -> Checked<&'a str> {
+fn wanted_definition<'a>(request: &'a Request, entry: &'a ListedAgent) -> Checked<&'a str> {
     if !request.params["agent"].is_null() {
         return request.string("agent", limits::NAME_BYTES);
     }

@@ -12,7 +12,7 @@ use ompkit_protocol::link::{Op, Outcome};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::registry::Entry;
+use super::registry::ListedAgent;
 use super::request::{Checked, Next, Request, Wait, refuse};
 use super::{Core, Ticket};
 
@@ -29,7 +29,7 @@ pub(in crate::bridge) struct Transcript {
 
 #[derive(Serialize)]
 struct Listing<'a> {
-    agents: Vec<&'a Entry>,
+    agents: Vec<&'a ListedAgent>,
     discovery: Report<'a>,
 }
 

@@ -15,7 +15,7 @@ use serde::Serialize;
 /// A row as clients see it. The skipped fields never leave the sidecar.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Entry {
+pub(super) struct ListedAgent {
     pub(super) id: Rc<str>,
     name: Rc<str>,
     pub(super) kind: Kind,
@@ -36,7 +36,7 @@ pub(super) struct Entry {
     transcript: u64,
 }
 
-impl Entry {
+impl ListedAgent {
     pub(super) fn target(&self) -> Target {
         Target {
             id: self.id.to_string(),
@@ -53,7 +53,7 @@ impl Entry {
 #[derive(Default)]
 pub(super) struct Registry {
     /// Other roots' entries too, since a definition's name survives a switch.
-    entries: HashMap<Rc<str>, Box<Entry>>,
+    entries: HashMap<Rc<str>, Box<ListedAgent>>,
     names: HashSet<Rc<str>>,
     hasher: RandomState,
     /// The root's artifact directory.
@@ -85,7 +85,7 @@ impl Registry {
     }
 
     /// An agent of the current root.
-    pub(super) fn get(&self, id: &str) -> Option<&Entry> {
+    pub(super) fn get(&self, id: &str) -> Option<&ListedAgent> {
         self.entries
             .get(id)
             .map(Box::as_ref)
@@ -93,14 +93,14 @@ impl Registry {
     }
 
     /// The very entry that a call acted on, under whichever root it now is.
-    pub(super) fn find(&self, target: &Target) -> Option<&Entry> {
+    pub(super) fn find(&self, target: &Target) -> Option<&ListedAgent> {
         let entry = self.entries.get(target.id.as_str())?;
         (entry.generation == target.generation).then_some(entry)
     }
 
     /// The agents of the current root, oldest first.
-    pub(super) fn list(&self) -> Vec<&Entry> {
-        let mut rows: Vec<&Entry> = self
+    pub(super) fn list(&self) -> Vec<&ListedAgent> {
+        let mut rows: Vec<&ListedAgent> = self
             .entries
             .values()
             .map(Box::as_ref)
@@ -111,7 +111,7 @@ impl Registry {
     }
 
     /// Takes a row. Gives it back if clients should hear of it.
-    pub(super) fn update(&mut self, row: Row, session: Option<&str>) -> Option<&Entry> {
+    pub(super) fn update(&mut self, row: Row, session: Option<&str>) -> Option<&ListedAgent> {
         let kind = Kind::from_word(&row.kind).unwrap_or(Kind::Unknown);
         let in_scope = match kind {
             Kind::Main => session.is_some() && row.session_id.as_deref() == session,
@@ -125,7 +125,7 @@ impl Registry {
         let recorded = old
             .filter(|old| old.generation == row.generation)
             .and_then(|old| old.definition.clone());
-        let entry = Entry {
+        let entry = ListedAgent {
             name: if row.name == row.id {
                 Rc::clone(&id)
             } else {
@@ -160,9 +160,9 @@ impl Registry {
     }
 
     /// Drops an entry. Protocol 1 has no event for that, so clients get a last row with no session.
-    pub(super) fn remove(&mut self, id: &str) -> Option<Entry> {
+    pub(super) fn remove(&mut self, id: &str) -> Option<ListedAgent> {
         let entry = self.entries.remove(id).filter(|entry| entry.in_scope)?;
-        Some(Entry {
+        Some(ListedAgent {
             live: false,
             streaming: false,
             ..*entry
@@ -183,7 +183,7 @@ impl Registry {
         target: &Target,
         definition: &str,
         transcript: Option<&str>,
-    ) -> Option<&Entry> {
+    ) -> Option<&ListedAgent> {
         let entry = self.find(target)?;
         // A child named `Main` never registers, yet its event has that id (18.2.3). omp sends
         // the event again for each later run, which must not rename the child.

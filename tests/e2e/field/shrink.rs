@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use fake_omp::shared::recording::{Ending, Recording, Stream};
+use fake_omp::shared::recording::{Recording, Stream};
 use ompkit_harness::host::process::{Exit, Signal};
 use predicates::str::contains;
 use rstest::rstest;
@@ -86,7 +86,7 @@ fn a_folder_keeps_its_arguments_and_its_ending() {
         .success();
     let small = Recording::load(&scratch.path("work/a/small")).unwrap();
     assert_eq!(small.header, Recording::load(&source).unwrap().header);
-    assert_eq!(small.ending(), Some(Ending::Code(1)));
+    assert_eq!(small.ending(), Some(Exit::Code(1)));
     assert_eq!(
         fake_omp::shared::recording::lines(&small.bytes[Stream::Stdout]).count(),
         1

@@ -8,7 +8,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::Stdio;
 use std::sync::Arc;
 
-use fake_omp::shared::recording::{Ending, Event, Stream};
+use fake_omp::shared::recording::{Event, Stream};
 use ompkit_harness::host::process::{Exit, Signal};
 use rstest::rstest;
 use rustix::process::{Pid, kill_process, kill_process_group};
@@ -145,7 +145,7 @@ fn a_closed_stdout_reaches_omp_as_it_would_have() {
         .unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(4));
     let recording = recorded(&scratch);
-    assert_eq!(recording.ending(), Some(Ending::Code(4)));
+    assert_eq!(recording.ending(), Some(Exit::Code(4)));
     assert!(recording.bytes[Stream::Stdout].starts_with(b"line\n"));
 }
 

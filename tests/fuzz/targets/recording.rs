@@ -3,6 +3,6 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    fake_omp::shared::recording::fuzz(input);
+    fake_omp::replay::fuzz(input);
     fake_omp::shared::mask::fuzz(input);
 });

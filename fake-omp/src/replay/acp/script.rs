@@ -7,7 +7,7 @@ use std::ops::Range;
 use serde_json::Value;
 
 use crate::replay::cues::{ClientLine, with_output_so_far};
-use crate::replay::rpc::describe;
+use crate::replay::messages::describe;
 use crate::shared::recording::{Recording, Stream, frame_on, lines};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

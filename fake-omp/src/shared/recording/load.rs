@@ -9,8 +9,8 @@ use ompkit_protocol::{file, text};
 use serde::Deserialize;
 
 use super::{
-    Ending, Entry, Event, Header, INDEX_FILE, MAX_FILE_BYTES, PerStream, Recording, SIGKILL,
-    Stream, VERSION, first_type, lines, resaved,
+    Event, Exit, Header, INDEX_FILE, MAX_FILE_BYTES, PerStream, Recording, SIGKILL, Stream,
+    TimedEvent, VERSION, first_type, lines, resaved,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -143,8 +143,9 @@ fn indexed(folder: &Path) -> Result<Recording, LoadError> {
 }
 
 /// How the file of a stream differs from any that the recorder can have left.
-fn damage(entries: &[Entry], stream: Stream, file: Option<&[u8]>) -> Option<Cause> {
-    let is_ending = |it: &Entry| matches!(it.event, Event::Exited { .. } | Event::Killed { .. });
+fn damage(entries: &[TimedEvent], stream: Stream, file: Option<&[u8]>) -> Option<Cause> {
+    let is_ending =
+        |it: &TimedEvent| matches!(it.event, Event::Exited { .. } | Event::Killed { .. });
     // A recorder that is killed loses what it held back. Before the ending it saves all.
     let ending = entries.iter().position(is_ending);
     let least = ending.map_or(0, |ending| noted(&entries[..ending], stream));
@@ -209,7 +210,7 @@ fn streams(
 }
 
 /// The length of a stream according to the index.
-fn noted(entries: &[Entry], wanted: Stream) -> usize {
+fn noted(entries: &[TimedEvent], wanted: Stream) -> usize {
     let sizes = entries.iter().map(|entry| match entry.event {
         Event::Chunk { stream, bytes } if stream == wanted => bytes,
         _ => 0,
@@ -225,7 +226,7 @@ fn parse<T>(path: &Path, read: impl FnOnce(Vec<u8>) -> Result<T, Cause>) -> Resu
     })
 }
 
-fn read_index(index: &[u8]) -> Result<(Header, Vec<Entry>), Cause> {
+fn read_index(index: &[u8]) -> Result<(Header, Vec<TimedEvent>), Cause> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,
@@ -253,7 +254,11 @@ fn read_index(index: &[u8]) -> Result<(Header, Vec<Entry>), Cause> {
 }
 
 /// The bytes are the truth where the index disagrees, as it does after a kill or an edit.
-fn reconciled(header: Header, mut entries: Vec<Entry>, bytes: PerStream<Vec<u8>>) -> Recording {
+fn reconciled(
+    header: Header,
+    mut entries: Vec<TimedEvent>,
+    bytes: PerStream<Vec<u8>>,
+) -> Recording {
     let mut left = PerStream(bytes.0.each_ref().map(Vec::len));
     entries.retain_mut(|entry| match &mut entry.event {
         Event::Chunk { stream, bytes } => {
@@ -267,7 +272,7 @@ fn reconciled(header: Header, mut entries: Vec<Entry>, bytes: PerStream<Vec<u8>>
     for stream in Stream::ALL {
         if let bytes @ 1.. = left[stream] {
             let event = Event::Chunk { stream, bytes };
-            entries.push(Entry { us, event });
+            entries.push(TimedEvent { us, event });
         }
     }
     Recording {
@@ -289,8 +294,8 @@ fn untimed(run: RunFile, mut bytes: PerStream<Vec<u8>>) -> Recording {
         })
     };
     let ending = match run.exit_code {
-        Some(None) => Ending::Signal(SIGKILL),
-        code => Ending::Code(code.flatten().unwrap_or(0)),
+        Some(None) => Exit::Signal(SIGKILL),
+        code => Exit::Code(code.flatten().map_or(0, i32::from)),
     };
     let events = (chunks(Stream::Stdin).chain([Event::StdinClosed]))
         .chain(chunks(Stream::Stdout))
@@ -298,7 +303,7 @@ fn untimed(run: RunFile, mut bytes: PerStream<Vec<u8>>) -> Recording {
         .chain([ending.into()]);
     Recording {
         header: Header::of(run.args),
-        entries: events.map(|event| Entry { us: 0, event }).collect(),
+        entries: events.map(|event| TimedEvent { us: 0, event }).collect(),
         bytes,
     }
 }
@@ -321,13 +326,13 @@ fn bare(file: Vec<u8>) -> Result<Recording, Cause> {
 
 /// For fuzzing: reads `input` as a bare stream, and as an index, stdin and stdout with NULs between.
 #[cfg(feature = "fuzz")]
-pub fn fuzz(input: &[u8]) {
+pub(crate) fn from_fuzz_input(input: &[u8]) -> Vec<Recording> {
     let mut parts = input.splitn(3, |&byte| byte == 0);
     let mut part = || parts.next().unwrap_or_default().to_vec();
     let (index, bytes) = (part(), PerStream([part(), part(), Vec::new()]));
     let indexed = read_index(&index).map(|(header, entries)| reconciled(header, entries, bytes));
-    for recording in [bare(input.to_vec()), indexed].into_iter().flatten() {
-        assert_eq!(recording.without(Stream::Stdout, &[]), recording);
-        crate::replay::rehearse(&recording);
-    }
+    [bare(input.to_vec()), indexed]
+        .into_iter()
+        .flatten()
+        .collect()
 }

@@ -18,7 +18,7 @@ fn sample(sizes: &[usize]) -> Recording {
     let stdout = (0..sizes.iter().sum()).map(|at: usize| at as u8).collect();
     Recording {
         header: Header::of(vec!["-p".into()]),
-        entries: events.map(|(us, event)| Entry { us, event }).collect(),
+        entries: events.map(|(us, event)| TimedEvent { us, event }).collect(),
         bytes: PerStream([Vec::new(), stdout, Vec::new()]),
     }
 }
@@ -45,7 +45,7 @@ fn an_index_cut_anywhere_after_its_header_loses_no_bytes() {
         fs::write(&path, &index[..end]).unwrap();
         let cut = Recording::load(folder.path()).unwrap();
         assert_eq!((&cut.bytes, chunked_bytes(&cut)), (&whole.bytes, 8));
-        assert_eq!(cut.ending_seen(), Ending::Signal(9));
+        assert_eq!(cut.ending_seen(), Exit::Signal(9));
     }
 }
 
@@ -135,7 +135,7 @@ fn a_folder_that_was_saved_again_reads_as_before(#[case] file: Vec<u8>, #[case] 
 fn a_pasted_stream_reads_like_a_clean_one(#[case] file: Vec<u8>) {
     let recording = load_bare(&file).unwrap();
     assert_eq!(recording.bytes[Stream::Stdout], STREAM.as_bytes());
-    assert_eq!(recording.ending(), Some(Ending::Code(0)));
+    assert_eq!(recording.ending(), Some(Exit::Code(0)));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{Entry, Header, INDEX_FILE, MAX_FILE_BYTES, PerStream, Stream};
+use super::{Header, INDEX_FILE, MAX_FILE_BYTES, PerStream, Stream, TimedEvent};
 
 pub struct Writer {
     folder: PathBuf,
@@ -39,7 +39,7 @@ impl Writer {
         Ok(writer)
     }
 
-    pub fn entries(&mut self, entries: &[Entry]) -> io::Result<()> {
+    pub fn entries(&mut self, entries: &[TimedEvent]) -> io::Result<()> {
         self.index.lines(entries)
     }
 

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use fake_omp::shared::mask::{KnownValues, Scope, Scrubber, mask_args, scrub_words};
 use fake_omp::shared::recording::{
-    Entry, Event, Header, MAX_FILE_BYTES, Masked, PerStream, Stream, ToolText, VERSION, Writer,
+    Event, Header, MAX_FILE_BYTES, Masked, PerStream, Stream, TimedEvent, ToolText, VERSION, Writer,
 };
 
 use super::Options;
@@ -79,7 +79,7 @@ impl Saver {
 
     pub(super) fn event(&mut self, event: Event) {
         let us = self.started.elapsed().as_micros() as u64;
-        self.write(|writer| writer.entries(&[Entry { us, event }]));
+        self.write(|writer| writer.entries(&[TimedEvent { us, event }]));
     }
 
     pub(super) fn chunk(&mut self, stream: Stream, chunk: &[u8]) {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use fake_omp::shared::trace::{self, Stream};
 
 use super::relay::{self, RelayEnd};
-use super::{Ending, Wrapped, socket};
+use super::{Exit, Wrapped, socket};
 
 /// Is given each piece of stdin, and `None` at its end. It returns what omp is to get.
 pub(crate) type StdinListener = Box<dyn FnMut(Option<&[u8]>) -> Vec<u8> + Send>;
@@ -20,7 +20,7 @@ pub(crate) fn unrecorded(
     mut command: Command,
     listener: Option<StdinListener>,
     heard: impl FnMut(i32),
-) -> io::Result<Ending> {
+) -> io::Result<Exit> {
     if listener.is_some() {
         command.stdin(Stdio::piped());
     }

@@ -6,10 +6,9 @@
 //! stdin closes, which is all that a SIGKILL leaves of us.
 
 use std::io::{self, Read, Write};
-use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 
-use fake_omp::shared::recording::Ending;
+use ompkit_protocol::process::Exit;
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 use signal_hook::iterator::Signals;
@@ -61,7 +60,7 @@ impl Wrapped {
     }
 
     /// Passes signals on until the child ends. `heard` is told of each one first.
-    pub fn wait(mut self, heard: impl FnMut(i32)) -> io::Result<Ending> {
+    pub fn wait(mut self, heard: impl FnMut(i32)) -> io::Result<Exit> {
         let ending = self.until_exit(heard)?;
         // With the child gone, a signal that would have ended it ends us.
         for signal in FORWARDED {
@@ -72,7 +71,7 @@ impl Wrapped {
     }
 
     /// As [`Self::wait`], but those signals are ignored afterwards.
-    pub(crate) fn until_exit(&mut self, mut heard: impl FnMut(i32)) -> io::Result<Ending> {
+    pub(crate) fn until_exit(&mut self, mut heard: impl FnMut(i32)) -> io::Result<Exit> {
         let pid = Pid::from_child(&self.child);
         let status = loop {
             if let Some(status) = self.child.try_wait()? {
@@ -94,10 +93,7 @@ impl Wrapped {
                 }
             }
         };
-        Ok(match status.signal() {
-            Some(signal) => Ending::Signal(signal),
-            None => Ending::Code(status.code().unwrap_or_default() as u8),
-        })
+        Ok(status.into())
     }
 }
 

@@ -14,6 +14,7 @@ use ompkit_protocol::text::inert_line;
 
 use super::recorded::record;
 use super::{PRIVATE, SETTINGS, Settings, system};
+use crate::commands::record::reenact;
 use crate::host::target::Target;
 
 /// As the fake exits when it is set up wrongly or has run out of replies.
@@ -45,7 +46,7 @@ fn play(program: &Path, settings: &[u8]) -> io::Result<ExitCode> {
         match (&settings.record, &settings.target) {
             (Some((folder, player)), _) => record(&settings, folder, player, args),
             (None, Some(target)) if !target.fake => {
-                Ok(system::play_real(&settings, target, &args)?.reenact())
+                system::play_real(&settings, target, &args).map(reenact)
             }
             (None, fake) => play_fake(fake.as_ref(), args),
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fake_omp::shared::origin::{self, KEEP_VARIABLE};
 
@@ -67,6 +67,11 @@ impl Environment {
     pub(super) fn get(&self, name: &str) -> Option<&OsStr> {
         let value = self.0.get(OsStr::new(name))?;
         (!value.is_empty()).then_some(value)
+    }
+
+    /// The paths in a variable that is written as `PATH` is.
+    pub(super) fn paths(&self, name: &str) -> impl Iterator<Item = PathBuf> {
+        self.get(name).into_iter().flat_map(std::env::split_paths)
     }
 
     pub(super) fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {

@@ -3,9 +3,12 @@
 //! Calls that share a `FAKE_OMP_HOME` may bring different scenarios at the same moment, so omp's
 //! settings cannot be kept there. What should last, such as sessions, is linked from there.
 
+mod command;
+mod folders;
+
 use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 use std::{env, fs};
@@ -13,36 +16,26 @@ use std::{env, fs};
 use fake_omp::shared::argv::CommandLine;
 use fake_omp::shared::journal::{self, Journal};
 use fake_omp::shared::ledger::{self, Event, Player};
-use fake_omp::shared::origin::{self, KEEP_VARIABLE};
+use fake_omp::shared::origin;
 use fake_omp::shared::scenario::Scenario;
 use fake_omp::shared::workspace::Workspaces;
-use serde_json::json;
 use signal_hook::consts::SIGWINCH;
 
 use super::call::{COULD_NOT_RUN, say};
 use super::environment::{ALLOW_HOSTS, Environment};
 use super::input::Input;
 use super::outcome::Outcome;
-use super::project_omp::{MISSING_OVERLAY, OVERLAYS};
 use super::users_home::UsersHome;
-use super::{FAKE_ONLY, Settings, dotenv, models};
-use crate::commands::record::{self, Ending, StdinListener};
+use super::{FAKE_ONLY, Settings, models};
+use crate::commands::record::{self, Exit, StdinListener};
 use crate::host::driver::{Driver, SharedDriver};
+use crate::host::gates::Gates;
 use crate::host::model::{Positions, Setup};
-use crate::host::sandbox::{Confinement, Gates, Home, link};
-use crate::host::staging::{Stage, with_extension};
+use crate::host::sandbox::{Confinement, Home};
+use crate::host::staging::Stage;
 use crate::host::target::Target;
 
 const AGENT: &str = "home/.omp/agent";
-
-/// What omp is told that `.omp` is called, where that name would lead it to the user's own.
-const OTHER_CONFIG_NAME: &str = ".omp-run";
-
-/// What omp writes for a later call to find. `blobs` holds the images of sessions.
-const LASTING: [&str; 2] = ["sessions", "blobs"];
-
-/// Entries of an agent folder, by the start of their names, that could hold a key or name a provider.
-const NEVER_LINKED: [&str; 5] = ["config.", "models.", "agent.db", "auth.", ".env"];
 
 struct Call<'a> {
     settings: &'a Settings,
@@ -58,7 +51,7 @@ struct Call<'a> {
     journal: Arc<Journal>,
 }
 
-pub(super) fn play(settings: &Settings, target: &Target, args: &[OsString]) -> io::Result<Ending> {
+pub(super) fn play(settings: &Settings, target: &Target, args: &[OsString]) -> io::Result<Exit> {
     origin::end_with_owner();
     let line = CommandLine::of_version(args, &target.version);
     let environment = Environment::of_process().without_the_users();
@@ -84,7 +77,7 @@ pub(super) fn play(settings: &Settings, target: &Target, args: &[OsString]) -> i
 }
 
 impl Call<'_> {
-    fn play(&self, args: &[OsString]) -> io::Result<Ending> {
+    fn play(&self, args: &[OsString]) -> io::Result<Exit> {
         let name = self.environment.get("FAKE_OMP_SCENARIO");
         let scenario =
             Scenario::find(name.unwrap_or("plain".as_ref())).map_err(io::Error::other)?;
@@ -93,7 +86,7 @@ impl Call<'_> {
             say(&note);
             self.journal.skip(&note);
             ledger::note(Event::Skipped(note));
-            return Ok(Ending::Code(FAKE_ONLY));
+            return Ok(Exit::Code(FAKE_ONLY.into()));
         }
         let (shared_home, shared_agent) = self.shared_folders()?;
         let calls = self.settings.private.join("calls");
@@ -110,14 +103,14 @@ impl Call<'_> {
             let command = self.command(&home, &root, &scenario, args)?;
             self.run(command, &home, scenario).await
         });
-        clear_all_but_links(&root, &shared_agent);
+        folders::clear_all_but_links(&root, &shared_agent);
         Ok(match ending? {
-            Ending::Code(_) if self.outcome.is_unplayed() => Ending::Code(COULD_NOT_RUN),
+            Exit::Code(_) if self.outcome.is_unplayed() => Exit::Code(COULD_NOT_RUN.into()),
             ending => ending,
         })
     }
 
-    async fn run(&self, command: Command, home: &Home, scenario: Scenario) -> io::Result<Ending> {
+    async fn run(&self, command: Command, home: &Home, scenario: Scenario) -> io::Result<Exit> {
         let confinement = self.confinement(home);
         let exposure = (self.users_home.as_ref()).and_then(|it| it.exposure(&confinement.hidden));
         let exposure = exposure.filter(|_| self.line.runs_a_session());
@@ -135,7 +128,7 @@ impl Call<'_> {
         let (ending, was_signalled) = running.await??;
         let (recognised, others) = home.model.request_counts();
         // An omp that refuses its arguments, as the fake would, fails before it asks anything.
-        let has_got_far = ending == Ending::Code(0) || others > 0;
+        let has_got_far = ending == Exit::Code(0) || others > 0;
         if recognised == 0 && has_got_far && !was_signalled && self.driver.lock().has_prompted() {
             self.outcome.refuse(format!(
                 "{} was prompted, and the scripted model recognised no request of that conversation \
@@ -147,12 +140,8 @@ impl Call<'_> {
     }
 
     fn confinement(&self, home: &Home) -> Confinement {
-        let ours = home
-            .model
-            .addresses()
-            .iter()
-            .copied()
-            .chain([home.dead_end()]);
+        let of_model = home.model.addresses().iter().copied();
+        let ours = of_model.chain([home.dead_end()]);
         let is_closed = self.environment.get(ALLOW_HOSTS).is_none();
         let hide = |users: &UsersHome| users.hide(self.target, &self.settings.private);
         Confinement {
@@ -176,23 +165,6 @@ impl Call<'_> {
         }
     }
 
-    /// What stands for `~/.omp` and for `~/.omp/agent` across calls.
-    fn shared_folders(&self) -> io::Result<(PathBuf, PathBuf)> {
-        let path = |name| self.environment.get(name).map(std::path::absolute);
-        let home = path("FAKE_OMP_HOME").unwrap_or(Ok(self.settings.private.join("home")))?;
-        let agent = path("PI_CODING_AGENT_DIR").unwrap_or(Ok(home.join("agent")))?;
-        if let Some(users_home) = &self.users_home {
-            users_home.refuse_if_named(&self.line, [&home, &agent])?;
-        }
-        let folders = LASTING.map(|name| agent.join(name));
-        for folder in folders.iter().chain([&home]) {
-            fs::create_dir_all(folder).map_err(|error| {
-                io::Error::other(format!("cannot make {}: {error}", folder.display()))
-            })?;
-        }
-        Ok((home, agent))
-    }
-
     fn model_setup(&self, scenario: &Scenario, home: PathBuf) -> io::Result<Setup> {
         let (gates, outcome) = (self.environment.get("FAKE_OMP_GATES"), self.outcome.clone());
         Ok(Setup {
@@ -204,114 +176,6 @@ impl Call<'_> {
             driver: self.driver.clone(),
             tell: Box::new(move |event| outcome.tell(event)),
         })
-    }
-
-    /// Gives omp the sessions, and whatever else a test has put there, such as agent definitions.
-    fn link_shared(&self, shared_agent: &Path, root: &Path) -> io::Result<()> {
-        let agent = root.join(AGENT);
-        for entry in fs::read_dir(shared_agent)? {
-            let name = entry?.file_name();
-            let text = name.to_string_lossy();
-            if !NEVER_LINKED.iter().any(|start| text.starts_with(start)) {
-                link(shared_agent.join(&name), agent.join(name))?;
-            }
-        }
-        // A profile has an agent folder of its own. omp refuses a name that is not plain.
-        let is_plain = |name: &&str| Path::new(name).file_name() == Some(name.as_ref());
-        if let Some(name) = self.line.value("profile").filter(is_plain) {
-            let profile = root.join("home/.omp/profiles").join(name);
-            fs::create_dir_all(&profile)?;
-            link(agent, profile.join("agent"))?;
-        }
-        Ok(())
-    }
-
-    fn command(
-        &self,
-        home: &Home,
-        root: &Path,
-        scenario: &Scenario,
-        args: &[OsString],
-    ) -> io::Result<Command> {
-        let allowed = self.environment.get(ALLOW_HOSTS);
-        let allowed = allowed.map(|hosts| hosts.to_string_lossy().into());
-        // npm puts `bun` beside `omp`. The run's own PATH comes last, for a driver that clears it.
-        let beside = (self.target.program.parent()).filter(|it| it.join("bun").exists());
-        let own = self
-            .environment
-            .get("PATH")
-            .into_iter()
-            .flat_map(env::split_paths);
-        let folders =
-            (beside.map(Path::to_owned).into_iter().chain(own)).chain(self.target.path.clone());
-        let (version, model) = (&self.target.version, home.model.addresses()[0]);
-        let mut command = Command::new(&self.target.program);
-        command
-            .args(with_extension(
-                args,
-                version,
-                scenario,
-                &root.join("stager"),
-                model,
-            )?)
-            .env_clear()
-            .envs(self.dotenv_overrides(home)?)
-            .envs(self.passed_variables(root, scenario)?.iter())
-            .envs(home.variables(allowed))
-            // Also so that a project's `.env` cannot set it.
-            .env("PI_CODING_AGENT_DIR", root.join(AGENT))
-            .env("PATH", env::join_paths(folders).map_err(io::Error::other)?);
-        if (self.users_home.iter()).any(UsersHome::has_nearest_omp_folder) {
-            link(".omp", root.join("home").join(OTHER_CONFIG_NAME))?;
-            command.env("PI_CONFIG_DIR", OTHER_CONFIG_NAME);
-        }
-        Ok(command)
-    }
-
-    /// Bun reads the files of the folder in which it starts, and omp those of `--cwd` as well.
-    fn dotenv_overrides(&self, home: &Home) -> io::Result<Vec<(String, OsString)>> {
-        let proxy = format!("http://{}", home.dead_end());
-        let keep = self.environment.get(KEEP_VARIABLE).unwrap_or_default();
-        let mut overrides = dotenv::overrides(&env::current_dir()?, &proxy, keep)?;
-        if self.line.has(&["cwd"]) {
-            overrides.extend(dotenv::overrides(&self.cwd, &proxy, keep)?);
-        }
-        Ok(overrides)
-    }
-
-    /// What the test and the driver have set, as far as omp may have it.
-    fn passed_variables(&self, root: &Path, scenario: &Scenario) -> io::Result<Environment> {
-        let mut passed = self.environment.clone();
-        let forbidden = self.settings.home.as_ref().map(|home| home.join(".omp"));
-        let dropped = passed.confine(forbidden.as_deref());
-        if !dropped.is_empty() {
-            self.outcome.tell(Event::Remark(format!(
-                "kept from omp, as a provider's key or a way out of the sandbox: {}",
-                dropped.join(", ")
-            )));
-        }
-        let given = passed.get(OVERLAYS).into_iter().flat_map(env::split_paths);
-        let mut overlays: Vec<PathBuf> =
-            given.filter(|it| !it.ends_with(MISSING_OVERLAY)).collect();
-        let starts_servers =
-            (scenario.settings.project_mcp).unwrap_or_else(|| self.workspaces.include(&self.cwd));
-        // An overlay, because the project's own settings would win over those in the home.
-        if !starts_servers && self.line.runs_a_session() {
-            let overlay = root.join("overlay.yml");
-            fs::write(
-                &overlay,
-                json!({"mcp": {"enableProjectConfig": false}}).to_string(),
-            )?;
-            overlays.insert(0, overlay);
-        }
-        passed.remove(OVERLAYS);
-        if !overlays.is_empty() {
-            passed.set(
-                OVERLAYS,
-                env::join_paths(overlays).map_err(io::Error::other)?,
-            );
-        }
-        Ok(passed)
     }
 
     /// With nothing to hear on it, omp gets the caller's stdin itself. Only in print mode does the
@@ -331,16 +195,5 @@ impl Call<'_> {
             pending: Vec::new(),
         };
         is_heard.then(|| Box::new(move |chunk: Option<&[u8]>| input.pass(chunk)) as StdinListener)
-    }
-}
-
-/// omp leaves megabytes in its home. The links stay, since a session's path that it printed leads
-/// through them.
-fn clear_all_but_links(root: &Path, shared_agent: &Path) {
-    // What cannot be removed now goes with the stand-in's folder.
-    let _ = fs::remove_dir_all(root);
-    let _ = fs::create_dir_all(root.join(AGENT));
-    for name in LASTING {
-        let _ = link(shared_agent.join(name), root.join(AGENT).join(name));
     }
 }

@@ -56,5 +56,5 @@ pub(super) fn record(
             say(&note);
         }
     }
-    Ok(outcome.ending.reenact())
+    Ok(record::reenact(outcome.ending))
 }

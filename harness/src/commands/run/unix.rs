@@ -11,9 +11,10 @@ use rustix::process::Signal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::Finished;
+use super::leftovers::{TIME_TO_FINISH, left_after};
 pub(super) use super::real::play as play_real;
-use super::{Finished, TIME_TO_FINISH, left_after};
-use crate::commands::record::{Ending, Wrapped};
+use crate::commands::record::{Exit, Wrapped};
 
 /// How long what a command has left may take to clean up after SIGTERM.
 const TIME_TO_STOP: Duration = Duration::from_secs(3);
@@ -52,7 +53,7 @@ fn run_in_place(command: &mut Command) -> io::Result<Finished> {
         }
     })?;
     // Under `nohup` the command outlives a hangup, and the run goes on with it.
-    let interruption = interruption.or((ending == Ending::Signal(SIGHUP)).then_some(SIGHUP));
+    let interruption = interruption.or((ending == Exit::Signal(SIGHUP)).then_some(SIGHUP));
     Ok(Finished {
         ending,
         interruption,
@@ -87,14 +88,14 @@ fn end_marked(mark: &str) {
 
 /// Does `work`, unless a signal to stop comes first. Then `work` is dropped, which ends its processes.
 /// SIGHUP is left alone, so that a command under `nohup` still inherits that it is ignored.
-pub async fn unless_stopped<T>(work: impl Future<Output = T>) -> io::Result<Result<T, Ending>> {
+pub async fn unless_stopped<T>(work: impl Future<Output = T>) -> io::Result<Result<T, Exit>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut quit = signal(SignalKind::quit())?;
     let mut terminate = signal(SignalKind::terminate())?;
     Ok(tokio::select! {
         done = work => Ok(done),
-        _ = interrupt.recv() => Err(Ending::Signal(SIGINT)),
-        _ = quit.recv() => Err(Ending::Signal(SIGQUIT)),
-        _ = terminate.recv() => Err(Ending::Signal(SIGTERM)),
+        _ = interrupt.recv() => Err(Exit::Signal(SIGINT)),
+        _ = quit.recv() => Err(Exit::Signal(SIGQUIT)),
+        _ = terminate.recv() => Err(Exit::Signal(SIGTERM)),
     })
 }

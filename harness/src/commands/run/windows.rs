@@ -8,8 +8,9 @@ use std::{env, io};
 use fake_omp::shared::scenario::Signal;
 use ompkit_protocol::process::{Tree, needs_unix};
 
-use super::{Finished, Settings, TIME_TO_FINISH, left_after};
-use crate::commands::record::Ending;
+use super::leftovers::{TIME_TO_FINISH, left_after};
+use super::{Finished, Settings};
+use crate::commands::record::Exit;
 use crate::host::process::interruptible;
 use crate::host::target::Target;
 
@@ -33,7 +34,7 @@ pub(super) fn with_variables(
     then()
 }
 
-pub(super) fn play_real(_: &Settings, _: &Target, _: &[OsString]) -> io::Result<Ending> {
+pub(super) fn play_real(_: &Settings, _: &Target, _: &[OsString]) -> io::Result<Exit> {
     Err(needs_unix("running real omp in a sandbox"))
 }
 
@@ -49,10 +50,8 @@ pub(super) fn run_and_clean_up(command: Command, _mark: &str) -> io::Result<Fini
             }
         };
         left_after(TIME_TO_FINISH, || tree.living());
-        // Cut to a byte, a code such as 256 would pass for success.
-        let code = status.code().and_then(|code| code.try_into().ok());
         Ok(Finished {
-            ending: Ending::Code(code.unwrap_or(u8::MAX)),
+            ending: status.into(),
             interruption,
         })
     })
@@ -61,6 +60,8 @@ pub(super) fn run_and_clean_up(command: Command, _mark: &str) -> io::Result<Fini
 /// They are all in the job of the command's tree, and end with that.
 pub(super) fn kill_marked(_mark: &str) {}
 
-pub async fn unless_stopped<T>(work: impl Future<Output = T>) -> io::Result<Result<T, Ending>> {
-    Ok(interruptible(work).await?.map_err(Ending::Code))
+pub async fn unless_stopped<T>(work: impl Future<Output = T>) -> io::Result<Result<T, Exit>> {
+    Ok(interruptible(work)
+        .await?
+        .map_err(|code| Exit::Code(code.into())))
 }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use fake_omp::shared::scenario::{Scenario, Tool};
 use serde_json::Value;
 
-use super::conversation::{Conversation, Entry};
+use super::conversation::{Conversation, ThreadItem};
 
 /// A subagent's id, or `None` for the main agent.
 pub(super) type Asker = Option<String>;
@@ -68,7 +68,7 @@ impl Children {
             return Some(id.into());
         }
         let caller = asked.entries.iter().rev().find_map(|entry| match entry {
-            Entry::Call { id, .. } => self.callers.get(id).cloned(),
+            ThreadItem::Call { id, .. } => self.callers.get(id).cloned(),
             _ => None,
         });
         let asker = caller.unwrap_or_else(|| self.assignee(asked));

@@ -6,7 +6,7 @@ use crate::host::staging::MARK;
 
 /// One piece of a thread. Tools' results and reasoning are left out, since no choice rests on them.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Entry {
+pub(super) enum ThreadItem {
     User(String),
     Assistant(String),
     Call { id: String, name: String },
@@ -21,7 +21,7 @@ pub(super) struct OfferedTool {
 #[derive(Default)]
 pub(super) struct Conversation {
     pub(super) system: String,
-    pub(super) entries: Vec<Entry>,
+    pub(super) entries: Vec<ThreadItem>,
     /// The text of each run of user messages.
     pub(super) prompts: Vec<String>,
     pub(super) tools: Vec<OfferedTool>,
@@ -64,7 +64,7 @@ impl Conversation {
                     in_prompt = false;
                     if role == Some("assistant") {
                         let said = Some(text_of(message)).filter(|text| !text.is_empty());
-                        conversation.entries.extend(said.map(Entry::Assistant));
+                        conversation.entries.extend(said.map(ThreadItem::Assistant));
                     }
                     conversation.entries.extend(calls(message));
                 }
@@ -85,7 +85,7 @@ impl Conversation {
             None => self.prompts.push(pieces.concat()),
         }
         *in_prompt = true;
-        let pieces = pieces.into_iter().map(|text| Entry::User(text.into()));
+        let pieces = pieces.into_iter().map(|text| ThreadItem::User(text.into()));
         self.entries.extend(pieces);
     }
 
@@ -97,7 +97,7 @@ impl Conversation {
     /// The last piece of that.
     pub(super) fn latest_user_text(&self) -> &str {
         let latest = self.entries.iter().rev().find_map(|entry| match entry {
-            Entry::User(text) => Some(text.as_str()),
+            ThreadItem::User(text) => Some(text.as_str()),
             _ => None,
         });
         latest.unwrap_or_default()
@@ -118,10 +118,10 @@ fn texts(content: &Value) -> impl Iterator<Item = &str> {
     parts.chain([content]).filter_map(Value::as_str)
 }
 
-fn calls(message: &Value) -> impl Iterator<Item = Entry> {
+fn calls(message: &Value) -> impl Iterator<Item = ThreadItem> {
     let blocks = list(&message["content"]).iter().chain([message]);
     let is_call = |block: &&Value| block["type"] == "tool_use" || block["type"] == "function_call";
-    (blocks.filter(is_call).chain(list(&message["tool_calls"]))).map(|call| Entry::Call {
+    (blocks.filter(is_call).chain(list(&message["tool_calls"]))).map(|call| ThreadItem::Call {
         id: string(either(call, "call_id", "id")),
         name: string(&call.get("function").unwrap_or(call)["name"]),
     })

@@ -13,7 +13,7 @@ use fake_omp::shared::scenario::{Reply, SUMMARY, Tool};
 use serde::{Deserialize, Serialize};
 
 use super::children::Asker;
-use super::conversation::Entry;
+use super::conversation::ThreadItem;
 
 /// How many of a thread's last entries are kept to know it by.
 const TAIL_ENTRIES: usize = 32;
@@ -99,7 +99,7 @@ impl Positions {
     }
 
     /// Where a thread stood before its newest entries. A new thread stands at the start.
-    pub(super) fn find(&self, asker: &Asker, replies: &[Reply], thread: &[Entry]) -> Position {
+    pub(super) fn find(&self, asker: &Asker, replies: &[Reply], thread: &[ThreadItem]) -> Position {
         let text = fs::read_to_string(&self.0).unwrap_or_default();
         let points = text.lines().flat_map(serde_json::from_str::<Point>);
         let points = Vec::from_iter(points.filter(|point| point.asker == *asker));
@@ -124,7 +124,7 @@ impl Positions {
         &self,
         asker: &Asker,
         replies: &[Reply],
-        [thread, answer]: [&[Entry]; 2],
+        [thread, answer]: [&[ThreadItem]; 2],
         position: &Position,
     ) -> io::Result<()> {
         let mut lines = String::new();
@@ -144,10 +144,10 @@ impl Positions {
 }
 
 /// A hash of each entry that is the same whenever the thread is sent.
-fn marks(thread: &[Entry]) -> Vec<u64> {
-    let mark = |(place, entry): (usize, &Entry)| match entry {
-        Entry::User(text) if text.contains(SUMMARY) => Some(hash(SUMMARY)),
-        Entry::User(text) => {
+fn marks(thread: &[ThreadItem]) -> Vec<u64> {
+    let mark = |(place, entry): (usize, &ThreadItem)| match entry {
+        ThreadItem::User(text) if text.contains(SUMMARY) => Some(hash(SUMMARY)),
+        ThreadItem::User(text) => {
             let text = if place == 0 {
                 after_reminder(text)
             } else {
@@ -155,8 +155,8 @@ fn marks(thread: &[Entry]) -> Vec<u64> {
             };
             (!text.is_empty()).then(|| hash(("user", text.trim())))
         }
-        Entry::Assistant(text) => Some(hash(("assistant", text.trim()))),
-        Entry::Call { name, .. } => Some(hash(("call", name))),
+        ThreadItem::Assistant(text) => Some(hash(("assistant", text.trim()))),
+        ThreadItem::Call { name, .. } => Some(hash(("call", name))),
     };
     thread.iter().enumerate().filter_map(mark).collect()
 }

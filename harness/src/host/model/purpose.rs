@@ -9,7 +9,7 @@ use fake_omp::shared::mask::Masker;
 use fake_omp::shared::release::is_tool_of_omp;
 use regex::Regex;
 
-use super::conversation::{Conversation, Entry};
+use super::conversation::{Conversation, ThreadItem};
 use crate::host::driver::Driver;
 
 /// A request that allows no more tokens than this wants no answer: it warms a cache, or probes.
@@ -57,7 +57,7 @@ pub(super) fn of(asked: &Conversation, driver: &Driver, had_tools: bool) -> Purp
 
 /// omp opens an agent's thread with these, whatever its tools and its system prompt (17.3.5 to 18.3.4).
 fn has_day_and_folder(asked: &Conversation) -> bool {
-    matches!(asked.entries.first(), Some(Entry::User(text)) if text.starts_with("<system-reminder>"))
+    matches!(asked.entries.first(), Some(ThreadItem::User(text)) if text.starts_with("<system-reminder>"))
 }
 
 /// A fork repeats the whole thread with its tools, so only the words that omp adds can give it away.
@@ -70,8 +70,8 @@ fn is_fork(asked: &Conversation) -> bool {
     // A mentioned file or a job's result begins with a tag, and a skill is long.
     let said = asked.latest_user_text();
     let is_instruction = !said.starts_with('<') && said.len() < 2_000 && asked.entries.len() > 1;
-    let is_notice = |entry: &Entry| {
-        matches!(entry, Entry::User(text)
+    let is_notice = |entry: &ThreadItem| {
+        matches!(entry, ThreadItem::User(text)
             if text.starts_with("<system-reminder>") && text.contains("side-channel turn"))
     };
     asked.entries.iter().any(is_notice) || (is_instruction && ASKS_FOR_TITLE.is_match(said))

@@ -6,20 +6,21 @@ use std::time::Duration;
 
 use fake_omp::shared::ledger::Event;
 use fake_omp::shared::scenario::{
-    Api, Cursor, Finish, HttpError, Model, Part, Reply, Request, SUMMARY, Scenario, TITLE, Tool,
+    Api, Cursor, Finish, HttpError, Model, Reply, Request, SUMMARY, Scenario, TITLE, Tool,
 };
 use fake_omp::shared::trace;
 use serde_json::Value;
 
-use super::api::{self, Answer, Block, Message};
+use super::api::{self, Answer};
 use super::children::{Asker, Children};
-use super::conversation::{Conversation, Entry, OfferedTool};
+use super::conversation::{Conversation, ThreadItem};
 use super::positions::Position;
 use super::purpose::{self, Purpose};
+use super::retries::HiddenRetries;
+use super::speech::Speaker;
 use super::{Headers, Setup};
 use crate::host::process::Capture;
 use crate::host::staging::{self, Evidence};
-use crate::host::target::retries::HiddenRetries;
 
 /// The answer to a request that we know nothing of.
 const HARMLESS_ANSWER: &str = "OK";
@@ -49,7 +50,7 @@ struct Agent {
     cursor: Cursor,
     position: Position,
     /// The thread of its latest request, if omp may send that again.
-    unanswered: Option<Vec<Entry>>,
+    unanswered: Option<Vec<ThreadItem>>,
     failing: Option<Failing>,
 }
 
@@ -189,7 +190,7 @@ impl Script {
         if !self.agents.contains_key(&asker) {
             self.follow(&asker, asked);
         }
-        self.save(&asker, asked, &[Entry::User(SUMMARY.into())])?;
+        self.save(&asker, asked, &[ThreadItem::User(SUMMARY.into())])?;
         Ok(self.aside(model, SUMMARY))
     }
 
@@ -256,7 +257,12 @@ impl Script {
         is_repeated
     }
 
-    fn save(&mut self, asker: &Asker, asked: &Conversation, said: &[Entry]) -> Result<(), String> {
+    fn save(
+        &mut self,
+        asker: &Asker,
+        asked: &Conversation,
+        said: &[ThreadItem],
+    ) -> Result<(), String> {
         let (Some(positions), Some(agent)) = (&self.setup.positions, self.agents.get_mut(asker))
         else {
             return Ok(());
@@ -304,97 +310,29 @@ impl Script {
         Ok(reply.clone())
     }
 
-    /// The answer that a reply makes, and what it adds to the thread.
+    /// Notes the calls that are handed out, by which a subagent is known and a call is staged.
     fn speak(
         &mut self,
         asker: &Asker,
         model: &Model,
         asked: &Conversation,
         reply: &Reply,
-    ) -> (Answer, Vec<Entry>) {
-        let answers_in_text = asker.is_some() && asked.tool("yield").is_none();
-        let (mut blocks, mut text, mut calls) = (Vec::new(), String::new(), Vec::new());
-        for part in reply.parts() {
-            let block = match part {
-                Part::Text(text, phase) => Block::Text(text.deltas().into(), phase),
-                Part::Thinking(text, signature) => Block::Thinking(text.deltas(), signature),
-                Part::Tool(call) if call.name == "yield" && answers_in_text => {
-                    Block::Text(Vec::from_iter(yielded_text(call)), None)
-                }
-                Part::Tool(call) => {
-                    let id = api::call_id(model.api, self.number, calls.len());
-                    self.children.note_call(asker, id.clone(), call);
-                    if let Some(stage) = &mut self.setup.stage {
-                        stage.hand_out(id.clone(), call);
-                    }
-                    calls.push(Entry::Call {
-                        id: id.clone(),
-                        name: call.name.clone(),
-                    });
-                    Block::Call {
-                        id,
-                        name: &call.name,
-                        arguments: arguments(call, asked),
-                    }
-                }
-            };
-            if let Block::Text(deltas, _) = &block {
-                text += &deltas.concat();
+    ) -> (Answer, Vec<ThreadItem>) {
+        let hand_out = |id: &str, call: &Tool| {
+            self.children.note_call(asker, id.into(), call);
+            if let Some(stage) = &mut self.setup.stage {
+                stage.hand_out(id.into(), call);
             }
-            blocks.push(block);
-        }
-        let implied = match calls.is_empty() {
-            true => Finish::Stop,
-            false => Finish::ToolCalls,
         };
-        let message = Message {
+        let speaker = Speaker {
             model,
             number: self.number,
-            blocks,
-            usage: reply.usage,
-            finish: reply.finish.unwrap_or(implied),
-            cut: reply.cut,
         };
-        let text = (!text.trim().is_empty()).then_some(Entry::Assistant(text));
-        (message.answer(), text.into_iter().chain(calls).collect())
+        speaker.reply(reply, asked, asker.is_some(), hand_out)
     }
 
-    /// The answer to a request that omp makes for itself, which uses up no reply.
     fn aside(&self, model: &Model, text: &str) -> Answer {
-        let message = Message {
-            model,
-            number: self.number,
-            blocks: vec![Block::Text(vec![text.into()], None)],
-            usage: Default::default(),
-            finish: Finish::Stop,
-            cut: None,
-        };
-        message.answer()
+        let number = self.number;
+        Speaker { model, number }.aside(text)
     }
-}
-
-/// A call's arguments, fitted to the tools' schemas as a real model would fit them.
-fn arguments(call: &Tool, asked: &Conversation) -> String {
-    let takes = |tool: &OfferedTool, name: &str| tool.parameters.iter().any(|it| it == name);
-    let mut call = call.clone();
-    // From 19.0 no tool takes an intent.
-    if asked.tool(&call.name).is_some() && !asked.tools.iter().any(|tool| takes(tool, "i")) {
-        call.args.retain(|name, _| name != "i");
-    }
-    // 17.3.5 takes `yield`'s arguments inside `result`.
-    let nests = asked.tool("yield").is_some_and(|it| takes(it, "result"));
-    if nests && call.name == "yield" && !call.args.contains_key("result") {
-        return format!(r#"{{"result":{}}}"#, call.arguments());
-    }
-    call.arguments()
-}
-
-/// What a subagent without `yield` says in its place: its last message is its result.
-fn yielded_text(call: &Tool) -> Option<String> {
-    let arguments: Value = call.arguments().parse().ok()?;
-    let arguments = arguments.get("result").unwrap_or(&arguments);
-    Some(match arguments.get("data").or(arguments.get("error"))? {
-        Value::String(text) => text.clone(),
-        data => format!("{data:#}"),
-    })
 }

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::api::Answer;
 use super::{Headers, Shared};
-use crate::host::sandbox::Gates;
+use crate::host::gates::Gates;
 
 const MAX_REQUEST_BYTES: u64 = 256 << 20;
 

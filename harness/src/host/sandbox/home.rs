@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 use super::dead_end::DeadEnd;
 use crate::host::model::{Model, Setup};
 use crate::host::target::Target;
-use crate::host::target::retries::HiddenRetries;
 
 /// How the words begin that name the models of omp's catalogue.
 const MODEL_FAMILIES: &str = "claude codestral codex command composer deepseek devstral ernie fable gemini \
@@ -63,7 +62,7 @@ impl Home {
             agent.join("config.yml"),
             config(&scenario, &setup.models).to_string(),
         )?;
-        let retries = HiddenRetries::measure(target, &scenario).await?;
+        let retries = super::retries::measure(target, &scenario).await?;
         let model = Model::start(scenario, retries, setup).await?;
         fs::write(agent.join("models.yml"), models(model.served()).to_string())?;
         Ok(Self {

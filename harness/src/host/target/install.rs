@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 
 use ompkit_protocol::process::needs_unix;
 
-use crate::alarm::report::excerpt;
+use crate::host::excerpt::excerpt;
 use crate::host::process::{self, Exit};
 
 const PACKAGE: &str = "@oh-my-pi/pi-coding-agent";
 
-pub(super) const MAX_VERSION_BYTES: usize = 64;
+pub(crate) const MAX_VERSION_BYTES: usize = 64;
 
 /// For one npm command, and for the wait on another process's install.
 const NPM_LIMIT: Duration = Duration::from_secs(20 * 60);
@@ -25,7 +25,7 @@ const NPM_LIMIT: Duration = Duration::from_secs(20 * 60);
 #[derive(Debug, Clone)]
 pub struct Release {
     pub version: String,
-    pub(super) folder: PathBuf,
+    pub(crate) folder: PathBuf,
 }
 
 /// Accepts `latest` or an exact version. npm would also take a URL or a folder, and run its scripts.
@@ -84,7 +84,7 @@ impl Release {
         Ok(releases)
     }
 
-    pub(super) fn program(&self) -> PathBuf {
+    pub(crate) fn program(&self) -> PathBuf {
         self.folder.join("node_modules/.bin/omp")
     }
 
@@ -168,7 +168,7 @@ async fn npm(command: Command) -> io::Result<Vec<u8>> {
 }
 
 /// Polls, because a blocking lock could not be interrupted. The system frees it when its holder dies.
-pub(super) async fn lock(path: &Path) -> io::Result<File> {
+pub(crate) async fn lock(path: &Path) -> io::Result<File> {
     let file = File::create(path)?;
     let deadline = Instant::now() + NPM_LIMIT;
     loop {

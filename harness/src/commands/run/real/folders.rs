@@ -1,0 +1,63 @@
+//! The folders that calls share, and their links in the home of one call.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::{AGENT, Call};
+use crate::host::sandbox::link;
+
+/// What omp writes for a later call to find. `blobs` holds the images of sessions.
+const LASTING: [&str; 2] = ["sessions", "blobs"];
+
+/// Entries of an agent folder, by the start of their names, that could hold a key or name a provider.
+const NEVER_LINKED: [&str; 5] = ["config.", "models.", "agent.db", "auth.", ".env"];
+
+impl Call<'_> {
+    /// What stands for `~/.omp` and for `~/.omp/agent` across calls.
+    pub(super) fn shared_folders(&self) -> io::Result<(PathBuf, PathBuf)> {
+        let path = |name| self.environment.get(name).map(std::path::absolute);
+        let home = path("FAKE_OMP_HOME").unwrap_or(Ok(self.settings.private.join("home")))?;
+        let agent = path("PI_CODING_AGENT_DIR").unwrap_or(Ok(home.join("agent")))?;
+        if let Some(users_home) = &self.users_home {
+            users_home.refuse_if_named(&self.line, [&home, &agent])?;
+        }
+        let folders = LASTING.map(|name| agent.join(name));
+        for folder in folders.iter().chain([&home]) {
+            fs::create_dir_all(folder).map_err(|error| {
+                io::Error::other(format!("cannot make {}: {error}", folder.display()))
+            })?;
+        }
+        Ok((home, agent))
+    }
+
+    /// Gives omp the sessions, and whatever else a test has put there, such as agent definitions.
+    pub(super) fn link_shared(&self, shared_agent: &Path, root: &Path) -> io::Result<()> {
+        let agent = root.join(AGENT);
+        for entry in fs::read_dir(shared_agent)? {
+            let name = entry?.file_name();
+            let text = name.to_string_lossy();
+            if !NEVER_LINKED.iter().any(|start| text.starts_with(start)) {
+                link(shared_agent.join(&name), agent.join(name))?;
+            }
+        }
+        // A profile has an agent folder of its own. omp refuses a name that is not plain.
+        let is_plain = |name: &&str| Path::new(name).file_name() == Some(name.as_ref());
+        if let Some(name) = self.line.value("profile").filter(is_plain) {
+            let profile = root.join("home/.omp/profiles").join(name);
+            fs::create_dir_all(&profile)?;
+            link(agent, profile.join("agent"))?;
+        }
+        Ok(())
+    }
+}
+
+/// omp leaves megabytes in its home. The links stay, since a session's path that it printed leads
+/// through them.
+pub(super) fn clear_all_but_links(root: &Path, shared_agent: &Path) {
+    // What cannot be removed now goes with the stand-in's folder.
+    let _ = fs::remove_dir_all(root);
+    let _ = fs::create_dir_all(root.join(AGENT));
+    for name in LASTING {
+        let _ = link(shared_agent.join(name), root.join(AGENT).join(name));
+    }
+}
