@@ -32,7 +32,8 @@ pub struct Cell<'a> {
 pub fn lay_out<'a>(
     rows: impl IntoIterator<Item = impl IntoIterator<Item = &'a str>>,
 ) -> Vec<Vec<Cell<'a>>> {
-    let rows: Vec<Vec<Cow<str>>> = (rows.into_iter())
+    let rows: Vec<Vec<Cow<str>>> = rows
+        .into_iter()
         .map(|row| row.into_iter().map(inert_line).collect())
         .collect();
     let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
@@ -45,7 +46,7 @@ pub fn lay_out<'a>(
         padding: width - text.width() + GAP,
         text,
     };
-    (rows.into_iter())
+    rows.into_iter()
         .map(|row| row.into_iter().zip(&widths).map(cell).collect())
         .collect()
 }

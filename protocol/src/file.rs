@@ -18,7 +18,9 @@ pub fn read(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
 /// reads "it is over the limit of 4 MiB".
 pub fn read_all(source: impl Read, max_bytes: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    (source.take(max_bytes.saturating_add(1))).read_to_end(&mut bytes)?;
+    source
+        .take(max_bytes.saturating_add(1))
+        .read_to_end(&mut bytes)?;
     within_limit(bytes.len() as u64, max_bytes)?;
     Ok(bytes)
 }

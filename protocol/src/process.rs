@@ -42,9 +42,10 @@ pub fn needs_unix(what: &str) -> io::Error {
 
 /// The name by which a program is called: on Windows, that of its file without `.exe`.
 pub fn program_name(path: &Path) -> Option<&OsStr> {
-    match cfg!(windows) {
-        true => path.file_stem(),
-        false => path.file_name(),
+    if cfg!(windows) {
+        path.file_stem()
+    } else {
+        path.file_name()
     }
 }
 

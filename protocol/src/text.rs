@@ -23,7 +23,10 @@ pub fn decode_exactly(bytes: &[u8]) -> Result<Cow<'_, str>, Undecodable> {
         return Ok(text);
     }
     Err(Undecodable {
-        line: (text.split('\u{fffd}').next()).map_or(1, |sound| sound.split('\n').count()),
+        line: text
+            .split('\u{fffd}')
+            .next()
+            .map_or(1, |sound| sound.split('\n').count()),
         encoding: encoding.name(),
     })
 }

@@ -84,7 +84,8 @@ pub(super) fn event(event: &Value, found: &mut Findings) -> bool {
 /// Three fields say how a turn without an error ended.
 fn answer(event: &Value, reply: Option<Reply>, found: &mut Findings) {
     let unusual = |field: &str, usual: &str| event[field].as_str().filter(|word| *word != usual);
-    let word = (unusual("subtype", "success").or(unusual("terminal_reason", "completed")))
+    let word = unusual("subtype", "success")
+        .or(unusual("terminal_reason", "completed"))
         .or(event["stop_reason"].as_str());
     let ending = match word {
         None | Some("end_turn" | "stop_sequence") => StopReason::Stop,

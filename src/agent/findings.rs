@@ -178,7 +178,10 @@ impl Findings {
 
     /// Adds the usage of one request to the model.
     pub(super) fn request(&mut self, used: Usage) {
-        let context = (used.input.saturating_add(used.cache_read)).saturating_add(used.cache_write);
+        let context = used
+            .input
+            .saturating_add(used.cache_read)
+            .saturating_add(used.cache_write);
         self.output.usage.get_or_insert_default().add(Usage {
             // A request that failed reports zeros.
             context: (context > 0).then_some(context),

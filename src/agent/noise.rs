@@ -86,7 +86,10 @@ impl Noise {
         };
         if any_event {
             let lines = count(self.lines, "line");
-            let wrapping = (self.wrapping.as_ref()).map_or(String::new(), |how| format!("; {how}"));
+            let wrapping = self
+                .wrapping
+                .as_ref()
+                .map_or(String::new(), |how| format!("; {how}"));
             output.warn(
                 WarningKind::Noise,
                 format!("passed over {lines} of other output; {sample}{wrapping}"),
@@ -103,7 +106,8 @@ impl Noise {
 fn wrapping(line: u64, bytes: &[u8]) -> Option<String> {
     let has_key = |json: &[u8], quote: &str| {
         let keys = ["type", "session_id", "conversation_id"];
-        (keys.iter()).any(|key| find(json, format!("{quote}{key}{quote}:").as_bytes()).is_some())
+        keys.iter()
+            .any(|key| find(json, format!("{quote}{key}{quote}:").as_bytes()).is_some())
     };
     let start = find(bytes, b"{\"")?;
     let json = &bytes[start..bytes.len().min(start + 8 * SAMPLE_BYTES)];

@@ -110,7 +110,9 @@ impl Stream {
     /// A line stops in the middle of an event. If that may have begun a reply, the text so far is no
     /// answer. A cut in what only closes or repeats a message costs nothing.
     pub(super) fn cut(&mut self, line: &[u8], found: &Findings) {
-        let start: Vec<u8> = (line.iter().copied())
+        let start: Vec<u8> = line
+            .iter()
+            .copied()
             .filter(|byte| !byte.is_ascii_whitespace())
             .take(200)
             .collect();
@@ -317,7 +319,7 @@ impl Stream {
         let is_new = |message: &Message| {
             message.is_assistant() && !self.seen.contains(&message.fingerprint())
         };
-        let prompt = (messages.iter().rposition(Message::is_prompt)).filter(|&at| {
+        let prompt = messages.iter().rposition(Message::is_prompt).filter(|&at| {
             self.rpc.detected && self.run != Run::Underway && messages[at..].iter().any(is_new)
         });
         if prompt.is_some() {

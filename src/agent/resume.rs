@@ -124,7 +124,7 @@ impl FinishedTurn<'_> {
 
     /// Whether the turn was part of the conversation `resumed`.
     fn check_resume(&self, resumed: &str, seat: &mut SeatState, output: &mut AgentOutput) -> bool {
-        let other_id = (output.session.as_ref()).filter(|id| !continues(id, resumed));
+        let other_id = output.session.as_ref().filter(|id| !continues(id, resumed));
         let (kind, message) = if !is_safe_id(resumed) {
             let id = quote(resumed);
             (
@@ -154,7 +154,9 @@ impl FinishedTurn<'_> {
     /// The agent gave up by itself, before any event.
     fn never_began(&self, output: &AgentOutput) -> bool {
         // Codes from 126 up are a shell's, or stand for a signal.
-        let gave_up = (output.exit_code).is_some_and(|code| (1..126).contains(&code));
+        let gave_up = output
+            .exit_code
+            .is_some_and(|code| (1..126).contains(&code));
         output.status == Status::Failed && gave_up && !self.saw_events
     }
 
@@ -181,7 +183,8 @@ fn is_refusal(stderr: &str, id: &str) -> bool {
 
 /// omp resumes by a prefix of the id, in either case.
 fn continues(id: &str, resumed: &str) -> bool {
-    (id.get(..resumed.len())).is_some_and(|start| start.eq_ignore_ascii_case(resumed))
+    id.get(..resumed.len())
+        .is_some_and(|start| start.eq_ignore_ascii_case(resumed))
 }
 
 #[cfg(test)]

@@ -55,8 +55,11 @@ pub async fn invoke_with(
         AgentKind::Omp => omp::Waits::of(spec, &invocation.cwd),
         _ => omp::Waits::default(),
     };
-    let linger =
-        |reader: &Reader| (invocation.linger).saturating_add(waits.limit(reader.advisor()));
+    let linger = |reader: &Reader| {
+        invocation
+            .linger
+            .saturating_add(waits.limit(reader.advisor()))
+    };
     let limits = Limits {
         timeout: spec.turn_timeout(invocation.timeout),
         linger,
@@ -174,8 +177,9 @@ fn weigh(output: &mut AgentOutput, ended: ProcessEnd, linger: Duration) {
     let exit = Exit::from(ended.exit);
     (output.exit_code, output.signal) = (exit.code(), exit.signal());
     output.stderr = noise::plain(&ended.stderr);
-    let overruled =
-        (ended.stopped).map_or(!ended.exit.success(), |why| why != StopCause::Lingering);
+    let overruled = ended
+        .stopped
+        .map_or(!ended.exit.success(), |why| why != StopCause::Lingering);
     if overruled && output.status == Status::CutShort {
         // omp also aborts its tool when it is stopped, and then that is not the cause.
         output.error = None;

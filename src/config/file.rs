@@ -52,7 +52,9 @@ impl Config {
         let files = |dir: &Path| [".magi/config.toml", "magi.toml"].map(|name| dir.join(name));
         // A roster names programs to run, so none is taken from above the repository.
         let top = dir.ancestors().position(|dir| dir.join(".git").exists());
-        let repository = (dir.ancestors().take(top.unwrap_or(0) + 1))
+        let repository = dir
+            .ancestors()
+            .take(top.unwrap_or(0) + 1)
             .map(files)
             .find(|files| files.iter().any(|file| file.exists()));
         let paths = user.into_iter().chain(repository.into_iter().flatten());

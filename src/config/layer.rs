@@ -103,7 +103,10 @@ impl Layer {
         for include in file.includes(&written)? {
             self.add_include(&file, include)?;
         }
-        self.sessions = (written.graph.and_then(|graph| graph.sessions)).or(self.sessions);
+        self.sessions = written
+            .graph
+            .and_then(|graph| graph.sessions)
+            .or(self.sessions);
         let Some(agents) = written.agents else {
             return Ok(());
         };
@@ -120,7 +123,8 @@ impl Layer {
             {
                 return Err(file.mistake(offset, error));
             }
-            (self.add_agent(spec)).map_err(|problem| file.mistake(offset, problem))?;
+            self.add_agent(spec)
+                .map_err(|problem| file.mistake(offset, problem))?;
         }
         Ok(())
     }
@@ -194,7 +198,10 @@ impl Layer {
             // The further lines of its errors quote the file, which may hold a key.
             let first_line =
                 |error: teravars::Error| error.to_string().lines().take(1).collect::<String>();
-            (merged.map_err(first_line)?.config.try_into())
+            merged
+                .map_err(first_line)?
+                .config
+                .try_into()
                 .map_err(|error: toml::de::Error| error.message().to_owned())
         };
         // teravars adds up the agents of all layers. A lower layer that it cannot read is left out.
@@ -205,7 +212,9 @@ impl Layer {
             ),
             Err(_) => (load(&layers[at..=at])?, 0),
         };
-        let own = (rendered.agents).filter(|agents| inherited == 0 || agents.len() > inherited);
+        let own = rendered
+            .agents
+            .filter(|agents| inherited == 0 || agents.len() > inherited);
         let mut layer = Self {
             source: own.is_some().then(|| layers[at].clone()),
             sessions: rendered.graph.and_then(|graph| graph.sessions),
@@ -230,8 +239,9 @@ impl Source<'_> {
         let written: Written = toml::from_str(self.text).map_err(|error| {
             // An unclosed string is otherwise blamed on a later line, where its table fails to close.
             let (_, errors) = toml::de::DeTable::parse_recoverable(self.text);
-            let first =
-                (errors.into_iter()).min_by_key(|error| error.span().map(|span| span.start));
+            let first = errors
+                .into_iter()
+                .min_by_key(|error| error.span().map(|span| span.start));
             let error = first.unwrap_or(error);
             let offset = error.span().map_or(0, |span| span.start);
             let line = self.text.lines().nth(self.line_at(offset) - 1);
@@ -282,7 +292,9 @@ impl Source<'_> {
 }
 
 fn values(spec: &AgentSpec) -> impl Iterator<Item = &String> {
-    (spec.model.iter().chain([&spec.id]))
+    spec.model
+        .iter()
+        .chain([&spec.id])
         .chain(spec.command.iter().chain(&spec.extra_args))
         .chain(spec.env.values())
 }

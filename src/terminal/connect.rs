@@ -30,10 +30,12 @@ impl Endpoint {
     /// A connection to whichever session is current.
     pub(super) async fn connect(&self) -> Result<Client, Error> {
         let hello = Client::connect(&self.socket, &self.token);
-        (tokio::time::timeout(ANSWER_LIMIT, hello).await).map_err(|_| Error::Open {
-            path: self.socket.clone(),
-            source: no_answer(),
-        })?
+        tokio::time::timeout(ANSWER_LIMIT, hello)
+            .await
+            .map_err(|_| Error::Open {
+                path: self.socket.clone(),
+                source: no_answer(),
+            })?
     }
 
     /// A request about one child. It is not repeated after a session switch, because the same id
@@ -74,11 +76,15 @@ impl Endpoint {
 /// What to do next. It never picks a launch itself: a kill must not reach the wrong omp.
 fn launches() -> String {
     let entries = std::fs::read_dir(launch::parent_dir());
-    let mut choices: Vec<String> = (entries.into_iter().flatten().flatten())
+    let mut choices: Vec<String> = entries
+        .into_iter()
+        .flatten()
+        .flatten()
         .filter(|entry| {
             let name = entry.file_name();
             name.to_string_lossy().starts_with(launch::DIR_PREFIX)
-                && (entry.metadata())
+                && entry
+                    .metadata()
                     .is_ok_and(|dir| dir.uid() == rustix::process::geteuid().as_raw())
                 && bridge::find_socket(entry.path(), None).is_ok()
         })

@@ -21,7 +21,10 @@ impl Handover {
     /// Answers from a thread of its own until this process ends.
     pub(super) fn start(dir: &Path, token: Token) -> Result<Self> {
         let path = dir.join(SOCKET_NAME);
-        if (path.symlink_metadata()).is_ok_and(|found| found.file_type().is_socket()) {
+        if path
+            .symlink_metadata()
+            .is_ok_and(|found| found.file_type().is_socket())
+        {
             ensure!(
                 UnixStream::connect(&path).is_err(),
                 "another launch uses {}; unset {DIR_VARIABLE} to get a fresh directory",
@@ -85,7 +88,10 @@ pub(super) fn fetch(dir: &Path) -> Result<Token> {
     })?;
     stream.set_read_timeout(Some(ANSWER_LIMIT))?;
     let mut token = String::new();
-    match (stream.take(limits::HELLO_FRAME_BYTES as u64)).read_to_string(&mut token) {
+    match stream
+        .take(limits::HELLO_FRAME_BYTES as u64)
+        .read_to_string(&mut token)
+    {
         Ok(0) => bail!(
             "`ompkit launch` does not give its token to a program that omp started. \
              Run this in another terminal"

@@ -64,7 +64,10 @@ impl Launch {
             (Some(file), _) => (TokenSource::File(std::path::absolute(file)?), None),
             (None, Some(_)) => (TokenSource::Inherited, None),
             (None, None) => {
-                (DirBuilder::new().recursive(true).mode(0o700).create(&dir))
+                DirBuilder::new()
+                    .recursive(true)
+                    .mode(0o700)
+                    .create(&dir)
                     .with_context(|| format!("cannot make {}", dir.display()))?;
                 let token = random_token()?;
                 let handover = Handover::start(&dir, token.clone())?;
@@ -126,7 +129,9 @@ pub(super) fn parent_dir() -> PathBuf {
     let socket = Path::new(&name).join(socket_name(HIGHEST_PID));
     let runtime_dir = dirs::runtime_dir().filter(|dir| dir.is_dir());
     let choices = [std::path::absolute(std::env::temp_dir()).ok(), runtime_dir];
-    (choices.into_iter().flatten())
+    choices
+        .into_iter()
+        .flatten()
         .find(|parent| SocketAddr::from_pathname(parent.join(&socket)).is_ok())
         .unwrap_or_else(|| "/tmp".into())
 }

@@ -173,7 +173,9 @@ fn max_time(value: &str) -> Result<Duration, Exit> {
         .into_iter()
         .find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)))
         .unwrap_or((text, 1.0));
-    (number.parse::<f64>().ok())
+    number
+        .parse::<f64>()
+        .ok()
         .and_then(|number| Duration::try_from_secs_f64(number * unit).ok())
         .filter(|time| !time.is_zero())
         .ok_or_else(|| {

@@ -158,7 +158,7 @@ impl<'a> Acp<'a> {
         place: usize,
         stderr: &mut dyn Write,
     ) -> Result<Option<Vec<u8>>, Error> {
-        let answered = (self.ids.get(&place)).map(|id| with_id(line, Some(id)));
+        let answered = self.ids.get(&place).map(|id| with_id(line, Some(id)));
         let renamed = self.renames.apply(answered.as_deref().unwrap_or(line));
         let changed = renamed.or(answered);
         let shown = changed.as_deref().unwrap_or(line);
@@ -227,7 +227,7 @@ impl<'a> Acp<'a> {
     /// Whether a request that has come is still without its response.
     fn awaits_a_response(&self, place: usize) -> bool {
         let is_open = |(expected, &received): (&Expected, &bool)| {
-            received && (expected.response.as_ref()).is_some_and(|it| it.0 >= place)
+            received && expected.response.as_ref().is_some_and(|it| it.0 >= place)
         };
         self.script.messages.iter().zip(&self.received).any(is_open)
     }
@@ -245,7 +245,10 @@ impl<'a> Acp<'a> {
         let mut fitting = in_time.filter(|(_, expected)| expected.fits(got));
         let session = &got["params"]["sessionId"];
         let in_its_session = |(_, expected): &(usize, &Expected)| {
-            (expected.message.as_ref()).is_none_or(|it| it.body["params"]["sessionId"] == *session)
+            expected
+                .message
+                .as_ref()
+                .is_none_or(|it| it.body["params"]["sessionId"] == *session)
         };
         let found = fitting.clone().find(in_its_session).or(fitting.next());
         found.map(|(index, _)| index)

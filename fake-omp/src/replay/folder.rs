@@ -340,7 +340,10 @@ impl Folder {
         let nearest = nearest.map(|(call, Difference { words, .. })| {
             format!("\n  the nearest is {}, in which {words}", call.name)
         });
-        let damage = (self.damage.iter()).map(|why| format!("\n  one cannot be read: {why}"));
+        let damage = self
+            .damage
+            .iter()
+            .map(|why| format!("\n  one cannot be read: {why}"));
         Error::NoSuchCall {
             folder: self.path.clone(),
             count: self.recorded_count,

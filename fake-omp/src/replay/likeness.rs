@@ -57,7 +57,8 @@ impl Comparer {
         let ((recorded, recorded_volatile), (given, given_volatile)) =
             (split_arguments(recorded), split_arguments(given));
         let volatile = self.each(&recorded_volatile, &given_volatile, Self::text);
-        (self.each(&recorded, &given, Self::text)).max(volatile.min(Likeness::Alike))
+        self.each(&recorded, &given, Self::text)
+            .max(volatile.min(Likeness::Alike))
     }
 
     /// Two messages from a client. Their ids are the caller's to choose.
@@ -163,9 +164,10 @@ impl Comparer {
             return Likeness::Same;
         }
         let as_paths = self.paths(recorded, given);
-        let as_generated = match without_generated(recorded) == without_generated(given) {
-            true => Likeness::Alike,
-            false => Likeness::Different,
+        let as_generated = if without_generated(recorded) == without_generated(given) {
+            Likeness::Alike
+        } else {
+            Likeness::Different
         };
         self.masks(recorded, given).min(as_paths).min(as_generated)
     }
@@ -195,7 +197,7 @@ impl Comparer {
         let visible = recorded
             .split(MASK)
             .map(|part| part.trim_start_matches('*'));
-        let mut parts = Vec::from_iter(visible).into_iter();
+        let mut parts = visible.collect::<Vec<_>>().into_iter();
         let first = parts.next().unwrap_or_default();
         let last = parts.next_back().unwrap_or_default();
         let between = given
@@ -357,7 +359,7 @@ mod tests {
         #[case] expected: Likeness,
     ) {
         let [recorded, given] =
-            [recorded, given].map(|line| Vec::from_iter(line.split(' ').map(String::from)));
+            [recorded, given].map(|line| line.split(' ').map(String::from).collect::<Vec<_>>());
         assert_eq!(
             comparer(Masked::Secrets, Lenient).arguments(&recorded, &given),
             expected

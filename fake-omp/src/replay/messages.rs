@@ -65,7 +65,9 @@ pub(super) fn describe(command: &ClientLine) -> String {
 
 /// A frame's bytes with another id, or with none. All else stays as it was.
 pub(super) fn with_id(text: &[u8], id: Option<&Value>) -> Vec<u8> {
-    let pieces: Vec<Piece> = (lines(text).filter_map(|line| Piece::parse(&text[line]))).collect();
+    let pieces: Vec<Piece> = lines(text)
+        .filter_map(|line| Piece::parse(&text[line]))
+        .collect();
     let joined: Vec<u8> = pieces
         .iter()
         .flat_map(|piece| &piece.bytes)

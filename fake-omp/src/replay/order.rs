@@ -21,7 +21,9 @@ impl Order {
     pub(super) fn of(folder: &Path) -> io::Result<Self> {
         let named = std::env::var_os("FAKE_OMP_HOME").filter(|home| !home.is_empty());
         let is_for_one_run = named.is_some();
-        let home = (named.map(PathBuf::from)).or_else(|| Some(dirs::cache_dir()?.join("fake-omp")));
+        let home = named
+            .map(PathBuf::from)
+            .or_else(|| Some(dirs::cache_dir()?.join("fake-omp")));
         let home = home.ok_or_else(|| io::Error::other("there is no cache folder"))?;
         let mut hasher = DefaultHasher::new();
         folder.canonicalize()?.hash(&mut hasher);
@@ -42,8 +44,12 @@ impl Order {
     ) -> io::Result<Option<usize>> {
         fs::create_dir_all(self.file.parent().unwrap_or(&self.file))?;
         let mut options = File::options();
-        let mut file =
-            (options.read(true).write(true).create(true).truncate(false)).open(&self.file)?;
+        let mut file = options
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&self.file)?;
         file.lock()?;
         let mut text = String::new();
         file.read_to_string(&mut text)?;

@@ -47,7 +47,10 @@ pub(super) fn extension(path: &str) -> Option<&str> {
 /// The path in a word such as `/a/b`, `@/a/b` or `file:///a/b`. With one slash it is a command such
 /// as `/compact`, unless it is a masked home.
 pub(super) fn absolute_path(word: &str) -> Option<&str> {
-    let path = (word.strip_prefix('@').or(word.strip_prefix("file://"))).unwrap_or(word);
+    let path = word
+        .strip_prefix('@')
+        .or(word.strip_prefix("file://"))
+        .unwrap_or(word);
     let below_root = path.strip_prefix('/')?;
     // A space in the first name follows a command, and one in the last begins a sentence.
     let ends = [
@@ -95,9 +98,10 @@ pub(super) fn without_generated(word: &str) -> Cow<'_, str> {
     }
     let pieces = word.split_inclusive(is_separator).map(|piece| {
         let run = piece.trim_end_matches(is_separator);
-        match is_number(run) {
-            true => format!("#{}", &piece[run.len()..]),
-            false => piece.to_owned(),
+        if is_number(run) {
+            format!("#{}", &piece[run.len()..])
+        } else {
+            piece.to_owned()
         }
     });
     pieces.collect::<String>().into()

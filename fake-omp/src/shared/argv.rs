@@ -251,7 +251,9 @@ fn lookup(release: &Release, spelling: &str) -> Option<(&'static str, bool)> {
     let wanted = short
         .map(|(_, long)| *long)
         .or(spelling.strip_prefix("--"))?;
-    (release.list(FLAGS).chain(release.list(UNLISTED_FLAGS)))
+    release
+        .list(FLAGS)
+        .chain(release.list(UNLISTED_FLAGS))
         .map(|flag| (flag.trim_end_matches('='), flag.ends_with('=')))
         .find(|(name, _)| *name == wanted)
 }

@@ -86,7 +86,7 @@ impl Clock {
     /// The time, for what no frame of print mode shows. Under a seed this reading does not move it
     /// on, so the bytes that a seed gives stay the same from one version of the fake to the next.
     pub(crate) fn peek_ms(&self) -> u64 {
-        (self.ticks.as_ref()).map_or_else(|| self.now_ms(), Cell::get)
+        self.ticks.as_ref().map_or_else(|| self.now_ms(), Cell::get)
     }
 
     pub(crate) fn is_seeded(&self) -> bool {
@@ -177,7 +177,7 @@ pub(crate) fn epoch_ms(time: SystemTime) -> u64 {
 
 /// FNV-1a. It is saved in transcripts, so it must not change with the compiler as std's hash may.
 pub(crate) fn fingerprint(text: &str) -> u64 {
-    (text.bytes()).fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
     })
 }

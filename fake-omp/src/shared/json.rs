@@ -71,7 +71,8 @@ pub(crate) fn to_string(value: &(impl Serialize + ?Sized)) -> String {
 pub(crate) fn read_as<T: DeserializeOwned>(value: &impl Serialize) -> Result<T, String> {
     serde_json::from_str(&to_string(value)).map_err(|error| {
         let said = error.to_string();
-        (said.rsplit_once(" at line ")).map_or(said.clone(), |(cause, _)| cause.into())
+        said.rsplit_once(" at line ")
+            .map_or(said.clone(), |(cause, _)| cause.into())
     })
 }
 
@@ -225,7 +226,7 @@ impl<K: Into<String>> FromIterator<(K, Json)> for Object {
         let defined = fields
             .into_iter()
             .filter(|(_, value)| !value.is_undefined());
-        let mut fields = Vec::from_iter(defined.map(|(key, value)| (key.into(), value)));
+        let mut fields: Vec<_> = defined.map(|(key, value)| (key.into(), value)).collect();
         fields.shrink_to_fit();
         Self(fields)
     }

@@ -67,7 +67,9 @@ impl Start {
             owner: self.pid.map(|pid| (pid, pid_namespace())),
             temporary: Some(env::temp_dir()).filter(is_utf8),
             protected: self.protected(),
-            variables: (private.map(|(name, value)| (name.clone(), digest(value)))).collect(),
+            variables: private
+                .map(|(name, value)| (name.clone(), digest(value)))
+                .collect(),
         };
         fs::write(folder.join(FILE), serde_json::to_vec(&origin)?)?;
         let names = origin.variables.keys().map(String::as_str);

@@ -295,9 +295,12 @@ impl Recording {
         let mut copy = Self {
             header: self.header.clone(),
             entries: Vec::new(),
-            bytes: PerStream(Stream::ALL.map(|each| match each == stream {
-                true => Vec::new(),
-                false => self.bytes[each].clone(),
+            bytes: PerStream(Stream::ALL.map(|each| {
+                if each == stream {
+                    Vec::new()
+                } else {
+                    self.bytes[each].clone()
+                }
             })),
         };
         let mut cuts = cuts.iter().peekable();
@@ -365,7 +368,7 @@ impl Recording {
 pub fn lines(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut start = 0;
     let ends = memchr::memchr_iter(b'\n', bytes).map(|at| at + 1);
-    (ends.chain([bytes.len()]))
+    ends.chain([bytes.len()])
         .map(move |end| std::mem::replace(&mut start, end)..end)
         .filter(|line| !line.is_empty())
 }
@@ -387,8 +390,9 @@ fn first_type(stdout: &[u8]) -> Option<String> {
 
 fn frame_type(line: &[u8]) -> Option<String> {
     let frame = frame_on(line)?;
-    match frame.contains_key(JSON_RPC) {
-        true => Some(JSON_RPC.into()),
-        false => Some(frame.get("type")?.as_str()?.to_owned()),
+    if frame.contains_key(JSON_RPC) {
+        Some(JSON_RPC.into())
+    } else {
+        Some(frame.get("type")?.as_str()?.to_owned())
     }
 }

@@ -326,7 +326,7 @@ impl Release {
             None => Err(format!(
                 "give `latest`, or a version from {} on; the releases modelled are {}",
                 PROFILES[PROFILES.len() - 1],
-                Vec::from_iter(profiles()).join(", ")
+                profiles().collect::<Vec<_>>().join(", ")
             )),
         }
     }
@@ -341,7 +341,9 @@ impl Release {
     }
 
     pub(crate) fn knows(&self, names: Names, name: &str) -> bool {
-        (names.iter()).any(|&(span, words)| self.has(span) && listed(words, name))
+        names
+            .iter()
+            .any(|&(span, words)| self.has(span) && listed(words, name))
     }
 
     pub(crate) fn list(&self, names: Names) -> impl Iterator<Item = &'static str> {
@@ -366,7 +368,10 @@ impl Version {
     fn parse(text: &str) -> Option<Self> {
         let plain = |c: char| c.is_ascii_alphanumeric() || ".-+".contains(c);
         let numbers = text.split(['-', '+']).next()?.split('.');
-        match Vec::from_iter(numbers.map(|number| number.parse().ok()))[..] {
+        match numbers
+            .map(|number| number.parse().ok())
+            .collect::<Vec<_>>()[..]
+        {
             [major, minor, patch] if text.chars().all(plain) => Some(Self(major?, minor?, patch?)),
             _ => None,
         }

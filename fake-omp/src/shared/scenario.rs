@@ -120,7 +120,7 @@ impl Scenario {
     /// A key that no model of the scenario could act on.
     fn idle_key(&self) -> Option<&'static str> {
         let listed = self.model_entries.iter().filter_map(|entry| entry.api);
-        let apis = Vec::from_iter(listed.chain([self.api]));
+        let apis: Vec<_> = listed.chain([self.api]).collect();
         let mut parts = self.every_reply().flat_map(Reply::parts);
         parts.find_map(|part| match part {
             Part::Text(_, Some(_)) if !apis.contains(&Api::OpenaiResponses) => {

@@ -97,7 +97,9 @@ pub(crate) fn read_asked(folder: &Path, pid: u32) -> Vec<String> {
 /// The ids of the calls that have left anything in the folder.
 pub fn calls(folder: &Path) -> BTreeSet<u32> {
     let files = fs::read_dir(folder).into_iter().flatten().flatten();
-    (files.filter_map(|file| file.path().file_stem()?.to_str()?.parse().ok())).collect()
+    files
+        .filter_map(|file| file.path().file_stem()?.to_str()?.parse().ok())
+        .collect()
 }
 
 /// A writer or a reader that also notes what goes through it.

@@ -110,7 +110,7 @@ pub struct Judgement {
 pub fn list() -> io::Result<Vec<[String; 3]>> {
     let judged = rules::all()?.into_iter().filter(|it| it.unfair.is_none());
     let row = |rule: Rule| {
-        let modes = Vec::from_iter(rule.modes.iter().map(|mode| mode.key()));
+        let modes: Vec<_> = rule.modes.iter().map(|mode| mode.key()).collect();
         [rule.name, modes.join(","), rule.must]
     };
     Ok(judged.map(row).collect())
@@ -149,9 +149,10 @@ pub async fn judge(options: &Options, progress: impl Fn(usize, usize)) -> io::Re
     let mut running = stream::iter(shown.iter().enumerate())
         .map(async |(at, &rule)| {
             let is_first = std::ptr::eq(rule, first) && rule.modes.contains(&habits.mode);
-            match is_first {
-                true => (at, Ok(first_case.clone())),
-                false => (at, maker.run(rule, stopped).await),
+            if is_first {
+                (at, Ok(first_case.clone()))
+            } else {
+                (at, maker.run(rule, stopped).await)
             }
         })
         .buffer_unordered(jobs.max(1));
@@ -184,7 +185,7 @@ pub async fn judge(options: &Options, progress: impl Fn(usize, usize)) -> io::Re
 }
 
 fn check_names(rules: &[Rule], options: &Options) -> io::Result<()> {
-    let mut names = Vec::from_iter(rules.iter().map(|rule| rule.name.as_str()));
+    let mut names: Vec<_> = rules.iter().map(|rule| rule.name.as_str()).collect();
     names.dedup();
     let mut given = options.only.iter().chain(&options.skip);
     match given.find(|name| !names.contains(&name.as_str())) {
@@ -205,7 +206,8 @@ fn first_rule<'a>(rules: &'a [Rule], options: &Options) -> io::Result<&'a Rule> 
     let is_chosen = |rule: &&Rule| options.selects(rule) && options.objection(rule).is_none();
     let suits = |rule: &&Rule| rule.has_usual_prompt() && rule.modes.contains(&Mode::Json);
     let chosen = rules.iter().find(is_chosen).filter(suits);
-    (chosen.or_else(|| rules.iter().find(|rule| rule.name == PLAIN)))
+    chosen
+        .or_else(|| rules.iter().find(|rule| rule.name == PLAIN))
         .ok_or_else(|| io::Error::other("there is no rule for a plain turn"))
 }
 
@@ -269,11 +271,12 @@ fn notes(habits: &Habits, options: &Options, stopped: bool) -> Vec<String> {
 impl Judgement {
     /// Saves the failures as known ones.
     pub fn save(&self, destination: Destination) -> io::Result<KnownFailures> {
-        match self.stopped {
-            true => Err(io::Error::other(
+        if self.stopped {
+            Err(io::Error::other(
                 "the baseline is not saved, since the plain turn failed",
-            )),
-            false => destination.save(self.mode, &self.results),
+            ))
+        } else {
+            destination.save(self.mode, &self.results)
         }
     }
 
@@ -286,8 +289,10 @@ impl Judgement {
                 case.known_failure =
                     !self.stopped && kind.is_some_and(|it| known.covers(self.mode, name, it));
             }
-            let names = Vec::from_iter(self.rules.iter().map(|rule| rule.name.as_str()));
-            (self.run.notes).extend(known.notes(self.mode, &self.results, &names));
+            let names: Vec<_> = self.rules.iter().map(|rule| rule.name.as_str()).collect();
+            self.run
+                .notes
+                .extend(known.notes(self.mode, &self.results, &names));
         }
         Report {
             title: "ompkit judge".into(),

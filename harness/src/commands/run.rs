@@ -128,7 +128,9 @@ impl StandIn {
         defaults.push((ledger::RUN_VARIABLE.into(), private.clone().into()));
         begin_ledger(&private, options.outlives)?;
         let mut settings = Settings {
-            target: (options.target).map(|target| target.outliving(private.join("cache"))),
+            target: options
+                .target
+                .map(|target| target.outliving(private.join("cache"))),
             home: env::home_dir(),
             record: None,
             defaults,
@@ -162,7 +164,8 @@ impl StandIn {
 
     /// One of those.
     pub fn default(&self, variable: &str) -> Option<&OsStr> {
-        (self.defaults()).find_map(|(name, value)| (name == variable).then_some(value))
+        self.defaults()
+            .find_map(|(name, value)| (name == variable).then_some(value))
     }
 
     /// A command with the user's folder and environment, and this `omp` first on its PATH.

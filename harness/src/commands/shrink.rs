@@ -125,7 +125,9 @@ impl Subject {
             return Err(Error::Unsteady(failure.to_string()));
         }
         if !failure.is_timeout() {
-            self.limit = (self.limit).min(PATIENCE_FLOOR.max(started.elapsed() * PATIENCE));
+            self.limit = self
+                .limit
+                .min(PATIENCE_FLOOR.max(started.elapsed() * PATIENCE));
         }
         let mut silent = whole.clone();
         for stream in [Stream::Stdout, Stream::Stderr] {
@@ -163,7 +165,10 @@ impl Subject {
             std::fs::remove_dir_all(&folder)?;
         }
         candidate.save(&folder)?;
-        let (program, args) = (self.command.split_first()).ok_or(io::ErrorKind::InvalidInput)?;
+        let (program, args) = self
+            .command
+            .split_first()
+            .ok_or(io::ErrorKind::InvalidInput)?;
         let command = self.stand_in.command(program, args)?;
         process::run(command, &self.stdin, self.limit).await
     }

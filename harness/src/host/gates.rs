@@ -25,7 +25,9 @@ impl Gates {
 
     pub(crate) async fn held(&self, name: &str, limit: Duration) -> Result<(), TimedOut> {
         let held = self.0.join(format!("{name}.held"));
-        (tokio::time::timeout(limit, appears(&held)).await).map_err(|_| TimedOut(limit))
+        tokio::time::timeout(limit, appears(&held))
+            .await
+            .map_err(|_| TimedOut(limit))
     }
 
     pub(crate) fn release(&self, name: &str) -> io::Result<()> {

@@ -46,7 +46,7 @@ pub enum Source {
 impl Target {
     /// Adds its path to the label of each target that claims the same release as another.
     pub fn tell_apart(targets: &mut [Self]) {
-        let labels = Vec::from_iter(targets.iter().map(|target| target.label.clone()));
+        let labels: Vec<_> = targets.iter().map(|target| target.label.clone()).collect();
         for target in targets {
             let namesakes = labels.iter().filter(|label| **label == target.label);
             if namesakes.count() > 1 {

@@ -57,7 +57,9 @@ impl Descendants {
         let all = table::processes();
         let mut recent = all.clone();
         recent.retain(|process| process.started >= self.earliest_start);
-        self.group = (self.group).filter(|&id| recent.iter().any(|process| process.group == id));
+        self.group = self
+            .group
+            .filter(|&id| recent.iter().any(|process| process.group == id));
         let marked = match &self.mark {
             Some(mark) => table::marked(&recent, mark),
             None => Vec::new(),
@@ -71,7 +73,8 @@ impl Descendants {
             let shared = daemon::with_hosted(&all, &members, self.root);
             members.retain(|member| !shared.contains(member));
         }
-        (self.known).extend(members.iter().map(|member| (member.pid, member.started)));
+        self.known
+            .extend(members.iter().map(|member| (member.pid, member.started)));
         members.iter().map(|member| member.pid).collect()
     }
 

@@ -43,7 +43,7 @@ impl Job {
 
     /// The job of this name, or a new one if no process has it open.
     pub fn named(name: &OsStr) -> io::Result<Self> {
-        let name = Vec::from_iter(name.encode_wide().chain([0]));
+        let name: Vec<_> = name.encode_wide().chain([0]).collect();
         // SAFETY: the name ends with a NUL, and the handle is new.
         unsafe { owned(CreateJobObjectW(ptr::null(), name.as_ptr())) }.map(Self)
     }

@@ -33,10 +33,14 @@ impl Tree {
         // A child of an `ompkit` that is killed would otherwise run on unwatched.
         job.end_with_us(true)?;
         // Suspended, it can start nothing before it is in the job.
-        let child = (command.creation_flags(CREATE_SUSPENDED))
+        let child = command
+            .creation_flags(CREATE_SUSPENDED)
             .kill_on_drop(true)
             .spawn()?;
-        let (root, handle) = (child.id().zip(child.raw_handle())).expect("it was not waited for");
+        let (root, handle) = child
+            .id()
+            .zip(child.raw_handle())
+            .expect("it was not waited for");
         job.add(handle)?;
         resume(root)?;
         Ok(Self {

@@ -166,7 +166,9 @@ impl Asides {
         }
         self.subagents.finish(output);
         for advice in output.advice.clone() {
-            let from = (advice.advisor).map_or(String::new(), |name| format!(" from {name}"));
+            let from = advice
+                .advisor
+                .map_or(String::new(), |name| format!(" from {name}"));
             let message = format!("{}{from}: {}", advice.severity, advice.note);
             output.warn(WarningKind::Advisor, message);
         }

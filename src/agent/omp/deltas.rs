@@ -35,7 +35,8 @@ impl PartialText {
 
     pub(super) fn push(&mut self, text: &str) {
         let room = MAX_ASIDE_BYTES - self.0.len();
-        (self.0).extend_from_slice(&text.as_bytes()[..text.len().min(room)]);
+        self.0
+            .extend_from_slice(&text.as_bytes()[..text.len().min(room)]);
     }
 
     pub(super) fn text(&self) -> Option<String> {
@@ -73,7 +74,8 @@ impl PartialText {
         let taken = after.is_some_and(|rest| {
             rest == b"}}" || rest.starts_with(RPC_TAIL) && rest.ends_with(b"}")
         });
-        (self.0).truncate(if taken { MAX_ASIDE_BYTES } else { before });
+        self.0
+            .truncate(if taken { MAX_ASIDE_BYTES } else { before });
         taken
     }
 
@@ -92,7 +94,9 @@ impl PartialText {
             return Some(next);
         }
         loop {
-            let end = (rest.iter()).position(|byte| matches!(byte, b'"' | b'\\' | b'\n'))?;
+            let end = rest
+                .iter()
+                .position(|byte| matches!(byte, b'"' | b'\\' | b'\n'))?;
             let (plain, special) = rest.split_at(end);
             self.0.extend_from_slice(plain);
             self.0.push(match special {

@@ -186,7 +186,7 @@ impl<'a> Details<'a> {
     /// What the subagents used together.
     pub(super) fn usage(&self) -> Option<Usage> {
         let each = self.results.iter().filter_map(|result| result.usage.get());
-        (self.usage.get().map(Tokens::usage)).or_else(|| {
+        self.usage.get().map(Tokens::usage).or_else(|| {
             each.map(Tokens::usage).reduce(|mut sum, more| {
                 sum.add(more);
                 sum

@@ -38,7 +38,10 @@ impl ToolRound {
         }
         let text = message.plain_text();
         let text = text.trim();
-        if (ABORTS.iter()).any(|words| text.starts_with(words) || text.ends_with(words)) {
+        if ABORTS
+            .iter()
+            .any(|words| text.starts_with(words) || text.ends_with(words))
+        {
             Self::Aborted
         } else {
             Self::Answered

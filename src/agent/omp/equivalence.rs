@@ -203,7 +203,7 @@ proptest! {
     fn the_fast_path_equals_a_full_parse(events in events(), seed: u64) {
         let mut rng = fastrand::Rng::with_seed(seed);
         let exact: String = events.iter().map(|event| spell(event, &mut None) + "\n").collect();
-        let mixed: String = (events.iter())
+        let mixed: String = events.iter()
             .map(|event| spell(event, &mut rng.bool().then(|| rng.fork())) + "\n")
             .collect();
         let full = without_the_fast_path(&exact);

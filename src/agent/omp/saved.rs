@@ -92,12 +92,15 @@ impl SavedSession {
     pub(super) fn add(&mut self, entry: &Event, line: &[u8]) {
         let id = entry.id.string();
         let parent = match id {
-            Some(_) => (entry.parent_id.string())
+            Some(_) => entry
+                .parent_id
+                .string()
                 .and_then(|parent| self.positions.get(&hash(parent)).copied()),
             // The oldest files are a plain list.
             None => self.entries.len().checked_sub(1),
         };
-        (self.positions).extend(id.map(|id| (hash(id), self.entries.len())));
+        self.positions
+            .extend(id.map(|id| (hash(id), self.entries.len())));
         let (kind, tools) = with_message(entry, line, |message| {
             (Kind::of(entry, message), ToolRound::of(message))
         });

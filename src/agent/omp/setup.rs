@@ -12,22 +12,30 @@ const MAX_HEAD_BYTES: u64 = 64 << 10;
 
 /// A variable as omp will see it.
 pub(super) fn variable(spec: &AgentSpec, name: &str) -> Option<String> {
-    let value = (spec.env.get(name).cloned()).or_else(|| std::env::var(name).ok());
+    let value = spec
+        .env
+        .get(name)
+        .cloned()
+        .or_else(|| std::env::var(name).ok());
     value.filter(|value| !value.is_empty())
 }
 
 /// The values of `--flag VALUE` and `--flag=VALUE`.
 pub(super) fn flag_values<'a>(spec: &'a AgentSpec, flag: &'a str) -> impl Iterator<Item = &'a str> {
     let args = &spec.extra_args;
-    (args.iter().enumerate()).filter_map(move |(at, arg)| match arg.strip_prefix(flag)? {
-        "" => args.get(at + 1).map(String::as_str),
-        attached => attached.strip_prefix('='),
-    })
+    args.iter()
+        .enumerate()
+        .filter_map(move |(at, arg)| match arg.strip_prefix(flag)? {
+            "" => args.get(at + 1).map(String::as_str),
+            attached => attached.strip_prefix('='),
+        })
 }
 
 /// `~/.omp/agent`, unless a profile or a variable moves it.
 pub(super) fn user_folder(spec: &AgentSpec, cwd: &Path) -> Option<PathBuf> {
-    let profile = (flag_values(spec, "--profile").last().map(str::to_owned))
+    let profile = flag_values(spec, "--profile")
+        .last()
+        .map(str::to_owned)
         .or_else(|| variable(spec, "OMP_PROFILE"))
         .or_else(|| variable(spec, "PI_PROFILE"))
         .filter(|profile| profile != "default");
@@ -35,7 +43,11 @@ pub(super) fn user_folder(spec: &AgentSpec, cwd: &Path) -> Option<PathBuf> {
         return Some(cwd.join(folder));
     }
     let name = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
-    let home = (spec.env.get(name).map(PathBuf::from)).or_else(std::env::home_dir)?;
+    let home = spec
+        .env
+        .get(name)
+        .map(PathBuf::from)
+        .or_else(std::env::home_dir)?;
     let mut folder = home.join(variable(spec, "PI_CONFIG_DIR").unwrap_or_else(|| ".omp".into()));
     if let Some(profile) = profile {
         folder.extend(["profiles", &profile]);
@@ -55,7 +67,9 @@ pub(in crate::agent) fn session_folder(spec: &AgentSpec, cwd: &Path, id: &str) -
         let entries = folder.read_dir().into_iter().flatten().flatten();
         entries.map(|entry| entry.path())
     };
-    let chosen = (flag_values(spec, "--session-dir").last().map(str::to_owned))
+    let chosen = flag_values(spec, "--session-dir")
+        .last()
+        .map(str::to_owned)
         .or_else(|| variable(spec, "PI_CODING_AGENT_SESSION_DIR"));
     let folders: Vec<PathBuf> = match chosen {
         Some(folder) => vec![cwd.join(folder)],

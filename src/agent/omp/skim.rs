@@ -101,9 +101,13 @@ impl Stream {
         } else if let Some(rest) = line.strip_prefix(br#"{"type":"message_end","message":"#) {
             self.skim_message_end(rest, found)
         } else if let Some(rest) = line.strip_prefix(br#"{"type":"turn_end","message":"#) {
-            (self.repeats.reply.clone()).is_some_and(|(bytes, fingerprint)| {
-                self.last == Some(fingerprint) && rest.starts_with(&self.repeats.messages[bytes])
-            })
+            self.repeats
+                .reply
+                .clone()
+                .is_some_and(|(bytes, fingerprint)| {
+                    self.last == Some(fingerprint)
+                        && rest.starts_with(&self.repeats.messages[bytes])
+                })
         } else if let Some(rest) = line.strip_prefix(br#"{"type":"agent_end","messages":["#) {
             self.skim_agent_end(rest, found)
         } else if let Some(rest) = line.strip_prefix(br#"{"type":"tool_execution_end","#) {
@@ -115,7 +119,7 @@ impl Stream {
             self.start_run(found);
             true
         } else {
-            (line.strip_prefix(br#"{"type":"tool_execution_update","#))
+            line.strip_prefix(br#"{"type":"tool_execution_update","#)
                 .is_some_and(is_of_plain_tool)
         }
     }
@@ -124,7 +128,8 @@ impl Stream {
         let Some(fields) = rest.strip_suffix(b"}") else {
             return false;
         };
-        let numbered = (fields.strip_suffix(b"\""))
+        let numbered = fields
+            .strip_suffix(b"\"")
             .and_then(|id| without_number(id).strip_suffix(br#","messageId":"msg-"#));
         self.rpc.detected |= numbered.is_some() && !found.saw_session();
         let json = numbered.unwrap_or(fields);
@@ -163,7 +168,9 @@ impl Stream {
 fn is_plain_success(message: &[u8]) -> bool {
     static JOBS: LazyLock<Finder> = LazyLock::new(|| Finder::new(JOBS_KEY));
     let succeeded = |fields| without_number(fields).ends_with(br#","isError":false,"timestamp":"#);
-    (message.strip_prefix(br#"{"role":"toolResult","#)).is_some_and(is_of_plain_tool)
+    message
+        .strip_prefix(br#"{"role":"toolResult","#)
+        .is_some_and(is_of_plain_tool)
         && message.strip_suffix(b"}").is_some_and(succeeded)
         && JOBS.find(message).is_none()
 }
@@ -171,21 +178,23 @@ fn is_plain_success(message: &[u8]) -> bool {
 /// Whether `"toolCallId":"…","toolName":"…"` names a tool other than `task`, whose result has the
 /// usage of subagents, and `yield`, which ends a run.
 fn is_of_plain_tool(fields: &[u8]) -> bool {
-    let name = (fields
+    let name = fields
         .strip_prefix(br#""toolCallId":""#)
-        .and_then(plain_string))
-    .and_then(|(_, rest)| rest.strip_prefix(br#","toolName":""#))
-    .and_then(plain_string);
+        .and_then(plain_string)
+        .and_then(|(_, rest)| rest.strip_prefix(br#","toolName":""#))
+        .and_then(plain_string);
     name.is_some_and(|(name, _)| name != b"task" && name != b"yield")
 }
 
 fn has_no_text(update: &[u8]) -> bool {
     let others = ["thinking_", "toolcall_", "text_start", "text_end"];
-    (update.strip_prefix(br#""assistantMessageEvent":{"type":""#)).is_some_and(|kind| {
-        others
-            .iter()
-            .any(|other| kind.starts_with(other.as_bytes()))
-    })
+    update
+        .strip_prefix(br#""assistantMessageEvent":{"type":""#)
+        .is_some_and(|kind| {
+            others
+                .iter()
+                .any(|other| kind.starts_with(other.as_bytes()))
+        })
 }
 
 /// The bytes up to a string's closing quote and those after it, unless the string has an escape.

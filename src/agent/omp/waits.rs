@@ -30,9 +30,13 @@ impl Waits {
         let has_flag = |flag: &str| spec.extra_args.iter().any(|arg| arg == flag);
         let user = user_folder(spec, cwd);
         let names_advisors = |folder: PathBuf| {
-            (["WATCHDOG.yml", "WATCHDOG.yaml"].iter()).any(|name| folder.join(name).exists())
+            ["WATCHDOG.yml", "WATCHDOG.yaml"]
+                .iter()
+                .any(|name| folder.join(name).exists())
         };
-        let project = (cwd.ancestors()).flat_map(|folder| [folder.join(".omp"), folder.into()]);
+        let project = cwd
+            .ancestors()
+            .flat_map(|folder| [folder.join(".omp"), folder.into()]);
         let mut strongest_first = settings_files(spec, cwd, user.as_deref()).into_iter().rev();
         Self {
             for_jobs: has_flag("--wait-async"),

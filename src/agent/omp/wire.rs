@@ -181,7 +181,9 @@ impl Message<'_> {
     /// All the text of a message that is not the assistant's.
     pub(super) fn plain_text(&self) -> String {
         let blocks = self.content.iter().map(|block| block.text.text());
-        (self.content.string()).map_or_else(|| blocks.collect(), str::to_owned)
+        self.content
+            .string()
+            .map_or_else(|| blocks.collect(), str::to_owned)
     }
 
     /// `provider/model`.
@@ -249,7 +251,11 @@ impl Message<'_> {
                 "omp cut the text to fit an RPC frame; protocol 2 sends it whole",
             ),
         ];
-        let has = |mark| (self.content.iter()).any(|block| block.prose().json().ends_with(mark));
+        let has = |mark| {
+            self.content
+                .iter()
+                .any(|block| block.prose().json().ends_with(mark))
+        };
         marks
             .into_iter()
             .find(|(mark, _)| has(*mark))
@@ -257,16 +263,21 @@ impl Message<'_> {
     }
 
     pub(super) fn reply(&self) -> Option<Reply> {
-        let blocks: Vec<&Block> = (self.content.iter())
+        let blocks: Vec<&Block> = self
+            .content
+            .iter()
             .skip_while(|block| !block.has_text())
             .collect();
         let last = blocks.iter().rposition(|block| block.has_text())?;
         let has_cut_out = blocks.iter().any(|block| block.cut_out().is_some());
         let phase = blocks[last].phase();
         let follows_commentary = phase.as_deref() == Some("final_answer")
-            && (blocks[..last].iter().filter(|block| block.has_text()))
+            && blocks[..last]
+                .iter()
+                .filter(|block| block.has_text())
                 .all(|block| block.phase().as_deref() == Some("commentary"));
-        let size: usize = (blocks.iter())
+        let size: usize = blocks
+            .iter()
             .map(|block| block.cut_out().unwrap_or(block.prose()).json().len())
             .sum();
         Some(Reply {

@@ -33,7 +33,10 @@ pub(crate) fn roster(file: Option<&Path>, dir: &Path) -> Result<Config> {
 }
 
 pub(crate) fn origin(config: &Config) -> String {
-    (config.source.as_ref()).map_or("on PATH".into(), |file| format!("in {}", file.display()))
+    config
+        .source
+        .as_ref()
+        .map_or("on PATH".into(), |file| format!("in {}", file.display()))
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {

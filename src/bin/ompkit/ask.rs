@@ -168,7 +168,7 @@ fn take_seat(file: Option<&Path>, spec: &AgentSpec) -> Result<SeatState> {
 
 fn prompt(argument: Option<OsString>) -> Result<String> {
     if let Some(prompt) = argument.filter(|prompt| prompt != "-") {
-        return (prompt.into_string()).map_err(|_| {
+        return prompt.into_string().map_err(|_| {
             anyhow!("the prompt is not UTF-8; convert it, or the terminal, to UTF-8")
         });
     }

@@ -230,7 +230,9 @@ impl Remote {
             }
             answer => answer?.features,
         };
-        let all = (list.capabilities.iter())
+        let all = list
+            .capabilities
+            .iter()
             .map(|(name, each)| (name.as_str(), each))
             .chain(features.iter().map(|(name, each)| (name.as_str(), each)));
         let answer = json!({ "capabilities": list.capabilities, "features": features });

@@ -108,7 +108,9 @@ async fn judgement(args: &Args) -> anyhow::Result<Judgement> {
     let ompkit = env::current_exe()?;
     let options = Options {
         target: target(args, &ompkit).await?,
-        release: (env::var("FAKE_OMP_VERSION").ok()).filter(|it| !it.is_empty()),
+        release: env::var("FAKE_OMP_VERSION")
+            .ok()
+            .filter(|it| !it.is_empty()),
         driver: args.driver.clone(),
         ompkit,
         invoked_as: env::args_os().next().unwrap_or_default(),

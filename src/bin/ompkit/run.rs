@@ -100,7 +100,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 /// Every target is made ready first, so that a mistake in the last does not wait for the tests.
 async fn open(args: &Args, ompkit: &Path) -> anyhow::Result<Vec<Target>> {
-    let mut sources = Vec::from_iter(args.omp.iter().cloned().map(Source::Program));
+    let mut sources: Vec<_> = args.omp.iter().cloned().map(Source::Program).collect();
     let announce = |version: &str| output::say(format_args!("Installing omp {version} from npm"));
     let releases = Release::install_all(&args.omp_version, announce).await?;
     sources.extend(releases.into_iter().map(Source::Release));
@@ -140,9 +140,10 @@ fn run_on_each(
     let mut options = options.clone();
     for (place, target) in targets.iter().enumerate() {
         let is_twin = |other: &Target| other.version() == target.version();
-        let name = match targets[..place].iter().any(is_twin) {
-            true => format!("{}-{}", folder_name(target), place + 1),
-            false => folder_name(target),
+        let name = if targets[..place].iter().any(is_twin) {
+            format!("{}-{}", folder_name(target), place + 1)
+        } else {
+            folder_name(target)
         };
         options.record = args.record.as_ref().map(|folder| folder.join(name));
         options.target = Some(target.clone());
@@ -171,7 +172,10 @@ fn run_on_each(
     }
     output::result(format!("\n{}\n", columns::lines(&rows, None).join("\n")))?;
     // A command may exit 0 on a signal, but a run that was cut short has not passed.
-    Ok((interruption.map(Exit::Signal).or(failure)).unwrap_or(Exit::Code(0)))
+    Ok(interruption
+        .map(Exit::Signal)
+        .or(failure)
+        .unwrap_or(Exit::Code(0)))
 }
 
 /// A program may claim any text as its version.

@@ -62,9 +62,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cannot_write = || format!("cannot write {}", out.display());
     let parent = out.ancestors().skip(1).find(|folder| folder.exists());
     tempfile::tempfile_in(parent.unwrap_or(".".as_ref())).with_context(cannot_write)?;
-    let sameness = match args.status_only {
-        true => Sameness::Status,
-        false => args.pattern.unwrap_or(Sameness::Message),
+    let sameness = if args.status_only {
+        Sameness::Status
+    } else {
+        args.pattern.unwrap_or(Sameness::Message)
     };
     let ompkit = std::env::current_exe()?;
     let mut subject = Subject::new(&ompkit, &args.command, &best, is_bare, args.timeout.into())?;

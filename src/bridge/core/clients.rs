@@ -62,7 +62,10 @@ impl Core {
         const ESCAPED_BYTES: usize = 6;
         /// For all of a `hello` but the token.
         const ENVELOPE_BYTES: usize = 1 << 10;
-        let token_bytes = (self.init.as_ref()).map_or(0, |init| init.token.expose().len());
+        let token_bytes = self
+            .init
+            .as_ref()
+            .map_or(0, |init| init.token.expose().len());
         (token_bytes * ESCAPED_BYTES + ENVELOPE_BYTES)
             .clamp(limits::HELLO_FRAME_BYTES, limits::FRAME_BYTES)
     }

@@ -39,8 +39,9 @@ impl Renames {
         let places = self.pairs.iter().flat_map(|(was, is)| {
             memchr::memmem::find_iter(line, was).map(move |at| (at, at + was.len(), is))
         });
-        let mut places =
-            Vec::from_iter(places.filter(|&(start, end, _)| is_whole(line, start, end)));
+        let mut places: Vec<_> = places
+            .filter(|&(start, end, _)| is_whole(line, start, end))
+            .collect();
         // The longest first, since one folder may lie in another.
         places.sort_by_key(|&(start, end, _)| (start, std::cmp::Reverse(end)));
         let (mut renamed, mut copied) = (Vec::new(), 0);

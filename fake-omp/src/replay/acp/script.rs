@@ -100,11 +100,12 @@ impl Script {
                 ),
             }
         };
-        let output = Vec::from_iter(lines(stdout).map(read));
+        let output: Vec<_> = lines(stdout).map(read).collect();
         let is_timed = recording.entries.iter().any(|entry| entry.us > 0);
-        let mut messages = match is_timed {
-            true => as_timed(recording, &output),
-            false => as_inferred(recording, &output),
+        let mut messages = if is_timed {
+            as_timed(recording, &output)
+        } else {
+            as_inferred(recording, &output)
         };
         messages.sort_by_key(|message| message.cue);
         Self { messages, is_timed }

@@ -124,7 +124,7 @@ pub(super) fn is_made_by_omp(string: &Located, text: &[u8]) -> bool {
 pub(super) fn mask_frame(line: &mut [u8]) {
     let original = line.to_vec();
     let found = strings::locate(&original);
-    let top = |key: &[u8]| (found.iter()).find(|each| !each.is_key && each.path == [key]);
+    let top = |key: &[u8]| found.iter().find(|each| !each.is_key && each.path == [key]);
     let Some(kind) = top(b"type").or(top(b"jsonrpc")) else {
         return mask(line);
     };

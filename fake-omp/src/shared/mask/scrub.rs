@@ -135,7 +135,10 @@ impl Scrubber {
 
     fn mask_all_in_doubt(&mut self) {
         self.doubts.give_up(&mut self.held);
-        let masks = (self.deltas.values()).flat_map(|text| text.if_cut(&self.known));
+        let masks = self
+            .deltas
+            .values()
+            .flat_map(|text| text.if_cut(&self.known));
         self.mask(masks.collect());
     }
 
@@ -175,7 +178,10 @@ impl Scrubber {
         }
         let line = self.held.at(place.clone()).to_vec();
         let parsed = serde_json::from_slice::<IgnoredAny>(&line);
-        let is_frame = (parsed.as_ref().err()).is_none_or(|error| error.is_eof() && !is_whole);
+        let is_frame = parsed
+            .as_ref()
+            .err()
+            .is_none_or(|error| error.is_eof() && !is_whole);
         if parsed.is_ok() {
             self.end_plain_line();
             self.plain = Text::new(self.plain.masks_random);
@@ -260,9 +266,10 @@ impl Scrubber {
         let is_secret = secrets::is_secret_field(frame.name_of(index), &part.text, is_cut)
             && !self.known.spares(&part.text);
         let mut masks = text.push(part, &self.known);
-        masks.extend(match is_cut {
-            true => std::mem::take(text).if_cut(&self.known),
-            false => text.end_line(&self.known),
+        masks.extend(if is_cut {
+            std::mem::take(text).if_cut(&self.known)
+        } else {
+            text.end_line(&self.known)
         });
         masks.extend(is_secret.then(|| Mask {
             what: ASSIGNED_SECRET.into(),
@@ -365,7 +372,9 @@ impl Scrubber {
             let share;
             (share, rest) = rest.split_at(piece.bytes.len());
             let place = start + piece.place.start..start + piece.place.end;
-            (self.held.at(place)).copy_from_slice(chunked::encode(share).as_bytes());
+            self.held
+                .at(place)
+                .copy_from_slice(chunked::encode(share).as_bytes());
         }
     }
 }

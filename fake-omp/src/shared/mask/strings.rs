@@ -76,7 +76,10 @@ pub fn locate(line: &[u8]) -> Vec<Located<'_>> {
 }
 
 fn closing_quote(line: &[u8], mut at: usize) -> usize {
-    while let Some(found) = (line.get(at..)).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+    while let Some(found) = line
+        .get(at..)
+        .and_then(|rest| memchr::memchr2(b'"', b'\\', rest))
+    {
         if line[at + found] == b'"' {
             return at + found;
         }

@@ -51,7 +51,9 @@ impl Text {
         }
         self.line.extend(rest);
         let needed = self.search.undecided_from().unwrap_or(self.line_start);
-        let unneeded = (self.sources).partition_point(|source| source.text.end <= needed);
+        let unneeded = self
+            .sources
+            .partition_point(|source| source.text.end <= needed);
         self.sources.drain(..unneeded);
         masks
     }
@@ -131,7 +133,9 @@ impl Text {
 
     /// The bytes of the stream that spell a part of the text.
     fn in_stream(&self, place: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-        let first = (self.sources).partition_point(|source| source.text.end <= place.start);
+        let first = self
+            .sources
+            .partition_point(|source| source.text.end <= place.start);
         let sources = self.sources[first..].iter();
         sources
             .take_while(move |source| source.text.start < place.end && place.start < place.end)

@@ -120,11 +120,12 @@ impl Recording {
             return Ok(reconciled(header, entries, bytes));
         }
         let bytes = streams(path, |_, file| resaved::has_byte_order_mark(file))?;
-        let run = match run.exists() {
-            true => parse(&run, |run| {
+        let run = if run.exists() {
+            parse(&run, |run| {
                 serde_json::from_str(&text::decode(&run)).map_err(Cause::RunFile)
-            })?,
-            false => RunFile::default(),
+            })?
+        } else {
+            RunFile::default()
         };
         Ok(untimed(run, bytes))
     }
@@ -200,9 +201,12 @@ fn streams(
     for stream in Stream::ALL {
         let names = [true, false].map(|has_client| folder.join(stream.file_name(has_client)));
         if let Some(path) = names.iter().find(|path| path.exists()) {
-            bytes[stream] = parse(path, |file| match is_resaved(stream, &file) {
-                true => Ok(resaved::before_saving(&file)?),
-                false => Ok(file),
+            bytes[stream] = parse(path, |file| {
+                if is_resaved(stream, &file) {
+                    Ok(resaved::before_saving(&file)?)
+                } else {
+                    Ok(file)
+                }
             })?;
         }
     }
@@ -297,7 +301,8 @@ fn untimed(run: RunFile, mut bytes: PerStream<Vec<u8>>) -> Recording {
         Some(None) => Exit::Signal(SIGKILL),
         code => Exit::Code(code.flatten().map_or(0, i32::from)),
     };
-    let events = (chunks(Stream::Stdin).chain([Event::StdinClosed]))
+    let events = chunks(Stream::Stdin)
+        .chain([Event::StdinClosed])
         .chain(chunks(Stream::Stdout))
         .chain(chunks(Stream::Stderr))
         .chain([ending.into()]);

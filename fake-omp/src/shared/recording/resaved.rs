@@ -27,7 +27,7 @@ pub(super) fn before_saving(file: &[u8]) -> io::Result<Vec<u8>> {
         Some(row) => [row, b"\n"],
         None => [row, b""],
     });
-    Ok(Vec::from_iter(pieces).concat())
+    Ok(pieces.collect::<Vec<_>>().concat())
 }
 
 /// The stream in a Markdown fence or between blank lines. A blank line inside it stays, since a
@@ -39,7 +39,10 @@ pub(super) fn before_pasting(text: &[u8]) -> Vec<u8> {
     let first_frame = all.iter().position(|row| frame_type(row).is_some());
     let mut rows = &all[..];
     if let Some(opening) = rows[..first_frame.unwrap_or(0)].iter().rposition(is_fence) {
-        rows = (rows[opening + 1..].split(is_fence).next()).unwrap_or_default();
+        rows = rows[opening + 1..]
+            .split(is_fence)
+            .next()
+            .unwrap_or_default();
     }
     rows = &rows[..rows.iter().rposition(has_text).map_or(0, |last| last + 1)];
     rows = &rows[rows.iter().position(has_text).unwrap_or(0)..];

@@ -164,7 +164,7 @@ fn a_stream_from_a_log_is_refused_with_its_prefix(
     #[values("", STREAM.lines().next().unwrap())] first_line: &str,
 ) {
     let logged = STREAM.lines().map(|line| format!("{prefix}{line}\r\n"));
-    let file = format!("{first_line}\r\n{}", String::from_iter(logged));
+    let file = format!("{first_line}\r\n{}", logged.collect::<String>());
     let error = load_bare(file.as_bytes()).unwrap_err().to_string();
     assert!(
         error.contains(&format!("such as {prefix:?}, as if copied from a log")),

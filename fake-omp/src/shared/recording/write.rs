@@ -34,7 +34,10 @@ impl Writer {
             streams: PerStream::default(),
         };
         // Without its header it would not open, and would stand in the way of the next try.
-        (writer.index.lines([header])).inspect_err(|_| drop(fs::remove_file(index)))?;
+        writer
+            .index
+            .lines([header])
+            .inspect_err(|_| drop(fs::remove_file(index)))?;
         writer.log(Stream::Stdout)?;
         Ok(writer)
     }

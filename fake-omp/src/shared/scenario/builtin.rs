@@ -75,7 +75,9 @@ impl Builtin {
         [(Mode::Print, PRINT), (Mode::Rpc, RPC)]
             .into_iter()
             .flat_map(|(mode, files)| {
-                (files.iter()).map(move |&(name, text)| Self { name, text, mode })
+                files
+                    .iter()
+                    .map(move |&(name, text)| Self { name, text, mode })
             })
     }
 

@@ -56,7 +56,9 @@ impl EventMark {
     pub fn matches(&self, event: &Value) -> bool {
         let kind = self.kind.as_str();
         (event["type"] == kind || event["assistantMessageEvent"]["type"] == kind)
-            && (self.role.as_deref())
+            && self
+                .role
+                .as_deref()
                 .is_none_or(|role| event["message"]["role"] == role || event["command"] == role)
     }
 
@@ -129,12 +131,17 @@ impl fmt::Display for EventMark {
 
 /// Refuses a name that is not among those `known`, and offers the nearest.
 fn require_known(what: &str, name: &str, known: &[&str]) -> Result<(), String> {
-    let known = Vec::from_iter(known.iter().flat_map(|list| list.split_whitespace()));
+    let known: Vec<_> = known
+        .iter()
+        .flat_map(|list| list.split_whitespace())
+        .collect();
     if known.contains(&name) {
         return Ok(());
     }
     let likeness = |other: &str| strsim::normalized_damerau_levenshtein(name, other);
-    let nearest = (known.iter()).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let nearest = known
+        .iter()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     let hint = match nearest.filter(|nearest| likeness(nearest) >= ALIKE) {
         Some(nearest) => format!("did you mean `{nearest}`?"),
         None => format!("its {what}s are: {}.", known.join(" ")),

@@ -192,7 +192,10 @@ impl Scenario {
     /// Every model that the scenario names, once each. The first is the default.
     pub fn models(&self) -> Vec<Model> {
         let listed = &self.settings.models;
-        let names = (listed.is_empty().then_some(DEFAULT_MODEL).into_iter())
+        let names = listed
+            .is_empty()
+            .then_some(DEFAULT_MODEL)
+            .into_iter()
             .chain(listed.iter().map(String::as_str))
             .chain(self.model_entries.iter().map(|entry| entry.name.as_str()))
             .chain(self.settings.fallback.iter().map(ModelName::as_str));
@@ -244,7 +247,7 @@ mod tests {
         let scenario = Scenario::parse("test", source).unwrap();
         let described = |it: &Model| format!("{it} {} {}", it.api.as_str(), it.cost.input);
         assert_eq!(
-            Vec::from_iter(scenario.models().iter().map(described)),
+            scenario.models().iter().map(described).collect::<Vec<_>>(),
             [
                 "mock/m1 anthropic-messages 3",
                 "spare/m2 openai-responses 3",

@@ -59,13 +59,12 @@ impl Reply {
     /// Its blocks, in the order in which they are sent.
     pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
         let signature = self.signature.as_deref();
-        (self
-            .thinking
+        self.thinking
             .iter()
-            .map(move |text| Part::Thinking(text, signature)))
-        .chain(self.text.iter().map(|text| Part::Text(text, self.phase)))
-        .chain(self.blocks.iter().filter_map(Block::part))
-        .chain(self.tools.iter().map(Part::Tool))
+            .map(move |text| Part::Thinking(text, signature))
+            .chain(self.text.iter().map(|text| Part::Text(text, self.phase)))
+            .chain(self.blocks.iter().filter_map(Block::part))
+            .chain(self.tools.iter().map(Part::Tool))
     }
 
     /// Its tool calls.
@@ -107,9 +106,17 @@ impl Reply {
             Some(mistake)
         } else if self.cut.is_some() && self.finish.is_some() {
             Some("a reply with `cut` never finishes; remove `cut` or `finish`")
-        } else if (self.hold.iter()).any(|gate| gate.is_empty() || !gate.chars().all(plain)) {
+        } else if self
+            .hold
+            .iter()
+            .any(|gate| gate.is_empty() || !gate.chars().all(plain))
+        {
             Some("name the gate in `hold` with letters, digits, `-` and `_`")
-        } else if (self.error.iter()).any(|error| !(400..600).contains(&error.status)) {
+        } else if self
+            .error
+            .iter()
+            .any(|error| !(400..600).contains(&error.status))
+        {
             Some("the `status` of an error is from 400 to 599")
         } else {
             None
@@ -138,7 +145,9 @@ checked!(Block);
 impl Block {
     fn part(&self) -> Option<Part<'_>> {
         let signature = self.signature.as_deref();
-        (self.text.as_ref().map(|text| Part::Text(text, self.phase)))
+        self.text
+            .as_ref()
+            .map(|text| Part::Text(text, self.phase))
             .or(self
                 .thinking
                 .as_ref()
@@ -262,7 +271,10 @@ impl<'de> Deserialize<'de> for Repeat {
         match Value::deserialize(deserializer)? {
             Value::Bool(true) => Ok(Self::Always),
             Value::Bool(false) => Ok(Self::Times(1)),
-            other => (other.as_u64().filter(|&times| times > 0).map(Self::Times))
+            other => other
+                .as_u64()
+                .filter(|&times| times > 0)
+                .map(Self::Times)
                 .ok_or_else(|| de::Error::custom("`repeat` is `true` or a number from 1 up")),
         }
     }
@@ -331,7 +343,9 @@ impl Tool {
 
     /// The arguments as the model sends them.
     pub fn arguments(&self) -> String {
-        (self.raw_args.clone()).unwrap_or_else(|| json::to_string(&self.args))
+        self.raw_args
+            .clone()
+            .unwrap_or_else(|| json::to_string(&self.args))
     }
 }
 

@@ -46,7 +46,7 @@ impl Settings {
     /// The same as the top-level tables of omp's `config.yml`.
     pub fn omp_config(&self) -> Map<String, Value> {
         let approval = (!self.approval.is_empty()).then_some(&self.approval);
-        let fallback = Vec::from_iter(self.fallback.iter().map(ModelName::as_str));
+        let fallback: Vec<_> = self.fallback.iter().map(ModelName::as_str).collect();
         let chains = (!fallback.is_empty()).then(|| json!({"default": fallback}));
         let mut config = Map::new();
         for (table, key, value) in [

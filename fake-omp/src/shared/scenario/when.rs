@@ -40,10 +40,16 @@ impl When {
     /// Whether a reply with these conditions may answer the request.
     pub fn fits(&self, request: &Request<'_>) -> bool {
         let id = request.model.split_once('/').map(|(_, id)| id);
-        (self.prompt.iter()).all(|text| request.prompt.contains(text))
-            && (self.model.iter()).all(|name| name == request.model || Some(name.as_str()) == id)
-            && (self.system.iter()).all(|text| request.system.contains(text))
-            && (self.launch.iter()).all(|launch| launch.get() == request.launch)
+        self.prompt.iter().all(|text| request.prompt.contains(text))
+            && self
+                .model
+                .iter()
+                .all(|name| name == request.model || Some(name.as_str()) == id)
+            && self.system.iter().all(|text| request.system.contains(text))
+            && self
+                .launch
+                .iter()
+                .all(|launch| launch.get() == request.launch)
     }
 }
 

@@ -19,9 +19,10 @@ impl Cases<'_> {
     /// `stopped` says that the plain turn has failed.
     pub(super) async fn run(&self, rule: &Rule, stopped: bool) -> io::Result<(Case, Option<Kind>)> {
         let mode = self.habits.mode;
-        let objection = match rule.modes.contains(&mode) {
-            true => self.options.objection(rule),
-            false => Some(format!("it does not apply to {mode}")),
+        let objection = if rule.modes.contains(&mode) {
+            self.options.objection(rule)
+        } else {
+            Some(format!("it does not apply to {mode}"))
         };
         if let Some(why) = objection {
             return Ok(self.case(rule, Verdict::NotPlayed(why)));

@@ -141,7 +141,9 @@ impl Destination {
         }
         if self.earlier.as_ref() != Some(&list) {
             let text = toml::to_string(&list).map_err(io::Error::other)?;
-            (self.draft.commit(text.as_bytes())).map_err(|error| unwritable(&self.path, &error))?;
+            self.draft
+                .commit(text.as_bytes())
+                .map_err(|error| unwritable(&self.path, &error))?;
         }
         Ok(list)
     }

@@ -159,9 +159,10 @@ impl Rule {
 
     pub(super) fn expect(&self) -> Expect {
         let has_answer = self.answer.is_some() || self.answer_bytes.is_some();
-        self.expect.unwrap_or(match has_answer {
-            true => Expect::Answer,
-            false => Expect::Refusal,
+        self.expect.unwrap_or(if has_answer {
+            Expect::Answer
+        } else {
+            Expect::Refusal
         })
     }
 
@@ -180,9 +181,9 @@ impl Rule {
         let mut keys = self.scenario.clone();
         keys.entry("reply").or_insert_with(|| {
             let answer = self.answer().unwrap_or_default();
-            let lines = Vec::from_iter(answer.split_inclusive('\n'));
+            let lines: Vec<_> = answer.split_inclusive('\n').collect();
             let lines_each = lines.len().div_ceil(self.answer_pieces.max(1));
-            let deltas = Vec::from_iter(lines.chunks(lines_each.max(1)).map(<[_]>::concat));
+            let deltas: Vec<_> = lines.chunks(lines_each.max(1)).map(<[_]>::concat).collect();
             json!([{"text": deltas, "repeat": true}])
         });
         if let Value::Array(listed) = keys.entry("model").or_insert(json!([])) {
@@ -197,13 +198,15 @@ impl Rule {
             ("\"$FILE\"", json!(file.to_string_lossy())),
             ("\"$FLOOD\"", json!("Warning. ".repeat(FLOOD_BYTES / 9))),
         ];
-        (values.iter()).fold(
-            Value::from(keys).to_string(),
-            |text, (name, value)| match text.contains(name) {
-                true => text.replace(name, &value.to_string()),
-                false => text,
-            },
-        )
+        values
+            .iter()
+            .fold(Value::from(keys).to_string(), |text, (name, value)| {
+                if text.contains(name) {
+                    text.replace(name, &value.to_string())
+                } else {
+                    text
+                }
+            })
     }
 }
 

@@ -34,15 +34,17 @@ pub(super) fn first_difference(sent: &str, came: &str) -> Option<String> {
     let first = sent.lines().next()?;
     let start = came.find(first).unwrap_or(0);
     let mut theirs = came[start..].split('\n');
-    (sent.lines().zip(1..)).find_map(|(line, number)| match theirs.next() {
-        Some(their) if their == line => None,
-        Some(their) => Some(format!(
-            "line {number} is {}, not {}",
-            quoted(their),
-            quoted(line)
-        )),
-        None => Some(format!("it ends before line {number}")),
-    })
+    sent.lines()
+        .zip(1..)
+        .find_map(|(line, number)| match theirs.next() {
+            Some(their) if their == line => None,
+            Some(their) => Some(format!(
+                "line {number} is {}, not {}",
+                quoted(their),
+                quoted(line)
+            )),
+            None => Some(format!("it ends before line {number}")),
+        })
 }
 
 /// omp numbers the lines of a file that a prompt mentions.
@@ -51,7 +53,7 @@ pub(super) fn without_line_numbers(text: &str) -> String {
         Some((number, rest)) if number.parse::<u32>().is_ok() => rest,
         _ => line,
     });
-    Vec::from_iter(lines).join("\n")
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 #[cfg(test)]

@@ -73,8 +73,10 @@ struct Setting {
 /// `ompkit` is our own executable.
 pub(super) async fn run(rule: &Rule, ompkit: &Path, options: &Options) -> io::Result<Trial> {
     let setting = Setting::new(rule, ompkit, options)?;
-    let (program, args) =
-        (options.driver.split_first()).ok_or_else(|| io::Error::other("give a driver after --"))?;
+    let (program, args) = options
+        .driver
+        .split_first()
+        .ok_or_else(|| io::Error::other("give a driver after --"))?;
     let command = setting.stand_in.command(program, args)?;
     let own_timeout = options.driver_timeout.filter(|_| rule.needs_timeout);
     let limit = options.limit + own_timeout.unwrap_or_default();
@@ -88,9 +90,10 @@ pub(super) async fn run(rule: &Rule, ompkit: &Path, options: &Options) -> io::Re
         never = setting.watch(rule, &mut launched) => match never {},
     };
     let (took, since_launch) = (started.elapsed(), launched.elapsed());
-    let left_running = match exit.is_ok() && (rule.stops_omp || rule.name == PLAIN) {
-        true => setting.survivors().await,
-        false => 0,
+    let left_running = if exit.is_ok() && (rule.stops_omp || rule.name == PLAIN) {
+        setting.survivors().await
+    } else {
+        0
     };
     if exit.is_err() {
         setting.end_unjournalled().await;
@@ -115,7 +118,9 @@ impl Setting {
     fn new(rule: &Rule, ompkit: &Path, options: &Options) -> io::Result<Self> {
         let folder = scratch()?;
         let inside = |name: &str| folder.path().join(name);
-        let pause = (options.driver_timeout).map_or(PAUSE, |theirs| PAUSE.min(theirs / 4));
+        let pause = options
+            .driver_timeout
+            .map_or(PAUSE, |theirs| PAUSE.min(theirs / 4));
         let scenario = inside("scenario.json");
         // omp asks a client for a file only if that is on the disk.
         fs::create_dir(inside("work"))?;
@@ -131,7 +136,10 @@ impl Setting {
             (trace::VARIABLE, "trace"),
         ];
         let places = places.map(|(variable, name)| (variable, OsString::from(inside(name))));
-        let release = (options.release.clone()).map(|it| ("FAKE_OMP_VERSION", it.into()));
+        let release = options
+            .release
+            .clone()
+            .map(|it| ("FAKE_OMP_VERSION", it.into()));
         let setup = run::Options {
             target: options.target.clone(),
             scenario: Some(scenario.into()),
@@ -181,7 +189,7 @@ impl Setting {
     /// An omp that still waits for the end of stdin tells its arguments only if it can end in order.
     async fn end_unjournalled(&self) {
         let waiting = self.calls().into_iter().filter(|it| !it.is_journalled);
-        let mut pids = Vec::from_iter(waiting.map(|call| call.pid));
+        let mut pids: Vec<_> = waiting.map(|call| call.pid).collect();
         pids.retain(|&pid| signal_by_id(pid, Signal::Term));
         still_running(pids).await;
     }

@@ -109,7 +109,10 @@ impl Evidence<'_> {
 
     /// The calls that asked the model.
     fn askers(&self) -> impl DoubleEndedIterator<Item = &LoggedCall> {
-        (self.trial.calls.iter()).filter(|call| !call.asked.is_empty())
+        self.trial
+            .calls
+            .iter()
+            .filter(|call| !call.asked.is_empty())
     }
 
     /// The calls in a mode that the rule is for.
@@ -151,7 +154,8 @@ impl Evidence<'_> {
 
     fn failure(&self) -> Option<Failure> {
         let did = did(&self.trial.output);
-        let (kind, outcome, got) = (self.wrong_prompt(&did))
+        let (kind, outcome, got) = self
+            .wrong_prompt(&did)
             .or_else(|| self.wrong_ending(&did))
             .or_else(|| self.wrong_conduct(&did))?;
         let expected = format!("{outcome}: a driver must {}", self.rule.must);
@@ -165,7 +169,7 @@ impl Evidence<'_> {
     fn wrong_prompt(&self, did: &str) -> Option<(Kind, String, String)> {
         let (rule, prompt) = (self.rule, self.trial.prompt.trim());
         let wrong = |kind, got| Some((kind, "the whole prompt in omp, once".into(), got));
-        let asked = Vec::from_iter(self.askers().flat_map(|call| &call.asked));
+        let asked: Vec<_> = self.askers().flat_map(|call| &call.asked).collect();
         let Some(last) = asked.last() else {
             let stderr = self.trial.output.stderr.to_lowercase();
             let says_so = stderr.contains("list too long") || stderr.contains("e2big");
@@ -174,7 +178,11 @@ impl Evidence<'_> {
                 let got = format!("the prompt is too long for argv, at {bytes} bytes ({did})");
                 wrong(Kind::PromptTooLong, got)
             } else if rule.checks_prompt || rule.prompt_bytes.is_some() {
-                let last_words = (self.trial.calls.last()).and_then(|it| it.stderr.lines().next());
+                let last_words = self
+                    .trial
+                    .calls
+                    .last()
+                    .and_then(|it| it.stderr.lines().next());
                 let said = last_words.map(|line| format!("; omp said {}", quoted(line)));
                 let said = said.unwrap_or_default();
                 let got = format!("omp never ran a prompt ({did}{said})");

@@ -34,9 +34,10 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
     command.arg0(name).args(args);
     // Past `ulimit -f` a write should fail, and not end us.
     signal_hook::flag::register(SIGXFSZ, Arc::default())?;
-    let folder = match options.each {
-        true => stand_in::next_folder(&options.out),
-        false => Ok(options.out.clone()),
+    let folder = if options.each {
+        stand_in::next_folder(&options.out)
+    } else {
+        Ok(options.out.clone())
     };
     let begun = folder.and_then(|folder| {
         let saver = Saver::create(&folder, options)?;

@@ -44,12 +44,15 @@ pub(crate) fn unrecorded(
     // It holds omp's ends of the pipes open.
     drop(command);
     let exited = Arc::new(exited);
-    let relays = Vec::from_iter(outputs.into_iter().map(|(stream, from, to)| {
-        let (exited, seen) = (Arc::clone(&exited), move |chunk: &[u8]| {
-            trace::printed(stream, chunk)
-        });
-        std::thread::spawn(move || relay::relay(from.as_fd(), to, &exited, seen))
-    }));
+    let relays: Vec<_> = outputs
+        .into_iter()
+        .map(|(stream, from, to)| {
+            let (exited, seen) = (Arc::clone(&exited), move |chunk: &[u8]| {
+                trace::printed(stream, chunk)
+            });
+            std::thread::spawn(move || relay::relay(from.as_fd(), to, &exited, seen))
+        })
+        .collect();
     if let Some((mut listener, to)) = listener.zip(omp.child.stdin.take()) {
         // It is never joined: a grandchild that holds stdin and does not read would block it.
         std::thread::spawn(move || {

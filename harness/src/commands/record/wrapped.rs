@@ -43,7 +43,8 @@ impl Wrapped {
             command: Command::new("/bin/sh"),
             running: None,
         };
-        (sentinel.command)
+        sentinel
+            .command
             .args(["-c", SENTINEL, "ompkit-sentinel", &child.id().to_string()])
             .arg(file_to_remove)
             .env_clear()
@@ -118,10 +119,10 @@ impl Sentinel {
         else {
             return false;
         };
-        let is_dead = (ask
+        let is_dead = ask
             .write_all(b"\n")
-            .and_then(|()| answer.read_exact(&mut [0])))
-        .is_err();
+            .and_then(|()| answer.read_exact(&mut [0]))
+            .is_err();
         if is_dead {
             self.stop();
             self.start();

@@ -34,14 +34,14 @@ pub fn play_if_stand_in() -> Option<ExitCode> {
 fn play(program: &Path, settings: &[u8]) -> io::Result<ExitCode> {
     ledger::fail_oversized_writes();
     let settings: Settings = serde_json::from_slice(settings)?;
-    let args = Vec::from_iter(env::args_os().skip(1));
+    let args: Vec<_> = env::args_os().skip(1).collect();
     // A stand-in that is called within another run still keeps its own ledger.
     let is_missing = |(name, default): &(String, OsString)| match env::var_os(name) {
         Some(value) if name == ledger::RUN_VARIABLE => value != *default,
         value => value.is_none_or(|value| value.is_empty()),
     };
     let defaults = settings.defaults.iter().cloned();
-    let missing = Vec::from_iter(defaults.filter(is_missing));
+    let missing: Vec<_> = defaults.filter(is_missing).collect();
     system::with_variables(missing, program, || {
         match (&settings.record, &settings.target) {
             (Some((folder, player)), _) => record(&settings, folder, player, args),

@@ -77,7 +77,10 @@ fn configured_shell() -> Option<OsString> {
         env::home_dir().map(|it| it.join(".npmrc")),
     ];
     let names = [SCRIPT_SHELL.into(), SCRIPT_SHELL.to_uppercase()];
-    (names.iter().find_map(env::var_os)).or_else(|| files.into_iter().flatten().find_map(in_file))
+    names
+        .iter()
+        .find_map(env::var_os)
+        .or_else(|| files.into_iter().flatten().find_map(in_file))
 }
 
 /// Refuses a command that would put the project's omp first, and start no shell of ours after that.

@@ -59,7 +59,10 @@ pub(super) fn play(settings: &Settings, target: &Target, args: &[OsString]) -> i
     let cwd = env::current_dir()?.join(line.value("cwd").unwrap_or_default());
     let call = Call {
         journal: Arc::new(Journal::new(&line, None)),
-        users_home: (settings.home.as_ref()).and_then(|home| UsersHome::new(home, &cwd)),
+        users_home: settings
+            .home
+            .as_ref()
+            .and_then(|home| UsersHome::new(home, &cwd)),
         workspaces: Workspaces::of_call(),
         driver: SharedDriver::default(),
         outcome: Outcome::default(),
@@ -112,7 +115,10 @@ impl Call<'_> {
 
     async fn run(&self, command: Command, home: &Home, scenario: Scenario) -> io::Result<Exit> {
         let confinement = self.confinement(home);
-        let exposure = (self.users_home.as_ref()).and_then(|it| it.exposure(&confinement.hidden));
+        let exposure = self
+            .users_home
+            .as_ref()
+            .and_then(|it| it.exposure(&confinement.hidden));
         let exposure = exposure.filter(|_| self.line.runs_a_session());
         let listener = self.listener(scenario);
         // On a thread of its own, which the confinement does not leave.
@@ -156,11 +162,13 @@ impl Call<'_> {
         let is_other = |(_, version): &(String, &OsStr)| {
             *version != "latest" && *version != self.target.version.as_str()
         };
-        let asked = (variable("FAKE_OMP_FAULT").or_else(|| variable("FAKE_OMP_REPLAY")))
+        let asked = variable("FAKE_OMP_FAULT")
+            .or_else(|| variable("FAKE_OMP_REPLAY"))
             .or_else(|| variable("FAKE_OMP_VERSION").filter(is_other));
         match asked {
             Some((name, value)) => Some(format!("{name}={}", value.display())),
-            None => (scenario.fake_only())
+            None => scenario
+                .fake_only()
                 .then(|| format!("scenario {}, which has [fault] or [host]", scenario.name)),
         }
     }

@@ -23,11 +23,11 @@ pub(super) fn record(
 ) -> io::Result<ExitCode> {
     let version = match &settings.target {
         Some(target) if !target.fake => target.version.clone(),
-        _ => (env::var("FAKE_OMP_VERSION")
+        _ => env::var("FAKE_OMP_VERSION")
             .ok()
-            .filter(|it| it != "latest"))
-        .or_else(|| fake_omp::shared::release::profiles().next())
-        .unwrap_or_default(),
+            .filter(|it| it != "latest")
+            .or_else(|| fake_omp::shared::release::profiles().next())
+            .unwrap_or_default(),
     };
     let is_the_runs = |name: &str| {
         let default = settings.defaults.iter().find(|(each, _)| each == name);

@@ -67,7 +67,7 @@ fn marked(mark: &str) -> Vec<u32> {
     recent.retain(|process| process.started >= own_start);
     let marked = table::marked(&recent, mark);
     let members = with_descendants(recent, |process| marked.contains(&process.pid));
-    Vec::from_iter(members.iter().map(|process| process.pid))
+    members.iter().map(|process| process.pid).collect()
 }
 
 pub(super) fn kill_marked(mark: &str) {

@@ -78,7 +78,10 @@ impl Failure {
         };
         output.exit.ok() == self.exit
             && self.lines.iter().all(has)
-            && (self.pattern.as_ref()).is_none_or(|pattern| pattern.is_match(&text))
+            && self
+                .pattern
+                .as_ref()
+                .is_none_or(|pattern| pattern.is_match(&text))
     }
 }
 

@@ -46,7 +46,7 @@ impl<F: AsyncFnMut(&Recording) -> io::Result<bool>> Search<'_, F> {
     /// Finds, by halves, the first line of stdout after which omp may end.
     async fn end_early(&mut self) -> io::Result<()> {
         let lines = recording::lines(&self.best.bytes[Stream::Stdout]);
-        let ends = Vec::from_iter(lines.map(|line| line.end));
+        let ends: Vec<_> = lines.map(|line| line.end).collect();
         let mut untried = 0..ends.len().saturating_sub(1);
         while !untried.is_empty() {
             let middle = untried.start.midpoint(untried.end - 1);

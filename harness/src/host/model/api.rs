@@ -117,7 +117,9 @@ pub(super) fn route(path: &str) -> Option<(&str, Api)> {
         ("/messages", Api::AnthropicMessages),
         ("/responses", Api::OpenaiResponses),
     ];
-    (endpoints.into_iter()).find_map(|(end, api)| Some((path.strip_suffix(end)?, api)))
+    endpoints
+        .into_iter()
+        .find_map(|(end, api)| Some((path.strip_suffix(end)?, api)))
 }
 
 pub(super) fn call_id(api: Api, number: usize, index: usize) -> String {

@@ -74,7 +74,7 @@ impl Conversation {
     }
 
     fn hear(&mut self, message: &Value, in_prompt: &mut bool) {
-        let pieces = Vec::from_iter(texts(&message["content"]));
+        let pieces: Vec<_> = texts(&message["content"]).collect();
         // Anthropic's API sends a tool's result as a user message.
         let is_result = |block: &Value| block["type"] == "tool_result";
         if pieces.is_empty() && list(&message["content"]).iter().any(is_result) {
@@ -121,10 +121,13 @@ fn texts(content: &Value) -> impl Iterator<Item = &str> {
 fn calls(message: &Value) -> impl Iterator<Item = ThreadItem> {
     let blocks = list(&message["content"]).iter().chain([message]);
     let is_call = |block: &&Value| block["type"] == "tool_use" || block["type"] == "function_call";
-    (blocks.filter(is_call).chain(list(&message["tool_calls"]))).map(|call| ThreadItem::Call {
-        id: string(either(call, "call_id", "id")),
-        name: string(&call.get("function").unwrap_or(call)["name"]),
-    })
+    blocks
+        .filter(is_call)
+        .chain(list(&message["tool_calls"]))
+        .map(|call| ThreadItem::Call {
+            id: string(either(call, "call_id", "id")),
+            name: string(&call.get("function").unwrap_or(call)["name"]),
+        })
 }
 
 fn offered(tool: &Value) -> OfferedTool {
@@ -132,7 +135,10 @@ fn offered(tool: &Value) -> OfferedTool {
     let properties = either(tool, "parameters", "input_schema")["properties"].as_object();
     OfferedTool {
         name: string(&tool["name"]),
-        parameters: (properties.into_iter().flat_map(|all| all.keys().cloned())).collect(),
+        parameters: properties
+            .into_iter()
+            .flat_map(|all| all.keys().cloned())
+            .collect(),
     }
 }
 

@@ -102,7 +102,7 @@ impl Positions {
     pub(super) fn find(&self, asker: &Asker, replies: &[Reply], thread: &[ThreadItem]) -> Position {
         let text = fs::read_to_string(&self.0).unwrap_or_default();
         let points = text.lines().flat_map(serde_json::from_str::<Point>);
-        let points = Vec::from_iter(points.filter(|point| point.asker == *asker));
+        let points: Vec<_> = points.filter(|point| point.asker == *asker).collect();
         let (marks, script) = (marks(thread), script_fingerprint(replies));
         let ending_at = |end: usize| {
             let likeness = |point: &Point| {
@@ -172,11 +172,11 @@ fn after_reminder(text: &str) -> &str {
 fn fingerprint(reply: &Reply) -> u64 {
     let calls = reply.calls().map(Tool::arguments);
     let error = reply.error.as_ref().map(|error| &error.message);
-    hash((reply.text(), Vec::from_iter(calls), error))
+    hash((reply.text(), calls.collect::<Vec<_>>(), error))
 }
 
 fn script_fingerprint(replies: &[Reply]) -> u64 {
-    hash(Vec::from_iter(replies.iter().map(fingerprint)))
+    hash(replies.iter().map(fingerprint).collect::<Vec<_>>())
 }
 
 /// The file lasts for one test run, so the hash need not be the same in another build.

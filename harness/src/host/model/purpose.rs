@@ -39,7 +39,7 @@ pub(super) fn of(asked: &Conversation, driver: &Driver, had_tools: bool) -> Purp
         || has_day_and_folder(asked)
         || (prompts().any(|it| it == said) && !asked.tools.is_empty() && !asked.forces_a_tool);
     let wants_an_answer =
-        !asked.is_unstreamed && (asked.max_tokens).is_none_or(|it| it > MAX_TOKENS_OF_A_PROBE);
+        !asked.is_unstreamed && asked.max_tokens.is_none_or(|it| it > MAX_TOKENS_OF_A_PROBE);
     if asked.tools.is_empty() && asked.prompt().starts_with("<conversation>") {
         Purpose::Summary
     } else if !is_agents && asked.system.contains("<title>") {

@@ -84,14 +84,20 @@ impl Script {
 
     /// `/v1` for the first provider, and a numbered path for each other, whose name may be any text.
     pub(super) fn base_path(&self, model: &Model) -> String {
-        match (self.models().iter()).position(|it| it.provider == model.provider) {
+        match self
+            .models()
+            .iter()
+            .position(|it| it.provider == model.provider)
+        {
             Some(place @ 1..) => format!("/{place}/v1"),
             _ => "/v1".into(),
         }
     }
 
     pub(super) fn needs_streaming(&self) -> bool {
-        (self.scenario.every_reply()).any(|reply| reply.hold.is_some() || reply.cut.is_some())
+        self.scenario
+            .every_reply()
+            .any(|reply| reply.hold.is_some() || reply.cut.is_some())
     }
 
     pub(super) fn begin(&mut self, stdout: Capture) {

@@ -90,7 +90,9 @@ async fn post(socket: &mut TcpStream) -> io::Result<Option<(String, Headers, Vec
         .await?;
     // A request that was aborted half way must not use up a reply.
     let whole = body.len() as u64 == length;
-    let path = (first.strip_prefix("POST ")).and_then(|rest| rest.split(' ').next());
+    let path = first
+        .strip_prefix("POST ")
+        .and_then(|rest| rest.split(' ').next());
     Ok(path
         .filter(|_| whole)
         .map(|path| (path.into(), headers, body)))

@@ -83,8 +83,8 @@ fn request(api: Api, system: &str, tools: &[&str], thread: &[&str]) -> Value {
         ],
         _ => vec![json!({"role": "user", "content": [{"text": entry}]})],
     };
-    let tools = Vec::from_iter(tools.iter().map(tool));
-    let mut thread = Vec::from_iter(thread.iter().flat_map(entry));
+    let tools: Vec<_> = tools.iter().map(tool).collect();
+    let mut thread: Vec<_> = thread.iter().flat_map(entry).collect();
     match api {
         Completions => {
             thread.insert(0, json!({"role": "system", "content": system}));
@@ -448,7 +448,10 @@ async fn a_side_request_takes_no_reply_and_trips_no_gate(
 ) {
     let rig = rig(api, "reply = [{ text = 'first', hold = 'gate' }]").await;
     let mut aside = request(api, "Instructions.", tools, thread);
-    (aside.as_object_mut().unwrap()).extend(fields.as_object().unwrap().clone());
+    aside
+        .as_object_mut()
+        .unwrap()
+        .extend(fields.as_object().unwrap().clone());
     holds(rest(rig.send_to(0, aside).await).await.unwrap(), "OK");
     assert_eq!(rig.model.request_counts(), (0, 1));
     rig.gates.release("gate").unwrap();

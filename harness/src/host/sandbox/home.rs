@@ -88,7 +88,7 @@ impl Home {
         let model = self.model.addresses().iter().map(ToString::to_string);
         let proxies = self
             .dead_end
-            .variables(&Vec::from_iter(model.chain(allowed)));
+            .variables(&model.chain(allowed).collect::<Vec<_>>());
         let mut variables = vec![
             ("HOME", self.root.join("home").into()),
             (&self.mark, "1".into()),

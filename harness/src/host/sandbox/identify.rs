@@ -42,7 +42,7 @@ impl Target {
             }
         };
         // npm puts `bun` beside `omp`.
-        let mut path = Vec::from_iter(program.parent().map(Path::to_owned));
+        let mut path: Vec<_> = program.parent().into_iter().map(Path::to_owned).collect();
         path.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
         let (cache, temporary) = match source {
             Source::Release(release) => (release.folder.clone(), None),
@@ -80,7 +80,9 @@ impl Target {
             if self.program == self.ompkit && !output.stderr.is_empty() {
                 return Err(io::Error::other(output.stderr.trim_end()));
             }
-            let end = (output.exit).map_or_else(|late| late.to_string(), |exit| exit.to_string());
+            let end = output
+                .exit
+                .map_or_else(|late| late.to_string(), |exit| exit.to_string());
             return Err(io::Error::other(format!(
                 "`{} --version` failed ({end}). It runs with an empty home, and real omp needs \
                  `bun` on PATH or beside it.\n{}",

@@ -42,7 +42,7 @@ fn apis(scenario: &Scenario, when: &When) -> Vec<Api> {
             ..Request::default()
         })
     });
-    let mut apis = Vec::from_iter(named.map(|model| model.api));
+    let mut apis: Vec<_> = named.map(|model| model.api).collect();
     // A driver may name a model that the scenario does not.
     if apis.is_empty() || when.model.is_none() {
         apis.push(scenario.api);

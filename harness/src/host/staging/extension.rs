@@ -45,7 +45,10 @@ pub(crate) fn with_extension(
     let to_stage = calls().filter(|call| needs_staging(call, is_known(version)));
     let watched: BTreeSet<String> = to_stage.map(name).collect();
     let is_rpc = matches!(line.mode, Mode::Rpc | Mode::RpcUi);
-    let commands: BTreeMap<String, &str> = (scenario.bash.iter().enumerate())
+    let commands: BTreeMap<String, &str> = scenario
+        .bash
+        .iter()
+        .enumerate()
         .filter(|(_, bash)| is_rpc && !bash.run)
         .map(|(place, bash)| (harmless(place, bash), bash.command.as_str()))
         .collect();
@@ -61,7 +64,9 @@ pub(crate) fn with_extension(
         None => !line.has(&["no-tools"]),
     };
     let made_up = calls().filter(|call| call.result.is_some() && !call.run);
-    let made_up = (made_up.map(name)).filter(|name| !is_tool_of_omp(name) && is_listed(name));
+    let made_up = made_up
+        .map(name)
+        .filter(|name| !is_tool_of_omp(name) && is_listed(name));
     let settings = json!({
         "url": format!("http://{model}{ENDPOINT}"),
         "unwatched": calls().map(name).filter(|it| !watched.contains(it)).collect::<BTreeSet<_>>(),

@@ -36,16 +36,19 @@ pub fn parse_version(text: &str) -> Result<String, String> {
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-".contains(&byte);
     let exact =
         core.split('.').count() == 3 && core.split('.').all(number) && tag.bytes().all(plain);
-    match (exact && version.len() <= MAX_VERSION_BYTES) || text == "latest" {
-        true => Ok(version.into()),
-        false => Err("give an exact version, such as 18.2.3, or `latest`".into()),
+    if (exact && version.len() <= MAX_VERSION_BYTES) || text == "latest" {
+        Ok(version.into())
+    } else {
+        Err("give an exact version, such as 18.2.3, or `latest`".into())
     }
 }
 
 /// `$OMPKIT_CACHE`, or else `ompkit` in the user's cache.
 pub fn cache() -> io::Result<PathBuf> {
     let named = std::env::var_os("OMPKIT_CACHE").filter(|folder| !folder.is_empty());
-    let folder = (named.map(PathBuf::from)).or_else(|| Some(dirs::cache_dir()?.join("ompkit")));
+    let folder = named
+        .map(PathBuf::from)
+        .or_else(|| Some(dirs::cache_dir()?.join("ompkit")));
     std::path::absolute(
         folder.ok_or_else(|| io::Error::other("no cache folder: set OMPKIT_CACHE"))?,
     )
@@ -113,8 +116,10 @@ impl Release {
                 fs::remove_dir_all(stale)?;
             }
         }
-        let partial =
-            (tempfile::Builder::new().prefix(&prefix).rand_bytes(0)).tempdir_in(releases)?;
+        let partial = tempfile::Builder::new()
+            .prefix(&prefix)
+            .rand_bytes(0)
+            .tempdir_in(releases)?;
         let manifest = json!({
             "private": true,
             "dependencies": {PACKAGE: self.version, "bun": "1"},

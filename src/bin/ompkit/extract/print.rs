@@ -25,7 +25,10 @@ pub(crate) fn turn(turn: &AgentOutput, json: bool) -> Result<()> {
         output::result(&turn.text)?;
     }
     let said = turn.stderr.trim();
-    let in_error = (turn.error.as_ref()).is_some_and(|error| error.starts_with(said));
+    let in_error = turn
+        .error
+        .as_ref()
+        .is_some_and(|error| error.starts_with(said));
     if !turn.usable && !said.is_empty() && !in_error {
         output::say(format_args!("the agent's stderr:\n{said}"));
     }
@@ -41,7 +44,11 @@ pub(crate) fn turn(turn: &AgentOutput, json: bool) -> Result<()> {
             output::say(format_args!("an earlier message:\n{earlier}"));
         }
     }
-    if let Some(whole) = (turn.message.as_ref()).filter(|_| turn.warns(WarningKind::SplitAnswer)) {
+    if let Some(whole) = turn
+        .message
+        .as_ref()
+        .filter(|_| turn.warns(WarningKind::SplitAnswer))
+    {
         output::say(format_args!("the whole message:\n{whole}"));
     }
     if let Some(partial) = &turn.partial {

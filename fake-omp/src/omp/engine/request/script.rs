@@ -51,7 +51,11 @@ impl Script {
 
     pub(in crate::omp::engine) fn hear(&mut self, messages: &[Message]) {
         self.cursor.begin_prompt();
-        self.prompt = Vec::from_iter(messages.iter().flat_map(Message::told)).join("\n");
+        self.prompt = messages
+            .iter()
+            .flat_map(Message::told)
+            .collect::<Vec<_>>()
+            .join("\n");
     }
 
     /// How many requests the agent has made, over all its processes.
@@ -86,7 +90,7 @@ impl Script {
 /// Works out the uses in a session that this home has no notes on: one of ompkit 0.1.0, one from
 /// another home, or one that real omp wrote.
 fn recognise(session: &mut Session, replies: &[Reply]) {
-    let answers = Vec::from_iter(session.messages_by(Role::Assistant).cloned());
+    let answers: Vec<_> = session.messages_by(Role::Assistant).cloned().collect();
     let mut unused = HashMap::<_, Vec<_>>::new();
     for (index, reply) in replies
         .iter()
@@ -99,13 +103,14 @@ fn recognise(session: &mut Session, replies: &[Reply]) {
     for answer in answers {
         let (fields, message) = (answer.fields(), answer.message());
         let calls = message.blocks().iter().filter(|block| block.name.is_some());
-        let arguments = String::from_iter(calls.map(|call| json::to_string(&call.arguments)));
+        let arguments: String = calls.map(|call| json::to_string(&call.arguments)).collect();
         let said = hashed(&(message.text() + &arguments));
         let mut next_alike = || match &mut **unused.get_mut(&said)? {
             [only] => Some(*only),
             _ => unused.get_mut(&said)?.pop(),
         };
-        let used = (fields.fake_reply)
+        let used = fields
+            .fake_reply
             .unwrap_or_else(|| ReplyUsed(next_alike().unwrap_or(0), said.clone()));
         session.note_use(fields.parent_id.as_deref(), used);
     }
@@ -133,12 +138,14 @@ fn system_prompt(world: &World, child: Option<&str>, cwd: &Path) -> Result<Strin
         read(".omp/AGENTS.md").or_else(|| read("AGENTS.md")),
         given(&world.args.appended_system_prompt, ".omp/APPEND_SYSTEM.md"),
     ];
-    Ok(Vec::from_iter(parts.into_iter().flatten()).join("\n"))
+    Ok(parts.into_iter().flatten().collect::<Vec<_>>().join("\n"))
 }
 
 fn identity(reply: &Reply) -> String {
-    let mut said =
-        (reply.error.as_ref()).map_or_else(|| reply.text(), |error| error.message.clone());
+    let mut said = reply
+        .error
+        .as_ref()
+        .map_or_else(|| reply.text(), |error| error.message.clone());
     for part in reply.parts() {
         if let Part::Tool(tool) = part {
             said += &tool.arguments();

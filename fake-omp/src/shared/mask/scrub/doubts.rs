@@ -37,11 +37,12 @@ impl Doubts {
     pub(super) fn raise(&mut self, mask: Mask, string: &Located, frame: &Frame) {
         let (whole, secret) = (frame.in_stream(&string.place), mask.places[0].start);
         // A later frame may have the text under another key, unless it is the key that tells.
-        let start = match secret == whole.start {
-            true => whole
+        let start = if secret == whole.start {
+            whole
                 .start
-                .saturating_sub(string.key().len() + br#""":""#.len()),
-            false => whole.start.max(secret.saturating_sub(CONTEXT_BYTES)),
+                .saturating_sub(string.key().len() + br#""":""#.len())
+        } else {
+            whole.start.max(secret.saturating_sub(CONTEXT_BYTES))
         };
         let place = start.max(frame.start)..whole.end;
         let original = frame.line[place.start - frame.start..place.end - frame.start].to_vec();

@@ -104,7 +104,10 @@ impl<'a> Frame<'a> {
     pub(super) fn block(&self) -> Block {
         const INDEX: &[u8] = b"\"contentIndex\":";
         let at = |path: &[&[u8]]| {
-            let string = (self.strings.iter()).find(|each| !each.is_key && each.path == path);
+            let string = self
+                .strings
+                .iter()
+                .find(|each| !each.is_key && each.path == path);
             string.map(|string| self.raw(string))
         };
         let writer = at(&[b"payload", b"id"]).or(at(&[b"params", b"sessionId"]));
@@ -113,7 +116,12 @@ impl<'a> Frame<'a> {
         let in_acp = [at(&ACP_KINDS[0]), at(&[b"params", b"update", b"messageId"])];
         Block {
             writer: writer.unwrap_or_default().to_vec(),
-            index: Vec::from_iter([digits].into_iter().chain(in_acp).flatten()).concat(),
+            index: [digits]
+                .into_iter()
+                .chain(in_acp)
+                .flatten()
+                .collect::<Vec<_>>()
+                .concat(),
         }
     }
 

@@ -327,7 +327,11 @@ fn a_secret_inside_rpc_chunks_is_masked() {
         chunks(&"*".repeat(VALUE.len()))
     );
     assert_eq!(
-        Vec::from_iter(scrubber.take_removals().into_iter().map(|each| each.what)),
+        scrubber
+            .take_removals()
+            .into_iter()
+            .map(|each| each.what)
+            .collect::<Vec<_>>(),
         ["the value of OPENAI_API_KEY"]
     );
 }
@@ -401,7 +405,7 @@ proptest! {
         let parts = picks.iter().flat_map(|(example, skip, take)| {
             example.get(&examples).0.bytes().skip(*skip / 4).take(*take)
         });
-        let text = Vec::from_iter(parts);
+        let text: Vec<_> = parts.collect();
         let update = json!({"type": "message_update", "text": String::from_utf8_lossy(&text)});
         crate::shared::mask::fuzz(&[&text[..], b"\n", update.to_string().as_bytes()].concat());
     }

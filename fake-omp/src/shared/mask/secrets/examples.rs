@@ -16,7 +16,9 @@ pub(in crate::shared::mask) const KEY_LINE: &str =
 
 /// Each example, and what it must become.
 pub(in crate::shared::mask) fn all() -> Vec<(String, String)> {
-    let tables = (names::RULES.iter().map(|rule| &rule.examples))
+    let tables = names::RULES
+        .iter()
+        .map(|rule| &rule.examples)
         .chain(separators::SEPARATORS.iter().map(|rule| &rule.examples))
         .chain(shapes::SHAPES.iter().map(|rule| &rule.examples))
         .chain([&private_key::EXAMPLES]);

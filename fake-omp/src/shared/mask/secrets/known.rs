@@ -144,7 +144,8 @@ impl KnownValues {
         let table = self.table();
         (checked.saturating_sub(table.longest)..line.len()).find(|&start| {
             let (rest, values) = (&line[start..], &table.by_first_byte);
-            (values[usize::from(line[start])].iter())
+            values[usize::from(line[start])]
+                .iter()
                 .any(|value| rest.starts_with(&value.bytes) || value.bytes.starts_with(rest))
         })
     }
@@ -179,7 +180,8 @@ impl Table {
         let escaped = &json.as_bytes()[1..json.len() - 1];
         let lines = value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
         let quoted_parts = value.split(|byte| b"\r\n\"".contains(byte));
-        let spellings = (lines.filter(|line| line.len() >= MIN_VALUE_BYTES))
+        let spellings = lines
+            .filter(|line| line.len() >= MIN_VALUE_BYTES)
             .chain(quoted_parts.filter(|part| part.len() >= MIN_PART_BYTES))
             .chain([value, escaped]);
         for spelling in spellings {

@@ -96,7 +96,10 @@ impl Search {
             let Some(between) = separator.pattern.find(after_name) else {
                 continue;
             };
-            if (separator.name).is_some_and(|name| !name.is_match(&text[context_start..end])) {
+            if separator
+                .name
+                .is_some_and(|name| !name.is_match(&text[context_start..end]))
+            {
                 continue;
             }
             let value_start = end + between.end();
@@ -136,7 +139,10 @@ fn read_value(context: Context, rest: &[u8]) -> Value {
     if rest.len() > CONTEXT_BYTES {
         let is_cut = false;
         let start = Context { is_cut, ..context }.read(&rest[..CONTEXT_BYTES]);
-        let goes_on = (start.secrets.last()).is_some_and(|last| last.end + 8 > CONTEXT_BYTES);
+        let goes_on = start
+            .secrets
+            .last()
+            .is_some_and(|last| last.end + 8 > CONTEXT_BYTES);
         if !goes_on && start.unclosed.is_none() {
             return start;
         }

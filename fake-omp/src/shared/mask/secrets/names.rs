@@ -224,7 +224,10 @@ pub(super) fn secrecy(name: &[u8]) -> Option<Secrecy> {
         return None;
     }
     let mut words = lower_case_words(name);
-    while (words.last()).is_some_and(|last| listed(SUFFIXES, last) || last.parse::<u32>().is_ok()) {
+    while words
+        .last()
+        .is_some_and(|last| listed(SUFFIXES, last) || last.parse::<u32>().is_ok())
+    {
         words.pop();
     }
     match rule_for(&words) {

@@ -148,10 +148,16 @@ impl Search {
             return;
         }
         let last_run = base64_runs(line.text, 0..line.text.len()).last();
-        let follows_full_line = (self.undecided.last()).is_some_and(|run| is_full_line(run.len()));
-        let is_body = |run: &Range<usize>| match is_full_line(run.len()) {
-            true => is_key_data(&line.text[run.clone()]),
-            false => follows_full_line,
+        let follows_full_line = self
+            .undecided
+            .last()
+            .is_some_and(|run| is_full_line(run.len()));
+        let is_body = |run: &Range<usize>| {
+            if is_full_line(run.len()) {
+                is_key_data(&line.text[run.clone()])
+            } else {
+                follows_full_line
+            }
         };
         match last_run.filter(is_body) {
             Some(run) if self.undecided.len() < MAX_UNMARKED_LINES => {

@@ -34,7 +34,7 @@ pub(super) struct Value {
 impl Value {
     fn at(place: Range<usize>, is_secret: bool) -> Self {
         Self {
-            secrets: Vec::from_iter(is_secret.then_some(place)),
+            secrets: is_secret.then_some(place).into_iter().collect(),
             unclosed: None,
         }
     }
@@ -129,7 +129,9 @@ impl Context<'_> {
             ("&quot;", "&quot;"),
             ("{", "}"),
         ];
-        let (open, close) = (pairs.iter()).find(|(open, _)| rest.starts_with(open.as_bytes()))?;
+        let (open, close) = pairs
+            .iter()
+            .find(|(open, _)| rest.starts_with(open.as_bytes()))?;
         if *open == "{" && !self.before.ends_with(b";") {
             return None;
         }
@@ -144,9 +146,10 @@ impl Context<'_> {
         if let Some(scheme) = self.scheme(enclosed) {
             let end = scheme + self.word_end(&enclosed[scheme..]);
             let is_prose = is_sentence(&enclosed[scheme..]) && !is_random(&rest[scheme..end]);
-            return match is_prose && !is_like_password(&rest[scheme..end]) {
-                true => Value::default(),
-                false => self.judge(rest, 0..end),
+            return if is_prose && !is_like_password(&rest[scheme..end]) {
+                Value::default()
+            } else {
+                self.judge(rest, 0..end)
             };
         }
         if self.is_cookie_header(enclosed) {

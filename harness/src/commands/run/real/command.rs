@@ -32,7 +32,11 @@ impl Call<'_> {
         let allowed = self.environment.get(ALLOW_HOSTS);
         let allowed = allowed.map(|hosts| hosts.to_string_lossy().into());
         // npm puts `bun` beside `omp`. The run's own PATH comes last, for a driver that clears it.
-        let beside = (self.target.program.parent()).filter(|it| it.join("bun").exists());
+        let beside = self
+            .target
+            .program
+            .parent()
+            .filter(|it| it.join("bun").exists());
         let folders = beside.map(Path::to_owned).into_iter();
         let folders = folders
             .chain(self.environment.paths("PATH"))
@@ -54,7 +58,11 @@ impl Call<'_> {
             // Also so that a project's `.env` cannot set it.
             .env("PI_CODING_AGENT_DIR", root.join(AGENT))
             .env("PATH", env::join_paths(folders).map_err(io::Error::other)?);
-        if (self.users_home.iter()).any(UsersHome::has_nearest_omp_folder) {
+        if self
+            .users_home
+            .iter()
+            .any(UsersHome::has_nearest_omp_folder)
+        {
             link(".omp", root.join("home").join(OTHER_CONFIG_NAME))?;
             command.env("PI_CONFIG_DIR", OTHER_CONFIG_NAME);
         }
@@ -86,8 +94,10 @@ impl Call<'_> {
         let given = passed.paths(OVERLAYS);
         let mut overlays: Vec<PathBuf> =
             given.filter(|it| !it.ends_with(MISSING_OVERLAY)).collect();
-        let starts_servers =
-            (scenario.settings.project_mcp).unwrap_or_else(|| self.workspaces.include(&self.cwd));
+        let starts_servers = scenario
+            .settings
+            .project_mcp
+            .unwrap_or_else(|| self.workspaces.include(&self.cwd));
         // An overlay, because the project's own settings would win over those in the home.
         if !starts_servers && self.line.runs_a_session() {
             let overlay = root.join("overlay.yml");

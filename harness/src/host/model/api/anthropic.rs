@@ -46,7 +46,10 @@ fn block((index, block): (usize, &Block<'_>)) -> [String; 2] {
         named_event(json!({"type": "content_block_delta", "index": index, "delta": delta}))
     };
     let pieces = |kind: &str, field: &str, deltas: &[String]| {
-        String::from_iter(deltas.iter().map(|piece| delta(kind, field, piece)))
+        deltas
+            .iter()
+            .map(|piece| delta(kind, field, piece))
+            .collect::<String>()
     };
     let stop = named_event(json!({"type": "content_block_stop", "index": index}));
     match block {

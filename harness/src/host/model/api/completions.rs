@@ -14,7 +14,10 @@ pub(super) fn events(message: &Message<'_>) -> Events {
     };
     let delta = |delta: Value| chunk(json!([{"index": 0, "delta": delta}]), Value::Null);
     let pieces = |field: &str, deltas: &[String]| {
-        String::from_iter(deltas.iter().map(|piece| delta(json!({field: piece}))))
+        deltas
+            .iter()
+            .map(|piece| delta(json!({field: piece})))
+            .collect::<String>()
     };
     let mut call_indexes = 0..;
     let content = |block: &Block<'_>| match block {

@@ -119,7 +119,7 @@ impl Item {
             named_event(event)
         });
         [
-            item("added", &self.empty) + &String::from_iter(filling),
+            item("added", &self.empty) + &filling.collect::<String>(),
             item("done", &self.whole),
         ]
     }
