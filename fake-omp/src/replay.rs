@@ -28,7 +28,7 @@ use crate::shared::exit::Exit;
 use crate::shared::mask::Masker;
 use crate::shared::os::variable;
 use crate::shared::recording::{Event, LoadError, Recording, Stream, reenact};
-use crate::shared::trace::{Stream as Standard, Traced};
+use crate::shared::trace::Traced;
 use conversation::Choice;
 use cues::ClientLine;
 use folder::Folder;
@@ -129,10 +129,10 @@ fn replay(source: &Path, args: &[String]) -> Result<Option<process::Exit>, Error
         _ => Strictness::Lenient,
     };
     // The standard handle would split a chunk at its last line feed.
-    let mut stdout = Traced(Standard::Stdout, crate::shared::os::unbuffered_stdout()?);
+    let mut stdout = Traced(Stream::Stdout, crate::shared::os::unbuffered_stdout()?);
     let choice: Choice = match Folder::open(source, strictness)? {
         Some(folder) => {
-            let mut stdin = Traced(Standard::Stdin, io::stdin().lock());
+            let mut stdin = Traced(Stream::Stdin, io::stdin().lock());
             let stdin = (!stdin.1.is_terminal()).then_some(&mut stdin as &mut dyn BufRead);
             folder.choose(args, stdin, &mut stdout, &mut stderr())?
         }
@@ -163,11 +163,11 @@ fn replay(source: &Path, args: &[String]) -> Result<Option<process::Exit>, Error
 }
 
 fn stdin() -> impl Read {
-    Traced(Standard::Stdin, io::stdin())
+    Traced(Stream::Stdin, io::stdin())
 }
 
 fn stderr() -> impl Write {
-    Traced(Standard::Stderr, io::stderr())
+    Traced(Stream::Stderr, io::stderr())
 }
 
 /// `None` is as fast as possible.

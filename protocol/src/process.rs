@@ -15,7 +15,7 @@ mod windows;
 
 use std::ffi::OsStr;
 use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -49,8 +49,9 @@ pub fn program_name(path: &Path) -> Option<&OsStr> {
     }
 }
 
-fn cannot_start(command: &Command, error: io::Error) -> io::Error {
-    let why = format!("cannot start {}: {error}", command.get_program().display());
+/// The error of a failed spawn, with the program named.
+pub fn cannot_start(program: impl AsRef<OsStr>, error: io::Error) -> io::Error {
+    let why = format!("cannot start {}: {error}", program.as_ref().display());
     io::Error::new(error.kind(), why)
 }
 

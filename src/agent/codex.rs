@@ -10,11 +10,8 @@ use super::stop_reason::StopReason;
 pub(super) fn arguments(builder: &mut PlanBuilder) -> Result<(), AgentError> {
     let invocation = builder.invocation;
     // `--image` takes every word up to the next flag, so then a flag has to follow the user's.
-    let ends_open = builder
-        .spec
-        .extra_args
-        .iter()
-        .any(|arg| arg == "-i" || arg == "--image");
+    let extra_args = &builder.spec.extra_args;
+    let ends_open = extra_args.iter().any(|arg| arg == "-i" || arg == "--image");
     builder.args(["exec"]);
     builder.args((!ends_open).then_some("--json"));
     builder.args(["--skip-git-repo-check", "-C", utf8(&invocation.cwd)?]);

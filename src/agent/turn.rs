@@ -208,7 +208,7 @@ fn weigh(output: &mut AgentOutput, ended: ProcessEnd, linger: Duration) {
         }
     }
     if !output.usable {
-        // They weigh an answer, and there is none.
+        // These warnings are about an answer, and there is none.
         let doubts = [
             WarningKind::EndedOnTool,
             WarningKind::BlankReply,

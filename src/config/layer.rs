@@ -198,11 +198,8 @@ impl Layer {
             // The further lines of its errors quote the file, which may hold a key.
             let first_line =
                 |error: teravars::Error| error.to_string().lines().take(1).collect::<String>();
-            merged
-                .map_err(first_line)?
-                .config
-                .try_into()
-                .map_err(|error: toml::de::Error| error.message().to_owned())
+            let rendered = merged.map_err(first_line)?.config.try_into();
+            rendered.map_err(|error: toml::de::Error| error.message().to_owned())
         };
         // teravars adds up the agents of all layers. A lower layer that it cannot read is left out.
         let (rendered, inherited) = match load(&layers[..at]) {

@@ -185,10 +185,14 @@ fn an_agent_has_its_own_path_and_time_limit() {
 }
 
 #[rstest]
-fn the_deepest_toml_in_a_table_of_magis_does_no_harm(#[values("m", "{{ 'm' }}")] model: &str) {
+#[case::as_written("deep.toml", 2, "line 1: this is nested deeper")]
+#[case::behind_a_template("{{ 'deep' }}.toml", 0, "")]
+fn the_deepest_toml_does_no_harm(#[case] include: &str, #[case] code: i32, #[case] says: &str) {
     let scratch = Scratch::new();
-    let agent = format!("[[agents]]\nid = 'deep'\nkind = 'omp'\nmodel = \"{model}\"");
-    scratch.write("work/magi.toml", crate::support::deepest_toml() + &agent);
+    let agent = "[[agents]]\nid = 'deep'\nkind = 'omp'";
+    scratch.write("work/deep.toml", crate::support::deepest_toml() + agent);
+    scratch.write("work/magi.toml", format!("include = [\"{include}\"]"));
     let listed = scratch.run(OMPKIT).arg("agents").assert();
-    listed.success().stdout(contains("deep"));
+    let listed = listed.code(code).stderr(contains(says));
+    listed.stdout(contains(if code == 0 { "deep" } else { "" }));
 }

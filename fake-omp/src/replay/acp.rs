@@ -218,7 +218,7 @@ impl<'a> Acp<'a> {
                 !(self.script.is_timed && self.awaits_a_response(place))
             }
             Kind::Notification => true,
-            // It answers what the recorded client left open. omp's ids are numbers.
+            // A response to a request that the recorded client left open. omp's ids are numbers.
             Kind::Response => got["id"].is_number(),
             Kind::Request | Kind::Malformed => false,
         }

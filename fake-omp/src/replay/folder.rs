@@ -44,7 +44,7 @@ impl Call {
 pub(super) struct Folder {
     path: PathBuf,
     strictness: Strictness,
-    /// Those that may still be the call being made, in the order recorded.
+    /// The recorded calls that may still be the call being made, in the order recorded.
     calls: Vec<Call>,
     recorded_count: usize,
     /// Why a call could not be read. It matters only if no other fits.
@@ -291,7 +291,7 @@ impl Folder {
     fn common_output(&self, commands_read: &[u8], index: usize) -> Option<Vec<u8>> {
         let output_of = |call: &Call| {
             let waits = call.command(index).is_some() || messages::waited_for_end(&call.recording);
-            // It stops with an error where it lacks a command.
+            // A rehearsal stops with an error where it lacks a command.
             let (_, output) = rehearsal(&call.recording, self.strictness, commands_read);
             waits.then_some(output)
         };

@@ -8,9 +8,10 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use super::setup::caller;
+use crate::shared::os::variable;
 
 pub(super) struct Order {
-    /// It has a line for each call that has been replayed: its name, and the fixture that got it.
+    /// One line for each call that has been replayed: its name, and the fixture that got it.
     file: PathBuf,
     /// The caller named the home, so it belongs to one run. The default outlives runs, and there the
     /// order starts again after its last call.
@@ -19,7 +20,7 @@ pub(super) struct Order {
 
 impl Order {
     pub(super) fn of(folder: &Path) -> io::Result<Self> {
-        let named = std::env::var_os("FAKE_OMP_HOME").filter(|home| !home.is_empty());
+        let named = variable("FAKE_OMP_HOME");
         let is_for_one_run = named.is_some();
         let home = named
             .map(PathBuf::from)

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::likeness::Likeness;
 use super::volatile::outline;
 use crate::shared::argv::CommandLine;
+use crate::shared::clock::fingerprint;
 use crate::shared::os::variable;
 use crate::shared::recording::Played;
 use crate::shared::scenario::{Builtin, Scenario, read_text};
@@ -62,12 +63,12 @@ impl Setup {
             contents.push(content);
         }
         let mut identity = Value::from(identities);
-        let scenario = digest(identity.to_string().as_bytes());
+        let scenario = digest(&identity.to_string());
         reduce_to_outline(&mut identity);
         Ok(Some(Self {
             contents,
             scenario,
-            outline: digest(identity.to_string().as_bytes()),
+            outline: digest(&identity.to_string()),
             is_named,
         }))
     }
@@ -132,7 +133,7 @@ fn release() -> Option<String> {
 
 /// Tells one fixture's calls from another's: each fixture has a journal of its own.
 pub(super) fn caller() -> Option<String> {
-    variable("FAKE_OMP_JOURNAL").map(|path| digest(path.as_encoded_bytes()))
+    variable("FAKE_OMP_JOURNAL").map(|path| digest(&path.to_string_lossy()))
 }
 
 /// The text of each file that the arguments give as a prompt.
@@ -180,10 +181,8 @@ fn reduce_to_outline(value: &mut Value) {
     }
 }
 
-/// FNV-1a. It is stored, and the standard library's hash may change with each release of Rust.
-fn digest(bytes: &[u8]) -> String {
-    let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    format!("{:016x}", bytes.iter().fold(0xcbf2_9ce4_8422_2325, step))
+fn digest(text: &str) -> String {
+    format!("{:016x}", fingerprint(text))
 }
 
 #[cfg(test)]
@@ -202,6 +201,6 @@ mod tests {
     ) {
         let json = content(text).unwrap().to_string();
         assert_eq!(json, r#"{"reply":[{"text":"a\n","thinking":"b"}]}"#);
-        assert_eq!(digest(b"foobar"), "85944171f73967e8");
+        assert_eq!(digest("foobar"), "85944171f73967e8");
     }
 }

@@ -68,7 +68,7 @@ pub struct CommandLine {
     pub mode: Mode,
     /// The prompts.
     pub messages: Vec<String>,
-    /// Those of them that follow no unknown flag, of which they might be the value.
+    /// The prompts that follow no unknown flag, of which they might be the value.
     certain_messages: Vec<String>,
     /// `@path` arguments.
     pub(crate) files: Vec<String>,

@@ -17,7 +17,7 @@ use crate::shared::os::variable;
 /// The variable that names the folder with a run's ledger and origin.
 pub const RUN_VARIABLE: &str = "OMPKIT_RUN";
 
-/// The same for a fixture. That folder also holds the trace.
+/// The variable that names the folder with a fixture's ledger, origin and trace.
 pub const FIXTURE_VARIABLE: &str = "FAKE_OMP_TRACE";
 
 const FILE: &str = "ledger";

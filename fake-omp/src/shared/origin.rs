@@ -25,7 +25,7 @@ const FILE: &str = "origin.json";
 const HARMLESS: &str = "CI COLORTERM COLUMNS FORCE_COLOR LANG LANGUAGE LD_LIBRARY_PATH LINES LOGNAME \
     NO_COLOR PATH PWD SHELL TERM TZ USER";
 
-/// The same, by how they begin: the locale, and our own.
+/// Prefixes of further harmless variables: the locale, and our own.
 const HARMLESS_FAMILIES: [&str; 4] = ["LC_", "FAKE_OMP_", "OMPKIT_", "NOLI_BRIDGE_"];
 
 /// Only a parent is told of an exit, so a call asks this often whether its owner is there.

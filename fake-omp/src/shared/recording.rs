@@ -108,7 +108,7 @@ pub enum ToolText {
 pub struct Played {
     /// A digest of the scenario and its faults.
     pub scenario: String,
-    /// The same, without the folders, ids, times and ports that stand in the scenario's texts.
+    /// That digest without the folders, ids, times and ports that stand in the scenario's texts.
     pub outline: String,
     /// The call named no scenario of its own, and played the run's.
     pub is_default: bool,

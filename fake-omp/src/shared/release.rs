@@ -135,7 +135,7 @@ pub(crate) const COMPACTION_METHODS: Span = since(V18_1_20);
 
 /// JSON mode exits 1 after a failed turn.
 pub(crate) const FAILED_TURN_FAILS: Span = since(V18_1_20);
-/// It exits 1 if the reader has closed stdout.
+/// omp exits 1 if the reader has closed stdout.
 pub(crate) const CLOSED_STDOUT_FAILS: Span = until(V18_2_3);
 /// A signal ends the running message or tool in the stream before omp exits.
 pub(crate) const REPORTS_SIGNALS: Span = since(V18_2_3);
@@ -368,10 +368,8 @@ impl Version {
     fn parse(text: &str) -> Option<Self> {
         let plain = |c: char| c.is_ascii_alphanumeric() || ".-+".contains(c);
         let numbers = text.split(['-', '+']).next()?.split('.');
-        match numbers
-            .map(|number| number.parse().ok())
-            .collect::<Vec<_>>()[..]
-        {
+        let numbers: Vec<_> = numbers.map(|number| number.parse().ok()).collect();
+        match numbers[..] {
             [major, minor, patch] if text.chars().all(plain) => Some(Self(major?, minor?, patch?)),
             _ => None,
         }

@@ -12,6 +12,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use crate::shared::json;
 use crate::shared::ledger::{self, Event};
 use crate::shared::os::{fail_oversized_writes, variable};
+pub use crate::shared::recording::Stream;
 
 /// The variable that names the folder.
 pub const VARIABLE: &str = ledger::FIXTURE_VARIABLE;
@@ -23,31 +24,6 @@ const USES: &str = "uses";
 
 static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| variable(VARIABLE).map(PathBuf::from));
 
-/// One of a call's standard streams.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Stream {
-    /// Its stdout.
-    Stdout,
-    /// Its stderr.
-    Stderr,
-    /// Its stdin. Only a replay notes it, since any other call has it in the journal.
-    Stdin,
-}
-
-impl Stream {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Stdout => "stdout",
-            Self::Stderr => "stderr",
-            Self::Stdin => "stdin",
-        }
-    }
-
-    fn file(self, folder: &Path, pid: u32) -> PathBuf {
-        folder.join(format!("{pid}.{}", self.name()))
-    }
-}
-
 /// One use of a reply: the id of the subagent that got it, if it was one, and the reply's index.
 pub(crate) type Use = (Option<String>, usize);
 
@@ -56,7 +32,8 @@ pub fn is_kept() -> bool {
     FOLDER.is_some()
 }
 
-/// Notes bytes that are about to be printed.
+/// Notes bytes that are about to be printed. A replay also notes its stdin, which any other call has
+/// in the journal.
 pub fn printed(stream: Stream, bytes: &[u8]) {
     static KEPT_BYTES: Mutex<[u64; 3]> = Mutex::new([0; 3]);
     let Some(folder) = &*FOLDER else { return };
@@ -65,7 +42,7 @@ pub fn printed(stream: Stream, bytes: &[u8]) {
     let bytes = &bytes[..bytes.len().min((MAX_PRINTED_BYTES - *kept) as usize)];
     if !bytes.is_empty() {
         *kept += bytes.len() as u64;
-        append(&stream.file(folder, std::process::id()), bytes);
+        append(&stream_file(folder, std::process::id(), stream), bytes);
     }
 }
 
@@ -81,6 +58,10 @@ pub fn answered(child: Option<&str>, index: usize, prompt: &str) {
     if child.is_none() && fs::metadata(&path).map_or(0, |file| file.len()) < MAX_PRINTED_BYTES {
         append(&path, (json::to_string(prompt) + "\n").as_bytes());
     }
+}
+
+fn stream_file(folder: &Path, pid: u32, stream: Stream) -> PathBuf {
+    folder.join(format!("{pid}.{stream:?}").to_lowercase())
 }
 
 fn asked_file(folder: &Path, pid: u32) -> PathBuf {
@@ -143,7 +124,7 @@ impl<R: BufRead> BufRead for Traced<R> {
 
 /// What the call with this id has printed.
 pub(crate) fn read_printed(folder: &Path, pid: u32, stream: Stream) -> Vec<u8> {
-    fs::read(stream.file(folder, pid)).unwrap_or_default()
+    fs::read(stream_file(folder, pid, stream)).unwrap_or_default()
 }
 
 /// Every use of a reply, by any call.

@@ -22,7 +22,7 @@ pub struct Workspaces {
 }
 
 impl Workspaces {
-    /// Those that this call's variable names, and under a run or a fixture the temporary ones.
+    /// The folders that this call's variable names, and under a run or a fixture the temporary ones.
     pub fn of_call() -> Self {
         let named = variable(VARIABLE).unwrap_or_default();
         let origins = origin::own().iter();

@@ -92,7 +92,7 @@ impl Options {
 struct Habits {
     mode: Mode,
     prompt_in_argv: bool,
-    /// It leaves omp running after a good turn, so that is no leak.
+    /// The driver leaves omp running even after a good turn, so a survivor is no leak.
     keeps_omp: bool,
 }
 

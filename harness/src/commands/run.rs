@@ -38,7 +38,7 @@ use fake_omp::shared::omp_folder::OmpFolder;
 use fake_omp::shared::origin::{KEEP_VARIABLE, Start};
 use fake_omp::shared::stand_in::{self, PRIVATE};
 use fake_omp::shared::summary::Summary;
-use ompkit_protocol::process::needs_unix;
+use ompkit_protocol::process::{cannot_start, needs_unix};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
@@ -72,7 +72,7 @@ pub struct Options {
     pub replay: Option<PathBuf>,
     /// Folders in which `write` and `edit` calls change files, for the calls that name none.
     pub workspaces: Vec<PathBuf>,
-    /// It is used after this process has ended, so its calls do not end with that.
+    /// The stand-in outlives this process, so its calls must not end when this process does.
     pub outlives: bool,
     /// The fake's variables, in place of those of this process.
     pub variables: Option<Vec<(&'static str, OsString)>>,
@@ -162,7 +162,7 @@ impl StandIn {
         defaults.map(|(name, value)| (name.as_str(), value.as_os_str()))
     }
 
-    /// One of those.
+    /// The value of one of those variables.
     pub fn default(&self, variable: &str) -> Option<&OsStr> {
         self.defaults()
             .find_map(|(name, value)| (name == variable).then_some(value))
@@ -190,10 +190,7 @@ impl StandIn {
     /// it has left running. It belongs in a program's `main`.
     pub fn run(&self, program: &OsStr, args: &[OsString]) -> io::Result<Finished> {
         let command = self.command(program, args)?;
-        system::run_and_clean_up(command, &self.mark).map_err(|error| {
-            let why = format!("cannot start {}: {error}", program.display());
-            io::Error::new(error.kind(), why)
-        })
+        system::run_and_clean_up(command, &self.mark).map_err(|error| cannot_start(program, error))
     }
 
     /// Kills whatever a command of this stand-in has left running.
@@ -207,7 +204,7 @@ impl StandIn {
     }
 }
 
-/// Also saves how this process was started, which tells the calls what is the user's.
+/// Makes the ledger, and saves how this process was started, which tells the calls what is the user's.
 fn begin_ledger(private: &Path, outlives: bool) -> io::Result<()> {
     let (ledger, mut start) = (Ledger::at(private), Start::now());
     ledger.begin()?;

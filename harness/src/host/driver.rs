@@ -9,9 +9,9 @@ use serde_json::Value;
 #[derive(Debug, Default)]
 pub(crate) struct Driver {
     pub(crate) prompts: Vec<String>,
-    /// It has taken a prompt back, so omp may never have asked the model.
+    /// The driver has taken a prompt back, so omp may never have asked the model.
     pub(crate) has_aborted: bool,
-    /// It started omp with none of omp's own tools.
+    /// The driver started omp with none of omp's own tools.
     pub(crate) has_no_tools: bool,
     pub(crate) host_tools: Vec<String>,
     pub(crate) host_schemes: Vec<String>,

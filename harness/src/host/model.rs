@@ -46,13 +46,13 @@ pub(crate) type Headers = BTreeMap<String, String>;
 pub(crate) struct Setup {
     /// The models that omp is told of.
     pub(crate) models: Vec<scenario::Model>,
-    /// Without them a reply with `hold` is a mistake, since nothing could release it.
+    /// Without gates a reply with `hold` is a mistake, since nothing could release it.
     pub(crate) gates: Option<Gates>,
     /// Stands for `FAKE_OMP_HOME`, where launches are counted.
     pub(crate) home: PathBuf,
     /// With these, each conversation has its own place in the replies. Without, each agent has one.
     pub(crate) positions: Option<Positions>,
-    /// Without it, omp carries out every call. That is for our own suites, which watch omp untouched.
+    /// Without a stage, omp carries out every call. That is for our own suites, which watch omp untouched.
     pub(crate) stage: Option<Stage>,
     pub(crate) driver: SharedDriver,
     /// Hears why the scenario cannot be played on, and what a report should mention.

@@ -136,7 +136,7 @@ impl Sandbox {
         Ok(())
     }
 
-    /// It has the system's own separators, as a path that omp prints does.
+    /// A path in the sandbox, with the system's own separators, as omp would print it.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         let name = name.as_ref().to_string_lossy();
         self.root
@@ -189,14 +189,10 @@ impl Sandbox {
 
     /// The first reason why the fake or the model could not play the scenario.
     pub(crate) fn unplayed(&self) -> Option<String> {
-        let lines = match Ledger::at(&self.root).read() {
-            Ok(lines) => lines,
-            Err(torn) => return Some(torn.to_string()),
-        };
-        lines.into_iter().find_map(|line| match line.event {
-            Event::Unplayed(why) => Some(why),
-            _ => None,
-        })
+        match Ledger::at(&self.root).refusals() {
+            Ok(refusals) => refusals.into_iter().next().map(|(_, why)| why),
+            Err(torn) => Some(torn.to_string()),
+        }
     }
 
     /// Any program, in `work` and with the sandbox's environment alone.

@@ -17,7 +17,7 @@ pub struct Target {
     pub(crate) program: PathBuf,
     /// The release that it claims to be, such as `18.2.3`.
     pub(crate) version: String,
-    /// It wrote the fake's journal, so it runs no command and asks no model.
+    /// The program wrote the fake's journal, so it runs no command and asks no model.
     pub(crate) fake: bool,
     /// Our own executable, for the extension and the sidecar.
     pub(crate) ompkit: PathBuf,

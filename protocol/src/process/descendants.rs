@@ -52,7 +52,7 @@ impl Descendants {
         self.root
     }
 
-    /// Those that run now. They are remembered, in case they lose their parent.
+    /// The descendants that run now. They are remembered, in case they lose their parent.
     pub(super) fn living(&mut self) -> Vec<u32> {
         let all = table::processes();
         let mut recent = all.clone();

@@ -110,7 +110,7 @@ pub fn is_running(id: u32) -> bool {
 /// Goes on as the command, with the same process id. It returns only if that cannot be started.
 pub fn go_on_as(command: &mut std::process::Command) -> io::Error {
     let error = command.exec();
-    cannot_start(command, error)
+    cannot_start(command.get_program(), error)
 }
 
 /// Fails on a `noexec` mount, where a search of PATH would pass the program by.

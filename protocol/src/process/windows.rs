@@ -142,7 +142,7 @@ pub fn go_on_as(command: &mut process::Command) -> io::Error {
     };
     match run() {
         Ok(status) => process::exit(status.code().unwrap_or(1)),
-        Err(error) => cannot_start(command, error),
+        Err(error) => cannot_start(command.get_program(), error),
     }
 }
 

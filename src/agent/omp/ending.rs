@@ -38,10 +38,8 @@ impl ToolRound {
         }
         let text = message.plain_text();
         let text = text.trim();
-        if ABORTS
-            .iter()
-            .any(|words| text.starts_with(words) || text.ends_with(words))
-        {
+        let is_at_an_end = |words: &&str| text.starts_with(words) || text.ends_with(words);
+        if ABORTS.iter().any(is_at_an_end) {
             Self::Aborted
         } else {
             Self::Answered

@@ -101,13 +101,10 @@ impl Stream {
         } else if let Some(rest) = line.strip_prefix(br#"{"type":"message_end","message":"#) {
             self.skim_message_end(rest, found)
         } else if let Some(rest) = line.strip_prefix(br#"{"type":"turn_end","message":"#) {
-            self.repeats
-                .reply
-                .clone()
-                .is_some_and(|(bytes, fingerprint)| {
-                    self.last == Some(fingerprint)
-                        && rest.starts_with(&self.repeats.messages[bytes])
-                })
+            let reply = self.repeats.reply.clone();
+            reply.is_some_and(|(bytes, fingerprint)| {
+                self.last == Some(fingerprint) && rest.starts_with(&self.repeats.messages[bytes])
+            })
         } else if let Some(rest) = line.strip_prefix(br#"{"type":"agent_end","messages":["#) {
             self.skim_agent_end(rest, found)
         } else if let Some(rest) = line.strip_prefix(br#"{"type":"tool_execution_end","#) {
@@ -188,13 +185,8 @@ fn is_of_plain_tool(fields: &[u8]) -> bool {
 
 fn has_no_text(update: &[u8]) -> bool {
     let others = ["thinking_", "toolcall_", "text_start", "text_end"];
-    update
-        .strip_prefix(br#""assistantMessageEvent":{"type":""#)
-        .is_some_and(|kind| {
-            others
-                .iter()
-                .any(|other| kind.starts_with(other.as_bytes()))
-        })
+    let kind = update.strip_prefix(br#""assistantMessageEvent":{"type":""#);
+    kind.is_some_and(|kind| others.iter().any(|it| kind.starts_with(it.as_bytes())))
 }
 
 /// The bytes up to a string's closing quote and those after it, unless the string has an escape.

@@ -121,7 +121,7 @@ mod tests {
     )]
     #[case::a_patch("+ let a = {1};", "x xxx x x xxxx")]
     #[case::broken(r#"{"a":hunter2}"#, r#"{"a":xxxxxxxx"#)]
-    fn it_stays_json_in_pieces_of_any_size(
+    fn masked_arguments_stay_json_in_pieces_of_any_size(
         #[case] text: &str,
         #[case] expected: &str,
         #[values(1, 3, 100)] size: usize,

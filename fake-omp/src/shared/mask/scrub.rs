@@ -5,10 +5,10 @@
 //! back only while they may yet turn out to be part of a secret: an unfinished frame, or the rest of
 //! a line in which one may have begun.
 
-mod doubts;
 mod frame;
 #[cfg(test)]
 mod tests;
+mod undecided;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -25,9 +25,9 @@ use super::secrets::{self, ASSIGNED_SECRET, KnownValues};
 use super::strings::{Located, Unescaped};
 use super::text::Text;
 use super::tools::{self, Kind};
-use doubts::Doubts;
 use frame::Block;
 pub(super) use frame::Frame;
+use undecided::UndecidedCopies;
 
 /// Past this much held back for a frame that does not come, the doubtful end is masked and saved.
 const MAX_HELD_BYTES: usize = 8 << 20;
@@ -54,7 +54,7 @@ pub struct Scrubber {
     arguments: BTreeMap<Block, ArgumentsText>,
     /// A line ended inside a frame with tool text, whose rest may follow on lines of its own.
     is_in_torn_tool_text: bool,
-    doubts: Doubts,
+    undecided: UndecidedCopies,
     /// The `rpc_chunk` lines of an unfinished frame, and where each begins.
     pieces: Vec<(usize, Piece)>,
 }
@@ -72,7 +72,7 @@ impl Scrubber {
             deltas: BTreeMap::new(),
             arguments: BTreeMap::new(),
             is_in_torn_tool_text: false,
-            doubts: Doubts::default(),
+            undecided: UndecidedCopies::default(),
             pieces: Vec::new(),
         }
     }
@@ -103,7 +103,7 @@ impl Scrubber {
     pub fn finish(&mut self) -> Vec<u8> {
         self.scan_line(self.held.end(), false);
         self.join_pieces();
-        self.mask_all_in_doubt();
+        self.mask_all_undecided();
         self.deltas.clear();
         self.end_plain_line();
         self.held.release(self.held.end())
@@ -124,17 +124,17 @@ impl Scrubber {
     fn frames_held_from(&mut self) -> Option<usize> {
         let deltas = self.deltas.values_mut();
         let deltas = deltas.filter_map(|text| text.holds_from(&self.known));
-        let from = deltas.chain(self.doubts.holds_from()).min()?;
+        let from = deltas.chain(self.undecided.holds_from()).min()?;
         if self.scanned - from.max(self.held.start()) > MAX_HELD_BYTES {
-            self.mask_all_in_doubt();
+            self.mask_all_undecided();
             return None;
         }
         let line_feed = memchr::memrchr(b'\n', self.held.at(0..from));
         Some(self.held.start() + line_feed.map_or(0, |at| at + 1))
     }
 
-    fn mask_all_in_doubt(&mut self) {
-        self.doubts.give_up(&mut self.held);
+    fn mask_all_undecided(&mut self) {
+        self.undecided.mask_all(&mut self.held);
         let masks = self
             .deltas
             .values()
@@ -199,7 +199,7 @@ impl Scrubber {
         }
         self.join_pieces();
         let is_rest_of_torn = self.is_in_torn_tool_text && !is_frame;
-        // Also a line that is no frame may hold one, with noise around it.
+        // Even a line that is no frame may hold one, with noise around it.
         if is_frame || memchr::memmem::find(&line, b"{\"").is_some() {
             self.scan_frame(&Frame::new(&line, place.start));
         }
@@ -211,7 +211,7 @@ impl Scrubber {
     }
 
     fn scan_frame(&mut self, frame: &Frame) {
-        let (block, doubts_before) = (frame.block(), self.doubts.count());
+        let (block, undecided_before) = (frame.block(), self.undecided.count());
         // The strings of an array are read as the lines of one text: they may be a command's
         // arguments, or the lines of a key.
         let mut text = Text::default();
@@ -253,8 +253,8 @@ impl Scrubber {
         let masks = ended.flat_map(|(_, mut text)| text.end_line(&self.known));
         let masks = masks.collect();
         self.mask(masks);
-        if self.doubts.count() == doubts_before {
-            self.doubts.settle(frame, &mut self.held);
+        if self.undecided.count() == undecided_before {
+            self.undecided.settle(frame, &mut self.held);
         }
     }
 
@@ -277,7 +277,7 @@ impl Scrubber {
         }));
         for mask in masks {
             if is_cut && mask.places.last().is_some_and(|last| last.end == place.end) {
-                self.doubts.raise(mask, string, frame);
+                self.undecided.add(mask, string, frame);
             } else {
                 self.held.mask(mask);
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::words::whole_characters;
 use super::{KnownValues, Scope, Scrubber, scrub_words};
 
-/// So much on either side of a part is searched with it, for a secret's name or a key's markers.
+/// This many bytes on either side of a part are searched with it, for a secret's name or a key's markers.
 const CONTEXT_BYTES: usize = 16 << 10;
 
 /// Masks the secrets of this process's environment, and all that the rules find.

@@ -26,7 +26,7 @@ pub(crate) fn touch_private_file(path: &Path) -> io::Result<()> {
     options.create(true).append(true).open(path).map(drop)
 }
 
-/// That cannot be told without a read.
+/// Windows cannot tell without a read.
 pub(crate) fn stdin_is_hung_up() -> bool {
     false
 }

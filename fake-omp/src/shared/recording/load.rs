@@ -168,7 +168,7 @@ pub fn calls(folder: &Path) -> Vec<PathBuf> {
     inside(folder, is_recording)
 }
 
-/// The same, with each folder that the recorder has numbered, whatever is left in it.
+/// As [`calls`], with each folder that the recorder has numbered, whatever is left in it.
 pub(crate) fn expected_calls(folder: &Path) -> Vec<PathBuf> {
     inside(folder, |it| {
         is_recording(it) || it.is_dir() && is_numbered(it)

@@ -71,7 +71,7 @@ struct Log {
 impl Log {
     fn create(path: &Path) -> io::Result<Self> {
         let mut options = File::options();
-        // It holds prompts and source code.
+        // A recording holds prompts and source code.
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let file = options.append(true).create_new(true).open(path)?;

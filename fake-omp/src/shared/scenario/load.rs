@@ -1,11 +1,11 @@
 //! Reading a scenario from text or a file, and saying where a mistake is.
 
 use std::ffi::OsStr;
-use std::fs::File;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
+use ompkit_protocol::file;
 use serde::Deserialize;
 
 use super::syntax::{self, Mistake};
@@ -93,13 +93,10 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
 }
 
 fn decode_limited(path: &Path) -> Result<String, Cause> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_SCENARIO_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(Cause::Io)?;
-    if bytes.len() as u64 > MAX_SCENARIO_BYTES {
-        return Err(Cause::TooLarge);
-    }
+    let bytes = file::read(path, MAX_SCENARIO_BYTES).map_err(|error| match error.kind() {
+        io::ErrorKind::FileTooLarge => Cause::TooLarge,
+        _ => Cause::Io(error),
+    })?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     match text.find('\u{fffd}').filter(|_| malformed) {
         Some(at) => Err(Mistake::at(&text, at, "this is not UTF-8; save the file as UTF-8").into()),

@@ -192,9 +192,8 @@ impl Scenario {
     /// Every model that the scenario names, once each. The first is the default.
     pub fn models(&self) -> Vec<Model> {
         let listed = &self.settings.models;
-        let names = listed
-            .is_empty()
-            .then_some(DEFAULT_MODEL)
+        let default = listed.is_empty().then_some(DEFAULT_MODEL);
+        let names = default
             .into_iter()
             .chain(listed.iter().map(String::as_str))
             .chain(self.model_entries.iter().map(|entry| entry.name.as_str()))

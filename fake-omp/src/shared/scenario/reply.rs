@@ -98,6 +98,8 @@ impl Reply {
     fn mistake(&self) -> Option<&'static str> {
         let streams = self.parts().next().is_some() || self.finish.is_some() || self.cut.is_some();
         let plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+        let is_bad_name = |gate: &str| gate.is_empty() || !gate.chars().all(plain);
+        let status = self.error.as_ref().map(|error| error.status);
         if self.error.is_some() && streams {
             Some("a reply with `error` sends nothing else; use `cut` to fail after some text")
         } else if let Some(mistake) =
@@ -106,17 +108,9 @@ impl Reply {
             Some(mistake)
         } else if self.cut.is_some() && self.finish.is_some() {
             Some("a reply with `cut` never finishes; remove `cut` or `finish`")
-        } else if self
-            .hold
-            .iter()
-            .any(|gate| gate.is_empty() || !gate.chars().all(plain))
-        {
+        } else if self.hold.as_deref().is_some_and(is_bad_name) {
             Some("name the gate in `hold` with letters, digits, `-` and `_`")
-        } else if self
-            .error
-            .iter()
-            .any(|error| !(400..600).contains(&error.status))
-        {
+        } else if status.is_some_and(|status| !(400..600).contains(&status)) {
             Some("the `status` of an error is from 400 to 599")
         } else {
             None

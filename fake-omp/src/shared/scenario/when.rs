@@ -40,16 +40,11 @@ impl When {
     /// Whether a reply with these conditions may answer the request.
     pub fn fits(&self, request: &Request<'_>) -> bool {
         let id = request.model.split_once('/').map(|(_, id)| id);
+        let is_asked = |name: &str| name == request.model || Some(name) == id;
         self.prompt.iter().all(|text| request.prompt.contains(text))
-            && self
-                .model
-                .iter()
-                .all(|name| name == request.model || Some(name.as_str()) == id)
+            && self.model.as_deref().is_none_or(is_asked)
             && self.system.iter().all(|text| request.system.contains(text))
-            && self
-                .launch
-                .iter()
-                .all(|launch| launch.get() == request.launch)
+            && self.launch.is_none_or(|it| it.get() == request.launch)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::shared::words::listed;
 /// The schemes under which omp keeps a session's own state, and reaches its devices.
 const SESSION_SCHEMES: &str = "agent local proc xd";
 
-/// Those that `read` can also follow without leaving the machine.
+/// The schemes that `read` can also follow without leaving the machine.
 const READABLE_SCHEMES: &str =
     "artifact attachment cfg conflict file history mcp memory omp rule skill";
 

@@ -78,7 +78,7 @@ pub(super) struct Rule {
     pub(super) needs_read_only: bool,
 }
 
-/// Those of `rules.toml`, and one for each fault of the catalogue that it does not name.
+/// The rules of `rules.toml`, and one for each fault of the catalogue that it does not name.
 pub(super) fn all() -> io::Result<Vec<Rule>> {
     #[derive(Deserialize)]
     struct File {
@@ -198,15 +198,13 @@ impl Rule {
             ("\"$FILE\"", json!(file.to_string_lossy())),
             ("\"$FLOOD\"", json!("Warning. ".repeat(FLOOD_BYTES / 9))),
         ];
-        values
-            .iter()
-            .fold(Value::from(keys).to_string(), |text, (name, value)| {
-                if text.contains(name) {
-                    text.replace(name, &value.to_string())
-                } else {
-                    text
-                }
-            })
+        let mut text = Value::from(keys).to_string();
+        for (name, value) in values {
+            if text.contains(name) {
+                text = text.replace(name, &value.to_string());
+            }
+        }
+        text
     }
 }
 

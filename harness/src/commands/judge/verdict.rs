@@ -80,7 +80,7 @@ impl Evidence<'_> {
         let Some(asker) = self.askers().next_back() else {
             return match (&self.rule.sign, failure) {
                 (Some(_), None) => self.kept_away(),
-                // It stumbled over what omp printed before any prompt, or never ended the prompt.
+                // The driver stumbled over what omp printed before any prompt, or never ended the prompt.
                 (_, Some(failure)) if self.concerned().any(has_printed) => Verdict::Failed(failure),
                 _ => Verdict::CouldNotRun(format!(
                     "this time the driver sent omp no prompt ({})",
@@ -92,7 +92,7 @@ impl Evidence<'_> {
             (Some(mode), _) if !self.rule.modes.contains(&mode) => {
                 Verdict::NotPlayed(format!("this time the driver used {mode}"))
             }
-            // It left so early that omp did not get as far as the sign.
+            // The driver left so early that omp did not get as far as the sign.
             (Some(mode), Some(failure)) if !mode.ends_a_turn(&asker.stdout) => {
                 Verdict::Failed(failure)
             }
@@ -178,11 +178,8 @@ impl Evidence<'_> {
                 let got = format!("the prompt is too long for argv, at {bytes} bytes ({did})");
                 wrong(Kind::PromptTooLong, got)
             } else if rule.checks_prompt || rule.prompt_bytes.is_some() {
-                let last_words = self
-                    .trial
-                    .calls
-                    .last()
-                    .and_then(|it| it.stderr.lines().next());
+                let last_call = self.trial.calls.last();
+                let last_words = last_call.and_then(|it| it.stderr.lines().next());
                 let said = last_words.map(|line| format!("; omp said {}", quoted(line)));
                 let said = said.unwrap_or_default();
                 let got = format!("omp never ran a prompt ({did}{said})");

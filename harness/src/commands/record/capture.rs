@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use fake_omp::shared::recording::{Event, Stream};
+use ompkit_protocol::process::cannot_start;
 use signal_hook::consts::{SIGWINCH, SIGXFSZ};
 
 use super::relay::{self, RelayEnd};
@@ -46,12 +47,8 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
     let alias = socket::alias();
     let socket_alias = alias.clone().unwrap_or_default();
     let start = |command: &mut Command| {
-        let omp = Wrapped::spawn_with_cleanup(command, &socket_alias).map_err(|error| {
-            io::Error::new(
-                error.kind(),
-                format!("cannot start {}: {error}", program.display()),
-            )
-        })?;
+        let started = Wrapped::spawn_with_cleanup(command, &socket_alias);
+        let omp = started.map_err(|error| cannot_start(&program, error))?;
         let link = alias.map(|alias| socket::Link::keep(alias, omp.child.id()));
         io::Result::Ok((omp, link))
     };
@@ -84,7 +81,7 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
     }
     let (exited, running) = io::pipe()?;
     let (mut omp, link) = start(&mut command)?;
-    // It holds omp's ends open.
+    // The command holds omp's ends of the pipes open.
     drop(command);
     let exited = Arc::new(exited);
     if let Some(stdin) = omp.child.stdin.take() {
@@ -133,7 +130,7 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
     })
 }
 
-/// It is never joined: a grandchild that holds stdin and does not read would block it for ever.
+/// The thread is never joined: a grandchild that holds stdin and does not read would block it for ever.
 fn carry_input(to: ChildStdin, exited: Arc<PipeReader>, saver: SharedSaver) {
     thread::spawn(move || {
         let seen = |chunk: &[u8]| saver.lock().chunk(Stream::Stdin, chunk);

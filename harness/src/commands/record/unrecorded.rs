@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use fake_omp::shared::trace::{self, Stream};
+use ompkit_protocol::process::cannot_start;
 
 use super::relay::{self, RelayEnd};
 use super::{Exit, Wrapped, socket};
@@ -36,25 +37,20 @@ pub(crate) fn unrecorded(
     let alias = socket::alias();
     let (exited, running) = io::pipe()?;
     let started = Wrapped::spawn_with_cleanup(&mut command, &alias.clone().unwrap_or_default());
-    let mut omp = started.map_err(|error| {
-        let why = format!("cannot start {}: {error}", command.get_program().display());
-        io::Error::new(error.kind(), why)
-    })?;
+    let mut omp = started.map_err(|error| cannot_start(command.get_program(), error))?;
     let _link = alias.map(|alias| socket::Link::keep(alias, omp.child.id()));
-    // It holds omp's ends of the pipes open.
+    // The command holds omp's ends of the pipes open.
     drop(command);
     let exited = Arc::new(exited);
-    let relays: Vec<_> = outputs
-        .into_iter()
-        .map(|(stream, from, to)| {
-            let (exited, seen) = (Arc::clone(&exited), move |chunk: &[u8]| {
-                trace::printed(stream, chunk)
-            });
-            std::thread::spawn(move || relay::relay(from.as_fd(), to, &exited, seen))
-        })
-        .collect();
+    let mut relays = Vec::new();
+    for (stream, from, to) in outputs {
+        let exited = Arc::clone(&exited);
+        let seen = move |chunk: &[u8]| trace::printed(stream, chunk);
+        let carry = move || relay::relay(from.as_fd(), to, &exited, seen);
+        relays.push(std::thread::spawn(carry));
+    }
     if let Some((mut listener, to)) = listener.zip(omp.child.stdin.take()) {
-        // It is never joined: a grandchild that holds stdin and does not read would block it.
+        // The thread is never joined: a grandchild that holds stdin and does not read would block it.
         std::thread::spawn(move || {
             let mut pass = |chunk: Option<&[u8]>| relay::write_all(to.as_fd(), &listener(chunk));
             match relay::pump(io::stdin().as_fd(), &exited, |chunk| pass(Some(chunk))) {

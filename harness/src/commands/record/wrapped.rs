@@ -104,7 +104,7 @@ struct Sentinel {
 }
 
 impl Sentinel {
-    /// Without one the child still runs, and gets every signal from us.
+    /// Without a sentinel the child still runs, and gets every signal from us.
     fn start(&mut self) {
         self.running = self.command.spawn().ok();
     }

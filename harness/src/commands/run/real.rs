@@ -115,11 +115,8 @@ impl Call<'_> {
 
     async fn run(&self, command: Command, home: &Home, scenario: Scenario) -> io::Result<Exit> {
         let confinement = self.confinement(home);
-        let exposure = self
-            .users_home
-            .as_ref()
-            .and_then(|it| it.exposure(&confinement.hidden));
-        let exposure = exposure.filter(|_| self.line.runs_a_session());
+        let users_home = self.users_home.iter().find(|_| self.line.runs_a_session());
+        let exposure = users_home.and_then(|it| it.exposure(&confinement.hidden));
         let listener = self.listener(scenario);
         // On a thread of its own, which the confinement does not leave.
         let running = tokio::task::spawn_blocking(move || {

@@ -57,7 +57,7 @@ pub(super) fn run_and_clean_up(command: Command, _mark: &str) -> io::Result<Fini
     })
 }
 
-/// They are all in the job of the command's tree, and end with that.
+/// The command's processes are all in the job of the command's tree, and end with that.
 pub(super) fn kill_marked(_mark: &str) {}
 
 pub async fn unless_stopped<T>(work: impl Future<Output = T>) -> io::Result<Result<T, Exit>> {

@@ -15,7 +15,7 @@ const PARTS: usize = 16;
 const OUTPUT: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
 
 pub(super) struct Search<'a, F> {
-    /// It always fails, so the search may be dropped at any moment.
+    /// The driver always fails on this one, so the search may be dropped at any moment.
     pub(super) best: &'a mut Recording,
     pub(super) still_fails: F,
 }

@@ -27,7 +27,7 @@ pub(super) struct Conversation {
     pub(super) tools: Vec<OfferedTool>,
     pub(super) forbids_tools: bool,
     pub(super) forces_a_tool: bool,
-    /// It says that it wants its answer in one piece.
+    /// The request wants its answer in one piece.
     pub(super) is_unstreamed: bool,
     pub(super) max_tokens: Option<u64>,
     /// The tools that our extension says it guards in this session.

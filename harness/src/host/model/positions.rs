@@ -4,12 +4,13 @@
 //! known by its content: it goes on from the latest point of its thread that was answered before.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, OpenOptions};
+use std::fs;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use fake_omp::shared::scenario::{Reply, SUMMARY, Tool};
+use ompkit_protocol::file::append_privately;
 use serde::{Deserialize, Serialize};
 
 use super::children::Asker;
@@ -137,9 +138,7 @@ impl Positions {
             };
             lines += &(serde_json::to_string(&point)? + "\n");
         }
-        let mut file = OpenOptions::new().create(true).append(true).open(&self.0)?;
-        // One write, so that the lines of parallel calls do not mix.
-        file.write_all(lines.as_bytes())
+        append_privately(&self.0, lines.as_bytes())
     }
 }
 

@@ -35,7 +35,7 @@ pub(super) struct Script {
     number: usize,
     /// The launch that is asking, once it has been counted.
     launch: Cell<Option<u32>>,
-    /// Those of the conversation.
+    /// The requests that belong to the conversation.
     pub(super) requests: Vec<(Headers, Value)>,
     /// How many others there have been.
     pub(super) side_requests: usize,
@@ -84,11 +84,8 @@ impl Script {
 
     /// `/v1` for the first provider, and a numbered path for each other, whose name may be any text.
     pub(super) fn base_path(&self, model: &Model) -> String {
-        match self
-            .models()
-            .iter()
-            .position(|it| it.provider == model.provider)
-        {
+        let is_sibling = |other: &Model| other.provider == model.provider;
+        match self.models().iter().position(is_sibling) {
             Some(place @ 1..) => format!("/{place}/v1"),
             _ => "/v1".into(),
         }

@@ -150,7 +150,7 @@ fn models(served: Vec<(scenario::Model, String)>) -> Value {
         if !may_be_known(&model.id) {
             entry["reasoning"] = false.into();
         }
-        // Also when they are 0, or a name that omp knows would get its real prices.
+        // Prices of 0 are written too, or a name that omp knows would get its real prices.
         entry["cost"] = json!({
             "input": cost.input, "output": cost.output,
             "cacheRead": cost.cache_read, "cacheWrite": cost.cache_write,

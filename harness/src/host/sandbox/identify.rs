@@ -61,7 +61,7 @@ impl Target {
             arguments,
         };
         target.identify(limit).await?;
-        // Its sandbox rests on symbolic links and on `HOME`.
+        // Real omp's sandbox rests on symbolic links and on `HOME`.
         if cfg!(windows) && !target.fake {
             return Err(needs_unix("running real omp in a sandbox"));
         }

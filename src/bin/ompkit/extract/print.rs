@@ -44,10 +44,8 @@ pub(crate) fn turn(turn: &AgentOutput, json: bool) -> Result<()> {
             output::say(format_args!("an earlier message:\n{earlier}"));
         }
     }
-    if let Some(whole) = turn
-        .message
-        .as_ref()
-        .filter(|_| turn.warns(WarningKind::SplitAnswer))
+    if let Some(whole) = &turn.message
+        && turn.warns(WarningKind::SplitAnswer)
     {
         output::say(format_args!("the whole message:\n{whole}"));
     }

@@ -93,7 +93,7 @@ fn what_is_saved_is_known_in_the_next_run() {
 #[rstest]
 #[case::later_format("format = 2\nnew = 1", "json", "it has format 2")]
 #[case::another_file("[package]", "json", "missing field `format`")]
-#[case::deepest(&crate::support::deepest_toml(), "json", "missing field `format`")]
+#[case::deepest(&crate::support::deepest_toml(), "json", "nested deeper")]
 #[case::misspelt("format = 1\nmode = 'json'\n[failures.length]", "json", "line 3")]
 #[case::other_mode("format = 1\nmode = 'rpc'", "json", "it is for RPC mode")]
 #[case::plain_failed(

@@ -51,11 +51,8 @@ impl Script {
 
     pub(in crate::omp::engine) fn hear(&mut self, messages: &[Message]) {
         self.cursor.begin_prompt();
-        self.prompt = messages
-            .iter()
-            .flat_map(Message::told)
-            .collect::<Vec<_>>()
-            .join("\n");
+        let told: Vec<_> = messages.iter().flat_map(Message::told).collect();
+        self.prompt = told.join("\n");
     }
 
     /// How many requests the agent has made, over all its processes.
@@ -91,13 +88,11 @@ impl Script {
 /// another home, or one that real omp wrote.
 fn recognise(session: &mut Session, replies: &[Reply]) {
     let answers: Vec<_> = session.messages_by(Role::Assistant).cloned().collect();
+    if answers.is_empty() {
+        return;
+    }
     let mut unused = HashMap::<_, Vec<_>>::new();
-    for (index, reply) in replies
-        .iter()
-        .enumerate()
-        .rev()
-        .filter(|_| !answers.is_empty())
-    {
+    for (index, reply) in replies.iter().enumerate().rev() {
         unused.entry(identity(reply)).or_default().push(index);
     }
     for answer in answers {

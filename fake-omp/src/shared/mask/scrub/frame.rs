@@ -114,14 +114,10 @@ impl<'a> Frame<'a> {
         let index = memchr::memmem::find(self.line, INDEX).map(|at| at + INDEX.len());
         let digits = index.map(|at| &self.line[self.digits_at(at)]);
         let in_acp = [at(&ACP_KINDS[0]), at(&[b"params", b"update", b"messageId"])];
+        let parts = [digits].into_iter().chain(in_acp);
         Block {
             writer: writer.unwrap_or_default().to_vec(),
-            index: [digits]
-                .into_iter()
-                .chain(in_acp)
-                .flatten()
-                .collect::<Vec<_>>()
-                .concat(),
+            index: parts.flatten().flatten().copied().collect(),
         }
     }
 

@@ -66,7 +66,7 @@ impl KnownValues {
         }
     }
 
-    /// Those of this process's environment, for where a path is no secret.
+    /// The secret values of this process's environment, for a text in which a path is no secret.
     pub(in crate::shared::mask) fn without_home() -> Self {
         Self::new(std::env::vars_os().filter(|(name, _)| name != "HOME"))
     }

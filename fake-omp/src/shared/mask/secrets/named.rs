@@ -10,7 +10,7 @@ use super::{Find, KnownValues, Line, looks};
 
 pub(in crate::shared::mask) const WHAT: &str = "an assigned secret";
 
-/// So much on either side of a name decides about its value. It keeps a long line linear.
+/// Only this many bytes on either side of a name decide about its value, which keeps a long line linear.
 const CONTEXT_BYTES: usize = 400;
 
 /// A quote that is still open after so many lines was a stray one.

@@ -7,7 +7,7 @@ use super::{Find, Line, MAX_KEYWORD_BYTES};
 
 const WHAT: &str = "a long random string";
 
-/// Those in a line, but for what `found` has already. A key's prefix therefore stays.
+/// The random strings in a line, but for what `found` has already. A key's prefix therefore stays.
 pub(in crate::shared::mask) fn find(line: Line, found: &[Find]) -> Vec<Find> {
     let mut text = line.text.to_vec();
     for Find { place, .. } in found {

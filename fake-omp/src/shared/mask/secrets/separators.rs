@@ -13,15 +13,15 @@ const CLOSE: &str = r#"(?:\\*["'`]|&quot;|\]|\*\*|(?:\x1b|\\+u001b)\[[0-9;]*[mK]
 /// How sure it is that what follows the separator is the name's value.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Syntax {
-    /// It is, but without quotes it may be code or prose.
+    /// A value, but without quotes it may be code or prose.
     Assignment,
-    /// It is, and needs no quotes: a flag, a variable of the environment, a URL's query.
+    /// A value that needs no quotes: a flag, a variable of the environment, a URL's query.
     Setting,
-    /// It is if it has quotes.
+    /// A value only if it has quotes.
     Literal,
-    /// It is, and it goes on to a closing tag.
+    /// A value that goes on to a closing tag.
     Element,
-    /// It may be just the next word, so it must look like a secret.
+    /// Perhaps just the next word, so it must look like a secret.
     Mention,
 }
 

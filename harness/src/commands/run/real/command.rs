@@ -32,11 +32,8 @@ impl Call<'_> {
         let allowed = self.environment.get(ALLOW_HOSTS);
         let allowed = allowed.map(|hosts| hosts.to_string_lossy().into());
         // npm puts `bun` beside `omp`. The run's own PATH comes last, for a driver that clears it.
-        let beside = self
-            .target
-            .program
-            .parent()
-            .filter(|it| it.join("bun").exists());
+        let installed = self.target.program.parent();
+        let beside = installed.filter(|it| it.join("bun").exists());
         let folders = beside.map(Path::to_owned).into_iter();
         let folders = folders
             .chain(self.environment.paths("PATH"))
@@ -55,14 +52,11 @@ impl Call<'_> {
             .envs(self.dotenv_overrides(home)?)
             .envs(self.passed_variables(root, scenario)?.iter())
             .envs(home.variables(allowed))
-            // Also so that a project's `.env` cannot set it.
+            // Set even to its default, so that a project's `.env` cannot set it.
             .env("PI_CODING_AGENT_DIR", root.join(AGENT))
             .env("PATH", env::join_paths(folders).map_err(io::Error::other)?);
-        if self
-            .users_home
-            .iter()
-            .any(UsersHome::has_nearest_omp_folder)
-        {
+        let users_home = self.users_home.as_ref();
+        if users_home.is_some_and(UsersHome::has_nearest_omp_folder) {
             link(".omp", root.join("home").join(OTHER_CONFIG_NAME))?;
             command.env("PI_CONFIG_DIR", OTHER_CONFIG_NAME);
         }

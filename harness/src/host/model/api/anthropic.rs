@@ -46,10 +46,8 @@ fn block((index, block): (usize, &Block<'_>)) -> [String; 2] {
         named_event(json!({"type": "content_block_delta", "index": index, "delta": delta}))
     };
     let pieces = |kind: &str, field: &str, deltas: &[String]| {
-        deltas
-            .iter()
-            .map(|piece| delta(kind, field, piece))
-            .collect::<String>()
+        let events = deltas.iter().map(|piece| delta(kind, field, piece));
+        events.collect::<String>()
     };
     let stop = named_event(json!({"type": "content_block_stop", "index": index}));
     match block {

@@ -14,10 +14,8 @@ pub(super) fn events(message: &Message<'_>) -> Events {
     };
     let delta = |delta: Value| chunk(json!([{"index": 0, "delta": delta}]), Value::Null);
     let pieces = |field: &str, deltas: &[String]| {
-        deltas
-            .iter()
-            .map(|piece| delta(json!({field: piece})))
-            .collect::<String>()
+        let chunks = deltas.iter().map(|piece| delta(json!({field: piece})));
+        chunks.collect::<String>()
     };
     let mut call_indexes = 0..;
     let content = |block: &Block<'_>| match block {

@@ -9,24 +9,24 @@ use super::frame::Frame;
 use crate::shared::mask::held::{Held, Mask};
 use crate::shared::mask::strings::Located;
 
-/// So many bytes before the doubtful ones help to find the same text in a later frame.
+/// This many bytes before the undecided ones help to find the same text in a later frame.
 const CONTEXT_BYTES: usize = 16;
 
-struct Doubt {
+struct HeldCopy {
     mask: Mask,
     /// The subagent whose text it is. Another's frames say nothing about it.
     writer: Vec<u8>,
-    /// The doubtful bytes with some before them, as they came, and where they stand.
+    /// The undecided bytes with some before them, as they came, and where they stand.
     original: Vec<u8>,
     place: Range<usize>,
 }
 
 #[derive(Default)]
-pub(super) struct Doubts(Vec<Doubt>);
+pub(super) struct UndecidedCopies(Vec<HeldCopy>);
 
-impl Doubts {
+impl UndecidedCopies {
     pub(super) fn holds_from(&self) -> Option<usize> {
-        self.0.first().map(|doubt| doubt.place.start)
+        self.0.first().map(|copy| copy.place.start)
     }
 
     pub(super) fn count(&self) -> usize {
@@ -34,7 +34,7 @@ impl Doubts {
     }
 
     /// `mask` reaches the end of `string`.
-    pub(super) fn raise(&mut self, mask: Mask, string: &Located, frame: &Frame) {
+    pub(super) fn add(&mut self, mask: Mask, string: &Located, frame: &Frame) {
         let (whole, secret) = (frame.in_stream(&string.place), mask.places[0].start);
         // A later frame may have the text under another key, unless it is the key that tells.
         let start = if secret == whole.start {
@@ -46,7 +46,7 @@ impl Doubts {
         };
         let place = start.max(frame.start)..whole.end;
         let original = frame.line[place.start - frame.start..place.end - frame.start].to_vec();
-        self.0.push(Doubt {
+        self.0.push(HeldCopy {
             mask,
             writer: frame.block().writer,
             original,
@@ -54,22 +54,22 @@ impl Doubts {
         });
     }
 
-    /// Settles the doubts whose text stands in `frame`, which is masked by now and has none itself.
+    /// Settles each copy whose text stands in `frame`, which is masked by now and left nothing undecided.
     pub(super) fn settle(&mut self, frame: &Frame, held: &mut Held) {
         let writer = frame.block().writer;
-        self.0.retain(|doubt| {
-            if doubt.writer != writer {
+        self.0.retain(|copy| {
+            if copy.writer != writer {
                 return true;
             }
             let mut is_settled = false;
-            let copies = memchr::memmem::find_iter(frame.line, &doubt.original);
-            // A delta is as unfinished as the doubt.
-            for at in copies.filter(|at| !frame.is_in_delta(at + doubt.original.len() - 1)) {
+            let places = memchr::memmem::find_iter(frame.line, &copy.original);
+            // A delta is as unfinished as the held copy.
+            for at in places.filter(|at| !frame.is_in_delta(at + copy.original.len() - 1)) {
                 is_settled = true;
                 let later = held
-                    .at(frame.in_stream(&(at..at + doubt.original.len())))
+                    .at(frame.in_stream(&(at..at + copy.original.len())))
                     .to_vec();
-                let earlier = held.at(doubt.place.clone());
+                let earlier = held.at(copy.place.clone());
                 for (earlier, later) in earlier.iter_mut().zip(later) {
                     if later == b'*' {
                         *earlier = later;
@@ -78,7 +78,7 @@ impl Doubts {
             }
             if !is_settled && (frame.ends_message() || frame.ends_tool()) {
                 // No later copy will come.
-                held.mask(doubt.mask.clone());
+                held.mask(copy.mask.clone());
                 return false;
             }
             !is_settled
@@ -86,9 +86,9 @@ impl Doubts {
     }
 
     /// No later copy will tell, so what may be a secret is taken for one.
-    pub(super) fn give_up(&mut self, held: &mut Held) {
-        for doubt in self.0.drain(..) {
-            held.mask(doubt.mask);
+    pub(super) fn mask_all(&mut self, held: &mut Held) {
+        for copy in self.0.drain(..) {
+            held.mask(copy.mask);
         }
     }
 }
