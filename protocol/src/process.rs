@@ -15,7 +15,7 @@ mod windows;
 
 use std::ffi::OsStr;
 use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -42,14 +42,16 @@ pub fn needs_unix(what: &str) -> io::Error {
 
 /// The name by which a program is called: on Windows, that of its file without `.exe`.
 pub fn program_name(path: &Path) -> Option<&OsStr> {
-    match cfg!(windows) {
-        true => path.file_stem(),
-        false => path.file_name(),
+    if cfg!(windows) {
+        path.file_stem()
+    } else {
+        path.file_name()
     }
 }
 
-fn cannot_start(command: &Command, error: io::Error) -> io::Error {
-    let why = format!("cannot start {}: {error}", command.get_program().display());
+/// The error of a failed spawn, with the program named.
+pub fn cannot_start(program: impl AsRef<OsStr>, error: io::Error) -> io::Error {
+    let why = format!("cannot start {}: {error}", program.as_ref().display());
     io::Error::new(error.kind(), why)
 }
 

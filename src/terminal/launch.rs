@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
-use ompkit_harness::commands::record::Wrapped;
+use ompkit_harness::commands::record::{Wrapped, reenact};
 use ompkit_protocol::bridge::{DIR_VARIABLE, TOKEN_FILE_VARIABLE, Token, socket_name};
 use tempfile::{TempDir, TempPath};
 
@@ -64,7 +64,10 @@ impl Launch {
             (Some(file), _) => (TokenSource::File(std::path::absolute(file)?), None),
             (None, Some(_)) => (TokenSource::Inherited, None),
             (None, None) => {
-                (DirBuilder::new().recursive(true).mode(0o700).create(&dir))
+                DirBuilder::new()
+                    .recursive(true)
+                    .mode(0o700)
+                    .create(&dir)
                     .with_context(|| format!("cannot make {}", dir.display()))?;
                 let token = random_token()?;
                 let handover = Handover::start(&dir, token.clone())?;
@@ -106,7 +109,7 @@ impl Launch {
         let ending = Wrapped::spawn(&mut omp).context(failed)?.wait(|_| {})?;
         // Ending by a signal runs no destructor.
         drop(self);
-        Ok(ending.reenact())
+        Ok(reenact(ending))
     }
 }
 
@@ -126,7 +129,9 @@ pub(super) fn parent_dir() -> PathBuf {
     let socket = Path::new(&name).join(socket_name(HIGHEST_PID));
     let runtime_dir = dirs::runtime_dir().filter(|dir| dir.is_dir());
     let choices = [std::path::absolute(std::env::temp_dir()).ok(), runtime_dir];
-    (choices.into_iter().flatten())
+    choices
+        .into_iter()
+        .flatten()
         .find(|parent| SocketAddr::from_pathname(parent.join(&socket)).is_ok())
         .unwrap_or_else(|| "/tmp".into())
 }

@@ -8,12 +8,12 @@ use ompkit_protocol::{file, json};
 use serde_json::Value;
 
 use super::conversation::{Choice, rehearsal};
-use super::cues::CommandLine;
+use super::cues::ClientLine;
 use super::difference::{self, Difference};
 use super::likeness::{Comparer, Likeness, without_ids};
 use super::order::Order;
 use super::setup::{self, Setup};
-use super::{Error, Strictness, question, rpc, waited_for_stdin};
+use super::{Error, Strictness, messages, question, waited_for_stdin};
 use crate::shared::recording::{self, Header, MAX_FILE_BYTES, Played, Recording, Stream, lines};
 
 /// Sessions of RPC or ACP mode are told apart by at most so many commands.
@@ -36,15 +36,15 @@ impl Call {
         String::from_utf8_lossy(&self.recording.bytes[Stream::Stdin]).into_owned()
     }
 
-    fn command(&self, index: usize) -> Option<CommandLine> {
-        CommandLine::all(&self.recording.bytes[Stream::Stdin]).nth(index)
+    fn command(&self, index: usize) -> Option<ClientLine> {
+        ClientLine::all(&self.recording.bytes[Stream::Stdin]).nth(index)
     }
 }
 
 pub(super) struct Folder {
     path: PathBuf,
     strictness: Strictness,
-    /// Those that may still be the call being made, in the order recorded.
+    /// The recorded calls that may still be the call being made, in the order recorded.
     calls: Vec<Call>,
     recorded_count: usize,
     /// Why a call could not be read. It matters only if no other fits.
@@ -113,7 +113,8 @@ impl Folder {
         let is_conversation = self.calls[0].recording.is_conversation();
         let takes_prompt = self.calls.iter().any(|call| {
             // A plugin may print before omp has read the prompt.
-            let had_prompt = || rpc::waited_for_end(&call.recording) && !call.prompt().is_empty();
+            let had_prompt =
+                || messages::waited_for_end(&call.recording) && !call.prompt().is_empty();
             waited_for_stdin(&call.recording) || self.is_strict() && had_prompt()
         });
         match stdin {
@@ -262,7 +263,7 @@ impl Folder {
                 stdout.write_all(&output[line])?;
                 *lines_printed += 1;
             }
-            let given = rpc::read_command(stdin)?;
+            let given = messages::read_command(stdin)?;
             let fits = self.narrow(|call| match (call.command(index), &given) {
                 (Some(recorded), Some(given)) => call.comparer.command(&recorded.body, &given.body),
                 (None, None) => Likeness::Same,
@@ -277,7 +278,7 @@ impl Folder {
                     difference::of_commands(header, recorded.as_ref(), &given)
                         .of_part(&format!("command {}", index + 1))
                 });
-                rpc::answer_with_error(&given, &error, stdout);
+                messages::answer_with_error(&given, &error, stdout);
                 return Err(error);
             }
             commands_read.extend(format!("{}\n", given.text).bytes());
@@ -289,8 +290,8 @@ impl Folder {
     /// do wait and print the same.
     fn common_output(&self, commands_read: &[u8], index: usize) -> Option<Vec<u8>> {
         let output_of = |call: &Call| {
-            let waits = call.command(index).is_some() || rpc::waited_for_end(&call.recording);
-            // It stops with an error where it lacks a command.
+            let waits = call.command(index).is_some() || messages::waited_for_end(&call.recording);
+            // A rehearsal stops with an error where it lacks a command.
             let (_, output) = rehearsal(&call.recording, self.strictness, commands_read);
             waits.then_some(output)
         };
@@ -339,7 +340,10 @@ impl Folder {
         let nearest = nearest.map(|(call, Difference { words, .. })| {
             format!("\n  the nearest is {}, in which {words}", call.name)
         });
-        let damage = (self.damage.iter()).map(|why| format!("\n  one cannot be read: {why}"));
+        let damage = self
+            .damage
+            .iter()
+            .map(|why| format!("\n  one cannot be read: {why}"));
         Error::NoSuchCall {
             folder: self.path.clone(),
             count: self.recorded_count,

@@ -3,11 +3,13 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use ompkit_protocol::{file, stack};
+use ompkit_protocol::file;
 use serde_json::{Value, json};
 
 use super::likeness::Likeness;
 use super::volatile::outline;
+use crate::shared::argv::CommandLine;
+use crate::shared::clock::fingerprint;
 use crate::shared::os::variable;
 use crate::shared::recording::Played;
 use crate::shared::scenario::{Builtin, Scenario, read_text};
@@ -20,7 +22,7 @@ const VERSION: &str = "FAKE_OMP_VERSION";
 const REMARKS: [&str; 5] = ["$schema", "format", "shows", "source", "driver"];
 
 /// The value of each may be the path of a file that holds the text.
-const PROMPT_FLAGS: [&str; 2] = ["--system-prompt", "--append-system-prompt"];
+const PROMPT_FLAGS: [&str; 2] = ["system-prompt", "append-system-prompt"];
 
 /// A larger file that is given as a prompt is compared by its size.
 const MAX_PROMPT_FILE_BYTES: u64 = 1 << 20;
@@ -61,12 +63,12 @@ impl Setup {
             contents.push(content);
         }
         let mut identity = Value::from(identities);
-        let scenario = digest(identity.to_string().as_bytes());
+        let scenario = digest(&identity.to_string());
         reduce_to_outline(&mut identity);
         Ok(Some(Self {
             contents,
             scenario,
-            outline: digest(identity.to_string().as_bytes()),
+            outline: digest(&identity.to_string()),
             is_named,
         }))
     }
@@ -131,25 +133,22 @@ fn release() -> Option<String> {
 
 /// Tells one fixture's calls from another's: each fixture has a journal of its own.
 pub(super) fn caller() -> Option<String> {
-    variable("FAKE_OMP_JOURNAL").map(|path| digest(path.as_encoded_bytes()))
+    variable("FAKE_OMP_JOURNAL").map(|path| digest(&path.to_string_lossy()))
 }
 
 /// The text of each file that the arguments give as a prompt.
 pub(super) fn prompt_files(args: &[String]) -> Vec<String> {
-    let values_of = |flags: &'static [&str]| {
-        args.iter()
-            .enumerate()
-            .filter_map(move |(at, arg)| match arg.split_once('=') {
-                Some((flag, value)) => flags.contains(&flag).then_some(value),
-                None => args
-                    .get(at + 1)
-                    .filter(|_| flags.contains(&&**arg))
-                    .map(|it| &**it),
-            })
-    };
-    let folder = Path::new(values_of(&["--cwd"]).next_back().unwrap_or_default());
-    let attached = args.iter().filter_map(|arg| arg.strip_prefix('@'));
-    let read = |name: &str| {
+    let line = CommandLine::of_recording(args);
+    let folder = Path::new(line.value("cwd").unwrap_or_default());
+    let prompt_flags = line
+        .flags
+        .iter()
+        .filter(|(name, _)| PROMPT_FLAGS.contains(name));
+    let names = line
+        .files
+        .iter()
+        .chain(prompt_flags.map(|(_, value)| value));
+    let read = |name: &String| {
         let path = folder.join(name);
         // A pipe is left for omp to read.
         let size = path.metadata().ok().filter(|it| it.is_file())?.len();
@@ -157,16 +156,13 @@ pub(super) fn prompt_files(args: &[String]) -> Vec<String> {
         let text = bytes.and_then(|bytes| String::from_utf8(bytes).ok());
         Some(text.unwrap_or_else(|| format!("{size} bytes")))
     };
-    attached
-        .chain(values_of(&PROMPT_FLAGS))
-        .filter_map(read)
-        .collect()
+    names.filter_map(read).collect()
 }
 
 /// The text of a scenario that has been checked.
 fn content(text: &str) -> Result<Value, String> {
     let text = text.replace("\r\n", "\n");
-    let from_toml = || stack::with_room(|| toml::from_str(&text).map_err(|it| it.to_string()));
+    let from_toml = || toml::from_str(&text).map_err(|it| it.to_string());
     let mut content: Value = serde_json::from_str(&text).or_else(|_| from_toml())?;
     if let Value::Object(fields) = &mut content {
         fields.retain(|key, _| !REMARKS.contains(&key.as_str()));
@@ -185,10 +181,8 @@ fn reduce_to_outline(value: &mut Value) {
     }
 }
 
-/// FNV-1a. It is stored, and the standard library's hash may change with each release of Rust.
-fn digest(bytes: &[u8]) -> String {
-    let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    format!("{:016x}", bytes.iter().fold(0xcbf2_9ce4_8422_2325, step))
+fn digest(text: &str) -> String {
+    format!("{:016x}", fingerprint(text))
 }
 
 #[cfg(test)]
@@ -207,6 +201,6 @@ mod tests {
     ) {
         let json = content(text).unwrap().to_string();
         assert_eq!(json, r#"{"reply":[{"text":"a\n","thinking":"b"}]}"#);
-        assert_eq!(digest(b"foobar"), "85944171f73967e8");
+        assert_eq!(digest("foobar"), "85944171f73967e8");
     }
 }

@@ -6,13 +6,13 @@
 //! only adds PATH, the signals and the cleaning up.
 
 mod call;
+mod defaults;
 #[cfg(unix)]
 mod dotenv;
 mod environment;
 #[cfg(unix)]
 mod input;
-#[cfg(unix)]
-mod journal;
+mod leftovers;
 #[cfg(unix)]
 mod models;
 #[cfg(unix)]
@@ -31,23 +31,21 @@ mod windows;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
 use fake_omp::shared::ledger::{self, Ledger, Player};
+use fake_omp::shared::omp_folder::OmpFolder;
 use fake_omp::shared::origin::{KEEP_VARIABLE, Start};
-use fake_omp::shared::scenario::{Builtin, Scenario, read_text};
+use fake_omp::shared::stand_in::{self, PRIVATE};
 use fake_omp::shared::summary::Summary;
-use fake_omp::shared::workspace;
-use fake_omp::stand_in::{self, PRIVATE};
-use ompkit_protocol::process::{needs_unix, require_executable};
+use ompkit_protocol::process::{cannot_start, needs_unix};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use crate::commands::record::Ending;
+use crate::commands::record::Exit;
 use crate::host::sandbox::scratch;
 use crate::host::target::Target;
-use environment::{Environment, OWN_CONFIGURATION, SETTING_VARIABLES};
+use environment::{OWN_CONFIGURATION, SETTING_VARIABLES};
 #[cfg(unix)]
 use unix as system;
 #[cfg(windows)]
@@ -58,11 +56,6 @@ pub use system::unless_stopped;
 
 /// The exit code of a call that only the fake could play. Automake and Meson take it for a skip.
 pub const FAKE_ONLY: u8 = 77;
-
-/// How long what a command has left may take to end by itself, as a `tee` does.
-const TIME_TO_FINISH: Duration = Duration::from_millis(300);
-
-const PROGRAM: &str = "omp";
 
 const SETTINGS: &str = "settings.json";
 
@@ -79,7 +72,7 @@ pub struct Options {
     pub replay: Option<PathBuf>,
     /// Folders in which `write` and `edit` calls change files, for the calls that name none.
     pub workspaces: Vec<PathBuf>,
-    /// It is used after this process has ended, so its calls do not end with that.
+    /// The stand-in outlives this process, so its calls must not end when this process does.
     pub outlives: bool,
     /// The fake's variables, in place of those of this process.
     pub variables: Option<Vec<(&'static str, OsString)>>,
@@ -130,12 +123,14 @@ impl StandIn {
         fs::create_dir(&private)?;
         let random = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
         let mark = format!("OMPKIT_RUN_{random:016X}");
-        let (mut defaults, player) = defaults(&private, &options)?;
+        let (mut defaults, player) = defaults::settle(&private, &options)?;
         defaults.push((mark.clone(), "1".into()));
         defaults.push((ledger::RUN_VARIABLE.into(), private.clone().into()));
         begin_ledger(&private, options.outlives)?;
         let mut settings = Settings {
-            target: (options.target).map(|target| target.outliving(private.join("cache"))),
+            target: options
+                .target
+                .map(|target| target.outliving(private.join("cache"))),
             home: env::home_dir(),
             record: None,
             defaults,
@@ -158,7 +153,7 @@ impl StandIn {
 
     /// The program named `omp`.
     pub fn program(&self) -> PathBuf {
-        program_in(&self.folder)
+        OmpFolder(&self.folder).program()
     }
 
     /// The variables that a call gets if it does not set them itself.
@@ -167,18 +162,17 @@ impl StandIn {
         defaults.map(|(name, value)| (name.as_str(), value.as_os_str()))
     }
 
-    /// One of those.
+    /// The value of one of those variables.
     pub fn default(&self, variable: &str) -> Option<&OsStr> {
-        (self.defaults()).find_map(|(name, value)| (name == variable).then_some(value))
+        self.defaults()
+            .find_map(|(name, value)| (name == variable).then_some(value))
     }
 
     /// A command with the user's folder and environment, and this `omp` first on its PATH.
     pub fn command(&self, program: &OsStr, args: &[OsString]) -> io::Result<Command> {
         project_omp::refuse_if_it_wins(program, args)?;
         let rest = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
-        let folders = [self.folder.clone()].into_iter();
-        let search_path = env::join_paths(folders.chain(env::split_paths(&rest)));
-        let search_path = search_path.map_err(io::Error::other)?;
+        let search_path = OmpFolder(&self.folder).search_path(Some(&rest))?;
         let mut command = Command::new(system::find(program, &search_path));
         for name in SETTING_VARIABLES.iter().chain(OWN_CONFIGURATION) {
             command.env_remove(name);
@@ -196,10 +190,7 @@ impl StandIn {
     /// it has left running. It belongs in a program's `main`.
     pub fn run(&self, program: &OsStr, args: &[OsString]) -> io::Result<Finished> {
         let command = self.command(program, args)?;
-        system::run_and_clean_up(command, &self.mark).map_err(|error| {
-            let why = format!("cannot start {}: {error}", program.display());
-            io::Error::new(error.kind(), why)
-        })
+        system::run_and_clean_up(command, &self.mark).map_err(|error| cannot_start(program, error))
     }
 
     /// Kills whatever a command of this stand-in has left running.
@@ -213,7 +204,7 @@ impl StandIn {
     }
 }
 
-/// Also saves how this process was started, which tells the calls what is the user's.
+/// Makes the ledger, and saves how this process was started, which tells the calls what is the user's.
 fn begin_ledger(private: &Path, outlives: bool) -> io::Result<()> {
     let (ledger, mut start) = (Ledger::at(private), Start::now());
     ledger.begin()?;
@@ -228,84 +219,9 @@ fn begin_ledger(private: &Path, outlives: bool) -> io::Result<()> {
 /// How a command ended.
 #[derive(Debug, Clone, Copy)]
 pub struct Finished {
-    pub ending: Ending,
+    pub ending: Exit,
     /// A signal that asked the run to stop, whatever the command made of it.
     pub interruption: Option<i32>,
-}
-
-/// The fake's variables, from the options and else from this process, with every path made absolute.
-/// Fixtures are told which player these make.
-fn defaults(private: &Path, options: &Options) -> io::Result<(Vec<(String, OsString)>, Player)> {
-    let mut given = Environment::of_process();
-    if let Some(variables) = &options.variables {
-        let of_the_fake = SETTING_VARIABLES
-            .iter()
-            .filter(|it| it.starts_with("FAKE_"));
-        of_the_fake.for_each(|name| given.remove(name));
-        (variables.iter()).for_each(|(name, value)| given.set(name, value));
-    }
-    if let Some(scenario) = &options.scenario {
-        given.remove("FAKE_OMP_REPLAY");
-        given.set("FAKE_OMP_SCENARIO", scenario);
-    }
-    if let Some(folder) = &options.replay {
-        let unreadable = |error| format!("cannot replay {}: {error}", folder.display());
-        fs::metadata(folder).map_err(|error| io::Error::other(unreadable(error)))?;
-        given.set("FAKE_OMP_REPLAY", folder);
-    }
-    let mut workspaces = options.workspaces.clone();
-    workspaces.extend(
-        given
-            .get(workspace::VARIABLE)
-            .into_iter()
-            .flat_map(env::split_paths),
-    );
-    let workspaces: io::Result<Vec<_>> = workspaces.iter().map(std::path::absolute).collect();
-    given.set(
-        workspace::VARIABLE,
-        env::join_paths(workspaces?).map_err(io::Error::other)?,
-    );
-    if let Some(scenario) = given.get("FAKE_OMP_SCENARIO") {
-        let settled = settle_scenario(scenario, private)?;
-        given.set("FAKE_OMP_SCENARIO", settled);
-    }
-    given.set_default("FAKE_OMP_HOME", private.join("home"));
-    match &options.target {
-        Some(target) if !target.fake => given.remove("FAKE_OMP_VERSION"),
-        _ => given.set_default("FAKE_OMP_VERSION", "latest"),
-    }
-    for name in ["HOME", "JOURNAL", "GATES", "REPLAY"].map(|name| format!("FAKE_OMP_{name}")) {
-        if let Some(path) = given.get(&name) {
-            given.set(&name, std::path::absolute(path)?);
-        }
-    }
-    let value = |name: &&str| Some((name.to_string(), given.get(name)?.to_owned()));
-    let (player, version) = match (&options.target, given.get("FAKE_OMP_REPLAY")) {
-        (Some(target), _) if !target.fake => (Player::Real, target.version()),
-        (_, Some(_)) => (Player::Replay, ""),
-        (_, None) => (Player::Fake, ""),
-    };
-    stand_in::describe(private, player, version)?;
-    let named = ("OMPKIT_PLAYER".into(), player.as_str().into());
-    let replayed = options.replay.as_ref().and(given.get("FAKE_OMP_REPLAY"));
-    let replayed = replayed.map(|it| (fake_omp::replay::RUN_VARIABLE.into(), it.to_owned()));
-    let variables = SETTING_VARIABLES.iter().filter_map(value).chain([named]);
-    Ok((variables.chain(replayed).collect(), player))
-}
-
-/// Checks a scenario, and gives a name by which any call finds it from any folder.
-fn settle_scenario(name: &OsStr, private: &Path) -> io::Result<OsString> {
-    let mut path = Path::new(name).to_owned();
-    if name.to_str().and_then(Builtin::named).is_some() {
-        return Ok(name.into());
-    } else if fs::metadata(&path).is_ok_and(|file| !file.is_file()) {
-        // A pipe can be read only once.
-        let text = read_text(&path).map_err(io::Error::other)?;
-        path = private.join("scenario");
-        fs::write(&path, text)?;
-    }
-    Scenario::find(&path).map_err(io::Error::other)?;
-    Ok(dunce::canonicalize(path)?.into())
 }
 
 fn empty_folder(folder: &Path, purpose: &str) -> io::Result<PathBuf> {
@@ -319,39 +235,12 @@ fn empty_folder(folder: &Path, purpose: &str) -> io::Result<PathBuf> {
     })
 }
 
-fn program_in(folder: &Path) -> PathBuf {
-    folder
-        .join(PROGRAM)
-        .with_extension(env::consts::EXE_EXTENSION)
-}
-
-/// A symbolic link would lead a call, and a driver that resolves it, away from the settings.
+/// Makes an `omp` that is `ompkit`, with these settings beside it.
 fn install(folder: &Path, ompkit: &Path, settings: &Settings) -> io::Result<PathBuf> {
-    let (program, ompkit) = (program_in(folder), dunce::canonicalize(ompkit)?);
     fs::create_dir_all(folder.join(PRIVATE))?;
-    let text = serde_json::to_vec(settings)?;
-    fs::write(folder.join(PRIVATE).join(SETTINGS), text)?;
-    fs::hard_link(&ompkit, &program).or_else(|_| fs::copy(&ompkit, &program).map(drop))?;
-    // On a `noexec` mount the search of PATH would go on to the user's own omp.
-    require_executable(&program).map_err(|error| {
-        let why = format!(
-            "cannot run a program in {}: {error}; see TMPDIR",
-            folder.display()
-        );
-        io::Error::new(error.kind(), why)
-    })?;
-    Ok(program)
-}
-
-/// What `living` lists, as soon as that is nothing or else after `limit`.
-fn left_after(limit: Duration, mut living: impl FnMut() -> Vec<u32>) -> Vec<u32> {
-    let deadline = Instant::now() + limit;
-    loop {
-        let left = living();
-        if left.is_empty() || Instant::now() > deadline {
-            return left;
-        }
-        // Only a parent is told of an exit.
-        std::thread::sleep(Duration::from_millis(10));
-    }
+    fs::write(
+        folder.join(PRIVATE).join(SETTINGS),
+        serde_json::to_vec(settings)?,
+    )?;
+    OmpFolder(folder).link_or_copy(ompkit)
 }

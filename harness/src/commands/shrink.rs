@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use fake_omp::shared::recording::{self, Recording, Stream};
 
 use crate::commands::run::{self, StandIn};
+use crate::host::excerpt::excerpt;
 use crate::host::process::{self, Exit, Output};
 use crate::host::sandbox::scratch;
 pub use failure::{Failure, Sameness};
@@ -118,13 +119,15 @@ impl Subject {
         let failure = Failure::new(&first, &second, sameness);
         if !failure.is_in(&first) {
             let said = String::from_utf8_lossy(&first.stdout) + &*first.stderr;
-            return Err(Error::NoMatch(crate::alarm::report::excerpt(said.trim())));
+            return Err(Error::NoMatch(excerpt(said.trim())));
         }
         if !failure.is_in(&second) {
             return Err(Error::Unsteady(failure.to_string()));
         }
         if !failure.is_timeout() {
-            self.limit = (self.limit).min(PATIENCE_FLOOR.max(started.elapsed() * PATIENCE));
+            self.limit = self
+                .limit
+                .min(PATIENCE_FLOOR.max(started.elapsed() * PATIENCE));
         }
         let mut silent = whole.clone();
         for stream in [Stream::Stdout, Stream::Stderr] {
@@ -162,7 +165,10 @@ impl Subject {
             std::fs::remove_dir_all(&folder)?;
         }
         candidate.save(&folder)?;
-        let (program, args) = (self.command.split_first()).ok_or(io::ErrorKind::InvalidInput)?;
+        let (program, args) = self
+            .command
+            .split_first()
+            .ok_or(io::ErrorKind::InvalidInput)?;
         let command = self.stand_in.command(program, args)?;
         process::run(command, &self.stdin, self.limit).await
     }

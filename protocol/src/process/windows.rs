@@ -33,10 +33,14 @@ impl Tree {
         // A child of an `ompkit` that is killed would otherwise run on unwatched.
         job.end_with_us(true)?;
         // Suspended, it can start nothing before it is in the job.
-        let child = (command.creation_flags(CREATE_SUSPENDED))
+        let child = command
+            .creation_flags(CREATE_SUSPENDED)
             .kill_on_drop(true)
             .spawn()?;
-        let (root, handle) = (child.id().zip(child.raw_handle())).expect("it was not waited for");
+        let (root, handle) = child
+            .id()
+            .zip(child.raw_handle())
+            .expect("it was not waited for");
         job.add(handle)?;
         resume(root)?;
         Ok(Self {
@@ -138,7 +142,7 @@ pub fn go_on_as(command: &mut process::Command) -> io::Error {
     };
     match run() {
         Ok(status) => process::exit(status.code().unwrap_or(1)),
-        Err(error) => cannot_start(command, error),
+        Err(error) => cannot_start(command.get_program(), error),
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{Entry, Header, INDEX_FILE, MAX_FILE_BYTES, PerStream, Stream};
+use super::{Header, INDEX_FILE, MAX_FILE_BYTES, PerStream, Stream, TimedEvent};
 
 pub struct Writer {
     folder: PathBuf,
@@ -34,12 +34,15 @@ impl Writer {
             streams: PerStream::default(),
         };
         // Without its header it would not open, and would stand in the way of the next try.
-        (writer.index.lines([header])).inspect_err(|_| drop(fs::remove_file(index)))?;
+        writer
+            .index
+            .lines([header])
+            .inspect_err(|_| drop(fs::remove_file(index)))?;
         writer.log(Stream::Stdout)?;
         Ok(writer)
     }
 
-    pub fn entries(&mut self, entries: &[Entry]) -> io::Result<()> {
+    pub fn entries(&mut self, entries: &[TimedEvent]) -> io::Result<()> {
         self.index.lines(entries)
     }
 
@@ -68,7 +71,7 @@ struct Log {
 impl Log {
     fn create(path: &Path) -> io::Result<Self> {
         let mut options = File::options();
-        // It holds prompts and source code.
+        // A recording holds prompts and source code.
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let file = options.append(true).create_new(true).open(path)?;

@@ -59,13 +59,12 @@ impl Reply {
     /// Its blocks, in the order in which they are sent.
     pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
         let signature = self.signature.as_deref();
-        (self
-            .thinking
+        self.thinking
             .iter()
-            .map(move |text| Part::Thinking(text, signature)))
-        .chain(self.text.iter().map(|text| Part::Text(text, self.phase)))
-        .chain(self.blocks.iter().filter_map(Block::part))
-        .chain(self.tools.iter().map(Part::Tool))
+            .map(move |text| Part::Thinking(text, signature))
+            .chain(self.text.iter().map(|text| Part::Text(text, self.phase)))
+            .chain(self.blocks.iter().filter_map(Block::part))
+            .chain(self.tools.iter().map(Part::Tool))
     }
 
     /// Its tool calls.
@@ -99,6 +98,8 @@ impl Reply {
     fn mistake(&self) -> Option<&'static str> {
         let streams = self.parts().next().is_some() || self.finish.is_some() || self.cut.is_some();
         let plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+        let is_bad_name = |gate: &str| gate.is_empty() || !gate.chars().all(plain);
+        let status = self.error.as_ref().map(|error| error.status);
         if self.error.is_some() && streams {
             Some("a reply with `error` sends nothing else; use `cut` to fail after some text")
         } else if let Some(mistake) =
@@ -107,9 +108,9 @@ impl Reply {
             Some(mistake)
         } else if self.cut.is_some() && self.finish.is_some() {
             Some("a reply with `cut` never finishes; remove `cut` or `finish`")
-        } else if (self.hold.iter()).any(|gate| gate.is_empty() || !gate.chars().all(plain)) {
+        } else if self.hold.as_deref().is_some_and(is_bad_name) {
             Some("name the gate in `hold` with letters, digits, `-` and `_`")
-        } else if (self.error.iter()).any(|error| !(400..600).contains(&error.status)) {
+        } else if status.is_some_and(|status| !(400..600).contains(&status)) {
             Some("the `status` of an error is from 400 to 599")
         } else {
             None
@@ -138,7 +139,9 @@ checked!(Block);
 impl Block {
     fn part(&self) -> Option<Part<'_>> {
         let signature = self.signature.as_deref();
-        (self.text.as_ref().map(|text| Part::Text(text, self.phase)))
+        self.text
+            .as_ref()
+            .map(|text| Part::Text(text, self.phase))
             .or(self
                 .thinking
                 .as_ref()
@@ -262,7 +265,10 @@ impl<'de> Deserialize<'de> for Repeat {
         match Value::deserialize(deserializer)? {
             Value::Bool(true) => Ok(Self::Always),
             Value::Bool(false) => Ok(Self::Times(1)),
-            other => (other.as_u64().filter(|&times| times > 0).map(Self::Times))
+            other => other
+                .as_u64()
+                .filter(|&times| times > 0)
+                .map(Self::Times)
                 .ok_or_else(|| de::Error::custom("`repeat` is `true` or a number from 1 up")),
         }
     }
@@ -287,7 +293,7 @@ pub struct Tool {
     /// The tool, such as `bash`, `read`, `write`, `todo`, `task` or `yield`.
     pub name: String,
     /// Its arguments. omp takes `i` as the intent.
-    #[serde(default, deserialize_with = "json::in_written_order")]
+    #[serde(default)]
     #[schemars(with = "Map<String, Value>")]
     pub args: Object,
     /// The arguments as raw text in place of `args`, for a call that is cut off.
@@ -300,7 +306,7 @@ pub struct Tool {
     /// It fails, unless this is 0.
     exit_code: Option<u8>,
     /// Its `details`, in place of omp's own.
-    #[serde(default, deserialize_with = "json::optional_in_written_order")]
+    #[serde(default)]
     #[schemars(with = "Option<Map<String, Value>>")]
     pub details: Option<Object>,
     /// How long it takes.
@@ -331,7 +337,9 @@ impl Tool {
 
     /// The arguments as the model sends them.
     pub fn arguments(&self) -> String {
-        (self.raw_args.clone()).unwrap_or_else(|| json::to_string(&self.args))
+        self.raw_args
+            .clone()
+            .unwrap_or_else(|| json::to_string(&self.args))
     }
 }
 

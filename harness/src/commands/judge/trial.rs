@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, future, io};
 
+use fake_omp::shared::calls::{self, LoggedCall};
+use fake_omp::shared::ledger::Ledger;
 use fake_omp::shared::scenario::Signal;
 use fake_omp::shared::trace;
 use ompkit_protocol::process::is_running;
@@ -13,7 +15,6 @@ use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 
 use super::Options;
-use super::calls::{self, Call};
 use super::mode::Mode;
 use super::rules::{PLAIN, Rule};
 use crate::commands::run::{self, StandIn};
@@ -36,7 +37,7 @@ const POLL: Duration = Duration::from_millis(20);
 pub(super) struct Trial {
     pub(super) prompt: String,
     pub(super) output: Output,
-    pub(super) calls: Vec<Call>,
+    pub(super) calls: Vec<LoggedCall>,
     pub(super) took: Duration,
     /// From the start of its last omp to its end. Measured for a rule with `at_once`.
     pub(super) since_launch: Duration,
@@ -50,15 +51,15 @@ impl Trial {
     /// The mode of the call that got the prompt. Others may have been probes or health checks.
     pub(super) fn mode(&self) -> Option<Mode> {
         let opening = self.prompt.lines().next().unwrap_or_default();
-        let weight = |call: &&Call| {
+        let weight = |call: &&LoggedCall| {
             let got_prompt = call.asked.iter().any(|asked| asked.contains(opening));
-            (got_prompt, !call.asked.is_empty(), call.mode().is_some())
+            (got_prompt, !call.asked.is_empty(), Mode::of(call).is_some())
         };
-        self.calls.iter().max_by_key(weight)?.mode()
+        Mode::of(self.calls.iter().max_by_key(weight)?)
     }
 
     pub(super) fn has_prompt_in_argv(&self) -> bool {
-        let mut words = self.calls.iter().flat_map(|call| &call.argv);
+        let mut words = self.calls.iter().flat_map(|call| &call.line.words);
         words.any(|word| word.contains(self.prompt.trim()))
     }
 }
@@ -72,8 +73,10 @@ struct Setting {
 /// `ompkit` is our own executable.
 pub(super) async fn run(rule: &Rule, ompkit: &Path, options: &Options) -> io::Result<Trial> {
     let setting = Setting::new(rule, ompkit, options)?;
-    let (program, args) =
-        (options.driver.split_first()).ok_or_else(|| io::Error::other("give a driver after --"))?;
+    let (program, args) = options
+        .driver
+        .split_first()
+        .ok_or_else(|| io::Error::other("give a driver after --"))?;
     let command = setting.stand_in.command(program, args)?;
     let own_timeout = options.driver_timeout.filter(|_| rule.needs_timeout);
     let limit = options.limit + own_timeout.unwrap_or_default();
@@ -87,9 +90,10 @@ pub(super) async fn run(rule: &Rule, ompkit: &Path, options: &Options) -> io::Re
         never = setting.watch(rule, &mut launched) => match never {},
     };
     let (took, since_launch) = (started.elapsed(), launched.elapsed());
-    let left_running = match exit.is_ok() && (rule.stops_omp || rule.name == PLAIN) {
-        true => setting.survivors().await,
-        false => 0,
+    let left_running = if exit.is_ok() && (rule.stops_omp || rule.name == PLAIN) {
+        setting.survivors().await
+    } else {
+        0
     };
     if exit.is_err() {
         setting.end_unjournalled().await;
@@ -114,7 +118,9 @@ impl Setting {
     fn new(rule: &Rule, ompkit: &Path, options: &Options) -> io::Result<Self> {
         let folder = scratch()?;
         let inside = |name: &str| folder.path().join(name);
-        let pause = (options.driver_timeout).map_or(PAUSE, |theirs| PAUSE.min(theirs / 4));
+        let pause = options
+            .driver_timeout
+            .map_or(PAUSE, |theirs| PAUSE.min(theirs / 4));
         let scenario = inside("scenario.json");
         // omp asks a client for a file only if that is on the disk.
         fs::create_dir(inside("work"))?;
@@ -122,6 +128,7 @@ impl Setting {
         let text = rule.scenario(&options.models, pause, &inside("work").join("note.txt"));
         fs::write(&scenario, text)?;
         fs::create_dir(inside("trace"))?;
+        Ledger::at(&inside("trace")).begin()?;
         let places = [
             ("FAKE_OMP_HOME", "home"),
             ("FAKE_OMP_JOURNAL", "journal"),
@@ -129,7 +136,10 @@ impl Setting {
             (trace::VARIABLE, "trace"),
         ];
         let places = places.map(|(variable, name)| (variable, OsString::from(inside(name))));
-        let release = (options.release.clone()).map(|it| ("FAKE_OMP_VERSION", it.into()));
+        let release = options
+            .release
+            .clone()
+            .map(|it| ("FAKE_OMP_VERSION", it.into()));
         let setup = run::Options {
             target: options.target.clone(),
             scenario: Some(scenario.into()),
@@ -145,7 +155,7 @@ impl Setting {
         self.folder.path().join(name)
     }
 
-    fn calls(&self) -> Vec<Call> {
+    fn calls(&self) -> Vec<LoggedCall> {
         calls::read(&self.path("journal"), &self.path("trace"))
     }
 
@@ -178,8 +188,8 @@ impl Setting {
 
     /// An omp that still waits for the end of stdin tells its arguments only if it can end in order.
     async fn end_unjournalled(&self) {
-        let waiting = self.calls().into_iter().filter(|it| it.argv.is_empty());
-        let mut pids = Vec::from_iter(waiting.map(|call| call.pid));
+        let waiting = self.calls().into_iter().filter(|it| !it.is_journalled);
+        let mut pids: Vec<_> = waiting.map(|call| call.pid).collect();
         pids.retain(|&pid| signal_by_id(pid, Signal::Term));
         still_running(pids).await;
     }

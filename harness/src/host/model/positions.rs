@@ -4,16 +4,17 @@
 //! known by its content: it goes on from the latest point of its thread that was answered before.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, OpenOptions};
+use std::fs;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use fake_omp::shared::scenario::{Cursor, Reply, SUMMARY, Tool};
+use fake_omp::shared::scenario::{Reply, SUMMARY, Tool};
+use ompkit_protocol::file::append_privately;
 use serde::{Deserialize, Serialize};
 
 use super::children::Asker;
-use super::conversation::Entry;
+use super::conversation::ThreadItem;
 
 /// How many of a thread's last entries are kept to know it by.
 const TAIL_ENTRIES: usize = 32;
@@ -72,15 +73,12 @@ impl Position {
         later.or_else(as_before).unwrap_or(prompt)
     }
 
-    /// A reply that has changed since counts as unused, so a resume may bring another scenario.
-    pub(super) fn cursor(&self, replies: &[Reply]) -> Cursor {
-        let mut cursor = Cursor::default();
-        for (&index, &(print, uses)) in &self.uses {
-            if replies.get(index).map(fingerprint) == Some(print) {
-                (0..uses).for_each(|_| cursor.mark_used(index));
-            }
-        }
-        cursor
+    /// The reply that each earlier request got, unless it has changed since.
+    pub(super) fn earlier(&self, replies: &[Reply]) -> impl Iterator<Item = Option<usize>> {
+        self.uses.iter().flat_map(|(&index, &(print, uses))| {
+            let is_unchanged = replies.get(index).map(fingerprint) == Some(print);
+            (0..uses).map(move |_| is_unchanged.then_some(index))
+        })
     }
 }
 
@@ -102,10 +100,10 @@ impl Positions {
     }
 
     /// Where a thread stood before its newest entries. A new thread stands at the start.
-    pub(super) fn find(&self, asker: &Asker, replies: &[Reply], thread: &[Entry]) -> Position {
+    pub(super) fn find(&self, asker: &Asker, replies: &[Reply], thread: &[ThreadItem]) -> Position {
         let text = fs::read_to_string(&self.0).unwrap_or_default();
         let points = text.lines().flat_map(serde_json::from_str::<Point>);
-        let points = Vec::from_iter(points.filter(|point| point.asker == *asker));
+        let points: Vec<_> = points.filter(|point| point.asker == *asker).collect();
         let (marks, script) = (marks(thread), script_fingerprint(replies));
         let ending_at = |end: usize| {
             let likeness = |point: &Point| {
@@ -127,7 +125,7 @@ impl Positions {
         &self,
         asker: &Asker,
         replies: &[Reply],
-        [thread, answer]: [&[Entry]; 2],
+        [thread, answer]: [&[ThreadItem]; 2],
         position: &Position,
     ) -> io::Result<()> {
         let mut lines = String::new();
@@ -140,17 +138,15 @@ impl Positions {
             };
             lines += &(serde_json::to_string(&point)? + "\n");
         }
-        let mut file = OpenOptions::new().create(true).append(true).open(&self.0)?;
-        // One write, so that the lines of parallel calls do not mix.
-        file.write_all(lines.as_bytes())
+        append_privately(&self.0, lines.as_bytes())
     }
 }
 
 /// A hash of each entry that is the same whenever the thread is sent.
-fn marks(thread: &[Entry]) -> Vec<u64> {
-    let mark = |(place, entry): (usize, &Entry)| match entry {
-        Entry::User(text) if text.contains(SUMMARY) => Some(hash(SUMMARY)),
-        Entry::User(text) => {
+fn marks(thread: &[ThreadItem]) -> Vec<u64> {
+    let mark = |(place, entry): (usize, &ThreadItem)| match entry {
+        ThreadItem::User(text) if text.contains(SUMMARY) => Some(hash(SUMMARY)),
+        ThreadItem::User(text) => {
             let text = if place == 0 {
                 after_reminder(text)
             } else {
@@ -158,8 +154,8 @@ fn marks(thread: &[Entry]) -> Vec<u64> {
             };
             (!text.is_empty()).then(|| hash(("user", text.trim())))
         }
-        Entry::Assistant(text) => Some(hash(("assistant", text.trim()))),
-        Entry::Call { name, .. } => Some(hash(("call", name))),
+        ThreadItem::Assistant(text) => Some(hash(("assistant", text.trim()))),
+        ThreadItem::Call { name, .. } => Some(hash(("call", name))),
     };
     thread.iter().enumerate().filter_map(mark).collect()
 }
@@ -175,11 +171,11 @@ fn after_reminder(text: &str) -> &str {
 fn fingerprint(reply: &Reply) -> u64 {
     let calls = reply.calls().map(Tool::arguments);
     let error = reply.error.as_ref().map(|error| &error.message);
-    hash((reply.text(), Vec::from_iter(calls), error))
+    hash((reply.text(), calls.collect::<Vec<_>>(), error))
 }
 
 fn script_fingerprint(replies: &[Reply]) -> u64 {
-    hash(Vec::from_iter(replies.iter().map(fingerprint)))
+    hash(replies.iter().map(fingerprint).collect::<Vec<_>>())
 }
 
 /// The file lasts for one test run, so the hash need not be the same in another build.

@@ -1,31 +1,26 @@
 //! Decides who is asking and what the scenario gives them. It speaks no API.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use fake_omp::shared::ledger::Event;
-use fake_omp::shared::mask::Masker;
 use fake_omp::shared::scenario::{
-    Api, Cursor, Finish, HttpError, Model, Part, Repeat, Reply, Request, SUMMARY, Scenario, TITLE,
-    Tool,
+    Api, Cursor, Finish, HttpError, Model, Reply, Request, SUMMARY, Scenario, TITLE, Tool,
 };
+use fake_omp::shared::trace;
 use serde_json::Value;
 
-use super::api::{self, Answer, Block, Message};
+use super::api::{self, Answer};
 use super::children::{Asker, Children};
-use super::conversation::{Conversation, Entry, OfferedTool};
+use super::conversation::{Conversation, ThreadItem};
 use super::positions::Position;
 use super::purpose::{self, Purpose};
+use super::retries::HiddenRetries;
+use super::speech::Speaker;
 use super::{Headers, Setup};
 use crate::host::process::Capture;
 use crate::host::staging::{self, Evidence};
-use crate::host::target::retries::HiddenRetries;
-
-/// A tool call with `repeat = true` would otherwise go on for ever.
-const MAX_REPEATS: u32 = 1_000;
-
-/// How much of a prompt a complaint quotes, in characters.
-const QUOTED: usize = 200;
 
 /// The answer to a request that we know nothing of.
 const HARMLESS_ANSWER: &str = "OK";
@@ -39,8 +34,8 @@ pub(super) struct Script {
     /// The number in the ids of the latest answer.
     number: usize,
     /// The launch that is asking, once it has been counted.
-    launch: Option<u32>,
-    /// Those of the conversation.
+    launch: Cell<Option<u32>>,
+    /// The requests that belong to the conversation.
     pub(super) requests: Vec<(Headers, Value)>,
     /// How many others there have been.
     pub(super) side_requests: usize,
@@ -55,10 +50,8 @@ struct Agent {
     cursor: Cursor,
     position: Position,
     /// The thread of its latest request, if omp may send that again.
-    unanswered: Option<Vec<Entry>>,
+    unanswered: Option<Vec<ThreadItem>>,
     failing: Option<Failing>,
-    /// The latest prompt, and how often `repeat = true` has answered it.
-    repeats: (String, u32),
 }
 
 /// An error that omp is retrying in silence.
@@ -77,7 +70,7 @@ impl Script {
             children: Children::default(),
             agents: HashMap::new(),
             number: 0,
-            launch: None,
+            launch: Cell::new(None),
             requests: Vec::new(),
             side_requests: 0,
             openings_with_tools: HashSet::new(),
@@ -91,19 +84,22 @@ impl Script {
 
     /// `/v1` for the first provider, and a numbered path for each other, whose name may be any text.
     pub(super) fn base_path(&self, model: &Model) -> String {
-        match (self.models().iter()).position(|it| it.provider == model.provider) {
+        let is_sibling = |other: &Model| other.provider == model.provider;
+        match self.models().iter().position(is_sibling) {
             Some(place @ 1..) => format!("/{place}/v1"),
             _ => "/v1".into(),
         }
     }
 
     pub(super) fn needs_streaming(&self) -> bool {
-        (self.scenario.every_reply()).any(|reply| reply.hold.is_some() || reply.cut.is_some())
+        self.scenario
+            .every_reply()
+            .any(|reply| reply.hold.is_some() || reply.cut.is_some())
     }
 
     pub(super) fn begin(&mut self, stdout: Capture) {
         self.stdout = Some(stdout);
-        self.launch = None;
+        self.launch.set(None);
         self.openings_with_tools.clear();
         for agent in self.agents.values_mut() {
             agent.failing = None;
@@ -197,7 +193,7 @@ impl Script {
         if !self.agents.contains_key(&asker) {
             self.follow(&asker, asked);
         }
-        self.save(&asker, asked, &[Entry::User(SUMMARY.into())])?;
+        self.save(&asker, asked, &[ThreadItem::User(SUMMARY.into())])?;
         Ok(self.aside(model, SUMMARY))
     }
 
@@ -256,21 +252,26 @@ impl Script {
         let agent = self.agents.entry(asker.clone()).or_default();
         let is_repeated = agent.unanswered.as_ref() == Some(&asked.entries);
         if let Some(positions) = self.setup.positions.as_ref().filter(|_| !is_repeated) {
-            let replies = replies(&self.scenario, asker);
+            let replies = self.scenario.replies_to(asker.as_deref());
             agent.position = positions.find(asker, replies, &asked.entries);
-            agent.cursor = agent.position.cursor(replies);
+            agent.cursor.resume(agent.position.earlier(replies));
             self.number = self.number.max(agent.position.number + 1);
         }
         is_repeated
     }
 
-    fn save(&mut self, asker: &Asker, asked: &Conversation, said: &[Entry]) -> Result<(), String> {
+    fn save(
+        &mut self,
+        asker: &Asker,
+        asked: &Conversation,
+        said: &[ThreadItem],
+    ) -> Result<(), String> {
         let (Some(positions), Some(agent)) = (&self.setup.positions, self.agents.get_mut(asker))
         else {
             return Ok(());
         };
         agent.position.number = self.number;
-        let replies = replies(&self.scenario, asker);
+        let replies = self.scenario.replies_to(asker.as_deref());
         let saved = positions.save(asker, replies, [&asked.entries, said], &agent.position);
         saved.map_err(|error| format!("cannot write in FAKE_OMP_HOME: {error}"))
     }
@@ -281,7 +282,9 @@ impl Script {
         model: &Model,
         asked: &Conversation,
     ) -> Result<Reply, String> {
-        let launch = self.launch()?;
+        let launch = self
+            .scenario
+            .launch_number(&self.launch, Some(&self.setup.home))?;
         let agent = self.agents.entry(asker.clone()).or_default();
         let request = Request {
             prompt: agent.position.without_failed(asked.prompt()),
@@ -289,19 +292,10 @@ impl Script {
             system: &asked.system,
             launch,
         };
-        let name = &self.scenario.name;
-        let Some((index, reply)) = agent.cursor.next(replies(&self.scenario, asker), &request)
-        else {
-            let (whose, table) = match asker {
-                Some(id) => (format!("subagent {id}"), "[[child.reply]]"),
-                None => ("the main agent".into(), "[[reply]]"),
-            };
-            let (latest, _) = Masker::default().start(asked.latest_user_text(), QUOTED);
-            return Err(format!(
-                "scenario {name} has run out of replies: it has no reply left for {whose}, after \
-                 the prompt {latest:?}; add a {table}, or give the last one `repeat = true`"
-            ));
-        };
+        let (child, user_text) = (asker.as_deref(), asked.latest_user_text());
+        let (index, reply) = agent
+            .cursor
+            .next(&self.scenario, child, &request, user_text)?;
         agent.position.count(index, reply);
         let may_be_dropped = match reply.finish_reason() {
             Finish::Length => !reply.text().trim().is_empty(),
@@ -312,131 +306,36 @@ impl Script {
         } else {
             agent.position.note_answer(asked.prompt());
         }
-        if agent.repeats.0 != request.prompt {
-            agent.repeats = (request.prompt.into(), 0);
-        }
-        agent.repeats.1 += u32::from(reply.repeat == Repeat::Always);
-        if agent.repeats.1 > MAX_REPEATS {
-            return Err(format!(
-                "reply {} of scenario {name} has been repeated {MAX_REPEATS} times for one prompt \
-                 and would never end; give its `repeat` a number",
-                index + 1
-            ));
-        }
         // The model that measures hidden retries has none, and its replies are not the test's.
         if self.setup.positions.is_some() {
-            fake_omp::shared::trace::used(asker.as_deref(), index);
-            if asker.is_none() {
-                fake_omp::shared::trace::asked(request.prompt);
-            }
+            trace::answered(child, index, request.prompt);
         }
         Ok(reply.clone())
     }
 
-    fn launch(&mut self) -> Result<u32, String> {
-        if self.launch.is_none() && self.scenario.counts_launches() {
-            let counted = self.scenario.count_launch(&self.setup.home);
-            let why = |error| format!("cannot count launches in FAKE_OMP_HOME: {error}");
-            self.launch = Some(counted.map_err(why)?);
-        }
-        Ok(self.launch.unwrap_or(1))
-    }
-
-    /// The answer that a reply makes, and what it adds to the thread.
+    /// Notes the calls that are handed out, by which a subagent is known and a call is staged.
     fn speak(
         &mut self,
         asker: &Asker,
         model: &Model,
         asked: &Conversation,
         reply: &Reply,
-    ) -> (Answer, Vec<Entry>) {
-        let answers_in_text = asker.is_some() && asked.tool("yield").is_none();
-        let (mut blocks, mut text, mut calls) = (Vec::new(), String::new(), Vec::new());
-        for part in reply.parts() {
-            let block = match part {
-                Part::Text(text, phase) => Block::Text(text.deltas().into(), phase),
-                Part::Thinking(text, signature) => Block::Thinking(text.deltas(), signature),
-                Part::Tool(call) if call.name == "yield" && answers_in_text => {
-                    Block::Text(Vec::from_iter(yielded_text(call)), None)
-                }
-                Part::Tool(call) => {
-                    let id = api::call_id(model.api, self.number, calls.len());
-                    self.children.note_call(asker, id.clone(), call);
-                    if let Some(stage) = &mut self.setup.stage {
-                        stage.hand_out(id.clone(), call);
-                    }
-                    calls.push(Entry::Call {
-                        id: id.clone(),
-                        name: call.name.clone(),
-                    });
-                    Block::Call {
-                        id,
-                        name: &call.name,
-                        arguments: arguments(call, asked),
-                    }
-                }
-            };
-            if let Block::Text(deltas, _) = &block {
-                text += &deltas.concat();
+    ) -> (Answer, Vec<ThreadItem>) {
+        let hand_out = |id: &str, call: &Tool| {
+            self.children.note_call(asker, id.into(), call);
+            if let Some(stage) = &mut self.setup.stage {
+                stage.hand_out(id.into(), call);
             }
-            blocks.push(block);
-        }
-        let implied = match calls.is_empty() {
-            true => Finish::Stop,
-            false => Finish::ToolCalls,
         };
-        let message = Message {
+        let speaker = Speaker {
             model,
             number: self.number,
-            blocks,
-            usage: reply.usage,
-            finish: reply.finish.unwrap_or(implied),
-            cut: reply.cut,
         };
-        let text = (!text.trim().is_empty()).then_some(Entry::Assistant(text));
-        (message.answer(), text.into_iter().chain(calls).collect())
+        speaker.reply(reply, asked, asker.is_some(), hand_out)
     }
 
-    /// The answer to a request that omp makes for itself, which uses up no reply.
     fn aside(&self, model: &Model, text: &str) -> Answer {
-        let message = Message {
-            model,
-            number: self.number,
-            blocks: vec![Block::Text(vec![text.into()], None)],
-            usage: Default::default(),
-            finish: Finish::Stop,
-            cut: None,
-        };
-        message.answer()
+        let number = self.number;
+        Speaker { model, number }.aside(text)
     }
-}
-
-fn replies<'a>(scenario: &'a Scenario, asker: &Asker) -> &'a [Reply] {
-    (asker.as_ref()).map_or(&scenario.replies, |id| scenario.child_replies(id))
-}
-
-/// A call's arguments, fitted to the tools' schemas as a real model would fit them.
-fn arguments(call: &Tool, asked: &Conversation) -> String {
-    let takes = |tool: &OfferedTool, name: &str| tool.parameters.iter().any(|it| it == name);
-    let mut call = call.clone();
-    // From 19.0 no tool takes an intent.
-    if asked.tool(&call.name).is_some() && !asked.tools.iter().any(|tool| takes(tool, "i")) {
-        call.args.retain(|name, _| name != "i");
-    }
-    // 17.3.5 takes `yield`'s arguments inside `result`.
-    let nests = asked.tool("yield").is_some_and(|it| takes(it, "result"));
-    if nests && call.name == "yield" && !call.args.contains_key("result") {
-        return format!(r#"{{"result":{}}}"#, call.arguments());
-    }
-    call.arguments()
-}
-
-/// What a subagent without `yield` says in its place: its last message is its result.
-fn yielded_text(call: &Tool) -> Option<String> {
-    let arguments: Value = call.arguments().parse().ok()?;
-    let arguments = arguments.get("result").unwrap_or(&arguments);
-    Some(match arguments.get("data").or(arguments.get("error"))? {
-        Value::String(text) => text.clone(),
-        data => format!("{data:#}"),
-    })
 }

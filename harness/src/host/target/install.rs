@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 
 use ompkit_protocol::process::needs_unix;
 
-use crate::alarm::report::excerpt;
+use crate::host::excerpt::excerpt;
 use crate::host::process::{self, Exit};
 
 const PACKAGE: &str = "@oh-my-pi/pi-coding-agent";
 
-pub(super) const MAX_VERSION_BYTES: usize = 64;
+pub(crate) const MAX_VERSION_BYTES: usize = 64;
 
 /// For one npm command, and for the wait on another process's install.
 const NPM_LIMIT: Duration = Duration::from_secs(20 * 60);
@@ -25,7 +25,7 @@ const NPM_LIMIT: Duration = Duration::from_secs(20 * 60);
 #[derive(Debug, Clone)]
 pub struct Release {
     pub version: String,
-    pub(super) folder: PathBuf,
+    pub(crate) folder: PathBuf,
 }
 
 /// Accepts `latest` or an exact version. npm would also take a URL or a folder, and run its scripts.
@@ -36,16 +36,19 @@ pub fn parse_version(text: &str) -> Result<String, String> {
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-".contains(&byte);
     let exact =
         core.split('.').count() == 3 && core.split('.').all(number) && tag.bytes().all(plain);
-    match (exact && version.len() <= MAX_VERSION_BYTES) || text == "latest" {
-        true => Ok(version.into()),
-        false => Err("give an exact version, such as 18.2.3, or `latest`".into()),
+    if (exact && version.len() <= MAX_VERSION_BYTES) || text == "latest" {
+        Ok(version.into())
+    } else {
+        Err("give an exact version, such as 18.2.3, or `latest`".into())
     }
 }
 
 /// `$OMPKIT_CACHE`, or else `ompkit` in the user's cache.
 pub fn cache() -> io::Result<PathBuf> {
     let named = std::env::var_os("OMPKIT_CACHE").filter(|folder| !folder.is_empty());
-    let folder = (named.map(PathBuf::from)).or_else(|| Some(dirs::cache_dir()?.join("ompkit")));
+    let folder = named
+        .map(PathBuf::from)
+        .or_else(|| Some(dirs::cache_dir()?.join("ompkit")));
     std::path::absolute(
         folder.ok_or_else(|| io::Error::other("no cache folder: set OMPKIT_CACHE"))?,
     )
@@ -84,7 +87,7 @@ impl Release {
         Ok(releases)
     }
 
-    pub(super) fn program(&self) -> PathBuf {
+    pub(crate) fn program(&self) -> PathBuf {
         self.folder.join("node_modules/.bin/omp")
     }
 
@@ -113,8 +116,10 @@ impl Release {
                 fs::remove_dir_all(stale)?;
             }
         }
-        let partial =
-            (tempfile::Builder::new().prefix(&prefix).rand_bytes(0)).tempdir_in(releases)?;
+        let partial = tempfile::Builder::new()
+            .prefix(&prefix)
+            .rand_bytes(0)
+            .tempdir_in(releases)?;
         let manifest = json!({
             "private": true,
             "dependencies": {PACKAGE: self.version, "bun": "1"},
@@ -168,7 +173,7 @@ async fn npm(command: Command) -> io::Result<Vec<u8>> {
 }
 
 /// Polls, because a blocking lock could not be interrupted. The system frees it when its holder dies.
-pub(super) async fn lock(path: &Path) -> io::Result<File> {
+pub(crate) async fn lock(path: &Path) -> io::Result<File> {
     let file = File::create(path)?;
     let deadline = Instant::now() + NPM_LIMIT;
     loop {
