@@ -1,14 +1,19 @@
 //! What the program that drives real omp has asked of it, as far as the scripted model needs to know.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use fake_omp::shared::argv::CommandLine;
 use fake_omp::shared::calls::{command_name, prompt_of};
 use serde_json::Value;
 
+/// A client that closes omp's stdin this soon after a prompt has not waited for the turn.
+const AT_ONCE: Duration = Duration::from_millis(250);
+
 #[derive(Debug, Default)]
 pub(crate) struct Driver {
     pub(crate) prompts: Vec<String>,
+    first_prompt_at: Option<Instant>,
     /// The driver has taken a prompt back, so omp may never have asked the model.
     pub(crate) has_aborted: bool,
     /// The driver started omp with none of omp's own tools.
@@ -53,6 +58,16 @@ impl Driver {
             Some("steer" | "follow_up") => {}
             _ => self.prompts.extend(prompt_of(command)),
         }
+        if !self.prompts.is_empty() {
+            self.first_prompt_at.get_or_insert_with(Instant::now);
+        }
+    }
+
+    /// Takes note that the commands have ended, at which omp drops a turn that has not begun.
+    pub(crate) fn hang_up(&mut self) {
+        self.has_aborted |= self
+            .first_prompt_at
+            .is_some_and(|at| at.elapsed() < AT_ONCE);
     }
 
     /// Whether omp owes the model a request. A slash command may be answered without one.

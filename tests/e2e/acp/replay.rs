@@ -46,6 +46,7 @@ fn recording(scratch: &Scratch, folder: &str, options: &[&str], scenario: &str) 
     let mut command = scratch.command(OMPKIT);
     command.args(["record", "-o", folder]).args(options);
     command.args(["--", "omp", "acp"]);
+    command.env("FAKE_OMP_WORKSPACE", scratch.path("work"));
     command.env("FAKE_OMP_SCENARIO", scratch.write("test.toml", scenario));
     let mut client = Client::start(scratch, command);
     client.answers = editor();
@@ -239,7 +240,7 @@ fn lending(content: &str, command: &str) -> String {
     format!(
         "reply = [
             {{ tool = {{ name = 'write', args = {{ path = 'b.txt', content = '{content}' }} }} }},
-            {{ tool = {{ name = 'bash', args = {{ command = '{command}' }} }} }},
+            {{ tool = {{ name = 'bash', args = {{ command = '{command}' }}, run = true }} }},
             {{ text = 'Done.' }},
         ]"
     )

@@ -133,7 +133,12 @@ fn an_rpc_clients_command_reaches_real_omp_only_as_the_scenario_has_it(
 
 #[rstest]
 #[case::prompted("echo a | omp -p --shell 'cat >/dev/null'", 2)]
-#[case::in_rpc(r#"echo '{"type":"prompt","message":"a"}' | omp --mode=rpc"#, 2)]
+#[case::in_rpc(
+    r#"mkfifo in; exec 3<>in; echo '{"type":"prompt","message":"a"}' >&3
+    omp --mode=rpc --shell 'read line' <in"#,
+    2
+)]
+#[case::hung_up_on(r#"printf '{"type":"prompt","message":"a"}' | omp --mode=rpc"#, 0)]
 #[case::a_slash_command("echo /help | omp -p --shell 'cat >/dev/null'", 0)]
 #[case::no_prompt("omp --mode=rpc", 0)]
 #[case::omp_refuses_its_arguments("echo a | omp -p --shell 'cat >/dev/null; exit 1'; true", 0)]

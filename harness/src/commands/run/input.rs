@@ -45,6 +45,9 @@ impl Input {
         let lines: Vec<u8> = self.pending.drain(..whole).collect();
         let lines = lines.split_inclusive(|&byte| byte == b'\n');
         let passed: Vec<Vec<u8>> = lines.map(|line| self.take_command(line)).collect();
+        if chunk.is_none() {
+            self.driver.lock().hang_up();
+        }
         passed.concat()
     }
 
