@@ -407,6 +407,12 @@ pub(crate) enum StopReason {
     Aborted,
 }
 
+impl StopReason {
+    pub(crate) fn is_failure(self) -> bool {
+        matches!(self, Self::Error | Self::Aborted)
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Usage {
@@ -446,6 +452,11 @@ pub(crate) struct Cost {
 }
 
 impl Usage {
+    /// The size of the request, cached or not.
+    pub(crate) fn prompt_tokens(&self) -> u64 {
+        self.input + self.cache_read + self.cache_write
+    }
+
     /// The sum of two, which in omp always has `reasoningTokens`.
     pub(crate) fn plus(self, other: Self) -> Self {
         let reasoning = [self, other].map(|usage| usage.reasoning_tokens.unwrap_or(0));

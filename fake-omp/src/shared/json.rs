@@ -103,6 +103,11 @@ impl Json {
         }
     }
 
+    /// The string, unless it is empty.
+    pub(crate) fn as_text(&self) -> Option<&str> {
+        self.as_str().filter(|text| !text.is_empty())
+    }
+
     pub(crate) fn as_u64(&self) -> Option<u64> {
         match self {
             Self::Number(number) => number.as_u64(),

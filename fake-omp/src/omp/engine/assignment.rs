@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::{Agent, Cause, Outcome};
+use super::{Agent, Cause};
 use crate::omp::message::{Assistant, Prompt, Usage};
-use crate::shared::json::{Json, Object, object};
+use crate::shared::json::{Json, object};
 use crate::shared::release::{CHILD_ERROR_MODEL, Release};
 
 /// How often omp tells a subagent that has stopped to call `yield`.
@@ -65,24 +65,8 @@ impl Work {
         });
     }
 
-    /// The `yield` tool.
-    pub(super) fn submit(&mut self, args: &Object) -> Outcome {
-        let args = match &args["result"] {
-            Json::Object(inner) => inner,
-            _ => args,
-        };
-        if let Some(error) = args["error"].as_str() {
-            self.yielded = Some(Yield::GaveUp(error.into()));
-            let details = object! {"status": "aborted", "error": error};
-            return Outcome::ok(format!("Task aborted: {error}"), details);
-        }
-        let data = match &args["data"] {
-            Json::Undefined => Json::Null,
-            data => data.clone(),
-        };
-        let details = object! {"data": &data, "status": "success"};
-        self.yielded = Some(Yield::Data(data));
-        Outcome::ok("Result submitted.", details)
+    pub(super) fn has_yielded(&self) -> bool {
+        self.yielded.is_some()
     }
 
     fn conclude(self, interrupted: bool) -> ChildResult {
@@ -111,45 +95,44 @@ impl Work {
     }
 }
 
-impl Agent {
-    /// Runs a subagent on a prompt until it yields, fails, is stopped or ignores every reminder.
-    pub(super) async fn work_on(self: &Rc<Self>, text: &str) -> ChildResult {
-        let now = || self.world.clock.now_ms();
-        self.idle().await;
-        self.work.take();
-        self.run(vec![Prompt::assignment(text, now()).into()], Cause::Prompt)
-            .await;
-        let mut reminders = 0..YIELD_REMINDERS;
-        while self.owes_a_yield() {
-            if self.jobs.outstanding() {
-                self.await_jobs().await;
-            } else if reminders.next().is_some() {
-                self.idle().await;
-                self.run(
-                    vec![Prompt::reminder(REMINDER, now()).into()],
-                    Cause::Prompt,
-                )
-                .await;
-            } else {
-                break;
-            }
+/// Runs a subagent on a prompt until it yields, fails, is stopped or ignores every reminder.
+pub(super) async fn work_on(agent: &Rc<Agent>, text: &str) -> ChildResult {
+    let now = || agent.world.clock.now_ms();
+    agent.activity.idle().await;
+    agent.work.take();
+    let prompt = Prompt::assignment(text, now());
+    agent.run(vec![prompt.into()], Cause::Prompt).await;
+    let mut reminders = 0..YIELD_REMINDERS;
+    while owes_a_yield(agent) {
+        if agent.jobs.outstanding() {
+            await_jobs(agent).await;
+        } else if reminders.next().is_some() {
+            agent.activity.idle().await;
+            let reminder = Prompt::reminder(REMINDER, now());
+            agent.run(vec![reminder.into()], Cause::Prompt).await;
+        } else {
+            break;
         }
-        self.work.take().conclude(self.interrupted().is_some())
     }
+    agent
+        .work
+        .take()
+        .conclude(agent.activity.interrupted().is_some())
+}
 
-    fn owes_a_yield(&self) -> bool {
-        let work = self.work.borrow();
-        work.yielded.is_none() && work.error.is_none() && self.interrupted().is_none()
-    }
+fn owes_a_yield(agent: &Agent) -> bool {
+    let work = agent.work.borrow();
+    work.yielded.is_none() && work.error.is_none() && agent.activity.interrupted().is_none()
+}
 
-    /// Waits for this subagent's own jobs, and lets it hear their results.
-    async fn await_jobs(self: &Rc<Self>) {
-        self.jobs.awaited.set(true);
-        let finished = self.unless_interrupted(self.jobs.finished()).await;
-        self.jobs.awaited.set(false);
-        if finished.is_ok() {
-            self.idle().await;
-            self.resume().await;
-        }
+/// Waits for this subagent's own jobs, and lets it hear their results.
+async fn await_jobs(agent: &Rc<Agent>) {
+    if agent
+        .activity
+        .wait_between_runs(agent.jobs.finished())
+        .await
+    {
+        agent.activity.idle().await;
+        agent.resume().await;
     }
 }

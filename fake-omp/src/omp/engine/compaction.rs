@@ -1,23 +1,29 @@
 //! Compaction: summing up the older part of a thread that no longer fits.
 
+mod pruning;
 mod shake;
 mod thread;
 
-pub(crate) use thread::Thread;
-use thread::{Cut, is_compaction};
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
 
-use super::Agent;
-use super::recovery::{DONE, Next};
+use thread::Cut;
+pub(crate) use thread::Thread;
+
+use super::Outlet;
+use super::failure::is_overflow;
+use super::recovery::{DONE, Ending, Next};
 use crate::omp::event::{
     Compaction, CompactionAction as Action, CompactionReason as Reason, Event,
 };
-use crate::omp::message::{Assistant, Usage};
+use crate::omp::message::{Assistant, StopReason, Usage};
 use crate::omp::provider::CONTEXT_WINDOW;
-use crate::omp::session::Record;
+use crate::omp::session::{Entry, Record};
 use crate::omp::world::Thrown;
-use crate::shared::json::object;
-use crate::shared::release::COMPACTION_METHODS;
-use crate::shared::scenario::SUMMARY;
+use crate::shared::json::{Object, object};
+use crate::shared::release::{COMPACTION_METHODS, COMPACTS_AFTER_LENGTH};
+use crate::shared::scenario::{Model, SUMMARY};
 
 /// omp's defaults.
 const KEEP_RECENT_TOKENS: u64 = 20_000;
@@ -25,75 +31,140 @@ const THRESHOLD_PERCENT: u64 = 85;
 
 const NO_VISION: &str = "snapcompact needs a vision-capable model.";
 
-impl Agent {
+pub(crate) struct Compactor {
+    out: Rc<Outlet>,
+    /// How often a session has been compacted in this process.
+    count: Cell<u32>,
+    /// What has replaced the results of some calls, until the end of the attempt is reported.
+    blanked: RefCell<HashMap<String, Object>>,
+}
+
+impl Compactor {
+    pub(super) fn new(out: &Rc<Outlet>) -> Self {
+        Self {
+            out: Rc::clone(out),
+            count: Cell::new(0),
+            blanked: RefCell::default(),
+        }
+    }
+
+    pub(super) fn count(&self) -> u32 {
+        self.count.get()
+    }
+
+    /// The count belongs to the process, so it outlasts a change of session.
+    pub(super) fn count_on_from(&self, earlier: &Self) {
+        self.count.set(earlier.count());
+    }
+
+    /// Before a prompt, omp deals again with a last answer that was cut off or overflowed.
+    pub(super) async fn before_prompt(&self, model: &Model) {
+        let last = self.out.session.borrow().last_answer().unwrap_or_default();
+
+        if (&last.provider, &last.model) != (&model.provider, &model.id) {
+            return;
+        }
+        let has_call = last.blocks().iter().any(|block| block.name.is_some());
+        if last.stop_reason == Some(StopReason::Length) {
+            let delivers = has_call || !last.text().trim().is_empty();
+            self.after_length(model, last.usage, delivers).await;
+        } else if is_overflow(last.error_id) {
+            self.after_overflow().await;
+        }
+    }
+
+    /// Deals with a `length` stop. None unless omp tries to compact.
+    pub(super) async fn after_length(
+        &self,
+        model: &Model,
+        usage: Usage,
+        delivers: bool,
+    ) -> Option<Next> {
+        let compacts =
+            self.out.world.release.has(COMPACTS_AFTER_LENGTH) || self.is_nearly_full(usage);
+        if !compacts && delivers {
+            let tokens = usage.output;
+            self.warn(&format!(
+                "Response hit the {model} output limit ({tokens} tokens) and was truncated."
+            ));
+        } else if !self.out.world.toggles.get().compaction {
+            self.out.session.borrow_mut().forget_answer();
+        } else if compacts {
+            self.out.session.borrow_mut().step_back_from_answer();
+            return Some(self.compact(Reason::Incomplete, usage).await);
+        }
+        None
+    }
+
+    pub(super) async fn after_overflow(&self) -> Next {
+        if !self.out.world.toggles.get().compaction {
+            self.out.session.borrow_mut().forget_answer();
+        }
+        self.compact(Reason::Overflow, Usage::default()).await
+    }
+
     pub(super) fn is_nearly_full(&self, usage: Usage) -> bool {
-        self.world.toggles.get().compaction
+        self.out.world.toggles.get().compaction
             && usage.total_tokens > CONTEXT_WINDOW * THRESHOLD_PERCENT / 100
     }
 
-    pub(super) async fn refuse_compaction_between_turns(&self, last: &Assistant) {
+    pub(super) async fn refuse_between_turns(&self, last: &Assistant) {
         if self.is_nearly_full(last.usage) && self.cut().is_some() {
-            self.world
-                .refuse("compaction in the middle of a tool loop")
-                .await
+            let what = "compaction in the middle of a tool loop";
+            self.out.world.refuse(what).await
         }
     }
 
     /// Compacts a thread that has grown past the threshold, or reports that there is too little to cut.
     pub(super) async fn compact(&self, reason: Reason, usage: Usage) -> Next {
-        if !self.world.toggles.get().compaction {
+        if !self.out.world.toggles.get().compaction {
             return DONE;
         }
-        self.world.refuse_settings(&["compaction."]).await;
+        self.out.world.refuse_settings(&["compaction."]).await;
         let kept = self.cut();
         if kept.is_some() && reason != Reason::Threshold {
             let what = "recovering from an overflow or a `length` stop by compacting a long thread";
-            return self.world.refuse(what).await;
+            return self.out.world.refuse(what).await;
         }
-        let action = if !self.world.release.has(COMPACTION_METHODS) {
+        let action = if !self.out.world.release.has(COMPACTION_METHODS) {
             self.warn(NO_VISION);
             Action::ContextFull
         } else if reason == Reason::Overflow {
-            self.report_compaction(
-                reason,
-                Action::Shake,
-                None,
-                Some("Auto-shake found nothing."),
-            );
+            let error = Some("Auto-shake found nothing.");
+            self.report(reason, Action::Shake, None, error);
             Action::ContextFull
         } else {
             Action::Handoff
         };
         let Some(kept) = kept else {
             let is_shaken =
-                reason == Reason::Overflow && self.world.release.has(COMPACTION_METHODS);
+                reason == Reason::Overflow && self.out.world.release.has(COMPACTION_METHODS);
             let has_rewritten = !is_shaken && self.shake();
             if has_rewritten {
-                self.compactions.update(|count| count + 1);
+                self.count.update(|count| count + 1);
             } else if reason == Reason::Incomplete {
                 // omp puts back the answer that it took out to make room.
-                self.session.borrow_mut().save_answer(&self.world);
+                self.out.session.borrow_mut().save_answer(&self.out.world);
             }
-            self.report_compaction(reason, action, None, None);
+            self.report(reason, action, None, None);
             self.warn("Compaction freed too little context.");
-            return Next::Halt;
+            return Next::End(Ending::Halted);
         };
-        // After a handoff omp says that it will go on, and never does, in any mode.
-        let settled = action != Action::Handoff;
+
         let result = self.sum_up(kept, action == Action::Handoff, usage.total_tokens);
-        self.report_compaction(reason, action, Some(&result), None);
-        Next::End { settled }
+        self.report(reason, action, Some(&result), None);
+        // After a handoff omp says that it will go on, and never does, in any mode.
+        match action {
+            Action::Handoff => Next::End(Ending::Unsettled),
+            Action::Shake | Action::ContextFull => DONE,
+        }
     }
 
     /// Compacts a thread at rest because a client has asked, with a summary or else a `handoff`.
-    pub(crate) async fn compact_on_request(&self, handoff: bool) -> Result<Compaction, Thrown> {
-        self.world.refuse_settings(&["compaction."]).await;
-        let is_compact = self
-            .session
-            .borrow()
-            .entries()
-            .last()
-            .is_some_and(is_compaction);
+    pub(crate) async fn on_request(&self, handoff: bool) -> Result<Compaction, Thrown> {
+        self.out.world.refuse_settings(&["compaction."]).await;
+        let last = self.out.session.borrow().entries().last().cloned();
+        let is_compact = last.as_ref().is_some_and(Entry::is_compaction);
         let Some(cut) = self.cut().filter(|_| !is_compact) else {
             return Err(Thrown::from(match (handoff, is_compact) {
                 (true, _) => "Nothing to hand off (already compacted)",
@@ -101,10 +172,10 @@ impl Agent {
                 (false, false) => "Nothing to compact (session too small)",
             }));
         };
-        if !self.world.release.has(COMPACTION_METHODS) {
+        if !self.out.world.release.has(COMPACTION_METHODS) {
             self.warn(NO_VISION);
         }
-        let last = self.session.borrow().last_answer().unwrap_or_default();
+        let last = self.out.session.borrow().last_answer().unwrap_or_default();
         Ok(self.sum_up(cut, handoff, last.usage.total_tokens))
     }
 
@@ -126,7 +197,7 @@ impl Agent {
             tokens_before,
             details: object! {"readFiles": cut.read_files, "modifiedFiles": cut.modified_files},
         };
-        let has_methods = self.world.release.has(COMPACTION_METHODS);
+        let has_methods = self.out.world.release.has(COMPACTION_METHODS);
         let entry = object! {
             "summary": &result.summary,
             "shortSummary": result.short_summary,
@@ -137,22 +208,22 @@ impl Agent {
             "details": result.details.clone(),
             "fromExtension": false,
         };
-        let mut session = self.session.borrow_mut();
-        session.append(&self.world, &Record::Fields("compaction", entry));
+        let mut session = self.out.session.borrow_mut();
+        session.append(&self.out.world, &Record::Fields("compaction", entry));
         session.rebuild_context();
-        self.compactions.update(|count| count + 1);
+        self.count.update(|count| count + 1);
         result
     }
 
-    fn report_compaction(
+    fn report(
         &self,
         reason: Reason,
         action: Action,
         result: Option<&Compaction>,
         error_message: Option<&str>,
     ) {
-        self.emit(Event::AutoCompactionStart { reason, action });
-        self.emit(Event::AutoCompactionEnd {
+        self.out.emit(Event::AutoCompactionStart { reason, action });
+        self.out.emit(Event::AutoCompactionEnd {
             action,
             result,
             aborted: false,
@@ -162,8 +233,8 @@ impl Agent {
         });
     }
 
-    pub(super) fn warn(&self, message: &str) {
-        self.emit(Event::Notice {
+    fn warn(&self, message: &str) {
+        self.out.emit(Event::Notice {
             level: "warning",
             message,
             source: "compaction",
@@ -172,11 +243,11 @@ impl Agent {
 
     /// Where the recent part of the thread begins, if anything is older.
     fn cut(&self) -> Option<Cut> {
-        let settings = &self.world.scenario.settings;
+        let settings = &self.out.world.scenario.settings;
         let keep = settings.keep_recent_tokens.unwrap_or(KEEP_RECENT_TOKENS);
-        let session = self.session.borrow();
+        let session = self.out.session.borrow();
         let usage = session.last_answer().unwrap_or_default().usage;
-        let prompt_tokens = usage.input + usage.cache_read + usage.cache_write;
-        Thread::of(&session).cut(&self.world.release, keep, prompt_tokens)
+
+        Thread::of(&session).cut(&self.out.world.release, keep, usage.prompt_tokens())
     }
 }

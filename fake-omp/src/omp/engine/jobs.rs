@@ -6,6 +6,7 @@ use std::rc::Rc;
 use tokio::sync::watch;
 
 use super::Agent;
+use super::tools::BASH;
 use crate::omp::message::{Attribution, Custom, Message};
 use crate::omp::world::World;
 use crate::shared::clock::Clock;
@@ -15,6 +16,7 @@ use crate::shared::release::JOB_RESULT_META;
 #[derive(Clone)]
 pub(super) struct Job {
     pub(super) id: String,
+    /// The name of the tool that started it.
     pub(super) kind: &'static str,
     pub(super) label: String,
     began_ms: u64,
@@ -36,8 +38,6 @@ pub(super) struct Jobs {
     /// Those whose results the model has not seen.
     results: RefCell<Vec<Job>>,
     commands: Cell<u32>,
-    /// A subagent is between two runs of an assignment, waiting for these.
-    pub(super) awaited: Cell<bool>,
 }
 
 impl Jobs {
@@ -76,7 +76,8 @@ impl Jobs {
         // The notice has no blank lines in a command's output.
         let told = |job: &Job| {
             let lines = job.result.iter().flat_map(|result| result.lines());
-            Vec::from_iter(lines.filter(|line| job.kind != "bash" || !line.is_empty())).join("\n")
+            Vec::from_iter(lines.filter(|line| job.kind != BASH.name || !line.is_empty()))
+                .join("\n")
         };
         let body = match &jobs[..] {
             [] => return None,
@@ -84,12 +85,8 @@ impl Jobs {
             _ => jobs.iter().fold(
                 format!("{} background jobs have completed.\n", jobs.len()),
                 |body, job| {
-                    format!(
-                        "{body}\n── Job {} ({}) ──\n{}",
-                        job.id,
-                        job.label,
-                        told(job)
-                    )
+                    let (id, label) = (&job.id, &job.label);
+                    format!("{body}\n── Job {id} ({label}) ──\n{}", told(job))
                 },
             ),
         };
@@ -111,34 +108,35 @@ impl Jobs {
     }
 }
 
-impl Agent {
-    /// Runs a job in the background. Its result wakes the agent if that is idle by then.
-    pub(super) fn background(
-        self: &Rc<Self>,
-        kind: &'static str,
-        id: &str,
-        label: &str,
-        work: impl Future<Output = String> + 'static,
-    ) {
-        let mut job = Job {
-            id: id.into(),
-            kind,
-            label: label.into(),
-            began_ms: self.world.clock.peek_ms(),
-            ended_ms: None,
-            result: None,
-        };
-        self.jobs.running.send_modify(|jobs| jobs.push(job.clone()));
-        let agent = Rc::clone(self);
-        tokio::task::spawn_local(async move {
-            job.result = Some(work.await);
-            job.ended_ms = Some(agent.world.clock.peek_ms());
-            agent.jobs.results.borrow_mut().push(job.clone());
-            (agent.jobs.running).send_modify(|jobs| jobs.retain(|other| other.id != job.id));
-            // A subagent is woken by its assignment, which must see the outcome.
-            if agent.id.is_none() {
-                agent.resume().await;
-            }
-        });
-    }
+/// Runs a job in the background. Its result wakes the agent if that is idle by then.
+pub(super) fn start(
+    agent: &Rc<Agent>,
+    kind: &'static str,
+    id: &str,
+    label: &str,
+    work: impl Future<Output = String> + 'static,
+) {
+    let mut job = Job {
+        id: id.into(),
+        kind,
+        label: label.into(),
+        began_ms: agent.world.clock.peek_ms(),
+        ended_ms: None,
+        result: None,
+    };
+    agent
+        .jobs
+        .running
+        .send_modify(|jobs| jobs.push(job.clone()));
+    let agent = Rc::clone(agent);
+    tokio::task::spawn_local(async move {
+        job.result = Some(work.await);
+        job.ended_ms = Some(agent.world.clock.peek_ms());
+        agent.jobs.results.borrow_mut().push(job.clone());
+        (agent.jobs.running).send_modify(|jobs| jobs.retain(|other| other.id != job.id));
+        // A subagent is woken by its assignment, which must see the outcome.
+        if agent.id.is_none() {
+            agent.resume().await;
+        }
+    });
 }

@@ -1,41 +1,67 @@
-//! What omp makes of the text of a prompt: custom commands, keywords and `@path` mentions.
+//! What omp makes of a prompt: custom commands, keywords, images and `@path` mentions.
 
 use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
 use super::Agent;
+use super::tools::{EVAL, TASK};
 use crate::omp::message::{Attribution, Custom, FileMention, Message};
 use crate::omp::world::World;
+use crate::shared::clock::fingerprint;
 use crate::shared::files::{MAX_READ_BYTES, numbered, read};
-use crate::shared::json::{Object, object};
+use crate::shared::json::{Json, Object, object};
 
 /// Each keyword, the type of the notice that it adds, and the tools without which it adds none.
 const KEYWORDS: [(&str, &str, &[&str]); 3] = [
     ("ultrathink", "ultrathink-notice", &[]),
-    ("orchestrate", "orchestrate-notice", &["task"]),
-    ("workflowz", "workflow-notice", &["task", "eval"]),
+    ("orchestrate", "orchestrate-notice", &[TASK.name]),
+    ("workflowz", "workflow-notice", &[TASK.name, EVAL.name]),
 ];
 
-impl Agent {
-    /// The hidden notices that go before a prompt. Their words are not omp's.
-    pub(super) fn keyword_notices(&self, prompt: &str) -> Vec<Message> {
-        let notice = |(keyword, custom_type, tools): (&str, _, &[&str])| {
-            (says(prompt, keyword) && tools.iter().all(|tool| self.has_tool(tool))).then(|| {
-                Message::Custom(std::rc::Rc::new(Custom {
-                    custom_type,
-                    content: format!(
-                        "<system-notice>\nThe prompt says {keyword}.\n</system-notice>"
-                    ),
-                    display: false,
-                    attribution: Attribution::User,
-                    details: None,
-                    timestamp: self.world.clock.now_ms(),
-                }))
-            })
+/// The hidden notices that go before a prompt. Their words are not omp's.
+pub(super) fn keyword_notices(agent: &Agent, prompt: &str) -> Vec<Message> {
+    let notice = |(keyword, custom_type, tools): (&str, _, &[&str])| {
+        (says(prompt, keyword) && tools.iter().all(|tool| agent.has_tool(tool))).then(|| {
+            Message::Custom(std::rc::Rc::new(Custom {
+                custom_type,
+                content: format!("<system-notice>\nThe prompt says {keyword}.\n</system-notice>"),
+                display: false,
+                attribution: Attribution::User,
+                details: None,
+                timestamp: agent.world.clock.now_ms(),
+            }))
+        })
+    };
+    KEYWORDS.into_iter().filter_map(notice).collect()
+}
+
+/// The hidden notice that goes before a prompt with images, which no scenario's model can see.
+/// Its words and file names are not omp's.
+pub(super) fn image_notice(world: &World, images: &[Json]) -> Option<Message> {
+    let describe = |image: &Json| {
+        let name = fingerprint(image["data"].as_str().unwrap_or_default());
+        let extension = match image["mimeType"].as_str().and_then(|it| it.split_once('/')) {
+            Some((_, "jpeg")) => "jpg",
+            Some((_, subtype)) => subtype,
+            None => "png",
         };
-        KEYWORDS.into_iter().filter_map(notice).collect()
-    }
+        let text = format!(
+            "<image path=\"local://image-{name:x}.{extension}\">\n[No model can see this image.]\n</image>"
+        );
+        object! {"type": "text", "text": text}
+    };
+    (!images.is_empty()).then(|| {
+        let notice = object! {
+            "role": "custom",
+            "customType": "image-attachment-description",
+            "content": Json::from_iter(images.iter().map(describe)),
+            "display": false,
+            "attribution": "user",
+            "timestamp": world.clock.now_ms(),
+        };
+        Message::Other(notice.into())
+    })
 }
 
 /// Whether the keyword stands alone in prose: not in a name, a path, a call, code or an element.

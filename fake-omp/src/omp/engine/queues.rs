@@ -1,12 +1,11 @@
-//! What waits to be told to the model: steering, follow-ups, the results of jobs and omp's reminders.
+//! The messages that wait for the model: steering, follow-ups, and notices for the next prompt.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use super::{Agent, Cause, start};
+use super::{Outlet, prompt};
 use crate::omp::message::{Message, Prompt, Role};
-use crate::omp::session::Entry;
 use crate::shared::json::Json;
 
 /// When the model hears a message that is sent during a run.
@@ -18,119 +17,96 @@ pub(crate) enum Queue {
     FollowUp,
 }
 
-#[derive(Default)]
-pub(super) struct Queues {
+pub(crate) struct Queues {
+    out: Rc<Outlet>,
+    is_child: bool,
     steering: RefCell<VecDeque<Message>>,
     follow_ups: RefCell<VecDeque<Message>>,
-    /// Notices that go with the next prompt.
-    pub(super) with_next_prompt: RefCell<Vec<Message>>,
+    for_next_prompt: RefCell<Vec<Message>>,
+    /// After an abort, no follow-up begins a run until the user sends something.
+    is_paused: Cell<bool>,
 }
 
-impl Agent {
-    /// Queues text for the model. On an idle agent that may start a run.
-    pub(crate) fn queue(self: &Rc<Self>, text: &str, queue: Queue) {
-        self.queue_with(text, Vec::new(), queue);
+impl Queues {
+    pub(super) fn new(out: &Rc<Outlet>, is_child: bool) -> Self {
+        Self {
+            out: Rc::clone(out),
+            is_child,
+            steering: RefCell::default(),
+            follow_ups: RefCell::default(),
+            for_next_prompt: RefCell::default(),
+            is_paused: Cell::new(false),
+        }
     }
 
-    /// The same, with images.
-    pub(crate) fn queue_with(self: &Rc<Self>, text: &str, images: Vec<Json>, queue: Queue) {
-        let now = self.world.clock.now_ms();
-        let (queue, prompt) = match queue {
-            Queue::Steering => (&self.queues.steering, Prompt::steering(text, now)),
-            Queue::FollowUp => (&self.queues.follow_ups, Prompt::user(text, now)),
+    pub(super) fn push(&self, text: &str, images: Vec<Json>, queue: Queue) {
+        let now = self.out.world.clock.now_ms();
+        let (mut queue, prompt) = match queue {
+            Queue::Steering => (self.steering.borrow_mut(), Prompt::steering(text, now)),
+            Queue::FollowUp => (self.follow_ups.borrow_mut(), Prompt::user(text, now)),
         };
-        queue.borrow_mut().extend(self.image_notice(&images));
-        (queue.borrow_mut()).push_back(prompt.with_images(images).into());
-        self.aborted_by_user.set(false);
-        let agent = Rc::clone(self);
-        start(async move { agent.resume().await });
+        queue.extend(prompt::image_notice(&self.out.world, &images));
+        queue.push_back(prompt.with_images(images).into());
+        self.is_paused.set(false);
     }
 
-    /// How many messages wait.
-    pub(crate) fn queued(&self) -> usize {
-        let Queues {
-            steering,
-            follow_ups,
-            with_next_prompt,
-        } = &self.queues;
-        let (steering, follow_ups) = (steering.borrow(), follow_ups.borrow());
-        let is_notice = |message: &&Message| matches!(message, Message::Other(_));
-        let prompts = steering
-            .iter()
-            .chain(&*follow_ups)
-            .filter(|it| !is_notice(it));
-        prompts.count() + with_next_prompt.borrow().len()
+    pub(super) fn hold_for_next_prompt(&self, notice: Message) {
+        self.for_next_prompt.borrow_mut().push(notice);
     }
 
-    /// Whether a client's message waits.
-    pub(super) fn has_queued(&self) -> bool {
-        !self.queues.steering.borrow().is_empty() || !self.queues.follow_ups.borrow().is_empty()
+    pub(super) fn pause_follow_ups(&self) {
+        self.is_paused.set(true);
+    }
+
+    /// How many messages wait, less the notices about their images.
+    pub(crate) fn count(&self) -> usize {
+        let (steering, follow_ups) = (self.steering.borrow(), self.follow_ups.borrow());
+        let queued = steering.iter().chain(&*follow_ups);
+        let prompts = queued.filter(|message| !matches!(message, Message::Other(_)));
+        prompts.count() + self.for_next_prompt.borrow().len()
     }
 
     /// Whether an idle omp runs on what is queued. A follow-up needs something to follow.
-    pub(super) fn runs_on_queued(&self) -> bool {
+    pub(super) fn can_begin_run(&self) -> bool {
         let follows = matches!(self.last_role(), Some(Role::Assistant | Role::ToolResult));
-        !self.queues.steering.borrow().is_empty()
-            || (self.has_queued() && follows && !self.aborted_by_user.get())
+        !self.steering.borrow().is_empty()
+            || (!self.follow_ups.borrow().is_empty() && follows && !self.is_paused.get())
     }
 
     fn last_role(&self) -> Option<Role> {
-        self.session.borrow().context().last().and_then(Entry::role)
+        self.out.session.borrow().context().last()?.role()
     }
 
-    /// Runs on what waits, unless a run is under way.
-    pub(super) async fn resume(self: &Rc<Self>) {
-        if self.is_streaming() {
-            return;
+    /// The notices that go with a prompt, which also ends a pause.
+    pub(super) fn take_for_prompt(&self) -> Vec<Message> {
+        self.is_paused.set(false);
+        self.for_next_prompt.take()
+    }
+
+    /// The messages with which a run on the queues begins.
+    pub(super) fn take_for_run(&self) -> Vec<Message> {
+        let steering = self.with_steering(Vec::new());
+        // After a tool's result the model is asked first, unless that was a subagent's `yield`.
+        if steering.is_empty() && (self.is_child || self.last_role() == Some(Role::Assistant)) {
+            return self.take_follow_ups();
         }
-        if let Some(results) = self.jobs.take_results(&self.world) {
-            self.run(self.with_steering(vec![results]), Cause::Job)
-                .await;
-        } else if self.runs_on_queued() {
-            let mut queued = self.with_steering(Vec::new());
-            // After a tool's result the model is asked first, unless that was a subagent's `yield`.
-            if queued.is_empty() && (self.id.is_some() || self.last_role() == Some(Role::Assistant))
-            {
-                queued = self.take_follow_ups();
-            }
-            self.run(queued, Cause::Queue).await;
-        }
+        steering
     }
 
     pub(super) fn with_steering(&self, mut messages: Vec<Message>) -> Vec<Message> {
-        messages.extend(self.take(&self.queues.steering, self.world.toggles.get().all_steering));
+        messages.extend(self.take(&self.steering, self.out.world.toggles.get().all_steering));
         messages
     }
 
-    fn take_follow_ups(&self) -> Vec<Message> {
-        self.take(
-            &self.queues.follow_ups,
-            self.world.toggles.get().all_follow_ups,
-        )
+    pub(super) fn take_follow_ups(&self) -> Vec<Message> {
+        let all = self.out.world.toggles.get().all_follow_ups;
+        self.take(&self.follow_ups, all)
     }
 
     fn take(&self, queue: &RefCell<VecDeque<Message>>, all: bool) -> Vec<Message> {
-        let mut queue = queue.borrow_mut();
-        let count = if all && self.id.is_none() {
-            usize::MAX
-        } else {
-            1
+        if all && !self.is_child {
+            return queue.take().into();
         }
-        .min(queue.len());
-        Vec::from_iter(queue.drain(..count))
-    }
-
-    /// What the model hears after a turn. Results and follow-ups wait until it is `at_rest`, with no call to answer.
-    pub(super) fn take_queued(&self, at_rest: bool) -> Vec<Message> {
-        let mut messages = self.with_steering(Vec::new());
-        if at_rest && !messages.is_empty() {
-            return messages;
-        }
-        messages.extend(self.todo_nudge());
-        if at_rest {
-            messages.extend(self.jobs.take_results(&self.world));
-            messages.extend(self.take_follow_ups());
-        }
-        messages
+        queue.borrow_mut().pop_front().into_iter().collect()
     }
 }

@@ -2,28 +2,36 @@
 
 use regex::Regex;
 
-use super::failure::{Remedy, is_overflow};
+use super::failure::Remedy;
+use super::reminders::MAX_REMINDERS;
 use super::request::Answer;
-use super::{Agent, Pending};
+use super::{Agent, Todos};
 use crate::omp::event::{CompactionReason, Event};
-use crate::omp::message::{Assistant, Message, Prompt, StopReason, Usage};
+use crate::omp::message::{Assistant, Message, Prompt, StopReason};
 use crate::shared::json::Object;
-use crate::shared::release::{COMPACTS_AFTER_LENGTH, RETRIES_THINKING_ONLY};
+use crate::shared::release::{COMPACTS_AFTER_LENGTH, EARLY_FALLBACK_REPORT, RETRIES_THINKING_ONLY};
 
 /// How often omp asks again after each kind of useless answer.
 const ASKS_AGAIN: u32 = 3;
-const TODO_REMINDERS: u32 = 3;
 
 pub(super) enum Next {
     /// Another attempt, with a new `agent_start` and no `agent_end` before it.
     Again,
-    /// `agent_end`. It is not settled if omp has more work in mind.
-    End { settled: bool },
-    /// `agent_end`, without a look at the jobs that still run.
-    Halt,
+    End(Ending),
 }
 
-pub(super) const DONE: Next = Next::End { settled: true };
+/// How a run comes to its `agent_end`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ending {
+    /// The model is done, though a background job may wake it again.
+    Done,
+    /// omp has given up, and does not look at the jobs that still run.
+    Halted,
+    /// omp says that it has more work in mind.
+    Unsettled,
+}
+
+pub(super) const DONE: Next = Next::End(Ending::Done);
 
 /// What one run has tried so far.
 #[derive(Default)]
@@ -38,61 +46,66 @@ impl Recovery {
     /// Called for each answer, since a retry succeeds at the first good one.
     pub(super) fn answered(&mut self, agent: &Agent, answer: &Answer) {
         let is_good = answer.remedy.is_none() && !answer.message.is_of_no_use();
-        self.recovered = is_good && agent.retries_succeeded(answer);
+        if is_good {
+            agent.models.credit();
+            if agent.world.release.has(EARLY_FALLBACK_REPORT) {
+                agent.models.report_fallback();
+            }
+        }
+        self.recovered = is_good && agent.retries.succeeded(answer);
     }
 
     pub(super) async fn after(&mut self, agent: &Agent, answer: &Answer) -> Next {
         let last = &*answer.message;
         if answer.remedy.is_none() && !last.is_of_no_use() {
-            agent.report_fallback();
+            agent.models.report_fallback();
         }
         let is_whole = matches!(last.stop_reason, StopReason::Stop | StopReason::ToolUse);
-        if agent.work.borrow().yielded.is_some() {
+        if agent.work.borrow().has_yielded() {
             return DONE;
         } else if is_whole && last.is_of_no_use() {
             return self.after_nothing(agent, answer);
         }
         self.empty_stops = 0;
         if is_whole && !last.delivers() && agent.world.release.has(RETRIES_THINKING_ONLY) {
-            agent.nudge("You said you would continue, and stopped.");
+            nudge(agent, "You said you would continue, and stopped.");
             // omp cannot go straight on from an attempt that it has itself begun. It says that it
             // will, and never does, in any mode.
-            return match agent.continued.get() {
-                false => Next::Again,
-                true => Next::End { settled: false },
-            };
+            if agent.activity.is_continuation.get() {
+                return Next::End(Ending::Unsettled);
+            }
+            return Next::Again;
         }
-        self.classify(agent, last);
+        if last.error.is_none() {
+            // omp looks for an error in the answer that ends an attempt, and notes that there is none.
+            let note = |saved: &mut Object| saved.set("errorId", 0);
+            agent.session.borrow_mut().amend_answer(note);
+        }
         match answer.remedy {
             Some(Remedy::AskAgain) => {
-                agent.inject_rule();
+                agent.rules.inject();
                 Next::Again
             }
             Some(remedy) => after_failure(agent, answer, remedy).await,
-            None if last.stop_reason == StopReason::Length => self.after_length(agent, last).await,
-            None => {
-                agent.supersede_reads();
-                if last.calls().next().is_some() {
-                    DONE
-                } else if agent.is_nearly_full(last.usage) {
-                    agent.compact(CompactionReason::Threshold, last.usage).await
-                } else {
-                    self.remind(agent, last).await
-                }
-            }
+            None => self.after_success(agent, last).await,
         }
     }
 
-    /// omp looks for an error in the answer that ends an attempt, and leaves on it that there is none.
-    fn classify(&self, agent: &Agent, last: &Assistant) {
-        let mut session = agent.session.borrow_mut();
-        if last.error.is_none() {
-            session.amend_answer(|saved: &mut Object| saved.set("errorId", 0));
+    async fn after_success(&mut self, agent: &Agent, last: &Assistant) -> Next {
+        let is_cut = last.stop_reason == StopReason::Length;
+        let next = if is_cut {
+            self.after_length(agent, last).await
+        } else {
+            after_stop(agent, last).await
+        };
+        let is_reminded = next.is_none() && remind(agent, last).await;
+        // omp rewrites the transcript after a retry. If an exit, a compaction or a reminder comes
+        // while that is pending, it writes the file once more, now with the answer's `errorId`.
+        let compacts = is_cut && agent.world.release.has(COMPACTS_AFTER_LENGTH);
+        if self.recovered && (agent.out.exits_after_prompt() || compacts || is_reminded) {
+            agent.session.borrow_mut().rewrite();
         }
-        // An exit that overtakes the rewrite after a retry writes the file once more.
-        if self.recovered && !agent.frontend.waits_for(Pending::RetryReport) {
-            session.rewrite();
-        }
+        next.unwrap_or(if is_reminded { Next::Again } else { DONE })
     }
 
     fn after_nothing(&mut self, agent: &Agent, answer: &Answer) -> Next {
@@ -100,7 +113,7 @@ impl Recovery {
         (agent.session.borrow_mut()).discard_answer(&agent.world, &entry_id);
         if self.empty_stops < ASKS_AGAIN {
             self.empty_stops += 1;
-            agent.nudge("Stopped without actionable output.");
+            nudge(agent, "Stopped without actionable output.");
             return Next::Again;
         }
         let Assistant { content, usage, .. } = &*answer.message;
@@ -108,20 +121,19 @@ impl Recovery {
             true => "Assistant returned an empty stop after retry cap",
             false => "Assistant returned empty stop after retry cap",
         };
-        agent.retries_failed(error, Some(ASKS_AGAIN));
+        agent.retries.failed(error, Some(ASKS_AGAIN));
         DONE
     }
 
-    async fn after_length(&mut self, agent: &Agent, last: &Assistant) -> Next {
-        let world = &agent.world;
-        // The compaction overtakes the rewrite after a retry.
-        if self.recovered && world.release.has(COMPACTS_AFTER_LENGTH) {
-            agent.session.borrow_mut().rewrite();
-        }
-        if let Some(next) = agent.meet_length(last.usage, last.delivers()).await {
-            return next;
-        } else if last.delivers() || !world.toggles.get().compaction {
-            return self.remind(agent, last).await;
+    /// None if the answer stands, as if the model had stopped by itself.
+    async fn after_length(&mut self, agent: &Agent, last: &Assistant) -> Option<Next> {
+        let (world, model) = (&agent.world, agent.models.current());
+        let compacted = agent
+            .compactor
+            .after_length(&model, last.usage, last.delivers())
+            .await;
+        if compacted.is_some() || last.delivers() || !world.toggles.get().compaction {
+            return compacted;
         }
         agent.session.borrow_mut().step_back_from_answer();
         self.length_stops += 1;
@@ -130,115 +142,87 @@ impl Recovery {
             return world.refuse(what).await;
         }
         agent.session.borrow_mut().forget_answer();
-        agent.nudge("Previous response hit the output limit.");
-        Next::Again
+        nudge(agent, "Previous response hit the output limit.");
+        Some(Next::Again)
     }
+}
 
-    /// Reminds a top-level agent of its open todos, unless it ignored the last reminder, or waits
-    /// for a job or for the user.
-    async fn remind(&mut self, agent: &Agent, last: &Assistant) -> Next {
-        let (todos, mut reminders) = (agent.todos.borrow().clone(), agent.reminders.get());
-        let open = todos.to_remind_of();
-        if reminders.is_unheeded || reminders.given == TODO_REMINDERS || agent.id.is_some() {
-            return DONE;
-        } else if open.is_empty() {
-            reminders.given = 0;
-            agent.reminders.set(reminders);
-            return DONE;
-        } else if agent.has_jobs() || asks_the_user(last) {
-            return DONE;
-        }
-        agent.world.refuse_settings(&["todo."]).await;
-        (reminders.is_unheeded, reminders.changes) = (true, 0);
-        reminders.given += 1;
-        agent.reminders.set(reminders);
-        agent.emit(Event::TodoReminder {
-            todos: &open,
-            attempt: reminders.given,
-            max_attempts: TODO_REMINDERS,
-        });
-        let text = todos.reminder(reminders.given, TODO_REMINDERS);
-        let reminder = Prompt::developer(&text, agent.world.clock.peek_ms()).into();
-        agent.record(&reminder);
-        // It overtakes the rewrite after a retry, as an exit does.
-        if self.recovered {
-            agent.session.borrow_mut().rewrite();
-        }
-        agent.script.borrow_mut().hear(&[reminder]);
-        Next::Again
+/// None if nothing stands in the way of a reminder.
+async fn after_stop(agent: &Agent, last: &Assistant) -> Option<Next> {
+    supersede_reads(agent);
+    if last.calls().next().is_some() {
+        Some(DONE)
+    } else if agent.compactor.is_nearly_full(last.usage) {
+        let reason = CompactionReason::Threshold;
+        Some(agent.compactor.compact(reason, last.usage).await)
+    } else {
+        None
     }
+}
+
+/// omp reads the todo list from the transcript again whenever it has rewritten that.
+fn supersede_reads(agent: &Agent) {
+    if agent.compactor.supersede_reads() {
+        agent.todos.replace(Todos::restore(&agent.session.borrow()));
+    }
+}
+
+/// Reminds a top-level agent of its open todos if that is due, and tells whether it was.
+async fn remind(agent: &Agent, last: &Assistant) -> bool {
+    if agent.id.is_some() {
+        return false;
+    }
+    let open = agent.todos.borrow().open_tasks();
+    let is_waiting = || agent.has_jobs() || asks_the_user(last);
+    let Some(attempt) = agent
+        .reminders
+        .borrow_mut()
+        .next(!open.is_empty(), is_waiting)
+    else {
+        return false;
+    };
+    agent.world.refuse_settings(&["todo."]).await;
+    agent.out.emit(Event::TodoReminder {
+        todos: &open,
+        attempt,
+        max_attempts: MAX_REMINDERS,
+    });
+    let text = agent.todos.borrow().reminder(attempt, MAX_REMINDERS);
+    let reminder = Prompt::developer(&text, agent.world.clock.peek_ms()).into();
+    agent.out.record(&reminder);
+    agent.script.borrow_mut().hear(&[reminder]);
+    true
 }
 
 async fn after_failure(agent: &Agent, answer: &Answer, remedy: Remedy) -> Next {
     let last = &*answer.message;
-    if last.stop_reason == StopReason::Error && agent.retry(answer).await {
+    if last.stop_reason == StopReason::Error && agent.retries.retry(answer, &agent.models).await {
         return Next::Again;
     }
     let mut next = DONE;
     if remedy == Remedy::Compact {
-        next = agent.meet_overflow().await;
+        next = agent.compactor.after_overflow().await;
     } else if last.is_refusal() {
         let mut session = agent.session.borrow_mut();
         agent.refusal.replace(session.last_answer());
         session.forget_answer();
     } else {
-        agent.save_failure(answer);
+        agent.retries.save_failure(answer);
     }
     if remedy != Remedy::Compact {
-        agent.supersede_reads();
+        supersede_reads(agent);
     }
-    agent.retries_failed(last.error_message().unwrap_or_default(), None);
+    agent
+        .retries
+        .failed(last.error_message().unwrap_or_default(), None);
     next
 }
 
-impl Agent {
-    /// Before a prompt omp looks at the last answer again, and does about its size what it did before.
-    pub(super) async fn look_back(&self) {
-        let last = self.session.borrow().last_answer().unwrap_or_default();
-        let model = self.model();
-        if (&last.provider, &last.model) != (&model.provider, &model.id) {
-            return;
-        }
-        let has_call = last.blocks().iter().any(|block| block.name.is_some());
-        if last.stop_reason == Some(StopReason::Length) {
-            let delivers = has_call || !last.text().trim().is_empty();
-            self.meet_length(last.usage, delivers).await;
-        } else if is_overflow(last.error_id) {
-            self.meet_overflow().await;
-        }
-    }
-
-    /// What follows if it has tried to compact.
-    async fn meet_length(&self, usage: Usage, delivers: bool) -> Option<Next> {
-        let compacts = self.world.release.has(COMPACTS_AFTER_LENGTH) || self.is_nearly_full(usage);
-        if !compacts && delivers {
-            let (model, tokens) = (self.model(), usage.output);
-            self.warn(&format!(
-                "Response hit the {model} output limit ({tokens} tokens) and was truncated."
-            ));
-        } else if !self.world.toggles.get().compaction {
-            self.session.borrow_mut().forget_answer();
-        } else if compacts {
-            self.session.borrow_mut().step_back_from_answer();
-            return Some(self.compact(CompactionReason::Incomplete, usage).await);
-        }
-        None
-    }
-
-    async fn meet_overflow(&self) -> Next {
-        if !self.world.toggles.get().compaction {
-            self.session.borrow_mut().forget_answer();
-        }
-        self.compact(CompactionReason::Overflow, Usage::default())
-            .await
-    }
-
-    /// Tells the model to go on, with no event and no entry. Only the opening words are omp's.
-    fn nudge(&self, words: &str) {
-        let text = format!("<system-injection>\n{words}\n</system-injection>");
-        let message = Message::from(Prompt::developer(&text, self.world.clock.peek_ms()));
-        self.session.borrow_mut().add_unsaved(&message);
-    }
+/// Tells the model to go on, with no event and no entry. Only the opening words are omp's.
+fn nudge(agent: &Agent, words: &str) {
+    let text = format!("<system-injection>\n{words}\n</system-injection>");
+    let message = Message::from(Prompt::developer(&text, agent.world.clock.peek_ms()));
+    agent.session.borrow_mut().add_unsaved(&message);
 }
 
 /// Whether the reply's last line is a question to the user, or asks them to decide.

@@ -10,14 +10,12 @@ use std::future;
 use std::rc::Rc;
 
 use super::failure::{Failure, INTERRUPT, RULE, Remedy};
-use super::{Agent, Interruption};
+use super::{Agent, Interruption, tools};
 use crate::omp::event::Event;
 use crate::omp::message::{Assistant, Message, StopReason};
 use crate::omp::session::ReplyUsed;
 use crate::shared::json::object;
-use crate::shared::release::{
-    COMPACTION_EPOCHS, COMPLETED_AT, EARLY_START_ENTRIES, NESTED_YIELD, RULE_ERROR_ID,
-};
+use crate::shared::release::{COMPACTION_EPOCHS, COMPLETED_AT, EARLY_START_ENTRIES, RULE_ERROR_ID};
 use crate::shared::scenario::{Cut, Finish, Part, Reply, Tool};
 use draft::Draft;
 use repetition::Repetition;
@@ -34,164 +32,155 @@ pub(super) struct Answer {
     pub(super) remedy: Option<Remedy>,
 }
 
-impl Agent {
-    pub(super) async fn ask(&self) -> Answer {
-        let world = &*self.world;
-        let mut draft = Draft::new(self);
-        if let Some(Interruption::Asked(_)) = self.interrupted() {
-            draft.discard();
-        }
-        let mut used = None;
-        let outcome = self.unless_interrupted(async {
-            // A real request lets all else run: signals, commands and other agents.
-            tokio::task::yield_now().await;
-            let next = self
-                .script
-                .borrow_mut()
-                .next(world, self.id.as_deref(), &self.model());
-            let (reply, mark) =
-                next.map_err(|problem| Failure::complaint(world.complain(problem)))?;
-            used = Some(mark);
-            self.stream(reply, &mut draft).await
-        });
-        let failure = (outcome.await).map_or_else(
-            |why| Some(Failure::interrupted(why, self.continued.get())),
-            Result::err,
-        );
-        let remedy = failure.as_ref().map(|failure| failure.remedy);
-        let (message, tools) = draft.finish(failure);
-        if self.id.is_some() {
-            self.work.borrow_mut().count(&world.release, &message);
-        }
-
-        let ended = self.as_ended(message.clone());
-        // Saved first: a driver that kills omp on seeing the message can still resume.
-        let entry_id = self.keep(ended.clone(), used);
-        self.emit(Event::MessageEnd {
-            message: &Message::Assistant(ended.into()),
-        });
-        Answer {
-            message: message.into(),
-            entry_id: entry_id.into(),
-            tools,
-            remedy,
-        }
+pub(super) async fn ask(agent: &Agent) -> Answer {
+    let world = &*agent.world;
+    let mut draft = Draft::new(agent);
+    if let Some(Interruption::Asked(_)) = agent.activity.interrupted() {
+        draft.discard();
+    }
+    let mut used = None;
+    let outcome = agent.activity.unless_interrupted(async {
+        // A real request lets all else run: signals, commands and other agents.
+        tokio::task::yield_now().await;
+        let (child, model) = (agent.id.as_deref(), agent.models.current());
+        let next = agent.script.borrow_mut().next(world, child, &model);
+        let (reply, mark) = next.map_err(|problem| Failure::complaint(world.complain(problem)))?;
+        used = Some(mark);
+        stream(agent, reply, &mut draft).await
+    });
+    let failure = (outcome.await).map_or_else(
+        |why| {
+            Some(Failure::interrupted(
+                why,
+                agent.activity.is_continuation.get(),
+            ))
+        },
+        Result::err,
+    );
+    let remedy = failure.as_ref().map(|failure| failure.remedy);
+    let (message, tools) = draft.finish(failure);
+    if agent.id.is_some() {
+        agent.work.borrow_mut().count(&world.release, &message);
     }
 
-    /// Puts an answer in the context and, unless omp holds it back, in the transcript.
-    fn keep(&self, mut answer: Assistant, used: Option<ReplyUsed>) -> Option<String> {
-        if self.left.get() {
-            return None;
-        }
-        if answer.skips_its_calls() && self.world.release.has(EARLY_START_ENTRIES) {
-            for call in answer.calls() {
-                self.record_start(call);
-            }
-        }
-        let (mut session, usage) = (self.session.borrow_mut(), answer.usage);
-        if let Some(used) = used {
-            session.note_use(None, used);
-        }
-        if answer.is_refusal() || answer.is_empty_error() {
-            session.add_unsaved(&Message::Assistant(answer.into()));
-            return None;
-        }
-        answer.context_snapshot = answer.error.is_none().then(|| {
-            object! {
-                "promptTokens": usage.input + usage.cache_read + usage.cache_write,
-                "nonMessageTokens": 0,
-                "compactionEpoch": self.world.release.has(COMPACTION_EPOCHS).then_some(self.compactions.get()),
-            }
-        });
-        Some(session.add(&self.world, &Message::Assistant(answer.into())))
+    let ended = as_ended(agent, message.clone());
+    // Saved first: a driver that kills omp on seeing the message can still resume.
+    let entry_id = keep(agent, ended.clone(), used);
+    agent.out.emit(Event::MessageEnd {
+        message: &Message::Assistant(ended.into()),
+    });
+    Answer {
+        message: message.into(),
+        entry_id: entry_id.into(),
+        tools,
+        remedy,
     }
+}
 
-    /// Adds what omp puts on the copy in `message_end` and the transcript alone.
-    fn as_ended(&self, mut message: Assistant) -> Assistant {
-        if message.stop_reason == StopReason::Aborted
-            && let Some(error) = &mut message.error
-        {
-            match self.interrupted() {
-                Some(Interruption::Asked(_)) => error.id = Some(INTERRUPT),
-                None => error.id = self.world.release.has(RULE_ERROR_ID).then_some(RULE),
-                Some(Interruption::Signal | Interruption::Deadline) => {}
-            }
-        }
-        if self.world.release.has(COMPLETED_AT) {
-            message.completed_at = Some(self.world.clock.now_ms());
-        }
-        message
+/// Puts an answer in the context and, unless omp holds it back, in the transcript.
+fn keep(agent: &Agent, mut answer: Assistant, used: Option<ReplyUsed>) -> Option<String> {
+    if agent.out.is_muted() {
+        return None;
     }
+    if answer.skips_its_calls() && agent.world.release.has(EARLY_START_ENTRIES) {
+        for call in answer.calls() {
+            tools::record_start(agent, call);
+        }
+    }
+    let (mut session, usage) = (agent.session.borrow_mut(), answer.usage);
+    if let Some(used) = used {
+        session.note_use(None, used);
+    }
+    if answer.is_refusal() || answer.is_empty_error() {
+        session.add_unsaved(&Message::Assistant(answer.into()));
+        return None;
+    }
+    answer.context_snapshot = answer.error.is_none().then(|| {
+        object! {
+            "promptTokens": usage.prompt_tokens(),
+            "nonMessageTokens": 0,
+            "compactionEpoch": agent.world.release.has(COMPACTION_EPOCHS).then_some(agent.compactor.count()),
+        }
+    });
+    Some(session.add(&agent.world, &Message::Assistant(answer.into())))
+}
 
-    async fn stream(&self, reply: &Reply, draft: &mut Draft<'_>) -> Result<(), Failure> {
-        let world = &*self.world;
-        world.clock.wait(reply.delay_ms).await;
-        if let Some(error) = &reply.error {
-            return Err(Failure::http(world, &self.model(), error));
-        }
-        draft.respond(self.script.borrow().requests(), reply);
-        let mut guard = Repetition::new(world.scenario.settings.loop_guard == Some(true));
-        let mut hold = reply.hold.as_deref();
-        for (index, part) in reply.parts().enumerate() {
-            if let Part::Tool(_) = part {
-                self.wait_at(hold.take()).await?;
-            }
-            draft.part(index, part);
-            let deltas = match part {
-                Part::Thinking(text, _) | Part::Text(text, _) => text.deltas(),
-                Part::Tool(tool) => {
-                    draft.call(self.nested(tool).as_ref().unwrap_or(tool));
-                    self.enforce_rules(draft.message()).await?;
-                    continue;
-                }
-            };
-            for delta in deltas.iter().filter(|delta| !delta.is_empty()) {
-                guard.push(delta).inspect_err(|_| draft.discard())?;
-                match matches!(part, Part::Thinking(..)) {
-                    true => draft.reason(delta),
-                    false => draft.write(delta),
-                }
-                self.enforce_rules(draft.message()).await?;
-            }
-        }
-        self.wait_at(hold).await?;
-        match reply.cut {
-            Some(Cut::Hang) => return future::pending().await,
-            Some(_)
-                if draft.message().model.has_blocks() && draft.message().calls().count() > 0 =>
-            {
-                let api = draft.message().model.api.as_str();
-                return world
-                    .refuse(format!("a stream of {api} that breaks after a tool call"))
-                    .await;
-            }
-            Some(cut) => {
-                draft.break_off();
-                return Err(Failure::cut(cut, draft.message()));
-            }
-            None => {}
-        }
-        guard.check().inspect_err(|_| draft.discard())?;
-        draft.close();
-        draft.complete(reply);
-        match reply.finish_reason() {
-            Finish::ContentFilter => Err(Failure::content_filter(draft.message().model.api)),
-            Finish::Stop | Finish::Length | Finish::ToolCalls => Ok(()),
+/// Adds what omp puts on the copy in `message_end` and the transcript alone.
+fn as_ended(agent: &Agent, mut message: Assistant) -> Assistant {
+    if message.stop_reason == StopReason::Aborted
+        && let Some(error) = &mut message.error
+    {
+        match agent.activity.interrupted() {
+            Some(Interruption::Asked(_)) => error.id = Some(INTERRUPT),
+            None => error.id = agent.world.release.has(RULE_ERROR_ID).then_some(RULE),
+            Some(Interruption::Signal | Interruption::Deadline) => {}
         }
     }
+    if agent.world.release.has(COMPLETED_AT) {
+        message.completed_at = Some(agent.world.clock.now_ms());
+    }
+    message
+}
 
-    /// A call of `yield` as a model would fit it to the tool of a release that wants it nested.
-    fn nested(&self, tool: &Tool) -> Option<Tool> {
-        let is_flat = tool.name == "yield" && !tool.args.contains_key("result");
-        (is_flat && self.id.is_some() && self.world.release.has(NESTED_YIELD)).then(|| {
-            let mut nested = tool.clone();
-            nested.args = object! {"result": tool.args.clone()};
-            nested
-        })
+async fn stream(agent: &Agent, reply: &Reply, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    let world = &*agent.world;
+    world.clock.wait(reply.delay_ms).await;
+    if let Some(error) = &reply.error {
+        return Err(Failure::http(world, &agent.models.current(), error));
     }
+    draft.respond(agent.script.borrow().requests(), reply);
+    let mut guard = Repetition::new(world.scenario.settings.loop_guard == Some(true));
+    let mut hold = reply.hold.as_deref();
+    for (index, part) in reply.parts().enumerate() {
+        if let Part::Tool(_) = part {
+            wait_at(agent, hold.take()).await?;
+        }
+        draft.part(index, part);
+        let deltas = match part {
+            Part::Thinking(text, _) | Part::Text(text, _) => text.deltas(),
+            Part::Tool(tool) => {
+                draft.call(tools::nested_yield(agent, tool).as_ref().unwrap_or(tool));
+                agent.rules.enforce(draft.message()).await?;
+                continue;
+            }
+        };
+        for delta in deltas.iter().filter(|delta| !delta.is_empty()) {
+            guard.push(delta).inspect_err(|_| draft.discard())?;
+            match matches!(part, Part::Thinking(..)) {
+                true => draft.reason(delta),
+                false => draft.write(delta),
+            }
+            agent.rules.enforce(draft.message()).await?;
+        }
+    }
+    wait_at(agent, hold).await?;
+    match reply.cut {
+        Some(Cut::Hang) => return future::pending().await,
+        Some(_) if draft.message().model.has_blocks() && draft.message().calls().count() > 0 => {
+            let api = draft.message().model.api.as_str();
+            let what = format!("a stream of {api} that breaks after a tool call");
+            return world.refuse(what).await;
+        }
+        Some(cut) => {
+            draft.break_off();
+            return Err(Failure::cut(cut, draft.message()));
+        }
+        None => {}
+    }
+    guard.check().inspect_err(|_| draft.discard())?;
+    draft.close();
+    draft.complete(reply);
+    match reply.finish_reason() {
+        Finish::ContentFilter => Err(Failure::content_filter(draft.message().model.api)),
+        Finish::Stop | Finish::Length | Finish::ToolCalls => Ok(()),
+    }
+}
 
-    async fn wait_at(&self, gate: Option<&str>) -> Result<(), Failure> {
-        let Some(name) = gate else { return Ok(()) };
-        self.world.pass_gate(name).await.map_err(Failure::complaint)
-    }
+async fn wait_at(agent: &Agent, gate: Option<&str>) -> Result<(), Failure> {
+    let Some(name) = gate else { return Ok(()) };
+    agent
+        .world
+        .pass_gate(name)
+        .await
+        .map_err(Failure::complaint)
 }

@@ -1,15 +1,15 @@
 //! Trying a failed request again, on the same model or the next of the chain.
 
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::Agent;
+use super::Outlet;
 use super::failure::{Remedy, is_quota};
-use super::frontend::Pending;
+use super::models::Models;
 use super::request::Answer;
 use crate::omp::event::Event;
 use crate::omp::message::Assistant;
 use crate::shared::json::{Object, object};
-use crate::shared::release::EARLY_FALLBACK_REPORT;
 
 /// omp's defaults and caps, the same on every release modelled.
 const RETRIES: u32 = 10;
@@ -26,24 +26,34 @@ struct Retried {
 }
 
 /// The retries under way. They outlast a run that is aborted, and end at the next good answer.
-#[derive(Default)]
 pub(super) struct Retries {
-    attempt: u32,
-    retried: Vec<Retried>,
+    out: Rc<Outlet>,
+    attempt: Cell<u32>,
+    retried: RefCell<Vec<Retried>>,
 }
 
-impl Agent {
-    /// Ends the retries after an answer that is of use, and tells whether there were any.
-    pub(super) fn retries_succeeded(&self, good: &Answer) -> bool {
-        self.credit_model();
-        if self.world.release.has(EARLY_FALLBACK_REPORT) {
-            self.report_fallback();
+impl Retries {
+    pub(super) fn new(out: &Rc<Outlet>) -> Self {
+        Self {
+            out: Rc::clone(out),
+            attempt: Cell::new(0),
+            retried: RefCell::default(),
         }
-        let Retries { attempt, retried } = self.retries.take();
+    }
+
+    /// Ends the retries. Returns how many there were, and the failures that are in the transcript.
+    fn take(&self) -> (u32, Vec<Retried>) {
+        (self.attempt.take(), self.retried.take())
+    }
+
+    /// Ends the retries after an answer that is of use, and tells whether there were any.
+    pub(super) fn succeeded(&self, good: &Answer) -> bool {
+        let (attempt, retried) = self.take();
         if attempt > 0 {
             let errors = self.mark_retried(retried, Some(&good.message));
-            if !good.tools.is_empty() || self.frontend.waits_for(Pending::RetryReport) {
-                self.emit(Event::AutoRetryEnd {
+            // omp defers this event until the prompt has returned, unless a call comes first.
+            if !good.tools.is_empty() || !self.out.exits_after_prompt() {
+                self.out.emit(Event::AutoRetryEnd {
                     success: true,
                     attempt,
                     final_error: None,
@@ -55,16 +65,16 @@ impl Agent {
     }
 
     /// Reports that the retries have failed. With none under way it reports `otherwise` attempts, if any.
-    pub(super) fn retries_failed(&self, error: &str, otherwise: Option<u32>) {
-        let made = Some(self.retries.take().attempt).filter(|&attempt| attempt > 0);
+    pub(super) fn failed(&self, error: &str, otherwise: Option<u32>) {
+        let made = Some(self.take().0).filter(|&attempt| attempt > 0);
         if let Some(attempt) = made.or(otherwise) {
             self.report_failure(attempt, error, None);
         }
     }
 
     /// Whether omp tries again after this error.
-    pub(super) async fn retry(&self, answer: &Answer) -> bool {
-        let (world, failed) = (&self.world, &*answer.message);
+    pub(super) async fn retry(&self, answer: &Answer, models: &Models) -> bool {
+        let (world, failed) = (&self.out.world, &*answer.message);
         let wait_ms = match answer.remedy {
             _ if !world.toggles.get().retry || world.broken() => return false,
             Some(Remedy::Retry { wait_ms }) => Some(wait_ms),
@@ -74,16 +84,17 @@ impl Agent {
         };
         // A request is not made again once the user has seen some of its answer.
         let has_calls = failed.calls().next().is_some();
-        let is_seen = (failed.speaks() && self.frontend.shows_text())
+        let printing = self.out.frontend.printing();
+        let is_seen = (failed.speaks() && printing.is_none_or(|it| it.streams_text))
             || (has_calls && wait_ms.is_none() && !failed.is_refusal());
         if is_seen && answer.remedy != Some(Remedy::Resume) {
             return false;
         }
         (world.refuse_settings(&["retry.fallback", "retry.modelFallback"])).await;
-        let attempt = self.retries.borrow().attempt + 1;
+        let attempt = self.attempt.get() + 1;
         let is_spent = attempt > self.max_attempts();
         let may_switch = !(failed.discarded || is_spent && failed.is_refusal());
-        if may_switch && self.fall_back(failed, wait_ms.unwrap_or(0)) {
+        if may_switch && models.fall_back(failed, wait_ms.unwrap_or(0)) {
             // A new model gets the spent retries all again.
             self.begin_retry(answer, if is_spent { 1 } else { attempt }, None);
             return true;
@@ -92,14 +103,12 @@ impl Agent {
             return false;
         }
         world.refuse_settings(&["retry."]).await;
-        let (wait_ms, error) = (
-            wait_ms.unwrap_or(0),
-            failed.error_message().unwrap_or_default(),
-        );
+        let wait_ms = wait_ms.unwrap_or(0);
+        let error = failed.error_message().unwrap_or_default();
         if is_spent {
             self.give_up(attempt - 1, error, answer);
         } else if wait_ms > MAX_WAIT_MS {
-            self.retries.take();
+            self.take();
             let error = format!(
                 "Provider requested {wait_ms}ms wait, exceeds retry.maxDelayMs ({MAX_WAIT_MS}ms). \
                  Original error: {error}"
@@ -114,12 +123,12 @@ impl Agent {
 
     fn max_attempts(&self) -> u32 {
         // 0 only turns retrying off, and a client may turn it on again.
-        let retries = self.world.scenario.settings.retries;
+        let retries = self.out.world.scenario.settings.retries;
         retries.filter(|&retries| retries > 0).unwrap_or(RETRIES)
     }
 
     fn delay_ms(&self, attempt: u32, asked_ms: u64) -> f64 {
-        let backoff = (self.world.scenario.settings.retry_delay_ms)
+        let backoff = (self.out.world.scenario.settings.retry_delay_ms)
             .unwrap_or(RETRY_DELAY_MS)
             .saturating_mul(2u64.saturating_pow(attempt - 1))
             .min(MAX_BACKOFF_MS);
@@ -134,22 +143,23 @@ impl Agent {
     fn begin_retry(&self, answer: &Answer, attempt: u32, delay_ms: Option<f64>) {
         let failed = &answer.message;
         let entry_id = self.save_failure(answer);
-        self.emit(Event::AutoRetryStart {
+        self.out.emit(Event::AutoRetryStart {
             attempt,
             max_attempts: self.max_attempts(),
             delay_ms: delay_ms.unwrap_or(0.0),
             error_message: failed.error_message().unwrap_or_default(),
             error_id: failed.error.as_ref().and_then(|error| error.id),
         });
-        // One with calls is followed by their results, and so stays.
-        self.session.borrow_mut().forget_answer();
+        // An answer with calls stays in the context, since their results follow it.
+        self.out.session.borrow_mut().forget_answer();
         if failed.discarded {
             let text = "<system-interrupt reason=\"thinking_loop_detected\">\nDo not repeat yourself.\n</system-interrupt>";
-            self.record(&self.notice("thinking-loop-redirect", text.into(), None));
+            self.out
+                .record(&self.out.notice("thinking-loop-redirect", text.into(), None));
         }
-        let mut retries = self.retries.borrow_mut();
-        retries.attempt = attempt;
-        retries.retried.extend(entry_id.map(|entry_id| Retried {
+        self.attempt.set(attempt);
+        let mut retried = self.retried.borrow_mut();
+        retried.extend(entry_id.map(|entry_id| Retried {
             entry_id,
             failed: Rc::clone(failed),
             attempt,
@@ -161,9 +171,9 @@ impl Agent {
     fn give_up(&self, attempts: u32, error: &str, answer: &Answer) {
         let noun = if attempts == 1 { "retry" } else { "retries" };
         let text = format!("Retry budget exhausted after {attempts} {noun}: {error}");
-        (self.session.borrow_mut()).amend_answer(|last| last.set("errorMessage", &text));
+        (self.out.session.borrow_mut()).amend_answer(|last| last.set("errorMessage", &text));
         self.save_failure(answer);
-        let errors = self.mark_retried(self.retries.take().retried, None);
+        let errors = self.mark_retried(self.take().1, None);
         self.report_failure(attempts, error, Some(&errors));
     }
 
@@ -172,7 +182,7 @@ impl Agent {
     pub(super) fn save_failure(&self, answer: &Answer) -> Option<String> {
         let mut entry_id = answer.entry_id.borrow_mut();
         if entry_id.is_none() && answer.message.is_empty_error() {
-            *entry_id = Some(self.session.borrow_mut().save_answer(&self.world));
+            *entry_id = Some(self.out.session.borrow_mut().save_answer(&self.out.world));
         }
         entry_id.clone()
     }
@@ -191,7 +201,7 @@ impl Agent {
                 "kind": "auto-retry",
                 "status": if success.is_some() { "recovered" } else { "superseded" },
                 "attempt": retried.attempt,
-                "recoveredAt": success.map(|_| self.world.clock.iso()),
+                "recoveredAt": success.map(|_| self.out.world.clock.iso()),
                 "recovery": kind,
                 "note": note,
                 "supersededBy": success.map(|good| object! {
@@ -202,7 +212,7 @@ impl Agent {
                 }),
             };
             let mark = |saved: &mut Object| saved.set("retryRecovery", recovery.clone());
-            self.session.borrow_mut().amend(&retried.entry_id, mark);
+            self.out.session.borrow_mut().amend(&retried.entry_id, mark);
             let key = format!(
                 "assistant:{}:{}:{}:{}:error",
                 failed.timestamp,
@@ -214,13 +224,13 @@ impl Agent {
         };
         let errors = Vec::from_iter(retried.into_iter().map(describe));
         if !errors.is_empty() {
-            self.session.borrow_mut().rewrite();
+            self.out.session.borrow_mut().rewrite();
         }
         errors
     }
 
     fn report_failure(&self, attempt: u32, error: &str, retry_errors: Option<&[Object]>) {
-        self.emit(Event::AutoRetryEnd {
+        self.out.emit(Event::AutoRetryEnd {
             success: false,
             attempt,
             final_error: Some(error),

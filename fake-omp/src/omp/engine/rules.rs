@@ -3,12 +3,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::rc::Rc;
 
 use regex::Regex;
 use yaml_rust2::Yaml;
 
-use super::Agent;
+use super::Outlet;
 use super::failure::Failure;
 use crate::omp::config::parse_yaml;
 use crate::omp::event::Event;
@@ -29,18 +30,12 @@ struct Rule {
     patterns: Option<Vec<Regex>>,
 }
 
-/// The rules that have not applied yet, and the one that has just stopped a reply.
-#[derive(Default)]
-pub(super) struct Rules(RefCell<Vec<Rule>>, Cell<Option<Rule>>);
-
-impl Rules {
-    pub(super) fn read(cwd: &Path) -> Self {
-        let found = fs::read_dir(cwd.join(".omp/rules")).into_iter().flatten();
-        let mut paths = Vec::from_iter(found.flatten().map(|entry| entry.path()));
-        paths.sort();
-        let rules = paths.into_iter().filter_map(Rule::read).collect();
-        Self(RefCell::new(rules), Cell::new(None))
-    }
+pub(super) struct Rules {
+    out: Rc<Outlet>,
+    /// Those that have not applied yet.
+    waiting: RefCell<Vec<Rule>>,
+    /// The one that has just stopped a reply.
+    triggered: Cell<Option<Rule>>,
 }
 
 impl Rule {
@@ -121,51 +116,66 @@ fn strings(value: &Yaml) -> Vec<String> {
         .collect()
 }
 
-impl Agent {
+impl Rules {
+    pub(super) fn read(out: &Rc<Outlet>) -> Self {
+        let mut paths = Vec::new();
+        if !out.world.args.no_rules
+            && let Ok(found) = fs::read_dir(out.session.borrow().cwd.join(".omp/rules"))
+        {
+            paths.extend(found.flatten().map(|entry| entry.path()));
+        }
+        paths.sort();
+        Self {
+            out: Rc::clone(out),
+            waiting: RefCell::new(paths.into_iter().filter_map(Rule::read).collect()),
+            triggered: Cell::new(None),
+        }
+    }
+
     /// Fails a reply whose last block has come to match a rule.
-    pub(super) async fn enforce_rules(&self, so_far: &Assistant) -> Result<(), Failure> {
+    pub(super) async fn enforce(&self, so_far: &Assistant) -> Result<(), Failure> {
         let Some(block) = so_far.content.last() else {
             return Ok(());
         };
-        let mut matched =
-            Vec::from_iter((self.rules.0.borrow_mut()).extract_if(.., |rule| rule.matches(block)));
-        let [rule] = &matched[..] else {
-            return match matched.is_empty() {
-                true => Ok(()),
-                false => {
-                    self.world
-                        .refuse("a reply that matches several stream rules")
-                        .await
-                }
-            };
+        let world = &self.out.world;
+        let mut matched: Vec<_> = self
+            .waiting
+            .borrow_mut()
+            .extract_if(.., |rule| rule.matches(block))
+            .collect();
+        let Some(rule) = matched.pop() else {
+            return Ok(());
         };
-        if !rule.is_played(block) {
-            return self
-                .world
-                .refuse(format!("the stream rule {}", rule.path.display()))
-                .await;
+        if !matched.is_empty() {
+            let what = "a reply that matches several stream rules";
+            return world.refuse(what).await;
+        } else if !rule.is_played(block) {
+            let what = format!("the stream rule {}", rule.path.display());
+            return world.refuse(what).await;
         }
-        self.world.refuse_settings(&["ttsr."]).await;
-        self.emit(Event::TtsrTriggered {
+        world.refuse_settings(&["ttsr."]).await;
+        self.out.emit(Event::TtsrTriggered {
             rules: &[rule.describe()],
         });
         let failure = Failure::rule(&rule.name());
-        self.rules.1.set(matched.pop());
+        self.triggered.set(Some(rule));
         Err(failure)
     }
 
     /// Drops the reply that a rule has stopped, and tells the model the rule.
-    pub(super) fn inject_rule(&self) {
-        let Some(rule) = self.rules.1.take() else {
+    pub(super) fn inject(&self) {
+        let Some(rule) = self.triggered.take() else {
             return;
         };
         let (name, path, body) = (rule.name(), rule.path.display(), &rule.body);
         let text = format!(
             "<system-interrupt reason=\"rule_violation\" rule=\"{name}\" path=\"{path}\">\n{body}\n</system-interrupt>"
         );
-        self.session.borrow_mut().forget_answer();
-        self.record(&self.notice("ttsr-injection", text, Some(object! {"rules": vec![&name]})));
+        self.out.session.borrow_mut().forget_answer();
+        let details = Some(object! {"rules": vec![&name]});
+        let notice = self.out.notice("ttsr-injection", text, details);
+        self.out.record(&notice);
         let record = Record::Fields("ttsr_injection", object! {"injectedRules": vec![name]});
-        self.session.borrow_mut().append(&self.world, &record);
+        self.out.append(&record);
     }
 }

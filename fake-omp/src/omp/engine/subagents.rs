@@ -15,7 +15,7 @@ use std::rc::Rc;
 
 use ompkit_protocol::link::Row;
 
-pub(crate) use definitions::{definitions, project_folder};
+pub(crate) use definitions::{DEFAULT_AGENT, definitions, project_folder};
 pub(crate) use disk::{Roster, plant, transcript_file};
 pub(crate) use progress::{Assignment, Brief, Progress, Report, Status};
 pub(crate) use registry::{Change, MAIN, Registry};
@@ -85,12 +85,12 @@ impl Subagents {
 
     /// Gives the main agent another session. Its old one must have been shut down.
     pub(crate) fn enter(self: &Rc<Self>, session: Session) {
-        self.seat(session, Rc::clone(&self.main().frontend), true);
+        self.seat(session, Rc::clone(&self.main().out.frontend), true);
     }
 
     /// The same for a branch, after which omp 18.2.3 leaves the old file in the registry.
     pub(crate) fn enter_branch(self: &Rc<Self>, session: Session) {
-        self.seat(session, Rc::clone(&self.main().frontend), false);
+        self.seat(session, Rc::clone(&self.main().out.frontend), false);
     }
 
     fn seat(self: &Rc<Self>, session: Session, frontend: Rc<dyn Frontend>, retarget: bool) {
@@ -98,7 +98,7 @@ impl Subagents {
         let file = session.file().map(|file| file.to_string_lossy().into());
         let main = Agent::new(self, session, None, frontend);
         if let Some(earlier) = self.main.replace(Some(Rc::clone(&main))) {
-            main.compactions.set(earlier.compactions.get());
+            main.compactor.count_on_from(&earlier.compactor);
         }
         self.registry.change_root(|row| {
             (row.session_id, row.streaming) = (Some(id), false);
@@ -109,11 +109,8 @@ impl Subagents {
     }
 
     /// Keeps the main agent's row up to date.
-    pub(super) fn follow_main(&self, agent: &Agent, event: Event<'_>) {
-        if matches!(event, Event::AgentStart | Event::AgentEnd { .. })
-            && std::ptr::eq(agent, &*self.main())
-        {
-            let streaming = matches!(event, Event::AgentStart);
+    pub(super) fn follow_main(&self, agent: &Agent, streaming: bool) {
+        if std::ptr::eq(agent, &*self.main()) {
             self.registry.update(MAIN, |row| row.streaming = streaming);
         }
     }

@@ -1,12 +1,21 @@
 //! Tool calls, and what omp would report of them. No command is ever run.
+//!
+//! Each tool is a file with one [`ToolSpec`], which the table in `spec` lists. Other code asks that
+//! row, and never spells a tool's name.
 
 mod access;
 mod bash;
+mod edit;
+mod eval;
 mod execution;
-mod read_write;
+mod others;
+mod read;
+mod spec;
 mod task;
 mod todo;
 mod wait;
+mod write;
+mod r#yield;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -16,7 +25,12 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 
 use access::Admission;
 pub(crate) use access::check_tools_flag;
-pub(crate) use todo::Todos;
+use execution::Execution;
+pub(crate) use spec::{AcpGate, ToolSpec};
+pub(crate) use task::{TASK, saved_usage_of_children, usage_of_children};
+pub(crate) use todo::{TODO, Todos};
+pub(super) use r#yield::{YIELD, nested_yield};
+pub(crate) use {bash::BASH, edit::EDIT, eval::EVAL, read::READ, write::WRITE};
 
 use super::Agent;
 use super::request::Answer;
@@ -24,12 +38,8 @@ use crate::omp::event::{CallName, CallResult, Event};
 use crate::omp::message::{Assistant, Message, ToolCall, ToolOutput, ToolResult};
 use crate::omp::session::Record;
 use crate::shared::json::{Object, object};
-use crate::shared::release::{EARLY_START_ENTRIES, FILLS_IN_AGENT};
+use crate::shared::release::EARLY_START_ENTRIES;
 use crate::shared::scenario::Tool;
-use crate::shared::words::listed;
-
-/// Tools whose calls omp runs alone. Other calls in one reply overlap.
-const EXCLUSIVE: &str = "edit eval todo write";
 
 /// How much of a command or a path the transcript's note of a call has.
 const NOTED_CHARS: usize = 200;
@@ -40,6 +50,7 @@ pub(crate) struct Call {
     pub(crate) id: String,
     pub(crate) name: String,
     pub(crate) args: Object,
+    pub(crate) spec: &'static ToolSpec,
 }
 
 /// How a call ended.
@@ -52,49 +63,84 @@ pub(crate) struct Outcome {
     useless: bool,
     /// An update that omp sends after the result.
     late_update: Option<&'static str>,
+    /// The work goes on as a job, which writes the scenario's files when it ends.
+    is_background: bool,
 }
 
 impl Outcome {
-    pub(crate) fn ok(text: impl Into<String>, details: Object) -> Self {
-        Self::of(ToolOutput::new(text, details))
-    }
-
-    pub(crate) fn of(output: ToolOutput) -> Self {
+    /// A result that itself says whether it is a failure.
+    pub(crate) fn new(output: ToolOutput, failed: bool) -> Self {
         Self {
             output,
-            failed: false,
-            reports_failure: false,
+            failed,
+            reports_failure: failed,
             useless: false,
             late_update: None,
+            is_background: false,
         }
     }
 
-    pub(crate) fn error(text: impl Into<String>, details: Object) -> Self {
+    pub(crate) fn ok(text: impl Into<String>, details: Object) -> Self {
+        Self::new(ToolOutput::new(text, details), false)
+    }
+
+    /// An error that the tool threw.
+    pub(crate) fn thrown(text: impl Into<String>) -> Self {
+        Self::error(text, object! {})
+    }
+
+    fn error(text: impl Into<String>, details: Object) -> Self {
         Self {
             failed: true,
             ..Self::ok(text, details)
         }
     }
-
-    /// A result as a client gave it, which may itself say that it is a failure.
-    pub(crate) fn given(output: ToolOutput, failed: bool) -> Self {
-        Self {
-            output,
-            failed,
-            reports_failure: failed,
-            ..Self::ok("", object! {})
-        }
-    }
-
-    fn reported_error(text: impl Into<String>, details: Object) -> Self {
-        Self {
-            reports_failure: true,
-            ..Self::error(text, details)
-        }
-    }
 }
 
 impl Call {
+    fn new(block: &ToolCall) -> Self {
+        Self {
+            id: block.id.clone(),
+            name: block.name.clone(),
+            args: block.arguments.clone(),
+            spec: ToolSpec::of(&block.name),
+        }
+    }
+
+    /// The call without its intent, and with the tool's defaults.
+    fn validated(agent: &Agent, block: &ToolCall) -> Self {
+        let mut call = Self::new(block);
+        call.args.remove("i");
+        (call.spec.fill_defaults)(agent, &mut call.args);
+        call
+    }
+
+    /// An argument that is a string, or else the empty string.
+    pub(crate) fn text(&self, key: &str) -> &str {
+        self.args[key].as_str().unwrap_or_default()
+    }
+
+    fn report_start(&self, agent: &Agent, block: &ToolCall) {
+        agent.out.emit(Event::ToolExecutionStart {
+            call: self.named(),
+            args: &self.args,
+            intent: &block.intent,
+        });
+    }
+
+    fn update(&self, agent: &Agent, text: &str, details: Object) {
+        self.report_output(agent, &ToolOutput::new(text, details));
+    }
+
+    /// Reports what the call has to show so far.
+    fn report_output(&self, agent: &Agent, output: &ToolOutput) {
+        agent.out.emit(Event::ToolExecutionUpdate {
+            call: self.named(),
+            args: &self.args,
+            partial_result: output,
+        });
+    }
+
     fn named(&self) -> CallName<'_> {
         CallName {
             tool_call_id: &self.id,
@@ -103,189 +149,159 @@ impl Call {
     }
 }
 
-impl Agent {
-    /// Carries out an answer's calls, and returns their result messages as they came.
-    pub(super) async fn call_tools(self: &Rc<Self>, answer: &Answer) -> Vec<Message> {
-        if answer.message.skips_its_calls() {
-            return self.skip_calls(&answer.message);
-        }
-        let overlaps = |tool: &Tool| !listed(EXCLUSIVE, &tool.name) || !self.has_tool(&tool.name);
-        let calls = Vec::from_iter(answer.message.calls().zip(&answer.tools));
-        let mut results = Vec::new();
-        let batches = Vec::from_iter(calls.chunk_by(|(_, a), (_, b)| overlaps(a) && overlaps(b)));
-        let is_early = self.world.release.has(EARLY_START_ENTRIES);
-        // A call that runs alone takes longer to start than the report of a fallback does to go out.
-        if answer.tools.first().is_some_and(|first| !overlaps(first)) {
-            self.report_fallback();
-        }
-        for (place, batch) in batches.iter().enumerate() {
-            let unfinished = &Cell::new(batch.len());
-            let following = batches.get(place + 1).copied().unwrap_or_default();
-            let batch = Vec::from_iter(
-                (batch.iter()).map(|&(block, tool)| (self.call_of(block), block, tool)),
-            );
-            let running = batch.iter().map(|(call, block, tool)| {
-                // omp's questions overtake its events on their way out.
-                let admission = self.admit(call, tool);
-                let mut outcome = Box::pin(maybe_done(self.attempt(call, tool, admission)));
-                if self.frontend.asks_before_start(call) {
-                    outcome.as_mut().now_or_never();
-                }
-                if place == 0 || !is_early {
-                    self.record_start(block);
-                }
-                self.emit(Event::ToolExecutionStart {
-                    call: call.named(),
-                    args: &call.args,
-                    intent: &block.intent,
-                });
-                async move {
-                    outcome.as_mut().await;
-                    if unfinished.replace(unfinished.get() - 1) == 1 && is_early {
-                        following
-                            .iter()
-                            .for_each(|(next, _)| self.record_start(next));
+/// Carries out an answer's calls, and returns their result messages as they came.
+pub(super) async fn call_tools(agent: &Rc<Agent>, answer: &Answer) -> Vec<Message> {
+    if answer.message.skips_its_calls() {
+        return skip_calls(agent, &answer.message);
+    }
+    let overlaps =
+        |tool: &Tool| !ToolSpec::of(&tool.name).runs_alone || !agent.has_tool(&tool.name);
+    let calls = Vec::from_iter(answer.message.calls().zip(&answer.tools));
+    let mut results = Vec::new();
+    let batches = Vec::from_iter(calls.chunk_by(|(_, a), (_, b)| overlaps(a) && overlaps(b)));
+    let is_early = agent.world.release.has(EARLY_START_ENTRIES);
+    // `retry_fallback_succeeded` precedes the start of a call that runs alone, and follows any other.
+    if answer.tools.first().is_some_and(|first| !overlaps(first)) {
+        agent.models.report_fallback();
+    }
+    for (place, batch) in batches.iter().enumerate() {
+        let unfinished = &Cell::new(batch.len());
+        let following = batches.get(place + 1).copied().unwrap_or_default();
+        let batch = Vec::from_iter(
+            (batch.iter()).map(|&(block, tool)| (Call::validated(agent, block), block, tool)),
+        );
+        let running = batch.iter().map(|(call, block, tool)| {
+            // A request to the client goes out before `tool_execution_start`.
+            let admission = access::admit(agent, call, tool);
+            let mut outcome = Box::pin(maybe_done(attempt(agent, call, tool, admission)));
+            let host = agent.out.frontend.host();
+            if host.is_some_and(|host| host.is_asked_before_start(call)) {
+                outcome.as_mut().now_or_never();
+            }
+            if place == 0 || !is_early {
+                record_start(agent, block);
+            }
+            call.report_start(agent, block);
+            async move {
+                outcome.as_mut().await;
+                if unfinished.replace(unfinished.get() - 1) == 1 && is_early {
+                    for (next, _) in following {
+                        record_start(agent, next);
                     }
-                    let outcome = outcome.as_mut().take_output();
-                    self.report(call, outcome.expect("it has been awaited"))
                 }
-            });
-            let running = FuturesUnordered::from_iter(running);
-            self.report_fallback();
-            results.extend(running.collect::<Vec<_>>().await);
+                let outcome = outcome.as_mut().take_output();
+                report(agent, call, outcome.expect("it has been awaited"))
+            }
+        });
+        let running = FuturesUnordered::from_iter(running);
+        agent.models.report_fallback();
+        results.extend(running.collect::<Vec<_>>().await);
+    }
+    results
+}
+
+/// Answers each call of a reply that was cut off or has failed.
+fn skip_calls(agent: &Agent, answer: &Assistant) -> Vec<Message> {
+    let error = answer.error_message();
+    let (source, text) = match error {
+        None => ("assistant_stop_length", "the reply stopped for `length`."),
+        Some(error) => ("assistant_stop_error", error),
+    };
+    let skip = |block: &ToolCall| {
+        let call = Call::new(block);
+        if !agent.world.release.has(EARLY_START_ENTRIES) {
+            record_start(agent, block);
         }
-        results
-    }
-
-    /// Answers each call of a reply that was cut off or has failed.
-    fn skip_calls(&self, answer: &Assistant) -> Vec<Message> {
-        let error = answer.error_message();
-        let (source, text) = match error {
-            None => ("assistant_stop_length", "the reply stopped for `length`."),
-            Some(error) => ("assistant_stop_error", error),
-        };
-        let skip = |block: &ToolCall| {
-            let call = Call {
-                args: block.arguments.clone(),
-                ..self.call_of(block)
-            };
-            if !self.world.release.has(EARLY_START_ENTRIES) {
-                self.record_start(block);
-            }
-            self.emit(Event::ToolExecutionStart {
-                call: call.named(),
-                args: &call.args,
-                intent: &block.intent,
-            });
-            if error.is_none() {
-                self.report_fallback();
-            }
-            let details = object! {"__synthetic": true, "source": source, "executed": false, "upstreamError": error};
-            self.report(
-                &call,
-                Outcome::error(format!("Tool call was not executed: {text}"), details),
-            )
-        };
-        answer.calls().map(skip).collect()
-    }
-
-    /// omp notes the start of each call, so that it can tell after a crash what was running.
-    pub(super) fn record_start(&self, call: &ToolCall) {
-        let shown = |key: &str| {
-            let text = call.arguments[key]
-                .as_str()
-                .filter(|text| !text.is_empty())?;
-            Some(match text.char_indices().nth(NOTED_CHARS) {
-                Some((end, _)) => format!("{}…", &text[..end]),
-                None => text.into(),
-            })
-        };
-        let args = object! {"command": shown("command"), "path": shown("path")};
-        let data = object! {
-            "toolCallId": &call.id,
-            "toolName": &call.name,
-            "startedAt": self.world.clock.peek_iso(),
-            "args": (args.iter().len() > 0).then(|| args.clone()),
-            "intent": &call.intent,
-        };
-        if !self.left.get() {
-            (self.session.borrow_mut())
-                .append(&self.world, &Record::Custom("tool_execution_start", data));
+        call.report_start(agent, block);
+        if error.is_none() {
+            agent.models.report_fallback();
         }
-    }
+        let details = object! {"__synthetic": true, "source": source, "executed": false, "upstreamError": error};
+        let text = format!("Tool call was not executed: {text}");
+        report(agent, &call, Outcome::error(text, details))
+    };
+    answer.calls().map(skip).collect()
+}
 
-    fn call_of(&self, block: &ToolCall) -> Call {
-        let mut call = Call {
-            id: block.id.clone(),
-            name: block.name.clone(),
-            args: block.arguments.clone(),
-        };
-        call.args.remove("i");
-        if call.name == "task" && self.has_tool("task") && self.world.release.has(FILLS_IN_AGENT) {
-            task::fill_defaults(&mut call.args);
-        }
-        call
-    }
-
-    async fn attempt(self: &Rc<Self>, call: &Call, tool: &Tool, gate: Admission<'_>) -> Outcome {
-        let gate = match self.id.is_none() && self.frontend.abort_waits_for_approval() {
-            true => Box::pin(ready(gate.await)),
-            false => gate,
-        };
-        let attempt = async {
-            if let Err(refusal) = gate.await {
-                return refusal;
-            }
-            self.execute(call, tool).await
-        };
-        (self.unless_interrupted(attempt).await).unwrap_or_else(|_| {
-            match self.frontend.aborted(call) {
-                Some(thrown) => Outcome::error(thrown, object! {}),
-                None if call.name == "bash" => self.cancelled_command(),
-                None => Outcome::error("Operation aborted", object! {}),
-            }
+/// omp notes the start of each call, so that it can tell after a crash what was running.
+pub(super) fn record_start(agent: &Agent, call: &ToolCall) {
+    let shown = |key: &str| {
+        let text = call.arguments[key].as_text()?;
+        Some(match text.char_indices().nth(NOTED_CHARS) {
+            Some((end, _)) => format!("{}…", &text[..end]),
+            None => text.into(),
         })
+    };
+    let args = object! {"command": shown("command"), "path": shown("path")};
+    let data = object! {
+        "toolCallId": &call.id,
+        "toolName": &call.name,
+        "startedAt": agent.world.clock.peek_iso(),
+        "args": (args.iter().len() > 0).then(|| args.clone()),
+        "intent": &call.intent,
+    };
+    if !agent.out.is_muted() {
+        agent
+            .out
+            .append(&Record::Custom("tool_execution_start", data));
     }
+}
 
-    fn report(&self, call: &Call, outcome: Outcome) -> Message {
-        let output = outcome.output;
-        self.emit(Event::ToolExecutionEnd {
-            call: call.named(),
-            result: CallResult {
-                is_error: outcome.reports_failure
-                    || (outcome.failed && !output.details["exitCode"].is_undefined()),
-                output: &output,
-                useless: outcome.useless,
-            },
-            is_error: outcome.failed,
-        });
-        let result = Rc::new(ToolResult {
-            tool_call_id: call.id.clone(),
-            tool_name: call.name.clone(),
-            output,
-            is_error: outcome.failed,
-            useless: outcome.useless,
-            timestamp: self.world.clock.now_ms(),
-        });
-        let message = Message::ToolResult(Rc::clone(&result));
-        self.announce(&message);
-        self.follow_todos(&result);
-        if let Some(text) = outcome.late_update {
-            self.update(call, text, object! {});
+async fn attempt(
+    agent: &Rc<Agent>,
+    call: &Call,
+    scripted: &Tool,
+    mut gate: Admission<'_>,
+) -> Outcome {
+    // In RPC mode an abort takes effect only once the approval dialog is answered.
+    if agent.out.frontend.host().is_some() {
+        gate = Box::pin(ready(gate.await));
+    }
+    let attempt = async {
+        if let Err(refusal) = gate.await {
+            return refusal;
         }
-        message
-    }
+        let execution = Execution {
+            agent,
+            call,
+            scripted,
+        };
+        execution.run().await
+    };
+    let outcome = agent.activity.unless_interrupted(attempt).await;
+    outcome.unwrap_or_else(|_| match agent.out.frontend.abort_error(call) {
+        Some(error) => Outcome::thrown(error),
+        None => (call.spec.aborted)(agent),
+    })
+}
 
-    /// Reports what a call has to show so far.
-    fn update(&self, call: &Call, text: &str, details: Object) {
-        self.progress(call, &ToolOutput::new(text, details));
+fn report(agent: &Agent, call: &Call, outcome: Outcome) -> Message {
+    let output = outcome.output;
+    agent.out.emit(Event::ToolExecutionEnd {
+        call: call.named(),
+        result: CallResult {
+            is_error: outcome.reports_failure
+                || (outcome.failed && !output.details["exitCode"].is_undefined()),
+            output: &output,
+            useless: outcome.useless,
+        },
+        is_error: outcome.failed,
+    });
+    let result = Rc::new(ToolResult {
+        tool_call_id: call.id.clone(),
+        tool_name: call.name.clone(),
+        output,
+        is_error: outcome.failed,
+        useless: outcome.useless,
+        timestamp: agent.world.clock.now_ms(),
+    });
+    let message = Message::ToolResult(Rc::clone(&result));
+    agent.out.announce(&message);
+    let is_change = call.spec.changes_things && !result.is_error;
+    agent.reminders.borrow_mut().count_result(is_change);
+    (call.spec.after_result)(agent, &result);
+    if let Some(text) = outcome.late_update {
+        call.update(agent, text, object! {});
     }
-
-    fn progress(&self, call: &Call, output: &ToolOutput) {
-        self.emit(Event::ToolExecutionUpdate {
-            call: call.named(),
-            args: &call.args,
-            partial_result: output,
-        });
-    }
+    message
 }

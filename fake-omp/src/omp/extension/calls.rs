@@ -72,18 +72,18 @@ impl Extension {
             Op::Steer { target, text } => {
                 self.subagents
                     .revive(&target)?
-                    .queue(&text, Queue::Steering);
+                    .queue(&text, Vec::new(), Queue::Steering);
                 Outcome::Done
             }
             Op::FollowUp { target, text } => {
                 let child = self.subagents.revive(&target)?;
                 // A prompt is only queued while the child works, and is never taken for a command.
                 let prompts = self.world.host.borrow().worker_threads
-                    && !child.is_streaming()
+                    && !child.activity.is_streaming()
                     && !text.starts_with('/');
                 match prompts {
-                    true => start(async move { child.prompt(&text).await }),
-                    false => child.queue(&text, Queue::FollowUp),
+                    true => start(async move { child.prompt(&text, Vec::new()).await }),
+                    false => child.queue(&text, Vec::new(), Queue::FollowUp),
                 }
                 Outcome::Done
             }
@@ -161,7 +161,7 @@ impl Extension {
 
     async fn plain_turn(self: &Rc<Self>, target: &Target, text: &str) -> Result<Outcome, Thrown> {
         let child = self.subagents.revive(target)?;
-        child.prompt(text).await;
+        child.prompt(text, Vec::new()).await;
         let last = child.session.borrow().last_answer().unwrap_or_default();
         let aborted = last.stop_reason == Some(StopReason::Aborted);
         Ok(Outcome::Turned {

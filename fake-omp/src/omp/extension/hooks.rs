@@ -4,6 +4,7 @@ use ompkit_protocol::link::{Hook as State, Op, Probe};
 
 use super::Extension;
 use crate::omp::engine::subagents::MAIN;
+use crate::omp::engine::tools::{READ, TASK};
 use crate::shared::host_script::Hook;
 use crate::shared::release::HIDES_TOOLS;
 
@@ -11,8 +12,8 @@ impl Extension {
     pub(super) fn hook(&self, hook: Hook) -> State {
         let (script, args) = (self.world.host.borrow(), &self.world.args);
         let tool = match hook {
-            Hook::Read => Some("read"),
-            Hook::Task => Some("task"),
+            Hook::Read => Some(READ.name),
+            Hook::Task => Some(TASK.name),
             _ => None,
         };
         let left_out = |tool| {

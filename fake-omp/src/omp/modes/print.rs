@@ -9,7 +9,7 @@ use std::{future, io};
 use super::process::{self, Signals};
 use crate::omp::cli::Mode;
 use crate::omp::engine::subagents::Subagents;
-use crate::omp::engine::{Agent, Frontend, Interruption, Pending};
+use crate::omp::engine::{Agent, Frontend, Interruption, Printing};
 use crate::omp::event::Event;
 use crate::omp::session::{SavedMessage, Session};
 use crate::omp::wire::{Transport, Writer};
@@ -52,9 +52,7 @@ impl Transport for Lines {
 struct Printer {
     writer: Writer,
     full_updates: bool,
-    json: bool,
-    /// Another prompt follows the one under way.
-    has_more: Cell<bool>,
+    state: Cell<Printing>,
 }
 
 impl Frontend for Printer {
@@ -65,17 +63,8 @@ impl Frontend for Printer {
         });
     }
 
-    /// omp exits as soon as its last prompt has returned.
-    fn waits_for(&self, _: Pending) -> bool {
-        self.has_more.get()
-    }
-
-    fn shows_text(&self) -> bool {
-        self.json
-    }
-
-    fn wants_titles(&self) -> bool {
-        true
+    fn printing(&self) -> Option<Printing> {
+        Some(self.state.get())
     }
 }
 
@@ -85,8 +74,10 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
     let printer = Rc::new(Printer {
         writer: Writer::new(&world.fault, Rc::new(Lines { json }))?,
         full_updates: world.fault.full_updates,
-        json,
-        has_more: Cell::new(false),
+        state: Cell::new(Printing {
+            streams_text: json,
+            is_last_prompt: true,
+        }),
     });
     let writer = &printer.writer;
     let stdin = match world.fault.stdin {
@@ -164,9 +155,12 @@ async fn converse(
     let mut signalled = None;
     let turns = async {
         for (prompt, number) in prompts.iter().zip(1..) {
-            printer.has_more.set(number < prompts.len());
-            agent.prompt(prompt).await;
-            if agent.interrupted().is_some() {
+            printer.state.update(|state| Printing {
+                is_last_prompt: number == prompts.len(),
+                ..state
+            });
+            agent.prompt(prompt, Vec::new()).await;
+            if agent.activity.interrupted().is_some() {
                 break;
             }
         }
@@ -174,13 +168,13 @@ async fn converse(
     let deadline = async {
         if let Some(time) = world.args.max_time {
             tokio::time::sleep(time).await;
-            agent.interrupt(Interruption::Deadline);
+            agent.activity.interrupt(Interruption::Deadline);
         }
         future::pending::<()>().await;
     };
     let signal = async {
         signalled = Some(signals.received().await);
-        agent.interrupt(Interruption::Signal);
+        agent.activity.interrupt(Interruption::Signal);
         future::pending::<()>().await;
     };
     tokio::select! {

@@ -3,7 +3,6 @@
 //! Each line is read into a `command`, `server` takes commands in order, and `replies` and
 //! `client` write the `frame`s that come of them. What omp asks in turn is in `questions`.
 
-mod approval;
 mod bash;
 mod client;
 mod command;

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use super::record::{Stamp, message_line};
 use super::{Entry, Record, SavedMessage, Session};
-use crate::omp::message::{Message, Role, StopReason};
+use crate::omp::message::{Message, Role};
 use crate::omp::world::World;
 use crate::shared::json::{Json, Object, object};
 
@@ -130,10 +130,7 @@ impl Session {
             has_failed = match entry.role() {
                 None => return false,
                 Some(Role::ToolResult) => has_failed,
-                Some(Role::Assistant) => {
-                    let reason = entry.message().stop_reason;
-                    matches!(reason, Some(StopReason::Error | StopReason::Aborted))
-                }
+                Some(Role::Assistant) => !entry.is_good_answer(),
                 Some(_) => false,
             };
             !has_failed

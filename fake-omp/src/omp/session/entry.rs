@@ -98,6 +98,19 @@ impl Entry {
         self.parse().unwrap_or_default()
     }
 
+    pub(crate) fn is_compaction(&self) -> bool {
+        self.role.is_none() && self.fields().kind == "compaction"
+    }
+
+    /// Whether it holds a reply that neither failed nor was aborted.
+    pub(crate) fn is_good_answer(&self) -> bool {
+        self.role == Some(Role::Assistant)
+            && !self
+                .message()
+                .stop_reason
+                .is_some_and(StopReason::is_failure)
+    }
+
     pub(crate) fn time_ms(&self) -> Option<u64> {
         let time = humantime::parse_rfc3339(&self.fields().timestamp);
         time.ok().map(epoch_ms)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::omp::engine::tools::{EDIT, READ, WRITE};
 use crate::omp::message::Role;
 use crate::omp::session::{Entry, Session};
 use crate::shared::json::{Json, Object, object};
@@ -32,7 +33,10 @@ pub(super) struct Cut {
 impl<'a> Thread<'a> {
     pub(crate) fn of(session: &'a Session) -> Self {
         Self {
-            compaction: session.entries().iter().rfind(|entry| is_compaction(entry)),
+            compaction: session
+                .entries()
+                .iter()
+                .rfind(|entry| entry.is_compaction()),
             entries: session.context().iter().collect(),
         }
     }
@@ -105,18 +109,16 @@ impl<'a> Thread<'a> {
                     .as_str()
                     .filter(|path| !path.contains("://"));
                 match call.name.as_deref() {
-                    Some("read") => read.extend(path.map(String::from)),
-                    Some("write" | "edit") => modified.extend(path.map(String::from)),
+                    Some(name) if name == READ.name => read.extend(path.map(String::from)),
+                    Some(name) if name == WRITE.name || name == EDIT.name => {
+                        modified.extend(path.map(String::from))
+                    }
                     _ => {}
                 }
             }
         }
         (Vec::from_iter(&read - &modified), Vec::from_iter(modified))
     }
-}
-
-pub(super) fn is_compaction(entry: &Entry) -> bool {
-    entry.role().is_none() && entry.fields().kind == "compaction"
 }
 
 /// The message that stands for all that a compaction cut.

@@ -50,7 +50,7 @@ impl<'a> Draft<'a> {
         let clock = &agent.world.clock;
         Self {
             agent,
-            message: Assistant::new(agent.model(), clock.now_ms()),
+            message: Assistant::new(agent.models.current(), clock.now_ms()),
             began_ms: clock.now_ms(),
             place: Place::default(),
             signature: None,
@@ -264,7 +264,7 @@ impl<'a> Draft<'a> {
 
     /// omp throws away what has come.
     pub(super) fn discard(&mut self) {
-        self.message = Assistant::new(self.agent.model(), self.agent.world.clock.now_ms());
+        self.message = Assistant::new(self.agent.models.current(), self.agent.world.clock.now_ms());
         self.message.discarded = true;
     }
 
@@ -302,7 +302,7 @@ impl<'a> Draft<'a> {
     fn start(&mut self) {
         if !std::mem::replace(&mut self.started, true) {
             let message = &Message::Assistant(Rc::new(self.message.clone()));
-            self.agent.emit(Event::MessageStart { message });
+            self.agent.out.emit(Event::MessageStart { message });
         }
     }
 
@@ -343,7 +343,7 @@ impl<'a> Draft<'a> {
 
     fn update(&self, step: Step<'_>) {
         let partial = Some(&self.message);
-        self.agent.emit(Event::MessageUpdate {
+        self.agent.out.emit(Event::MessageUpdate {
             assistant_message_event: Update { step, partial },
             message: partial,
         });

@@ -11,6 +11,9 @@ use crate::omp::world::World;
 use crate::shared::os::variable;
 use crate::shared::release::AGENTS;
 
+/// The definition that a task gets if it names none.
+pub(crate) const DEFAULT_AGENT: &str = "task";
+
 /// One for each name. The scenario's come first, then the project's, the user's and omp's own.
 pub(crate) fn definitions(world: &World) -> Vec<HostDefinition> {
     let scripted = world.host.borrow().definition.clone().into_iter();
@@ -41,7 +44,7 @@ fn describe_bundled(name: &str) -> &'static str {
         "scout" => "Reads the code and reports what it finds",
         "reviewer" => "Reviews a change",
         "security-reviewer" => "Reviews a change for security",
-        "task" => "Does any delegated work",
+        DEFAULT_AGENT => "Does any delegated work",
         "sonic" => "Does mechanical work",
         _ => "Comes with this release",
     }

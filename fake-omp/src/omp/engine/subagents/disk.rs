@@ -13,7 +13,7 @@ use std::{fs, io};
 
 use ompkit_protocol::link::Row;
 
-use super::{MAIN, Registry};
+use super::{DEFAULT_AGENT, MAIN, Registry};
 use crate::omp::engine::Agent;
 use crate::omp::message::Prompt;
 use crate::omp::session::{Entry, Record, Session};
@@ -83,10 +83,8 @@ pub(crate) fn plant(world: &World, root: &Session, transcript: &Transcript) -> R
 
     let mut session = Session::create_at(world, file.clone()).map_err(failed)?;
     if !transcript.stub {
-        let (agent, task) = (
-            transcript.agent.as_deref().unwrap_or("task"),
-            "Earlier work.",
-        );
+        let agent = transcript.agent.as_deref().unwrap_or(DEFAULT_AGENT);
+        let task = "Earlier work.";
         session.append(world, &contract(world, &world.model(), agent, task));
         session.add(world, &Prompt::assignment(task, 0).into());
     }

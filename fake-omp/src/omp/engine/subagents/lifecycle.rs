@@ -10,8 +10,8 @@ use tokio::sync::Mutex;
 use tokio::task::{AbortHandle, spawn_local};
 
 use super::{Assignment, Brief, MAIN, Progress, Report, Status, Subagents, definitions, disk};
-use crate::omp::engine::assignment::ChildResult;
-use crate::omp::engine::{Agent, Frontend, Pending, fallback};
+use crate::omp::engine::assignment::{ChildResult, work_on};
+use crate::omp::engine::{Agent, Frontend, models};
 use crate::omp::event::Event;
 use crate::omp::session::{Record, Session};
 use crate::omp::world::Thrown;
@@ -48,12 +48,6 @@ impl Frontend for Supervisor {
             child.agent.subagents.follow_child(&child, event);
         }
     }
-
-    fn waits_for(&self, pending: Pending) -> bool {
-        match pending {
-            Pending::RetryReport => true,
-        }
-    }
 }
 
 impl Subagents {
@@ -67,7 +61,7 @@ impl Subagents {
         // In omp a spawn scans the root, which is also how it learns which names are taken.
         self.scan();
         let id = self.roster.name_child(parent, name);
-        let model = parent.model();
+        let model = parent.models.current();
         let session = Session::child(&self.world, &parent.session.borrow(), &id, &model);
         let parent_id = parent.id.clone().unwrap_or_else(|| MAIN.into());
         let pending = self.pending(&id, &brief);
@@ -130,7 +124,7 @@ impl Subagents {
         attached.inspect_err(|_| registry.remove(id))?;
         let world = &self.world;
         if world.release.has(SAVES_CHILD_ROLE) && !world.scenario.settings.fallback.is_empty() {
-            let role = fallback::role(Some(id));
+            let role = models::role(Some(id));
             session.append(
                 world,
                 &Record::model_change(&model.to_string(), Some(&role), false),
@@ -189,9 +183,9 @@ impl Subagents {
     ) -> Report {
         let (world, id) = (&self.world, &child.id);
         let assigned = child.assigned.lock().await;
-        child.agent.idle().await;
+        child.agent.activity.idle().await;
         child.stay_awake();
-        progress.begin(&world.release, &child.agent.model());
+        progress.begin(&world.release, &child.agent.models.current());
         let prompt = progress.task.clone();
         let file = child.agent.session.borrow().file().map(Path::to_owned);
         let assignment = Assignment {
@@ -203,7 +197,7 @@ impl Subagents {
         self.announce(id, &assignment);
         child.assignment.replace(Some(assignment));
 
-        let result = child.agent.work_on(&prompt).await;
+        let result = work_on(&child.agent, &prompt).await;
         if child.killed.get() {
             self.registry.until(|| !self.is_attached(child)).await;
         }
@@ -249,7 +243,7 @@ impl Subagents {
             self.watcher
                 .get()
                 .inspect(|watcher| watcher.event(assignment, event));
-            let is_new_model = assignment.progress.credit(&child.agent.serving());
+            let is_new_model = assignment.progress.credit(&child.agent.models.serving());
             if assignment.progress.hear(event, self.world.clock.now_ms()) || is_new_model {
                 self.report_progress(assignment);
             }
@@ -276,7 +270,7 @@ impl Subagents {
 
     /// Notes that a run has ended, and starts the wait before parking.
     fn settle(self: &Rc<Self>, child: &Rc<Child>) {
-        if !self.is_attached(child) || child.agent.is_streaming() {
+        if !self.is_attached(child) || child.agent.activity.is_streaming() {
             return;
         }
         self.registry.update(&child.id, |row| row.streaming = false);
@@ -296,8 +290,9 @@ impl Subagents {
     }
 
     pub(crate) fn park(&self, id: &str) -> Result<(), Thrown> {
-        let idle =
-            |child: &Rc<Child>| !child.agent.is_streaming() && child.assigned.try_lock().is_ok();
+        let idle = |child: &Rc<Child>| {
+            !child.agent.activity.is_streaming() && child.assigned.try_lock().is_ok()
+        };
         let child = self.registry.child(id).filter(idle);
         let child = child.ok_or_else(|| format!("Agent \"{id}\" is not idle"))?;
         if self.world.host.borrow().lose_transcripts

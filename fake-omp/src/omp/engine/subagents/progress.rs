@@ -1,9 +1,12 @@
 //! One assignment of a child, and its progress as omp sums it up from the child's events.
 
+use std::rc::Rc;
+
 use serde::Serialize;
 
 use crate::omp::engine::assignment::ChildResult;
-use crate::omp::engine::fallback::Serving;
+use crate::omp::engine::models::Serving;
+use crate::omp::engine::tools::YIELD;
 use crate::omp::event::Event;
 use crate::omp::message::{Assistant, Message};
 use crate::omp::provider::CONTEXT_WINDOW;
@@ -143,6 +146,9 @@ pub(crate) struct Progress {
     pub(crate) retry_failure: Option<Object>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) extracted_tool_data: Option<Object>,
+    /// What the `resolved_model` fields say, in a form that is cheap to compare.
+    #[serde(skip)]
+    pub(in crate::omp::engine) serving: Option<Serving>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -170,8 +176,12 @@ impl Progress {
         }
     }
 
-    pub(super) fn begin(&mut self, release: &Release, model: &Model) {
+    pub(super) fn begin(&mut self, release: &Release, model: &Rc<Model>) {
         self.status = Status::Running;
+        self.serving = Some(Serving {
+            model: Rc::clone(model),
+            is_fallback: false,
+        });
         self.resolved_model = Some(model.to_string());
         match release.has(CHILD_MODEL_IDENTITY) {
             true => self.resolved_model_identity = Some(model.to_string()),
@@ -185,10 +195,10 @@ impl Progress {
 
     /// Names the model that does the work, and tells whether that is news.
     pub(super) fn credit(&mut self, serving: &Serving) -> bool {
-        let name = Some(serving.model.to_string());
-        let is_news = name != self.resolved_model
-            || serving.is_fallback != self.resolved_model_is_fallback.unwrap_or(false);
+        let is_news = self.serving.as_ref() != Some(serving);
         if is_news {
+            let name = Some(serving.model.to_string());
+            self.serving = Some(serving.clone());
             self.resolved_model_identity = self.resolved_model_identity.take().and(name.clone());
             self.resolved_model = name;
             self.resolved_model_is_fallback = Some(serving.is_fallback);
@@ -233,9 +243,10 @@ impl Progress {
                     self.recent_tools.insert(0, used);
                     self.recent_tools.truncate(RECENT_TOOLS);
                 }
-                if call.tool_name == "yield" {
+                if call.tool_name == YIELD.name {
                     let handed_in = Json::from_iter([result.output.details.clone()]);
-                    self.extracted_tool_data = Some(object! {"yield": handed_in});
+                    self.extracted_tool_data =
+                        Some([(YIELD.name, handed_in)].into_iter().collect());
                 }
             }
             Event::AutoRetryStart {

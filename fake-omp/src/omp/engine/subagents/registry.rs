@@ -201,7 +201,7 @@ impl Registry {
     /// Takes a child's session from its entry, and ends it.
     pub(super) fn detach(&self, id: &str) {
         if let Some(child) = self.edit(id, |entry| entry.child.take()).flatten() {
-            child.agent.close();
+            child.agent.activity.close();
         }
     }
 

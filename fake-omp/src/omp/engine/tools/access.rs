@@ -1,20 +1,18 @@
-//! Which tools an agent has, and which calls omp refuses.
+//! Which calls omp lets through: the tools that exist, the approval mode and the policies.
 
 use std::future::ready;
 
 use futures_util::future::LocalBoxFuture;
 
+use super::spec::Tier;
 use super::{Call, Outcome};
-use crate::omp::engine::{Agent, Decision};
+use crate::omp::engine::Agent;
 use crate::omp::world::World;
 use crate::shared::exit::Exit;
 use crate::shared::json::object;
 use crate::shared::release::TOOLS;
 use crate::shared::scenario::{Approval, ApprovalMode, Tool};
 use crate::shared::words::plural;
-
-/// omp's default for `task.maxRecursionDepth`: a subagent this far down has no `task`.
-const MAX_DEPTH: usize = 2;
 
 /// Ends once a call may run, or with the outcome of one that may not.
 pub(super) type Admission<'a> = LocalBoxFuture<'a, Result<(), Outcome>>;
@@ -43,69 +41,57 @@ fn exists(world: &World, tool: &Tool) -> bool {
     world.release.knows(TOOLS, &tool.name) || tool.result.is_some() || tool.run
 }
 
-impl Agent {
-    pub(crate) fn has_tool(&self, name: &str) -> bool {
-        let args = &self.world.args;
-        match (&self.id, &args.tools) {
-            (Some(id), _) => name != "task" || id.split('.').count() < MAX_DEPTH,
-            (None, _) if name == "yield" => false,
-            (None, Some(tools)) => tools.iter().any(|tool| tool == name),
-            (None, None) => !args.no_tools,
-        }
+/// Whether omp would carry out the call. Any question to the client is sent at once.
+pub(super) fn admit<'a>(agent: &'a Agent, call: &'a Call, tool: &Tool) -> Admission<'a> {
+    let name = call.name.as_str();
+    let refused = |text: String| Err(Outcome::thrown(text));
+    let provided = exists(&agent.world, tool) && agent.has_tool(name);
+    if !provided && !agent.out.has_host_tool(name) {
+        let text = format!("Tool {name} not found");
+        let details = object! {"isError": true, "error": &text};
+        return Box::pin(ready(Err(Outcome::error(text, details))));
     }
-
-    /// Whether omp would carry out the call. Any question to the client is sent at once.
-    pub(super) fn admit<'a>(&'a self, call: &'a Call, tool: &Tool) -> Admission<'a> {
-        let name = call.name.as_str();
-        let refused = |text: String| Err(Outcome::error(text, object! {}));
-        let provided = exists(&self.world, tool) && self.has_tool(name);
-        if !provided && !self.frontend.has_host_tool(name) {
-            let text = format!("Tool {name} not found");
-            let details = object! {"isError": true, "error": &text};
-            return Box::pin(ready(Err(Outcome::error(text, details))));
-        }
-        let policy = self.policy(name);
-        let blocked = format!("Tool \"{name}\" is blocked by user policy.");
-        if let Some(permission) = self.frontend.permit(call) {
-            return Box::pin(async move {
-                match (permission.await, policy) {
-                    (Err(thrown), _) => refused(thrown),
-                    (Ok(()), Approval::Deny) => refused(blocked),
-                    (Ok(()), Approval::Allow | Approval::Prompt) => Ok(()),
-                }
-            });
-        }
-        let asked = match policy {
-            Approval::Allow => return Box::pin(ready(Ok(()))),
-            Approval::Deny => return Box::pin(ready(refused(blocked))),
-            Approval::Prompt => self.frontend.approve(call),
-        };
-        Box::pin(async move {
-            let Some(decision) = asked else {
-                return refused(format!("Tool \"{name}\" requires approval."));
-            };
-            match decision.await {
-                Decision::Approved => Ok(()),
-                Decision::Denied => refused(format!("Tool call denied by user: {name}")),
+    let policy = policy(agent, call);
+    let blocked = format!("Tool \"{name}\" is blocked by user policy.");
+    let editor = agent.out.frontend.editor();
+    if let Some(permission) = editor.and_then(|editor| editor.permit(call)) {
+        return Box::pin(async move {
+            match (permission.await, policy) {
+                (Err(thrown), _) => refused(thrown),
+                (Ok(()), Approval::Deny) => refused(blocked),
+                (Ok(()), Approval::Allow | Approval::Prompt) => Ok(()),
             }
-        })
+        });
     }
-
-    fn policy(&self, name: &str) -> Approval {
-        let (args, settings) = (&self.world.args, &self.world.scenario.settings);
-        let mode = args.approval_mode.or(settings.approval_mode);
-        let asks = match mode.filter(|_| !args.auto_approve && self.id.is_none()) {
-            Some(ApprovalMode::AlwaysAsk) => !matches!(name, "read" | "grep" | "glob" | "todo"),
-            Some(ApprovalMode::Write) => {
-                matches!(name, "bash" | "eval" | "task") || self.frontend.has_host_tool(name)
+    let asked = match policy {
+        Approval::Allow => return Box::pin(ready(Ok(()))),
+        Approval::Deny => return Box::pin(ready(refused(blocked))),
+        Approval::Prompt => agent.out.frontend.approve(call),
+    };
+    Box::pin(async move {
+        match asked {
+            None => refused(format!("Tool \"{name}\" requires approval.")),
+            Some(is_approved) => {
+                let denied = || refused(format!("Tool call denied by user: {name}"));
+                if is_approved.await { Ok(()) } else { denied() }
             }
-            Some(ApprovalMode::Yolo) | None => false,
-        };
-        let by_mode = if asks {
-            Approval::Prompt
-        } else {
-            Approval::Allow
-        };
-        settings.approval.get(name).copied().unwrap_or(by_mode)
+        }
+    })
+}
+
+fn policy(agent: &Agent, call: &Call) -> Approval {
+    let (args, settings) = (&agent.world.args, &agent.world.scenario.settings);
+    let mode = args.approval_mode.or(settings.approval_mode);
+    let asks = match mode.filter(|_| !args.auto_approve && agent.id.is_none()) {
+        Some(ApprovalMode::AlwaysAsk) => call.spec.tier != Tier::Read,
+        Some(ApprovalMode::Write) => {
+            call.spec.tier == Tier::Exec || agent.out.has_host_tool(&call.name)
+        }
+        Some(ApprovalMode::Yolo) | None => false,
+    };
+    match settings.approval.get(&call.name) {
+        Some(&policy) => policy,
+        None if asks => Approval::Prompt,
+        None => Approval::Allow,
     }
 }

@@ -1,85 +1,113 @@
-//! What omp would report of a command that gave the scenario's output.
+//! `bash`. No command is run: the scenario gives its output, or an ACP client runs it.
 
 use std::rc::Rc;
 
-use super::{Call, Outcome};
-use crate::omp::engine::{Agent, Ran};
+use super::execution::write_files;
+use super::spec::{AcpGate, AcpKind, Tier, ToolSpec, dialog_line};
+use super::{Call, Execution, Outcome};
+use crate::omp::engine::{Agent, CommandExit, jobs};
 use crate::omp::message::ToolOutput;
-use crate::omp::world::Thrown;
 use crate::shared::json::object;
 use crate::shared::release::LAST_BASH_UPDATE;
 use crate::shared::scenario::Tool;
+use crate::shared::staging::staged_bash_arguments;
+
+pub(crate) const BASH: ToolSpec = ToolSpec {
+    reserves_name: true,
+    changes_things: true,
+    dialog: |args| vec![dialog_line("Command: ", &args["command"])],
+    acp_source: |args| Some(format!("$ {}", args["command"].as_text()?)),
+    acp_gate: |args| AcpGate::Asks(args["command"].as_str().unwrap_or_default().into()),
+    stage: |it| Box::pin(stage(it)),
+    through_editor: |it| Box::pin(in_terminal(it, it.call)),
+    aborted,
+    ..ToolSpec::new("bash", Tier::Exec, AcpKind::Execute)
+};
 
 const TIMEOUT_SECONDS: u64 = 300;
 
-impl Agent {
-    pub(super) fn bash(&self, call: &Call, tool: &Tool, began: u64) -> Outcome {
-        if let Some(output) = tool.result.as_ref().filter(|output| !output.is_empty()) {
-            self.update(call, output, object! {});
-        }
-        let outcome = self.command_outcome(call, &scripted(tool), began);
-        // It comes from the job that omp makes of each command.
-        if self.world.release.has(LAST_BASH_UPDATE) && self.frontend.has_job_manager() {
-            self.progress(call, &outcome.output);
-        }
-        outcome
-    }
-
-    /// Has the client's terminal run the command of `given`, and reports on it as on `call`.
-    pub(super) async fn bash_through_client(
-        &self,
-        call: &Call,
-        given: &Call,
-    ) -> Option<Result<Outcome, Thrown>> {
-        let progress = |output: &ToolOutput| self.progress(call, output);
-        let running = self.frontend.run_command(given, &progress)?;
-        let began = self.world.clock.now_ms();
-        Some((running.await).map(|ran| self.command_outcome(call, &ran, began)))
-    }
-
-    fn command_outcome(&self, call: &Call, ran: &Ran, began: u64) -> Outcome {
-        let wall_ms = self.world.clock.since_exact(began);
-        let details = object! {
-            "timeoutSeconds": timeout(call),
-            "terminalId": ran.terminal.as_ref(),
-            "wallTimeMs": wall_ms,
-            "exitCode": Some(ran.exit_code).filter(|&code| code != 0),
+async fn stage(it: Execution<'_>) -> Outcome {
+    let (agent, call) = (it.agent, it.call);
+    if call.args["async"].is_true() {
+        return Outcome {
+            is_background: true,
+            ..start_job(it)
         };
-        Outcome {
-            failed: ran.exit_code != 0,
-            ..Outcome::ok(command_report(ran, wall_ms), details)
-        }
     }
-
-    pub(super) fn bash_in_background(self: &Rc<Self>, call: &Call, tool: &Tool) -> Outcome {
-        if !self.frontend.has_job_manager() {
-            let text = "Async job manager unavailable for this session.";
-            return Outcome::error(text, object! {});
-        }
-        let id = self.jobs.next_command_id();
-        let job = object! {"state": "running", "jobId": &id, "type": "bash"};
-        let details = object! {"async": job, "timeoutSeconds": timeout(call)};
-        let outcome = Outcome::ok(format!("Backgrounded as job {id}"), details);
-        let command = call.args["command"].as_str().unwrap_or_default();
-        let (agent, tool) = (Rc::clone(self), tool.clone());
-        self.background("bash", &id, command, async move {
-            let began = agent.world.clock.now_ms();
-            agent.world.clock.wait(tool.takes_ms()).await;
-            agent.write_files(&tool);
-            command_report(&scripted(&tool), agent.world.clock.since(began) as f64)
-        });
-        outcome
+    let harmless = Call {
+        args: staged_bash_arguments(it.scripted, &call.args, &agent.session.borrow().cwd),
+        ..call.clone()
+    };
+    if let Some(outcome) = in_terminal(it, &harmless).await {
+        return outcome;
     }
+    let began = it.take_time().await;
+    let exit = scripted_exit(it.scripted);
+    if !exit.output.is_empty() {
+        it.update(&exit.output, object! {});
+    }
+    let outcome = outcome(it, &exit, began);
+    // This update comes from the job that omp makes of each command.
+    if agent.world.release.has(LAST_BASH_UPDATE) && agent.out.has_job_manager() {
+        call.report_output(agent, &outcome.output);
+    }
+    outcome
+}
 
-    pub(super) fn cancelled_command(&self) -> Outcome {
-        const CANCELLED: &str = "[Command cancelled]\n";
-        match self.world.release.has(LAST_BASH_UPDATE) {
-            true => Outcome {
-                late_update: Some(CANCELLED),
-                ..Outcome::error("Command aborted", object! {})
-            },
-            false => Outcome::error(CANCELLED, object! {}),
-        }
+/// Has the client's terminal run the command of `given`, which may stand in for the model's.
+async fn in_terminal(it: Execution<'_>, given: &Call) -> Option<Outcome> {
+    if it.call.args["async"].is_true() {
+        return None;
+    }
+    let on_update = |output: &ToolOutput| it.call.report_output(it.agent, output);
+    let editor = it.agent.out.frontend.editor()?;
+    let running = editor.run_command(given, &on_update)?;
+    let began = it.agent.world.clock.now_ms();
+    let exit = running.await;
+    Some(exit.map_or_else(Outcome::thrown, |exit| outcome(it, &exit, began)))
+}
+
+fn outcome(it: Execution<'_>, ran: &CommandExit, began: u64) -> Outcome {
+    let wall_ms = it.agent.world.clock.since_exact(began);
+    let details = object! {
+        "timeoutSeconds": timeout(it.call),
+        "terminalId": ran.terminal.as_ref(),
+        "wallTimeMs": wall_ms,
+        "exitCode": Some(ran.exit_code).filter(|&code| code != 0),
+    };
+    Outcome {
+        failed: ran.exit_code != 0,
+        ..Outcome::ok(command_report(ran, wall_ms), details)
+    }
+}
+
+fn start_job(it: Execution<'_>) -> Outcome {
+    if !it.agent.out.has_job_manager() {
+        return Outcome::thrown("Async job manager unavailable for this session.");
+    }
+    let id = it.agent.jobs.next_command_id();
+    let (agent, scripted) = (Rc::clone(it.agent), it.scripted.clone());
+    let work = async move {
+        let clock = &agent.world.clock;
+        let began = clock.now_ms();
+        clock.wait(scripted.takes_ms()).await;
+        write_files(&agent, &scripted);
+        command_report(&scripted_exit(&scripted), clock.since(began) as f64)
+    };
+    jobs::start(it.agent, BASH.name, &id, it.call.text("command"), work);
+    let job = object! {"state": "running", "jobId": &id, "type": BASH.name};
+    let details = object! {"async": job, "timeoutSeconds": timeout(it.call)};
+    Outcome::ok(format!("Backgrounded as job {id}"), details)
+}
+
+fn aborted(agent: &Agent) -> Outcome {
+    const CANCELLED: &str = "[Command cancelled]\n";
+    if !agent.world.release.has(LAST_BASH_UPDATE) {
+        return Outcome::thrown(CANCELLED);
+    }
+    Outcome {
+        late_update: Some(CANCELLED),
+        ..Outcome::thrown("Command aborted")
     }
 }
 
@@ -87,15 +115,15 @@ fn timeout(call: &Call) -> u64 {
     call.args["timeout"].as_u64().unwrap_or(TIMEOUT_SECONDS)
 }
 
-fn scripted(tool: &Tool) -> Ran {
-    Ran {
-        output: tool.result.clone().unwrap_or_default(),
-        exit_code: tool.exit_code().into(),
+fn scripted_exit(scripted: &Tool) -> CommandExit {
+    CommandExit {
+        output: scripted.result.clone().unwrap_or_default(),
+        exit_code: scripted.exit_code().into(),
         terminal: None,
     }
 }
 
-fn command_report(ran: &Ran, wall_ms: f64) -> String {
+fn command_report(ran: &CommandExit, wall_ms: f64) -> String {
     let output = Some(ran.output.as_str()).filter(|output| !output.is_empty());
     let text = format!(
         "{}\n\nWall time: {:.2} seconds",

@@ -1,132 +1,126 @@
-//! What comes of a call that has been allowed: it is staged, or it happens, or the client carries it out.
+//! A call that has been allowed: it is staged, or it happens, or the client carries it out.
 
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::{Call, Outcome};
 use crate::omp::engine::Agent;
 use crate::omp::message::ToolOutput;
-use crate::omp::world::Thrown;
-use crate::shared::json::object;
+use crate::shared::json::{Object, object};
 use crate::shared::ledger::{self, Event};
 use crate::shared::release::TOOLS;
 use crate::shared::scenario::Tool;
-use crate::shared::staging::{self, Attempt, Treatment, has_url, staged_bash_arguments};
+use crate::shared::staging::{self, Attempt, Treatment, has_url};
 
-impl Agent {
-    pub(super) async fn execute(self: &Rc<Self>, call: &Call, tool: &Tool) -> Outcome {
-        let treatment = self.treatment(call, tool);
-        let is_job = call.name == "bash" && call.args["async"].is_true();
+/// What a tool's code is given.
+#[derive(Clone, Copy)]
+pub(super) struct Execution<'a> {
+    pub(super) agent: &'a Rc<Agent>,
+    pub(super) call: &'a Call,
+    /// What the scenario says of the call.
+    pub(super) scripted: &'a Tool,
+}
+
+impl Execution<'_> {
+    pub(super) async fn run(self) -> Outcome {
+        let treatment = self.treatment();
         let mut outcome = match treatment {
-            Treatment::Staged if is_job => self.bash_in_background(call, tool),
-            Treatment::Staged => self.stage(call, tool).await,
-            Treatment::Happens => self.carry_out(call, tool).await,
-            Treatment::Runs if !is_job && let Some(outcome) = self.through_client(call).await => {
-                outcome
-            }
+            Treatment::Staged => (self.call.spec.stage)(self).await,
+            Treatment::Happens => self.carry_out().await,
+            Treatment::Runs if let Some(outcome) = self.through_editor().await => outcome,
             Treatment::Runs => {
                 let problem = format!(
                     "the call of `{}` has `run = true`, and only real omp carries such a call out; \
                      run this with `--omp-version latest`, or give the call a `result`",
-                    call.name
+                    self.call.name
                 );
-                self.world.stop(problem).await
+                self.agent.world.stop(problem).await
             }
         };
-        if !is_job {
-            self.write_files(tool);
+        if !outcome.is_background {
+            write_files(self.agent, self.scripted);
         }
-        if let Some(details) = (tool.details.as_ref()).filter(|_| treatment == Treatment::Staged) {
+        if let (Treatment::Staged, Some(details)) = (treatment, &self.scripted.details) {
             outcome.output.details = details.clone().into();
             outcome.reports_failure |= outcome.failed;
         }
         outcome
     }
 
-    fn treatment(&self, call: &Call, tool: &Tool) -> Treatment {
-        let is_hosts = self.frontend.has_host_tool(&call.name);
+    fn treatment(self) -> Treatment {
+        let (agent, name) = (self.agent, &self.call.name);
+        let schemes = agent.out.frontend.host().map(|host| host.schemes());
         let attempt = Attempt {
-            tool: &call.name,
-            args: &call.args,
-            is_omps: !is_hosts && self.world.release.knows(TOOLS, &call.name),
+            tool: name,
+            args: &self.call.args,
+            is_omps: !agent.out.has_host_tool(name) && agent.world.release.knows(TOOLS, name),
             is_known_release: true,
-            cwd: &self.session.borrow().cwd,
-            host_schemes: &self.frontend.host_schemes(),
-            workspaces: &self.world.workspaces,
+            cwd: &agent.session.borrow().cwd,
+            host_schemes: &schemes.unwrap_or_default(),
+            workspaces: &agent.world.workspaces,
         };
-        let treatment = attempt.treatment(tool);
+        let treatment = attempt.treatment(self.scripted);
         if treatment == Treatment::Staged
-            && let Some(remark) = attempt.remark(tool)
+            && let Some(remark) = attempt.remark(self.scripted)
         {
             ledger::note(Event::Remark(remark));
         }
         treatment
     }
 
-    async fn stage(&self, call: &Call, tool: &Tool) -> Outcome {
-        if call.name == "bash" {
-            let harmless = Call {
-                args: staged_bash_arguments(tool, &call.args, &self.session.borrow().cwd),
-                ..call.clone()
-            };
-            if let Some(outcome) = self.bash_through_client(call, &harmless).await {
-                return or_error(outcome);
-            }
-        }
-        let began = self.world.clock.now_ms();
-        self.world.clock.wait(tool.takes_ms()).await;
-        let text = || tool.result.clone().unwrap_or_default();
-        match call.name.as_str() {
-            "bash" => self.bash(call, tool, began),
-            _ if tool.exit_code() != 0 => Outcome::error(text(), object! {}),
-            "read" if !has_url(&call.args) => self.read(call, tool),
-            "write" if !has_url(&call.args) => self.write(call, tool),
+    /// Gives the scenario's `result` as it is, or in the `own_form` of a tool that works on a file.
+    pub(super) async fn stage(self, own_form: Option<fn(Self) -> Outcome>) -> Outcome {
+        self.take_time().await;
+        let text = || self.scripted.result.clone().unwrap_or_default();
+        match own_form {
+            _ if self.scripted.exit_code() != 0 => Outcome::thrown(text()),
+            Some(report) if !has_url(&self.call.args) => report(self),
             _ => Outcome::ok(text(), object! {}),
         }
     }
 
-    async fn carry_out(self: &Rc<Self>, call: &Call, tool: &Tool) -> Outcome {
-        let progress = |output: &ToolOutput| self.progress(call, output);
-        if let Some(outcome) = self.frontend.host_tool(call, &progress) {
+    /// Waits as long as the scenario says that the call takes. Returns the time at which it began.
+    pub(super) async fn take_time(self) -> u64 {
+        let began = self.agent.world.clock.now_ms();
+        self.agent.world.clock.wait(self.scripted.takes_ms()).await;
+        began
+    }
+
+    async fn carry_out(self) -> Outcome {
+        let on_update = |output: &ToolOutput| self.call.report_output(self.agent, output);
+        if let Some(host) = self.agent.out.frontend.host()
+            && let Some(outcome) = host.carry_out(self.call, &on_update)
+        {
             return outcome.await;
         }
-        if let Some(outcome) = self.through_client(call).await {
+        if let Some(outcome) = self.through_editor().await {
             return outcome;
         }
-        // Under a seed each reading moves the clock on, and a staged call reads it here too.
-        self.world.clock.now_ms();
-        match call.name.as_str() {
-            "read" => self.read(call, tool),
-            "write" if has_url(&call.args) => self.write(call, tool),
-            "write" => self.write_to_disk(call),
-            "todo" => {
-                let saved = self.session.borrow().file().is_some();
-                self.todos.borrow_mut().apply(&call.args, saved)
-            }
-            "task" => self.task(call).await,
-            "wait" => self.wait(call).await,
-            "yield" => self.work.borrow_mut().submit(&call.args),
-            _ => Outcome::ok("", object! {}),
-        }
+        // Each reading moves a seeded clock on, and a staged call reads it at this point too.
+        self.agent.world.clock.now_ms();
+        (self.call.spec.play)(self).await
     }
 
-    /// Carries out a call with the client's files or terminal, if it lends them.
-    async fn through_client(&self, call: &Call) -> Option<Outcome> {
-        match call.name.as_str() {
-            _ if has_url(&call.args) => None,
-            "bash" => self.bash_through_client(call, call).await.map(or_error),
-            "read" => self.read_through_client(call).await,
-            "write" => self.write_through_client(call).await.map(or_error),
-            _ => None,
+    async fn through_editor(self) -> Option<Outcome> {
+        if has_url(&self.call.args) {
+            return None;
         }
+        (self.call.spec.through_editor)(self).await
     }
 
-    pub(super) fn write_files(&self, tool: &Tool) {
-        if let Err(problem) = staging::write_files(tool, &self.session.borrow().cwd) {
-            self.world.complain(problem);
-        }
+    pub(super) fn update(self, text: &str, details: Object) {
+        self.call.update(self.agent, text, details);
+    }
+
+    /// The argument `path`, from the session's folder.
+    pub(super) fn path(self) -> PathBuf {
+        self.agent.session.borrow().cwd.join(self.call.text("path"))
     }
 }
 
-fn or_error(outcome: Result<Outcome, Thrown>) -> Outcome {
-    outcome.unwrap_or_else(|thrown| Outcome::error(thrown, object! {}))
+/// Writes the files of a scripted call's `writes`.
+pub(super) fn write_files(agent: &Agent, scripted: &Tool) {
+    if let Err(problem) = staging::write_files(scripted, &agent.session.borrow().cwd) {
+        agent.world.complain(problem);
+    }
 }

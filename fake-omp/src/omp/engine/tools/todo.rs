@@ -1,4 +1,4 @@
-//! The `todo` tool, and the list that decides whether omp reminds the model.
+//! `todo`, and the list that decides whether omp reminds the model.
 
 mod summary;
 
@@ -7,9 +7,44 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::Outcome;
-use crate::omp::message::Role;
+use super::spec::{AcpKind, Tier, ToolSpec};
+use crate::omp::engine::Agent;
+use crate::omp::message::{Content, Role, ToolOutput, ToolResult};
 use crate::omp::session::Session;
 use crate::shared::json::{self, Json, Object, object};
+use crate::shared::origin::omp_variable;
+use crate::shared::scenario::TITLE;
+
+pub(crate) const TODO: ToolSpec = ToolSpec {
+    reserves_name: true,
+    runs_alone: true,
+    play: |it| {
+        let is_saved = it.agent.session.borrow().file().is_some();
+        Box::pin(async move { it.agent.todos.borrow_mut().apply(&it.call.args, is_saved) })
+    },
+    after_result,
+    ..ToolSpec::new("todo", Tier::Read, AcpKind::Think)
+};
+
+/// A failure brings a notice with the next prompt. In print mode a new list brings a title.
+fn after_result(agent: &Agent, result: &ToolResult) {
+    agent.reminders.borrow_mut().list_was_seen();
+    if result.is_error {
+        let error = result.output.content.first().and_then(Content::text);
+        let text = format!(
+            "<system-reminder>\ntodo failed.\nFailure: {}\n</system-reminder>",
+            error.unwrap_or_default()
+        );
+        let details = object! {"toolName": TODO.name, "errorText": error};
+        let notice = agent.out.notice("todo-error-reminder", text, Some(details));
+        agent.queues.hold_for_next_prompt(notice);
+    } else if result.output.details["op"] == "init" && agent.out.frontend.printing().is_some() {
+        let (world, mut session) = (&agent.world, agent.session.borrow_mut());
+        if !world.args.no_title && omp_variable("PI_NO_TITLE").is_none() {
+            session.set_title(world, TITLE, Some("replan"));
+        }
+    }
+}
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Todos(Vec<Phase>);
@@ -115,7 +150,7 @@ impl Todos {
         let last = results.find(|result| {
             let changed =
                 result["isError"] != Json::from(true) && result["details"]["op"] != "view";
-            result["toolName"] == "todo" && changed
+            result["toolName"] == TODO.name && changed
         });
         last.and_then(|last| Self::of(&last["details"]["phases"]).ok())
             .unwrap_or_default()
@@ -125,7 +160,7 @@ impl Todos {
         json::read_as(phases)
     }
 
-    pub(super) fn apply(&mut self, args: &Object, saved: bool) -> Outcome {
+    fn apply(&mut self, args: &Object, saved: bool) -> Outcome {
         let storage = if saved { "session" } else { "memory" };
         let request = json::read_as::<Request>(args).and_then(|request| {
             let op = request
@@ -137,7 +172,8 @@ impl Todos {
             Ok(request) => request,
             Err(why) => {
                 let details = object! {"phases": Json::of(self), "storage": storage};
-                return Outcome::reported_error(format!("Invalid todo arguments: {why}"), details);
+                let text = format!("Invalid todo arguments: {why}");
+                return Outcome::new(ToolOutput::new(text, details), true);
             }
         };
         let mut changed = self.clone();
@@ -155,13 +191,10 @@ impl Todos {
             "completedTasks": Some(completed).filter(|completed| !completed.is_empty()),
         };
         let text = self.summary(error.as_deref(), op == Operation::View);
-        match error {
-            Some(_) => Outcome::reported_error(text, details),
-            None => Outcome::ok(text, details),
-        }
+        Outcome::new(ToolOutput::new(text, details), error.is_some())
     }
 
-    pub(in crate::omp::engine) fn to_remind_of(&self) -> Vec<Object> {
+    pub(in crate::omp::engine) fn open_tasks(&self) -> Vec<Object> {
         let open = self.tasks().filter(|(_, task)| task.is_open());
         let describe =
             |task: &Task| object! {"content": &task.content, "status": Json::of(&task.status)};

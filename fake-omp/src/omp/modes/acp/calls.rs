@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::client::Client;
 use super::updates::text_block;
+use crate::omp::engine::tools::{READ, TODO, ToolSpec};
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::ACP_CHECKED_LOCATIONS;
 use crate::shared::workspace::without_dots;
@@ -24,7 +25,7 @@ impl Shown<'_> {
         let call = object! {
             "toolCallId": self.id,
             "title": source.clone().unwrap_or_else(|| self.title(intent)),
-            "kind": kind(self.name),
+            "kind": Json::of(&ToolSpec::of(self.name).acp_kind),
             "status": "pending",
             "rawInput": self.args.clone(),
             "content": source.map(|source| vec![text_content(&source)]),
@@ -44,7 +45,7 @@ impl Shown<'_> {
             let touched = self.resolved([&details["resolvedPath"]]).pop();
             files.extend(touched.filter(|file| file.is_file() && !files.contains(file)));
         }
-        let todos = (self.name == "todo" && !failed).then(|| {
+        let todos = (self.name == TODO.name && !failed).then(|| {
             let phases = details["phases"].items().iter();
             Vec::from_iter(phases.flat_map(|phase| phase["tasks"].items()).cloned())
         });
@@ -71,8 +72,7 @@ impl Shown<'_> {
     fn content(&self, output: &Json, status: &str) -> Vec<Object> {
         let details = &output["details"];
         let blocks = output["content"].items().iter();
-        let texts =
-            Vec::from_iter(blocks.filter_map(|block| some_text(&block["text"]).map(limited)));
+        let texts = Vec::from_iter(blocks.filter_map(|block| block["text"].as_text().map(limited)));
         let mut content = Vec::from_iter(self.source().map(|source| text_content(&source)));
         let files = match &details["perFileResults"] {
             _ if status == "in_progress" => &[],
@@ -80,7 +80,7 @@ impl Shown<'_> {
             _ => std::slice::from_ref(details),
         };
         content.extend(files.iter().filter_map(diff));
-        let terminal = some_text(&details["terminalId"]);
+        let terminal = details["terminalId"].as_text();
         let terminal = terminal.map(|id| object! {"type": "terminal", "terminalId": id});
         let trimmed = Some(limited(texts.join("\n").trim())).filter(|text| !text.is_empty());
         let parts = texts.iter().map(|text| text_content(text)).chain(terminal);
@@ -94,22 +94,12 @@ impl Shown<'_> {
 
     /// The command or the code that it runs.
     fn source(&self) -> Option<String> {
-        let argument = |key| some_text(&self.args[key]);
-        let source = match self.name {
-            "bash" | "shell" | "exec" => format!("$ {}", argument("command")?),
-            "eval" => {
-                let title = argument("title").map_or(String::new(), |title| format!(" {title}"));
-                let language = argument("language").unwrap_or("?");
-                format!("[{language}]{title}\n{}", argument("code")?)
-            }
-            _ => return None,
-        };
-        Some(limited(&source))
+        (ToolSpec::of(self.name).acp_source)(self.args).map(|source| limited(&source))
     }
 
     fn title(&self, intent: &Json) -> String {
         let keys = ["path", "command", "pattern", "query"];
-        let subject = keys.iter().find_map(|key| some_text(&self.args[*key]));
+        let subject = keys.iter().find_map(|key| self.args[*key].as_text());
         match (intent.as_str().unwrap_or_default().trim(), subject) {
             ("", None) => self.name.into(),
             ("", Some(url)) if is_url(url) => url.into(),
@@ -120,14 +110,14 @@ impl Shown<'_> {
 
     fn named_files(&self) -> Vec<PathBuf> {
         let mut files = self.resolved(["path", "oldPath", "newPath"].map(|key| &self.args[key]));
-        if self.name == "read" && self.client.world.release.has(ACP_CHECKED_LOCATIONS) {
+        if self.name == READ.name && self.client.world.release.has(ACP_CHECKED_LOCATIONS) {
             files.retain(|file| file.is_file());
         }
         files
     }
 
     fn resolved<const N: usize>(&self, paths: [&Json; N]) -> Vec<PathBuf> {
-        let paths = paths.into_iter().filter_map(some_text);
+        let paths = paths.into_iter().filter_map(Json::as_text);
         let paths = paths.filter(|path| !is_url(path));
         let mut files = Vec::from_iter(paths.map(|path| resolve(&self.client.cwd, path)));
         files.dedup();
@@ -148,26 +138,12 @@ pub(super) fn plan(client: &Client, todos: &[Json]) {
     client.update("plan", object! {"entries": entries});
 }
 
-fn kind(tool: &str) -> &'static str {
-    match tool {
-        "read" => "read",
-        "write" | "edit" => "edit",
-        "delete" => "delete",
-        "move" => "move",
-        "bash" | "shell" | "exec" | "eval" => "execute",
-        "grep" | "glob" | "ast_grep" => "search",
-        "web_search" => "fetch",
-        "todo" => "think",
-        _ => "other",
-    }
-}
-
 fn diff(file: &Json) -> Option<Object> {
     let (old, new) = (file["oldText"].as_str(), file["newText"].as_str());
     old.or(new).filter(|_| !file["isError"].is_true())?;
     Some(object! {
         "type": "diff",
-        "path": some_text(&file["path"])?,
+        "path": file["path"].as_text()?,
         "oldText": old.map_or(Json::Null, Json::from),
         "newText": new.unwrap_or_default(),
     })
@@ -180,10 +156,6 @@ fn locations(files: Vec<PathBuf>) -> Option<Json> {
 
 pub(super) fn text_content(text: &str) -> Object {
     object! {"type": "content", "content": text_block(text)}
-}
-
-fn some_text(value: &Json) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
 }
 
 fn is_url(path: &str) -> bool {

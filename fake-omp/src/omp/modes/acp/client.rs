@@ -13,7 +13,7 @@ use super::server::Server;
 use super::session::OpenSession;
 use super::terminal;
 use super::updates::{self, Live, Spent};
-use crate::omp::engine::{Asked, Call, Decision, Frontend, Pending, Progress, Ran};
+use crate::omp::engine::{Asked, Call, CommandExit, Editor, Frontend, OnUpdate};
 use crate::omp::event::Event;
 use crate::omp::session::Session;
 use crate::omp::world::{Thrown, World};
@@ -119,32 +119,34 @@ impl Frontend for Client {
         self.connection.writer.passed(event);
     }
 
-    fn waits_for(&self, _: Pending) -> bool {
-        true
+    fn abort_error(&self, call: &Call) -> Option<Thrown> {
+        let was_asking = self.unanswered.borrow_mut().remove(&call.id);
+        was_asking.then(|| permission::CANCELLED.into())
     }
 
+    /// omp's own question needs a form. A client that shows none has said no.
+    fn approve<'a>(&'a self, call: &'a Call) -> Asked<'a, bool> {
+        Some(Box::pin(async move {
+            if !self.capabilities.shows_forms {
+                return false;
+            }
+            let what = format!("the form that asks for approval of `{}`", call.name);
+            self.connection.refuse(&what).await
+        }))
+    }
+
+    fn editor(&self) -> Option<&dyn Editor> {
+        Some(self)
+    }
+}
+
+impl Editor for Client {
     fn has_job_manager(&self) -> bool {
         self.has_job_manager
     }
 
     fn permit<'a>(&'a self, call: &'a Call) -> Asked<'a, Result<(), Thrown>> {
         permission::ask(self, call)
-    }
-
-    fn aborted(&self, call: &Call) -> Option<Thrown> {
-        let was_asking = self.unanswered.borrow_mut().remove(&call.id);
-        was_asking.then(|| permission::CANCELLED.into())
-    }
-
-    /// omp's own question needs a form. A client that shows none has said no.
-    fn approve<'a>(&'a self, call: &'a Call) -> Asked<'a, Decision> {
-        Some(Box::pin(async move {
-            if !self.capabilities.shows_forms {
-                return Decision::Denied;
-            }
-            let what = format!("the form that asks for approval of `{}`", call.name);
-            self.connection.refuse(&what).await
-        }))
     }
 
     fn read_file<'a>(&'a self, path: &'a Path) -> Asked<'a, Result<String, Thrown>> {
@@ -170,8 +172,8 @@ impl Frontend for Client {
     fn run_command<'a>(
         &'a self,
         call: &'a Call,
-        progress: Progress<'a>,
-    ) -> Asked<'a, Result<Ran, Thrown>> {
+        progress: OnUpdate<'a>,
+    ) -> Asked<'a, Result<CommandExit, Thrown>> {
         (self.capabilities.has_terminals && !call.args["pty"].is_true()).then_some(())?;
         Some(Box::pin(terminal::run(self, call, progress)))
     }

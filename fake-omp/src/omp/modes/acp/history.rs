@@ -13,9 +13,14 @@ use crate::shared::json::{Json, Object, object};
 /// so is a call with no result. omp's own reminders come as the user's words.
 pub(super) async fn replay(session: &OpenSession) {
     let (client, agent) = (&*session.client, session.agent());
-    let is_compaction =
-        |entry: &Entry| entry.role().is_none() && entry.fields().kind == "compaction";
-    if agent.session.borrow().entries().iter().any(is_compaction) {
+
+    if agent
+        .session
+        .borrow()
+        .entries()
+        .iter()
+        .any(Entry::is_compaction)
+    {
         let what = "the history of a session that has been compacted";
         return client.connection.refuse(what).await;
     }

@@ -52,7 +52,7 @@ fn config(session: &OpenSession) -> Object {
         option("off", "Off", None),
         option("auto", "Auto", Some("Auto-detect for each prompt")),
     ];
-    let model = session.agent().model().to_string();
+    let model = session.agent().models.current().to_string();
     object! {"configOptions": vec![
         select("mode", "Mode", "mode", mode(session), Json::from_iter(modes)),
         select("model", "Model", "model", &model, models.collect()),
@@ -95,7 +95,7 @@ fn set_model(session: &OpenSession, name: &str) -> Result<(), String> {
     let model = model.ok_or_else(|| format!("Unknown ACP model: {name}"))?;
     // The choice is this session's alone.
     let of_new_sessions = world.model();
-    session.agent().choose_model(model, Some("default"));
+    session.agent().models.choose(model, Some("default"));
     world.set_model(of_new_sessions);
     Ok(())
 }

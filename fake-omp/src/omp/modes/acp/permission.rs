@@ -1,13 +1,13 @@
 //! `session/request_permission`. Of the tools that the fake plays, only `bash` asks.
 
 use std::future::ready;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use futures_util::FutureExt;
 
 use super::calls;
 use super::client::Client;
 use super::connection::{field, shown};
+use crate::omp::engine::tools::AcpGate;
 use crate::omp::engine::{Asked, Call};
 use crate::omp::world::Thrown;
 use crate::shared::json::{Json, Object, object};
@@ -33,23 +33,26 @@ pub(super) enum Standing {
 }
 
 pub(super) fn ask<'a>(client: &'a Client, call: &'a Call) -> Asked<'a, Result<(), Thrown>> {
-    if let Some(what) = unplayed(client, call) {
-        return Some(Box::pin(
-            async move { client.connection.refuse(&what).await },
-        ));
-    } else if call.name != "bash" || is_approved_beforehand(client, call) {
-        return None;
-    }
+    let refuse =
+        |what: String| Some(async move { client.connection.refuse(&what).await }.boxed_local());
+    let command = match (call.spec.acp_gate)(&call.args) {
+        AcpGate::Unplayed(what) => return refuse(what.into()),
+        AcpGate::Spawns(names) => return refuse(name_clash(client, &names)?),
+        AcpGate::Open => return None,
+        _ if is_approved_beforehand(client, call) => return None,
+        AcpGate::AsksUnplayed(what) => return refuse(what.into()),
+        AcpGate::Asks(command) => command,
+    };
     let answer = match client.standing.get() {
         Some(Standing::Allowed) => return Some(Box::pin(ready(Ok(())))),
         Some(Standing::Rejected) => return Some(Box::pin(ready(rejected("preference")))),
-        None => client.ask("session/request_permission", question(call)),
+        None => client.ask("session/request_permission", question(call, &command)),
     };
     client.unanswered.borrow_mut().insert(call.id.clone());
     Some(Box::pin(async {
         let answer = answer.await;
         client.unanswered.borrow_mut().remove(&call.id);
-        decide(client, &answer?)
+        decide(client, call, &answer?)
     }))
 }
 
@@ -64,8 +67,7 @@ fn is_approved_beforehand(client: &Client, call: &Call) -> bool {
         )
 }
 
-fn question(call: &Call) -> Object {
-    let command = call.args["command"].as_str().unwrap_or_default();
+fn question(call: &Call, command: &str) -> Object {
     let options = OPTIONS.map(|(id, name)| object! {"optionId": id, "name": name, "kind": id});
     object! {
         "toolCall": object! {
@@ -81,7 +83,7 @@ fn question(call: &Call) -> Object {
     }
 }
 
-fn decide(client: &Client, answer: &Json) -> Result<(), Thrown> {
+fn decide(client: &Client, call: &Call, answer: &Json) -> Result<(), Thrown> {
     let outcome = field(answer, "outcome")?;
     if field(outcome, "outcome")? == "cancelled" {
         return Err(CANCELLED.into());
@@ -92,10 +94,10 @@ fn decide(client: &Client, answer: &Json) -> Result<(), Thrown> {
             client.standing.set(Some(Standing::Allowed));
             Ok(())
         }
-        "reject_once" => rejected("bash"),
+        "reject_once" => rejected(&call.name),
         "reject_always" => {
             client.standing.set(Some(Standing::Rejected));
-            rejected("bash")
+            rejected(&call.name)
         }
         other => Err(format!(
             "Tool permission response used unknown option ID: {other}"
@@ -107,33 +109,12 @@ fn rejected(why: &str) -> Result<(), Thrown> {
     Err(format!("Tool call rejected by user ({why})"))
 }
 
-/// A call of which a client would see something that the fake cannot know.
-fn unplayed(client: &Client, call: &Call) -> Option<String> {
-    // In any of the three languages of `edit`, as the JSON of its arguments has them.
-    static DELETES_OR_MOVES: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern =
-            r#"\\n(REM(\\n|")|MV |\*\*\* (Delete File|Move to):)|"op":"delete"|"rename":"#;
-        Regex::new(pattern).expect("it is a pattern")
-    });
-    match call.name.as_str() {
-        "edit" if !is_approved_beforehand(client, call) => {
-            let asks = DELETES_OR_MOVES.is_match(&crate::shared::json::to_string(&call.args));
-            asks.then(|| "the permission for an `edit` that deletes or moves a file".into())
-        }
-        "hub" => Some("a call of `hub` in ACP mode".into()),
-        "write" if shown(&call.args["path"]).contains("://") => {
-            Some("a `write` to one of omp's own URLs in ACP mode".into())
-        }
-        "task" => {
-            let names = call.args["tasks"].items().iter();
-            let neighbours = client.neighbours.borrow();
-            let mut others = neighbours.iter().filter(|it| it.client.id != client.id);
-            let names = Vec::from_iter(names.filter_map(|task| task["name"].as_str()));
-            let taken = others.find_map(|other| names.iter().find(|name| other.has_child(name)))?;
-            Some(format!(
-                "the failure of a subagent whose name, `{taken}`, another session has used"
-            ))
-        }
-        _ => None,
-    }
+/// What the fake refuses if another session has a subagent of one of these names.
+fn name_clash(client: &Client, names: &[String]) -> Option<String> {
+    let neighbours = client.neighbours.borrow();
+    let mut others = neighbours.iter().filter(|it| it.client.id != client.id);
+    let taken = others.find_map(|other| names.iter().find(|name| other.has_child(name)))?;
+    Some(format!(
+        "the failure of a subagent whose name, `{taken}`, another session has used"
+    ))
 }

@@ -55,7 +55,7 @@ pub(super) async fn accept(
     };
     let command = (text.strip_prefix('/')).and_then(|rest| rest.split([' ', '\n', ':']).next());
     if text == "/model" {
-        let current = text_block(&format!("Current model: {}", agent.model()));
+        let current = text_block(&format!("Current model: {}", agent.models.current()));
         client.chunk(MESSAGE, current, &client.new_message_id());
         return Ok(Some(turn.result("end_turn")));
     } else if let Some(name) = command
@@ -65,7 +65,7 @@ pub(super) async fn accept(
         return client.connection.refuse(&what).await;
     } else if session.is_planning.get() {
         return client.connection.refuse("a prompt in plan mode").await;
-    } else if agent.is_streaming() {
+    } else if agent.activity.is_streaming() {
         // The result of a background job has woken it, which the client was not told.
         return Err(match client.world.release.has(ACP_BUSY_CODE) {
             true => Failure {
@@ -77,7 +77,7 @@ pub(super) async fn accept(
         });
     }
     client.turn.replace(Some(turn));
-    start(async move { agent.prompt_with(&text, images).await });
+    start(async move { agent.prompt(&text, images).await });
     Ok(None)
 }
 

@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use super::calls::resolve;
 use super::client::Client;
 use super::connection::{field, shown};
-use crate::omp::engine::{Call, Progress, Ran};
+use crate::omp::engine::{Call, CommandExit, OnUpdate};
 use crate::omp::message::{self, ToolOutput};
 use crate::omp::world::Thrown;
 use crate::shared::json::{self, Json, Object, object};
@@ -33,8 +33,8 @@ const KILLED: i64 = 137;
 pub(super) async fn run(
     client: &Client,
     call: &Call,
-    progress: Progress<'_>,
-) -> Result<Ran, Thrown> {
+    progress: OnUpdate<'_>,
+) -> Result<CommandExit, Thrown> {
     let seconds = match call.args["timeout"].as_u64() {
         Some(0) => u64::MAX,
         given => given.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
@@ -52,8 +52,8 @@ pub(super) async fn run(
 async fn run_to_its_end(
     client: &Client,
     call: &Call,
-    progress: Progress<'_>,
-) -> Result<Ran, Thrown> {
+    progress: OnUpdate<'_>,
+) -> Result<CommandExit, Thrown> {
     let created = client.ask("terminal/create", launch(client, call)).await?;
     let mut terminal = Terminal {
         client,
@@ -100,7 +100,7 @@ impl Terminal<'_> {
         self.client.ask(method, object! {"terminalId": &self.id})
     }
 
-    async fn follow(&self, progress: Progress<'_>) -> Result<Ran, Thrown> {
+    async fn follow(&self, progress: OnUpdate<'_>) -> Result<CommandExit, Thrown> {
         let text = |output: &Json| output["output"].as_str().unwrap_or_default().to_owned();
         let show = |content| {
             let details = object! {"terminalId": &self.id}.into();
@@ -130,7 +130,7 @@ impl Terminal<'_> {
                 let output = text(&output);
                 let is_named = self.client.world.release.has(ACP_RESULT_HAS_TERMINAL);
                 let terminal = is_named.then(|| shown(&self.id));
-                return Ok(Ran {
+                return Ok(CommandExit {
                     output,
                     exit_code,
                     terminal,

@@ -6,10 +6,11 @@ use super::calls::{self, Shown};
 use super::client::Client;
 use super::session::OpenSession;
 use super::{options, prompt};
+use crate::omp::engine::tools::{saved_usage_of_children, usage_of_children};
 use crate::omp::event::{CallName, CompactionReason, Event, Step};
 use crate::omp::message::{Message, Role, StopReason, Usage};
 use crate::omp::session::Session;
-use crate::shared::json::{self, Json, Object, object};
+use crate::shared::json::{Json, Object, object};
 
 pub(super) const MESSAGE: &str = "agent_message_chunk";
 pub(super) const THOUGHT: &str = "agent_thought_chunk";
@@ -41,10 +42,8 @@ impl Spent {
             if entry.role() == Some(Role::Assistant) {
                 let reply = entry.message();
                 spent.add(reply.usage, reply.stop_reason);
-            } else if let message @ Json::Object(_) = entry.whole_message()
-                && message["toolName"] == "task"
-            {
-                spent.add(usage_of_children(&message["details"]["usage"]), None);
+            } else if let Some(usage) = saved_usage_of_children(entry) {
+                spent.add(usage, None);
             }
         }
         spent
@@ -53,17 +52,10 @@ impl Spent {
     fn add(&mut self, usage: Usage, stop_reason: Option<StopReason>) {
         self.cost += usage.cost.total;
         self.latest = usage;
-        if !matches!(
-            stop_reason,
-            None | Some(StopReason::Error | StopReason::Aborted)
-        ) {
-            self.context_tokens = usage.input + usage.cache_read + usage.cache_write;
+        if stop_reason.is_some_and(|reason| !reason.is_failure()) {
+            self.context_tokens = usage.prompt_tokens();
         }
     }
-}
-
-fn usage_of_children(usage: &Json) -> Usage {
-    json::read_as(usage).unwrap_or_default()
 }
 
 pub(super) fn text_block(text: &str) -> Object {
@@ -82,12 +74,10 @@ pub(super) fn follow(session: &OpenSession, event: Event<'_>) {
         Event::ModelChanged => options::report_change(session),
         Event::MessageEnd { message } => match message {
             Message::Assistant(reply) => count(client, reply.usage, Some(reply.stop_reason)),
-            Message::ToolResult(result) if result.tool_name == "task" => {
-                count(
-                    client,
-                    usage_of_children(&result.output.details["usage"]),
-                    None,
-                );
+            Message::ToolResult(result) => {
+                if let Some(usage) = usage_of_children(&result.tool_name, &result.output.details) {
+                    count(client, usage, None);
+                }
             }
             _ => {}
         },

@@ -59,7 +59,7 @@ pub(super) async fn run(server: &Server, from: &Address, command: &str) {
     };
     server.replies.send(from, Ok(result.and(sizes).into()));
     drop(owed);
-    main.idle().await;
+    main.activity.idle().await;
     main.note(message);
 }
 

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use futures_util::FutureExt;
 use serde::Serialize;
 
-use super::approval::{self, APPROVE};
 use super::events::Events;
 use super::frame::Frame;
 use super::host_tools::{self, HostTools};
@@ -14,13 +13,17 @@ use super::host_uris::HostUris;
 use super::questions::{Question, Questions, Subject};
 use super::results::Results;
 use super::transport::Limits;
-use crate::omp::engine::{Asked, Call, Decision, Frontend, Outcome, Pending, Progress};
+use crate::omp::engine::tools::WRITE;
+use crate::omp::engine::{Asked, Call, Frontend, Host, OnUpdate, Outcome};
 use crate::omp::event::Event;
 use crate::omp::wire::Writer;
 use crate::omp::world::{Thrown, World};
 use crate::shared::exit::Exit;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::ASKS_AFTER_START;
+
+/// The one answer to the approval dialog that lets the call run.
+const APPROVE: &str = "Approve";
 
 pub(super) struct Client {
     pub(super) world: Rc<World>,
@@ -101,62 +104,62 @@ impl Frontend for Client {
         self.results.observe(event);
     }
 
-    fn attempt_ended(&self) {
-        self.clear_widget();
-    }
-
-    fn waits_for(&self, _: Pending) -> bool {
-        true
-    }
-
-    fn approve<'a>(&'a self, call: &'a Call) -> Asked<'a, Decision> {
+    fn approve<'a>(&'a self, call: &'a Call) -> Asked<'a, bool> {
         if self.world.args.no_ui {
             return None;
         }
-        let ask = || Question::send(self, Subject::Dialog, approval::dialog(call));
+        let ask = || Question::send(self, Subject::Dialog, approval_dialog(call));
         let asked = (!self.world.release.has(ASKS_AFTER_START)).then(ask);
         Some(Box::pin(async move {
-            match asked.unwrap_or_else(ask).answer().await {
-                Some(it) if it["value"] == APPROVE && !it["cancelled"].is_true() => {
-                    Decision::Approved
-                }
-                _ => Decision::Denied,
-            }
+            let answer = asked.unwrap_or_else(ask).answer().await;
+            answer.is_some_and(|it| it["value"] == APPROVE && !it["cancelled"].is_true())
         }))
     }
 
-    fn abort_waits_for_approval(&self) -> bool {
-        true
-    }
-
-    fn asks_before_start(&self, call: &Call) -> bool {
-        let is_early = call.name == "write" || !self.world.release.has(ASKS_AFTER_START);
-        self.tools.has(&call.name) || is_early && self.uris.access(call).is_some()
-    }
-
-    fn aborted(&self, call: &Call) -> Option<Thrown> {
-        match self.tools.has(&call.name) {
-            true => Some(format!("Host tool \"{}\" was aborted", call.name)),
-            false => Some(self.uris.access(call)?.aborted()),
+    fn abort_error(&self, call: &Call) -> Option<Thrown> {
+        if self.tools.has(&call.name) {
+            return Some(format!("Host tool \"{}\" was aborted", call.name));
         }
+        Some(self.uris.access(call)?.aborted())
     }
 
-    fn news(&self) -> Option<Object> {
-        self.tools.news(&self.world)
+    fn host(&self) -> Option<&dyn Host> {
+        Some(self)
     }
+}
 
-    fn has_host_tool(&self, name: &str) -> bool {
+impl Host for Client {
+    fn has_tool(&self, name: &str) -> bool {
         self.tools.has(name)
     }
 
-    fn host_schemes(&self) -> Vec<String> {
+    fn schemes(&self) -> Vec<String> {
         self.uris.names()
     }
 
-    fn host_tool<'a>(&'a self, call: &'a Call, progress: Progress<'a>) -> Asked<'a, Outcome> {
-        match self.tools.has(&call.name) {
-            true => Some(host_tools::call(self, call, progress).boxed_local()),
-            false => Some(self.uris.access(call)?.run(self, progress).boxed_local()),
-        }
+    fn tool_notice(&self) -> Option<Object> {
+        self.tools.notice(&self.world)
     }
+
+    fn carry_out<'a>(&'a self, call: &'a Call, on_update: OnUpdate<'a>) -> Asked<'a, Outcome> {
+        if self.tools.has(&call.name) {
+            return Some(host_tools::call(self, call, on_update).boxed_local());
+        }
+        Some(self.uris.access(call)?.run(self, on_update).boxed_local())
+    }
+
+    fn is_asked_before_start(&self, call: &Call) -> bool {
+        let is_early = call.name == WRITE.name || !self.world.release.has(ASKS_AFTER_START);
+        self.tools.has(&call.name) || is_early && self.uris.access(call).is_some()
+    }
+
+    fn attempt_ended(&self) {
+        self.clear_widget();
+    }
+}
+
+fn approval_dialog(call: &Call) -> Object {
+    let mut lines = vec![format!("Allow tool: {}", call.name)];
+    lines.extend((call.spec.dialog)(&call.args).into_iter().flatten());
+    object! {"method": "select", "title": lines.join("\n"), "options": vec![APPROVE, "Deny"]}
 }

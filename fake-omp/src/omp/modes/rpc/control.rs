@@ -8,7 +8,7 @@ use super::command::{Control, parse};
 use super::frame::{Answer, DONE};
 use super::server::Server;
 use crate::omp::engine::start;
-use crate::omp::engine::subagents::{Brief, MAIN, plant, transcript_file};
+use crate::omp::engine::subagents::{Brief, DEFAULT_AGENT, MAIN, plant, transcript_file};
 use crate::omp::world::Thrown;
 use crate::shared::json::{Json, Object, object};
 
@@ -80,7 +80,7 @@ fn spawn(server: &Server, child: NewChild) -> Answer {
     let parent =
         (server.subagents.live(id)).ok_or_else(|| format!("Agent \"{id}\" is not live"))?;
     let brief = Brief::first(
-        child.agent.as_deref().unwrap_or("task"),
+        child.agent.as_deref().unwrap_or(DEFAULT_AGENT),
         child.task.as_deref().unwrap_or("Work."),
         format!("fake_{}", server.world.clock.short_id()),
     );

@@ -6,15 +6,13 @@ use std::collections::HashSet;
 use super::client::Client;
 use super::frame::Answer;
 use super::questions::{Question, Subject};
-use crate::omp::engine::{Call, Outcome, Progress};
+use crate::omp::engine::tools::ToolSpec;
+use crate::omp::engine::{Call, OnUpdate, Outcome};
 use crate::omp::event::Event;
 use crate::omp::message::{Content, ToolOutput, text};
 use crate::omp::world::World;
 use crate::shared::json::{Json, Object, object};
-use crate::shared::words::{listed, plural};
-
-/// The names that omp's own tools hold under its default settings.
-const TAKEN: &str = "bash edit eval glob grep read task todo web_search write";
+use crate::shared::words::plural;
 
 #[derive(Clone)]
 struct HostTool {
@@ -29,7 +27,7 @@ struct HostTool {
 #[derive(Default)]
 pub(super) struct HostTools {
     all: RefCell<Vec<HostTool>>,
-    /// They as they were at the latest prompt.
+    /// The tools as they were at the latest prompt.
     at_last_prompt: RefCell<Vec<HostTool>>,
     /// The names that a notice in this session has told the model of.
     announced: RefCell<Vec<String>>,
@@ -41,7 +39,7 @@ impl HostTools {
     }
 
     /// The notice of what has been mounted and unmounted since the latest prompt. Its words are not omp's.
-    pub(super) fn news(&self, world: &World) -> Option<Object> {
+    pub(super) fn notice(&self, world: &World) -> Option<Object> {
         let (now, mut announced) = (self.all.borrow(), self.announced.borrow_mut());
         let before = self.at_last_prompt.replace(now.clone());
         let added = mounted_only_in(&now, &before);
@@ -92,7 +90,7 @@ pub(super) fn set(client: &Client, definitions: &Json) -> Answer {
     let all = names(&Vec::from_iter(&tools));
     if HashSet::<&String>::from_iter(&all).len() < all.len() {
         return Err("RPC host tool names must be unique".into());
-    } else if let Some(name) = all.iter().find(|name| listed(TAKEN, name)) {
+    } else if let Some(name) = all.iter().find(|name| ToolSpec::of(name).reserves_name) {
         return Err(format!("RPC host tool \"{name}\" conflicts with an existing tool").into());
     }
     let before = client.tools.all.replace(tools.clone());
@@ -136,7 +134,7 @@ fn read((index, definition): (usize, &Json)) -> Result<HostTool, String> {
     })
 }
 
-pub(super) async fn call(client: &Client, call: &Call, progress: Progress<'_>) -> Outcome {
+pub(super) async fn call(client: &Client, call: &Call, progress: OnUpdate<'_>) -> Outcome {
     let request =
         object! {"toolCallId": &call.id, "toolName": &call.name, "arguments": call.args.clone()};
     let mut question = Question::send(client, Subject::Tool, request);
@@ -147,14 +145,14 @@ pub(super) async fn call(client: &Client, call: &Call, progress: Progress<'_>) -
             let blocks = answer["result"]["content"].items().iter();
             let said = Vec::from_iter(blocks.filter_map(|block| block["text"].as_str())).join("\n");
             let said = Some(said.trim()).filter(|said| !said.is_empty());
-            return Outcome::error(said.unwrap_or("Host tool execution failed"), object! {});
+            return Outcome::thrown(said.unwrap_or("Host tool execution failed"));
         } else {
             let (output, failed) = output(&answer["result"]);
-            return Outcome::given(output, failed);
+            return Outcome::new(output, failed);
         }
     }
     let gone = "RPC client disconnected before host tool execution completed";
-    Outcome::error(gone, object! {})
+    Outcome::thrown(gone)
 }
 
 /// What omp keeps of the client's result, and whether that is a failure.

@@ -5,7 +5,8 @@ use std::cell::RefCell;
 use super::client::Client;
 use super::frame::Answer;
 use super::questions::{Question, Subject};
-use crate::omp::engine::{Call, Outcome, Progress};
+use crate::omp::engine::tools::{READ, WRITE};
+use crate::omp::engine::{Call, OnUpdate, Outcome};
 use crate::omp::message::ToolOutput;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{EXACT_URI_SIZES, RESERVED_SCHEMES, Release};
@@ -57,7 +58,7 @@ impl HostUris {
 
     pub(super) fn access<'a>(&self, call: &'a Call) -> Option<Access<'a>> {
         let url = call.args["path"].as_str();
-        let url = url.filter(|_| matches!(call.name.as_str(), "read" | "write"))?;
+        let url = url.filter(|_| call.name == READ.name || call.name == WRITE.name)?;
         let (name, schemes) = (url.split_once("://")?.0, self.0.borrow());
         let scheme = (schemes.iter()).find(|scheme| scheme.name.eq_ignore_ascii_case(name))?;
         let scheme = scheme.clone();
@@ -91,12 +92,13 @@ impl Access<'_> {
         format!("Host URI {} for {} was aborted", self.call.name, self.url)
     }
 
-    pub(super) async fn run(self, client: &Client, progress: Progress<'_>) -> Outcome {
-        let outcome = match self.call.name.as_str() {
-            "read" => self.read(client).await,
-            _ => self.write(client, progress).await,
+    pub(super) async fn run(self, client: &Client, progress: OnUpdate<'_>) -> Outcome {
+        let outcome = if self.call.name == READ.name {
+            self.read(client).await
+        } else {
+            self.write(client, progress).await
         };
-        outcome.unwrap_or_else(|thrown| Outcome::error(thrown, object! {}))
+        outcome.unwrap_or_else(Outcome::thrown)
     }
 
     fn ask<'a>(&self, client: &'a Client, content: Option<&str>) -> Question<'a> {
@@ -110,7 +112,7 @@ impl Access<'_> {
         if !answer["isError"].is_true() {
             return Ok(answer);
         }
-        let said = |key| answer[key].as_str().filter(|text| !text.is_empty());
+        let said = |key| answer[key].as_text();
         let plain = || format!("Host URI {} failed for {}", self.call.name, self.url);
         Err((said("error").or(said("content"))).map_or_else(plain, String::from))
     }
@@ -145,7 +147,7 @@ impl Access<'_> {
         Ok(Outcome::ok(text, details))
     }
 
-    async fn write(&self, client: &Client, progress: Progress<'_>) -> Result<Outcome, String> {
+    async fn write(&self, client: &Client, progress: OnUpdate<'_>) -> Result<Outcome, String> {
         let (exact, url) = (client.world.release.has(EXACT_URI_SIZES), self.url);
         if !self.scheme.writable {
             let why = format!("{}:// URLs are read-only", self.scheme.name);
@@ -154,7 +156,7 @@ impl Access<'_> {
                 false => format!("{why} for write."),
             });
         }
-        let content = self.call.args["content"].as_str().unwrap_or_default();
+        let content = self.call.text("content");
         let size = match exact {
             true => content.len(),
             false => content.encode_utf16().count(),

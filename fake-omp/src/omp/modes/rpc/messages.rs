@@ -83,7 +83,7 @@ pub(super) fn page(main: &Agent, limit: &Json, cursor: &Json) -> Answer {
         error: error.into(),
         code: Some(code.into()),
     };
-    if main.is_streaming() {
+    if main.activity.is_streaming() {
         return Err(coded(
             "Cannot page messages while the session is changing",
             "session_busy",

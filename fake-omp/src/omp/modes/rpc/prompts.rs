@@ -44,12 +44,12 @@ pub(super) fn begin_run(server: &Rc<Server>, from: &Address, prompt: Prompt) {
             local.dialog,
             from.id.clone(),
         ));
-    } else if !main.is_streaming() {
+    } else if !main.activity.is_streaming() {
         if server.piped.get() {
             return;
         }
         results.expect(&from.id);
-        start(async move { main.prompt_with(&prompt.message, images).await });
+        start(async move { main.prompt(&prompt.message, images).await });
     } else if let Some(behavior) = prompt.streaming_behavior {
         results.expect_once_drained(&from.id);
         let queue = if behavior == "steer" {
@@ -57,7 +57,7 @@ pub(super) fn begin_run(server: &Rc<Server>, from: &Address, prompt: Prompt) {
         } else {
             Queue::FollowUp
         };
-        main.queue_with(&prompt.message, images, queue);
+        main.queue(&prompt.message, images, queue);
     } else {
         results.conclude(&from.id, Some(BUSY));
         // A second reply under the same id.
@@ -70,7 +70,7 @@ async fn model_command(server: &Server, from: &Address, wanted: &str) -> Answer 
     let (main, client) = (server.subagents.main(), &server.client);
     let mut models = server.world.models().into_iter();
     if wanted.is_empty() {
-        let text = &format!("Current model: {}", main.model());
+        let text = &format!("Current model: {}", main.models.current());
         client.send(&Frame::CommandOutput { text });
     } else if let Some(model) = models.find(|it| it.id == wanted || it.to_string() == wanted) {
         let text = &format!("Model set to {model}.");

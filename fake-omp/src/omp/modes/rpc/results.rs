@@ -110,7 +110,7 @@ impl Results {
 
     pub(super) fn flush(&self, main: &Agent, send: impl Fn(&Frame<'_>)) {
         let mut due = Vec::new();
-        if let Some(outcome) = self.latest.take().filter(|_| main.queued() == 0) {
+        if let Some(outcome) = self.latest.take().filter(|_| main.queues.count() == 0) {
             due.extend(
                 self.queued
                     .take()

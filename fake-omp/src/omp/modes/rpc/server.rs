@@ -237,7 +237,7 @@ impl Server {
         let main = self.subagents.main();
         let queue = |prompt: Prompt, queue| {
             self.replies.send(from, DONE);
-            main.queue_with(&prompt.message, prompt.images.unwrap_or_default(), queue);
+            main.queue(&prompt.message, prompt.images.unwrap_or_default(), queue);
             None
         };
         let toggle = |change: &dyn Fn(&mut Toggles)| {

@@ -119,21 +119,21 @@ pub(super) async fn branch(server: &Server, entry_id: &str) -> Answer {
 /// Sums up the older part of the session.
 pub(super) async fn compact(server: &Server, from: &Address) -> Answer {
     let main = server.subagents.main();
-    if main.is_streaming() {
+    if main.activity.is_streaming() {
         return server.refuse(from, "`compact` during a run").await;
     }
-    Ok(Json::of(&main.compact_on_request(false).await?))
+    Ok(Json::of(&main.compactor.on_request(false).await?))
 }
 
 /// Goes on from a summary: in the same session, or on 17.3.5 in a new one.
 pub(super) async fn hand_off(server: &Server) -> Answer {
     let main = server.subagents.main();
-    if main.is_streaming() {
+    if main.activity.is_streaming() {
         return Err("Cannot hand off while a response is in progress".into());
     } else if main.session.borrow().messages().nth(1).is_none() {
         return Err("Nothing to hand off (no messages yet)".into());
     } else if server.world.release.has(COMPACTION_METHODS) {
-        main.compact_on_request(true).await?;
+        main.compactor.on_request(true).await?;
     } else {
         start_afresh(server, || Session::renew(&server.world, None)).await;
         forget_session(server);

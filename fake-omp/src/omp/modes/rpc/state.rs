@@ -2,12 +2,13 @@
 
 use super::frame::{Answer, DONE};
 use super::server::Server;
+use crate::omp::engine::tools::saved_usage_of_children;
 use crate::omp::engine::{Agent, Thread, Todos};
 use crate::omp::event::Event;
 use crate::omp::message::{Role, Usage};
 use crate::omp::provider::CONTEXT_WINDOW;
 use crate::omp::session::{Entry, Session, totals};
-use crate::shared::json::{self, Json, Object, object};
+use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{LOGINS, MODEL_IDENTITY, PROMPT_RESULTS};
 use crate::shared::scenario::Model;
 
@@ -31,9 +32,9 @@ pub(super) fn state(server: &Server, main: &Agent) -> Answer {
     let mode = |all| if all { "all" } else { "one-at-a-time" };
     let settles = server.world.release.has(PROMPT_RESULTS);
     let state = object! {
-        "model": describe(server, &main.model()),
+        "model": describe(server, &main.models.current()),
         "thinkingLevel": server.world.has_thinking_level.get().then_some("off"),
-        "isStreaming": main.is_streaming(),
+        "isStreaming": main.activity.is_streaming(),
         "isCompacting": false,
         "steeringMode": mode(toggles.all_steering),
         "followUpMode": mode(toggles.all_follow_ups),
@@ -42,7 +43,7 @@ pub(super) fn state(server: &Server, main: &Agent) -> Answer {
         "sessionId": &session.id,
         "sessionName": session.title(),
         "autoCompactionEnabled": toggles.compaction,
-        "queuedMessageCount": main.queued(),
+        "queuedMessageCount": main.queues.count(),
         "hasPendingAsyncWork": settles.then(|| main.has_jobs()),
         "isSettled": settles.then(|| main.is_settled()),
         "todoPhases": Json::of(&*main.todos.borrow()),
@@ -62,22 +63,8 @@ pub(super) fn stats(main: &Agent) -> Answer {
     let thread = Thread::of(&session);
     let usage = totals(thread.entries.iter().copied());
     let by = |role| (thread.entries.iter()).filter(move |entry| entry.role() == Some(role));
-    let spent = |entry: &&Entry| match entry.role() == Some(Role::ToolResult) {
-        true => {
-            let result = entry.whole_message::<Json>();
-            let of_children =
-                Some(&result["details"]["usage"]).filter(|_| result["toolName"] == "task");
-            of_children
-                .and_then(|usage| json::read_as(usage).ok())
-                .unwrap_or_default()
-        }
-        false => entry.message().usage,
-    };
-    let spent = thread
-        .entries
-        .iter()
-        .map(spent)
-        .fold(Usage::default(), Usage::plus);
+    let spent = thread.entries.iter().map(|entry| spent_by(entry));
+    let spent = spent.fold(Usage::default(), Usage::plus);
     let stats = object! {
         "sessionFile": session.file(),
         "sessionId": &session.id,
@@ -101,9 +88,16 @@ pub(super) fn stats(main: &Agent) -> Answer {
     Ok(stats.into())
 }
 
+fn spent_by(entry: &Entry) -> Usage {
+    if entry.role() != Some(Role::ToolResult) {
+        return entry.message().usage;
+    }
+    saved_usage_of_children(entry).unwrap_or_default()
+}
+
 fn context_usage(session: &Session) -> Object {
     let usage = session.last_answer().unwrap_or_default().usage;
-    let tokens = usage.input + usage.cache_read + usage.cache_write;
+    let tokens = usage.prompt_tokens();
     let percent = tokens as f64 / CONTEXT_WINDOW as f64 * 100.0;
     object! {"tokens": tokens, "contextWindow": CONTEXT_WINDOW, "percent": percent}
 }
@@ -139,11 +133,11 @@ pub(super) fn set_model(server: &Server, provider: Option<String>, id: Option<St
         .world
         .models()
         .into_iter()
-        .chain([Model::clone(&main.model())]);
+        .chain([Model::clone(&main.models.current())]);
     let model = known.find(|model| model.provider == provider && model.id == id);
     let model = model.ok_or(format!("Model not found: {provider}/{id}"))?;
     let described = describe(server, &model);
-    main.choose_model(model, Some("default"));
+    main.models.choose(model, Some("default"));
     Ok(described.into())
 }
 
@@ -152,10 +146,12 @@ pub(super) fn cycle_model(server: &Server) -> Answer {
     if models.len() == 1 {
         return Ok(Json::Null);
     }
-    let place = models.iter().position(|model| *model == *main.model());
+    let place = models
+        .iter()
+        .position(|model| *model == *main.models.current());
     let next = models.swap_remove(place.map_or(0, |place| (place + 1) % models.len()));
     let answer = object! {"model": describe(server, &next), "isScoped": false};
-    main.choose_model(next, None);
+    main.models.choose(next, None);
     Ok(answer.into())
 }
 

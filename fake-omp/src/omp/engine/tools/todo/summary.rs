@@ -13,7 +13,7 @@ impl Todos {
         }
         format!(
             "<system-reminder>\nYou stopped with {} incomplete todo item(s):\n{list}\n(Reminder {number}/{of})\n</system-reminder>",
-            self.to_remind_of().len()
+            self.open_tasks().len()
         )
     }
 

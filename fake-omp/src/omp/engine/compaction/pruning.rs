@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Agent, Todos};
+use super::Compactor;
+use crate::omp::engine::tools::READ;
 use crate::omp::message::{Message, Role};
 use crate::shared::json::{Json, Object, object};
 
@@ -12,40 +13,41 @@ const NOTICE: &str = "[Superseded by a newer read of this file]";
 /// 8,000 tokens.
 const MAX_FOLLOWING_BYTES: usize = 32_000;
 
-impl Agent {
-    pub(super) fn supersede_reads(&self) {
+impl Compactor {
+    /// Tells whether there were any.
+    pub(in crate::omp::engine) fn supersede_reads(&self) -> bool {
         let superseded = self.superseded_reads();
         if superseded.is_empty() {
-            return;
+            return false;
         }
         for (entry_id, call_id) in superseded {
             self.blank(&entry_id, &call_id, NOTICE);
         }
         self.adopt_blanks();
-        self.todos.replace(Todos::restore(&self.session.borrow()));
+        true
     }
 
     /// Puts `text` in the place of a call's result.
     pub(super) fn blank(&self, entry_id: &str, call_id: &str, text: &str) {
         let blank = object! {
             "content": vec![object! {"type": "text", "text": text}],
-            "prunedAt": self.world.clock.peek_ms(),
+            "prunedAt": self.out.world.clock.peek_ms(),
         };
         let change = |result: &mut Object| *result = result.clone().and(blank.clone());
-        self.session.borrow_mut().amend(entry_id, change);
+        self.out.session.borrow_mut().amend(entry_id, change);
         self.blanked.borrow_mut().insert(call_id.into(), blank);
     }
 
     /// Saves the blanked results, and builds the context anew.
     pub(super) fn adopt_blanks(&self) {
-        let mut session = self.session.borrow_mut();
+        let mut session = self.out.session.borrow_mut();
         session.rewrite();
         session.rebuild_context();
     }
 
-    /// The ids of their entries and of their calls.
+    /// The ids of the entry and of the call, for each superseded result.
     fn superseded_reads(&self) -> Vec<(String, String)> {
-        let session = self.session.borrow();
+        let session = self.out.session.borrow();
         let (mut recent, mut bytes) = (Vec::new(), 0);
         for entry in session.context().iter().rev() {
             let message = entry.message();
@@ -61,7 +63,7 @@ impl Agent {
             }
         }
         let blocks = recent.iter().flat_map(|(_, message)| message.blocks());
-        let reads = blocks.filter(|block| block.name.as_deref() == Some("read"));
+        let reads = blocks.filter(|block| block.name.as_deref() == Some(READ.name));
         let paths: HashMap<&str, &str> = reads
             .filter_map(|call| call.id.as_deref().zip(call.arguments["path"].as_str()))
             .filter(|(_, path)| !path.contains("://"))
@@ -81,7 +83,7 @@ impl Agent {
     }
 
     /// The messages of an attempt, as they are once omp has blanked some of them.
-    pub(super) fn as_blanked(&self, mut messages: Vec<Message>) -> Vec<Message> {
+    pub(in crate::omp::engine) fn as_blanked(&self, mut messages: Vec<Message>) -> Vec<Message> {
         let mut blanked = self.blanked.take();
         for message in &mut messages {
             if let Message::ToolResult(result) = &*message

@@ -1,8 +1,9 @@
 //! Which model an agent asks: the one that it was given, or after a failure the next in the chain.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::Agent;
+use super::Outlet;
 use crate::omp::event::Event;
 use crate::omp::message::Assistant;
 use crate::omp::session::{Record, Session};
@@ -13,8 +14,18 @@ use crate::shared::scenario::Model;
 /// The role of a change of model that a resume does not restore.
 const TEMPORARY: &str = "fallback";
 
+pub(crate) struct Models {
+    out: Rc<Outlet>,
+    /// The agent's id, if it is a subagent.
+    child: Option<String>,
+    current: RefCell<Rc<Model>>,
+    fallback: RefCell<Option<Fallback>>,
+    /// The model that last gave a good answer.
+    served: RefCell<Option<Serving>>,
+}
+
 /// An agent's stay on a model of the chain.
-pub(super) struct Fallback {
+struct Fallback {
     primary: Rc<Model>,
     /// When omp goes back to the primary, at the start of a run.
     until_ms: u64,
@@ -23,7 +34,7 @@ pub(super) struct Fallback {
 }
 
 /// The model that omp credits with an agent's work.
-#[derive(Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct Serving {
     pub(super) model: Rc<Model>,
     pub(super) is_fallback: bool,
@@ -36,13 +47,10 @@ pub(super) fn role(child: Option<&str>) -> String {
 
 /// The model with which an agent begins: the session's own, unless `--model` names one for a
 /// top-level agent.
-pub(super) fn first_model(world: &World, session: &Session, is_child: bool) -> Rc<Model> {
-    let changes = session
-        .entries()
-        .iter()
-        .rev()
-        .filter(|entry| entry.role().is_none());
-    let mut lasting = (changes.map(|entry| entry.fields())).filter(|fields| {
+fn first_model(world: &World, session: &Session, is_child: bool) -> Rc<Model> {
+    let entries = session.entries().iter().rev();
+    let notes = entries.filter(|entry| entry.role().is_none());
+    let mut lasting = notes.map(|entry| entry.fields()).filter(|fields| {
         fields.kind == "model_change" && fields.role.as_deref() != Some(TEMPORARY)
     });
     let saved = lasting.find_map(|fields| Some(world.scenario.model(&fields.model?)));
@@ -54,18 +62,33 @@ pub(super) fn first_model(world: &World, session: &Session, is_child: bool) -> R
     }
 }
 
-impl Agent {
+impl Models {
+    pub(super) fn new(out: &Rc<Outlet>, child: Option<&str>) -> Self {
+        Self {
+            out: Rc::clone(out),
+            child: child.map(String::from),
+            current: first_model(&out.world, &out.session.borrow(), child.is_some()).into(),
+            fallback: RefCell::default(),
+            served: RefCell::default(),
+        }
+    }
+
+    /// The model that the next request goes to.
+    pub(crate) fn current(&self) -> Rc<Model> {
+        Rc::clone(&self.current.borrow())
+    }
+
     /// A client's choice, which also holds for the sessions that begin after it.
-    pub(crate) fn choose_model(&self, model: Model, role: Option<&str>) {
+    pub(crate) fn choose(&self, model: Model, role: Option<&str>) {
         let model = Rc::new(model);
         self.fallback.take();
-        self.world.set_model(Rc::clone(&model));
+        self.out.world.set_model(Rc::clone(&model));
         self.change_model(model, role, false);
     }
 
     /// Turns to the next model in the chain, if there is one. `wait_ms` is what the provider asked for.
     pub(super) fn fall_back(&self, failed: &Assistant, wait_ms: u64) -> bool {
-        let (scenario, from) = (&self.world.scenario, self.model());
+        let (scenario, from) = (&self.out.world.scenario, self.current());
         let primary = (self.fallback.borrow().as_ref()).map(|it| Rc::clone(&it.primary));
         let primary = primary.unwrap_or_else(|| Rc::clone(&from));
         let mut chain = vec![Model::clone(&primary)];
@@ -79,24 +102,27 @@ impl Agent {
         };
         let until_ms = match self.fallback.take() {
             Some(earlier) => earlier.until_ms,
-            None => (self.world.clock.now_ms()).saturating_add(cooldown_ms(failed, wait_ms)),
+            None => (self.out.world.clock.now_ms()).saturating_add(cooldown_ms(failed, wait_ms)),
         };
         self.fallback.replace(Some(Fallback {
             primary,
             until_ms,
             served: false,
         }));
-        let reason = format!(
-            "Request failed: {}",
-            failed.error_message().unwrap_or_default()
-        );
+        let error = failed.error_message().unwrap_or_default();
+        let reason = format!("Request failed: {error}");
         let names = [self.selector(), to.to_string()];
         self.change_model(to.into(), Some(TEMPORARY), true);
-        self.emit(Event::RetryFallbackApplied {
+        self.out.emit(Event::RetryFallbackApplied {
             from: &names[0],
             to: &names[1],
-            role: &role(self.id.as_deref()),
-            reason: self.world.release.has(FALLBACK_REASON).then_some(&reason),
+            role: &role(self.child.as_deref()),
+            reason: self
+                .out
+                .world
+                .release
+                .has(FALLBACK_REASON)
+                .then_some(&reason),
         });
         true
     }
@@ -106,35 +132,36 @@ impl Agent {
         let served = |fallback: &mut Fallback| std::mem::replace(&mut fallback.served, true);
         let was_reported = self.fallback.borrow_mut().as_mut().is_none_or(served);
         if !was_reported {
-            let (model, role) = (&self.selector(), &role(self.id.as_deref()));
-            self.emit(Event::RetryFallbackSucceeded { model, role });
+            let (model, role) = (&self.selector(), &role(self.child.as_deref()));
+            self.out.emit(Event::RetryFallbackSucceeded { model, role });
         }
     }
 
     /// Its model, with the thinking level if it has one.
     fn selector(&self) -> String {
-        match self.id.is_none() && self.world.has_thinking_level.get() {
-            true => format!("{}:off", self.model()),
-            false => self.model().to_string(),
+        match self.child.is_none() && self.out.world.has_thinking_level.get() {
+            true => format!("{}:off", self.current()),
+            false => self.current().to_string(),
         }
     }
 
     /// The model that last gave a good answer, or else the present one.
     pub(super) fn serving(&self) -> Serving {
         self.served.borrow().clone().unwrap_or_else(|| Serving {
-            model: self.model(),
+            model: self.current(),
             is_fallback: self.fallback.borrow().is_some(),
         })
     }
 
-    pub(super) fn credit_model(&self) {
+    /// Notes that the present model has given a good answer.
+    pub(super) fn credit(&self) {
         self.served.take();
         self.served.replace(Some(self.serving()));
     }
 
     /// Goes back to the primary model once it has cooled down.
     pub(super) fn leave_fallback(&self) {
-        let is_over = |fallback: &mut Fallback| fallback.until_ms <= self.world.clock.now_ms();
+        let is_over = |fallback: &mut Fallback| fallback.until_ms <= self.out.world.clock.now_ms();
         let over = self.fallback.borrow_mut().take_if(is_over);
         if let Some(fallback) = over {
             self.change_model(fallback.primary, Some(TEMPORARY), false);
@@ -143,9 +170,9 @@ impl Agent {
 
     fn change_model(&self, model: Rc<Model>, role: Option<&str>, is_fallback: bool) {
         let record = Record::model_change(&model.to_string(), role, is_fallback);
-        self.session.borrow_mut().append(&self.world, &record);
-        if self.model.replace(Rc::clone(&model)) != model {
-            self.emit(Event::ModelChanged);
+        self.out.append(&record);
+        if self.current.replace(Rc::clone(&model)) != model {
+            self.out.emit(Event::ModelChanged);
         }
     }
 }
