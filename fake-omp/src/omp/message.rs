@@ -86,7 +86,7 @@ pub(crate) enum Attribution {
 }
 
 /// A block of a prompt or of a tool's result.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub(crate) enum Content {
     Text {

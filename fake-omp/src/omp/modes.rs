@@ -6,4 +6,5 @@ mod input;
 pub(crate) mod print;
 mod process;
 pub(crate) mod rpc;
+mod scripts;
 pub(crate) mod subcommands;

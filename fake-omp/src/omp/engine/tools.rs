@@ -26,7 +26,7 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use access::Admission;
 pub(crate) use access::check_tools_flag;
 use execution::Execution;
-pub(crate) use spec::{AcpGate, ToolSpec};
+pub(crate) use spec::{AcpGate, AcpKind, ToolSpec};
 pub(crate) use task::{TASK, saved_usage_of_children, usage_of_children};
 pub(crate) use todo::{TODO, Todos};
 pub(super) use r#yield::{YIELD, nested_yield};

@@ -2,15 +2,16 @@
 //!
 //! `server` takes each request off the `connection`. An open `session` has an agent, whose events
 //! `client` turns into `updates`, and whose tools ask the client for `permission` and a `terminal`.
+//! All that omp sends is a `frame`.
 
 mod calls;
 mod client;
 mod connection;
+mod frame;
 mod history;
 mod options;
 mod permission;
 mod prompt;
-mod scripts;
 mod server;
 mod session;
 mod stored;
@@ -23,6 +24,7 @@ use super::process::{self, Signals, Stop};
 use crate::omp::session::Session;
 use crate::omp::world::World;
 use crate::shared::exit::{Exit, not_modelled};
+use crate::shared::host_script::{HostScript, Response};
 use crate::shared::journal::Journal;
 use connection::Connection;
 use server::Server;
@@ -51,7 +53,7 @@ fn refuse_unplayed_setup(world: &World) -> Result<(), Exit> {
         Session::newest_in(world, &world.cwd.join(folder))
             .map_err(|error| Exit::fake(format_args!("--session-dir: {error}")))?;
     }
-    let unplayed = if let Some(key) = scripts::unplayed(&world.host.borrow()) {
+    let unplayed = if let Some(key) = unplayed_key(&world.host.borrow()) {
         format!("`{key}` of the scenario's [host] table in ACP mode")
     } else if !world.args.extensions.is_empty() {
         "an extension in ACP mode".into()
@@ -61,4 +63,23 @@ fn refuse_unplayed_setup(world: &World) -> Result<(), Exit> {
         return Ok(());
     };
     Err(Exit::fake(not_modelled(unplayed)))
+}
+
+/// A key of the `[host]` table that is set, would matter, and is not played in ACP mode.
+fn unplayed_key(host: &HostScript) -> Option<&'static str> {
+    let any = |is_set: fn(&Response) -> bool| host.response.iter().any(is_set);
+    let keys = [
+        ("hold", !host.hold.is_empty() || any(|it| it.hold.is_some())),
+        ("throw", !host.throw.is_empty()),
+        ("command", !host.command.is_empty()),
+        ("after", any(|it| it.after > 0)),
+        ("no_id", any(|it| it.no_id)),
+        ("delay_ms", any(|it| it.delay_ms > 0)),
+        ("stray", any(|it| it.stray)),
+        ("then_error", any(|it| it.then_error.is_some())),
+        ("code", any(|it| it.code.is_some())),
+        ("stale", any(|it| it.stale)),
+    ];
+    keys.into_iter()
+        .find_map(|(key, is_set)| is_set.then_some(key))
 }

@@ -1,11 +1,12 @@
 //! `omp --mode rpc` and `rpc-ui`: commands on stdin and frames on stdout.
 //!
-//! Each line is read into a `command`, `server` takes commands in order, and `replies` and
-//! `client` write the `frame`s that come of them. What omp asks in turn is in `questions`.
+//! Each line is read into a `request`. `server` takes requests in order and looks each up in
+//! `commands`, and `replies` and `client` write the `frame`s that come of them. What omp asks in
+//! turn is in `questions`.
 
 mod bash;
 mod client;
-mod command;
+mod commands;
 mod control;
 mod events;
 mod export;
@@ -17,6 +18,7 @@ mod messages;
 mod prompts;
 mod questions;
 mod replies;
+mod request;
 mod results;
 mod server;
 mod sessions;

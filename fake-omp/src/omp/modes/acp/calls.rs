@@ -3,39 +3,47 @@
 use std::path::{Path, PathBuf};
 
 use super::client::Client;
-use super::updates::text_block;
+use super::frame::{Location, PlanEntry, Status, ToolCall, ToolContent, Update};
 use crate::omp::engine::tools::{READ, TODO, ToolSpec};
-use crate::shared::json::{Json, Object, object};
+use crate::shared::json::{Json, Object};
 use crate::shared::release::ACP_CHECKED_LOCATIONS;
 use crate::shared::workspace::without_dots;
 
 /// The longest text in a call's `title` and `content`, in UTF-16 units. `rawOutput` has the whole.
 const TEXT_LIMIT: usize = 4000;
 
-pub(super) struct Shown<'a> {
-    pub(super) client: &'a Client,
-    pub(super) id: &'a str,
-    pub(super) name: &'a str,
-    pub(super) args: &'a Object,
+pub(super) struct ShownCall<'a> {
+    client: &'a Client,
+    id: &'a str,
+    name: &'a str,
+    args: &'a Object,
 }
 
-impl Shown<'_> {
+impl<'a> ShownCall<'a> {
+    pub(super) fn new(client: &'a Client, id: &'a str, name: &'a str, args: &'a Object) -> Self {
+        Self {
+            client,
+            id,
+            name,
+            args,
+        }
+    }
+
     pub(super) fn started(&self, intent: &Json) {
         let source = self.source();
-        let call = object! {
-            "toolCallId": self.id,
-            "title": source.clone().unwrap_or_else(|| self.title(intent)),
-            "kind": Json::of(&ToolSpec::of(self.name).acp_kind),
-            "status": "pending",
-            "rawInput": self.args.clone(),
-            "content": source.map(|source| vec![text_content(&source)]),
-            "locations": locations(self.named_files()),
-        };
-        self.client.update("tool_call", call);
+        self.client.update(Update::ToolCall(ToolCall {
+            tool_call_id: self.id,
+            title: source.clone().unwrap_or_else(|| self.title(intent)),
+            kind: ToolSpec::of(self.name).acp_kind,
+            status: Status::Pending,
+            raw_input: self.args,
+            content: source.map(|source| [ToolContent::text(source)]),
+            locations: Location::of(&self.named_files()),
+        }));
     }
 
     pub(super) fn progressed(&self, output: Json) {
-        self.update("in_progress", output, self.named_files());
+        self.update(Status::InProgress, &output, &self.named_files());
     }
 
     pub(super) fn ended(&self, output: Json, failed: bool) {
@@ -45,46 +53,45 @@ impl Shown<'_> {
             let touched = self.resolved([&details["resolvedPath"]]).pop();
             files.extend(touched.filter(|file| file.is_file() && !files.contains(file)));
         }
-        let todos = (self.name == TODO.name && !failed).then(|| {
+        if failed {
+            return self.update(Status::Failed, &output, &files);
+        }
+        self.update(Status::Completed, &output, &files);
+        if self.name == TODO.name {
             let phases = details["phases"].items().iter();
-            Vec::from_iter(phases.flat_map(|phase| phase["tasks"].items()).cloned())
-        });
-        self.update(if failed { "failed" } else { "completed" }, output, files);
-        if let Some(todos) = todos {
-            plan(self.client, &todos);
+            let todos = phases.flat_map(|phase| phase["tasks"].items());
+            plan(self.client, todos.map(|it| [&it["content"], &it["status"]]));
         }
     }
 
-    fn update(&self, status: &str, output: Json, files: Vec<PathBuf>) {
-        let content = Some(self.content(&output, status)).filter(|content| !content.is_empty());
-        let update = object! {
-            "toolCallId": self.id,
-            "status": status,
-            "rawOutput": output,
-            "content": content,
-            "locations": locations(files),
-        };
-        self.client.update("tool_call_update", update);
+    fn update(&self, status: Status, output: &Json, files: &[PathBuf]) {
+        self.client.update(Update::ToolProgress {
+            tool_call_id: self.id,
+            status,
+            raw_output: output,
+            content: self.content(output, status),
+            locations: Location::of(files),
+        });
     }
 
     /// The command, any diff, and the output. Output with white space around it comes twice: as it
     /// is, and trimmed.
-    fn content(&self, output: &Json, status: &str) -> Vec<Object> {
+    fn content<'o>(&self, output: &'o Json, status: Status) -> Vec<ToolContent<'o>> {
         let details = &output["details"];
         let blocks = output["content"].items().iter();
         let texts = Vec::from_iter(blocks.filter_map(|block| block["text"].as_text().map(limited)));
-        let mut content = Vec::from_iter(self.source().map(|source| text_content(&source)));
+        let mut content = Vec::from_iter(self.source().map(ToolContent::text));
         let files = match &details["perFileResults"] {
-            _ if status == "in_progress" => &[],
+            _ if status == Status::InProgress => &[],
             Json::Array(files) => files.as_slice(),
             _ => std::slice::from_ref(details),
         };
         content.extend(files.iter().filter_map(diff));
         let terminal = details["terminalId"].as_text();
-        let terminal = terminal.map(|id| object! {"type": "terminal", "terminalId": id});
+        let terminal = terminal.map(|terminal_id| ToolContent::Terminal { terminal_id });
         let trimmed = Some(limited(texts.join("\n").trim())).filter(|text| !text.is_empty());
-        let parts = texts.iter().map(|text| text_content(text)).chain(terminal);
-        for part in parts.chain(trimmed.map(|text| text_content(&text))) {
+        let parts = texts.into_iter().map(ToolContent::text).chain(terminal);
+        for part in parts.chain(trimmed.map(ToolContent::text)) {
             if !content.contains(&part) {
                 content.push(part);
             }
@@ -125,37 +132,31 @@ impl Shown<'_> {
     }
 }
 
-pub(super) fn plan(client: &Client, todos: &[Json]) {
-    let entry = |todo: &Json| {
-        let status = match todo["status"].as_str() {
-            Some("completed" | "abandoned") => "completed",
-            Some("in_progress") => "in_progress",
-            _ => "pending",
-        };
-        object! {"content": &todo["content"], "priority": "medium", "status": status}
-    };
-    let entries = Json::from_iter(todos.iter().map(entry));
-    client.update("plan", object! {"entries": entries});
+/// Each todo is its content and its status.
+pub(super) fn plan<'a>(client: &Client, todos: impl Iterator<Item = [&'a Json; 2]>) {
+    let entries = todos.map(|[content, status]| PlanEntry {
+        content,
+        priority: "medium",
+        status: match status.as_str() {
+            Some("completed" | "abandoned") => Status::Completed,
+            Some("in_progress") => Status::InProgress,
+            _ => Status::Pending,
+        },
+    });
+    let entries = entries.collect();
+    client.update(Update::Plan { entries });
 }
 
-fn diff(file: &Json) -> Option<Object> {
-    let (old, new) = (file["oldText"].as_str(), file["newText"].as_str());
-    old.or(new).filter(|_| !file["isError"].is_true())?;
-    Some(object! {
-        "type": "diff",
-        "path": file["path"].as_text()?,
-        "oldText": old.map_or(Json::Null, Json::from),
-        "newText": new.unwrap_or_default(),
+fn diff(file: &Json) -> Option<ToolContent<'_>> {
+    let (old_text, new_text) = (file["oldText"].as_str(), file["newText"].as_str());
+    old_text
+        .or(new_text)
+        .filter(|_| !file["isError"].is_true())?;
+    Some(ToolContent::Diff {
+        path: file["path"].as_text()?,
+        old_text,
+        new_text: new_text.unwrap_or_default(),
     })
-}
-
-fn locations(files: Vec<PathBuf>) -> Option<Json> {
-    let location = |file: &PathBuf| object! {"path": file.as_path()};
-    (!files.is_empty()).then(|| files.iter().map(location).collect())
-}
-
-pub(super) fn text_content(text: &str) -> Object {
-    object! {"type": "content", "content": text_block(text)}
 }
 
 fn is_url(path: &str) -> bool {

@@ -7,6 +7,7 @@ use std::rc::{Rc, Weak};
 
 use super::calls::resolve;
 use super::connection::{Connection, field};
+use super::frame::{Method, Update};
 use super::permission::{self, Standing};
 use super::prompt::Turn;
 use super::server::Server;
@@ -17,7 +18,7 @@ use crate::omp::engine::{Asked, Call, CommandExit, Editor, Frontend, OnUpdate};
 use crate::omp::event::Event;
 use crate::omp::session::Session;
 use crate::omp::world::{Thrown, World};
-use crate::shared::json::{Json, Object, object};
+use crate::shared::json::Json;
 
 /// What the client said in `initialize` that it can do.
 #[derive(Clone, Copy, Default)]
@@ -83,14 +84,9 @@ impl Client {
         }
     }
 
-    pub(super) fn update(&self, kind: &str, fields: Object) {
-        let update = object! {"sessionUpdate": kind}.and(fields);
-        let params = object! {"sessionId": &self.id, "update": update};
-        self.connection.notify("session/update", params);
-    }
-
-    pub(super) fn chunk(&self, kind: &str, content: Object, message_id: &str) {
-        self.update(kind, object! {"content": content, "messageId": message_id});
+    pub(super) fn update(&self, update: Update<'_>) {
+        let call = Method::Update { update };
+        self.connection.send(&Json::Undefined, &self.id, call);
     }
 
     /// A UUIDv4.
@@ -103,10 +99,9 @@ impl Client {
     /// Sends a request about this session at once.
     pub(super) fn ask(
         &self,
-        method: &str,
-        params: Object,
+        call: Method<'_>,
     ) -> impl Future<Output = Result<Json, Thrown>> + use<> {
-        (self.connection).ask(method, object! {"sessionId": &self.id}.and(params))
+        self.connection.ask(&self.id, call)
     }
 }
 
@@ -151,22 +146,19 @@ impl Editor for Client {
 
     fn read_file<'a>(&'a self, path: &'a Path) -> Asked<'a, Result<String, Thrown>> {
         self.capabilities.reads_files.then_some(())?;
-        let answer = self.ask(
-            "fs/read_text_file",
-            object! {"path": resolve(path, "").as_path()},
-        );
+        let path = resolve(path, "").as_path().into();
+        let answer = self.ask(Method::ReadFile { path });
         Some(Box::pin(async {
             let content = field(&answer.await?, "content")?.as_str().map(String::from);
             content.ok_or_else(|| "the result has no `content`".into())
         }))
     }
 
-    fn write_file<'a>(&'a self, path: &'a Path, text: &'a str) -> Asked<'a, Result<(), Thrown>> {
+    fn write_file<'a>(&'a self, path: &'a Path, content: &'a str) -> Asked<'a, Result<(), Thrown>> {
         self.capabilities.writes_files.then_some(())?;
-        let params = object! {"path": resolve(path, "").as_path(), "content": text};
-        Some(Box::pin(async {
-            self.ask("fs/write_text_file", params).await.map(drop)
-        }))
+        let path = resolve(path, "").as_path().into();
+        let call = Method::WriteFile { path, content };
+        Some(Box::pin(async { self.ask(call).await.map(drop) }))
     }
 
     fn run_command<'a>(

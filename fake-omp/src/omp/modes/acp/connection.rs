@@ -7,7 +7,8 @@ use std::rc::Rc;
 use serde::Serialize;
 use tokio::sync::{oneshot, watch};
 
-use super::scripts;
+use super::frame::{Body, Frame, Method, Params};
+use crate::omp::modes::scripts;
 use crate::omp::wire::{NOT_IN_ACP, Transport, Writer};
 use crate::omp::world::{Thrown, World};
 use crate::shared::exit::{Exit, not_modelled};
@@ -95,16 +96,14 @@ impl Connection {
         let (answer, copies) = match &request.script {
             _ if !was_open => return,
             Some(script) if script.never => return,
-            Some(script) => (
-                scripts::altered(script, answer),
-                1 + usize::from(script.twice),
-            ),
+            Some(script) => {
+                let answer = answer.map(|result| result.and(scripts::overlay(script)));
+                (answer, 1 + usize::from(script.twice))
+            }
             None => (answer, 1),
         };
-        let frame = object! {"jsonrpc": VERSION, "id": &request.id}.and(match answer {
-            Ok(result) => object! {"result": result},
-            Err(failure) => object! {"error": Json::of(&failure)},
-        });
+        let (id, body) = (&request.id, answer.map_or_else(Body::Error, Body::Result));
+        let frame = Frame { id, body };
         self.world.clock.count_event();
         (0..copies).for_each(|_| self.writer.respond(&request.method, &frame));
     }
@@ -132,20 +131,24 @@ impl Connection {
         self.world.refuse(what).await
     }
 
-    pub(super) fn notify(&self, method: &str, params: Object) {
-        self.send(object! {"jsonrpc": VERSION, "method": method, "params": params});
+    /// Sends a request, or with an undefined `id` a notification.
+    pub(super) fn send(&self, id: &Json, session_id: &str, call: Method<'_>) {
+        let (method, params) = (call.name(), Params { session_id, call });
+        let body = Body::Call { method, params };
+        self.world.clock.count_event();
+        self.writer.send(&Frame { id, body });
     }
 
     /// Sends a request at once. The future gives its result, or the message of its error.
     pub(super) fn ask(
         &self,
-        method: &str,
-        params: Object,
+        session_id: &str,
+        call: Method<'_>,
     ) -> impl Future<Output = Result<Json, Thrown>> + use<> {
         let id = self.next_id.replace(self.next_id.get() + 1);
         let (sender, answer) = oneshot::channel();
         self.asked.borrow_mut().insert(id, sender);
-        self.send(object! {"jsonrpc": VERSION, "id": id, "method": method, "params": params});
+        self.send(&id.into(), session_id, call);
         async { (answer.await).unwrap_or_else(|_| Err("Connection closed".into())) }
     }
 
@@ -159,11 +162,6 @@ impl Connection {
                 error => Err(error["message"].as_str().unwrap_or_default().into()),
             });
         }
-    }
-
-    fn send(&self, frame: Object) {
-        self.world.clock.count_event();
-        self.writer.send(&frame);
     }
 }
 

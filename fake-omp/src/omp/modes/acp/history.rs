@@ -2,10 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::calls::Shown;
+use super::calls::ShownCall;
 use super::client::Client;
+use super::frame::{Chunk, Update};
 use super::session::OpenSession;
-use super::updates::{MESSAGE, THOUGHT, has_words, text_block};
+use super::updates::has_words;
+use crate::omp::message::Content;
 use crate::omp::session::Entry;
 use crate::shared::json::{Json, Object, object};
 
@@ -44,16 +46,21 @@ pub(super) async fn replay(session: &OpenSession) {
 }
 
 fn prompt(client: &Client, message: &Json) {
-    let id = client.new_message_id();
+    let message_id = &client.new_message_id();
     for block in message["content"].items() {
-        let content = match text(&block["type"]) {
-            "text" if block["text"] != "" => text_block(text(&block["text"])),
+        let chunk = match text(&block["type"]) {
+            "text" if block["text"] != "" => Chunk::text(text(&block["text"]), message_id),
             "image" => {
-                object! {"type": "image", "data": &block["data"], "mimeType": &block["mimeType"]}
+                let image = object! {"type": "image", "data": &block["data"], "mimeType": &block["mimeType"]};
+                let content = Content::Given(image.into());
+                Chunk {
+                    content,
+                    message_id,
+                }
             }
             _ => continue,
         };
-        client.chunk("user_message_chunk", content, &id);
+        client.update(Update::UserMessageChunk(chunk));
     }
 }
 
@@ -68,22 +75,17 @@ fn reply<'a>(
         let (id, name) = (text(&block["id"]), text(&block["name"]));
         match (text(&block["type"]), &block["arguments"]) {
             ("text", _) if block["text"] != "" => {
-                client.chunk(MESSAGE, text_block(text(&block["text"])), &message_id);
+                let chunk = Chunk::text(text(&block["text"]), &message_id);
+                client.update(Update::AgentMessageChunk(chunk));
             }
             ("thinking", _) if has_words(text(&block["thinking"])) => {
-                let thought = text_block(text(&block["thinking"]).trim());
-                client.chunk(THOUGHT, thought, &message_id);
+                let chunk = Chunk::text(text(&block["thinking"]).trim(), &message_id);
+                client.update(Update::AgentThoughtChunk(chunk));
             }
             // The intent is among the arguments here, and is not the title.
             ("toolCall", Json::Object(args)) if answered.contains(id) => {
                 calls.insert(id, args);
-                let call = Shown {
-                    client,
-                    id,
-                    name,
-                    args,
-                };
-                call.started(&Json::Undefined);
+                ShownCall::new(client, id, name, args).started(&Json::Undefined);
             }
             _ => {}
         }
@@ -94,13 +96,7 @@ fn result(client: &Client, message: &Json, calls: &HashMap<&str, &Object>) {
     let (id, name) = (text(&message["toolCallId"]), text(&message["toolName"]));
     if let Some(args) = calls.get(id) {
         let output = object! {"content": &message["content"], "details": &message["details"]};
-        let call = Shown {
-            client,
-            id,
-            name,
-            args,
-        };
-        call.ended(output.into(), message["isError"].is_true());
+        ShownCall::new(client, id, name, args).ended(output.into(), message["isError"].is_true());
     }
 }
 

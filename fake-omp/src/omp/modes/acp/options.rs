@@ -1,6 +1,7 @@
 //! A session's mode, model and level of thinking.
 
 use super::connection::{Answer, shown};
+use super::frame::Update;
 use super::session::OpenSession;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::words::listed;
@@ -26,14 +27,14 @@ pub(super) fn state(session: &OpenSession) -> Object {
     let modes =
         MODES.map(|[id, name, about]| object! {"id": id, "name": name, "description": about});
     let modes = object! {"availableModes": Json::from_iter(modes), "currentModeId": mode(session)};
-    config(session).and(object! {"modes": modes})
+    object! {"configOptions": config(session), "modes": modes}
 }
 
 fn mode(session: &OpenSession) -> &'static str {
     MODES[usize::from(session.is_planning.get())][0]
 }
 
-fn config(session: &OpenSession) -> Object {
+fn config(session: &OpenSession) -> Vec<Object> {
     let select = |id: &str, name: &str, category: &str, current: &str, options: Json| {
         object! {
             "id": id, "name": name, "category": category, "type": "select",
@@ -53,15 +54,28 @@ fn config(session: &OpenSession) -> Object {
         option("auto", "Auto", Some("Auto-detect for each prompt")),
     ];
     let model = session.agent().models.current().to_string();
-    object! {"configOptions": vec![
-        select("mode", "Mode", "mode", mode(session), Json::from_iter(modes)),
+    vec![
+        select(
+            "mode",
+            "Mode",
+            "mode",
+            mode(session),
+            Json::from_iter(modes),
+        ),
         select("model", "Model", "model", &model, models.collect()),
-        select("thinking", "Thinking", "thought_level", "off", levels.into()),
-    ]}
+        select(
+            "thinking",
+            "Thinking",
+            "thought_level",
+            "off",
+            levels.into(),
+        ),
+    ]
 }
 
 pub(super) fn report_change(session: &OpenSession) {
-    (session.client).update("config_option_update", config(session));
+    let config_options = config(session);
+    session.client.update(Update::Config { config_options });
 }
 
 pub(super) fn set_mode(session: &OpenSession, wanted: &Json) -> Answer {
@@ -69,7 +83,9 @@ pub(super) fn set_mode(session: &OpenSession, wanted: &Json) -> Answer {
         return Err(format!("Unsupported ACP mode: {}", shown(wanted)).into());
     }
     session.is_planning.set(wanted == "plan");
-    (session.client).update("current_mode_update", object! {"currentModeId": wanted});
+    session.client.update(Update::Mode {
+        current_mode_id: wanted,
+    });
     report_change(session);
     Ok(object! {})
 }
@@ -85,7 +101,7 @@ pub(super) fn set(session: &OpenSession, params: &Json) -> Answer {
         "thinking" => set_thinking(session, &shown(value))?,
         _ => return Err(format!("Unknown ACP config option: {id}").into()),
     }
-    Ok(config(session))
+    Ok(object! {"configOptions": config(session)})
 }
 
 /// The agent reports the change, if it is one.

@@ -4,13 +4,13 @@ use std::future::ready;
 
 use futures_util::FutureExt;
 
-use super::calls;
 use super::client::Client;
 use super::connection::{field, shown};
+use super::frame::{Method, Status, ToolCall, ToolContent};
 use crate::omp::engine::tools::AcpGate;
 use crate::omp::engine::{Asked, Call};
 use crate::omp::world::Thrown;
-use crate::shared::json::{Json, Object, object};
+use crate::shared::json::{Json, object};
 use crate::shared::scenario::{Approval, ApprovalMode};
 
 /// Each option's id, which is also its kind, and its name.
@@ -46,7 +46,7 @@ pub(super) fn ask<'a>(client: &'a Client, call: &'a Call) -> Asked<'a, Result<()
     let answer = match client.standing.get() {
         Some(Standing::Allowed) => return Some(Box::pin(ready(Ok(())))),
         Some(Standing::Rejected) => return Some(Box::pin(ready(rejected("preference")))),
-        None => client.ask("session/request_permission", question(call, &command)),
+        None => client.ask(question(call, &command)),
     };
     client.unanswered.borrow_mut().insert(call.id.clone());
     Some(Box::pin(async {
@@ -67,19 +67,19 @@ fn is_approved_beforehand(client: &Client, call: &Call) -> bool {
         )
 }
 
-fn question(call: &Call, command: &str) -> Object {
+fn question<'a>(call: &'a Call, command: &str) -> Method<'a> {
     let options = OPTIONS.map(|(id, name)| object! {"optionId": id, "name": name, "kind": id});
-    object! {
-        "toolCall": object! {
-            "toolCallId": &call.id,
-            "title": String::from_iter(command.chars().take(TITLE_CHARS)),
-            "kind": "execute",
-            "status": "pending",
-            "rawInput": call.args.clone(),
-            "content": vec![calls::text_content(&format!("$ {command}"))],
-            "locations": Json::Array(Vec::new()),
+    Method::Permission {
+        tool_call: ToolCall {
+            tool_call_id: &call.id,
+            title: command.chars().take(TITLE_CHARS).collect(),
+            kind: call.spec.acp_kind,
+            status: Status::Pending,
+            raw_input: &call.args,
+            content: Some([ToolContent::text(format!("$ {command}"))]),
+            locations: Some(Vec::new()),
         },
-        "options": Json::from_iter(options),
+        options: options.into_iter().collect(),
     }
 }
 

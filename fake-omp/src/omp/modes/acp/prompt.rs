@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::client::Client;
 use super::connection::{Failure, Request, not_an_object, shown};
+use super::frame::{Chunk, Update};
 use super::session::OpenSession;
-use super::updates::{MESSAGE, text_block};
 use crate::omp::engine::start;
 use crate::omp::message::{Assistant, StopReason, Usage};
 use crate::omp::provider::CONTEXT_WINDOW;
@@ -55,8 +56,10 @@ pub(super) async fn accept(
     };
     let command = (text.strip_prefix('/')).and_then(|rest| rest.split([' ', '\n', ':']).next());
     if text == "/model" {
-        let current = text_block(&format!("Current model: {}", agent.models.current()));
-        client.chunk(MESSAGE, current, &client.new_message_id());
+        say(
+            client,
+            &format!("Current model: {}", agent.models.current()),
+        );
         return Ok(Some(turn.result("end_turn")));
     } else if let Some(name) = command
         && client.world.release.knows(SLASH_COMMANDS, name)
@@ -123,16 +126,25 @@ pub(super) fn finish(session: &OpenSession, last: Option<&Assistant>) {
     // A provider's failure is no error to the client: its text comes as if the model had said it.
     let failed = last.filter(|last| last.stop_reason == StopReason::Error);
     if let Some(error) = failed.and_then(Assistant::error_message) {
-        client.chunk(MESSAGE, text_block(error), &client.new_message_id());
+        say(client, error);
     }
     let spent = client.spent.get();
     let cost = (spent.cost > 0.0).then(|| object! {"amount": spent.cost, "currency": "USD"});
-    let usage = object! {"size": CONTEXT_WINDOW, "used": spent.context_tokens, "cost": cost};
-    client.update("usage_update", usage);
-    let now = client.world.clock.iso();
-    client.update("session_info_update", object! {"updatedAt": now});
+    client.update(Update::Usage {
+        size: CONTEXT_WINDOW,
+        used: spent.context_tokens,
+        cost,
+    });
+    let updated_at = client.world.clock.iso().into();
+    client.update(Update::SessionInfo { updated_at });
     let result = turn.result(last.map_or("end_turn", stop_reason));
     client.connection.respond(&turn.request, Ok(result));
+}
+
+/// Sends omp's own words as a message of the agent.
+fn say(client: &Client, text: &str) {
+    let message_id = client.new_message_id();
+    client.update(Update::AgentMessageChunk(Chunk::text(text, &message_id)));
 }
 
 fn stop_reason(last: &Assistant) -> &'static str {

@@ -9,10 +9,11 @@ use tokio::time::timeout;
 
 use super::client::Capabilities;
 use super::connection::{self, Answer, Connection, Failure, Request, field, shown};
-use super::scripts::Counts;
+
 use super::session::{self, OpenSession, Reopening};
 use super::{options, prompt, stored};
 use crate::omp::modes::input;
+use crate::omp::modes::scripts::Counts;
 use crate::omp::world::{Thrown, World};
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{ACP_DRAINS, ACP_SHORT_TITLE};

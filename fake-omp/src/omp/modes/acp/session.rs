@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::calls::resolve;
 use super::client::Client;
 use super::connection::{Answer, field, not_an_object, shown};
+use super::frame::Update;
 use super::options::{self, Thinking};
 use super::server::Server;
 use super::{history, stored};
@@ -39,10 +40,10 @@ impl OpenSession {
     /// The updates that follow the response which opened it.
     pub(super) fn announce(&self) {
         let model = object! {"name": "model", "description": "Show the session's model"};
-        let commands = object! {"availableCommands": vec![model]};
-        self.client.update("available_commands_update", commands);
-        let created = self.agent().session.borrow().header()["timestamp"].clone();
-        (self.client).update("session_info_update", object! {"updatedAt": created});
+        let available_commands = &[model];
+        self.client.update(Update::Commands { available_commands });
+        let updated_at = self.agent().session.borrow().header()["timestamp"].clone();
+        self.client.update(Update::SessionInfo { updated_at });
     }
 
     /// Stops the prompt that is under way, if any. The client hears nothing more of it: a call that

@@ -9,10 +9,11 @@ use tokio::time::{sleep, timeout};
 use super::calls::resolve;
 use super::client::Client;
 use super::connection::{field, shown};
+use super::frame::{Method, TerminalAction};
 use crate::omp::engine::{Call, CommandExit, OnUpdate};
 use crate::omp::message::{self, ToolOutput};
 use crate::omp::world::Thrown;
-use crate::shared::json::{self, Json, Object, object};
+use crate::shared::json::{self, Json, object};
 use crate::shared::os::variable;
 use crate::shared::release::ACP_RESULT_HAS_TERMINAL;
 use crate::shared::staging::folder_and_command;
@@ -54,7 +55,7 @@ async fn run_to_its_end(
     call: &Call,
     progress: OnUpdate<'_>,
 ) -> Result<CommandExit, Thrown> {
-    let created = client.ask("terminal/create", launch(client, call)).await?;
+    let created = client.ask(launch(client, call)).await?;
     let mut terminal = Terminal {
         client,
         id: field(&created, "terminalId")?.clone(),
@@ -62,17 +63,18 @@ async fn run_to_its_end(
     };
     let ran = terminal.follow(progress).await;
     terminal.is_released = true;
-    let _ = timeout(RELEASE_GRACE, terminal.ask("terminal/release")).await;
+    let _ = timeout(RELEASE_GRACE, terminal.ask(TerminalAction::Release)).await;
     ran
 }
 
-fn launch(client: &Client, call: &Call) -> Object {
+fn launch<'a>(client: &Client, call: &'a Call) -> Method<'a> {
     let (folder, command) = folder_and_command(&call.args);
-    object! {
-        "command": shell().as_path(),
-        "args": vec!["-l", "-c", command],
-        "cwd": resolve(&client.cwd, folder.unwrap_or_default()).as_path(),
-        "outputByteLimit": OUTPUT_BYTE_LIMIT,
+    let cwd = resolve(&client.cwd, folder.unwrap_or_default());
+    Method::CreateTerminal {
+        command: shell().as_path().into(),
+        args: ["-l", "-c", command],
+        cwd: cwd.as_path().into(),
+        output_byte_limit: OUTPUT_BYTE_LIMIT,
     }
 }
 
@@ -96,8 +98,12 @@ struct Terminal<'a> {
 }
 
 impl Terminal<'_> {
-    fn ask(&self, method: &str) -> impl Future<Output = Result<Json, Thrown>> + use<> {
-        self.client.ask(method, object! {"terminalId": &self.id})
+    fn ask(&self, action: TerminalAction) -> impl Future<Output = Result<Json, Thrown>> + use<> {
+        let terminal_id = &self.id;
+        self.client.ask(Method::Terminal {
+            action,
+            terminal_id,
+        })
     }
 
     async fn follow(&self, progress: OnUpdate<'_>) -> Result<CommandExit, Thrown> {
@@ -106,7 +112,7 @@ impl Terminal<'_> {
             let details = object! {"terminalId": &self.id}.into();
             progress(&ToolOutput { content, details });
         };
-        let mut exit = pin!(self.ask("terminal/wait_for_exit"));
+        let mut exit = pin!(self.ask(TerminalAction::WaitForExit));
         show(Vec::new());
         let mut output = Json::Undefined;
         let status = loop {
@@ -115,10 +121,10 @@ impl Terminal<'_> {
                 status = &mut exit => break status?,
                 () = sleep(POLL_INTERVAL) => {}
             }
-            output = self.ask("terminal/output").await?;
+            output = self.ask(TerminalAction::Output).await?;
             show(message::text(text(&output)));
         };
-        if let Ok(Ok(last)) = timeout(OUTPUT_GRACE, self.ask("terminal/output")).await {
+        if let Ok(Ok(last)) = timeout(OUTPUT_GRACE, self.ask(TerminalAction::Output)).await {
             output = last;
         }
         let by_signal = status["signal"].as_str().map(|_| KILLED);
@@ -145,8 +151,8 @@ impl Terminal<'_> {
 impl Drop for Terminal<'_> {
     fn drop(&mut self) {
         if !self.is_released {
-            drop(self.ask("terminal/kill"));
-            drop(self.ask("terminal/release"));
+            drop(self.ask(TerminalAction::Kill));
+            drop(self.ask(TerminalAction::Release));
         }
     }
 }

@@ -2,18 +2,16 @@
 
 use std::collections::HashMap;
 
-use super::calls::{self, Shown};
+use super::calls::{self, ShownCall};
 use super::client::Client;
+use super::frame::{Chunk, Update};
 use super::session::OpenSession;
 use super::{options, prompt};
 use crate::omp::engine::tools::{saved_usage_of_children, usage_of_children};
 use crate::omp::event::{CallName, CompactionReason, Event, Step};
 use crate::omp::message::{Message, Role, StopReason, Usage};
 use crate::omp::session::Session;
-use crate::shared::json::{Json, Object, object};
-
-pub(super) const MESSAGE: &str = "agent_message_chunk";
-pub(super) const THOUGHT: &str = "agent_thought_chunk";
+use crate::shared::json::{Json, Object};
 
 /// What is under way in a turn.
 #[derive(Default)]
@@ -56,10 +54,6 @@ impl Spent {
             self.context_tokens = usage.prompt_tokens();
         }
     }
-}
-
-pub(super) fn text_block(text: &str) -> Object {
-    object! {"type": "text", "text": text}
 }
 
 /// omp shows no thought that is only dots and white space.
@@ -113,14 +107,12 @@ pub(super) fn follow(session: &OpenSession, event: Event<'_>) {
         Event::TodoReminder { todos, .. } => {
             calls::plan(
                 client,
-                &Vec::from_iter(todos.iter().cloned().map(Json::from)),
+                todos.iter().map(|it| [&it["content"], &it["status"]]),
             );
         }
         Event::AgentEnd { messages, .. } => {
-            prompt::finish(
-                session,
-                messages.iter().rev().find_map(Message::as_assistant),
-            );
+            let last = messages.iter().rev().find_map(Message::as_assistant);
+            prompt::finish(session, last);
         }
         // Retries, compaction and notices are silent in ACP.
         Event::AdvisorCostChanged
@@ -138,13 +130,8 @@ pub(super) fn follow(session: &OpenSession, event: Event<'_>) {
     }
 }
 
-fn shown<'a>(client: &'a Client, call: CallName<'a>, args: &'a Object) -> Shown<'a> {
-    Shown {
-        client,
-        id: call.tool_call_id,
-        name: call.tool_name,
-        args,
-    }
+fn shown<'a>(client: &'a Client, call: CallName<'a>, args: &'a Object) -> ShownCall<'a> {
+    ShownCall::new(client, call.tool_call_id, call.tool_name, args)
 }
 
 fn count(client: &Client, usage: Usage, stop_reason: Option<StopReason>) {
@@ -158,19 +145,21 @@ fn count(client: &Client, usage: Usage, stop_reason: Option<StopReason>) {
 
 fn stream(client: &Client, step: Step<'_>) {
     let live = &mut *client.live.borrow_mut();
-    let mut send = |kind: &str, text: &str| {
+    let mut send = |as_update: fn(Chunk<'_>) -> Update<'_>, text: &str| {
         let id = (live.message_id).get_or_insert_with(|| client.new_message_id());
-        client.chunk(kind, text_block(text), id);
+        client.update(as_update(Chunk::text(text, id)));
     };
     match (step, &mut live.wordless) {
-        (Step::TextDelta { delta, .. }, _) => send(MESSAGE, delta),
+        (Step::TextDelta { delta, .. }, _) => send(|chunk| Update::AgentMessageChunk(chunk), delta),
         (Step::ThinkingStart { .. }, wordless) => *wordless = Some(Vec::new()),
         (Step::ThinkingDelta { delta, .. }, Some(held)) if !has_words(delta) => {
             held.push(delta.into());
         }
         (Step::ThinkingDelta { delta, .. }, wordless) => {
-            (wordless.take().iter().flatten()).for_each(|held| send(THOUGHT, held));
-            send(THOUGHT, delta);
+            let held = wordless.take().unwrap_or_default();
+            for text in held.iter().map(String::as_str).chain([delta]) {
+                send(|chunk| Update::AgentThoughtChunk(chunk), text);
+            }
         }
         _ => {}
     }

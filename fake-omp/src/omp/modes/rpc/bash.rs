@@ -1,6 +1,8 @@
 //! The command `bash`. Nothing is run: the scenario gives the result.
 
-use super::command::Address;
+use super::commands::Command;
+use super::frame::{Answer, DONE};
+use super::request::Address;
 use super::server::Server;
 use crate::shared::json::{Object, object};
 use crate::shared::scenario::Bash;
@@ -13,12 +15,7 @@ const CANCELLED: &str = "[Command cancelled]\n";
 /// Answers the command, and adds it to the conversation.
 pub(super) async fn run(server: &Server, from: &Address, command: &str) {
     let (world, main) = (&server.world, server.subagents.main());
-    let Some(bash) = world
-        .scenario
-        .bash
-        .iter()
-        .find(|bash| bash.command == command)
-    else {
+    let Some(bash) = world.scenario.bash.iter().find(|it| it.command == command) else {
         let what = format!("running {command:?}, which no `[[bash]]` of the scenario names,");
         return server.refuse(from, &what).await;
     };
@@ -27,11 +24,10 @@ pub(super) async fn run(server: &Server, from: &Address, command: &str) {
         return server.refuse(from, &what).await;
     }
     if bash.result.len() > MAX_OUTPUT_BYTES {
-        return server
-            .refuse(from, "a `[[bash]]` result of over 50 KiB")
-            .await;
+        let what = "a `[[bash]]` result of over 50 KiB";
+        return server.refuse(from, what).await;
     }
-    let owed = server.replies.owe();
+    let pending = server.replies.pending();
     let ended: Option<&Bash> = tokio::select! {
         biased;
         () = server.bash_aborted.notified() => None,
@@ -58,9 +54,14 @@ pub(super) async fn run(server: &Server, from: &Address, command: &str) {
         "timestamp": world.clock.now_ms(),
     };
     server.replies.send(from, Ok(result.and(sizes).into()));
-    drop(owed);
+    drop(pending);
     main.activity.idle().await;
     main.note(message);
+}
+
+pub(super) fn abort(command: &Command) -> Answer {
+    command.server.bash_aborted.notify_waiters();
+    DONE
 }
 
 fn sizes(output: &str) -> Object {

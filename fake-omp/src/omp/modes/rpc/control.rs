@@ -4,13 +4,68 @@
 use ompkit_protocol::link::{Row, Target};
 use serde::Deserialize;
 
-use super::command::{Control, parse};
 use super::frame::{Answer, DONE};
+use super::request::parse;
 use super::server::Server;
 use crate::omp::engine::start;
 use crate::omp::engine::subagents::{Brief, DEFAULT_AGENT, MAIN, plant, transcript_file};
 use crate::omp::world::Thrown;
 use crate::shared::json::{Json, Object, object};
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all_fields = "camelCase")]
+pub(super) enum Urgent {
+    #[serde(rename = "fake_release")]
+    Release { gate: String },
+    #[serde(rename = "fake_held")]
+    Held { gate: String },
+    #[serde(rename = "fake_wait")]
+    Wait { agent_id: String, status: String },
+}
+
+/// The `fake_*` commands. Those that take the fields of something else are given them as they came.
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all_fields = "camelCase")]
+pub(super) enum Control {
+    #[serde(rename = "fake_spawn")]
+    Spawn(Object),
+    #[serde(rename = "fake_registry")]
+    Registry,
+    #[serde(rename = "fake_listening")]
+    Listening,
+    #[serde(rename = "fake_host")]
+    Host { host: Json },
+    #[serde(rename = "fake_transcript")]
+    Transcript(Object),
+    #[serde(rename = "fake_register")]
+    Register {
+        agent_id: String,
+        #[serde(flatten)]
+        fields: Object,
+    },
+    #[serde(rename = "fake_update")]
+    Update {
+        agent_id: String,
+        #[serde(flatten)]
+        fields: Object,
+    },
+    #[serde(rename = "fake_remove")]
+    Remove { agent_id: String },
+    #[serde(rename = "fake_park")]
+    Park { agent_id: String },
+    #[serde(rename = "fake_revive")]
+    Revive { agent_id: String },
+    #[serde(rename = "fake_lifecycle")]
+    Lifecycle {
+        agent_id: String,
+        agent: String,
+        session_file: Option<String>,
+    },
+    #[serde(rename = "fake_tree")]
+    Tree,
+    #[serde(rename = "fake_detach")]
+    Detach,
+}
 
 /// The fields of `fake_spawn`.
 #[derive(Deserialize)]
@@ -20,6 +75,21 @@ struct NewChild {
     agent: Option<String>,
     task: Option<String>,
     parent_id: Option<String>,
+}
+
+pub(super) async fn execute_urgent(server: &Server, urgent: Urgent) -> Answer {
+    let (gates, registry) = (&server.world.gates, &server.subagents.registry);
+    match urgent {
+        Urgent::Release { gate } => gates.release(&gate),
+        Urgent::Held { gate } => gates.held(&gate).await,
+        Urgent::Wait { agent_id, status } => {
+            let status_now = || registry.row(&agent_id).map(|row| row.status);
+            registry
+                .until(|| status_now().as_ref() == Some(&status))
+                .await;
+        }
+    }
+    DONE
 }
 
 pub(super) async fn execute(server: &Server, command: Control) -> Answer {
@@ -40,11 +110,8 @@ pub(super) async fn execute(server: &Server, command: Control) -> Answer {
         }
         Control::Host { host } => *server.world.host.borrow_mut() = parse(&host)?,
         Control::Transcript(fields) => {
-            plant(
-                &server.world,
-                &main.session.borrow(),
-                &parse(&fields.into())?,
-            )?;
+            let transcript = parse(&fields.into())?;
+            plant(&server.world, &main.session.borrow(), &transcript)?;
         }
         Control::Register { agent_id, fields } => {
             let file = transcript_file(&main.session.borrow(), &agent_id);

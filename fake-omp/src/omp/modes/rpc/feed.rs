@@ -7,9 +7,10 @@ use std::rc::Rc;
 use std::{fs, io};
 
 use super::client::Client;
-use super::command::parse;
+use super::commands::Command;
 use super::frame::{Answer, ChildEvent, Frame};
 use super::messages;
+use super::request::parse;
 use crate::omp::engine::subagents::{Assignment, Watcher};
 use crate::omp::event::Event;
 use crate::omp::world::World;
@@ -58,9 +59,7 @@ impl Watcher for Feed {
     }
 
     fn progressed(&self, assignment: &Assignment) {
-        let Assignment {
-            brief, progress, ..
-        } = assignment;
+        let (brief, progress) = (&assignment.brief, &assignment.progress);
         if !self.running.borrow().contains_key(&progress.id) {
             return;
         }
@@ -87,13 +86,9 @@ impl Watcher for Feed {
     }
 
     fn ended(&self, assignment: &Assignment) {
-        if self
-            .running
-            .borrow_mut()
-            .remove(&assignment.progress.id)
-            .is_some()
-        {
-            self.lifecycle(assignment, Json::of(&assignment.progress.status));
+        let progress = &assignment.progress;
+        if self.running.borrow_mut().remove(&progress.id).is_some() {
+            self.lifecycle(assignment, Json::of(&progress.status));
         }
     }
 }
@@ -110,9 +105,7 @@ impl Feed {
     }
 
     fn lifecycle(&self, assignment: &Assignment, status: Json) {
-        let Assignment {
-            brief, progress, ..
-        } = assignment;
+        let (brief, progress) = (&assignment.brief, &assignment.progress);
         if self.level.get() >= Level::Progress {
             let payload = &object! {
                 "id": &progress.id,
@@ -130,9 +123,7 @@ impl Feed {
     }
 
     fn remember(&self, assignment: &Assignment, work: Object) {
-        let Assignment {
-            brief, progress, ..
-        } = assignment;
+        let (brief, progress) = (&assignment.brief, &assignment.progress);
         let entry = object! {
             "id": &progress.id,
             "index": brief.index,
@@ -172,7 +163,10 @@ impl Feed {
         Ok(object! {"subagents": Json::from_iter(all.into_iter().cloned())}.into())
     }
 
-    pub(super) fn messages(&self, id: Option<String>, file: Option<String>, from: usize) -> Answer {
+    pub(super) fn messages(&self, command: &Command) -> Answer {
+        let id: Option<String> = command.field("subagentId")?;
+        let file: Option<String> = command.field("sessionFile")?;
+        let from: Option<f64> = command.field("fromByte")?;
         let files = self.files.borrow();
         let file = match (id, file) {
             (Some(id), _) => (files.get(&id)).ok_or(format!(
@@ -184,9 +178,8 @@ impl Feed {
                 return Err("get_subagent_messages requires subagentId or sessionFile".into());
             }
         };
-        Ok(read_from(file, from)
-            .map_err(|error| error.to_string())?
-            .into())
+        let page = read_from(file, from.unwrap_or_default() as usize);
+        Ok(page.map_err(|error| error.to_string())?.into())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::command::Address;
+use super::request::Address;
 use crate::omp::event::Event;
 use crate::shared::json::{Json, Object};
 

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use super::client::Client;
+use super::commands::Command;
 use super::frame::Answer;
 use super::questions::{Question, Subject};
 use crate::omp::engine::tools::{READ, WRITE};
@@ -34,13 +35,13 @@ pub(super) struct Access<'a> {
 
 impl HostUris {
     /// Replaces them all, or on a mistake none.
-    pub(super) fn set(&self, release: &Release, definitions: &Json) -> Answer {
-        let Json::Array(definitions) = definitions else {
+    pub(super) fn set(&self, Command { server, fields, .. }: &Command) -> Answer {
+        let Json::Array(definitions) = &fields["schemes"] else {
             return Err("undefined is not an object: the command needs a list of `schemes`".into());
         };
         let mut schemes = Vec::<Scheme>::new();
         for definition in definitions {
-            let scheme = read_scheme(release, definition)?;
+            let scheme = read_scheme(&server.world.release, definition)?;
             match schemes.iter_mut().find(|it| it.name == scheme.name) {
                 Some(earlier) => *earlier = scheme,
                 None => schemes.push(scheme),

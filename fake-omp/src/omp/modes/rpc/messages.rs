@@ -4,8 +4,9 @@ use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::value::RawValue;
 
+use super::commands::Command;
 use super::frame::{Answer, Failure};
-use crate::omp::engine::{Agent, Thread};
+use crate::omp::engine::Thread;
 use crate::omp::message::Role;
 use crate::omp::session::{Entry, Session};
 use crate::shared::json::{self, Json, Object, Written, object};
@@ -14,14 +15,15 @@ const DEFAULT_PAGE_MESSAGES: u64 = 100;
 const PAGE_MESSAGES: u64 = 256;
 const PAGE_BYTES: usize = 768 << 10;
 
-pub(super) fn all(main: &Agent) -> Answer {
+pub(super) fn all(Command { main, .. }: &Command) -> Answer {
     let messages = Json::from_iter(Thread::of(&main.session.borrow()).messages(0));
     Ok(object! {"messages": messages}.into())
 }
 
 /// The entries of the transcript, or those after one of them.
-pub(super) fn entries(main: &Agent, since: Option<String>) -> Answer {
-    let session = main.session.borrow();
+pub(super) fn entries(command: &Command) -> Answer {
+    let since: Option<String> = command.field("since")?;
+    let session = command.main.session.borrow();
     let mut entries = session.entries().iter();
     if let Some(since) = since
         && !entries.any(|entry| entry.id() == since)
@@ -35,7 +37,7 @@ pub(super) fn entries(main: &Agent, since: Option<String>) -> Answer {
 }
 
 /// The entries as a tree. The fake never branches within one transcript, so each has one child.
-pub(super) fn tree(main: &Agent) -> Answer {
+pub(super) fn tree(Command { main, .. }: &Command) -> Answer {
     let session = main.session.borrow();
     // Built as text, since a long conversation would nest too deep to be written by recursion.
     let mut tree = String::from("[");
@@ -62,32 +64,27 @@ fn leaf(session: &Session) -> Json {
 }
 
 /// The places where the conversation can branch: its user messages.
-pub(super) fn branch_points(main: &Agent) -> Answer {
+pub(super) fn branch_points(Command { main, .. }: &Command) -> Answer {
     let point = |entry: &Entry| object! {"entryId": entry.id(), "text": entry.message().text()};
     let points = Json::from_iter(main.session.borrow().messages_by(Role::User).map(point));
     Ok(object! {"messages": points}.into())
 }
 
-pub(super) fn last_text(main: &Agent) -> Answer {
-    let text = main
-        .session
-        .borrow()
-        .last_answer()
-        .unwrap_or_default()
-        .text();
+pub(super) fn last_text(Command { main, .. }: &Command) -> Answer {
+    let last = main.session.borrow().last_answer();
+    let text = last.unwrap_or_default().text();
     Ok(object! {"text": Some(text.trim()).filter(|text| !text.is_empty())}.into())
 }
 
-pub(super) fn page(main: &Agent, limit: &Json, cursor: &Json) -> Answer {
+pub(super) fn page(Command { main, fields, .. }: &Command) -> Answer {
+    let (limit, cursor) = (&fields["limit"], &fields["cursor"]);
     let coded = |error: &str, code: &str| Failure {
         error: error.into(),
         code: Some(code.into()),
     };
     if main.activity.is_streaming() {
-        return Err(coded(
-            "Cannot page messages while the session is changing",
-            "session_busy",
-        ));
+        let error = "Cannot page messages while the session is changing";
+        return Err(coded(error, "session_busy"));
     }
     let limit = match limit {
         Json::Undefined => Some(DEFAULT_PAGE_MESSAGES),
@@ -114,12 +111,8 @@ pub(super) fn page(main: &Agent, limit: &Json, cursor: &Json) -> Answer {
         size += json::to_string(message).len() + 1;
         is_first || size < PAGE_BYTES
     };
-    let messages = Vec::from_iter(
-        thread
-            .messages(offset)
-            .take(limit as usize)
-            .take_while(fits),
-    );
+    let wanted = thread.messages(offset).take(limit as usize);
+    let messages: Vec<_> = wanted.take_while(fits).collect();
     let next = offset + messages.len();
     let cursor =
         (next < total).then(|| BASE64_URL_SAFE_NO_PAD.encode(json::to_string(&(snapshot, next))));

@@ -7,24 +7,24 @@ use std::rc::Rc;
 use tokio::sync::watch;
 
 use super::client::Client;
-use super::command::Address;
 use super::frame::{Answer, DONE, Response};
+use super::request::Address;
 use crate::omp::engine::start;
+use crate::omp::modes::scripts::{Counts, overlay};
 use crate::omp::world::World;
 use crate::shared::host_script::Response as Script;
-use crate::shared::json::{Json, Object, object};
+use crate::shared::json::{Json, Object};
 
 pub(super) struct Replies {
     world: Rc<World>,
     client: Rc<Client>,
-    /// How many commands of each scripted type have come.
-    counts: RefCell<HashMap<String, u32>>,
+    counts: Counts,
     /// The first `data` of each type of command whose replies go stale.
     first: RefCell<HashMap<String, Json>>,
     /// Those that are kept back, each with how many others must go first.
     late: RefCell<Vec<(Response, u32)>>,
     /// Has a receiver for each reply that only time keeps back.
-    owed: watch::Sender<()>,
+    pending: watch::Sender<()>,
 }
 
 impl Replies {
@@ -32,32 +32,23 @@ impl Replies {
         Rc::new(Self {
             world: Rc::clone(world),
             client: Rc::clone(client),
-            counts: RefCell::default(),
+            counts: Counts::default(),
             first: RefCell::default(),
             late: RefCell::default(),
-            owed: watch::Sender::new(()),
+            pending: watch::Sender::new(()),
         })
     }
 
     /// Counts a command, and gives the first script that is for it.
     pub(super) fn script(&self, kind: &str) -> Option<Rc<Script>> {
-        let host = self.world.host.borrow();
-        let mut scripts = (host.response.iter())
-            .filter(|it| it.command == kind)
-            .peekable();
-        scripts.peek()?;
-        let mut counts = self.counts.borrow_mut();
-        let count = counts.entry(kind.into()).or_default();
-        *count += 1;
-        let script = scripts.find(|it| it.nth.is_none_or(|nth| nth.get() == *count));
-        script.cloned().map(Rc::new)
+        self.counts
+            .script(&self.world.host.borrow(), kind)
+            .map(Rc::new)
     }
 
     pub(super) fn send(self: &Rc<Self>, to: &Address, answer: Answer) {
-        let first = answer
-            .as_ref()
-            .ok()
-            .and_then(|data| self.first_data(to, data));
+        let data = answer.as_ref().ok();
+        let first = data.and_then(|data| self.first_data(to, data));
         let Some(script) = to.script.clone() else {
             return self.deliver(Response::new(to, answer), 0);
         };
@@ -70,10 +61,10 @@ impl Replies {
         if script.stray {
             self.send_strays();
         }
-        let (replies, owed) = (Rc::clone(self), self.owe());
+        let (replies, pending) = (Rc::clone(self), self.pending());
         start(async move {
             replies.world.clock.wait(script.delay_ms).await;
-            drop(owed);
+            drop(pending);
             if let Some(gate) = &script.hold {
                 // A gate that cannot be used has been complained of.
                 let _ = replies.world.pass_gate(gate).await;
@@ -85,14 +76,14 @@ impl Replies {
         });
     }
 
-    /// While this lives, the end of stdin does not end the process.
-    pub(super) fn owe(&self) -> watch::Receiver<()> {
-        self.owed.subscribe()
+    /// Marks a reply as pending. Until this is dropped, the end of stdin does not end the process.
+    pub(super) fn pending(&self) -> watch::Receiver<()> {
+        self.pending.subscribe()
     }
 
-    /// Waits until no reply is [owed](Self::owe).
-    pub(super) async fn paid(&self) {
-        self.owed.closed().await;
+    /// Waits until no reply is [pending](Self::pending).
+    pub(super) async fn all_sent(&self) {
+        self.pending.closed().await;
     }
 
     /// What the first reply of this type held, if a script may want it again.
@@ -100,23 +91,17 @@ impl Replies {
         let (kind, host) = (to.kind.as_ref()?, self.world.host.borrow());
         (host.response.iter()).find(|script| script.stale && script.command == *kind)?;
         let mut first = self.first.borrow_mut();
-        Some(
-            first
-                .entry(kind.clone())
-                .or_insert_with(|| data.clone())
-                .clone(),
-        )
+        let first = first.entry(kind.clone()).or_insert_with(|| data.clone());
+        Some(first.clone())
     }
 
     fn send_strays(&self) {
         let to = |id: Json, kind: &str| Address::new(id, Some(kind));
         let failure = Err("The reply to a command that is no longer awaited".into());
-        self.client.send(&Response::new(
-            &to("stray".into(), "get_session_stats"),
-            failure,
-        ));
-        self.client
-            .send(&Response::new(&to(Json::Undefined, "abort"), DONE));
+        let late = Response::new(&to("stray".into(), "get_session_stats"), failure);
+        let unnamed = Response::new(&to(Json::Undefined, "abort"), DONE);
+        self.client.send(&late);
+        self.client.send(&unnamed);
     }
 
     fn deliver(&self, response: Response, behind: u32) {
@@ -134,8 +119,7 @@ impl Replies {
 
 /// The data with the script's fields and padding laid over it.
 fn altered(script: &Script, data: Json) -> Json {
-    let padding = (script.pad_bytes > 0).then(|| "x".repeat(script.pad_bytes));
-    let added = (script.data.clone().unwrap_or_default()).and(object! {"padding": padding});
+    let added = overlay(script);
     match data {
         data if added == Object::default() => data,
         Json::Object(fields) => fields.and(added).into(),

@@ -3,7 +3,8 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::command::Address;
+use super::commands::Command;
+
 use super::frame::Answer;
 use super::prompts;
 use super::server::Server;
@@ -26,9 +27,10 @@ async fn start_afresh(server: &Server, session: impl FnOnce() -> Session) {
     server.subagents.enter(session());
 }
 
-pub(super) async fn switch(server: &Server, path: &str) -> Answer {
+pub(super) async fn switch(command: &Command) -> Answer {
+    let (server, path) = (&command.server, command.field::<String>("sessionPath")?);
     match server.world.fault.resume {
-        None => enter_file(server, server.world.cwd.join(path)).await?,
+        None => enter_file(server, server.world.cwd.join(&path)).await?,
         Some(ResumeFault::Fresh) => return begin(server).await,
         Some(ResumeFault::Refused) => return Err(format!("Session \"{path}\" not found.").into()),
     }
@@ -36,27 +38,13 @@ pub(super) async fn switch(server: &Server, path: &str) -> Answer {
 }
 
 /// Goes on with the newest session in a folder, or else begins one there.
-pub(super) async fn open(server: &Server, folder: &str) -> Answer {
-    let (world, folder) = (&server.world, server.world.cwd.join(folder));
-    let file = || {
-        server
-            .subagents
-            .main()
-            .session
-            .borrow()
-            .file()
-            .map(Path::to_owned)
-    };
-    let current = file().ok_or("open_session requires session persistence (omit --no-session)")?;
+pub(super) async fn open(command: &Command) -> Answer {
+    let (server, world) = (&command.server, &command.server.world);
+    let folder = world.cwd.join(command.field::<String>("sessionDir")?);
+    let current = command.main.session.borrow().file().map(Path::to_owned);
+    let current = current.ok_or("open_session requires session persistence (omit --no-session)")?;
     let newest = Session::newest_in(world, &folder).map_err(|error| error.to_string())?;
-    let blank = server
-        .subagents
-        .main()
-        .session
-        .borrow()
-        .messages()
-        .next()
-        .is_none();
+    let blank = command.main.session.borrow().messages().next().is_none();
     match &newest {
         Some(newest) if *newest == current => {}
         None if blank && current.parent() == Some(&folder) => {}
@@ -70,11 +58,12 @@ pub(super) async fn open(server: &Server, folder: &str) -> Answer {
         }
     }
     announce(server);
-    Ok(Json::from(object! {
-        "cancelled": false,
+    let main = server.subagents.main();
+    let session = main.session.borrow();
+    Ok(Json::from(object! { "cancelled": false,
         "resumed": newest.is_some(),
-        "sessionId": &server.subagents.main().session.borrow().id,
-        "sessionFile": file().as_deref(),
+        "sessionId": &session.id,
+        "sessionFile": session.file(),
     }))
 }
 
@@ -98,8 +87,9 @@ async fn enter_file(server: &Server, path: PathBuf) -> Result<(), Thrown> {
     Ok(())
 }
 
-pub(super) async fn branch(server: &Server, entry_id: &str) -> Answer {
-    let leaving = server.subagents.main();
+pub(super) async fn branch(command: &Command) -> Answer {
+    let (server, leaving) = (&command.server, &command.main);
+    let entry_id = &command.field::<String>("entryId")?;
     let (text, session) = {
         let session = leaving.session.borrow();
         let point = session
@@ -117,17 +107,15 @@ pub(super) async fn branch(server: &Server, entry_id: &str) -> Answer {
 }
 
 /// Sums up the older part of the session.
-pub(super) async fn compact(server: &Server, from: &Address) -> Answer {
-    let main = server.subagents.main();
+pub(super) async fn compact(command @ Command { main, .. }: &Command) -> Answer {
     if main.activity.is_streaming() {
-        return server.refuse(from, "`compact` during a run").await;
+        return command.refuse("`compact` during a run").await;
     }
     Ok(Json::of(&main.compactor.on_request(false).await?))
 }
 
 /// Goes on from a summary: in the same session, or on 17.3.5 in a new one.
-pub(super) async fn hand_off(server: &Server) -> Answer {
-    let main = server.subagents.main();
+pub(super) async fn hand_off(Command { server, main, .. }: &Command) -> Answer {
     if main.activity.is_streaming() {
         return Err("Cannot hand off while a response is in progress".into());
     } else if main.session.borrow().messages().nth(1).is_none() {

@@ -1,9 +1,10 @@
 //! The commands that describe the main session or set a preference.
 
+use super::commands::Command;
 use super::frame::{Answer, DONE};
 use super::server::Server;
 use crate::omp::engine::tools::saved_usage_of_children;
-use crate::omp::engine::{Agent, Thread, Todos};
+use crate::omp::engine::{Thread, Todos};
 use crate::omp::event::Event;
 use crate::omp::message::{Role, Usage};
 use crate::omp::provider::CONTEXT_WINDOW;
@@ -12,21 +13,8 @@ use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{LOGINS, MODEL_IDENTITY, PROMPT_RESULTS};
 use crate::shared::scenario::Model;
 
-/// What a client has set that changes nothing but `get_state`.
-pub(super) struct Preferences {
-    pub(super) interrupt_mode: Json,
-}
-
-impl Default for Preferences {
-    fn default() -> Self {
-        Self {
-            interrupt_mode: "immediate".into(),
-        }
-    }
-}
-
-pub(super) fn state(server: &Server, main: &Agent) -> Answer {
-    let (session, preferences) = (main.session.borrow(), server.preferences.borrow());
+pub(super) fn state(Command { server, main, .. }: &Command) -> Answer {
+    let session = main.session.borrow();
     let padding = " ".repeat(usize::from(server.world.host.borrow().state_kib) << 10);
     let toggles = server.world.toggles.get();
     let mode = |all| if all { "all" } else { "one-at-a-time" };
@@ -38,7 +26,7 @@ pub(super) fn state(server: &Server, main: &Agent) -> Answer {
         "isCompacting": false,
         "steeringMode": mode(toggles.all_steering),
         "followUpMode": mode(toggles.all_follow_ups),
-        "interruptMode": &preferences.interrupt_mode,
+        "interruptMode": &*server.interrupt_mode.borrow(),
         "sessionFile": session.file(),
         "sessionId": &session.id,
         "sessionName": session.title(),
@@ -58,7 +46,7 @@ pub(super) fn state(server: &Server, main: &Agent) -> Answer {
     Ok(state.into())
 }
 
-pub(super) fn stats(main: &Agent) -> Answer {
+pub(super) fn stats(Command { main, .. }: &Command) -> Answer {
     let session = main.session.borrow();
     let thread = Thread::of(&session);
     let usage = totals(thread.entries.iter().copied());
@@ -121,28 +109,33 @@ fn describe(server: &Server, model: &Model) -> Object {
     }
 }
 
-pub(super) fn models(server: &Server) -> Answer {
+pub(super) fn models(Command { server, .. }: &Command) -> Answer {
     let models = Json::from_iter(server.world.models().iter().map(|it| describe(server, it)));
     Ok(object! {"models": models}.into())
 }
 
-pub(super) fn set_model(server: &Server, provider: Option<String>, id: Option<String>) -> Answer {
-    let [provider, id] = [provider, id].map(|part| part.unwrap_or_else(|| "undefined".into()));
-    let main = server.subagents.main();
-    let mut known = server
-        .world
-        .models()
+pub(super) fn set_model(command: &Command) -> Answer {
+    let name = |key| command.field::<Option<String>>(key);
+    let [provider, id] = [name("provider")?, name("modelId")?]
+        .map(|part| part.unwrap_or_else(|| "undefined".into()));
+    let mut known = command.server.world.models();
+    known.push(Model::clone(&command.main.models.current()));
+    let model = known
         .into_iter()
-        .chain([Model::clone(&main.models.current())]);
-    let model = known.find(|model| model.provider == provider && model.id == id);
+        .find(|it| it.provider == provider && it.id == id);
     let model = model.ok_or(format!("Model not found: {provider}/{id}"))?;
-    let described = describe(server, &model);
-    main.models.choose(model, Some("default"));
-    Ok(described.into())
+    Ok(choose_model(command, model))
 }
 
-pub(super) fn cycle_model(server: &Server) -> Answer {
-    let (main, mut models) = (server.subagents.main(), server.world.models());
+/// Returns the model's description.
+pub(super) fn choose_model(Command { server, main, .. }: &Command, model: Model) -> Json {
+    let described = describe(server, &model);
+    main.models.choose(model, Some("default"));
+    described.into()
+}
+
+pub(super) fn cycle_model(Command { server, main, .. }: &Command) -> Answer {
+    let mut models = server.world.models();
     if models.len() == 1 {
         return Ok(Json::Null);
     }
@@ -155,35 +148,50 @@ pub(super) fn cycle_model(server: &Server) -> Answer {
     Ok(answer.into())
 }
 
-pub(super) fn set_fast_mode(server: &Server, enabled: bool) -> Answer {
-    server.client.send(&Event::Notice {
+pub(super) fn set_fast_mode(command: &Command) -> Answer {
+    command.server.client.send(&Event::Notice {
         level: "info",
         message: "The current model has no fast mode.",
         source: "priority",
     });
-    match enabled {
+    match command.is_enabled() {
         true => Err("Fast mode is unavailable for the current model.".into()),
         false => Ok(object! {"enabled": false, "active": false}.into()),
     }
 }
 
-pub(super) fn login_providers(server: &Server) -> Answer {
+pub(super) fn set_interrupt_mode(Command { server, fields, .. }: &Command) -> Answer {
+    server.interrupt_mode.replace(fields["mode"].clone());
+    DONE
+}
+
+pub(super) async fn login(command: &Command) -> Answer {
+    let id: Option<String> = command.field("providerId")?;
+    match id.as_deref().unwrap_or("undefined") {
+        id if command.server.world.release.knows(LOGINS, id) => command.refuse("`login`").await,
+        id => Err(format!("Unknown OAuth provider: {id}").into()),
+    }
+}
+
+pub(super) fn login_providers(Command { server, .. }: &Command) -> Answer {
     let describe =
         |id: &str| object! {"id": id, "name": id, "available": true, "authenticated": false};
     let providers = Json::from_iter(server.world.release.list(LOGINS).map(describe));
     Ok(object! {"providers": providers}.into())
 }
 
-pub(super) fn set_todos(main: &Agent, phases: &Json) -> Answer {
-    main.todos.replace(Todos::of(phases)?);
+pub(super) fn set_todos(Command { main, fields, .. }: &Command) -> Answer {
+    main.todos.replace(Todos::of(&fields["phases"])?);
     Ok(object! {"todoPhases": Json::of(&*main.todos.borrow())}.into())
 }
 
-pub(super) fn set_session_name(server: &Server, name: &Json) -> Answer {
-    let name = name.as_str().unwrap_or_default().trim();
+pub(super) fn set_session_name(command @ Command { server, main, .. }: &Command) -> Answer {
+    let name = command.fields["name"].as_str().unwrap_or_default().trim();
     if name.is_empty() {
         return Err("Session name cannot be empty".into());
     }
-    (server.subagents.main().session.borrow_mut()).set_title(&server.world, name, None);
+    main.session
+        .borrow_mut()
+        .set_title(&server.world, name, None);
     DONE
 }
