@@ -146,7 +146,10 @@ impl Event<'_> {
                 *message = assistant.as_ref().unwrap_or(message);
             }
             Event::AgentEnd { messages, .. } => {
-                all = Vec::from_iter(messages.iter().map(Message::without_payload));
+                all = messages
+                    .iter()
+                    .map(Message::without_payload)
+                    .collect::<Vec<_>>();
                 *messages = &all;
             }
             _ => {}

@@ -50,7 +50,9 @@ impl Extension {
             last_read: RefCell::default(),
         });
         let listener = Rc::clone(&extension);
-        (subagents.registry).listen(move |change| listener.pass_on(change));
+        subagents
+            .registry
+            .listen(move |change| listener.pass_on(change));
         extension
     }
 
@@ -67,7 +69,9 @@ impl Extension {
 
     /// Stands for omp's log.
     pub(crate) fn log(&self) -> PathBuf {
-        (self.world.home).join(format!("logs/omp.{}.log", process::id()))
+        self.world
+            .home
+            .join(format!("logs/omp.{}.log", process::id()))
     }
 
     /// The top-level session's id, as the extension sees it.
@@ -91,11 +95,16 @@ impl Extension {
         let main = self.subagents.main();
         self.link.tell(&FromHost::Adopt {
             session_id: self.session_id(),
-            root: (main.session.borrow().file()).map(|root| root.to_string_lossy().into()),
+            root: main
+                .session
+                .borrow()
+                .file()
+                .map(|root| root.to_string_lossy().into()),
             probe: self.probe(),
-            rows: match self.sees_registry() {
-                true => self.subagents.registry.rows(),
-                false => Vec::new(),
+            rows: if self.sees_registry() {
+                self.subagents.registry.rows()
+            } else {
+                Vec::new()
             },
         });
     }

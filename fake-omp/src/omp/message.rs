@@ -54,11 +54,11 @@ impl Message {
         match self {
             Self::Prompt(prompt) => Vec::from_iter(prompt.content.first().and_then(Content::text)),
             Self::Custom(custom) => vec![&custom.content],
-            Self::FileMention(mention) => (mention
+            Self::FileMention(mention) => mention
                 .files
                 .iter()
-                .filter_map(|file| file["content"].as_str()))
-            .collect(),
+                .filter_map(|file| file["content"].as_str())
+                .collect(),
             Self::Assistant(_) | Self::ToolResult(_) | Self::Other(_) => Vec::new(),
         }
     }

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-pub(crate) use entry::{Entry, SavedMessage, fitting, totals};
+pub(crate) use entry::{SavedMessage, TranscriptEntry, fitting, totals};
 pub(crate) use record::Record;
 pub(crate) use uses::ReplyUsed;
 
@@ -45,10 +45,10 @@ pub(crate) struct Session {
     /// The first two lines of the file.
     title: Object,
     header: Object,
-    entries: Vec<Entry>,
+    entries: Vec<TranscriptEntry>,
     /// The id of the entry that the next one follows.
     leaf: Option<String>,
-    context: Vec<Entry>,
+    context: Vec<TranscriptEntry>,
     uses: Uses,
     /// Under a seed, an earlier process had this id too and may have left its children.
     replaces_earlier: Cell<bool>,
@@ -136,9 +136,10 @@ impl Session {
     }
 
     fn kept_in(self, world: &World, folder: &Path) -> Self {
-        match world.args.no_session {
-            true => self,
-            false => self.placed_in(world, folder),
+        if world.args.no_session {
+            self
+        } else {
+            self.placed_in(world, folder)
         }
     }
 
@@ -154,7 +155,9 @@ impl Session {
     pub(crate) fn open(world: &World, path: &Path) -> io::Result<Self> {
         refuse_omps_own(world, path)?;
         let bytes = fs::read(path)?;
-        let mut lines = bytes.split(|&byte| byte == b'\n').filter_map(Entry::read);
+        let mut lines = bytes
+            .split(|&byte| byte == b'\n')
+            .filter_map(TranscriptEntry::read);
         let title = lines
             .clone()
             .next()
@@ -165,9 +168,11 @@ impl Session {
             let kind = io::ErrorKind::InvalidData;
             return Err(io::Error::new(kind, "it has no session line"));
         };
-        let entries: Vec<Entry> = lines.collect();
+        let entries: Vec<TranscriptEntry> = lines.collect();
         let last = entries.last().unwrap_or(&first);
-        (world.clock).resume_after(last.id(), last.time_ms().unwrap_or(0));
+        world
+            .clock
+            .resume_after(last.id(), last.time_ms().unwrap_or(0));
         let title = title.and_then(|title| title.parse().ok());
         let mut session = Self {
             uses: Uses::read(world, &id, &entries),
@@ -205,7 +210,7 @@ impl Session {
         session
     }
 
-    fn copy(&self, world: &World, entries: Vec<Entry>) -> Self {
+    fn copy(&self, world: &World, entries: Vec<TranscriptEntry>) -> Self {
         let mut session = Self::blank(world, &self.cwd);
         if let Some(folder) = self.file().and_then(Path::parent) {
             session = session.placed_in(world, folder);
@@ -282,17 +287,22 @@ impl Session {
         Some(self.artifacts()?.join(name))
     }
 
-    pub(crate) fn entries(&self) -> &[Entry] {
+    pub(crate) fn entries(&self) -> &[TranscriptEntry] {
         &self.entries
     }
 
     /// The entries that hold a message.
-    pub(crate) fn messages(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+    pub(crate) fn messages(&self) -> impl DoubleEndedIterator<Item = &TranscriptEntry> {
         self.entries.iter().filter(|entry| entry.role().is_some())
     }
 
-    pub(crate) fn messages_by(&self, role: Role) -> impl DoubleEndedIterator<Item = &Entry> {
-        (self.entries.iter()).filter(move |entry| entry.role() == Some(role))
+    pub(crate) fn messages_by(
+        &self,
+        role: Role,
+    ) -> impl DoubleEndedIterator<Item = &TranscriptEntry> {
+        self.entries
+            .iter()
+            .filter(move |entry| entry.role() == Some(role))
     }
 
     fn has_answer(&self) -> bool {
@@ -336,7 +346,7 @@ impl Session {
             parent_id: self.leaf.as_deref(),
             timestamp: &timestamp,
         });
-        self.entries.push(Entry::new(&id, role, &line));
+        self.entries.push(TranscriptEntry::new(&id, role, &line));
         self.leaf = Some(id.clone());
         if role == Some(Role::Assistant) || self.written.entries.is_some() {
             self.save();

@@ -145,9 +145,10 @@ impl Writer {
 
     fn encode(&self, frame: Vec<u8>) -> Vec<u8> {
         let lines = self.transport.lines(frame);
-        match self.fault.lone_surrogates {
-            true => faults::with_lone_surrogates(&lines),
-            false => lines,
+        if self.fault.lone_surrogates {
+            faults::with_lone_surrogates(&lines)
+        } else {
+            lines
         }
     }
 
@@ -170,9 +171,10 @@ impl Writer {
             bytes = faults::padded(fault, &frame, has_answer.then_some(faults::add_thinking));
         }
         let Verdict { omitted, last } = self.marks.borrow_mut().judge(&events);
-        let mut lines = match omitted {
-            true => Vec::new(),
-            false => self.encode(bytes),
+        let mut lines = if omitted {
+            Vec::new()
+        } else {
+            self.encode(bytes)
         };
         if !lines.is_empty() {
             let first = !self.begun.replace(true);
@@ -182,9 +184,10 @@ impl Writer {
             if let Some(glue) = fault.glue.as_ref().filter(|_| first || has_answer) {
                 lines.splice(..0, glue.bytes());
             }
-            match last {
-                true => self.hold(lines),
-                false => self.line(lines),
+            if last {
+                self.hold(lines)
+            } else {
+                self.line(lines)
             }
         }
         if last {

@@ -57,15 +57,19 @@ impl World {
     pub(crate) fn new(args: Args, release: Release) -> Result<Self, Exit> {
         let name = variable("FAKE_OMP_SCENARIO").unwrap_or_else(|| "plain".into());
         let mut scenario = Scenario::find(name).map_err(Exit::fake)?;
-        let home = (variable("FAKE_OMP_HOME").map(PathBuf::from))
+        let home = variable("FAKE_OMP_HOME")
+            .map(PathBuf::from)
             .or_else(|| Some(std::env::home_dir()?.join(omp_variable("PI_CONFIG_DIR")?)))
             .or_else(|| Some(dirs::cache_dir()?.join("fake-omp")))
             .and_then(|home| path::absolute(home).ok())
             .ok_or_else(|| {
                 Exit::fake("there is no cache folder for sessions; set FAKE_OMP_HOME")
             })?;
-        let cwd =
-            (args.cwd.clone().or_else(|| instead_of_home(&args))).unwrap_or_else(|| ".".into());
+        let cwd = args
+            .cwd
+            .clone()
+            .or_else(|| instead_of_home(&args))
+            .unwrap_or_else(|| ".".into());
         let cwd = dunce::canonicalize(&cwd).map_err(|error| {
             Exit::omp(format!(
                 "Error: Cannot change working directory to {}: {error}",
@@ -202,7 +206,10 @@ impl World {
 /// A profile has a folder of its own, whatever `PI_CODING_AGENT_DIR` says.
 fn agent_folder(args: &Args, home: &Path) -> Result<PathBuf, Exit> {
     let by_variable = || omp_variable("OMP_PROFILE").or_else(|| omp_variable("PI_PROFILE"));
-    let profile = (args.profile.clone()).or_else(|| Some(by_variable()?.to_string_lossy().into()));
+    let profile = args
+        .profile
+        .clone()
+        .or_else(|| Some(by_variable()?.to_string_lossy().into()));
     let profile = profile.as_deref().map(str::trim);
     let Some(name) = profile.filter(|name| !matches!(*name, "" | "default")) else {
         let named = omp_variable("PI_CODING_AGENT_DIR").and_then(|it| path::absolute(it).ok());
@@ -243,11 +250,13 @@ pub(crate) fn release() -> Result<Release, Exit> {
 
 fn seed() -> Result<Option<u64>, Exit> {
     let parse = |text: OsString| {
-        (text.to_str().and_then(|text| text.parse().ok())).ok_or_else(|| {
-            Exit::fake(format_args!(
-                "FAKE_OMP_SEED is {text:?}; give a whole number"
-            ))
-        })
+        text.to_str()
+            .and_then(|text| text.parse().ok())
+            .ok_or_else(|| {
+                Exit::fake(format_args!(
+                    "FAKE_OMP_SEED is {text:?}; give a whole number"
+                ))
+            })
     };
     variable("FAKE_OMP_SEED").map(parse).transpose()
 }
@@ -283,7 +292,11 @@ fn model(args: &Args, scenario: &Scenario) -> Result<Model, Exit> {
     let first_scoped = args.models.as_deref().and_then(|all| all.split(',').next());
     // A pattern would need the list of the user's own models.
     let first_scoped = first_scoped.filter(|name| !name.contains('*'));
-    let wanted = (args.model.as_deref().or(first_scoped)).map(without_thinking_level);
+    let wanted = args
+        .model
+        .as_deref()
+        .or(first_scoped)
+        .map(without_thinking_level);
     if scenario.settings.models.is_empty() {
         let name = wanted.unwrap_or(&known[0].id);
         let same_id = known
@@ -298,8 +311,12 @@ fn model(args: &Args, scenario: &Scenario) -> Result<Model, Exit> {
         });
     }
     let wanted = wanted.unwrap_or_default();
-    let loosely =
-        |model: &&Model| (model.to_string().to_lowercase()).contains(&wanted.to_lowercase());
+    let loosely = |model: &&Model| {
+        model
+            .to_string()
+            .to_lowercase()
+            .contains(&wanted.to_lowercase())
+    };
     let exactly = |model: &&Model| model.id == wanted || model.to_string() == wanted;
     let of_provider = |model: &&Model| {
         args.provider
@@ -311,7 +328,11 @@ fn model(args: &Args, scenario: &Scenario) -> Result<Model, Exit> {
     found.cloned().ok_or_else(|| {
         Exit::omp(format!(
             "Model \"{wanted}\" not found\n\nThe scenario's `models` are {}",
-            Vec::from_iter(known.iter().map(Model::to_string)).join(", ")
+            known
+                .iter()
+                .map(Model::to_string)
+                .collect::<Vec<_>>()
+                .join(", ")
         ))
     })
 }

@@ -59,9 +59,12 @@ impl Work {
     pub(super) fn count(&mut self, release: &Release, answer: &Assistant) {
         self.usage = self.usage.plus(answer.usage);
         self.said.extend(answer.texts());
-        self.error = (answer.error_message()).map(|error| match release.has(CHILD_ERROR_MODEL) {
-            true => format!("[{}] {error}", answer.model),
-            false => error.into(),
+        self.error = answer.error_message().map(|error| {
+            if release.has(CHILD_ERROR_MODEL) {
+                format!("[{}] {error}", answer.model)
+            } else {
+                error.into()
+            }
         });
     }
 

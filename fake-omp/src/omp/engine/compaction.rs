@@ -19,7 +19,7 @@ use crate::omp::event::{
 };
 use crate::omp::message::{Assistant, StopReason, Usage};
 use crate::omp::provider::CONTEXT_WINDOW;
-use crate::omp::session::{Entry, Record};
+use crate::omp::session::{Record, TranscriptEntry};
 use crate::omp::world::Thrown;
 use crate::shared::json::{Object, object};
 use crate::shared::release::{COMPACTION_METHODS, COMPACTS_AFTER_LENGTH};
@@ -164,7 +164,7 @@ impl Compactor {
     pub(crate) async fn on_request(&self, handoff: bool) -> Result<Compaction, Thrown> {
         self.out.world.refuse_settings(&["compaction."]).await;
         let last = self.out.session.borrow().entries().last().cloned();
-        let is_compact = last.as_ref().is_some_and(Entry::is_compaction);
+        let is_compact = last.as_ref().is_some_and(TranscriptEntry::is_compaction);
         let Some(cut) = self.cut().filter(|_| !is_compact) else {
             return Err(Thrown::from(match (handoff, is_compact) {
                 (true, _) => "Nothing to hand off (already compacted)",

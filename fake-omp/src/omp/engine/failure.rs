@@ -129,9 +129,10 @@ impl Failure {
             Cut::Reset => "ECONNRESET: The socket connection was closed unexpectedly.",
             Cut::Eof | Cut::Hang => so_far.model.early_end(),
         };
-        let remedy = match cut == Cut::Eof && so_far.calls().next().is_some() {
-            true => Remedy::Resume,
-            false => Remedy::Retry { wait_ms: 0 },
+        let remedy = if cut == Cut::Eof && so_far.calls().next().is_some() {
+            Remedy::Resume
+        } else {
+            Remedy::Retry { wait_ms: 0 }
         };
         Self::thrown(text, TRANSIENT, None, remedy)
     }

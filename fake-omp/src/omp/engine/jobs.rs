@@ -27,7 +27,9 @@ pub(super) struct Job {
 
 impl Job {
     pub(super) fn duration_ms(&self, clock: &Clock) -> u64 {
-        (self.ended_ms.unwrap_or_else(|| clock.peek_ms())).saturating_sub(self.began_ms)
+        self.ended_ms
+            .unwrap_or_else(|| clock.peek_ms())
+            .saturating_sub(self.began_ms)
     }
 }
 
@@ -76,7 +78,9 @@ impl Jobs {
         // The notice has no blank lines in a command's output.
         let told = |job: &Job| {
             let lines = job.result.iter().flat_map(|result| result.lines());
-            Vec::from_iter(lines.filter(|line| job.kind != BASH.name || !line.is_empty()))
+            lines
+                .filter(|line| job.kind != BASH.name || !line.is_empty())
+                .collect::<Vec<_>>()
                 .join("\n")
         };
         let body = match &jobs[..] {
@@ -101,7 +105,7 @@ impl Jobs {
             attribution: Attribution::Agent,
             details: Some(object! {
                 "meta": world.release.has(JOB_RESULT_META).then(|| object! {"source": source}),
-                "jobs": Json::from_iter(jobs.iter().map(describe)),
+                "jobs": jobs.iter().map(describe).collect::<Json>(),
             }),
             timestamp: world.clock.now_ms(),
         })))
@@ -133,7 +137,10 @@ pub(super) fn start(
         job.result = Some(work.await);
         job.ended_ms = Some(agent.world.clock.peek_ms());
         agent.jobs.results.borrow_mut().push(job.clone());
-        (agent.jobs.running).send_modify(|jobs| jobs.retain(|other| other.id != job.id));
+        agent
+            .jobs
+            .running
+            .send_modify(|jobs| jobs.retain(|other| other.id != job.id));
         // A subagent is woken by its assignment, which must see the outcome.
         if agent.id.is_none() {
             agent.resume().await;

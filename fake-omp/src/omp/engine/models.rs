@@ -89,10 +89,19 @@ impl Models {
     /// Turns to the next model in the chain, if there is one. `wait_ms` is what the provider asked for.
     pub(super) fn fall_back(&self, failed: &Assistant, wait_ms: u64) -> bool {
         let (scenario, from) = (&self.out.world.scenario, self.current());
-        let primary = (self.fallback.borrow().as_ref()).map(|it| Rc::clone(&it.primary));
+        let primary = self
+            .fallback
+            .borrow()
+            .as_ref()
+            .map(|it| Rc::clone(&it.primary));
         let primary = primary.unwrap_or_else(|| Rc::clone(&from));
         let mut chain = vec![Model::clone(&primary)];
-        for model in (scenario.settings.fallback.iter()).map(|name| scenario.model(name.as_str())) {
+        for model in scenario
+            .settings
+            .fallback
+            .iter()
+            .map(|name| scenario.model(name.as_str()))
+        {
             if !chain.contains(&model) {
                 chain.push(model);
             }
@@ -102,7 +111,12 @@ impl Models {
         };
         let until_ms = match self.fallback.take() {
             Some(earlier) => earlier.until_ms,
-            None => (self.out.world.clock.now_ms()).saturating_add(cooldown_ms(failed, wait_ms)),
+            None => self
+                .out
+                .world
+                .clock
+                .now_ms()
+                .saturating_add(cooldown_ms(failed, wait_ms)),
         };
         self.fallback.replace(Some(Fallback {
             primary,
@@ -139,9 +153,10 @@ impl Models {
 
     /// Its model, with the thinking level if it has one.
     fn selector(&self) -> String {
-        match self.child.is_none() && self.out.world.has_thinking_level.get() {
-            true => format!("{}:off", self.current()),
-            false => self.current().to_string(),
+        if self.child.is_none() && self.out.world.has_thinking_level.get() {
+            format!("{}:off", self.current())
+        } else {
+            self.current().to_string()
         }
     }
 

@@ -55,7 +55,7 @@ pub(super) fn image_notice(world: &World, images: &[Json]) -> Option<Message> {
         let notice = object! {
             "role": "custom",
             "customType": "image-attachment-description",
-            "content": Json::from_iter(images.iter().map(describe)),
+            "content": images.iter().map(describe).collect::<Json>(),
             "display": false,
             "attribution": "user",
             "timestamp": world.clock.now_ms(),
@@ -109,9 +109,10 @@ pub(super) fn mentions(world: &World, prompt: &str, cwd: &Path, can_edit: bool) 
                 });
             } else {
                 let text = read(&path)?;
-                match can_edit {
-                    true => (numbered(name, &text), text.lines().count()),
-                    false => (text.clone(), text.split('\n').count()),
+                if can_edit {
+                    (numbered(name, &text), text.lines().count())
+                } else {
+                    (text.clone(), text.split('\n').count())
                 }
             };
             Some(object! {"path": name, "content": content, "lineCount": lines})

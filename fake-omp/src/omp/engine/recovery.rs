@@ -110,16 +110,20 @@ impl Recovery {
 
     fn after_nothing(&mut self, agent: &Agent, answer: &Answer) -> Next {
         let entry_id = answer.entry_id.borrow().clone().unwrap_or_default();
-        (agent.session.borrow_mut()).discard_answer(&agent.world, &entry_id);
+        agent
+            .session
+            .borrow_mut()
+            .discard_answer(&agent.world, &entry_id);
         if self.empty_stops < ASKS_AGAIN {
             self.empty_stops += 1;
             nudge(agent, "Stopped without actionable output.");
             return Next::Again;
         }
         let Assistant { content, usage, .. } = &*answer.message;
-        let error = match content.is_empty() && usage.output > usage.reasoning_tokens.unwrap_or(0) {
-            true => "Assistant returned an empty stop after retry cap",
-            false => "Assistant returned empty stop after retry cap",
+        let error = if content.is_empty() && usage.output > usage.reasoning_tokens.unwrap_or(0) {
+            "Assistant returned an empty stop after retry cap"
+        } else {
+            "Assistant returned empty stop after retry cap"
         };
         agent.retries.failed(error, Some(ASKS_AGAIN));
         DONE
@@ -235,7 +239,7 @@ fn asks_the_user(last: &Assistant) -> bool {
     ];
     const REQUEST: &str =
         r"(please\s+)?(confirm|reply|choose|pick|decide|advise|answer|let\s+me\s+know|tell\s+me)\b";
-    let text = Vec::from_iter(last.texts()).join("\n");
+    let text = last.texts().collect::<Vec<_>>().join("\n");
     let line = text.trim().lines().next_back().unwrap_or_default().trim();
     let begins = |pattern: &str| {
         Regex::new(&format!("(?i){MARKUP}{pattern}")).is_ok_and(|it| it.is_match(line))

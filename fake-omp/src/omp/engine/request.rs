@@ -48,7 +48,7 @@ pub(super) async fn ask(agent: &Agent) -> Answer {
         used = Some(mark);
         stream(agent, reply, &mut draft).await
     });
-    let failure = (outcome.await).map_or_else(
+    let failure = outcome.await.map_or_else(
         |why| {
             Some(Failure::interrupted(
                 why,
@@ -146,9 +146,10 @@ async fn stream(agent: &Agent, reply: &Reply, draft: &mut Draft<'_>) -> Result<(
         };
         for delta in deltas.iter().filter(|delta| !delta.is_empty()) {
             guard.push(delta).inspect_err(|_| draft.discard())?;
-            match matches!(part, Part::Thinking(..)) {
-                true => draft.reason(delta),
-                false => draft.write(delta),
+            if matches!(part, Part::Thinking(..)) {
+                draft.reason(delta)
+            } else {
+                draft.write(delta)
             }
             agent.rules.enforce(draft.message()).await?;
         }

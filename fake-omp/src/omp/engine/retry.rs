@@ -90,7 +90,9 @@ impl Retries {
         if is_seen && answer.remedy != Some(Remedy::Resume) {
             return false;
         }
-        (world.refuse_settings(&["retry.fallback", "retry.modelFallback"])).await;
+        world
+            .refuse_settings(&["retry.fallback", "retry.modelFallback"])
+            .await;
         let attempt = self.attempt.get() + 1;
         let is_spent = attempt > self.max_attempts();
         let may_switch = !(failed.discarded || is_spent && failed.is_refusal());
@@ -128,14 +130,20 @@ impl Retries {
     }
 
     fn delay_ms(&self, attempt: u32, asked_ms: u64) -> f64 {
-        let backoff = (self.out.world.scenario.settings.retry_delay_ms)
+        let backoff = self
+            .out
+            .world
+            .scenario
+            .settings
+            .retry_delay_ms
             .unwrap_or(RETRY_DELAY_MS)
             .saturating_mul(2u64.saturating_pow(attempt - 1))
             .min(MAX_BACKOFF_MS);
         // omp's jitter makes its own delay a fraction.
-        match asked_ms > backoff {
-            true => asked_ms as f64,
-            false => backoff as f64 * 0.9375,
+        if asked_ms > backoff {
+            asked_ms as f64
+        } else {
+            backoff as f64 * 0.9375
         }
     }
 
@@ -171,7 +179,10 @@ impl Retries {
     fn give_up(&self, attempts: u32, error: &str, answer: &Answer) {
         let noun = if attempts == 1 { "retry" } else { "retries" };
         let text = format!("Retry budget exhausted after {attempts} {noun}: {error}");
-        (self.out.session.borrow_mut()).amend_answer(|last| last.set("errorMessage", &text));
+        self.out
+            .session
+            .borrow_mut()
+            .amend_answer(|last| last.set("errorMessage", &text));
         self.save_failure(answer);
         let errors = self.mark_retried(self.take().1, None);
         self.report_failure(attempts, error, Some(&errors));
@@ -222,7 +233,7 @@ impl Retries {
             );
             object! {"entryId": retried.entry_id, "persistenceKey": key, "note": note, "retryRecovery": recovery}
         };
-        let errors = Vec::from_iter(retried.into_iter().map(describe));
+        let errors: Vec<_> = retried.into_iter().map(describe).collect();
         if !errors.is_empty() {
             self.out.session.borrow_mut().rewrite();
         }

@@ -22,7 +22,7 @@ pub(crate) use registry::{Change, MAIN, Registry};
 
 use super::{Agent, Frontend};
 use crate::omp::event::Event;
-use crate::omp::session::{Entry, Session};
+use crate::omp::session::{Session, TranscriptEntry};
 use crate::omp::world::{Thrown, World};
 
 /// Whoever wants to hear of the work of subagents.
@@ -124,7 +124,7 @@ impl Subagents {
     }
 
     /// An agent's messages, in any state and without reviving it.
-    pub(crate) fn messages_of(&self, row: &Row) -> Vec<Entry> {
+    pub(crate) fn messages_of(&self, row: &Row) -> Vec<TranscriptEntry> {
         let all = |session: &Session| session.messages().cloned().collect();
         match (self.live(&row.id), &row.session_file) {
             (Some(agent), _) => all(&agent.session.borrow()),
@@ -137,7 +137,8 @@ impl Subagents {
 
     /// Registers the children that the current root has on disk.
     pub(crate) fn scan(&self) {
-        (self.roster).scan(&self.world, &self.registry, &self.main().session.borrow());
+        self.roster
+            .scan(&self.world, &self.registry, &self.main().session.borrow());
     }
 
     /// Whether the current root has been scanned.
@@ -147,7 +148,12 @@ impl Subagents {
 
     /// Notes in each open transcript that omp is ending: in order, or else for this signal.
     pub(crate) fn close_sessions(&self, signal: Option<&str>) {
-        for agent in (self.registry.rows().iter()).filter_map(|row| self.live(&row.id)) {
+        for agent in self
+            .registry
+            .rows()
+            .iter()
+            .filter_map(|row| self.live(&row.id))
+        {
             agent.session.borrow_mut().close(&self.world, signal);
         }
     }

@@ -156,9 +156,11 @@ pub(super) async fn call_tools(agent: &Rc<Agent>, answer: &Answer) -> Vec<Messag
     }
     let overlaps =
         |tool: &Tool| !ToolSpec::of(&tool.name).runs_alone || !agent.has_tool(&tool.name);
-    let calls = Vec::from_iter(answer.message.calls().zip(&answer.tools));
+    let calls: Vec<_> = answer.message.calls().zip(&answer.tools).collect();
     let mut results = Vec::new();
-    let batches = Vec::from_iter(calls.chunk_by(|(_, a), (_, b)| overlaps(a) && overlaps(b)));
+    let batches: Vec<_> = calls
+        .chunk_by(|(_, a), (_, b)| overlaps(a) && overlaps(b))
+        .collect();
     let is_early = agent.world.release.has(EARLY_START_ENTRIES);
     // `retry_fallback_succeeded` precedes the start of a call that runs alone, and follows any other.
     if answer.tools.first().is_some_and(|first| !overlaps(first)) {
@@ -167,9 +169,10 @@ pub(super) async fn call_tools(agent: &Rc<Agent>, answer: &Answer) -> Vec<Messag
     for (place, batch) in batches.iter().enumerate() {
         let unfinished = &Cell::new(batch.len());
         let following = batches.get(place + 1).copied().unwrap_or_default();
-        let batch = Vec::from_iter(
-            (batch.iter()).map(|&(block, tool)| (Call::validated(agent, block), block, tool)),
-        );
+        let batch: Vec<_> = batch
+            .iter()
+            .map(|&(block, tool)| (Call::validated(agent, block), block, tool))
+            .collect();
         let running = batch.iter().map(|(call, block, tool)| {
             // A request to the client goes out before `tool_execution_start`.
             let admission = access::admit(agent, call, tool);

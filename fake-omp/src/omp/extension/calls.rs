@@ -11,7 +11,7 @@ use super::hooks::hooks_of;
 use crate::omp::engine::subagents::{Brief, definitions};
 use crate::omp::engine::{Queue, start};
 use crate::omp::message::StopReason;
-use crate::omp::session::{Entry, fitting, totals};
+use crate::omp::session::{TranscriptEntry, fitting, totals};
 use crate::omp::world::Thrown;
 use crate::shared::host_script::{Hook, Lookup, Point, Release};
 
@@ -22,7 +22,7 @@ const MESSAGES_BYTES: usize = 1 << 20;
 pub(super) struct LastRead {
     /// Its transcript's path, size and time of change.
     stamp: (String, u64, SystemTime),
-    messages: Rc<[Entry]>,
+    messages: Rc<[TranscriptEntry]>,
 }
 
 impl Extension {
@@ -81,9 +81,10 @@ impl Extension {
                 let prompts = self.world.host.borrow().worker_threads
                     && !child.activity.is_streaming()
                     && !text.starts_with('/');
-                match prompts {
-                    true => start(async move { child.prompt(&text, Vec::new()).await }),
-                    false => child.queue(&text, Vec::new(), Queue::FollowUp),
+                if prompts {
+                    start(async move { child.prompt(&text, Vec::new()).await })
+                } else {
+                    child.queue(&text, Vec::new(), Queue::FollowUp)
                 }
                 Outcome::Done
             }
@@ -138,7 +139,7 @@ impl Extension {
         })
     }
 
-    fn conversation(&self, target: &Target) -> Rc<[Entry]> {
+    fn conversation(&self, target: &Target) -> Rc<[TranscriptEntry]> {
         let Some(row) = self.subagents.registry.row_of(target) else {
             return Rc::default();
         };
@@ -151,7 +152,7 @@ impl Extension {
         {
             return Rc::clone(&last.messages);
         }
-        let messages: Rc<[Entry]> = self.subagents.messages_of(&row).into();
+        let messages: Rc<[TranscriptEntry]> = self.subagents.messages_of(&row).into();
         *self.last_read.borrow_mut() = stamp.map(|stamp| LastRead {
             stamp,
             messages: Rc::clone(&messages),
@@ -181,9 +182,10 @@ impl Extension {
         if self.subagents.registry.row_of(target).is_none() || release == Release::Ignored {
             return;
         }
-        match self.is_live(target) {
-            true => self.subagents.kill(&target.id).await,
-            false => self.subagents.terminate(&target.id),
+        if self.is_live(target) {
+            self.subagents.kill(&target.id).await
+        } else {
+            self.subagents.terminate(&target.id)
         }
         match release {
             Release::Undone => self.reopen(target),
@@ -208,8 +210,9 @@ impl Extension {
         let Some(mut row) = self.subagents.registry.row_of(target) else {
             return;
         };
-        row.history_agent =
-            (row.history_agent).or(self.subagents.registry.announced_agent(&row.id));
+        row.history_agent = row
+            .history_agent
+            .or(self.subagents.registry.announced_agent(&row.id));
         if let Some(file) = &row.session_file
             && let Err(error) = fs::remove_file(format!("{file}.tombstone"))
         {

@@ -27,7 +27,7 @@ use crate::shared::exit::{Exit, not_modelled};
 use crate::shared::host_script::{HostScript, Response};
 use crate::shared::journal::Journal;
 use connection::Connection;
-use server::Server;
+use server::AcpServer;
 
 /// Serves requests until stdin ends or is malformed, a signal comes or a fault ends the stream.
 pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
@@ -35,7 +35,7 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
     refuse_unplayed_setup(world)?;
     let signals = Signals::watch(true)?;
     let connection = Rc::new(Connection::new(world)?);
-    let server = Server::new(world, &connection);
+    let server = AcpServer::new(world, &connection);
     process::leave_processes(world)?;
 
     let writer = &connection.writer;

@@ -46,7 +46,9 @@ pub(super) async fn ends_at_once(ended: &watch::Sender<bool>, seeded: bool) -> b
     // A seed promises the same bytes under any load, so it allows a busy machine longer.
     let patience = Duration::from_millis(if seeded { 250 } else { 10 });
     let mut ended = ended.subscribe();
-    (tokio::time::timeout(patience, ended.wait_for(|&ended| ended)).await).is_ok()
+    tokio::time::timeout(patience, ended.wait_for(|&ended| ended))
+        .await
+        .is_ok()
 }
 
 fn parse(line: &[u8]) -> Result<Option<Json>, String> {

@@ -57,9 +57,12 @@ struct Printer {
 
 impl Frontend for Printer {
     fn event(&self, event: Event<'_>) {
-        event.without_payloads(|event| match self.full_updates {
-            true => self.writer.send(&event),
-            false => self.writer.send(&event.without_snapshots()),
+        event.without_payloads(|event| {
+            if self.full_updates {
+                self.writer.send(&event)
+            } else {
+                self.writer.send(&event.without_snapshots())
+            }
         });
     }
 
@@ -194,7 +197,9 @@ fn print_answer(world: &World, writer: &Writer, last: &SavedMessage) {
         return say(error);
     }
     for block in last.blocks() {
-        let thought = (block.thinking.as_deref())
+        let thought = block
+            .thinking
+            .as_deref()
             .filter(|thought| world.args.print_thoughts && !thought.trim().is_empty());
         if let Some(text) = block.text.as_deref().or(thought) {
             writer.line(format!("{}\n", plain(text)).into_bytes());

@@ -34,7 +34,12 @@ impl Signals {
 
     /// Waits until a signal has come, and gives the exit code that it calls for.
     pub(super) async fn received(&self) -> u8 {
-        let code = (self.0.clone().wait_for(Option::is_some).await).map(|code| *code);
+        let code = self
+            .0
+            .clone()
+            .wait_for(Option::is_some)
+            .await
+            .map(|code| *code);
         match code {
             Ok(Some(code)) => code,
             Ok(None) | Err(_) => future::pending().await,

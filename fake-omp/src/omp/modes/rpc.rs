@@ -33,17 +33,17 @@ use crate::omp::session::Session;
 use crate::omp::world::World;
 use crate::shared::exit::Exit;
 use crate::shared::journal::Journal;
-use client::Client;
+use client::RpcClient;
 use frame::Frame;
-use server::Server;
+use server::RpcServer;
 
 /// Serves commands until stdin ends, a signal comes or a fault ends the stream.
 pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
     journal.write(None)?;
     let signals = Signals::watch(true)?;
     world.gates.allow_commands();
-    let client = Rc::new(Client::new(world)?);
-    let server = Server::open(world, &client, Session::at_launch(world)?)?;
+    let client = Rc::new(RpcClient::new(world)?);
+    let server = RpcServer::open(world, &client, Session::at_launch(world)?)?;
     process::leave_processes(world)?;
     client.send(&Frame::Ready {
         protocol_version: 1,

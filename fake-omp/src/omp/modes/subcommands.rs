@@ -64,14 +64,14 @@ fn plugins(world: &World, probe: &Probe) -> String {
         format!("{mark} {}@{}\n", plugin.name, plugin.version)
     };
     if probe.json {
-        let npm = Json::from_iter(plugins.iter().map(describe));
+        let npm: Json = plugins.iter().map(describe).collect();
         indented(object! {"npm": npm, "marketplace": Json::Array(Vec::new())})
     } else if plugins.is_empty() {
         "No plugins installed\n\nInstall plugins with: omp plugin install <package>\n".into()
     } else {
         format!(
             "npm Plugins:\n\n{}",
-            String::from_iter(plugins.iter().map(line))
+            plugins.iter().map(line).collect::<String>()
         )
     }
 }

@@ -66,7 +66,7 @@ pub(crate) fn payload(model: &Model, request: u64, reply: &Reply) -> Option<Obje
             "type": "openaiResponsesHistory",
             "provider": &model.provider,
             "dt": true,
-            "items": Json::from_iter(reply.parts().enumerate().map(item)),
+            "items": reply.parts().enumerate().map(item).collect::<Json>(),
         }
     })
 }

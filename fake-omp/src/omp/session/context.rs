@@ -6,14 +6,14 @@
 use std::collections::HashMap;
 
 use super::record::{Stamp, message_line};
-use super::{Entry, Record, SavedMessage, Session};
+use super::{Record, SavedMessage, Session, TranscriptEntry};
 use crate::omp::message::{Message, Role};
 use crate::omp::world::World;
 use crate::shared::json::{Json, Object, object};
 
 impl Session {
     /// After a compaction, what it has kept and all since.
-    pub(crate) fn context(&self) -> &[Entry] {
+    pub(crate) fn context(&self) -> &[TranscriptEntry] {
         &self.context
     }
 
@@ -74,7 +74,8 @@ impl Session {
 
     /// Takes an answer out of the context, if that ends with one.
     pub(crate) fn forget_answer(&mut self) {
-        (self.context).pop_if(|last| last.role() == Some(Role::Assistant));
+        self.context
+            .pop_if(|last| last.role() == Some(Role::Assistant));
     }
 
     /// Lets the next entry follow the parent of the context's last answer, which stays in the file
@@ -103,7 +104,7 @@ impl Session {
     }
 
     /// The entries that lead to the one with this id, and it.
-    pub(super) fn path_to(&self, id: Option<&str>) -> Vec<&Entry> {
+    pub(super) fn path_to(&self, id: Option<&str>) -> Vec<&TranscriptEntry> {
         let mut unvisited: HashMap<_, _> = self.entries.iter().map(|it| (it.id(), it)).collect();
         let (mut path, mut next) = (Vec::new(), id.map(String::from));
         while let Some(entry) = next.and_then(|id| unvisited.remove(&*id)) {
@@ -115,7 +116,7 @@ impl Session {
     }
 
     /// The active branch, from the first entry that the latest compaction has kept.
-    pub(crate) fn since_compaction(&self) -> Vec<&Entry> {
+    pub(crate) fn since_compaction(&self) -> Vec<&TranscriptEntry> {
         let mut path = self.path_to(self.leaf.as_deref());
         let mut notes = path.iter().rev().filter(|entry| entry.role().is_none());
         let kept = notes.find_map(|entry| entry.fields().first_kept_entry_id);
@@ -126,7 +127,7 @@ impl Session {
     /// omp builds the context anew as it opens or compacts a session, without the replies that failed.
     pub(crate) fn rebuild_context(&mut self) {
         let mut has_failed = false;
-        let stays = |entry: &&Entry| {
+        let stays = |entry: &&TranscriptEntry| {
             has_failed = match entry.role() {
                 None => return false,
                 Some(Role::ToolResult) => has_failed,
@@ -140,15 +141,17 @@ impl Session {
     }
 
     fn answer_place(&self) -> Option<usize> {
-        (self.context.iter()).rposition(|entry| entry.role() == Some(Role::Assistant))
+        self.context
+            .iter()
+            .rposition(|entry| entry.role() == Some(Role::Assistant))
     }
 }
 
-fn context_only(id: &str, message: &Message) -> Entry {
+fn context_only(id: &str, message: &Message) -> TranscriptEntry {
     let stamp = Stamp {
         id,
         parent_id: None,
         timestamp: "",
     };
-    Entry::new(id, Some(message.role()), &message_line(&stamp, message))
+    TranscriptEntry::new(id, Some(message.role()), &message_line(&stamp, message))
 }

@@ -13,7 +13,7 @@ use crate::shared::clock::epoch_ms;
 use crate::shared::json::{self, Json, Object, object};
 
 #[derive(Clone)]
-pub(crate) struct Entry {
+pub(crate) struct TranscriptEntry {
     /// Shared between the transcript and the context.
     line: Rc<str>,
     id: Box<str>,
@@ -42,7 +42,7 @@ struct Holding<T> {
     message: T,
 }
 
-impl Entry {
+impl TranscriptEntry {
     pub(super) fn new(id: &str, role: Option<Role>, line: &str) -> Self {
         Self {
             line: line.into(),
@@ -57,9 +57,10 @@ impl Entry {
         let line = line.trim_start_matches('\u{feff}').trim();
         let fields: json::Object = serde_json::from_str(line).ok()?;
         let role = || serde_json::from_str(&fields["message"]["role"].to_string());
-        let role = match fields["type"] == "custom_message" {
-            true => Some(Role::Custom),
-            false => (!fields["message"].is_undefined()).then(|| role().unwrap_or(Role::Other)),
+        let role = if fields["type"] == "custom_message" {
+            Some(Role::Custom)
+        } else {
+            (!fields["message"].is_undefined()).then(|| role().unwrap_or(Role::Other))
         };
         Some(Self::new(
             fields["id"].as_str().unwrap_or_default(),
@@ -124,7 +125,9 @@ impl Entry {
     /// Its message with every field, to be passed on.
     pub(crate) fn whole_message<T: DeserializeOwned + Default>(&self) -> T {
         let held = self.parse().map(|entry: Holding<T>| entry.message);
-        (held.ok().or_else(|| json::read_as(&self.notice()?).ok())).unwrap_or_default()
+        held.ok()
+            .or_else(|| json::read_as(&self.notice()?).ok())
+            .unwrap_or_default()
     }
 
     /// The message that a `custom_message` entry stands for.
@@ -182,17 +185,17 @@ impl SavedMessage {
     pub(crate) fn text(&self) -> String {
         match &self.content {
             Some(SavedContent::Text(text)) => text.clone(),
-            _ => (self
+            _ => self
                 .blocks()
                 .iter()
-                .filter_map(|block| block.text.as_deref()))
-            .collect(),
+                .filter_map(|block| block.text.as_deref())
+                .collect(),
         }
     }
 }
 
 /// Sums over the assistant messages.
-pub(crate) fn totals<'a>(entries: impl Iterator<Item = &'a Entry>) -> bridge::Usage {
+pub(crate) fn totals<'a>(entries: impl Iterator<Item = &'a TranscriptEntry>) -> bridge::Usage {
     let (mut totals, mut sum) = (bridge::Usage::default(), Usage::default());
     for entry in entries.filter(|entry| entry.role == Some(Role::Assistant)) {
         let message = entry.message();
@@ -215,7 +218,7 @@ pub(crate) fn totals<'a>(entries: impl Iterator<Item = &'a Entry>) -> bridge::Us
 
 /// As many of the first messages as fit in `bytes`, and always one.
 pub(crate) fn fitting<'a, T: DeserializeOwned + Default + Serialize>(
-    entries: impl Iterator<Item = &'a Entry>,
+    entries: impl Iterator<Item = &'a TranscriptEntry>,
     bytes: usize,
 ) -> Vec<T> {
     let mut size = 0;
@@ -223,7 +226,7 @@ pub(crate) fn fitting<'a, T: DeserializeOwned + Default + Serialize>(
         size += json::to_string(message).len() + 1;
         *index == 0 || size < bytes
     };
-    let messages = entries.map(Entry::whole_message).enumerate();
+    let messages = entries.map(TranscriptEntry::whole_message).enumerate();
     messages
         .take_while(fits)
         .map(|(_, message)| message)

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use ompkit_protocol::file::{self, Mode};
 
-use super::{Entry, Session};
+use super::{Session, TranscriptEntry};
 use crate::shared::exit::say;
 use crate::shared::json::{self, Json, Object};
 use crate::shared::os;
@@ -139,14 +139,14 @@ impl Session {
     }
 }
 
-fn lines(entries: &[Entry]) -> String {
+fn lines(entries: &[TranscriptEntry]) -> String {
     let lines = entries
         .iter()
         .flat_map(|entry| [as_stored(entry), "\n".into()]);
     lines.collect()
 }
 
-fn as_stored(entry: &Entry) -> Cow<'_, str> {
+fn as_stored(entry: &TranscriptEntry) -> Cow<'_, str> {
     let line = entry.line();
     if line.len() <= MAX_TEXT_UNITS && !line.contains(r#""type":"reasoning""#) {
         return line.into();
@@ -170,7 +170,9 @@ fn shortened(value: Json) -> Json {
     // A provider would refuse a signed block that has changed.
     let is_signed = |block: &Object| {
         let signatures = ["thinkingSignature", "textSignature", "encrypted_content"].iter();
-        (signatures.filter_map(|&key| block[key].as_str())).any(|it| !it.is_empty())
+        signatures
+            .filter_map(|&key| block[key].as_str())
+            .any(|it| !it.is_empty())
     };
     match value {
         Json::String(text) if text.encode_utf16().nth(MAX_TEXT_UNITS).is_some() => {
@@ -179,7 +181,7 @@ fn shortened(value: Json) -> Json {
                 units += c.len_utf16();
                 units <= MAX_TEXT_UNITS
             };
-            (String::from_iter(text.chars().take_while(fits)) + CUT).into()
+            (text.chars().take_while(fits).collect::<String>() + CUT).into()
         }
         Json::Array(items) => items.into_iter().map(shortened).collect(),
         Json::Object(fields) if !is_signed(&fields) && fields["type"] != "image" => {

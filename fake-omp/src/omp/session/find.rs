@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{Entry, Session, folders};
+use super::{Session, TranscriptEntry, folders};
 use crate::omp::message::StopReason;
 use crate::omp::world::World;
 use crate::shared::exit::{Exit, say};
@@ -25,7 +25,10 @@ impl Session {
             Some(cwd) => vec![folders::of(world, cwd)],
             None => Vec::from_iter(every_folder(world)),
         };
-        let mut paths = Vec::from_iter(all.iter().flat_map(|folder| transcripts(folder, "")));
+        let mut paths: Vec<_> = all
+            .iter()
+            .flat_map(|folder| transcripts(folder, ""))
+            .collect();
         paths.sort_by_cached_key(|path| Reverse(age(path)));
         paths
     }
@@ -131,7 +134,8 @@ fn transcripts<'a>(folder: &Path, prefix: &'a str) -> impl Iterator<Item = PathB
         let name = path
             .file_name()
             .and_then(|name| name.to_str()?.strip_suffix(".jsonl"));
-        (name.and_then(|name| name.split_once('_'))).is_some_and(|(_, id)| id.starts_with(prefix))
+        name.and_then(|name| name.split_once('_'))
+            .is_some_and(|(_, id)| id.starts_with(prefix))
     })
 }
 
@@ -144,7 +148,9 @@ fn newest(folder: &Path, prefix: &str) -> Option<PathBuf> {
 fn newest_used(folder: &Path) -> Option<PathBuf> {
     let is_used = |path: &PathBuf| {
         let bytes = fs::read(path).unwrap_or_default();
-        let mut entries = bytes.split(|&byte| byte == b'\n').filter_map(Entry::read);
+        let mut entries = bytes
+            .split(|&byte| byte == b'\n')
+            .filter_map(TranscriptEntry::read);
         entries.any(|entry| entry.role().is_some() || entry.fields().kind == "title_change")
     };
     let mut paths = Vec::from_iter(transcripts(folder, ""));
@@ -159,9 +165,11 @@ fn age(path: &Path) -> (Option<SystemTime>, PathBuf) {
 }
 
 fn warn_of_pending_calls(session: &Session) {
-    let last = session.messages().next_back().map(Entry::message);
+    let last = session.messages().next_back().map(TranscriptEntry::message);
     let last = last.filter(|message| message.stop_reason == Some(StopReason::ToolUse));
-    let calls: Vec<String> = (last.iter().flat_map(|message| message.blocks()))
+    let calls: Vec<String> = last
+        .iter()
+        .flat_map(|message| message.blocks())
         .filter_map(|block| {
             let call = format!("{} {}", block.name.as_ref()?, block.id.as_ref()?);
             Some(match block.arguments["command"].as_str() {

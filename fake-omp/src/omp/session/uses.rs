@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Entry;
+use super::TranscriptEntry;
 use crate::omp::world::World;
 use crate::shared::clock::fingerprint;
 use crate::shared::json;
@@ -41,7 +41,7 @@ impl Uses {
     }
 
     /// Copies of a transcript share a file, so only the notes on its own entries count.
-    pub(super) fn read(world: &World, session_id: &str, entries: &[Entry]) -> Self {
+    pub(super) fn read(world: &World, session_id: &str, entries: &[TranscriptEntry]) -> Self {
         let mut uses = Self::new(world, session_id);
         if let Ok(text) = fs::read_to_string(&uses.file) {
             uses.notes = on(entries, text.lines().flat_map(serde_json::from_str));
@@ -51,7 +51,7 @@ impl Uses {
     }
 
     /// Takes over what another session has noted on these entries.
-    pub(super) fn inherit(&mut self, from: &Self, entries: &[Entry]) {
+    pub(super) fn inherit(&mut self, from: &Self, entries: &[TranscriptEntry]) {
         self.notes = on(entries, from.notes.iter().cloned());
     }
 
@@ -69,11 +69,10 @@ impl Uses {
             return Ok(());
         }
         // Each begins a line, so that one which is torn takes no other with it.
-        let text = String::from_iter(
-            unsaved
-                .iter()
-                .map(|it| format!("\n{}", json::to_string(it))),
-        );
+        let text: String = unsaved
+            .iter()
+            .map(|it| format!("\n{}", json::to_string(it)))
+            .collect();
         let mut options = OpenOptions::new();
         if self.saved.is_none() {
             os::create_private_folder(self.file.parent().unwrap_or(&self.file))?;
@@ -91,8 +90,8 @@ impl Uses {
 }
 
 /// The notes on `entries`, each once.
-fn on(entries: &[Entry], notes: impl Iterator<Item = Note>) -> Vec<Note> {
-    let ids: HashSet<&str> = entries.iter().map(Entry::id).collect();
+fn on(entries: &[TranscriptEntry], notes: impl Iterator<Item = Note>) -> Vec<Note> {
+    let ids: HashSet<&str> = entries.iter().map(TranscriptEntry::id).collect();
     let mut seen = HashSet::new();
     let is_new = |Note(id, used): &Note| ids.contains(&**id) && seen.insert((id.clone(), used.0));
     notes.filter(is_new).collect()

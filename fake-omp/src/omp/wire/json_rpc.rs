@@ -59,8 +59,9 @@ impl MessageSoFar {
     /// Makes a chunk of the answer repeat all of its message so far.
     pub(super) fn repeat_in(&mut self, frame: &mut Json) {
         if is_answer_chunk(frame)
-            && let Some(Json::Object(update)) =
-                (frame.get_mut("params")).and_then(|params| params.get_mut("update"))
+            && let Some(Json::Object(update)) = frame
+                .get_mut("params")
+                .and_then(|params| params.get_mut("update"))
         {
             if std::mem::replace(&mut self.id, update["messageId"].clone()) != self.id {
                 self.text.clear();

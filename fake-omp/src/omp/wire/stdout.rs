@@ -11,13 +11,13 @@ use tokio::sync::watch;
 use crate::shared::trace::{self, Stream};
 
 /// Once the writing has ended, how it went.
-type Outcome = Option<Result<(), Arc<io::Error>>>;
+type WriteResult = Option<Result<(), Arc<io::Error>>>;
 
 pub(super) struct Stdout {
     piece: usize,
     /// To the thread, if there is one.
     queue: RefCell<Option<mpsc::Sender<Vec<u8>>>>,
-    outcome: watch::Sender<Outcome>,
+    outcome: watch::Sender<WriteResult>,
     queued: bool,
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::omp::engine::tools::{EDIT, READ, WRITE};
 use crate::omp::message::Role;
-use crate::omp::session::{Entry, Session};
+use crate::omp::session::{Session, TranscriptEntry};
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{KEEPS_WITHIN_BUDGET, Release};
 
@@ -13,9 +13,9 @@ const IMAGE_TOKENS: u64 = 1200;
 
 pub(crate) struct Thread<'a> {
     /// The entry of the latest compaction.
-    compaction: Option<&'a Entry>,
+    compaction: Option<&'a TranscriptEntry>,
     /// The messages that it kept, and all since.
-    pub(crate) entries: Vec<&'a Entry>,
+    pub(crate) entries: Vec<&'a TranscriptEntry>,
 }
 
 /// What a compaction would sum up.
@@ -58,26 +58,36 @@ impl<'a> Thread<'a> {
 
     /// None if nothing is older than what is to be kept. `prompt_tokens` is the provider's latest count.
     pub(super) fn cut(&self, release: &Release, keep: u64, prompt_tokens: u64) -> Option<Cut> {
-        let sizes = Vec::from_iter(self.entries.iter().map(|it| tokens(&it.whole_message())));
+        let sizes: Vec<_> = self
+            .entries
+            .iter()
+            .map(|it| tokens(&it.whole_message()))
+            .collect();
         // Where its estimate is below the provider's count, omp keeps that much less.
         let ratio = prompt_tokens as f64 / sizes.iter().sum::<u64>() as f64;
-        let keep = match ratio.is_finite() && ratio > 1.0 {
-            true => ((keep as f64 / ratio) as u64).max(1),
-            false => keep,
+        let keep = if ratio.is_finite() && ratio > 1.0 {
+            ((keep as f64 / ratio) as u64).max(1)
+        } else {
+            keep
         };
         let role = |at: usize| self.entries[at].role();
-        let places = Vec::from_iter((0..sizes.len()).filter(|&at| {
-            !matches!(
-                role(at),
-                Some(Role::ToolResult | Role::Developer | Role::FileMention)
-            )
-        }));
+        let places: Vec<_> = (0..sizes.len())
+            .filter(|&at| {
+                !matches!(
+                    role(at),
+                    Some(Role::ToolResult | Role::Developer | Role::FileMention)
+                )
+            })
+            .collect();
         let mut from_here_on = sizes;
         for at in (1..from_here_on.len()).rev() {
             from_here_on[at - 1] += from_here_on[at];
         }
         let cut = *if release.has(KEEPS_WITHIN_BUDGET) {
-            (places.iter().find(|&&at| from_here_on[at] <= keep)).or(places.last())?
+            places
+                .iter()
+                .find(|&&at| from_here_on[at] <= keep)
+                .or(places.last())?
         } else {
             let filled = from_here_on.iter().rposition(|&size| size >= keep)?;
             places.iter().find(|&&at| at >= filled)?
@@ -98,10 +108,15 @@ impl<'a> Thread<'a> {
 
     /// The files that were only read before `cut`, and those that were changed.
     fn files(&self, cut: usize) -> (Vec<String>, Vec<String>) {
-        let earlier: Object = (self.compaction.and_then(|it| it.parse().ok())).unwrap_or_default();
+        let earlier: Object = self
+            .compaction
+            .and_then(|it| it.parse().ok())
+            .unwrap_or_default();
         let [mut read, mut modified] = ["readFiles", "modifiedFiles"].map(|list| {
             let paths = earlier["details"][list].items().iter();
-            BTreeSet::from_iter(paths.filter_map(|path| path.as_str().map(String::from)))
+            paths
+                .filter_map(|path| path.as_str().map(String::from))
+                .collect::<BTreeSet<_>>()
         });
         for entry in &self.entries[..cut] {
             for call in entry.message().blocks() {
@@ -122,7 +137,7 @@ impl<'a> Thread<'a> {
 }
 
 /// The message that stands for all that a compaction cut.
-fn summary(compaction: &Entry) -> Json {
+fn summary(compaction: &TranscriptEntry) -> Json {
     let mut fields: Object = compaction.parse().unwrap_or_default();
     let shown = [
         "summary",

@@ -101,9 +101,10 @@ impl<'a> Draft<'a> {
 
     /// A delta of its text.
     pub(super) fn write(&mut self, delta: &str) {
-        let pieces = match self.message.model.has_blocks() {
-            true => vec![Piece::Text(delta.into())],
-            false => self.wire_tags.feed(delta),
+        let pieces = if self.message.model.has_blocks() {
+            vec![Piece::Text(delta.into())]
+        } else {
+            self.wire_tags.feed(delta)
         };
         self.take_from_wire(pieces);
     }
@@ -160,7 +161,10 @@ impl<'a> Draft<'a> {
                 },
                 Kind::Reasoning | Kind::Tagged => Block::Thinking {
                     thinking: delta.into(),
-                    thinking_signature: (self.message.model.unfinished_signature())
+                    thinking_signature: self
+                        .message
+                        .model
+                        .unfinished_signature()
                         .filter(|_| kind == Kind::Reasoning),
                 },
             });
@@ -191,7 +195,10 @@ impl<'a> Draft<'a> {
         self.begin(Block::ToolCall(Box::new(ToolCall {
             id: self.message.model.call_id(self.place, index),
             name: tool.name.clone(),
-            arguments: (tool.raw_args.as_deref()).map_or_else(|| tool.args.clone(), mended),
+            arguments: tool
+                .raw_args
+                .as_deref()
+                .map_or_else(|| tool.args.clone(), mended),
             partial_args: partial.then(|| raw.clone()),
             stream_index: partial.then_some(index),
             intent: Json::Undefined,
@@ -277,7 +284,7 @@ impl<'a> Draft<'a> {
             // omp drops a call that has not come to its end.
             let mut places = 0..;
             let closed = self.closed_blocks;
-            (message.content).retain(|block| {
+            message.content.retain(|block| {
                 places.next() < Some(closed) || !matches!(block, Block::ToolCall(_))
             });
             self.tools.truncate(message.calls().count());
@@ -352,7 +359,8 @@ impl<'a> Draft<'a> {
 
 /// What omp makes of arguments that are cut off: it closes the string and the object.
 fn mended(raw: &str) -> Object {
-    (["", "}", "\"}"].into_iter())
+    ["", "}", "\"}"]
+        .into_iter()
         .find_map(|end| serde_json::from_str(&format!("{raw}{end}")).ok())
         .unwrap_or_default()
 }

@@ -88,7 +88,12 @@ impl Scanner {
 
     fn prose(&mut self, ended: bool) -> bool {
         let stray = self.finds_strays.then_some(STRAY);
-        let marks = || (TAGS.iter().map(|tag| tag.0).chain([THINKING_FENCE])).chain(stray);
+        let marks = || {
+            TAGS.iter()
+                .map(|tag| tag.0)
+                .chain([THINKING_FENCE])
+                .chain(stray)
+        };
         let may_grow = |rest: &str| {
             let is_ticks = rest.bytes().all(|byte| byte == b'`');
             !ended
@@ -173,9 +178,10 @@ impl Scanner {
             mark.len() >= ticks && backticks(mark) == mark.len() && (ended || line.ends_with('\n'))
         };
         let is_closed = self.held.split_inclusive('\n').any(closes);
-        let sure = match ended {
-            true => self.held.len(),
-            false => self.held.rfind('\n').map_or(0, |at| at + 1),
+        let sure = if ended {
+            self.held.len()
+        } else {
+            self.held.rfind('\n').map_or(0, |at| at + 1)
         };
         self.leave_code(is_closed.then_some(end), sure, ended)
     }
@@ -231,20 +237,22 @@ impl Scanner {
         if ended && !is_closed {
             self.held.clear();
         }
-        self.within = match is_closed || ended {
-            true => Within::Prose,
-            false => Within::ThinkingFence { nested, passed },
+        self.within = if is_closed || ended {
+            Within::Prose
+        } else {
+            Within::ThinkingFence { nested, passed }
         };
         is_closed
     }
 
     fn pass_text(&mut self, bytes: usize) {
-        let text = String::from_iter(self.held.drain(..bytes));
+        let text: String = self.held.drain(..bytes).collect();
         if text.contains('\n') {
             self.line.clear();
         }
         if self.line.len() <= 3 {
-            (self.line).extend(text.rsplit('\n').next().unwrap_or_default().chars().take(4));
+            self.line
+                .extend(text.rsplit('\n').next().unwrap_or_default().chars().take(4));
         }
         self.pieces.extend((bytes > 0).then_some(Piece::Text(text)));
     }
@@ -277,7 +285,10 @@ mod tests {
     #[case::nested_fence(&["```thinking\n```rs\n```\nx", "\n```"], "(```rs\n```\nx)|(\n)")]
     fn tags_become_thinking(#[case] deltas: &[&str], #[case] expected: &str) {
         let mut scanner = Scanner::new(true);
-        let mut pieces = Vec::from_iter(deltas.iter().flat_map(|delta| scanner.feed(delta)));
+        let mut pieces: Vec<_> = deltas
+            .iter()
+            .flat_map(|delta| scanner.feed(delta))
+            .collect();
         pieces.extend(scanner.flush());
         let shown = pieces.into_iter().map(|piece| match piece {
             Piece::Text(text) => text,

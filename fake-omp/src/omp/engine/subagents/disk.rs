@@ -16,7 +16,7 @@ use ompkit_protocol::link::Row;
 use super::{DEFAULT_AGENT, MAIN, Registry};
 use crate::omp::engine::Agent;
 use crate::omp::message::Prompt;
-use crate::omp::session::{Entry, Record, Session};
+use crate::omp::session::{Record, Session, TranscriptEntry};
 use crate::omp::world::{Thrown, World};
 use crate::shared::host_script::Transcript;
 use crate::shared::json::{Json, object};
@@ -98,9 +98,10 @@ pub(crate) fn plant(world: &World, root: &Session, transcript: &Transcript) -> R
     saved
         .and_then(|saved| saved.set_modified(earlier))
         .map_err(failed)?;
-    match transcript.tombstone {
-        true => write_tombstone(&file).map_err(failed),
-        false => Ok(()),
+    if transcript.tombstone {
+        write_tombstone(&file).map_err(failed)
+    } else {
+        Ok(())
     }
 }
 
@@ -108,7 +109,10 @@ impl Roster {
     /// An id that no child has had, in this process or beside its parent's transcript.
     pub(super) fn name_child(&self, parent: &Agent, name: Option<&str>) -> String {
         let name = name.unwrap_or("Task");
-        let name = (parent.id.as_ref()).map_or(name.into(), |parent| format!("{parent}.{name}"));
+        let name = parent
+            .id
+            .as_ref()
+            .map_or(name.into(), |parent| format!("{parent}.{name}"));
         let parent = parent.session.borrow();
         let on_disk = |id: &str| {
             parent
@@ -129,7 +133,8 @@ impl Roster {
     }
 
     pub(super) fn is_latched(&self, root: &Session) -> bool {
-        (root.artifacts()).is_some_and(|folder| self.latches.borrow().contains_key(&folder))
+        root.artifacts()
+            .is_some_and(|folder| self.latches.borrow().contains_key(&folder))
     }
 
     /// Registers a root's children, unless that was done and they are all still there.
@@ -141,9 +146,16 @@ impl Roster {
             return;
         };
         let holds = |(id, file): &(String, String)| {
-            (registry.row(id)).is_some_and(|row| row.session_file.as_ref() == Some(file))
+            registry
+                .row(id)
+                .is_some_and(|row| row.session_file.as_ref() == Some(file))
         };
-        if (self.latches.borrow().get(&artifacts)).is_some_and(|found| found.iter().all(holds)) {
+        if self
+            .latches
+            .borrow()
+            .get(&artifacts)
+            .is_some_and(|found| found.iter().all(holds))
+        {
             return;
         }
         let mut found = Vec::new();
@@ -219,18 +231,21 @@ impl Scan<'_> {
                 .new_row(id, if killed { "aborted" } else { "parked" }, Some(file));
         let session = Session::open(self.world, file).ok();
         let entries = session.as_ref().map_or(&[][..], Session::entries);
-        let mut fields = entries.iter().map(Entry::fields);
+        let mut fields = entries.iter().map(TranscriptEntry::fields);
         let init = fields.find(|fields| fields.kind == "session_init");
         let begun = init.is_some() || entries.iter().any(|entry| entry.role().is_some());
         if let Some(init) = init {
             row.history_agent = init.agent;
             let task = init.task.unwrap_or_default();
-            let words = Vec::from_iter(task.split_whitespace()).join(" ");
+            let words = task.split_whitespace().collect::<Vec<_>>().join(" ");
             row.activity = Some(words.chars().take(ACTIVITY_CHARS).collect());
         }
         let created = session.as_ref().and_then(Session::created_ms);
         row.created_at = created.unwrap_or(row.created_at);
-        row.last_activity = (entries.last().and_then(Entry::time_ms)).unwrap_or(row.created_at);
+        row.last_activity = entries
+            .last()
+            .and_then(TranscriptEntry::time_ms)
+            .unwrap_or(row.created_at);
         (begun || killed || advisor).then_some(row)
     }
 }

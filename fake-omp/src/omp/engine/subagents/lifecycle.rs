@@ -171,7 +171,9 @@ impl Subagents {
     }
 
     fn is_attached(&self, child: &Rc<Child>) -> bool {
-        (self.registry.child(&child.id)).is_some_and(|current| Rc::ptr_eq(&current, child))
+        self.registry
+            .child(&child.id)
+            .is_some_and(|current| Rc::ptr_eq(&current, child))
     }
 
     /// A first run or a turn, between its two lifecycle events.
@@ -216,7 +218,8 @@ impl Subagents {
         let first = assignment.brief.call_id.is_some();
         // An extension passes over the event of a turn, which it asked for itself.
         if first {
-            (self.registry).announce(id, &assignment.brief.agent, assignment.session_file.clone());
+            self.registry
+                .announce(id, &assignment.brief.agent, assignment.session_file.clone());
         }
         let parent = self.registry.row(id).and_then(|row| row.parent_id);
         if first

@@ -183,9 +183,10 @@ impl Progress {
             is_fallback: false,
         });
         self.resolved_model = Some(model.to_string());
-        match release.has(CHILD_MODEL_IDENTITY) {
-            true => self.resolved_model_identity = Some(model.to_string()),
-            false => self.description = Some(self.id.clone()),
+        if release.has(CHILD_MODEL_IDENTITY) {
+            self.resolved_model_identity = Some(model.to_string())
+        } else {
+            self.description = Some(self.id.clone())
         }
         if self.assignment.is_some() {
             self.model_override = Some(vec![model.to_string()]);
@@ -270,8 +271,10 @@ impl Progress {
                 final_error,
                 ..
             } => {
-                let attempt =
-                    (self.retry_state.take()).map_or(attempt.into(), |it| it["attempt"].clone());
+                let attempt = self
+                    .retry_state
+                    .take()
+                    .map_or(attempt.into(), |it| it["attempt"].clone());
                 self.retry_failure =
                     final_error.map(|error| object! {"attempt": attempt, "errorMessage": error});
             }
@@ -289,7 +292,7 @@ impl Progress {
             self.context_tokens = Some(tokens);
         }
         let lines = answer.texts().flat_map(str::lines);
-        let lines = Vec::from_iter(lines.filter(|line| !line.trim().is_empty()));
+        let lines: Vec<_> = lines.filter(|line| !line.trim().is_empty()).collect();
         let newest_first = lines.into_iter().rev().take(RECENT_LINES);
         self.recent_output = newest_first.map(String::from).collect();
     }

@@ -26,7 +26,7 @@ pub(crate) enum Change<'a> {
 
 type Listener = Box<dyn Fn(Change<'_>)>;
 
-struct Entry {
+struct Registration {
     row: Row,
     /// The attached session of a live child.
     child: Option<Rc<Child>>,
@@ -38,7 +38,7 @@ struct Entry {
 
 pub(crate) struct Registry {
     world: Rc<World>,
-    entries: RefCell<HashMap<String, Entry>>,
+    entries: RefCell<HashMap<String, Registration>>,
     generations: Cell<u64>,
     listener: OnceCell<Listener>,
     changed: Notify,
@@ -67,9 +67,9 @@ impl Registry {
     }
 
     /// What `pick` finds in each entry, in the order of registration.
-    fn each<T>(&self, pick: impl Fn(&Entry) -> Option<T>) -> Vec<T> {
+    fn each<T>(&self, pick: impl Fn(&Registration) -> Option<T>) -> Vec<T> {
         let entries = self.entries.borrow();
-        let mut entries = Vec::from_iter(entries.values());
+        let mut entries: Vec<_> = entries.values().collect();
         entries.sort_by_key(|entry| entry.row.generation);
         entries.into_iter().filter_map(pick).collect()
     }
@@ -101,7 +101,7 @@ impl Registry {
 
     /// The children of an agent that are in their first run.
     pub(super) fn jobs_of(&self, parent: &str) -> Vec<String> {
-        self.each(|Entry { row, job, .. }| {
+        self.each(|Registration { row, job, .. }| {
             (*job && row.parent_id.as_deref() == Some(parent)).then(|| row.id.clone())
         })
     }
@@ -141,7 +141,7 @@ impl Registry {
         self.detach(&row.id);
         self.generations.update(|count| count + 1);
         row.generation = self.generations.get();
-        let entry = Entry {
+        let entry = Registration {
             row: row.clone(),
             child: None,
             job: false,
@@ -224,7 +224,7 @@ impl Registry {
     }
 
     /// Changes an entry, and tells nobody.
-    fn edit<T>(&self, id: &str, edit: impl FnOnce(&mut Entry) -> T) -> Option<T> {
+    fn edit<T>(&self, id: &str, edit: impl FnOnce(&mut Registration) -> T) -> Option<T> {
         self.entries.borrow_mut().get_mut(id).map(edit)
     }
 

@@ -24,8 +24,9 @@ pub(crate) fn check_tools_flag(world: &World) -> Result<(), Exit> {
         calls.any(|call| call.name == name && exists(world, call))
     };
     let names = world.args.tools.iter().flatten().map(String::as_str);
-    let unknown =
-        Vec::from_iter(names.filter(|name| !world.release.knows(TOOLS, name) && !played(name)));
+    let unknown: Vec<_> = names
+        .filter(|name| !world.release.knows(TOOLS, name) && !played(name))
+        .collect();
     if unknown.is_empty() || !world.args.extensions.is_empty() {
         return Ok(());
     }

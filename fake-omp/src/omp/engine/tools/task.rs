@@ -11,7 +11,7 @@ use crate::omp::engine::subagents::{
 };
 use crate::omp::engine::{Agent, jobs};
 use crate::omp::message::Usage;
-use crate::omp::session::Entry;
+use crate::omp::session::TranscriptEntry;
 use crate::shared::json::{self, Json, Object, object};
 use crate::shared::release::FILLS_IN_AGENT;
 use crate::shared::words::plural;
@@ -39,7 +39,7 @@ pub(crate) fn usage_of_children(tool_name: &str, details: &Json) -> Option<Usage
 }
 
 /// The same, of a message in a transcript.
-pub(crate) fn saved_usage_of_children(entry: &Entry) -> Option<Usage> {
+pub(crate) fn saved_usage_of_children(entry: &TranscriptEntry) -> Option<Usage> {
     let result: Json = entry.whole_message();
     usage_of_children(result["toolName"].as_str()?, &result["details"])
 }
@@ -128,10 +128,17 @@ async fn play(it: Execution<'_>) -> Outcome {
         };
         it.update(&text, all(Status::Running));
         let mut reports = Vec::new();
-        for run in Vec::from_iter(runs.into_iter().map(tokio::task::spawn_local)) {
+        for run in runs
+            .into_iter()
+            .map(tokio::task::spawn_local)
+            .collect::<Vec<_>>()
+        {
             reports.extend(run.await);
         }
-        let progress = Vec::from_iter(reports.iter().map(|report| report.progress.clone()));
+        let progress: Vec<_> = reports
+            .iter()
+            .map(|report| report.progress.clone())
+            .collect();
         it.update(&text, under_way(agent, began, &progress));
         return finished(agent, began, &reports);
     }
@@ -149,7 +156,7 @@ async fn play(it: Execution<'_>) -> Outcome {
         [Progress { id, .. }] => format!("Spawned agent `{id}` (job `{id}`)."),
         all => {
             let line = |Progress { id, .. }: &Progress| format!("\n- `{id}` (job `{id}`)");
-            let lines = String::from_iter(all.iter().map(line));
+            let lines: String = all.iter().map(line).collect();
             format!("Spawned {} background agents.{lines}", all.len())
         }
     };
@@ -158,7 +165,10 @@ async fn play(it: Execution<'_>) -> Outcome {
 
 /// omp starts none of the tasks if any names a definition that it lacks.
 fn unknown_agents(agent: &Agent, tasks: &[Json]) -> Option<String> {
-    let known = Vec::from_iter(definitions(&agent.world).into_iter().map(|one| one.name));
+    let known: Vec<_> = definitions(&agent.world)
+        .into_iter()
+        .map(|one| one.name)
+        .collect();
     let refusal = |(number, task): (usize, &Json)| {
         let agent = task["agent"]
             .as_str()
@@ -171,7 +181,7 @@ fn unknown_agents(agent: &Agent, tasks: &[Json]) -> Option<String> {
             "Task {name} failed preflight: Unknown agent \"{agent}\". Available: {known}"
         ))
     };
-    let refusals = Vec::from_iter((1..).zip(tasks).filter_map(refusal));
+    let refusals: Vec<_> = (1..).zip(tasks).filter_map(refusal).collect();
     (!refusals.is_empty()).then(|| refusals.join("\n"))
 }
 
@@ -182,11 +192,16 @@ fn under_way(agent: &Agent, began: u64, progress: &[Progress]) -> Object {
 
 /// The result of a call that waited for its subagents.
 fn finished(agent: &Agent, began: u64, reports: &[Report]) -> Outcome {
-    let summaries = Vec::from_iter(reports.iter().map(|report| conclude(agent, report)));
+    let summaries: Vec<_> = reports
+        .iter()
+        .map(|report| conclude(agent, report))
+        .collect();
     let results = reports
         .iter()
         .map(|report| describe(report, output_path(agent, report)));
-    let mut usage = (reports.iter()).fold(Usage::default(), |sum, one| sum.plus(one.result.usage));
+    let mut usage = reports
+        .iter()
+        .fold(Usage::default(), |sum, one| sum.plus(one.result.usage));
     usage.reasoning_tokens.take_if(|_| reports.len() > 1);
     let paths = reports
         .iter()
@@ -195,7 +210,7 @@ fn finished(agent: &Agent, began: u64, reports: &[Report]) -> Outcome {
     let totals = object! {
         "projectAgentsDir": folder.is_dir().then_some(folder.as_path()),
         "usage": Json::of(&usage),
-        "outputPaths": Json::from_iter(paths.map(|path| Json::from(path.as_path()))),
+        "outputPaths": paths.map(|path| Json::from(path.as_path())).collect::<Json>(),
     };
     let details = details(results.collect(), agent.world.clock.since(began));
     Outcome::ok(summaries.join("\n\n"), details.and(totals))

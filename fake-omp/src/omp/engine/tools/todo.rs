@@ -203,7 +203,9 @@ impl Todos {
 
     /// Each task, with the name of its phase.
     fn tasks(&self) -> impl Iterator<Item = (&str, &Task)> {
-        (self.0.iter()).flat_map(|phase| phase.tasks.iter().map(|task| (&*phase.name, task)))
+        self.0
+            .iter()
+            .flat_map(|phase| phase.tasks.iter().map(|task| (&*phase.name, task)))
     }
 
     fn change(&mut self, op: Operation, request: &Request) -> Result<(), String> {
@@ -224,8 +226,10 @@ impl Todos {
             }
             _ => self.require_target(request)?,
         }
-        let reason = (request.reason.as_ref())
-            .map(|reason| Vec::from_iter(reason.split_whitespace()).join(" "))
+        let reason = request
+            .reason
+            .as_ref()
+            .map(|reason| reason.split_whitespace().collect::<Vec<_>>().join(" "))
             .filter(|reason| !reason.is_empty());
         for Phase { name, tasks } in &mut self.0 {
             tasks.retain(|task| op != Operation::Rm || !request.targets(name, task));
@@ -286,7 +290,11 @@ impl Todos {
             .clone()
             .ok_or("Missing phase name for append operation")?;
         let items = request.items.as_ref().filter(|items| !items.is_empty());
-        let at = (self.0.iter().position(|phase| phase.name == name)).unwrap_or(self.0.len());
+        let at = self
+            .0
+            .iter()
+            .position(|phase| phase.name == name)
+            .unwrap_or(self.0.len());
         if at == self.0.len() {
             self.0.push(Phase {
                 name,
@@ -305,14 +313,15 @@ impl Todos {
     /// That is the first that already is, or else the first that is pending.
     fn keep_one_in_progress(&mut self) {
         let tasks = self.0.iter_mut().flat_map(|phase| &mut phase.tasks);
-        let mut open = Vec::from_iter(tasks.filter(|task| task.is_open()));
+        let mut open: Vec<_> = tasks.filter(|task| task.is_open()).collect();
         let current = open
             .iter()
             .position(|task| task.status == Status::InProgress);
         for (at, task) in open.iter_mut().enumerate() {
-            task.status = match at == current.unwrap_or(0) {
-                true => Status::InProgress,
-                false => Status::Pending,
+            task.status = if at == current.unwrap_or(0) {
+                Status::InProgress
+            } else {
+                Status::Pending
             };
         }
     }

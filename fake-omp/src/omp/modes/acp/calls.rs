@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::client::Client;
+use super::client::AcpClient;
 use super::frame::{Location, PlanEntry, Status, ToolCall, ToolContent, Update};
 use crate::omp::engine::tools::{READ, TODO, ToolSpec};
 use crate::shared::json::{Json, Object};
@@ -13,14 +13,14 @@ use crate::shared::workspace::without_dots;
 const TEXT_LIMIT: usize = 4000;
 
 pub(super) struct ShownCall<'a> {
-    client: &'a Client,
+    client: &'a AcpClient,
     id: &'a str,
     name: &'a str,
     args: &'a Object,
 }
 
 impl<'a> ShownCall<'a> {
-    pub(super) fn new(client: &'a Client, id: &'a str, name: &'a str, args: &'a Object) -> Self {
+    pub(super) fn new(client: &'a AcpClient, id: &'a str, name: &'a str, args: &'a Object) -> Self {
         Self {
             client,
             id,
@@ -79,7 +79,9 @@ impl<'a> ShownCall<'a> {
     fn content<'o>(&self, output: &'o Json, status: Status) -> Vec<ToolContent<'o>> {
         let details = &output["details"];
         let blocks = output["content"].items().iter();
-        let texts = Vec::from_iter(blocks.filter_map(|block| block["text"].as_text().map(limited)));
+        let texts: Vec<_> = blocks
+            .filter_map(|block| block["text"].as_text().map(limited))
+            .collect();
         let mut content = Vec::from_iter(self.source().map(ToolContent::text));
         let files = match &details["perFileResults"] {
             _ if status == Status::InProgress => &[],
@@ -126,14 +128,14 @@ impl<'a> ShownCall<'a> {
     fn resolved<const N: usize>(&self, paths: [&Json; N]) -> Vec<PathBuf> {
         let paths = paths.into_iter().filter_map(Json::as_text);
         let paths = paths.filter(|path| !is_url(path));
-        let mut files = Vec::from_iter(paths.map(|path| resolve(&self.client.cwd, path)));
+        let mut files: Vec<_> = paths.map(|path| resolve(&self.client.cwd, path)).collect();
         files.dedup();
         files
     }
 }
 
 /// Each todo is its content and its status.
-pub(super) fn plan<'a>(client: &Client, todos: impl Iterator<Item = [&'a Json; 2]>) {
+pub(super) fn plan<'a>(client: &AcpClient, todos: impl Iterator<Item = [&'a Json; 2]>) {
     let entries = todos.map(|[content, status]| PlanEntry {
         content,
         priority: "medium",
@@ -165,10 +167,11 @@ fn is_url(path: &str) -> bool {
 }
 
 fn limited(text: &str) -> String {
-    let units = Vec::from_iter(text.encode_utf16().take(TEXT_LIMIT + 1));
-    match units.len() > TEXT_LIMIT {
-        true => String::from_utf16_lossy(&units[..TEXT_LIMIT - 1]) + "…",
-        false => text.into(),
+    let units: Vec<_> = text.encode_utf16().take(TEXT_LIMIT + 1).collect();
+    if units.len() > TEXT_LIMIT {
+        String::from_utf16_lossy(&units[..TEXT_LIMIT - 1]) + "…"
+    } else {
+        text.into()
     }
 }
 

@@ -10,7 +10,7 @@ use super::connection::{Connection, field};
 use super::frame::{Method, Update};
 use super::permission::{self, Standing};
 use super::prompt::Turn;
-use super::server::Server;
+use super::server::AcpServer;
 use super::session::OpenSession;
 use super::terminal;
 use super::updates::{self, Live, Spent};
@@ -42,7 +42,7 @@ impl Capabilities {
     }
 }
 
-pub(super) struct Client {
+pub(super) struct AcpClient {
     pub(super) world: Rc<World>,
     pub(super) connection: Rc<Connection>,
     /// The session's id and folder.
@@ -64,8 +64,8 @@ pub(super) struct Client {
     pub(super) neighbours: Rc<RefCell<Vec<Rc<OpenSession>>>>,
 }
 
-impl Client {
-    pub(super) fn new(server: &Server, saved: &Session) -> Self {
+impl AcpClient {
+    pub(super) fn new(server: &AcpServer, saved: &Session) -> Self {
         let others = server.sessions.borrow();
         Self {
             world: Rc::clone(&server.world),
@@ -91,9 +91,11 @@ impl Client {
 
     /// A UUIDv4.
     pub(super) fn new_message_id(&self) -> String {
-        let digits = String::from_iter((0..4).map(|_| self.world.clock.short_id()));
+        let digits: String = (0..4).map(|_| self.world.clock.short_id()).collect();
         let random = u128::from_str_radix(&digits, 16).unwrap_or_default();
-        (uuid::Builder::from_random_bytes(random.to_be_bytes()).into_uuid()).to_string()
+        uuid::Builder::from_random_bytes(random.to_be_bytes())
+            .into_uuid()
+            .to_string()
     }
 
     /// Sends a request about this session at once.
@@ -105,7 +107,7 @@ impl Client {
     }
 }
 
-impl Frontend for Client {
+impl Frontend for AcpClient {
     fn event(&self, event: Event<'_>) {
         let session = self.session.borrow().upgrade();
         if let Some(session) = session {
@@ -135,7 +137,7 @@ impl Frontend for Client {
     }
 }
 
-impl Editor for Client {
+impl Editor for AcpClient {
     fn has_job_manager(&self) -> bool {
         self.has_job_manager
     }

@@ -30,18 +30,18 @@ pub(super) struct Request {
     pub(super) script: Option<Response>,
 }
 
-pub(super) type Answer = Result<Object, Failure>;
+pub(super) type MethodResult = Result<Object, MethodError>;
 
 /// The `error` of a response.
 #[derive(Serialize)]
-pub(super) struct Failure {
+pub(super) struct MethodError {
     pub(super) code: i32,
     pub(super) message: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) data: Option<Object>,
 }
 
-impl Failure {
+impl MethodError {
     pub(super) fn internal(message: &'static str) -> Self {
         Self {
             code: INTERNAL_ERROR,
@@ -51,7 +51,7 @@ impl Failure {
     }
 }
 
-impl From<Thrown> for Failure {
+impl From<Thrown> for MethodError {
     fn from(details: Thrown) -> Self {
         Self {
             data: Some(object! {"details": details}),
@@ -88,7 +88,7 @@ impl Connection {
     }
 
     /// Responds, unless that has been done or it is a notification.
-    pub(super) fn respond(&self, request: &Request, answer: Answer) {
+    pub(super) fn respond(&self, request: &Request, answer: MethodResult) {
         let was_open = self.open.send_if_modified(|open| {
             let at = open.iter().position(|other| other == request);
             at.map(|at| open.remove(at)).is_some()
@@ -112,7 +112,7 @@ impl Connection {
         let _ = self.open.subscribe().wait_for(Vec::is_empty).await;
     }
 
-    pub(super) fn fail_all(&self, failure: impl Fn() -> Failure) {
+    pub(super) fn fail_all(&self, failure: impl Fn() -> MethodError) {
         let open = self.open.borrow().clone();
         for request in open {
             self.respond(&request, Err(failure()));
@@ -149,13 +149,19 @@ impl Connection {
         let (sender, answer) = oneshot::channel();
         self.asked.borrow_mut().insert(id, sender);
         self.send(&id.into(), session_id, call);
-        async { (answer.await).unwrap_or_else(|_| Err("Connection closed".into())) }
+        async {
+            answer
+                .await
+                .unwrap_or_else(|_| Err("Connection closed".into()))
+        }
     }
 
     /// Takes a response from the client. One that omp does not wait for is ignored, as is one whose
     /// id has come back as a string.
     pub(super) fn answered(&self, response: &Json) {
-        let asked = (response["id"].as_u64()).and_then(|id| self.asked.borrow_mut().remove(&id));
+        let asked = response["id"]
+            .as_u64()
+            .and_then(|id| self.asked.borrow_mut().remove(&id));
         if let Some(asked) = asked {
             let _ = asked.send(match &response["error"] {
                 Json::Undefined => Ok(response["result"].clone()),
@@ -205,5 +211,7 @@ pub(super) fn not_an_object(value: &Json, evaluating: &str) -> Thrown {
 
 /// A value as JavaScript puts it into a message.
 pub(super) fn shown(value: &Json) -> String {
-    (value.as_str()).map_or_else(|| value.to_string(), String::from)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), String::from)
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::connection::Failure;
+use super::connection::MethodError;
 use crate::omp::engine::tools::AcpKind;
 use crate::omp::message::Content;
 use crate::shared::json::{Json, Object};
@@ -23,7 +23,7 @@ pub(super) struct Frame<'a> {
 #[serde(rename_all = "lowercase")]
 pub(super) enum Body<'a> {
     Result(Object),
-    Error(Failure),
+    Error(MethodError),
     #[serde(untagged)]
     Call {
         method: &'a str,

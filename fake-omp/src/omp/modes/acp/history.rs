@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::calls::ShownCall;
-use super::client::Client;
+use super::client::AcpClient;
 use super::frame::{Chunk, Update};
 use super::session::OpenSession;
 use super::updates::has_words;
 use crate::omp::message::Content;
-use crate::omp::session::Entry;
+use crate::omp::session::TranscriptEntry;
 use crate::shared::json::{Json, Object, object};
 
 /// omp tells what the model would be sent. So a reply that failed or was cancelled is left out, and
@@ -21,15 +21,19 @@ pub(super) async fn replay(session: &OpenSession) {
         .borrow()
         .entries()
         .iter()
-        .any(Entry::is_compaction)
+        .any(TranscriptEntry::is_compaction)
     {
         let what = "the history of a session that has been compacted";
         return client.connection.refuse(what).await;
     }
-    let messages: Vec<Json> = (agent.session.borrow().messages())
-        .map(Entry::whole_message)
+    let messages: Vec<Json> = agent
+        .session
+        .borrow()
+        .messages()
+        .map(TranscriptEntry::whole_message)
         .collect();
-    let answered: HashSet<&str> = (messages.iter())
+    let answered: HashSet<&str> = messages
+        .iter()
         .filter_map(|message| message["toolCallId"].as_str())
         .collect();
     let mut calls = HashMap::new();
@@ -45,7 +49,7 @@ pub(super) async fn replay(session: &OpenSession) {
     }
 }
 
-fn prompt(client: &Client, message: &Json) {
+fn prompt(client: &AcpClient, message: &Json) {
     let message_id = &client.new_message_id();
     for block in message["content"].items() {
         let chunk = match text(&block["type"]) {
@@ -65,7 +69,7 @@ fn prompt(client: &Client, message: &Json) {
 }
 
 fn reply<'a>(
-    client: &Client,
+    client: &AcpClient,
     message: &'a Json,
     answered: &HashSet<&str>,
     calls: &mut HashMap<&'a str, &'a Object>,
@@ -92,7 +96,7 @@ fn reply<'a>(
     }
 }
 
-fn result(client: &Client, message: &Json, calls: &HashMap<&str, &Object>) {
+fn result(client: &AcpClient, message: &Json, calls: &HashMap<&str, &Object>) {
     let (id, name) = (text(&message["toolCallId"]), text(&message["toolName"]));
     if let Some(args) = calls.get(id) {
         let output = object! {"content": &message["content"], "details": &message["details"]};

@@ -1,6 +1,6 @@
 //! A session's mode, model and level of thinking.
 
-use super::connection::{Answer, shown};
+use super::connection::{MethodResult, shown};
 use super::frame::Update;
 use super::session::OpenSession;
 use crate::shared::json::{Json, Object, object};
@@ -78,7 +78,7 @@ pub(super) fn report_change(session: &OpenSession) {
     session.client.update(Update::Config { config_options });
 }
 
-pub(super) fn set_mode(session: &OpenSession, wanted: &Json) -> Answer {
+pub(super) fn set_mode(session: &OpenSession, wanted: &Json) -> MethodResult {
     if !MODES.iter().any(|[id, ..]| wanted == id) {
         return Err(format!("Unsupported ACP mode: {}", shown(wanted)).into());
     }
@@ -90,7 +90,7 @@ pub(super) fn set_mode(session: &OpenSession, wanted: &Json) -> Answer {
     Ok(object! {})
 }
 
-pub(super) fn set(session: &OpenSession, params: &Json) -> Answer {
+pub(super) fn set(session: &OpenSession, params: &Json) -> MethodResult {
     let (id, value) = (shown(&params["configId"]), &params["value"]);
     match id.as_str() {
         _ if matches!(value, Json::Bool(_)) => {
@@ -107,7 +107,10 @@ pub(super) fn set(session: &OpenSession, params: &Json) -> Answer {
 /// The agent reports the change, if it is one.
 fn set_model(session: &OpenSession, name: &str) -> Result<(), String> {
     let world = &session.client.world;
-    let model = (world.models().into_iter()).find(|model| model.to_string() == name);
+    let model = world
+        .models()
+        .into_iter()
+        .find(|model| model.to_string() == name);
     let model = model.ok_or_else(|| format!("Unknown ACP model: {name}"))?;
     // The choice is this session's alone.
     let of_new_sessions = world.model();

@@ -4,7 +4,7 @@ use std::future::ready;
 
 use futures_util::FutureExt;
 
-use super::client::Client;
+use super::client::AcpClient;
 use super::connection::{field, shown};
 use super::frame::{Method, Status, ToolCall, ToolContent};
 use crate::omp::engine::tools::AcpGate;
@@ -32,7 +32,7 @@ pub(super) enum Standing {
     Rejected,
 }
 
-pub(super) fn ask<'a>(client: &'a Client, call: &'a Call) -> Asked<'a, Result<(), Thrown>> {
+pub(super) fn ask<'a>(client: &'a AcpClient, call: &'a Call) -> Asked<'a, Result<(), Thrown>> {
     let refuse =
         |what: String| Some(async move { client.connection.refuse(&what).await }.boxed_local());
     let command = match (call.spec.acp_gate)(&call.args) {
@@ -57,7 +57,7 @@ pub(super) fn ask<'a>(client: &'a Client, call: &'a Call) -> Asked<'a, Result<()
 }
 
 /// omp's default mode is `yolo` too, but only one that was asked for spares the client its question.
-fn is_approved_beforehand(client: &Client, call: &Call) -> bool {
+fn is_approved_beforehand(client: &AcpClient, call: &Call) -> bool {
     let (args, settings) = (&client.world.args, &client.world.scenario.settings);
     let mode = args.approval_mode.or(settings.approval_mode);
     (args.auto_approve || mode == Some(ApprovalMode::Yolo))
@@ -83,7 +83,7 @@ fn question<'a>(call: &'a Call, command: &str) -> Method<'a> {
     }
 }
 
-fn decide(client: &Client, call: &Call, answer: &Json) -> Result<(), Thrown> {
+fn decide(client: &AcpClient, call: &Call, answer: &Json) -> Result<(), Thrown> {
     let outcome = field(answer, "outcome")?;
     if field(outcome, "outcome")? == "cancelled" {
         return Err(CANCELLED.into());
@@ -110,7 +110,7 @@ fn rejected(why: &str) -> Result<(), Thrown> {
 }
 
 /// What the fake refuses if another session has a subagent of one of these names.
-fn name_clash(client: &Client, names: &[String]) -> Option<String> {
+fn name_clash(client: &AcpClient, names: &[String]) -> Option<String> {
     let neighbours = client.neighbours.borrow();
     let mut others = neighbours.iter().filter(|it| it.client.id != client.id);
     let taken = others.find_map(|other| names.iter().find(|name| other.has_child(name)))?;

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::client::Client;
-use super::connection::{Failure, Request, not_an_object, shown};
+use super::client::AcpClient;
+use super::connection::{MethodError, Request, not_an_object, shown};
 use super::frame::{Chunk, Update};
 use super::session::OpenSession;
 use crate::omp::engine::start;
@@ -46,7 +46,7 @@ pub(super) async fn accept(
     session: &Rc<OpenSession>,
     request: &Request,
     blocks: &Json,
-) -> Result<Option<Object>, Failure> {
+) -> Result<Option<Object>, MethodError> {
     session.cancel().await;
     let (client, agent) = (&session.client, session.agent());
     let (text, images) = flatten(blocks)?;
@@ -54,7 +54,9 @@ pub(super) async fn accept(
         request: request.clone(),
         usage: Usage::default(),
     };
-    let command = (text.strip_prefix('/')).and_then(|rest| rest.split([' ', '\n', ':']).next());
+    let command = text
+        .strip_prefix('/')
+        .and_then(|rest| rest.split([' ', '\n', ':']).next());
     if text == "/model" {
         say(
             client,
@@ -70,13 +72,14 @@ pub(super) async fn accept(
         return client.connection.refuse("a prompt in plan mode").await;
     } else if agent.activity.is_streaming() {
         // The result of a background job has woken it, which the client was not told.
-        return Err(match client.world.release.has(ACP_BUSY_CODE) {
-            true => Failure {
+        return Err(if client.world.release.has(ACP_BUSY_CODE) {
+            MethodError {
                 code: BUSY_CODE,
                 message: BUSY,
                 data: Some(object! {"reason": "session_busy", "hint": "steer|followUp|wait"}),
-            },
-            false => BUSY.to_owned().into(),
+            }
+        } else {
+            BUSY.to_owned().into()
         });
     }
     client.turn.replace(Some(turn));
@@ -142,7 +145,7 @@ pub(super) fn finish(session: &OpenSession, last: Option<&Assistant>) {
 }
 
 /// Sends omp's own words as a message of the agent.
-fn say(client: &Client, text: &str) {
+fn say(client: &AcpClient, text: &str) {
     let message_id = client.new_message_id();
     client.update(Update::AgentMessageChunk(Chunk::text(text, &message_id)));
 }

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::client::Capabilities;
-use super::connection::{self, Answer, Connection, Failure, Request, field, shown};
+use super::connection::{self, Connection, MethodError, MethodResult, Request, field, shown};
 
 use super::session::{self, OpenSession, Reopening};
 use super::{options, prompt, stored};
@@ -29,7 +29,7 @@ const DRAIN_TIME: Duration = Duration::from_secs(30);
 const UNPLAYED_METHODS: &str = "speech.models.list _omp/sessions/listAll _omp/projects/list \
     _omp/chats/byCwd _omp/usage _omp/extensions _omp/extensions/toggle";
 
-pub(super) struct Server {
+pub(super) struct AcpServer {
     pub(super) world: Rc<World>,
     pub(super) connection: Rc<Connection>,
     /// From the latest `initialize`. A session keeps those that it was opened with.
@@ -41,7 +41,7 @@ pub(super) struct Server {
     lost_a_transcript: Cell<bool>,
 }
 
-impl Server {
+impl AcpServer {
     pub(super) fn new(world: &Rc<World>, connection: &Rc<Connection>) -> Self {
         Self {
             world: Rc::clone(world),
@@ -79,9 +79,12 @@ impl Server {
                 Some(_) | None => return,
             }
         }
-        if (timeout(DRAIN_TIME, self.connection.all_answered()).await).is_err() {
+        if timeout(DRAIN_TIME, self.connection.all_answered())
+            .await
+            .is_err()
+        {
             let message = "Internal error: Inbound request drain timed out";
-            self.connection.fail_all(|| Failure::internal(message));
+            self.connection.fail_all(|| MethodError::internal(message));
         }
     }
 
@@ -111,7 +114,11 @@ impl Server {
     }
 
     /// None for a prompt, which is answered when its turn ends.
-    async fn execute(&self, request: &Request, params: &Json) -> Result<Option<Object>, Failure> {
+    async fn execute(
+        &self,
+        request: &Request,
+        params: &Json,
+    ) -> Result<Option<Object>, MethodError> {
         let result = match request.method.as_str() {
             "initialize" => self.initialize(params)?,
             "authenticate" => self.authenticate(params)?,
@@ -145,13 +152,14 @@ impl Server {
         Ok(Some(result))
     }
 
-    fn initialize(&self, params: &Json) -> Answer {
+    fn initialize(&self, params: &Json) -> MethodResult {
         let capabilities = Capabilities::read(field(params, "clientCapabilities")?);
         self.capabilities.set(capabilities);
         let release = &self.world.release;
-        let title = match release.has(ACP_SHORT_TITLE) {
-            true => "omp",
-            false => "Oh My Pi",
+        let title = if release.has(ACP_SHORT_TITLE) {
+            "omp"
+        } else {
+            "Oh My Pi"
         };
         let mut auth_methods = vec![object! {
             "id": "agent",
@@ -182,26 +190,33 @@ impl Server {
     }
 
     /// omp checks the method's name and nothing else, and needs no login in any case.
-    fn authenticate(&self, params: &Json) -> Answer {
+    fn authenticate(&self, params: &Json) -> MethodResult {
         let method = field(params, "methodId")?;
-        match method == "agent" || method == "terminal" && self.capabilities.get().terminal_login {
-            true => Ok(object! {}),
-            false => Err(format!("Unknown ACP auth method: {}", shown(method)).into()),
+        if method == "agent" || method == "terminal" && self.capabilities.get().terminal_login {
+            Ok(object! {})
+        } else {
+            Err(format!("Unknown ACP auth method: {}", shown(method)).into())
         }
     }
 
     pub(super) fn find(&self, id: &Json) -> Option<Rc<OpenSession>> {
         let sessions = self.sessions.borrow();
-        (sessions.iter().find(|session| *id == *session.client.id)).cloned()
+        sessions
+            .iter()
+            .find(|session| *id == *session.client.id)
+            .cloned()
     }
 
     fn session(&self, params: &Json) -> Result<Rc<OpenSession>, Thrown> {
         let id = field(params, "sessionId")?;
-        (self.find(id)).ok_or_else(|| format!("Unsupported ACP session: {}", shown(id)))
+        self.find(id)
+            .ok_or_else(|| format!("Unsupported ACP session: {}", shown(id)))
     }
 
     async fn close(&self, session: &Rc<OpenSession>) {
-        (self.sessions.borrow_mut()).retain(|other| !Rc::ptr_eq(other, session));
+        self.sessions
+            .borrow_mut()
+            .retain(|other| !Rc::ptr_eq(other, session));
         session.close().await;
         let failed = session.agent().session.borrow().failed();
         self.lost_a_transcript.update(|lost| lost || failed);

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::calls::resolve;
-use super::client::Client;
-use super::connection::{Answer, field, not_an_object, shown};
+use super::client::AcpClient;
+use super::connection::{MethodResult, field, not_an_object, shown};
 use super::frame::Update;
 use super::options::{self, Thinking};
-use super::server::Server;
+use super::server::AcpServer;
 use super::{history, stored};
 use crate::omp::engine::Agent;
 use crate::omp::engine::subagents::Subagents;
@@ -22,7 +22,7 @@ use crate::shared::scenario::ResumeFault;
 const PROJECT_SETTINGS: [&str; 2] = [".omp/settings.json", ".omp/config.yml"];
 
 pub(super) struct OpenSession {
-    pub(super) client: Rc<Client>,
+    pub(super) client: Rc<AcpClient>,
     subagents: Rc<Subagents>,
     pub(super) is_planning: Cell<bool>,
     pub(super) thinking: Cell<Thinking>,
@@ -75,7 +75,7 @@ pub(super) enum Reopening {
     Resume,
 }
 
-pub(super) async fn create(server: &Server, params: &Json) -> Answer {
+pub(super) async fn create(server: &AcpServer, params: &Json) -> MethodResult {
     let cwd = absolute(field(params, "cwd")?)?;
     let mut saved = Session::create_for(&server.world, &cwd);
     saved.save();
@@ -84,7 +84,7 @@ pub(super) async fn create(server: &Server, params: &Json) -> Answer {
     Ok(object! {"sessionId": &session.client.id}.and(introduce(server, session)))
 }
 
-pub(super) async fn reopen(server: &Server, params: &Json, how: Reopening) -> Answer {
+pub(super) async fn reopen(server: &AcpServer, params: &Json, how: Reopening) -> MethodResult {
     let (cwd, id) = (absolute(field(params, "cwd")?)?, &params["sessionId"]);
     let servers = match how {
         Reopening::Load => params["mcpServers"].clone(),
@@ -111,7 +111,7 @@ pub(super) async fn reopen(server: &Server, params: &Json, how: Reopening) -> An
     Ok(introduce(server, session))
 }
 
-pub(super) async fn fork(server: &Server, params: &Json) -> Answer {
+pub(super) async fn fork(server: &AcpServer, params: &Json) -> MethodResult {
     let (cwd, id) = (absolute(field(params, "cwd")?)?, &params["sessionId"]);
     let saved = match server.find(id) {
         Some(source) if source.client.turn.borrow().is_some() => {
@@ -130,7 +130,7 @@ pub(super) async fn fork(server: &Server, params: &Json) -> Answer {
 }
 
 /// A session from disk, found by its whole id.
-async fn read(server: &Server, id: &Json, cwd: &Path) -> Result<Session, Thrown> {
+async fn read(server: &AcpServer, id: &Json, cwd: &Path) -> Result<Session, Thrown> {
     let (world, id) = (&server.world, shown(id));
     let path = match world.fault.resume {
         Some(ResumeFault::Fresh) => {
@@ -148,14 +148,14 @@ async fn read(server: &Server, id: &Json, cwd: &Path) -> Result<Session, Thrown>
     Ok(saved)
 }
 
-async fn refuse_a_move(server: &Server, own: &Path, wanted: &Path) {
+async fn refuse_a_move(server: &AcpServer, own: &Path, wanted: &Path) {
     if own != wanted && dunce::canonicalize(wanted).ok().as_deref() != Some(own) {
         let what = "opening a session in another folder than its own";
         server.connection.refuse(what).await
     }
 }
 
-async fn check_setup(server: &Server, cwd: &Path, mcp_servers: &Json) -> Result<(), Thrown> {
+async fn check_setup(server: &AcpServer, cwd: &Path, mcp_servers: &Json) -> Result<(), Thrown> {
     let (connection, own) = (&server.connection, &server.world.cwd);
     if matches!(mcp_servers, Json::Undefined | Json::Null) {
         return Err(not_an_object(mcp_servers, "mcpServers.length"));
@@ -178,8 +178,8 @@ async fn check_setup(server: &Server, cwd: &Path, mcp_servers: &Json) -> Result<
     Ok(())
 }
 
-fn open(server: &Server, saved: Session) -> Result<Rc<OpenSession>, Thrown> {
-    let client = Rc::new(Client::new(server, &saved));
+fn open(server: &AcpServer, saved: Session) -> Result<Rc<OpenSession>, Thrown> {
+    let client = Rc::new(AcpClient::new(server, &saved));
     let subagents = Subagents::open(&server.world, saved, Rc::clone(&client) as _)?;
     let session = Rc::new(OpenSession {
         client,
@@ -193,7 +193,7 @@ fn open(server: &Server, saved: Session) -> Result<Rc<OpenSession>, Thrown> {
 }
 
 /// What every response that opens a session holds.
-fn introduce(server: &Server, session: Rc<OpenSession>) -> Object {
+fn introduce(server: &AcpServer, session: Rc<OpenSession>) -> Object {
     let state = options::state(&session);
     server.unannounced.replace(Some(session));
     state

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 
-use super::connection::{Answer, field, shown};
+use super::connection::{MethodResult, field, shown};
 use super::session::absolute;
 use crate::omp::session::Session;
 use crate::omp::world::World;
@@ -24,23 +24,25 @@ pub(super) fn find(world: &World, id: &str) -> Option<PathBuf> {
     Session::stored(world, None).into_iter().find(has_id)
 }
 
-pub(super) fn list(world: &World, params: &Json) -> Answer {
+pub(super) fn list(world: &World, params: &Json) -> MethodResult {
     let given = |value: &&Json| !matches!(value, Json::Undefined | Json::Null) && *value != "";
     let cwd = Some(field(params, "cwd")?).filter(given);
     let cwd = cwd.map(absolute).transpose()?;
     let offset = match Some(&params["cursor"]).filter(given).map(shown) {
         None => 0,
-        Some(cursor) => {
-            (cursor.parse()).or(Err(format!("Invalid ACP session cursor: {cursor}")))?
-        }
+        Some(cursor) => cursor
+            .parse()
+            .or(Err(format!("Invalid ACP session cursor: {cursor}")))?,
     };
     let folder_of = cwd.as_deref().filter(|_| world.args.session_dir.is_none());
     let paths = Session::stored(world, folder_of);
-    let is_wanted =
-        |listed: &Object| (cwd.as_deref()).is_none_or(|cwd| listed["cwd"] == Json::from(cwd));
+    let is_wanted = |listed: &Object| {
+        cwd.as_deref()
+            .is_none_or(|cwd| listed["cwd"] == Json::from(cwd))
+    };
     let listed = paths.iter().filter_map(|path| describe(path));
     let mut rest = listed.filter(is_wanted).skip(offset);
-    let page = Vec::from_iter(rest.by_ref().take(PAGE_SIZE));
+    let page: Vec<_> = rest.by_ref().take(PAGE_SIZE).collect();
     let next = rest.next().map(|_| (offset + PAGE_SIZE).to_string());
     Ok(object! {"sessions": page, "nextCursor": next})
 }
@@ -50,8 +52,9 @@ fn describe(path: &Path) -> Option<Object> {
     let metadata = file.metadata().ok()?;
     file.take(LISTED_BYTES).read_to_end(&mut start).ok()?;
     let lines = start.split(|&byte| byte == b'\n');
-    let header: Json =
-        (lines.flat_map(serde_json::from_slice)).find(|line: &Json| line["type"] == "session")?;
+    let header: Json = lines
+        .flat_map(serde_json::from_slice)
+        .find(|line: &Json| line["type"] == "session")?;
     let messages = memmem::find_iter(&start, br#"{"type":"message""#).count();
     Some(object! {
         "sessionId": &header["id"],

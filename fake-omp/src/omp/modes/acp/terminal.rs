@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::calls::resolve;
-use super::client::Client;
+use super::client::AcpClient;
 use super::connection::{field, shown};
 use super::frame::{Method, TerminalAction};
 use crate::omp::engine::{Call, CommandExit, OnUpdate};
@@ -32,7 +32,7 @@ const RELEASE_GRACE: Duration = Duration::from_secs(1);
 const KILLED: i64 = 137;
 
 pub(super) async fn run(
-    client: &Client,
+    client: &AcpClient,
     call: &Call,
     progress: OnUpdate<'_>,
 ) -> Result<CommandExit, Thrown> {
@@ -51,7 +51,7 @@ pub(super) async fn run(
 }
 
 async fn run_to_its_end(
-    client: &Client,
+    client: &AcpClient,
     call: &Call,
     progress: OnUpdate<'_>,
 ) -> Result<CommandExit, Thrown> {
@@ -67,7 +67,7 @@ async fn run_to_its_end(
     ran
 }
 
-fn launch<'a>(client: &Client, call: &'a Call) -> Method<'a> {
+fn launch<'a>(client: &AcpClient, call: &'a Call) -> Method<'a> {
     let (folder, command) = folder_and_command(&call.args);
     let cwd = resolve(&client.cwd, folder.unwrap_or_default());
     Method::CreateTerminal {
@@ -88,11 +88,13 @@ fn shell() -> PathBuf {
     let search_path = variable("PATH").unwrap_or_default();
     let on_path = |name| std::env::split_paths(&search_path).map(move |folder| folder.join(name));
     let mut candidates = own.into_iter().chain(on_path("bash")).chain(on_path("sh"));
-    (candidates.find(|shell| shell.is_file())).unwrap_or_else(|| "sh".into())
+    candidates
+        .find(|shell| shell.is_file())
+        .unwrap_or_else(|| "sh".into())
 }
 
 struct Terminal<'a> {
-    client: &'a Client,
+    client: &'a AcpClient,
     id: Json,
     is_released: bool,
 }

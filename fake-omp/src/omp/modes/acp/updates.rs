@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::calls::{self, ShownCall};
-use super::client::Client;
+use super::client::AcpClient;
 use super::frame::{Chunk, Update};
 use super::session::OpenSession;
 use super::{options, prompt};
@@ -130,11 +130,11 @@ pub(super) fn follow(session: &OpenSession, event: Event<'_>) {
     }
 }
 
-fn shown<'a>(client: &'a Client, call: CallName<'a>, args: &'a Object) -> ShownCall<'a> {
+fn shown<'a>(client: &'a AcpClient, call: CallName<'a>, args: &'a Object) -> ShownCall<'a> {
     ShownCall::new(client, call.tool_call_id, call.tool_name, args)
 }
 
-fn count(client: &Client, usage: Usage, stop_reason: Option<StopReason>) {
+fn count(client: &AcpClient, usage: Usage, stop_reason: Option<StopReason>) {
     let mut spent = client.spent.get();
     spent.add(usage, stop_reason);
     client.spent.set(spent);
@@ -143,10 +143,12 @@ fn count(client: &Client, usage: Usage, stop_reason: Option<StopReason>) {
     }
 }
 
-fn stream(client: &Client, step: Step<'_>) {
+fn stream(client: &AcpClient, step: Step<'_>) {
     let live = &mut *client.live.borrow_mut();
     let mut send = |as_update: fn(Chunk<'_>) -> Update<'_>, text: &str| {
-        let id = (live.message_id).get_or_insert_with(|| client.new_message_id());
+        let id = live
+            .message_id
+            .get_or_insert_with(|| client.new_message_id());
         client.update(as_update(Chunk::text(text, id)));
     };
     match (step, &mut live.wordless) {

@@ -23,9 +23,10 @@ pub(super) async fn read_stdin() -> Result<Option<String>, Exit> {
         return Ok(None);
     }
     // A thread costs a good part of a whole turn, and most callers have closed the pipe by now.
-    let text = match os::stdin_is_hung_up() {
-        true => read_text(io::stdin()),
-        false => wait_for_stdin().await,
+    let text = if os::stdin_is_hung_up() {
+        read_text(io::stdin())
+    } else {
+        wait_for_stdin().await
     };
     text.map(Some)
         .map_err(|error| Exit::fake(format_args!("cannot read stdin: {error}")))

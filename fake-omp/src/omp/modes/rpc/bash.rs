@@ -1,9 +1,9 @@
 //! The command `bash`. Nothing is run: the scenario gives the result.
 
 use super::commands::Command;
-use super::frame::{Answer, DONE};
+use super::frame::{CommandResult, DONE};
 use super::request::Address;
-use super::server::Server;
+use super::server::RpcServer;
 use crate::shared::json::{Object, object};
 use crate::shared::scenario::Bash;
 
@@ -13,7 +13,7 @@ const MAX_OUTPUT_BYTES: usize = 50 << 10;
 const CANCELLED: &str = "[Command cancelled]\n";
 
 /// Answers the command, and adds it to the conversation.
-pub(super) async fn run(server: &Server, from: &Address, command: &str) {
+pub(super) async fn run(server: &RpcServer, from: &Address, command: &str) {
     let (world, main) = (&server.world, server.subagents.main());
     let Some(bash) = world.scenario.bash.iter().find(|it| it.command == command) else {
         let what = format!("running {command:?}, which no `[[bash]]` of the scenario names,");
@@ -59,7 +59,7 @@ pub(super) async fn run(server: &Server, from: &Address, command: &str) {
     main.note(message);
 }
 
-pub(super) fn abort(command: &Command) -> Answer {
+pub(super) fn abort(command: &Command) -> CommandResult {
     command.server.bash_aborted.notify_waiters();
     DONE
 }

@@ -25,7 +25,7 @@ use crate::shared::release::ASKS_AFTER_START;
 /// The one answer to the approval dialog that lets the call run.
 const APPROVE: &str = "Approve";
 
-pub(super) struct Client {
+pub(super) struct RpcClient {
     pub(super) world: Rc<World>,
     pub(super) writer: Writer,
     pub(super) limits: Rc<Limits>,
@@ -38,7 +38,7 @@ pub(super) struct Client {
     pub(super) held_end: RefCell<Option<Json>>,
 }
 
-impl Client {
+impl RpcClient {
     pub(super) fn new(world: &Rc<World>) -> Result<Self, Exit> {
         let limits = Rc::new(Limits::default());
         Ok(Self {
@@ -90,7 +90,7 @@ impl Client {
     }
 }
 
-impl Frontend for Client {
+impl Frontend for RpcClient {
     fn event(&self, event: Event<'_>) {
         if let Event::AgentEnd { .. } = event {
             self.clear_widget();
@@ -128,7 +128,7 @@ impl Frontend for Client {
     }
 }
 
-impl Host for Client {
+impl Host for RpcClient {
     fn has_tool(&self, name: &str) -> bool {
         self.tools.has(name)
     }

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use futures_util::future::LocalBoxFuture;
 use serde::de::DeserializeOwned;
 
-use super::frame::{Answer, DONE, Failure};
+use super::frame::{CommandError, CommandResult, DONE};
 use super::request::{Address, parse};
-use super::server::Server;
+use super::server::RpcServer;
 use super::{export, host_tools, messages, prompts, sessions, state};
 use crate::omp::config::Toggles;
 use crate::omp::engine::{Agent, Queue};
@@ -15,7 +15,7 @@ use crate::shared::json::{Json, object};
 
 /// A command whose turn has come.
 pub(super) struct Command {
-    pub(super) server: Rc<Server>,
+    pub(super) server: Rc<RpcServer>,
     /// The main agent at that moment.
     pub(super) main: Rc<Agent>,
     pub(super) from: Address,
@@ -24,11 +24,11 @@ pub(super) struct Command {
 }
 
 /// For a command that sends its own reply, which comes before what it starts. An error is the reply.
-pub(super) type Replied = Result<(), Failure>;
+pub(super) type Replied = Result<(), CommandError>;
 
 enum Handler {
-    Sync(fn(&Command) -> Answer),
-    Async(fn(&Command) -> LocalBoxFuture<'_, Answer>),
+    Sync(fn(&Command) -> CommandResult),
+    Async(fn(&Command) -> LocalBoxFuture<'_, CommandResult>),
     Replies(fn(&Command) -> LocalBoxFuture<'_, Replied>),
 }
 
@@ -91,7 +91,7 @@ fn handler(name: &str) -> Option<Handler> {
 }
 
 /// Answers a command that this release has. One with no row is refused by name.
-pub(super) async fn execute(server: &Rc<Server>, from: Address, fields: Json) {
+pub(super) async fn execute(server: &Rc<RpcServer>, from: Address, fields: Json) {
     let command = &Command {
         server: Rc::clone(server),
         main: server.subagents.main(),
@@ -110,7 +110,7 @@ pub(super) async fn execute(server: &Rc<Server>, from: Address, fields: Json) {
 }
 
 impl Command {
-    pub(super) fn reply(&self, answer: Answer) {
+    pub(super) fn reply(&self, answer: CommandResult) {
         self.server.replies.send(&self.from, answer);
     }
 
@@ -134,13 +134,13 @@ impl Command {
         self.fields["mode"] == "all"
     }
 
-    fn toggle(&self, change: impl FnOnce(&mut Toggles)) -> Answer {
+    fn toggle(&self, change: impl FnOnce(&mut Toggles)) -> CommandResult {
         self.server.world.toggle(change);
         DONE
     }
 }
 
-fn negotiate(command: &Command) -> Answer {
+fn negotiate(command: &Command) -> CommandResult {
     let version = &command.fields["protocolVersion"];
     if version.as_u64() != Some(2) {
         return Err(format!("Unsupported RPC protocol version: {version}").into());

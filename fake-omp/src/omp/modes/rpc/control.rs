@@ -4,9 +4,9 @@
 use ompkit_protocol::link::{Row, Target};
 use serde::Deserialize;
 
-use super::frame::{Answer, DONE};
+use super::frame::{CommandResult, DONE};
 use super::request::parse;
-use super::server::Server;
+use super::server::RpcServer;
 use crate::omp::engine::start;
 use crate::omp::engine::subagents::{Brief, DEFAULT_AGENT, MAIN, plant, transcript_file};
 use crate::omp::world::Thrown;
@@ -77,7 +77,7 @@ struct NewChild {
     parent_id: Option<String>,
 }
 
-pub(super) async fn execute_urgent(server: &Server, urgent: Urgent) -> Answer {
+pub(super) async fn execute_urgent(server: &RpcServer, urgent: Urgent) -> CommandResult {
     let (gates, registry) = (&server.world.gates, &server.subagents.registry);
     match urgent {
         Urgent::Release { gate } => gates.release(&gate),
@@ -92,7 +92,7 @@ pub(super) async fn execute_urgent(server: &Server, urgent: Urgent) -> Answer {
     DONE
 }
 
-pub(super) async fn execute(server: &Server, command: Control) -> Answer {
+pub(super) async fn execute(server: &RpcServer, command: Control) -> CommandResult {
     let (subagents, registry) = (&server.subagents, &server.subagents.registry);
     let registered = |id: &str| {
         registry
@@ -142,21 +142,25 @@ pub(super) async fn execute(server: &Server, command: Control) -> Answer {
 }
 
 /// Starts a child as `task` would, though no model asked and none hears the result.
-fn spawn(server: &Server, child: NewChild) -> Answer {
+fn spawn(server: &RpcServer, child: NewChild) -> CommandResult {
     let id = child.parent_id.as_deref().unwrap_or(MAIN);
-    let parent =
-        (server.subagents.live(id)).ok_or_else(|| format!("Agent \"{id}\" is not live"))?;
+    let parent = server
+        .subagents
+        .live(id)
+        .ok_or_else(|| format!("Agent \"{id}\" is not live"))?;
     let brief = Brief::first(
         child.agent.as_deref().unwrap_or(DEFAULT_AGENT),
         child.task.as_deref().unwrap_or("Work."),
         format!("fake_{}", server.world.clock.short_id()),
     );
-    let (progress, run) = (server.subagents).spawn(&parent, child.name.as_deref(), brief);
+    let (progress, run) = server
+        .subagents
+        .spawn(&parent, child.name.as_deref(), brief);
     start(async { drop(run.await) });
     Ok(object! {"agentId": progress.id}.into())
 }
 
-fn inspect(server: &Server) -> Object {
+fn inspect(server: &RpcServer) -> Object {
     object! {
         "agents": Json::of(&server.subagents.registry.rows()),
         "latched": server.subagents.is_latched(),

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use serde::Serialize;
 
-use super::frame::Answer;
+use super::frame::CommandResult;
 use crate::omp::event::Event;
 use crate::shared::json::{Json, object};
 use crate::shared::release::{MESSAGE_IDS, Release};
@@ -34,7 +34,11 @@ impl Events {
         let message_id = number.map(|number| format!("msg-{number}"));
         let wanted =
             |types: &Vec<Json>| types.contains(&Json::of(&event.without_snapshots())["type"]);
-        (self.filter.borrow().as_ref().is_none_or(wanted)).then_some(Numbered { event, message_id })
+        self.filter
+            .borrow()
+            .as_ref()
+            .is_none_or(wanted)
+            .then_some(Numbered { event, message_id })
     }
 
     fn number(&self, event: Event<'_>) -> Option<u64> {
@@ -57,18 +61,19 @@ impl Events {
         self.open.take();
     }
 
-    pub(super) fn set_filter(&self, types: &Json) -> Answer {
+    pub(super) fn set_filter(&self, types: &Json) -> CommandResult {
         let named = |kind: &Json| kind.as_str().is_some_and(|kind| !kind.is_empty());
         let filter = match types {
             Json::Null => None,
             Json::Array(types) if types.iter().all(named) => {
                 let mut seen = std::collections::HashSet::new();
-                Some(Vec::from_iter(
+                Some(
                     types
                         .iter()
                         .filter(|kind| seen.insert(kind.as_str()))
-                        .cloned(),
-                ))
+                        .cloned()
+                        .collect::<Vec<_>>(),
+                )
             }
             _ => {
                 return Err(

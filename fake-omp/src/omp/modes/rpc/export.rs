@@ -4,11 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use super::commands::Command;
-use super::frame::Answer;
+use super::frame::CommandResult;
 use crate::shared::json::object;
 
 /// Writes the conversation's text as a plain page, where omp writes a viewer.
-pub(super) fn html(command: &Command) -> Answer {
+pub(super) fn html(command: &Command) -> CommandResult {
     let path: Option<String> = command.field("outputPath")?;
     let session = command.main.session.borrow();
     let name = session.file().and_then(Path::file_stem);

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::{fs, io};
 
-use super::client::Client;
+use super::client::RpcClient;
 use super::commands::Command;
-use super::frame::{Answer, ChildEvent, Frame};
+use super::frame::{ChildEvent, CommandResult, Frame};
 use super::messages;
 use super::request::parse;
 use crate::omp::engine::subagents::{Assignment, Watcher};
@@ -28,7 +28,7 @@ enum Level {
 
 pub(super) struct Feed {
     world: Rc<World>,
-    client: Rc<Client>,
+    client: Rc<RpcClient>,
     level: Cell<Level>,
     /// The `get_subagents` entry of each child that is at work.
     running: RefCell<HashMap<String, Object>>,
@@ -94,7 +94,7 @@ impl Watcher for Feed {
 }
 
 impl Feed {
-    pub(super) fn new(world: &Rc<World>, client: &Rc<Client>) -> Self {
+    pub(super) fn new(world: &Rc<World>, client: &Rc<RpcClient>) -> Self {
         Self {
             world: Rc::clone(world),
             client: Rc::clone(client),
@@ -148,7 +148,7 @@ impl Feed {
         self.files.take();
     }
 
-    pub(super) fn subscribe(&self, level: &Json) -> Answer {
+    pub(super) fn subscribe(&self, level: &Json) -> CommandResult {
         self.level.set(parse(level).map_err(|_| {
             let level = level.as_str().unwrap_or("undefined");
             format!("Invalid subagent subscription level: {level}")
@@ -156,23 +156,25 @@ impl Feed {
         Ok(object! {"level": level}.into())
     }
 
-    pub(super) fn list(&self) -> Answer {
+    pub(super) fn list(&self) -> CommandResult {
         let running = self.running.borrow();
-        let mut all = Vec::from_iter(running.values());
+        let mut all: Vec<_> = running.values().collect();
         all.sort_by_key(|one| (one["index"].as_u64(), one["id"].as_str()));
-        Ok(object! {"subagents": Json::from_iter(all.into_iter().cloned())}.into())
+        Ok(object! {"subagents": all.into_iter().cloned().collect::<Json>()}.into())
     }
 
-    pub(super) fn messages(&self, command: &Command) -> Answer {
+    pub(super) fn messages(&self, command: &Command) -> CommandResult {
         let id: Option<String> = command.field("subagentId")?;
         let file: Option<String> = command.field("sessionFile")?;
         let from: Option<f64> = command.field("fromByte")?;
         let files = self.files.borrow();
         let file = match (id, file) {
-            (Some(id), _) => (files.get(&id)).ok_or(format!(
+            (Some(id), _) => files.get(&id).ok_or(format!(
                 "Unknown subagent or session file unavailable: {id}"
             ))?,
-            (None, Some(file)) => (files.values().find(|known| **known == file))
+            (None, Some(file)) => files
+                .values()
+                .find(|known| **known == file)
                 .ok_or("Unknown subagent session file")?,
             (None, None) => {
                 return Err("get_subagent_messages requires subagentId or sessionFile".into());
@@ -192,13 +194,14 @@ fn read_from(file: &str, from: usize) -> io::Result<Object> {
     let reset = from > bytes.len();
     let from = if reset { 0 } else { from };
     let next = memchr::memrchr(b'\n', &bytes[from..]).map_or(from, |at| from + at + 1);
-    let entries: Vec<Json> = (bytes[from..next].split(|&byte| byte == b'\n'))
+    let entries: Vec<Json> = bytes[from..next]
+        .split(|&byte| byte == b'\n')
         .filter_map(|line| ompkit_protocol::json::parse::<Object>(line).ok())
         .filter(|entry| entry["type"] != "title")
         .map(messages::without_note)
         .collect();
     let messages = entries.iter().map(|entry| &entry["message"]);
-    let messages = Json::from_iter(messages.filter(|message| !message.is_undefined()));
+    let messages: Json = messages.filter(|message| !message.is_undefined()).collect();
     Ok(object! {
         "sessionFile": file,
         "fromByte": from,

@@ -92,11 +92,11 @@ pub(super) struct Response {
     #[serde(skip_serializing_if = "Json::is_undefined")]
     pub(super) data: Json,
     #[serde(flatten)]
-    pub(super) failure: Option<Failure>,
+    pub(super) failure: Option<CommandError>,
 }
 
 impl Response {
-    pub(super) fn new(to: &Address, answer: Answer) -> Self {
+    pub(super) fn new(to: &Address, answer: CommandResult) -> Self {
         let (data, failure) = match answer {
             Ok(data) => (data, None),
             Err(failure) => (Json::Undefined, Some(failure)),
@@ -113,19 +113,19 @@ impl Response {
 }
 
 /// A command's `data`, which is `Undefined` if it has none.
-pub(super) type Answer = Result<Json, Failure>;
+pub(super) type CommandResult = Result<Json, CommandError>;
 
 /// Success, with no data.
-pub(super) const DONE: Answer = Ok(Json::Undefined);
+pub(super) const DONE: CommandResult = Ok(Json::Undefined);
 
 #[derive(Debug, Clone, Serialize)]
-pub(super) struct Failure {
+pub(super) struct CommandError {
     pub(super) error: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) code: Option<String>,
 }
 
-impl<T: Into<String>> From<T> for Failure {
+impl<T: Into<String>> From<T> for CommandError {
     fn from(error: T) -> Self {
         let error = error.into();
         Self { error, code: None }

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use super::client::Client;
-use super::frame::Answer;
+use super::client::RpcClient;
+use super::frame::CommandResult;
 use super::questions::{Question, Subject};
 use crate::omp::engine::tools::ToolSpec;
 use crate::omp::engine::{Call, OnUpdate, Outcome};
@@ -35,7 +35,10 @@ pub(super) struct HostTools {
 
 impl HostTools {
     pub(super) fn has(&self, name: &str) -> bool {
-        (self.all.borrow().iter()).any(|tool| tool.name == name && !tool.hidden)
+        self.all
+            .borrow()
+            .iter()
+            .any(|tool| tool.name == name && !tool.hidden)
     }
 
     /// The notice of what has been mounted and unmounted since the latest prompt. Its words are not omp's.
@@ -70,10 +73,10 @@ impl HostTools {
 
 fn mounted_only_in<'a>(these: &'a [HostTool], others: &[HostTool]) -> Vec<&'a HostTool> {
     let is_in_others = |name: &str| others.iter().any(|it| it.mounted && it.name == name);
-    (these
+    these
         .iter()
-        .filter(|tool| tool.mounted && !is_in_others(&tool.name)))
-    .collect()
+        .filter(|tool| tool.mounted && !is_in_others(&tool.name))
+        .collect()
 }
 
 fn names(tools: &[&HostTool]) -> Vec<String> {
@@ -81,7 +84,7 @@ fn names(tools: &[&HostTool]) -> Vec<String> {
 }
 
 /// Replaces them all, or on a mistake none.
-pub(super) fn set(client: &Client, definitions: &Json) -> Answer {
+pub(super) fn set(client: &RpcClient, definitions: &Json) -> CommandResult {
     let Json::Array(definitions) = definitions else {
         return Err("undefined is not an object: the command needs a list of `tools`".into());
     };
@@ -95,10 +98,13 @@ pub(super) fn set(client: &Client, definitions: &Json) -> Answer {
     }
     let before = client.tools.all.replace(tools.clone());
     let changes = [("mounted", &tools, &before), ("unmounted", &before, &tools)];
-    let changes = Vec::from_iter(changes.into_iter().filter_map(|(verb, these, others)| {
-        let names = names(&mounted_only_in(these, others));
-        (!names.is_empty()).then(|| format!("{verb} {}", names.join(", ")))
-    }));
+    let changes: Vec<_> = changes
+        .into_iter()
+        .filter_map(|(verb, these, others)| {
+            let names = names(&mounted_only_in(these, others));
+            (!names.is_empty()).then(|| format!("{verb} {}", names.join(", ")))
+        })
+        .collect();
     if !changes.is_empty() {
         client.send(&Event::Notice {
             level: "info",
@@ -134,7 +140,7 @@ fn read((index, definition): (usize, &Json)) -> Result<HostTool, String> {
     })
 }
 
-pub(super) async fn call(client: &Client, call: &Call, progress: OnUpdate<'_>) -> Outcome {
+pub(super) async fn call(client: &RpcClient, call: &Call, progress: OnUpdate<'_>) -> Outcome {
     let request =
         object! {"toolCallId": &call.id, "toolName": &call.name, "arguments": call.args.clone()};
     let mut question = Question::send(client, Subject::Tool, request);
@@ -143,7 +149,10 @@ pub(super) async fn call(client: &Client, call: &Call, progress: OnUpdate<'_>) -
             progress(&output(&answer["partialResult"]).0);
         } else if answer["isError"].is_true() {
             let blocks = answer["result"]["content"].items().iter();
-            let said = Vec::from_iter(blocks.filter_map(|block| block["text"].as_str())).join("\n");
+            let said = blocks
+                .filter_map(|block| block["text"].as_str())
+                .collect::<Vec<_>>()
+                .join("\n");
             let said = Some(said.trim()).filter(|said| !said.is_empty());
             return Outcome::thrown(said.unwrap_or("Host tool execution failed"));
         } else {
@@ -158,14 +167,17 @@ pub(super) async fn call(client: &Client, call: &Call, progress: OnUpdate<'_>) -
 /// What omp keeps of the client's result, and whether that is a failure.
 fn output(result: &Json) -> (ToolOutput, bool) {
     let blocks = result["content"].items();
-    let mut content = Vec::from_iter(blocks.iter().filter_map(|block| {
-        let has = |key: &str| block[key].as_str().is_some();
-        match block["type"].as_str()? {
-            "text" => text(block["text"].as_str()?).pop(),
-            "image" if has("data") && has("mimeType") => Some(Content::Given(block.clone())),
-            _ => None,
-        }
-    }));
+    let mut content: Vec<_> = blocks
+        .iter()
+        .filter_map(|block| {
+            let has = |key: &str| block[key].as_str().is_some();
+            match block["type"].as_str()? {
+                "text" => text(block["text"].as_str()?).pop(),
+                "image" if has("data") && has("mimeType") => Some(Content::Given(block.clone())),
+                _ => None,
+            }
+        })
+        .collect();
     let invalid = blocks.len() - content.len();
     if invalid > 0 {
         let plural = plural(invalid);

@@ -2,9 +2,9 @@
 
 use std::cell::RefCell;
 
-use super::client::Client;
+use super::client::RpcClient;
 use super::commands::Command;
-use super::frame::Answer;
+use super::frame::CommandResult;
 use super::questions::{Question, Subject};
 use crate::omp::engine::tools::{READ, WRITE};
 use crate::omp::engine::{Call, OnUpdate, Outcome};
@@ -35,7 +35,7 @@ pub(super) struct Access<'a> {
 
 impl HostUris {
     /// Replaces them all, or on a mistake none.
-    pub(super) fn set(&self, Command { server, fields, .. }: &Command) -> Answer {
+    pub(super) fn set(&self, Command { server, fields, .. }: &Command) -> CommandResult {
         let Json::Array(definitions) = &fields["schemes"] else {
             return Err("undefined is not an object: the command needs a list of `schemes`".into());
         };
@@ -47,7 +47,7 @@ impl HostUris {
                 None => schemes.push(scheme),
             }
         }
-        let names = Json::from_iter(schemes.iter().map(|scheme| &scheme.name));
+        let names: Json = schemes.iter().map(|scheme| &scheme.name).collect();
         self.0.replace(schemes);
         Ok(object! {"schemes": names}.into())
     }
@@ -61,7 +61,9 @@ impl HostUris {
         let url = call.args["path"].as_str();
         let url = url.filter(|_| call.name == READ.name || call.name == WRITE.name)?;
         let (name, schemes) = (url.split_once("://")?.0, self.0.borrow());
-        let scheme = (schemes.iter()).find(|scheme| scheme.name.eq_ignore_ascii_case(name))?;
+        let scheme = schemes
+            .iter()
+            .find(|scheme| scheme.name.eq_ignore_ascii_case(name))?;
         let scheme = scheme.clone();
         Some(Access { call, url, scheme })
     }
@@ -93,7 +95,7 @@ impl Access<'_> {
         format!("Host URI {} for {} was aborted", self.call.name, self.url)
     }
 
-    pub(super) async fn run(self, client: &Client, progress: OnUpdate<'_>) -> Outcome {
+    pub(super) async fn run(self, client: &RpcClient, progress: OnUpdate<'_>) -> Outcome {
         let outcome = if self.call.name == READ.name {
             self.read(client).await
         } else {
@@ -102,7 +104,7 @@ impl Access<'_> {
         outcome.unwrap_or_else(Outcome::thrown)
     }
 
-    fn ask<'a>(&self, client: &'a Client, content: Option<&str>) -> Question<'a> {
+    fn ask<'a>(&self, client: &'a RpcClient, content: Option<&str>) -> Question<'a> {
         let request = object! {"operation": &self.call.name, "url": self.url, "content": content};
         Question::send(client, Subject::Uri, request)
     }
@@ -115,15 +117,17 @@ impl Access<'_> {
         }
         let said = |key| answer[key].as_text();
         let plain = || format!("Host URI {} failed for {}", self.call.name, self.url);
-        Err((said("error").or(said("content"))).map_or_else(plain, String::from))
+        Err(said("error")
+            .or(said("content"))
+            .map_or_else(plain, String::from))
     }
 
-    async fn read(&self, client: &Client) -> Result<Outcome, String> {
+    async fn read(&self, client: &RpcClient) -> Result<Outcome, String> {
         let answer = self.answer(self.ask(client, None)).await?;
         let content = answer["content"].as_str().unwrap_or_default();
         let shown = content.strip_suffix('\n').unwrap_or(content);
         let is_empty = content.is_empty() && client.world.release.has(EXACT_URI_SIZES);
-        let lines = Vec::from_iter(shown.split('\n').filter(|_| !is_empty));
+        let lines: Vec<_> = shown.split('\n').filter(|_| !is_empty).collect();
         if lines.len() > MAX_LINES || content.len() > MAX_BYTES {
             let what = "reading over 3000 lines or 50 KiB from a URI of the host";
             return client.world.refuse(what).await;
@@ -139,7 +143,10 @@ impl Access<'_> {
             Json::Bool(immutable) => immutable,
             _ => self.scheme.immutable,
         };
-        let numbered = (lines.iter().zip(1..)).map(|(line, number)| format!("{number}:{line}"));
+        let numbered = lines
+            .iter()
+            .zip(1..)
+            .map(|(line, number)| format!("{number}:{line}"));
         let text = match (is_empty, immutable) {
             (true, _) => "Line 1 is beyond the end of an empty resource.".into(),
             (false, true) => shown.into(),
@@ -148,19 +155,21 @@ impl Access<'_> {
         Ok(Outcome::ok(text, details))
     }
 
-    async fn write(&self, client: &Client, progress: OnUpdate<'_>) -> Result<Outcome, String> {
+    async fn write(&self, client: &RpcClient, progress: OnUpdate<'_>) -> Result<Outcome, String> {
         let (exact, url) = (client.world.release.has(EXACT_URI_SIZES), self.url);
         if !self.scheme.writable {
             let why = format!("{}:// URLs are read-only", self.scheme.name);
-            return Err(match exact {
-                true => format!("Tool \"write\" is blocked by tool policy.\nReason: {why}"),
-                false => format!("{why} for write."),
+            return Err(if exact {
+                format!("Tool \"write\" is blocked by tool policy.\nReason: {why}")
+            } else {
+                format!("{why} for write.")
             });
         }
         let content = self.call.text("content");
-        let size = match exact {
-            true => content.len(),
-            false => content.encode_utf16().count(),
+        let size = if exact {
+            content.len()
+        } else {
+            content.encode_utf16().count()
         };
         let question = self.ask(client, Some(content));
         // The call's start is announced in between.

@@ -5,39 +5,39 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::value::RawValue;
 
 use super::commands::Command;
-use super::frame::{Answer, Failure};
+use super::frame::{CommandError, CommandResult};
 use crate::omp::engine::Thread;
 use crate::omp::message::Role;
-use crate::omp::session::{Entry, Session};
+use crate::omp::session::{Session, TranscriptEntry};
 use crate::shared::json::{self, Json, Object, Written, object};
 
 const DEFAULT_PAGE_MESSAGES: u64 = 100;
 const PAGE_MESSAGES: u64 = 256;
 const PAGE_BYTES: usize = 768 << 10;
 
-pub(super) fn all(Command { main, .. }: &Command) -> Answer {
-    let messages = Json::from_iter(Thread::of(&main.session.borrow()).messages(0));
+pub(super) fn all(Command { main, .. }: &Command) -> CommandResult {
+    let messages: Json = Thread::of(&main.session.borrow()).messages(0).collect();
     Ok(object! {"messages": messages}.into())
 }
 
 /// The entries of the transcript, or those after one of them.
-pub(super) fn entries(command: &Command) -> Answer {
+pub(super) fn entries(command: &Command) -> CommandResult {
     let since: Option<String> = command.field("since")?;
     let session = command.main.session.borrow();
     let mut entries = session.entries().iter();
     if let Some(since) = since
         && !entries.any(|entry| entry.id() == since)
     {
-        return Err(Failure {
+        return Err(CommandError {
             error: format!("Unknown entries cursor: {since}"),
             code: Some("unknown_since".into()),
         });
     }
-    Ok(object! {"entries": Json::from_iter(entries.map(shown)), "leafId": leaf(&session)}.into())
+    Ok(object! {"entries": entries.map(shown).collect::<Json>(), "leafId": leaf(&session)}.into())
 }
 
 /// The entries as a tree. The fake never branches within one transcript, so each has one child.
-pub(super) fn tree(Command { main, .. }: &Command) -> Answer {
+pub(super) fn tree(Command { main, .. }: &Command) -> CommandResult {
     let session = main.session.borrow();
     // Built as text, since a long conversation would nest too deep to be written by recursion.
     let mut tree = String::from("[");
@@ -49,7 +49,7 @@ pub(super) fn tree(Command { main, .. }: &Command) -> Answer {
     Ok(object! {"tree": Json::Written(Written(tree)), "leafId": leaf(&session)}.into())
 }
 
-fn shown(entry: &Entry) -> Json {
+fn shown(entry: &TranscriptEntry) -> Json {
     without_note(entry.parse().unwrap_or_default())
 }
 
@@ -60,25 +60,34 @@ pub(super) fn without_note(mut entry: Object) -> Json {
 }
 
 fn leaf(session: &Session) -> Json {
-    (session.entries().last()).map_or(Json::Null, |entry| entry.id().into())
+    session
+        .entries()
+        .last()
+        .map_or(Json::Null, |entry| entry.id().into())
 }
 
 /// The places where the conversation can branch: its user messages.
-pub(super) fn branch_points(Command { main, .. }: &Command) -> Answer {
-    let point = |entry: &Entry| object! {"entryId": entry.id(), "text": entry.message().text()};
-    let points = Json::from_iter(main.session.borrow().messages_by(Role::User).map(point));
+pub(super) fn branch_points(Command { main, .. }: &Command) -> CommandResult {
+    let point =
+        |entry: &TranscriptEntry| object! {"entryId": entry.id(), "text": entry.message().text()};
+    let points: Json = main
+        .session
+        .borrow()
+        .messages_by(Role::User)
+        .map(point)
+        .collect();
     Ok(object! {"messages": points}.into())
 }
 
-pub(super) fn last_text(Command { main, .. }: &Command) -> Answer {
+pub(super) fn last_text(Command { main, .. }: &Command) -> CommandResult {
     let last = main.session.borrow().last_answer();
     let text = last.unwrap_or_default().text();
     Ok(object! {"text": Some(text.trim()).filter(|text| !text.is_empty())}.into())
 }
 
-pub(super) fn page(Command { main, fields, .. }: &Command) -> Answer {
+pub(super) fn page(Command { main, fields, .. }: &Command) -> CommandResult {
     let (limit, cursor) = (&fields["limit"], &fields["cursor"]);
-    let coded = |error: &str, code: &str| Failure {
+    let coded = |error: &str, code: &str| CommandError {
         error: error.into(),
         code: Some(code.into()),
     };

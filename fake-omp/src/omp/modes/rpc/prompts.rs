@@ -5,9 +5,9 @@ use std::rc::Rc;
 use serde::Deserialize;
 
 use super::commands::{Command, Replied};
-use super::frame::{Answer, DONE, Frame};
+use super::frame::{CommandResult, DONE, Frame};
 use super::request::parse;
-use super::server::Server;
+use super::server::RpcServer;
 use super::state;
 use crate::omp::engine::{Queue, start};
 use crate::shared::host_script::{Command as SlashCommand, Dialog};
@@ -139,14 +139,14 @@ fn slash_name(message: &str) -> Option<&str> {
     message.strip_prefix('/')?.split([' ', '\n']).next()
 }
 
-fn slash_command(server: &Server, message: &str) -> Option<SlashCommand> {
+fn slash_command(server: &RpcServer, message: &str) -> Option<SlashCommand> {
     let name = slash_name(message)?;
     let host = server.world.host.borrow();
     host.command.iter().find(|it| it.name == name).cloned()
 }
 
 /// Opens each dialog in turn, and reports its answer in a notice.
-async fn run_extension_command(server: Rc<Server>, dialogs: Vec<Dialog>, id: Json) {
+async fn run_extension_command(server: Rc<RpcServer>, dialogs: Vec<Dialog>, id: Json) {
     let client = &server.client;
     for dialog in dialogs {
         let Json::Object(dialog) = Json::of(&dialog) else {
@@ -173,7 +173,7 @@ async fn run_extension_command(server: Rc<Server>, dialogs: Vec<Dialog>, id: Jso
 }
 
 /// The scenario's slash commands. omp's own are refused.
-fn commands(server: &Server) -> Vec<Object> {
+fn commands(server: &RpcServer) -> Vec<Object> {
     let describe = |command: &SlashCommand| {
         let source = command.output.as_ref().map_or("extension", |_| "builtin");
         object! {"name": &command.name, "description": "From the scenario", "source": source}
@@ -182,11 +182,11 @@ fn commands(server: &Server) -> Vec<Object> {
     host.command.iter().map(describe).collect()
 }
 
-pub(super) fn list_commands(command: &Command) -> Answer {
+pub(super) fn list_commands(command: &Command) -> CommandResult {
     Ok(object! {"commands": commands(&command.server)}.into())
 }
 
-pub(super) fn announce_commands(server: &Server) {
+pub(super) fn announce_commands(server: &RpcServer) {
     let commands = &commands(server);
     server
         .client

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use tokio::sync::mpsc;
 
-use super::client::Client;
+use super::client::RpcClient;
 use crate::shared::json::{Object, object};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,14 +76,14 @@ impl Questions {
 
 /// A question that has been sent. Dropped before its answer, it is withdrawn.
 pub(super) struct Question<'a> {
-    client: &'a Client,
+    client: &'a RpcClient,
     subject: Subject,
     id: String,
     answers: mpsc::UnboundedReceiver<Object>,
 }
 
 impl<'a> Question<'a> {
-    pub(super) fn send(client: &'a Client, subject: Subject, fields: Object) -> Self {
+    pub(super) fn send(client: &'a RpcClient, subject: Subject, fields: Object) -> Self {
         let (id, (sender, answers)) = (client.new_id(), mpsc::unbounded_channel());
         client.send(&object! {"type": subject.frames().0, "id": &id}.and(fields));
         if let Some(waiting) = client.questions.0.borrow_mut().as_mut() {
@@ -105,11 +105,17 @@ impl<'a> Question<'a> {
 
 impl Drop for Question<'_> {
     fn drop(&mut self) {
-        let open =
-            (self.client.questions.0.borrow_mut().as_mut()).and_then(|it| it.remove(&self.id));
+        let open = self
+            .client
+            .questions
+            .0
+            .borrow_mut()
+            .as_mut()
+            .and_then(|it| it.remove(&self.id));
         if let Some(kind) = open.and(self.subject.frames().1) {
             let id = self.client.new_id();
-            (self.client).send(&object! {"type": kind, "id": id, "targetId": &self.id});
+            self.client
+                .send(&object! {"type": kind, "id": id, "targetId": &self.id});
         }
     }
 }

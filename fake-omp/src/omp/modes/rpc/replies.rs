@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use tokio::sync::watch;
 
-use super::client::Client;
-use super::frame::{Answer, DONE, Response};
+use super::client::RpcClient;
+use super::frame::{CommandResult, DONE, Response};
 use super::request::Address;
 use crate::omp::engine::start;
 use crate::omp::modes::scripts::{Counts, overlay};
@@ -17,7 +17,7 @@ use crate::shared::json::{Json, Object};
 
 pub(super) struct Replies {
     world: Rc<World>,
-    client: Rc<Client>,
+    client: Rc<RpcClient>,
     counts: Counts,
     /// The first `data` of each type of command whose replies go stale.
     first: RefCell<HashMap<String, Json>>,
@@ -28,7 +28,7 @@ pub(super) struct Replies {
 }
 
 impl Replies {
-    pub(super) fn new(world: &Rc<World>, client: &Rc<Client>) -> Rc<Self> {
+    pub(super) fn new(world: &Rc<World>, client: &Rc<RpcClient>) -> Rc<Self> {
         Rc::new(Self {
             world: Rc::clone(world),
             client: Rc::clone(client),
@@ -46,7 +46,7 @@ impl Replies {
             .map(Rc::new)
     }
 
-    pub(super) fn send(self: &Rc<Self>, to: &Address, answer: Answer) {
+    pub(super) fn send(self: &Rc<Self>, to: &Address, answer: CommandResult) {
         let data = answer.as_ref().ok();
         let first = data.and_then(|data| self.first_data(to, data));
         let Some(script) = to.script.clone() else {
@@ -89,7 +89,9 @@ impl Replies {
     /// What the first reply of this type held, if a script may want it again.
     fn first_data(&self, to: &Address, data: &Json) -> Option<Json> {
         let (kind, host) = (to.kind.as_ref()?, self.world.host.borrow());
-        (host.response.iter()).find(|script| script.stale && script.command == *kind)?;
+        host.response
+            .iter()
+            .find(|script| script.stale && script.command == *kind)?;
         let mut first = self.first.borrow_mut();
         let first = first.entry(kind.clone()).or_insert_with(|| data.clone());
         Some(first.clone())

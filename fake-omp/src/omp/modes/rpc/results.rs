@@ -15,13 +15,13 @@ use crate::omp::message::{Assistant, Message, StopReason};
 use crate::shared::json::{Json, Object, object};
 
 #[derive(Clone)]
-struct Outcome {
+struct PromptEnd {
     agent_invoked: bool,
     status: PromptStatus,
     error: Option<Object>,
 }
 
-impl Outcome {
+impl PromptEnd {
     fn of_a_run(status: PromptStatus) -> Self {
         Self {
             agent_invoked: true,
@@ -37,8 +37,8 @@ pub(super) struct Results {
     running: RefCell<Vec<Json>>,
     queued: RefCell<Vec<Json>>,
     /// How the agent's latest turn ended, until the queued prompts have been told.
-    latest: RefCell<Option<Outcome>>,
-    due: RefCell<Vec<(Json, Outcome)>>,
+    latest: RefCell<Option<PromptEnd>>,
+    due: RefCell<Vec<(Json, PromptEnd)>>,
     /// The agent has run since the last `session_settled`.
     active: Cell<bool>,
     /// Its latest `agent_end` was terminal, or its session has been left.
@@ -57,7 +57,7 @@ impl Results {
 
     /// For a prompt that never reached the agent, with the reason if that is a failure.
     pub(super) fn conclude(&self, id: &Json, error: Option<&str>) {
-        let outcome = Outcome {
+        let outcome = PromptEnd {
             agent_invoked: false,
             status: error.map_or(PromptStatus::Completed, |_| PromptStatus::Error),
             error: error.map(|message| object! {"message": message, "retryable": false}),
@@ -69,7 +69,7 @@ impl Results {
     /// At a change of session, which no prompt outlives.
     pub(super) fn abort_all(&self) {
         let ids = self.queued.take().into_iter().chain(self.running.take());
-        let aborted = Outcome::of_a_run(PromptStatus::Aborted);
+        let aborted = PromptEnd::of_a_run(PromptStatus::Aborted);
         self.due
             .borrow_mut()
             .extend(ids.map(|id| (id, aborted.clone())));
@@ -126,7 +126,7 @@ impl Results {
     }
 }
 
-fn report(due: Vec<(Json, Outcome)>, is_settled: bool, send: &impl Fn(&Frame<'_>)) {
+fn report(due: Vec<(Json, PromptEnd)>, is_settled: bool, send: &impl Fn(&Frame<'_>)) {
     for (id, outcome) in due {
         send(&Frame::PromptResult {
             id: &id,
@@ -138,18 +138,18 @@ fn report(due: Vec<(Json, Outcome)>, is_settled: bool, send: &impl Fn(&Frame<'_>
     }
 }
 
-fn outcome(messages: &[Message]) -> Outcome {
+fn outcome(messages: &[Message]) -> PromptEnd {
     let Some(last) = messages.iter().rev().find_map(Message::as_assistant) else {
-        return Outcome::of_a_run(PromptStatus::Completed);
+        return PromptEnd::of_a_run(PromptStatus::Completed);
     };
     match last.stop_reason {
         StopReason::Stop | StopReason::Length | StopReason::ToolUse => {
-            Outcome::of_a_run(PromptStatus::Completed)
+            PromptEnd::of_a_run(PromptStatus::Completed)
         }
-        StopReason::Aborted => Outcome::of_a_run(PromptStatus::Aborted),
-        StopReason::Error => Outcome {
+        StopReason::Aborted => PromptEnd::of_a_run(PromptStatus::Aborted),
+        StopReason::Error => PromptEnd {
             error: describe_error(last),
-            ..Outcome::of_a_run(PromptStatus::Error)
+            ..PromptEnd::of_a_run(PromptStatus::Error)
         },
     }
 }

@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use tokio::sync::{Notify, mpsc, watch};
 
-use super::client::Client;
+use super::client::RpcClient;
 use super::feed::Feed;
-use super::frame::{DONE, Failure, Frame};
+use super::frame::{CommandError, DONE, Frame};
 use super::replies::Replies;
 use super::request::{self, Address, Request};
 use super::{bash, commands, control, prompts};
@@ -24,9 +24,9 @@ use crate::shared::json::Json;
 use crate::shared::release::{ADVISOR_EVENT, NAMES_UNKNOWN_COMMANDS, PROMPT_RESULTS};
 
 /// The parts of omp that a command can reach.
-pub(super) struct Server {
+pub(super) struct RpcServer {
     pub(super) world: Rc<World>,
-    pub(super) client: Rc<Client>,
+    pub(super) client: Rc<RpcClient>,
     pub(super) replies: Rc<Replies>,
     pub(super) subagents: Rc<Subagents>,
     pub(super) extension: Rc<Extension>,
@@ -38,10 +38,10 @@ pub(super) struct Server {
     pub(super) bash_aborted: Notify,
 }
 
-impl Server {
+impl RpcServer {
     pub(super) fn open(
         world: &Rc<World>,
-        client: &Rc<Client>,
+        client: &Rc<RpcClient>,
         session: Session,
     ) -> Result<Rc<Self>, Exit> {
         let subagents =
@@ -125,7 +125,9 @@ impl Server {
     /// Sends the results of prompts that are due.
     pub(super) fn send_results(&self) {
         if self.world.release.has(PROMPT_RESULTS) {
-            (self.client.results).flush(&self.subagents.main(), |frame| self.client.send(frame));
+            self.client
+                .results
+                .flush(&self.subagents.main(), |frame| self.client.send(frame));
         }
     }
 
@@ -141,7 +143,11 @@ impl Server {
         match self.world.pass(Point::Start).await {
             Ok(()) => self.extension.start().await,
             Err(error) => self.client.send(&Frame::ExtensionError {
-                extension_path: &(self.world.args.extensions.first())
+                extension_path: &self
+                    .world
+                    .args
+                    .extensions
+                    .first()
                     .map_or("".into(), |path| path.to_string_lossy()),
                 event: "session_start",
                 error: &error,
@@ -169,12 +175,15 @@ impl Server {
             }
         }
         let (error, code) = (error.clone(), script.code.clone());
-        self.replies.send(from, Err(Failure { error, code }));
+        self.replies.send(from, Err(CommandError { error, code }));
         true
     }
 
     async fn take(self: &Rc<Self>, mut from: Address, request: Request) {
-        from.script = (from.kind.as_deref()).and_then(|kind| self.replies.script(kind));
+        from.script = from
+            .kind
+            .as_deref()
+            .and_then(|kind| self.replies.script(kind));
         if self.fail_as_scripted(&from) {
             return;
         }

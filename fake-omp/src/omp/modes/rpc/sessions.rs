@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::commands::Command;
 
-use super::frame::Answer;
+use super::frame::CommandResult;
 use super::prompts;
-use super::server::Server;
+use super::server::RpcServer;
 use crate::omp::engine::subagents::MAIN;
 use crate::omp::message::Role;
 use crate::omp::session::Session;
@@ -16,18 +16,18 @@ use crate::shared::json::{Json, Object, object};
 use crate::shared::release::COMPACTION_METHODS;
 use crate::shared::scenario::{ResumeFault, SUMMARY};
 
-pub(super) async fn begin(server: &Server) -> Answer {
+pub(super) async fn begin(server: &RpcServer) -> CommandResult {
     start_afresh(server, || Session::renew(&server.world, None)).await;
     changed(server, object! {})
 }
 
-async fn start_afresh(server: &Server, session: impl FnOnce() -> Session) {
+async fn start_afresh(server: &RpcServer, session: impl FnOnce() -> Session) {
     server.subagents.main().leave().await;
     server.subagents.kill_jobs(MAIN).await;
     server.subagents.enter(session());
 }
 
-pub(super) async fn switch(command: &Command) -> Answer {
+pub(super) async fn switch(command: &Command) -> CommandResult {
     let (server, path) = (&command.server, command.field::<String>("sessionPath")?);
     match server.world.fault.resume {
         None => enter_file(server, server.world.cwd.join(&path)).await?,
@@ -38,7 +38,7 @@ pub(super) async fn switch(command: &Command) -> Answer {
 }
 
 /// Goes on with the newest session in a folder, or else begins one there.
-pub(super) async fn open(command: &Command) -> Answer {
+pub(super) async fn open(command: &Command) -> CommandResult {
     let (server, world) = (&command.server, &command.server.world);
     let folder = world.cwd.join(command.field::<String>("sessionDir")?);
     let current = command.main.session.borrow().file().map(Path::to_owned);
@@ -67,7 +67,7 @@ pub(super) async fn open(command: &Command) -> Answer {
     }))
 }
 
-async fn enter_file(server: &Server, path: PathBuf) -> Result<(), Thrown> {
+async fn enter_file(server: &RpcServer, path: PathBuf) -> Result<(), Thrown> {
     let world = &server.world;
     let open = || {
         let session = match Session::open(world, &path) {
@@ -87,7 +87,7 @@ async fn enter_file(server: &Server, path: PathBuf) -> Result<(), Thrown> {
     Ok(())
 }
 
-pub(super) async fn branch(command: &Command) -> Answer {
+pub(super) async fn branch(command: &Command) -> CommandResult {
     let (server, leaving) = (&command.server, &command.main);
     let entry_id = &command.field::<String>("entryId")?;
     let (text, session) = {
@@ -96,7 +96,7 @@ pub(super) async fn branch(command: &Command) -> Answer {
             .messages_by(Role::User)
             .find(|entry| entry.id() == entry_id);
         let text = point.map(|entry| entry.message().text());
-        (text.zip(session.branch(&server.world, entry_id)))
+        text.zip(session.branch(&server.world, entry_id))
             .ok_or("Invalid entry ID for branching")?
     };
     leaving.shut_down().await;
@@ -107,7 +107,7 @@ pub(super) async fn branch(command: &Command) -> Answer {
 }
 
 /// Sums up the older part of the session.
-pub(super) async fn compact(command @ Command { main, .. }: &Command) -> Answer {
+pub(super) async fn compact(command @ Command { main, .. }: &Command) -> CommandResult {
     if main.activity.is_streaming() {
         return command.refuse("`compact` during a run").await;
     }
@@ -115,7 +115,7 @@ pub(super) async fn compact(command @ Command { main, .. }: &Command) -> Answer 
 }
 
 /// Goes on from a summary: in the same session, or on 17.3.5 in a new one.
-pub(super) async fn hand_off(Command { server, main, .. }: &Command) -> Answer {
+pub(super) async fn hand_off(Command { server, main, .. }: &Command) -> CommandResult {
     if main.activity.is_streaming() {
         return Err("Cannot hand off while a response is in progress".into());
     } else if main.session.borrow().messages().nth(1).is_none() {
@@ -137,20 +137,20 @@ pub(super) async fn hand_off(Command { server, main, .. }: &Command) -> Answer {
     Ok(object! {}.into())
 }
 
-fn changed(server: &Server, data: Object) -> Answer {
+fn changed(server: &RpcServer, data: Object) -> CommandResult {
     forget_session(server);
     announce(server);
     Ok(data.and(object! {"cancelled": false}).into())
 }
 
-fn forget_session(server: &Server) {
+fn forget_session(server: &RpcServer) {
     server.feed.forget();
     server.client.events.close_messages();
     server.client.tools.forget_session();
     server.client.clear_widget();
 }
 
-fn announce(server: &Server) {
+fn announce(server: &RpcServer) {
     server.client.results.abort_all();
     server.send_results();
     prompts::announce_commands(server);

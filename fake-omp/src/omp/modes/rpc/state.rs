@@ -1,19 +1,19 @@
 //! The commands that describe the main session or set a preference.
 
 use super::commands::Command;
-use super::frame::{Answer, DONE};
-use super::server::Server;
+use super::frame::{CommandResult, DONE};
+use super::server::RpcServer;
 use crate::omp::engine::tools::saved_usage_of_children;
 use crate::omp::engine::{Thread, Todos};
 use crate::omp::event::Event;
 use crate::omp::message::{Role, Usage};
 use crate::omp::provider::CONTEXT_WINDOW;
-use crate::omp::session::{Entry, Session, totals};
+use crate::omp::session::{Session, TranscriptEntry, totals};
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{LOGINS, MODEL_IDENTITY, PROMPT_RESULTS};
 use crate::shared::scenario::Model;
 
-pub(super) fn state(Command { server, main, .. }: &Command) -> Answer {
+pub(super) fn state(Command { server, main, .. }: &Command) -> CommandResult {
     let session = main.session.borrow();
     let padding = " ".repeat(usize::from(server.world.host.borrow().state_kib) << 10);
     let toggles = server.world.toggles.get();
@@ -46,11 +46,16 @@ pub(super) fn state(Command { server, main, .. }: &Command) -> Answer {
     Ok(state.into())
 }
 
-pub(super) fn stats(Command { main, .. }: &Command) -> Answer {
+pub(super) fn stats(Command { main, .. }: &Command) -> CommandResult {
     let session = main.session.borrow();
     let thread = Thread::of(&session);
     let usage = totals(thread.entries.iter().copied());
-    let by = |role| (thread.entries.iter()).filter(move |entry| entry.role() == Some(role));
+    let by = |role| {
+        thread
+            .entries
+            .iter()
+            .filter(move |entry| entry.role() == Some(role))
+    };
     let spent = thread.entries.iter().map(|entry| spent_by(entry));
     let spent = spent.fold(Usage::default(), Usage::plus);
     let stats = object! {
@@ -76,7 +81,7 @@ pub(super) fn stats(Command { main, .. }: &Command) -> Answer {
     Ok(stats.into())
 }
 
-fn spent_by(entry: &Entry) -> Usage {
+fn spent_by(entry: &TranscriptEntry) -> Usage {
     if entry.role() != Some(Role::ToolResult) {
         return entry.message().usage;
     }
@@ -90,7 +95,7 @@ fn context_usage(session: &Session) -> Object {
     object! {"tokens": tokens, "contextWindow": CONTEXT_WINDOW, "percent": percent}
 }
 
-fn describe(server: &Server, model: &Model) -> Object {
+fn describe(server: &RpcServer, model: &Model) -> Object {
     let has_identity = server.world.release.has(MODEL_IDENTITY);
     object! {
         "id": &model.id,
@@ -109,12 +114,17 @@ fn describe(server: &Server, model: &Model) -> Object {
     }
 }
 
-pub(super) fn models(Command { server, .. }: &Command) -> Answer {
-    let models = Json::from_iter(server.world.models().iter().map(|it| describe(server, it)));
+pub(super) fn models(Command { server, .. }: &Command) -> CommandResult {
+    let models: Json = server
+        .world
+        .models()
+        .iter()
+        .map(|it| describe(server, it))
+        .collect();
     Ok(object! {"models": models}.into())
 }
 
-pub(super) fn set_model(command: &Command) -> Answer {
+pub(super) fn set_model(command: &Command) -> CommandResult {
     let name = |key| command.field::<Option<String>>(key);
     let [provider, id] = [name("provider")?, name("modelId")?]
         .map(|part| part.unwrap_or_else(|| "undefined".into()));
@@ -134,7 +144,7 @@ pub(super) fn choose_model(Command { server, main, .. }: &Command, model: Model)
     described.into()
 }
 
-pub(super) fn cycle_model(Command { server, main, .. }: &Command) -> Answer {
+pub(super) fn cycle_model(Command { server, main, .. }: &Command) -> CommandResult {
     let mut models = server.world.models();
     if models.len() == 1 {
         return Ok(Json::Null);
@@ -148,24 +158,25 @@ pub(super) fn cycle_model(Command { server, main, .. }: &Command) -> Answer {
     Ok(answer.into())
 }
 
-pub(super) fn set_fast_mode(command: &Command) -> Answer {
+pub(super) fn set_fast_mode(command: &Command) -> CommandResult {
     command.server.client.send(&Event::Notice {
         level: "info",
         message: "The current model has no fast mode.",
         source: "priority",
     });
-    match command.is_enabled() {
-        true => Err("Fast mode is unavailable for the current model.".into()),
-        false => Ok(object! {"enabled": false, "active": false}.into()),
+    if command.is_enabled() {
+        Err("Fast mode is unavailable for the current model.".into())
+    } else {
+        Ok(object! {"enabled": false, "active": false}.into())
     }
 }
 
-pub(super) fn set_interrupt_mode(Command { server, fields, .. }: &Command) -> Answer {
+pub(super) fn set_interrupt_mode(Command { server, fields, .. }: &Command) -> CommandResult {
     server.interrupt_mode.replace(fields["mode"].clone());
     DONE
 }
 
-pub(super) async fn login(command: &Command) -> Answer {
+pub(super) async fn login(command: &Command) -> CommandResult {
     let id: Option<String> = command.field("providerId")?;
     match id.as_deref().unwrap_or("undefined") {
         id if command.server.world.release.knows(LOGINS, id) => command.refuse("`login`").await,
@@ -173,19 +184,19 @@ pub(super) async fn login(command: &Command) -> Answer {
     }
 }
 
-pub(super) fn login_providers(Command { server, .. }: &Command) -> Answer {
+pub(super) fn login_providers(Command { server, .. }: &Command) -> CommandResult {
     let describe =
         |id: &str| object! {"id": id, "name": id, "available": true, "authenticated": false};
-    let providers = Json::from_iter(server.world.release.list(LOGINS).map(describe));
+    let providers: Json = server.world.release.list(LOGINS).map(describe).collect();
     Ok(object! {"providers": providers}.into())
 }
 
-pub(super) fn set_todos(Command { main, fields, .. }: &Command) -> Answer {
+pub(super) fn set_todos(Command { main, fields, .. }: &Command) -> CommandResult {
     main.todos.replace(Todos::of(&fields["phases"])?);
     Ok(object! {"todoPhases": Json::of(&*main.todos.borrow())}.into())
 }
 
-pub(super) fn set_session_name(command @ Command { server, main, .. }: &Command) -> Answer {
+pub(super) fn set_session_name(command @ Command { server, main, .. }: &Command) -> CommandResult {
     let name = command.fields["name"].as_str().unwrap_or_default().trim();
     if name.is_empty() {
         return Err("Session name cannot be empty".into());

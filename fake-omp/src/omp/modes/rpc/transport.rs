@@ -20,14 +20,14 @@ pub(super) const MAX_REASSEMBLED_BYTES: usize = 64 << 20;
 const CHUNK_BYTES: usize = 256 << 10;
 
 /// What is kept of each string, array and object, in the order tried.
-const CUTS: [Cut; 7] = [
-    Cut::new(256 << 10, 512, 512),
-    Cut::new(64 << 10, 256, 256),
-    Cut::new(16 << 10, 128, 128),
-    Cut::new(4 << 10, 64, 64),
-    Cut::new(1 << 10, 32, 32),
-    Cut::new(256, 8, 16),
-    Cut::new(64, 1, 8),
+const BUDGETS: [Budget; 7] = [
+    Budget::new(256 << 10, 512, 512),
+    Budget::new(64 << 10, 256, 256),
+    Budget::new(16 << 10, 128, 128),
+    Budget::new(4 << 10, 64, 64),
+    Budget::new(1 << 10, 32, 32),
+    Budget::new(256, 8, 16),
+    Budget::new(64, 1, 8),
 ];
 
 #[derive(Debug, Default)]
@@ -113,7 +113,7 @@ fn fits(text: &[u8]) -> bool {
 
 /// The most of an event that fits, or else the frame that says that nothing does.
 fn cut_down(frame: &Json, may_cut: bool) -> Vec<u8> {
-    let cuts = CUTS
+    let cuts = BUDGETS
         .iter()
         .filter(|_| may_cut && frame["type"] != "response");
     let cut = cuts
@@ -124,7 +124,7 @@ fn cut_down(frame: &Json, may_cut: bool) -> Vec<u8> {
 }
 
 fn refusal(frame: &Json) -> Object {
-    let short = |key: &str| Cut::new(1 << 10, 0, 0).apply(&frame[key]);
+    let short = |key: &str| Budget::new(1 << 10, 0, 0).apply(&frame[key]);
     if frame["type"] == "response" {
         object! {
             "id": short("id"),
@@ -142,13 +142,13 @@ fn refusal(frame: &Json) -> Object {
     }
 }
 
-struct Cut {
+struct Budget {
     chars: usize,
     items: usize,
     keys: usize,
 }
 
-impl Cut {
+impl Budget {
     /// Room for the note that ends a cut string.
     const NOTE_CHARS: usize = 80;
 

@@ -61,7 +61,9 @@ fn list(world: &World) -> String {
         );
         groups.entry(setting.group).or_default().push_str(&line);
     }
-    let groups = (groups.iter()).map(|(group, lines)| format!("[{group}]\n{lines}\n"));
+    let groups = groups
+        .iter()
+        .map(|(group, lines)| format!("[{group}]\n{lines}\n"));
     format!("Settings:\n\n{}", String::from_iter(groups))
 }
 
@@ -76,7 +78,8 @@ fn settings(world: &World) -> impl Iterator<Item = Setting> {
         let mut cells = row.split('\t');
         let [releases, key, group, form, default, description] =
             std::array::from_fn(|_| cells.next().unwrap_or_default());
-        let given = (layers.iter())
+        let given = layers
+            .iter()
             .map(|layer| key.split('.').fold(layer, |table, name| &table[name]))
             .filter(|value| !matches!(value, Json::Undefined | Json::Null));
         let default =

@@ -23,19 +23,20 @@ pub(super) fn run(world: &World, probe: &Probe) -> Result<String, Exit> {
     }
     let (mut models, wanted) = (world.scenario.models(), pattern.to_lowercase());
     let of_provider = |model: &Model| model.provider.to_lowercase() == wanted;
-    match !finds && models.iter().any(of_provider) {
-        true => models.retain(of_provider),
-        false => models.retain(|model| model.to_string().to_lowercase().contains(&wanted)),
+    if !finds && models.iter().any(of_provider) {
+        models.retain(of_provider)
+    } else {
+        models.retain(|model| model.to_string().to_lowercase().contains(&wanted))
     }
     models.sort_by_cached_key(|model| [&model.provider, &model.id].map(|name| collated(name)));
     Ok(if probe.json {
-        let models = Json::from_iter(models.iter().map(|model| describe(world, model)));
+        let models: Json = models.iter().map(|model| describe(world, model)).collect();
         format!("{}\n", Json::from(object! {"models": models}))
     } else if models.is_empty() {
         format!("No models matching \"{pattern}\"\n")
     } else {
         let providers = models.chunk_by(|a, b| a.provider == b.provider);
-        Vec::from_iter(providers.map(table)).join("\n")
+        providers.map(table).collect::<Vec<_>>().join("\n")
     })
 }
 
@@ -68,7 +69,9 @@ fn table(models: &[Model]) -> String {
     let headings = format!("│ {:width$} {HEADINGS}", "model");
     let rule = |[left, middle, right]: [char; 3]| {
         let inside = headings.trim_matches('│').chars();
-        let line = String::from_iter(inside.map(|c| if c == '│' { middle } else { '─' }));
+        let line: String = inside
+            .map(|c| if c == '│' { middle } else { '─' })
+            .collect();
         format!("{left}{line}{right}")
     };
     let mut lines = vec![
@@ -77,7 +80,11 @@ fn table(models: &[Model]) -> String {
         headings.clone(),
         rule(['├', '┼', '┤']),
     ];
-    lines.extend((models.iter()).map(|model| format!("│ {:width$} {CELLS}", model.id)));
+    lines.extend(
+        models
+            .iter()
+            .map(|model| format!("│ {:width$} {CELLS}", model.id)),
+    );
     lines.push(rule(['└', '┴', '┘']));
     lines.join("\n") + "\n"
 }

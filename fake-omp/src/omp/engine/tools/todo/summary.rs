@@ -6,7 +6,11 @@ impl Todos {
     /// What omp tells a model that has stopped with some of it open.
     pub(in crate::omp::engine) fn reminder(&self, number: u32, of: u32) -> String {
         let mut list = String::new();
-        for phase in (self.0.iter()).filter(|phase| phase.tasks.iter().any(Task::is_open)) {
+        for phase in self
+            .0
+            .iter()
+            .filter(|phase| phase.tasks.iter().any(Task::is_open))
+        {
             list += &format!("- {}\n", phase.name);
             let open = phase.tasks.iter().filter(|task| task.is_open());
             list.extend(open.map(|task| format!("  - {}\n", task.content)));
