@@ -5,6 +5,7 @@ mod config;
 mod engine;
 mod event;
 mod extension;
+mod folder;
 mod message;
 mod modes;
 mod provider;
@@ -41,10 +42,8 @@ pub(crate) fn play(
         return print(&modes::subcommands::run(&world, probe)?);
     }
     engine::check_tools_flag(&world)?;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build();
-    let runtime = runtime.map_err(Exit::fake)?;
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_all().build().map_err(Exit::fake)?;
     let outcome = tokio::task::LocalSet::new().block_on(&runtime, async {
         match world.args.mode {
             Mode::Text | Mode::Json => modes::print::run(&world, journal).await,

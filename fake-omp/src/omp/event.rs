@@ -134,7 +134,8 @@ impl Event<'_> {
 
     /// Gives `send` the same event, without the `providerPayload` of any message in it.
     pub(crate) fn without_payloads(self, send: impl FnOnce(Event<'_>)) {
-        let (one, all, assistant);
+        let (one, assistant);
+        let all: Vec<_>;
         let mut event = self;
         match &mut event {
             Event::MessageStart { message } | Event::MessageEnd { message } => {
@@ -146,10 +147,7 @@ impl Event<'_> {
                 *message = assistant.as_ref().unwrap_or(message);
             }
             Event::AgentEnd { messages, .. } => {
-                all = messages
-                    .iter()
-                    .map(Message::without_payload)
-                    .collect::<Vec<_>>();
+                all = messages.iter().map(Message::without_payload).collect();
                 *messages = &all;
             }
             _ => {}

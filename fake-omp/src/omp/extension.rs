@@ -28,7 +28,7 @@ pub(crate) struct Extension {
     /// Shows a warning in the client's UI.
     notify: Box<dyn Fn(&str)>,
     link: sidecar::Link,
-    /// It has no top-level session.
+    /// The extension has no top-level session.
     detached: Cell<bool>,
     lookups: Cell<u64>,
     last_read: RefCell<Option<calls::LastRead>>,
@@ -50,9 +50,8 @@ impl Extension {
             last_read: RefCell::default(),
         });
         let listener = Rc::clone(&extension);
-        subagents
-            .registry
-            .listen(move |change| listener.pass_on(change));
+        let registry = &subagents.registry;
+        registry.listen(move |change| listener.pass_on(change));
         extension
     }
 
@@ -69,9 +68,8 @@ impl Extension {
 
     /// Stands for omp's log.
     pub(crate) fn log(&self) -> PathBuf {
-        self.world
-            .home
-            .join(format!("logs/omp.{}.log", process::id()))
+        let name = format!("logs/omp.{}.log", process::id());
+        self.world.home.join(name)
     }
 
     /// The top-level session's id, as the extension sees it.
@@ -95,11 +93,7 @@ impl Extension {
         let main = self.subagents.main();
         self.link.tell(&FromHost::Adopt {
             session_id: self.session_id(),
-            root: main
-                .session
-                .borrow()
-                .file()
-                .map(|root| root.to_string_lossy().into()),
+            root: main.session.borrow().file_text(),
             probe: self.probe(),
             rows: if self.sees_registry() {
                 self.subagents.registry.rows()

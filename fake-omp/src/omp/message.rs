@@ -18,7 +18,7 @@ pub(crate) enum Message {
     ToolResult(Rc<ToolResult>),
     Custom(Rc<Custom>),
     FileMention(Rc<FileMention>),
-    /// One that the engine only keeps.
+    /// A message that the engine keeps and never reads.
     Other(Rc<Object>),
 }
 
@@ -49,16 +49,15 @@ impl Message {
         }
     }
 
-    /// What it tells the model, if it is a prompt, a notice or the files that a prompt names.
+    /// What the message tells the model, if it is a prompt, a notice or the files that a prompt names.
     pub(crate) fn told(&self) -> Vec<&str> {
         match self {
-            Self::Prompt(prompt) => Vec::from_iter(prompt.content.first().and_then(Content::text)),
+            Self::Prompt(prompt) => prompt.content[0].text().into_iter().collect(),
             Self::Custom(custom) => vec![&custom.content],
-            Self::FileMention(mention) => mention
-                .files
-                .iter()
-                .filter_map(|file| file["content"].as_str())
-                .collect(),
+            Self::FileMention(mention) => {
+                let files = mention.files.iter();
+                files.filter_map(|file| file["content"].as_str()).collect()
+            }
             Self::Assistant(_) | Self::ToolResult(_) | Self::Other(_) => Vec::new(),
         }
     }
@@ -73,7 +72,7 @@ pub(crate) enum Role {
     ToolResult,
     Custom,
     FileMention,
-    /// One that the engine does not read.
+    /// Any role that the engine does not read.
     #[serde(other)]
     Other,
 }
@@ -141,7 +140,7 @@ impl Prompt {
         self
     }
 
-    /// One that interrupts a tool loop.
+    /// A prompt that interrupts a tool loop.
     pub(crate) fn steering(prompt: &str, timestamp: u64) -> Self {
         Self {
             steering: true,
@@ -149,7 +148,7 @@ impl Prompt {
         }
     }
 
-    /// One that comes from another agent.
+    /// A prompt from another agent.
     pub(crate) fn assignment(prompt: &str, timestamp: u64) -> Self {
         Self {
             attribution: Attribution::Agent,
@@ -157,7 +156,7 @@ impl Prompt {
         }
     }
 
-    /// One that omp slips into the thread.
+    /// A prompt that omp adds to a run that is under way.
     pub(crate) fn developer(prompt: &str, timestamp: u64) -> Self {
         Self {
             role: Role::Developer,
@@ -165,7 +164,7 @@ impl Prompt {
         }
     }
 
-    /// One with which omp itself begins a run.
+    /// A prompt with which omp itself begins a run.
     pub(crate) fn reminder(prompt: &str, timestamp: u64) -> Self {
         Self {
             synthetic: true,
@@ -214,7 +213,7 @@ pub(crate) struct ErrorFields {
 }
 
 impl Assistant {
-    /// As it begins.
+    /// An empty reply.
     pub(crate) fn new(model: Rc<Model>, timestamp: u64) -> Self {
         Self {
             content: Vec::new(),
@@ -267,9 +266,7 @@ impl Assistant {
 
     /// Whether omp finds nothing in it to act on. Signed thinking counts, unless a call was promised.
     pub(crate) fn is_of_no_use(&self) -> bool {
-        let is_signed = self
-            .thoughts()
-            .any(|(_, signature)| !signature.trim().is_empty());
+        let is_signed = self.thoughts().any(|(_, it)| !it.trim().is_empty());
         !self.delivers() && (!is_signed || self.stop_reason == StopReason::ToolUse)
     }
 
@@ -288,7 +285,7 @@ impl Assistant {
         self.error.as_ref().is_some_and(|error| error.refusal)
     }
 
-    /// Each with its signature.
+    /// The text and the signature of each thinking block.
     fn thoughts(&self) -> impl Iterator<Item = (&str, &str)> {
         self.content.iter().filter_map(|block| match block {
             Block::Thinking {

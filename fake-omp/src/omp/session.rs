@@ -129,7 +129,7 @@ impl Session {
     }
 
     fn name_model(&mut self, world: &World, model: &Model) {
-        // The frames of a seed count on this id and time having been drawn.
+        // Drawn and dropped, so that a seed keeps giving the ids and times that it gave before.
         let _ = (world.clock.short_id(), world.clock.now_ms());
         let model = model.to_string();
         self.append(world, &Record::model_change(&model, None, false));
@@ -155,13 +155,8 @@ impl Session {
     pub(crate) fn open(world: &World, path: &Path) -> io::Result<Self> {
         refuse_omps_own(world, path)?;
         let bytes = fs::read(path)?;
-        let mut lines = bytes
-            .split(|&byte| byte == b'\n')
-            .filter_map(TranscriptEntry::read);
-        let title = lines
-            .clone()
-            .next()
-            .filter(|it| it.fields().kind == "title");
+        let mut lines = TranscriptEntry::read_all(&bytes).peekable();
+        let title = lines.next_if(|line| line.fields().kind == "title");
         let first = lines.find(|line| line.fields().kind == "session");
         let header = first.as_ref().map(|first| first.parse::<Header>());
         let (Some(first), Some(Ok(Header { id, cwd }))) = (first, header) else {
@@ -170,9 +165,8 @@ impl Session {
         };
         let entries: Vec<TranscriptEntry> = lines.collect();
         let last = entries.last().unwrap_or(&first);
-        world
-            .clock
-            .resume_after(last.id(), last.time_ms().unwrap_or(0));
+        let time_ms = last.time_ms().unwrap_or(0);
+        world.clock.resume_after(last.id(), time_ms);
         let title = title.and_then(|title| title.parse().ok());
         let mut session = Self {
             uses: Uses::read(world, &id, &entries),
@@ -216,11 +210,8 @@ impl Session {
             session = session.placed_in(world, folder);
         }
         if self.title().is_some() {
-            session.name(
-                &self.title["title"],
-                &self.title["source"],
-                &self.title["updatedAt"],
-            );
+            let title = &self.title;
+            session.name(&title["title"], &title["source"], &title["updatedAt"]);
         }
         session.uses.inherit(&self.uses, &entries);
         session.leaf = entries.last().map(|last| last.id().into());
@@ -267,6 +258,11 @@ impl Session {
         self.file.as_deref()
     }
 
+    /// The same path, as frames give it.
+    pub(crate) fn file_text(&self) -> Option<String> {
+        Some(self.file()?.to_string_lossy().into())
+    }
+
     /// The folder of its children's transcripts and outputs, which need not exist yet.
     pub(crate) fn artifacts(&self) -> Option<PathBuf> {
         let folder = self.file()?.with_extension("");
@@ -280,11 +276,8 @@ impl Session {
     /// The file of this kind that belongs to a child.
     pub(crate) fn artifact(&self, child: &str, extension: &str) -> Option<PathBuf> {
         // omp does not clean the name, but the fake writes nowhere outside its home.
-        let name = format!(
-            "{}.{extension}",
-            child.replace(std::path::is_separator, "_")
-        );
-        Some(self.artifacts()?.join(name))
+        let name = child.replace(std::path::is_separator, "_");
+        Some(self.artifacts()?.join(format!("{name}.{extension}")))
     }
 
     pub(crate) fn entries(&self) -> &[TranscriptEntry] {
@@ -309,12 +302,12 @@ impl Session {
         self.messages_by(Role::Assistant).next().is_some()
     }
 
-    /// Whether something could not be written.
+    /// Whether a write of the transcript has failed.
     pub(crate) fn failed(&self) -> bool {
         self.written.failed
     }
 
-    /// The replies that it is known to have had.
+    /// The scenario's replies that this session is known to have used.
     pub(crate) fn uses(&self) -> impl Iterator<Item = &ReplyUsed> {
         self.uses.all()
     }

@@ -7,7 +7,6 @@ mod stdout;
 
 use std::cell::{Cell, RefCell};
 use std::io;
-use std::rc::Rc;
 
 use serde::Serialize;
 use tokio::sync::Notify;
@@ -22,43 +21,40 @@ use json_rpc::MessageSoFar;
 use stdout::Stdout;
 
 /// The frames that only a mode with a client has.
-pub(crate) const NOT_IN_PRINT: &str = "ready response prompt_result session_settled \
+const NOT_IN_PRINT: &str = "ready response prompt_result session_settled \
     extension_ui_request available_commands_update command_output subagent_lifecycle \
     subagent_progress subagent_event host_tool_call host_tool_cancel host_uri_request host_uri_cancel";
 
 /// The frames of other modes for which ACP has neither a frame nor a moment.
-pub(crate) const NOT_IN_ACP: &str = "session advisor_cost_changed ready prompt_result \
+const NOT_IN_ACP: &str = "session advisor_cost_changed ready prompt_result \
     session_settled extension_ui_request command_output subagent_lifecycle subagent_progress \
     subagent_event host_tool_call host_tool_cancel host_uri_request host_uri_cancel";
 
-/// What the writer must know of a mode.
-pub(crate) trait Transport {
-    /// The mode's name in a refusal.
-    fn name(&self) -> &'static str;
+/// The mode whose frames are written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    /// The reader does not talk back, so a line may be held back and a slow reader blocks the fake.
+    Print,
+    Rpc,
+    /// The mode sends each response with [`Writer::respond`], and each event to [`Writer::passed`].
+    Acp,
+}
 
-    /// The types of the frames that other modes have and this one lacks.
-    fn foreign_frames(&self) -> &'static str;
+/// Turns the JSON of one frame into the lines that carry it, each with its line feed.
+type Encoder = Box<dyn Fn(Vec<u8>) -> Vec<u8>>;
 
-    /// Whether the reader talks back. It then waits for each frame, so none can be held back, and
-    /// the fake goes on working while the reader is behind.
-    fn is_interactive(&self) -> bool;
-
-    /// Whether its frames are JSON-RPC. The mode then sends each response with [`Writer::respond`],
-    /// and tells [`Writer::passed`] of each event of the agent.
-    fn is_json_rpc(&self) -> bool {
-        false
-    }
-
-    /// The lines, each with its line feed, that carry the JSON of one frame.
-    fn lines(&self, frame: Vec<u8>) -> Vec<u8>;
+pub(crate) fn one_line(mut frame: Vec<u8>) -> Vec<u8> {
+    frame.push(b'\n');
+    frame
 }
 
 pub(crate) struct Writer {
     fault: Fault,
-    transport: Rc<dyn Transport>,
+    dialect: Dialect,
+    encoder: Encoder,
     stdout: Stdout,
     marks: RefCell<Marks>,
-    /// A frame has been sent.
+    /// The first frame has been sent.
     begun: Cell<bool>,
     /// No more frames are written.
     ended: Cell<bool>,
@@ -70,38 +66,43 @@ pub(crate) struct Writer {
 
 impl Writer {
     /// Refuses a fault that this mode cannot play.
-    pub(crate) fn new(fault: &Fault, transport: Rc<dyn Transport>) -> Result<Self, Exit> {
-        let (mut fault, mode) = (fault.clone(), transport.name());
+    pub(crate) fn new(fault: &Fault, dialect: Dialect, encoder: Encoder) -> Result<Self, Exit> {
+        let (mode, foreign_frames) = match dialect {
+            Dialect::Print => ("print mode", NOT_IN_PRINT),
+            Dialect::Rpc => ("RPC mode", "session"),
+            Dialect::Acp => ("ACP mode", NOT_IN_ACP),
+        };
+        let mut fault = fault.clone();
         let mut marks = fault.stop_after.iter().chain(&fault.omit);
         let is_foreign = |mark: &&EventMark| {
-            listed(transport.foreign_frames(), mark.kind())
-                || mark.is_only_in_acp() && !transport.is_json_rpc()
+            listed(foreign_frames, mark.kind()) || mark.is_only_in_acp() && dialect != Dialect::Acp
         };
         if let Some(mark) = marks.find(is_foreign) {
             return Err(Exit::fake(format_args!(
                 "the fault names `{mark}`, which {mode} never prints"
             )));
         }
-        if transport.is_interactive() {
+        if dialect != Dialect::Print {
             if fault.stdin.is_some() {
                 return Err(Exit::fake(format_args!(
                     "the fault `stdin` cannot be played in {mode}, which has nothing to say until \
                      it has read a command"
                 )));
             }
-            // A conversation has no last line of its own.
+            // A conversation has no last line, so the cut comes at the first `agent_end`.
             if fault.cut_last_line.is_some() && fault.stop_after.is_none() {
                 fault.stop_after = "agent_end".to_owned().try_into().ok();
             }
         }
-        if let Some(obstacle) = json_rpc::obstacle(&fault).filter(|_| transport.is_json_rpc()) {
+        if let Some(obstacle) = json_rpc::obstacle(&fault).filter(|_| dialect == Dialect::Acp) {
             return Err(Exit::fake(format_args!("the fault {obstacle}")));
         }
         Ok(Self {
-            stdout: Stdout::new(fault.write_bytes, transport.is_interactive()),
+            stdout: Stdout::new(fault.write_bytes, dialect != Dialect::Print),
             marks: RefCell::new(Marks::new(&fault)),
             fault,
-            transport,
+            dialect,
+            encoder,
             begun: Cell::new(false),
             ended: Cell::new(false),
             on_stop: Notify::new(),
@@ -135,7 +136,7 @@ impl Writer {
             return;
         }
         let text = json::to_string(frame);
-        let repeats = self.fault.full_updates && self.transport.is_json_rpc();
+        let repeats = self.fault.full_updates && self.dialect == Dialect::Acp;
         if repeats || faults::reads_frames(&self.fault) {
             self.send_damaged(text, answers);
         } else {
@@ -144,7 +145,7 @@ impl Writer {
     }
 
     fn encode(&self, frame: Vec<u8>) -> Vec<u8> {
-        let lines = self.transport.lines(frame);
+        let lines = (self.encoder)(frame);
         if self.fault.lone_surrogates {
             faults::with_lone_surrogates(&lines)
         } else {
@@ -156,7 +157,7 @@ impl Writer {
         let fault = &self.fault;
         let mut frame: Json = serde_json::from_str(&text).unwrap_or_default();
         let (events, ends_turn, has_answer, bytes);
-        if self.transport.is_json_rpc() {
+        if self.dialect == Dialect::Acp {
             events = json_rpc::as_events(&frame, answers);
             ends_turn = answers == Some(json_rpc::PROMPT);
             has_answer = ends_turn || json_rpc::is_answer_chunk(&frame);
@@ -206,7 +207,7 @@ impl Writer {
 
     /// Writes a line that is no frame.
     pub(crate) fn line(&self, line: Vec<u8>) {
-        if self.fault.cut_last_line.is_some() && !self.transport.is_interactive() {
+        if self.fault.cut_last_line.is_some() && self.dialect == Dialect::Print {
             self.hold(line);
         } else {
             self.stdout.write(line);

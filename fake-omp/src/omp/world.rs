@@ -17,7 +17,7 @@ use crate::shared::exit::Exit;
 use crate::shared::gates::Gates;
 use crate::shared::host_script::{HostScript, Point};
 use crate::shared::origin::omp_variable;
-use crate::shared::os::variable;
+use crate::shared::os::{SHARED_TEMP_FOLDERS, variable};
 use crate::shared::release::Release;
 use crate::shared::scenario::{Fault, Model, Scenario};
 use crate::shared::workspace::Workspaces;
@@ -65,11 +65,8 @@ impl World {
             .ok_or_else(|| {
                 Exit::fake("there is no cache folder for sessions; set FAKE_OMP_HOME")
             })?;
-        let cwd = args
-            .cwd
-            .clone()
-            .or_else(|| instead_of_home(&args))
-            .unwrap_or_else(|| ".".into());
+        let cwd = args.cwd.clone().or_else(|| instead_of_home(&args));
+        let cwd = cwd.unwrap_or_else(|| ".".into());
         let cwd = dunce::canonicalize(&cwd).map_err(|error| {
             Exit::omp(format!(
                 "Error: Cannot change working directory to {}: {error}",
@@ -148,7 +145,7 @@ impl World {
         self.stop(crate::shared::exit::not_modelled(what)).await
     }
 
-    /// The same, in other words.
+    /// Like [`Self::refuse`], for a problem that is already worded.
     pub(crate) async fn stop<T>(&self, problem: impl Display) -> T {
         if !self.broken() {
             self.complain(problem);
@@ -185,7 +182,7 @@ impl World {
         self.broken.get()
     }
 
-    /// Waits until the gate is open. The error has been complained of.
+    /// Waits until the gate is open. An error has already been printed on stderr.
     pub(crate) async fn pass_gate(&self, name: &str) -> Result<(), Thrown> {
         let passed = self.gates.pass(name).await;
         passed.map_err(|problem| self.complain(problem))
@@ -206,10 +203,8 @@ impl World {
 /// A profile has a folder of its own, whatever `PI_CODING_AGENT_DIR` says.
 fn agent_folder(args: &Args, home: &Path) -> Result<PathBuf, Exit> {
     let by_variable = || omp_variable("OMP_PROFILE").or_else(|| omp_variable("PI_PROFILE"));
-    let profile = args
-        .profile
-        .clone()
-        .or_else(|| Some(by_variable()?.to_string_lossy().into()));
+    let by_variable = || Some(by_variable()?.to_string_lossy().into());
+    let profile = args.profile.clone().or_else(by_variable);
     let profile = profile.as_deref().map(str::trim);
     let Some(name) = profile.filter(|name| !matches!(*name, "" | "default")) else {
         let named = omp_variable("PI_CODING_AGENT_DIR").and_then(|it| path::absolute(it).ok());
@@ -230,14 +225,10 @@ fn instead_of_home(args: &Args) -> Option<PathBuf> {
     if args.allow_home || dunce::canonicalize(".").ok()? != home {
         return None;
     }
-    let shared = crate::shared::os::SHARED_TEMP_FOLDERS
-        .iter()
-        .map(PathBuf::from);
-    let mut folders = [home.join("tmp")]
-        .into_iter()
-        .chain(shared)
-        .chain([std::env::temp_dir()]);
-    folders.find(|folder| folder.is_dir())
+    let mut folders = vec![home.join("tmp")];
+    folders.extend(SHARED_TEMP_FOLDERS.iter().map(PathBuf::from));
+    folders.push(std::env::temp_dir());
+    folders.into_iter().find(|folder| folder.is_dir())
 }
 
 /// The release that `FAKE_OMP_VERSION` asks for.
@@ -250,13 +241,9 @@ pub(crate) fn release() -> Result<Release, Exit> {
 
 fn seed() -> Result<Option<u64>, Exit> {
     let parse = |text: OsString| {
-        text.to_str()
-            .and_then(|text| text.parse().ok())
-            .ok_or_else(|| {
-                Exit::fake(format_args!(
-                    "FAKE_OMP_SEED is {text:?}; give a whole number"
-                ))
-            })
+        let problem = format!("FAKE_OMP_SEED is {text:?}; give a whole number");
+        let seed = text.to_str().and_then(|text| text.parse().ok());
+        seed.ok_or_else(|| Exit::fake(problem))
     };
     variable("FAKE_OMP_SEED").map(parse).transpose()
 }
@@ -264,20 +251,15 @@ fn seed() -> Result<Option<u64>, Exit> {
 fn faults(scenario: &Scenario) -> Result<Fault, Exit> {
     let names = variable("FAKE_OMP_FAULT").unwrap_or_default();
     let names = names.to_string_lossy();
-    let mut names = names
-        .split(',')
-        .map(str::trim)
-        .filter(|name| !name.is_empty());
+    let mut names = names.split(',').map(str::trim).filter(|it| !it.is_empty());
     let fault = names.try_fold(scenario.fault.clone().unwrap_or_default(), |fault, name| {
-        let added = Scenario::find(name)
-            .map_err(Exit::fake)?
-            .fault
-            .ok_or_else(|| {
-                Exit::fake(format_args!(
-                    "FAKE_OMP_FAULT names {name}, which has no [fault] table; \
+        let added = Scenario::find(name).map_err(Exit::fake)?.fault;
+        let added = added.ok_or_else(|| {
+            Exit::fake(format_args!(
+                "FAKE_OMP_FAULT names {name}, which has no [fault] table; \
                      `ompkit scenarios --faults` lists those that have"
-                ))
-            })?;
+            ))
+        })?;
         Ok::<_, Exit>(fault.and(added))
     })?;
     match fault.signal {
@@ -292,16 +274,11 @@ fn model(args: &Args, scenario: &Scenario) -> Result<Model, Exit> {
     let first_scoped = args.models.as_deref().and_then(|all| all.split(',').next());
     // A pattern would need the list of the user's own models.
     let first_scoped = first_scoped.filter(|name| !name.contains('*'));
-    let wanted = args
-        .model
-        .as_deref()
-        .or(first_scoped)
-        .map(without_thinking_level);
+    let wanted = args.model.as_deref().or(first_scoped);
+    let wanted = wanted.map(without_thinking_level);
     if scenario.settings.models.is_empty() {
         let name = wanted.unwrap_or(&known[0].id);
-        let same_id = known
-            .iter()
-            .find(|model| model.id == name && !name.contains('/'));
+        let same_id = known.iter().find(|it| it.id == name && !name.contains('/'));
         return Ok(match &args.provider {
             Some(provider) => {
                 let id = name.strip_prefix(&format!("{provider}/")).unwrap_or(name);
@@ -311,28 +288,18 @@ fn model(args: &Args, scenario: &Scenario) -> Result<Model, Exit> {
         });
     }
     let wanted = wanted.unwrap_or_default();
-    let loosely = |model: &&Model| {
-        model
-            .to_string()
-            .to_lowercase()
-            .contains(&wanted.to_lowercase())
-    };
+    let lower = wanted.to_lowercase();
+    let loosely = |model: &&Model| model.to_string().to_lowercase().contains(&lower);
     let exactly = |model: &&Model| model.id == wanted || model.to_string() == wanted;
-    let of_provider = |model: &&Model| {
-        args.provider
-            .as_ref()
-            .is_none_or(|it| *it == model.provider)
-    };
+    let provider = args.provider.as_ref();
+    let of_provider = |model: &&Model| provider.is_none_or(|it| *it == model.provider);
     let candidates = || known.iter().filter(of_provider);
     let found = candidates().find(exactly).or(candidates().find(loosely));
     found.cloned().ok_or_else(|| {
+        let names: Vec<_> = known.iter().map(Model::to_string).collect();
         Exit::omp(format!(
             "Model \"{wanted}\" not found\n\nThe scenario's `models` are {}",
-            known
-                .iter()
-                .map(Model::to_string)
-                .collect::<Vec<_>>()
-                .join(", ")
+            names.join(", ")
         ))
     })
 }

@@ -117,10 +117,8 @@ pub(super) async fn work_on(agent: &Rc<Agent>, text: &str) -> ChildResult {
             break;
         }
     }
-    agent
-        .work
-        .take()
-        .conclude(agent.activity.interrupted().is_some())
+    let is_interrupted = agent.activity.interrupted().is_some();
+    agent.work.take().conclude(is_interrupted)
 }
 
 fn owes_a_yield(agent: &Agent) -> bool {
@@ -130,11 +128,8 @@ fn owes_a_yield(agent: &Agent) -> bool {
 
 /// Waits for this subagent's own jobs, and lets it hear their results.
 async fn await_jobs(agent: &Rc<Agent>) {
-    if agent
-        .activity
-        .wait_between_runs(agent.jobs.finished())
-        .await
-    {
+    let finished = agent.jobs.finished();
+    if agent.activity.wait_between_runs(finished).await {
         agent.activity.idle().await;
         agent.resume().await;
     }

@@ -183,11 +183,8 @@ impl Compactor {
     fn sum_up(&self, cut: Cut, handoff: bool, tokens_before: u64) -> Compaction {
         let mut summary = String::from(SUMMARY);
         if cut.splits_turn && !handoff {
-            let history = if cut.has_history {
-                SUMMARY
-            } else {
-                "No prior history."
-            };
+            let history = cut.has_history.then_some(SUMMARY);
+            let history = history.unwrap_or("No prior history.");
             summary = format!("{history}\n\n---\n\n**Turn Context (split turn):**\n\n{SUMMARY}");
         }
         let result = Compaction {

@@ -20,6 +20,13 @@ pub(super) const INTERRUPT: u64 = CLASS | 0x400_0000;
 pub(super) const RULE: u64 = CLASS | 0x200_0000;
 const SIGNAL: u64 = CLASS | 0x800_0000;
 
+const OVERFLOW_PHRASES: [&str; 4] = [
+    "context length",
+    "context_length",
+    "context window",
+    "prompt is too long",
+];
+
 /// How long omp takes a spent quota to last.
 const QUOTA_WAIT_MS: u64 = 30 * 60_000;
 
@@ -78,26 +85,16 @@ impl Failure {
 
     pub(super) fn http(world: &World, model: &Model, error: &HttpError) -> Self {
         let status = &error.status;
-        let wait_ms = if error.transient() {
-            error.retry_after.saturating_mul(1000)
-        } else {
-            0
-        };
+        let asked_ms = error.retry_after.saturating_mul(1000);
+        let wait_ms = if error.transient() { asked_ms } else { 0 };
         let mut text = model.error_text(error, wait_ms);
         let lower = text.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-        let (id, remedy) = if says(&[
-            "context length",
-            "context_length",
-            "context window",
-            "prompt is too long",
-        ]) {
+        let (id, remedy) = if says(&OVERFLOW_PHRASES) {
             let misread = world.release.has(STATUSES_IN_NUMBERS)
                 && says(&["429", "500", "502", "503", "504"]);
-            (
-                OVERFLOW | if misread { TRANSIENT } else { 0 },
-                Remedy::Compact,
-            )
+            let id = OVERFLOW | if misread { TRANSIENT } else { 0 };
+            (id, Remedy::Compact)
         } else if (*status == 402 && world.release.has(QUOTA_402))
             || (*status == 429 && says(&["quota"]))
         {
@@ -143,12 +140,10 @@ impl Failure {
                 let text = "Provider finish_reason: content_filter";
                 Self::error(text, Some(CONTENT_FILTER), Remedy::None)
             }
-            Api::OpenaiResponses => Self::thrown(
-                "incomplete: content_filter",
-                CONTENT_FILTER,
-                None,
-                Remedy::None,
-            ),
+            Api::OpenaiResponses => {
+                let text = "incomplete: content_filter";
+                Self::thrown(text, CONTENT_FILTER, None, Remedy::None)
+            }
             Api::AnthropicMessages => {
                 let mut failure =
                     Self::error("Refusal (no details provided)", Some(0), Remedy::None);
@@ -187,7 +182,7 @@ impl Failure {
         }
     }
 
-    /// The fake itself cannot go on, and has said so in these words.
+    /// The fake itself cannot go on, and has printed this on stderr.
     pub(super) fn complaint(words: String) -> Self {
         Self::error(words, None, Remedy::None)
     }

@@ -27,9 +27,8 @@ pub(super) struct Job {
 
 impl Job {
     pub(super) fn duration_ms(&self, clock: &Clock) -> u64 {
-        self.ended_ms
-            .unwrap_or_else(|| clock.peek_ms())
-            .saturating_sub(self.began_ms)
+        let ended_ms = self.ended_ms.unwrap_or_else(|| clock.peek_ms());
+        ended_ms.saturating_sub(self.began_ms)
     }
 }
 
@@ -78,21 +77,18 @@ impl Jobs {
         // The notice has no blank lines in a command's output.
         let told = |job: &Job| {
             let lines = job.result.iter().flat_map(|result| result.lines());
-            lines
-                .filter(|line| job.kind != BASH.name || !line.is_empty())
-                .collect::<Vec<_>>()
-                .join("\n")
+            let lines = lines.filter(|line| job.kind != BASH.name || !line.is_empty());
+            lines.collect::<Vec<_>>().join("\n")
         };
         let body = match &jobs[..] {
             [] => return None,
             [job] => format!("Background job {} has completed.\n{}", job.id, told(job)),
-            _ => jobs.iter().fold(
-                format!("{} background jobs have completed.\n", jobs.len()),
-                |body, job| {
-                    let (id, label) = (&job.id, &job.label);
-                    format!("{body}\n── Job {id} ({label}) ──\n{}", told(job))
-                },
-            ),
+            _ => {
+                let part =
+                    |job: &Job| format!("\n── Job {} ({}) ──\n{}", job.id, job.label, told(job));
+                let parts: String = jobs.iter().map(part).collect();
+                format!("{} background jobs have completed.\n{parts}", jobs.len())
+            }
         };
         let describe = |job: &Job| {
             object! {"jobId": &job.id, "type": job.kind, "label": &job.label, "durationMs": job.duration_ms(&world.clock)}
@@ -128,19 +124,14 @@ pub(super) fn start(
         ended_ms: None,
         result: None,
     };
-    agent
-        .jobs
-        .running
-        .send_modify(|jobs| jobs.push(job.clone()));
+    let running = agent.jobs.running.clone();
+    running.send_modify(|jobs| jobs.push(job.clone()));
     let agent = Rc::clone(agent);
     tokio::task::spawn_local(async move {
         job.result = Some(work.await);
         job.ended_ms = Some(agent.world.clock.peek_ms());
         agent.jobs.results.borrow_mut().push(job.clone());
-        agent
-            .jobs
-            .running
-            .send_modify(|jobs| jobs.retain(|other| other.id != job.id));
+        running.send_modify(|jobs| jobs.retain(|other| other.id != job.id));
         // A subagent is woken by its assignment, which must see the outcome.
         if agent.id.is_none() {
             agent.resume().await;

@@ -88,20 +88,14 @@ impl Models {
 
     /// Turns to the next model in the chain, if there is one. `wait_ms` is what the provider asked for.
     pub(super) fn fall_back(&self, failed: &Assistant, wait_ms: u64) -> bool {
-        let (scenario, from) = (&self.out.world.scenario, self.current());
-        let primary = self
-            .fallback
-            .borrow()
-            .as_ref()
-            .map(|it| Rc::clone(&it.primary));
-        let primary = primary.unwrap_or_else(|| Rc::clone(&from));
+        let (world, from) = (&self.out.world, self.current());
+        let primary = match &*self.fallback.borrow() {
+            Some(fallback) => Rc::clone(&fallback.primary),
+            None => Rc::clone(&from),
+        };
         let mut chain = vec![Model::clone(&primary)];
-        for model in scenario
-            .settings
-            .fallback
-            .iter()
-            .map(|name| scenario.model(name.as_str()))
-        {
+        for name in &world.scenario.settings.fallback {
+            let model = world.scenario.model(name.as_str());
             if !chain.contains(&model) {
                 chain.push(model);
             }
@@ -111,12 +105,7 @@ impl Models {
         };
         let until_ms = match self.fallback.take() {
             Some(earlier) => earlier.until_ms,
-            None => self
-                .out
-                .world
-                .clock
-                .now_ms()
-                .saturating_add(cooldown_ms(failed, wait_ms)),
+            None => cooldown_ms(failed, wait_ms).saturating_add(world.clock.now_ms()),
         };
         self.fallback.replace(Some(Fallback {
             primary,
@@ -131,17 +120,12 @@ impl Models {
             from: &names[0],
             to: &names[1],
             role: &role(self.child.as_deref()),
-            reason: self
-                .out
-                .world
-                .release
-                .has(FALLBACK_REASON)
-                .then_some(&reason),
+            reason: world.release.has(FALLBACK_REASON).then_some(&reason),
         });
         true
     }
 
-    /// Says, once, that a model of the chain has answered.
+    /// Emits `retry_fallback_succeeded`, once for each model of the chain that answers.
     pub(super) fn report_fallback(&self) {
         let served = |fallback: &mut Fallback| std::mem::replace(&mut fallback.served, true);
         let was_reported = self.fallback.borrow_mut().as_mut().is_none_or(served);
@@ -151,7 +135,7 @@ impl Models {
         }
     }
 
-    /// Its model, with the thinking level if it has one.
+    /// The present model, with the thinking level if there is one.
     fn selector(&self) -> String {
         if self.child.is_none() && self.out.world.has_thinking_level.get() {
             format!("{}:off", self.current())

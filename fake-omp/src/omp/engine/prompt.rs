@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
+use std::rc::Rc;
 
 use super::Agent;
 use super::tools::{EVAL, TASK};
@@ -23,7 +24,7 @@ const KEYWORDS: [(&str, &str, &[&str]); 3] = [
 pub(super) fn keyword_notices(agent: &Agent, prompt: &str) -> Vec<Message> {
     let notice = |(keyword, custom_type, tools): (&str, _, &[&str])| {
         (says(prompt, keyword) && tools.iter().all(|tool| agent.has_tool(tool))).then(|| {
-            Message::Custom(std::rc::Rc::new(Custom {
+            Message::Custom(Rc::new(Custom {
                 custom_type,
                 content: format!("<system-notice>\nThe prompt says {keyword}.\n</system-notice>"),
                 display: false,
@@ -91,13 +92,9 @@ pub(super) fn mentions(world: &World, prompt: &str, cwd: &Path, can_edit: bool) 
             let path = cwd.join(name);
             let meta = path.metadata().ok()?;
             let (content, lines) = if meta.is_dir() {
-                let names = fs::read_dir(&path)
-                    .ok()?
-                    .flatten()
-                    .map(|entry| entry.file_name());
-                let mut names: Vec<_> = names
-                    .map(|name| name.to_string_lossy().into_owned())
-                    .collect();
+                let entries = fs::read_dir(&path).ok()?.flatten();
+                let names = entries.map(|entry| entry.file_name().display().to_string());
+                let mut names: Vec<_> = names.collect();
                 names.sort();
                 (names.join("\n"), names.len())
             } else if meta.len() > MAX_READ_BYTES {
@@ -136,10 +133,8 @@ fn mentioned(prompt: &str) -> impl Iterator<Item = &str> {
         let quoted = |quote: char| Some(rest.strip_prefix(quote)?.split_once(quote)?.0.trim());
         let name = quoted('"').or_else(|| quoted('\'')).or_else(|| {
             let word = rest.split(|c: char| c.is_whitespace() || c == '@').next()?;
-            Some(
-                word.trim_start_matches(|c| OPENING.contains(c))
-                    .trim_end_matches(|c| CLOSING.contains(c)),
-            )
+            let word = word.trim_start_matches(|c| OPENING.contains(c));
+            Some(word.trim_end_matches(|c| CLOSING.contains(c)))
         });
         name.filter(|name| !name.is_empty())
     })
@@ -152,10 +147,8 @@ pub(super) fn expand_command(prompt: &str, cwd: &Path) -> Option<String> {
     let template = read(&cwd.join(format!(".omp/commands/{name}.md")))?;
     let words: Vec<&str> = words.collect();
     let all = words.join(" ");
-    let text = template
-        .trim()
-        .replace("$ARGUMENTS", &all)
-        .replace("$@", &all);
+    let text = template.trim().replace("$ARGUMENTS", &all);
+    let text = text.replace("$@", &all);
     Some((1..=9).fold(text, |text, n| {
         text.replace(&format!("${n}"), words.get(n - 1).unwrap_or(&""))
     }))

@@ -69,8 +69,8 @@ impl Recovery {
         self.empty_stops = 0;
         if is_whole && !last.delivers() && agent.world.release.has(RETRIES_THINKING_ONLY) {
             nudge(agent, "You said you would continue, and stopped.");
-            // omp cannot go straight on from an attempt that it has itself begun. It says that it
-            // will, and never does, in any mode.
+            // After an attempt that omp began by itself, its `agent_end` promises another attempt,
+            // which never comes.
             if agent.activity.is_continuation.get() {
                 return Next::End(Ending::Unsettled);
             }
@@ -110,10 +110,8 @@ impl Recovery {
 
     fn after_nothing(&mut self, agent: &Agent, answer: &Answer) -> Next {
         let entry_id = answer.entry_id.borrow().clone().unwrap_or_default();
-        agent
-            .session
-            .borrow_mut()
-            .discard_answer(&agent.world, &entry_id);
+        let (world, session) = (&agent.world, &agent.session);
+        session.borrow_mut().discard_answer(world, &entry_id);
         if self.empty_stops < ASKS_AGAIN {
             self.empty_stops += 1;
             nudge(agent, "Stopped without actionable output.");
@@ -132,11 +130,9 @@ impl Recovery {
     /// None if the answer stands, as if the model had stopped by itself.
     async fn after_length(&mut self, agent: &Agent, last: &Assistant) -> Option<Next> {
         let (world, model) = (&agent.world, agent.models.current());
-        let compacted = agent
-            .compactor
-            .after_length(&model, last.usage, last.delivers())
-            .await;
-        if compacted.is_some() || last.delivers() || !world.toggles.get().compaction {
+        let (compactor, delivers) = (&agent.compactor, last.delivers());
+        let compacted = compactor.after_length(&model, last.usage, delivers).await;
+        if compacted.is_some() || delivers || !world.toggles.get().compaction {
             return compacted;
         }
         agent.session.borrow_mut().step_back_from_answer();
@@ -178,11 +174,8 @@ async fn remind(agent: &Agent, last: &Assistant) -> bool {
     }
     let open = agent.todos.borrow().open_tasks();
     let is_waiting = || agent.has_jobs() || asks_the_user(last);
-    let Some(attempt) = agent
-        .reminders
-        .borrow_mut()
-        .next(!open.is_empty(), is_waiting)
-    else {
+    let reminders = &agent.reminders;
+    let Some(attempt) = reminders.borrow_mut().next(!open.is_empty(), is_waiting) else {
         return false;
     };
     agent.world.refuse_settings(&["todo."]).await;
@@ -216,9 +209,8 @@ async fn after_failure(agent: &Agent, answer: &Answer, remedy: Remedy) -> Next {
     if remedy != Remedy::Compact {
         supersede_reads(agent);
     }
-    agent
-        .retries
-        .failed(last.error_message().unwrap_or_default(), None);
+    let error = last.error_message().unwrap_or_default();
+    agent.retries.failed(error, None);
     next
 }
 

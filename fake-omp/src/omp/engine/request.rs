@@ -24,7 +24,7 @@ pub(super) use script::Script;
 /// A finished assistant message.
 pub(super) struct Answer {
     pub(super) message: Rc<Assistant>,
-    /// None as long as it is not in the transcript.
+    /// None until the message is in the transcript.
     pub(super) entry_id: RefCell<Option<String>>,
     /// What the scenario says of each of its calls.
     pub(super) tools: Vec<Tool>,
@@ -48,15 +48,11 @@ pub(super) async fn ask(agent: &Agent) -> Answer {
         used = Some(mark);
         stream(agent, reply, &mut draft).await
     });
-    let failure = outcome.await.map_or_else(
-        |why| {
-            Some(Failure::interrupted(
-                why,
-                agent.activity.is_continuation.get(),
-            ))
-        },
-        Result::err,
-    );
+    let is_continuation = agent.activity.is_continuation.get();
+    let failure = match outcome.await {
+        Ok(streamed) => streamed.err(),
+        Err(why) => Some(Failure::interrupted(why, is_continuation)),
+    };
     let remedy = failure.as_ref().map(|failure| failure.remedy);
     let (message, tools) = draft.finish(failure);
     if agent.id.is_some() {
@@ -105,7 +101,7 @@ fn keep(agent: &Agent, mut answer: Assistant, used: Option<ReplyUsed>) -> Option
     Some(session.add(&agent.world, &Message::Assistant(answer.into())))
 }
 
-/// Adds what omp puts on the copy in `message_end` and the transcript alone.
+/// Adds the fields that only `message_end` and the transcript have.
 fn as_ended(agent: &Agent, mut message: Assistant) -> Assistant {
     if message.stop_reason == StopReason::Aborted
         && let Some(error) = &mut message.error
@@ -179,9 +175,6 @@ async fn stream(agent: &Agent, reply: &Reply, draft: &mut Draft<'_>) -> Result<(
 
 async fn wait_at(agent: &Agent, gate: Option<&str>) -> Result<(), Failure> {
     let Some(name) = gate else { return Ok(()) };
-    agent
-        .world
-        .pass_gate(name)
-        .await
-        .map_err(Failure::complaint)
+    let passed = agent.world.pass_gate(name).await;
+    passed.map_err(Failure::complaint)
 }

@@ -90,14 +90,13 @@ impl Retries {
         if is_seen && answer.remedy != Some(Remedy::Resume) {
             return false;
         }
-        world
-            .refuse_settings(&["retry.fallback", "retry.modelFallback"])
-            .await;
+        let keys = ["retry.fallback", "retry.modelFallback"];
+        world.refuse_settings(&keys).await;
         let attempt = self.attempt.get() + 1;
         let is_spent = attempt > self.max_attempts();
         let may_switch = !(failed.discarded || is_spent && failed.is_refusal());
         if may_switch && models.fall_back(failed, wait_ms.unwrap_or(0)) {
-            // A new model gets the spent retries all again.
+            // After spent retries, the count begins again on the new model.
             self.begin_retry(answer, if is_spent { 1 } else { attempt }, None);
             return true;
         }
@@ -130,15 +129,10 @@ impl Retries {
     }
 
     fn delay_ms(&self, attempt: u32, asked_ms: u64) -> f64 {
-        let backoff = self
-            .out
-            .world
-            .scenario
-            .settings
-            .retry_delay_ms
-            .unwrap_or(RETRY_DELAY_MS)
-            .saturating_mul(2u64.saturating_pow(attempt - 1))
-            .min(MAX_BACKOFF_MS);
+        let base_ms = self.out.world.scenario.settings.retry_delay_ms;
+        let factor = 2u64.saturating_pow(attempt - 1);
+        let backoff = base_ms.unwrap_or(RETRY_DELAY_MS).saturating_mul(factor);
+        let backoff = backoff.min(MAX_BACKOFF_MS);
         // omp's jitter makes its own delay a fraction.
         if asked_ms > backoff {
             asked_ms as f64
@@ -175,14 +169,12 @@ impl Retries {
         }));
     }
 
-    /// The retries are spent.
+    /// Reports that the retries are spent.
     fn give_up(&self, attempts: u32, error: &str, answer: &Answer) {
         let noun = if attempts == 1 { "retry" } else { "retries" };
         let text = format!("Retry budget exhausted after {attempts} {noun}: {error}");
-        self.out
-            .session
-            .borrow_mut()
-            .amend_answer(|last| last.set("errorMessage", &text));
+        let reword = |last: &mut Object| last.set("errorMessage", &text);
+        self.out.session.borrow_mut().amend_answer(reword);
         self.save_failure(answer);
         let errors = self.mark_retried(self.take().1, None);
         self.report_failure(attempts, error, Some(&errors));
@@ -224,13 +216,9 @@ impl Retries {
             };
             let mark = |saved: &mut Object| saved.set("retryRecovery", recovery.clone());
             self.out.session.borrow_mut().amend(&retried.entry_id, mark);
-            let key = format!(
-                "assistant:{}:{}:{}:{}:error",
-                failed.timestamp,
-                failed.model.provider,
-                failed.model.id,
-                failed.response_id.as_deref().unwrap_or_default()
-            );
+            let (time, provider, id) = (failed.timestamp, &failed.model.provider, &failed.model.id);
+            let response = failed.response_id.as_deref().unwrap_or_default();
+            let key = format!("assistant:{time}:{provider}:{id}:{response}:error");
             object! {"entryId": retried.entry_id, "persistenceKey": key, "note": note, "retryRecovery": recovery}
         };
         let errors: Vec<_> = retried.into_iter().map(describe).collect();

@@ -2,9 +2,10 @@
 //! one, omp drops the reply and asks again. Each rule does that once in a session.
 
 use std::cell::{Cell, RefCell};
-use std::fs;
+
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::slice::from_ref;
 
 use regex::Regex;
 use yaml_rust2::Yaml;
@@ -13,10 +14,11 @@ use super::Outlet;
 use super::failure::Failure;
 use crate::omp::config::parse_yaml;
 use crate::omp::event::Event;
+use crate::omp::folder;
 use crate::omp::message::{Assistant, Block};
 use crate::omp::session::Record;
 use crate::shared::files;
-use crate::shared::json::{Object, object};
+use crate::shared::json::{self, Object, object};
 use crate::shared::words::listed;
 
 /// The keys of a rule that the fake plays. Any other may change when or how it applies.
@@ -47,10 +49,7 @@ impl Rule {
         let (front, body) = text.trim_start().strip_prefix("---")?.split_once("\n---")?;
         let front = parse_yaml(front).ok()?;
         let conditions = strings(&front["condition"]);
-        let patterns = conditions
-            .iter()
-            .map(|condition| Regex::new(condition).ok())
-            .collect();
+        let patterns = conditions.iter().map(|it| Regex::new(it).ok()).collect();
         (!conditions.is_empty()).then_some(Self {
             path,
             front,
@@ -60,11 +59,8 @@ impl Rule {
     }
 
     fn name(&self) -> String {
-        self.path
-            .file_stem()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into()
+        let stem = self.path.file_stem().unwrap_or_default();
+        stem.to_string_lossy().into()
     }
 
     fn matches(&self, block: &Block) -> bool {
@@ -75,7 +71,7 @@ impl Rule {
             Block::Thinking { thinking, .. } => (watches("thinking"), thinking.clone()),
             Block::ToolCall(call) => (
                 scope.is_empty() || watches("tool"),
-                crate::shared::json::to_string(&call.arguments),
+                json::to_string(&call.arguments),
             ),
         };
         let any = |patterns: &Vec<Regex>| patterns.iter().any(|pattern| pattern.is_match(&content));
@@ -106,28 +102,19 @@ impl Rule {
 
 /// A string, or a list of them.
 fn strings(value: &Yaml) -> Vec<String> {
-    let items = value
-        .as_vec()
-        .map_or(std::slice::from_ref(value), Vec::as_slice);
-    items
-        .iter()
-        .filter_map(Yaml::as_str)
-        .map(String::from)
-        .collect()
+    let items = value.as_vec().map_or(from_ref(value), Vec::as_slice);
+    let texts = items.iter().filter_map(Yaml::as_str);
+    texts.map(String::from).collect()
 }
 
 impl Rules {
     pub(super) fn read(out: &Rc<Outlet>) -> Self {
-        let mut paths = Vec::new();
-        if !out.world.args.no_rules
-            && let Ok(found) = fs::read_dir(out.session.borrow().cwd.join(".omp/rules"))
-        {
-            paths.extend(found.flatten().map(|entry| entry.path()));
-        }
-        paths.sort();
+        let folder = out.session.borrow().cwd.join(".omp/rules");
+        let paths = (!out.world.args.no_rules).then(|| folder::list(&folder));
+        let rules = paths.into_iter().flatten().filter_map(Rule::read);
         Self {
             out: Rc::clone(out),
-            waiting: RefCell::new(paths.into_iter().filter_map(Rule::read).collect()),
+            waiting: RefCell::new(rules.collect()),
             triggered: Cell::new(None),
         }
     }
@@ -138,11 +125,8 @@ impl Rules {
             return Ok(());
         };
         let world = &self.out.world;
-        let mut matched: Vec<_> = self
-            .waiting
-            .borrow_mut()
-            .extract_if(.., |rule| rule.matches(block))
-            .collect();
+        let matches = |rule: &mut Rule| rule.matches(block);
+        let mut matched: Vec<_> = self.waiting.borrow_mut().extract_if(.., matches).collect();
         let Some(rule) = matched.pop() else {
             return Ok(());
         };

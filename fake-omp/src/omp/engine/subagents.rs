@@ -25,7 +25,7 @@ use crate::omp::event::Event;
 use crate::omp::session::{Session, TranscriptEntry};
 use crate::omp::world::{Thrown, World};
 
-/// Whoever wants to hear of the work of subagents.
+/// Follows the assignments of subagents, as an RPC client does.
 pub(crate) trait Watcher {
     fn started(&self, assignment: &Assignment);
     fn event(&self, assignment: &Assignment, event: Event<'_>);
@@ -71,7 +71,7 @@ impl Subagents {
                 disk::plant(world, &session, transcript)?;
             }
         }
-        subagents.seat(session, frontend, true);
+        subagents.start_main(session, frontend, true);
         Ok(subagents)
     }
 
@@ -85,17 +85,17 @@ impl Subagents {
 
     /// Gives the main agent another session. Its old one must have been shut down.
     pub(crate) fn enter(self: &Rc<Self>, session: Session) {
-        self.seat(session, Rc::clone(&self.main().out.frontend), true);
+        self.start_main(session, Rc::clone(&self.main().out.frontend), true);
     }
 
     /// The same for a branch, after which omp 18.2.3 leaves the old file in the registry.
     pub(crate) fn enter_branch(self: &Rc<Self>, session: Session) {
-        self.seat(session, Rc::clone(&self.main().out.frontend), false);
+        self.start_main(session, Rc::clone(&self.main().out.frontend), false);
     }
 
-    fn seat(self: &Rc<Self>, session: Session, frontend: Rc<dyn Frontend>, retarget: bool) {
+    fn start_main(self: &Rc<Self>, session: Session, frontend: Rc<dyn Frontend>, retarget: bool) {
         let id = session.id.clone();
-        let file = session.file().map(|file| file.to_string_lossy().into());
+        let file = session.file_text();
         let main = Agent::new(self, session, None, frontend);
         if let Some(earlier) = self.main.replace(Some(Rc::clone(&main))) {
             main.compactor.count_on_from(&earlier.compactor);
@@ -148,12 +148,8 @@ impl Subagents {
 
     /// Notes in each open transcript that omp is ending: in order, or else for this signal.
     pub(crate) fn close_sessions(&self, signal: Option<&str>) {
-        for agent in self
-            .registry
-            .rows()
-            .iter()
-            .filter_map(|row| self.live(&row.id))
-        {
+        let rows = self.registry.rows();
+        for agent in rows.iter().filter_map(|row| self.live(&row.id)) {
             agent.session.borrow_mut().close(&self.world, signal);
         }
     }

@@ -59,7 +59,7 @@ pub(crate) struct Outcome {
     failed: bool,
     /// The tool ran, and its own result says that it failed.
     reports_failure: bool,
-    /// It tells the model nothing.
+    /// The result tells the model nothing.
     useless: bool,
     /// An update that omp sends after the result.
     late_update: Option<&'static str>,
@@ -158,9 +158,8 @@ pub(super) async fn call_tools(agent: &Rc<Agent>, answer: &Answer) -> Vec<Messag
         |tool: &Tool| !ToolSpec::of(&tool.name).runs_alone || !agent.has_tool(&tool.name);
     let calls: Vec<_> = answer.message.calls().zip(&answer.tools).collect();
     let mut results = Vec::new();
-    let batches: Vec<_> = calls
-        .chunk_by(|(_, a), (_, b)| overlaps(a) && overlaps(b))
-        .collect();
+    let batches = calls.chunk_by(|(_, a), (_, b)| overlaps(a) && overlaps(b));
+    let batches: Vec<_> = batches.collect();
     let is_early = agent.world.release.has(EARLY_START_ENTRIES);
     // `retry_fallback_succeeded` precedes the start of a call that runs alone, and follows any other.
     if answer.tools.first().is_some_and(|first| !overlaps(first)) {
@@ -169,10 +168,8 @@ pub(super) async fn call_tools(agent: &Rc<Agent>, answer: &Answer) -> Vec<Messag
     for (place, batch) in batches.iter().enumerate() {
         let unfinished = &Cell::new(batch.len());
         let following = batches.get(place + 1).copied().unwrap_or_default();
-        let batch: Vec<_> = batch
-            .iter()
-            .map(|&(block, tool)| (Call::validated(agent, block), block, tool))
-            .collect();
+        let validate = |&(block, tool)| (Call::validated(agent, block), block, tool);
+        let batch: Vec<_> = batch.iter().map(validate).collect();
         let running = batch.iter().map(|(call, block, tool)| {
             // A request to the client goes out before `tool_execution_start`.
             let admission = access::admit(agent, call, tool);
@@ -196,7 +193,7 @@ pub(super) async fn call_tools(agent: &Rc<Agent>, answer: &Answer) -> Vec<Messag
                 report(agent, call, outcome.expect("it has been awaited"))
             }
         });
-        let running = FuturesUnordered::from_iter(running);
+        let running: FuturesUnordered<_> = running.collect();
         agent.models.report_fallback();
         results.extend(running.collect::<Vec<_>>().await);
     }
@@ -244,9 +241,8 @@ pub(super) fn record_start(agent: &Agent, call: &ToolCall) {
         "intent": &call.intent,
     };
     if !agent.out.is_muted() {
-        agent
-            .out
-            .append(&Record::Custom("tool_execution_start", data));
+        let note = Record::Custom("tool_execution_start", data);
+        agent.out.append(&note);
     }
 }
 

@@ -34,28 +34,20 @@ impl Extension {
                     return Ok(Outcome::Moved);
                 }
             }
-            if hooks_of(&op)
-                .iter()
-                .any(|&hook| self.hook(hook) != State::Ok)
-            {
-                return Ok(Outcome::Unavailable {
-                    probe: self.probe(),
-                });
+            let registry = &self.subagents.registry;
+            if hooks_of(&op).iter().any(|&it| self.hook(it) != State::Ok) {
+                let probe = self.probe();
+                return Ok(Outcome::Unavailable { probe });
             }
             if let Some((target, fits)) = target_of(&op)
-                && !self
-                    .subagents
-                    .registry
-                    .row_of(target)
-                    .is_some_and(|row| fits(&row))
+                && !registry.row_of(target).is_some_and(|row| fits(&row))
             {
                 return Ok(Outcome::Moved);
             }
             self.act(op).await
         };
-        checked
-            .await
-            .unwrap_or_else(|message| Outcome::Failed { message })
+        let failed = |message| Outcome::Failed { message };
+        checked.await.unwrap_or_else(failed)
     }
 
     async fn act(self: &Rc<Self>, op: Op) -> Result<Outcome, Thrown> {
@@ -70,9 +62,8 @@ impl Extension {
                 }
             }
             Op::Steer { target, text } => {
-                self.subagents
-                    .revive(&target)?
-                    .queue(&text, Vec::new(), Queue::Steering);
+                let child = self.subagents.revive(&target)?;
+                child.queue(&text, Vec::new(), Queue::Steering);
                 Outcome::Done
             }
             Op::FollowUp { target, text } => {
@@ -167,7 +158,7 @@ impl Extension {
         let aborted = last.stop_reason == Some(StopReason::Aborted);
         Ok(Outcome::Turned {
             output: last.text(),
-            exit_code: Some((aborted || last.stop_reason == Some(StopReason::Error)).into()),
+            exit_code: Some(last.stop_reason.is_some_and(StopReason::is_failure).into()),
             aborted,
         })
     }
@@ -210,9 +201,8 @@ impl Extension {
         let Some(mut row) = self.subagents.registry.row_of(target) else {
             return;
         };
-        row.history_agent = row
-            .history_agent
-            .or(self.subagents.registry.announced_agent(&row.id));
+        let announced = self.subagents.registry.announced_agent(&row.id);
+        row.history_agent = row.history_agent.or(announced);
         if let Some(file) = &row.session_file
             && let Err(error) = fs::remove_file(format!("{file}.tombstone"))
         {

@@ -1,4 +1,4 @@
-//! The extension's care of the sidecar: starting it, restarting it, and passing on its warnings.
+//! Starts and restarts the sidecar as the extension does, and passes on its warnings.
 
 use std::cell::{Cell, RefCell};
 use std::path::Path;
@@ -59,10 +59,10 @@ impl Link {
 
 /// The sidecar's argv, if `-e` names the bridge's package, a file in it, or its `src/index.ts`.
 fn sidecar_of(extension: &Path) -> Option<Vec<String>> {
-    let depth = match extension.metadata().ok()?.is_dir() {
-        true => 0,
-        false if extension.ends_with("src/index.ts") => 2,
-        false => 1,
+    let depth = if extension.metadata().ok()?.is_dir() {
+        0
+    } else {
+        1 + usize::from(extension.ends_with("src/index.ts"))
     };
     let folder = extension.ancestors().nth(depth)?;
     let package: Value =
@@ -127,9 +127,8 @@ impl Extension {
 
     /// Waits while the sidecar starts, and tells whether it listens.
     pub(crate) async fn started(&self) -> bool {
-        self.link
-            .until(|phase| matches!(phase, Phase::Off | Phase::Listening))
-            .await;
+        let is_decided = |phase| matches!(phase, Phase::Off | Phase::Listening);
+        self.link.until(is_decided).await;
         self.phase() == Phase::Listening
     }
 
@@ -160,10 +159,8 @@ impl Extension {
             let problem = match self.run_sidecar(argv, &init).await {
                 _ if self.phase() == Phase::Ending => break,
                 Ok(status) if restarts < RESTARTS => {
-                    format!(
-                        "the sidecar ended ({status}); restart {} of {RESTARTS}",
-                        restarts + 1
-                    )
+                    let next = restarts + 1;
+                    format!("the sidecar ended ({status}); restart {next} of {RESTARTS}")
                 }
                 Ok(status) => format!(
                     "the sidecar ended ({status}) after {RESTARTS} restarts; omp carries on without the bridge"
@@ -251,10 +248,8 @@ impl Extension {
                 start(async move {
                     let outcome = extension.call(&session_id, op).await;
                     // The sidecar that asked may have died, and its successor numbers calls afresh.
-                    send(
-                        replies.upgrade().as_ref(),
-                        &FromHost::Reply { call, outcome },
-                    );
+                    let reply = FromHost::Reply { call, outcome };
+                    send(replies.upgrade().as_ref(), &reply);
                 });
             }
         }

@@ -12,7 +12,7 @@ use crate::omp::engine::subagents::Subagents;
 use crate::omp::engine::{Agent, Frontend, Interruption, Printing};
 use crate::omp::event::Event;
 use crate::omp::session::{SavedMessage, Session};
-use crate::omp::wire::{Transport, Writer};
+use crate::omp::wire::{Dialect, Writer, one_line};
 use crate::omp::world::World;
 use crate::shared::exit::{Exit, say};
 use crate::shared::journal::Journal;
@@ -24,30 +24,6 @@ use crate::shared::scenario::StdinFault;
 /// All that omp prints when it opens its session picker with no terminal, and closes it again.
 const PICKER: &str = "\x1b[?2026l\x1b[?7h\x1b[?1l\x1b>\x1b[?2004l\x1b[?2031l\x1b[?2048l\x1b[?5522l\
                       \x1b[<u\x1b[>4;0m\x1b[?1006l\x1b[?1003l\x1b[?1000l\x1b[0 q\x1b[?25h";
-
-/// A line for each event in JSON mode, and nothing in text mode.
-struct Lines {
-    json: bool,
-}
-
-impl Transport for Lines {
-    fn name(&self) -> &'static str {
-        "print mode"
-    }
-
-    fn foreign_frames(&self) -> &'static str {
-        crate::omp::wire::NOT_IN_PRINT
-    }
-
-    fn is_interactive(&self) -> bool {
-        false
-    }
-
-    fn lines(&self, mut frame: Vec<u8>) -> Vec<u8> {
-        frame.push(b'\n');
-        if self.json { frame } else { Vec::new() }
-    }
-}
 
 struct Printer {
     writer: Writer,
@@ -74,8 +50,10 @@ impl Frontend for Printer {
 pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
     let signals = Signals::watch(world.release.has(REPORTS_SIGNALS))?;
     let json = world.args.mode == Mode::Json;
+    // Text mode prints no frames.
+    let encoder = if json { one_line } else { |_| Vec::new() };
     let printer = Rc::new(Printer {
-        writer: Writer::new(&world.fault, Rc::new(Lines { json }))?,
+        writer: Writer::new(&world.fault, Dialect::Print, Box::new(encoder))?,
         full_updates: world.fault.full_updates,
         state: Cell::new(Printing {
             streams_text: json,
@@ -197,10 +175,8 @@ fn print_answer(world: &World, writer: &Writer, last: &SavedMessage) {
         return say(error);
     }
     for block in last.blocks() {
-        let thought = block
-            .thinking
-            .as_deref()
-            .filter(|thought| world.args.print_thoughts && !thought.trim().is_empty());
+        let thought = block.thinking.as_deref();
+        let thought = thought.filter(|it| world.args.print_thoughts && !it.trim().is_empty());
         if let Some(text) = block.text.as_deref().or(thought) {
             writer.line(format!("{}\n", plain(text)).into_bytes());
         }

@@ -34,12 +34,8 @@ impl Signals {
 
     /// Waits until a signal has come, and gives the exit code that it calls for.
     pub(super) async fn received(&self) -> u8 {
-        let code = self
-            .0
-            .clone()
-            .wait_for(Option::is_some)
-            .await
-            .map(|code| *code);
+        let mut signals = self.0.clone();
+        let code = signals.wait_for(Option::is_some).await.map(|code| *code);
         match code {
             Ok(Some(code)) => code,
             Ok(None) | Err(_) => future::pending().await,
@@ -61,10 +57,8 @@ pub(super) fn leave_processes(world: &World) -> Result<(), Exit> {
     let start = |holds_pipes: bool| {
         let mut command = os::sleeper(LEFTOVER_SECONDS, holds_pipes);
         fs::create_dir_all(&world.home)?;
-        append_line(
-            &world.home.join("leftovers"),
-            &command.spawn()?.id().to_string(),
-        )
+        let pid = command.spawn()?.id();
+        append_line(&world.home.join("leftovers"), &pid.to_string())
     };
     [(world.fault.orphans, false), (world.fault.hold_pipes, true)]
         .into_iter()

@@ -69,9 +69,7 @@ fn plugins(world: &World, probe: &Probe) -> String {
     } else if plugins.is_empty() {
         "No plugins installed\n\nInstall plugins with: omp plugin install <package>\n".into()
     } else {
-        format!(
-            "npm Plugins:\n\n{}",
-            plugins.iter().map(line).collect::<String>()
-        )
+        let lines: String = plugins.iter().map(line).collect();
+        format!("npm Plugins:\n\n{lines}")
     }
 }

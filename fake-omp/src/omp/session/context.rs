@@ -22,7 +22,7 @@ impl Session {
         Some(self.context[self.answer_place()?].message())
     }
 
-    /// Adds a message to both, and returns the id of its entry.
+    /// Adds a message to the transcript and the context, and returns the id of its entry.
     pub(crate) fn add(&mut self, world: &World, message: &Message) -> String {
         let id = self.append(world, &Record::Message(message));
         self.context.push(match message.role() {
@@ -46,7 +46,7 @@ impl Session {
         let id = self.push(world, Some(Role::Assistant), |stamp| {
             message_line(stamp, &message)
         });
-        // One that is followed by results comes a second time.
+        // An answer that results follow stays where it is, and so comes twice.
         if place + 1 == self.context.len() {
             self.context.pop();
         }
@@ -87,15 +87,13 @@ impl Session {
         }
     }
 
-    /// Takes an empty answer out of both, and leaves a note of that in its place.
+    /// Takes an empty answer out of the transcript and the context, and notes that in its place.
     pub(crate) fn discard_answer(&mut self, world: &World, id: &str) {
         self.step_back_from_answer();
         self.forget_answer();
         self.entries.pop_if(|last| last.id() == id);
-        self.written.entries = self
-            .written
-            .entries
-            .map(|count| count.min(self.entries.len()));
+        let saved = self.written.entries;
+        self.written.entries = saved.map(|count| count.min(self.entries.len()));
         let details = object! {"kind": "discarded-entry-branch", "discardedEntryId": id};
         let from = self.leaf.as_deref().unwrap_or("root");
         let fields = object! {"fromId": from, "summary": "", "details": details};
@@ -103,7 +101,7 @@ impl Session {
         self.rewrite();
     }
 
-    /// The entries that lead to the one with this id, and it.
+    /// The branch that ends with the entry of this id.
     pub(super) fn path_to(&self, id: Option<&str>) -> Vec<&TranscriptEntry> {
         let mut unvisited: HashMap<_, _> = self.entries.iter().map(|it| (it.id(), it)).collect();
         let (mut path, mut next) = (Vec::new(), id.map(String::from));

@@ -51,8 +51,12 @@ impl TranscriptEntry {
         }
     }
 
-    /// None unless the line is a whole JSON object.
-    pub(super) fn read(line: &[u8]) -> Option<Self> {
+    /// The entries of a file, less any line that is not a whole JSON object.
+    pub(super) fn read_all(bytes: &[u8]) -> impl Iterator<Item = Self> {
+        bytes.split(|&byte| byte == b'\n').filter_map(Self::read)
+    }
+
+    fn read(line: &[u8]) -> Option<Self> {
         let line = ompkit_protocol::json::mend(line);
         let line = line.trim_start_matches('\u{feff}').trim();
         let fields: json::Object = serde_json::from_str(line).ok()?;
@@ -62,11 +66,8 @@ impl TranscriptEntry {
         } else {
             (!fields["message"].is_undefined()).then(|| role().unwrap_or(Role::Other))
         };
-        Some(Self::new(
-            fields["id"].as_str().unwrap_or_default(),
-            role,
-            line,
-        ))
+        let id = fields["id"].as_str().unwrap_or_default();
+        Some(Self::new(id, role, line))
     }
 
     /// Changes its message.
@@ -105,11 +106,8 @@ impl TranscriptEntry {
 
     /// Whether it holds a reply that neither failed nor was aborted.
     pub(crate) fn is_good_answer(&self) -> bool {
-        self.role == Some(Role::Assistant)
-            && !self
-                .message()
-                .stop_reason
-                .is_some_and(StopReason::is_failure)
+        let stop_reason = || self.message().stop_reason;
+        self.role == Some(Role::Assistant) && !stop_reason().is_some_and(StopReason::is_failure)
     }
 
     pub(crate) fn time_ms(&self) -> Option<u64> {
@@ -132,10 +130,8 @@ impl TranscriptEntry {
 
     /// The message that a `custom_message` entry stands for.
     fn notice(&self) -> Option<Object> {
-        let mut fields: Object = self
-            .parse()
-            .ok()
-            .filter(|_| self.role == Some(Role::Custom))?;
+        self.role.filter(|&role| role == Role::Custom)?;
+        let mut fields: Object = self.parse().ok()?;
         fields.retain(|key, _| !matches!(key, "type" | "id" | "parentId" | "timestamp"));
         Some((object! {"role": "custom"}.and(fields)).and(object! {"timestamp": self.time_ms()}))
     }
@@ -183,14 +179,11 @@ impl SavedMessage {
 
     /// All of its text, joined.
     pub(crate) fn text(&self) -> String {
-        match &self.content {
-            Some(SavedContent::Text(text)) => text.clone(),
-            _ => self
-                .blocks()
-                .iter()
-                .filter_map(|block| block.text.as_deref())
-                .collect(),
+        if let Some(SavedContent::Text(text)) = &self.content {
+            return text.clone();
         }
+        let blocks = self.blocks().iter();
+        blocks.filter_map(|block| block.text.as_deref()).collect()
     }
 }
 
@@ -199,10 +192,7 @@ pub(crate) fn totals<'a>(entries: impl Iterator<Item = &'a TranscriptEntry>) -> 
     let (mut totals, mut sum) = (bridge::Usage::default(), Usage::default());
     for entry in entries.filter(|entry| entry.role == Some(Role::Assistant)) {
         let message = entry.message();
-        let calls = message
-            .blocks()
-            .iter()
-            .filter(|block| block.kind == "toolCall");
+        let calls = message.blocks().iter().filter(|it| it.kind == "toolCall");
         totals.requests += 1;
         totals.tool_calls += calls.count() as u64;
         sum = sum.plus(message.usage);
@@ -227,8 +217,5 @@ pub(crate) fn fitting<'a, T: DeserializeOwned + Default + Serialize>(
         *index == 0 || size < bytes
     };
     let messages = entries.map(TranscriptEntry::whole_message).enumerate();
-    messages
-        .take_while(fits)
-        .map(|(_, message)| message)
-        .collect()
+    messages.take_while(fits).map(|(_, it)| it).collect()
 }

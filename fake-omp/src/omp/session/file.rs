@@ -92,17 +92,10 @@ impl Session {
 
     fn write_whole(&mut self, path: &Path) -> io::Result<()> {
         os::create_private_folder(path.parent().unwrap_or(path))?;
-        let text = format!(
-            "{}{}\n{}",
-            self.title_line(),
-            json::to_string(&self.header),
-            lines(&self.entries)
-        );
-        match self
-            .written
-            .entries
-            .and_then(|_| dunce::canonicalize(path).ok())
-        {
+        let header = json::to_string(&self.header);
+        let text = format!("{}{header}\n{}", self.title_line(), lines(&self.entries));
+        let saved = self.written.entries;
+        match saved.and_then(|_| dunce::canonicalize(path).ok()) {
             Some(target) => file::replace(&target, text.as_bytes(), Mode::Readable)?,
             // There is nothing to lose yet, and waiting for the disk would outlast a whole turn.
             None => fs::write(path, text)?,
@@ -113,13 +106,9 @@ impl Session {
 
     fn write_rest(&mut self, path: &Path) -> io::Result<()> {
         let rest = lines(&self.entries[self.written.entries.unwrap_or(0)..]);
-        let text = if self.written.torn {
-            format!("\n{rest}")
-        } else {
-            rest
-        };
+        let line_end = if self.written.torn { "\n" } else { "" };
         let mut file = OpenOptions::new().append(true).open(path)?;
-        file.write_all(text.as_bytes())
+        file.write_all(format!("{line_end}{rest}").as_bytes())
     }
 
     fn title_line(&self) -> String {
@@ -140,10 +129,8 @@ impl Session {
 }
 
 fn lines(entries: &[TranscriptEntry]) -> String {
-    let lines = entries
-        .iter()
-        .flat_map(|entry| [as_stored(entry), "\n".into()]);
-    lines.collect()
+    let line = |entry| [as_stored(entry), "\n".into()];
+    entries.iter().flat_map(line).collect()
 }
 
 fn as_stored(entry: &TranscriptEntry) -> Cow<'_, str> {
@@ -185,10 +172,8 @@ fn shortened(value: Json) -> Json {
         }
         Json::Array(items) => items.into_iter().map(shortened).collect(),
         Json::Object(fields) if !is_signed(&fields) && fields["type"] != "image" => {
-            let fields = fields
-                .iter()
-                .map(|(key, value)| (key, shortened(value.clone())));
-            Object::from_iter(fields).into()
+            let fields = fields.iter().map(|(key, it)| (key, shortened(it.clone())));
+            Json::Object(fields.collect())
         }
         other => other,
     }

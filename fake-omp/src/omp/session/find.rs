@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::{Session, TranscriptEntry, folders};
+use crate::omp::folder::list;
 use crate::omp::message::StopReason;
 use crate::omp::world::World;
 use crate::shared::exit::{Exit, say};
@@ -13,7 +14,8 @@ use crate::shared::scenario::ResumeFault;
 use crate::shared::words::plural;
 
 impl Session {
-    /// The transcript in a folder that was written last, of those with anything in them. An error if the fake may not write there.
+    /// The transcript in a folder that was written last, of those with anything in them.
+    /// An error if the fake may not write there.
     pub(crate) fn newest_in(world: &World, folder: &Path) -> std::io::Result<Option<PathBuf>> {
         folders::refuse_omps_own(world, folder)?;
         Ok(newest_used(folder))
@@ -23,14 +25,9 @@ impl Session {
     pub(crate) fn stored(world: &World, cwd: Option<&Path>) -> Vec<PathBuf> {
         let all = match cwd {
             Some(cwd) => vec![folders::of(world, cwd)],
-            None => Vec::from_iter(every_folder(world)),
+            None => every_folder(world).collect(),
         };
-        let mut paths: Vec<_> = all
-            .iter()
-            .flat_map(|folder| transcripts(folder, ""))
-            .collect();
-        paths.sort_by_cached_key(|path| Reverse(age(path)));
-        paths
+        newest_first(all.iter().flat_map(|folder| transcripts(folder, "")))
     }
 
     /// The session that the flags and settings ask for.
@@ -66,9 +63,8 @@ fn latest_here(world: &World) -> Option<PathBuf> {
 
 /// The folder of each working directory.
 fn every_folder(world: &World) -> impl Iterator<Item = PathBuf> {
-    folders::roots(world)
-        .into_iter()
-        .flat_map(|root| children(&root))
+    let roots = folders::roots(world);
+    roots.into_iter().flat_map(|root| list(&root))
 }
 
 fn resume(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
@@ -120,42 +116,36 @@ fn open(world: &World, path: &Path) -> Result<Session, Exit> {
         .map_err(|error| Exit::omp(format!("Error: cannot resume {}: {error}", path.display())))
 }
 
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-}
-
 /// The transcripts whose id begins with `prefix`.
 fn transcripts<'a>(folder: &Path, prefix: &'a str) -> impl Iterator<Item = PathBuf> + use<'a> {
-    children(folder).filter(move |path| {
-        let name = path
-            .file_name()
-            .and_then(|name| name.to_str()?.strip_suffix(".jsonl"));
+    list(folder).into_iter().filter(move |path| {
+        let name = path.file_name().and_then(|name| name.to_str());
+        let name = name.and_then(|name| name.strip_suffix(".jsonl"));
         name.and_then(|name| name.split_once('_'))
             .is_some_and(|(_, id)| id.starts_with(prefix))
     })
 }
 
-/// The one of them that was written last.
+/// Of the transcripts whose id begins with `prefix`, the one that was written last.
 fn newest(folder: &Path, prefix: &str) -> Option<PathBuf> {
     transcripts(folder, prefix).max_by_key(|path| age(path))
 }
 
-/// The one that was written last and has a message or a title.
+/// The transcript that was written last, of those with a message or a title.
 fn newest_used(folder: &Path) -> Option<PathBuf> {
     let is_used = |path: &PathBuf| {
         let bytes = fs::read(path).unwrap_or_default();
-        let mut entries = bytes
-            .split(|&byte| byte == b'\n')
-            .filter_map(TranscriptEntry::read);
-        entries.any(|entry| entry.role().is_some() || entry.fields().kind == "title_change")
+        TranscriptEntry::read_all(&bytes)
+            .any(|it| it.role().is_some() || it.fields().kind == "title_change")
     };
-    let mut paths = Vec::from_iter(transcripts(folder, ""));
-    paths.sort_by_cached_key(|path| Reverse(age(path)));
+    let paths = newest_first(transcripts(folder, ""));
     paths.into_iter().find(is_used)
+}
+
+fn newest_first(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = paths.collect();
+    paths.sort_by_cached_key(|path| Reverse(age(path)));
+    paths
 }
 
 /// What sorts transcripts from the oldest to the newest.
@@ -167,9 +157,8 @@ fn age(path: &Path) -> (Option<SystemTime>, PathBuf) {
 fn warn_of_pending_calls(session: &Session) {
     let last = session.messages().next_back().map(TranscriptEntry::message);
     let last = last.filter(|message| message.stop_reason == Some(StopReason::ToolUse));
-    let calls: Vec<String> = last
-        .iter()
-        .flat_map(|message| message.blocks())
+    let blocks = last.iter().flat_map(|message| message.blocks());
+    let calls: Vec<String> = blocks
         .filter_map(|block| {
             let call = format!("{} {}", block.name.as_ref()?, block.id.as_ref()?);
             Some(match block.arguments["command"].as_str() {
@@ -179,11 +168,9 @@ fn warn_of_pending_calls(session: &Session) {
         })
         .collect();
     if !calls.is_empty() {
+        let (count, plural, calls) = (calls.len(), plural(calls.len()), calls.join(", "));
         say(&format!(
-            "Previous session ended while {} tool call{} remained pending: {}.",
-            calls.len(),
-            plural(calls.len()),
-            calls.join(", ")
+            "Previous session ended while {count} tool call{plural} remained pending: {calls}."
         ));
     }
 }

@@ -73,8 +73,12 @@ impl Record<'_> {
             Self::Message(notice) if notice.role() == Role::Custom => {
                 let notice = Json::of(notice);
                 let keys = ["customType", "content", "display", "details", "attribution"];
-                let fields = Object::from_iter(keys.map(|key| (key, notice[key].clone())));
-                line("custom_message", fields, stamp)
+                let fields = keys.map(|key| (key, notice[key].clone()));
+                line(
+                    "custom_message",
+                    fields.into_iter().collect::<Object>(),
+                    stamp,
+                )
             }
             Self::Message(message) => message_line(stamp, message),
             Self::Fields(kind, fields) => line(kind, stamp, fields),

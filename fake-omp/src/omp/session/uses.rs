@@ -69,20 +69,16 @@ impl Uses {
             return Ok(());
         }
         // Each begins a line, so that one which is torn takes no other with it.
-        let text: String = unsaved
-            .iter()
-            .map(|it| format!("\n{}", json::to_string(it)))
-            .collect();
-        let mut options = OpenOptions::new();
-        if self.saved.is_none() {
+        let line = |note| format!("\n{}", json::to_string(note));
+        let text: String = unsaved.iter().map(line).collect();
+        let is_new = self.saved.is_none();
+        if is_new {
             os::create_private_folder(self.file.parent().unwrap_or(&self.file))?;
         }
         // Under a seed, an earlier session had this id too.
-        options
-            .create(true)
-            .write(true)
-            .truncate(self.saved.is_none());
-        let mut file = options.append(self.saved.is_some()).open(&self.file)?;
+        let mut options = OpenOptions::new();
+        options.create(true).write(true).truncate(is_new);
+        let mut file = options.append(!is_new).open(&self.file)?;
         file.write_all(text.as_bytes())?;
         self.saved = Some(self.notes.len());
         Ok(())

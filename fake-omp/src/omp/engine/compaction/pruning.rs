@@ -38,7 +38,7 @@ impl Compactor {
         self.blanked.borrow_mut().insert(call_id.into(), blank);
     }
 
-    /// Saves the blanked results, and builds the context anew.
+    /// Saves the blanked results, and builds the context again.
     pub(super) fn adopt_blanks(&self) {
         let mut session = self.out.session.borrow_mut();
         session.rewrite();
@@ -52,10 +52,8 @@ impl Compactor {
         for entry in session.context().iter().rev() {
             let message = entry.message();
             let is_answer = entry.role() == Some(Role::Assistant);
-            let sizes = message
-                .blocks()
-                .iter()
-                .map(|it| it.arguments.to_string().len());
+            let blocks = message.blocks().iter();
+            let sizes = blocks.map(|it| it.arguments.to_string().len());
             bytes += message.text().len() + sizes.sum::<usize>();
             recent.push((entry, message));
             if bytes > MAX_FOLLOWING_BYTES && is_answer {
@@ -72,10 +70,10 @@ impl Compactor {
         for (entry, _) in recent.iter().filter(|_| paths.len() > 1) {
             let result: Object = entry.whole_message();
             let call_id = result["toolCallId"].as_str().unwrap_or_default();
-            let path = paths
-                .get(call_id)
-                .filter(|_| !result.contains_key("prunedAt"));
-            if path.is_some_and(|path| !read_later.insert(*path)) {
+            if let Some(path) = paths.get(call_id)
+                && !result.contains_key("prunedAt")
+                && !read_later.insert(*path)
+            {
                 superseded.push((entry.id().into(), call_id.into()));
             }
         }

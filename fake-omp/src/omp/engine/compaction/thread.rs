@@ -14,7 +14,7 @@ const IMAGE_TOKENS: u64 = 1200;
 pub(crate) struct Thread<'a> {
     /// The entry of the latest compaction.
     compaction: Option<&'a TranscriptEntry>,
-    /// The messages that it kept, and all since.
+    /// The messages that the compaction kept, and all since.
     pub(crate) entries: Vec<&'a TranscriptEntry>,
 }
 
@@ -32,11 +32,9 @@ pub(super) struct Cut {
 
 impl<'a> Thread<'a> {
     pub(crate) fn of(session: &'a Session) -> Self {
+        let entries = session.entries();
         Self {
-            compaction: session
-                .entries()
-                .iter()
-                .rfind(|entry| entry.is_compaction()),
+            compaction: entries.iter().rfind(|entry| entry.is_compaction()),
             entries: session.context().iter().collect(),
         }
     }
@@ -51,18 +49,14 @@ impl<'a> Thread<'a> {
         let summary = self.compaction.filter(|_| offset == 0).map(summary);
         let passed = offset.saturating_sub(self.compaction.is_some().into());
         let kept = self.entries.iter().skip(passed);
-        summary
-            .into_iter()
-            .chain(kept.map(|entry| entry.whole_message()))
+        let kept = kept.map(|entry| entry.whole_message());
+        summary.into_iter().chain(kept)
     }
 
     /// None if nothing is older than what is to be kept. `prompt_tokens` is the provider's latest count.
     pub(super) fn cut(&self, release: &Release, keep: u64, prompt_tokens: u64) -> Option<Cut> {
-        let sizes: Vec<_> = self
-            .entries
-            .iter()
-            .map(|it| tokens(&it.whole_message()))
-            .collect();
+        let sizes = self.entries.iter().map(|it| tokens(&it.whole_message()));
+        let sizes: Vec<_> = sizes.collect();
         // Where its estimate is below the provider's count, omp keeps that much less.
         let ratio = prompt_tokens as f64 / sizes.iter().sum::<u64>() as f64;
         let keep = if ratio.is_finite() && ratio > 1.0 {
@@ -71,23 +65,16 @@ impl<'a> Thread<'a> {
             keep
         };
         let role = |at: usize| self.entries[at].role();
-        let places: Vec<_> = (0..sizes.len())
-            .filter(|&at| {
-                !matches!(
-                    role(at),
-                    Some(Role::ToolResult | Role::Developer | Role::FileMention)
-                )
-            })
-            .collect();
+        let stays_with_previous = [Role::ToolResult, Role::Developer, Role::FileMention].map(Some);
+        let places = (0..sizes.len()).filter(|&at| !stays_with_previous.contains(&role(at)));
+        let places: Vec<_> = places.collect();
         let mut from_here_on = sizes;
         for at in (1..from_here_on.len()).rev() {
             from_here_on[at - 1] += from_here_on[at];
         }
         let cut = *if release.has(KEEPS_WITHIN_BUDGET) {
-            places
-                .iter()
-                .find(|&&at| from_here_on[at] <= keep)
-                .or(places.last())?
+            let fitting = places.iter().find(|&&at| from_here_on[at] <= keep);
+            fitting.or(places.last())?
         } else {
             let filled = from_here_on.iter().rposition(|&size| size >= keep)?;
             places.iter().find(|&&at| at >= filled)?
@@ -108,31 +95,26 @@ impl<'a> Thread<'a> {
 
     /// The files that were only read before `cut`, and those that were changed.
     fn files(&self, cut: usize) -> (Vec<String>, Vec<String>) {
-        let earlier: Object = self
-            .compaction
-            .and_then(|it| it.parse().ok())
-            .unwrap_or_default();
-        let [mut read, mut modified] = ["readFiles", "modifiedFiles"].map(|list| {
-            let paths = earlier["details"][list].items().iter();
-            paths
-                .filter_map(|path| path.as_str().map(String::from))
-                .collect::<BTreeSet<_>>()
-        });
+        let earlier = self.compaction.and_then(|it| it.parse().ok());
+        let earlier: Object = earlier.unwrap_or_default();
+        let [mut read, mut modified]: [BTreeSet<_>; 2] =
+            ["readFiles", "modifiedFiles"].map(|list| {
+                let paths = earlier["details"][list].items().iter();
+                paths.filter_map(Json::as_str).map(String::from).collect()
+            });
         for entry in &self.entries[..cut] {
             for call in entry.message().blocks() {
-                let path = call.arguments["path"]
-                    .as_str()
-                    .filter(|path| !path.contains("://"));
+                let path = call.arguments["path"].as_str();
+                let path = path.filter(|it| !it.contains("://")).map(String::from);
                 match call.name.as_deref() {
-                    Some(name) if name == READ.name => read.extend(path.map(String::from)),
-                    Some(name) if name == WRITE.name || name == EDIT.name => {
-                        modified.extend(path.map(String::from))
-                    }
+                    Some(name) if name == READ.name => read.extend(path),
+                    Some(name) if name == WRITE.name || name == EDIT.name => modified.extend(path),
                     _ => {}
                 }
             }
         }
-        (Vec::from_iter(&read - &modified), Vec::from_iter(modified))
+        let only_read = read.difference(&modified).cloned().collect();
+        (only_read, modified.into_iter().collect())
     }
 }
 
@@ -147,11 +129,8 @@ fn summary(compaction: &TranscriptEntry) -> Json {
         "method",
     ];
     fields.retain(|key, _| shown.contains(&key));
-    let time = object! {"timestamp": compaction.time_ms()};
-    object! {"role": "compactionSummary"}
-        .and(fields)
-        .and(time)
-        .into()
+    fields.set("timestamp", compaction.time_ms());
+    object! {"role": "compactionSummary"}.and(fields).into()
 }
 
 pub(super) fn tokens_of(text: &str) -> u64 {
@@ -160,10 +139,8 @@ pub(super) fn tokens_of(text: &str) -> u64 {
 
 fn tokens(message: &Json) -> u64 {
     let of_fields = |holder: &Json, keys: &[&str]| -> u64 {
-        keys.iter()
-            .filter_map(|&key| holder[key].as_str())
-            .map(tokens_of)
-            .sum()
+        let texts = keys.iter().filter_map(|&key| holder[key].as_str());
+        texts.map(tokens_of).sum()
     };
     let of_block = |block: &Json| match block["type"].as_str() {
         Some("image") => IMAGE_TOKENS,

@@ -99,7 +99,7 @@ impl<'a> Draft<'a> {
         self.delta(Kind::Reasoning, delta);
     }
 
-    /// A delta of its text.
+    /// A delta of the reply's text.
     pub(super) fn write(&mut self, delta: &str) {
         let pieces = if self.message.model.has_blocks() {
             vec![Piece::Text(delta.into())]
@@ -154,6 +154,7 @@ impl<'a> Draft<'a> {
 
     fn delta(&mut self, kind: Kind, delta: &str) {
         if self.open != Some(kind) {
+            let unfinished = self.message.model.unfinished_signature();
             self.begin(match kind {
                 Kind::Text => Block::Text {
                     text: delta.into(),
@@ -161,11 +162,7 @@ impl<'a> Draft<'a> {
                 },
                 Kind::Reasoning | Kind::Tagged => Block::Thinking {
                     thinking: delta.into(),
-                    thinking_signature: self
-                        .message
-                        .model
-                        .unfinished_signature()
-                        .filter(|_| kind == Kind::Reasoning),
+                    thinking_signature: unfinished.filter(|_| kind == Kind::Reasoning),
                 },
             });
             self.open = Some(kind);
@@ -192,13 +189,11 @@ impl<'a> Draft<'a> {
         let (raw, index) = (tool.arguments(), self.tools.len());
         let partial =
             self.agent.world.release.has(PARTIAL_ARGS) && !self.message.model.has_blocks();
+        let cut_off = tool.raw_args.as_deref();
         self.begin(Block::ToolCall(Box::new(ToolCall {
             id: self.message.model.call_id(self.place, index),
             name: tool.name.clone(),
-            arguments: tool
-                .raw_args
-                .as_deref()
-                .map_or_else(|| tool.args.clone(), mended),
+            arguments: cut_off.map_or_else(|| tool.args.clone(), mended),
             partial_args: partial.then(|| raw.clone()),
             stream_index: partial.then_some(index),
             intent: Json::Undefined,
@@ -359,8 +354,7 @@ impl<'a> Draft<'a> {
 
 /// What omp makes of arguments that are cut off: it closes the string and the object.
 fn mended(raw: &str) -> Object {
-    ["", "}", "\"}"]
-        .into_iter()
-        .find_map(|end| serde_json::from_str(&format!("{raw}{end}")).ok())
-        .unwrap_or_default()
+    let closed = |end| serde_json::from_str(&format!("{raw}{end}")).ok();
+    let mended = ["", "}", "\"}"].into_iter().find_map(closed);
+    mended.unwrap_or_default()
 }

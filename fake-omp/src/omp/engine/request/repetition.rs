@@ -38,11 +38,8 @@ impl Repetition {
     pub(super) fn check(&self) -> Result<(), Failure> {
         let cycle = (2..=(self.tail.len() / 3).min(1024)).find_map(|size| {
             let unit = &self.tail[self.tail.len() - size..];
-            let times = self
-                .tail
-                .rchunks(size)
-                .take_while(|&chunk| chunk == unit)
-                .count();
+            let chunks = self.tail.rchunks(size);
+            let times = chunks.take_while(|&chunk| chunk == unit).count();
             let (least_times, least_size) = if size <= 60 { (4, 180) } else { (3, 1024) };
             let long = times >= least_times && times * size >= least_size;
             (long && unit.iter().any(|c| c.is_alphabetic())).then_some((size, times))

@@ -88,12 +88,8 @@ impl Scanner {
 
     fn prose(&mut self, ended: bool) -> bool {
         let stray = self.finds_strays.then_some(STRAY);
-        let marks = || {
-            TAGS.iter()
-                .map(|tag| tag.0)
-                .chain([THINKING_FENCE])
-                .chain(stray)
-        };
+        let openings = TAGS.map(|(opening, _)| opening);
+        let marks = || openings.into_iter().chain([THINKING_FENCE]).chain(stray);
         let may_grow = |rest: &str| {
             let is_ticks = rest.bytes().all(|byte| byte == b'`');
             !ended
@@ -111,15 +107,11 @@ impl Scanner {
                 let ticks = backticks(&self.held);
                 let begins_line = self.line.len() <= 3 && self.line.bytes().all(|it| it == b' ');
                 self.pass_text(ticks);
-                let is_fence = ticks >= 3 && begins_line;
-                (
-                    0,
-                    if is_fence {
-                        Within::Fence(ticks)
-                    } else {
-                        Within::Span(ticks)
-                    },
-                )
+                if ticks >= 3 && begins_line {
+                    (0, Within::Fence(ticks))
+                } else {
+                    (0, Within::Span(ticks))
+                }
             }
             Some(mark) => (
                 mark.len(),
@@ -200,11 +192,7 @@ impl Scanner {
         let is_closed = loop {
             let whole = self.held.find('\n');
             let line = &self.held[..whole.unwrap_or(self.held.len())];
-            let indent = line
-                .bytes()
-                .take(3)
-                .take_while(|&byte| byte == b' ')
-                .count();
+            let indent = line.bytes().take(3).take_while(|&it| it == b' ').count();
             let ticks = backticks(&line[indent..]);
             let info = &line[indent + ticks..];
             let is_bare = info.trim().is_empty();
@@ -285,16 +273,13 @@ mod tests {
     #[case::nested_fence(&["```thinking\n```rs\n```\nx", "\n```"], "(```rs\n```\nx)|(\n)")]
     fn tags_become_thinking(#[case] deltas: &[&str], #[case] expected: &str) {
         let mut scanner = Scanner::new(true);
-        let mut pieces: Vec<_> = deltas
-            .iter()
-            .flat_map(|delta| scanner.feed(delta))
-            .collect();
+        let mut pieces: Vec<_> = deltas.iter().flat_map(|it| scanner.feed(it)).collect();
         pieces.extend(scanner.flush());
         let shown = pieces.into_iter().map(|piece| match piece {
             Piece::Text(text) => text,
             Piece::Thought(text) => format!("({text})"),
             Piece::StrayClose => "!".into(),
         });
-        assert_eq!(Vec::from_iter(shown).join("|"), expected);
+        assert_eq!(shown.collect::<Vec<_>>().join("|"), expected);
     }
 }

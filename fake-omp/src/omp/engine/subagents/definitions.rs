@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use ompkit_protocol::link::HostDefinition;
 use ompkit_protocol::text::decode;
 
+use crate::omp::folder::list;
 use crate::omp::world::World;
 use crate::shared::os::variable;
 use crate::shared::release::AGENTS;
@@ -19,9 +20,8 @@ pub(crate) fn definitions(world: &World) -> Vec<HostDefinition> {
     let scripted = world.host.borrow().definition.clone().into_iter();
     // `ompkit run` keeps either player out of the user's own folder.
     let own = std::env::home_dir().filter(|_| variable("OMPKIT_PLAYER").is_none());
-    let folders = [world.agent_folder.clone()]
-        .into_iter()
-        .chain(own.map(|home| home.join(".omp/agent")));
+    let own = own.map(|home| home.join(".omp/agent"));
+    let folders = [world.agent_folder.clone()].into_iter().chain(own);
     let user = folders.map(|folder| read_folder(&folder.join("agents"), "user"));
     let bundled = world.release.list(AGENTS);
     let mut names = HashSet::new();
@@ -60,32 +60,21 @@ fn definition(name: &str, description: &str, source: &str) -> HostDefinition {
 
 /// As omp does, this passes over a file that it cannot read or that lacks either field.
 fn read_folder(folder: &Path, source: &str) -> Vec<HostDefinition> {
-    let files = fs::read_dir(folder)
+    let is_markdown = |file: &PathBuf| file.is_file() && file.extension() == Some("md".as_ref());
+    let read = |file| parse(&decode(&fs::read(file).ok()?), source);
+    list(folder)
         .into_iter()
-        .flatten()
-        .flatten()
-        .map(|file| file.path());
-    let mut files: Vec<PathBuf> = files
-        .filter(|file| file.is_file() && file.extension() == Some("md".as_ref()))
-        .collect();
-    files.sort();
-    files
-        .iter()
-        .filter_map(|file| parse(&decode(&fs::read(file).ok()?), source))
+        .filter(is_markdown)
+        .filter_map(read)
         .collect()
 }
 
 /// Reads one-line `name` and `description` from front matter.
 fn parse(text: &str, source: &str) -> Option<HostDefinition> {
-    let front = text
-        .trim_start()
-        .strip_prefix("---")?
-        .lines()
-        .take_while(|line| line.trim_end() != "---");
+    let lines = text.trim_start().strip_prefix("---")?.lines();
     let field = |key: &str| {
-        let value = front
-            .clone()
-            .find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
+        let mut front = lines.clone().take_while(|line| line.trim_end() != "---");
+        let value = front.find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
         Some(value.trim().trim_matches(['"', '\'']))
     };
     Some(definition(field("name")?, field("description")?, source))

@@ -45,7 +45,7 @@ pub(super) fn contract(world: &World, model: &Model, agent: &str, task: &str) ->
     let fields = object! {
         "systemPrompt": "This is fake-omp.",
         "task": task,
-        "tools": Json::from_iter(world.release.list(CHILD_TOOLS)),
+        "tools": world.release.list(CHILD_TOOLS).collect::<Json>(),
         "agent": agent,
         "resolvedModel": model.to_string(),
         "readOnly": false,
@@ -94,31 +94,25 @@ pub(crate) fn plant(world: &World, root: &Session, transcript: &Transcript) -> R
     }
     // It stands for an earlier process's work, and the bridge looks at the time of change.
     let earlier = SystemTime::now() - Duration::from_secs(3600);
-    let saved = fs::File::options().append(true).open(&file);
-    saved
-        .and_then(|saved| saved.set_modified(earlier))
+    let saved = fs::File::options()
+        .append(true)
+        .open(&file)
         .map_err(failed)?;
+    saved.set_modified(earlier).map_err(failed)?;
     if transcript.tombstone {
-        write_tombstone(&file).map_err(failed)
-    } else {
-        Ok(())
+        write_tombstone(&file).map_err(failed)?;
     }
+    Ok(())
 }
 
 impl Roster {
     /// An id that no child has had, in this process or beside its parent's transcript.
     pub(super) fn name_child(&self, parent: &Agent, name: Option<&str>) -> String {
         let name = name.unwrap_or("Task");
-        let name = parent
-            .id
-            .as_ref()
-            .map_or(name.into(), |parent| format!("{parent}.{name}"));
+        let prefix = parent.id.as_ref().map(|parent| format!("{parent}."));
+        let name = prefix.unwrap_or_default() + name;
         let parent = parent.session.borrow();
-        let on_disk = |id: &str| {
-            parent
-                .artifact(id, "jsonl")
-                .is_some_and(|file| file.exists())
-        };
+        let on_disk = |id: &str| parent.artifact(id, "jsonl").is_some_and(|it| it.exists());
         let (mut id, mut number) = (name.clone(), 1);
         while on_disk(&id) || !self.ids.borrow_mut().insert(id.clone()) {
             number += 1;
@@ -139,23 +133,15 @@ impl Roster {
 
     /// Registers a root's children, unless that was done and they are all still there.
     pub(super) fn scan(&self, world: &World, registry: &Registry, root: &Session) {
-        let Some(artifacts) = root
-            .artifacts()
-            .filter(|_| world.release.has(SCANS_FOR_CHILDREN))
-        else {
+        let scans = world.release.has(SCANS_FOR_CHILDREN);
+        let Some(artifacts) = root.artifacts().filter(|_| scans) else {
             return;
         };
         let holds = |(id, file): &(String, String)| {
-            registry
-                .row(id)
-                .is_some_and(|row| row.session_file.as_ref() == Some(file))
+            registry.row(id).and_then(|row| row.session_file).as_ref() == Some(file)
         };
-        if self
-            .latches
-            .borrow()
-            .get(&artifacts)
-            .is_some_and(|found| found.iter().all(holds))
-        {
+        let all_hold = |found: &Found| found.iter().all(holds);
+        if self.latches.borrow().get(&artifacts).is_some_and(all_hold) {
             return;
         }
         let mut found = Vec::new();
@@ -201,10 +187,8 @@ impl Scan<'_> {
                 .map_or(stem.into(), |name| format!("{parent}/{name}"));
             // Another root's child gives up its id only while it is parked.
             let gives_way = |row: Row| {
-                row.status == "parked"
-                    && row
-                        .session_file
-                        .is_some_and(|held| !Path::new(&held).starts_with(self.artifacts))
+                let is_foreign = |held: String| !Path::new(&held).starts_with(self.artifacts);
+                row.status == "parked" && row.session_file.is_some_and(is_foreign)
             };
             if self.registry.row(&id).is_none_or(gives_way)
                 && let Some(mut row) = self.restore(&id, &file, advisor.is_some())
@@ -242,10 +226,8 @@ impl Scan<'_> {
         }
         let created = session.as_ref().and_then(Session::created_ms);
         row.created_at = created.unwrap_or(row.created_at);
-        row.last_activity = entries
-            .last()
-            .and_then(TranscriptEntry::time_ms)
-            .unwrap_or(row.created_at);
+        let last = entries.last().and_then(TranscriptEntry::time_ms);
+        row.last_activity = last.unwrap_or(row.created_at);
         (begun || killed || advisor).then_some(row)
     }
 }

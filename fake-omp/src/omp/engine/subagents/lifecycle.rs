@@ -9,7 +9,9 @@ use ompkit_protocol::link::{Row, Target};
 use tokio::sync::Mutex;
 use tokio::task::{AbortHandle, spawn_local};
 
-use super::{Assignment, Brief, MAIN, Progress, Report, Status, Subagents, definitions, disk};
+use super::{
+    Assignment, Brief, MAIN, Progress, Report, Status, Subagents, Watcher, definitions, disk,
+};
 use crate::omp::engine::assignment::{ChildResult, work_on};
 use crate::omp::engine::{Agent, Frontend, models};
 use crate::omp::event::Event;
@@ -67,10 +69,8 @@ impl Subagents {
         let pending = self.pending(&id, &brief);
         let (subagents, progress) = (Rc::clone(self), pending.clone());
         let run = async move {
-            let run = subagents
-                .first_run(parent_id, &model, session, brief, &progress)
-                .await;
-            run.unwrap_or_else(|error| {
+            let run = subagents.first_run(parent_id, &model, session, brief, &progress);
+            run.await.unwrap_or_else(|error| {
                 let failed = ChildResult {
                     exit_code: 1,
                     error: Some(error),
@@ -85,11 +85,8 @@ impl Subagents {
     fn pending(&self, id: &str, brief: &Brief) -> Progress {
         let mut all = definitions(&self.world).into_iter();
         let definition = all.find(|one| one.name == brief.agent);
-        Progress::pending(
-            id,
-            brief,
-            definition.map_or("user".into(), |one| one.source),
-        )
+        let source = definition.map_or("user".into(), |one| one.source);
+        Progress::pending(id, brief, source)
     }
 
     async fn first_run(
@@ -104,8 +101,7 @@ impl Subagents {
         self.world.pass(Point::Register).await?;
         if id == MAIN {
             // omp announces such a child and never registers it.
-            let file = session.file().map(|file| file.to_string_lossy().into());
-            registry.announce(MAIN, &brief.agent, file);
+            registry.announce(MAIN, &brief.agent, session.file_text());
             return Err(format!("Agent \"{MAIN}\" is already registered"));
         }
         let target = registry.register(Row {
@@ -115,25 +111,19 @@ impl Subagents {
         });
         registry.set_job(&target, true);
         let attached = self.world.pass(Point::Attach).await;
-        if registry
-            .row_of(&target)
-            .is_none_or(|row| row.status == "aborted")
-        {
+        let row = registry.row_of(&target);
+        if row.is_none_or(|row| row.status == "aborted") {
             return Ok(Report::new(progress.clone(), ChildResult::cancelled()));
         }
         attached.inspect_err(|_| registry.remove(id))?;
         let world = &self.world;
         if world.release.has(SAVES_CHILD_ROLE) && !world.scenario.settings.fallback.is_empty() {
             let role = models::role(Some(id));
-            session.append(
-                world,
-                &Record::model_change(&model.to_string(), Some(&role), false),
-            );
+            let change = Record::model_change(&model.to_string(), Some(&role), false);
+            session.append(world, &change);
         }
-        session.append(
-            world,
-            &disk::contract(world, model, &brief.agent, &progress.task),
-        );
+        let contract = disk::contract(world, model, &brief.agent, &progress.task);
+        session.append(world, &contract);
         let child = self.attach(id, session);
         let report = self.assign(&child, brief, progress.clone()).await;
         registry.set_job(&target, false);
@@ -147,19 +137,14 @@ impl Subagents {
         brief: Brief,
     ) -> Result<Report, Thrown> {
         let progress = self.pending(&target.id, &brief);
-        Ok(self
-            .assign(&self.ensure_live(target)?, brief, progress)
-            .await)
+        let child = self.ensure_live(target)?;
+        Ok(self.assign(&child, brief, progress).await)
     }
 
     fn attach(self: &Rc<Self>, id: &str, session: Session) -> Rc<Child> {
+        let supervisor = |child: &Weak<Child>| Rc::new(Supervisor(child.clone()));
         let child = Rc::new_cyclic(|child| Child {
-            agent: Agent::new(
-                self,
-                session,
-                Some(id.into()),
-                Rc::new(Supervisor(child.clone())),
-            ),
+            agent: Agent::new(self, session, Some(id.into()), supervisor(child)),
             id: id.into(),
             assigned: Mutex::new(()),
             assignment: RefCell::default(),
@@ -189,10 +174,10 @@ impl Subagents {
         child.stay_awake();
         progress.begin(&world.release, &child.agent.models.current());
         let prompt = progress.task.clone();
-        let file = child.agent.session.borrow().file().map(Path::to_owned);
+
         let assignment = Assignment {
             brief,
-            session_file: file.map(|file| file.to_string_lossy().into()),
+            session_file: child.agent.session.borrow().file_text(),
             progress,
             began_ms: world.clock.now_ms(),
         };
@@ -203,12 +188,13 @@ impl Subagents {
         if child.killed.get() {
             self.registry.until(|| !self.is_attached(child)).await;
         }
-        let mut assignment = child.assignment.take().expect("the lock keeps it");
+        let mut assignment = child
+            .assignment
+            .take()
+            .expect("it is set while `assigned` is held");
         assignment.progress.status = Status::after(&result);
         self.report_progress(&mut assignment);
-        self.watcher
-            .get()
-            .inspect(|watcher| watcher.ended(&assignment));
+        self.tell(|watcher| watcher.ended(&assignment));
         drop(assigned);
         self.settle(child);
         Report::new(assignment.progress, result)
@@ -228,24 +214,22 @@ impl Subagents {
         {
             return;
         }
-        self.watcher
-            .get()
-            .inspect(|watcher| watcher.started(assignment));
+        self.tell(|watcher| watcher.started(assignment));
+    }
+
+    fn tell(&self, news: impl FnOnce(&Rc<dyn Watcher>)) {
+        self.watcher.get().inspect(|watcher| news(watcher));
     }
 
     fn report_progress(&self, assignment: &mut Assignment) {
         assignment.progress.duration_ms = self.world.clock.since(assignment.began_ms);
-        self.watcher
-            .get()
-            .inspect(|watcher| watcher.progressed(assignment));
+        self.tell(|watcher| watcher.progressed(assignment));
     }
 
     fn follow_child(self: &Rc<Self>, child: &Rc<Child>, event: Event<'_>) {
         let mut activity = None;
         if let Some(assignment) = &mut *child.assignment.borrow_mut() {
-            self.watcher
-                .get()
-                .inspect(|watcher| watcher.event(assignment, event));
+            self.tell(|watcher| watcher.event(assignment, event));
             let is_new_model = assignment.progress.credit(&child.agent.models.serving());
             if assignment.progress.hear(event, self.world.clock.now_ms()) || is_new_model {
                 self.report_progress(assignment);
@@ -308,10 +292,8 @@ impl Subagents {
     }
 
     fn unload(&self, id: &str, status: &str) {
-        if let Some(agent) = self
-            .live(id)
-            .filter(|_| id != MAIN && !self.world.host.borrow().lose_transcripts)
-        {
+        let keeps_transcript = id != MAIN && !self.world.host.borrow().lose_transcripts;
+        if keeps_transcript && let Some(agent) = self.live(id) {
             agent.session.borrow_mut().close(&self.world, None);
         }
         self.registry.detach(id);
@@ -333,10 +315,8 @@ impl Subagents {
             return Ok(child);
         }
         let Some(file) = row.session_file.filter(|_| row.status == "parked") else {
-            return Err(format!(
-                "Agent \"{id}\" is {} and cannot be revived.",
-                row.status
-            ));
+            let status = row.status;
+            return Err(format!("Agent \"{id}\" is {status} and cannot be revived."));
         };
         let session = Session::open(&self.world, Path::new(&file)).map_err(|_| {
             format!(

@@ -220,21 +220,15 @@ impl Progress {
                 message: Message::Assistant(answer),
             } => self.count(answer),
             Event::ToolExecutionStart { call, args, intent } => {
-                let telling = TELLING_ARGUMENTS
-                    .split(' ')
-                    .find_map(|key| args[key].as_str());
+                let mut keys = TELLING_ARGUMENTS.split(' ');
+                let telling = keys.find_map(|key| args[key].as_str()).unwrap_or_default();
                 self.tool_count += 1;
-                self.last_intent = intent
-                    .as_str()
-                    .map(String::from)
-                    .or(self.last_intent.take());
+                if let Some(intent) = intent.as_str() {
+                    self.last_intent = Some(intent.into());
+                }
                 self.current = Some(CurrentTool {
                     name: call.tool_name.into(),
-                    preview: telling
-                        .unwrap_or_default()
-                        .chars()
-                        .take(PREVIEW_CHARS)
-                        .collect(),
+                    preview: telling.chars().take(PREVIEW_CHARS).collect(),
                     start_ms: now_ms,
                 });
             }
@@ -245,7 +239,7 @@ impl Progress {
                     self.recent_tools.truncate(RECENT_TOOLS);
                 }
                 if call.tool_name == YIELD.name {
-                    let handed_in = Json::from_iter([result.output.details.clone()]);
+                    let handed_in = Json::from(vec![&result.output.details]);
                     self.extracted_tool_data =
                         Some([(YIELD.name, handed_in)].into_iter().collect());
                 }
@@ -271,10 +265,8 @@ impl Progress {
                 final_error,
                 ..
             } => {
-                let attempt = self
-                    .retry_state
-                    .take()
-                    .map_or(attempt.into(), |it| it["attempt"].clone());
+                let state = self.retry_state.take();
+                let attempt = state.map_or(attempt.into(), |it| it["attempt"].clone());
                 self.retry_failure =
                     final_error.map(|error| object! {"attempt": attempt, "errorMessage": error});
             }

@@ -113,11 +113,9 @@ async fn play(it: Execution<'_>) -> Outcome {
     };
     let (queued, runs): (Vec<Progress>, Vec<_>) = tasks.iter().enumerate().map(spawn).unzip();
     let all = |status| {
-        let each = queued.iter().map(|one| Progress {
-            status,
-            ..one.clone()
-        });
-        under_way(agent, began, &Vec::from_iter(each))
+        let mut progress = queued.clone();
+        progress.iter_mut().for_each(|one| one.status = status);
+        under_way(agent, began, &progress)
     };
     let first = &queued[0].id;
 
@@ -128,17 +126,11 @@ async fn play(it: Execution<'_>) -> Outcome {
         };
         it.update(&text, all(Status::Running));
         let mut reports = Vec::new();
-        for run in runs
-            .into_iter()
-            .map(tokio::task::spawn_local)
-            .collect::<Vec<_>>()
-        {
+        let runs: Vec<_> = runs.into_iter().map(tokio::task::spawn_local).collect();
+        for run in runs {
             reports.extend(run.await);
         }
-        let progress: Vec<_> = reports
-            .iter()
-            .map(|report| report.progress.clone())
-            .collect();
+        let progress: Vec<_> = reports.iter().map(|it| it.progress.clone()).collect();
         it.update(&text, under_way(agent, began, &progress));
         return finished(agent, began, &reports);
     }
@@ -165,17 +157,13 @@ async fn play(it: Execution<'_>) -> Outcome {
 
 /// omp starts none of the tasks if any names a definition that it lacks.
 fn unknown_agents(agent: &Agent, tasks: &[Json]) -> Option<String> {
-    let known: Vec<_> = definitions(&agent.world)
-        .into_iter()
-        .map(|one| one.name)
-        .collect();
+    let known = definitions(&agent.world);
+    let known: Vec<_> = known.into_iter().map(|one| one.name).collect();
     let refusal = |(number, task): (usize, &Json)| {
-        let agent = task["agent"]
-            .as_str()
-            .filter(|&agent| !known.iter().any(|name| name == agent))?;
-        let name = task["name"]
-            .as_str()
-            .map_or(format!("#{number}"), String::from);
+        let agent = task["agent"].as_str();
+        let agent = agent.filter(|&agent| !known.iter().any(|name| name == agent))?;
+        let name = task["name"].as_str();
+        let name = name.map_or(format!("#{number}"), String::from);
         let known = known.join(", ");
         Some(format!(
             "Task {name} failed preflight: Unknown agent \"{agent}\". Available: {known}"
@@ -192,20 +180,13 @@ fn under_way(agent: &Agent, began: u64, progress: &[Progress]) -> Object {
 
 /// The result of a call that waited for its subagents.
 fn finished(agent: &Agent, began: u64, reports: &[Report]) -> Outcome {
-    let summaries: Vec<_> = reports
-        .iter()
-        .map(|report| conclude(agent, report))
-        .collect();
-    let results = reports
-        .iter()
-        .map(|report| describe(report, output_path(agent, report)));
-    let mut usage = reports
-        .iter()
-        .fold(Usage::default(), |sum, one| sum.plus(one.result.usage));
+    let summaries: Vec<_> = reports.iter().map(|it| conclude(agent, it)).collect();
+    let path = |report| output_path(agent, report);
+    let results = reports.iter().map(|report| describe(report, path(report)));
+    let usages = reports.iter().map(|report| report.result.usage);
+    let mut usage = usages.fold(Usage::default(), Usage::plus);
     usage.reasoning_tokens.take_if(|_| reports.len() > 1);
-    let paths = reports
-        .iter()
-        .filter_map(|report| output_path(agent, report));
+    let paths = reports.iter().filter_map(path);
     let folder = project_folder(&agent.world);
     let totals = object! {
         "projectAgentsDir": folder.is_dir().then_some(folder.as_path()),
@@ -248,19 +229,12 @@ fn conclude(agent: &Agent, report: &Report) -> String {
         // The transcript beside it has the same output, and reports a failure to write.
         let _ = fs::write(path, output);
     }
-    let (status, reason) = match &result.abort_reason {
-        Some(reason) => (
-            "cancelled",
-            format!("<abort-reason>{reason}</abort-reason>\n"),
-        ),
-        None if result.exit_code == 0 => ("completed", String::new()),
-        None => {
-            let error = result
-                .error
-                .as_ref()
-                .map(|it| format!("<error>{it}</error>\n"));
-            ("failed", error.unwrap_or_default())
-        }
+    let element = |tag: &str, text: &str| format!("<{tag}>{text}</{tag}>\n");
+    let (status, reason) = match (&result.abort_reason, &result.error) {
+        (Some(reason), _) => ("cancelled", element("abort-reason", reason)),
+        _ if result.exit_code == 0 => ("completed", String::new()),
+        (None, Some(error)) => ("failed", element("error", error)),
+        (None, None) => ("failed", String::new()),
     };
     let (lines, size) = (output.split('\n').count(), output.encode_utf16().count());
     format!(

@@ -143,7 +143,7 @@ impl Request {
 }
 
 impl Todos {
-    /// The list as the last call in a transcript that changed it left it.
+    /// The list after the transcript's last call that changed it.
     pub(in crate::omp::engine) fn restore(session: &Session) -> Self {
         let results = session.messages_by(Role::ToolResult).rev();
         let mut results = results.map(|entry| entry.whole_message::<Json>());
@@ -163,10 +163,8 @@ impl Todos {
     fn apply(&mut self, args: &Object, saved: bool) -> Outcome {
         let storage = if saved { "session" } else { "memory" };
         let request = json::read_as::<Request>(args).and_then(|request| {
-            let op = request
-                .operation(!self.0.is_empty())
-                .ok_or("`op` is missing")?;
-            Ok((op, request))
+            let op = request.operation(!self.0.is_empty());
+            Ok((op.ok_or("`op` is missing")?, request))
         });
         let (op, request) = match request {
             Ok(request) => request,
@@ -209,28 +207,19 @@ impl Todos {
     }
 
     fn change(&mut self, op: Operation, request: &Request) -> Result<(), String> {
+        const NO_TARGET: &str = "requires a task or phase target";
+        let is_untargeted = request.task.is_none() && request.phase.is_none();
         match op {
             Operation::View => return Ok(()),
             Operation::Init => return self.init(request),
             Operation::Append => return self.append(request),
             Operation::Start if request.task.is_none() => return Err("Missing task content".into()),
-            Operation::Block | Operation::Unblock
-                if request.task.is_none() && request.phase.is_none() =>
-            {
-                let name = if op == Operation::Block {
-                    "block"
-                } else {
-                    "unblock"
-                };
-                return Err(format!("{name} requires a task or phase target"));
-            }
+            Operation::Block if is_untargeted => return Err(format!("block {NO_TARGET}")),
+            Operation::Unblock if is_untargeted => return Err(format!("unblock {NO_TARGET}")),
             _ => self.require_target(request)?,
         }
-        let reason = request
-            .reason
-            .as_ref()
-            .map(|reason| reason.split_whitespace().collect::<Vec<_>>().join(" "))
-            .filter(|reason| !reason.is_empty());
+        let words = request.reason.iter().flat_map(|it| it.split_whitespace());
+        let reason = Some(words.collect::<Vec<_>>().join(" ")).filter(|it| !it.is_empty());
         for Phase { name, tasks } in &mut self.0 {
             tasks.retain(|task| op != Operation::Rm || !request.targets(name, task));
             for task in tasks {
@@ -285,16 +274,11 @@ impl Todos {
     }
 
     fn append(&mut self, request: &Request) -> Result<(), String> {
-        let name = request
-            .phase
-            .clone()
-            .ok_or("Missing phase name for append operation")?;
+        let name = request.phase.clone();
+        let name = name.ok_or("Missing phase name for append operation")?;
         let items = request.items.as_ref().filter(|items| !items.is_empty());
-        let at = self
-            .0
-            .iter()
-            .position(|phase| phase.name == name)
-            .unwrap_or(self.0.len());
+        let at = self.0.iter().position(|phase| phase.name == name);
+        let at = at.unwrap_or(self.0.len());
         if at == self.0.len() {
             self.0.push(Phase {
                 name,
@@ -310,13 +294,11 @@ impl Todos {
         Ok(())
     }
 
-    /// That is the first that already is, or else the first that is pending.
+    /// Leaves in progress the first task that already is, or else the first that is pending.
     fn keep_one_in_progress(&mut self) {
         let tasks = self.0.iter_mut().flat_map(|phase| &mut phase.tasks);
         let mut open: Vec<_> = tasks.filter(|task| task.is_open()).collect();
-        let current = open
-            .iter()
-            .position(|task| task.status == Status::InProgress);
+        let current = open.iter().position(|it| it.status == Status::InProgress);
         for (at, task) in open.iter_mut().enumerate() {
             task.status = if at == current.unwrap_or(0) {
                 Status::InProgress
@@ -327,16 +309,11 @@ impl Todos {
     }
 
     fn completed_since(&self, before: &Self) -> Vec<Object> {
-        let unfinished = before
-            .tasks()
-            .filter(|(_, task)| task.status != Status::Completed);
-        let unfinished: HashSet<_> = unfinished
-            .map(|(phase, task)| (phase, &task.content))
-            .collect();
+        let is_done = |(_, task): &(&str, &Task)| task.status == Status::Completed;
+        let unfinished = before.tasks().filter(|task| !is_done(task));
+        let unfinished: HashSet<_> = unfinished.map(|(phase, it)| (phase, &it.content)).collect();
         self.tasks()
-            .filter(|&(phase, task)| {
-                task.status == Status::Completed && unfinished.contains(&(phase, &task.content))
-            })
+            .filter(|it| is_done(it) && unfinished.contains(&(it.0, &it.1.content)))
             .map(|(phase, task)| object! {"phase": phase, "content": &task.content})
             .collect()
     }

@@ -82,7 +82,7 @@ impl<'a> ShownCall<'a> {
         let texts: Vec<_> = blocks
             .filter_map(|block| block["text"].as_text().map(limited))
             .collect();
-        let mut content = Vec::from_iter(self.source().map(ToolContent::text));
+        let mut content: Vec<_> = self.source().into_iter().map(ToolContent::text).collect();
         let files = match &details["perFileResults"] {
             _ if status == Status::InProgress => &[],
             Json::Array(files) => files.as_slice(),
@@ -151,9 +151,9 @@ pub(super) fn plan<'a>(client: &AcpClient, todos: impl Iterator<Item = [&'a Json
 
 fn diff(file: &Json) -> Option<ToolContent<'_>> {
     let (old_text, new_text) = (file["oldText"].as_str(), file["newText"].as_str());
-    old_text
-        .or(new_text)
-        .filter(|_| !file["isError"].is_true())?;
+    if file["isError"].is_true() || old_text.or(new_text).is_none() {
+        return None;
+    }
     Some(ToolContent::Diff {
         path: file["path"].as_text()?,
         old_text,

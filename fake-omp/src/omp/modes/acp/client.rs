@@ -1,4 +1,4 @@
-//! The client, as the agent of one session speaks to it.
+//! The frontend of one session's agent.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
@@ -54,6 +54,7 @@ pub(super) struct AcpClient {
     pub(super) turn: RefCell<Option<Turn>>,
     pub(super) live: RefCell<Live>,
     pub(super) spent: Cell<Spent>,
+    /// An "always" answer to a permission request.
     pub(super) standing: Cell<Option<Standing>>,
     /// The calls whose permission has been asked for and not yet answered.
     pub(super) unanswered: RefCell<HashSet<String>>,

@@ -9,7 +9,7 @@ use tokio::sync::{oneshot, watch};
 
 use super::frame::{Body, Frame, Method, Params};
 use crate::omp::modes::scripts;
-use crate::omp::wire::{NOT_IN_ACP, Transport, Writer};
+use crate::omp::wire::{Dialect, Writer, one_line};
 use crate::omp::world::{Thrown, World};
 use crate::shared::exit::{Exit, not_modelled};
 use crate::shared::host_script::Response;
@@ -74,7 +74,8 @@ impl Connection {
     pub(super) fn new(world: &Rc<World>) -> Result<Self, Exit> {
         Ok(Self {
             world: Rc::clone(world),
-            writer: Writer::new(&world.fault, Rc::new(JsonLines))?,
+            // Unlike RPC mode, ACP has no limit on the length of a line.
+            writer: Writer::new(&world.fault, Dialect::Acp, Box::new(one_line))?,
             open: watch::Sender::default(),
             next_id: Cell::new(0),
             asked: RefCell::default(),
@@ -149,51 +150,21 @@ impl Connection {
         let (sender, answer) = oneshot::channel();
         self.asked.borrow_mut().insert(id, sender);
         self.send(&id.into(), session_id, call);
-        async {
-            answer
-                .await
-                .unwrap_or_else(|_| Err("Connection closed".into()))
-        }
+        let closed = |_| Err("Connection closed".into());
+        async move { answer.await.unwrap_or_else(closed) }
     }
 
     /// Takes a response from the client. One that omp does not wait for is ignored, as is one whose
     /// id has come back as a string.
     pub(super) fn answered(&self, response: &Json) {
-        let asked = response["id"]
-            .as_u64()
-            .and_then(|id| self.asked.borrow_mut().remove(&id));
-        if let Some(asked) = asked {
+        if let Some(id) = response["id"].as_u64()
+            && let Some(asked) = self.asked.borrow_mut().remove(&id)
+        {
             let _ = asked.send(match &response["error"] {
                 Json::Undefined => Ok(response["result"].clone()),
                 error => Err(error["message"].as_str().unwrap_or_default().into()),
             });
         }
-    }
-}
-
-/// Unlike RPC mode, ACP has no limit on the length of a line.
-struct JsonLines;
-
-impl Transport for JsonLines {
-    fn name(&self) -> &'static str {
-        "ACP mode"
-    }
-
-    fn foreign_frames(&self) -> &'static str {
-        NOT_IN_ACP
-    }
-
-    fn is_interactive(&self) -> bool {
-        true
-    }
-
-    fn is_json_rpc(&self) -> bool {
-        true
-    }
-
-    fn lines(&self, mut frame: Vec<u8>) -> Vec<u8> {
-        frame.push(b'\n');
-        frame
     }
 }
 

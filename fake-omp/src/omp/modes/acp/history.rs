@@ -15,27 +15,15 @@ use crate::shared::json::{Json, Object, object};
 /// so is a call with no result. omp's own reminders come as the user's words.
 pub(super) async fn replay(session: &OpenSession) {
     let (client, agent) = (&*session.client, session.agent());
-
-    if agent
-        .session
-        .borrow()
-        .entries()
-        .iter()
-        .any(TranscriptEntry::is_compaction)
-    {
+    let entries = agent.session.borrow().entries().to_vec();
+    if entries.iter().any(TranscriptEntry::is_compaction) {
         let what = "the history of a session that has been compacted";
         return client.connection.refuse(what).await;
     }
-    let messages: Vec<Json> = agent
-        .session
-        .borrow()
-        .messages()
-        .map(TranscriptEntry::whole_message)
-        .collect();
-    let answered: HashSet<&str> = messages
-        .iter()
-        .filter_map(|message| message["toolCallId"].as_str())
-        .collect();
+    let messages = entries.iter().filter(|entry| entry.role().is_some());
+    let messages: Vec<Json> = messages.map(TranscriptEntry::whole_message).collect();
+    let answered = messages.iter().filter_map(|it| it["toolCallId"].as_str());
+    let answered: HashSet<&str> = answered.collect();
     let mut calls = HashMap::new();
     for message in &messages {
         match message["role"].as_str() {

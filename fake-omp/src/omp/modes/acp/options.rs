@@ -6,7 +6,7 @@ use super::session::OpenSession;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::words::listed;
 
-/// Each with its id, name and description.
+/// Each mode's id, name and description.
 const MODES: [[&str; 3]; 2] = [
     ["default", "Default", "Standard ACP mode"],
     ["plan", "Plan", "Read-only planning, before any change"],
@@ -26,7 +26,7 @@ pub(super) enum Thinking {
 pub(super) fn state(session: &OpenSession) -> Object {
     let modes =
         MODES.map(|[id, name, about]| object! {"id": id, "name": name, "description": about});
-    let modes = object! {"availableModes": Json::from_iter(modes), "currentModeId": mode(session)};
+    let modes = object! {"availableModes": modes.to_vec(), "currentModeId": mode(session)};
     object! {"configOptions": config(session), "modes": modes}
 }
 
@@ -35,7 +35,7 @@ fn mode(session: &OpenSession) -> &'static str {
 }
 
 fn config(session: &OpenSession) -> Vec<Object> {
-    let select = |id: &str, name: &str, category: &str, current: &str, options: Json| {
+    let select = |id: &str, name: &str, category: &str, current: &str, options: Vec<Object>| {
         object! {
             "id": id, "name": name, "category": category, "type": "select",
             "currentValue": current, "options": options,
@@ -55,21 +55,9 @@ fn config(session: &OpenSession) -> Vec<Object> {
     ];
     let model = session.agent().models.current().to_string();
     vec![
-        select(
-            "mode",
-            "Mode",
-            "mode",
-            mode(session),
-            Json::from_iter(modes),
-        ),
+        select("mode", "Mode", "mode", mode(session), modes.to_vec()),
         select("model", "Model", "model", &model, models.collect()),
-        select(
-            "thinking",
-            "Thinking",
-            "thought_level",
-            "off",
-            levels.into(),
-        ),
+        select("thinking", "Thinking", "thought_level", "off", levels),
     ]
 }
 
@@ -104,13 +92,11 @@ pub(super) fn set(session: &OpenSession, params: &Json) -> MethodResult {
     Ok(object! {"configOptions": config(session)})
 }
 
-/// The agent reports the change, if it is one.
+/// If the model changes, the agent reports that with `model_changed`.
 fn set_model(session: &OpenSession, name: &str) -> Result<(), String> {
     let world = &session.client.world;
-    let model = world
-        .models()
-        .into_iter()
-        .find(|model| model.to_string() == name);
+    let mut models = world.models().into_iter();
+    let model = models.find(|model| model.to_string() == name);
     let model = model.ok_or_else(|| format!("Unknown ACP model: {name}"))?;
     // The choice is this session's alone.
     let of_new_sessions = world.model();

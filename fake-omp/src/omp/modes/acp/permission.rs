@@ -1,4 +1,4 @@
-//! `session/request_permission`. Of the tools that the fake plays, only `bash` asks.
+//! `session/request_permission`, for the tools whose row has a gate.
 
 use std::future::ready;
 
@@ -60,11 +60,9 @@ pub(super) fn ask<'a>(client: &'a AcpClient, call: &'a Call) -> Asked<'a, Result
 fn is_approved_beforehand(client: &AcpClient, call: &Call) -> bool {
     let (args, settings) = (&client.world.args, &client.world.scenario.settings);
     let mode = args.approval_mode.or(settings.approval_mode);
+    let policy = settings.approval.get(&call.name);
     (args.auto_approve || mode == Some(ApprovalMode::Yolo))
-        && matches!(
-            settings.approval.get(&call.name),
-            None | Some(Approval::Allow)
-        )
+        && matches!(policy, None | Some(Approval::Allow))
 }
 
 fn question<'a>(call: &'a Call, command: &str) -> Method<'a> {

@@ -58,10 +58,8 @@ pub(super) async fn accept(
         .strip_prefix('/')
         .and_then(|rest| rest.split([' ', '\n', ':']).next());
     if text == "/model" {
-        say(
-            client,
-            &format!("Current model: {}", agent.models.current()),
-        );
+        let model = agent.models.current();
+        say(client, &format!("Current model: {model}"));
         return Ok(Some(turn.result("end_turn")));
     } else if let Some(name) = command
         && client.world.release.knows(SLASH_COMMANDS, name)
@@ -71,7 +69,7 @@ pub(super) async fn accept(
     } else if session.is_planning.get() {
         return client.connection.refuse("a prompt in plan mode").await;
     } else if agent.activity.is_streaming() {
-        // The result of a background job has woken it, which the client was not told.
+        // The result of a background job has woken the agent, and the client was not told.
         return Err(if client.world.release.has(ACP_BUSY_CODE) {
             MethodError {
                 code: BUSY_CODE,

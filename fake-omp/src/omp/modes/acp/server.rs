@@ -71,7 +71,7 @@ impl AcpServer {
             self.world.clock.quiet().await;
             match line {
                 Some(Ok(message)) if message["jsonrpc"] == connection::VERSION => {
-                    // omp takes longer than that delay over a prompt, and the fake does not.
+                    // In omp the held-back updates precede a prompt's, which take longer to come.
                     self.announce();
                     self.take(&message).await;
                 }
@@ -79,10 +79,8 @@ impl AcpServer {
                 Some(_) | None => return,
             }
         }
-        if timeout(DRAIN_TIME, self.connection.all_answered())
-            .await
-            .is_err()
-        {
+        let drained = timeout(DRAIN_TIME, self.connection.all_answered()).await;
+        if drained.is_err() {
             let message = "Internal error: Inbound request drain timed out";
             self.connection.fail_all(|| MethodError::internal(message));
         }
@@ -156,11 +154,8 @@ impl AcpServer {
         let capabilities = Capabilities::read(field(params, "clientCapabilities")?);
         self.capabilities.set(capabilities);
         let release = &self.world.release;
-        let title = if release.has(ACP_SHORT_TITLE) {
-            "omp"
-        } else {
-            "Oh My Pi"
-        };
+        let is_short = release.has(ACP_SHORT_TITLE);
+        let title = if is_short { "omp" } else { "Oh My Pi" };
         let mut auth_methods = vec![object! {
             "id": "agent",
             "name": "Use existing local credentials",
@@ -184,7 +179,7 @@ impl AcpServer {
                 "loadSession": true,
                 "mcpCapabilities": object! {"http": true, "sse": true},
                 "promptCapabilities": object! {"embeddedContext": true, "image": true},
-                "sessionCapabilities": Object::from_iter(sessions),
+                "sessionCapabilities": sessions.into_iter().collect::<Object>(),
             },
         })
     }
@@ -201,10 +196,7 @@ impl AcpServer {
 
     pub(super) fn find(&self, id: &Json) -> Option<Rc<OpenSession>> {
         let sessions = self.sessions.borrow();
-        sessions
-            .iter()
-            .find(|session| *id == *session.client.id)
-            .cloned()
+        sessions.iter().find(|it| *id == *it.client.id).cloned()
     }
 
     fn session(&self, params: &Json) -> Result<Rc<OpenSession>, Thrown> {

@@ -11,8 +11,8 @@ use super::frame::Update;
 use super::options::{self, Thinking};
 use super::server::AcpServer;
 use super::{history, stored};
-use crate::omp::engine::Agent;
 use crate::omp::engine::subagents::Subagents;
+use crate::omp::engine::{Agent, start};
 use crate::omp::session::Session;
 use crate::omp::world::Thrown;
 use crate::shared::json::{Json, Object, object};
@@ -59,7 +59,7 @@ impl OpenSession {
     /// Stops its agent, and does not wait for that.
     pub(super) fn abandon(&self) {
         let main = self.subagents.main();
-        crate::omp::engine::start(async move { main.leave().await });
+        start(async move { main.leave().await });
     }
 
     pub(super) async fn close(&self) {
@@ -169,10 +169,8 @@ async fn check_setup(server: &AcpServer, cwd: &Path, mcp_servers: &Json) -> Resu
     if dunce::canonicalize(cwd).ok().as_ref() != Some(own)
         && let Some(file) = files.find(|file| file.exists())
     {
-        let what = format!(
-            "{}, with a session outside the process's folder,",
-            file.display()
-        );
+        let file = file.display();
+        let what = format!("{file}, with a session outside the process's folder,");
         return connection.refuse(&what).await;
     }
     Ok(())

@@ -105,10 +105,8 @@ pub(super) fn follow(session: &OpenSession, event: Event<'_>) {
             shown(client, call, &args.unwrap_or_default()).ended(Json::of(&result), is_error);
         }
         Event::TodoReminder { todos, .. } => {
-            calls::plan(
-                client,
-                todos.iter().map(|it| [&it["content"], &it["status"]]),
-            );
+            let todos = todos.iter().map(|it| [&it["content"], &it["status"]]);
+            calls::plan(client, todos);
         }
         Event::AgentEnd { messages, .. } => {
             let last = messages.iter().rev().find_map(Message::as_assistant);

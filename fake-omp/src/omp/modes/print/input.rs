@@ -55,11 +55,8 @@ pub(super) fn prompts(world: &World, stdin: Option<String>) -> Result<Vec<String
     for name in &world.args.files {
         let path = world.cwd.join(name);
         let shown = path.display();
-        let kind = path
-            .extension()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .to_lowercase();
+        let kind = path.extension().unwrap_or_default();
+        let kind = kind.to_string_lossy().to_lowercase();
         if listed("png jpg jpeg gif webp", &kind) && path.is_file() {
             return Err(Exit::fake(not_modelled(format_args!("the image {shown}"))));
         }
@@ -78,8 +75,6 @@ pub(super) fn prompts(world: &World, stdin: Option<String>) -> Result<Vec<String
         Some(stdin) => format!("{stdin}\n{body}"),
         None => body,
     };
-    Ok(std::iter::once(first)
-        .filter(|first| !first.is_empty())
-        .chain(messages)
-        .collect())
+    let first = Some(first).filter(|first| !first.is_empty());
+    Ok(first.into_iter().chain(messages).collect())
 }

@@ -1,4 +1,4 @@
-//! The client, as the rest of the mode and the main agent speak to it.
+//! The frontend of the main agent, through which the rest of the mode also writes.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -16,7 +16,7 @@ use super::transport::Limits;
 use crate::omp::engine::tools::WRITE;
 use crate::omp::engine::{Asked, Call, Frontend, Host, OnUpdate, Outcome};
 use crate::omp::event::Event;
-use crate::omp::wire::Writer;
+use crate::omp::wire::{Dialect, Writer};
 use crate::omp::world::{Thrown, World};
 use crate::shared::exit::Exit;
 use crate::shared::json::{Json, Object, object};
@@ -41,9 +41,11 @@ pub(super) struct RpcClient {
 impl RpcClient {
     pub(super) fn new(world: &Rc<World>) -> Result<Self, Exit> {
         let limits = Rc::new(Limits::default());
+        let shared = Rc::clone(&limits);
+        let encoder = Box::new(move |frame| shared.lines(frame));
         Ok(Self {
             world: Rc::clone(world),
-            writer: Writer::new(&world.fault, Rc::clone(&limits) as _)?,
+            writer: Writer::new(&world.fault, Dialect::Rpc, encoder)?,
             limits,
             events: Events::default(),
             results: Results::default(),

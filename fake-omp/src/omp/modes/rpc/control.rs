@@ -83,10 +83,12 @@ pub(super) async fn execute_urgent(server: &RpcServer, urgent: Urgent) -> Comman
         Urgent::Release { gate } => gates.release(&gate),
         Urgent::Held { gate } => gates.held(&gate).await,
         Urgent::Wait { agent_id, status } => {
-            let status_now = || registry.row(&agent_id).map(|row| row.status);
-            registry
-                .until(|| status_now().as_ref() == Some(&status))
-                .await;
+            let has_status = || {
+                registry
+                    .row(&agent_id)
+                    .is_some_and(|it| it.status == status)
+            };
+            registry.until(has_status).await;
         }
     }
     DONE
@@ -94,11 +96,7 @@ pub(super) async fn execute_urgent(server: &RpcServer, urgent: Urgent) -> Comman
 
 pub(super) async fn execute(server: &RpcServer, command: Control) -> CommandResult {
     let (subagents, registry) = (&server.subagents, &server.subagents.registry);
-    let registered = |id: &str| {
-        registry
-            .row(id)
-            .ok_or_else(|| format!("Unknown agent \"{id}\""))
-    };
+    let registered = |id: &str| registry.row(id).ok_or(format!("Unknown agent \"{id}\""));
     let main = subagents.main();
     match command {
         Control::Spawn(fields) => return spawn(server, parse(&fields.into())?),
@@ -144,18 +142,15 @@ pub(super) async fn execute(server: &RpcServer, command: Control) -> CommandResu
 /// Starts a child as `task` would, though no model asked and none hears the result.
 fn spawn(server: &RpcServer, child: NewChild) -> CommandResult {
     let id = child.parent_id.as_deref().unwrap_or(MAIN);
-    let parent = server
-        .subagents
-        .live(id)
-        .ok_or_else(|| format!("Agent \"{id}\" is not live"))?;
+    let subagents = &server.subagents;
+    let parent = subagents.live(id);
+    let parent = parent.ok_or_else(|| format!("Agent \"{id}\" is not live"))?;
     let brief = Brief::first(
         child.agent.as_deref().unwrap_or(DEFAULT_AGENT),
         child.task.as_deref().unwrap_or("Work."),
         format!("fake_{}", server.world.clock.short_id()),
     );
-    let (progress, run) = server
-        .subagents
-        .spawn(&parent, child.name.as_deref(), brief);
+    let (progress, run) = subagents.spawn(&parent, child.name.as_deref(), brief);
     start(async { drop(run.await) });
     Ok(object! {"agentId": progress.id}.into())
 }

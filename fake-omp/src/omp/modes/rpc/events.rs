@@ -1,6 +1,7 @@
 //! What RPC mode does to the main agent's events: it numbers their messages, and filters them.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 
 use serde::Serialize;
 
@@ -34,26 +35,22 @@ impl Events {
         let message_id = number.map(|number| format!("msg-{number}"));
         let wanted =
             |types: &Vec<Json>| types.contains(&Json::of(&event.without_snapshots())["type"]);
-        self.filter
-            .borrow()
-            .as_ref()
-            .is_none_or(wanted)
-            .then_some(Numbered { event, message_id })
+        let is_wanted = self.filter.borrow().as_ref().is_none_or(wanted);
+        is_wanted.then_some(Numbered { event, message_id })
     }
 
     fn number(&self, event: Event<'_>) -> Option<u64> {
         let mut open = self.open.borrow_mut();
-        if let Event::MessageStart { .. } = event {
-            self.messages.update(|count| count + 1);
-            open.push(self.messages.get());
-        } else if let Event::MessageEnd { .. } = event {
-            return open.pop();
+        match event {
+            Event::MessageStart { .. } => {
+                self.messages.update(|count| count + 1);
+                open.push(self.messages.get());
+                open.last().copied()
+            }
+            Event::MessageUpdate { .. } => open.last().copied(),
+            Event::MessageEnd { .. } => open.pop(),
+            _ => None,
         }
-        let grows = matches!(
-            event,
-            Event::MessageStart { .. } | Event::MessageUpdate { .. }
-        );
-        open.last().copied().filter(|_| grows)
     }
 
     /// For when the agent leaves its session in mid-message.
@@ -62,24 +59,15 @@ impl Events {
     }
 
     pub(super) fn set_filter(&self, types: &Json) -> CommandResult {
-        let named = |kind: &Json| kind.as_str().is_some_and(|kind| !kind.is_empty());
+        const INVALID: &str = "events must be null or an array of non-empty event type strings";
         let filter = match types {
             Json::Null => None,
-            Json::Array(types) if types.iter().all(named) => {
-                let mut seen = std::collections::HashSet::new();
-                Some(
-                    types
-                        .iter()
-                        .filter(|kind| seen.insert(kind.as_str()))
-                        .cloned()
-                        .collect::<Vec<_>>(),
-                )
+            Json::Array(types) if types.iter().all(|kind| kind.as_text().is_some()) => {
+                let mut seen = HashSet::new();
+                let distinct = types.iter().filter(|kind| seen.insert(kind.as_str()));
+                Some(distinct.cloned().collect::<Vec<_>>())
             }
-            _ => {
-                return Err(
-                    "events must be null or an array of non-empty event type strings".into(),
-                );
-            }
+            _ => return Err(INVALID.into()),
         };
         self.filter.replace(filter.clone());
         Ok(object! {"events": filter.map_or(Json::Null, Json::Array)}.into())

@@ -35,10 +35,8 @@ pub(super) struct HostTools {
 
 impl HostTools {
     pub(super) fn has(&self, name: &str) -> bool {
-        self.all
-            .borrow()
-            .iter()
-            .any(|tool| tool.name == name && !tool.hidden)
+        let tools = self.all.borrow();
+        tools.iter().any(|tool| tool.name == name && !tool.hidden)
     }
 
     /// The notice of what has been mounted and unmounted since the latest prompt. Its words are not omp's.
@@ -49,10 +47,8 @@ impl HostTools {
         let mut removed = names(&mounted_only_in(&before, &now));
         removed.retain(|name| announced.contains(name));
         announced.extend(names(&added));
-        let lines = added
-            .iter()
-            .map(|it| format!("- xd://{}: {}\n", it.name, it.description));
-        let lines = String::from_iter(lines);
+        let line = |it: &&HostTool| format!("- xd://{}: {}\n", it.name, it.description);
+        let lines: String = added.iter().map(line).collect();
         (added.len() + removed.len() > 0).then(|| {
             object! {
                 "role": "custom",
@@ -73,10 +69,8 @@ impl HostTools {
 
 fn mounted_only_in<'a>(these: &'a [HostTool], others: &[HostTool]) -> Vec<&'a HostTool> {
     let is_in_others = |name: &str| others.iter().any(|it| it.mounted && it.name == name);
-    these
-        .iter()
-        .filter(|tool| tool.mounted && !is_in_others(&tool.name))
-        .collect()
+    let mounted = these.iter().filter(|tool| tool.mounted);
+    mounted.filter(|tool| !is_in_others(&tool.name)).collect()
 }
 
 fn names(tools: &[&HostTool]) -> Vec<String> {
@@ -90,21 +84,20 @@ pub(super) fn set(client: &RpcClient, definitions: &Json) -> CommandResult {
     };
     let tools = definitions.iter().enumerate().map(read);
     let tools = tools.collect::<Result<Vec<_>, _>>()?;
-    let all = names(&Vec::from_iter(&tools));
-    if HashSet::<&String>::from_iter(&all).len() < all.len() {
+    let all: Vec<_> = tools.iter().map(|tool| tool.name.clone()).collect();
+    if all.iter().collect::<HashSet<_>>().len() < all.len() {
         return Err("RPC host tool names must be unique".into());
     } else if let Some(name) = all.iter().find(|name| ToolSpec::of(name).reserves_name) {
         return Err(format!("RPC host tool \"{name}\" conflicts with an existing tool").into());
     }
     let before = client.tools.all.replace(tools.clone());
-    let changes = [("mounted", &tools, &before), ("unmounted", &before, &tools)];
-    let changes: Vec<_> = changes
-        .into_iter()
-        .filter_map(|(verb, these, others)| {
-            let names = names(&mounted_only_in(these, others));
-            (!names.is_empty()).then(|| format!("{verb} {}", names.join(", ")))
-        })
-        .collect();
+    let change = |verb: &str, these, others| {
+        let names = names(&mounted_only_in(these, others));
+        (!names.is_empty()).then(|| format!("{verb} {}", names.join(", ")))
+    };
+    let mut changes = Vec::new();
+    changes.extend(change("mounted", &tools, &before));
+    changes.extend(change("unmounted", &before, &tools));
     if !changes.is_empty() {
         client.send(&Event::Notice {
             level: "info",
@@ -116,12 +109,7 @@ pub(super) fn set(client: &RpcClient, definitions: &Json) -> CommandResult {
 }
 
 fn read((index, definition): (usize, &Json)) -> Result<HostTool, String> {
-    let field = |key: &str| {
-        definition[key]
-            .as_str()
-            .map(str::trim)
-            .filter(|it| !it.is_empty())
-    };
+    let field = |key: &str| Some(definition[key].as_str()?.trim()).filter(|it| !it.is_empty());
     let name = field("name")
         .ok_or_else(|| format!("Host tool at index {index} must provide a non-empty name"))?;
     let lacks = |what: &str| Err(format!("Host tool \"{name}\" must provide {what}"));
@@ -149,10 +137,8 @@ pub(super) async fn call(client: &RpcClient, call: &Call, progress: OnUpdate<'_>
             progress(&output(&answer["partialResult"]).0);
         } else if answer["isError"].is_true() {
             let blocks = answer["result"]["content"].items().iter();
-            let said = blocks
-                .filter_map(|block| block["text"].as_str())
-                .collect::<Vec<_>>()
-                .join("\n");
+            let said: Vec<_> = blocks.filter_map(|block| block["text"].as_str()).collect();
+            let said = said.join("\n");
             let said = Some(said.trim()).filter(|said| !said.is_empty());
             return Outcome::thrown(said.unwrap_or("Host tool execution failed"));
         } else {
@@ -167,17 +153,15 @@ pub(super) async fn call(client: &RpcClient, call: &Call, progress: OnUpdate<'_>
 /// What omp keeps of the client's result, and whether that is a failure.
 fn output(result: &Json) -> (ToolOutput, bool) {
     let blocks = result["content"].items();
-    let mut content: Vec<_> = blocks
-        .iter()
-        .filter_map(|block| {
-            let has = |key: &str| block[key].as_str().is_some();
-            match block["type"].as_str()? {
-                "text" => text(block["text"].as_str()?).pop(),
-                "image" if has("data") && has("mimeType") => Some(Content::Given(block.clone())),
-                _ => None,
-            }
-        })
-        .collect();
+    let valid = |block: &Json| {
+        let has = |key: &str| block[key].as_str().is_some();
+        match block["type"].as_str()? {
+            "text" => text(block["text"].as_str()?).pop(),
+            "image" if has("data") && has("mimeType") => Some(Content::Given(block.clone())),
+            _ => None,
+        }
+    };
+    let mut content: Vec<_> = blocks.iter().filter_map(valid).collect();
     let invalid = blocks.len() - content.len();
     if invalid > 0 {
         let plural = plural(invalid);

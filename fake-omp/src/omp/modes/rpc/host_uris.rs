@@ -117,9 +117,8 @@ impl Access<'_> {
         }
         let said = |key| answer[key].as_text();
         let plain = || format!("Host URI {} failed for {}", self.call.name, self.url);
-        Err(said("error")
-            .or(said("content"))
-            .map_or_else(plain, String::from))
+        let said = said("error").or(said("content"));
+        Err(said.map_or_else(plain, String::from))
     }
 
     async fn read(&self, client: &RpcClient) -> Result<Outcome, String> {
@@ -132,7 +131,7 @@ impl Access<'_> {
             let what = "reading over 3000 lines or 50 KiB from a URI of the host";
             return client.world.refuse(what).await;
         }
-        let numbers = Json::from_iter(1..=lines.len());
+        let numbers = (1..=lines.len()).collect::<Json>();
         let details = object! {
             "contentType": answer["contentType"].as_str().unwrap_or("text/plain"),
             "totalLines": lines.len(),
@@ -143,14 +142,11 @@ impl Access<'_> {
             Json::Bool(immutable) => immutable,
             _ => self.scheme.immutable,
         };
-        let numbered = lines
-            .iter()
-            .zip(1..)
-            .map(|(line, number)| format!("{number}:{line}"));
+        let numbered = (1..).zip(&lines).map(|(n, line)| format!("{n}:{line}"));
         let text = match (is_empty, immutable) {
             (true, _) => "Line 1 is beyond the end of an empty resource.".into(),
             (false, true) => shown.into(),
-            (false, false) => Vec::from_iter(numbered).join("\n"),
+            (false, false) => numbered.collect::<Vec<_>>().join("\n"),
         };
         Ok(Outcome::ok(text, details))
     }
@@ -174,14 +170,10 @@ impl Access<'_> {
         let question = self.ask(client, Some(content));
         // The call's start is announced in between.
         tokio::task::yield_now().await;
-        progress(&ToolOutput::new(
-            format!("Writing {size} bytes to {url}..."),
-            object! {},
-        ));
+        let text = format!("Writing {size} bytes to {url}...");
+        progress(&ToolOutput::new(text, object! {}));
         self.answer(question).await?;
-        Ok(Outcome::ok(
-            format!("Successfully wrote {size} bytes to {url}"),
-            object! {},
-        ))
+        let text = format!("Successfully wrote {size} bytes to {url}");
+        Ok(Outcome::ok(text, object! {}))
     }
 }

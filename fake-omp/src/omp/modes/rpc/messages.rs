@@ -60,22 +60,16 @@ pub(super) fn without_note(mut entry: Object) -> Json {
 }
 
 fn leaf(session: &Session) -> Json {
-    session
-        .entries()
-        .last()
-        .map_or(Json::Null, |entry| entry.id().into())
+    let last = session.entries().last();
+    last.map_or(Json::Null, |entry| entry.id().into())
 }
 
 /// The places where the conversation can branch: its user messages.
 pub(super) fn branch_points(Command { main, .. }: &Command) -> CommandResult {
     let point =
         |entry: &TranscriptEntry| object! {"entryId": entry.id(), "text": entry.message().text()};
-    let points: Json = main
-        .session
-        .borrow()
-        .messages_by(Role::User)
-        .map(point)
-        .collect();
+    let session = main.session.borrow();
+    let points: Json = session.messages_by(Role::User).map(point).collect();
     Ok(object! {"messages": points}.into())
 }
 
@@ -97,9 +91,7 @@ pub(super) fn page(Command { main, fields, .. }: &Command) -> CommandResult {
     }
     let limit = match limit {
         Json::Undefined => Some(DEFAULT_PAGE_MESSAGES),
-        given => given
-            .as_u64()
-            .filter(|limit| (1..=PAGE_MESSAGES).contains(limit)),
+        given => given.as_u64().filter(|it| (1..=PAGE_MESSAGES).contains(it)),
     };
     let limit = limit.ok_or(format!(
         "RPC message page limit must be between 1 and {PAGE_MESSAGES}"

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use tokio::sync::mpsc;
 
 use super::client::RpcClient;
-use crate::shared::json::{Object, object};
+use crate::shared::json::{Json, Object, object};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Subject {
@@ -18,8 +18,7 @@ pub(super) enum Subject {
 impl Subject {
     /// What a line of stdin answers, if it is a well-formed answer. omp takes any other for a command.
     pub(super) fn answered_by(line: &Object) -> Option<Self> {
-        let has_content =
-            |key: &str| matches!(line[key]["content"], crate::shared::json::Json::Array(_));
+        let has_content = |key: &str| matches!(line[key]["content"], Json::Array(_));
         line["id"].as_str()?;
         match line["type"].as_str()? {
             "extension_ui_response" => Some(Self::Dialog),
@@ -60,7 +59,7 @@ impl Questions {
         };
         if let Some((_, sender)) = waiting.get(id).filter(|(asked, _)| *asked == subject) {
             let is_last = answer["type"] != "host_tool_update";
-            // The receiver takes its entry with it when it goes.
+            // This cannot fail, since a dropped `Question` removes its entry.
             let _ = sender.send(answer);
             if is_last {
                 waiting.remove(id);
@@ -105,13 +104,8 @@ impl<'a> Question<'a> {
 
 impl Drop for Question<'_> {
     fn drop(&mut self) {
-        let open = self
-            .client
-            .questions
-            .0
-            .borrow_mut()
-            .as_mut()
-            .and_then(|it| it.remove(&self.id));
+        let mut waiting = self.client.questions.0.borrow_mut();
+        let open = waiting.as_mut().and_then(|it| it.remove(&self.id));
         if let Some(kind) = open.and(self.subject.frames().1) {
             let id = self.client.new_id();
             self.client

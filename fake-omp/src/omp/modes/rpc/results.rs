@@ -22,6 +22,10 @@ struct PromptEnd {
 }
 
 impl PromptEnd {
+    fn of_prompts(&self, ids: Vec<Json>) -> impl Iterator<Item = (Json, Self)> {
+        ids.into_iter().map(|id| (id, self.clone()))
+    }
+
     fn of_a_run(status: PromptStatus) -> Self {
         Self {
             agent_invoked: true,
@@ -68,11 +72,9 @@ impl Results {
 
     /// At a change of session, which no prompt outlives.
     pub(super) fn abort_all(&self) {
-        let ids = self.queued.take().into_iter().chain(self.running.take());
+        let ids = [self.queued.take(), self.running.take()].concat();
         let aborted = PromptEnd::of_a_run(PromptStatus::Aborted);
-        self.due
-            .borrow_mut()
-            .extend(ids.map(|id| (id, aborted.clone())));
+        self.due.borrow_mut().extend(aborted.of_prompts(ids));
         self.may_settle.set(true);
     }
 
@@ -88,10 +90,8 @@ impl Results {
         } = event
         {
             let outcome = outcome(messages);
-            let ids = self.running.take().into_iter();
-            self.due
-                .borrow_mut()
-                .extend(ids.map(|id| (id, outcome.clone())));
+            let ids = self.running.take();
+            self.due.borrow_mut().extend(outcome.of_prompts(ids));
             self.latest.replace(Some(outcome));
             self.may_settle.set(is_terminal);
             self.changed.notify_one();
@@ -111,12 +111,7 @@ impl Results {
     pub(super) fn flush(&self, main: &Agent, send: impl Fn(&Frame<'_>)) {
         let mut due = Vec::new();
         if let Some(outcome) = self.latest.take().filter(|_| main.queues.count() == 0) {
-            due.extend(
-                self.queued
-                    .take()
-                    .into_iter()
-                    .map(|id| (id, outcome.clone())),
-            );
+            due.extend(outcome.of_prompts(self.queued.take()));
         }
         due.extend(self.due.take());
         report(due, main.is_settled(), &send);

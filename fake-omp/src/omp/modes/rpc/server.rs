@@ -125,9 +125,8 @@ impl RpcServer {
     /// Sends the results of prompts that are due.
     pub(super) fn send_results(&self) {
         if self.world.release.has(PROMPT_RESULTS) {
-            self.client
-                .results
-                .flush(&self.subagents.main(), |frame| self.client.send(frame));
+            let (client, main) = (&self.client, self.subagents.main());
+            client.results.flush(&main, |frame| client.send(frame));
         }
     }
 
@@ -140,15 +139,11 @@ impl RpcServer {
     }
 
     async fn start_extensions(&self) {
+        let path = self.world.args.extensions.first();
         match self.world.pass(Point::Start).await {
             Ok(()) => self.extension.start().await,
             Err(error) => self.client.send(&Frame::ExtensionError {
-                extension_path: &self
-                    .world
-                    .args
-                    .extensions
-                    .first()
-                    .map_or("".into(), |path| path.to_string_lossy()),
+                extension_path: &path.map_or("".into(), |path| path.to_string_lossy()),
                 event: "session_start",
                 error: &error,
             }),
@@ -180,10 +175,8 @@ impl RpcServer {
     }
 
     async fn take(self: &Rc<Self>, mut from: Address, request: Request) {
-        from.script = from
-            .kind
-            .as_deref()
-            .and_then(|kind| self.replies.script(kind));
+        let kind = from.kind.as_deref();
+        from.script = kind.and_then(|kind| self.replies.script(kind));
         if self.fail_as_scripted(&from) {
             return;
         }

@@ -50,21 +50,17 @@ pub(super) fn stats(Command { main, .. }: &Command) -> CommandResult {
     let session = main.session.borrow();
     let thread = Thread::of(&session);
     let usage = totals(thread.entries.iter().copied());
-    let by = |role| {
-        thread
-            .entries
-            .iter()
-            .filter(move |entry| entry.role() == Some(role))
-    };
+    let roles = thread.entries.iter().filter_map(|entry| entry.role());
+    let count = |wanted| roles.clone().filter(|&role| role == wanted).count();
     let spent = thread.entries.iter().map(|entry| spent_by(entry));
     let spent = spent.fold(Usage::default(), Usage::plus);
     let stats = object! {
         "sessionFile": session.file(),
         "sessionId": &session.id,
-        "userMessages": by(Role::User).count(),
+        "userMessages": count(Role::User),
         "assistantMessages": usage.requests,
         "toolCalls": usage.tool_calls,
-        "toolResults": by(Role::ToolResult).count(),
+        "toolResults": count(Role::ToolResult),
         "totalMessages": thread.len(),
         "tokens": object! {
             "input": spent.input,
@@ -115,12 +111,8 @@ fn describe(server: &RpcServer, model: &Model) -> Object {
 }
 
 pub(super) fn models(Command { server, .. }: &Command) -> CommandResult {
-    let models: Json = server
-        .world
-        .models()
-        .iter()
-        .map(|it| describe(server, it))
-        .collect();
+    let models = server.world.models();
+    let models: Json = models.iter().map(|it| describe(server, it)).collect();
     Ok(object! {"models": models}.into())
 }
 
@@ -149,9 +141,7 @@ pub(super) fn cycle_model(Command { server, main, .. }: &Command) -> CommandResu
     if models.len() == 1 {
         return Ok(Json::Null);
     }
-    let place = models
-        .iter()
-        .position(|model| *model == *main.models.current());
+    let place = models.iter().position(|it| *it == *main.models.current());
     let next = models.swap_remove(place.map_or(0, |place| (place + 1) % models.len()));
     let answer = object! {"model": describe(server, &next), "isScoped": false};
     main.models.choose(next, None);

@@ -8,7 +8,7 @@ use std::cell::{Cell, RefCell};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::omp::wire::Transport;
+use crate::omp::wire::one_line;
 use crate::shared::clock::fingerprint;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::recording::chunked;
@@ -72,22 +72,9 @@ impl Limits {
         }
         crate::shared::json::to_string(&frame).into_bytes()
     }
-}
 
-impl Transport for Limits {
-    fn name(&self) -> &'static str {
-        "RPC mode"
-    }
-
-    fn foreign_frames(&self) -> &'static str {
-        "session"
-    }
-
-    fn is_interactive(&self) -> bool {
-        true
-    }
-
-    fn lines(&self, mut text: Vec<u8>) -> Vec<u8> {
+    /// The lines that carry one frame.
+    pub(super) fn lines(&self, mut text: Vec<u8>) -> Vec<u8> {
         if !fits(&text) && text.starts_with(br#"{"type":"agent_end""#) {
             text = self.without_streamed_messages(&text);
         }
@@ -102,8 +89,7 @@ impl Transport for Limits {
             let id = format!("rpc-{}", self.chunked_frames.get());
             return chunked::split(&id, &text, CHUNK_BYTES);
         }
-        text.push(b'\n');
-        text
+        one_line(text)
     }
 }
 
@@ -113,14 +99,11 @@ fn fits(text: &[u8]) -> bool {
 
 /// The most of an event that fits, or else the frame that says that nothing does.
 fn cut_down(frame: &Json, may_cut: bool) -> Vec<u8> {
-    let cuts = BUDGETS
-        .iter()
-        .filter(|_| may_cut && frame["type"] != "response");
-    let cut = cuts
-        .map(|cut| cut.apply(frame).to_string())
-        .find(|text| fits(text.as_bytes()));
-    cut.unwrap_or_else(|| Json::from(refusal(frame)).to_string())
-        .into_bytes()
+    let may_cut = may_cut && frame["type"] != "response";
+    let budgets = BUDGETS.iter().filter(|_| may_cut);
+    let mut cuts = budgets.map(|budget| budget.apply(frame).to_string().into_bytes());
+    let cut = cuts.find(|text| fits(text));
+    cut.unwrap_or_else(|| Json::from(refusal(frame)).to_string().into_bytes())
 }
 
 fn refusal(frame: &Json) -> Object {

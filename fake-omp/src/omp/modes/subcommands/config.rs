@@ -30,7 +30,7 @@ pub(super) fn run(world: &World, probe: &Probe) -> Result<String, Exit> {
         Some("get") => get(world, probe),
         _ if probe.json => {
             let described = settings(world).map(|it| (it.key, it.described().into()));
-            Ok(indented(Object::from_iter(described)))
+            Ok(indented(described.collect::<Object>()))
         }
         _ => Ok(list(world)),
     }
@@ -53,18 +53,13 @@ fn get(world: &World, probe: &Probe) -> Result<String, Exit> {
 fn list(world: &World) -> String {
     let mut groups = BTreeMap::<_, String>::new();
     for setting in settings(world) {
-        let line = format!(
-            "  {} = {} ({})\n",
-            setting.key,
-            setting.shown(),
-            setting.form
-        );
+        let (key, value, form) = (setting.key, setting.shown(), setting.form);
+        let line = format!("  {key} = {value} ({form})\n");
         groups.entry(setting.group).or_default().push_str(&line);
     }
-    let groups = groups
-        .iter()
-        .map(|(group, lines)| format!("[{group}]\n{lines}\n"));
-    format!("Settings:\n\n{}", String::from_iter(groups))
+    let part = |(group, lines)| format!("[{group}]\n{lines}\n");
+    let parts: String = groups.into_iter().map(part).collect();
+    format!("Settings:\n\n{parts}")
 }
 
 /// The settings of this release. A project's value wins over the scenario's, and that over the default.
@@ -103,10 +98,7 @@ fn merged(under: Json, over: Json) -> Json {
 
 impl Setting {
     fn described(&self) -> Object {
-        let is_type = matches!(
-            self.form,
-            "boolean" | "number" | "string" | "array" | "record"
-        );
+        let is_type = ["boolean", "number", "string", "array", "record"].contains(&self.form);
         object! {
             "value": self.value.as_ref(),
             "type": if is_type { self.form } else { "enum" },

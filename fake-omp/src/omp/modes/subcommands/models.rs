@@ -80,11 +80,8 @@ fn table(models: &[Model]) -> String {
         headings.clone(),
         rule(['├', '┼', '┤']),
     ];
-    lines.extend(
-        models
-            .iter()
-            .map(|model| format!("│ {:width$} {CELLS}", model.id)),
-    );
+    let row = |model: &Model| format!("│ {:width$} {CELLS}", model.id);
+    lines.extend(models.iter().map(row));
     lines.push(rule(['└', '┴', '┘']));
     lines.join("\n") + "\n"
 }

@@ -1,16 +1,18 @@
 //! What the `todo` tool tells the model of the list.
 
-use super::{Status, Task, Todos};
+use super::{Phase, Status, Task, Todos};
+
+impl Phase {
+    fn is_open(&self) -> bool {
+        self.tasks.iter().any(Task::is_open)
+    }
+}
 
 impl Todos {
-    /// What omp tells a model that has stopped with some of it open.
+    /// What omp tells a model that has stopped with tasks open.
     pub(in crate::omp::engine) fn reminder(&self, number: u32, of: u32) -> String {
         let mut list = String::new();
-        for phase in self
-            .0
-            .iter()
-            .filter(|phase| phase.tasks.iter().any(Task::is_open))
-        {
+        for phase in self.0.iter().filter(|phase| phase.is_open()) {
             list += &format!("- {}\n", phase.name);
             let open = phase.tasks.iter().filter(|task| task.is_open());
             list.extend(open.map(|task| format!("  - {}\n", task.content)));
@@ -22,30 +24,21 @@ impl Todos {
     }
 
     pub(super) fn summary(&self, error: Option<&str>, viewing: bool) -> String {
-        let mut lines = Vec::from_iter(error.map(|error| format!("Errors: {error}")));
+        let mut lines: Vec<_> = error.iter().map(|it| format!("Errors: {it}")).collect();
         let count = |is: fn(&Task) -> bool| self.tasks().filter(|(_, task)| is(task)).count();
-        let (all, open, closed) = (
-            count(|_| true),
-            count(Task::is_open),
-            count(Task::is_closed),
-        );
+        let [all, open, closed] = [|_: &Task| true, Task::is_open, Task::is_closed].map(count);
         if all == 0 {
-            let nothing = if viewing {
-                "Todo list is empty."
-            } else {
-                "Todo list cleared."
-            };
-            return lines.pop().unwrap_or_else(|| nothing.into());
+            let state = if viewing { "is empty" } else { "cleared" };
+            return lines.pop().unwrap_or_else(|| format!("Todo list {state}."));
         }
         lines.push(match open {
             0 => "Remaining items: none.".into(),
             _ => format!("Remaining items ({open}):"),
         });
         for (phase, task) in self.tasks().filter(|(_, task)| task.is_open()) {
-            let status = if task.status == Status::Pending {
-                "pending"
-            } else {
-                "in_progress"
+            let status = match task.status {
+                Status::Pending => "pending",
+                _ => "in_progress",
             };
             lines.push(format!("  - {} [{status}] ({phase})", task.content));
         }
@@ -58,16 +51,13 @@ impl Todos {
         ));
 
         let phases = &self.0;
-        let active = phases
-            .iter()
-            .position(|phase| phase.tasks.iter().any(Task::is_open));
+        let active = phases.iter().position(Phase::is_open);
         let number = active.map_or(phases.len(), |at| at + 1);
         let (name, tasks) = (&phases[number - 1].name, &phases[number - 1].tasks);
         let done = tasks.iter().filter(|task| task.is_closed()).count();
+        let (phase_count, task_count) = (phases.len(), tasks.len());
         lines.push(format!(
-            "Active phase {number}/{} \"{name}\" ({done}/{}).",
-            phases.len(),
-            tasks.len()
+            "Active phase {number}/{phase_count} \"{name}\" ({done}/{task_count})."
         ));
         for phase in phases {
             lines.push(format!("  {}:", phase.name));
