@@ -8,11 +8,8 @@ use crate::omp::message::{Assistant, Block, Message, ToolOutput};
 use crate::shared::json::{self, Json, Object};
 
 #[derive(Debug, Clone, Copy, Serialize)]
-#[serde(
-    tag = "type",
-    rename_all = "snake_case",
-    rename_all_fields = "camelCase"
-)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[serde(rename_all_fields = "camelCase")]
 pub(crate) enum Event<'a> {
     AdvisorCostChanged,
     AgentStart,
@@ -166,11 +163,8 @@ pub(crate) struct Update<'a> {
 }
 
 #[derive(Debug, Clone, Copy, Serialize)]
-#[serde(
-    tag = "type",
-    rename_all = "snake_case",
-    rename_all_fields = "camelCase"
-)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[serde(rename_all_fields = "camelCase")]
 pub(crate) enum Step<'a> {
     TextStart {
         content_index: usize,

@@ -91,15 +91,12 @@ impl Extension {
 
     fn adopt(&self) {
         let main = self.subagents.main();
+        let rows = self.sees_registry().then(|| self.subagents.registry.rows());
         self.link.tell(&FromHost::Adopt {
             session_id: self.session_id(),
             root: main.session.borrow().file_text(),
             probe: self.probe(),
-            rows: if self.sees_registry() {
-                self.subagents.registry.rows()
-            } else {
-                Vec::new()
-            },
+            rows: rows.unwrap_or_default(),
         });
     }
 

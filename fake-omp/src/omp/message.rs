@@ -360,11 +360,8 @@ impl Serialize for Assistant {
 }
 
 #[derive(Debug, Clone, Serialize)]
-#[serde(
-    tag = "type",
-    rename_all = "camelCase",
-    rename_all_fields = "camelCase"
-)]
+#[serde(tag = "type", rename_all = "camelCase")]
+#[serde(rename_all_fields = "camelCase")]
 pub(crate) enum Block {
     Text {
         text: String,

@@ -137,10 +137,9 @@ impl Session {
 
     fn kept_in(self, world: &World, folder: &Path) -> Self {
         if world.args.no_session {
-            self
-        } else {
-            self.placed_in(world, folder)
+            return self;
         }
+        self.placed_in(world, folder)
     }
 
     fn placed_in(mut self, world: &World, folder: &Path) -> Self {

@@ -147,10 +147,9 @@ impl Writer {
     fn encode(&self, frame: Vec<u8>) -> Vec<u8> {
         let lines = (self.encoder)(frame);
         if self.fault.lone_surrogates {
-            faults::with_lone_surrogates(&lines)
-        } else {
-            lines
+            return faults::with_lone_surrogates(&lines);
         }
+        lines
     }
 
     fn send_damaged(&self, text: String, answers: Option<&str>) {
@@ -172,12 +171,10 @@ impl Writer {
             bytes = faults::padded(fault, &frame, has_answer.then_some(faults::add_thinking));
         }
         let Verdict { omitted, last } = self.marks.borrow_mut().judge(&events);
-        let mut lines = if omitted {
-            Vec::new()
-        } else {
-            self.encode(bytes)
-        };
-        if !lines.is_empty() {
+        if !omitted
+            && let mut lines = self.encode(bytes)
+            && !lines.is_empty()
+        {
             let first = !self.begun.replace(true);
             if let Some(noise) = fault.noise.as_ref().filter(|_| first || ends_turn) {
                 self.line(format!("{noise}\n").into_bytes());

@@ -274,11 +274,12 @@ fn model(args: &Args, scenario: &Scenario) -> Result<Model, Exit> {
     let first_scoped = args.models.as_deref().and_then(|all| all.split(',').next());
     // A pattern would need the list of the user's own models.
     let first_scoped = first_scoped.filter(|name| !name.contains('*'));
-    let wanted = args.model.as_deref().or(first_scoped);
-    let wanted = wanted.map(without_thinking_level);
+    let wanted = (args.model.as_deref().or(first_scoped)).map(without_thinking_level);
     if scenario.settings.models.is_empty() {
         let name = wanted.unwrap_or(&known[0].id);
-        let same_id = known.iter().find(|it| it.id == name && !name.contains('/'));
+        let same_id = known
+            .iter()
+            .find(|model| model.id == name && !name.contains('/'));
         return Ok(match &args.provider {
             Some(provider) => {
                 let id = name.strip_prefix(&format!("{provider}/")).unwrap_or(name);
@@ -288,18 +289,20 @@ fn model(args: &Args, scenario: &Scenario) -> Result<Model, Exit> {
         });
     }
     let wanted = wanted.unwrap_or_default();
-    let lower = wanted.to_lowercase();
-    let loosely = |model: &&Model| model.to_string().to_lowercase().contains(&lower);
+    let loosely =
+        |model: &&Model| (model.to_string().to_lowercase()).contains(&wanted.to_lowercase());
     let exactly = |model: &&Model| model.id == wanted || model.to_string() == wanted;
-    let provider = args.provider.as_ref();
-    let of_provider = |model: &&Model| provider.is_none_or(|it| *it == model.provider);
+    let of_provider = |model: &&Model| {
+        args.provider
+            .as_ref()
+            .is_none_or(|it| *it == model.provider)
+    };
     let candidates = || known.iter().filter(of_provider);
     let found = candidates().find(exactly).or(candidates().find(loosely));
     found.cloned().ok_or_else(|| {
-        let names: Vec<_> = known.iter().map(Model::to_string).collect();
         Exit::omp(format!(
             "Model \"{wanted}\" not found\n\nThe scenario's `models` are {}",
-            names.join(", ")
+            Vec::from_iter(known.iter().map(Model::to_string)).join(", ")
         ))
     })
 }

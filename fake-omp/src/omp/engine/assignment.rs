@@ -59,12 +59,10 @@ impl Work {
     pub(super) fn count(&mut self, release: &Release, answer: &Assistant) {
         self.usage = self.usage.plus(answer.usage);
         self.said.extend(answer.texts());
-        self.error = answer.error_message().map(|error| {
-            if release.has(CHILD_ERROR_MODEL) {
-                format!("[{}] {error}", answer.model)
-            } else {
-                error.into()
-            }
+        let model = release.has(CHILD_ERROR_MODEL).then_some(&answer.model);
+        self.error = answer.error_message().map(|error| match model {
+            Some(model) => format!("[{model}] {error}"),
+            None => error.into(),
         });
     }
 

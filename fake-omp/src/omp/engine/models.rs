@@ -138,10 +138,9 @@ impl Models {
     /// The present model, with the thinking level if there is one.
     fn selector(&self) -> String {
         if self.child.is_none() && self.out.world.has_thinking_level.get() {
-            format!("{}:off", self.current())
-        } else {
-            self.current().to_string()
+            return format!("{}:off", self.current());
         }
+        self.current().to_string()
     }
 
     /// The model that last gave a good answer, or else the present one.

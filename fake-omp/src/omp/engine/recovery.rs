@@ -118,12 +118,11 @@ impl Recovery {
             return Next::Again;
         }
         let Assistant { content, usage, .. } = &*answer.message;
-        let error = if content.is_empty() && usage.output > usage.reasoning_tokens.unwrap_or(0) {
-            "Assistant returned an empty stop after retry cap"
-        } else {
-            "Assistant returned empty stop after retry cap"
-        };
-        agent.retries.failed(error, Some(ASKS_AGAIN));
+        let has_lost_text =
+            content.is_empty() && usage.output > usage.reasoning_tokens.unwrap_or(0);
+        let article = if has_lost_text { "an " } else { "" };
+        let error = format!("Assistant returned {article}empty stop after retry cap");
+        agent.retries.failed(&error, Some(ASKS_AGAIN));
         DONE
     }
 

@@ -142,10 +142,9 @@ async fn stream(agent: &Agent, reply: &Reply, draft: &mut Draft<'_>) -> Result<(
         };
         for delta in deltas.iter().filter(|delta| !delta.is_empty()) {
             guard.push(delta).inspect_err(|_| draft.discard())?;
-            if matches!(part, Part::Thinking(..)) {
-                draft.reason(delta)
-            } else {
-                draft.write(delta)
+            match part {
+                Part::Thinking(..) => draft.reason(delta),
+                _ => draft.write(delta),
             }
             agent.rules.enforce(draft.message()).await?;
         }

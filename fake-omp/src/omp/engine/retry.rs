@@ -133,12 +133,11 @@ impl Retries {
         let factor = 2u64.saturating_pow(attempt - 1);
         let backoff = base_ms.unwrap_or(RETRY_DELAY_MS).saturating_mul(factor);
         let backoff = backoff.min(MAX_BACKOFF_MS);
-        // omp's jitter makes its own delay a fraction.
         if asked_ms > backoff {
-            asked_ms as f64
-        } else {
-            backoff as f64 * 0.9375
+            return asked_ms as f64;
         }
+        // omp's jitter makes its own delay a fraction.
+        backoff as f64 * 0.9375
     }
 
     /// There is no delay after a switch of model.

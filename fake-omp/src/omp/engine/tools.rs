@@ -29,8 +29,9 @@ use execution::Execution;
 pub(crate) use spec::{AcpGate, AcpKind, ToolSpec};
 pub(crate) use task::{TASK, saved_usage_of_children, usage_of_children};
 pub(crate) use todo::{TODO, Todos};
+pub(crate) use write::{WRITE, written_size};
 pub(super) use r#yield::{YIELD, nested_yield};
-pub(crate) use {bash::BASH, edit::EDIT, eval::EVAL, read::READ, write::WRITE};
+pub(crate) use {bash::BASH, edit::EDIT, eval::EVAL, read::READ};
 
 use super::Agent;
 use super::request::Answer;

@@ -35,10 +35,9 @@ impl Frontend for Printer {
     fn event(&self, event: Event<'_>) {
         event.without_payloads(|event| {
             if self.full_updates {
-                self.writer.send(&event)
-            } else {
-                self.writer.send(&event.without_snapshots())
+                return self.writer.send(&event);
             }
+            self.writer.send(&event.without_snapshots());
         });
     }
 

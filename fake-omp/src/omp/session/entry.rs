@@ -51,20 +51,21 @@ impl TranscriptEntry {
         }
     }
 
-    /// The entries of a file, less any line that is not a whole JSON object.
+    /// The entries of a file, less any line that is torn.
     pub(super) fn read_all(bytes: &[u8]) -> impl Iterator<Item = Self> {
         bytes.split(|&byte| byte == b'\n').filter_map(Self::read)
     }
 
-    fn read(line: &[u8]) -> Option<Self> {
+    /// None unless the line is a whole JSON object.
+    pub(super) fn read(line: &[u8]) -> Option<Self> {
         let line = ompkit_protocol::json::mend(line);
         let line = line.trim_start_matches('\u{feff}').trim();
         let fields: json::Object = serde_json::from_str(line).ok()?;
-        let role = || serde_json::from_str(&fields["message"]["role"].to_string());
-        let role = if fields["type"] == "custom_message" {
-            Some(Role::Custom)
-        } else {
-            (!fields["message"].is_undefined()).then(|| role().unwrap_or(Role::Other))
+
+        let role = match &fields["message"] {
+            _ if fields["type"] == "custom_message" => Some(Role::Custom),
+            Json::Undefined => None,
+            message => Some(json::read_as(&message["role"]).unwrap_or(Role::Other)),
         };
         let id = fields["id"].as_str().unwrap_or_default();
         Some(Self::new(id, role, line))

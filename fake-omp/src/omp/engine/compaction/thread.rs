@@ -54,16 +54,14 @@ impl<'a> Thread<'a> {
     }
 
     /// None if nothing is older than what is to be kept. `prompt_tokens` is the provider's latest count.
-    pub(super) fn cut(&self, release: &Release, keep: u64, prompt_tokens: u64) -> Option<Cut> {
+    pub(super) fn cut(&self, release: &Release, mut keep: u64, prompt_tokens: u64) -> Option<Cut> {
         let sizes = self.entries.iter().map(|it| tokens(&it.whole_message()));
         let sizes: Vec<_> = sizes.collect();
         // Where its estimate is below the provider's count, omp keeps that much less.
         let ratio = prompt_tokens as f64 / sizes.iter().sum::<u64>() as f64;
-        let keep = if ratio.is_finite() && ratio > 1.0 {
-            ((keep as f64 / ratio) as u64).max(1)
-        } else {
-            keep
-        };
+        if ratio.is_finite() && ratio > 1.0 {
+            keep = ((keep as f64 / ratio) as u64).max(1);
+        }
         let role = |at: usize| self.entries[at].role();
         let stays_with_previous = [Role::ToolResult, Role::Developer, Role::FileMention].map(Some);
         let places = (0..sizes.len()).filter(|&at| !stays_with_previous.contains(&role(at)));

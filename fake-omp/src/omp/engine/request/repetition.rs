@@ -6,6 +6,7 @@ use crate::omp::engine::failure::Failure;
 const WINDOW: usize = 4096;
 const STRIDE: usize = 128;
 
+#[derive(Default)]
 pub(super) struct Repetition {
     on: bool,
     tail: Vec<char>,
@@ -16,8 +17,7 @@ impl Repetition {
     pub(super) fn new(on: bool) -> Self {
         Self {
             on,
-            tail: Vec::new(),
-            unseen: 0,
+            ..Self::default()
         }
     }
 

@@ -94,11 +94,9 @@ pub(crate) fn plant(world: &World, root: &Session, transcript: &Transcript) -> R
     }
     // It stands for an earlier process's work, and the bridge looks at the time of change.
     let earlier = SystemTime::now() - Duration::from_secs(3600);
-    let saved = fs::File::options()
-        .append(true)
-        .open(&file)
-        .map_err(failed)?;
-    saved.set_modified(earlier).map_err(failed)?;
+    let saved = fs::File::options().append(true).open(&file);
+    let dated = saved.and_then(|saved| saved.set_modified(earlier));
+    dated.map_err(failed)?;
     if transcript.tombstone {
         write_tombstone(&file).map_err(failed)?;
     }

@@ -188,10 +188,7 @@ impl Subagents {
         if child.killed.get() {
             self.registry.until(|| !self.is_attached(child)).await;
         }
-        let mut assignment = child
-            .assignment
-            .take()
-            .expect("it is set while `assigned` is held");
+        let mut assignment = child.assignment.take().expect("set under this lock");
         assignment.progress.status = Status::after(&result);
         self.report_progress(&mut assignment);
         self.tell(|watcher| watcher.ended(&assignment));

@@ -184,9 +184,9 @@ impl Progress {
         });
         self.resolved_model = Some(model.to_string());
         if release.has(CHILD_MODEL_IDENTITY) {
-            self.resolved_model_identity = Some(model.to_string())
+            self.resolved_model_identity = Some(model.to_string());
         } else {
-            self.description = Some(self.id.clone())
+            self.description = Some(self.id.clone());
         }
         if self.assignment.is_some() {
             self.model_override = Some(vec![model.to_string()]);

@@ -26,6 +26,7 @@ pub(crate) enum Change<'a> {
 
 type Listener = Box<dyn Fn(Change<'_>)>;
 
+#[derive(Default)]
 struct Registration {
     row: Row,
     /// The attached session of a live child.
@@ -143,9 +144,7 @@ impl Registry {
         row.generation = self.generations.get();
         let entry = Registration {
             row: row.clone(),
-            child: None,
-            job: false,
-            spawned: None,
+            ..Registration::default()
         };
         self.entries.borrow_mut().insert(row.id.clone(), entry);
         self.publish(Change::Row(&row));

@@ -1,4 +1,5 @@
-//! The one shape of a tool, and the table of those that the fake tells apart.
+//! The one shape of a tool, and the table of those that the fake tells apart. Whether a call is
+//! staged or played is decided for both players in `shared::staging`.
 
 use futures_util::future::{LocalBoxFuture, ready};
 use serde::Serialize;
@@ -8,7 +9,7 @@ use crate::omp::engine::Agent;
 use crate::omp::message::ToolResult;
 use crate::shared::json::{Json, Object, object};
 
-/// A row that is left out of this table is dead code, which the compiler reports.
+/// With `others::ROWS`, every tool. A row that nothing uses is reported as dead code.
 const TABLE: &[ToolSpec] = &[
     bash::BASH,
     edit::EDIT,

@@ -299,12 +299,9 @@ impl Todos {
         let tasks = self.0.iter_mut().flat_map(|phase| &mut phase.tasks);
         let mut open: Vec<_> = tasks.filter(|task| task.is_open()).collect();
         let current = open.iter().position(|it| it.status == Status::InProgress);
-        for (at, task) in open.iter_mut().enumerate() {
-            task.status = if at == current.unwrap_or(0) {
-                Status::InProgress
-            } else {
-                Status::Pending
-            };
+        open.iter_mut().for_each(|it| it.status = Status::Pending);
+        if let Some(task) = open.get_mut(current.unwrap_or(0)) {
+            task.status = Status::InProgress;
         }
     }
 

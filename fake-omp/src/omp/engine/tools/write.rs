@@ -6,7 +6,7 @@ use super::spec::{AcpGate, AcpKind, Tier, ToolSpec, dialog_line};
 use super::{EDIT, Execution, Outcome};
 use crate::shared::files;
 use crate::shared::json::{Object, object};
-use crate::shared::release::COUNTS_WRITTEN_BYTES;
+use crate::shared::release::{COUNTS_WRITTEN_BYTES, Release};
 use crate::shared::staging::has_url;
 
 pub(crate) const WRITE: ToolSpec = ToolSpec {
@@ -58,14 +58,16 @@ async fn through_editor(it: Execution<'_>) -> Option<Outcome> {
 }
 
 fn report_start(it: Execution<'_>) {
-    let text = format!("Writing {} bytes to {}...", size(it), it.call.text("path"));
+    let size = written_size(&it.agent.world.release, it.call.text("content"));
+    let text = format!("Writing {size} bytes to {}...", it.call.text("path"));
     it.update(&text, object! {"resolvedPath": it.path().as_path()});
 }
 
 fn outcome(it: Execution<'_>, result: Option<String>) -> Outcome {
     let (name, content) = (it.call.text("path"), it.call.text("content"));
     let text = result.unwrap_or_else(|| {
-        let done = format!("Successfully wrote {} bytes to {name}", size(it));
+        let size = written_size(&it.agent.world.release, content);
+        let done = format!("Successfully wrote {size} bytes to {name}");
         if !it.agent.has_tool(EDIT.name) {
             return done;
         }
@@ -74,9 +76,9 @@ fn outcome(it: Execution<'_>, result: Option<String>) -> Outcome {
     Outcome::ok(text, object! {"resolvedPath": it.path().as_path()})
 }
 
-fn size(it: Execution<'_>) -> usize {
-    let content = it.call.text("content");
-    if it.agent.world.release.has(COUNTS_WRITTEN_BYTES) {
+/// What omp calls the size of a text in bytes.
+pub(crate) fn written_size(release: &Release, content: &str) -> usize {
+    if release.has(COUNTS_WRITTEN_BYTES) {
         return content.len();
     }
     content.encode_utf16().count()

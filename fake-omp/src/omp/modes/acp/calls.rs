@@ -168,11 +168,10 @@ fn is_url(path: &str) -> bool {
 
 fn limited(text: &str) -> String {
     let units: Vec<_> = text.encode_utf16().take(TEXT_LIMIT + 1).collect();
-    if units.len() > TEXT_LIMIT {
-        String::from_utf16_lossy(&units[..TEXT_LIMIT - 1]) + "…"
-    } else {
-        text.into()
+    if units.len() <= TEXT_LIMIT {
+        return text.into();
     }
+    String::from_utf16_lossy(&units[..TEXT_LIMIT - 1]) + "…"
 }
 
 /// Node's `path.resolve`, which looks at no file: `..` takes away the name before it.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
 
 use super::calls::resolve;
-use super::connection::{Connection, field};
+use super::connection::{ClientReply, Connection, field};
 use super::frame::{Method, Update};
 use super::permission::{self, Standing};
 use super::prompt::Turn;
@@ -100,10 +100,7 @@ impl AcpClient {
     }
 
     /// Sends a request about this session at once.
-    pub(super) fn ask(
-        &self,
-        call: Method<'_>,
-    ) -> impl Future<Output = Result<Json, Thrown>> + use<> {
+    pub(super) fn ask(&self, call: Method<'_>) -> ClientReply {
         self.connection.ask(&self.id, call)
     }
 }
@@ -167,9 +164,9 @@ impl Editor for AcpClient {
     fn run_command<'a>(
         &'a self,
         call: &'a Call,
-        progress: OnUpdate<'a>,
+        on_update: OnUpdate<'a>,
     ) -> Asked<'a, Result<CommandExit, Thrown>> {
         (self.capabilities.has_terminals && !call.args["pty"].is_true()).then_some(())?;
-        Some(Box::pin(terminal::run(self, call, progress)))
+        Some(Box::pin(terminal::run(self, call, on_update)))
     }
 }

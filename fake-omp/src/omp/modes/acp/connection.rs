@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 use tokio::sync::{oneshot, watch};
 
@@ -31,6 +32,9 @@ pub(super) struct Request {
 }
 
 pub(super) type MethodResult = Result<Object, MethodError>;
+
+/// The result of one of omp's requests, or the message of its error.
+pub(super) type ClientReply = LocalBoxFuture<'static, Result<Json, Thrown>>;
 
 /// The `error` of a response.
 #[derive(Serialize)]
@@ -140,18 +144,14 @@ impl Connection {
         self.writer.send(&Frame { id, body });
     }
 
-    /// Sends a request at once. The future gives its result, or the message of its error.
-    pub(super) fn ask(
-        &self,
-        session_id: &str,
-        call: Method<'_>,
-    ) -> impl Future<Output = Result<Json, Thrown>> + use<> {
+    /// Sends a request at once.
+    pub(super) fn ask(&self, session_id: &str, call: Method<'_>) -> ClientReply {
         let id = self.next_id.replace(self.next_id.get() + 1);
         let (sender, answer) = oneshot::channel();
         self.asked.borrow_mut().insert(id, sender);
         self.send(&id.into(), session_id, call);
         let closed = |_| Err("Connection closed".into());
-        async move { answer.await.unwrap_or_else(closed) }
+        Box::pin(async move { answer.await.unwrap_or_else(closed) })
     }
 
     /// Takes a response from the client. One that omp does not wait for is ignored, as is one whose

@@ -98,11 +98,8 @@ impl Method<'_> {
 }
 
 #[derive(Serialize)]
-#[serde(
-    tag = "sessionUpdate",
-    rename_all = "snake_case",
-    rename_all_fields = "camelCase"
-)]
+#[serde(tag = "sessionUpdate", rename_all = "snake_case")]
+#[serde(rename_all_fields = "camelCase")]
 pub(super) enum Update<'a> {
     UserMessageChunk(Chunk<'a>),
     AgentMessageChunk(Chunk<'a>),
@@ -189,11 +186,8 @@ pub(super) enum Status {
 }
 
 #[derive(PartialEq, Serialize)]
-#[serde(
-    tag = "type",
-    rename_all = "lowercase",
-    rename_all_fields = "camelCase"
-)]
+#[serde(tag = "type", rename_all = "lowercase")]
+#[serde(rename_all_fields = "camelCase")]
 pub(super) enum ToolContent<'a> {
     Content {
         content: Content,

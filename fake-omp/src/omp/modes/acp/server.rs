@@ -188,10 +188,9 @@ impl AcpServer {
     fn authenticate(&self, params: &Json) -> MethodResult {
         let method = field(params, "methodId")?;
         if method == "agent" || method == "terminal" && self.capabilities.get().terminal_login {
-            Ok(object! {})
-        } else {
-            Err(format!("Unknown ACP auth method: {}", shown(method)).into())
+            return Ok(object! {});
         }
+        Err(format!("Unknown ACP auth method: {}", shown(method)).into())
     }
 
     pub(super) fn find(&self, id: &Json) -> Option<Rc<OpenSession>> {

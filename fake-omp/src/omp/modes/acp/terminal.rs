@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use super::calls::resolve;
 use super::client::AcpClient;
-use super::connection::{field, shown};
+use super::connection::{ClientReply, field, shown};
 use super::frame::{Method, TerminalAction};
 use crate::omp::engine::{Call, CommandExit, OnUpdate};
 use crate::omp::message::{self, ToolOutput};
@@ -34,36 +34,29 @@ const KILLED: i64 = 137;
 pub(super) async fn run(
     client: &AcpClient,
     call: &Call,
-    progress: OnUpdate<'_>,
+    on_update: OnUpdate<'_>,
 ) -> Result<CommandExit, Thrown> {
     let seconds = match call.args["timeout"].as_u64() {
         Some(0) => u64::MAX,
         given => given.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
     };
-    let mut running = pin!(run_to_its_end(client, call, progress));
-    match timeout(Duration::from_secs(seconds), &mut running).await {
-        Ok(ran) => ran,
-        Err(_) => {
-            let what = "a command that outlasts its timeout in the client's terminal";
-            client.connection.refuse(what).await
-        }
-    }
-}
-
-async fn run_to_its_end(
-    client: &AcpClient,
-    call: &Call,
-    progress: OnUpdate<'_>,
-) -> Result<CommandExit, Thrown> {
-    let created = client.ask(launch(client, call)).await?;
-    let mut terminal = Terminal {
-        client,
-        id: field(&created, "terminalId")?.clone(),
-        is_released: false,
+    // Pinned here so that a timeout does not drop the terminal, which would send `terminal/kill`.
+    let running = pin!(async {
+        let created = client.ask(launch(client, call)).await?;
+        let mut terminal = Terminal {
+            client,
+            id: field(&created, "terminalId")?.clone(),
+            is_released: false,
+        };
+        let ran = terminal.follow(on_update).await;
+        terminal.is_released = true;
+        let _ = timeout(RELEASE_GRACE, terminal.ask(TerminalAction::Release)).await;
+        ran
+    });
+    let Ok(ran) = timeout(Duration::from_secs(seconds), running).await else {
+        let what = "a command that outlasts its timeout in the client's terminal";
+        return client.connection.refuse(what).await;
     };
-    let ran = terminal.follow(progress).await;
-    terminal.is_released = true;
-    let _ = timeout(RELEASE_GRACE, terminal.ask(TerminalAction::Release)).await;
     ran
 }
 
@@ -100,7 +93,7 @@ struct Terminal<'a> {
 }
 
 impl Terminal<'_> {
-    fn ask(&self, action: TerminalAction) -> impl Future<Output = Result<Json, Thrown>> + use<> {
+    fn ask(&self, action: TerminalAction) -> ClientReply {
         let terminal_id = &self.id;
         self.client.ask(Method::Terminal {
             action,
@@ -108,11 +101,11 @@ impl Terminal<'_> {
         })
     }
 
-    async fn follow(&self, progress: OnUpdate<'_>) -> Result<CommandExit, Thrown> {
+    async fn follow(&self, on_update: OnUpdate<'_>) -> Result<CommandExit, Thrown> {
         let text = |output: &Json| output["output"].as_str().unwrap_or_default().to_owned();
         let show = |content| {
             let details = object! {"terminalId": &self.id}.into();
-            progress(&ToolOutput { content, details });
+            on_update(&ToolOutput { content, details });
         };
         let mut exit = pin!(self.ask(TerminalAction::WaitForExit));
         show(Vec::new());

@@ -13,7 +13,7 @@ use super::messages;
 use super::request::parse;
 use crate::omp::engine::subagents::{Assignment, Watcher};
 use crate::omp::event::Event;
-use crate::omp::world::World;
+
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::ADVISOR_EVENT;
 
@@ -27,7 +27,6 @@ enum Level {
 }
 
 pub(super) struct Feed {
-    world: Rc<World>,
     client: Rc<RpcClient>,
     level: Cell<Level>,
     /// The `get_subagents` entry of each child that is at work.
@@ -45,7 +44,7 @@ impl Watcher for Feed {
             .extend(file.map(|file| (id.clone(), file)));
         self.remember(assignment, object! {});
         self.lifecycle(assignment, "started".into());
-        if is_new && self.world.release.has(ADVISOR_EVENT) {
+        if is_new && self.client.world.release.has(ADVISOR_EVENT) {
             self.event(assignment, Event::AdvisorCostChanged);
         }
     }
@@ -94,9 +93,8 @@ impl Watcher for Feed {
 }
 
 impl Feed {
-    pub(super) fn new(world: &Rc<World>, client: &Rc<RpcClient>) -> Self {
+    pub(super) fn new(client: &Rc<RpcClient>) -> Self {
         Self {
-            world: Rc::clone(world),
             client: Rc::clone(client),
             level: Cell::default(),
             running: RefCell::default(),
@@ -134,7 +132,7 @@ impl Feed {
             "task": &work["task"],
             "assignment": &work["assignment"],
             "sessionFile": assignment.session_file.as_ref(),
-            "lastUpdate": self.world.clock.now_ms(),
+            "lastUpdate": self.client.world.clock.now_ms(),
             "parentToolCallId": brief.call_id.as_ref(),
         };
         self.running

@@ -7,11 +7,8 @@ use crate::omp::event::Event;
 use crate::shared::json::{Json, Object};
 
 #[derive(Serialize)]
-#[serde(
-    tag = "type",
-    rename_all = "snake_case",
-    rename_all_fields = "camelCase"
-)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[serde(rename_all_fields = "camelCase")]
 pub(super) enum Frame<'a> {
     Ready {
         protocol_version: u32,

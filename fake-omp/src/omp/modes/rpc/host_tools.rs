@@ -128,13 +128,13 @@ fn read((index, definition): (usize, &Json)) -> Result<HostTool, String> {
     })
 }
 
-pub(super) async fn call(client: &RpcClient, call: &Call, progress: OnUpdate<'_>) -> Outcome {
+pub(super) async fn call(client: &RpcClient, call: &Call, on_update: OnUpdate<'_>) -> Outcome {
     let request =
         object! {"toolCallId": &call.id, "toolName": &call.name, "arguments": call.args.clone()};
     let mut question = Question::send(client, Subject::Tool, request);
     while let Some(answer) = question.answer().await {
         if answer["type"] == "host_tool_update" {
-            progress(&output(&answer["partialResult"]).0);
+            on_update(&output(&answer["partialResult"]).0);
         } else if answer["isError"].is_true() {
             let blocks = answer["result"]["content"].items().iter();
             let said: Vec<_> = blocks.filter_map(|block| block["text"].as_str()).collect();

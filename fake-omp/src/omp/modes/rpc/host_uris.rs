@@ -6,7 +6,7 @@ use super::client::RpcClient;
 use super::commands::Command;
 use super::frame::CommandResult;
 use super::questions::{Question, Subject};
-use crate::omp::engine::tools::{READ, WRITE};
+use crate::omp::engine::tools::{READ, WRITE, written_size};
 use crate::omp::engine::{Call, OnUpdate, Outcome};
 use crate::omp::message::ToolOutput;
 use crate::shared::json::{Json, Object, object};
@@ -95,11 +95,11 @@ impl Access<'_> {
         format!("Host URI {} for {} was aborted", self.call.name, self.url)
     }
 
-    pub(super) async fn run(self, client: &RpcClient, progress: OnUpdate<'_>) -> Outcome {
+    pub(super) async fn run(self, client: &RpcClient, on_update: OnUpdate<'_>) -> Outcome {
         let outcome = if self.call.name == READ.name {
             self.read(client).await
         } else {
-            self.write(client, progress).await
+            self.write(client, on_update).await
         };
         outcome.unwrap_or_else(Outcome::thrown)
     }
@@ -151,27 +151,26 @@ impl Access<'_> {
         Ok(Outcome::ok(text, details))
     }
 
-    async fn write(&self, client: &RpcClient, progress: OnUpdate<'_>) -> Result<Outcome, String> {
-        let (exact, url) = (client.world.release.has(EXACT_URI_SIZES), self.url);
+    async fn write(&self, client: &RpcClient, on_update: OnUpdate<'_>) -> Result<Outcome, String> {
+        let (release, url) = (&client.world.release, self.url);
         if !self.scheme.writable {
             let why = format!("{}:// URLs are read-only", self.scheme.name);
-            return Err(if exact {
-                format!("Tool \"write\" is blocked by tool policy.\nReason: {why}")
+            return Err(if release.has(EXACT_URI_SIZES) {
+                format!(
+                    "Tool \"{}\" is blocked by tool policy.\nReason: {why}",
+                    WRITE.name
+                )
             } else {
                 format!("{why} for write.")
             });
         }
         let content = self.call.text("content");
-        let size = if exact {
-            content.len()
-        } else {
-            content.encode_utf16().count()
-        };
+        let size = written_size(release, content);
         let question = self.ask(client, Some(content));
         // The call's start is announced in between.
         tokio::task::yield_now().await;
         let text = format!("Writing {size} bytes to {url}...");
-        progress(&ToolOutput::new(text, object! {}));
+        on_update(&ToolOutput::new(text, object! {}));
         self.answer(question).await?;
         let text = format!("Successfully wrote {size} bytes to {url}");
         Ok(Outcome::ok(text, object! {}))

@@ -11,12 +11,11 @@ use super::frame::{CommandResult, DONE, Response};
 use super::request::Address;
 use crate::omp::engine::start;
 use crate::omp::modes::scripts::{Counts, overlay};
-use crate::omp::world::World;
+
 use crate::shared::host_script::Response as Script;
 use crate::shared::json::{Json, Object};
 
 pub(super) struct Replies {
-    world: Rc<World>,
     client: Rc<RpcClient>,
     counts: Counts,
     /// The first `data` of each type of command whose replies go stale.
@@ -28,9 +27,8 @@ pub(super) struct Replies {
 }
 
 impl Replies {
-    pub(super) fn new(world: &Rc<World>, client: &Rc<RpcClient>) -> Rc<Self> {
+    pub(super) fn new(client: &Rc<RpcClient>) -> Rc<Self> {
         Rc::new(Self {
-            world: Rc::clone(world),
             client: Rc::clone(client),
             counts: Counts::default(),
             first: RefCell::default(),
@@ -41,9 +39,8 @@ impl Replies {
 
     /// Counts a command, and gives the first script that is for it.
     pub(super) fn script(&self, kind: &str) -> Option<Rc<Script>> {
-        self.counts
-            .script(&self.world.host.borrow(), kind)
-            .map(Rc::new)
+        let host = self.client.world.host.borrow();
+        self.counts.script(&host, kind).map(Rc::new)
     }
 
     pub(super) fn send(self: &Rc<Self>, to: &Address, answer: CommandResult) {
@@ -63,11 +60,11 @@ impl Replies {
         }
         let (replies, pending) = (Rc::clone(self), self.pending());
         start(async move {
-            replies.world.clock.wait(script.delay_ms).await;
+            replies.client.world.clock.wait(script.delay_ms).await;
             drop(pending);
             if let Some(gate) = &script.hold {
                 // A gate that cannot be used has been complained of.
-                let _ = replies.world.pass_gate(gate).await;
+                let _ = replies.client.world.pass_gate(gate).await;
             }
             let copies = usize::from(!script.never) << usize::from(script.twice);
             for response in std::iter::repeat_n(response, copies) {
@@ -88,7 +85,7 @@ impl Replies {
 
     /// What the first reply of this type held, if a script may want it again.
     fn first_data(&self, to: &Address, data: &Json) -> Option<Json> {
-        let (kind, host) = (to.kind.as_ref()?, self.world.host.borrow());
+        let (kind, host) = (to.kind.as_ref()?, self.client.world.host.borrow());
         host.response
             .iter()
             .find(|script| script.stale && script.command == *kind)?;

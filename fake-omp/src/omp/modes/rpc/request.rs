@@ -51,10 +51,8 @@ pub(super) fn read(release: &Release, mut line: Json) -> (Address, Request) {
         return (address, Request::Answer(subject, std::mem::take(fields)));
     }
     let request = match address.kind.as_deref().unwrap_or_default() {
-        "bash" => line["command"]
-            .as_str()
-            .map(|it| Request::Bash(it.into()))
-            .ok_or_else(|| "Missing field `command`".into()),
+        "bash" if let Some(command) = line["command"].as_str() => Ok(Request::Bash(command.into())),
+        "bash" => Err("Missing field `command`".into()),
         "fake_release" | "fake_held" | "fake_wait" => parse(&line).map(Request::Urgent),
         kind if kind.starts_with("fake_") => {
             if let Json::Object(fields) = &mut line {

@@ -46,13 +46,13 @@ impl RpcServer {
     ) -> Result<Rc<Self>, Exit> {
         let subagents =
             Subagents::open(world, session, Rc::clone(client) as _).map_err(Exit::fake)?;
-        let feed = Rc::new(Feed::new(world, client));
+        let feed = Rc::new(Feed::new(client));
         subagents.watch(Rc::clone(&feed) as _);
         let ui = Rc::clone(client);
         Ok(Rc::new(Self {
             world: Rc::clone(world),
             client: Rc::clone(client),
-            replies: Replies::new(world, client),
+            replies: Replies::new(client),
             extension: Extension::new(world, &subagents, move |text| ui.notify(text, "warning")),
             subagents,
             feed,

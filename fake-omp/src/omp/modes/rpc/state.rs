@@ -155,10 +155,9 @@ pub(super) fn set_fast_mode(command: &Command) -> CommandResult {
         source: "priority",
     });
     if command.is_enabled() {
-        Err("Fast mode is unavailable for the current model.".into())
-    } else {
-        Ok(object! {"enabled": false, "active": false}.into())
+        return Err("Fast mode is unavailable for the current model.".into());
     }
+    Ok(object! {"enabled": false, "active": false}.into())
 }
 
 pub(super) fn set_interrupt_mode(Command { server, fields, .. }: &Command) -> CommandResult {
