@@ -2,7 +2,8 @@
 
 use std::ops::Not;
 
-use serde::Serialize;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
 
 use crate::omp::message::{Assistant, Block, Message, ToolOutput};
 use crate::shared::json::{self, Json, Object};
@@ -31,7 +32,7 @@ pub(crate) enum Event<'a> {
         message: &'a Message,
     },
     MessageUpdate {
-        assistant_message_event: Update<'a>,
+        assistant_message_event: MessageStep<'a>,
         /// The message so far.
         #[serde(skip_serializing_if = "Option::is_none")]
         message: Option<&'a Assistant>,
@@ -117,7 +118,7 @@ pub(crate) enum Event<'a> {
 }
 
 impl Event<'_> {
-    /// The same, without the two copies of the whole message that an update carries.
+    /// The event without the two copies of the whole message that an update carries.
     pub(crate) fn without_snapshots(mut self) -> Self {
         if let Self::MessageUpdate {
             assistant_message_event: update,
@@ -153,52 +154,52 @@ impl Event<'_> {
     }
 }
 
-/// One step in the growth of an assistant message.
-#[derive(Debug, Clone, Copy, Serialize)]
-pub(crate) struct Update<'a> {
-    #[serde(flatten)]
+/// One step in the growth of a block of an assistant message.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct MessageStep<'a> {
     pub(crate) step: Step<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) index: usize,
+    pub(crate) block: &'a Block,
+    /// The message so far.
     pub(crate) partial: Option<&'a Assistant>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-#[serde(rename_all_fields = "camelCase")]
+#[derive(Debug, Clone, Copy)]
 pub(crate) enum Step<'a> {
-    TextStart {
-        content_index: usize,
-    },
-    TextDelta {
-        content_index: usize,
-        delta: &'a str,
-    },
-    TextEnd {
-        content_index: usize,
-        content: &'a str,
-    },
-    ThinkingStart {
-        content_index: usize,
-    },
-    ThinkingDelta {
-        content_index: usize,
-        delta: &'a str,
-    },
-    ThinkingEnd {
-        content_index: usize,
-        content: &'a str,
-    },
-    ToolcallStart {
-        content_index: usize,
-    },
-    ToolcallDelta {
-        content_index: usize,
-        delta: &'a str,
-    },
-    ToolcallEnd {
-        content_index: usize,
-        tool_call: &'a Block,
-    },
+    Start,
+    Delta(&'a str),
+    End,
+}
+
+impl Serialize for MessageStep<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let ([start, delta, end], text) = match self.block {
+            Block::Text { text, .. } => (["text_start", "text_delta", "text_end"], Some(text)),
+            Block::Thinking { thinking, .. } => (
+                ["thinking_start", "thinking_delta", "thinking_end"],
+                Some(thinking),
+            ),
+            Block::ToolCall(_) => (["toolcall_start", "toolcall_delta", "toolcall_end"], None),
+        };
+        let kind = match self.step {
+            Step::Start => start,
+            Step::Delta(_) => delta,
+            Step::End => end,
+        };
+        let mut map = to.serialize_map(None)?;
+        map.serialize_entry("type", kind)?;
+        map.serialize_entry("contentIndex", &self.index)?;
+        match (self.step, text) {
+            (Step::Start, _) => {}
+            (Step::Delta(delta), _) => map.serialize_entry("delta", delta)?,
+            (Step::End, Some(text)) => map.serialize_entry("content", text)?,
+            (Step::End, None) => map.serialize_entry("toolCall", self.block)?,
+        }
+        if let Some(partial) = self.partial {
+            map.serialize_entry("partial", partial)?;
+        }
+        map.end()
+    }
 }
 
 #[derive(Debug, Clone, Copy, Serialize)]

@@ -247,7 +247,7 @@ impl Assistant {
         })
     }
 
-    /// Whether it has any text that a user would see.
+    /// Whether the reply has any text that a user would see.
     pub(crate) fn speaks(&self) -> bool {
         self.texts().any(|text| !text.trim().is_empty())
     }
@@ -259,12 +259,12 @@ impl Assistant {
         })
     }
 
-    /// Whether it has text or a call.
+    /// Whether the reply has text or a call.
     pub(crate) fn delivers(&self) -> bool {
         self.speaks() || self.calls().next().is_some()
     }
 
-    /// Whether omp finds nothing in it to act on. Signed thinking counts, unless a call was promised.
+    /// Whether omp finds nothing in the reply to act on. Signed thinking counts, unless a call was promised.
     pub(crate) fn is_of_no_use(&self) -> bool {
         let is_signed = self.thoughts().any(|(_, it)| !it.trim().is_empty());
         !self.delivers() && (!is_signed || self.stop_reason == StopReason::ToolUse)
@@ -496,7 +496,7 @@ pub(crate) struct ToolResult {
     #[serde(flatten)]
     pub(crate) output: ToolOutput,
     pub(crate) is_error: bool,
-    /// It tells the model nothing, so compaction may drop it.
+    /// The result tells the model nothing, so compaction may drop it.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) useless: bool,
     pub(crate) timestamp: u64,

@@ -12,7 +12,7 @@ pub(crate) use responses::{Place, payload};
 pub(crate) const CONTEXT_WINDOW: u64 = 128_000;
 
 impl Model {
-    /// Whether its stream says where each block ends. Otherwise adjacent texts run together, and
+    /// Whether the API's stream says where each block ends. Otherwise adjacent texts run together, and
     /// calls stay open until the reply ends.
     pub(crate) fn has_blocks(&self) -> bool {
         self.api != Api::OpenaiCompletions

@@ -266,7 +266,7 @@ impl Session {
     pub(crate) fn artifacts(&self) -> Option<PathBuf> {
         let folder = self.file()?.with_extension("");
         if self.replaces_earlier.take() {
-            // They would take the names that the children of this run must have.
+            // An earlier process's children would take the names that this run's must have.
             let _ = fs::remove_dir_all(&folder);
         }
         Some(folder)

@@ -20,7 +20,7 @@ pub(super) struct Job {
     pub(super) kind: &'static str,
     pub(super) label: String,
     began_ms: u64,
-    /// Both are None while it runs.
+    /// This and `result` are None while the job runs.
     ended_ms: Option<u64>,
     pub(super) result: Option<String>,
 }
@@ -36,7 +36,7 @@ impl Job {
 #[derive(Default)]
 pub(super) struct Jobs {
     running: watch::Sender<Vec<Job>>,
-    /// Those whose results the model has not seen.
+    /// The finished jobs whose results the model has not seen.
     results: RefCell<Vec<Job>>,
     commands: Cell<u32>,
 }

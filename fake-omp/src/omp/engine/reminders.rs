@@ -10,7 +10,7 @@ const CHANGES_BEFORE_A_NUDGE: u32 = 12;
 /// Counts since the latest prompt.
 #[derive(Default)]
 pub(super) struct Reminders {
-    /// Those given after the model had stopped.
+    /// Reminders given after the model had stopped.
     given: u32,
     /// The model has called no tool since the latest reminder.
     is_unheeded: bool,

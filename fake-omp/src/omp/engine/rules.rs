@@ -34,9 +34,9 @@ struct Rule {
 
 pub(super) struct Rules {
     out: Rc<Outlet>,
-    /// Those that have not applied yet.
+    /// The rules that have not applied yet.
     waiting: RefCell<Vec<Rule>>,
-    /// The one that has just stopped a reply.
+    /// The rule that has just stopped a reply.
     triggered: Cell<Option<Rule>>,
 }
 

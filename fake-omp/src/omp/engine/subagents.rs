@@ -88,7 +88,7 @@ impl Subagents {
         self.start_main(session, Rc::clone(&self.main().out.frontend), true);
     }
 
-    /// The same for a branch, after which omp 18.2.3 leaves the old file in the registry.
+    /// Enters a branch, after which omp 18.2.3 leaves the old file in the registry.
     pub(crate) fn enter_branch(self: &Rc<Self>, session: Session) {
         self.start_main(session, Rc::clone(&self.main().out.frontend), false);
     }

@@ -28,19 +28,19 @@ const START_TIME: Duration = Duration::from_secs(3);
 const STOP_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Default, Clone, Copy, PartialEq)]
-enum Phase {
+enum Stage {
     /// There is no sidecar, and none will come.
     #[default]
     Off,
     Starting,
     Listening,
-    /// It is about to exit, and is not to be restarted.
+    /// The sidecar is about to exit, and is not to be restarted.
     Ending,
 }
 
 #[derive(Default)]
 pub(super) struct Link {
-    phase: watch::Sender<Phase>,
+    stage: watch::Sender<Stage>,
     pid: Cell<Option<u32>>,
     /// Lines for its stdin, which closes when this is dropped.
     lines: RefCell<Option<mpsc::UnboundedSender<String>>>,
@@ -52,8 +52,8 @@ impl Link {
         send(self.lines.borrow().as_ref(), frame);
     }
 
-    async fn until(&self, is_so: impl Fn(Phase) -> bool) {
-        let _ = self.phase.subscribe().wait_for(|&phase| is_so(phase)).await;
+    async fn until(&self, is_so: impl Fn(Stage) -> bool) {
+        let _ = self.stage.subscribe().wait_for(|&stage| is_so(stage)).await;
     }
 }
 
@@ -81,14 +81,14 @@ impl Extension {
             return;
         };
         let late = self.world.host.borrow().load_late;
-        self.set_phase(Phase::Starting);
+        self.set_stage(Stage::Starting);
         let extension = Rc::clone(self);
         start(async move {
             if !late || extension.loaded_late().await {
                 extension.run_extension(&argv, &dir.to_string_lossy()).await;
             }
             extension.link.pid.set(None);
-            extension.set_phase(Phase::Off);
+            extension.set_stage(Stage::Off);
         });
         if !late {
             let _ = timeout(START_TIME, self.started()).await;
@@ -99,7 +99,7 @@ impl Extension {
     async fn loaded_late(&self) -> bool {
         tokio::select! {
             biased;
-            () = self.link.until(|phase| phase == Phase::Ending) => return false,
+            () = self.link.until(|stage| stage == Stage::Ending) => return false,
             _ = self.world.pass_gate("load") => {}
         }
         // The extension was not there to hear of these spawns.
@@ -127,9 +127,9 @@ impl Extension {
 
     /// Waits while the sidecar starts, and tells whether it listens.
     pub(crate) async fn started(&self) -> bool {
-        let is_decided = |phase| matches!(phase, Phase::Off | Phase::Listening);
+        let is_decided = |stage| matches!(stage, Stage::Off | Stage::Listening);
         self.link.until(is_decided).await;
-        self.phase() == Phase::Listening
+        self.stage() == Stage::Listening
     }
 
     pub(crate) fn sidecar_pid(&self) -> Option<u32> {
@@ -137,27 +137,27 @@ impl Extension {
     }
 
     pub(crate) async fn stop(&self) {
-        if self.phase() != Phase::Off {
-            self.set_phase(Phase::Ending);
+        if self.stage() != Stage::Off {
+            self.set_stage(Stage::Ending);
             self.link.lines.take();
-            let _ = timeout(STOP_TIME, self.link.until(|phase| phase == Phase::Off)).await;
+            let _ = timeout(STOP_TIME, self.link.until(|stage| stage == Stage::Off)).await;
         }
     }
 
-    fn phase(&self) -> Phase {
-        *self.link.phase.borrow()
+    fn stage(&self) -> Stage {
+        *self.link.stage.borrow()
     }
 
-    fn set_phase(&self, phase: Phase) {
-        self.link.phase.send_replace(phase);
+    fn set_stage(&self, stage: Stage) {
+        self.link.stage.send_replace(stage);
     }
 
     async fn supervise(self: &Rc<Self>, argv: &[String], mut init: Init) {
         for restarts in 0..=RESTARTS {
-            self.set_phase(Phase::Starting);
+            self.set_stage(Stage::Starting);
             init.stale_inode = self.link.inode.borrow().clone();
             let problem = match self.run_sidecar(argv, &init).await {
-                _ if self.phase() == Phase::Ending => break,
+                _ if self.stage() == Stage::Ending => break,
                 Ok(status) if restarts < RESTARTS => {
                     let next = restarts + 1;
                     format!("the sidecar ended ({status}); restart {next} of {RESTARTS}")
@@ -230,13 +230,13 @@ impl Extension {
         match frame {
             ToHost::Listening { inode } => {
                 self.link.inode.replace(Some(inode));
-                if self.phase() == Phase::Starting {
-                    self.set_phase(Phase::Listening);
+                if self.stage() == Stage::Starting {
+                    self.set_stage(Stage::Listening);
                 }
             }
             ToHost::Failed { message } => {
                 self.warn(&format!("Noli bridge: {message}"));
-                self.set_phase(Phase::Ending);
+                self.set_stage(Stage::Ending);
             }
             ToHost::Warn { text } => self.warn(&text),
             ToHost::Call {

@@ -25,9 +25,9 @@ const CUT: &str = "\n\n[Session persistence truncated large content]";
 pub(super) struct Written {
     /// How many entries are in it, once there is one.
     pub(super) entries: Option<usize>,
-    /// It ends in mid-line.
+    /// The file ends in mid-line.
     pub(super) torn: bool,
-    /// It begins with a title line of omp's size.
+    /// The file begins with a title line of omp's size.
     pub(super) has_title_line: bool,
     pub(super) failed: bool,
 }

@@ -25,7 +25,7 @@ struct Note(Box<str>, ReplyUsed);
 pub(super) struct Uses {
     file: PathBuf,
     notes: Vec<Note>,
-    /// How many of them are in the file, once that is this session's.
+    /// How many notes are in the file. None until this session has read or written it.
     saved: Option<usize>,
 }
 
@@ -68,7 +68,7 @@ impl Uses {
         if unsaved.is_empty() {
             return Ok(());
         }
-        // Each begins a line, so that one which is torn takes no other with it.
+        // Each note begins a line, so that a torn note does not spoil the next.
         let line = |note| format!("\n{}", json::to_string(note));
         let text: String = unsaved.iter().map(line).collect();
         let is_new = self.saved.is_none();

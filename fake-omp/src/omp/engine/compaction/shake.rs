@@ -12,7 +12,7 @@ struct Shakable {
     entry_id: String,
     message: Object,
     text: String,
-    /// It precedes the last good answer, whose usage has counted its tokens.
+    /// The result precedes the last good answer, whose usage has counted its tokens.
     is_counted: bool,
 }
 

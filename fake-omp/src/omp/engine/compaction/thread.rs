@@ -44,7 +44,7 @@ impl<'a> Thread<'a> {
         usize::from(self.compaction.is_some()) + self.entries.len()
     }
 
-    /// Its messages from the one at `offset`, as a client is shown them.
+    /// The messages from the one at `offset`, as a client is shown them.
     pub(crate) fn messages(&self, offset: usize) -> impl Iterator<Item = Json> {
         let summary = self.compaction.filter(|_| offset == 0).map(summary);
         let passed = offset.saturating_sub(self.compaction.is_some().into());

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::tags::{Piece, Scanner};
 use crate::omp::engine::Agent;
 use crate::omp::engine::failure::Failure;
-use crate::omp::event::{Event, Step, Update};
+use crate::omp::event::{Event, MessageStep, Step};
 use crate::omp::message::{Assistant, Block, Message, StopReason, ToolCall};
 use crate::omp::provider::{self, Place};
 use crate::shared::json::{Json, Object};
@@ -171,17 +171,7 @@ impl<'a> Draft<'a> {
         {
             text.push_str(delta);
         }
-        let content_index = self.last();
-        self.update(match kind {
-            Kind::Text => Step::TextDelta {
-                content_index,
-                delta,
-            },
-            Kind::Reasoning | Kind::Tagged => Step::ThinkingDelta {
-                content_index,
-                delta,
-            },
-        });
+        self.update(self.last(), Step::Delta(delta));
     }
 
     pub(super) fn call(&mut self, tool: &Tool) {
@@ -198,10 +188,7 @@ impl<'a> Draft<'a> {
             stream_index: partial.then_some(index),
             intent: Json::Undefined,
         })));
-        self.update(Step::ToolcallDelta {
-            content_index: self.last(),
-            delta: &raw,
-        });
+        self.update(self.last(), Step::Delta(&raw));
         self.tools.push(tool.clone());
     }
 
@@ -228,12 +215,9 @@ impl<'a> Draft<'a> {
             self.close_text();
         }
         let first_open = std::mem::replace(&mut self.closed_blocks, self.message.content.len());
-        for (content_index, tool_call) in self.message.content.iter().enumerate().skip(first_open) {
-            if let Block::ToolCall(_) = tool_call {
-                self.update(Step::ToolcallEnd {
-                    content_index,
-                    tool_call,
-                });
+        for (index, block) in self.message.content.iter().enumerate().skip(first_open) {
+            if let Block::ToolCall(_) = block {
+                self.update(index, Step::End);
             }
         }
         self.close_text();
@@ -310,43 +294,26 @@ impl<'a> Draft<'a> {
 
     fn begin(&mut self, block: Block) {
         self.close_text();
-        let content_index = self.message.content.len();
-        let step = match block {
-            Block::Text { .. } => Step::TextStart { content_index },
-            Block::Thinking { .. } => Step::ThinkingStart { content_index },
-            Block::ToolCall(_) => Step::ToolcallStart { content_index },
-        };
         self.message.content.push(block);
         self.start();
-        self.update(step);
+        self.update(self.last(), Step::Start);
     }
 
     fn close_text(&mut self) {
-        if self.open.take().is_none() {
-            return;
-        }
-        let content_index = self.last();
-        match &self.message.content[content_index] {
-            Block::Text { text: content, .. } => self.update(Step::TextEnd {
-                content_index,
-                content,
-            }),
-            Block::Thinking {
-                thinking: content, ..
-            } => {
-                self.update(Step::ThinkingEnd {
-                    content_index,
-                    content,
-                });
-            }
-            Block::ToolCall(_) => {}
+        if self.open.take().is_some() {
+            self.update(self.last(), Step::End);
         }
     }
 
-    fn update(&self, step: Step<'_>) {
-        let partial = Some(&self.message);
+    fn update(&self, index: usize, step: Step<'_>) {
+        let (block, partial) = (&self.message.content[index], Some(&self.message));
         self.agent.out.emit(Event::MessageUpdate {
-            assistant_message_event: Update { step, partial },
+            assistant_message_event: MessageStep {
+                step,
+                index,
+                block,
+                partial,
+            },
             message: partial,
         });
     }

@@ -74,7 +74,7 @@ impl Scanner {
     }
 
     fn scan(&mut self, ended: bool) -> Vec<Piece> {
-        // Each step tells whether it has come to the end of what it was within.
+        // Each step returns true if it has changed `within`, so that scanning goes on.
         while match self.within {
             Within::ThinkingFence { nested, passed } => self.thinking_fence(nested, passed, ended),
             _ if self.held.is_empty() => false,

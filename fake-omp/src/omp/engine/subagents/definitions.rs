@@ -15,7 +15,7 @@ use crate::shared::release::AGENTS;
 /// The definition that a task gets if it names none.
 pub(crate) const DEFAULT_AGENT: &str = "task";
 
-/// One for each name. The scenario's come first, then the project's, the user's and omp's own.
+/// One definition for each name. The scenario's come first, then the project's, the user's and omp's own.
 pub(crate) fn definitions(world: &World) -> Vec<HostDefinition> {
     let scripted = world.host.borrow().definition.clone().into_iter();
     // `ompkit run` keeps either player out of the user's own folder.

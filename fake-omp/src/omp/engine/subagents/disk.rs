@@ -92,7 +92,7 @@ pub(crate) fn plant(world: &World, root: &Session, transcript: &Transcript) -> R
     if session.failed() {
         return Err(format!("cannot write {}", file.display()));
     }
-    // It stands for an earlier process's work, and the bridge looks at the time of change.
+    // The file stands for an earlier process's work, and the bridge looks at the time of change.
     let earlier = SystemTime::now() - Duration::from_secs(3600);
     let saved = fs::File::options().append(true).open(&file);
     let dated = saved.and_then(|saved| saved.set_modified(earlier));

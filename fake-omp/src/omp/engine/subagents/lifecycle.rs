@@ -265,7 +265,7 @@ impl Subagents {
             let timer = spawn_local(async move {
                 subagents.world.clock.wait(idle_ms).await;
                 if let Some(child) = idle.upgrade().filter(|child| subagents.is_attached(child)) {
-                    // It cannot be busy, since any run stops this timer.
+                    // The child cannot be busy, since any run stops this timer.
                     let _ = subagents.park(&child.id);
                 }
             });
@@ -337,7 +337,7 @@ impl Subagents {
         Box::pin(self.kill_jobs(id)).await;
         self.terminate(id);
         if let Some(child) = child {
-            // Its last lifecycle event comes before whatever follows the kill.
+            // The child's last lifecycle event comes before whatever follows the kill.
             drop(child.assigned.lock().await);
         }
     }

@@ -31,9 +31,9 @@ pub(crate) struct Brief {
     pub(crate) text: String,
     /// The call of `task` that asks for it. A later turn has none.
     pub(crate) call_id: Option<String>,
-    /// Its place among the tasks of that call.
+    /// The place of its task among those of that call.
     pub(crate) index: usize,
-    /// It runs in the background.
+    /// The child runs in the background.
     pub(crate) detached: bool,
 }
 

@@ -31,7 +31,7 @@ struct Registration {
     row: Row,
     /// The attached session of a live child.
     child: Option<Rc<Child>>,
-    /// Its first run, which its parent waits for, has not ended.
+    /// The child's first run, which its parent waits for, has not ended.
     job: bool,
     /// The announcement that named its definition.
     spawned: Option<FromHost>,
@@ -84,7 +84,7 @@ impl Registry {
         self.each(|entry| entry.spawned.clone())
     }
 
-    /// For a listener that was not there to hear them.
+    /// Drops the announcements, for a listener that was loaded too late to hear them.
     pub(crate) fn forget_announcements(&self) {
         for entry in self.entries.borrow_mut().values_mut() {
             entry.spawned = None;

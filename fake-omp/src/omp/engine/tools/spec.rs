@@ -25,7 +25,7 @@ const TABLE: &[ToolSpec] = &[
 /// How much of one argument the approval dialog shows, in UTF-16 units.
 const DIALOG_UNITS: usize = 2000;
 
-type Step<T> = for<'a> fn(Execution<'a>) -> LocalBoxFuture<'a, T>;
+type AsyncHook<T> = for<'a> fn(Execution<'a>) -> LocalBoxFuture<'a, T>;
 
 /// All that differs from one tool to the next. [`ToolSpec::new`] gives the defaults.
 pub(crate) struct ToolSpec {
@@ -51,11 +51,11 @@ pub(crate) struct ToolSpec {
     /// Completes the arguments, as omp does while it validates them.
     pub(super) fill_defaults: fn(&Agent, &mut Object),
     /// Reports the scenario's outcome, and carries nothing out.
-    pub(super) stage: Step<Outcome>,
+    pub(super) stage: AsyncHook<Outcome>,
     /// Carries out a call that is harmless.
-    pub(super) play: Step<Outcome>,
+    pub(super) play: AsyncHook<Outcome>,
     /// Carries out a call with the ACP client's files or terminal, if it lends them.
-    pub(super) through_editor: Step<Option<Outcome>>,
+    pub(super) through_editor: AsyncHook<Option<Outcome>>,
     pub(super) aborted: fn(&Agent) -> Outcome,
     /// What omp does once it has reported the result.
     pub(super) after_result: fn(&Agent, &ToolResult),
@@ -87,13 +87,13 @@ pub(crate) enum AcpKind {
 /// What ACP mode does before a call starts.
 pub(crate) enum AcpGate {
     Open,
-    /// It asks the client's permission to run this command.
+    /// omp asks the client's permission to run this command.
     Asks(String),
     /// omp would ask for permission in a form that the fake does not model, which this names.
     AsksUnplayed(&'static str),
     /// The fake does not model what the client would see, which this names.
     Unplayed(&'static str),
-    /// It starts subagents of these names, which no other session may have used.
+    /// The call starts subagents of these names, which no other session may have used.
     Spawns(Vec<String>),
 }
 

@@ -38,7 +38,7 @@ pub(crate) fn usage_of_children(tool_name: &str, details: &Json) -> Option<Usage
     (tool_name == TASK.name).then(|| json::read_as(&details["usage"]).unwrap_or_default())
 }
 
-/// The same, of a message in a transcript.
+/// [`usage_of_children`] for a message in a transcript.
 pub(crate) fn saved_usage_of_children(entry: &TranscriptEntry) -> Option<Usage> {
     let result: Json = entry.whole_message();
     usage_of_children(result["toolName"].as_str()?, &result["details"])

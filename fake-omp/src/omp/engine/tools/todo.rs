@@ -75,7 +75,7 @@ enum Status {
 
 /// The arguments of a call.
 #[derive(Deserialize)]
-struct Request {
+struct Arguments {
     op: Option<Operation>,
     list: Option<Vec<NewPhase>>,
     items: Option<Vec<String>>,
@@ -122,7 +122,7 @@ impl Task {
     }
 }
 
-impl Request {
+impl Arguments {
     /// omp works out a missing `op` where it can.
     fn operation(&self, has_list: bool) -> Option<Operation> {
         self.op.or(match (&self.list, &self.items, &self.phase) {
@@ -133,7 +133,7 @@ impl Request {
         })
     }
 
-    /// Whether it names this task, or its phase, or nothing and so everything.
+    /// Whether the call names this task, or its phase, or nothing and so everything.
     fn targets(&self, phase: &str, task: &Task) -> bool {
         match (&self.task, &self.phase) {
             (Some(content), _) => *content == task.content,
@@ -162,7 +162,7 @@ impl Todos {
 
     fn apply(&mut self, args: &Object, saved: bool) -> Outcome {
         let storage = if saved { "session" } else { "memory" };
-        let request = json::read_as::<Request>(args).and_then(|request| {
+        let request = json::read_as::<Arguments>(args).and_then(|request| {
             let op = request.operation(!self.0.is_empty());
             Ok((op.ok_or("`op` is missing")?, request))
         });
@@ -206,7 +206,7 @@ impl Todos {
             .flat_map(|phase| phase.tasks.iter().map(|task| (&*phase.name, task)))
     }
 
-    fn change(&mut self, op: Operation, request: &Request) -> Result<(), String> {
+    fn change(&mut self, op: Operation, request: &Arguments) -> Result<(), String> {
         const NO_TARGET: &str = "requires a task or phase target";
         let is_untargeted = request.task.is_none() && request.phase.is_none();
         match op {
@@ -239,7 +239,7 @@ impl Todos {
         Ok(())
     }
 
-    fn require_target(&self, request: &Request) -> Result<(), String> {
+    fn require_target(&self, request: &Arguments) -> Result<(), String> {
         match (&request.task, &request.phase) {
             (Some(wanted), _) if self.tasks().all(|(_, task)| task.content != *wanted) => {
                 Err(format!("Task \"{wanted}\" not found"))
@@ -251,7 +251,7 @@ impl Todos {
         }
     }
 
-    fn init(&mut self, request: &Request) -> Result<(), String> {
+    fn init(&mut self, request: &Arguments) -> Result<(), String> {
         let only_phase = || {
             let phase = request.phase.clone().unwrap_or_else(|| "Tasks".into());
             let items = request.items.clone().filter(|items| !items.is_empty())?;
@@ -273,7 +273,7 @@ impl Todos {
         Ok(())
     }
 
-    fn append(&mut self, request: &Request) -> Result<(), String> {
+    fn append(&mut self, request: &Arguments) -> Result<(), String> {
         let name = request.phase.clone();
         let name = name.ok_or("Missing phase name for append operation")?;
         let items = request.items.as_ref().filter(|items| !items.is_empty());

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::client::AcpClient;
-use super::frame::{Location, PlanEntry, Status, ToolCall, ToolContent, Update};
+use super::frame::{AcpStatus, Location, PendingCall, PlanEntry, ToolContent, Update};
 use crate::omp::engine::tools::{READ, TODO, ToolSpec};
 use crate::shared::json::{Json, Object};
 use crate::shared::release::ACP_CHECKED_LOCATIONS;
@@ -31,11 +31,11 @@ impl<'a> ShownCall<'a> {
 
     pub(super) fn started(&self, intent: &Json) {
         let source = self.source();
-        self.client.update(Update::ToolCall(ToolCall {
+        self.client.update(Update::ToolCall(PendingCall {
             tool_call_id: self.id,
             title: source.clone().unwrap_or_else(|| self.title(intent)),
             kind: ToolSpec::of(self.name).acp_kind,
-            status: Status::Pending,
+            status: AcpStatus::Pending,
             raw_input: self.args,
             content: source.map(|source| [ToolContent::text(source)]),
             locations: Location::of(&self.named_files()),
@@ -43,7 +43,7 @@ impl<'a> ShownCall<'a> {
     }
 
     pub(super) fn progressed(&self, output: Json) {
-        self.update(Status::InProgress, &output, &self.named_files());
+        self.update(AcpStatus::InProgress, &output, &self.named_files());
     }
 
     pub(super) fn ended(&self, output: Json, failed: bool) {
@@ -54,9 +54,9 @@ impl<'a> ShownCall<'a> {
             files.extend(touched.filter(|file| file.is_file() && !files.contains(file)));
         }
         if failed {
-            return self.update(Status::Failed, &output, &files);
+            return self.update(AcpStatus::Failed, &output, &files);
         }
-        self.update(Status::Completed, &output, &files);
+        self.update(AcpStatus::Completed, &output, &files);
         if self.name == TODO.name {
             let phases = details["phases"].items().iter();
             let todos = phases.flat_map(|phase| phase["tasks"].items());
@@ -64,7 +64,7 @@ impl<'a> ShownCall<'a> {
         }
     }
 
-    fn update(&self, status: Status, output: &Json, files: &[PathBuf]) {
+    fn update(&self, status: AcpStatus, output: &Json, files: &[PathBuf]) {
         self.client.update(Update::ToolProgress {
             tool_call_id: self.id,
             status,
@@ -76,7 +76,7 @@ impl<'a> ShownCall<'a> {
 
     /// The command, any diff, and the output. Output with white space around it comes twice: as it
     /// is, and trimmed.
-    fn content<'o>(&self, output: &'o Json, status: Status) -> Vec<ToolContent<'o>> {
+    fn content<'o>(&self, output: &'o Json, status: AcpStatus) -> Vec<ToolContent<'o>> {
         let details = &output["details"];
         let blocks = output["content"].items().iter();
         let texts: Vec<_> = blocks
@@ -84,7 +84,7 @@ impl<'a> ShownCall<'a> {
             .collect();
         let mut content: Vec<_> = self.source().into_iter().map(ToolContent::text).collect();
         let files = match &details["perFileResults"] {
-            _ if status == Status::InProgress => &[],
+            _ if status == AcpStatus::InProgress => &[],
             Json::Array(files) => files.as_slice(),
             _ => std::slice::from_ref(details),
         };
@@ -140,9 +140,9 @@ pub(super) fn plan<'a>(client: &AcpClient, todos: impl Iterator<Item = [&'a Json
         content,
         priority: "medium",
         status: match status.as_str() {
-            Some("completed" | "abandoned") => Status::Completed,
-            Some("in_progress") => Status::InProgress,
-            _ => Status::Pending,
+            Some("completed" | "abandoned") => AcpStatus::Completed,
+            Some("in_progress") => AcpStatus::InProgress,
+            _ => AcpStatus::Pending,
         },
     });
     let entries = entries.collect();

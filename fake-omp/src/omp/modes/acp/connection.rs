@@ -8,7 +8,7 @@ use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 use tokio::sync::{oneshot, watch};
 
-use super::frame::{Body, Frame, Method, Params};
+use super::frame::{Body, JsonRpcFrame, Method, Params};
 use crate::omp::modes::scripts;
 use crate::omp::wire::{Dialect, Writer, one_line};
 use crate::omp::world::{Thrown, World};
@@ -108,7 +108,7 @@ impl Connection {
             None => (answer, 1),
         };
         let (id, body) = (&request.id, answer.map_or_else(Body::Error, Body::Result));
-        let frame = Frame { id, body };
+        let frame = JsonRpcFrame { id, body };
         self.world.clock.count_event();
         (0..copies).for_each(|_| self.writer.respond(&request.method, &frame));
     }
@@ -141,7 +141,7 @@ impl Connection {
         let (method, params) = (call.name(), Params { session_id, call });
         let body = Body::Call { method, params };
         self.world.clock.count_event();
-        self.writer.send(&Frame { id, body });
+        self.writer.send(&JsonRpcFrame { id, body });
     }
 
     /// Sends a request at once.

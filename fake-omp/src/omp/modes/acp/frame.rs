@@ -12,7 +12,7 @@ use crate::shared::json::{Json, Object};
 /// One JSON-RPC message. A notification has no `id`.
 #[derive(Serialize)]
 #[serde(tag = "jsonrpc", rename = "2.0")]
-pub(super) struct Frame<'a> {
+pub(super) struct JsonRpcFrame<'a> {
     #[serde(skip_serializing_if = "Json::is_undefined")]
     pub(super) id: &'a Json,
     #[serde(flatten)]
@@ -47,7 +47,7 @@ pub(super) enum Method<'a> {
         update: Update<'a>,
     },
     Permission {
-        tool_call: ToolCall<'a>,
+        tool_call: PendingCall<'a>,
         options: Json,
     },
     ReadFile {
@@ -104,11 +104,11 @@ pub(super) enum Update<'a> {
     UserMessageChunk(Chunk<'a>),
     AgentMessageChunk(Chunk<'a>),
     AgentThoughtChunk(Chunk<'a>),
-    ToolCall(ToolCall<'a>),
+    ToolCall(PendingCall<'a>),
     #[serde(rename = "tool_call_update")]
     ToolProgress {
         tool_call_id: &'a str,
-        status: Status,
+        status: AcpStatus,
         raw_output: &'a Json,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         content: Vec<ToolContent<'a>>,
@@ -163,11 +163,11 @@ impl<'a> Chunk<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct ToolCall<'a> {
+pub(super) struct PendingCall<'a> {
     pub(super) tool_call_id: &'a str,
     pub(super) title: String,
     pub(super) kind: AcpKind,
-    pub(super) status: Status,
+    pub(super) status: AcpStatus,
     pub(super) raw_input: &'a Object,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) content: Option<[ToolContent<'a>; 1]>,
@@ -178,7 +178,7 @@ pub(super) struct ToolCall<'a> {
 /// Of a tool call, or of an entry in a plan.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Status {
+pub(super) enum AcpStatus {
     Pending,
     InProgress,
     Completed,
@@ -226,5 +226,5 @@ impl Location {
 pub(super) struct PlanEntry<'a> {
     pub(super) content: &'a Json,
     pub(super) priority: &'static str,
-    pub(super) status: Status,
+    pub(super) status: AcpStatus,
 }

@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 
 use super::client::AcpClient;
 use super::connection::{field, shown};
-use super::frame::{Method, Status, ToolCall, ToolContent};
+use super::frame::{AcpStatus, Method, PendingCall, ToolContent};
 use crate::omp::engine::tools::AcpGate;
 use crate::omp::engine::{Asked, Call};
 use crate::omp::world::Thrown;
@@ -68,11 +68,11 @@ fn is_approved_beforehand(client: &AcpClient, call: &Call) -> bool {
 fn question<'a>(call: &'a Call, command: &str) -> Method<'a> {
     let options = OPTIONS.map(|(id, name)| object! {"optionId": id, "name": name, "kind": id});
     Method::Permission {
-        tool_call: ToolCall {
+        tool_call: PendingCall {
             tool_call_id: &call.id,
             title: command.chars().take(TITLE_CHARS).collect(),
             kind: call.spec.acp_kind,
-            status: Status::Pending,
+            status: AcpStatus::Pending,
             raw_input: &call.args,
             content: Some([ToolContent::text(format!("$ {command}"))]),
             locations: Some(Vec::new()),

@@ -149,7 +149,7 @@ fn say(client: &AcpClient, text: &str) {
 }
 
 fn stop_reason(last: &Assistant) -> &'static str {
-    // So `connection refused` is a refusal too.
+    // omp goes by the error's words, so `connection refused` counts as a refusal too.
     static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new("(?i-u)content[_ ]?filter|refusal|refused").expect("it is a pattern")
     });

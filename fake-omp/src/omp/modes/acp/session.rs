@@ -70,7 +70,7 @@ impl OpenSession {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reopening {
-    /// With its history.
+    /// The client is sent the history.
     Load,
     Resume,
 }

@@ -9,7 +9,7 @@ use super::session::OpenSession;
 use super::{options, prompt};
 use crate::omp::engine::tools::{saved_usage_of_children, usage_of_children};
 use crate::omp::event::{CallName, CompactionReason, Event, Step};
-use crate::omp::message::{Message, Role, StopReason, Usage};
+use crate::omp::message::{Block, Message, Role, StopReason, Usage};
 use crate::omp::session::Session;
 use crate::shared::json::{Json, Object};
 
@@ -85,7 +85,7 @@ pub(super) fn follow(session: &OpenSession, event: Event<'_>) {
         Event::MessageUpdate {
             assistant_message_event: update,
             ..
-        } => stream(client, update.step),
+        } => stream(client, update.block, update.step),
         Event::ToolExecutionStart { call, args, intent } => {
             let arguments = &mut client.live.borrow_mut().arguments;
             arguments.insert(call.tool_call_id.into(), args.clone());
@@ -141,25 +141,26 @@ fn count(client: &AcpClient, usage: Usage, stop_reason: Option<StopReason>) {
     }
 }
 
-fn stream(client: &AcpClient, step: Step<'_>) {
+fn stream(client: &AcpClient, block: &Block, step: Step<'_>) {
     let live = &mut *client.live.borrow_mut();
-    let mut send = |as_update: fn(Chunk<'_>) -> Update<'_>, text: &str| {
+    let mut send = |text: &str| {
         let id = live
             .message_id
             .get_or_insert_with(|| client.new_message_id());
-        client.update(as_update(Chunk::text(text, id)));
+        client.update(match block {
+            Block::Text { .. } => Update::AgentMessageChunk(Chunk::text(text, id)),
+            _ => Update::AgentThoughtChunk(Chunk::text(text, id)),
+        });
     };
-    match (step, &mut live.wordless) {
-        (Step::TextDelta { delta, .. }, _) => send(|chunk| Update::AgentMessageChunk(chunk), delta),
-        (Step::ThinkingStart { .. }, wordless) => *wordless = Some(Vec::new()),
-        (Step::ThinkingDelta { delta, .. }, Some(held)) if !has_words(delta) => {
+    match (block, step, &mut live.wordless) {
+        (Block::Text { .. }, Step::Delta(delta), _) => send(delta),
+        (Block::Thinking { .. }, Step::Start, wordless) => *wordless = Some(Vec::new()),
+        (Block::Thinking { .. }, Step::Delta(delta), Some(held)) if !has_words(delta) => {
             held.push(delta.into());
         }
-        (Step::ThinkingDelta { delta, .. }, wordless) => {
-            let held = wordless.take().unwrap_or_default();
-            for text in held.iter().map(String::as_str).chain([delta]) {
-                send(|chunk| Update::AgentThoughtChunk(chunk), text);
-            }
+        (Block::Thinking { .. }, Step::Delta(delta), wordless) => {
+            wordless.take().iter().flatten().for_each(|held| send(held));
+            send(delta);
         }
         _ => {}
     }

@@ -151,7 +151,7 @@ fn negotiate(command: &Command) -> CommandResult {
 
 #[cfg(test)]
 mod tests {
-    use super::super::request::{Request, read};
+    use super::super::request::{Incoming, read};
     use super::*;
     use crate::shared::release::{RPC_COMMANDS, Release, profiles};
 
@@ -160,7 +160,7 @@ mod tests {
         for release in profiles().map(|version| Release::named(&version).unwrap()) {
             for name in release.list(RPC_COMMANDS) {
                 let (_, request) = read(&release, object! {"type": name}.into());
-                let is_queued = matches!(request, Request::Queued(_));
+                let is_queued = matches!(request, Incoming::Queued(_));
                 assert_eq!(handler(name).is_some(), is_queued, "{name}");
             }
         }

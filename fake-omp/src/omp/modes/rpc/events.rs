@@ -53,7 +53,7 @@ impl Events {
         }
     }
 
-    /// For when the agent leaves its session in mid-message.
+    /// Forgets the open messages, when the agent leaves its session in the middle of one.
     pub(super) fn close_messages(&self) {
         self.open.take();
     }

@@ -20,7 +20,7 @@ pub(super) struct Replies {
     counts: Counts,
     /// The first `data` of each type of command whose replies go stale.
     first: RefCell<HashMap<String, Json>>,
-    /// Those that are kept back, each with how many others must go first.
+    /// The replies that are kept back, each with how many others must go first.
     late: RefCell<Vec<(Response, u32)>>,
     /// Has a receiver for each reply that only time keeps back.
     pending: watch::Sender<()>,

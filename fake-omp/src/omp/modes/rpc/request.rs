@@ -26,7 +26,7 @@ impl Address {
 }
 
 /// A line of stdin, understood.
-pub(super) enum Request {
+pub(super) enum Incoming {
     /// One of omp's commands, which waits for those before it.
     Queued(Json),
     /// A `fake_*` command that unblocks an earlier command, or waits on a later one.
@@ -42,28 +42,30 @@ pub(super) enum Request {
     Unknown,
 }
 
-pub(super) fn read(release: &Release, mut line: Json) -> (Address, Request) {
+pub(super) fn read(release: &Release, mut line: Json) -> (Address, Incoming) {
     let id = Some(&line["id"]).filter(|id| **id != Json::Null);
     let address = Address::new(id.into(), line["type"].as_str());
     if let Json::Object(fields) = &mut line
         && let Some(subject) = Subject::answered_by(fields)
     {
-        return (address, Request::Answer(subject, std::mem::take(fields)));
+        return (address, Incoming::Answer(subject, std::mem::take(fields)));
     }
     let request = match address.kind.as_deref().unwrap_or_default() {
-        "bash" if let Some(command) = line["command"].as_str() => Ok(Request::Bash(command.into())),
+        "bash" if let Some(command) = line["command"].as_str() => {
+            Ok(Incoming::Bash(command.into()))
+        }
         "bash" => Err("Missing field `command`".into()),
-        "fake_release" | "fake_held" | "fake_wait" => parse(&line).map(Request::Urgent),
+        "fake_release" | "fake_held" | "fake_wait" => parse(&line).map(Incoming::Urgent),
         kind if kind.starts_with("fake_") => {
             if let Json::Object(fields) = &mut line {
                 fields.remove("id");
             }
-            parse(&line).map(Request::Control)
+            parse(&line).map(Incoming::Control)
         }
-        kind if release.knows(RPC_COMMANDS, kind) => Ok(Request::Queued(line)),
-        _ => Ok(Request::Unknown),
+        kind if release.knows(RPC_COMMANDS, kind) => Ok(Incoming::Queued(line)),
+        _ => Ok(Incoming::Unknown),
     };
-    (address, request.unwrap_or_else(Request::Malformed))
+    (address, request.unwrap_or_else(Incoming::Malformed))
 }
 
 /// Reads a command, or some of its fields.

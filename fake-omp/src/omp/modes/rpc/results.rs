@@ -45,7 +45,7 @@ pub(super) struct Results {
     due: RefCell<Vec<(Json, PromptEnd)>>,
     /// The agent has run since the last `session_settled`.
     active: Cell<bool>,
-    /// Its latest `agent_end` was terminal, or its session has been left.
+    /// The agent's latest `agent_end` was terminal, or its session has been left.
     may_settle: Cell<bool>,
     changed: Notify,
 }
@@ -59,7 +59,7 @@ impl Results {
         self.queued.borrow_mut().push(id.clone());
     }
 
-    /// For a prompt that never reached the agent, with the reason if that is a failure.
+    /// Ends a prompt that never reached the agent, with the reason if that is a failure.
     pub(super) fn conclude(&self, id: &Json, error: Option<&str>) {
         let outcome = PromptEnd {
             agent_invoked: false,

@@ -9,7 +9,7 @@ use super::client::RpcClient;
 use super::feed::Feed;
 use super::frame::{CommandError, DONE, Frame};
 use super::replies::Replies;
-use super::request::{self, Address, Request};
+use super::request::{self, Address, Incoming};
 use super::{bash, commands, control, prompts};
 use crate::omp::engine::start;
 use crate::omp::engine::subagents::Subagents;
@@ -88,7 +88,7 @@ impl RpcServer {
 
     /// Work that takes no time in the scenario comes before each line and before the end of stdin,
     /// so the order of frames never depends on the load.
-    async fn read(self: &Rc<Self>, queue: mpsc::UnboundedSender<(Address, Request)>) {
+    async fn read(self: &Rc<Self>, queue: mpsc::UnboundedSender<(Address, Incoming)>) {
         let (clock, ended) = (&self.world.clock, watch::Sender::new(false));
         let mut lines = input::read_lines(ended.clone());
         let mut prompted = false;
@@ -97,14 +97,14 @@ impl RpcServer {
             match line.map(|line| request::read(&self.world.release, line)) {
                 Ok((
                     from,
-                    request @ (Request::Urgent(_) | Request::Answer(..) | Request::Bash(_)),
+                    request @ (Incoming::Urgent(_) | Incoming::Answer(..) | Incoming::Bash(_)),
                 )) => {
                     let server = Rc::clone(self);
                     start(async move { server.take(from, request).await });
                 }
                 Ok((from, request)) => {
                     if !prompted
-                        && matches!(&request, Request::Queued(line) if prompts::is_prompt(line))
+                        && matches!(&request, Incoming::Queued(line) if prompts::is_prompt(line))
                     {
                         prompted = true;
                         let is_piped = input::ends_at_once(&ended, clock.is_seeded()).await;
@@ -174,22 +174,22 @@ impl RpcServer {
         true
     }
 
-    async fn take(self: &Rc<Self>, mut from: Address, request: Request) {
+    async fn take(self: &Rc<Self>, mut from: Address, request: Incoming) {
         let kind = from.kind.as_deref();
         from.script = kind.and_then(|kind| self.replies.script(kind));
         if self.fail_as_scripted(&from) {
             return;
         }
         let answer = match request {
-            Request::Answer(subject, answer) => {
+            Incoming::Answer(subject, answer) => {
                 return self.client.questions.answer(subject, answer);
             }
-            Request::Bash(command) => return bash::run(self, &from, &command).await,
-            Request::Urgent(urgent) => control::execute_urgent(self, urgent).await,
-            Request::Queued(fields) => return commands::execute(self, from, fields).await,
-            Request::Control(command) => control::execute(self, command).await,
-            Request::Malformed(why) => Err(why.into()),
-            Request::Unknown => {
+            Incoming::Bash(command) => return bash::run(self, &from, &command).await,
+            Incoming::Urgent(urgent) => control::execute_urgent(self, urgent).await,
+            Incoming::Queued(fields) => return commands::execute(self, from, fields).await,
+            Incoming::Control(command) => control::execute(self, command).await,
+            Incoming::Malformed(why) => Err(why.into()),
+            Incoming::Unknown => {
                 let kind = from.kind.as_deref();
                 let error = format!("Unknown command: {}", kind.unwrap_or("undefined"));
                 if !self.world.release.has(NAMES_UNKNOWN_COMMANDS) {
