@@ -15,17 +15,17 @@ use std::rc::Rc;
 
 use ompkit_protocol::link::Row;
 
-pub(crate) use definitions::{definitions, project_folder};
+pub(crate) use definitions::{DEFAULT_AGENT, definitions, project_folder};
 pub(crate) use disk::{Roster, plant, transcript_file};
 pub(crate) use progress::{Assignment, Brief, Progress, Report, Status};
 pub(crate) use registry::{Change, MAIN, Registry};
 
 use super::{Agent, Frontend};
 use crate::omp::event::Event;
-use crate::omp::session::{Entry, Session};
+use crate::omp::session::{Session, TranscriptEntry};
 use crate::omp::world::{Thrown, World};
 
-/// Whoever wants to hear of the work of subagents.
+/// Follows the assignments of subagents, as an RPC client does.
 pub(crate) trait Watcher {
     fn started(&self, assignment: &Assignment);
     fn event(&self, assignment: &Assignment, event: Event<'_>);
@@ -71,7 +71,7 @@ impl Subagents {
                 disk::plant(world, &session, transcript)?;
             }
         }
-        subagents.seat(session, frontend, true);
+        subagents.start_main(session, frontend, true);
         Ok(subagents)
     }
 
@@ -85,20 +85,20 @@ impl Subagents {
 
     /// Gives the main agent another session. Its old one must have been shut down.
     pub(crate) fn enter(self: &Rc<Self>, session: Session) {
-        self.seat(session, Rc::clone(&self.main().frontend), true);
+        self.start_main(session, Rc::clone(&self.main().out.frontend), true);
     }
 
-    /// The same for a branch, after which omp 18.2.3 leaves the old file in the registry.
+    /// Enters a branch, after which omp 18.2.3 leaves the old file in the registry.
     pub(crate) fn enter_branch(self: &Rc<Self>, session: Session) {
-        self.seat(session, Rc::clone(&self.main().frontend), false);
+        self.start_main(session, Rc::clone(&self.main().out.frontend), false);
     }
 
-    fn seat(self: &Rc<Self>, session: Session, frontend: Rc<dyn Frontend>, retarget: bool) {
+    fn start_main(self: &Rc<Self>, session: Session, frontend: Rc<dyn Frontend>, retarget: bool) {
         let id = session.id.clone();
-        let file = session.file().map(|file| file.to_string_lossy().into());
+        let file = session.file_text();
         let main = Agent::new(self, session, None, frontend);
         if let Some(earlier) = self.main.replace(Some(Rc::clone(&main))) {
-            main.compactions.set(earlier.compactions.get());
+            main.compactor.count_on_from(&earlier.compactor);
         }
         self.registry.change_root(|row| {
             (row.session_id, row.streaming) = (Some(id), false);
@@ -109,11 +109,8 @@ impl Subagents {
     }
 
     /// Keeps the main agent's row up to date.
-    pub(super) fn follow_main(&self, agent: &Agent, event: Event<'_>) {
-        if matches!(event, Event::AgentStart | Event::AgentEnd { .. })
-            && std::ptr::eq(agent, &*self.main())
-        {
-            let streaming = matches!(event, Event::AgentStart);
+    pub(super) fn follow_main(&self, agent: &Agent, streaming: bool) {
+        if std::ptr::eq(agent, &*self.main()) {
             self.registry.update(MAIN, |row| row.streaming = streaming);
         }
     }
@@ -127,7 +124,7 @@ impl Subagents {
     }
 
     /// An agent's messages, in any state and without reviving it.
-    pub(crate) fn messages_of(&self, row: &Row) -> Vec<Entry> {
+    pub(crate) fn messages_of(&self, row: &Row) -> Vec<TranscriptEntry> {
         let all = |session: &Session| session.messages().cloned().collect();
         match (self.live(&row.id), &row.session_file) {
             (Some(agent), _) => all(&agent.session.borrow()),
@@ -140,7 +137,8 @@ impl Subagents {
 
     /// Registers the children that the current root has on disk.
     pub(crate) fn scan(&self) {
-        (self.roster).scan(&self.world, &self.registry, &self.main().session.borrow());
+        self.roster
+            .scan(&self.world, &self.registry, &self.main().session.borrow());
     }
 
     /// Whether the current root has been scanned.
@@ -150,7 +148,8 @@ impl Subagents {
 
     /// Notes in each open transcript that omp is ending: in order, or else for this signal.
     pub(crate) fn close_sessions(&self, signal: Option<&str>) {
-        for agent in (self.registry.rows().iter()).filter_map(|row| self.live(&row.id)) {
+        let rows = self.registry.rows();
+        for agent in rows.iter().filter_map(|row| self.live(&row.id)) {
             agent.session.borrow_mut().close(&self.world, signal);
         }
     }

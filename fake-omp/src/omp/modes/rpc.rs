@@ -1,12 +1,12 @@
 //! `omp --mode rpc` and `rpc-ui`: commands on stdin and frames on stdout.
 //!
-//! Each line is read into a `command`, `server` takes commands in order, and `replies` and
-//! `client` write the `frame`s that come of them. What omp asks in turn is in `questions`.
+//! Each line is read into a `request`. `server` takes requests in order and looks each up in
+//! `commands`, and `replies` and `client` write the `frame`s that come of them. What omp asks in
+//! turn is in `questions`.
 
-mod approval;
 mod bash;
 mod client;
-mod command;
+mod commands;
 mod control;
 mod events;
 mod export;
@@ -18,6 +18,7 @@ mod messages;
 mod prompts;
 mod questions;
 mod replies;
+mod request;
 mod results;
 mod server;
 mod sessions;
@@ -32,17 +33,17 @@ use crate::omp::session::Session;
 use crate::omp::world::World;
 use crate::shared::exit::Exit;
 use crate::shared::journal::Journal;
-use client::Client;
+use client::RpcClient;
 use frame::Frame;
-use server::Server;
+use server::RpcServer;
 
 /// Serves commands until stdin ends, a signal comes or a fault ends the stream.
 pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
     journal.write(None)?;
     let signals = Signals::watch(true)?;
     world.gates.allow_commands();
-    let client = Rc::new(Client::new(world)?);
-    let server = Server::open(world, &client, Session::at_launch(world)?)?;
+    let client = Rc::new(RpcClient::new(world)?);
+    let server = RpcServer::open(world, &client, Session::at_launch(world)?)?;
     process::leave_processes(world)?;
     client.send(&Frame::Ready {
         protocol_version: 1,

@@ -6,14 +6,14 @@
 use std::collections::HashMap;
 
 use super::record::{Stamp, message_line};
-use super::{Entry, Record, SavedMessage, Session};
-use crate::omp::message::{Message, Role, StopReason};
+use super::{Record, SavedMessage, Session, TranscriptEntry};
+use crate::omp::message::{Message, Role};
 use crate::omp::world::World;
 use crate::shared::json::{Json, Object, object};
 
 impl Session {
     /// After a compaction, what it has kept and all since.
-    pub(crate) fn context(&self) -> &[Entry] {
+    pub(crate) fn context(&self) -> &[TranscriptEntry] {
         &self.context
     }
 
@@ -22,7 +22,7 @@ impl Session {
         Some(self.context[self.answer_place()?].message())
     }
 
-    /// Adds a message to both, and returns the id of its entry.
+    /// Adds a message to the transcript and the context, and returns the id of its entry.
     pub(crate) fn add(&mut self, world: &World, message: &Message) -> String {
         let id = self.append(world, &Record::Message(message));
         self.context.push(match message.role() {
@@ -46,7 +46,7 @@ impl Session {
         let id = self.push(world, Some(Role::Assistant), |stamp| {
             message_line(stamp, &message)
         });
-        // One that is followed by results comes a second time.
+        // An answer that results follow stays where it is, and so comes twice.
         if place + 1 == self.context.len() {
             self.context.pop();
         }
@@ -74,7 +74,8 @@ impl Session {
 
     /// Takes an answer out of the context, if that ends with one.
     pub(crate) fn forget_answer(&mut self) {
-        (self.context).pop_if(|last| last.role() == Some(Role::Assistant));
+        self.context
+            .pop_if(|last| last.role() == Some(Role::Assistant));
     }
 
     /// Lets the next entry follow the parent of the context's last answer, which stays in the file
@@ -86,15 +87,13 @@ impl Session {
         }
     }
 
-    /// Takes an empty answer out of both, and leaves a note of that in its place.
+    /// Takes an empty answer out of the transcript and the context, and notes that in its place.
     pub(crate) fn discard_answer(&mut self, world: &World, id: &str) {
         self.step_back_from_answer();
         self.forget_answer();
         self.entries.pop_if(|last| last.id() == id);
-        self.written.entries = self
-            .written
-            .entries
-            .map(|count| count.min(self.entries.len()));
+        let saved = self.written.entries;
+        self.written.entries = saved.map(|count| count.min(self.entries.len()));
         let details = object! {"kind": "discarded-entry-branch", "discardedEntryId": id};
         let from = self.leaf.as_deref().unwrap_or("root");
         let fields = object! {"fromId": from, "summary": "", "details": details};
@@ -102,8 +101,8 @@ impl Session {
         self.rewrite();
     }
 
-    /// The entries that lead to the one with this id, and it.
-    pub(super) fn path_to(&self, id: Option<&str>) -> Vec<&Entry> {
+    /// The branch that ends with the entry of this id.
+    pub(super) fn path_to(&self, id: Option<&str>) -> Vec<&TranscriptEntry> {
         let mut unvisited: HashMap<_, _> = self.entries.iter().map(|it| (it.id(), it)).collect();
         let (mut path, mut next) = (Vec::new(), id.map(String::from));
         while let Some(entry) = next.and_then(|id| unvisited.remove(&*id)) {
@@ -115,7 +114,7 @@ impl Session {
     }
 
     /// The active branch, from the first entry that the latest compaction has kept.
-    pub(crate) fn since_compaction(&self) -> Vec<&Entry> {
+    pub(crate) fn since_compaction(&self) -> Vec<&TranscriptEntry> {
         let mut path = self.path_to(self.leaf.as_deref());
         let mut notes = path.iter().rev().filter(|entry| entry.role().is_none());
         let kept = notes.find_map(|entry| entry.fields().first_kept_entry_id);
@@ -126,14 +125,11 @@ impl Session {
     /// omp builds the context anew as it opens or compacts a session, without the replies that failed.
     pub(crate) fn rebuild_context(&mut self) {
         let mut has_failed = false;
-        let stays = |entry: &&Entry| {
+        let stays = |entry: &&TranscriptEntry| {
             has_failed = match entry.role() {
                 None => return false,
                 Some(Role::ToolResult) => has_failed,
-                Some(Role::Assistant) => {
-                    let reason = entry.message().stop_reason;
-                    matches!(reason, Some(StopReason::Error | StopReason::Aborted))
-                }
+                Some(Role::Assistant) => !entry.is_good_answer(),
                 Some(_) => false,
             };
             !has_failed
@@ -143,15 +139,17 @@ impl Session {
     }
 
     fn answer_place(&self) -> Option<usize> {
-        (self.context.iter()).rposition(|entry| entry.role() == Some(Role::Assistant))
+        self.context
+            .iter()
+            .rposition(|entry| entry.role() == Some(Role::Assistant))
     }
 }
 
-fn context_only(id: &str, message: &Message) -> Entry {
+fn context_only(id: &str, message: &Message) -> TranscriptEntry {
     let stamp = Stamp {
         id,
         parent_id: None,
         timestamp: "",
     };
-    Entry::new(id, Some(message.role()), &message_line(&stamp, message))
+    TranscriptEntry::new(id, Some(message.role()), &message_line(&stamp, message))
 }

@@ -13,7 +13,7 @@ use crate::shared::clock::epoch_ms;
 use crate::shared::json::{self, Json, Object, object};
 
 #[derive(Clone)]
-pub(crate) struct Entry {
+pub(crate) struct TranscriptEntry {
     /// Shared between the transcript and the context.
     line: Rc<str>,
     id: Box<str>,
@@ -42,7 +42,7 @@ struct Holding<T> {
     message: T,
 }
 
-impl Entry {
+impl TranscriptEntry {
     pub(super) fn new(id: &str, role: Option<Role>, line: &str) -> Self {
         Self {
             line: line.into(),
@@ -51,21 +51,24 @@ impl Entry {
         }
     }
 
+    /// The entries of a file, less any line that is torn.
+    pub(super) fn read_all(bytes: &[u8]) -> impl Iterator<Item = Self> {
+        bytes.split(|&byte| byte == b'\n').filter_map(Self::read)
+    }
+
     /// None unless the line is a whole JSON object.
     pub(super) fn read(line: &[u8]) -> Option<Self> {
         let line = ompkit_protocol::json::mend_without_bom(line);
         let line = line.trim();
         let fields: json::Object = serde_json::from_str(line).ok()?;
-        let role = || serde_json::from_str(&fields["message"]["role"].to_string());
-        let role = match fields["type"] == "custom_message" {
-            true => Some(Role::Custom),
-            false => (!fields["message"].is_undefined()).then(|| role().unwrap_or(Role::Other)),
+
+        let role = match &fields["message"] {
+            _ if fields["type"] == "custom_message" => Some(Role::Custom),
+            Json::Undefined => None,
+            message => Some(json::read_as(&message["role"]).unwrap_or(Role::Other)),
         };
-        Some(Self::new(
-            fields["id"].as_str().unwrap_or_default(),
-            role,
-            line,
-        ))
+        let id = fields["id"].as_str().unwrap_or_default();
+        Some(Self::new(id, role, line))
     }
 
     /// Changes its message.
@@ -98,6 +101,16 @@ impl Entry {
         self.parse().unwrap_or_default()
     }
 
+    pub(crate) fn is_compaction(&self) -> bool {
+        self.role.is_none() && self.fields().kind == "compaction"
+    }
+
+    /// Whether it holds a reply that neither failed nor was aborted.
+    pub(crate) fn is_good_answer(&self) -> bool {
+        let stop_reason = || self.message().stop_reason;
+        self.role == Some(Role::Assistant) && !stop_reason().is_some_and(StopReason::is_failure)
+    }
+
     pub(crate) fn time_ms(&self) -> Option<u64> {
         let time = humantime::parse_rfc3339(&self.fields().timestamp);
         time.ok().map(epoch_ms)
@@ -111,15 +124,15 @@ impl Entry {
     /// Its message with every field, to be passed on.
     pub(crate) fn whole_message<T: DeserializeOwned + Default>(&self) -> T {
         let held = self.parse().map(|entry: Holding<T>| entry.message);
-        (held.ok().or_else(|| json::read_as(&self.notice()?).ok())).unwrap_or_default()
+        held.ok()
+            .or_else(|| json::read_as(&self.notice()?).ok())
+            .unwrap_or_default()
     }
 
     /// The message that a `custom_message` entry stands for.
     fn notice(&self) -> Option<Object> {
-        let mut fields: Object = self
-            .parse()
-            .ok()
-            .filter(|_| self.role == Some(Role::Custom))?;
+        self.role.filter(|&role| role == Role::Custom)?;
+        let mut fields: Object = self.parse().ok()?;
         fields.retain(|key, _| !matches!(key, "type" | "id" | "parentId" | "timestamp"));
         Some((object! {"role": "custom"}.and(fields)).and(object! {"timestamp": self.time_ms()}))
     }
@@ -167,26 +180,20 @@ impl SavedMessage {
 
     /// All of its text, joined.
     pub(crate) fn text(&self) -> String {
-        match &self.content {
-            Some(SavedContent::Text(text)) => text.clone(),
-            _ => (self
-                .blocks()
-                .iter()
-                .filter_map(|block| block.text.as_deref()))
-            .collect(),
+        if let Some(SavedContent::Text(text)) = &self.content {
+            return text.clone();
         }
+        let blocks = self.blocks().iter();
+        blocks.filter_map(|block| block.text.as_deref()).collect()
     }
 }
 
 /// Sums over the assistant messages.
-pub(crate) fn totals<'a>(entries: impl Iterator<Item = &'a Entry>) -> bridge::Usage {
+pub(crate) fn totals<'a>(entries: impl Iterator<Item = &'a TranscriptEntry>) -> bridge::Usage {
     let (mut totals, mut sum) = (bridge::Usage::default(), Usage::default());
     for entry in entries.filter(|entry| entry.role == Some(Role::Assistant)) {
         let message = entry.message();
-        let calls = message
-            .blocks()
-            .iter()
-            .filter(|block| block.kind == "toolCall");
+        let calls = message.blocks().iter().filter(|it| it.kind == "toolCall");
         totals.requests += 1;
         totals.tool_calls += calls.count() as u64;
         sum = sum.plus(message.usage);
@@ -202,7 +209,7 @@ pub(crate) fn totals<'a>(entries: impl Iterator<Item = &'a Entry>) -> bridge::Us
 
 /// As many of the first messages as fit in `bytes`, and always one.
 pub(crate) fn fitting<'a, T: DeserializeOwned + Default + Serialize>(
-    entries: impl Iterator<Item = &'a Entry>,
+    entries: impl Iterator<Item = &'a TranscriptEntry>,
     bytes: usize,
 ) -> Vec<T> {
     let mut size = 0;
@@ -210,9 +217,6 @@ pub(crate) fn fitting<'a, T: DeserializeOwned + Default + Serialize>(
         size += json::to_string(message).len() + 1;
         *index == 0 || size < bytes
     };
-    let messages = entries.map(Entry::whole_message).enumerate();
-    messages
-        .take_while(fits)
-        .map(|(_, message)| message)
-        .collect()
+    let messages = entries.map(TranscriptEntry::whole_message).enumerate();
+    messages.take_while(fits).map(|(_, it)| it).collect()
 }

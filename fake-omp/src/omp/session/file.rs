@@ -8,7 +8,7 @@ use std::path::Path;
 
 use ompkit_protocol::file::{self, Mode};
 
-use super::{Entry, Session};
+use super::{Session, TranscriptEntry};
 use crate::shared::exit::say;
 use crate::shared::json::{self, Json, Object};
 use crate::shared::os;
@@ -25,9 +25,9 @@ const CUT: &str = "\n\n[Session persistence truncated large content]";
 pub(super) struct Written {
     /// How many entries are in it, once there is one.
     pub(super) entries: Option<usize>,
-    /// It ends in mid-line.
+    /// The file ends in mid-line.
     pub(super) torn: bool,
-    /// It begins with a title line of omp's size.
+    /// The file begins with a title line of omp's size.
     pub(super) has_title_line: bool,
     pub(super) failed: bool,
 }
@@ -92,17 +92,10 @@ impl Session {
 
     fn write_whole(&mut self, path: &Path) -> io::Result<()> {
         os::create_private_folder(path.parent().unwrap_or(path))?;
-        let text = format!(
-            "{}{}\n{}",
-            self.title_line(),
-            json::to_string(&self.header),
-            lines(&self.entries)
-        );
-        match self
-            .written
-            .entries
-            .and_then(|_| dunce::canonicalize(path).ok())
-        {
+        let header = json::to_string(&self.header);
+        let text = format!("{}{header}\n{}", self.title_line(), lines(&self.entries));
+        let saved = self.written.entries;
+        match saved.and_then(|_| dunce::canonicalize(path).ok()) {
             Some(target) => file::replace(&target, text.as_bytes(), Mode::Readable)?,
             // There is nothing to lose yet, and waiting for the disk would outlast a whole turn.
             None => fs::write(path, text)?,
@@ -113,13 +106,9 @@ impl Session {
 
     fn write_rest(&mut self, path: &Path) -> io::Result<()> {
         let rest = lines(&self.entries[self.written.entries.unwrap_or(0)..]);
-        let text = if self.written.torn {
-            format!("\n{rest}")
-        } else {
-            rest
-        };
+        let line_end = if self.written.torn { "\n" } else { "" };
         let mut file = OpenOptions::new().append(true).open(path)?;
-        file.write_all(text.as_bytes())
+        file.write_all(format!("{line_end}{rest}").as_bytes())
     }
 
     fn title_line(&self) -> String {
@@ -139,14 +128,12 @@ impl Session {
     }
 }
 
-fn lines(entries: &[Entry]) -> String {
-    let lines = entries
-        .iter()
-        .flat_map(|entry| [as_stored(entry), "\n".into()]);
-    lines.collect()
+fn lines(entries: &[TranscriptEntry]) -> String {
+    let line = |entry| [as_stored(entry), "\n".into()];
+    entries.iter().flat_map(line).collect()
 }
 
-fn as_stored(entry: &Entry) -> Cow<'_, str> {
+fn as_stored(entry: &TranscriptEntry) -> Cow<'_, str> {
     let line = entry.line();
     if line.len() <= MAX_TEXT_UNITS && !line.contains(r#""type":"reasoning""#) {
         return line.into();
@@ -170,7 +157,9 @@ fn shortened(value: Json) -> Json {
     // A provider would refuse a signed block that has changed.
     let is_signed = |block: &Object| {
         let signatures = ["thinkingSignature", "textSignature", "encrypted_content"].iter();
-        (signatures.filter_map(|&key| block[key].as_str())).any(|it| !it.is_empty())
+        signatures
+            .filter_map(|&key| block[key].as_str())
+            .any(|it| !it.is_empty())
     };
     match value {
         Json::String(text) if text.encode_utf16().nth(MAX_TEXT_UNITS).is_some() => {
@@ -179,14 +168,12 @@ fn shortened(value: Json) -> Json {
                 units += c.len_utf16();
                 units <= MAX_TEXT_UNITS
             };
-            (String::from_iter(text.chars().take_while(fits)) + CUT).into()
+            (text.chars().take_while(fits).collect::<String>() + CUT).into()
         }
         Json::Array(items) => items.into_iter().map(shortened).collect(),
         Json::Object(fields) if !is_signed(&fields) && fields["type"] != "image" => {
-            let fields = fields
-                .iter()
-                .map(|(key, value)| (key, shortened(value.clone())));
-            Object::from_iter(fields).into()
+            let fields = fields.iter().map(|(key, it)| (key, shortened(it.clone())));
+            Json::Object(fields.collect())
         }
         other => other,
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::tags::{Piece, Scanner};
 use crate::omp::engine::Agent;
 use crate::omp::engine::failure::Failure;
-use crate::omp::event::{Event, Step, Update};
+use crate::omp::event::{Event, MessageStep, Step};
 use crate::omp::message::{Assistant, Block, Message, StopReason, ToolCall};
 use crate::omp::provider::{self, Place};
 use crate::shared::json::{Json, Object};
@@ -50,7 +50,7 @@ impl<'a> Draft<'a> {
         let clock = &agent.world.clock;
         Self {
             agent,
-            message: Assistant::new(agent.model(), clock.now_ms()),
+            message: Assistant::new(agent.models.current(), clock.now_ms()),
             began_ms: clock.now_ms(),
             place: Place::default(),
             signature: None,
@@ -99,11 +99,12 @@ impl<'a> Draft<'a> {
         self.delta(Kind::Reasoning, delta);
     }
 
-    /// A delta of its text.
+    /// A delta of the reply's text.
     pub(super) fn write(&mut self, delta: &str) {
-        let pieces = match self.message.model.has_blocks() {
-            true => vec![Piece::Text(delta.into())],
-            false => self.wire_tags.feed(delta),
+        let pieces = if self.message.model.has_blocks() {
+            vec![Piece::Text(delta.into())]
+        } else {
+            self.wire_tags.feed(delta)
         };
         self.take_from_wire(pieces);
     }
@@ -153,6 +154,7 @@ impl<'a> Draft<'a> {
 
     fn delta(&mut self, kind: Kind, delta: &str) {
         if self.open != Some(kind) {
+            let unfinished = self.message.model.unfinished_signature();
             self.begin(match kind {
                 Kind::Text => Block::Text {
                     text: delta.into(),
@@ -160,8 +162,7 @@ impl<'a> Draft<'a> {
                 },
                 Kind::Reasoning | Kind::Tagged => Block::Thinking {
                     thinking: delta.into(),
-                    thinking_signature: (self.message.model.unfinished_signature())
-                        .filter(|_| kind == Kind::Reasoning),
+                    thinking_signature: unfinished.filter(|_| kind == Kind::Reasoning),
                 },
             });
             self.open = Some(kind);
@@ -170,17 +171,7 @@ impl<'a> Draft<'a> {
         {
             text.push_str(delta);
         }
-        let content_index = self.last();
-        self.update(match kind {
-            Kind::Text => Step::TextDelta {
-                content_index,
-                delta,
-            },
-            Kind::Reasoning | Kind::Tagged => Step::ThinkingDelta {
-                content_index,
-                delta,
-            },
-        });
+        self.update(self.last(), Step::Delta(delta));
     }
 
     pub(super) fn call(&mut self, tool: &Tool) {
@@ -188,18 +179,16 @@ impl<'a> Draft<'a> {
         let (raw, index) = (tool.arguments(), self.tools.len());
         let partial =
             self.agent.world.release.has(PARTIAL_ARGS) && !self.message.model.has_blocks();
+        let cut_off = tool.raw_args.as_deref();
         self.begin(Block::ToolCall(Box::new(ToolCall {
             id: self.message.model.call_id(self.place, index),
             name: tool.name.clone(),
-            arguments: (tool.raw_args.as_deref()).map_or_else(|| tool.args.clone(), mended),
+            arguments: cut_off.map_or_else(|| tool.args.clone(), mended),
             partial_args: partial.then(|| raw.clone()),
             stream_index: partial.then_some(index),
             intent: Json::Undefined,
         })));
-        self.update(Step::ToolcallDelta {
-            content_index: self.last(),
-            delta: &raw,
-        });
+        self.update(self.last(), Step::Delta(&raw));
         self.tools.push(tool.clone());
     }
 
@@ -226,12 +215,9 @@ impl<'a> Draft<'a> {
             self.close_text();
         }
         let first_open = std::mem::replace(&mut self.closed_blocks, self.message.content.len());
-        for (content_index, tool_call) in self.message.content.iter().enumerate().skip(first_open) {
-            if let Block::ToolCall(_) = tool_call {
-                self.update(Step::ToolcallEnd {
-                    content_index,
-                    tool_call,
-                });
+        for (index, block) in self.message.content.iter().enumerate().skip(first_open) {
+            if let Block::ToolCall(_) = block {
+                self.update(index, Step::End);
             }
         }
         self.close_text();
@@ -264,7 +250,7 @@ impl<'a> Draft<'a> {
 
     /// omp throws away what has come.
     pub(super) fn discard(&mut self) {
-        self.message = Assistant::new(self.agent.model(), self.agent.world.clock.now_ms());
+        self.message = Assistant::new(self.agent.models.current(), self.agent.world.clock.now_ms());
         self.message.discarded = true;
     }
 
@@ -277,7 +263,7 @@ impl<'a> Draft<'a> {
             // omp drops a call that has not come to its end.
             let mut places = 0..;
             let closed = self.closed_blocks;
-            (message.content).retain(|block| {
+            message.content.retain(|block| {
                 places.next() < Some(closed) || !matches!(block, Block::ToolCall(_))
             });
             self.tools.truncate(message.calls().count());
@@ -302,49 +288,32 @@ impl<'a> Draft<'a> {
     fn start(&mut self) {
         if !std::mem::replace(&mut self.started, true) {
             let message = &Message::Assistant(Rc::new(self.message.clone()));
-            self.agent.emit(Event::MessageStart { message });
+            self.agent.out.emit(Event::MessageStart { message });
         }
     }
 
     fn begin(&mut self, block: Block) {
         self.close_text();
-        let content_index = self.message.content.len();
-        let step = match block {
-            Block::Text { .. } => Step::TextStart { content_index },
-            Block::Thinking { .. } => Step::ThinkingStart { content_index },
-            Block::ToolCall(_) => Step::ToolcallStart { content_index },
-        };
         self.message.content.push(block);
         self.start();
-        self.update(step);
+        self.update(self.last(), Step::Start);
     }
 
     fn close_text(&mut self) {
-        if self.open.take().is_none() {
-            return;
-        }
-        let content_index = self.last();
-        match &self.message.content[content_index] {
-            Block::Text { text: content, .. } => self.update(Step::TextEnd {
-                content_index,
-                content,
-            }),
-            Block::Thinking {
-                thinking: content, ..
-            } => {
-                self.update(Step::ThinkingEnd {
-                    content_index,
-                    content,
-                });
-            }
-            Block::ToolCall(_) => {}
+        if self.open.take().is_some() {
+            self.update(self.last(), Step::End);
         }
     }
 
-    fn update(&self, step: Step<'_>) {
-        let partial = Some(&self.message);
-        self.agent.emit(Event::MessageUpdate {
-            assistant_message_event: Update { step, partial },
+    fn update(&self, index: usize, step: Step<'_>) {
+        let (block, partial) = (&self.message.content[index], Some(&self.message));
+        self.agent.out.emit(Event::MessageUpdate {
+            assistant_message_event: MessageStep {
+                step,
+                index,
+                block,
+                partial,
+            },
             message: partial,
         });
     }
@@ -352,7 +321,7 @@ impl<'a> Draft<'a> {
 
 /// What omp makes of arguments that are cut off: it closes the string and the object.
 fn mended(raw: &str) -> Object {
-    (["", "}", "\"}"].into_iter())
-        .find_map(|end| serde_json::from_str(&format!("{raw}{end}")).ok())
-        .unwrap_or_default()
+    let closed = |end| serde_json::from_str(&format!("{raw}{end}")).ok();
+    let mended = ["", "}", "\"}"].into_iter().find_map(closed);
+    mended.unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! The `todo` tool, and the list that decides whether omp reminds the model.
+//! `todo`, and the list that decides whether omp reminds the model.
 
 mod summary;
 
@@ -7,9 +7,44 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::Outcome;
-use crate::omp::message::Role;
+use super::spec::{AcpKind, Tier, ToolSpec};
+use crate::omp::engine::Agent;
+use crate::omp::message::{Content, Role, ToolOutput, ToolResult};
 use crate::omp::session::Session;
 use crate::shared::json::{self, Json, Object, object};
+use crate::shared::origin::omp_variable;
+use crate::shared::scenario::TITLE;
+
+pub(crate) const TODO: ToolSpec = ToolSpec {
+    reserves_name: true,
+    runs_alone: true,
+    play: |it| {
+        let is_saved = it.agent.session.borrow().file().is_some();
+        Box::pin(async move { it.agent.todos.borrow_mut().apply(&it.call.args, is_saved) })
+    },
+    after_result,
+    ..ToolSpec::new("todo", Tier::Read, AcpKind::Think)
+};
+
+/// A failure brings a notice with the next prompt. In print mode a new list brings a title.
+fn after_result(agent: &Agent, result: &ToolResult) {
+    agent.reminders.borrow_mut().list_was_seen();
+    if result.is_error {
+        let error = result.output.content.first().and_then(Content::text);
+        let text = format!(
+            "<system-reminder>\ntodo failed.\nFailure: {}\n</system-reminder>",
+            error.unwrap_or_default()
+        );
+        let details = object! {"toolName": TODO.name, "errorText": error};
+        let notice = agent.out.notice("todo-error-reminder", text, Some(details));
+        agent.queues.hold_for_next_prompt(notice);
+    } else if result.output.details["op"] == "init" && agent.out.frontend.printing().is_some() {
+        let (world, mut session) = (&agent.world, agent.session.borrow_mut());
+        if !world.args.no_title && omp_variable("PI_NO_TITLE").is_none() {
+            session.set_title(world, TITLE, Some("replan"));
+        }
+    }
+}
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Todos(Vec<Phase>);
@@ -40,7 +75,7 @@ enum Status {
 
 /// The arguments of a call.
 #[derive(Deserialize)]
-struct Request {
+struct Arguments {
     op: Option<Operation>,
     list: Option<Vec<NewPhase>>,
     items: Option<Vec<String>>,
@@ -87,7 +122,7 @@ impl Task {
     }
 }
 
-impl Request {
+impl Arguments {
     /// omp works out a missing `op` where it can.
     fn operation(&self, has_list: bool) -> Option<Operation> {
         self.op.or(match (&self.list, &self.items, &self.phase) {
@@ -98,7 +133,7 @@ impl Request {
         })
     }
 
-    /// Whether it names this task, or its phase, or nothing and so everything.
+    /// Whether the call names this task, or its phase, or nothing and so everything.
     fn targets(&self, phase: &str, task: &Task) -> bool {
         match (&self.task, &self.phase) {
             (Some(content), _) => *content == task.content,
@@ -108,14 +143,14 @@ impl Request {
 }
 
 impl Todos {
-    /// The list as the last call in a transcript that changed it left it.
+    /// The list after the transcript's last call that changed it.
     pub(in crate::omp::engine) fn restore(session: &Session) -> Self {
         let results = session.messages_by(Role::ToolResult).rev();
         let mut results = results.map(|entry| entry.whole_message::<Json>());
         let last = results.find(|result| {
             let changed =
                 result["isError"] != Json::from(true) && result["details"]["op"] != "view";
-            result["toolName"] == "todo" && changed
+            result["toolName"] == TODO.name && changed
         });
         last.and_then(|last| Self::of(&last["details"]["phases"]).ok())
             .unwrap_or_default()
@@ -125,19 +160,18 @@ impl Todos {
         json::read_as(phases)
     }
 
-    pub(super) fn apply(&mut self, args: &Object, saved: bool) -> Outcome {
+    fn apply(&mut self, args: &Object, saved: bool) -> Outcome {
         let storage = if saved { "session" } else { "memory" };
-        let request = json::read_as::<Request>(args).and_then(|request| {
-            let op = request
-                .operation(!self.0.is_empty())
-                .ok_or("`op` is missing")?;
-            Ok((op, request))
+        let request = json::read_as::<Arguments>(args).and_then(|request| {
+            let op = request.operation(!self.0.is_empty());
+            Ok((op.ok_or("`op` is missing")?, request))
         });
         let (op, request) = match request {
             Ok(request) => request,
             Err(why) => {
                 let details = object! {"phases": Json::of(self), "storage": storage};
-                return Outcome::reported_error(format!("Invalid todo arguments: {why}"), details);
+                let text = format!("Invalid todo arguments: {why}");
+                return Outcome::new(ToolOutput::new(text, details), true);
             }
         };
         let mut changed = self.clone();
@@ -155,13 +189,10 @@ impl Todos {
             "completedTasks": Some(completed).filter(|completed| !completed.is_empty()),
         };
         let text = self.summary(error.as_deref(), op == Operation::View);
-        match error {
-            Some(_) => Outcome::reported_error(text, details),
-            None => Outcome::ok(text, details),
-        }
+        Outcome::new(ToolOutput::new(text, details), error.is_some())
     }
 
-    pub(in crate::omp::engine) fn to_remind_of(&self) -> Vec<Object> {
+    pub(in crate::omp::engine) fn open_tasks(&self) -> Vec<Object> {
         let open = self.tasks().filter(|(_, task)| task.is_open());
         let describe =
             |task: &Task| object! {"content": &task.content, "status": Json::of(&task.status)};
@@ -170,30 +201,25 @@ impl Todos {
 
     /// Each task, with the name of its phase.
     fn tasks(&self) -> impl Iterator<Item = (&str, &Task)> {
-        (self.0.iter()).flat_map(|phase| phase.tasks.iter().map(|task| (&*phase.name, task)))
+        self.0
+            .iter()
+            .flat_map(|phase| phase.tasks.iter().map(|task| (&*phase.name, task)))
     }
 
-    fn change(&mut self, op: Operation, request: &Request) -> Result<(), String> {
+    fn change(&mut self, op: Operation, request: &Arguments) -> Result<(), String> {
+        const NO_TARGET: &str = "requires a task or phase target";
+        let is_untargeted = request.task.is_none() && request.phase.is_none();
         match op {
             Operation::View => return Ok(()),
             Operation::Init => return self.init(request),
             Operation::Append => return self.append(request),
             Operation::Start if request.task.is_none() => return Err("Missing task content".into()),
-            Operation::Block | Operation::Unblock
-                if request.task.is_none() && request.phase.is_none() =>
-            {
-                let name = if op == Operation::Block {
-                    "block"
-                } else {
-                    "unblock"
-                };
-                return Err(format!("{name} requires a task or phase target"));
-            }
+            Operation::Block if is_untargeted => return Err(format!("block {NO_TARGET}")),
+            Operation::Unblock if is_untargeted => return Err(format!("unblock {NO_TARGET}")),
             _ => self.require_target(request)?,
         }
-        let reason = (request.reason.as_ref())
-            .map(|reason| Vec::from_iter(reason.split_whitespace()).join(" "))
-            .filter(|reason| !reason.is_empty());
+        let words = request.reason.iter().flat_map(|it| it.split_whitespace());
+        let reason = Some(words.collect::<Vec<_>>().join(" ")).filter(|it| !it.is_empty());
         for Phase { name, tasks } in &mut self.0 {
             tasks.retain(|task| op != Operation::Rm || !request.targets(name, task));
             for task in tasks {
@@ -213,7 +239,7 @@ impl Todos {
         Ok(())
     }
 
-    fn require_target(&self, request: &Request) -> Result<(), String> {
+    fn require_target(&self, request: &Arguments) -> Result<(), String> {
         match (&request.task, &request.phase) {
             (Some(wanted), _) if self.tasks().all(|(_, task)| task.content != *wanted) => {
                 Err(format!("Task \"{wanted}\" not found"))
@@ -225,7 +251,7 @@ impl Todos {
         }
     }
 
-    fn init(&mut self, request: &Request) -> Result<(), String> {
+    fn init(&mut self, request: &Arguments) -> Result<(), String> {
         let only_phase = || {
             let phase = request.phase.clone().unwrap_or_else(|| "Tasks".into());
             let items = request.items.clone().filter(|items| !items.is_empty())?;
@@ -247,13 +273,12 @@ impl Todos {
         Ok(())
     }
 
-    fn append(&mut self, request: &Request) -> Result<(), String> {
-        let name = request
-            .phase
-            .clone()
-            .ok_or("Missing phase name for append operation")?;
+    fn append(&mut self, request: &Arguments) -> Result<(), String> {
+        let name = request.phase.clone();
+        let name = name.ok_or("Missing phase name for append operation")?;
         let items = request.items.as_ref().filter(|items| !items.is_empty());
-        let at = (self.0.iter().position(|phase| phase.name == name)).unwrap_or(self.0.len());
+        let at = self.0.iter().position(|phase| phase.name == name);
+        let at = at.unwrap_or(self.0.len());
         if at == self.0.len() {
             self.0.push(Phase {
                 name,
@@ -269,32 +294,23 @@ impl Todos {
         Ok(())
     }
 
-    /// That is the first that already is, or else the first that is pending.
+    /// Leaves in progress the first task that already is, or else the first that is pending.
     fn keep_one_in_progress(&mut self) {
         let tasks = self.0.iter_mut().flat_map(|phase| &mut phase.tasks);
-        let mut open = Vec::from_iter(tasks.filter(|task| task.is_open()));
-        let current = open
-            .iter()
-            .position(|task| task.status == Status::InProgress);
-        for (at, task) in open.iter_mut().enumerate() {
-            task.status = match at == current.unwrap_or(0) {
-                true => Status::InProgress,
-                false => Status::Pending,
-            };
+        let mut open: Vec<_> = tasks.filter(|task| task.is_open()).collect();
+        let current = open.iter().position(|it| it.status == Status::InProgress);
+        open.iter_mut().for_each(|it| it.status = Status::Pending);
+        if let Some(task) = open.get_mut(current.unwrap_or(0)) {
+            task.status = Status::InProgress;
         }
     }
 
     fn completed_since(&self, before: &Self) -> Vec<Object> {
-        let unfinished = before
-            .tasks()
-            .filter(|(_, task)| task.status != Status::Completed);
-        let unfinished: HashSet<_> = unfinished
-            .map(|(phase, task)| (phase, &task.content))
-            .collect();
+        let is_done = |(_, task): &(&str, &Task)| task.status == Status::Completed;
+        let unfinished = before.tasks().filter(|task| !is_done(task));
+        let unfinished: HashSet<_> = unfinished.map(|(phase, it)| (phase, &it.content)).collect();
         self.tasks()
-            .filter(|&(phase, task)| {
-                task.status == Status::Completed && unfinished.contains(&(phase, &task.content))
-            })
+            .filter(|it| is_done(it) && unfinished.contains(&(it.0, &it.1.content)))
             .map(|(phase, task)| object! {"phase": phase, "content": &task.content})
             .collect()
     }

@@ -4,11 +4,13 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 use tokio::sync::{oneshot, watch};
 
-use super::scripts;
-use crate::omp::wire::{NOT_IN_ACP, Transport, Writer};
+use super::frame::{Body, JsonRpcFrame, Method, Params};
+use crate::omp::modes::scripts;
+use crate::omp::wire::{Dialect, Writer, one_line};
 use crate::omp::world::{Thrown, World};
 use crate::shared::exit::{Exit, not_modelled};
 use crate::shared::host_script::Response;
@@ -29,18 +31,21 @@ pub(super) struct Request {
     pub(super) script: Option<Response>,
 }
 
-pub(super) type Answer = Result<Object, Failure>;
+pub(super) type MethodResult = Result<Object, MethodError>;
+
+/// The result of one of omp's requests, or the message of its error.
+pub(super) type ClientReply = LocalBoxFuture<'static, Result<Json, Thrown>>;
 
 /// The `error` of a response.
 #[derive(Serialize)]
-pub(super) struct Failure {
+pub(super) struct MethodError {
     pub(super) code: i32,
     pub(super) message: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) data: Option<Object>,
 }
 
-impl Failure {
+impl MethodError {
     pub(super) fn internal(message: &'static str) -> Self {
         Self {
             code: INTERNAL_ERROR,
@@ -50,7 +55,7 @@ impl Failure {
     }
 }
 
-impl From<Thrown> for Failure {
+impl From<Thrown> for MethodError {
     fn from(details: Thrown) -> Self {
         Self {
             data: Some(object! {"details": details}),
@@ -73,7 +78,8 @@ impl Connection {
     pub(super) fn new(world: &Rc<World>) -> Result<Self, Exit> {
         Ok(Self {
             world: Rc::clone(world),
-            writer: Writer::new(&world.fault, Rc::new(JsonLines))?,
+            // Unlike RPC mode, ACP has no limit on the length of a line.
+            writer: Writer::new(&world.fault, Dialect::Acp, Box::new(one_line))?,
             open: watch::Sender::default(),
             next_id: Cell::new(0),
             asked: RefCell::default(),
@@ -87,7 +93,7 @@ impl Connection {
     }
 
     /// Responds, unless that has been done or it is a notification.
-    pub(super) fn respond(&self, request: &Request, answer: Answer) {
+    pub(super) fn respond(&self, request: &Request, answer: MethodResult) {
         let was_open = self.open.send_if_modified(|open| {
             let at = open.iter().position(|other| other == request);
             at.map(|at| open.remove(at)).is_some()
@@ -95,16 +101,14 @@ impl Connection {
         let (answer, copies) = match &request.script {
             _ if !was_open => return,
             Some(script) if script.never => return,
-            Some(script) => (
-                scripts::altered(script, answer),
-                1 + usize::from(script.twice),
-            ),
+            Some(script) => {
+                let answer = answer.map(|result| result.and(scripts::overlay(script)));
+                (answer, 1 + usize::from(script.twice))
+            }
             None => (answer, 1),
         };
-        let frame = object! {"jsonrpc": VERSION, "id": &request.id}.and(match answer {
-            Ok(result) => object! {"result": result},
-            Err(failure) => object! {"error": Json::of(&failure)},
-        });
+        let (id, body) = (&request.id, answer.map_or_else(Body::Error, Body::Result));
+        let frame = JsonRpcFrame { id, body };
         self.world.clock.count_event();
         (0..copies).for_each(|_| self.writer.respond(&request.method, &frame));
     }
@@ -113,7 +117,7 @@ impl Connection {
         let _ = self.open.subscribe().wait_for(Vec::is_empty).await;
     }
 
-    pub(super) fn fail_all(&self, failure: impl Fn() -> Failure) {
+    pub(super) fn fail_all(&self, failure: impl Fn() -> MethodError) {
         let open = self.open.borrow().clone();
         for request in open {
             self.respond(&request, Err(failure()));
@@ -132,64 +136,35 @@ impl Connection {
         self.world.refuse(what).await
     }
 
-    pub(super) fn notify(&self, method: &str, params: Object) {
-        self.send(object! {"jsonrpc": VERSION, "method": method, "params": params});
+    /// Sends a request, or with an undefined `id` a notification.
+    pub(super) fn send(&self, id: &Json, session_id: &str, call: Method<'_>) {
+        let (method, params) = (call.name(), Params { session_id, call });
+        let body = Body::Call { method, params };
+        self.world.clock.count_event();
+        self.writer.send(&JsonRpcFrame { id, body });
     }
 
-    /// Sends a request at once. The future gives its result, or the message of its error.
-    pub(super) fn ask(
-        &self,
-        method: &str,
-        params: Object,
-    ) -> impl Future<Output = Result<Json, Thrown>> + use<> {
+    /// Sends a request at once.
+    pub(super) fn ask(&self, session_id: &str, call: Method<'_>) -> ClientReply {
         let id = self.next_id.replace(self.next_id.get() + 1);
         let (sender, answer) = oneshot::channel();
         self.asked.borrow_mut().insert(id, sender);
-        self.send(object! {"jsonrpc": VERSION, "id": id, "method": method, "params": params});
-        async { (answer.await).unwrap_or_else(|_| Err("Connection closed".into())) }
+        self.send(&id.into(), session_id, call);
+        let closed = |_| Err("Connection closed".into());
+        Box::pin(async move { answer.await.unwrap_or_else(closed) })
     }
 
     /// Takes a response from the client. One that omp does not wait for is ignored, as is one whose
     /// id has come back as a string.
     pub(super) fn answered(&self, response: &Json) {
-        let asked = (response["id"].as_u64()).and_then(|id| self.asked.borrow_mut().remove(&id));
-        if let Some(asked) = asked {
+        if let Some(id) = response["id"].as_u64()
+            && let Some(asked) = self.asked.borrow_mut().remove(&id)
+        {
             let _ = asked.send(match &response["error"] {
                 Json::Undefined => Ok(response["result"].clone()),
                 error => Err(error["message"].as_str().unwrap_or_default().into()),
             });
         }
-    }
-
-    fn send(&self, frame: Object) {
-        self.world.clock.count_event();
-        self.writer.send(&frame);
-    }
-}
-
-/// Unlike RPC mode, ACP has no limit on the length of a line.
-struct JsonLines;
-
-impl Transport for JsonLines {
-    fn name(&self) -> &'static str {
-        "ACP mode"
-    }
-
-    fn foreign_frames(&self) -> &'static str {
-        NOT_IN_ACP
-    }
-
-    fn is_interactive(&self) -> bool {
-        true
-    }
-
-    fn is_json_rpc(&self) -> bool {
-        true
-    }
-
-    fn lines(&self, mut frame: Vec<u8>) -> Vec<u8> {
-        frame.push(b'\n');
-        frame
     }
 }
 
@@ -207,5 +182,7 @@ pub(super) fn not_an_object(value: &Json, evaluating: &str) -> Thrown {
 
 /// A value as JavaScript puts it into a message.
 pub(super) fn shown(value: &Json) -> String {
-    (value.as_str()).map_or_else(|| value.to_string(), String::from)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), String::from)
 }

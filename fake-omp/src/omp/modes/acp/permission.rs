@@ -1,16 +1,16 @@
-//! `session/request_permission`. Of the tools that the fake plays, only `bash` asks.
+//! `session/request_permission`, for the tools whose row has a gate.
 
 use std::future::ready;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use futures_util::FutureExt;
 
-use super::calls;
-use super::client::Client;
+use super::client::AcpClient;
 use super::connection::{field, shown};
+use super::frame::{AcpStatus, Method, PendingCall, ToolContent};
+use crate::omp::engine::tools::AcpGate;
 use crate::omp::engine::{Asked, Call};
 use crate::omp::world::Thrown;
-use crate::shared::json::{Json, Object, object};
+use crate::shared::json::{Json, object};
 use crate::shared::scenario::{Approval, ApprovalMode};
 
 /// Each option's id, which is also its kind, and its name.
@@ -32,56 +32,56 @@ pub(super) enum Standing {
     Rejected,
 }
 
-pub(super) fn ask<'a>(client: &'a Client, call: &'a Call) -> Asked<'a, Result<(), Thrown>> {
-    if let Some(what) = unplayed(client, call) {
-        return Some(Box::pin(
-            async move { client.connection.refuse(&what).await },
-        ));
-    } else if call.name != "bash" || is_approved_beforehand(client, call) {
-        return None;
-    }
+pub(super) fn ask<'a>(client: &'a AcpClient, call: &'a Call) -> Asked<'a, Result<(), Thrown>> {
+    let refuse =
+        |what: String| Some(async move { client.connection.refuse(&what).await }.boxed_local());
+    let command = match (call.spec.acp_gate)(&call.args) {
+        AcpGate::Unplayed(what) => return refuse(what.into()),
+        AcpGate::Spawns(names) => return refuse(name_clash(client, &names)?),
+        AcpGate::Open => return None,
+        _ if is_approved_beforehand(client, call) => return None,
+        AcpGate::AsksUnplayed(what) => return refuse(what.into()),
+        AcpGate::Asks(command) => command,
+    };
     let answer = match client.standing.get() {
         Some(Standing::Allowed) => return Some(Box::pin(ready(Ok(())))),
         Some(Standing::Rejected) => return Some(Box::pin(ready(rejected("preference")))),
-        None => client.ask("session/request_permission", question(call)),
+        None => client.ask(question(call, &command)),
     };
     client.unanswered.borrow_mut().insert(call.id.clone());
     Some(Box::pin(async {
         let answer = answer.await;
         client.unanswered.borrow_mut().remove(&call.id);
-        decide(client, &answer?)
+        decide(client, call, &answer?)
     }))
 }
 
 /// omp's default mode is `yolo` too, but only one that was asked for spares the client its question.
-fn is_approved_beforehand(client: &Client, call: &Call) -> bool {
+fn is_approved_beforehand(client: &AcpClient, call: &Call) -> bool {
     let (args, settings) = (&client.world.args, &client.world.scenario.settings);
     let mode = args.approval_mode.or(settings.approval_mode);
+    let policy = settings.approval.get(&call.name);
     (args.auto_approve || mode == Some(ApprovalMode::Yolo))
-        && matches!(
-            settings.approval.get(&call.name),
-            None | Some(Approval::Allow)
-        )
+        && matches!(policy, None | Some(Approval::Allow))
 }
 
-fn question(call: &Call) -> Object {
-    let command = call.args["command"].as_str().unwrap_or_default();
+fn question<'a>(call: &'a Call, command: &str) -> Method<'a> {
     let options = OPTIONS.map(|(id, name)| object! {"optionId": id, "name": name, "kind": id});
-    object! {
-        "toolCall": object! {
-            "toolCallId": &call.id,
-            "title": String::from_iter(command.chars().take(TITLE_CHARS)),
-            "kind": "execute",
-            "status": "pending",
-            "rawInput": call.args.clone(),
-            "content": vec![calls::text_content(&format!("$ {command}"))],
-            "locations": Json::Array(Vec::new()),
+    Method::Permission {
+        tool_call: PendingCall {
+            tool_call_id: &call.id,
+            title: command.chars().take(TITLE_CHARS).collect(),
+            kind: call.spec.acp_kind,
+            status: AcpStatus::Pending,
+            raw_input: &call.args,
+            content: Some([ToolContent::text(format!("$ {command}"))]),
+            locations: Some(Vec::new()),
         },
-        "options": Json::from_iter(options),
+        options: options.into_iter().collect(),
     }
 }
 
-fn decide(client: &Client, answer: &Json) -> Result<(), Thrown> {
+fn decide(client: &AcpClient, call: &Call, answer: &Json) -> Result<(), Thrown> {
     let outcome = field(answer, "outcome")?;
     if field(outcome, "outcome")? == "cancelled" {
         return Err(CANCELLED.into());
@@ -92,10 +92,10 @@ fn decide(client: &Client, answer: &Json) -> Result<(), Thrown> {
             client.standing.set(Some(Standing::Allowed));
             Ok(())
         }
-        "reject_once" => rejected("bash"),
+        "reject_once" => rejected(&call.name),
         "reject_always" => {
             client.standing.set(Some(Standing::Rejected));
-            rejected("bash")
+            rejected(&call.name)
         }
         other => Err(format!(
             "Tool permission response used unknown option ID: {other}"
@@ -107,33 +107,12 @@ fn rejected(why: &str) -> Result<(), Thrown> {
     Err(format!("Tool call rejected by user ({why})"))
 }
 
-/// A call of which a client would see something that the fake cannot know.
-fn unplayed(client: &Client, call: &Call) -> Option<String> {
-    // In any of the three languages of `edit`, as the JSON of its arguments has them.
-    static DELETES_OR_MOVES: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern =
-            r#"\\n(REM(\\n|")|MV |\*\*\* (Delete File|Move to):)|"op":"delete"|"rename":"#;
-        Regex::new(pattern).expect("it is a pattern")
-    });
-    match call.name.as_str() {
-        "edit" if !is_approved_beforehand(client, call) => {
-            let asks = DELETES_OR_MOVES.is_match(&crate::shared::json::to_string(&call.args));
-            asks.then(|| "the permission for an `edit` that deletes or moves a file".into())
-        }
-        "hub" => Some("a call of `hub` in ACP mode".into()),
-        "write" if shown(&call.args["path"]).contains("://") => {
-            Some("a `write` to one of omp's own URLs in ACP mode".into())
-        }
-        "task" => {
-            let names = call.args["tasks"].items().iter();
-            let neighbours = client.neighbours.borrow();
-            let mut others = neighbours.iter().filter(|it| it.client.id != client.id);
-            let names = Vec::from_iter(names.filter_map(|task| task["name"].as_str()));
-            let taken = others.find_map(|other| names.iter().find(|name| other.has_child(name)))?;
-            Some(format!(
-                "the failure of a subagent whose name, `{taken}`, another session has used"
-            ))
-        }
-        _ => None,
-    }
+/// What the fake refuses if another session has a subagent of one of these names.
+fn name_clash(client: &AcpClient, names: &[String]) -> Option<String> {
+    let neighbours = client.neighbours.borrow();
+    let mut others = neighbours.iter().filter(|it| it.client.id != client.id);
+    let taken = others.find_map(|other| names.iter().find(|name| other.has_child(name)))?;
+    Some(format!(
+        "the failure of a subagent whose name, `{taken}`, another session has used"
+    ))
 }

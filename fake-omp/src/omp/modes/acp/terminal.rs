@@ -7,12 +7,13 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::calls::resolve;
-use super::client::Client;
-use super::connection::{field, shown};
-use crate::omp::engine::{Call, Progress, Ran};
+use super::client::AcpClient;
+use super::connection::{ClientReply, field, shown};
+use super::frame::{Method, TerminalAction};
+use crate::omp::engine::{Call, CommandExit, OnUpdate};
 use crate::omp::message::{self, ToolOutput};
 use crate::omp::world::Thrown;
-use crate::shared::json::{self, Json, Object, object};
+use crate::shared::json::{self, Json, object};
 use crate::shared::os::variable;
 use crate::shared::release::ACP_RESULT_HAS_TERMINAL;
 use crate::shared::staging::folder_and_command;
@@ -31,48 +32,42 @@ const RELEASE_GRACE: Duration = Duration::from_secs(1);
 const KILLED: i64 = 137;
 
 pub(super) async fn run(
-    client: &Client,
+    client: &AcpClient,
     call: &Call,
-    progress: Progress<'_>,
-) -> Result<Ran, Thrown> {
+    on_update: OnUpdate<'_>,
+) -> Result<CommandExit, Thrown> {
     let seconds = match call.args["timeout"].as_u64() {
         Some(0) => u64::MAX,
         given => given.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
     };
-    let mut running = pin!(run_to_its_end(client, call, progress));
-    match timeout(Duration::from_secs(seconds), &mut running).await {
-        Ok(ran) => ran,
-        Err(_) => {
-            let what = "a command that outlasts its timeout in the client's terminal";
-            client.connection.refuse(what).await
-        }
-    }
-}
-
-async fn run_to_its_end(
-    client: &Client,
-    call: &Call,
-    progress: Progress<'_>,
-) -> Result<Ran, Thrown> {
-    let created = client.ask("terminal/create", launch(client, call)).await?;
-    let mut terminal = Terminal {
-        client,
-        id: field(&created, "terminalId")?.clone(),
-        is_released: false,
+    // Pinned here so that a timeout does not drop the terminal, which would send `terminal/kill`.
+    let running = pin!(async {
+        let created = client.ask(launch(client, call)).await?;
+        let mut terminal = Terminal {
+            client,
+            id: field(&created, "terminalId")?.clone(),
+            is_released: false,
+        };
+        let ran = terminal.follow(on_update).await;
+        terminal.is_released = true;
+        let _ = timeout(RELEASE_GRACE, terminal.ask(TerminalAction::Release)).await;
+        ran
+    });
+    let Ok(ran) = timeout(Duration::from_secs(seconds), running).await else {
+        let what = "a command that outlasts its timeout in the client's terminal";
+        return client.connection.refuse(what).await;
     };
-    let ran = terminal.follow(progress).await;
-    terminal.is_released = true;
-    let _ = timeout(RELEASE_GRACE, terminal.ask("terminal/release")).await;
     ran
 }
 
-fn launch(client: &Client, call: &Call) -> Object {
+fn launch<'a>(client: &AcpClient, call: &'a Call) -> Method<'a> {
     let (folder, command) = folder_and_command(&call.args);
-    object! {
-        "command": shell().as_path(),
-        "args": vec!["-l", "-c", command],
-        "cwd": resolve(&client.cwd, folder.unwrap_or_default()).as_path(),
-        "outputByteLimit": OUTPUT_BYTE_LIMIT,
+    let cwd = resolve(&client.cwd, folder.unwrap_or_default());
+    Method::CreateTerminal {
+        command: shell().as_path().into(),
+        args: ["-l", "-c", command],
+        cwd: cwd.as_path().into(),
+        output_byte_limit: OUTPUT_BYTE_LIMIT,
     }
 }
 
@@ -86,27 +81,33 @@ fn shell() -> PathBuf {
     let search_path = variable("PATH").unwrap_or_default();
     let on_path = |name| std::env::split_paths(&search_path).map(move |folder| folder.join(name));
     let mut candidates = own.into_iter().chain(on_path("bash")).chain(on_path("sh"));
-    (candidates.find(|shell| shell.is_file())).unwrap_or_else(|| "sh".into())
+    candidates
+        .find(|shell| shell.is_file())
+        .unwrap_or_else(|| "sh".into())
 }
 
 struct Terminal<'a> {
-    client: &'a Client,
+    client: &'a AcpClient,
     id: Json,
     is_released: bool,
 }
 
 impl Terminal<'_> {
-    fn ask(&self, method: &str) -> impl Future<Output = Result<Json, Thrown>> + use<> {
-        self.client.ask(method, object! {"terminalId": &self.id})
+    fn ask(&self, action: TerminalAction) -> ClientReply {
+        let terminal_id = &self.id;
+        self.client.ask(Method::Terminal {
+            action,
+            terminal_id,
+        })
     }
 
-    async fn follow(&self, progress: Progress<'_>) -> Result<Ran, Thrown> {
+    async fn follow(&self, on_update: OnUpdate<'_>) -> Result<CommandExit, Thrown> {
         let text = |output: &Json| output["output"].as_str().unwrap_or_default().to_owned();
         let show = |content| {
             let details = object! {"terminalId": &self.id}.into();
-            progress(&ToolOutput { content, details });
+            on_update(&ToolOutput { content, details });
         };
-        let mut exit = pin!(self.ask("terminal/wait_for_exit"));
+        let mut exit = pin!(self.ask(TerminalAction::WaitForExit));
         show(Vec::new());
         let mut output = Json::Undefined;
         let status = loop {
@@ -115,10 +116,10 @@ impl Terminal<'_> {
                 status = &mut exit => break status?,
                 () = sleep(POLL_INTERVAL) => {}
             }
-            output = self.ask("terminal/output").await?;
+            output = self.ask(TerminalAction::Output).await?;
             show(message::text(text(&output)));
         };
-        if let Ok(Ok(last)) = timeout(OUTPUT_GRACE, self.ask("terminal/output")).await {
+        if let Ok(Ok(last)) = timeout(OUTPUT_GRACE, self.ask(TerminalAction::Output)).await {
             output = last;
         }
         let by_signal = status["signal"].as_str().map(|_| KILLED);
@@ -130,7 +131,7 @@ impl Terminal<'_> {
                 let output = text(&output);
                 let is_named = self.client.world.release.has(ACP_RESULT_HAS_TERMINAL);
                 let terminal = is_named.then(|| shown(&self.id));
-                return Ok(Ran {
+                return Ok(CommandExit {
                     output,
                     exit_code,
                     terminal,
@@ -145,8 +146,8 @@ impl Terminal<'_> {
 impl Drop for Terminal<'_> {
     fn drop(&mut self) {
         if !self.is_released {
-            drop(self.ask("terminal/kill"));
-            drop(self.ask("terminal/release"));
+            drop(self.ask(TerminalAction::Kill));
+            drop(self.ask(TerminalAction::Release));
         }
     }
 }

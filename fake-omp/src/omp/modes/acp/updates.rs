@@ -2,17 +2,16 @@
 
 use std::collections::HashMap;
 
-use super::calls::{self, Shown};
-use super::client::Client;
+use super::calls::{self, ShownCall};
+use super::client::AcpClient;
+use super::frame::{Chunk, Update};
 use super::session::OpenSession;
 use super::{options, prompt};
+use crate::omp::engine::tools::{saved_usage_of_children, usage_of_children};
 use crate::omp::event::{CallName, CompactionReason, Event, Step};
-use crate::omp::message::{Message, Role, StopReason, Usage};
+use crate::omp::message::{Block, Message, Role, StopReason, Usage};
 use crate::omp::session::Session;
-use crate::shared::json::{self, Json, Object, object};
-
-pub(super) const MESSAGE: &str = "agent_message_chunk";
-pub(super) const THOUGHT: &str = "agent_thought_chunk";
+use crate::shared::json::{Json, Object};
 
 /// What is under way in a turn.
 #[derive(Default)]
@@ -41,10 +40,8 @@ impl Spent {
             if entry.role() == Some(Role::Assistant) {
                 let reply = entry.message();
                 spent.add(reply.usage, reply.stop_reason);
-            } else if let message @ Json::Object(_) = entry.whole_message()
-                && message["toolName"] == "task"
-            {
-                spent.add(usage_of_children(&message["details"]["usage"]), None);
+            } else if let Some(usage) = saved_usage_of_children(entry) {
+                spent.add(usage, None);
             }
         }
         spent
@@ -53,21 +50,10 @@ impl Spent {
     fn add(&mut self, usage: Usage, stop_reason: Option<StopReason>) {
         self.cost += usage.cost.total;
         self.latest = usage;
-        if !matches!(
-            stop_reason,
-            None | Some(StopReason::Error | StopReason::Aborted)
-        ) {
-            self.context_tokens = usage.input + usage.cache_read + usage.cache_write;
+        if stop_reason.is_some_and(|reason| !reason.is_failure()) {
+            self.context_tokens = usage.prompt_tokens();
         }
     }
-}
-
-fn usage_of_children(usage: &Json) -> Usage {
-    json::read_as(usage).unwrap_or_default()
-}
-
-pub(super) fn text_block(text: &str) -> Object {
-    object! {"type": "text", "text": text}
 }
 
 /// omp shows no thought that is only dots and white space.
@@ -82,12 +68,10 @@ pub(super) fn follow(session: &OpenSession, event: Event<'_>) {
         Event::ModelChanged => options::report_change(session),
         Event::MessageEnd { message } => match message {
             Message::Assistant(reply) => count(client, reply.usage, Some(reply.stop_reason)),
-            Message::ToolResult(result) if result.tool_name == "task" => {
-                count(
-                    client,
-                    usage_of_children(&result.output.details["usage"]),
-                    None,
-                );
+            Message::ToolResult(result) => {
+                if let Some(usage) = usage_of_children(&result.tool_name, &result.output.details) {
+                    count(client, usage, None);
+                }
             }
             _ => {}
         },
@@ -101,7 +85,7 @@ pub(super) fn follow(session: &OpenSession, event: Event<'_>) {
         Event::MessageUpdate {
             assistant_message_event: update,
             ..
-        } => stream(client, update.step),
+        } => stream(client, update.block, update.step),
         Event::ToolExecutionStart { call, args, intent } => {
             let arguments = &mut client.live.borrow_mut().arguments;
             arguments.insert(call.tool_call_id.into(), args.clone());
@@ -121,16 +105,12 @@ pub(super) fn follow(session: &OpenSession, event: Event<'_>) {
             shown(client, call, &args.unwrap_or_default()).ended(Json::of(&result), is_error);
         }
         Event::TodoReminder { todos, .. } => {
-            calls::plan(
-                client,
-                &Vec::from_iter(todos.iter().cloned().map(Json::from)),
-            );
+            let todos = todos.iter().map(|it| [&it["content"], &it["status"]]);
+            calls::plan(client, todos);
         }
         Event::AgentEnd { messages, .. } => {
-            prompt::finish(
-                session,
-                messages.iter().rev().find_map(Message::as_assistant),
-            );
+            let last = messages.iter().rev().find_map(Message::as_assistant);
+            prompt::finish(session, last);
         }
         // Retries, compaction and notices are silent in ACP.
         Event::AdvisorCostChanged
@@ -148,16 +128,11 @@ pub(super) fn follow(session: &OpenSession, event: Event<'_>) {
     }
 }
 
-fn shown<'a>(client: &'a Client, call: CallName<'a>, args: &'a Object) -> Shown<'a> {
-    Shown {
-        client,
-        id: call.tool_call_id,
-        name: call.tool_name,
-        args,
-    }
+fn shown<'a>(client: &'a AcpClient, call: CallName<'a>, args: &'a Object) -> ShownCall<'a> {
+    ShownCall::new(client, call.tool_call_id, call.tool_name, args)
 }
 
-fn count(client: &Client, usage: Usage, stop_reason: Option<StopReason>) {
+fn count(client: &AcpClient, usage: Usage, stop_reason: Option<StopReason>) {
     let mut spent = client.spent.get();
     spent.add(usage, stop_reason);
     client.spent.set(spent);
@@ -166,21 +141,26 @@ fn count(client: &Client, usage: Usage, stop_reason: Option<StopReason>) {
     }
 }
 
-fn stream(client: &Client, step: Step<'_>) {
+fn stream(client: &AcpClient, block: &Block, step: Step<'_>) {
     let live = &mut *client.live.borrow_mut();
-    let mut send = |kind: &str, text: &str| {
-        let id = (live.message_id).get_or_insert_with(|| client.new_message_id());
-        client.chunk(kind, text_block(text), id);
+    let mut send = |text: &str| {
+        let id = live
+            .message_id
+            .get_or_insert_with(|| client.new_message_id());
+        client.update(match block {
+            Block::Text { .. } => Update::AgentMessageChunk(Chunk::text(text, id)),
+            _ => Update::AgentThoughtChunk(Chunk::text(text, id)),
+        });
     };
-    match (step, &mut live.wordless) {
-        (Step::TextDelta { delta, .. }, _) => send(MESSAGE, delta),
-        (Step::ThinkingStart { .. }, wordless) => *wordless = Some(Vec::new()),
-        (Step::ThinkingDelta { delta, .. }, Some(held)) if !has_words(delta) => {
+    match (block, step, &mut live.wordless) {
+        (Block::Text { .. }, Step::Delta(delta), _) => send(delta),
+        (Block::Thinking { .. }, Step::Start, wordless) => *wordless = Some(Vec::new()),
+        (Block::Thinking { .. }, Step::Delta(delta), Some(held)) if !has_words(delta) => {
             held.push(delta.into());
         }
-        (Step::ThinkingDelta { delta, .. }, wordless) => {
-            (wordless.take().iter().flatten()).for_each(|held| send(THOUGHT, held));
-            send(THOUGHT, delta);
+        (Block::Thinking { .. }, Step::Delta(delta), wordless) => {
+            wordless.take().iter().flatten().for_each(|held| send(held));
+            send(delta);
         }
         _ => {}
     }

@@ -6,13 +6,14 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::{fs, io};
 
-use super::client::Client;
-use super::command::parse;
-use super::frame::{Answer, ChildEvent, Frame};
+use super::client::RpcClient;
+use super::commands::Command;
+use super::frame::{ChildEvent, CommandResult, Frame};
 use super::messages;
+use super::request::parse;
 use crate::omp::engine::subagents::{Assignment, Watcher};
 use crate::omp::event::Event;
-use crate::omp::world::World;
+
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::ADVISOR_EVENT;
 
@@ -26,8 +27,7 @@ enum Level {
 }
 
 pub(super) struct Feed {
-    world: Rc<World>,
-    client: Rc<Client>,
+    client: Rc<RpcClient>,
     level: Cell<Level>,
     /// The `get_subagents` entry of each child that is at work.
     running: RefCell<HashMap<String, Object>>,
@@ -44,7 +44,7 @@ impl Watcher for Feed {
             .extend(file.map(|file| (id.clone(), file)));
         self.remember(assignment, object! {});
         self.lifecycle(assignment, "started".into());
-        if is_new && self.world.release.has(ADVISOR_EVENT) {
+        if is_new && self.client.world.release.has(ADVISOR_EVENT) {
             self.event(assignment, Event::AdvisorCostChanged);
         }
     }
@@ -58,9 +58,7 @@ impl Watcher for Feed {
     }
 
     fn progressed(&self, assignment: &Assignment) {
-        let Assignment {
-            brief, progress, ..
-        } = assignment;
+        let (brief, progress) = (&assignment.brief, &assignment.progress);
         if !self.running.borrow().contains_key(&progress.id) {
             return;
         }
@@ -87,21 +85,16 @@ impl Watcher for Feed {
     }
 
     fn ended(&self, assignment: &Assignment) {
-        if self
-            .running
-            .borrow_mut()
-            .remove(&assignment.progress.id)
-            .is_some()
-        {
-            self.lifecycle(assignment, Json::of(&assignment.progress.status));
+        let progress = &assignment.progress;
+        if self.running.borrow_mut().remove(&progress.id).is_some() {
+            self.lifecycle(assignment, Json::of(&progress.status));
         }
     }
 }
 
 impl Feed {
-    pub(super) fn new(world: &Rc<World>, client: &Rc<Client>) -> Self {
+    pub(super) fn new(client: &Rc<RpcClient>) -> Self {
         Self {
-            world: Rc::clone(world),
             client: Rc::clone(client),
             level: Cell::default(),
             running: RefCell::default(),
@@ -110,9 +103,7 @@ impl Feed {
     }
 
     fn lifecycle(&self, assignment: &Assignment, status: Json) {
-        let Assignment {
-            brief, progress, ..
-        } = assignment;
+        let (brief, progress) = (&assignment.brief, &assignment.progress);
         if self.level.get() >= Level::Progress {
             let payload = &object! {
                 "id": &progress.id,
@@ -130,9 +121,7 @@ impl Feed {
     }
 
     fn remember(&self, assignment: &Assignment, work: Object) {
-        let Assignment {
-            brief, progress, ..
-        } = assignment;
+        let (brief, progress) = (&assignment.brief, &assignment.progress);
         let entry = object! {
             "id": &progress.id,
             "index": brief.index,
@@ -143,7 +132,7 @@ impl Feed {
             "task": &work["task"],
             "assignment": &work["assignment"],
             "sessionFile": assignment.session_file.as_ref(),
-            "lastUpdate": self.world.clock.now_ms(),
+            "lastUpdate": self.client.world.clock.now_ms(),
             "parentToolCallId": brief.call_id.as_ref(),
         };
         self.running
@@ -157,7 +146,7 @@ impl Feed {
         self.files.take();
     }
 
-    pub(super) fn subscribe(&self, level: &Json) -> Answer {
+    pub(super) fn subscribe(&self, level: &Json) -> CommandResult {
         self.level.set(parse(level).map_err(|_| {
             let level = level.as_str().unwrap_or("undefined");
             format!("Invalid subagent subscription level: {level}")
@@ -165,28 +154,32 @@ impl Feed {
         Ok(object! {"level": level}.into())
     }
 
-    pub(super) fn list(&self) -> Answer {
+    pub(super) fn list(&self) -> CommandResult {
         let running = self.running.borrow();
-        let mut all = Vec::from_iter(running.values());
+        let mut all: Vec<_> = running.values().collect();
         all.sort_by_key(|one| (one["index"].as_u64(), one["id"].as_str()));
-        Ok(object! {"subagents": Json::from_iter(all.into_iter().cloned())}.into())
+        Ok(object! {"subagents": all.into_iter().cloned().collect::<Json>()}.into())
     }
 
-    pub(super) fn messages(&self, id: Option<String>, file: Option<String>, from: usize) -> Answer {
+    pub(super) fn messages(&self, command: &Command) -> CommandResult {
+        let id: Option<String> = command.field("subagentId")?;
+        let file: Option<String> = command.field("sessionFile")?;
+        let from: Option<f64> = command.field("fromByte")?;
         let files = self.files.borrow();
         let file = match (id, file) {
-            (Some(id), _) => (files.get(&id)).ok_or(format!(
+            (Some(id), _) => files.get(&id).ok_or(format!(
                 "Unknown subagent or session file unavailable: {id}"
             ))?,
-            (None, Some(file)) => (files.values().find(|known| **known == file))
+            (None, Some(file)) => files
+                .values()
+                .find(|known| **known == file)
                 .ok_or("Unknown subagent session file")?,
             (None, None) => {
                 return Err("get_subagent_messages requires subagentId or sessionFile".into());
             }
         };
-        Ok(read_from(file, from)
-            .map_err(|error| error.to_string())?
-            .into())
+        let page = read_from(file, from.unwrap_or_default() as usize);
+        Ok(page.map_err(|error| error.to_string())?.into())
     }
 }
 
@@ -199,13 +192,14 @@ fn read_from(file: &str, from: usize) -> io::Result<Object> {
     let reset = from > bytes.len();
     let from = if reset { 0 } else { from };
     let next = memchr::memrchr(b'\n', &bytes[from..]).map_or(from, |at| from + at + 1);
-    let entries: Vec<Json> = (bytes[from..next].split(|&byte| byte == b'\n'))
+    let entries: Vec<Json> = bytes[from..next]
+        .split(|&byte| byte == b'\n')
         .filter_map(|line| ompkit_protocol::json::parse::<Object>(line).ok())
         .filter(|entry| entry["type"] != "title")
         .map(messages::without_note)
         .collect();
     let messages = entries.iter().map(|entry| &entry["message"]);
-    let messages = Json::from_iter(messages.filter(|message| !message.is_undefined()));
+    let messages: Json = messages.filter(|message| !message.is_undefined()).collect();
     Ok(object! {
         "sessionFile": file,
         "fromByte": from,

@@ -1,48 +1,37 @@
 //! The commands that describe the main session or set a preference.
 
-use super::frame::{Answer, DONE};
-use super::server::Server;
-use crate::omp::engine::{Agent, Thread, Todos};
+use super::commands::Command;
+use super::frame::{CommandResult, DONE};
+use super::server::RpcServer;
+use crate::omp::engine::tools::saved_usage_of_children;
+use crate::omp::engine::{Thread, Todos};
 use crate::omp::event::Event;
 use crate::omp::message::{Role, Usage};
 use crate::omp::provider::CONTEXT_WINDOW;
-use crate::omp::session::{Entry, Session, totals};
-use crate::shared::json::{self, Json, Object, object};
+use crate::omp::session::{Session, TranscriptEntry, totals};
+use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{LOGINS, MODEL_IDENTITY, PROMPT_RESULTS};
 use crate::shared::scenario::Model;
 
-/// What a client has set that changes nothing but `get_state`.
-pub(super) struct Preferences {
-    pub(super) interrupt_mode: Json,
-}
-
-impl Default for Preferences {
-    fn default() -> Self {
-        Self {
-            interrupt_mode: "immediate".into(),
-        }
-    }
-}
-
-pub(super) fn state(server: &Server, main: &Agent) -> Answer {
-    let (session, preferences) = (main.session.borrow(), server.preferences.borrow());
+pub(super) fn state(Command { server, main, .. }: &Command) -> CommandResult {
+    let session = main.session.borrow();
     let padding = " ".repeat(usize::from(server.world.host.borrow().state_kib) << 10);
     let toggles = server.world.toggles.get();
     let mode = |all| if all { "all" } else { "one-at-a-time" };
     let settles = server.world.release.has(PROMPT_RESULTS);
     let state = object! {
-        "model": describe(server, &main.model()),
+        "model": describe(server, &main.models.current()),
         "thinkingLevel": server.world.has_thinking_level.get().then_some("off"),
-        "isStreaming": main.is_streaming(),
+        "isStreaming": main.activity.is_streaming(),
         "isCompacting": false,
         "steeringMode": mode(toggles.all_steering),
         "followUpMode": mode(toggles.all_follow_ups),
-        "interruptMode": &preferences.interrupt_mode,
+        "interruptMode": &*server.interrupt_mode.borrow(),
         "sessionFile": session.file(),
         "sessionId": &session.id,
         "sessionName": session.title(),
         "autoCompactionEnabled": toggles.compaction,
-        "queuedMessageCount": main.queued(),
+        "queuedMessageCount": main.queues.count(),
         "hasPendingAsyncWork": settles.then(|| main.has_jobs()),
         "isSettled": settles.then(|| main.is_settled()),
         "todoPhases": Json::of(&*main.todos.borrow()),
@@ -57,34 +46,21 @@ pub(super) fn state(server: &Server, main: &Agent) -> Answer {
     Ok(state.into())
 }
 
-pub(super) fn stats(main: &Agent) -> Answer {
+pub(super) fn stats(Command { main, .. }: &Command) -> CommandResult {
     let session = main.session.borrow();
     let thread = Thread::of(&session);
     let usage = totals(thread.entries.iter().copied());
-    let by = |role| (thread.entries.iter()).filter(move |entry| entry.role() == Some(role));
-    let spent = |entry: &&Entry| match entry.role() == Some(Role::ToolResult) {
-        true => {
-            let result = entry.whole_message::<Json>();
-            let of_children =
-                Some(&result["details"]["usage"]).filter(|_| result["toolName"] == "task");
-            of_children
-                .and_then(|usage| json::read_as(usage).ok())
-                .unwrap_or_default()
-        }
-        false => entry.message().usage,
-    };
-    let spent = thread
-        .entries
-        .iter()
-        .map(spent)
-        .fold(Usage::default(), Usage::plus);
+    let roles = thread.entries.iter().filter_map(|entry| entry.role());
+    let count = |wanted| roles.clone().filter(|&role| role == wanted).count();
+    let spent = thread.entries.iter().map(|entry| spent_by(entry));
+    let spent = spent.fold(Usage::default(), Usage::plus);
     let stats = object! {
         "sessionFile": session.file(),
         "sessionId": &session.id,
-        "userMessages": by(Role::User).count(),
+        "userMessages": count(Role::User),
         "assistantMessages": usage.requests,
         "toolCalls": usage.tool_calls,
-        "toolResults": by(Role::ToolResult).count(),
+        "toolResults": count(Role::ToolResult),
         "totalMessages": thread.len(),
         "tokens": object! {
             "input": spent.input,
@@ -101,14 +77,21 @@ pub(super) fn stats(main: &Agent) -> Answer {
     Ok(stats.into())
 }
 
+fn spent_by(entry: &TranscriptEntry) -> Usage {
+    if entry.role() != Some(Role::ToolResult) {
+        return entry.message().usage;
+    }
+    saved_usage_of_children(entry).unwrap_or_default()
+}
+
 fn context_usage(session: &Session) -> Object {
     let usage = session.last_answer().unwrap_or_default().usage;
-    let tokens = usage.input + usage.cache_read + usage.cache_write;
+    let tokens = usage.prompt_tokens();
     let percent = tokens as f64 / CONTEXT_WINDOW as f64 * 100.0;
     object! {"tokens": tokens, "contextWindow": CONTEXT_WINDOW, "percent": percent}
 }
 
-fn describe(server: &Server, model: &Model) -> Object {
+fn describe(server: &RpcServer, model: &Model) -> Object {
     let has_identity = server.world.release.has(MODEL_IDENTITY);
     object! {
         "id": &model.id,
@@ -127,67 +110,88 @@ fn describe(server: &Server, model: &Model) -> Object {
     }
 }
 
-pub(super) fn models(server: &Server) -> Answer {
-    let models = Json::from_iter(server.world.models().iter().map(|it| describe(server, it)));
+pub(super) fn models(Command { server, .. }: &Command) -> CommandResult {
+    let models = server.world.models();
+    let models: Json = models.iter().map(|it| describe(server, it)).collect();
     Ok(object! {"models": models}.into())
 }
 
-pub(super) fn set_model(server: &Server, provider: Option<String>, id: Option<String>) -> Answer {
-    let [provider, id] = [provider, id].map(|part| part.unwrap_or_else(|| "undefined".into()));
-    let main = server.subagents.main();
-    let mut known = server
-        .world
-        .models()
+pub(super) fn set_model(command: &Command) -> CommandResult {
+    let name = |key| command.field::<Option<String>>(key);
+    let [provider, id] = [name("provider")?, name("modelId")?]
+        .map(|part| part.unwrap_or_else(|| "undefined".into()));
+    let mut known = command.server.world.models();
+    known.push(Model::clone(&command.main.models.current()));
+    let model = known
         .into_iter()
-        .chain([Model::clone(&main.model())]);
-    let model = known.find(|model| model.provider == provider && model.id == id);
+        .find(|it| it.provider == provider && it.id == id);
     let model = model.ok_or(format!("Model not found: {provider}/{id}"))?;
-    let described = describe(server, &model);
-    main.choose_model(model, Some("default"));
-    Ok(described.into())
+    Ok(choose_model(command, model))
 }
 
-pub(super) fn cycle_model(server: &Server) -> Answer {
-    let (main, mut models) = (server.subagents.main(), server.world.models());
+/// Returns the model's description.
+pub(super) fn choose_model(Command { server, main, .. }: &Command, model: Model) -> Json {
+    let described = describe(server, &model);
+    main.models.choose(model, Some("default"));
+    described.into()
+}
+
+pub(super) fn cycle_model(Command { server, main, .. }: &Command) -> CommandResult {
+    let mut models = server.world.models();
     if models.len() == 1 {
         return Ok(Json::Null);
     }
-    let place = models.iter().position(|model| *model == *main.model());
+    let place = models.iter().position(|it| *it == *main.models.current());
     let next = models.swap_remove(place.map_or(0, |place| (place + 1) % models.len()));
     let answer = object! {"model": describe(server, &next), "isScoped": false};
-    main.choose_model(next, None);
+    main.models.choose(next, None);
     Ok(answer.into())
 }
 
-pub(super) fn set_fast_mode(server: &Server, enabled: bool) -> Answer {
-    server.client.send(&Event::Notice {
+pub(super) fn set_fast_mode(command: &Command) -> CommandResult {
+    command.server.client.send(&Event::Notice {
         level: "info",
         message: "The current model has no fast mode.",
         source: "priority",
     });
-    match enabled {
-        true => Err("Fast mode is unavailable for the current model.".into()),
-        false => Ok(object! {"enabled": false, "active": false}.into()),
+    if command.is_enabled() {
+        return Err("Fast mode is unavailable for the current model.".into());
+    }
+    Ok(object! {"enabled": false, "active": false}.into())
+}
+
+pub(super) fn set_interrupt_mode(Command { server, fields, .. }: &Command) -> CommandResult {
+    server.interrupt_mode.replace(fields["mode"].clone());
+    DONE
+}
+
+pub(super) async fn login(command: &Command) -> CommandResult {
+    let id: Option<String> = command.field("providerId")?;
+    match id.as_deref().unwrap_or("undefined") {
+        id if command.server.world.release.knows(LOGINS, id) => command.refuse("`login`").await,
+        id => Err(format!("Unknown OAuth provider: {id}").into()),
     }
 }
 
-pub(super) fn login_providers(server: &Server) -> Answer {
+pub(super) fn login_providers(Command { server, .. }: &Command) -> CommandResult {
     let describe =
         |id: &str| object! {"id": id, "name": id, "available": true, "authenticated": false};
-    let providers = Json::from_iter(server.world.release.list(LOGINS).map(describe));
+    let providers: Json = server.world.release.list(LOGINS).map(describe).collect();
     Ok(object! {"providers": providers}.into())
 }
 
-pub(super) fn set_todos(main: &Agent, phases: &Json) -> Answer {
-    main.todos.replace(Todos::of(phases)?);
+pub(super) fn set_todos(Command { main, fields, .. }: &Command) -> CommandResult {
+    main.todos.replace(Todos::of(&fields["phases"])?);
     Ok(object! {"todoPhases": Json::of(&*main.todos.borrow())}.into())
 }
 
-pub(super) fn set_session_name(server: &Server, name: &Json) -> Answer {
-    let name = name.as_str().unwrap_or_default().trim();
+pub(super) fn set_session_name(command @ Command { server, main, .. }: &Command) -> CommandResult {
+    let name = command.fields["name"].as_str().unwrap_or_default().trim();
     if name.is_empty() {
         return Err("Session name cannot be empty".into());
     }
-    (server.subagents.main().session.borrow_mut()).set_title(&server.world, name, None);
+    main.session
+        .borrow_mut()
+        .set_title(&server.world, name, None);
     DONE
 }

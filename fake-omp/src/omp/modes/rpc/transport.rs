@@ -8,7 +8,7 @@ use std::cell::{Cell, RefCell};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::omp::wire::Transport;
+use crate::omp::wire::one_line;
 use crate::shared::clock::fingerprint;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::recording::chunked;
@@ -20,14 +20,14 @@ pub(super) const MAX_REASSEMBLED_BYTES: usize = 64 << 20;
 const CHUNK_BYTES: usize = 256 << 10;
 
 /// What is kept of each string, array and object, in the order tried.
-const CUTS: [Cut; 7] = [
-    Cut::new(256 << 10, 512, 512),
-    Cut::new(64 << 10, 256, 256),
-    Cut::new(16 << 10, 128, 128),
-    Cut::new(4 << 10, 64, 64),
-    Cut::new(1 << 10, 32, 32),
-    Cut::new(256, 8, 16),
-    Cut::new(64, 1, 8),
+const BUDGETS: [Budget; 7] = [
+    Budget::new(256 << 10, 512, 512),
+    Budget::new(64 << 10, 256, 256),
+    Budget::new(16 << 10, 128, 128),
+    Budget::new(4 << 10, 64, 64),
+    Budget::new(1 << 10, 32, 32),
+    Budget::new(256, 8, 16),
+    Budget::new(64, 1, 8),
 ];
 
 #[derive(Debug, Default)]
@@ -72,22 +72,9 @@ impl Limits {
         }
         crate::shared::json::to_string(&frame).into_bytes()
     }
-}
 
-impl Transport for Limits {
-    fn name(&self) -> &'static str {
-        "RPC mode"
-    }
-
-    fn foreign_frames(&self) -> &'static str {
-        "session"
-    }
-
-    fn is_interactive(&self) -> bool {
-        true
-    }
-
-    fn lines(&self, mut text: Vec<u8>) -> Vec<u8> {
+    /// The lines that carry one frame.
+    pub(super) fn lines(&self, mut text: Vec<u8>) -> Vec<u8> {
         if !fits(&text) && text.starts_with(br#"{"type":"agent_end""#) {
             text = self.without_streamed_messages(&text);
         }
@@ -102,8 +89,7 @@ impl Transport for Limits {
             let id = format!("rpc-{}", self.chunked_frames.get());
             return chunked::split(&id, &text, CHUNK_BYTES);
         }
-        text.push(b'\n');
-        text
+        one_line(text)
     }
 }
 
@@ -113,18 +99,15 @@ fn fits(text: &[u8]) -> bool {
 
 /// The most of an event that fits, or else the frame that says that nothing does.
 fn cut_down(frame: &Json, may_cut: bool) -> Vec<u8> {
-    let cuts = CUTS
-        .iter()
-        .filter(|_| may_cut && frame["type"] != "response");
-    let cut = cuts
-        .map(|cut| cut.apply(frame).to_string())
-        .find(|text| fits(text.as_bytes()));
-    cut.unwrap_or_else(|| Json::from(refusal(frame)).to_string())
-        .into_bytes()
+    let may_cut = may_cut && frame["type"] != "response";
+    let budgets = BUDGETS.iter().filter(|_| may_cut);
+    let mut cuts = budgets.map(|budget| budget.apply(frame).to_string().into_bytes());
+    let cut = cuts.find(|text| fits(text));
+    cut.unwrap_or_else(|| Json::from(refusal(frame)).to_string().into_bytes())
 }
 
 fn refusal(frame: &Json) -> Object {
-    let short = |key: &str| Cut::new(1 << 10, 0, 0).apply(&frame[key]);
+    let short = |key: &str| Budget::new(1 << 10, 0, 0).apply(&frame[key]);
     if frame["type"] == "response" {
         object! {
             "id": short("id"),
@@ -142,13 +125,13 @@ fn refusal(frame: &Json) -> Object {
     }
 }
 
-struct Cut {
+struct Budget {
     chars: usize,
     items: usize,
     keys: usize,
 }
 
-impl Cut {
+impl Budget {
     /// Room for the note that ends a cut string.
     const NOTE_CHARS: usize = 80;
 
