@@ -3,8 +3,6 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use ompkit_protocol::stack;
-
 use super::Config;
 use super::layer::Layer;
 
@@ -54,7 +52,9 @@ impl Config {
         let files = |dir: &Path| [".magi/config.toml", "magi.toml"].map(|name| dir.join(name));
         // A roster names programs to run, so none is taken from above the repository.
         let top = dir.ancestors().position(|dir| dir.join(".git").exists());
-        let repository = (dir.ancestors().take(top.unwrap_or(0) + 1))
+        let repository = dir
+            .ancestors()
+            .take(top.unwrap_or(0) + 1)
             .map(files)
             .find(|files| files.iter().any(|file| file.exists()));
         let paths = user.into_iter().chain(repository.into_iter().flatten());
@@ -65,7 +65,7 @@ impl Config {
         let paths: Vec<PathBuf> = paths.into_iter().collect();
         let (mut roster, mut sessions) = (None, true);
         for at in 0..paths.len() {
-            let layer = stack::with_room(|| Layer::read(&paths, at))?;
+            let layer = Layer::read(&paths, at)?;
             sessions = layer.sessions.unwrap_or(sessions);
             roster = layer.source.map(|source| (layer.agents, source)).or(roster);
         }

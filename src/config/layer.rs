@@ -5,9 +5,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::{panic, thread};
 
-use ompkit_protocol::file;
 use ompkit_protocol::text::{decode, decode_exactly};
+use ompkit_protocol::{file, nesting};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use toml::Spanned;
@@ -16,6 +17,9 @@ use super::{AgentKind, AgentSpec, ConfigError};
 
 const MAX_CONFIG_BYTES: u64 = 4 << 20;
 const MAX_FILES: usize = 100;
+
+/// Only reserved. The deepest TOML that the parser takes needs a tenth of it without optimisation.
+const TEMPLATE_STACK_BYTES: usize = 128 << 20;
 
 /// What a file and its includes say. As in magi, the includes come first and lists add up.
 #[derive(Default)]
@@ -78,7 +82,7 @@ impl Layer {
             Ok(()) => Ok(layer),
             Err(Obstacle::Mistake(error)) => Err(error),
             Err(Obstacle::Template { path, line }) => {
-                Self::render(layers, at).map_err(|problem| ConfigError::Invalid {
+                Self::render_with_room(layers, at).map_err(|problem| ConfigError::Invalid {
                     path,
                     line,
                     problem: format!("with its templates filled in, {problem}"),
@@ -99,7 +103,10 @@ impl Layer {
         for include in file.includes(&written)? {
             self.add_include(&file, include)?;
         }
-        self.sessions = (written.graph.and_then(|graph| graph.sessions)).or(self.sessions);
+        self.sessions = written
+            .graph
+            .and_then(|graph| graph.sessions)
+            .or(self.sessions);
         let Some(agents) = written.agents else {
             return Ok(());
         };
@@ -116,7 +123,8 @@ impl Layer {
             {
                 return Err(file.mistake(offset, error));
             }
-            (self.add_agent(spec)).map_err(|problem| file.mistake(offset, problem))?;
+            self.add_agent(spec)
+                .map_err(|problem| file.mistake(offset, problem))?;
         }
         Ok(())
     }
@@ -158,6 +166,16 @@ impl Layer {
         Err(format!("agent `{}` {problem}", spec.id))
     }
 
+    /// teravars parses what its templates make, so no limit on nesting can be put before the parser.
+    fn render_with_room(layers: &[PathBuf], at: usize) -> Result<Self, String> {
+        thread::scope(|scope| {
+            let roomy = thread::Builder::new().stack_size(TEMPLATE_STACK_BYTES);
+            let rendering = roomy.spawn_scoped(scope, || Self::render(layers, at));
+            let outcome = rendering.map_err(|error| error.to_string())?.join();
+            outcome.unwrap_or_else(|panic| panic::resume_unwind(panic))
+        })
+    }
+
     /// Reads the layer as magi 0.219.0 does, with the same variables.
     fn render(layers: &[PathBuf], at: usize) -> Result<Self, String> {
         let mut context = teravars::system_context();
@@ -180,8 +198,8 @@ impl Layer {
             // The further lines of its errors quote the file, which may hold a key.
             let first_line =
                 |error: teravars::Error| error.to_string().lines().take(1).collect::<String>();
-            (merged.map_err(first_line)?.config.try_into())
-                .map_err(|error: toml::de::Error| error.message().to_owned())
+            let rendered = merged.map_err(first_line)?.config.try_into();
+            rendered.map_err(|error: toml::de::Error| error.message().to_owned())
         };
         // teravars adds up the agents of all layers. A lower layer that it cannot read is left out.
         let (rendered, inherited) = match load(&layers[..at]) {
@@ -191,7 +209,9 @@ impl Layer {
             ),
             Err(_) => (load(&layers[at..=at])?, 0),
         };
-        let own = (rendered.agents).filter(|agents| inherited == 0 || agents.len() > inherited);
+        let own = rendered
+            .agents
+            .filter(|agents| inherited == 0 || agents.len() > inherited);
         let mut layer = Self {
             source: own.is_some().then(|| layers[at].clone()),
             sessions: rendered.graph.and_then(|graph| graph.sessions),
@@ -212,11 +232,13 @@ struct Source<'a> {
 
 impl Source<'_> {
     fn parse(&self) -> Result<Written, Obstacle> {
+        nesting::check_toml(self.text).map_err(|error| self.mistake(error.offset, error))?;
         let written: Written = toml::from_str(self.text).map_err(|error| {
             // An unclosed string is otherwise blamed on a later line, where its table fails to close.
             let (_, errors) = toml::de::DeTable::parse_recoverable(self.text);
-            let first =
-                (errors.into_iter()).min_by_key(|error| error.span().map(|span| span.start));
+            let first = errors
+                .into_iter()
+                .min_by_key(|error| error.span().map(|span| span.start));
             let error = first.unwrap_or(error);
             let offset = error.span().map_or(0, |span| span.start);
             let line = self.text.lines().nth(self.line_at(offset) - 1);
@@ -267,7 +289,9 @@ impl Source<'_> {
 }
 
 fn values(spec: &AgentSpec) -> impl Iterator<Item = &String> {
-    (spec.model.iter().chain([&spec.id]))
+    spec.model
+        .iter()
+        .chain([&spec.id])
         .chain(spec.command.iter().chain(&spec.extra_args))
         .chain(spec.env.values())
 }
@@ -307,7 +331,7 @@ mod tests {
     #[case::include_of_itself("[teravars]\ninclude = ['magi.toml']", 5, "included twice")]
     #[case::absent_include("[teravars]\ninclude = ['no.toml']", 5, "cannot read")]
     #[case::sessions("[graph]\nsessions = 'no'", 5, "expected a boolean")]
-    #[case::nesting(&format!("[x]\ny = {}", "[".repeat(100_000)), 5, "recurs")]
+    #[case::nesting(&format!("[x]\ny = {}", "[".repeat(100_000)), 5, "nested deeper")]
     fn a_mistake_names_its_line(#[case] rest: &str, #[case] at: usize, #[case] says: &str) {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("magi.toml");

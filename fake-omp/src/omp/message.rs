@@ -18,7 +18,7 @@ pub(crate) enum Message {
     ToolResult(Rc<ToolResult>),
     Custom(Rc<Custom>),
     FileMention(Rc<FileMention>),
-    /// One that the engine only keeps.
+    /// A message that the engine keeps and never reads.
     Other(Rc<Object>),
 }
 
@@ -49,16 +49,15 @@ impl Message {
         }
     }
 
-    /// What it tells the model, if it is a prompt, a notice or the files that a prompt names.
+    /// What the message tells the model, if it is a prompt, a notice or the files that a prompt names.
     pub(crate) fn told(&self) -> Vec<&str> {
         match self {
-            Self::Prompt(prompt) => Vec::from_iter(prompt.content.first().and_then(Content::text)),
+            Self::Prompt(prompt) => prompt.content[0].text().into_iter().collect(),
             Self::Custom(custom) => vec![&custom.content],
-            Self::FileMention(mention) => (mention
-                .files
-                .iter()
-                .filter_map(|file| file["content"].as_str()))
-            .collect(),
+            Self::FileMention(mention) => {
+                let files = mention.files.iter();
+                files.filter_map(|file| file["content"].as_str()).collect()
+            }
             Self::Assistant(_) | Self::ToolResult(_) | Self::Other(_) => Vec::new(),
         }
     }
@@ -73,7 +72,7 @@ pub(crate) enum Role {
     ToolResult,
     Custom,
     FileMention,
-    /// One that the engine does not read.
+    /// Any role that the engine does not read.
     #[serde(other)]
     Other,
 }
@@ -86,7 +85,7 @@ pub(crate) enum Attribution {
 }
 
 /// A block of a prompt or of a tool's result.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub(crate) enum Content {
     Text {
@@ -141,7 +140,7 @@ impl Prompt {
         self
     }
 
-    /// One that interrupts a tool loop.
+    /// A prompt that interrupts a tool loop.
     pub(crate) fn steering(prompt: &str, timestamp: u64) -> Self {
         Self {
             steering: true,
@@ -149,7 +148,7 @@ impl Prompt {
         }
     }
 
-    /// One that comes from another agent.
+    /// A prompt from another agent.
     pub(crate) fn assignment(prompt: &str, timestamp: u64) -> Self {
         Self {
             attribution: Attribution::Agent,
@@ -157,7 +156,7 @@ impl Prompt {
         }
     }
 
-    /// One that omp slips into the thread.
+    /// A prompt that omp adds to a run that is under way.
     pub(crate) fn developer(prompt: &str, timestamp: u64) -> Self {
         Self {
             role: Role::Developer,
@@ -165,7 +164,7 @@ impl Prompt {
         }
     }
 
-    /// One with which omp itself begins a run.
+    /// A prompt with which omp itself begins a run.
     pub(crate) fn reminder(prompt: &str, timestamp: u64) -> Self {
         Self {
             synthetic: true,
@@ -214,7 +213,7 @@ pub(crate) struct ErrorFields {
 }
 
 impl Assistant {
-    /// As it begins.
+    /// An empty reply.
     pub(crate) fn new(model: Rc<Model>, timestamp: u64) -> Self {
         Self {
             content: Vec::new(),
@@ -248,7 +247,7 @@ impl Assistant {
         })
     }
 
-    /// Whether it has any text that a user would see.
+    /// Whether the reply has any text that a user would see.
     pub(crate) fn speaks(&self) -> bool {
         self.texts().any(|text| !text.trim().is_empty())
     }
@@ -260,16 +259,14 @@ impl Assistant {
         })
     }
 
-    /// Whether it has text or a call.
+    /// Whether the reply has text or a call.
     pub(crate) fn delivers(&self) -> bool {
         self.speaks() || self.calls().next().is_some()
     }
 
-    /// Whether omp finds nothing in it to act on. Signed thinking counts, unless a call was promised.
+    /// Whether omp finds nothing in the reply to act on. Signed thinking counts, unless a call was promised.
     pub(crate) fn is_of_no_use(&self) -> bool {
-        let is_signed = self
-            .thoughts()
-            .any(|(_, signature)| !signature.trim().is_empty());
+        let is_signed = self.thoughts().any(|(_, it)| !it.trim().is_empty());
         !self.delivers() && (!is_signed || self.stop_reason == StopReason::ToolUse)
     }
 
@@ -288,7 +285,7 @@ impl Assistant {
         self.error.as_ref().is_some_and(|error| error.refusal)
     }
 
-    /// Each with its signature.
+    /// The text and the signature of each thinking block.
     fn thoughts(&self) -> impl Iterator<Item = (&str, &str)> {
         self.content.iter().filter_map(|block| match block {
             Block::Thinking {
@@ -363,11 +360,8 @@ impl Serialize for Assistant {
 }
 
 #[derive(Debug, Clone, Serialize)]
-#[serde(
-    tag = "type",
-    rename_all = "camelCase",
-    rename_all_fields = "camelCase"
-)]
+#[serde(tag = "type", rename_all = "camelCase")]
+#[serde(rename_all_fields = "camelCase")]
 pub(crate) enum Block {
     Text {
         text: String,
@@ -405,6 +399,12 @@ pub(crate) enum StopReason {
     ToolUse,
     Error,
     Aborted,
+}
+
+impl StopReason {
+    pub(crate) fn is_failure(self) -> bool {
+        matches!(self, Self::Error | Self::Aborted)
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -446,6 +446,11 @@ pub(crate) struct Cost {
 }
 
 impl Usage {
+    /// The size of the request, cached or not.
+    pub(crate) fn prompt_tokens(&self) -> u64 {
+        self.input + self.cache_read + self.cache_write
+    }
+
     /// The sum of two, which in omp always has `reasoningTokens`.
     pub(crate) fn plus(self, other: Self) -> Self {
         let reasoning = [self, other].map(|usage| usage.reasoning_tokens.unwrap_or(0));
@@ -491,7 +496,7 @@ pub(crate) struct ToolResult {
     #[serde(flatten)]
     pub(crate) output: ToolOutput,
     pub(crate) is_error: bool,
-    /// It tells the model nothing, so compaction may drop it.
+    /// The result tells the model nothing, so compaction may drop it.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) useless: bool,
     pub(crate) timestamp: u64,

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-pub(crate) use entry::{Entry, SavedMessage, fitting, totals};
+pub(crate) use entry::{SavedMessage, TranscriptEntry, fitting, totals};
 pub(crate) use record::Record;
 pub(crate) use uses::ReplyUsed;
 
@@ -45,10 +45,10 @@ pub(crate) struct Session {
     /// The first two lines of the file.
     title: Object,
     header: Object,
-    entries: Vec<Entry>,
+    entries: Vec<TranscriptEntry>,
     /// The id of the entry that the next one follows.
     leaf: Option<String>,
-    context: Vec<Entry>,
+    context: Vec<TranscriptEntry>,
     uses: Uses,
     /// Under a seed, an earlier process had this id too and may have left its children.
     replaces_earlier: Cell<bool>,
@@ -129,17 +129,17 @@ impl Session {
     }
 
     fn name_model(&mut self, world: &World, model: &Model) {
-        // The frames of a seed count on this id and time having been drawn.
+        // Drawn and dropped, so that a seed keeps giving the ids and times that it gave before.
         let _ = (world.clock.short_id(), world.clock.now_ms());
         let model = model.to_string();
         self.append(world, &Record::model_change(&model, None, false));
     }
 
     fn kept_in(self, world: &World, folder: &Path) -> Self {
-        match world.args.no_session {
-            true => self,
-            false => self.placed_in(world, folder),
+        if world.args.no_session {
+            return self;
         }
+        self.placed_in(world, folder)
     }
 
     fn placed_in(mut self, world: &World, folder: &Path) -> Self {
@@ -154,20 +154,18 @@ impl Session {
     pub(crate) fn open(world: &World, path: &Path) -> io::Result<Self> {
         refuse_omps_own(world, path)?;
         let bytes = fs::read(path)?;
-        let mut lines = bytes.split(|&byte| byte == b'\n').filter_map(Entry::read);
-        let title = lines
-            .clone()
-            .next()
-            .filter(|it| it.fields().kind == "title");
+        let mut lines = TranscriptEntry::read_all(&bytes).peekable();
+        let title = lines.next_if(|line| line.fields().kind == "title");
         let first = lines.find(|line| line.fields().kind == "session");
         let header = first.as_ref().map(|first| first.parse::<Header>());
         let (Some(first), Some(Ok(Header { id, cwd }))) = (first, header) else {
             let kind = io::ErrorKind::InvalidData;
             return Err(io::Error::new(kind, "it has no session line"));
         };
-        let entries: Vec<Entry> = lines.collect();
+        let entries: Vec<TranscriptEntry> = lines.collect();
         let last = entries.last().unwrap_or(&first);
-        (world.clock).resume_after(last.id(), last.time_ms().unwrap_or(0));
+        let time_ms = last.time_ms().unwrap_or(0);
+        world.clock.resume_after(last.id(), time_ms);
         let title = title.and_then(|title| title.parse().ok());
         let mut session = Self {
             uses: Uses::read(world, &id, &entries),
@@ -205,17 +203,14 @@ impl Session {
         session
     }
 
-    fn copy(&self, world: &World, entries: Vec<Entry>) -> Self {
+    fn copy(&self, world: &World, entries: Vec<TranscriptEntry>) -> Self {
         let mut session = Self::blank(world, &self.cwd);
         if let Some(folder) = self.file().and_then(Path::parent) {
             session = session.placed_in(world, folder);
         }
         if self.title().is_some() {
-            session.name(
-                &self.title["title"],
-                &self.title["source"],
-                &self.title["updatedAt"],
-            );
+            let title = &self.title;
+            session.name(&title["title"], &title["source"], &title["updatedAt"]);
         }
         session.uses.inherit(&self.uses, &entries);
         session.leaf = entries.last().map(|last| last.id().into());
@@ -262,11 +257,16 @@ impl Session {
         self.file.as_deref()
     }
 
+    /// The same path, as frames give it.
+    pub(crate) fn file_text(&self) -> Option<String> {
+        Some(self.file()?.to_string_lossy().into())
+    }
+
     /// The folder of its children's transcripts and outputs, which need not exist yet.
     pub(crate) fn artifacts(&self) -> Option<PathBuf> {
         let folder = self.file()?.with_extension("");
         if self.replaces_earlier.take() {
-            // They would take the names that the children of this run must have.
+            // An earlier process's children would take the names that this run's must have.
             let _ = fs::remove_dir_all(&folder);
         }
         Some(folder)
@@ -275,36 +275,38 @@ impl Session {
     /// The file of this kind that belongs to a child.
     pub(crate) fn artifact(&self, child: &str, extension: &str) -> Option<PathBuf> {
         // omp does not clean the name, but the fake writes nowhere outside its home.
-        let name = format!(
-            "{}.{extension}",
-            child.replace(std::path::is_separator, "_")
-        );
-        Some(self.artifacts()?.join(name))
+        let name = child.replace(std::path::is_separator, "_");
+        Some(self.artifacts()?.join(format!("{name}.{extension}")))
     }
 
-    pub(crate) fn entries(&self) -> &[Entry] {
+    pub(crate) fn entries(&self) -> &[TranscriptEntry] {
         &self.entries
     }
 
     /// The entries that hold a message.
-    pub(crate) fn messages(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+    pub(crate) fn messages(&self) -> impl DoubleEndedIterator<Item = &TranscriptEntry> {
         self.entries.iter().filter(|entry| entry.role().is_some())
     }
 
-    pub(crate) fn messages_by(&self, role: Role) -> impl DoubleEndedIterator<Item = &Entry> {
-        (self.entries.iter()).filter(move |entry| entry.role() == Some(role))
+    pub(crate) fn messages_by(
+        &self,
+        role: Role,
+    ) -> impl DoubleEndedIterator<Item = &TranscriptEntry> {
+        self.entries
+            .iter()
+            .filter(move |entry| entry.role() == Some(role))
     }
 
     fn has_answer(&self) -> bool {
         self.messages_by(Role::Assistant).next().is_some()
     }
 
-    /// Whether something could not be written.
+    /// Whether a write of the transcript has failed.
     pub(crate) fn failed(&self) -> bool {
         self.written.failed
     }
 
-    /// The replies that it is known to have had.
+    /// The scenario's replies that this session is known to have used.
     pub(crate) fn uses(&self) -> impl Iterator<Item = &ReplyUsed> {
         self.uses.all()
     }
@@ -336,7 +338,7 @@ impl Session {
             parent_id: self.leaf.as_deref(),
             timestamp: &timestamp,
         });
-        self.entries.push(Entry::new(&id, role, &line));
+        self.entries.push(TranscriptEntry::new(&id, role, &line));
         self.leaf = Some(id.clone());
         if role == Some(Role::Assistant) || self.written.entries.is_some() {
             self.save();

@@ -11,13 +11,12 @@ use tokio::sync::Notify;
 
 use crate::omp::cli::Args;
 use crate::omp::config::{Config, Toggles};
-use crate::shared::argv::without_thinking_level;
 use crate::shared::clock::Clock;
 use crate::shared::exit::Exit;
 use crate::shared::gates::Gates;
 use crate::shared::host_script::{HostScript, Point};
 use crate::shared::origin::omp_variable;
-use crate::shared::os::variable;
+use crate::shared::os::{SHARED_TEMP_FOLDERS, variable};
 use crate::shared::release::Release;
 use crate::shared::scenario::{Fault, Model, Scenario};
 use crate::shared::workspace::Workspaces;
@@ -57,15 +56,16 @@ impl World {
     pub(crate) fn new(args: Args, release: Release) -> Result<Self, Exit> {
         let name = variable("FAKE_OMP_SCENARIO").unwrap_or_else(|| "plain".into());
         let mut scenario = Scenario::find(name).map_err(Exit::fake)?;
-        let home = (variable("FAKE_OMP_HOME").map(PathBuf::from))
+        let home = variable("FAKE_OMP_HOME")
+            .map(PathBuf::from)
             .or_else(|| Some(std::env::home_dir()?.join(omp_variable("PI_CONFIG_DIR")?)))
             .or_else(|| Some(dirs::cache_dir()?.join("fake-omp")))
             .and_then(|home| path::absolute(home).ok())
             .ok_or_else(|| {
                 Exit::fake("there is no cache folder for sessions; set FAKE_OMP_HOME")
             })?;
-        let cwd =
-            (args.cwd.clone().or_else(|| instead_of_home(&args))).unwrap_or_else(|| ".".into());
+        let cwd = args.cwd.clone().or_else(|| instead_of_home(&args));
+        let cwd = cwd.unwrap_or_else(|| ".".into());
         let cwd = dunce::canonicalize(&cwd).map_err(|error| {
             Exit::omp(format!(
                 "Error: Cannot change working directory to {}: {error}",
@@ -119,15 +119,9 @@ impl World {
 
     /// Which launch of the scenario this is. The first call counts it.
     pub(crate) fn launch(&self) -> Result<u32, String> {
-        if self.launch.get().is_none() && self.scenario.counts_launches() {
-            // In the default home the count would go on from one test run to the next.
-            variable("FAKE_OMP_HOME")
-                .ok_or("`when.launch` needs FAKE_OMP_HOME, a new folder for each test")?;
-            let counted = self.scenario.count_launch(&self.home);
-            let why = |error| format!("cannot count launches in FAKE_OMP_HOME: {error}");
-            self.launch.set(Some(counted.map_err(why)?));
-        }
-        Ok(self.launch.get().unwrap_or(1))
+        // In the default home the count would go on from one test run to the next.
+        let home = variable("FAKE_OMP_HOME").map(|_| self.home.as_path());
+        self.scenario.launch_number(&self.launch, home)
     }
 
     /// Says on stderr that the scenario cannot be played on, and returns the same words.
@@ -144,7 +138,7 @@ impl World {
         self.stop(crate::shared::exit::not_modelled(what)).await
     }
 
-    /// The same, in other words.
+    /// Like [`Self::refuse`], for a problem that is already worded.
     pub(crate) async fn stop<T>(&self, problem: impl Display) -> T {
         if !self.broken() {
             self.complain(problem);
@@ -181,7 +175,7 @@ impl World {
         self.broken.get()
     }
 
-    /// Waits until the gate is open. The error has been complained of.
+    /// Waits until the gate is open. An error has already been printed on stderr.
     pub(crate) async fn pass_gate(&self, name: &str) -> Result<(), Thrown> {
         let passed = self.gates.pass(name).await;
         passed.map_err(|problem| self.complain(problem))
@@ -202,7 +196,8 @@ impl World {
 /// A profile has a folder of its own, whatever `PI_CODING_AGENT_DIR` says.
 fn agent_folder(args: &Args, home: &Path) -> Result<PathBuf, Exit> {
     let by_variable = || omp_variable("OMP_PROFILE").or_else(|| omp_variable("PI_PROFILE"));
-    let profile = (args.profile.clone()).or_else(|| Some(by_variable()?.to_string_lossy().into()));
+    let by_variable = || Some(by_variable()?.to_string_lossy().into());
+    let profile = args.profile.clone().or_else(by_variable);
     let profile = profile.as_deref().map(str::trim);
     let Some(name) = profile.filter(|name| !matches!(*name, "" | "default")) else {
         let named = omp_variable("PI_CODING_AGENT_DIR").and_then(|it| path::absolute(it).ok());
@@ -223,14 +218,10 @@ fn instead_of_home(args: &Args) -> Option<PathBuf> {
     if args.allow_home || dunce::canonicalize(".").ok()? != home {
         return None;
     }
-    let shared = crate::shared::os::SHARED_TEMP_FOLDERS
-        .iter()
-        .map(PathBuf::from);
-    let mut folders = [home.join("tmp")]
-        .into_iter()
-        .chain(shared)
-        .chain([std::env::temp_dir()]);
-    folders.find(|folder| folder.is_dir())
+    let mut folders = vec![home.join("tmp")];
+    folders.extend(SHARED_TEMP_FOLDERS.iter().map(PathBuf::from));
+    folders.push(std::env::temp_dir());
+    folders.into_iter().find(|folder| folder.is_dir())
 }
 
 /// The release that `FAKE_OMP_VERSION` asks for.
@@ -243,11 +234,9 @@ pub(crate) fn release() -> Result<Release, Exit> {
 
 fn seed() -> Result<Option<u64>, Exit> {
     let parse = |text: OsString| {
-        (text.to_str().and_then(|text| text.parse().ok())).ok_or_else(|| {
-            Exit::fake(format_args!(
-                "FAKE_OMP_SEED is {text:?}; give a whole number"
-            ))
-        })
+        let problem = format!("FAKE_OMP_SEED is {text:?}; give a whole number");
+        let seed = text.to_str().and_then(|text| text.parse().ok());
+        seed.ok_or_else(|| Exit::fake(problem))
     };
     variable("FAKE_OMP_SEED").map(parse).transpose()
 }
@@ -255,20 +244,15 @@ fn seed() -> Result<Option<u64>, Exit> {
 fn faults(scenario: &Scenario) -> Result<Fault, Exit> {
     let names = variable("FAKE_OMP_FAULT").unwrap_or_default();
     let names = names.to_string_lossy();
-    let mut names = names
-        .split(',')
-        .map(str::trim)
-        .filter(|name| !name.is_empty());
+    let mut names = names.split(',').map(str::trim).filter(|it| !it.is_empty());
     let fault = names.try_fold(scenario.fault.clone().unwrap_or_default(), |fault, name| {
-        let added = Scenario::find(name)
-            .map_err(Exit::fake)?
-            .fault
-            .ok_or_else(|| {
-                Exit::fake(format_args!(
-                    "FAKE_OMP_FAULT names {name}, which has no [fault] table; \
+        let added = Scenario::find(name).map_err(Exit::fake)?.fault;
+        let added = added.ok_or_else(|| {
+            Exit::fake(format_args!(
+                "FAKE_OMP_FAULT names {name}, which has no [fault] table; \
                      `ompkit scenarios --faults` lists those that have"
-                ))
-            })?;
+            ))
+        })?;
         Ok::<_, Exit>(fault.and(added))
     })?;
     match fault.signal {
@@ -279,39 +263,12 @@ fn faults(scenario: &Scenario) -> Result<Fault, Exit> {
 
 /// The model that `--model` and `--provider` name, or else the first of `--models`.
 fn model(args: &Args, scenario: &Scenario) -> Result<Model, Exit> {
-    let known = scenario.models();
-    let first_scoped = args.models.as_deref().and_then(|all| all.split(',').next());
-    // A pattern would need the list of the user's own models.
-    let first_scoped = first_scoped.filter(|name| !name.contains('*'));
-    let wanted = (args.model.as_deref().or(first_scoped)).map(without_thinking_level);
-    if scenario.settings.models.is_empty() {
-        let name = wanted.unwrap_or(&known[0].id);
-        let same_id = known
-            .iter()
-            .find(|model| model.id == name && !name.contains('/'));
-        return Ok(match &args.provider {
-            Some(provider) => {
-                let id = name.strip_prefix(&format!("{provider}/")).unwrap_or(name);
-                scenario.model(&format!("{provider}/{id}"))
-            }
-            None => same_id.cloned().unwrap_or_else(|| scenario.model(name)),
-        });
-    }
-    let wanted = wanted.unwrap_or_default();
-    let loosely =
-        |model: &&Model| (model.to_string().to_lowercase()).contains(&wanted.to_lowercase());
-    let exactly = |model: &&Model| model.id == wanted || model.to_string() == wanted;
-    let of_provider = |model: &&Model| {
-        args.provider
-            .as_ref()
-            .is_none_or(|it| *it == model.provider)
-    };
-    let candidates = || known.iter().filter(of_provider);
-    let found = candidates().find(exactly).or(candidates().find(loosely));
-    found.cloned().ok_or_else(|| {
+    scenario.first_model(&args.model_flags).ok_or_else(|| {
+        let wanted = args.model_flags.name.as_deref().unwrap_or_default();
+        let known: Vec<String> = scenario.models().iter().map(Model::to_string).collect();
         Exit::omp(format!(
             "Model \"{wanted}\" not found\n\nThe scenario's `models` are {}",
-            Vec::from_iter(known.iter().map(Model::to_string)).join(", ")
+            known.join(", ")
         ))
     })
 }

@@ -6,6 +6,7 @@ use super::Strictness;
 use super::volatile::{
     absolute_path, extension, file_name, is_temporary, without_generated, words,
 };
+use crate::shared::argv::{CommandLine, split_attached};
 use crate::shared::mask::is_masked_prose;
 use crate::shared::recording::{Header, Masked, ToolText};
 
@@ -56,7 +57,8 @@ impl Comparer {
         let ((recorded, recorded_volatile), (given, given_volatile)) =
             (split_arguments(recorded), split_arguments(given));
         let volatile = self.each(&recorded_volatile, &given_volatile, Self::text);
-        (self.each(&recorded, &given, Self::text)).max(volatile.min(Likeness::Alike))
+        self.each(&recorded, &given, Self::text)
+            .max(volatile.min(Likeness::Alike))
     }
 
     /// Two messages from a client. Their ids are the caller's to choose.
@@ -162,9 +164,10 @@ impl Comparer {
             return Likeness::Same;
         }
         let as_paths = self.paths(recorded, given);
-        let as_generated = match without_generated(recorded) == without_generated(given) {
-            true => Likeness::Alike,
-            false => Likeness::Different,
+        let as_generated = if without_generated(recorded) == without_generated(given) {
+            Likeness::Alike
+        } else {
+            Likeness::Different
         };
         self.masks(recorded, given).min(as_paths).min(as_generated)
     }
@@ -194,7 +197,7 @@ impl Comparer {
         let visible = recorded
             .split(MASK)
             .map(|part| part.trim_start_matches('*'));
-        let mut parts = Vec::from_iter(visible).into_iter();
+        let mut parts = visible.collect::<Vec<_>>().into_iter();
         let first = parts.next().unwrap_or_default();
         let last = parts.next_back().unwrap_or_default();
         let between = given
@@ -247,20 +250,22 @@ pub(super) fn without_ids(mut frame: Value) -> Value {
 
 /// The arguments that say what omp is asked, and the volatile ones. `--flag=value` is two.
 pub(super) fn split_arguments(args: &[String]) -> (Vec<&str>, Vec<&str>) {
-    let flags_end = args.iter().position(|arg| arg == "--");
-    let (flags, messages) = args.split_at(flags_end.unwrap_or(args.len()));
-    let mut words = flags.iter().flat_map(|arg| match arg.split_once('=') {
-        Some((flag, value)) if flag.starts_with("--") => vec![flag, value],
-        _ => vec![arg.as_str()],
-    });
+    let line = CommandLine::of_recording(args);
     let (mut telling, mut volatile) = (Vec::new(), Vec::new());
-    while let Some(word) = words.next() {
-        match VOLATILE_FLAGS.contains(&word) {
-            true => volatile.extend([word].into_iter().chain(words.next())),
-            false => telling.push(word),
+    for (place, word) in args.iter().enumerate() {
+        let is_volatile = line
+            .flag_at(place)
+            .is_some_and(|flag| VOLATILE_FLAGS.contains(&flag));
+        let part = if is_volatile {
+            &mut volatile
+        } else {
+            &mut telling
+        };
+        match split_attached(word) {
+            (flag, Some(value)) if place < line.end_of_flags => part.extend([flag, value]),
+            _ => part.push(word.as_str()),
         }
     }
-    telling.extend(messages.iter().map(String::as_str));
     (telling, volatile)
 }
 
@@ -354,7 +359,7 @@ mod tests {
         #[case] expected: Likeness,
     ) {
         let [recorded, given] =
-            [recorded, given].map(|line| Vec::from_iter(line.split(' ').map(String::from)));
+            [recorded, given].map(|line| line.split(' ').map(String::from).collect::<Vec<_>>());
         assert_eq!(
             comparer(Masked::Secrets, Lenient).arguments(&recorded, &given),
             expected

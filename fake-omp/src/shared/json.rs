@@ -14,8 +14,6 @@ use serde::{Serialize, Serializer};
 use serde_json::Number;
 use serde_json::value::RawValue;
 
-pub(crate) use read::{in_written_order, optional_in_written_order};
-
 /// Any JSON value.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[serde(untagged)]
@@ -73,7 +71,8 @@ pub(crate) fn to_string(value: &(impl Serialize + ?Sized)) -> String {
 pub(crate) fn read_as<T: DeserializeOwned>(value: &impl Serialize) -> Result<T, String> {
     serde_json::from_str(&to_string(value)).map_err(|error| {
         let said = error.to_string();
-        (said.rsplit_once(" at line ")).map_or(said.clone(), |(cause, _)| cause.into())
+        said.rsplit_once(" at line ")
+            .map_or(said.clone(), |(cause, _)| cause.into())
     })
 }
 
@@ -101,6 +100,11 @@ impl Json {
             Self::String(text) => Some(text),
             _ => None,
         }
+    }
+
+    /// The string, unless it is empty.
+    pub(crate) fn as_text(&self) -> Option<&str> {
+        self.as_str().filter(|text| !text.is_empty())
     }
 
     pub(crate) fn as_u64(&self) -> Option<u64> {
@@ -227,7 +231,7 @@ impl<K: Into<String>> FromIterator<(K, Json)> for Object {
         let defined = fields
             .into_iter()
             .filter(|(_, value)| !value.is_undefined());
-        let mut fields = Vec::from_iter(defined.map(|(key, value)| (key.into(), value)));
+        let mut fields: Vec<_> = defined.map(|(key, value)| (key.into(), value)).collect();
         fields.shrink_to_fit();
         Self(fields)
     }

@@ -135,7 +135,7 @@ pub(crate) const COMPACTION_METHODS: Span = since(V18_1_20);
 
 /// JSON mode exits 1 after a failed turn.
 pub(crate) const FAILED_TURN_FAILS: Span = since(V18_1_20);
-/// It exits 1 if the reader has closed stdout.
+/// omp exits 1 if the reader has closed stdout.
 pub(crate) const CLOSED_STDOUT_FAILS: Span = until(V18_2_3);
 /// A signal ends the running message or tool in the stream before omp exits.
 pub(crate) const REPORTS_SIGNALS: Span = since(V18_2_3);
@@ -326,7 +326,7 @@ impl Release {
             None => Err(format!(
                 "give `latest`, or a version from {} on; the releases modelled are {}",
                 PROFILES[PROFILES.len() - 1],
-                Vec::from_iter(profiles()).join(", ")
+                profiles().collect::<Vec<_>>().join(", ")
             )),
         }
     }
@@ -341,7 +341,9 @@ impl Release {
     }
 
     pub(crate) fn knows(&self, names: Names, name: &str) -> bool {
-        (names.iter()).any(|&(span, words)| self.has(span) && listed(words, name))
+        names
+            .iter()
+            .any(|&(span, words)| self.has(span) && listed(words, name))
     }
 
     pub(crate) fn list(&self, names: Names) -> impl Iterator<Item = &'static str> {
@@ -366,7 +368,8 @@ impl Version {
     fn parse(text: &str) -> Option<Self> {
         let plain = |c: char| c.is_ascii_alphanumeric() || ".-+".contains(c);
         let numbers = text.split(['-', '+']).next()?.split('.');
-        match Vec::from_iter(numbers.map(|number| number.parse().ok()))[..] {
+        let numbers: Vec<_> = numbers.map(|number| number.parse().ok()).collect();
+        match numbers[..] {
             [major, minor, patch] if text.chars().all(plain) => Some(Self(major?, minor?, patch?)),
             _ => None,
         }

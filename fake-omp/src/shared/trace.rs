@@ -9,8 +9,10 @@ use std::io::{self, BufRead, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
+use crate::shared::json;
 use crate::shared::ledger::{self, Event};
 use crate::shared::os::{fail_oversized_writes, variable};
+pub use crate::shared::recording::Stream;
 
 /// The variable that names the folder.
 pub const VARIABLE: &str = ledger::FIXTURE_VARIABLE;
@@ -22,31 +24,6 @@ const USES: &str = "uses";
 
 static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| variable(VARIABLE).map(PathBuf::from));
 
-/// One of a call's standard streams.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Stream {
-    /// Its stdout.
-    Stdout,
-    /// Its stderr.
-    Stderr,
-    /// Its stdin. Only a replay notes it, since any other call has it in the journal.
-    Stdin,
-}
-
-impl Stream {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Stdout => "stdout",
-            Self::Stderr => "stderr",
-            Self::Stdin => "stdin",
-        }
-    }
-
-    fn file(self, folder: &Path, pid: u32) -> PathBuf {
-        folder.join(format!("{pid}.{}", self.name()))
-    }
-}
-
 /// One use of a reply: the id of the subagent that got it, if it was one, and the reply's index.
 pub(crate) type Use = (Option<String>, usize);
 
@@ -55,7 +32,8 @@ pub fn is_kept() -> bool {
     FOLDER.is_some()
 }
 
-/// Notes bytes that are about to be printed.
+/// Notes bytes that are about to be printed. A replay also notes its stdin, which any other call has
+/// in the journal.
 pub fn printed(stream: Stream, bytes: &[u8]) {
     static KEPT_BYTES: Mutex<[u64; 3]> = Mutex::new([0; 3]);
     let Some(folder) = &*FOLDER else { return };
@@ -64,28 +42,26 @@ pub fn printed(stream: Stream, bytes: &[u8]) {
     let bytes = &bytes[..bytes.len().min((MAX_PRINTED_BYTES - *kept) as usize)];
     if !bytes.is_empty() {
         *kept += bytes.len() as u64;
-        append(&stream.file(folder, std::process::id()), bytes);
+        append(&stream_file(folder, std::process::id(), stream), bytes);
     }
 }
 
-/// Notes that the main agent, or the subagent with this id, has got its reply at `index`.
-pub fn used(child: Option<&str>, index: usize) {
-    if let Some(folder) = &*FOLDER {
-        let line = crate::shared::json::to_string(&(child, index)) + "\n";
-        append(&folder.join(USES), line.as_bytes());
-    }
-}
-
-/// Notes a request of the main agent, by the text of its latest run of user messages.
-pub fn asked(prompt: &str) {
+/// Notes that the main agent, or the subagent with this id, has got its reply at `index`. `prompt` is
+/// the text of the latest run of user messages.
+pub fn answered(child: Option<&str>, index: usize, prompt: &str) {
     let Some(folder) = &*FOLDER else { return };
+    append(
+        &folder.join(USES),
+        (json::to_string(&(child, index)) + "\n").as_bytes(),
+    );
     let path = asked_file(folder, std::process::id());
-    if fs::metadata(&path).map_or(0, |file| file.len()) < MAX_PRINTED_BYTES {
-        append(
-            &path,
-            (crate::shared::json::to_string(&prompt) + "\n").as_bytes(),
-        );
+    if child.is_none() && fs::metadata(&path).map_or(0, |file| file.len()) < MAX_PRINTED_BYTES {
+        append(&path, (json::to_string(prompt) + "\n").as_bytes());
     }
+}
+
+fn stream_file(folder: &Path, pid: u32, stream: Stream) -> PathBuf {
+    folder.join(format!("{pid}.{stream:?}").to_lowercase())
 }
 
 fn asked_file(folder: &Path, pid: u32) -> PathBuf {
@@ -93,7 +69,7 @@ fn asked_file(folder: &Path, pid: u32) -> PathBuf {
 }
 
 /// What the call with this id has asked the model.
-pub fn read_asked(folder: &Path, pid: u32) -> Vec<String> {
+pub(crate) fn read_asked(folder: &Path, pid: u32) -> Vec<String> {
     let bytes = fs::read(asked_file(folder, pid)).unwrap_or_default();
     let lines = bytes.split(|&byte| byte == b'\n');
     lines.flat_map(serde_json::from_slice).collect()
@@ -102,7 +78,9 @@ pub fn read_asked(folder: &Path, pid: u32) -> Vec<String> {
 /// The ids of the calls that have left anything in the folder.
 pub fn calls(folder: &Path) -> BTreeSet<u32> {
     let files = fs::read_dir(folder).into_iter().flatten().flatten();
-    (files.filter_map(|file| file.path().file_stem()?.to_str()?.parse().ok())).collect()
+    files
+        .filter_map(|file| file.path().file_stem()?.to_str()?.parse().ok())
+        .collect()
 }
 
 /// A writer or a reader that also notes what goes through it.
@@ -145,8 +123,8 @@ impl<R: BufRead> BufRead for Traced<R> {
 }
 
 /// What the call with this id has printed.
-pub fn read_printed(folder: &Path, pid: u32, stream: Stream) -> Vec<u8> {
-    fs::read(stream.file(folder, pid)).unwrap_or_default()
+pub(crate) fn read_printed(folder: &Path, pid: u32, stream: Stream) -> Vec<u8> {
+    fs::read(stream_file(folder, pid, stream)).unwrap_or_default()
 }
 
 /// Every use of a reply, by any call.

@@ -1,16 +1,22 @@
 //! What the program that drives real omp has asked of it, as far as the scripted model needs to know.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
-use fake_omp::shared::argv::{CommandLine, Mode};
+use fake_omp::shared::argv::CommandLine;
+use fake_omp::shared::calls::{command_name, prompt_of};
 use serde_json::Value;
+
+/// A client that closes omp's stdin this soon after a prompt has not waited for the turn.
+const AT_ONCE: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Default)]
 pub(crate) struct Driver {
     pub(crate) prompts: Vec<String>,
-    /// It has taken a prompt back, so omp may never have asked the model.
+    first_prompt_at: Option<Instant>,
+    /// The driver has taken a prompt back, so omp may never have asked the model.
     pub(crate) has_aborted: bool,
-    /// It started omp with none of omp's own tools.
+    /// The driver started omp with none of omp's own tools.
     pub(crate) has_no_tools: bool,
     pub(crate) host_tools: Vec<String>,
     pub(crate) host_schemes: Vec<String>,
@@ -18,14 +24,13 @@ pub(crate) struct Driver {
 
 impl Driver {
     pub(crate) fn launching(line: &CommandLine) -> Self {
-        let is_print = line.runs_a_session() && matches!(line.mode, Mode::Text | Mode::Json);
+        let prompts = if line.mode.is_print() {
+            line.prompts()
+        } else {
+            &[]
+        };
         Self {
-            prompts: line
-                .certain_messages
-                .iter()
-                .filter(|_| is_print)
-                .cloned()
-                .collect(),
+            prompts: prompts.into(),
             has_no_tools: line.has(&["no-tools"]) && !line.has(&["tools"]),
             ..Self::default()
         }
@@ -38,7 +43,7 @@ impl Driver {
             let names = items.filter_map(|item| item[key].as_str());
             names.map(|name| name.trim().into()).collect()
         };
-        match command["type"].as_str().or(command["method"].as_str()) {
+        match command_name(command) {
             Some("set_host_tools") => self.host_tools = names("tools", "name"),
             Some("set_host_uri_schemes") => {
                 self.host_schemes = names("schemes", "scheme");
@@ -51,8 +56,18 @@ impl Driver {
             }
             // These only join a queue.
             Some("steer" | "follow_up") => {}
-            _ => self.prompts.extend(fake_omp::prompt_of(command)),
+            _ => self.prompts.extend(prompt_of(command)),
         }
+        if !self.prompts.is_empty() {
+            self.first_prompt_at.get_or_insert_with(Instant::now);
+        }
+    }
+
+    /// Takes note that the commands have ended, at which omp drops a turn that has not begun.
+    pub(crate) fn hang_up(&mut self) {
+        self.has_aborted |= self
+            .first_prompt_at
+            .is_some_and(|at| at.elapsed() < AT_ONCE);
     }
 
     /// Whether omp owes the model a request. A slash command may be answered without one.

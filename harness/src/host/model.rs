@@ -1,15 +1,17 @@
 //! The scripted model: an endpoint on loopback that answers real omp as a scenario says.
 //!
-//! `conversation` reads a request in any API, `purpose` says whether it is a turn, `script` chooses the reply, and `api` writes it in the
-//! API that asked. wiremock serves it, unless a reply must be held or cut, which takes a server that
-//! streams.
+//! `conversation` reads a request in any API, `purpose` says whether it is a turn, `script` chooses the
+//! reply, `speech` makes a message of that, and `api` writes it in the API that asked. wiremock serves
+//! it, unless a reply must be held or cut, which takes a server that streams.
 
 mod api;
 mod children;
 mod conversation;
 mod positions;
 mod purpose;
+pub(super) mod retries;
 mod script;
+mod speech;
 mod streaming;
 #[cfg(test)]
 mod tests;
@@ -28,10 +30,10 @@ use wiremock::matchers::method;
 use wiremock::{Mock, MockServer, Request, ResponseTemplate};
 
 use crate::host::driver::SharedDriver;
+use crate::host::gates::Gates;
 use crate::host::process::Capture;
-use crate::host::sandbox::Gates;
 use crate::host::staging::Stage;
-use crate::host::target::retries::HiddenRetries;
+use retries::HiddenRetries;
 use script::Script;
 
 pub(crate) use conversation::text_of;
@@ -44,13 +46,13 @@ pub(crate) type Headers = BTreeMap<String, String>;
 pub(crate) struct Setup {
     /// The models that omp is told of.
     pub(crate) models: Vec<scenario::Model>,
-    /// Without them a reply with `hold` is a mistake, since nothing could release it.
+    /// Without gates a reply with `hold` is a mistake, since nothing could release it.
     pub(crate) gates: Option<Gates>,
     /// Stands for `FAKE_OMP_HOME`, where launches are counted.
     pub(crate) home: PathBuf,
     /// With these, each conversation has its own place in the replies. Without, each agent has one.
     pub(crate) positions: Option<Positions>,
-    /// Without it, omp carries out every call. That is for our own suites, which watch omp untouched.
+    /// Without a stage, omp carries out every call. That is for our own suites, which watch omp untouched.
     pub(crate) stage: Option<Stage>,
     pub(crate) driver: SharedDriver,
     /// Hears why the scenario cannot be played on, and what a report should mention.

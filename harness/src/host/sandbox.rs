@@ -5,8 +5,10 @@
 mod confinement;
 mod dead_end;
 mod home;
+mod identify;
 #[cfg(unix)]
 pub(crate) mod private_files;
+mod retries;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -28,11 +30,12 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::host::driver::{Driver, SharedDriver};
+use crate::host::gates::Gates;
+pub(crate) use crate::host::gates::appears;
 use crate::host::model::{Headers, Model, Setup};
 use crate::host::process::{Process, TimedOut};
 use crate::host::staging::{Stage, client_command, with_extension};
 use crate::host::target::Target;
-use crate::host::target::retries::HiddenRetries;
 
 #[cfg(unix)]
 pub(crate) use confinement::Confinement;
@@ -128,12 +131,12 @@ impl Sandbox {
     /// and the models stay those of the first.
     pub async fn replace_scenario(&self, scenario: &str) -> io::Result<()> {
         let scenario = write_scenario(&self.root, scenario)?;
-        let retries = HiddenRetries::measure(&self.target, &scenario).await?;
+        let retries = retries::measure(&self.target, &scenario).await?;
         self.model().replace(scenario, retries);
         Ok(())
     }
 
-    /// It has the system's own separators, as a path that omp prints does.
+    /// A path in the sandbox, with the system's own separators, as omp would print it.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         let name = name.as_ref().to_string_lossy();
         self.root
@@ -186,14 +189,10 @@ impl Sandbox {
 
     /// The first reason why the fake or the model could not play the scenario.
     pub(crate) fn unplayed(&self) -> Option<String> {
-        let lines = match Ledger::at(&self.root).read() {
-            Ok(lines) => lines,
-            Err(torn) => return Some(torn.to_string()),
-        };
-        lines.into_iter().find_map(|line| match line.event {
-            Event::Unplayed(why) => Some(why),
-            _ => None,
-        })
+        match Ledger::at(&self.root).refusals() {
+            Ok(refusals) => refusals.into_iter().next().map(|(_, why)| why),
+            Err(torn) => Some(torn.to_string()),
+        }
     }
 
     /// Leaves what could not be played so far out of [`unplayed`](Self::unplayed).
@@ -243,40 +242,6 @@ impl Sandbox {
     /// The headers of those requests, by their names in lower case.
     pub fn request_headers(&self) -> Vec<Headers> {
         self.model().request_headers()
-    }
-}
-
-/// Gates are files, so that the model and the fake, which is another process, work alike.
-#[derive(Clone)]
-pub(crate) struct Gates(PathBuf);
-
-impl Gates {
-    pub(crate) fn new(folder: PathBuf) -> Self {
-        Self(folder)
-    }
-
-    /// The side of the reply: says that it has come, and waits.
-    pub(crate) async fn pass(&self, name: &str) -> io::Result<()> {
-        fs::create_dir_all(&self.0)?;
-        fs::write(self.0.join(format!("{name}.held")), "")?;
-        appears(&self.0.join(format!("{name}.released"))).await;
-        Ok(())
-    }
-
-    pub(crate) async fn held(&self, name: &str, limit: Duration) -> Result<(), TimedOut> {
-        let held = self.0.join(format!("{name}.held"));
-        (tokio::time::timeout(limit, appears(&held)).await).map_err(|_| TimedOut(limit))
-    }
-
-    pub(crate) fn release(&self, name: &str) -> io::Result<()> {
-        fs::write(self.0.join(format!("{name}.released")), "")
-    }
-}
-
-/// Waits, with no deadline of its own, until there is a file at `path`.
-pub(crate) async fn appears(path: &Path) {
-    while !path.exists() {
-        tokio::time::sleep(Duration::from_millis(5)).await;
     }
 }
 

@@ -30,7 +30,8 @@ impl ToolRound {
         }
         let text = message.plain_text();
         let text = text.trim();
-        if (NOTICES.iter()).any(|words| text.starts_with(words) || text.ends_with(words)) {
+        let is_at_an_end = |words: &&str| text.starts_with(words) || text.ends_with(words);
+        if NOTICES.iter().any(is_at_an_end) {
             Self::Aborted
         } else {
             Self::Answered

@@ -13,7 +13,7 @@ use crate::agent::reader::MAX_LINE_BYTES;
 
 #[derive(Debug, Default)]
 pub(super) struct SavedSession {
-    entries: Vec<Entry>,
+    entries: Vec<SavedEntry>,
     /// Where each id is in `entries`, by the id's hash.
     positions: HashMap<u64, usize>,
     held_bytes: usize,
@@ -22,7 +22,7 @@ pub(super) struct SavedSession {
 }
 
 #[derive(Debug)]
-struct Entry {
+struct SavedEntry {
     /// Always an earlier entry, so no file can make a circle.
     parent: Option<usize>,
     kind: Kind,
@@ -92,12 +92,15 @@ impl SavedSession {
     pub(super) fn add(&mut self, entry: &Event, line: &[u8]) {
         let id = entry.id.string();
         let parent = match id {
-            Some(_) => (entry.parent_id.string())
+            Some(_) => entry
+                .parent_id
+                .string()
                 .and_then(|parent| self.positions.get(&hash(parent)).copied()),
             // The oldest files are a plain list.
             None => self.entries.len().checked_sub(1),
         };
-        (self.positions).extend(id.map(|id| (hash(id), self.entries.len())));
+        self.positions
+            .extend(id.map(|id| (hash(id), self.entries.len())));
         let (kind, tools) = with_message(entry, line, |message| {
             (Kind::of(entry, message), ToolRound::of(message))
         });
@@ -105,7 +108,7 @@ impl SavedSession {
             Kind::Input | Kind::Reply | Kind::Aside | Kind::SideCall { .. } => line,
             Kind::Prompt | Kind::Exit | Kind::Other => &[],
         };
-        self.entries.push(Entry {
+        self.entries.push(SavedEntry {
             parent,
             kind,
             tools,

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use tokio::sync::watch;
 
 use super::Agent;
+use super::tools::BASH;
 use crate::omp::message::{Attribution, Custom, Message};
 use crate::omp::world::World;
 use crate::shared::clock::Clock;
@@ -15,17 +16,19 @@ use crate::shared::release::JOB_RESULT_META;
 #[derive(Clone)]
 pub(super) struct Job {
     pub(super) id: String,
+    /// The name of the tool that started it.
     pub(super) kind: &'static str,
     pub(super) label: String,
     began_ms: u64,
-    /// Both are None while it runs.
+    /// This and `result` are None while the job runs.
     ended_ms: Option<u64>,
     pub(super) result: Option<String>,
 }
 
 impl Job {
     pub(super) fn duration_ms(&self, clock: &Clock) -> u64 {
-        (self.ended_ms.unwrap_or_else(|| clock.peek_ms())).saturating_sub(self.began_ms)
+        let ended_ms = self.ended_ms.unwrap_or_else(|| clock.peek_ms());
+        ended_ms.saturating_sub(self.began_ms)
     }
 }
 
@@ -33,11 +36,9 @@ impl Job {
 #[derive(Default)]
 pub(super) struct Jobs {
     running: watch::Sender<Vec<Job>>,
-    /// Those whose results the model has not seen.
+    /// The finished jobs whose results the model has not seen.
     results: RefCell<Vec<Job>>,
     commands: Cell<u32>,
-    /// A subagent is between two runs of an assignment, waiting for these.
-    pub(super) awaited: Cell<bool>,
 }
 
 impl Jobs {
@@ -76,22 +77,18 @@ impl Jobs {
         // The notice has no blank lines in a command's output.
         let told = |job: &Job| {
             let lines = job.result.iter().flat_map(|result| result.lines());
-            Vec::from_iter(lines.filter(|line| job.kind != "bash" || !line.is_empty())).join("\n")
+            let lines = lines.filter(|line| job.kind != BASH.name || !line.is_empty());
+            lines.collect::<Vec<_>>().join("\n")
         };
         let body = match &jobs[..] {
             [] => return None,
             [job] => format!("Background job {} has completed.\n{}", job.id, told(job)),
-            _ => jobs.iter().fold(
-                format!("{} background jobs have completed.\n", jobs.len()),
-                |body, job| {
-                    format!(
-                        "{body}\n── Job {} ({}) ──\n{}",
-                        job.id,
-                        job.label,
-                        told(job)
-                    )
-                },
-            ),
+            _ => {
+                let part =
+                    |job: &Job| format!("\n── Job {} ({}) ──\n{}", job.id, job.label, told(job));
+                let parts: String = jobs.iter().map(part).collect();
+                format!("{} background jobs have completed.\n{parts}", jobs.len())
+            }
         };
         let describe = |job: &Job| {
             object! {"jobId": &job.id, "type": job.kind, "label": &job.label, "durationMs": job.duration_ms(&world.clock)}
@@ -104,41 +101,40 @@ impl Jobs {
             attribution: Attribution::Agent,
             details: Some(object! {
                 "meta": world.release.has(JOB_RESULT_META).then(|| object! {"source": source}),
-                "jobs": Json::from_iter(jobs.iter().map(describe)),
+                "jobs": jobs.iter().map(describe).collect::<Json>(),
             }),
             timestamp: world.clock.now_ms(),
         })))
     }
 }
 
-impl Agent {
-    /// Runs a job in the background. Its result wakes the agent if that is idle by then.
-    pub(super) fn background(
-        self: &Rc<Self>,
-        kind: &'static str,
-        id: &str,
-        label: &str,
-        work: impl Future<Output = String> + 'static,
-    ) {
-        let mut job = Job {
-            id: id.into(),
-            kind,
-            label: label.into(),
-            began_ms: self.world.clock.peek_ms(),
-            ended_ms: None,
-            result: None,
-        };
-        self.jobs.running.send_modify(|jobs| jobs.push(job.clone()));
-        let agent = Rc::clone(self);
-        tokio::task::spawn_local(async move {
-            job.result = Some(work.await);
-            job.ended_ms = Some(agent.world.clock.peek_ms());
-            agent.jobs.results.borrow_mut().push(job.clone());
-            (agent.jobs.running).send_modify(|jobs| jobs.retain(|other| other.id != job.id));
-            // A subagent is woken by its assignment, which must see the outcome.
-            if agent.id.is_none() {
-                agent.resume().await;
-            }
-        });
-    }
+/// Runs a job in the background. Its result wakes the agent if that is idle by then.
+pub(super) fn start(
+    agent: &Rc<Agent>,
+    kind: &'static str,
+    id: &str,
+    label: &str,
+    work: impl Future<Output = String> + 'static,
+) {
+    let mut job = Job {
+        id: id.into(),
+        kind,
+        label: label.into(),
+        began_ms: agent.world.clock.peek_ms(),
+        ended_ms: None,
+        result: None,
+    };
+    let running = agent.jobs.running.clone();
+    running.send_modify(|jobs| jobs.push(job.clone()));
+    let agent = Rc::clone(agent);
+    tokio::task::spawn_local(async move {
+        job.result = Some(work.await);
+        job.ended_ms = Some(agent.world.clock.peek_ms());
+        agent.jobs.results.borrow_mut().push(job.clone());
+        running.send_modify(|jobs| jobs.retain(|other| other.id != job.id));
+        // A subagent is woken by its assignment, which must see the outcome.
+        if agent.id.is_none() {
+            agent.resume().await;
+        }
+    });
 }

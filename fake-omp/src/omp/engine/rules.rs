@@ -2,20 +2,23 @@
 //! one, omp drops the reply and asks again. Each rule does that once in a session.
 
 use std::cell::{Cell, RefCell};
-use std::fs;
-use std::path::{Path, PathBuf};
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::slice::from_ref;
 
 use regex::Regex;
 use yaml_rust2::Yaml;
 
-use super::Agent;
+use super::Outlet;
 use super::failure::Failure;
 use crate::omp::config::parse_yaml;
 use crate::omp::event::Event;
+use crate::omp::folder;
 use crate::omp::message::{Assistant, Block};
 use crate::omp::session::Record;
 use crate::shared::files;
-use crate::shared::json::{Object, object};
+use crate::shared::json::{self, Object, object};
 use crate::shared::words::listed;
 
 /// The keys of a rule that the fake plays. Any other may change when or how it applies.
@@ -29,18 +32,12 @@ struct Rule {
     patterns: Option<Vec<Regex>>,
 }
 
-/// The rules that have not applied yet, and the one that has just stopped a reply.
-#[derive(Default)]
-pub(super) struct Rules(RefCell<Vec<Rule>>, Cell<Option<Rule>>);
-
-impl Rules {
-    pub(super) fn read(cwd: &Path) -> Self {
-        let found = fs::read_dir(cwd.join(".omp/rules")).into_iter().flatten();
-        let mut paths = Vec::from_iter(found.flatten().map(|entry| entry.path()));
-        paths.sort();
-        let rules = paths.into_iter().filter_map(Rule::read).collect();
-        Self(RefCell::new(rules), Cell::new(None))
-    }
+pub(super) struct Rules {
+    out: Rc<Outlet>,
+    /// The rules that have not applied yet.
+    waiting: RefCell<Vec<Rule>>,
+    /// The rule that has just stopped a reply.
+    triggered: Cell<Option<Rule>>,
 }
 
 impl Rule {
@@ -52,10 +49,7 @@ impl Rule {
         let (front, body) = text.trim_start().strip_prefix("---")?.split_once("\n---")?;
         let front = parse_yaml(front).ok()?;
         let conditions = strings(&front["condition"]);
-        let patterns = conditions
-            .iter()
-            .map(|condition| Regex::new(condition).ok())
-            .collect();
+        let patterns = conditions.iter().map(|it| Regex::new(it).ok()).collect();
         (!conditions.is_empty()).then_some(Self {
             path,
             front,
@@ -65,11 +59,8 @@ impl Rule {
     }
 
     fn name(&self) -> String {
-        self.path
-            .file_stem()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into()
+        let stem = self.path.file_stem().unwrap_or_default();
+        stem.to_string_lossy().into()
     }
 
     fn matches(&self, block: &Block) -> bool {
@@ -80,7 +71,7 @@ impl Rule {
             Block::Thinking { thinking, .. } => (watches("thinking"), thinking.clone()),
             Block::ToolCall(call) => (
                 scope.is_empty() || watches("tool"),
-                crate::shared::json::to_string(&call.arguments),
+                json::to_string(&call.arguments),
             ),
         };
         let any = |patterns: &Vec<Regex>| patterns.iter().any(|pattern| pattern.is_match(&content));
@@ -111,61 +102,64 @@ impl Rule {
 
 /// A string, or a list of them.
 fn strings(value: &Yaml) -> Vec<String> {
-    let items = value
-        .as_vec()
-        .map_or(std::slice::from_ref(value), Vec::as_slice);
-    items
-        .iter()
-        .filter_map(Yaml::as_str)
-        .map(String::from)
-        .collect()
+    let items = value.as_vec().map_or(from_ref(value), Vec::as_slice);
+    let texts = items.iter().filter_map(Yaml::as_str);
+    texts.map(String::from).collect()
 }
 
-impl Agent {
+impl Rules {
+    pub(super) fn read(out: &Rc<Outlet>) -> Self {
+        let folder = out.session.borrow().cwd.join(".omp/rules");
+        let paths = (!out.world.args.no_rules).then(|| folder::list(&folder));
+        let rules = paths.into_iter().flatten().filter_map(Rule::read);
+        Self {
+            out: Rc::clone(out),
+            waiting: RefCell::new(rules.collect()),
+            triggered: Cell::new(None),
+        }
+    }
+
     /// Fails a reply whose last block has come to match a rule.
-    pub(super) async fn enforce_rules(&self, so_far: &Assistant) -> Result<(), Failure> {
+    pub(super) async fn enforce(&self, so_far: &Assistant) -> Result<(), Failure> {
         let Some(block) = so_far.content.last() else {
             return Ok(());
         };
-        let mut matched =
-            Vec::from_iter((self.rules.0.borrow_mut()).extract_if(.., |rule| rule.matches(block)));
-        let [rule] = &matched[..] else {
-            return match matched.is_empty() {
-                true => Ok(()),
-                false => {
-                    self.world
-                        .refuse("a reply that matches several stream rules")
-                        .await
-                }
-            };
+        let world = &self.out.world;
+        let matches = |rule: &mut Rule| rule.matches(block);
+        let mut matched: Vec<_> = self.waiting.borrow_mut().extract_if(.., matches).collect();
+        let Some(rule) = matched.pop() else {
+            return Ok(());
         };
-        if !rule.is_played(block) {
-            return self
-                .world
-                .refuse(format!("the stream rule {}", rule.path.display()))
-                .await;
+        if !matched.is_empty() {
+            let what = "a reply that matches several stream rules";
+            return world.refuse(what).await;
+        } else if !rule.is_played(block) {
+            let what = format!("the stream rule {}", rule.path.display());
+            return world.refuse(what).await;
         }
-        self.world.refuse_settings(&["ttsr."]).await;
-        self.emit(Event::TtsrTriggered {
+        world.refuse_settings(&["ttsr."]).await;
+        self.out.emit(Event::TtsrTriggered {
             rules: &[rule.describe()],
         });
         let failure = Failure::rule(&rule.name());
-        self.rules.1.set(matched.pop());
+        self.triggered.set(Some(rule));
         Err(failure)
     }
 
     /// Drops the reply that a rule has stopped, and tells the model the rule.
-    pub(super) fn inject_rule(&self) {
-        let Some(rule) = self.rules.1.take() else {
+    pub(super) fn inject(&self) {
+        let Some(rule) = self.triggered.take() else {
             return;
         };
         let (name, path, body) = (rule.name(), rule.path.display(), &rule.body);
         let text = format!(
             "<system-interrupt reason=\"rule_violation\" rule=\"{name}\" path=\"{path}\">\n{body}\n</system-interrupt>"
         );
-        self.session.borrow_mut().forget_answer();
-        self.record(&self.notice("ttsr-injection", text, Some(object! {"rules": vec![&name]})));
+        self.out.session.borrow_mut().forget_answer();
+        let details = Some(object! {"rules": vec![&name]});
+        let notice = self.out.notice("ttsr-injection", text, details);
+        self.out.record(&notice);
         let record = Record::Fields("ttsr_injection", object! {"injectedRules": vec![name]});
-        self.session.borrow_mut().append(&self.world, &record);
+        self.out.append(&record);
     }
 }

@@ -11,7 +11,7 @@ use super::hooks::hooks_of;
 use crate::omp::engine::subagents::{Brief, definitions};
 use crate::omp::engine::{Queue, start};
 use crate::omp::message::StopReason;
-use crate::omp::session::{Entry, fitting, totals};
+use crate::omp::session::{TranscriptEntry, fitting, totals};
 use crate::omp::world::Thrown;
 use crate::shared::host_script::{Hook, Lookup, Point, Release};
 
@@ -22,7 +22,7 @@ const MESSAGES_BYTES: usize = 1 << 20;
 pub(super) struct LastRead {
     /// Its transcript's path, size and time of change.
     stamp: (String, u64, SystemTime),
-    messages: Rc<[Entry]>,
+    messages: Rc<[TranscriptEntry]>,
 }
 
 impl Extension {
@@ -34,28 +34,20 @@ impl Extension {
                     return Ok(Outcome::Moved);
                 }
             }
-            if hooks_of(&op)
-                .iter()
-                .any(|&hook| self.hook(hook) != State::Ok)
-            {
-                return Ok(Outcome::Unavailable {
-                    probe: self.probe(),
-                });
+            let registry = &self.subagents.registry;
+            if hooks_of(&op).iter().any(|&it| self.hook(it) != State::Ok) {
+                let probe = self.probe();
+                return Ok(Outcome::Unavailable { probe });
             }
             if let Some((target, fits)) = target_of(&op)
-                && !self
-                    .subagents
-                    .registry
-                    .row_of(target)
-                    .is_some_and(|row| fits(&row))
+                && !registry.row_of(target).is_some_and(|row| fits(&row))
             {
                 return Ok(Outcome::Moved);
             }
             self.act(op).await
         };
-        checked
-            .await
-            .unwrap_or_else(|message| Outcome::Failed { message })
+        let failed = |message| Outcome::Failed { message };
+        checked.await.unwrap_or_else(failed)
     }
 
     async fn act(self: &Rc<Self>, op: Op) -> Result<Outcome, Thrown> {
@@ -70,20 +62,20 @@ impl Extension {
                 }
             }
             Op::Steer { target, text } => {
-                self.subagents
-                    .revive(&target)?
-                    .queue(&text, Queue::Steering);
+                let child = self.subagents.revive(&target)?;
+                child.queue(&text, Vec::new(), Queue::Steering);
                 Outcome::Done
             }
             Op::FollowUp { target, text } => {
                 let child = self.subagents.revive(&target)?;
                 // A prompt is only queued while the child works, and is never taken for a command.
                 let prompts = self.world.host.borrow().worker_threads
-                    && !child.is_streaming()
+                    && !child.activity.is_streaming()
                     && !text.starts_with('/');
-                match prompts {
-                    true => start(async move { child.prompt(&text).await }),
-                    false => child.queue(&text, Queue::FollowUp),
+                if prompts {
+                    start(async move { child.prompt(&text, Vec::new()).await })
+                } else {
+                    child.queue(&text, Vec::new(), Queue::FollowUp)
                 }
                 Outcome::Done
             }
@@ -138,7 +130,7 @@ impl Extension {
         })
     }
 
-    fn conversation(&self, target: &Target) -> Rc<[Entry]> {
+    fn conversation(&self, target: &Target) -> Rc<[TranscriptEntry]> {
         let Some(row) = self.subagents.registry.row_of(target) else {
             return Rc::default();
         };
@@ -151,7 +143,7 @@ impl Extension {
         {
             return Rc::clone(&last.messages);
         }
-        let messages: Rc<[Entry]> = self.subagents.messages_of(&row).into();
+        let messages: Rc<[TranscriptEntry]> = self.subagents.messages_of(&row).into();
         *self.last_read.borrow_mut() = stamp.map(|stamp| LastRead {
             stamp,
             messages: Rc::clone(&messages),
@@ -161,12 +153,12 @@ impl Extension {
 
     async fn plain_turn(self: &Rc<Self>, target: &Target, text: &str) -> Result<Outcome, Thrown> {
         let child = self.subagents.revive(target)?;
-        child.prompt(text).await;
+        child.prompt(text, Vec::new()).await;
         let last = child.session.borrow().last_answer().unwrap_or_default();
         let aborted = last.stop_reason == Some(StopReason::Aborted);
         Ok(Outcome::Turned {
             output: last.text(),
-            exit_code: Some((aborted || last.stop_reason == Some(StopReason::Error)).into()),
+            exit_code: Some(last.stop_reason.is_some_and(StopReason::is_failure).into()),
             aborted,
         })
     }
@@ -181,9 +173,10 @@ impl Extension {
         if self.subagents.registry.row_of(target).is_none() || release == Release::Ignored {
             return;
         }
-        match self.is_live(target) {
-            true => self.subagents.kill(&target.id).await,
-            false => self.subagents.terminate(&target.id),
+        if self.is_live(target) {
+            self.subagents.kill(&target.id).await
+        } else {
+            self.subagents.terminate(&target.id)
         }
         match release {
             Release::Undone => self.reopen(target),
@@ -208,8 +201,8 @@ impl Extension {
         let Some(mut row) = self.subagents.registry.row_of(target) else {
             return;
         };
-        row.history_agent =
-            (row.history_agent).or(self.subagents.registry.announced_agent(&row.id));
+        let announced = self.subagents.registry.announced_agent(&row.id);
+        row.history_agent = row.history_agent.or(announced);
         if let Some(file) = &row.session_file
             && let Err(error) = fs::remove_file(format!("{file}.tombstone"))
         {

@@ -46,12 +46,14 @@ pub(super) async fn ends_at_once(ended: &watch::Sender<bool>, seeded: bool) -> b
     // A seed promises the same bytes under any load, so it allows a busy machine longer.
     let patience = Duration::from_millis(if seeded { 250 } else { 10 });
     let mut ended = ended.subscribe();
-    (tokio::time::timeout(patience, ended.wait_for(|&ended| ended)).await).is_ok()
+    tokio::time::timeout(patience, ended.wait_for(|&ended| ended))
+        .await
+        .is_ok()
 }
 
 fn parse(line: &[u8]) -> Result<Option<Json>, String> {
-    let line = ompkit_protocol::json::mend(line);
-    match line.trim_start_matches('\u{feff}').trim() {
+    let line = ompkit_protocol::json::mend_without_bom(line);
+    match line.trim() {
         "" => Ok(None),
         "null" => Err("null is not an object".into()),
         line => serde_json::from_str(line)

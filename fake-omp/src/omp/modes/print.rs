@@ -9,10 +9,10 @@ use std::{future, io};
 use super::process::{self, Signals};
 use crate::omp::cli::Mode;
 use crate::omp::engine::subagents::Subagents;
-use crate::omp::engine::{Agent, Frontend, Interruption, Pending};
+use crate::omp::engine::{Agent, Frontend, Interruption, Printing};
 use crate::omp::event::Event;
 use crate::omp::session::{SavedMessage, Session};
-use crate::omp::wire::{Transport, Writer};
+use crate::omp::wire::{Dialect, Writer, one_line};
 use crate::omp::world::World;
 use crate::shared::exit::{Exit, say};
 use crate::shared::journal::Journal;
@@ -25,68 +25,39 @@ use crate::shared::scenario::StdinFault;
 const PICKER: &str = "\x1b[?2026l\x1b[?7h\x1b[?1l\x1b>\x1b[?2004l\x1b[?2031l\x1b[?2048l\x1b[?5522l\
                       \x1b[<u\x1b[>4;0m\x1b[?1006l\x1b[?1003l\x1b[?1000l\x1b[0 q\x1b[?25h";
 
-/// A line for each event in JSON mode, and nothing in text mode.
-struct Lines {
-    json: bool,
-}
-
-impl Transport for Lines {
-    fn name(&self) -> &'static str {
-        "print mode"
-    }
-
-    fn foreign_frames(&self) -> &'static str {
-        crate::omp::wire::NOT_IN_PRINT
-    }
-
-    fn is_interactive(&self) -> bool {
-        false
-    }
-
-    fn lines(&self, mut frame: Vec<u8>) -> Vec<u8> {
-        frame.push(b'\n');
-        if self.json { frame } else { Vec::new() }
-    }
-}
-
 struct Printer {
     writer: Writer,
     full_updates: bool,
-    json: bool,
-    /// Another prompt follows the one under way.
-    has_more: Cell<bool>,
+    state: Cell<Printing>,
 }
 
 impl Frontend for Printer {
     fn event(&self, event: Event<'_>) {
-        event.without_payloads(|event| match self.full_updates {
-            true => self.writer.send(&event),
-            false => self.writer.send(&event.without_snapshots()),
+        event.without_payloads(|event| {
+            if self.full_updates {
+                return self.writer.send(&event);
+            }
+            self.writer.send(&event.without_snapshots());
         });
     }
 
-    /// omp exits as soon as its last prompt has returned.
-    fn waits_for(&self, _: Pending) -> bool {
-        self.has_more.get()
-    }
-
-    fn shows_text(&self) -> bool {
-        self.json
-    }
-
-    fn wants_titles(&self) -> bool {
-        true
+    fn printing(&self) -> Option<Printing> {
+        Some(self.state.get())
     }
 }
 
 pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
     let signals = Signals::watch(world.release.has(REPORTS_SIGNALS))?;
     let json = world.args.mode == Mode::Json;
+    // Text mode prints no frames.
+    let encoder = if json { one_line } else { |_| Vec::new() };
     let printer = Rc::new(Printer {
-        writer: Writer::new(&world.fault, Rc::new(Lines { json }))?,
+        writer: Writer::new(&world.fault, Dialect::Print, Box::new(encoder))?,
         full_updates: world.fault.full_updates,
-        json,
-        has_more: Cell::new(false),
+        state: Cell::new(Printing {
+            streams_text: json,
+            is_last_prompt: true,
+        }),
     });
     let writer = &printer.writer;
     let stdin = match world.fault.stdin {
@@ -164,9 +135,12 @@ async fn converse(
     let mut signalled = None;
     let turns = async {
         for (prompt, number) in prompts.iter().zip(1..) {
-            printer.has_more.set(number < prompts.len());
-            agent.prompt(prompt).await;
-            if agent.interrupted().is_some() {
+            printer.state.update(|state| Printing {
+                is_last_prompt: number == prompts.len(),
+                ..state
+            });
+            agent.prompt(prompt, Vec::new()).await;
+            if agent.activity.interrupted().is_some() {
                 break;
             }
         }
@@ -174,13 +148,13 @@ async fn converse(
     let deadline = async {
         if let Some(time) = world.args.max_time {
             tokio::time::sleep(time).await;
-            agent.interrupt(Interruption::Deadline);
+            agent.activity.interrupt(Interruption::Deadline);
         }
         future::pending::<()>().await;
     };
     let signal = async {
         signalled = Some(signals.received().await);
-        agent.interrupt(Interruption::Signal);
+        agent.activity.interrupt(Interruption::Signal);
         future::pending::<()>().await;
     };
     tokio::select! {
@@ -200,8 +174,8 @@ fn print_answer(world: &World, writer: &Writer, last: &SavedMessage) {
         return say(error);
     }
     for block in last.blocks() {
-        let thought = (block.thinking.as_deref())
-            .filter(|thought| world.args.print_thoughts && !thought.trim().is_empty());
+        let thought = block.thinking.as_deref();
+        let thought = thought.filter(|it| world.args.print_thoughts && !it.trim().is_empty());
         if let Some(text) = block.text.as_deref().or(thought) {
             writer.line(format!("{}\n", plain(text)).into_bytes());
         }

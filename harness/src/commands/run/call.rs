@@ -7,12 +7,14 @@ use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 use fake_omp::shared::ledger::{self, Event, Player};
+use fake_omp::shared::omp_folder::running_program;
 use fake_omp::shared::trace::{self, Stream};
-use ompkit_protocol::process::{go_on_as, program_name};
+use ompkit_protocol::process::go_on_as;
 use ompkit_protocol::text::inert_line;
 
 use super::recorded::record;
-use super::{PRIVATE, PROGRAM, SETTINGS, Settings, system};
+use super::{PRIVATE, SETTINGS, Settings, system};
+use crate::commands::record::reenact;
 use crate::host::target::Target;
 
 /// As the fake exits when it is set up wrongly or has run out of replies.
@@ -20,10 +22,7 @@ pub const COULD_NOT_RUN: u8 = 2;
 
 /// If this process is a stand-in, plays its call of omp. It takes over the streams and signals.
 pub fn play_if_stand_in() -> Option<ExitCode> {
-    let program = env::current_exe().ok()?;
-    // macOS gives the path that was run, which may be a driver's link to the stand-in.
-    let program = dunce::canonicalize(program).ok()?;
-    program_name(&program).filter(|name| *name == PROGRAM)?;
+    let program = running_program()?;
     let settings = fs::read(program.with_file_name(PRIVATE).join(SETTINGS)).ok()?;
     Some(play(&program, &settings).unwrap_or_else(|error| {
         say(&error.to_string());
@@ -35,19 +34,19 @@ pub fn play_if_stand_in() -> Option<ExitCode> {
 fn play(program: &Path, settings: &[u8]) -> io::Result<ExitCode> {
     ledger::fail_oversized_writes();
     let settings: Settings = serde_json::from_slice(settings)?;
-    let args = Vec::from_iter(env::args_os().skip(1));
+    let args: Vec<_> = env::args_os().skip(1).collect();
     // A stand-in that is called within another run still keeps its own ledger.
     let is_missing = |(name, default): &(String, OsString)| match env::var_os(name) {
         Some(value) if name == ledger::RUN_VARIABLE => value != *default,
         value => value.is_none_or(|value| value.is_empty()),
     };
     let defaults = settings.defaults.iter().cloned();
-    let missing = Vec::from_iter(defaults.filter(is_missing));
+    let missing: Vec<_> = defaults.filter(is_missing).collect();
     system::with_variables(missing, program, || {
         match (&settings.record, &settings.target) {
             (Some((folder, player)), _) => record(&settings, folder, player, args),
             (None, Some(target)) if !target.fake => {
-                Ok(system::play_real(&settings, target, &args)?.reenact())
+                system::play_real(&settings, target, &args).map(reenact)
             }
             (None, fake) => play_fake(fake.as_ref(), args),
         }

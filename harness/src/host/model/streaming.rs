@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::api::Answer;
 use super::{Headers, Shared};
-use crate::host::sandbox::Gates;
+use crate::host::gates::Gates;
 
 const MAX_REQUEST_BYTES: u64 = 256 << 20;
 
@@ -90,7 +90,9 @@ async fn post(socket: &mut TcpStream) -> io::Result<Option<(String, Headers, Vec
         .await?;
     // A request that was aborted half way must not use up a reply.
     let whole = body.len() as u64 == length;
-    let path = (first.strip_prefix("POST ")).and_then(|rest| rest.split(' ').next());
+    let path = first
+        .strip_prefix("POST ")
+        .and_then(|rest| rest.split(' ').next());
     Ok(path
         .filter(|_| whole)
         .map(|path| (path.into(), headers, body)))

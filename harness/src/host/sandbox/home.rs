@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 use super::dead_end::DeadEnd;
 use crate::host::model::{Model, Setup};
 use crate::host::target::Target;
-use crate::host::target::retries::HiddenRetries;
 
 /// How the words begin that name the models of omp's catalogue.
 const MODEL_FAMILIES: &str = "claude codestral codex command composer deepseek devstral ernie fable gemini \
@@ -63,7 +62,7 @@ impl Home {
             agent.join("config.yml"),
             config(&scenario, &setup.models).to_string(),
         )?;
-        let retries = HiddenRetries::measure(target, &scenario).await?;
+        let retries = super::retries::measure(target, &scenario).await?;
         let model = Model::start(scenario, retries, setup).await?;
         fs::write(agent.join("models.yml"), models(model.served()).to_string())?;
         Ok(Self {
@@ -89,7 +88,7 @@ impl Home {
         let model = self.model.addresses().iter().map(ToString::to_string);
         let proxies = self
             .dead_end
-            .variables(&Vec::from_iter(model.chain(allowed)));
+            .variables(&model.chain(allowed).collect::<Vec<_>>());
         let mut variables = vec![
             ("HOME", self.root.join("home").into()),
             (&self.mark, "1".into()),
@@ -151,7 +150,7 @@ fn models(served: Vec<(scenario::Model, String)>) -> Value {
         if !may_be_known(&model.id) {
             entry["reasoning"] = false.into();
         }
-        // Also when they are 0, or a name that omp knows would get its real prices.
+        // Prices of 0 are written too, or a name that omp knows would get its real prices.
         entry["cost"] = json!({
             "input": cost.input, "output": cost.output,
             "cacheRead": cost.cache_read, "cacheWrite": cost.cache_write,

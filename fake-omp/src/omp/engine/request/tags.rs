@@ -74,7 +74,7 @@ impl Scanner {
     }
 
     fn scan(&mut self, ended: bool) -> Vec<Piece> {
-        // Each step tells whether it has come to the end of what it was within.
+        // Each step returns true if it has changed `within`, so that scanning goes on.
         while match self.within {
             Within::ThinkingFence { nested, passed } => self.thinking_fence(nested, passed, ended),
             _ if self.held.is_empty() => false,
@@ -88,7 +88,8 @@ impl Scanner {
 
     fn prose(&mut self, ended: bool) -> bool {
         let stray = self.finds_strays.then_some(STRAY);
-        let marks = || (TAGS.iter().map(|tag| tag.0).chain([THINKING_FENCE])).chain(stray);
+        let openings = TAGS.map(|(opening, _)| opening);
+        let marks = || openings.into_iter().chain([THINKING_FENCE]).chain(stray);
         let may_grow = |rest: &str| {
             let is_ticks = rest.bytes().all(|byte| byte == b'`');
             !ended
@@ -106,15 +107,11 @@ impl Scanner {
                 let ticks = backticks(&self.held);
                 let begins_line = self.line.len() <= 3 && self.line.bytes().all(|it| it == b' ');
                 self.pass_text(ticks);
-                let is_fence = ticks >= 3 && begins_line;
-                (
-                    0,
-                    if is_fence {
-                        Within::Fence(ticks)
-                    } else {
-                        Within::Span(ticks)
-                    },
-                )
+                if ticks >= 3 && begins_line {
+                    (0, Within::Fence(ticks))
+                } else {
+                    (0, Within::Span(ticks))
+                }
             }
             Some(mark) => (
                 mark.len(),
@@ -173,9 +170,10 @@ impl Scanner {
             mark.len() >= ticks && backticks(mark) == mark.len() && (ended || line.ends_with('\n'))
         };
         let is_closed = self.held.split_inclusive('\n').any(closes);
-        let sure = match ended {
-            true => self.held.len(),
-            false => self.held.rfind('\n').map_or(0, |at| at + 1),
+        let sure = if ended {
+            self.held.len()
+        } else {
+            self.held.rfind('\n').map_or(0, |at| at + 1)
         };
         self.leave_code(is_closed.then_some(end), sure, ended)
     }
@@ -194,11 +192,7 @@ impl Scanner {
         let is_closed = loop {
             let whole = self.held.find('\n');
             let line = &self.held[..whole.unwrap_or(self.held.len())];
-            let indent = line
-                .bytes()
-                .take(3)
-                .take_while(|&byte| byte == b' ')
-                .count();
+            let indent = line.bytes().take(3).take_while(|&it| it == b' ').count();
             let ticks = backticks(&line[indent..]);
             let info = &line[indent + ticks..];
             let is_bare = info.trim().is_empty();
@@ -231,20 +225,22 @@ impl Scanner {
         if ended && !is_closed {
             self.held.clear();
         }
-        self.within = match is_closed || ended {
-            true => Within::Prose,
-            false => Within::ThinkingFence { nested, passed },
+        self.within = if is_closed || ended {
+            Within::Prose
+        } else {
+            Within::ThinkingFence { nested, passed }
         };
         is_closed
     }
 
     fn pass_text(&mut self, bytes: usize) {
-        let text = String::from_iter(self.held.drain(..bytes));
+        let text: String = self.held.drain(..bytes).collect();
         if text.contains('\n') {
             self.line.clear();
         }
         if self.line.len() <= 3 {
-            (self.line).extend(text.rsplit('\n').next().unwrap_or_default().chars().take(4));
+            self.line
+                .extend(text.rsplit('\n').next().unwrap_or_default().chars().take(4));
         }
         self.pieces.extend((bytes > 0).then_some(Piece::Text(text)));
     }
@@ -277,13 +273,13 @@ mod tests {
     #[case::nested_fence(&["```thinking\n```rs\n```\nx", "\n```"], "(```rs\n```\nx)|(\n)")]
     fn tags_become_thinking(#[case] deltas: &[&str], #[case] expected: &str) {
         let mut scanner = Scanner::new(true);
-        let mut pieces = Vec::from_iter(deltas.iter().flat_map(|delta| scanner.feed(delta)));
+        let mut pieces: Vec<_> = deltas.iter().flat_map(|it| scanner.feed(it)).collect();
         pieces.extend(scanner.flush());
         let shown = pieces.into_iter().map(|piece| match piece {
             Piece::Text(text) => text,
             Piece::Thought(text) => format!("({text})"),
             Piece::StrayClose => "!".into(),
         });
-        assert_eq!(Vec::from_iter(shown).join("|"), expected);
+        assert_eq!(shown.collect::<Vec<_>>().join("|"), expected);
     }
 }

@@ -1,9 +1,12 @@
 //! One assignment of a child, and its progress as omp sums it up from the child's events.
 
+use std::rc::Rc;
+
 use serde::Serialize;
 
 use crate::omp::engine::assignment::ChildResult;
-use crate::omp::engine::fallback::Serving;
+use crate::omp::engine::models::Serving;
+use crate::omp::engine::tools::YIELD;
 use crate::omp::event::Event;
 use crate::omp::message::{Assistant, Message};
 use crate::omp::provider::CONTEXT_WINDOW;
@@ -28,9 +31,9 @@ pub(crate) struct Brief {
     pub(crate) text: String,
     /// The call of `task` that asks for it. A later turn has none.
     pub(crate) call_id: Option<String>,
-    /// Its place among the tasks of that call.
+    /// The place of its task among those of that call.
     pub(crate) index: usize,
-    /// It runs in the background.
+    /// The child runs in the background.
     pub(crate) detached: bool,
 }
 
@@ -143,6 +146,9 @@ pub(crate) struct Progress {
     pub(crate) retry_failure: Option<Object>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) extracted_tool_data: Option<Object>,
+    /// What the `resolved_model` fields say, in a form that is cheap to compare.
+    #[serde(skip)]
+    pub(in crate::omp::engine) serving: Option<Serving>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -170,12 +176,17 @@ impl Progress {
         }
     }
 
-    pub(super) fn begin(&mut self, release: &Release, model: &Model) {
+    pub(super) fn begin(&mut self, release: &Release, model: &Rc<Model>) {
         self.status = Status::Running;
+        self.serving = Some(Serving {
+            model: Rc::clone(model),
+            is_fallback: false,
+        });
         self.resolved_model = Some(model.to_string());
-        match release.has(CHILD_MODEL_IDENTITY) {
-            true => self.resolved_model_identity = Some(model.to_string()),
-            false => self.description = Some(self.id.clone()),
+        if release.has(CHILD_MODEL_IDENTITY) {
+            self.resolved_model_identity = Some(model.to_string());
+        } else {
+            self.description = Some(self.id.clone());
         }
         if self.assignment.is_some() {
             self.model_override = Some(vec![model.to_string()]);
@@ -185,10 +196,10 @@ impl Progress {
 
     /// Names the model that does the work, and tells whether that is news.
     pub(super) fn credit(&mut self, serving: &Serving) -> bool {
-        let name = Some(serving.model.to_string());
-        let is_news = name != self.resolved_model
-            || serving.is_fallback != self.resolved_model_is_fallback.unwrap_or(false);
+        let is_news = self.serving.as_ref() != Some(serving);
         if is_news {
+            let name = Some(serving.model.to_string());
+            self.serving = Some(serving.clone());
             self.resolved_model_identity = self.resolved_model_identity.take().and(name.clone());
             self.resolved_model = name;
             self.resolved_model_is_fallback = Some(serving.is_fallback);
@@ -209,21 +220,15 @@ impl Progress {
                 message: Message::Assistant(answer),
             } => self.count(answer),
             Event::ToolExecutionStart { call, args, intent } => {
-                let telling = TELLING_ARGUMENTS
-                    .split(' ')
-                    .find_map(|key| args[key].as_str());
+                let mut keys = TELLING_ARGUMENTS.split(' ');
+                let telling = keys.find_map(|key| args[key].as_str()).unwrap_or_default();
                 self.tool_count += 1;
-                self.last_intent = intent
-                    .as_str()
-                    .map(String::from)
-                    .or(self.last_intent.take());
+                if let Some(intent) = intent.as_str() {
+                    self.last_intent = Some(intent.into());
+                }
                 self.current = Some(CurrentTool {
                     name: call.tool_name.into(),
-                    preview: telling
-                        .unwrap_or_default()
-                        .chars()
-                        .take(PREVIEW_CHARS)
-                        .collect(),
+                    preview: telling.chars().take(PREVIEW_CHARS).collect(),
                     start_ms: now_ms,
                 });
             }
@@ -233,9 +238,10 @@ impl Progress {
                     self.recent_tools.insert(0, used);
                     self.recent_tools.truncate(RECENT_TOOLS);
                 }
-                if call.tool_name == "yield" {
-                    let handed_in = Json::from_iter([result.output.details.clone()]);
-                    self.extracted_tool_data = Some(object! {"yield": handed_in});
+                if call.tool_name == YIELD.name {
+                    let handed_in = Json::from(vec![&result.output.details]);
+                    self.extracted_tool_data =
+                        Some([(YIELD.name, handed_in)].into_iter().collect());
                 }
             }
             Event::AutoRetryStart {
@@ -259,8 +265,8 @@ impl Progress {
                 final_error,
                 ..
             } => {
-                let attempt =
-                    (self.retry_state.take()).map_or(attempt.into(), |it| it["attempt"].clone());
+                let state = self.retry_state.take();
+                let attempt = state.map_or(attempt.into(), |it| it["attempt"].clone());
                 self.retry_failure =
                     final_error.map(|error| object! {"attempt": attempt, "errorMessage": error});
             }
@@ -278,7 +284,7 @@ impl Progress {
             self.context_tokens = Some(tokens);
         }
         let lines = answer.texts().flat_map(str::lines);
-        let lines = Vec::from_iter(lines.filter(|line| !line.trim().is_empty()));
+        let lines: Vec<_> = lines.filter(|line| !line.trim().is_empty()).collect();
         let newest_first = lines.into_iter().rev().take(RECENT_LINES);
         self.recent_output = newest_first.map(String::from).collect();
     }

@@ -26,11 +26,12 @@ pub(crate) enum Change<'a> {
 
 type Listener = Box<dyn Fn(Change<'_>)>;
 
-struct Entry {
+#[derive(Default)]
+struct Registration {
     row: Row,
     /// The attached session of a live child.
     child: Option<Rc<Child>>,
-    /// Its first run, which its parent waits for, has not ended.
+    /// The child's first run, which its parent waits for, has not ended.
     job: bool,
     /// The announcement that named its definition.
     spawned: Option<FromHost>,
@@ -38,7 +39,7 @@ struct Entry {
 
 pub(crate) struct Registry {
     world: Rc<World>,
-    entries: RefCell<HashMap<String, Entry>>,
+    entries: RefCell<HashMap<String, Registration>>,
     generations: Cell<u64>,
     listener: OnceCell<Listener>,
     changed: Notify,
@@ -67,9 +68,9 @@ impl Registry {
     }
 
     /// What `pick` finds in each entry, in the order of registration.
-    fn each<T>(&self, pick: impl Fn(&Entry) -> Option<T>) -> Vec<T> {
+    fn each<T>(&self, pick: impl Fn(&Registration) -> Option<T>) -> Vec<T> {
         let entries = self.entries.borrow();
-        let mut entries = Vec::from_iter(entries.values());
+        let mut entries: Vec<_> = entries.values().collect();
         entries.sort_by_key(|entry| entry.row.generation);
         entries.into_iter().filter_map(pick).collect()
     }
@@ -83,7 +84,7 @@ impl Registry {
         self.each(|entry| entry.spawned.clone())
     }
 
-    /// For a listener that was not there to hear them.
+    /// Drops the announcements, for a listener that was loaded too late to hear them.
     pub(crate) fn forget_announcements(&self) {
         for entry in self.entries.borrow_mut().values_mut() {
             entry.spawned = None;
@@ -101,7 +102,7 @@ impl Registry {
 
     /// The children of an agent that are in their first run.
     pub(super) fn jobs_of(&self, parent: &str) -> Vec<String> {
-        self.each(|Entry { row, job, .. }| {
+        self.each(|Registration { row, job, .. }| {
             (*job && row.parent_id.as_deref() == Some(parent)).then(|| row.id.clone())
         })
     }
@@ -141,11 +142,9 @@ impl Registry {
         self.detach(&row.id);
         self.generations.update(|count| count + 1);
         row.generation = self.generations.get();
-        let entry = Entry {
+        let entry = Registration {
             row: row.clone(),
-            child: None,
-            job: false,
-            spawned: None,
+            ..Registration::default()
         };
         self.entries.borrow_mut().insert(row.id.clone(), entry);
         self.publish(Change::Row(&row));
@@ -201,7 +200,7 @@ impl Registry {
     /// Takes a child's session from its entry, and ends it.
     pub(super) fn detach(&self, id: &str) {
         if let Some(child) = self.edit(id, |entry| entry.child.take()).flatten() {
-            child.agent.close();
+            child.agent.activity.close();
         }
     }
 
@@ -224,7 +223,7 @@ impl Registry {
     }
 
     /// Changes an entry, and tells nobody.
-    fn edit<T>(&self, id: &str, edit: impl FnOnce(&mut Entry) -> T) -> Option<T> {
+    fn edit<T>(&self, id: &str, edit: impl FnOnce(&mut Registration) -> T) -> Option<T> {
         self.entries.borrow_mut().get_mut(id).map(edit)
     }
 

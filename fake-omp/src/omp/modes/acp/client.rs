@@ -1,4 +1,4 @@
-//! The client, as the agent of one session speaks to it.
+//! The frontend of one session's agent.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
@@ -6,18 +6,19 @@ use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
 
 use super::calls::resolve;
-use super::connection::{Connection, field};
+use super::connection::{ClientReply, Connection, field};
+use super::frame::{Method, Update};
 use super::permission::{self, Standing};
 use super::prompt::Turn;
-use super::server::Server;
+use super::server::AcpServer;
 use super::session::OpenSession;
 use super::terminal;
 use super::updates::{self, Live, Spent};
-use crate::omp::engine::{Asked, Call, Decision, Frontend, Pending, Progress, Ran};
+use crate::omp::engine::{Asked, Call, CommandExit, Editor, Frontend, OnUpdate};
 use crate::omp::event::Event;
 use crate::omp::session::Session;
 use crate::omp::world::{Thrown, World};
-use crate::shared::json::{Json, Object, object};
+use crate::shared::json::Json;
 
 /// What the client said in `initialize` that it can do.
 #[derive(Clone, Copy, Default)]
@@ -41,7 +42,7 @@ impl Capabilities {
     }
 }
 
-pub(super) struct Client {
+pub(super) struct AcpClient {
     pub(super) world: Rc<World>,
     pub(super) connection: Rc<Connection>,
     /// The session's id and folder.
@@ -53,6 +54,7 @@ pub(super) struct Client {
     pub(super) turn: RefCell<Option<Turn>>,
     pub(super) live: RefCell<Live>,
     pub(super) spent: Cell<Spent>,
+    /// An "always" answer to a permission request.
     pub(super) standing: Cell<Option<Standing>>,
     /// The calls whose permission has been asked for and not yet answered.
     pub(super) unanswered: RefCell<HashSet<String>>,
@@ -63,8 +65,8 @@ pub(super) struct Client {
     pub(super) neighbours: Rc<RefCell<Vec<Rc<OpenSession>>>>,
 }
 
-impl Client {
-    pub(super) fn new(server: &Server, saved: &Session) -> Self {
+impl AcpClient {
+    pub(super) fn new(server: &AcpServer, saved: &Session) -> Self {
         let others = server.sessions.borrow();
         Self {
             world: Rc::clone(&server.world),
@@ -83,34 +85,27 @@ impl Client {
         }
     }
 
-    pub(super) fn update(&self, kind: &str, fields: Object) {
-        let update = object! {"sessionUpdate": kind}.and(fields);
-        let params = object! {"sessionId": &self.id, "update": update};
-        self.connection.notify("session/update", params);
-    }
-
-    pub(super) fn chunk(&self, kind: &str, content: Object, message_id: &str) {
-        self.update(kind, object! {"content": content, "messageId": message_id});
+    pub(super) fn update(&self, update: Update<'_>) {
+        let call = Method::Update { update };
+        self.connection.send(&Json::Undefined, &self.id, call);
     }
 
     /// A UUIDv4.
     pub(super) fn new_message_id(&self) -> String {
-        let digits = String::from_iter((0..4).map(|_| self.world.clock.short_id()));
+        let digits: String = (0..4).map(|_| self.world.clock.short_id()).collect();
         let random = u128::from_str_radix(&digits, 16).unwrap_or_default();
-        (uuid::Builder::from_random_bytes(random.to_be_bytes()).into_uuid()).to_string()
+        uuid::Builder::from_random_bytes(random.to_be_bytes())
+            .into_uuid()
+            .to_string()
     }
 
     /// Sends a request about this session at once.
-    pub(super) fn ask(
-        &self,
-        method: &str,
-        params: Object,
-    ) -> impl Future<Output = Result<Json, Thrown>> + use<> {
-        (self.connection).ask(method, object! {"sessionId": &self.id}.and(params))
+    pub(super) fn ask(&self, call: Method<'_>) -> ClientReply {
+        self.connection.ask(&self.id, call)
     }
 }
 
-impl Frontend for Client {
+impl Frontend for AcpClient {
     fn event(&self, event: Event<'_>) {
         let session = self.session.borrow().upgrade();
         if let Some(session) = session {
@@ -119,10 +114,28 @@ impl Frontend for Client {
         self.connection.writer.passed(event);
     }
 
-    fn waits_for(&self, _: Pending) -> bool {
-        true
+    fn abort_error(&self, call: &Call) -> Option<Thrown> {
+        let was_asking = self.unanswered.borrow_mut().remove(&call.id);
+        was_asking.then(|| permission::CANCELLED.into())
     }
 
+    /// omp's own question needs a form. A client that shows none has said no.
+    fn approve<'a>(&'a self, call: &'a Call) -> Asked<'a, bool> {
+        Some(Box::pin(async move {
+            if !self.capabilities.shows_forms {
+                return false;
+            }
+            let what = format!("the form that asks for approval of `{}`", call.name);
+            self.connection.refuse(&what).await
+        }))
+    }
+
+    fn editor(&self) -> Option<&dyn Editor> {
+        Some(self)
+    }
+}
+
+impl Editor for AcpClient {
     fn has_job_manager(&self) -> bool {
         self.has_job_manager
     }
@@ -131,48 +144,29 @@ impl Frontend for Client {
         permission::ask(self, call)
     }
 
-    fn aborted(&self, call: &Call) -> Option<Thrown> {
-        let was_asking = self.unanswered.borrow_mut().remove(&call.id);
-        was_asking.then(|| permission::CANCELLED.into())
-    }
-
-    /// omp's own question needs a form. A client that shows none has said no.
-    fn approve<'a>(&'a self, call: &'a Call) -> Asked<'a, Decision> {
-        Some(Box::pin(async move {
-            if !self.capabilities.shows_forms {
-                return Decision::Denied;
-            }
-            let what = format!("the form that asks for approval of `{}`", call.name);
-            self.connection.refuse(&what).await
-        }))
-    }
-
     fn read_file<'a>(&'a self, path: &'a Path) -> Asked<'a, Result<String, Thrown>> {
         self.capabilities.reads_files.then_some(())?;
-        let answer = self.ask(
-            "fs/read_text_file",
-            object! {"path": resolve(path, "").as_path()},
-        );
+        let path = resolve(path, "").as_path().into();
+        let answer = self.ask(Method::ReadFile { path });
         Some(Box::pin(async {
             let content = field(&answer.await?, "content")?.as_str().map(String::from);
             content.ok_or_else(|| "the result has no `content`".into())
         }))
     }
 
-    fn write_file<'a>(&'a self, path: &'a Path, text: &'a str) -> Asked<'a, Result<(), Thrown>> {
+    fn write_file<'a>(&'a self, path: &'a Path, content: &'a str) -> Asked<'a, Result<(), Thrown>> {
         self.capabilities.writes_files.then_some(())?;
-        let params = object! {"path": resolve(path, "").as_path(), "content": text};
-        Some(Box::pin(async {
-            self.ask("fs/write_text_file", params).await.map(drop)
-        }))
+        let path = resolve(path, "").as_path().into();
+        let call = Method::WriteFile { path, content };
+        Some(Box::pin(async { self.ask(call).await.map(drop) }))
     }
 
     fn run_command<'a>(
         &'a self,
         call: &'a Call,
-        progress: Progress<'a>,
-    ) -> Asked<'a, Result<Ran, Thrown>> {
+        on_update: OnUpdate<'a>,
+    ) -> Asked<'a, Result<CommandExit, Thrown>> {
         (self.capabilities.has_terminals && !call.args["pty"].is_true()).then_some(())?;
-        Some(Box::pin(terminal::run(self, call, progress)))
+        Some(Box::pin(terminal::run(self, call, on_update)))
     }
 }

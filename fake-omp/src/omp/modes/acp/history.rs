@@ -2,29 +2,28 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::calls::Shown;
-use super::client::Client;
+use super::calls::ShownCall;
+use super::client::AcpClient;
+use super::frame::{Chunk, Update};
 use super::session::OpenSession;
-use super::updates::{MESSAGE, THOUGHT, has_words, text_block};
-use crate::omp::session::Entry;
+use super::updates::has_words;
+use crate::omp::message::Content;
+use crate::omp::session::TranscriptEntry;
 use crate::shared::json::{Json, Object, object};
 
 /// omp tells what the model would be sent. So a reply that failed or was cancelled is left out, and
 /// so is a call with no result. omp's own reminders come as the user's words.
 pub(super) async fn replay(session: &OpenSession) {
     let (client, agent) = (&*session.client, session.agent());
-    let is_compaction =
-        |entry: &Entry| entry.role().is_none() && entry.fields().kind == "compaction";
-    if agent.session.borrow().entries().iter().any(is_compaction) {
+    let entries = agent.session.borrow().entries().to_vec();
+    if entries.iter().any(TranscriptEntry::is_compaction) {
         let what = "the history of a session that has been compacted";
         return client.connection.refuse(what).await;
     }
-    let messages: Vec<Json> = (agent.session.borrow().messages())
-        .map(Entry::whole_message)
-        .collect();
-    let answered: HashSet<&str> = (messages.iter())
-        .filter_map(|message| message["toolCallId"].as_str())
-        .collect();
+    let messages = entries.iter().filter(|entry| entry.role().is_some());
+    let messages: Vec<Json> = messages.map(TranscriptEntry::whole_message).collect();
+    let answered = messages.iter().filter_map(|it| it["toolCallId"].as_str());
+    let answered: HashSet<&str> = answered.collect();
     let mut calls = HashMap::new();
     for message in &messages {
         match message["role"].as_str() {
@@ -38,22 +37,27 @@ pub(super) async fn replay(session: &OpenSession) {
     }
 }
 
-fn prompt(client: &Client, message: &Json) {
-    let id = client.new_message_id();
+fn prompt(client: &AcpClient, message: &Json) {
+    let message_id = &client.new_message_id();
     for block in message["content"].items() {
-        let content = match text(&block["type"]) {
-            "text" if block["text"] != "" => text_block(text(&block["text"])),
+        let chunk = match text(&block["type"]) {
+            "text" if block["text"] != "" => Chunk::text(text(&block["text"]), message_id),
             "image" => {
-                object! {"type": "image", "data": &block["data"], "mimeType": &block["mimeType"]}
+                let image = object! {"type": "image", "data": &block["data"], "mimeType": &block["mimeType"]};
+                let content = Content::Given(image.into());
+                Chunk {
+                    content,
+                    message_id,
+                }
             }
             _ => continue,
         };
-        client.chunk("user_message_chunk", content, &id);
+        client.update(Update::UserMessageChunk(chunk));
     }
 }
 
 fn reply<'a>(
-    client: &Client,
+    client: &AcpClient,
     message: &'a Json,
     answered: &HashSet<&str>,
     calls: &mut HashMap<&'a str, &'a Object>,
@@ -63,39 +67,28 @@ fn reply<'a>(
         let (id, name) = (text(&block["id"]), text(&block["name"]));
         match (text(&block["type"]), &block["arguments"]) {
             ("text", _) if block["text"] != "" => {
-                client.chunk(MESSAGE, text_block(text(&block["text"])), &message_id);
+                let chunk = Chunk::text(text(&block["text"]), &message_id);
+                client.update(Update::AgentMessageChunk(chunk));
             }
             ("thinking", _) if has_words(text(&block["thinking"])) => {
-                let thought = text_block(text(&block["thinking"]).trim());
-                client.chunk(THOUGHT, thought, &message_id);
+                let chunk = Chunk::text(text(&block["thinking"]).trim(), &message_id);
+                client.update(Update::AgentThoughtChunk(chunk));
             }
             // The intent is among the arguments here, and is not the title.
             ("toolCall", Json::Object(args)) if answered.contains(id) => {
                 calls.insert(id, args);
-                let call = Shown {
-                    client,
-                    id,
-                    name,
-                    args,
-                };
-                call.started(&Json::Undefined);
+                ShownCall::new(client, id, name, args).started(&Json::Undefined);
             }
             _ => {}
         }
     }
 }
 
-fn result(client: &Client, message: &Json, calls: &HashMap<&str, &Object>) {
+fn result(client: &AcpClient, message: &Json, calls: &HashMap<&str, &Object>) {
     let (id, name) = (text(&message["toolCallId"]), text(&message["toolName"]));
     if let Some(args) = calls.get(id) {
         let output = object! {"content": &message["content"], "details": &message["details"]};
-        let call = Shown {
-            client,
-            id,
-            name,
-            args,
-        };
-        call.ended(output.into(), message["isError"].is_true());
+        ShownCall::new(client, id, name, args).ended(output.into(), message["isError"].is_true());
     }
 }
 

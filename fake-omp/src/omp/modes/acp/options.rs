@@ -1,11 +1,12 @@
 //! A session's mode, model and level of thinking.
 
-use super::connection::{Answer, shown};
+use super::connection::{MethodResult, shown};
+use super::frame::Update;
 use super::session::OpenSession;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::words::listed;
 
-/// Each with its id, name and description.
+/// Each mode's id, name and description.
 const MODES: [[&str; 3]; 2] = [
     ["default", "Default", "Standard ACP mode"],
     ["plan", "Plan", "Read-only planning, before any change"],
@@ -25,16 +26,16 @@ pub(super) enum Thinking {
 pub(super) fn state(session: &OpenSession) -> Object {
     let modes =
         MODES.map(|[id, name, about]| object! {"id": id, "name": name, "description": about});
-    let modes = object! {"availableModes": Json::from_iter(modes), "currentModeId": mode(session)};
-    config(session).and(object! {"modes": modes})
+    let modes = object! {"availableModes": modes.to_vec(), "currentModeId": mode(session)};
+    object! {"configOptions": config(session), "modes": modes}
 }
 
 fn mode(session: &OpenSession) -> &'static str {
     MODES[usize::from(session.is_planning.get())][0]
 }
 
-fn config(session: &OpenSession) -> Object {
-    let select = |id: &str, name: &str, category: &str, current: &str, options: Json| {
+fn config(session: &OpenSession) -> Vec<Object> {
+    let select = |id: &str, name: &str, category: &str, current: &str, options: Vec<Object>| {
         object! {
             "id": id, "name": name, "category": category, "type": "select",
             "currentValue": current, "options": options,
@@ -52,29 +53,32 @@ fn config(session: &OpenSession) -> Object {
         option("off", "Off", None),
         option("auto", "Auto", Some("Auto-detect for each prompt")),
     ];
-    let model = session.agent().model().to_string();
-    object! {"configOptions": vec![
-        select("mode", "Mode", "mode", mode(session), Json::from_iter(modes)),
+    let model = session.agent().models.current().to_string();
+    vec![
+        select("mode", "Mode", "mode", mode(session), modes.to_vec()),
         select("model", "Model", "model", &model, models.collect()),
-        select("thinking", "Thinking", "thought_level", "off", levels.into()),
-    ]}
+        select("thinking", "Thinking", "thought_level", "off", levels),
+    ]
 }
 
 pub(super) fn report_change(session: &OpenSession) {
-    (session.client).update("config_option_update", config(session));
+    let config_options = config(session);
+    session.client.update(Update::Config { config_options });
 }
 
-pub(super) fn set_mode(session: &OpenSession, wanted: &Json) -> Answer {
+pub(super) fn set_mode(session: &OpenSession, wanted: &Json) -> MethodResult {
     if !MODES.iter().any(|[id, ..]| wanted == id) {
         return Err(format!("Unsupported ACP mode: {}", shown(wanted)).into());
     }
     session.is_planning.set(wanted == "plan");
-    (session.client).update("current_mode_update", object! {"currentModeId": wanted});
+    session.client.update(Update::Mode {
+        current_mode_id: wanted,
+    });
     report_change(session);
     Ok(object! {})
 }
 
-pub(super) fn set(session: &OpenSession, params: &Json) -> Answer {
+pub(super) fn set(session: &OpenSession, params: &Json) -> MethodResult {
     let (id, value) = (shown(&params["configId"]), &params["value"]);
     match id.as_str() {
         _ if matches!(value, Json::Bool(_)) => {
@@ -85,17 +89,18 @@ pub(super) fn set(session: &OpenSession, params: &Json) -> Answer {
         "thinking" => set_thinking(session, &shown(value))?,
         _ => return Err(format!("Unknown ACP config option: {id}").into()),
     }
-    Ok(config(session))
+    Ok(object! {"configOptions": config(session)})
 }
 
-/// The agent reports the change, if it is one.
+/// If the model changes, the agent reports that with `model_changed`.
 fn set_model(session: &OpenSession, name: &str) -> Result<(), String> {
     let world = &session.client.world;
-    let model = (world.models().into_iter()).find(|model| model.to_string() == name);
+    let mut models = world.models().into_iter();
+    let model = models.find(|model| model.to_string() == name);
     let model = model.ok_or_else(|| format!("Unknown ACP model: {name}"))?;
     // The choice is this session's alone.
     let of_new_sessions = world.model();
-    session.agent().choose_model(model, Some("default"));
+    session.agent().models.choose(model, Some("default"));
     world.set_model(of_new_sessions);
     Ok(())
 }

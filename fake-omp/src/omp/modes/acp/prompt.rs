@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::connection::{Failure, Request, not_an_object, shown};
+use super::client::AcpClient;
+use super::connection::{MethodError, Request, not_an_object, shown};
+use super::frame::{Chunk, Update};
 use super::session::OpenSession;
-use super::updates::{MESSAGE, text_block};
 use crate::omp::engine::start;
 use crate::omp::message::{Assistant, StopReason, Usage};
 use crate::omp::provider::CONTEXT_WINDOW;
@@ -45,7 +46,7 @@ pub(super) async fn accept(
     session: &Rc<OpenSession>,
     request: &Request,
     blocks: &Json,
-) -> Result<Option<Object>, Failure> {
+) -> Result<Option<Object>, MethodError> {
     session.cancel().await;
     let (client, agent) = (&session.client, session.agent());
     let (text, images) = flatten(blocks)?;
@@ -53,10 +54,12 @@ pub(super) async fn accept(
         request: request.clone(),
         usage: Usage::default(),
     };
-    let command = (text.strip_prefix('/')).and_then(|rest| rest.split([' ', '\n', ':']).next());
+    let command = text
+        .strip_prefix('/')
+        .and_then(|rest| rest.split([' ', '\n', ':']).next());
     if text == "/model" {
-        let current = text_block(&format!("Current model: {}", agent.model()));
-        client.chunk(MESSAGE, current, &client.new_message_id());
+        let model = agent.models.current();
+        say(client, &format!("Current model: {model}"));
         return Ok(Some(turn.result("end_turn")));
     } else if let Some(name) = command
         && client.world.release.knows(SLASH_COMMANDS, name)
@@ -65,19 +68,20 @@ pub(super) async fn accept(
         return client.connection.refuse(&what).await;
     } else if session.is_planning.get() {
         return client.connection.refuse("a prompt in plan mode").await;
-    } else if agent.is_streaming() {
-        // The result of a background job has woken it, which the client was not told.
-        return Err(match client.world.release.has(ACP_BUSY_CODE) {
-            true => Failure {
+    } else if agent.activity.is_streaming() {
+        // The result of a background job has woken the agent, and the client was not told.
+        return Err(if client.world.release.has(ACP_BUSY_CODE) {
+            MethodError {
                 code: BUSY_CODE,
                 message: BUSY,
                 data: Some(object! {"reason": "session_busy", "hint": "steer|followUp|wait"}),
-            },
-            false => BUSY.to_owned().into(),
+            }
+        } else {
+            BUSY.to_owned().into()
         });
     }
     client.turn.replace(Some(turn));
-    start(async move { agent.prompt_with(&text, images).await });
+    start(async move { agent.prompt(&text, images).await });
     Ok(None)
 }
 
@@ -123,20 +127,29 @@ pub(super) fn finish(session: &OpenSession, last: Option<&Assistant>) {
     // A provider's failure is no error to the client: its text comes as if the model had said it.
     let failed = last.filter(|last| last.stop_reason == StopReason::Error);
     if let Some(error) = failed.and_then(Assistant::error_message) {
-        client.chunk(MESSAGE, text_block(error), &client.new_message_id());
+        say(client, error);
     }
     let spent = client.spent.get();
     let cost = (spent.cost > 0.0).then(|| object! {"amount": spent.cost, "currency": "USD"});
-    let usage = object! {"size": CONTEXT_WINDOW, "used": spent.context_tokens, "cost": cost};
-    client.update("usage_update", usage);
-    let now = client.world.clock.iso();
-    client.update("session_info_update", object! {"updatedAt": now});
+    client.update(Update::Usage {
+        size: CONTEXT_WINDOW,
+        used: spent.context_tokens,
+        cost,
+    });
+    let updated_at = client.world.clock.iso().into();
+    client.update(Update::SessionInfo { updated_at });
     let result = turn.result(last.map_or("end_turn", stop_reason));
     client.connection.respond(&turn.request, Ok(result));
 }
 
+/// Sends omp's own words as a message of the agent.
+fn say(client: &AcpClient, text: &str) {
+    let message_id = client.new_message_id();
+    client.update(Update::AgentMessageChunk(Chunk::text(text, &message_id)));
+}
+
 fn stop_reason(last: &Assistant) -> &'static str {
-    // So `connection refused` is a refusal too.
+    // omp goes by the error's words, so `connection refused` counts as a refusal too.
     static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new("(?i-u)content[_ ]?filter|refusal|refused").expect("it is a pattern")
     });

@@ -23,9 +23,10 @@ pub(super) async fn read_stdin() -> Result<Option<String>, Exit> {
         return Ok(None);
     }
     // A thread costs a good part of a whole turn, and most callers have closed the pipe by now.
-    let text = match os::stdin_is_hung_up() {
-        true => read_text(io::stdin()),
-        false => wait_for_stdin().await,
+    let text = if os::stdin_is_hung_up() {
+        read_text(io::stdin())
+    } else {
+        wait_for_stdin().await
     };
     text.map(Some)
         .map_err(|error| Exit::fake(format_args!("cannot read stdin: {error}")))
@@ -54,11 +55,8 @@ pub(super) fn prompts(world: &World, stdin: Option<String>) -> Result<Vec<String
     for name in &world.args.files {
         let path = world.cwd.join(name);
         let shown = path.display();
-        let kind = path
-            .extension()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .to_lowercase();
+        let kind = path.extension().unwrap_or_default();
+        let kind = kind.to_string_lossy().to_lowercase();
         if listed("png jpg jpeg gif webp", &kind) && path.is_file() {
             return Err(Exit::fake(not_modelled(format_args!("the image {shown}"))));
         }
@@ -77,8 +75,6 @@ pub(super) fn prompts(world: &World, stdin: Option<String>) -> Result<Vec<String
         Some(stdin) => format!("{stdin}\n{body}"),
         None => body,
     };
-    Ok(std::iter::once(first)
-        .filter(|first| !first.is_empty())
-        .chain(messages)
-        .collect())
+    let first = Some(first).filter(|first| !first.is_empty());
+    Ok(first.into_iter().chain(messages).collect())
 }

@@ -4,13 +4,68 @@
 use ompkit_protocol::link::{Row, Target};
 use serde::Deserialize;
 
-use super::command::{Control, parse};
-use super::frame::{Answer, DONE};
-use super::server::Server;
+use super::frame::{CommandResult, DONE};
+use super::request::parse;
+use super::server::RpcServer;
 use crate::omp::engine::start;
-use crate::omp::engine::subagents::{Brief, MAIN, plant, transcript_file};
+use crate::omp::engine::subagents::{Brief, DEFAULT_AGENT, MAIN, plant, transcript_file};
 use crate::omp::world::Thrown;
 use crate::shared::json::{Json, Object, object};
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all_fields = "camelCase")]
+pub(super) enum Urgent {
+    #[serde(rename = "fake_release")]
+    Release { gate: String },
+    #[serde(rename = "fake_held")]
+    Held { gate: String },
+    #[serde(rename = "fake_wait")]
+    Wait { agent_id: String, status: String },
+}
+
+/// The `fake_*` commands. Those that take the fields of something else are given them as they came.
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all_fields = "camelCase")]
+pub(super) enum Control {
+    #[serde(rename = "fake_spawn")]
+    Spawn(Object),
+    #[serde(rename = "fake_registry")]
+    Registry,
+    #[serde(rename = "fake_listening")]
+    Listening,
+    #[serde(rename = "fake_host")]
+    Host { host: Json },
+    #[serde(rename = "fake_transcript")]
+    Transcript(Object),
+    #[serde(rename = "fake_register")]
+    Register {
+        agent_id: String,
+        #[serde(flatten)]
+        fields: Object,
+    },
+    #[serde(rename = "fake_update")]
+    Update {
+        agent_id: String,
+        #[serde(flatten)]
+        fields: Object,
+    },
+    #[serde(rename = "fake_remove")]
+    Remove { agent_id: String },
+    #[serde(rename = "fake_park")]
+    Park { agent_id: String },
+    #[serde(rename = "fake_revive")]
+    Revive { agent_id: String },
+    #[serde(rename = "fake_lifecycle")]
+    Lifecycle {
+        agent_id: String,
+        agent: String,
+        session_file: Option<String>,
+    },
+    #[serde(rename = "fake_tree")]
+    Tree,
+    #[serde(rename = "fake_detach")]
+    Detach,
+}
 
 /// The fields of `fake_spawn`.
 #[derive(Deserialize)]
@@ -22,13 +77,26 @@ struct NewChild {
     parent_id: Option<String>,
 }
 
-pub(super) async fn execute(server: &Server, command: Control) -> Answer {
+pub(super) async fn execute_urgent(server: &RpcServer, urgent: Urgent) -> CommandResult {
+    let (gates, registry) = (&server.world.gates, &server.subagents.registry);
+    match urgent {
+        Urgent::Release { gate } => gates.release(&gate),
+        Urgent::Held { gate } => gates.held(&gate).await,
+        Urgent::Wait { agent_id, status } => {
+            let has_status = || {
+                registry
+                    .row(&agent_id)
+                    .is_some_and(|it| it.status == status)
+            };
+            registry.until(has_status).await;
+        }
+    }
+    DONE
+}
+
+pub(super) async fn execute(server: &RpcServer, command: Control) -> CommandResult {
     let (subagents, registry) = (&server.subagents, &server.subagents.registry);
-    let registered = |id: &str| {
-        registry
-            .row(id)
-            .ok_or_else(|| format!("Unknown agent \"{id}\""))
-    };
+    let registered = |id: &str| registry.row(id).ok_or(format!("Unknown agent \"{id}\""));
     let main = subagents.main();
     match command {
         Control::Spawn(fields) => return spawn(server, parse(&fields.into())?),
@@ -40,11 +108,8 @@ pub(super) async fn execute(server: &Server, command: Control) -> Answer {
         }
         Control::Host { host } => *server.world.host.borrow_mut() = parse(&host)?,
         Control::Transcript(fields) => {
-            plant(
-                &server.world,
-                &main.session.borrow(),
-                &parse(&fields.into())?,
-            )?;
+            let transcript = parse(&fields.into())?;
+            plant(&server.world, &main.session.borrow(), &transcript)?;
         }
         Control::Register { agent_id, fields } => {
             let file = transcript_file(&main.session.borrow(), &agent_id);
@@ -75,21 +140,22 @@ pub(super) async fn execute(server: &Server, command: Control) -> Answer {
 }
 
 /// Starts a child as `task` would, though no model asked and none hears the result.
-fn spawn(server: &Server, child: NewChild) -> Answer {
+fn spawn(server: &RpcServer, child: NewChild) -> CommandResult {
     let id = child.parent_id.as_deref().unwrap_or(MAIN);
-    let parent =
-        (server.subagents.live(id)).ok_or_else(|| format!("Agent \"{id}\" is not live"))?;
+    let subagents = &server.subagents;
+    let parent = subagents.live(id);
+    let parent = parent.ok_or_else(|| format!("Agent \"{id}\" is not live"))?;
     let brief = Brief::first(
-        child.agent.as_deref().unwrap_or("task"),
+        child.agent.as_deref().unwrap_or(DEFAULT_AGENT),
         child.task.as_deref().unwrap_or("Work."),
         format!("fake_{}", server.world.clock.short_id()),
     );
-    let (progress, run) = (server.subagents).spawn(&parent, child.name.as_deref(), brief);
+    let (progress, run) = subagents.spawn(&parent, child.name.as_deref(), brief);
     start(async { drop(run.await) });
     Ok(object! {"agentId": progress.id}.into())
 }
 
-fn inspect(server: &Server) -> Object {
+fn inspect(server: &RpcServer) -> Object {
     object! {
         "agents": Json::of(&server.subagents.registry.rows()),
         "latched": server.subagents.is_latched(),

@@ -2,10 +2,12 @@
 
 use std::cell::RefCell;
 
-use super::client::Client;
-use super::frame::Answer;
+use super::client::RpcClient;
+use super::commands::Command;
+use super::frame::CommandResult;
 use super::questions::{Question, Subject};
-use crate::omp::engine::{Call, Outcome, Progress};
+use crate::omp::engine::tools::{READ, WRITE, written_size};
+use crate::omp::engine::{Call, OnUpdate, Outcome};
 use crate::omp::message::ToolOutput;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{EXACT_URI_SIZES, RESERVED_SCHEMES, Release};
@@ -33,19 +35,19 @@ pub(super) struct Access<'a> {
 
 impl HostUris {
     /// Replaces them all, or on a mistake none.
-    pub(super) fn set(&self, release: &Release, definitions: &Json) -> Answer {
-        let Json::Array(definitions) = definitions else {
+    pub(super) fn set(&self, Command { server, fields, .. }: &Command) -> CommandResult {
+        let Json::Array(definitions) = &fields["schemes"] else {
             return Err("undefined is not an object: the command needs a list of `schemes`".into());
         };
         let mut schemes = Vec::<Scheme>::new();
         for definition in definitions {
-            let scheme = read_scheme(release, definition)?;
+            let scheme = read_scheme(&server.world.release, definition)?;
             match schemes.iter_mut().find(|it| it.name == scheme.name) {
                 Some(earlier) => *earlier = scheme,
                 None => schemes.push(scheme),
             }
         }
-        let names = Json::from_iter(schemes.iter().map(|scheme| &scheme.name));
+        let names: Json = schemes.iter().map(|scheme| &scheme.name).collect();
         self.0.replace(schemes);
         Ok(object! {"schemes": names}.into())
     }
@@ -57,9 +59,11 @@ impl HostUris {
 
     pub(super) fn access<'a>(&self, call: &'a Call) -> Option<Access<'a>> {
         let url = call.args["path"].as_str();
-        let url = url.filter(|_| matches!(call.name.as_str(), "read" | "write"))?;
+        let url = url.filter(|_| call.name == READ.name || call.name == WRITE.name)?;
         let (name, schemes) = (url.split_once("://")?.0, self.0.borrow());
-        let scheme = (schemes.iter()).find(|scheme| scheme.name.eq_ignore_ascii_case(name))?;
+        let scheme = schemes
+            .iter()
+            .find(|scheme| scheme.name.eq_ignore_ascii_case(name))?;
         let scheme = scheme.clone();
         Some(Access { call, url, scheme })
     }
@@ -91,15 +95,16 @@ impl Access<'_> {
         format!("Host URI {} for {} was aborted", self.call.name, self.url)
     }
 
-    pub(super) async fn run(self, client: &Client, progress: Progress<'_>) -> Outcome {
-        let outcome = match self.call.name.as_str() {
-            "read" => self.read(client).await,
-            _ => self.write(client, progress).await,
+    pub(super) async fn run(self, client: &RpcClient, on_update: OnUpdate<'_>) -> Outcome {
+        let outcome = if self.call.name == READ.name {
+            self.read(client).await
+        } else {
+            self.write(client, on_update).await
         };
-        outcome.unwrap_or_else(|thrown| Outcome::error(thrown, object! {}))
+        outcome.unwrap_or_else(Outcome::thrown)
     }
 
-    fn ask<'a>(&self, client: &'a Client, content: Option<&str>) -> Question<'a> {
+    fn ask<'a>(&self, client: &'a RpcClient, content: Option<&str>) -> Question<'a> {
         let request = object! {"operation": &self.call.name, "url": self.url, "content": content};
         Question::send(client, Subject::Uri, request)
     }
@@ -110,22 +115,23 @@ impl Access<'_> {
         if !answer["isError"].is_true() {
             return Ok(answer);
         }
-        let said = |key| answer[key].as_str().filter(|text| !text.is_empty());
+        let said = |key| answer[key].as_text();
         let plain = || format!("Host URI {} failed for {}", self.call.name, self.url);
-        Err((said("error").or(said("content"))).map_or_else(plain, String::from))
+        let said = said("error").or(said("content"));
+        Err(said.map_or_else(plain, String::from))
     }
 
-    async fn read(&self, client: &Client) -> Result<Outcome, String> {
+    async fn read(&self, client: &RpcClient) -> Result<Outcome, String> {
         let answer = self.answer(self.ask(client, None)).await?;
         let content = answer["content"].as_str().unwrap_or_default();
         let shown = content.strip_suffix('\n').unwrap_or(content);
         let is_empty = content.is_empty() && client.world.release.has(EXACT_URI_SIZES);
-        let lines = Vec::from_iter(shown.split('\n').filter(|_| !is_empty));
+        let lines: Vec<_> = shown.split('\n').filter(|_| !is_empty).collect();
         if lines.len() > MAX_LINES || content.len() > MAX_BYTES {
             let what = "reading over 3000 lines or 50 KiB from a URI of the host";
             return client.world.refuse(what).await;
         }
-        let numbers = Json::from_iter(1..=lines.len());
+        let numbers = (1..=lines.len()).collect::<Json>();
         let details = object! {
             "contentType": answer["contentType"].as_str().unwrap_or("text/plain"),
             "totalLines": lines.len(),
@@ -136,40 +142,37 @@ impl Access<'_> {
             Json::Bool(immutable) => immutable,
             _ => self.scheme.immutable,
         };
-        let numbered = (lines.iter().zip(1..)).map(|(line, number)| format!("{number}:{line}"));
+        let numbered = (1..).zip(&lines).map(|(n, line)| format!("{n}:{line}"));
         let text = match (is_empty, immutable) {
             (true, _) => "Line 1 is beyond the end of an empty resource.".into(),
             (false, true) => shown.into(),
-            (false, false) => Vec::from_iter(numbered).join("\n"),
+            (false, false) => numbered.collect::<Vec<_>>().join("\n"),
         };
         Ok(Outcome::ok(text, details))
     }
 
-    async fn write(&self, client: &Client, progress: Progress<'_>) -> Result<Outcome, String> {
-        let (exact, url) = (client.world.release.has(EXACT_URI_SIZES), self.url);
+    async fn write(&self, client: &RpcClient, on_update: OnUpdate<'_>) -> Result<Outcome, String> {
+        let (release, url) = (&client.world.release, self.url);
         if !self.scheme.writable {
             let why = format!("{}:// URLs are read-only", self.scheme.name);
-            return Err(match exact {
-                true => format!("Tool \"write\" is blocked by tool policy.\nReason: {why}"),
-                false => format!("{why} for write."),
+            return Err(if release.has(EXACT_URI_SIZES) {
+                format!(
+                    "Tool \"{}\" is blocked by tool policy.\nReason: {why}",
+                    WRITE.name
+                )
+            } else {
+                format!("{why} for write.")
             });
         }
-        let content = self.call.args["content"].as_str().unwrap_or_default();
-        let size = match exact {
-            true => content.len(),
-            false => content.encode_utf16().count(),
-        };
+        let content = self.call.text("content");
+        let size = written_size(release, content);
         let question = self.ask(client, Some(content));
         // The call's start is announced in between.
         tokio::task::yield_now().await;
-        progress(&ToolOutput::new(
-            format!("Writing {size} bytes to {url}..."),
-            object! {},
-        ));
+        let text = format!("Writing {size} bytes to {url}...");
+        on_update(&ToolOutput::new(text, object! {}));
         self.answer(question).await?;
-        Ok(Outcome::ok(
-            format!("Successfully wrote {size} bytes to {url}"),
-            object! {},
-        ))
+        let text = format!("Successfully wrote {size} bytes to {url}");
+        Ok(Outcome::ok(text, object! {}))
     }
 }

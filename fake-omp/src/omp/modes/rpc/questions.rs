@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use tokio::sync::mpsc;
 
-use super::client::Client;
-use crate::shared::json::{Object, object};
+use super::client::RpcClient;
+use crate::shared::json::{Json, Object, object};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Subject {
@@ -18,8 +18,7 @@ pub(super) enum Subject {
 impl Subject {
     /// What a line of stdin answers, if it is a well-formed answer. omp takes any other for a command.
     pub(super) fn answered_by(line: &Object) -> Option<Self> {
-        let has_content =
-            |key: &str| matches!(line[key]["content"], crate::shared::json::Json::Array(_));
+        let has_content = |key: &str| matches!(line[key]["content"], Json::Array(_));
         line["id"].as_str()?;
         match line["type"].as_str()? {
             "extension_ui_response" => Some(Self::Dialog),
@@ -60,7 +59,7 @@ impl Questions {
         };
         if let Some((_, sender)) = waiting.get(id).filter(|(asked, _)| *asked == subject) {
             let is_last = answer["type"] != "host_tool_update";
-            // The receiver takes its entry with it when it goes.
+            // This cannot fail, since a dropped `Question` removes its entry.
             let _ = sender.send(answer);
             if is_last {
                 waiting.remove(id);
@@ -76,14 +75,14 @@ impl Questions {
 
 /// A question that has been sent. Dropped before its answer, it is withdrawn.
 pub(super) struct Question<'a> {
-    client: &'a Client,
+    client: &'a RpcClient,
     subject: Subject,
     id: String,
     answers: mpsc::UnboundedReceiver<Object>,
 }
 
 impl<'a> Question<'a> {
-    pub(super) fn send(client: &'a Client, subject: Subject, fields: Object) -> Self {
+    pub(super) fn send(client: &'a RpcClient, subject: Subject, fields: Object) -> Self {
         let (id, (sender, answers)) = (client.new_id(), mpsc::unbounded_channel());
         client.send(&object! {"type": subject.frames().0, "id": &id}.and(fields));
         if let Some(waiting) = client.questions.0.borrow_mut().as_mut() {
@@ -105,11 +104,12 @@ impl<'a> Question<'a> {
 
 impl Drop for Question<'_> {
     fn drop(&mut self) {
-        let open =
-            (self.client.questions.0.borrow_mut().as_mut()).and_then(|it| it.remove(&self.id));
+        let mut waiting = self.client.questions.0.borrow_mut();
+        let open = waiting.as_mut().and_then(|it| it.remove(&self.id));
         if let Some(kind) = open.and(self.subject.frames().1) {
             let id = self.client.new_id();
-            (self.client).send(&object! {"type": kind, "id": id, "targetId": &self.id});
+            self.client
+                .send(&object! {"type": kind, "id": id, "targetId": &self.id});
         }
     }
 }

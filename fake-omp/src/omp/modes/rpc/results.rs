@@ -15,13 +15,17 @@ use crate::omp::message::{Assistant, Message, StopReason};
 use crate::shared::json::{Json, Object, object};
 
 #[derive(Clone)]
-struct Outcome {
+struct PromptEnd {
     agent_invoked: bool,
     status: PromptStatus,
     error: Option<Object>,
 }
 
-impl Outcome {
+impl PromptEnd {
+    fn of_prompts(&self, ids: Vec<Json>) -> impl Iterator<Item = (Json, Self)> {
+        ids.into_iter().map(|id| (id, self.clone()))
+    }
+
     fn of_a_run(status: PromptStatus) -> Self {
         Self {
             agent_invoked: true,
@@ -37,11 +41,11 @@ pub(super) struct Results {
     running: RefCell<Vec<Json>>,
     queued: RefCell<Vec<Json>>,
     /// How the agent's latest turn ended, until the queued prompts have been told.
-    latest: RefCell<Option<Outcome>>,
-    due: RefCell<Vec<(Json, Outcome)>>,
+    latest: RefCell<Option<PromptEnd>>,
+    due: RefCell<Vec<(Json, PromptEnd)>>,
     /// The agent has run since the last `session_settled`.
     active: Cell<bool>,
-    /// Its latest `agent_end` was terminal, or its session has been left.
+    /// The agent's latest `agent_end` was terminal, or its session has been left.
     may_settle: Cell<bool>,
     changed: Notify,
 }
@@ -55,9 +59,9 @@ impl Results {
         self.queued.borrow_mut().push(id.clone());
     }
 
-    /// For a prompt that never reached the agent, with the reason if that is a failure.
+    /// Ends a prompt that never reached the agent, with the reason if that is a failure.
     pub(super) fn conclude(&self, id: &Json, error: Option<&str>) {
-        let outcome = Outcome {
+        let outcome = PromptEnd {
             agent_invoked: false,
             status: error.map_or(PromptStatus::Completed, |_| PromptStatus::Error),
             error: error.map(|message| object! {"message": message, "retryable": false}),
@@ -68,11 +72,9 @@ impl Results {
 
     /// At a change of session, which no prompt outlives.
     pub(super) fn abort_all(&self) {
-        let ids = self.queued.take().into_iter().chain(self.running.take());
-        let aborted = Outcome::of_a_run(PromptStatus::Aborted);
-        self.due
-            .borrow_mut()
-            .extend(ids.map(|id| (id, aborted.clone())));
+        let ids = [self.queued.take(), self.running.take()].concat();
+        let aborted = PromptEnd::of_a_run(PromptStatus::Aborted);
+        self.due.borrow_mut().extend(aborted.of_prompts(ids));
         self.may_settle.set(true);
     }
 
@@ -88,10 +90,8 @@ impl Results {
         } = event
         {
             let outcome = outcome(messages);
-            let ids = self.running.take().into_iter();
-            self.due
-                .borrow_mut()
-                .extend(ids.map(|id| (id, outcome.clone())));
+            let ids = self.running.take();
+            self.due.borrow_mut().extend(outcome.of_prompts(ids));
             self.latest.replace(Some(outcome));
             self.may_settle.set(is_terminal);
             self.changed.notify_one();
@@ -110,13 +110,8 @@ impl Results {
 
     pub(super) fn flush(&self, main: &Agent, send: impl Fn(&Frame<'_>)) {
         let mut due = Vec::new();
-        if let Some(outcome) = self.latest.take().filter(|_| main.queued() == 0) {
-            due.extend(
-                self.queued
-                    .take()
-                    .into_iter()
-                    .map(|id| (id, outcome.clone())),
-            );
+        if let Some(outcome) = self.latest.take().filter(|_| main.queues.count() == 0) {
+            due.extend(outcome.of_prompts(self.queued.take()));
         }
         due.extend(self.due.take());
         report(due, main.is_settled(), &send);
@@ -126,7 +121,7 @@ impl Results {
     }
 }
 
-fn report(due: Vec<(Json, Outcome)>, is_settled: bool, send: &impl Fn(&Frame<'_>)) {
+fn report(due: Vec<(Json, PromptEnd)>, is_settled: bool, send: &impl Fn(&Frame<'_>)) {
     for (id, outcome) in due {
         send(&Frame::PromptResult {
             id: &id,
@@ -138,18 +133,18 @@ fn report(due: Vec<(Json, Outcome)>, is_settled: bool, send: &impl Fn(&Frame<'_>
     }
 }
 
-fn outcome(messages: &[Message]) -> Outcome {
+fn outcome(messages: &[Message]) -> PromptEnd {
     let Some(last) = messages.iter().rev().find_map(Message::as_assistant) else {
-        return Outcome::of_a_run(PromptStatus::Completed);
+        return PromptEnd::of_a_run(PromptStatus::Completed);
     };
     match last.stop_reason {
         StopReason::Stop | StopReason::Length | StopReason::ToolUse => {
-            Outcome::of_a_run(PromptStatus::Completed)
+            PromptEnd::of_a_run(PromptStatus::Completed)
         }
-        StopReason::Aborted => Outcome::of_a_run(PromptStatus::Aborted),
-        StopReason::Error => Outcome {
+        StopReason::Aborted => PromptEnd::of_a_run(PromptStatus::Aborted),
+        StopReason::Error => PromptEnd {
             error: describe_error(last),
-            ..Outcome::of_a_run(PromptStatus::Error)
+            ..PromptEnd::of_a_run(PromptStatus::Error)
         },
     }
 }

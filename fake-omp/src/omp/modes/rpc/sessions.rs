@@ -3,10 +3,11 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::command::Address;
-use super::frame::Answer;
+use super::commands::Command;
+
+use super::frame::CommandResult;
 use super::prompts;
-use super::server::Server;
+use super::server::RpcServer;
 use crate::omp::engine::subagents::MAIN;
 use crate::omp::message::Role;
 use crate::omp::session::Session;
@@ -15,20 +16,21 @@ use crate::shared::json::{Json, Object, object};
 use crate::shared::release::COMPACTION_METHODS;
 use crate::shared::scenario::{ResumeFault, SUMMARY};
 
-pub(super) async fn begin(server: &Server) -> Answer {
+pub(super) async fn begin(server: &RpcServer) -> CommandResult {
     start_afresh(server, || Session::renew(&server.world, None)).await;
     changed(server, object! {})
 }
 
-async fn start_afresh(server: &Server, session: impl FnOnce() -> Session) {
+async fn start_afresh(server: &RpcServer, session: impl FnOnce() -> Session) {
     server.subagents.main().leave().await;
     server.subagents.kill_jobs(MAIN).await;
     server.subagents.enter(session());
 }
 
-pub(super) async fn switch(server: &Server, path: &str) -> Answer {
+pub(super) async fn switch(command: &Command) -> CommandResult {
+    let (server, path) = (&command.server, command.field::<String>("sessionPath")?);
     match server.world.fault.resume {
-        None => enter_file(server, server.world.cwd.join(path)).await?,
+        None => enter_file(server, server.world.cwd.join(&path)).await?,
         Some(ResumeFault::Fresh) => return begin(server).await,
         Some(ResumeFault::Refused) => return Err(format!("Session \"{path}\" not found.").into()),
     }
@@ -36,27 +38,13 @@ pub(super) async fn switch(server: &Server, path: &str) -> Answer {
 }
 
 /// Goes on with the newest session in a folder, or else begins one there.
-pub(super) async fn open(server: &Server, folder: &str) -> Answer {
-    let (world, folder) = (&server.world, server.world.cwd.join(folder));
-    let file = || {
-        server
-            .subagents
-            .main()
-            .session
-            .borrow()
-            .file()
-            .map(Path::to_owned)
-    };
-    let current = file().ok_or("open_session requires session persistence (omit --no-session)")?;
+pub(super) async fn open(command: &Command) -> CommandResult {
+    let (server, world) = (&command.server, &command.server.world);
+    let folder = world.cwd.join(command.field::<String>("sessionDir")?);
+    let current = command.main.session.borrow().file().map(Path::to_owned);
+    let current = current.ok_or("open_session requires session persistence (omit --no-session)")?;
     let newest = Session::newest_in(world, &folder).map_err(|error| error.to_string())?;
-    let blank = server
-        .subagents
-        .main()
-        .session
-        .borrow()
-        .messages()
-        .next()
-        .is_none();
+    let blank = command.main.session.borrow().messages().next().is_none();
     match &newest {
         Some(newest) if *newest == current => {}
         None if blank && current.parent() == Some(&folder) => {}
@@ -70,15 +58,16 @@ pub(super) async fn open(server: &Server, folder: &str) -> Answer {
         }
     }
     announce(server);
-    Ok(Json::from(object! {
-        "cancelled": false,
+    let main = server.subagents.main();
+    let session = main.session.borrow();
+    Ok(Json::from(object! { "cancelled": false,
         "resumed": newest.is_some(),
-        "sessionId": &server.subagents.main().session.borrow().id,
-        "sessionFile": file().as_deref(),
+        "sessionId": &session.id,
+        "sessionFile": session.file(),
     }))
 }
 
-async fn enter_file(server: &Server, path: PathBuf) -> Result<(), Thrown> {
+async fn enter_file(server: &RpcServer, path: PathBuf) -> Result<(), Thrown> {
     let world = &server.world;
     let open = || {
         let session = match Session::open(world, &path) {
@@ -98,15 +87,16 @@ async fn enter_file(server: &Server, path: PathBuf) -> Result<(), Thrown> {
     Ok(())
 }
 
-pub(super) async fn branch(server: &Server, entry_id: &str) -> Answer {
-    let leaving = server.subagents.main();
+pub(super) async fn branch(command: &Command) -> CommandResult {
+    let (server, leaving) = (&command.server, &command.main);
+    let entry_id = &command.field::<String>("entryId")?;
     let (text, session) = {
         let session = leaving.session.borrow();
         let point = session
             .messages_by(Role::User)
             .find(|entry| entry.id() == entry_id);
         let text = point.map(|entry| entry.message().text());
-        (text.zip(session.branch(&server.world, entry_id)))
+        text.zip(session.branch(&server.world, entry_id))
             .ok_or("Invalid entry ID for branching")?
     };
     leaving.shut_down().await;
@@ -117,23 +107,21 @@ pub(super) async fn branch(server: &Server, entry_id: &str) -> Answer {
 }
 
 /// Sums up the older part of the session.
-pub(super) async fn compact(server: &Server, from: &Address) -> Answer {
-    let main = server.subagents.main();
-    if main.is_streaming() {
-        return server.refuse(from, "`compact` during a run").await;
+pub(super) async fn compact(command @ Command { main, .. }: &Command) -> CommandResult {
+    if main.activity.is_streaming() {
+        return command.refuse("`compact` during a run").await;
     }
-    Ok(Json::of(&main.compact_on_request(false).await?))
+    Ok(Json::of(&main.compactor.on_request(false).await?))
 }
 
 /// Goes on from a summary: in the same session, or on 17.3.5 in a new one.
-pub(super) async fn hand_off(server: &Server) -> Answer {
-    let main = server.subagents.main();
-    if main.is_streaming() {
+pub(super) async fn hand_off(Command { server, main, .. }: &Command) -> CommandResult {
+    if main.activity.is_streaming() {
         return Err("Cannot hand off while a response is in progress".into());
     } else if main.session.borrow().messages().nth(1).is_none() {
         return Err("Nothing to hand off (no messages yet)".into());
     } else if server.world.release.has(COMPACTION_METHODS) {
-        main.compact_on_request(true).await?;
+        main.compactor.on_request(true).await?;
     } else {
         start_afresh(server, || Session::renew(&server.world, None)).await;
         forget_session(server);
@@ -149,20 +137,20 @@ pub(super) async fn hand_off(server: &Server) -> Answer {
     Ok(object! {}.into())
 }
 
-fn changed(server: &Server, data: Object) -> Answer {
+fn changed(server: &RpcServer, data: Object) -> CommandResult {
     forget_session(server);
     announce(server);
     Ok(data.and(object! {"cancelled": false}).into())
 }
 
-fn forget_session(server: &Server) {
+fn forget_session(server: &RpcServer) {
     server.feed.forget();
     server.client.events.close_messages();
     server.client.tools.forget_session();
     server.client.clear_widget();
 }
 
-fn announce(server: &Server) {
+fn announce(server: &RpcServer) {
     server.client.results.abort_all();
     server.send_results();
     prompts::announce_commands(server);

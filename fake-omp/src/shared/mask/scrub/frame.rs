@@ -104,16 +104,20 @@ impl<'a> Frame<'a> {
     pub(super) fn block(&self) -> Block {
         const INDEX: &[u8] = b"\"contentIndex\":";
         let at = |path: &[&[u8]]| {
-            let string = (self.strings.iter()).find(|each| !each.is_key && each.path == path);
+            let string = self
+                .strings
+                .iter()
+                .find(|each| !each.is_key && each.path == path);
             string.map(|string| self.raw(string))
         };
         let writer = at(&[b"payload", b"id"]).or(at(&[b"params", b"sessionId"]));
         let index = memchr::memmem::find(self.line, INDEX).map(|at| at + INDEX.len());
         let digits = index.map(|at| &self.line[self.digits_at(at)]);
         let in_acp = [at(&ACP_KINDS[0]), at(&[b"params", b"update", b"messageId"])];
+        let parts = [digits].into_iter().chain(in_acp);
         Block {
             writer: writer.unwrap_or_default().to_vec(),
-            index: Vec::from_iter([digits].into_iter().chain(in_acp).flatten()).concat(),
+            index: parts.flatten().flatten().copied().collect(),
         }
     }
 

@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Agent, Todos};
+use super::Compactor;
+use crate::omp::engine::tools::READ;
 use crate::omp::message::{Message, Role};
 use crate::shared::json::{Json, Object, object};
 
@@ -12,48 +13,47 @@ const NOTICE: &str = "[Superseded by a newer read of this file]";
 /// 8,000 tokens.
 const MAX_FOLLOWING_BYTES: usize = 32_000;
 
-impl Agent {
-    pub(super) fn supersede_reads(&self) {
+impl Compactor {
+    /// Tells whether there were any.
+    pub(in crate::omp::engine) fn supersede_reads(&self) -> bool {
         let superseded = self.superseded_reads();
         if superseded.is_empty() {
-            return;
+            return false;
         }
         for (entry_id, call_id) in superseded {
             self.blank(&entry_id, &call_id, NOTICE);
         }
         self.adopt_blanks();
-        self.todos.replace(Todos::restore(&self.session.borrow()));
+        true
     }
 
     /// Puts `text` in the place of a call's result.
     pub(super) fn blank(&self, entry_id: &str, call_id: &str, text: &str) {
         let blank = object! {
             "content": vec![object! {"type": "text", "text": text}],
-            "prunedAt": self.world.clock.peek_ms(),
+            "prunedAt": self.out.world.clock.peek_ms(),
         };
         let change = |result: &mut Object| *result = result.clone().and(blank.clone());
-        self.session.borrow_mut().amend(entry_id, change);
+        self.out.session.borrow_mut().amend(entry_id, change);
         self.blanked.borrow_mut().insert(call_id.into(), blank);
     }
 
-    /// Saves the blanked results, and builds the context anew.
+    /// Saves the blanked results, and builds the context again.
     pub(super) fn adopt_blanks(&self) {
-        let mut session = self.session.borrow_mut();
+        let mut session = self.out.session.borrow_mut();
         session.rewrite();
         session.rebuild_context();
     }
 
-    /// The ids of their entries and of their calls.
+    /// The ids of the entry and of the call, for each superseded result.
     fn superseded_reads(&self) -> Vec<(String, String)> {
-        let session = self.session.borrow();
+        let session = self.out.session.borrow();
         let (mut recent, mut bytes) = (Vec::new(), 0);
         for entry in session.context().iter().rev() {
             let message = entry.message();
             let is_answer = entry.role() == Some(Role::Assistant);
-            let sizes = message
-                .blocks()
-                .iter()
-                .map(|it| it.arguments.to_string().len());
+            let blocks = message.blocks().iter();
+            let sizes = blocks.map(|it| it.arguments.to_string().len());
             bytes += message.text().len() + sizes.sum::<usize>();
             recent.push((entry, message));
             if bytes > MAX_FOLLOWING_BYTES && is_answer {
@@ -61,7 +61,7 @@ impl Agent {
             }
         }
         let blocks = recent.iter().flat_map(|(_, message)| message.blocks());
-        let reads = blocks.filter(|block| block.name.as_deref() == Some("read"));
+        let reads = blocks.filter(|block| block.name.as_deref() == Some(READ.name));
         let paths: HashMap<&str, &str> = reads
             .filter_map(|call| call.id.as_deref().zip(call.arguments["path"].as_str()))
             .filter(|(_, path)| !path.contains("://"))
@@ -70,10 +70,10 @@ impl Agent {
         for (entry, _) in recent.iter().filter(|_| paths.len() > 1) {
             let result: Object = entry.whole_message();
             let call_id = result["toolCallId"].as_str().unwrap_or_default();
-            let path = paths
-                .get(call_id)
-                .filter(|_| !result.contains_key("prunedAt"));
-            if path.is_some_and(|path| !read_later.insert(*path)) {
+            if let Some(path) = paths.get(call_id)
+                && !result.contains_key("prunedAt")
+                && !read_later.insert(*path)
+            {
                 superseded.push((entry.id().into(), call_id.into()));
             }
         }
@@ -81,7 +81,7 @@ impl Agent {
     }
 
     /// The messages of an attempt, as they are once omp has blanked some of them.
-    pub(super) fn as_blanked(&self, mut messages: Vec<Message>) -> Vec<Message> {
+    pub(in crate::omp::engine) fn as_blanked(&self, mut messages: Vec<Message>) -> Vec<Message> {
         let mut blanked = self.blanked.take();
         for message in &mut messages {
             if let Message::ToolResult(result) = &*message
