@@ -10,12 +10,13 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::alarm::check::{Check, Context, NoPass, Outcome, ensure};
+use crate::alarm::check::{Check, Context};
 use crate::alarm::observation::disk::Snapshot;
+use crate::client::print::Turn;
+use crate::client::{NoPass, Outcome, ensure};
 use crate::host::process::Exit;
 use crate::host::sandbox::Sandbox;
 use crate::suites::print::RUNS_A_TURN;
-use crate::suites::turn::Turn;
 use table::{Effect, FILES, Flag, TRIALS, Turns};
 
 const SCENARIO: &str = include_str!("flags/scenario.toml");
@@ -23,15 +24,20 @@ const SCENARIO: &str = include_str!("flags/scenario.toml");
 /// What every run has, each unless a flag replaces it.
 const USUAL: [&str; 4] = ["-p", "--mode=json", "--auto-approve", "--model=mock/m1"];
 
+const WRONG_COMMAND_LINE: Exit = Exit::Code(2);
+
 pub(crate) fn checks() -> impl Iterator<Item = Check> {
     TRIALS.iter().map(|&flags| {
-        let cases = Vec::from_iter(flags.iter().map(|flag| (flag.case(), flag.summary())));
+        let cases: Vec<_> = flags
+            .iter()
+            .map(|flag| (flag.case(), flag.summary()))
+            .collect();
         Check::group(&cases, async move |cx: &Context| judge(cx, flags).await).needing(RUNS_A_TURN)
     })
 }
 
 async fn judge(cx: &Context, flags: &[Flag]) -> Outcome {
-    let wanted = Vec::from_iter(flags.iter().filter(|flag| cx.wants(&flag.case())));
+    let wanted: Vec<_> = flags.iter().filter(|flag| cx.wants(&flag.case())).collect();
     let together = match wanted.len() {
         1 => None,
         _ => run(cx, &wanted).await.ok(),
@@ -48,10 +54,9 @@ async fn judge(cx: &Context, flags: &[Flag]) -> Outcome {
 
 async fn alone(cx: &Context, flag: &Flag) -> Outcome {
     cx.forget_stderr();
-    match run(cx, &[flag]).await {
-        Ok(runs) => flag.judge(cx, &runs),
-        Err(_) if flag.optional && cx.stderr_has("unknown flag") => Ok(()),
-        Err(stop) => Err(cx.refusal().unwrap_or(stop)),
+    match &run(cx, &[flag]).await?[..] {
+        [] => Ok(()),
+        runs => flag.judge(cx, runs),
     }
 }
 
@@ -65,15 +70,17 @@ struct Played {
     disk: Snapshot,
 }
 
-/// The first turn, and the resume if a flag is for that. Either must exit 0.
+/// The first turn, and the resume if a flag is for that. Either must exit 0. There are none if the
+/// only flag is optional and this release does not take it.
 async fn run(cx: &Context, flags: &[&Flag]) -> Outcome<Vec<Played>> {
     let sandbox = prepare(cx).await?;
+    let may_be_unknown = matches!(flags, [flag] if flag.optional);
     let resumes = flags.iter().any(|flag| flag.turns != Turns::First);
     let mut runs: Vec<Played> = Vec::new();
     for number in 1..=1 + u8::from(resumes) {
-        let flags = Vec::from_iter(flags.iter().filter(|flag| flag.is_for(number)));
+        let flags: Vec<_> = flags.iter().filter(|flag| flag.is_for(number)).collect();
         let replaced = |usual: &str| flags.iter().any(|flag| flag.replaces.contains(&usual));
-        let mut words = Vec::from_iter(USUAL.into_iter().filter(|usual| !replaced(usual)));
+        let mut words: Vec<_> = USUAL.into_iter().filter(|usual| !replaced(usual)).collect();
         if number == 2 && !replaced(table::RESUME) {
             words.extend([table::RESUME, "{id}"]);
         }
@@ -107,7 +114,13 @@ async fn run(cx: &Context, flags: &[&Flag]) -> Outcome<Vec<Played>> {
         // A turn that is stopped in time is a failed one.
         let may_fail = flags.iter().any(|flag| flag.prompt.is_some()) && turn.session().is_some();
         let ran = may_fail || turn.exit == Exit::Code(0);
-        ensure(ran, "exit 0", turn.outline()).map_err(|stop| stop.within(turn_name(number)))?;
+        if !ran {
+            if may_be_unknown && turn.exit == WRONG_COMMAND_LINE {
+                return cx.unless_refused(&sandbox, Ok(Vec::new()));
+            }
+            let failure = NoPass::failed("exit 0", turn.outline()).within(turn_name(number));
+            return cx.unless_refused(&sandbox, Err(failure));
+        }
         let sent = json!([
             sandbox.request_headers()[asked..],
             sandbox.requests()[asked..]

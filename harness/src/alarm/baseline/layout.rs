@@ -22,10 +22,10 @@ fn write(text: &mut String, value: &Value, depth: usize, levels: Option<usize>) 
     let (entries, brackets) = match value {
         Value::Object(fields) if levels != Some(0) && !fields.is_empty() => {
             let entries = fields.iter().map(|(name, value)| (Some(name), value));
-            (Vec::from_iter(entries), ['{', '}'])
+            (entries.collect::<Vec<_>>(), ['{', '}'])
         }
         Value::Array(items) if levels != Some(0) && !items.is_empty() => (
-            Vec::from_iter(items.iter().map(|item| (None, item))),
+            items.iter().map(|item| (None, item)).collect::<Vec<_>>(),
             ['[', ']'],
         ),
         _ => return *text += &value.to_string(),

@@ -66,7 +66,10 @@ impl Run {
         let bad = |grade: Grade| self.cases.iter().filter(move |case| case.grade() == grade);
         for case in bad(Grade::Failed).chain(bad(Grade::CouldNotRun)) {
             let signs = signs_of_cause(case);
-            match (failures.iter_mut()).find(|(known, _)| !known.is_disjoint(&signs)) {
+            match failures
+                .iter_mut()
+                .find(|(known, _)| !known.is_disjoint(&signs))
+            {
                 Some((known, failure)) => {
                     known.insert(case.name.clone());
                     failure.others.push(&case.name);
@@ -130,7 +133,7 @@ fn is_silent_failure(case: &Case) -> bool {
     case.grade() == Grade::Failed && case.differences.iter().any(all_gone)
 }
 
-/// Two cases that share one of these are taken to have one cause.
+/// Two failed cases that share one of these texts are reported as one failure.
 fn signs_of_cause(case: &Case) -> BTreeSet<String> {
     let mut signs = BTreeSet::from([case.name.clone()]);
     signs.extend(case.blocked_by.clone());

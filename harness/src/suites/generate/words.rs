@@ -44,7 +44,10 @@ pub(super) fn word(dice: &mut Dice) -> &'static str {
 
 /// A few words on one line.
 pub(super) fn line(dice: &mut Dice) -> String {
-    Vec::from_iter((0..dice.within(1..=3)).map(|_| word(dice))).join(" ")
+    (0..dice.within(1..=3))
+        .map(|_| word(dice))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 pub(super) fn prompt(dice: &mut Dice) -> String {
@@ -62,9 +65,10 @@ pub(super) fn prompt(dice: &mut Dice) -> String {
 pub(super) fn deltas(dice: &mut Dice, with_markup: bool) -> Value {
     let mut text = String::from(word(dice));
     for _ in 0..dice.within(0..=4) {
-        let joint = match with_markup && dice.one_in(6) {
-            true => dice.pick(MARKUP),
-            false => dice.pick(JOINTS),
+        let joint = if with_markup && dice.one_in(6) {
+            dice.pick(MARKUP)
+        } else {
+            dice.pick(JOINTS)
         };
         text += &format!("|{joint}|{}", word(dice));
     }
