@@ -13,7 +13,7 @@ const AT_ONCE: Duration = Duration::from_millis(250);
 #[derive(Debug, Default)]
 pub(crate) struct Driver {
     pub(crate) prompts: Vec<String>,
-    first_prompt_at: Option<Instant>,
+    pub(super) first_prompt_at: Option<Instant>,
     /// The driver has taken a prompt back, so omp may never have asked the model.
     pub(crate) has_aborted: bool,
     /// The driver started omp with none of omp's own tools.

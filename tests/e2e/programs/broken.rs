@@ -240,7 +240,6 @@ impl Broken {
         self.exit.or(status.code()).unwrap_or(1)
     }
 
-    #[expect(clippy::zombie_processes, reason = "each ends with its stream")]
     fn filter_streams(&self, command: &mut Command) {
         let filter = |edit: &Edit, from: Stdio, to: Stdio| {
             let mut filter = Program::Filter(edit.clone()).command();
