@@ -228,8 +228,9 @@ fn omp_has_a_terminal_if_the_caller_has_one() {
         rustix::termios::tcsetwinsize(&screen, size).unwrap();
     };
     resize(30);
-    let script = "trap 'stty size <&3; exit' WINCH; exec 3>&1; test -t 0 -a -t 1 -a -t 2 || exit; \
-                  stty size <&3; for _ in $(seq 600); do sleep 0.1; done";
+    // The list is made first, since a subshell that starts as the signal comes could take the trap.
+    let script = "ticks=$(seq 600); trap 'stty size <&3; exit' WINCH; exec 3>&1; \
+                  test -t 0 -a -t 1 -a -t 2 || exit; stty size <&3; for _ in $ticks; do sleep 0.1; done";
     let mut command = recorder(&scratch, script);
     let copy = || theirs.try_clone().unwrap();
     let mut child = command

@@ -24,7 +24,7 @@ fn every_seed_gives_a_valid_scenario_of_its_own(#[values(Mode::Print, Mode::Rpc)
 
 /// A key that the language gains must be drawn, or be named here and in the manual.
 #[test]
-fn it_draws_every_key_of_a_reply_but_those_about_time() {
+fn it_draws_every_key_of_a_reply_but_those_about_time_and_staging() {
     fn keys(value: &Value, found: &mut BTreeSet<String>) {
         found.extend(
             value
@@ -47,7 +47,7 @@ fn it_draws_every_key_of_a_reply_but_those_about_time() {
     let mut missing: Vec<_> = known.iter().flat_map(|table| table.keys()).collect();
     missing.retain(|key| !drawn.contains(*key));
     missing.sort();
-    assert_eq!(missing, ["delay_ms", "details", "takes_ms"]);
+    assert_eq!(missing, ["delay_ms", "details", "run", "takes_ms"]);
 }
 
 #[test]
