@@ -18,5 +18,6 @@ mod refusals;
 mod relay;
 pub(crate) mod rig;
 mod rows;
+mod terminal;
 mod token;
 mod typed;

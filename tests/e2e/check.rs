@@ -4,6 +4,7 @@ mod baselines;
 mod broken;
 mod install;
 mod scenarios;
+mod suites;
 mod surfaces;
 
 use std::fs;

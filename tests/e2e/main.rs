@@ -21,8 +21,4 @@ mod roster;
 mod rpc;
 #[cfg(unix)]
 mod run;
-#[cfg(unix)]
-mod suites;
 mod support;
-#[cfg(unix)]
-mod terminal;

@@ -36,9 +36,16 @@ impl Wrapped {
         command: &mut Command,
         file_to_remove: &std::path::Path,
     ) -> io::Result<Self> {
-        // Before any handler is set, so that it inherits what `nohup` has ignored.
+        // A signal may come as soon as the child runs, so handlers are set first. Those that `nohup`
+        // or a shell has ignored get theirs afterwards, since the child must inherit that.
+        let (ignored, heeded): (Vec<i32>, Vec<i32>) = FORWARDED
+            .into_iter()
+            .partition(|&signal| is_ignored(signal));
+        let signals = Signals::new(heeded)?;
         let child = command.spawn()?;
-        let signals = Signals::new(FORWARDED.into_iter().chain([SIGCHLD]))?;
+        for signal in ignored.into_iter().chain([SIGCHLD]) {
+            signals.add_signal(signal)?;
+        }
         let mut sentinel = Sentinel {
             command: Command::new("/bin/sh"),
             running: None,
@@ -95,6 +102,16 @@ impl Wrapped {
             }
         };
         Ok(status.into())
+    }
+}
+
+#[allow(unsafe_code)]
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
     }
 }
 
