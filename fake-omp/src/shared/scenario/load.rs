@@ -257,6 +257,7 @@ mod tests {
         assert_eq!(json.unwrap().shows, long);
     }
 
+    #[cfg(unix)]
     #[test]
     fn an_endless_file_is_refused() {
         let error = Scenario::find("/dev/zero").unwrap_err().to_string();
