@@ -225,7 +225,8 @@ fn an_interruption_leaves_no_process_and_no_folder(#[case] signal: Signal, #[cas
         }
     }
     assert_eq!(fs::read_dir(scratch.path("tmp")).unwrap().count(), 0);
-    assert!(!scratch.path("work/b.json").exists());
+    // The broken omp and the file that describes it.
+    assert_eq!(fs::read_dir(scratch.path("work")).unwrap().count(), 2);
 }
 
 #[test]
