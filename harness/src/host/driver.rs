@@ -82,6 +82,10 @@ impl Driver {
 pub(crate) struct SharedDriver(Arc<Mutex<Driver>>);
 
 impl SharedDriver {
+    pub(crate) fn new(driver: Driver) -> Self {
+        Self(Arc::new(Mutex::new(driver)))
+    }
+
     pub(crate) fn lock(&self) -> MutexGuard<'_, Driver> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -64,7 +64,7 @@ pub(super) fn play(settings: &Settings, target: &Target, args: &[OsString]) -> i
             .as_ref()
             .and_then(|home| UsersHome::new(home, &cwd)),
         workspaces: Workspaces::of_call(),
-        driver: SharedDriver::default(),
+        driver: SharedDriver::new(Driver::launching(&line)),
         outcome: Outcome::default(),
         settings,
         target,
@@ -72,7 +72,6 @@ pub(super) fn play(settings: &Settings, target: &Target, args: &[OsString]) -> i
         environment,
         cwd,
     };
-    *call.driver.lock() = Driver::launching(&call.line);
     let ending = call.play(args);
     // A call that ended before it read stdin has its line too.
     call.journal.write(None).map_err(io::Error::other)?;
