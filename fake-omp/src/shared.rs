@@ -3,6 +3,7 @@
 
 pub mod argv;
 pub mod calls;
+pub mod catalogue;
 pub(crate) mod clock;
 pub(crate) mod exit;
 pub(crate) mod files;

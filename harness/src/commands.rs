@@ -1,5 +1,6 @@
 //! `ompkit run`, `judge`, `record` and `shrink`.
 
+pub mod catalogue;
 pub mod check;
 pub mod judge;
 pub mod record;

@@ -291,7 +291,7 @@ pub(crate) const RPC_COMMANDS: Names = &[
 
 /// The release that the fake plays.
 #[derive(Debug, Clone)]
-pub(crate) struct Release {
+pub struct Release {
     /// What it reports.
     pub(crate) version: String,
     /// What it behaves as: the same, or else the nearest profile below.
@@ -311,7 +311,7 @@ impl Release {
     }
 
     /// `latest`, or a version. The error says what would do.
-    pub(crate) fn named(name: &str) -> Result<Self, String> {
+    pub fn named(name: &str) -> Result<Self, String> {
         let name = name.trim();
         if name == "latest" {
             return Ok(Self::exactly(PROFILES[0]));
@@ -331,9 +331,14 @@ impl Release {
         }
     }
 
+    /// The release that it behaves as.
+    pub fn profile(&self) -> String {
+        self.profile.to_string()
+    }
+
     /// The profile that stands in for a version that has none.
     pub(crate) fn stand_in(&self) -> Option<String> {
-        Some(self.profile.to_string()).filter(|profile| *profile != self.version)
+        Some(self.profile()).filter(|profile| *profile != self.version)
     }
 
     pub(crate) fn has(&self, span: Span) -> bool {

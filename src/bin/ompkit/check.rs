@@ -172,7 +172,7 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
         bail!("a baseline holds one release; give --save-baseline one target");
     }
     // Files are read only after this, because it may start the command afresh and a pipe reads once.
-    let sources = sources(args).await?;
+    let sources = sources(&args.omp, &args.omp_version, args.no_namespace).await?;
     let plan = selection.plan()?;
     let named = args.baseline.as_deref();
     let stored = named
@@ -280,16 +280,20 @@ fn list(plan: &Plan) -> anyhow::Result<u8> {
 }
 
 /// Installs the releases, and then goes on inside a network namespace if there can be one.
-async fn sources(args: &Args) -> anyhow::Result<Vec<Source>> {
+pub(crate) async fn sources(
+    programs: &[PathBuf],
+    versions: &[String],
+    no_namespace: bool,
+) -> anyhow::Result<Vec<Source>> {
     let isolated = env::var(ISOLATED).ok();
     let versions = match &isolated {
         Some(resolved) => resolved
             .split_whitespace()
             .map(String::from)
             .collect::<Vec<_>>(),
-        None => args.omp_version.clone(),
+        None => versions.to_vec(),
     };
-    let mut sources: Vec<_> = args.omp.iter().cloned().map(Source::Program).collect();
+    let mut sources: Vec<_> = programs.iter().cloned().map(Source::Program).collect();
     let announce = |version: &str| output::say(format_args!("Installing omp {version} from npm"));
     let releases = Release::install_all(&versions, announce).await?;
     let resolved: Vec<_> = releases
@@ -301,7 +305,7 @@ async fn sources(args: &Args) -> anyhow::Result<Vec<Source>> {
         return Ok(vec![Source::BuiltIn]);
     }
     if isolated.is_none()
-        && !args.no_namespace
+        && !no_namespace
         && let Some(mut again) = network::isolator().await
     {
         again.arg(env::current_exe()?).args(env::args_os().skip(1));

@@ -2,6 +2,7 @@
 
 mod agents;
 mod ask;
+mod catalogue;
 mod check;
 #[cfg(unix)]
 mod children;
@@ -55,6 +56,8 @@ enum Cli {
     Launch(launch::Args),
     Children(children::Args),
     Completions(completions::Args),
+    #[command(hide = true)]
+    Catalogue(catalogue::Args),
     #[command(name = "noli-bridge", hide = true)]
     Sidecar(sidecar::Args),
 }
@@ -86,6 +89,7 @@ fn main() -> ExitCode {
         Cli::Launch(args) => launch::run(args),
         Cli::Children(args) => children::run(args),
         Cli::Completions(args) => completions::run(args),
+        Cli::Catalogue(args) => catalogue::run(args),
         Cli::Sidecar(args) => sidecar::run(args),
     };
     outcome.unwrap_or_else(|error| {

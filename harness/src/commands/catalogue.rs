@@ -1,0 +1,53 @@
+//! `ompkit catalogue`: takes omp's own lists from a real release, as the rows that the fake embeds.
+
+mod rows;
+mod settings;
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::client::{NoPass, Outcome};
+use crate::host::process::Exit;
+use crate::host::sandbox::Sandbox;
+use crate::host::target::Target;
+
+/// How long one start of omp may live.
+const LIMIT: Duration = Duration::from_secs(180);
+
+/// The names in one catalogue of one release, each with its facts or null. None has omp's sentences.
+type Entries = Vec<(String, Value)>;
+
+/// Replaces this release's rows in `folder/KIND.tsv`, and gives their number.
+pub async fn save(target: &Target, kind: &str, folder: &Path) -> io::Result<usize> {
+    let entries = take(target, kind).await;
+    let entries = entries.map_err(|why| io::Error::other(format!("no {kind}: {why}")))?;
+    if entries.is_empty() {
+        return Err(io::Error::other(format!("no {kind} were found")));
+    }
+    let file = folder.join(format!("{kind}.tsv"));
+    rows::replace(&file, target.version(), &entries)?;
+    Ok(entries.len())
+}
+
+async fn take(target: &Target, kind: &str) -> Outcome<Entries> {
+    match kind {
+        "settings" => settings::take(target).await,
+        _ => Err(NoPass::could_not_run("there is no such catalogue")),
+    }
+}
+
+/// What omp prints for these arguments.
+async fn stdout(sandbox: &Sandbox, arguments: &[&str]) -> Outcome<String> {
+    let mut omp = sandbox.omp();
+    omp.args(arguments);
+    let mut process = sandbox.spawn(omp)?;
+    process.close_stdin();
+    let output = process.finish().await;
+    if output.exit? != Exit::Code(0) {
+        return Err(NoPass::failed("exit 0", output.stderr));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into())
+}
