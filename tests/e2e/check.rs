@@ -136,7 +136,7 @@ fn several_targets_give_a_table() {
         "work/old",
         r#"FAKE_OMP_VERSION=17.3.5 exec "$fake" "$@""#,
     );
-    let table = "fake-omp 17.3.5  fake-omp 18.2.3\n  \
+    let table = "fake-omp 17.3.5  fake-omp 18.3.4\n  \
                  print/failed-turn-exit  FAIL             pass\n    \
                  ends with             exit 0           exit 1\n";
     let mut command = check(

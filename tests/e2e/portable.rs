@@ -153,7 +153,7 @@ fn a_driver_is_judged(#[case] driver: &str, #[case] code: i32, #[case] status: &
 #[test]
 fn the_fake_equals_the_baseline_in_each_mode() {
     let checks = "fidelity/resume,fidelity/resume-path,rpc/ready,acp/client-files";
-    let words = format!("check --baseline 18.2.3 --strict --check {checks}");
+    let words = format!("check --baseline 18.3.4 --strict --check {checks}");
     let run = ompkit(&Scratch::new(), &words).assert();
     run.success()
         .stdout(contains("4 passed").and(contains("skipped").not()));

@@ -13,9 +13,6 @@ pub(crate) const NOLI_BRIDGE: &str = env!("CARGO_BIN_EXE_noli-bridge");
 /// How long a test waits for an event before it fails. Long, because CI cores are busy.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(60);
 
-/// The release that the fake plays unless a test sets `FAKE_OMP_VERSION`.
-const RELEASE: &str = "18.2.3";
-
 /// A path in the checkout.
 pub(crate) fn repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -83,18 +80,14 @@ impl Scratch {
 
     /// A command that is that fake.
     pub(crate) fn omp(&self, scenario: &str) -> std::process::Command {
-        let mut command = self.command(self.fake(scenario).path());
-        command.env("FAKE_OMP_VERSION", RELEASE);
-        command
+        self.command(self.fake(scenario).path())
     }
 
     /// A program that finds that fake on PATH, to run to its end.
     pub(crate) fn driver(&self, program: &str, scenario: &str) -> assert_cmd::Command {
         let fake = self.fake(scenario);
         let mut command = self.run(program);
-        command
-            .env("PATH", self.search_path(fake.path().parent()))
-            .env("FAKE_OMP_VERSION", RELEASE);
+        command.env("PATH", self.search_path(fake.path().parent()));
         command
     }
 

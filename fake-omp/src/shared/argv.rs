@@ -77,7 +77,10 @@ pub struct CommandLine {
 impl CommandLine {
     /// Reads the arguments of real omp in this version, which may be later than any that we know.
     pub fn of_version(argv: &[impl AsRef<OsStr>], version: &str) -> Self {
-        let mut line = Self::read(argv, &Release::named(version).unwrap_or_else(|_| latest()));
+        let mut line = Self::read(
+            argv,
+            &Release::named(version).unwrap_or_else(|_| Release::default()),
+        );
         let first = line.words.first().map_or("-", String::as_str);
         let may_be_new_subcommand = !crate::shared::release::is_known(version)
             && line.messages.first().is_some_and(|it| it == first)
@@ -91,13 +94,13 @@ impl CommandLine {
 
     /// Reads the arguments in a journal, which does not name the release.
     pub fn of_journal(argv: &[String]) -> Self {
-        Self::read(argv, &latest())
+        Self::read(argv, &Release::default())
     }
 
     /// Reads the arguments of a recorded program, which may be a launcher such as `bunx` or
     /// `npm exec --`. Its own words come first, so no word is taken for a subcommand but `acp`.
     pub(crate) fn of_recording(argv: &[String]) -> Self {
-        let mut line = Self::split(argv, &latest(), true);
+        let mut line = Self::split(argv, &Release::default(), true);
         if !line.has(&["print", "mode"]) && line.messages.iter().any(|word| word == "acp") {
             line.mode = Mode::Acp;
         }
@@ -231,10 +234,6 @@ impl CommandLine {
         };
         (0..self.words.len()).map(shown).collect()
     }
-}
-
-fn latest() -> Release {
-    Release::named("latest").unwrap_or_default()
 }
 
 /// `--flag=value` as its two parts. Any other word has no second one.

@@ -18,9 +18,6 @@ const V18_3_4: Version = Version(18, 3, 4);
 /// The releases that the fake was compared with, newest first.
 const PROFILES: &[Version] = &[V18_3_4, V18_2_3, V18_1_20, V17_3_5];
 
-/// The release played when none is asked for. Users' tests rest on it, so it does not move.
-const DEFAULT: Version = V18_2_3;
-
 /// The first profile that has something, and the first later one that lacks it.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Span {
@@ -298,9 +295,10 @@ pub struct Release {
     profile: Version,
 }
 
+/// The newest profile.
 impl Default for Release {
     fn default() -> Self {
-        Self::exactly(DEFAULT)
+        Self::exactly(PROFILES[0])
     }
 }
 
@@ -314,7 +312,7 @@ impl Release {
     pub fn named(name: &str) -> Result<Self, String> {
         let name = name.trim();
         if name == "latest" {
-            return Ok(Self::exactly(PROFILES[0]));
+            return Ok(Self::default());
         }
         let version = name.strip_prefix('v').unwrap_or(name);
         let wanted = Version::parse(version);

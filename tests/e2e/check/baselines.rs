@@ -74,7 +74,7 @@ fn a_change_is_breaking_or_additive(
 
 #[rstest]
 #[case::live(&[PLAIN, "--baseline=fake"])]
-#[case::shipped(&[PLAIN, "--baseline=18.2.3"])]
+#[case::shipped(&[PLAIN, "--baseline=18.3.4"])]
 fn a_baseline_can_be_named(#[case] arguments: &[&str]) {
     let scratch = Scratch::new();
     frames(without("turn_start")).install(&scratch);
@@ -105,7 +105,7 @@ fn a_failure_that_the_baseline_has_too_is_no_alarm() {
 fn a_save_updates_the_checks_that_ran_and_keeps_the_rest() {
     let scratch = Scratch::new();
     let stale = json!({"passed": false, "observed": {}});
-    let old = json!({"version": 1, "omp": "18.2.3", "checks": {"print/version": stale, "print/help": stale}});
+    let old = json!({"version": 1, "omp": "18.3.4", "checks": {"print/version": stale, "print/help": stale}});
     let file = scratch.write("real.json", old.to_string());
     std::os::unix::fs::symlink(&file, scratch.path("work/b.json")).unwrap();
     check(
@@ -170,6 +170,7 @@ fn each_format_is_read_however_it_was_saved(
     .unwrap();
     scratch.write("work/b.json", save(sample));
     let mut command = check(&scratch, &[PLAIN, "--baseline=b.json", "--strict"]);
+    command.env("FAKE_OMP_VERSION", "18.2.3");
     command.assert().success().stdout(contains("no difference"));
 }
 

@@ -70,7 +70,7 @@ fn an_effect_that_only_a_model_shows_is_looked_for_on_real_omp_and_skipped_on_th
     assert_eq!(named(&on_fake, "skipped").len(), 4, "{on_fake:#?}");
     // It counts as real, and never asks the model.
     let dropped = r"^(-e|.*\.js|--no-rules|--append.*|APPENDED.*)$";
-    let omp = arguments(once(dropped, "")).claiming("18.2.3");
+    let omp = arguments(once(dropped, "")).claiming("18.3.4");
     let (_, on_real) = on_broken(omp, selection);
     assert_eq!(named(&on_real, "failed").len(), 4, "{on_real:#?}");
 }
@@ -93,7 +93,7 @@ fn what_every_turn_needs_is_one_failure_and_the_rest_could_not_run() {
     arguments(once("--auto-approve", "--renamed")).install(&scratch);
     let mut command = check(
         &scratch,
-        &["--omp=./omp", "--no-namespace", "--baseline=18.2.3"],
+        &["--omp=./omp", "--no-namespace", "--baseline=18.3.4"],
     );
     let ran = command.arg("--suite=print,fidelity,flags").assert().code(1);
     let report = String::from_utf8_lossy(&ran.get_output().stdout);

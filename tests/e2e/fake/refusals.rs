@@ -105,7 +105,7 @@ fn a_config_that_cannot_be_read_is_named(#[case] text: &str, #[case] cause: &str
     "breaks after a tool call"
 )]
 #[case::recovery_by_compaction(
-    "settings.keep_recent_tokens = 1\nreply = [{ text = 'Half of it', finish = 'length' }]",
+    "settings.keep_recent_tokens = 1\nreply = [{ text = 'Half of it', finish = 'length', usage.input = 120000 }]",
     "--yolo",
     "by compacting"
 )]

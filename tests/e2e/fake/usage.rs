@@ -49,10 +49,10 @@ fn a_wrong_command_line_fails_before_stdin_ends(
 }
 
 #[rstest]
-#[case::version(&["--version", "-x"], "omp/18.2.3\n")]
-#[case::version_later(&["-x", "-v"], "18.2.3\n")]
-#[case::help(&["help"], "omp v18.2.3\n")]
-#[case::help_wins(&["-p", "--help", "--version"], "omp v18.2.3\n")]
+#[case::version(&["--version", "-x"], "omp/18.3.4\n")]
+#[case::version_later(&["-x", "-v"], "18.3.4\n")]
+#[case::help(&["help"], "omp v18.3.4\n")]
+#[case::help_wins(&["-p", "--help", "--version"], "omp v18.3.4\n")]
 #[case::subcommand_as_a_prompt(&["-p", "--", "commit"], "Hello there.\n")]
 fn the_place_of_a_word_decides_what_it_means(#[case] args: &[&str], #[case] start: &str) {
     let done = Scratch::new().run(FAKE_OMP).args(args).assert().success();
@@ -60,7 +60,7 @@ fn the_place_of_a_word_decides_what_it_means(#[case] args: &[&str], #[case] star
 }
 
 #[rstest]
-#[case::old_name("find", "{ name = 'glob', result = 'found' }", "found")]
+#[case::old_name("search", "{ name = 'grep', args.pattern = 'x', result = 'found' }", "found")]
 #[case::from_an_extension("Mine", "{ name = 'Mine', result = 'found' }", "found")]
 #[case::left_out("read", "{ name = 'Mine', result = 'found' }", "Tool Mine not found")]
 fn the_tools_flag_decides_what_runs(#[case] tools: &str, #[case] call: &str, #[case] result: &str) {

@@ -77,7 +77,8 @@ fn outline(frames: &[Value]) -> Vec<String> {
 #[test]
 fn a_spawn_gives_the_frames_that_real_omp_gave() {
     let scratch = Scratch::new();
-    let mut omp = Omp::open(&scratch, "idle-parent");
+    let mut command = super::omp::command(&scratch, "idle-parent");
+    let mut omp = Omp::start(command.env("FAKE_OMP_VERSION", "18.2.3"));
     omp.send("set_subagent_subscription", json!({ "level": "progress" }));
     omp.send("prompt", json!({ "message": "Review it." }));
     let mut frames = omp.frames.through(&json!({ "type": "agent_end" }));

@@ -62,9 +62,9 @@ fn each_key_of_a_step_can_hold_and_can_fail(#[case] modes: &str, #[case] step: &
     "passed"
 )]
 #[case::exit("modes = ['acp']\nexpect.exit = 1", "failed")]
-#[case::its_release("since = '18.2.3'\nbefore = '18.3'", "passed")]
+#[case::its_release("since = '18.3.4'\nbefore = '18.4'", "passed")]
 #[case::too_early("since = '18.10'", "skipped")]
-#[case::too_late("before = '18.2.3'", "skipped")]
+#[case::too_late("before = '18.3.4'", "skipped")]
 #[case::real_only("real_only = 'it needs a plugin'", "skipped")]
 #[case::resumed_in_rpc(
     "[[run]]\nmodes = ['rpc']\nresume = 'id'\nstep = [{ send.type = 'get_state', gives.data.messageCount = 2 }]",
