@@ -1,4 +1,4 @@
-//! Reading input of a limited size, adding to a log, and replacing a file in one step.
+//! Reading input of a limited size, adding to a log, replacing a file in one step, and finding a repository.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -36,6 +36,11 @@ fn within_limit(size: u64, max_bytes: u64) -> io::Result<()> {
     };
     let message = format!("it is over the limit of {limit}");
     Err(io::Error::new(io::ErrorKind::FileTooLarge, message))
+}
+
+/// The top folder of each git repository that `folder` is in, the nearest first.
+pub fn repositories(folder: &Path) -> impl Iterator<Item = &Path> {
+    folder.ancestors().filter(|it| it.join(".git").exists())
 }
 
 /// Who may use a new file on Unix, before the umask. Windows takes that from the folder.

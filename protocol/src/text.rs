@@ -7,6 +7,12 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
+/// What follows UTF-8's byte order mark, if `bytes` begin with one. It is for a stream, which has
+/// no single start to [`decode`] from.
+pub fn after_bom(bytes: &[u8]) -> Option<&[u8]> {
+    bytes.strip_prefix("\u{feff}".as_bytes())
+}
+
 /// Text in an encoding that is not read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("line {line} is not {encoding}; save or convert the text as UTF-8")]

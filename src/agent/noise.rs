@@ -1,6 +1,7 @@
 //! Output that is no event: what can be stripped from a line, and what to say about the rest.
 
 use memchr::memmem::find;
+use ompkit_protocol::text::after_bom;
 
 use super::findings::{count, quote};
 use super::outcome::{AgentOutput, WarningKind};
@@ -14,7 +15,8 @@ pub(super) fn strip_escapes(mut line: &[u8]) -> &[u8] {
     loop {
         line = match line {
             [0x1b, rest @ ..] => after_escape(rest),
-            [0xef, 0xbb, 0xbf, rest @ ..] | [1..=b' ', rest @ ..] => rest,
+            [1..=b' ', rest @ ..] => rest,
+            _ if let Some(rest) = after_bom(line) => rest,
             _ => return line,
         };
     }

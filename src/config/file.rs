@@ -51,10 +51,12 @@ impl Config {
         let user = user.map(|dir: PathBuf| dir.join("magi/config.toml"));
         let files = |dir: &Path| [".magi/config.toml", "magi.toml"].map(|name| dir.join(name));
         // A roster names programs to run, so none is taken from above the repository.
-        let top = dir.ancestors().position(|dir| dir.join(".git").exists());
+        let top = ompkit_protocol::file::repositories(&dir)
+            .next()
+            .unwrap_or(&dir);
         let repository = dir
             .ancestors()
-            .take(top.unwrap_or(0) + 1)
+            .take_while(|dir| dir.starts_with(top))
             .map(files)
             .find(|files| files.iter().any(|file| file.exists()));
         let paths = user.into_iter().chain(repository.into_iter().flatten());

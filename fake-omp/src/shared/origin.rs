@@ -85,7 +85,7 @@ impl Start {
 
     /// Its folder, each repository around that, and the user's home.
     fn protected(&self) -> Vec<OsString> {
-        let repositories = self.cwd.ancestors().filter(|it| it.join(".git").exists());
+        let repositories = ompkit_protocol::file::repositories(&self.cwd);
         let folders = repositories.chain([self.cwd.as_path()]).map(Path::to_owned);
         folders.chain(env::home_dir()).map(Into::into).collect()
     }

@@ -58,7 +58,7 @@ impl UsersHome {
 
     /// Hides what agents read there, but for what the call cannot do without. `private` is ours.
     pub(super) fn hide(&self, target: &Target, private: &Path) -> Confinement {
-        let repository = self.cwd.ancestors().find(|it| it.join(".git").exists());
+        let repository = ompkit_protocol::file::repositories(&self.cwd).next();
         let project = repository.filter(|it| !self.home.starts_with(it));
         let project = project.unwrap_or(&self.cwd);
         let mut hidden = private_files::in_home(&self.home);

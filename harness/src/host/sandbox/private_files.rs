@@ -38,6 +38,6 @@ pub(crate) fn in_home(home: &Path) -> Vec<PathBuf> {
 
 /// Whether omp's search from `cwd` gets as far as `home`. Both have been resolved.
 pub(crate) fn search_reaches(cwd: &Path, home: &Path) -> bool {
-    let mut below_home = cwd.ancestors().take_while(|folder| *folder != home);
-    cwd.starts_with(home) && !below_home.any(|folder| folder.join(".git").exists())
+    let is_below_home = |top: &Path| top != home && top.starts_with(home);
+    cwd.starts_with(home) && !ompkit_protocol::file::repositories(cwd).any(is_below_home)
 }
