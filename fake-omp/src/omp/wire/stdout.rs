@@ -3,12 +3,19 @@
 use std::cell::RefCell;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::thread;
+use std::time::Duration;
 
 use tokio::sync::watch;
 
+use crate::shared::os::stdout_has_unread_bytes;
 use crate::shared::trace::{self, Stream};
+
+/// How long the writer pauses for its reader, and how often in all, since a reader may never come.
+const PAUSE: Duration = Duration::from_millis(1);
+const MAX_PAUSES: u32 = 1000;
 
 /// Once the writing has ended, how it went.
 type WriteResult = Option<Result<(), Arc<io::Error>>>;
@@ -72,13 +79,30 @@ impl Stdout {
 fn write(bytes: &[u8], piece: usize) -> io::Result<()> {
     trace::printed(Stream::Stdout, bytes);
     let mut stdout = io::stdout().lock();
-    bytes.chunks(piece).try_for_each(|chunk| {
-        stdout.write_all(chunk)?;
+    let cuts = (piece..bytes.len()).step_by(piece);
+    let is_in_a_character = |&at: &usize| bytes[at] & 0xc0 == 0x80;
+    let telling = cuts.clone().find(is_in_a_character).unwrap_or(piece);
+    let mut written = 0;
+    for cut in cuts.chain([bytes.len()]) {
+        stdout.write_all(&bytes[written..cut])?;
         stdout.flush()?;
-        if chunk.len() < bytes.len() {
-            // Gives the reader the chance to see the pieces apart.
-            thread::yield_now();
+        written = cut;
+        if cut == telling && cut < bytes.len() {
+            let_the_reader_catch_up();
         }
-        Ok(())
-    })
+    }
+    Ok(())
+}
+
+/// Makes the reader see two pieces apart. Doing so after every piece would take seconds on a busy
+/// machine.
+fn let_the_reader_catch_up() {
+    static PAUSES_LEFT: AtomicU32 = AtomicU32::new(MAX_PAUSES);
+    let take_one = || PAUSES_LEFT.try_update(Relaxed, Relaxed, |left| left.checked_sub(1));
+    while take_one().is_ok() {
+        thread::sleep(PAUSE);
+        if !stdout_has_unread_bytes() {
+            return;
+        }
+    }
 }

@@ -16,6 +16,11 @@ use signal_hook::low_level;
 
 pub(crate) const SHARED_TEMP_FOLDERS: &[&str] = &["/tmp", "/var/tmp"];
 
+/// Whether stdout is a pipe that holds bytes. Not every system tells that to the writing end.
+pub(crate) fn stdout_has_unread_bytes() -> bool {
+    rustix::io::ioctl_fionread(io::stdout()).is_ok_and(|bytes| bytes > 0)
+}
+
 /// Makes a folder and its parents, for this user alone.
 pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)

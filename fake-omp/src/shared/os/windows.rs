@@ -16,6 +16,10 @@ const INTERRUPTED: u8 = 130;
 
 const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 
+pub(crate) fn stdout_has_unread_bytes() -> bool {
+    false
+}
+
 /// Who may use a new folder or file is taken from the folder above.
 pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)
