@@ -10,4 +10,5 @@ pub(crate) mod model;
 pub mod process;
 pub mod sandbox;
 pub(crate) mod staging;
+pub(crate) mod stopwatch;
 pub mod target;

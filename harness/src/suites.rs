@@ -22,7 +22,9 @@ use crate::host::sandbox::Calls;
 use case::CaseFile;
 
 /// The files of the `details` suite. Those of one file share a scenario and, where they can, a process.
-const DETAILS: [(&str, &str); 4] = [
+const DETAILS: &[(&str, &str)] = &[
+    ("children.toml", include_str!("suites/cases/children.toml")),
+    ("fallback.toml", include_str!("suites/cases/fallback.toml")),
     ("rpc.toml", include_str!("suites/cases/rpc.toml")),
     (
         "providers.toml",
@@ -35,20 +37,28 @@ const DETAILS: [(&str, &str); 4] = [
     ),
 ];
 
-/// Every built-in check, in the order of the report.
-pub(crate) fn all() -> io::Result<Vec<Check>> {
-    let mut all = print::checks()?;
-    all.extend(scenarios::fidelity()?);
+/// The built-in checks of at least the suites that are `wanted`, in the order of the report. Building
+/// a suite of scenarios parses each of them.
+pub(crate) fn all(wanted: impl Fn(&str) -> bool) -> io::Result<Vec<Check>> {
+    let of = |suite: &str, checks: fn() -> io::Result<Vec<Check>>| {
+        if wanted(suite) {
+            checks()
+        } else {
+            Ok(Vec::new())
+        }
+    };
+    let mut all = of("print", print::checks)?;
+    all.extend(of("fidelity", scenarios::fidelity)?);
     all.extend(flags::checks());
     all.extend(subcommands::checks());
     all.extend(rpc::checks());
-    let mut in_rpc_mode = vec![commands::check()?];
-    in_rpc_mode.extend(conversations::checks()?);
+    let mut in_rpc_mode = of("commands", || Ok(vec![commands::check()?]))?;
+    in_rpc_mode.extend(of("conversations", conversations::checks)?);
     in_rpc_mode.extend(bridge::checks());
     all.extend(in_rpc_mode.into_iter().map(|it| it.needing(rpc::STARTS)));
     all.push(acp::check());
-    all.extend(staging::checks()?);
-    for (origin, text) in DETAILS {
+    all.extend(of("staging", staging::checks)?);
+    for (origin, text) in DETAILS.iter().filter(|_| wanted("details")) {
         all.push(CaseFile::parse(origin, text, Calls::Run)?.each_run("details"));
     }
     Ok(all)

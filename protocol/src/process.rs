@@ -63,6 +63,10 @@ pub enum Exit {
 }
 
 impl Exit {
+    pub fn success(self) -> bool {
+        self == Self::Code(0)
+    }
+
     pub fn code(self) -> Option<i32> {
         match self {
             Self::Code(code) => Some(code),

@@ -10,6 +10,7 @@ mod surfaces;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::LazyLock;
 use std::time::Instant;
 
 use ompkit_protocol::schema::Schema;
@@ -20,7 +21,7 @@ use serde_json::Value;
 
 use crate::programs::Program;
 use crate::programs::broken::{Step, instead, scripted};
-use crate::support::{DEADLINE, FAKE_OMP, OMPKIT, Scratch, repo};
+use crate::support::{DEADLINE, OMPKIT, Scratch, repo};
 
 pub(crate) fn check(scratch: &Scratch, arguments: &[&str]) -> assert_cmd::Command {
     let mut command = scratch.run(OMPKIT);
@@ -29,12 +30,15 @@ pub(crate) fn check(scratch: &Scratch, arguments: &[&str]) -> assert_cmd::Comman
     command
 }
 
-/// The names of the cases that `selection` picks.
+/// The names of the cases that `selection`, such as `--suite=rpc,acp`, picks.
 pub(crate) fn listed(selection: &str) -> Vec<String> {
-    let listed = check(&Scratch::new(), &["--list", selection]).unwrap();
-    let lines = str::from_utf8(&listed.stdout).unwrap().lines();
+    static ALL: LazyLock<Vec<u8>> =
+        LazyLock::new(|| check(&Scratch::new(), &["--list"]).unwrap().stdout);
+    let suites = selection.strip_prefix("--suite=").unwrap().split(',');
+    let lines = str::from_utf8(&ALL).unwrap().lines();
     lines
-        .map(|line| line.split(' ').next().unwrap().into())
+        .map(|line| line.split(' ').next().unwrap().to_owned())
+        .filter(|name| suites.clone().any(|it| name.split('/').next() == Some(it)))
         .collect()
 }
 
@@ -45,22 +49,6 @@ pub(crate) fn cases(command: &mut assert_cmd::Command) -> (i32, Vec<Value>) {
         .unwrap_or_else(|_| panic!("no report: {}", String::from_utf8_lossy(&output.stderr)));
     let cases = report["runs"][0]["cases"].as_array().unwrap().clone();
     (output.status.code().unwrap(), cases)
-}
-
-/// An executable shell script in which `$fake` is the fake.
-pub(crate) fn script(scratch: &Scratch, name: &str, body: &str) -> PathBuf {
-    let text = scratch.write(
-        "script.txt",
-        format!("#!/bin/sh\nfake='{FAKE_OMP}'\n{body}\n"),
-    );
-    let path = scratch.path(name);
-    // Another test's fork could inherit a file that this process writes, and then it could not run.
-    scratch
-        .run("install")
-        .args([&text, &path])
-        .assert()
-        .success();
-    path
 }
 
 /// What a script has written to `path`, once its line is whole.
@@ -131,11 +119,8 @@ fn one_run_writes_every_report_and_a_failure_says_how_to_rerun_it() {
 #[test]
 fn several_targets_give_a_table() {
     let scratch = Scratch::new();
-    script(
-        &scratch,
-        "work/old",
-        r#"FAKE_OMP_VERSION=17.3.5 exec "$fake" "$@""#,
-    );
+    let old = scripted(r#"FAKE_OMP_VERSION=17.3.5 exec "$fake" "$@""#);
+    old.always().install_as(&scratch, "work/old");
     let table = "fake-omp 17.3.5  fake-omp 18.3.4\n  \
                  print/failed-turn-exit  FAIL             pass\n    \
                  ends with             exit 0           exit 1\n";
@@ -168,7 +153,7 @@ fn what_cannot_run_is_exit_2(#[case] arguments: &[&str], #[case] cause: &str) {
 #[test]
 fn a_program_that_is_no_omp_passes_nothing_and_a_shared_failure_is_told_once() {
     let scratch = Scratch::new();
-    script(&scratch, "work/omp", "echo hello");
+    scripted("echo hello").always().install(&scratch);
     let ran = check(&scratch, &["--omp=./omp", "--suite=print,rpc"]).assert();
     let ran = ran.code(1).stdout(contains("omp hello: 0 passed"));
     let report = String::from_utf8_lossy(&ran.get_output().stdout);
@@ -180,16 +165,14 @@ fn a_program_that_is_no_omp_passes_nothing_and_a_shared_failure_is_told_once() {
 fn a_hang_fails_at_the_deadline() {
     let scratch = Scratch::new();
     // Without the fake, whose start could itself outlast so short a deadline.
-    script(
-        &scratch,
-        "work/omp",
-        r#"[ "$1" = --version ] || exec sleep 600"#,
-    );
-    let arguments = ["--omp=./omp", "--check=print/length", "--timeout=3s"];
+    scripted(r#"[ "$1" = --version ] || exec sleep 600"#)
+        .always()
+        .install(&scratch);
+    let arguments = ["--omp=./omp", "--check=print/length", "--timeout=2s"];
     check(&scratch, &arguments)
         .assert()
         .code(1)
-        .stdout(contains("still running after 3s"));
+        .stdout(contains("still running after 2s"));
 }
 
 #[rstest]
@@ -233,11 +216,9 @@ fn an_interruption_leaves_no_process_and_no_folder(#[case] signal: Signal, #[cas
 fn the_target_sees_none_of_the_users_environment() {
     let scratch = Scratch::new();
     let seen = scratch.path("seen");
-    script(
-        &scratch,
-        "work/omp",
-        &format!(r#"env >{}; exec "$fake" "$@""#, seen.display()),
-    );
+    scripted(&format!(r#"env >{}; exec "$fake" "$@""#, seen.display()))
+        .always()
+        .install(&scratch);
     let mut command = check(&scratch, &["--omp=./omp", "--check=print/version"]);
     command.env("OPENAI_API_KEY", "s3cret").assert().success();
     let seen = written(&seen);
@@ -256,14 +237,12 @@ fn the_target_sees_none_of_the_users_environment() {
 fn the_target_is_in_a_network_namespace_or_the_user_is_told(#[values(true, false)] wanted: bool) {
     let scratch = Scratch::new();
     let seen = scratch.path("seen");
-    script(
-        &scratch,
-        "work/omp",
-        &format!(
-            "readlink /proc/self/ns/net >{}; echo omp/1.0.0",
-            seen.display()
-        ),
-    );
+    scripted(&format!(
+        "readlink /proc/self/ns/net >{}; echo omp/1.0.0",
+        seen.display()
+    ))
+    .always()
+    .install(&scratch);
     let mut command = check(&scratch, &["--omp=./omp", "--check=print/version"]);
     let ran = command
         .args((!wanted).then_some("--no-namespace"))

@@ -12,16 +12,15 @@ mod structure;
 mod transcripts;
 mod usage;
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc;
+use std::process::Command;
 
+use ompkit_harness::host::process::{Exit, Process};
 use ompkit_protocol::schema::Schema;
-#[cfg(unix)]
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::support::{DEADLINE, FAKE_OMP, Scratch};
+use crate::rpc::inbox::block_on;
+use crate::rpc::omp::spawn;
+use crate::support::{FAKE_OMP, Scratch};
 
 const JSON_MODE: [&str; 2] = ["-p", "--mode=json"];
 
@@ -54,89 +53,60 @@ fn event(line: &[u8]) -> Value {
 
 /// A process under way. It is killed if the test ends first.
 struct Live {
-    child: Child,
-    lines: mpsc::Receiver<Vec<u8>>,
-    stdout: Vec<u8>,
+    process: Process,
+    /// How many bytes of stdout the test has read.
+    read: usize,
 }
 
 impl Live {
     /// Starts it with its stdin still open.
     fn open(command: &mut Command) -> Self {
-        let command = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        let mut child = command.spawn().unwrap();
-        let mut stdout = BufReader::new(child.stdout.take().unwrap());
-        let (sender, lines) = mpsc::channel();
-        std::thread::spawn(move || {
-            let mut line = Vec::new();
-            while stdout.read_until(b'\n', &mut line).unwrap() > 0 {
-                let _ = sender.send(std::mem::take(&mut line));
-            }
-        });
-        Self {
-            child,
-            lines,
-            stdout: Vec::new(),
-        }
+        let process = spawn(command);
+        Self { process, read: 0 }
     }
 
     fn start(command: &mut Command, prompt: impl AsRef<[u8]>) -> Self {
         let mut live = Self::open(command);
-        // A fake that refuses its flags has gone before it reads.
-        let _ = live.child.stdin.take().unwrap().write_all(prompt.as_ref());
+        live.process.send(prompt.as_ref());
+        live.process.close_stdin();
         live
     }
 
     /// Reads up to the next line that contains `text`.
     fn until(&mut self, text: &str) {
         loop {
-            let line = self.lines.recv_timeout(DEADLINE).expect(text);
-            self.stdout.extend(&line);
+            let line = block_on(self.process.line()).expect(text).expect(text);
+            self.read += line.len() + 1;
             if String::from_utf8_lossy(&line).contains(text) {
                 return;
             }
         }
     }
 
-    #[cfg(unix)]
-    fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    /// Whether stdout is open, with nothing more to read.
+    fn is_quiet(&self) -> bool {
+        let stdout = self.process.stdout();
+        !stdout.is_closed() && stdout.bytes().len() == self.read
     }
 
-    fn finish(mut self) -> Done {
-        loop {
-            match self.lines.recv_timeout(DEADLINE) {
-                Ok(line) => self.stdout.extend(line),
-                Err(mpsc::RecvTimeoutError::Disconnected) => break,
-                Err(timeout) => panic!("{timeout}"),
-            }
-        }
-        let mut stderr = String::new();
-        self.child
-            .stderr
-            .take()
-            .unwrap()
-            .read_to_string(&mut stderr)
-            .unwrap();
+    /// Waits for the exit, and leaves stdin as it is.
+    fn wait(&mut self) -> Exit {
+        block_on(self.process.wait()).unwrap()
+    }
+
+    fn finish(&mut self) -> Done {
+        let status = self.wait();
+        let output = block_on(self.process.finish());
         Done {
-            status: self.child.wait().unwrap(),
-            stdout: std::mem::take(&mut self.stdout),
-            stderr,
+            status,
+            stdout: output.stdout,
+            stderr: output.stderr,
         }
-    }
-}
-
-impl Drop for Live {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }
 
 struct Done {
-    status: std::process::ExitStatus,
+    status: Exit,
     stdout: Vec<u8>,
     stderr: String,
 }

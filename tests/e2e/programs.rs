@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::support::link;
 
 /// Most tests wait for other processes, so more of them than there are cores can run at once.
-const TESTS_FOR_EACH_CORE: usize = 3;
+const TESTS_FOR_EACH_CORE: usize = 4;
 
 /// Chooses the program for a process that one of them starts.
 const VARIABLE: &str = "OMPKIT_TEST_PROGRAM";

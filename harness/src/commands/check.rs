@@ -58,8 +58,13 @@ impl Selection {
             || self.checks.iter().any(|each| each == name)
     }
 
+    fn touches(&self, suite: &str) -> bool {
+        let mut names = self.suites.iter().chain(&self.checks);
+        self.is_whole() || names.any(|name| name.split('/').next() == Some(suite))
+    }
+
     pub fn plan(&self) -> io::Result<Plan> {
-        let mut checks = suites::all()?;
+        let mut checks = suites::all(|suite| self.touches(suite))?;
         for check in &mut checks {
             check.cases.retain(|(name, _)| self.has(name));
         }

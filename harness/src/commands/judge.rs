@@ -204,7 +204,14 @@ fn check_names(rules: &[Rule], options: &Options) -> io::Result<()> {
 /// if it is sure to start omp and suits the commonest mode.
 fn first_rule<'a>(rules: &'a [Rule], options: &Options) -> io::Result<&'a Rule> {
     let is_chosen = |rule: &&Rule| options.selects(rule) && options.objection(rule).is_none();
-    let suits = |rule: &&Rule| rule.has_usual_prompt() && rule.modes.contains(&Mode::Json);
+    // A fault that each mode has in its own form may keep a driver of another mode waiting.
+    let forms = |name: &str| {
+        let fair = rules.iter().filter(|it| it.unfair.is_none());
+        fair.filter(|it| it.name == name).count()
+    };
+    let suits = |rule: &&Rule| {
+        rule.has_usual_prompt() && rule.modes.contains(&Mode::Json) && forms(&rule.name) == 1
+    };
     let chosen = rules.iter().find(is_chosen).filter(suits);
     chosen
         .or_else(|| rules.iter().find(|rule| rule.name == PLAIN))

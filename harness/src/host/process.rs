@@ -19,6 +19,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::stopwatch::Stopwatch;
 #[cfg(unix)]
 pub use unix::*;
 #[cfg(windows)]
@@ -29,6 +30,8 @@ const MAX_CAPTURE_BYTES: usize = 512 << 20;
 
 /// How long the pipes may stay open after the exit: a grandchild can hold them for ever.
 const PIPE_GRACE: Duration = Duration::from_secs(5);
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
 
 /// The deadline passed first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -81,12 +84,12 @@ impl Capture {
     }
 
     /// Waits until `needle` has come after the first `from` bytes, or the stream has ended.
-    pub(crate) async fn shows(&mut self, from: usize, needle: &[u8]) {
+    pub async fn shows(&mut self, from: usize, needle: &[u8]) {
         let shown = |seen: &Bytes| memchr::memmem::find(&seen.bytes[from..], needle).is_some();
         let _ = self.0.wait_for(|seen| seen.closed || shown(seen)).await;
     }
 
-    pub(crate) fn is_closed(&self) -> bool {
+    pub fn is_closed(&self) -> bool {
         self.0.borrow().closed
     }
 
@@ -209,21 +212,27 @@ impl Process {
         some(&self.descendants_once(limit, some).await)
     }
 
-    /// The living descendants, as soon as they are `wanted` or else after `limit`.
+    /// The living descendants, as soon as they are `wanted` or else after `limit` on a [`Stopwatch`].
     pub(crate) async fn descendants_once(
         &mut self,
         limit: Duration,
         wanted: impl Fn(&[u32]) -> bool,
     ) -> Vec<u32> {
-        let deadline = Instant::now() + limit;
+        let mut stopwatch = None;
         loop {
-            let mut living = self.tree.living();
+            let all = self.tree.living();
+            let mut living = all.clone();
             living.retain(|&pid| pid != self.pid());
-            if wanted(&living) || Instant::now() >= deadline {
+            if wanted(&living) {
                 return living;
             }
-            // Only a parent is told of an exit.
-            tokio::time::sleep(Duration::from_millis(25)).await;
+            let stopwatch = stopwatch.get_or_insert_with(|| Stopwatch::start(&all));
+            stopwatch.look_at(&all);
+            if stopwatch.elapsed() >= limit {
+                return living;
+            }
+            // Only a parent is told of an exit. Each look reads the whole table of processes.
+            tokio::time::sleep(SHORTEST_PAUSE.max(stopwatch.on_the_wall() / 8)).await;
         }
     }
 

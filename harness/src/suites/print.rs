@@ -29,7 +29,7 @@ const FLAGS: &[&str] = &[
 ];
 
 /// How long a tool's process may take to end after omp has.
-const TOOL_GRACE: Duration = Duration::from_secs(10);
+const TOOL_GRACE: Duration = Duration::from_secs(3);
 
 const HELLO: &str = "settings.models = ['mock/m1']\nreply = [{ text = 'Hello.' }]";
 

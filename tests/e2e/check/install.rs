@@ -5,8 +5,8 @@ use std::process::Stdio;
 
 use predicates::str::contains;
 
-use super::{check, script, written};
-use crate::support::{OMPKIT, Scratch};
+use super::{check, written};
+use crate::support::{FAKE_OMP, OMPKIT, Scratch};
 
 const VERSION: &str = "--check=print/version";
 
@@ -16,12 +16,12 @@ fn with_npm(before: &str) -> Scratch {
     let body = format!(
         r#"[ "$1" = view ] && exec echo '"18.2.3"'
         for prefix do :; done
-        mkdir -p "$prefix/node_modules/.bin"; ln -s "$fake" "$prefix/node_modules/.bin/omp"
+        mkdir -p "$prefix/node_modules/.bin"; ln -s '{FAKE_OMP}' "$prefix/node_modules/.bin/omp"
         {{ cat "$prefix/package.json"; echo; }} >>"$HOME/log"
         {before}
-        ln -s "$fake" "$prefix/node_modules/.bin/bun""#
+        ln -s '{FAKE_OMP}' "$prefix/node_modules/.bin/bun""#
     );
-    script(&scratch, "bin/npm", &body);
+    crate::agent::install(&scratch, "npm", &body);
     scratch
 }
 

@@ -3,7 +3,8 @@
 use predicates::str::contains;
 use rstest::rstest;
 
-use super::{cases, check, script};
+use super::{cases, check};
+use crate::programs::broken::scripted;
 use crate::support::Scratch;
 
 #[rstest]
@@ -63,7 +64,7 @@ fn a_fault_is_skipped_on_real_omp_and_never_counts_as_passed() {
         "reply = [{ text = 'a' }]\nfault = { exit = 7 }\nrun = [{ expect.exit = 7 }]",
     );
     check(&scratch, &["--scenario=a.toml"]).assert().success();
-    script(&scratch, "work/omp", "echo omp/1.0.0");
+    scripted("echo omp/1.0.0").always().install(&scratch);
     let (code, cases) = cases(&mut check(&scratch, &["--scenario=a.toml", "--omp=./omp"]));
     assert_eq!((code, cases[0]["status"].as_str()), (2, Some("skipped")));
 }

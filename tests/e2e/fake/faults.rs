@@ -1,8 +1,6 @@
 //! Each process and byte-level fault, added to a scenario that knows nothing of it.
 
 use std::io::Write;
-#[cfg(unix)]
-use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
 use rstest::rstest;
@@ -154,16 +152,12 @@ fn huge_lines_are_huge_and_updates_repeat_the_message() {
 #[test]
 fn a_big_prompt_goes_unread_while_stdout_fills() {
     let scratch = Scratch::new();
-    let mut live = Live::open(&mut with(&scratch, "big-prompt"));
-    let refused = live
-        .child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(&vec![b'a'; 2_000_000])
-        .unwrap_err();
+    // The client's own writer would hide the error.
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    let writing = std::thread::spawn(move || writer.write_all(&vec![b'a'; 2_000_000]));
+    let done = with(&scratch, "big-prompt").stdin(reader).output().unwrap();
+    let refused = writing.join().unwrap().unwrap_err();
     assert_eq!(refused.kind(), std::io::ErrorKind::BrokenPipe);
-    let done = live.finish();
     assert!(done.status.success() && done.stdout.len() > 1 << 20);
 }
 
@@ -175,8 +169,8 @@ fn it_stays_until_it_is_stopped(#[case] fault: &str, #[case] last: &str) {
     let scratch = Scratch::new();
     let mut live = Live::start(&mut with(&scratch, fault), "Hi");
     live.until(last);
-    let seen = live.stdout.len();
-    live.signal(Signal::TERM);
+    let seen = live.read;
+    live.process.signal(Signal::TERM);
     let done = live.finish();
     assert_eq!((done.status.code(), done.stdout.len()), (Some(143), seen));
 }
@@ -188,11 +182,7 @@ fn a_grandchild_holds_the_pipe_after_the_exit() {
     let mut live = Live::start(&mut with(&scratch, "pipe-held"), "Hi");
     live.until("agent_end");
     let holder = Leftover::find(&scratch);
-    assert!(live.child.wait().unwrap().success());
-    assert_eq!(
-        live.lines.try_recv(),
-        Err(std::sync::mpsc::TryRecvError::Empty)
-    );
+    assert!(live.wait().success() && live.is_quiet());
     test_kill_process(holder.0).unwrap();
     drop(holder);
     assert_eq!(live.finish().answer(), "結論\u{fffd}");
@@ -205,7 +195,7 @@ fn an_orphan_has_its_own_group_and_outlives_a_kill() {
     let mut live = Live::start(&mut with(&scratch, "orphans"), "Hi");
     live.until("tool_execution_start");
     let orphan = Leftover::find(&scratch);
-    live.signal(Signal::TERM);
+    live.process.signal(Signal::TERM);
     live.finish();
     assert_eq!(getpgid(Some(orphan.0)).unwrap(), orphan.0);
 }

@@ -18,27 +18,10 @@ fn answers(done: &Done) -> Vec<Value> {
     messages.filter(|it| it["role"] == "assistant").collect()
 }
 
-#[test]
-fn only_rpc_mode_shows_the_providers_payload() {
-    let (scratch, scenario) = (
-        Scratch::new(),
-        "api = 'openai-responses'\nreply = [{ text = 'a', phase = 'commentary' }]",
-    );
-    let printed = run(&mut fake(&scratch, scenario), "Hi");
-    assert!(!String::from_utf8_lossy(&printed.stdout).contains("providerPayload"));
-    let end = Omp::open(&scratch, scenario).prompt("Hi");
-    assert_eq!(
-        end["messages"][1]["providerPayload"]["items"][0]["phase"],
-        "commentary"
-    );
-}
-
+/// These take other settings than the alarm's `details/fallback-*` have.
 #[rstest]
 #[case::transient("error = { status = 500, message = 'No.' }", 1, "m1 m2 m3")]
-#[case::not_retried("error = { status = 404, message = 'No.' }", 1, "m1 m2 m3")]
-#[case::retried_on_the_last("error = { status = 500, message = 'No.' }", 3, "m1 m2 m3 m3")]
 #[case::retries_off("error = { status = 500, message = 'No.' }", 0, "m1")]
-#[case::after_text("text = 'part', cut = 'eof'", 1, "m1")]
 fn a_failure_goes_down_the_chain(#[case] reply: &str, #[case] retries: u32, #[case] asked: &str) {
     let scenario = format!(
         "settings = {{ retries = {retries}, fallback = ['spare/m2', 'mock/m1', 'last/m3'] }}

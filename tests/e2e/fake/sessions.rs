@@ -40,14 +40,14 @@ fn sixty_four_fakes_share_no_state() {
     let first: Vec<_> = (0..64).map(|_| Live::start(&mut command(), "Hi")).collect();
     let ids: BTreeSet<_> = first
         .into_iter()
-        .map(|live| live.finish().session())
+        .map(|mut live| live.finish().session())
         .collect();
     assert_eq!(ids.len(), 64);
     let second: Vec<_> = ids
         .iter()
         .map(|id| Live::start(command().args(["--resume", id]), id))
         .collect();
-    for (live, id) in second.into_iter().zip(&ids) {
+    for (mut live, id) in second.into_iter().zip(&ids) {
         let done = live.finish();
         assert_eq!((&done.session(), done.answer().as_str()), (id, "two"));
     }
@@ -263,7 +263,7 @@ fn memory_stays_within_a_small_multiple_of_the_transcript() {
     ]";
     let mut live = Live::start(fake(&scratch, scenario).arg("--mode=text"), "Hi");
     live.until("Done.");
-    let status = fs::read_to_string(format!("/proc/{}/status", live.child.id())).unwrap();
+    let status = fs::read_to_string(format!("/proc/{}/status", live.process.pid())).unwrap();
     let mut words = status
         .split_whitespace()
         .skip_while(|&word| word != "VmHWM:");

@@ -1,13 +1,13 @@
 //! Setting the fake up: its variables, its flags and what a scenario can ask of it.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
 
 use rstest::rstest;
 use serde_json::{Value, json};
 
 use super::{Live, fake, run};
-use crate::support::{FAKE_OMP, Scratch};
+use crate::rpc::inbox::block_on;
+use crate::support::{DEADLINE, FAKE_OMP, Scratch};
 
 #[test]
 fn with_nothing_set_it_gives_a_short_answer() {
@@ -60,7 +60,11 @@ fn the_place_of_a_word_decides_what_it_means(#[case] args: &[&str], #[case] star
 }
 
 #[rstest]
-#[case::old_name("search", "{ name = 'grep', args.pattern = 'x', result = 'found' }", "found")]
+#[case::old_name(
+    "search",
+    "{ name = 'grep', args.pattern = 'x', result = 'found' }",
+    "found"
+)]
 #[case::from_an_extension("Mine", "{ name = 'Mine', result = 'found' }", "found")]
 #[case::left_out("read", "{ name = 'Mine', result = 'found' }", "Tool Mine not found")]
 fn the_tools_flag_decides_what_runs(#[case] tools: &str, #[case] call: &str, #[case] result: &str) {
@@ -117,15 +121,16 @@ fn a_gate_that_nothing_can_open_is_an_error() {
 fn nothing_is_printed_until_stdin_ends() {
     let scratch = Scratch::new();
     let mut live = Live::open(&mut fake(&scratch, "waits-for-stdin"));
-    let mut stdin = live.child.stdin.take().unwrap();
-    stdin.write_all(b"Hi\n").unwrap();
-    let mut note = String::new();
-    BufReader::new(live.child.stderr.as_mut().unwrap())
-        .read_line(&mut note)
-        .unwrap();
-    assert!(note.contains("waiting for EOF"), "{note}");
-    assert!(live.lines.try_recv().is_err());
-    drop(stdin);
+    live.process.send("Hi\n");
+    let mut stderr = live.process.stderr().clone();
+    block_on(async { tokio::time::timeout(DEADLINE, stderr.shows(0, b"\n")).await }).unwrap();
+    assert!(
+        stderr.text().contains("waiting for EOF"),
+        "{}",
+        stderr.text()
+    );
+    assert!(live.is_quiet());
+    live.process.close_stdin();
     assert_eq!(live.finish().answer(), "Review: looks good.");
 }
 
@@ -237,7 +242,7 @@ fn a_held_reply_waits_for_its_gate() {
     let mut command = fake(&scratch, "reply = [{ text = 'Half', hold = 'mid' }]");
     let mut live = Live::start(command.env("FAKE_OMP_GATES", scratch.path("gates")), "Hi");
     live.until("text_delta");
-    assert!(live.lines.try_recv().is_err());
+    assert!(live.is_quiet());
     scratch.write("gates/mid.released", "");
     assert_eq!(live.finish().answer(), "Half");
     assert!(scratch.path("gates/mid.held").exists());

@@ -39,6 +39,7 @@ pub(crate) struct Broken {
 
 #[derive(Clone, Serialize, Deserialize)]
 enum Condition {
+    Always,
     /// A pattern for the arguments, with spaces between.
     Arguments(String),
     /// A file in the extension's folder, and a text in it.
@@ -161,6 +162,11 @@ impl Broken {
         Self { condition, ..self }
     }
 
+    /// For `--version` too.
+    pub(crate) fn always(self) -> Self {
+        self.only_if(Condition::Always)
+    }
+
     pub(crate) fn if_arguments(self, pattern: &str) -> Self {
         self.only_if(Condition::Arguments(pattern.into()))
     }
@@ -186,7 +192,11 @@ impl Broken {
 
     /// Makes it `./omp` for the commands of `scratch`.
     pub(crate) fn install(self, scratch: &Scratch) -> PathBuf {
-        Program::Broken(self.into()).install(&scratch.path("work/omp"))
+        self.install_as(scratch, "work/omp")
+    }
+
+    pub(crate) fn install_as(self, scratch: &Scratch, path: &str) -> PathBuf {
+        Program::Broken(self.into()).install(&scratch.path(path))
     }
 
     pub(super) fn run(self) -> i32 {
@@ -300,6 +310,7 @@ impl Condition {
         let has =
             |path: &Path, text: &str| fs::read_to_string(path).is_ok_and(|it| it.contains(text));
         match self {
+            Self::Always => true,
             Self::Arguments(pattern) => regex::Regex::new(pattern)
                 .unwrap()
                 .is_match(&args.join(" ")),

@@ -24,26 +24,6 @@ fn ids(omp: &mut Omp) -> Vec<Value> {
     column(&omp.registry()["agents"], "/id")
 }
 
-#[rstest]
-#[case::off("off", &[])]
-#[case::progress("progress", &["subagent_lifecycle", "subagent_progress"])]
-#[case::events("events", &["subagent_event", "subagent_lifecycle", "subagent_progress"])]
-fn the_subscription_decides_what_is_heard(#[case] level: &str, #[case] kinds: &[&str]) {
-    let scratch = Scratch::new();
-    let mut omp = Omp::open(&scratch, YIELDS);
-    omp.subscribe(level);
-    spawn(&mut omp, "Alpha");
-    let heard = omp
-        .finish()
-        .frames
-        .into_iter()
-        .map(|frame| text(&frame["type"]));
-    let heard = heard
-        .filter(|kind| kind.starts_with("subagent"))
-        .collect::<std::collections::BTreeSet<_>>();
-    assert_eq!(Vec::from_iter(heard), kinds);
-}
-
 #[test]
 fn a_finished_child_leaves_the_list_and_its_transcript_stays_readable() {
     let scratch = Scratch::new();

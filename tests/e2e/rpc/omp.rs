@@ -179,9 +179,15 @@ impl Drop for Omp {
     }
 }
 
-/// Starts the command, which is of no use afterwards.
-pub(crate) fn spawn(command: &mut Command) -> Process {
-    let command = std::mem::replace(command, Command::new(""));
+/// Starts a command of a [`Scratch`], which has no variable that it does not name.
+pub(crate) fn spawn(given: &Command) -> Process {
+    let mut command = Command::new(given.get_program());
+    let variables = given.get_envs();
+    command
+        .args(given.get_args())
+        .current_dir(given.get_current_dir().unwrap())
+        .env_clear()
+        .envs(variables.filter_map(|(name, value)| Some((name, value?))));
     block_on(async { Process::spawn(command, DEADLINE) }).unwrap()
 }
 

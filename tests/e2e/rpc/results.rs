@@ -50,14 +50,6 @@ fn outline(omp: &mut Omp, last: &str) -> Vec<String> {
 }
 
 #[test]
-fn a_result_says_that_a_failure_may_be_tried_again() {
-    let scratch = Scratch::new();
-    let mut omp = open(&scratch, "http-500-retry-off");
-    omp.prompt("Hi");
-    assert_holds!(omp.event("prompt_result"), { "status": "error", "error": { "retryable": true, "httpStatus": 500 } });
-}
-
-#[test]
 fn with_a_background_child_the_result_comes_before_the_session_settles() {
     let scratch = Scratch::new();
     let mut omp = open(&scratch, "idle-parent");

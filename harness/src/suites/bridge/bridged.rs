@@ -20,7 +20,7 @@ use crate::host::process::{Exit, Output};
 use crate::host::sandbox::Sandbox;
 
 /// How long the sidecar has to go once omp has.
-const EXIT_GRACE: Duration = Duration::from_secs(15);
+const EXIT_GRACE: Duration = Duration::from_secs(5);
 
 /// The definition that every sandbox has besides omp's bundled ones.
 const HELPER: &str = "---\nname: helper\ndescription: Helps with the checks\n---\nYou help.\n";
