@@ -7,9 +7,12 @@
 mod builder;
 mod call;
 mod command;
+mod conversation;
 mod entry;
 mod folder;
+mod ompkit;
 mod reply;
+mod request;
 mod script;
 #[cfg(unix)]
 mod unix;
@@ -30,11 +33,14 @@ use unix as system;
 use windows as system;
 
 pub use crate::shared::ledger::Player;
+pub use crate::shared::request::{Message, ModelCall, OfferedTool, Purpose};
 pub use builder::Builder;
 pub use call::Call;
 #[doc(hidden)]
 pub use command::fixture_command;
+pub use conversation::{Conversation, Dialog, ExtensionError, ToolCall, Transcript};
 pub use reply::{Reply, Tool};
+pub use request::Request;
 
 /// A program named `omp` for one test, with its own replies, sessions and gates.
 ///
@@ -106,7 +112,52 @@ impl FakeOmp {
         call::read_all(&self.folder)
     }
 
-    /// The [prompts](Call::prompts) of all those calls.
+    /// Those of the calls that ran a session, in any mode.
+    pub fn launches(&self) -> Vec<Call> {
+        call::read_kind(&self.folder, false)
+    }
+
+    /// The others: `--version`, `--help` and subcommands.
+    pub fn probes(&self) -> Vec<Call> {
+        call::read_kind(&self.folder, true)
+    }
+
+    /// What the main agent has sent to the model so far: one request for each reply.
+    ///
+    /// # Panics
+    ///
+    /// On a recording or a replay, which do not hold that.
+    #[track_caller]
+    pub fn requests(&self) -> Vec<Request> {
+        or_panic(request::turns(&self.folder, None))
+    }
+
+    /// The same for the subagent with this id.
+    ///
+    /// # Panics
+    ///
+    /// Also if no such subagent has replies.
+    #[track_caller]
+    pub fn requests_of(&self, subagent: &str) -> Vec<Request> {
+        or_panic(request::turns(&self.folder, Some(subagent)))
+    }
+
+    /// The requests that took no reply: summaries, titles, silent retries and the like.
+    ///
+    /// # Panics
+    ///
+    /// Unless the player is real omp.
+    #[track_caller]
+    pub fn side_requests(&self) -> Vec<Request> {
+        or_panic(request::side_requests(&self.folder))
+    }
+
+    /// A conversation that the fixture holds itself, as the test of an extension needs.
+    pub fn conversation(&self) -> Conversation<'_> {
+        Conversation::new(&self.folder)
+    }
+
+    /// The [prompts](Call::prompts) of all the calls.
     pub fn prompts(&self) -> Vec<String> {
         let calls = self.calls().into_iter();
         calls.flat_map(|call| call.prompts).collect()

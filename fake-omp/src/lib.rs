@@ -52,6 +52,12 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
     written.and(outcome).unwrap_or_else(Exit::report)
 }
 
+/// One of omp's files of settings, as the fake reads it.
+#[doc(hidden)]
+pub fn read_settings(file: &std::path::Path) -> std::io::Result<serde_json::Value> {
+    shared::json::read_as(&omp::read_document(file)?).map_err(std::io::Error::other)
+}
+
 fn dispatch(
     argv: &[OsString],
     line: &CommandLine,

@@ -8,6 +8,7 @@ mod extension;
 mod folder;
 mod message;
 mod modes;
+mod probe_fault;
 mod provider;
 mod session;
 mod wire;
@@ -25,6 +26,7 @@ use crate::shared::trace;
 use cli::Args;
 use world::World;
 
+pub(crate) use config::read_document;
 pub(crate) use world::release;
 
 /// Plays one call from its scenario.
@@ -33,6 +35,9 @@ pub(crate) fn play(
     release: Release,
     journal: &Journal,
 ) -> Result<ExitCode, Exit> {
+    if let Some(fault) = probe_fault::of_call(line) {
+        return probe_fault::play(&fault, journal);
+    }
     let args = Args::parse(line, &release)?;
     if let Some(about) = args.about {
         return print(&about.text(&release));

@@ -2,6 +2,7 @@
 
 pub mod catalogue;
 pub mod check;
+pub mod converse;
 pub mod judge;
 pub mod record;
 pub mod run;

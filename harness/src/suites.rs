@@ -2,7 +2,7 @@
 
 mod acp;
 mod bridge;
-mod case;
+pub(crate) mod case;
 mod commands;
 mod conversations;
 mod flags;

@@ -22,16 +22,31 @@ export interface ModelEntry {
   cost?: Cost;
 }
 
+/** Tests of a text. All that are given must hold. */
+export interface TextTests {
+  /** It contains this text. */
+  contains?: string;
+  /** It does not contain this text. */
+  lacks?: string;
+  /** This regular expression is found in it, once the white space around it is trimmed. */
+  matches?: string;
+}
+
 /** Conditions on a request. All that are given must hold. */
 export interface When {
-  /** The latest prompt contains this text. */
-  prompt?: string;
+  /** The latest prompt contains this text, or passes these tests. */
+  prompt?: string | TextTests;
   /** This model is asked: its `provider/id`, or its id alone. */
   model?: string;
-  /** The system prompt contains this text. The fake knows only the part that the driver gave. */
-  system?: string;
+  /** Likewise the system prompt. The fake knows only the part that the driver gave. */
+  system?: string | TextTests;
   /** This launch of omp is asking, from 1. Only a launch that asks the model is counted. */
   launch?: number;
+  /** The request brings a result of this tool. */
+  tool?: string;
+  /** It brings results, of `tool` if that is given, which contain this text or pass these tests.
+  */
+  result?: string | TextTests;
 }
 
 /** A tool call. With `result`, `exit_code`, `takes_ms` or `details` it is staged: nothing is
@@ -191,6 +206,33 @@ export interface Settings {
   fallback?: ReadonlyArray<string>;
 }
 
+/** A frame that the fake would not send by itself. */
+export interface ExtraFrame {
+  /** It comes just before this frame. */
+  before?: string;
+  /** It comes just after this frame. */
+  after?: string;
+  /** The frame. In a string, `{sessionId}` stands for the latest session that a frame has named.
+  */
+  frame: Record<string, unknown>;
+}
+
+/** What a call that runs no session does in place of its work. */
+export interface ProbeFault {
+  /** The words with which its arguments begin, such as `--version` or `config get`. */
+  command: string;
+  /** All that it prints on stdout. */
+  stdout?: string;
+  /** All that it prints on stderr. */
+  stderr?: string;
+  /** Its exit code. 0 if left out. */
+  exit?: number;
+  /** How long it waits first. */
+  delay_ms?: number;
+  /** It stays alive in place of exiting. */
+  hang?: boolean;
+}
+
 /** Faults of the process and its bytes. Real omp cannot be made to show them on demand. */
 export interface Fault {
   /** The stream ends after this event. `exit`, `signal` and `hang` then apply as at its real end.
@@ -230,6 +272,10 @@ export interface Fault {
   orphans?: boolean;
   /** `--resume` goes wrong. */
   resume?: "fresh" | "refused";
+  /** Frames that are sent beside omp's own. */
+  send?: ReadonlyArray<ExtraFrame>;
+  /** Calls such as `--version` or `models` that go wrong. No other fault applies to those. */
+  probe?: ReadonlyArray<ProbeFault>;
 }
 
 /** One of several options. */

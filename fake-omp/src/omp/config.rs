@@ -169,3 +169,8 @@ pub(crate) fn parse_yaml(text: &str) -> io::Result<Yaml> {
     let documents = YamlLoader::load_from_str(text).map_err(io::Error::other)?;
     Ok(documents.into_iter().next().unwrap_or(Yaml::Null))
 }
+
+pub(crate) fn read_document(file: &Path) -> io::Result<Json> {
+    let bytes = ompkit_protocol::file::read(file, MAX_BYTES)?;
+    Ok(as_json(&parse_yaml(&decode(&bytes))?))
+}

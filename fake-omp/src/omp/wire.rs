@@ -16,7 +16,7 @@ use crate::shared::exit::Exit;
 use crate::shared::json::{self, Json, object};
 use crate::shared::scenario::{EventMark, Fault};
 use crate::shared::words::listed;
-use faults::{Marks, Verdict};
+use faults::{Extras, Marks, Verdict};
 use json_rpc::MessageSoFar;
 use stdout::Stdout;
 
@@ -54,6 +54,7 @@ pub(crate) struct Writer {
     encoder: Encoder,
     stdout: Stdout,
     marks: RefCell<Marks>,
+    extras: RefCell<Extras>,
     /// The first frame has been sent.
     begun: Cell<bool>,
     /// No more frames are written.
@@ -73,11 +74,15 @@ impl Writer {
             Dialect::Acp => ("ACP mode", NOT_IN_ACP),
         };
         let mut fault = fault.clone();
-        let mut marks = fault.stop_after.iter().chain(&fault.omit);
         let is_foreign = |mark: &&EventMark| {
             listed(foreign_frames, mark.kind()) || mark.is_only_in_acp() && dialect != Dialect::Acp
         };
-        if let Some(mark) = marks.find(is_foreign) {
+        if let Some(mark) = fault
+            .stop_after
+            .iter()
+            .chain(fault.frames())
+            .find(is_foreign)
+        {
             return Err(Exit::fake(format_args!(
                 "the fault names `{mark}`, which {mode} never prints"
             )));
@@ -100,6 +105,7 @@ impl Writer {
         Ok(Self {
             stdout: Stdout::new(fault.write_bytes, dialect != Dialect::Print),
             marks: RefCell::new(Marks::new(&fault)),
+            extras: RefCell::new(Extras::new(&fault)),
             fault,
             dialect,
             encoder,
@@ -171,6 +177,8 @@ impl Writer {
             bytes = faults::padded(fault, &frame, has_answer.then_some(faults::add_thinking));
         }
         let Verdict { omitted, last } = self.marks.borrow_mut().judge(&events);
+        let [before, after] = self.extras.borrow_mut().around(&frame, &events);
+        self.send_extras(before);
         if !omitted
             && let mut lines = self.encode(bytes)
             && !lines.is_empty()
@@ -190,10 +198,20 @@ impl Writer {
         }
         if last {
             self.stop();
-        } else if fault.early_agent_end && !frame["toolResults"].items().is_empty() {
+            return self.send_extras(after);
+        }
+        self.send_extras(after);
+        if fault.early_agent_end && !frame["toolResults"].items().is_empty() {
             let messages = vec![&frame["message"]];
             self.send(&object! {"type": "agent_end", "messages": messages, "isTerminal": true});
             self.send(&object! {"type": "agent_start"});
+        }
+    }
+
+    /// These are as the scenario gave them, and count for no other fault.
+    fn send_extras(&self, frames: Vec<Vec<u8>>) {
+        for frame in frames {
+            self.line(self.encode(frame));
         }
     }
 

@@ -242,19 +242,7 @@ fn seed() -> Result<Option<u64>, Exit> {
 }
 
 fn faults(scenario: &Scenario) -> Result<Fault, Exit> {
-    let names = variable("FAKE_OMP_FAULT").unwrap_or_default();
-    let names = names.to_string_lossy();
-    let mut names = names.split(',').map(str::trim).filter(|it| !it.is_empty());
-    let fault = names.try_fold(scenario.fault.clone().unwrap_or_default(), |fault, name| {
-        let added = Scenario::find(name).map_err(Exit::fake)?.fault;
-        let added = added.ok_or_else(|| {
-            Exit::fake(format_args!(
-                "FAKE_OMP_FAULT names {name}, which has no [fault] table; \
-                     `ompkit scenarios --faults` lists those that have"
-            ))
-        })?;
-        Ok::<_, Exit>(fault.and(added))
-    })?;
+    let fault = Fault::of_call(scenario).map_err(Exit::fake)?;
     match fault.signal {
         Some(_) if cfg!(windows) => Err(Exit::fake(needs_unix("a fault by signal"))),
         _ => Ok(fault),

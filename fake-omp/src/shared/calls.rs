@@ -1,5 +1,6 @@
 //! The one reader of what calls have left: their journal, their trace and the ledger beside that.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -8,12 +9,17 @@ use ompkit_protocol::text::decode;
 use serde_json::Value;
 
 use crate::shared::argv::CommandLine;
-use crate::shared::journal::{Line, read_command};
+use crate::shared::journal::{Line, REQUEST_START, RequestLine, read_command};
 use crate::shared::ledger::Ledger;
+use crate::shared::request::ModelRequest;
 use crate::shared::trace::{self, Stream};
 
 /// The RPC commands whose `message` goes to the model.
 const PROMPTING: [&str; 4] = ["prompt", "steer", "follow_up", "abort_and_prompt"];
+
+/// The id of a `get_state` by which our own client asks whether omp is at rest. It is no part of a
+/// conversation, so a call's commands and its stdout are given without it.
+pub const PROBE: &str = "at-rest";
 
 /// All that is known of one start of omp.
 #[derive(Debug, Default)]
@@ -25,6 +31,8 @@ pub struct LoggedCall {
     /// Its arguments.
     pub line: CommandLine,
     pub(crate) cwd: PathBuf,
+    /// Its variables, with secrets withheld. Empty unless the journal was asked for them.
+    pub(crate) env: BTreeMap<String, String>,
     /// Its stdin in print mode.
     pub(crate) stdin: Option<String>,
     /// The lines of its stdin in RPC or ACP mode.
@@ -64,11 +72,24 @@ pub fn read(journal: &Path, trace: &Path) -> Vec<LoggedCall> {
     calls
 }
 
+/// The requests to the model in a journal that has them, each with the id of its call.
+pub fn read_requests(journal: &Path) -> Vec<(u32, ModelRequest)> {
+    let journal = fs::read(journal).unwrap_or_default();
+    let lines = journal.split(|&byte| byte == b'\n');
+    let lines = lines.filter(|line| line.starts_with(REQUEST_START));
+    let requests = lines.flat_map(parse::<RequestLine>);
+    requests.map(|line| (line.pid, line.request)).collect()
+}
+
 fn read_journal(path: &Path) -> Vec<LoggedCall> {
     let journal = fs::read(path).unwrap_or_default();
     let mut calls: Vec<LoggedCall> = Vec::new();
     // A line that does not parse is being written.
-    for line in journal.split(|&byte| byte == b'\n').flat_map(parse) {
+    let lines = journal.split(|&byte| byte == b'\n');
+    for line in lines
+        .filter(|it| !it.starts_with(REQUEST_START))
+        .flat_map(parse)
+    {
         match line {
             Line::Call(call) => calls.push(LoggedCall {
                 pid: call.pid,
@@ -76,8 +97,10 @@ fn read_journal(path: &Path) -> Vec<LoggedCall> {
                 line: CommandLine::of_journal(&call.argv),
                 cwd: call.cwd.into(),
                 stdin: call.stdin,
+                env: call.env.unwrap_or_default(),
                 ..LoggedCall::default()
             }),
+            Line::<Value>::Command { command, .. } if command["id"] == PROBE => {}
             Line::Command { pid, command } => {
                 if let Some(call) = calls.iter_mut().rfind(|call| call.pid == pid) {
                     call.commands.push(command);
@@ -92,7 +115,10 @@ impl LoggedCall {
     fn read_trace(&mut self, trace: &Path) {
         let read = |stream| trace::read_printed(trace, self.pid, stream);
         self.asked = trace::read_asked(trace, self.pid);
-        self.stdout = String::from_utf8_lossy(&read(Stream::Stdout)).into();
+        let (stdout, state) = (read(Stream::Stdout), format!(r#"{{"id":"{PROBE}","#));
+        let stdout = String::from_utf8_lossy(&stdout);
+        let lines = stdout.split_inclusive('\n');
+        self.stdout = lines.filter(|line| !line.starts_with(&state)).collect();
         self.stderr = String::from_utf8_lossy(&read(Stream::Stderr)).into();
         let replayed = decode(&read(Stream::Stdin)).into_owned();
         if !self.line.mode.is_print() {

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use ompkit_protocol::text::inert;
 
+use crate::shared::language::Language;
 use crate::shared::ledger::{self, Event};
 use crate::shared::trace::{self, Stream};
 
@@ -65,7 +66,15 @@ impl Exit {
 
 /// The words of a refusal.
 pub(crate) fn not_modelled(what: impl Display) -> String {
-    format!("{what} is not modelled; run this on real omp with `ompkit run --omp-version latest`")
+    format!("{what} is not modelled; {}", use_real_omp())
+}
+
+/// How to move onto real omp, in the language of the test that made this call.
+pub(crate) fn use_real_omp() -> String {
+    match Language::of_call() {
+        Some(language) => format!("run this test on real omp with {}", language.real_only()),
+        None => "run this on real omp with `ompkit run --omp-version latest`".into(),
+    }
 }
 
 /// Writes a line to stderr.

@@ -1,22 +1,39 @@
 //! `FAKE_OMP_JOURNAL`: a line for each call and each command of its client, for a test to assert on.
 //! Both players write it through this module, and `calls` reads it.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ompkit_protocol::file::append_privately;
 use serde::{Deserialize, Serialize};
 
 use crate::shared::argv::CommandLine;
+use crate::shared::environment;
 use crate::shared::exit::Exit;
 use crate::shared::json::{self, Json};
 use crate::shared::os::variable;
+use crate::shared::request::ModelRequest;
 
 /// The variable that names the file.
 pub const VARIABLE: &str = "FAKE_OMP_JOURNAL";
 
-/// One line of the file. `J` is any type for JSON.
+/// The variable that asks for more: `requests`, `env`, or both with a comma between.
+pub const WITH_VARIABLE: &str = "FAKE_OMP_JOURNAL_WITH";
+
+/// How a [`RequestLine`] begins, by which a reader can pass over it unparsed.
+pub(crate) const REQUEST_START: &[u8] = br#"{"request":"#;
+
+/// A line for one request to the model.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct RequestLine {
+    pub(crate) request: ModelRequest,
+    pub(crate) pid: u32,
+}
+
+/// Any other line of the file. `J` is any type for JSON.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 pub(crate) enum Line<J> {
@@ -41,6 +58,8 @@ pub(crate) struct CallLine {
     #[serde(skip_serializing_if = "Option::is_none")]
     skipped: Option<String>,
     pub(crate) stdin: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) env: Option<BTreeMap<String, String>>,
 }
 
 /// A line could not be added.
@@ -74,6 +93,7 @@ impl Journal {
                 behaves_as,
                 skipped: None,
                 stdin: None,
+                env: is_with("env").then(environment::withholding_secrets),
             }
         })))
     }
@@ -115,7 +135,35 @@ pub fn write_command(line: &[u8]) -> Result<(), Unwritable> {
     append(&(json::to_string(&Line::Command { pid, command }) + "\n"))
 }
 
-/// The same for the fake, which goes on after it has told of a failure.
+/// Adds a request to the model, if the journal is to have those. `fill` gives it its long parts,
+/// until this call has written `limit` bytes of requests.
+pub fn write_request(
+    request: impl FnOnce() -> ModelRequest,
+    limit: usize,
+    fill: impl FnOnce(&mut ModelRequest),
+) -> Result<(), Unwritable> {
+    static WRITTEN_BYTES: AtomicUsize = AtomicUsize::new(0);
+    if !is_with("requests") {
+        return Ok(());
+    }
+    let (mut request, pid) = (request(), std::process::id());
+    if WRITTEN_BYTES.load(Ordering::Relaxed) < limit {
+        fill(&mut request);
+    } else {
+        let limit = limit >> 20;
+        request.unknown = Some(format!("this call's requests have passed {limit} MiB"));
+    }
+    let line = json::to_string(&RequestLine { request, pid }) + "\n";
+    WRITTEN_BYTES.fetch_add(line.len(), Ordering::Relaxed);
+    append(&line)
+}
+
+fn is_with(extra: &str) -> bool {
+    let extras = variable(VARIABLE).and(variable(WITH_VARIABLE));
+    extras.is_some_and(|it| it.to_string_lossy().split(',').any(|it| it.trim() == extra))
+}
+
+/// As [`write_command`] for the fake, which goes on after it has told of a failure.
 pub(crate) fn note_command(line: &[u8]) {
     if let Err(error) = write_command(line) {
         Exit::from(error).tell();

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
 use std::{env, fs, io, thread};
@@ -83,6 +84,13 @@ impl Start {
         }))
     }
 
+    /// Gives a command its folder and its variables, less those that set up a call of omp.
+    pub(crate) fn restore(&self, command: &mut Command) {
+        let variables = self.variables.iter();
+        let kept = variables.filter(|(name, _)| !name.starts_with("FAKE_OMP_"));
+        command.env_clear().envs(kept).current_dir(&self.cwd);
+    }
+
     /// Its folder, each repository around that, and the user's home.
     fn protected(&self) -> Vec<OsString> {
         let repositories = ompkit_protocol::file::repositories(&self.cwd);
@@ -110,14 +118,14 @@ pub(crate) fn own() -> &'static [Origin] {
 }
 
 /// Enough to tell that a value has changed, and too little to recover a secret from.
-fn digest(value: &str) -> u32 {
+pub(super) fn digest(value: &str) -> u32 {
     // Each language mends text that is not Unicode in its own way, but all agree on the rest.
     let ascii: String = value.chars().filter(char::is_ascii).collect();
     let is_mended = value.contains(char::REPLACEMENT_CHARACTER);
     (fingerprint(if is_mended { &ascii } else { value }) >> 24) as u32
 }
 
-fn is_harmless(name: &str) -> bool {
+pub(super) fn is_harmless(name: &str) -> bool {
     listed(HARMLESS, name) || HARMLESS_FAMILIES.iter().any(|it| name.starts_with(it))
 }
 
@@ -129,9 +137,16 @@ pub fn is_kept(name: &str, keep: &OsStr) -> bool {
 
 /// Whether a variable of this call is the user's, and so is not for omp.
 pub fn is_the_users(name: &OsStr, value: &OsStr) -> bool {
-    let (name, digest) = (name.to_string_lossy(), digest(&value.to_string_lossy()));
-    let was_there = |origin: &Origin| origin.variables.get(&*name) == Some(&digest);
-    own().iter().any(was_there) && !is_kept(&name, &variable(KEEP_VARIABLE).unwrap_or_default())
+    let name = name.to_string_lossy();
+    was_there_at_start(&name, &value.to_string_lossy())
+        && !is_kept(&name, &variable(KEEP_VARIABLE).unwrap_or_default())
+}
+
+/// Whether the run or the test process started with this variable, unless it is harmless.
+pub(super) fn was_there_at_start(name: &str, value: &str) -> bool {
+    let digest = digest(value);
+    let has_it = |origin: &Origin| origin.variables.get(name) == Some(&digest);
+    own().iter().any(has_it)
 }
 
 /// One of omp's own variables, unless it is the user's.

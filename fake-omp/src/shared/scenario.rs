@@ -13,6 +13,7 @@ mod model;
 mod reply;
 mod settings;
 mod syntax;
+mod text_test;
 mod when;
 
 use std::collections::BTreeMap;
@@ -25,7 +26,7 @@ pub use builtin::{Builtin, Mode};
 pub use cursor::Cursor;
 pub(crate) use event_mark::ACP_FRAMES;
 pub use event_mark::EventMark;
-pub use fault::{CutLine, Fault, ResumeFault, StdinFault};
+pub use fault::{CutLine, ExtraFrame, Fault, ProbeFault, ResumeFault, StdinFault};
 pub use forms::InnerPath;
 pub use invocation::{
     ClientStep, Expect, Fields, Invocation, ReleaseNumber, Resume, RunMode, Signal, SignalAt,
@@ -34,6 +35,7 @@ pub use load::{Error, read_text};
 pub use model::{Api, Cost, Model, ModelEntry, ModelName};
 pub use reply::{Block, Cut, Finish, HttpError, Part, Phase, Repeat, Reply, Text, Tool, Usage};
 pub use settings::{Approval, ApprovalMode, Settings};
+pub use text_test::TextTest;
 pub use when::{Request, When};
 
 use crate::shared::host_script::HostScript;

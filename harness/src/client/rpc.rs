@@ -1,5 +1,7 @@
 //! A client of `omp --mode rpc`.
 
+mod answers;
+
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -10,8 +12,8 @@ use super::frame::text;
 use super::{Dialect, Outcome, Peer, ensure, validate};
 use crate::host::process::Process;
 
-/// The id of a `get_state` that only asks whether omp is at rest.
-pub(crate) const PROBE: &str = "at-rest";
+pub(crate) use answers::Answers;
+pub(crate) use fake_omp::shared::calls::PROBE;
 
 /// What the client's own tools and addresses give, unless an answer says otherwise.
 pub(crate) const FROM_THE_HOST: &str = "From the host.";
@@ -29,6 +31,9 @@ pub struct Rpc {
     pub process: Process,
     /// Fields for the answers to omp's questions. With none, a dialog is cancelled.
     pub(crate) answer: Map<String, Value>,
+    /// With these, each question is answered as it is read: a dialog by `answer` if that has fields,
+    /// and else by the next of these.
+    pub(crate) answers: Option<Answers>,
     /// The dialogs, tool calls and address requests that wait for the client.
     questions: Vec<Value>,
     /// The bytes of a chunked frame so far, and whether that is all of them.
@@ -51,6 +56,10 @@ impl Dialect for Rpc {
             self.chunks.1 = number == frame["count"].as_u64();
         } else if let Some(withdrawn) = frame.get("targetId") {
             self.questions.retain(|it| it["id"] != *withdrawn);
+        } else if let Some(answers) = &mut self.answers {
+            let is_next = self.answer.is_empty() && is_dialog(frame);
+            let next = is_next.then(|| answers.take(frame));
+            self.respond(frame, next.as_ref().unwrap_or(&self.answer));
         } else if usual_answer(frame).is_some() {
             self.questions.push(frame.clone());
         }
@@ -59,6 +68,22 @@ impl Dialect for Rpc {
 
     fn reassembled(&mut self) -> Option<Vec<u8>> {
         self.chunks.1.then(|| std::mem::take(&mut self.chunks).0)
+    }
+}
+
+impl Rpc {
+    /// Answers a frame, if it is a question.
+    fn respond(&self, frame: &Value, fields: &Map<String, Value>) {
+        let Some(mut answer) = usual_answer(frame) else {
+            return;
+        };
+        if answer["type"] == "extension_ui_response" && fields.is_empty() {
+            answer["cancelled"] = true.into();
+        }
+        for (name, value) in fields {
+            answer[name] = value.clone();
+        }
+        self.process.send(format!("{answer}\n"));
     }
 }
 
@@ -73,6 +98,7 @@ impl RpcClient {
         Self::speaking(Rpc {
             process,
             answer: Map::new(),
+            answers: None,
             questions: Vec::new(),
             chunks: Default::default(),
             requests: 0,
@@ -132,22 +158,15 @@ impl RpcClient {
 
     /// Answers every question that has been read and still waits.
     pub(crate) fn answer_questions(&mut self) {
-        let questions = std::mem::take(&mut self.questions);
-        for mut answer in questions.iter().filter_map(usual_answer) {
-            if answer["type"] == "extension_ui_response" && self.answer.is_empty() {
-                answer["cancelled"] = true.into();
-            }
-            for (name, value) in &self.answer {
-                answer[name] = value.clone();
-            }
-            self.process.send(format!("{answer}\n"));
+        for question in std::mem::take(&mut self.questions) {
+            self.respond(&question, &self.answer);
         }
     }
 
     /// Reads until omp neither streams nor compacts, and has stopped sending. Its questions are
     /// answered on the way. A background job does not count as work.
     pub(crate) async fn come_to_rest(&mut self) -> Outcome {
-        let mut quiet = 0;
+        let (mut quiet, mut silence) = (0, Duration::ZERO);
         while quiet < QUIET_ROUNDS {
             let from = self.frames.len();
             let state = self.probe().await?;
@@ -157,6 +176,16 @@ impl RpcClient {
             self.answer_questions();
             if busy {
                 tokio::time::sleep(BETWEEN_PROBES).await;
+            }
+            // Each state is 100 KB, so a long silence is waited out. The next probe reports an end.
+            silence = if busy && !has_news {
+                silence + BETWEEN_PROBES
+            } else {
+                Duration::ZERO
+            };
+            if !silence.is_zero() {
+                let _ = tokio::time::timeout(silence, self.read()).await;
+                self.answer_questions();
             }
         }
         Ok(())
@@ -194,6 +223,10 @@ fn usual_answer(frame: &Value) -> Option<Value> {
         }
         _ => None,
     }
+}
+
+pub(crate) fn is_dialog(frame: &Value) -> bool {
+    usual_answer(frame).is_some_and(|answer| answer["type"] == "extension_ui_response")
 }
 
 pub(crate) fn is_unknown_command(response: &Value) -> bool {

@@ -15,6 +15,7 @@ mod speech;
 mod streaming;
 #[cfg(test)]
 mod tests;
+mod thread;
 
 use std::collections::BTreeMap;
 use std::io;

@@ -3,6 +3,7 @@
 
 mod expectations;
 mod steps;
+mod surroundings;
 
 use std::fs;
 use std::io;
@@ -19,7 +20,8 @@ use crate::host::process::Process;
 use crate::host::sandbox::{Calls, Sandbox};
 use crate::suites::reused::{Connection, Launch, Reused};
 use expectations::meets;
-pub(crate) use steps::converse;
+pub(crate) use steps::{converse, play_in_rpc};
+pub(crate) use surroundings::Surroundings;
 
 /// How long a signal waits for a tool's command to start. One that is built in never does.
 const COMMAND_LIMIT: Duration = Duration::from_secs(15);

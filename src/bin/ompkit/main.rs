@@ -10,6 +10,7 @@ mod completions;
 #[cfg(unix)]
 mod extension;
 mod extract;
+mod fixture;
 mod help;
 mod judge;
 #[cfg(unix)]
@@ -60,6 +61,8 @@ enum Cli {
     Catalogue(catalogue::Args),
     #[command(name = "noli-bridge", hide = true)]
     Sidecar(sidecar::Args),
+    #[command(hide = true)]
+    Fixture(fixture::Args),
 }
 
 fn main() -> ExitCode {
@@ -91,6 +94,7 @@ fn main() -> ExitCode {
         Cli::Completions(args) => completions::run(args),
         Cli::Catalogue(args) => catalogue::run(args),
         Cli::Sidecar(args) => sidecar::run(args),
+        Cli::Fixture(args) => fixture::run(args),
     };
     outcome.unwrap_or_else(|error| {
         output::say(format_args!("error: {error:#}"));

@@ -70,6 +70,10 @@ async fn the_process_ends_by_itself_after_this_line(
 #[case("lone_surrogates = true\nwrite_bytes = 7", r#""可\ud83d""#)]
 #[case("pad_bytes = 5", r#""padding":"xxxxx""#)]
 #[case("full_updates = true", "結論：可")]
+#[case(
+    "send = [{ before = 'agent_end', frame = { method = 'later' } }]",
+    "{\"method\":\"later\"}\n{\"jsonrpc\":\"2.0\",\"id\":1,"
+)]
 #[case("omit = ['agent_end']", "Z\"}}}\nEOF")]
 #[tokio::test]
 async fn the_bytes_are_damaged(#[case] fault: &str, #[case] expected: &str) {
@@ -137,4 +141,27 @@ async fn a_response_is_scripted(
             .len(),
         turns
     );
+}
+
+#[tokio::test]
+async fn an_extra_frame_names_the_session() {
+    let frame = "{ jsonrpc = '2.0', method = '_later', params.sessionId = '{sessionId}' }";
+    let fault = format!("send = [{{ after = 'agent_message_chunk#2', frame = {frame} }}]");
+    let (stdout, _) = after_a_prompt(&fault, true).await;
+    let lines: Vec<&str> = stdout.lines().collect();
+    let at = lines.iter().position(|it| it.contains("_later")).unwrap();
+    let [chunk, extra] = [at - 1, at].map(|at| lines[at].parse::<serde_json::Value>().unwrap());
+    assert_eq!(chunk["params"]["update"]["content"]["text"], "可\u{fffd}");
+    assert_eq!(extra["params"]["sessionId"], chunk["params"]["sessionId"]);
+}
+
+#[tokio::test]
+async fn the_handshake_can_be_slow() {
+    let scratch = Scratch::new();
+    let slow = "host.response = [{ command = 'initialize', delay_ms = 200 }]";
+    let mut client = TestEditor::start(&scratch, command(&scratch, slow));
+    let sent = std::time::Instant::now();
+    let response = client.initialize(json!({})).await;
+    assert_eq!(response["result"]["protocolVersion"], 1);
+    assert!(sent.elapsed().as_millis() >= 200);
 }

@@ -198,3 +198,21 @@ fn a_fault_that_cannot_be_played_is_refused(#[case] fault: &str, #[case] cause: 
     assert_eq!((end.status.code(), end.frames), (Some(2), vec![]));
     assert!(end.stderr.contains(cause), "{}", end.stderr);
 }
+
+#[rstest]
+#[case::a_later_event(
+    "after = 'agent_start'",
+    "{\"type\":\"agent_start\"}\n{\"type\":\"later\"}\n"
+)]
+#[case::before_the_second(
+    "before = 'turn_start#2'",
+    "}\n{\"type\":\"later\"}\n{\"type\":\"turn_start\""
+)]
+fn an_extra_frame_comes_once_at_its_place(#[case] place: &str, #[case] expected: &str) {
+    let fault = format!("send = [{{ {place}, frame.type = 'later' }}]");
+    let stdout = String::from_utf8(bytes(&Scratch::new(), &fault)).unwrap();
+    assert!(stdout.contains(expected), "{stdout}");
+    assert_eq!(stdout.matches("later").count(), 1);
+    let earlier = stdout.split("later").next().unwrap();
+    assert_eq!(earlier.contains("turn_end"), place.contains("#2"));
+}

@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Duration;
 
+use fake_omp::shared::release::profiles;
 use fake_omp::{Builder, FakeOmp, Player, Reply, Tool};
 use ompkit_protocol::process::table;
 use predicates::prelude::*;
@@ -54,6 +55,19 @@ fn yield_result() -> Tool {
     fake().reply(Reply::text("m").when_model("x")).reply(Reply::text("s").when_system("critic")).reply(Reply::text("p").when("ping").forever()),
     "omp -p ping; omp -p --model a/x Hi; omp -p --append-system-prompt critic Hi", "p\nm\ns\n"
 )]
+#[case::chosen_by_pattern_and_absence(
+    fake().reply(Reply::text("m").when_matches("^p.ng$").when_lacks("o")).reply("other"),
+    "omp -p ping; omp -p pong", "m\nother\n"
+)]
+#[case::chosen_by_result(
+    fake().reply(Tool::new("bash").arg("command", "make").result("2 failed")).reply(Reply::text("Good.").when_result("0 failed"))
+        .reply(Reply::text("Bad.").when_tool("bash").when_result("2 failed")).allow_unused(),
+    "omp -p Hi", "Bad.\n"
+)]
+#[case::a_garbled_probe(
+    fake().toml("fault.probe = [{ command = '--version', stdout = '?' }, { command = 'config get', stderr = 'no', exit = 3 }]"),
+    "omp --version; omp config get a 2>&1; echo $?; omp config path >/dev/null; echo $?", "?no3\n0\n"
+)]
 #[case::arguments_keep_their_order(
     fake().reply(Tool::new("mine").arg("z", 1).arg("a", 2).result("r").writes("f", "kept")).reply("."),
     "omp -p --mode=json Hi | grep -o -m1 '\"args\":{[^}]*}'; cat f", "\"args\":{\"z\":1,\"a\":2}\nkept"
@@ -86,7 +100,7 @@ fn it_plays_what_the_test_wrote(#[case] builder: Builder, #[case] script: &str, 
 
 #[test]
 fn it_plays_the_newest_release() {
-    let newest = fake_omp::shared::release::profiles().next().unwrap();
+    let newest = profiles().next().unwrap();
     assert_eq!(
         shell(&fake().start(), "omp --version"),
         format!("omp/{newest}\n")
@@ -103,6 +117,9 @@ fn it_plays_the_newest_release() {
 #[case(fake().recording(".").fault("killed"), "without faults")]
 #[case(fake().scenario("plain").reply("a"), "only one")]
 #[case(fake().fault("plain"), "plain has no [fault] table")]
+#[case(fake().real_only().fault("killed"), "only the fake can play a fault, so it cannot have `.real_only()`")]
+#[case(fake().reply(Reply::text("a").when_matches("(")), "`matches` is no regular expression: unclosed group")]
+#[case(fake().toml("fault.send = [{ frame = {} }]"), "needs `before` or `after`")]
 #[case(fake().version("1.0.0"), "the releases modelled are")]
 fn a_mistake_is_found_at_the_start(#[case] builder: Builder, #[case] cause: &str) {
     let error = builder.try_start().unwrap_err().to_string();
@@ -115,6 +132,11 @@ fn a_mistake_is_found_at_the_start(#[case] builder: Builder, #[case] cause: &str
 #[case::too_few(fake().reply(Reply::text("a").times(3)), "omp -p Hi", "reply 1, used 1 of 3 times")]
 #[case::a_subagents(fake().reply("a").child("Kid", [yield_result()]), "omp -p Hi", "reply 1 of the subagent Kid: a call of yield")]
 #[case::ran_out(fake().allow_unused(), "omp -p Hi", "Call 1 could not be played: scenario inline has run out of replies")]
+#[case::a_near_miss(fake().reply(Reply::text("a").when("hi")), "omp -p Hi", "reply 1: `when.prompt` wants \"hi\", and the nearest text is \"Hi\"")]
+#[case::refused(fake(), "omp stats", "run this test on real omp with `.real_only()`")]
+#[case::the_whole_system_prompt(
+    fake().toml("reply = [{ when.system.lacks = 'x' }]"), "omp -p Hi", "`lacks` or `matches` in `when.system` is not modelled"
+)]
 #[case::what_was_asked(fake().reply("a").reply("b"), "printf 'x\\033y' | omp -p 'a b'", ": omp -p \"a b\"\n  stdin  | x\\u{1b}y\n  stdout | a\n")]
 #[case::a_long_stream(fake().reply(Reply::deltas(["a"; 30])).reply("b"), "omp -p --mode=json Hi", " earlier lines\n")]
 fn the_verdict_says_what_happened(
@@ -155,6 +177,53 @@ fn the_prompts_are_found_in_every_mode(#[case] script: &str, #[case] prompts: &[
     let stdout = shell(&omp, script);
     assert_eq!(omp.prompts(), prompts);
     assert_eq!(omp.calls()[0].stdout, stdout);
+}
+
+#[test]
+fn each_request_has_the_thread_so_far() {
+    let call = Tool::new("bash").arg("command", "ls").result("a.rs");
+    let omp = fake().reply(call).reply("One.").reply("Bye.").start();
+    shell(&omp, "omp -p Hi; omp -p -c --model a/b Thanks");
+    let requests = omp.requests();
+    let asked = requests.iter().map(|it| (it.model(), it.messages().len()));
+    assert!(asked.eq([("mock/m1", 1), ("mock/m1", 3), ("a/b", 5)]));
+    let [_, answer, result] = requests[1].messages() else {
+        unreachable!()
+    };
+    assert_eq!(answer.tool_calls[0].args, json!({"command": "ls"}));
+    assert_eq!(result.tool_call_id, Some(answer.tool_calls[0].id.clone()));
+    assert!(result.text.starts_with("a.rs"));
+}
+
+#[rstest]
+#[case::system("omp -p Hi", |omp: &FakeOmp| omp.requests()[0].system().len())]
+#[case::tools("omp -p Hi", |omp: &FakeOmp| omp.requests()[0].tools().len())]
+#[case::mention("echo a >f; omp -p 'See @f'", |omp: &FakeOmp| omp.requests()[0].messages().len())]
+#[case::side_requests("omp -p Hi", |omp: &FakeOmp| omp.side_requests().len())]
+#[should_panic = "run this test on real omp with `.real_only()`"]
+fn reading_what_the_fake_does_not_know_fails(
+    #[case] script: &str,
+    #[case] read: fn(&FakeOmp) -> usize,
+) {
+    let omp = fake().reply("a").start();
+    shell(&omp, script);
+    read(&omp);
+}
+
+#[test]
+fn a_calls_variables_are_kept_and_its_secrets_are_not() {
+    let omp = fake().reply("a").start();
+    shell(
+        &omp,
+        "omp --version; MODE=strict MY_API_KEY=hunter2hunter2 omp -p Hi",
+    );
+    let (probes, launches) = (omp.probes(), omp.launches());
+    assert_eq!((probes.len(), launches.len()), (1, 1));
+    let value = |name: &str| launches[0].env.get(name).map(String::as_str);
+    let values = ["MODE", "MY_API_KEY", "FAKE_OMP_HOME"].map(value);
+    assert_eq!(values, [Some("strict"), Some("[redacted]"), None]);
+    let journal = fs::read_to_string(omp.home().with_file_name("journal")).unwrap();
+    assert!(journal.contains("strict") && !journal.contains("hunter2"));
 }
 
 #[test]
@@ -232,12 +301,15 @@ fn what_a_call_has_left_running_is_killed() {
 fn rerun(scratch: &Scratch, options: &[&str], test: &str) -> assert_cmd::assert::Assert {
     let _ = symlink(repo("tests/e2e/run/omp.sh"), scratch.path("bin/omp-3.0.0"));
     let mut run = scratch.run(OMPKIT);
+    run.env("OMPKIT_CACHE", scratch.path("cache"));
     run.arg("run")
         .args(options)
         .arg("--")
         .arg(std::env::current_exe().unwrap());
     let name = format!("run::fixture::{test}");
-    let done = run.args(["--nocapture", "--exact", &name]).assert();
+    let done = run
+        .args(["--nocapture", "--include-ignored", "--exact", &name])
+        .assert();
     super::assert_nothing_is_left(scratch);
     done.stdout(contains("1 passed"))
 }
@@ -264,6 +336,91 @@ fn a_failure() {
     let omp = fake().reply("Yes.").reply("Unused.").start();
     shell(&omp, "printf Hi | omp -p");
     panic!("its own words");
+}
+
+/// Only for `rerun`, which gives it a cache with `omp.sh` for each release.
+#[test]
+#[ignore = "another test runs it"]
+fn a_real_only_turn() {
+    let omp = fake().reply("Yes.").real_only().start();
+    assert_eq!(shell(&omp, "printf Hi | omp -p"), "Yes.\n");
+    assert_eq!(omp.player(), Player::Real);
+    assert_eq!(omp.requests()[0].raw()["messages"][0]["content"], "Hi");
+    print!("{}", shell(&omp, "omp --version"));
+}
+
+#[test]
+#[ignore = "another test runs it"]
+fn a_conversation() {
+    let omp = fake()
+        .reply(Reply::text("a").hold("g"))
+        .reply("Steered.")
+        .start();
+    let chat = omp
+        .conversation()
+        .step(json!({"prompt": "Go.", "until_held": "g"}))
+        .step(json!({"send": {"type": "steer", "message": "Stop."}, "until_held": "g"}))
+        .step(json!({"release": "g"}));
+    assert_eq!(chat.run().answer.as_deref(), Some("Steered."));
+    for (chat, cause) in [
+        (
+            omp.conversation().answer(true),
+            "no dialog came for answer 1",
+        ),
+        (
+            omp.conversation().extension("nope.ts"),
+            "cannot read nope.ts",
+        ),
+        (
+            omp.conversation().step(json!({"promt": ""})),
+            "in step 1: unknown field",
+        ),
+        (omp.conversation().arg("--nope"), "expected a first frame"),
+    ] {
+        let error = chat.try_run().unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn the_fixture_holds_a_conversation_itself() {
+    rerun(&Scratch::new(), &[], "a_conversation").success();
+}
+
+#[rstest]
+#[case::on_the_fake(&[], "newest", "2 calls on real omp, 0 calls on the fake")]
+#[case::on_a_replay(&["--replay", "."], "newest", "2 calls on real omp, 0 calls on the replay")]
+#[case::on_the_runs_release(&["--omp", "omp-3.0.0"], "3.0.0", "2 calls on real omp")]
+fn a_real_only_test_is_always_on_real_omp(
+    #[case] options: &[&str],
+    #[case] version: &str,
+    #[case] counted: &str,
+) {
+    let (scratch, newest) = (Scratch::new(), profiles().next().unwrap());
+    let cache = format!("cache/omp/{newest}/node_modules/.bin");
+    let program = scratch.path(&format!("bin/omp-{newest}"));
+    symlink(repo("tests/e2e/run/omp.sh"), &program).unwrap();
+    let launcher = format!("#!/bin/sh\nexec {} \"$@\"", program.display());
+    let launcher = scratch.write(&format!("{cache}/omp"), launcher);
+    fs::set_permissions(launcher, fs::Permissions::from_mode(0o755)).unwrap();
+    let version = version.replace("newest", &newest);
+    let done = rerun(&scratch, options, "a_real_only_turn");
+    done.stdout(contains(format!("omp/{version}")))
+        .stderr(contains(counted));
+}
+
+#[test]
+fn without_ompkit_a_real_only_test_says_how_to_install_it() {
+    let scratch = Scratch::new();
+    fs::remove_file(scratch.path("bin/ompkit")).unwrap();
+    let mut test = scratch.run(std::env::current_exe().unwrap());
+    test.args(["--ignored", "--exact", "run::fixture::a_real_only_turn"]);
+    let line = format!(
+        "cargo install --locked --path {:?}",
+        env!("CARGO_MANIFEST_DIR")
+    );
+    test.assert().failure().stdout(contains(line));
+    super::assert_nothing_is_left(&scratch);
 }
 
 #[test]

@@ -58,6 +58,18 @@ pub(super) fn journal(scratch: &Scratch) -> Vec<Value> {
     "echo a | PI_CODING_AGENT_DIR=own omp -p; ls own/sessions",
     "one\nthread\n"
 )]
+#[case::the_home_lasts(
+    "omp shell 'cd ~/.omp; mkdir plugins; ln -s /etc plugins/a; echo 1 >agent/b; touch agent/agent.db'
+     omp shell 'cd ~/.omp; echo 2 >agent/c; mv agent/c agent/b'
+     omp shell 'cd ~/.omp; readlink plugins/a; cat agent/b; ls agent/*.db 2>&-; true'",
+    "/etc\n2\n"
+)]
+#[case::settings_last(
+    r#"mkdir -p $FAKE_OMP_HOME/agent; printf 'a:\n  b: 1\nc: 2' >$FAKE_OMP_HOME/agent/config.yml
+       omp shell 'cd ~/.omp/agent; sed -e s/\"b\":1/\"d\":3/ config.yml >new; mv new config.yml'
+       tr -d ' \n' <$FAKE_OMP_HOME/agent/config.yml | grep -oE '"\w+":[0-9]?' | sort"#,
+    "\"a\":\n\"c\":2\n\"d\":3\n"
+)]
 #[case::unpacked_once(
     "omp shell 'echo x >~/.omp/natives/a'; omp shell 'ls ~/.omp/natives/'",
     "a\n"

@@ -29,16 +29,31 @@ class ModelEntry(_ModelEntry, total=False):
     """Its prices, in place of the scenario's."""
 
 
+class TextTests(TypedDict, total=False):
+    """Tests of a text. All that are given must hold."""
+    contains: str
+    """It contains this text."""
+    lacks: str
+    """It does not contain this text."""
+    matches: str
+    """This regular expression is found in it, once the white space around it is trimmed."""
+
+
 class When(TypedDict, total=False):
     """Conditions on a request. All that are given must hold."""
-    prompt: str
-    """The latest prompt contains this text."""
+    prompt: str | TextTests
+    """The latest prompt contains this text, or passes these tests."""
     model: str
     """This model is asked: its `provider/id`, or its id alone."""
-    system: str
-    """The system prompt contains this text. The fake knows only the part that the driver gave."""
+    system: str | TextTests
+    """Likewise the system prompt. The fake knows only the part that the driver gave."""
     launch: int
     """This launch of omp is asking, from 1. Only a launch that asks the model is counted."""
+    tool: str
+    """The request brings a result of this tool."""
+    result: str | TextTests
+    """It brings results, of `tool` if that is given, which contain this text or pass these
+    tests."""
 
 
 class _Tool(TypedDict):
@@ -209,6 +224,39 @@ class Settings(TypedDict, total=False):
     """`retry.fallbackChains.default`: the models that omp turns to, in order, when one fails."""
 
 
+class _ExtraFrame(TypedDict):
+    frame: Mapping[str, Any]
+    """The frame. In a string, `{sessionId}` stands for the latest session that a frame has
+    named."""
+
+
+class ExtraFrame(_ExtraFrame, total=False):
+    """A frame that the fake would not send by itself."""
+    before: str
+    """It comes just before this frame."""
+    after: str
+    """It comes just after this frame."""
+
+
+class _ProbeFault(TypedDict):
+    command: str
+    """The words with which its arguments begin, such as `--version` or `config get`."""
+
+
+class ProbeFault(_ProbeFault, total=False):
+    """What a call that runs no session does in place of its work."""
+    stdout: str
+    """All that it prints on stdout."""
+    stderr: str
+    """All that it prints on stderr."""
+    exit: int
+    """Its exit code. 0 if left out."""
+    delay_ms: int
+    """How long it waits first."""
+    hang: bool
+    """It stays alive in place of exiting."""
+
+
 class Fault(TypedDict, total=False):
     """Faults of the process and its bytes. Real omp cannot be made to show them on demand."""
     stop_after: str
@@ -248,6 +296,10 @@ class Fault(TypedDict, total=False):
     """A command in a process group of its own outlives the fake, for at most two minutes."""
     resume: Literal["fresh", "refused"]
     """`--resume` goes wrong."""
+    send: Sequence[ExtraFrame]
+    """Frames that are sent beside omp's own."""
+    probe: Sequence[ProbeFault]
+    """Calls such as `--version` or `models` that go wrong. No other fault applies to those."""
 
 
 class _Dialog1(TypedDict):

@@ -4,6 +4,7 @@ mod draft;
 mod repetition;
 mod script;
 mod tags;
+mod thread;
 
 use std::cell::RefCell;
 use std::future;
@@ -43,7 +44,10 @@ pub(super) async fn ask(agent: &Agent) -> Answer {
         // A real request lets all else run: signals, commands and other agents.
         tokio::task::yield_now().await;
         let (child, model) = (agent.id.as_deref(), agent.models.current());
-        let next = agent.script.borrow_mut().next(world, child, &model);
+        let next = agent
+            .script
+            .borrow_mut()
+            .next(world, child, &model, &agent.session.borrow());
         let (reply, mark) = next.map_err(|problem| Failure::complaint(world.complain(problem)))?;
         used = Some(mark);
         stream(agent, reply, &mut draft).await

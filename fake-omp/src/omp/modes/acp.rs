@@ -74,7 +74,6 @@ fn unplayed_key(host: &HostScript) -> Option<&'static str> {
         ("command", !host.command.is_empty()),
         ("after", any(|it| it.after > 0)),
         ("no_id", any(|it| it.no_id)),
-        ("delay_ms", any(|it| it.delay_ms > 0)),
         ("stray", any(|it| it.stray)),
         ("then_error", any(|it| it.then_error.is_some())),
         ("code", any(|it| it.code.is_some())),

@@ -4,7 +4,7 @@ use memchr::memmem;
 use serde_json::Value;
 
 use crate::shared::json::{self, Json, object};
-use crate::shared::scenario::{CutLine, EventMark, Fault};
+use crate::shared::scenario::{CutLine, EventMark, ExtraFrame, Fault};
 
 /// What is written when stdin goes unread: more than any pipe holds.
 const PIPEFUL_BYTES: usize = 1 << 20;
@@ -15,7 +15,7 @@ const PAD_MARK: &str = "fake-omp-padding-4c1d9e";
 /// Whether any fault depends on what a frame holds. If none does, frames are not parsed.
 pub(super) fn reads_frames(fault: &Fault) -> bool {
     fault.stop_after.is_some()
-        || !fault.omit.is_empty()
+        || fault.frames().next().is_some()
         || fault.early_agent_end
         || fault.noise.is_some()
         || fault.glue.is_some()
@@ -26,6 +26,48 @@ pub(super) fn reads_frames(fault: &Fault) -> bool {
 pub(super) struct Marks {
     stop_after: Option<(EventMark, usize)>,
     omit: Vec<(EventMark, usize)>,
+}
+
+/// The frames of `send` that are still to come, each with how many matches are before it.
+pub(super) struct Extras {
+    waiting: Vec<(ExtraFrame, usize)>,
+    session: String,
+}
+
+impl Extras {
+    pub(super) fn new(fault: &Fault) -> Self {
+        let counted = |extra: &ExtraFrame| Some((extra.clone(), place(extra)?.nth()));
+        Self {
+            waiting: fault.send.iter().filter_map(counted).collect(),
+            session: String::new(),
+        }
+    }
+
+    /// The frames to send before this one, and after it. `events` are all that it stands for.
+    pub(super) fn around(&mut self, frame: &Json, events: &[Value]) -> [Vec<Vec<u8>>; 2] {
+        let holders = ["params", "result", "data"].into_iter();
+        if let Some(id) = holders
+            .filter_map(|it| frame[it]["sessionId"].as_str())
+            .next()
+        {
+            self.session = id.into();
+        }
+        let is_due = |(extra, left): &mut (ExtraFrame, usize)| {
+            let is_place = |mark: &EventMark| events.iter().any(|event| mark.matches(event));
+            *left -= usize::from(place(extra).is_some_and(is_place));
+            *left == 0
+        };
+        let mut frames = [Vec::new(), Vec::new()];
+        for (extra, _) in self.waiting.extract_if(.., is_due) {
+            let text = json::to_string(&extra.frame).replace("{sessionId}", &self.session);
+            frames[usize::from(extra.after.is_some())].push(text.into_bytes());
+        }
+        frames
+    }
+}
+
+fn place(extra: &ExtraFrame) -> Option<&EventMark> {
+    extra.before.as_ref().or(extra.after.as_ref())
 }
 
 pub(super) struct Verdict {

@@ -29,9 +29,9 @@ pub(super) fn obstacle(fault: &Fault) -> Option<String> {
     if fault.early_agent_end {
         Some("`early_agent_end` cannot be played in ACP mode, where a prompt has one result".into())
     } else {
-        let mark = fault.omit.iter().chain(cut_after).find(is_no_frame)?;
+        let mark = fault.frames().chain(cut_after).find(is_no_frame)?;
         Some(format!(
-            "that omits or cuts `{mark}` cannot be played in ACP mode, which has no such frame; \
+            "that omits, cuts or adds to `{mark}` cannot be played in ACP mode, which has no such frame; \
              its frames are: agent_end {ACP_FRAMES}"
         ))
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Repeat, Reply, Request, Scenario};
+use crate::shared::language::Language;
 use crate::shared::mask::Masker;
 
 /// A tool call with `repeat = true` would otherwise fill memory and the disk.
@@ -10,6 +11,9 @@ const MAX_REPEATS: u32 = 1_000;
 
 /// How much of a prompt an error quotes.
 const QUOTED_CHARS: usize = 200;
+
+/// How many of the next replies are searched for the nearest miss.
+const COMPARED_REPLIES: usize = 50;
 
 /// How far one agent has got through its replies.
 #[derive(Debug, Clone, Default)]
@@ -45,15 +49,18 @@ impl Cursor {
         self.count_request(found.map(|(index, _)| index));
         let (name, number) = (&scenario.name, self.requests);
         let Some((index, reply)) = found else {
-            let (whose, table) = match child {
-                Some(id) => (format!("subagent {id}"), "[[child.reply]]"),
-                None => ("the main agent".into(), "[[reply]]"),
-            };
+            let whose = child.map_or("the main agent".into(), |id| format!("subagent {id}"));
             let (prompt, _) = Masker::default().start(user_text, QUOTED_CHARS);
-            return Err(format!(
-                "scenario {name} has run out of replies at request {number} of {whose}, after \
-                 the prompt {prompt:?}; add a {table}, or give the last one `repeat = true`"
-            ));
+            let place = format!("request {number} of {whose}, after the prompt {prompt:?}");
+            return Err(match self.nearest(scenario.replies_to(child), request) {
+                Some(miss) => {
+                    format!("scenario {name} has run out of replies that fit {place}; {miss}")
+                }
+                None => {
+                    let advice = how_to_add_a_reply(child.is_some());
+                    format!("scenario {name} has run out of replies at {place}; {advice}")
+                }
+            });
         };
         if self.latest_prompt != request.prompt {
             (self.latest_prompt, self.repeats) = (request.prompt.into(), 0);
@@ -75,18 +82,39 @@ impl Cursor {
         replies: &'a [Reply],
         request: &Request<'_>,
     ) -> Option<(usize, &'a Reply)> {
-        let left = |(index, reply): &(usize, &Reply)| match reply.repeat {
+        let start = self.left(replies).next()?.0;
+        self.start = start;
+        let mut left = self.left(replies);
+        left.find(|(_, reply)| reply.when.fits(request))
+    }
+
+    /// The replies that are not used up, with their indexes.
+    fn left<'a>(&self, replies: &'a [Reply]) -> impl Iterator<Item = (usize, &'a Reply)> {
+        let is_left = |(index, reply): &(usize, &Reply)| match reply.repeat {
             Repeat::Always => true,
             Repeat::Times(times) => self.uses.get(index).is_none_or(|&uses| uses < times),
         };
-        let mut left = replies
-            .iter()
-            .enumerate()
-            .skip(self.start)
-            .filter(left)
-            .peekable();
-        self.start = left.peek()?.0;
-        left.find(|(_, reply)| reply.when.fits(request))
+        replies.iter().enumerate().skip(self.start).filter(is_left)
+    }
+
+    /// Names the reply that has missed by the least, and its misses. None if all are used up.
+    fn nearest(&self, replies: &[Reply], request: &Request<'_>) -> Option<String> {
+        let candidates = self.left(replies).take(COMPARED_REPLIES);
+        let measured = candidates.map(|(index, reply)| {
+            let misses = reply.when.misses(request);
+            let distance: f64 = misses.iter().map(|miss| 2.0 - miss.nearness()).sum();
+            (distance, index, misses)
+        });
+        let (_, index, misses) = measured.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        let misses: Vec<String> = misses.iter().map(ToString::to_string).collect();
+        let (number, misses) = (index + 1, misses.join("; "));
+        let was_meant = |it: &Reply| !it.when.to_string().is_empty() && it.when.fits(request);
+        let spent = replies.iter().position(was_meant).map(|index| index + 1);
+        let spent = spent.map(|number| format!("; reply {number} fits, but is used up"));
+        Some(format!(
+            "the nearest is reply {number}: {misses}{}",
+            spent.unwrap_or_default()
+        ))
     }
 
     /// Goes on from the earlier requests of a conversation. Each is the index of the reply that it
@@ -114,9 +142,66 @@ impl Cursor {
     }
 }
 
+fn how_to_add_a_reply(is_childs: bool) -> String {
+    let (reply, forever) = match Language::of_call() {
+        Some(language) => ("reply", language.forever()),
+        None if is_childs => ("[[child.reply]]", "`repeat = true`"),
+        None => ("[[reply]]", "`repeat = true`"),
+    };
+    format!("add a {reply}, or give the last one {forever}")
+}
+
 #[cfg(test)]
 mod tests {
+    use rstest::rstest;
+
     use super::*;
+
+    #[rstest]
+    #[case::one_capital("'deploy'", "'review the Diff'", r#"reply 2: `when.prompt` wants "review the Diff", and the nearest text is "Review the diff""#)]
+    #[case::a_typo("'the dfif, 結論'", "'deploy'", r#"reply 1: `when.prompt` wants "the dfif, 結論", and the nearest text is "the diff, 結論""#)]
+    #[case::nothing_like_it(
+        "'xyz'",
+        "'xyz'",
+        r#"reply 1: `when.prompt` wants "xyz", and the text is "Please: Review"#
+    )]
+    #[case::fewer_misses(
+        "{ prompt = 'review', launch = 2 }",
+        "{ model = 'm2' }",
+        r#"reply 2: `when.model` is "m2", and "mock/m1" is asked"#
+    )]
+    #[case::absence(
+        "{ prompt.lacks = 'diff' }",
+        "'xyz'",
+        r#"`when.prompt` is to lack "diff", and has it"#
+    )]
+    #[case::pattern(
+        "{ result.matches = '^0 failed' }",
+        "'xyz'",
+        r#"`when.result` wants a match of /^0 failed/ in "2 failed""#
+    )]
+    #[case::other_tool(
+        "{ tool = 'read' }",
+        "'xyz'",
+        r#"`when.tool` is "read", and the results are of ["bash"]"#
+    )]
+    fn a_miss_names_the_nearest_reply_and_its_condition(
+        #[case] first: &str,
+        #[case] second: &str,
+        #[case] says: &str,
+    ) {
+        let source = format!("[[reply]]\nwhen = {first}\n[[reply]]\nwhen = {second}");
+        let scenario = Scenario::parse("test", &source).unwrap();
+        let request = Request {
+            prompt: "Please: Review the diff, 結論 first.",
+            model: "mock/m1",
+            results: &[("bash", "2 failed")],
+            ..Request::default()
+        };
+        let miss = Cursor::default().next(&scenario, None, &request, "");
+        let error = miss.unwrap_err();
+        assert!(error.contains(says), "{error}");
+    }
 
     #[test]
     fn replies_go_by_order_prompt_and_count() {

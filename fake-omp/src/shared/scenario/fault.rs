@@ -4,11 +4,14 @@ use std::num::NonZeroUsize;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use super::forms::checked;
-use super::{ACP_FRAMES, EventMark, Signal};
+use super::{ACP_FRAMES, EventMark, Scenario, Signal};
 use crate::shared::host_script::MAX_PAD_BYTES;
 use crate::shared::host_script::is_rpc_command;
+use crate::shared::json::Object;
+use crate::shared::os::variable;
 use crate::shared::words::listed;
 
 /// The frames that the fake prints. A fault that named another would silently do nothing.
@@ -69,10 +72,78 @@ pub struct Fault {
     pub orphans: bool,
     /// `--resume` goes wrong.
     pub resume: Option<ResumeFault>,
+    /// Frames that are sent beside omp's own.
+    pub send: Vec<ExtraFrame>,
+    /// Calls such as `--version` or `models` that go wrong. No other fault applies to those.
+    pub probe: Vec<ProbeFault>,
 }
 checked!(Fault);
 
+/// A frame that the fake would not send by itself.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ExtraFrame {
+    /// It comes just before this frame.
+    pub before: Option<EventMark>,
+    /// It comes just after this frame.
+    pub after: Option<EventMark>,
+    /// The frame. In a string, `{sessionId}` stands for the latest session that a frame has named.
+    #[schemars(with = "Map<String, Value>")]
+    pub frame: Object,
+}
+
+/// What a call that runs no session does in place of its work.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ProbeFault {
+    /// The words with which its arguments begin, such as `--version` or `config get`.
+    pub command: String,
+    /// All that it prints on stdout.
+    #[serde(default)]
+    pub stdout: String,
+    /// All that it prints on stderr.
+    #[serde(default)]
+    pub stderr: String,
+    /// Its exit code. 0 if left out.
+    #[serde(default)]
+    pub exit: u8,
+    /// How long it waits first.
+    #[serde(default)]
+    pub delay_ms: u64,
+    /// It stays alive in place of exiting.
+    #[serde(default)]
+    pub hang: bool,
+}
+
 impl Fault {
+    /// The scenario's faults with those of `FAKE_OMP_FAULT`: names with commas between, or a JSON
+    /// list of them.
+    pub(crate) fn of_call(scenario: &Scenario) -> Result<Self, String> {
+        let list = variable("FAKE_OMP_FAULT").unwrap_or_default();
+        let list = list.to_string_lossy();
+        let plain = |_| list.split(',').map(|name| name.trim().into()).collect();
+        let names: Vec<String> = serde_json::from_str(&list).unwrap_or_else(plain);
+        let mut fault = scenario.fault.clone().unwrap_or_default();
+        for name in names.iter().filter(|name| !name.is_empty()) {
+            let added = Scenario::find(name).map_err(|error| error.to_string())?;
+            fault = fault.and(added.fault.ok_or_else(|| {
+                format!(
+                    "FAKE_OMP_FAULT names {name}, which has no [fault] table; \
+                     `ompkit scenarios --faults` lists those that have"
+                )
+            })?);
+        }
+        Ok(fault)
+    }
+
+    /// The frames that are omitted, or beside which one is sent.
+    pub(crate) fn frames(&self) -> impl Iterator<Item = &EventMark> {
+        let places = self.send.iter().flat_map(|it| [&it.before, &it.after]);
+        self.omit.iter().chain(places.flatten())
+    }
+
     /// These faults and those of `other`, which wins where both set one thing.
     #[must_use]
     pub fn and(self, other: Self) -> Self {
@@ -98,6 +169,8 @@ impl Fault {
             hold_pipes: other.hold_pipes || self.hold_pipes,
             orphans: other.orphans || self.orphans,
             resume: other.resume.or(self.resume),
+            send: [self.send, other.send].concat(),
+            probe: [other.probe, self.probe].concat(),
         }
     }
 
@@ -114,8 +187,14 @@ impl Fault {
             Some("a process ends in one way; keep one of `exit`, `signal` and `hang`".into())
         } else if self.pad_bytes > Some(MAX_PAD_BYTES) {
             Some("`pad_bytes` is over the limit of 256 MiB".into())
+        } else if self
+            .send
+            .iter()
+            .any(|it| it.before.is_some() == it.after.is_some())
+        {
+            Some("a frame to `send` needs `before` or `after`, and only one".into())
         } else {
-            let mark = self.stop_after.iter().chain(&self.omit).find(unknown)?;
+            let mark = self.stop_after.iter().chain(self.frames()).find(unknown)?;
             Some(format!(
                 "the fake never prints `{mark}`; its events are: {EVENTS} {ACP_FRAMES}; its roles are: {ROLES}"
             ))

@@ -13,6 +13,7 @@ pub(super) const SETTING_VARIABLES: &[&str] = &[
     "FAKE_OMP_REPLAY",
     "FAKE_OMP_VERSION",
     "FAKE_OMP_JOURNAL",
+    fake_omp::shared::journal::WITH_VARIABLE,
     "FAKE_OMP_SEED",
     "FAKE_OMP_HOME",
     "FAKE_OMP_GATES",

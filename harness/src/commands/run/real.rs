@@ -1,10 +1,11 @@
 //! One call of real omp, on a scripted model and in a home that are both its own.
 //!
 //! Calls that share a `FAKE_OMP_HOME` may bring different scenarios at the same moment, so omp's
-//! settings cannot be kept there. What should last, such as sessions, is linked from there.
+//! settings cannot be kept there. What should last, such as sessions and plugins, is linked from there.
 
 mod command;
 mod folders;
+mod lasting;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal};
@@ -34,6 +35,7 @@ use crate::host::model::{Positions, Setup};
 use crate::host::sandbox::{Confinement, Home};
 use crate::host::staging::Stage;
 use crate::host::target::Target;
+use lasting::Pair;
 
 const AGENT: &str = "home/.omp/agent";
 
@@ -97,13 +99,25 @@ impl Call<'_> {
             .prefix("")
             .tempdir_in(calls)?
             .keep();
+        let pairs =
+            [(&shared_home, "home/.omp"), (&shared_agent, AGENT)].map(|(shared, own)| Pair {
+                shared: shared.clone(),
+                own: root.join(own),
+            });
         let setup = self.model_setup(&scenario, shared_home)?;
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let ending = runtime.enable_all().build()?.block_on(async {
             let home = Home::new(&root, self.target, scenario.clone(), setup).await?;
-            self.link_shared(&shared_agent, &root)?;
+            self.link_shared(&pairs, &root)?;
+            let settings = pairs[1].merge_settings(&scenario)?;
             let command = self.command(&home, &root, &scenario, args)?;
-            self.run(command, &home, scenario).await
+            let ending = self.run(command, &home, scenario).await?;
+            // omp's daemon ends with the home, and writes nothing more.
+            drop(home);
+            let unsaved =
+                |error| io::Error::other(format!("cannot write in FAKE_OMP_HOME: {error}"));
+            self.save_shared(&pairs, &settings).map_err(unsaved)?;
+            io::Result::Ok(ending)
         });
         folders::clear_all_but_links(&root, &shared_agent);
         Ok(match ending? {

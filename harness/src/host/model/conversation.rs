@@ -1,10 +1,12 @@
 //! What a request says, whichever API it is in. The three differ in names more than in shape.
 
+use fake_omp::shared::request::{Message, ModelCall, OfferedTool};
 use serde_json::Value;
 
+use super::thread;
 use crate::host::staging::MARK;
 
-/// One piece of a thread. Tools' results and reasoning are left out, since no choice rests on them.
+/// One piece of a thread. Tools' results and reasoning are left out, since they do not identify it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum ThreadItem {
     User(String),
@@ -12,16 +14,12 @@ pub(super) enum ThreadItem {
     Call { id: String, name: String },
 }
 
-/// A tool that the model may call.
-pub(super) struct OfferedTool {
-    pub(super) name: String,
-    pub(super) parameters: Vec<String>,
-}
-
 #[derive(Default)]
 pub(super) struct Conversation {
     pub(super) system: String,
     pub(super) entries: Vec<ThreadItem>,
+    /// The thread as a test sees it.
+    pub(super) messages: Vec<Message>,
     /// The text of each run of user messages.
     pub(super) prompts: Vec<String>,
     pub(super) tools: Vec<OfferedTool>,
@@ -40,8 +38,14 @@ impl Conversation {
         let choice = choice.as_str().or(choice["type"].as_str());
         let limits = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
         let guarded = request[MARK].as_array();
+        let items = list(either(request, "messages", "input"));
+        let is_system = |item: &&Value| item["role"] == "system" || item["role"] == "developer";
+        let (opening, items) = items.split_at(items.iter().take_while(is_system).count());
+        let system = texts(either(request, "system", "instructions"));
+        let system = system.chain(opening.iter().flat_map(|item| texts(&item["content"])));
         let mut conversation = Self {
-            system: texts(either(request, "system", "instructions")).collect(),
+            system: system.collect::<Vec<_>>().join("\n\n"),
+            messages: thread::read(items),
             tools: list(&request["tools"]).iter().map(offered).collect(),
             forbids_tools: choice == Some("none"),
             forces_a_tool: !matches!(choice, None | Some("auto" | "none")),
@@ -51,11 +55,8 @@ impl Conversation {
             ..Self::default()
         };
         let mut in_prompt = false;
-        for message in list(either(request, "messages", "input")) {
+        for message in items {
             match message["role"].as_str() {
-                Some("system" | "developer") if conversation.entries.is_empty() => {
-                    conversation.system += &text_of(message);
-                }
                 // omp's reminders come under any of these, by what the model is known to take.
                 Some("user" | "system" | "developer") => {
                     conversation.hear(message, &mut in_prompt);
@@ -66,7 +67,10 @@ impl Conversation {
                         let said = Some(text_of(message)).filter(|text| !text.is_empty());
                         conversation.entries.extend(said.map(ThreadItem::Assistant));
                     }
-                    conversation.entries.extend(calls(message));
+                    let made = calls(message).map(|call| (call.id, call.name));
+                    conversation
+                        .entries
+                        .extend(made.map(|(id, name)| ThreadItem::Call { id, name }));
                 }
             }
         }
@@ -113,40 +117,44 @@ pub(crate) fn text_of(message: &Value) -> String {
     texts(&message["content"]).collect()
 }
 
-fn texts(content: &Value) -> impl Iterator<Item = &str> {
+pub(super) fn texts(content: &Value) -> impl Iterator<Item = &str> {
     let parts = list(content).iter().map(|part| &part["text"]);
     parts.chain([content]).filter_map(Value::as_str)
 }
 
-fn calls(message: &Value) -> impl Iterator<Item = ThreadItem> {
+pub(super) fn calls(message: &Value) -> impl Iterator<Item = ModelCall> {
     let blocks = list(&message["content"]).iter().chain([message]);
     let is_call = |block: &&Value| block["type"] == "tool_use" || block["type"] == "function_call";
     blocks
         .filter(is_call)
         .chain(list(&message["tool_calls"]))
-        .map(|call| ThreadItem::Call {
-            id: string(either(call, "call_id", "id")),
-            name: string(&call.get("function").unwrap_or(call)["name"]),
+        .map(|call| {
+            let function = call.get("function").unwrap_or(call);
+            let given = either(function, "arguments", "input");
+            let parsed = given.as_str().and_then(|text| text.parse().ok());
+            let (id, name) = (
+                string(either(call, "call_id", "id")),
+                string(&function["name"]),
+            );
+            ModelCall::new(&id, &name, parsed.unwrap_or_else(|| given.clone()))
         })
 }
 
 fn offered(tool: &Value) -> OfferedTool {
     let tool = tool.get("function").unwrap_or(tool);
-    let properties = either(tool, "parameters", "input_schema")["properties"].as_object();
-    OfferedTool {
-        name: string(&tool["name"]),
-        parameters: properties
-            .into_iter()
-            .flat_map(|all| all.keys().cloned())
-            .collect(),
-    }
+    let parameters = either(tool, "parameters", "input_schema").clone();
+    OfferedTool::new(
+        string(&tool["name"]),
+        string(&tool["description"]),
+        parameters,
+    )
 }
 
-fn either<'a>(object: &'a Value, key: &str, other_key: &str) -> &'a Value {
+pub(super) fn either<'a>(object: &'a Value, key: &str, other_key: &str) -> &'a Value {
     object.get(key).unwrap_or(&object[other_key])
 }
 
-fn list(value: &Value) -> &[Value] {
+pub(super) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use fake_omp::shared::mask::Masker;
 use fake_omp::shared::release::is_tool_of_omp;
+use fake_omp::shared::request::Purpose;
 use regex::Regex;
 
 use super::conversation::{Conversation, ThreadItem};
@@ -17,17 +18,6 @@ const MAX_TOKENS_OF_A_PROBE: u64 = 32;
 
 /// How much of a request names it in a report, in characters.
 const NAMING_CHARS: usize = 80;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
-    /// An agent's turn, which takes a reply.
-    Turn,
-    /// A compaction or a handoff, whose answer becomes the thread.
-    Summary,
-    /// A session's title, from a model that is asked for nothing else. The fake plays these too.
-    Title,
-    Other,
-}
 
 /// `had_tools` says that a thread which opens as this one does has been sent with tools.
 pub(super) fn of(asked: &Conversation, driver: &Driver, had_tools: bool) -> Purpose {

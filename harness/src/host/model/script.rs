@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use fake_omp::shared::journal;
 use fake_omp::shared::ledger::Event;
+use fake_omp::shared::request::{ModelRequest, Purpose, latest_results};
 use fake_omp::shared::scenario::{
     Api, Cursor, Finish, HttpError, Model, Reply, Request, SUMMARY, Scenario, TITLE, Tool,
 };
@@ -15,15 +17,19 @@ use super::api::{self, Answer};
 use super::children::{Asker, Children};
 use super::conversation::{Conversation, ThreadItem};
 use super::positions::Position;
-use super::purpose::{self, Purpose};
+use super::purpose;
 use super::retries::HiddenRetries;
 use super::speech::Speaker;
+use super::thread::without_day_and_folder;
 use super::{Headers, Setup};
 use crate::host::process::Capture;
 use crate::host::staging::{self, Evidence};
 
 /// The answer to a request that we know nothing of.
 const HARMLESS_ANSWER: &str = "OK";
+
+/// Some thousand requests, each with its system prompt and its tools twice over.
+const MAX_JOURNALLED_BYTES: usize = 256 << 20;
 
 pub(super) struct Script {
     pub(super) scenario: Scenario,
@@ -135,10 +141,18 @@ impl Script {
         let purpose = purpose::of(&asked, &self.setup.driver.lock(), had_tools);
         // The fake numbers its ids alike, and knows of no other request.
         self.number += usize::from(purpose != Purpose::Other);
-        let answer = match purpose {
-            Purpose::Turn => self.take_turn(&model, &asked),
-            Purpose::Summary => self.summarise(&model, &asked),
-            Purpose::Title | Purpose::Other => {
+        let is_agents = matches!(purpose, Purpose::Turn | Purpose::Summary);
+        let asker = is_agents.then(|| self.children.asker(&self.scenario, &asked));
+        let asker = asker.flatten();
+        let retried = (purpose == Purpose::Turn).then(|| self.silent_retry(&asker, &model, &asked));
+        let retried = retried.flatten();
+        let purpose = retried.as_ref().map_or(purpose, |_| Purpose::Retry);
+        self.journal(purpose, &asker, &model, (&asked, &request));
+        let answer = match (retried, purpose) {
+            (Some(failure), _) => Ok(failure),
+            (_, Purpose::Turn) => self.take_turn(&asker, &model, &asked),
+            (_, Purpose::Summary) => self.summarise(&asker, &model, &asked),
+            _ => {
                 self.note_side_request(&purpose::name(&asked));
                 let is_title = purpose == Purpose::Title;
                 let text = if is_title { TITLE } else { HARMLESS_ANSWER };
@@ -157,6 +171,39 @@ impl Script {
             (self.setup.tell)(Event::Unplayed(complaint));
             refusal
         })
+    }
+
+    fn journal(
+        &self,
+        purpose: Purpose,
+        asker: &Asker,
+        model: &Model,
+        (asked, body): (&Conversation, &Value),
+    ) {
+        if !self.serves_a_test() {
+            return;
+        }
+        let request = || ModelRequest {
+            purpose,
+            subagent: asker.clone(),
+            model: model.to_string(),
+            api: model.api.as_str().into(),
+            ..ModelRequest::default()
+        };
+        let written = journal::write_request(request, MAX_JOURNALLED_BYTES, |request| {
+            request.system = Some(asked.system.clone());
+            request.messages = Some(asked.messages.clone());
+            request.tools = Some(asked.tools.clone());
+            request.raw = Some(body.clone());
+        });
+        if let Err(error) = written {
+            (self.setup.tell)(Event::Unplayed(error.to_string()));
+        }
+    }
+
+    /// A check's model has no positions, nor has the one that measures hidden retries.
+    fn serves_a_test(&self) -> bool {
+        self.setup.positions.is_some()
     }
 
     fn answer_extension(&self, step: &str, body: &[u8]) -> Answer {
@@ -187,29 +234,43 @@ impl Script {
         model
     }
 
-    fn summarise(&mut self, model: &Model, asked: &Conversation) -> Result<Answer, String> {
-        let asker = self.children.asker(&self.scenario, asked);
+    fn summarise(
+        &mut self,
+        asker: &Asker,
+        model: &Model,
+        asked: &Conversation,
+    ) -> Result<Answer, String> {
         // The thread is quoted or about to go, so the agent's latest place is the one to keep.
-        if !self.agents.contains_key(&asker) {
-            self.follow(&asker, asked);
+        if !self.agents.contains_key(asker) {
+            self.follow(asker, asked);
         }
-        self.save(&asker, asked, &[ThreadItem::User(SUMMARY.into())])?;
+        self.save(asker, asked, &[ThreadItem::User(SUMMARY.into())])?;
         Ok(self.aside(model, SUMMARY))
     }
 
-    fn take_turn(&mut self, model: &Model, asked: &Conversation) -> Result<Answer, String> {
-        let asker = self.children.asker(&self.scenario, asked);
-        let is_repeated = self.follow(&asker, asked);
-        let failing = &mut self.agents.entry(asker.clone()).or_default().failing;
-        if let Some(failing) = failing
-            .as_mut()
-            .filter(|it| is_repeated && it.model == *model)
-            && failing.requests_left > 0
-        {
-            failing.requests_left -= 1;
-            return Ok(api::failure(model.api, &failing.error));
-        }
-        let reply = self.next_reply(&asker, model, asked)?;
+    /// The same error again, if omp is repeating a failed turn with no event.
+    fn silent_retry(
+        &mut self,
+        asker: &Asker,
+        model: &Model,
+        asked: &Conversation,
+    ) -> Option<Answer> {
+        let agent = self.agents.get_mut(asker)?;
+        let is_repeated = agent.unanswered.as_ref() == Some(&asked.entries);
+        let failing = agent.failing.as_mut();
+        let failing = failing.filter(|it| is_repeated && it.model == *model)?;
+        failing.requests_left = failing.requests_left.checked_sub(1)?;
+        Some(api::failure(model.api, &failing.error))
+    }
+
+    fn take_turn(
+        &mut self,
+        asker: &Asker,
+        model: &Model,
+        asked: &Conversation,
+    ) -> Result<Answer, String> {
+        self.follow(asker, asked);
+        let reply = self.next_reply(asker, model, asked)?;
         if let (Some(gate), None) = (&reply.hold, &self.setup.gates) {
             return Err(format!(
                 "nothing can open the gate {gate}; set FAKE_OMP_GATES to a folder"
@@ -218,7 +279,7 @@ impl Script {
         self.admit_calls(&reply, asked)?;
         let (mut answer, said) = match &reply.error {
             Some(error) => (api::failure(model.api, error), Vec::new()),
-            None => self.speak(&asker, model, asked, &reply),
+            None => self.speak(asker, model, asked, &reply),
         };
         let agent = self.agents.entry(asker.clone()).or_default();
         let is_kept = !said.is_empty() && reply.cut.is_none();
@@ -228,7 +289,7 @@ impl Script {
             model: model.clone(),
             error,
         });
-        self.save(&asker, asked, &said)?;
+        self.save(asker, asked, &said)?;
         answer.delay = Duration::from_millis(reply.delay_ms);
         answer.hold = reply.hold;
         Ok(answer)
@@ -247,8 +308,8 @@ impl Script {
         })
     }
 
-    /// Takes up the agent's place in this conversation, and says whether the request is a retry.
-    fn follow(&mut self, asker: &Asker, asked: &Conversation) -> bool {
+    /// Takes up the agent's place in this conversation, unless the request is a retry.
+    fn follow(&mut self, asker: &Asker, asked: &Conversation) {
         let agent = self.agents.entry(asker.clone()).or_default();
         let is_repeated = agent.unanswered.as_ref() == Some(&asked.entries);
         if let Some(positions) = self.setup.positions.as_ref().filter(|_| !is_repeated) {
@@ -257,7 +318,6 @@ impl Script {
             agent.cursor.resume(agent.position.earlier(replies));
             self.number = self.number.max(agent.position.number + 1);
         }
-        is_repeated
     }
 
     fn save(
@@ -286,13 +346,18 @@ impl Script {
             .scenario
             .launch_number(&self.launch, Some(&self.setup.home))?;
         let agent = self.agents.entry(asker.clone()).or_default();
+        let prompt = agent.position.without_failed(asked.prompt());
         let request = Request {
-            prompt: agent.position.without_failed(asked.prompt()),
+            prompt: without_day_and_folder(prompt),
+            results: &latest_results(&asked.messages),
             model: &model.to_string(),
             system: &asked.system,
             launch,
         };
-        let (child, user_text) = (asker.as_deref(), asked.latest_user_text());
+        let (child, user_text) = (
+            asker.as_deref(),
+            without_day_and_folder(asked.latest_user_text()),
+        );
         let (index, reply) = agent
             .cursor
             .next(&self.scenario, child, &request, user_text)?;
@@ -306,9 +371,8 @@ impl Script {
         } else {
             agent.position.note_answer(asked.prompt());
         }
-        // The model that measures hidden retries has none, and its replies are not the test's.
-        if self.setup.positions.is_some() {
-            trace::answered(child, index, request.prompt);
+        if self.serves_a_test() {
+            trace::answered(child, index, prompt);
         }
         Ok(reply.clone())
     }

@@ -1,10 +1,11 @@
 //! Makes a message of a scenario's reply, fitted to the tools that the request offers.
 
+use fake_omp::shared::request::OfferedTool;
 use fake_omp::shared::scenario::{Finish, Model, Part, Reply, Tool};
 use serde_json::Value;
 
 use super::api::{self, Answer, Block, Message};
-use super::conversation::{Conversation, OfferedTool, ThreadItem};
+use super::conversation::{Conversation, ThreadItem};
 
 pub(super) struct Speaker<'a> {
     pub(super) model: &'a Model,
@@ -83,7 +84,7 @@ impl Speaker<'_> {
 
 /// A call's arguments, fitted to the tools' schemas as a real model would fit them.
 fn arguments(call: &Tool, asked: &Conversation) -> String {
-    let takes = |tool: &OfferedTool, name: &str| tool.parameters.iter().any(|it| it == name);
+    let takes = |tool: &OfferedTool, name: &str| tool.parameters["properties"].get(name).is_some();
     let mut call = call.clone();
     // From 19.0 no tool takes an intent.
     if asked.tool(&call.name).is_some() && !asked.tools.iter().any(|tool| takes(tool, "i")) {

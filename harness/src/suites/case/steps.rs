@@ -3,6 +3,7 @@
 use fake_omp::shared::scenario::{ClientStep, Fields, Invocation, Part};
 use serde_json::{Value, json};
 
+use super::Surroundings;
 use super::expectations::meets;
 use crate::alarm::check::Context;
 use crate::alarm::observation::catalogue::CATALOGUE;
@@ -38,7 +39,7 @@ pub(crate) async fn converse(
     ends: bool,
 ) -> Outcome {
     let mut player = StepPlayer {
-        cx,
+        cx: Some(cx),
         sandbox,
         optional: run.optional,
         response: Value::Null,
@@ -75,9 +76,32 @@ pub(crate) async fn converse(
     meets(&turn, &run.expect)
 }
 
-struct StepPlayer<'a> {
-    cx: &'a Context,
-    sandbox: &'a Sandbox,
+/// Plays steps outside any check, where nothing is observed.
+pub(crate) async fn play_in_rpc(
+    surroundings: &impl Surroundings,
+    omp: &mut RpcClient,
+    steps: &[ClientStep],
+) -> Outcome {
+    let mut player = StepPlayer {
+        cx: None,
+        sandbox: surroundings,
+        optional: false,
+        response: Value::Null,
+        unanswered: Vec::new(),
+    };
+    for (step, number) in steps.iter().zip(1..) {
+        let from = omp.frames.len();
+        let played = player.in_rpc(omp, step).await;
+        let outcome =
+            played.and_then(|()| meets(&Turn::under_way(&omp.frames[from..]), &step.expect));
+        outcome.map_err(|stop| stop.within(&format!("step {number}")))?;
+    }
+    Ok(())
+}
+
+struct StepPlayer<'a, S> {
+    cx: Option<&'a Context>,
+    sandbox: &'a S,
     /// An unknown command is no failure.
     optional: bool,
     /// The latest response, to which a later step may point.
@@ -86,7 +110,7 @@ struct StepPlayer<'a> {
     unanswered: Vec<(Sent, bool)>,
 }
 
-impl StepPlayer<'_> {
+impl<S: Surroundings> StepPlayer<'_, S> {
     async fn in_rpc(&mut self, omp: &mut RpcClient, step: &ClientStep) -> Outcome {
         let from = omp.frames.len();
         omp.answer = step.answer.clone();
@@ -143,9 +167,8 @@ impl StepPlayer<'_> {
         let succeeded = self.response["success"] == true;
         let may_fail = step.may_fail && !is_unknown_command(&self.response);
         self.judge(&gives, &kind, succeeded || may_fail)?;
-        if LISTS.contains(&kind.as_str()) {
-            self.cx
-                .stream(CATALOGUE, catalogue_in(&self.response["data"]));
+        if let Some(cx) = self.cx.filter(|_| LISTS.contains(&kind.as_str())) {
+            cx.stream(CATALOGUE, catalogue_in(&self.response["data"]));
         }
         let invokes = succeeded && self.response["data"]["agentInvoked"] != false;
         if PROMPTS.contains(&kind.as_str()) && invokes && !is_queued && step.until.is_empty() {
@@ -279,7 +302,7 @@ impl StepPlayer<'_> {
         let Some(gate) = &step.until_held else {
             return Ok(false);
         };
-        let scenario = self.sandbox.model().scenario();
+        let scenario = self.sandbox.scenario();
         if !scenario.every_reply().any(|it| it.hold == step.until_held) {
             return Err(NoPass::could_not_run(format!(
                 "no reply has `hold = {gate:?}`"
@@ -311,7 +334,7 @@ impl StepPlayer<'_> {
                 *value = found.ok_or_else(missing)?;
             }
             Value::String(text) => {
-                *text = text.replace("{cwd}", &self.sandbox.path("work").to_string_lossy());
+                *text = text.replace("{cwd}", &self.sandbox.cwd().to_string_lossy());
             }
             _ => {}
         }

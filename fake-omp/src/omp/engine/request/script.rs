@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 
 use ompkit_protocol::text::decode;
 
+use super::thread;
 use crate::omp::message::{Message, Role};
 use crate::omp::session::{ReplyUsed, Session};
 use crate::omp::world::World;
 use crate::shared::clock::fingerprint;
 use crate::shared::exit::not_modelled;
 use crate::shared::json;
+use crate::shared::request::latest_results;
 use crate::shared::scenario::{Cursor, Model, Part, Reply, Request};
 use crate::shared::trace;
 
@@ -25,6 +27,8 @@ pub(in crate::omp::engine) struct Script {
     cwd: PathBuf,
     /// The system prompt, as it was at the first request.
     system: Option<String>,
+    /// Some reply depends on a tool's result.
+    needs_results: bool,
 }
 
 impl Script {
@@ -45,6 +49,7 @@ impl Script {
                 let is_unchanged = replies.get(*index).is_some_and(|it| *said == identity(it));
                 is_unchanged.then_some(*index)
             }));
+        script.needs_results = replies.iter().any(|it| it.when.is_about_results());
         script.cwd.clone_from(&session.cwd);
         script
     }
@@ -66,7 +71,10 @@ impl Script {
         world: &'a World,
         child: Option<&str>,
         model: &Model,
+        session: &Session,
     ) -> Result<(&'a Reply, ReplyUsed), String> {
+        thread::journal(session, child, model).map_err(|error| error.to_string())?;
+        let results = self.needs_results.then(|| thread::latest_results(session));
         if self.system.is_none() {
             self.system = Some(system_prompt(world, child, &self.cwd)?);
         }
@@ -75,6 +83,7 @@ impl Script {
             model: &model.to_string(),
             system: self.system.as_deref().unwrap_or_default(),
             launch: world.launch()?,
+            results: &latest_results(results.as_deref().unwrap_or_default()),
         };
         let (index, reply) = self
             .cursor
@@ -113,15 +122,14 @@ fn recognise(session: &mut Session, replies: &[Reply]) {
 
 /// What the driver and its project have put in the system prompt, if any reply depends on that.
 fn system_prompt(world: &World, child: Option<&str>, cwd: &Path) -> Result<String, String> {
-    if world
-        .scenario
-        .replies_to(child)
-        .iter()
-        .all(|reply| reply.when.system.is_none())
-    {
+    let replies = world.scenario.replies_to(child).iter();
+    let tests: Vec<_> = replies.filter_map(|it| it.when.system.as_ref()).collect();
+    if tests.is_empty() {
         return Ok(String::new());
     } else if child.is_some() {
-        return Err(not_modelled("`when.system` in a subagent's reply").to_string());
+        return Err(not_modelled("`when.system` in a subagent's reply"));
+    } else if tests.iter().any(|test| test.needs_whole_text()) {
+        return Err(not_modelled("`lacks` or `matches` in `when.system`"));
     }
     let read = |name: &str| Some(decode(&fs::read(cwd.join(name)).ok()?).into_owned());
     let given = |flag: &Option<String>, usual_file: &str| match flag {

@@ -103,6 +103,9 @@ impl AcpServer {
             method,
         };
         self.connection.accept(&request);
+        if let Some(script) = &request.script {
+            self.world.clock.wait(script.delay_ms).await;
+        }
         if let Some(error) = request.script.as_ref().and_then(|it| it.error.clone()) {
             return self.connection.respond(&request, Err(error.into()));
         }

@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use serde_json::Value;
+
+use super::lasting::Pair;
 use super::{AGENT, Call};
 use crate::host::sandbox::link;
 
 /// What omp writes for a later call to find. `blobs` holds the images of sessions.
 const LASTING: [&str; 2] = ["sessions", "blobs"];
-
-/// Entries of an agent folder, by the start of their names, that could hold a key or name a provider.
-const NEVER_LINKED: [&str; 5] = ["config.", "models.", "agent.db", "auth.", ".env"];
 
 impl Call<'_> {
     /// What stands for `~/.omp` and for `~/.omp/agent` across calls.
@@ -30,22 +30,34 @@ impl Call<'_> {
         Ok((home, agent))
     }
 
-    /// Gives omp the sessions, and whatever else a test has put there, such as agent definitions.
-    pub(super) fn link_shared(&self, shared_agent: &Path, root: &Path) -> io::Result<()> {
-        let agent = root.join(AGENT);
-        for entry in fs::read_dir(shared_agent)? {
-            let name = entry?.file_name();
-            let text = name.to_string_lossy();
-            if !NEVER_LINKED.iter().any(|start| text.starts_with(start)) {
-                link(shared_agent.join(&name), agent.join(name))?;
-            }
-        }
+    /// Gives omp the sessions, and whatever else a test or an earlier call has left, such as plugins.
+    pub(super) fn link_shared(&self, [home, agent]: &[Pair; 2], root: &Path) -> io::Result<()> {
+        home.link_in()?;
+        agent.link_in()?;
         // A profile has an agent folder of its own. omp refuses a name that is not plain.
         let is_plain = |name: &&str| Path::new(name).file_name() == Some(name.as_ref());
         if let Some(name) = self.line.value("profile").filter(is_plain) {
             let profile = root.join("home/.omp/profiles").join(name);
             fs::create_dir_all(&profile)?;
-            link(agent, profile.join("agent"))?;
+            link(&agent.own, profile.join("agent"))?;
+        }
+        Ok(())
+    }
+
+    /// Keeps for later calls what this one has left. A driver's own folder, if it is no workspace,
+    /// may be the user's, and gets only the sessions.
+    pub(super) fn save_shared(
+        &self,
+        [home, agent]: &[Pair; 2],
+        settings: &Value,
+    ) -> io::Result<()> {
+        home.copy_out()?;
+        if agent.shared.starts_with(&home.shared) || self.workspaces.include(&agent.shared) {
+            agent.copy_out()?;
+            // omp also saves what an RPC client switches, which on the fake lasts for that call alone.
+            if !self.line.runs_a_session() {
+                agent.save_settings(settings)?;
+            }
         }
         Ok(())
     }

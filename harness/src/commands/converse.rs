@@ -1,0 +1,141 @@
+//! A conversation that a test fixture holds with its own omp: steps of the case format, played by the
+//! RPC client, and summed up for the test of an extension.
+
+mod transcript;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+use std::{fs, io};
+
+use fake_omp::shared::scenario::{ClientStep, Scenario};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::client::rpc::{Answers, RpcClient};
+use crate::client::{NoPass, Outcome};
+use crate::host::gates::Gates;
+use crate::host::process::{Process, TimedOut};
+use crate::suites::case::{Surroundings, play_in_rpc};
+
+const USUAL_LIMIT: Duration = Duration::from_secs(120);
+
+/// What a fixture sends.
+#[derive(Deserialize)]
+struct Order {
+    omp: PathBuf,
+    /// The folder to work in, unless the plan names one.
+    work: PathBuf,
+    gates: PathBuf,
+    scenario: Option<PathBuf>,
+    plan: Plan,
+}
+
+/// What its test has asked for.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Plan {
+    /// Each is a prompt, or a table of the case format.
+    steps: Vec<Value>,
+    extensions: Vec<PathBuf>,
+    answers: Vec<Value>,
+    args: Vec<String>,
+    env: BTreeMap<String, String>,
+    cwd: Option<PathBuf>,
+    seconds: Option<f64>,
+}
+
+/// The fixture's omp is a whole one, which journals and stages by itself.
+struct Fixture {
+    cwd: PathBuf,
+    gates: Gates,
+    scenario: Scenario,
+    limit: Duration,
+}
+
+impl Surroundings for Fixture {
+    fn hear(&self, _: &Value) {}
+
+    fn client_command(&self, command: &str) -> Result<String, String> {
+        Ok(command.into())
+    }
+
+    async fn held(&self, gate: &str) -> Result<(), TimedOut> {
+        self.gates.held(gate, self.limit).await
+    }
+
+    fn release(&self, gate: &str) -> io::Result<()> {
+        self.gates.release(gate)
+    }
+
+    fn scenario(&self) -> Scenario {
+        self.scenario.clone()
+    }
+
+    fn cwd(&self) -> PathBuf {
+        self.cwd.clone()
+    }
+}
+
+/// Takes a fixture's order as JSON, and gives the transcript.
+pub async fn converse(order: &[u8]) -> io::Result<Value> {
+    let order: Value = ompkit_protocol::json::parse(order).map_err(io::Error::other)?;
+    let order = Order::deserialize(order).map_err(io::Error::other)?;
+    let (plan, steps) = (&order.plan, order.plan.client_steps()?);
+    fs::create_dir_all(&order.work)?;
+    let scenario = order.scenario.as_ref().map(Scenario::find).transpose();
+    let limit = plan.seconds.map(Duration::try_from_secs_f64).transpose();
+    let fixture = Fixture {
+        cwd: found(plan.cwd.as_ref().unwrap_or(&order.work))?,
+        gates: Gates::new(order.gates),
+        scenario: scenario.map_err(io::Error::other)?.unwrap_or_default(),
+        limit: limit.map_err(io::Error::other)?.unwrap_or(USUAL_LIMIT),
+    };
+    let mut command = Command::new(&order.omp);
+    command.args(["--mode", "rpc"]).current_dir(&fixture.cwd);
+    for extension in &plan.extensions {
+        command.arg("--extension").arg(found(extension)?);
+    }
+    command.args(&plan.args).envs(&plan.env);
+    let mut omp = RpcClient::new(Process::spawn(command, fixture.limit)?);
+    omp.answers = Some(Answers::new(plan.answers.clone()));
+    let played = play(&fixture, &mut omp, &steps).await;
+    let (answers, stderr) = (omp.answers.take(), omp.process.stderr().text());
+    let transcript = transcript::of(&omp.frames, &stderr);
+    let answered = answers.map_or(Ok(()), Answers::verdict);
+    match played.map_err(in_a_fixtures_words).and(answered) {
+        Ok(()) => Ok(transcript),
+        // An extension that has failed is the likely cause.
+        Err(why) => Err(io::Error::other(why + &transcript::errors(&transcript))),
+    }
+}
+
+async fn play(fixture: &Fixture, omp: &mut RpcClient, steps: &[ClientStep]) -> Outcome {
+    omp.wait(0, "a first frame", |_| true).await?;
+    omp.come_to_rest().await?;
+    play_in_rpc(fixture, omp, steps).await?;
+    omp.finish().await.map(drop)
+}
+
+/// The client's words for a deadline name the flags of `ompkit check`.
+fn in_a_fixtures_words(stop: NoPass) -> String {
+    let words = stop.to_string().replace(" or lower --jobs", "");
+    words.replace("--timeout", "the conversation's timeout")
+}
+
+impl Plan {
+    fn client_steps(&self) -> io::Result<Vec<ClientStep>> {
+        let read = |(number, step): (usize, &Value)| {
+            let table = step.as_str().map(|prompt| json!({"prompt": prompt}));
+            serde_json::from_value(table.unwrap_or_else(|| step.clone()))
+                .map_err(|mistake| io::Error::other(format!("in step {number}: {mistake}")))
+        };
+        (1..).zip(&self.steps).map(read).collect()
+    }
+}
+
+fn found(path: &PathBuf) -> io::Result<PathBuf> {
+    dunce::canonicalize(path)
+        .map_err(|error| io::Error::other(format!("cannot read {}: {error}", path.display())))
+}
