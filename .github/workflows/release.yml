@@ -32,6 +32,8 @@ jobs:
         run: rustup toolchain install 1.95 --profile minimal && rustup override set 1.95
       - name: Build, pack and try the packages
         run: bash .ci/dist dist
+        env:
+          PUBLISH: ${{ vars.PUBLISH }}
       - uses: actions/upload-artifact@v4
         with:
           name: ompkit-${{ matrix.os }}

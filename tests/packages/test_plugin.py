@@ -26,6 +26,9 @@ def write_test(pytester, body):
         (f"fake_omp('a', 'b'); {TURN}", ["*reply 2: ?b?", "*stdin  | こんにちは"]),
         (f"fake_omp(); {TURN}", ["Call 1 could not be played: *has run out of replies*"]),
         (f"fake_omp('a'); {TURN}; assert 1 == 2", ["E*1 == 2", "*Calls of omp*", "*stdout | a"]),
+        (f"fake_omp(); {TURN}", ['*add a reply, or give the last one `"repeat": True`']),
+        (f"fake_omp({{'when': 'こんばんは'}}); {TURN}", ['*the nearest text is "こんにちは"']),
+        ("fake_omp(); subprocess.run(['omp', 'stats'])", ["*real omp with `real_only=True`"]),
         ("fake_omp({'txet': 'a'})", ["E*in reply 1: unknown field `txet`*"]),
         ("fake_omp({'hold': 'a'}).wait_until_held('a', 0.01)", ["E*no reply reached the gate a*"]),
     ],
@@ -38,6 +41,70 @@ def test_a_failure_says_why_and_leaves_nothing(pytester, monkeypatch, body, show
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(shown)
     assert not list(temporary.iterdir())
+
+
+TEARDOWNS = f"""
+import subprocess, pytest
+
+@pytest.fixture
+def driver():
+    yield
+    {TURN}
+
+def test_a_reply_is_used_in_the_teardown(driver, fake_omp):
+    fake_omp('a')
+
+def test_a_call_in_the_teardown_runs_out_of_replies(driver, fake_omp):
+    fake_omp()
+
+@pytest.mark.xfail(strict=True)
+def test_the_verdict_is_expected(fake_omp):
+    fake_omp('a')
+
+def test_each_subtest_uses_a_reply(fake_omp, subtests):
+    fake_omp({{'when': {{'launch': 2}}, 'text': 'b'}}, 'a')
+    for _ in range(2):
+        with subtests.test():
+            {TURN}
+"""
+
+
+def test_the_verdict_waits_for_subtests_and_teardowns(pytester):
+    pytester.makepyfile(TEARDOWNS)
+    search_path = os.environ["PATH"]
+    result = pytester.runpytest()
+    result.assert_outcomes(passed=2, failed=1, xfailed=1)
+    result.stdout.fnmatch_lines(["FAILED *teardown_runs_out_of_replies*"])
+    assert os.environ["PATH"] == search_path
+
+
+def test_a_plugin_that_runs_tests_itself_keeps_its_turn(pytester):
+    pytester.makeconftest("def pytest_runtest_protocol(item): return None")
+    write_test(pytester, "fake_omp('a')")
+    pytester.runpytest().assert_outcomes(passed=1, errors=1)
+
+
+def test_a_projects_own_option_keeps_its_name(pytester):
+    pytester.makeconftest("def pytest_addoption(parser): parser.addoption('--omp-version')")
+    pytester.makepyfile("def test(pytestconfig): assert pytestconfig.option.omp_version == '^18'")
+    pytester.runpytest("--omp-version", "^18").assert_outcomes(passed=1)
+    assert pytester.runpytest("--real-omp", "^18").ret == pytest.ExitCode.USAGE_ERROR
+
+
+def test_a_faults_path_may_have_a_comma(fake_omp, tmp_path):
+    (tmp_path / "a,b.toml").write_text("fault.exit = 7")
+    fake_omp("a", faults=[tmp_path / "a,b.toml", "stdout-noise"])
+    assert subprocess.run(["omp", "-p", "Hi"], capture_output=True).returncode == 7
+
+
+def test_a_launch_has_its_environment(fake_omp, monkeypatch):
+    monkeypatch.setenv("MY_API_KEY", "hunter2hunter2")
+    omp = fake_omp("a")
+    subprocess.check_output(["omp", "--version"])
+    subprocess.check_output(["omp", "-p", "Hi"], env={**os.environ, "MODE": "strict"})
+    [probe], [launch] = omp.probes, omp.launches
+    assert (probe.args, launch.env["MODE"]) == (["--version"], "strict")
+    assert (launch.env["MY_API_KEY"], "hunter2" in repr(launch)) == ("hunter2hunter2", False)
 
 
 def test_unused_replies_may_be_allowed(fake_omp):
@@ -111,7 +178,23 @@ def test_a_run_in_which_no_call_reaches_real_omp_fails(pytester, monkeypatch):
     installed.mkdir(parents=True)
     (installed / "omp").symlink_to(TESTS / "e2e/run/omp.sh")
     monkeypatch.setenv("OMPKIT_CACHE", str(pytester.path))
-    write_test(pytester, "pass")
-    result = pytester.runpytest_subprocess("--omp-version=3.0.0")
+    write_test(pytester, "import os; assert os.environ['OMPKIT_PLAYER'] == 'real'")
+    result = pytester.runpytest_subprocess("--omp-version", "3.0.0")
+    result.assert_outcomes(passed=1)
     assert result.ret == pytest.ExitCode.TESTS_FAILED
     assert result.errlines[-1].endswith("failed: no call reached real omp")
+
+
+def test_real_omp_is_installed_on_first_use_and_says_so(pytester, monkeypatch):
+    npm = pytester.mkdir("bin") / "npm"
+    installs = f'mkdir -p "$6/node_modules/.bin" && cd "$_" && ln -s {TESTS}/e2e/run/omp.sh omp'
+    npm.write_text(f"#!/bin/bash\n{installs} && touch bun")
+    npm.chmod(0o755)
+    monkeypatch.setenv("PATH", str(npm.parent), prepend=os.pathsep)
+    monkeypatch.setenv("OMPKIT_CACHE", str(pytester.path))
+    write_test(pytester, "assert fake_omp(real_only=True, version='18.2.3').player == 'real'")
+    said = "Installing omp 18.2.3 from npm, for a test that needs real omp"
+    for lines in [said], []:
+        result = pytester.runpytest_subprocess()
+        result.assert_outcomes(passed=1)
+        assert result.errlines == lines

@@ -1,8 +1,13 @@
 // A test's own omp. Each step is one run of `fake-omp --fixture`, which holds all the logic.
 
-import { execFile, spawnSync } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { delimiter, dirname } from "node:path";
+import { text } from "node:stream/consumers";
+import { fileURLToPath } from "node:url";
 import { programPath } from "./programs.js";
+import type { Call, Fields, Request, Transcript } from "./records.js";
+import { FakeOmpError, readCall, readRequest, readTranscript } from "./records.js";
 import type { Reply, Scenario } from "./scenario.js";
 
 /** What a {@link FakeOmp} plays. */
@@ -23,28 +28,28 @@ export interface Options {
   allowUnused?: boolean;
   /** Keeps the test off real omp. */
   fakeOnly?: boolean;
+  /** Always runs the test on real omp, which is installed on first use. */
+  realOnly?: boolean;
 }
 
-/** One start of omp. */
-export interface Call {
-  /** Its arguments, without the program's name. The value of `--api-key` is redacted. */
-  args: string[];
-  cwd: string;
-  pid: number;
-  /** Its stdin in print mode. Null if it did not read that. */
-  stdin: string | null;
-  /** The lines of its stdin in RPC or ACP mode, parsed. */
-  commands: unknown[];
-  /** What it was asked: on stdin, as arguments or in commands. */
-  prompts: string[];
-  stdout: string;
-  stderr: string;
+/** How {@link FakeOmp.converse} starts omp and answers it. */
+export interface Conversation {
+  /** The files or folders to load. */
+  extensions?: readonly (string | URL)[];
+  /** For the dialogs, in order: a boolean for a `confirm`, text for any other, or null to cancel. */
+  answers?: readonly (string | boolean | null)[];
+  /** Further arguments of omp. */
+  args?: readonly string[];
+  /** Further variables for omp. */
+  env?: Readonly<Record<string, string>>;
+  /** Where omp starts. The default is an empty folder of the fixture's. */
+  cwd?: string;
+  /** How long it may take in all. The default is two minutes. */
+  timeoutMs?: number;
 }
 
-/** A mistake in a script, a reply left unused, or a call that could not be played. */
-export class FakeOmpError extends Error {
-  override name = "FakeOmpError";
-}
+/** A prompt or a slash command, or a step of the scenario format. */
+type Step = string | Readonly<Fields>;
 
 /** What is there before any test has run is the user's, and is kept from omp. */
 const start = { pid: process.pid, cwd: process.cwd(), variables: { ...process.env } };
@@ -71,10 +76,11 @@ export class FakeOmp {
     });
   }
 
-  constructor({ scenario, workspace, allowUnused, fakeOnly, ...rest }: Options = {}) {
+  constructor({ scenario, workspace, allowUnused, fakeOnly, realOnly, ...rest }: Options = {}) {
     const source = typeof scenario === "string" ? { scenario } : { table: scenario };
     const workspaces = workspace === undefined ? [] : [workspace];
-    const script = { ...rest, ...source, workspaces, allow_unused: allowUnused, fake_only: fakeOnly };
+    const switches = { allow_unused: allowUnused, fake_only: fakeOnly, real_only: realOnly };
+    const script = { ...rest, ...source, ...switches, workspaces, language: "typescript" };
     const made = request({ start: [script, start] }) as Pick<FakeOmp, "path" | "home" | "player" | "skipped">;
     this.path = made.path;
     this.home = made.home;
@@ -90,23 +96,50 @@ export class FakeOmp {
 
   /** The calls so far, in order. One in print mode counts once it has read its stdin. */
   get calls(): Call[] {
-    return this.#step("calls") as Call[];
+    return this.#list("calls").map(readCall);
   }
 
-  /** The prompts of all those calls. */
+  /** Those of the calls that ran a session, in any mode. */
+  get launches(): Call[] {
+    return this.#list("launches").map(readCall);
+  }
+
+  /** The others: `--version`, `--help` and subcommands. */
+  get probes(): Call[] {
+    return this.#list("probes").map(readCall);
+  }
+
+  /** The prompts of all the calls. */
   get prompts(): string[] {
     return this.calls.flatMap((call) => call.prompts);
   }
 
+  /** What the main agent has sent to the model so far: one request for each reply. */
+  get requests(): Request[] {
+    return this.#list({ requests: null }).map(readRequest);
+  }
+
+  /** The same for the subagent with this id. */
+  requestsOf(subagent: string): Request[] {
+    return this.#list({ requests: subagent }).map(readRequest);
+  }
+
+  /** The requests that took no reply, such as summaries and titles. They need real omp. */
+  get sideRequests(): Request[] {
+    return this.#list("side_requests").map(readRequest);
+  }
+
+  /** Starts omp in RPC mode, plays the steps as its client, and ends it. */
+  async converse(steps: Step | readonly Step[], conversation: Conversation = {}): Promise<Transcript> {
+    const { extensions = [], timeoutMs, ...rest } = conversation;
+    const paths = [extensions].flat().map((it) => (typeof it === "string" ? it : fileURLToPath(it)));
+    const plan = { ...rest, steps: [steps].flat(), extensions: paths, seconds: inSeconds(timeoutMs) };
+    return readTranscript((await this.#slowStep({ converse: plan })) as Fields);
+  }
+
   /** Resolves once a reply with this `hold` waits. It rejects after `timeoutMs`, or else a minute. */
-  untilHeld(gate: string, timeoutMs?: number): Promise<void> {
-    const step = { wait_until_held: { gate, seconds: timeoutMs === undefined ? null : timeoutMs / 1000 } };
-    return new Promise((resolve, reject) => {
-      const waiting = execFile(programPath("fake-omp"), ["--fixture"], (error, _stdout, stderr) =>
-        error ? reject(new FakeOmpError(stderr.trimEnd() || error.message)) : resolve(),
-      );
-      waiting.stdin?.end(JSON.stringify({ on: [this.path, step] }));
-    });
+  async untilHeld(gate: string, timeoutMs?: number): Promise<void> {
+    await this.#slowStep({ wait_until_held: { gate, seconds: inSeconds(timeoutMs) } });
   }
 
   /** Opens the gate for good, whether or not a reply has reached it. */
@@ -138,10 +171,24 @@ export class FakeOmp {
     }
   }
 
+  #list(step: unknown): Fields[] {
+    return this.#step(step) as Fields[];
+  }
+
   #step(step: unknown): unknown {
     return request({ on: [this.path, step] });
   }
+
+  /** Lets the test's other work go on meanwhile. */
+  async #slowStep(step: unknown): Promise<unknown> {
+    const child = spawn(programPath("fake-omp"), ["--fixture"], { env: process.env, stdio: STREAMS });
+    child.stdin.end(JSON.stringify({ on: [this.path, step] }));
+    const [printed, [status]] = await Promise.all([text(child.stdout), once(child, "close")]);
+    return answer(status, printed);
+  }
 }
+
+const STREAMS: ["pipe", "pipe", "inherit"] = ["pipe", "pipe", "inherit"];
 
 function request(body: unknown): unknown {
   const done = spawnSync(programPath("fake-omp"), ["--fixture"], {
@@ -149,9 +196,18 @@ function request(body: unknown): unknown {
     encoding: "utf8",
     // bun would otherwise pass on the environment that it started with.
     env: process.env,
+    stdio: STREAMS,
     maxBuffer: Number.POSITIVE_INFINITY,
   });
   if (done.error) throw done.error;
-  if (done.status !== 0) throw new FakeOmpError(done.stderr.trimEnd());
-  return JSON.parse(done.stdout);
+  return answer(done.status, done.stdout);
+}
+
+function answer(status: number | null, printed: string): unknown {
+  if (status !== 0) throw new FakeOmpError(printed.trimEnd() || `fake-omp exited ${status}`);
+  return JSON.parse(printed);
+}
+
+function inSeconds(ms: number | undefined): number | null {
+  return ms === undefined ? null : ms / 1000;
 }

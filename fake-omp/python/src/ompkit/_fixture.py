@@ -3,43 +3,21 @@
 import json
 import os
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from subprocess import run
+from subprocess import PIPE, run
 from types import TracebackType
 from typing import Any, Literal, Protocol
 
 from ompkit._programs import program_path
+from ompkit._records import Call, FakeOmpError, Request, Transcript, read_request, read_transcript
 from ompkit.scenario import Reply, Scenario
 
 _Name = str | os.PathLike[str]
 
 # What is there before any test has run is the user's, and is kept from omp.
 _START = {"cwd": Path.cwd(), "variables": dict(os.environ)}
-
-
-class FakeOmpError(AssertionError):
-    """A mistake in a script, a reply left unused, or a call that could not be played."""
-
-
-@dataclass(frozen=True)
-class Call:
-    """One start of omp."""
-
-    args: list[str]
-    """Its arguments, without the program's name. The value of `--api-key` is redacted."""
-    cwd: Path
-    pid: int
-    stdin: str | None
-    """Its stdin in print mode. None if it did not read that."""
-    commands: list[Any]
-    """The lines of its stdin in RPC or ACP mode, parsed."""
-    prompts: list[str]
-    """What it was asked: on stdin, as arguments or in commands."""
-    stdout: str
-    stderr: str
 
 
 class FakeOmp:
@@ -54,6 +32,7 @@ class FakeOmp:
         workspace: A folder in which `write` and `edit` calls change files, as in `tmp_path`.
         allow_unused: Lets the test pass with replies left unused.
         fake_only: Keeps the test off real omp.
+        real_only: Always runs the test on real omp, which is installed on first use.
     """
 
     path: Path
@@ -75,6 +54,7 @@ class FakeOmp:
         workspace: _Name | None = None,
         allow_unused: bool = False,
         fake_only: bool = False,
+        real_only: bool = False,
     ) -> None:
         __tracebackhide__ = True
         script = {
@@ -86,6 +66,8 @@ class FakeOmp:
             "workspaces": [] if workspace is None else [workspace],
             "allow_unused": allow_unused,
             "fake_only": fake_only,
+            "real_only": real_only,
+            "language": "python",
         }
         made = _request({"start": [script, {**_START, "pid": os.getpid()}]})
         self.path, self.home = Path(made["path"]), Path(made["home"])
@@ -100,12 +82,72 @@ class FakeOmp:
     @property
     def calls(self) -> list[Call]:
         """The calls so far, in order. One in print mode counts once it has read its stdin."""
-        return [Call(**{**call, "cwd": Path(call["cwd"])}) for call in self._step("calls")]
+        return self._calls("calls")
+
+    @property
+    def launches(self) -> list[Call]:
+        """Those of the calls that ran a session, in any mode."""
+        return self._calls("launches")
+
+    @property
+    def probes(self) -> list[Call]:
+        """The others: `--version`, `--help` and subcommands."""
+        return self._calls("probes")
 
     @property
     def prompts(self) -> list[str]:
-        """The prompts of all those calls."""
+        """The prompts of all the calls."""
         return [prompt for call in self.calls for prompt in call.prompts]
+
+    @property
+    def requests(self) -> list[Request]:
+        """What the main agent has sent to the model so far: one request for each reply."""
+        __tracebackhide__ = True
+        return list(map(read_request, self._step({"requests": None})))
+
+    def requests_of(self, subagent: str) -> list[Request]:
+        """The same for the subagent with this id."""
+        __tracebackhide__ = True
+        return list(map(read_request, self._step({"requests": subagent})))
+
+    @property
+    def side_requests(self) -> list[Request]:
+        """The requests that took no reply, such as summaries and titles. They need real omp."""
+        __tracebackhide__ = True
+        return list(map(read_request, self._step("side_requests")))
+
+    def converse(
+        self,
+        *steps: str | Mapping[str, Any],
+        extensions: _Name | Sequence[_Name] = (),
+        answers: Sequence[str | bool | None] = (),
+        args: Sequence[_Name] = (),
+        env: Mapping[str, _Name] | None = None,
+        cwd: _Name | None = None,
+        timeout: float | None = None,
+    ) -> Transcript:
+        """Starts omp in RPC mode, plays the steps as its client, and ends it.
+
+        Args:
+            steps: Each is a prompt or a slash command, or a step of the scenario format.
+            extensions: The files or folders to load.
+            answers: For the dialogs, in order: a bool for a `confirm`, else text. None cancels.
+            args: Further arguments of omp.
+            env: Further variables for omp.
+            cwd: Where omp starts. The default is an empty folder of the fixture's.
+            timeout: How many seconds it may take in all. The default is 120.
+        """
+        __tracebackhide__ = True
+        plan = {
+            "steps": steps,
+            "extensions": extensions if isinstance(extensions, list | tuple) else [extensions],
+            "answers": answers,
+            "args": args,
+            "env": dict(env or {}),
+            "cwd": cwd,
+            "seconds": timeout,
+        }
+        return read_transcript(self._step({"converse": plan}))
 
     def wait_until_held(self, gate: str, timeout: float | None = None) -> None:
         """Blocks until a reply with this `hold` waits, for `timeout` seconds or else a minute."""
@@ -147,6 +189,9 @@ class FakeOmp:
             add_note(self.report())
         return self._remove()
 
+    def _calls(self, which: str) -> list[Call]:
+        return [Call(**{**call, "cwd": Path(call["cwd"])}) for call in self._step(which)]
+
     def _judge(self) -> None:
         __tracebackhide__ = True
         if not self._is_removed:
@@ -175,6 +220,7 @@ class FakeOmpFactory(Protocol):
         workspace: _Name | None = None,
         allow_unused: bool = False,
         fake_only: bool = False,
+        real_only: bool = False,
     ) -> FakeOmp: ...
 
 
@@ -183,10 +229,10 @@ def _request(request: object) -> Any:
     done = run(
         [program_path("fake-omp"), "--fixture"],
         input=json.dumps(request, default=os.fspath, allow_nan=False),
-        capture_output=True,
+        stdout=PIPE,
         encoding="utf-8",
         check=False,
     )
     if done.returncode != 0:
-        raise FakeOmpError(done.stderr.rstrip())
+        raise FakeOmpError(done.stdout.rstrip() or f"fake-omp exited {done.returncode}")
     return json.loads(done.stdout)

@@ -1,0 +1,3 @@
+module ompkit
+
+go 1.21
