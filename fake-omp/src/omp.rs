@@ -11,6 +11,7 @@ mod modes;
 mod probe_fault;
 mod provider;
 mod session;
+mod surroundings;
 mod wire;
 mod world;
 
@@ -46,6 +47,7 @@ pub(crate) fn play(
     if let Some(probe) = &world.args.probe {
         return print(&modes::subcommands::run(&world, probe)?);
     }
+    world.admit()?;
     engine::check_tools_flag(&world)?;
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().build().map_err(Exit::fake)?;

@@ -5,6 +5,7 @@ pub mod argv;
 pub mod calls;
 pub mod catalogue;
 pub(crate) mod clock;
+pub mod dotenv;
 pub(crate) mod environment;
 pub(crate) mod exit;
 pub(crate) mod files;

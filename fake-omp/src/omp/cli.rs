@@ -57,8 +57,8 @@ pub(crate) struct Args {
     pub(crate) max_time: Option<Duration>,
     pub(crate) allow_home: bool,
     pub(crate) configs: Vec<PathBuf>,
-    /// A flag that brings a second model into a run.
-    pub(crate) unplayed_flag: Option<String>,
+    /// The long name of each flag.
+    pub(crate) flags: Vec<&'static str>,
     pub(crate) extensions: Vec<PathBuf>,
     /// Prompts.
     pub(crate) messages: Vec<String>,
@@ -73,6 +73,7 @@ impl Args {
             model_flags: line.model_flags(),
             messages: line.messages.clone(),
             files: line.files.clone(),
+            flags: line.flags.iter().map(|(name, _)| *name).collect(),
             ..Self::default()
         };
         match line.words.first().map(String::as_str) {
@@ -130,9 +131,6 @@ impl Args {
             "session-dir" => self.session_dir = Some(value.into()),
             "allow-home" => self.allow_home = true,
             "config" => self.configs.push(value.into()),
-            "advisor" | "prewalk" | "prewalk-into" | "plan-yolo" | "plan-yolo-into" => {
-                self.unplayed_flag = Some(format!("`--{name}`"));
-            }
             "no-rules" => self.no_rules = true,
             "no-ui" => self.no_ui = true,
             "no-tools" => self.no_tools = true,
@@ -157,10 +155,7 @@ impl Args {
             }
             "max-time" => self.max_time = Some(max_time(&value)?),
             "extension" | "hook" | "trusted-extension" => self.extensions.push(value.into()),
-            "alias" | "export" | "fork" | "from-claude" | "from-codex" => {
-                return Err(not_modelled(&format!("--{name}")));
-            }
-            // The rest change what the model is told, and a scenario has settled its replies.
+            // The catalogue says what becomes of the rest.
             _ => {}
         }
         Ok(())

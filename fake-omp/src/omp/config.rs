@@ -1,23 +1,34 @@
-//! omp's own configuration in a project and in `--config`, which overrides the scenario's settings.
+//! omp's own configuration: that of the fake's home, then the scenario's, the project's and the
+//! overlays, each of which overrides those before it.
 //!
-//! What a scenario could set is played. Any other key is kept by name, so that the fake can refuse
-//! at the moment when it would matter. The user's `~/.omp` is never read: a test must not depend on it.
+//! What a scenario could set is played. Any other key is kept with its class, so that the fake can
+//! refuse at the moment when it would matter.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use ompkit_protocol::nesting::check_toml;
 use ompkit_protocol::text::decode;
-use serde::de::DeserializeOwned;
+use serde::Deserialize;
 use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::{Yaml, YamlLoader};
 
+use crate::omp::cli::Args;
+use crate::omp::surroundings::Unplayed;
+use crate::shared::catalogue::{Class, SETTINGS};
 use crate::shared::exit::Exit;
-use crate::shared::json::Json;
-use crate::shared::scenario::Settings;
+use crate::shared::json::{Json, read_as};
+use crate::shared::origin::omp_variable;
+use crate::shared::release::Release;
+use crate::shared::scenario::{Scenario, Settings};
+use crate::shared::stand_in::{MISSING_OVERLAY, OVERLAYS};
 
 const PROJECT_FILES: [&str; 2] = [".omp/settings.json", ".omp/config.yml"];
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_DEPTH: usize = 32;
+
+/// The names by which `disabledProviders` turns off the search of another agent's folders.
+const SOURCES: [&str; 6] = ["agents", "claude", "codex", "gemini", "native", "opencode"];
 
 /// The settings that an RPC client can also change while omp runs.
 #[derive(Debug, Clone, Copy)]
@@ -29,20 +40,33 @@ pub(crate) struct Toggles {
     pub(crate) all_follow_ups: bool,
 }
 
+/// What the catalogue says of a setting.
+#[derive(Deserialize)]
+pub(crate) struct SettingFacts {
+    pub(crate) group: String,
+    /// A type, or the choices with `|` between them.
+    pub(crate) form: String,
+    #[serde(default)]
+    pub(crate) default: Json,
+    /// It has a default, which the catalogue leaves out.
+    #[serde(default)]
+    pub(crate) unkept: bool,
+}
+
 pub(crate) struct Config {
     pub(crate) toggles: Toggles,
-    /// Each key that is set and not played, with dots in it, and its file.
-    unplayed: Vec<(String, PathBuf)>,
-    /// The files as they were read, the one that wins last.
+    pub(crate) unplayed: Vec<Unplayed>,
+    /// The scenario's settings and the files, the one that wins last.
     pub(crate) documents: Vec<Json>,
 }
 
 impl Config {
-    /// Reads the files, later ones winning, and changes `settings` to match.
+    /// Reads the files, and changes the scenario's settings to match.
     pub(crate) fn read(
-        cwd: &Path,
-        overlays: &[PathBuf],
-        settings: &mut Settings,
+        [agent_folder, cwd]: [&Path; 2],
+        args: &Args,
+        release: &Release,
+        scenario: &mut Scenario,
     ) -> Result<Self, Exit> {
         let mut config = Self {
             toggles: Toggles {
@@ -54,78 +78,180 @@ impl Config {
             unplayed: Vec::new(),
             documents: Vec::new(),
         };
-        let project = PROJECT_FILES.iter().map(|name| (cwd.join(name), false));
-        for (file, named) in project.chain(overlays.iter().map(|name| (cwd.join(name), true))) {
-            let shown = file.display();
-            let text = ompkit_protocol::file::read(&file, MAX_BYTES);
-            match text.and_then(|bytes| parse_yaml(&decode(&bytes))) {
-                Ok(tables) => {
-                    config.take_in("", &tables, &file, settings);
-                    config.documents.push(as_json(&tables));
-                }
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-                {
-                    if named {
-                        return Err(Exit::omp(format!(
-                            "Error: Config overlay not found: {shown}"
-                        )));
-                    }
-                }
-                Err(error) => return Err(Exit::fake(format_args!("cannot read {shown}: {error}"))),
+        let of_scenario = Json::of(&scenario.settings.omp_config());
+        let mut values: Vec<(String, Json, PathBuf)> = Vec::new();
+        for (layer, (file, is_named)) in files(agent_folder, cwd, args).enumerate() {
+            if layer == 1 {
+                values.retain(|(key, ..)| value_at(&of_scenario, key).is_undefined());
+                config.documents.push(of_scenario.clone());
+            }
+            let Some(document) = read_layer(&file, is_named)? else {
+                continue;
+            };
+            for (key, value) in leaves("", &document) {
+                values.retain(|(earlier, ..)| *earlier != key);
+                values.push((key, value.clone(), file.clone()));
+            }
+            config.documents.push(document);
+        }
+        for (key, value, file) in values {
+            let is_played = config.play(&key, &value, &mut scenario.settings).is_some();
+            if !is_played && !changes_nothing(&key, &value, args, scenario) {
+                let class = class_of(&key, &value, release).unwrap_or_else(|| class_by_table(&key));
+                config.unplayed.push(described(&key, &file, class));
             }
         }
         Ok(config)
     }
 
-    /// Describes a key that the fake does not play, if one is set that begins with any of these.
-    pub(crate) fn unplayed(&self, prefixes: &[&str]) -> Option<String> {
-        let concerns = |key: &str| prefixes.iter().any(|prefix| key.starts_with(prefix));
-        let (key, file) = self.unplayed.iter().find(|(key, _)| concerns(key))?;
-        Some(format!("the setting `{key}` in {}", file.display()))
-    }
-
-    fn take_in(&mut self, key: &str, value: &Yaml, file: &Path, settings: &mut Settings) {
-        if let Yaml::Hash(table) = value {
-            // omp takes a dot in a name for part of that name, so such a key sets nothing.
-            let plain = |name: &Yaml| !name.as_str().unwrap_or_default().contains('.');
-            for (name, value) in table.iter().filter(|(name, _)| plain(name)) {
-                let dot = if key.is_empty() { "" } else { "." };
-                let key = format!("{key}{dot}{}", name.as_str().unwrap_or_default());
-                self.take_in(&key, value, file, settings);
-            }
-            return;
-        }
-        self.unplayed.retain(|(earlier, _)| earlier != key);
-        if !value.is_null() && self.play(key, value, settings).is_none() {
-            self.unplayed.push((key.into(), file.into()));
-        }
-    }
-
-    fn play(&mut self, key: &str, value: &Yaml, settings: &mut Settings) -> Option<()> {
-        let count = || u64::try_from(value.as_i64()?).ok();
+    fn play(&mut self, key: &str, value: &Json, settings: &mut Settings) -> Option<()> {
+        let switch = || read_as::<bool>(value).ok();
         match key {
-            "retry.enabled" => self.toggles.retry = value.as_bool()?,
-            "retry.maxRetries" => settings.retries = Some(count()?.try_into().ok()?),
-            "retry.baseDelayMs" => settings.retry_delay_ms = Some(count()?),
-            "compaction.enabled" => self.toggles.compaction = value.as_bool()?,
-            "compaction.keepRecentTokens" => settings.keep_recent_tokens = Some(count()?),
+            "retry.enabled" => self.toggles.retry = switch()?,
+            "retry.maxRetries" => settings.retries = Some(value.as_u64()?.try_into().ok()?),
+            "retry.baseDelayMs" => settings.retry_delay_ms = Some(value.as_u64()?),
+            "retry.fallbackChains.default" => settings.fallback = read_as(value).ok()?,
+            "compaction.enabled" => self.toggles.compaction = switch()?,
+            "compaction.keepRecentTokens" => settings.keep_recent_tokens = Some(value.as_u64()?),
             "steeringMode" => self.toggles.all_steering = value.as_str()? == "all",
             "followUpMode" => self.toggles.all_follow_ups = value.as_str()? == "all",
-            "task.agentIdleTtlMs" => settings.idle_ms = Some(count()?),
-            "async.enabled" => settings.background = Some(value.as_bool()?),
-            "autoResume" => settings.auto_resume = Some(value.as_bool()?),
-            "model.loopGuard.enabled" => settings.loop_guard = Some(value.as_bool()?),
-            "tools.approvalMode" => settings.approval_mode = Some(word(value)?),
-            // Off is omp's default, and all that the fake plays.
-            "advisor.enabled" | "prewalk.enabled" if !value.as_bool()? => {}
+            "task.agentIdleTtlMs" => settings.idle_ms = Some(value.as_u64()?),
+            "async.enabled" => settings.background = Some(switch()?),
+            "autoResume" => settings.auto_resume = Some(switch()?),
+            "model.loopGuard.enabled" => settings.loop_guard = Some(switch()?),
+            "tools.approvalMode" => settings.approval_mode = Some(read_as(value).ok()?),
             _ => {
                 let tool = key.strip_prefix("tools.approval.")?;
-                settings.approval.insert(tool.into(), word(value)?);
+                settings.approval.insert(tool.into(), read_as(value).ok()?);
             }
         }
         Some(())
     }
+}
+
+/// Each file, and whether the call has named it.
+fn files(agent_folder: &Path, cwd: &Path, args: &Args) -> impl Iterator<Item = (PathBuf, bool)> {
+    let mut overlays: Vec<_> = omp_variable(OVERLAYS)
+        .iter()
+        .flat_map(std::env::split_paths)
+        .collect();
+    overlays.retain(|it| !it.ends_with(MISSING_OVERLAY) && !it.as_os_str().is_empty());
+    overlays.extend_from_slice(&args.configs);
+    let project = PROJECT_FILES.map(|name| cwd.join(name));
+    let found = [agent_folder.join("config.yml")].into_iter().chain(project);
+    let named = overlays.into_iter().map(|name| (cwd.join(name), true));
+    found.map(|file| (file, false)).chain(named)
+}
+
+fn read_layer(file: &Path, is_named: bool) -> Result<Option<Json>, Exit> {
+    let shown = file.display();
+    match read_document(file) {
+        Ok(document) => Ok(Some(document)),
+        Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Err(Exit::fake(format_args!("cannot read {shown}: {error}")))
+        }
+        Err(_) if is_named => Err(Exit::omp(format!(
+            "Error: Config overlay not found: {shown}"
+        ))),
+        Err(_) => Ok(None),
+    }
+}
+
+fn read_document(file: &Path) -> io::Result<Json> {
+    let bytes = ompkit_protocol::file::read(file, MAX_BYTES)?;
+    let text = decode(&bytes);
+    if file.extension() != Some("toml".as_ref()) {
+        return Ok(as_json(&parse_yaml(&text)?));
+    }
+    check_toml(&text).map_err(io::Error::other)?;
+    let table: toml::Table = text.parse().map_err(io::Error::other)?;
+    Ok(Json::of(&table))
+}
+
+/// omp's own keys in another agent's file. omp passes over the rest, and over a file that it cannot read.
+pub(crate) fn foreign(file: &Path, release: &Release) -> Vec<Unplayed> {
+    let document = read_document(file).unwrap_or_default();
+    let setting =
+        |(key, value): (String, _)| Some(described(&key, file, class_of(&key, value, release)?));
+    leaves("", &document)
+        .into_iter()
+        .filter_map(setting)
+        .collect()
+}
+
+fn described(key: &str, file: &Path, class: Class) -> Unplayed {
+    Unplayed::new(format!("the setting `{key}` in {}", file.display()), class)
+}
+
+/// Each value that is no table, by its key with dots.
+fn leaves<'a>(key: &str, value: &'a Json) -> Vec<(String, &'a Json)> {
+    let Json::Object(table) = value else {
+        return if key.is_empty() {
+            Vec::new()
+        } else {
+            vec![(key.into(), value)]
+        };
+    };
+    let dot = if key.is_empty() { "" } else { "." };
+    // omp takes a dot in a name for part of that name, so such a key sets nothing.
+    let plain = table.iter().filter(|(name, _)| !name.contains('.'));
+    let below = |(name, value)| leaves(&format!("{key}{dot}{name}"), value);
+    plain.flat_map(below).collect()
+}
+
+pub(crate) fn value_at<'a>(document: &'a Json, key: &str) -> &'a Json {
+    key.split('.').fold(document, |table, name| &table[name])
+}
+
+/// Values of settings that are refused, with which omp does what it does without them.
+fn changes_nothing(key: &str, value: &Json, args: &Args, scenario: &Scenario) -> bool {
+    match key {
+        "modelRoles.default" => {
+            args.model_flags.name.is_some() || *value == *scenario.models()[0].to_string()
+        }
+        "disabledProviders" => {
+            let providers: Vec<_> = scenario
+                .models()
+                .into_iter()
+                .map(|it| it.provider)
+                .collect();
+            let used = SOURCES
+                .into_iter()
+                .chain(providers.iter().map(String::as_str));
+            used.into_iter()
+                .all(|name| !value.items().contains(&name.into()))
+        }
+        _ => matches!(value, Json::Null),
+    }
+}
+
+/// The class of the setting that `key` is, or is a part of. A default has no effect.
+fn class_of(key: &str, value: &Json, release: &Release) -> Option<Class> {
+    let ends = key.match_indices('.').map(|(at, _)| at).chain([key.len()]);
+    let entry = ends
+        .rev()
+        .find_map(|end| SETTINGS.entry(release, &key[..end]))?;
+    let facts: SettingFacts = serde_json::from_str(entry.facts).ok()?;
+    if entry.name == key && facts.default == *value {
+        return Some(Class::NoEffect("It is the default."));
+    }
+    Some(SETTINGS.class(entry.name))
+}
+
+/// omp knows many old names of its settings. So a key that it does not list is refused as its
+/// neighbours are, and without any it has no class.
+fn class_by_table(key: &str) -> Class {
+    let table = key.split('.').next();
+    let neighbours = SETTINGS
+        .classed()
+        .filter(|(name, _)| name.split('.').next() == table);
+    let classes = neighbours.map(|(_, class)| class);
+    let strictest = classes.min_by_key(|class| match class {
+        Class::Refused(_) => 0,
+        Class::NoEffect(_) => 2,
+        Class::Played(_) | Class::Unclassed => 1,
+    });
+    strictest.unwrap_or(Class::Unclassed)
 }
 
 fn as_json(value: &Yaml) -> Json {
@@ -142,10 +268,6 @@ fn as_json(value: &Yaml) -> Json {
         }
         Yaml::Null | Yaml::Alias(_) | Yaml::BadValue => Json::Null,
     }
-}
-
-fn word<T: DeserializeOwned>(value: &Yaml) -> Option<T> {
-    serde_json::from_value(value.as_str()?.into()).ok()
 }
 
 /// The first document of YAML, or of JSON, which is YAML too.

@@ -41,13 +41,11 @@ pub(crate) use tools::{Call, Outcome, Todos, check_tools_flag};
 use crate::omp::message::{Message, Prompt};
 use crate::omp::session::{SavedMessage, Session};
 use crate::omp::world::World;
+use crate::shared::catalogue::moment::Moment;
 use crate::shared::json::{Json, Object};
 
 /// omp's `USER_INTERRUPT_LABEL`.
 const INTERRUPTED: Interruption = Interruption::Asked("Interrupted by user");
-
-/// Keys of omp's configuration that change any run.
-const EVERY_RUN_SETTINGS: &[&str] = &["advisor.enabled", "prewalk.enabled", "tools.intentTracing"];
 
 pub(crate) struct Agent {
     /// None for a top-level agent.
@@ -120,10 +118,10 @@ impl Agent {
     pub(crate) async fn prompt(self: &Rc<Self>, text: &str, images: Vec<Json>) {
         self.activity.idle().await;
         let world = &self.world;
-        if let Some(flag) = &world.args.unplayed_flag {
-            return world.refuse(flag).await;
+        world.refuse_at(Moment::Prompt).await;
+        if !images.is_empty() {
+            world.refuse_at(Moment::Image).await;
         }
-        world.refuse_settings(EVERY_RUN_SETTINGS).await;
         self.compactor.before_prompt(&self.models.current()).await;
         let cwd = self.session.borrow().cwd.clone();
         let text = prompt::expand_command(text, &cwd).unwrap_or_else(|| text.into());

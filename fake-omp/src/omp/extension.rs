@@ -16,6 +16,8 @@ use std::{fs, process};
 
 use ompkit_protocol::link::FromHost;
 
+pub(crate) use sidecar::sidecar_of;
+
 use crate::omp::engine::subagents::{Change, Subagents};
 use crate::omp::world::World;
 use crate::shared::exit::say;

@@ -11,10 +11,14 @@ use tokio::sync::Notify;
 
 use crate::omp::cli::Args;
 use crate::omp::config::{Config, Toggles};
+use crate::omp::extension::sidecar_of;
+use crate::omp::surroundings::Surroundings;
+use crate::shared::catalogue::moment::Moment;
 use crate::shared::clock::Clock;
-use crate::shared::exit::Exit;
+use crate::shared::exit::{Exit, not_modelled};
 use crate::shared::gates::Gates;
 use crate::shared::host_script::{HostScript, Point};
+use crate::shared::json::Json;
 use crate::shared::origin::omp_variable;
 use crate::shared::os::{SHARED_TEMP_FOLDERS, variable};
 use crate::shared::release::Release;
@@ -47,7 +51,9 @@ pub(crate) struct World {
     pub(crate) toggles: Cell<Toggles>,
     /// omp names no thinking level until it has taken up a saved session, and then `off`.
     pub(crate) has_thinking_level: Cell<bool>,
-    config: Config,
+    pub(crate) surroundings: Surroundings,
+    /// The layers of omp's settings, the one that wins last.
+    configuration: Vec<Json>,
     broken: Cell<bool>,
     refusal: Notify,
 }
@@ -72,16 +78,18 @@ impl World {
                 cwd.display()
             ))
         })?;
-        let config = Config::read(&cwd, &args.configs, &mut scenario.settings)?;
+        let agent_folder = agent_folder(&args, &home)?;
+        let config = Config::read([&agent_folder, &cwd], &args, &release, &mut scenario)?;
         let model = model(&args, &scenario)?;
         Ok(Self {
-            agent_folder: agent_folder(&args, &home)?,
+            agent_folder,
             has_thinking_level: Cell::new(false),
             toggles: Cell::new(Toggles {
                 retry: config.toggles.retry && scenario.settings.retries != Some(0),
                 ..config.toggles
             }),
-            config,
+            surroundings: Surroundings::new(&args, &release, config.unplayed),
+            configuration: config.documents,
             fault: faults(&scenario)?,
             host: RefCell::new(scenario.host.clone().unwrap_or_default()),
             workspaces: LazyCell::new(Workspaces::of_call),
@@ -135,7 +143,7 @@ impl World {
     /// Names something that the fake does not model, and ends the process with exit 2. It never
     /// returns, so nothing is invented in its place.
     pub(crate) async fn refuse<T>(&self, what: impl Display) -> T {
-        self.stop(crate::shared::exit::not_modelled(what)).await
+        self.stop(not_modelled(what)).await
     }
 
     /// Like [`Self::refuse`], for a problem that is already worded.
@@ -147,16 +155,49 @@ impl World {
         std::future::pending().await
     }
 
-    /// Refuses if omp's configuration has a key that begins with one of these and is not played.
-    pub(crate) async fn refuse_settings(&self, prefixes: &[&str]) {
-        if let Some(setting) = self.config.unplayed(prefixes) {
-            self.refuse(setting).await
+    /// Refuses a session in which something matters from the start that the fake does not play.
+    pub(crate) fn admit(&self) -> Result<(), Exit> {
+        for (folder, prefix) in [
+            (&self.agent_folder, "~/.omp/agent/"),
+            (&self.home.join("plugins"), "~/.omp/plugins/"),
+        ] {
+            self.surroundings
+                .look_in(folder, prefix, &self.args, &self.release);
+        }
+        self.enter(&self.cwd)
+            .map_or(Ok(()), |what| Err(Exit::fake(not_modelled(what))))
+    }
+
+    /// Takes in a project's files, and names what keeps a session from starting there.
+    pub(crate) fn enter(&self, project: &Path) -> Option<String> {
+        let surroundings = &self.surroundings;
+        surroundings.look_in(project, "", &self.args, &self.release);
+        let extension = || {
+            let named = self.args.extensions.iter().find(|it| !self.is_bridge(it));
+            let named = named.map(|path| format!("the extension {}", path.display()));
+            let what = named.or_else(|| surroundings.unplayed_at(Moment::Extension))?;
+            let is_ignored = self.scenario.settings.ignore_extensions
+                || variable("FAKE_OMP_IGNORE_EXTENSIONS").is_some();
+            let advice = "which `settings.ignore_extensions = true` would pass over";
+            (!is_ignored).then(|| format!("{what}, {advice},"))
+        };
+        surroundings.unplayed_at(Moment::Start).or_else(extension)
+    }
+
+    /// Whether an extension on the command line is the bridge's, which the fake plays.
+    pub(crate) fn is_bridge(&self, extension: &Path) -> bool {
+        sidecar_of(&self.cwd.join(extension)).is_some()
+    }
+
+    /// Refuses if a flag, variable, setting or file that the fake does not play would matter now.
+    pub(crate) async fn refuse_at(&self, moment: Moment<'_>) {
+        if let Some(what) = self.surroundings.unplayed_at(moment) {
+            self.refuse(what).await
         }
     }
 
-    /// The project's configuration files, the one that wins last.
-    pub(crate) fn configuration(&self) -> Vec<crate::shared::json::Json> {
-        self.config.documents.clone()
+    pub(crate) fn configuration(&self) -> &[Json] {
+        &self.configuration
     }
 
     pub(crate) fn toggle(&self, change: impl FnOnce(&mut Toggles)) {

@@ -4,7 +4,10 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 
-use crate::shared::release::{FLAGS, Release, SUBCOMMANDS, UNLISTED_FLAGS};
+use serde::Deserialize;
+
+use crate::shared::catalogue::{Entry, FLAGS, SUBCOMMANDS};
+use crate::shared::release::Release;
 use crate::shared::words::listed;
 
 pub(crate) const SHORT: [(&str, &str); 6] = [
@@ -39,6 +42,23 @@ impl Mode {
     /// Whether omp takes its prompts at the start. In any other mode a client sends it frames.
     pub fn is_print(self) -> bool {
         matches!(self, Self::Text | Self::Json)
+    }
+}
+
+/// What the catalogue says of a flag.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FlagFacts {
+    /// A word follows it.
+    pub takes_value: bool,
+    /// `omp --help` lists it.
+    pub is_listed: bool,
+}
+
+impl FlagFacts {
+    /// Those of an entry of [`FLAGS`].
+    pub fn of(entry: Entry) -> Self {
+        serde_json::from_str(entry.facts).unwrap_or_default()
     }
 }
 
@@ -134,7 +154,8 @@ impl CommandLine {
                     (true, _) if word == "launch" => {}
                     (true, _) if word == "acp" => line.mode = Mode::Acp,
                     (true, _)
-                        if release.knows(SUBCOMMANDS, &word) || (at, &*word) == (0, "help") =>
+                        if SUBCOMMANDS.entry(release, &word).is_some()
+                            || (at, &*word) == (0, "help") =>
                     {
                         line.subcommand = Some(at);
                         break;
@@ -250,11 +271,8 @@ fn lookup(release: &Release, spelling: &str) -> Option<(&'static str, bool)> {
     let wanted = short
         .map(|(_, long)| *long)
         .or(spelling.strip_prefix("--"))?;
-    release
-        .list(FLAGS)
-        .chain(release.list(UNLISTED_FLAGS))
-        .map(|flag| (flag.trim_end_matches('='), flag.ends_with('=')))
-        .find(|(name, _)| *name == wanted)
+    let entry = FLAGS.entry(release, wanted)?;
+    Some((entry.name, FlagFacts::of(entry).takes_value))
 }
 
 /// A model's name as `--model` takes it, less any level of thinking.

@@ -14,6 +14,10 @@
 //!
 //! Both are read in place, since the fake looks up only a few names in a call.
 
+pub mod moment;
+
+use memchr::memmem;
+
 use crate::shared::release::Release;
 use crate::shared::words::listed;
 
@@ -36,11 +40,31 @@ macro_rules! catalogue {
     };
 }
 
+/// By their long names, without the dashes.
+pub const FLAGS: Catalogue = catalogue!("flags");
+/// With their other names.
+pub const SUBCOMMANDS: Catalogue = catalogue!("subcommands");
+/// The commands of RPC mode.
+pub const RPC_COMMANDS: Catalogue = catalogue!("rpc");
+/// The methods that an ACP client may call.
+pub const ACP_METHODS: Catalogue = catalogue!("acp");
 /// The keys of `omp config list`.
 pub const SETTINGS: Catalogue = catalogue!("settings");
+/// The variables that omp reads.
+pub const VARIABLES: Catalogue = catalogue!("variables");
+/// What omp looks for in a project, and after `~/` in a home.
+pub const FILES: Catalogue = catalogue!("files");
 
 /// Every catalogue, in the order of the manual.
-pub const ALL: &[Catalogue] = &[SETTINGS];
+pub const ALL: &[Catalogue] = &[
+    FLAGS,
+    SUBCOMMANDS,
+    RPC_COMMANDS,
+    ACP_METHODS,
+    SETTINGS,
+    VARIABLES,
+    FILES,
+];
 
 /// One row of a catalogue.
 #[derive(Debug, Clone, Copy)]
@@ -66,7 +90,29 @@ pub enum Class {
     Unclassed,
 }
 
+impl Entry {
+    fn parse(row: &'static str) -> Self {
+        let mut cells = row.splitn(3, '\t');
+        let [name, profiles, facts] = std::array::from_fn(|_| cells.next().unwrap_or_default());
+        Self {
+            name,
+            profiles,
+            facts,
+        }
+    }
+}
+
 impl Class {
+    /// None for a line that is no heading.
+    fn parse(line: &'static str) -> Option<Self> {
+        Some(match line.strip_prefix('[')?.split_once("] ") {
+            Some(("played", cases)) => Self::Played(cases),
+            Some(("no effect", reason)) => Self::NoEffect(reason),
+            Some(("refused", moment)) => Self::Refused(moment),
+            _ => Self::Unclassed,
+        })
+    }
+
     /// Whether a call may go on with it.
     pub fn is_allowed(self) -> bool {
         matches!(self, Self::Played(_) | Self::NoEffect(_))
@@ -76,15 +122,7 @@ impl Class {
 impl Catalogue {
     /// The rows of every profile.
     pub fn rows(self) -> impl Iterator<Item = Entry> {
-        self.rows.lines().map(|row| {
-            let mut cells = row.splitn(3, '\t');
-            let [name, profiles, facts] = std::array::from_fn(|_| cells.next().unwrap_or_default());
-            Entry {
-                name,
-                profiles,
-                facts,
-            }
-        })
+        self.rows.lines().map(Entry::parse)
     }
 
     /// The entries of one release, in omp's order.
@@ -96,7 +134,9 @@ impl Catalogue {
 
     /// The entry of this name, if the release has one.
     pub fn entry(self, release: &Release, name: &str) -> Option<Entry> {
-        let mut rows = self.rows().filter(|entry| entry.name == name);
+        let starts =
+            words(self.rows, name).filter(|&at| at == 0 || self.rows[..at].ends_with('\n'));
+        let mut rows = starts.filter_map(|at| self.rows[at..].lines().next().map(Entry::parse));
         rows.find(|entry| listed(entry.profiles, &release.profile()))
     }
 
@@ -105,22 +145,29 @@ impl Catalogue {
         let mut class = Class::Unclassed;
         let lines = self.classes.lines().filter(|line| !line.starts_with('#'));
         lines.flat_map(move |line| {
-            let heading = line.strip_prefix('[').and_then(|it| it.split_once("] "));
-            class = match heading {
-                Some(("played", cases)) => Class::Played(cases),
-                Some(("no effect", reason)) => Class::NoEffect(reason),
-                Some(("refused", moment)) => Class::Refused(moment),
-                Some(_) => Class::Unclassed,
-                None => class,
-            };
-            let names = if heading.is_some() { "" } else { line };
+            class = Class::parse(line).unwrap_or(class);
+            let names = if line.starts_with('[') { "" } else { line };
             names.split_whitespace().map(move |name| (name, class))
         })
     }
 
     /// The class of a name.
     pub fn class(self, name: &str) -> Class {
-        let found = self.classed().find(|(classed, _)| *classed == name);
-        found.map_or(Class::Unclassed, |(_, class)| class)
+        let class_at = |at: usize| {
+            let mut lines = self.classes[..at + name.len()].lines().rev();
+            lines.next().filter(|own| !own.starts_with(['#', '[']))?;
+            lines.find_map(Class::parse)
+        };
+        let found = words(self.classes, name).find_map(class_at);
+        found.unwrap_or(Class::Unclassed)
     }
+}
+
+/// Each place at which `word` stands between white space.
+fn words(text: &'static str, word: &str) -> impl Iterator<Item = usize> {
+    let is_gap = |byte: Option<&u8>| byte.is_none_or(u8::is_ascii_whitespace);
+    let (bytes, length) = (text.as_bytes(), word.len());
+    memmem::find_iter(bytes, word).filter(move |&at| {
+        length > 0 && is_gap(bytes[..at].last()) && is_gap(bytes.get(at + length))
+    })
 }

@@ -9,16 +9,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
+use crate::shared::catalogue::RPC_COMMANDS;
 use crate::shared::json::Object;
-use crate::shared::release::RPC_COMMANDS;
-use crate::shared::words::listed;
 
 /// The most that `pad_bytes` may add to a line.
 pub(crate) const MAX_PAD_BYTES: usize = 256 << 20;
 
 /// Whether any release has this RPC command.
 pub(crate) fn is_rpc_command(name: &str) -> bool {
-    RPC_COMMANDS.iter().any(|(_, names)| listed(names, name))
+    RPC_COMMANDS.rows().any(|entry| entry.name == name)
 }
 
 /// What only the fake can do, in RPC mode and in subcommands.

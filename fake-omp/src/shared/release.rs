@@ -159,43 +159,6 @@ pub(crate) const HIDES_TOOLS: Span = since(V18_1_20);
 /// Names that come and go with releases.
 pub(crate) type Names = &'static [(Span, &'static str)];
 
-/// The flags that `omp --help` lists. A closing `=` marks one that takes a value.
-pub(crate) const FLAGS: Names = &[
-    (
-        ALWAYS,
-        "model= smol= slow= plan= prewalk no-prewalk prewalk-into= plan-yolo plan-yolo-into= provider= \
-     api-key= system-prompt= append-system-prompt= allow-home profile= alias= cwd= mode= config= \
-     add-dir= print continue resume= from-claude from-codex session-dir= no-session models= \
-     no-tools no-lsp no-pty tools= thinking= service-tier= hide-thinking advisor external-thinking \
-     hook= extension= no-extensions no-skills skills= no-rules export= no-title print-thoughts \
-     max-time= auto-approve approval-mode=",
-    ),
-    (since(V18_3_4), "system-prompt-template= no-ui"),
-];
-
-/// Flags that omp takes and leaves out of that list.
-pub(crate) const UNLISTED_FLAGS: Names = &[(
-    ALWAYS,
-    "help version yolo session= fork= plugin-dir= trusted-extension= provider-session-id= \
-     prompt-cache-key=",
-)];
-
-pub(crate) const SUBCOMMANDS: Names = &[
-    (
-        ALWAYS,
-        "acp agents auth-broker auth-gateway bench browser-relay cleanse commit completions \
-         compress config dry-balance gallery gc grep grievances install join models plugin read \
-         say search setup share shell ssh stats tiny-models token ttsr update usage worktree q wt \
-         __complete",
-    ),
-    (since(V18_1_20), "collab git if-bench images img ps render"),
-    (since(V18_2_3), "plugins"),
-    (
-        since(V18_3_4),
-        "clip find login play predict skill skills stream toks web-search",
-    ),
-];
-
 /// The tools that come with omp.
 pub(crate) const TOOLS: Names = &[
     (
@@ -268,24 +231,6 @@ pub(crate) const LOGINS: Names = &[
     ),
 ];
 
-pub(crate) const RPC_COMMANDS: Names = &[
-    (
-        ALWAYS,
-        "abort abort_and_prompt abort_bash abort_retry bash branch compact cycle_model \
-     cycle_thinking_level export_html follow_up get_available_commands get_available_models \
-     get_branch_messages get_last_assistant_text get_login_providers get_messages \
-     get_messages_page get_session_stats get_state get_subagent_messages get_subagents handoff \
-     login negotiate_protocol new_session prompt set_auto_compaction set_auto_retry set_fast_mode \
-     set_follow_up_mode set_host_tools set_host_uri_schemes set_interrupt_mode set_model \
-     set_session_name set_steering_mode set_subagent_subscription set_thinking_level set_todos \
-     steer switch_session",
-    ),
-    (
-        since(V18_3_4),
-        "get_available_thinking_levels get_entries get_tree open_session set_event_filter",
-    ),
-];
-
 /// The release that the fake plays.
 #[derive(Debug, Clone)]
 pub struct Release {
@@ -352,17 +297,6 @@ impl Release {
     pub(crate) fn list(&self, names: Names) -> impl Iterator<Item = &'static str> {
         let present = names.iter().filter(|&&(span, _)| self.has(span));
         present.flat_map(|(_, words)| words.split(' '))
-    }
-}
-
-impl Span {
-    /// `since..until`, where either end may be left open.
-    pub(crate) fn parse(text: &str) -> Self {
-        let (since, until) = text.split_once("..").unwrap_or_default();
-        Self {
-            since: Version::parse(since).unwrap_or(ALWAYS.since),
-            until: Version::parse(until).unwrap_or(ALWAYS.until),
-        }
     }
 }
 

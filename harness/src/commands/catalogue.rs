@@ -1,7 +1,9 @@
 //! `ompkit catalogue`: takes omp's own lists from a real release, as the rows that the fake embeds.
 
+mod files;
 mod rows;
 mod settings;
+mod source;
 
 use std::io;
 use std::path::Path;
@@ -34,7 +36,13 @@ pub async fn save(target: &Target, kind: &str, folder: &Path) -> io::Result<usiz
 
 async fn take(target: &Target, kind: &str) -> Outcome<Entries> {
     match kind {
+        "flags" => source::flags(target).await,
+        "subcommands" => source::subcommands(target),
+        "rpc" => source::rpc_commands(target),
+        "acp" => source::acp_methods(target),
         "settings" => settings::take(target).await,
+        "variables" => source::variables(target),
+        "files" => files::take(target).await,
         _ => Err(NoPass::could_not_run("there is no such catalogue")),
     }
 }

@@ -179,6 +179,11 @@ impl Sandbox {
         Ok(command.into())
     }
 
+    /// Gives every program a variable, unless the sandbox has set it.
+    pub(crate) fn set_default(&mut self, name: &str, value: &str) {
+        self.environment.insert(0, (name.into(), value.into()));
+    }
+
     /// Sets one top-level key of omp's settings.
     pub(crate) fn configure(&self, key: &str, value: Value) -> io::Result<()> {
         let path = self.path("home/.omp/agent/config.yml");

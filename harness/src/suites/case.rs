@@ -129,14 +129,11 @@ impl CaseFile {
 
     /// Makes every call in turn, each in a process of its own.
     pub(crate) async fn play_in(&self, cx: &Context, sandbox: &Sandbox) -> Outcome {
-        let (scenario, runs) = (&self.scenario, self.scenario.steps());
+        let runs = self.scenario.steps();
         if runs.iter().all(|run| applies(cx, run).is_err()) {
             return applies(cx, &runs[0]);
         }
-        let mut disk = Snapshot::take(&sandbox.path(""))?;
-        if !scenario.children.is_empty() && scenario.settings.background != Some(false) {
-            disk = disk.without(is_of_a_child);
-        }
+        let disk = self.disk(sandbox)?;
         let (mut session, mut verdict) = (String::new(), Ok(()));
         let calls = runs
             .iter()
@@ -172,9 +169,16 @@ impl CaseFile {
         }
     }
 
+    /// The files before any call. What subagents in the background write depends on the load.
+    pub(crate) fn disk(&self, sandbox: &Sandbox) -> Outcome<Snapshot> {
+        let (disk, scenario) = (Snapshot::take(&sandbox.path(""))?, &self.scenario);
+        let may_race = !scenario.children.is_empty() && scenario.settings.background != Some(false);
+        Ok(if may_race { disk.without(is_of_a_child) } else { disk })
+    }
+
     /// A user's case may expect nothing, and fails unless it was played. One of ours that the fake
     /// refuses is skipped.
-    fn judge_unplayed(&self, cx: &Context, sandbox: &Sandbox, outcome: Outcome) -> Outcome {
+    pub(crate) fn judge_unplayed(&self, cx: &Context, sandbox: &Sandbox, outcome: Outcome) -> Outcome {
         match (self.calls, sandbox.unplayed()) {
             (Calls::Staged { .. }, Some(why)) => {
                 Err(NoPass::failed("every call to be played", why))

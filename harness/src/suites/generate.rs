@@ -1,30 +1,33 @@
-//! Conversations that nobody chose. A seed gives one for print mode and one for RPC mode, the same
-//! in every build, and each is a check named after its mode and seed.
+//! Conversations that nobody chose. A seed gives one for each mode, and each is a check named after
+//! its mode and seed. Each has a sandbox and a process of its own, so no verdict depends on another.
 //!
 //! Replies are used in order and the last repeats, so any sequence of them is a valid scenario.
 //! The generator therefore knows nothing of what omp will do. It only avoids what omp itself does
 //! differently from run to run, such as two calls that race.
 
+mod acp_mode;
 mod commands;
 mod dice;
 mod replies;
 mod rpc_mode;
 mod setup;
+mod surroundings;
 #[cfg(test)]
 mod tests;
 mod words;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::str::FromStr;
 use std::{fmt, fs, io};
 
 use serde_json::{Value, json};
 
-pub(crate) use commands::RpcScript;
+use commands::RpcScript;
 use dice::Dice;
 use replies::Author;
 use setup::Setup;
+use surroundings::Surroundings;
 
 use crate::alarm::check::{Check, Context};
 use crate::host::sandbox::Calls;
@@ -36,17 +39,15 @@ pub(crate) const PREFIX: &str = "generated/";
 /// The most conversations of one mode in one run.
 pub const MAX_COUNT: u32 = 100_000;
 
-/// This many neighbouring seeds start omp in the same way in RPC mode, and so can share a process.
-const SEEDS_A_PROCESS: u32 = 10;
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mode {
     Print,
     Rpc,
+    Acp,
 }
 
 impl Mode {
-    pub const NAMES: [&str; 2] = ["print", "rpc"];
+    pub const NAMES: [&str; 3] = ["print", "rpc", "acp"];
 }
 
 impl FromStr for Mode {
@@ -56,7 +57,8 @@ impl FromStr for Mode {
         match name {
             "print" => Ok(Self::Print),
             "rpc" => Ok(Self::Rpc),
-            _ => Err(format!("`{name}` is neither print nor rpc")),
+            "acp" => Ok(Self::Acp),
+            _ => Err(format!("`{name}` is not print, rpc or acp")),
         }
     }
 }
@@ -75,12 +77,13 @@ impl fmt::Display for Draw {
     }
 }
 
-pub(crate) struct Conversation {
+struct Conversation {
     /// The name of its check.
-    pub(crate) name: String,
-    pub(crate) scenario: Value,
-    /// None in print mode, where the scenario's `run` says it all.
-    pub(crate) client: Option<RpcScript>,
+    name: String,
+    scenario: Value,
+    /// Only in RPC mode. In the others the scenario's `run` says it all.
+    client: Option<RpcScript>,
+    surroundings: Surroundings,
 }
 
 impl Draw {
@@ -93,46 +96,47 @@ impl Draw {
         })
     }
 
-    /// Writes its scenario into `folder`, and in RPC mode the client's commands beside it.
+    /// Writes its scenario into `folder`, and beside it what a scenario cannot hold.
     pub fn save(self, folder: &Path) -> io::Result<()> {
         let conversation = self.conversation();
         fs::create_dir_all(folder)?;
         let file = |extension: &str| folder.join(format!("{self}.{extension}"));
         fs::write(file("json"), format!("{:#}\n", conversation.scenario))?;
-        match conversation.client {
-            Some(client) => fs::write(file("client"), format!("{:#}\n", json!(client))),
-            None => Ok(()),
-        }
-    }
-
-    /// Draws with equal numbers have the same [`Setup`].
-    fn process(self) -> u32 {
-        match self.mode {
-            Mode::Print => self.seed,
-            Mode::Rpc => self.seed / SEEDS_A_PROCESS,
-        }
+        let rest = json!({"surroundings": conversation.surroundings, "rpc": conversation.client});
+        fs::write(file("client"), format!("{rest:#}\n"))
     }
 
     fn conversation(self) -> Conversation {
-        let dice = |purpose: u64, seed: u32| {
-            Dice::new((self.mode as u64) << 40 | purpose << 32 | u64::from(seed))
-        };
-        let setup = Setup::draw(&mut dice(0, self.process()), self.mode);
-        let dice = &mut dice(1, self.seed);
+        // Each part has dice of its own, so that a change to one leaves the others as they were.
+        let dice = |part: u64| Dice::new((self.mode as u64) << 40 | part << 32 | u64::from(self.seed));
+        let surroundings = Surroundings::draw(&mut dice(2));
+        let setup = Setup::draw(&mut dice(0), self.mode, &surroundings);
+        let dice = &mut dice(1);
         let prompts = (0..dice.within(2..=4))
             .map(|_| words::prompt(dice))
             .collect::<Vec<_>>();
         let mut author = Author::new(dice, &setup, self.seed);
         let mut replies = author.replies(&prompts);
         let mut scenario = setup.scenario();
-        let client = match self.mode {
+        for (path, content) in &surroundings.files {
+            scenario["files"][path] = content.as_str().into();
+        }
+        let mut client = None;
+        match self.mode {
             Mode::Print => {
                 replies.insert(0, author.closing_reply());
                 scenario["run"] = setup.runs(author.dice, &prompts);
-                None
             }
-            Mode::Rpc => Some(RpcScript::draw(&mut author, &prompts)),
-        };
+            Mode::Rpc => {
+                client = Some(RpcScript::draw(&mut author, &prompts));
+                scenario["bash"] = json!([commands::client_command()]);
+            }
+            Mode::Acp => {
+                let (run, held) = acp_mode::run(author.dice, &setup, &prompts);
+                replies.splice(..0, [author.closing_reply(), held]);
+                scenario["run"] = json!([run]);
+            }
+        }
         let (api, count) = (setup.api.as_str(), replies.len());
         scenario["shows"] =
             format!("{} prompts and {count} replies on {api}.", prompts.len()).into();
@@ -142,39 +146,28 @@ impl Draw {
             name: format!("{PREFIX}{self}"),
             scenario,
             client,
+            surroundings,
         }
     }
 }
 
-impl Conversation {
-    pub(crate) fn summary(&self) -> &str {
-        self.scenario["shows"].as_str().unwrap_or_default()
-    }
-}
-
 pub(crate) fn checks(draws: impl IntoIterator<Item = Draw>) -> io::Result<Vec<Check>> {
-    let mut by_process = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for draw in draws {
-        let alike = by_process.entry((draw.mode, draw.process())).or_default();
-        alike.insert(draw.seed, draw.conversation());
-    }
-    let mut checks = Vec::new();
-    for ((mode, _), alike) in by_process {
-        let alike: Vec<_> = alike.into_values().collect();
-        checks.push(match mode {
-            Mode::Print => in_print_mode(&alike[0])?,
-            Mode::Rpc => rpc_mode::check(alike),
-        });
-    }
-    Ok(checks)
+    let draws: BTreeSet<_> = draws.into_iter().collect();
+    draws.into_iter().map(|draw| check(draw.conversation())).collect()
 }
 
-fn in_print_mode(conversation: &Conversation) -> io::Result<Check> {
-    let (name, text) = (&conversation.name, conversation.scenario.to_string());
-    let file = CaseFile::parse(name, &text, Calls::Run)?;
-    let play = async move |cx: &Context| {
-        let sandbox = file.sandbox(cx).await?;
-        cx.unless_refused(&sandbox, file.play_in(cx, &sandbox).await)
-    };
-    Ok(Check::new(name, conversation.summary(), play))
+/// Its calls are staged as a test's are, so real omp carries out nothing that chance has written.
+fn check(conversation: Conversation) -> io::Result<Check> {
+    let (name, text) = (conversation.name.clone(), conversation.scenario.to_string());
+    let file = CaseFile::parse(&name, &text, Calls::Staged { workspace: "work" })?;
+    let summary = file.scenario.shows.clone();
+    Ok(Check::new(&name, &summary, async move |cx: &Context| {
+        let mut sandbox = file.sandbox(cx).await?;
+        conversation.surroundings.furnish(&mut sandbox)?;
+        let outcome = match &conversation.client {
+            Some(script) => rpc_mode::play(cx, &file, &sandbox, script).await,
+            None => file.play_in(cx, &sandbox).await,
+        };
+        cx.unless_refused(&sandbox, outcome)
+    }))
 }

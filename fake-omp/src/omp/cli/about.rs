@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
-use crate::shared::argv::SHORT;
-use crate::shared::release::{FLAGS, Release};
+use crate::shared::argv::{FlagFacts, SHORT};
+use crate::shared::catalogue::FLAGS;
+use crate::shared::release::Release;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum About {
@@ -28,12 +29,14 @@ impl About {
 fn help(release: &Release) -> String {
     let version = &release.version;
     let mut text = format!("omp v{version}\n\nUSAGE\n  $ omp [COMMAND]\n\nFLAGS\n");
-    for flag in release.list(FLAGS) {
-        let name = flag.trim_end_matches('=');
+    let flags = FLAGS
+        .entries(release)
+        .map(|it| (it.name, FlagFacts::of(it)));
+    for (name, facts) in flags.filter(|(_, facts)| facts.is_listed) {
         let short = SHORT.iter().find(|(_, long)| *long == name);
         let short = short.map_or(String::new(), |(short, _)| format!("{short},"));
-        let value = if flag.ends_with('=') { "<value>" } else { "" };
-        let _ = writeln!(text, "  {short:3} --{flag}{value}");
+        let value = if facts.takes_value { "=<value>" } else { "" };
+        let _ = writeln!(text, "  {short:3} --{name}{value}");
     }
     text += include_str!("help.txt");
     if let Some(profile) = release.stand_in() {

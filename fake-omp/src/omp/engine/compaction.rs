@@ -21,6 +21,7 @@ use crate::omp::message::{Assistant, StopReason, Usage};
 use crate::omp::provider::CONTEXT_WINDOW;
 use crate::omp::session::{Record, TranscriptEntry};
 use crate::omp::world::Thrown;
+use crate::shared::catalogue::moment::Moment;
 use crate::shared::json::{Object, object};
 use crate::shared::release::{COMPACTION_METHODS, COMPACTS_AFTER_LENGTH};
 use crate::shared::scenario::{Model, SUMMARY};
@@ -120,7 +121,7 @@ impl Compactor {
         if !self.out.world.toggles.get().compaction {
             return DONE;
         }
-        self.out.world.refuse_settings(&["compaction."]).await;
+        self.out.world.refuse_at(Moment::Compaction).await;
         let kept = self.cut();
         if kept.is_some() && reason != Reason::Threshold {
             let what = "recovering from an overflow or a `length` stop by compacting a long thread";
@@ -162,7 +163,7 @@ impl Compactor {
 
     /// Compacts a thread at rest because a client has asked, with a summary or else a `handoff`.
     pub(crate) async fn on_request(&self, handoff: bool) -> Result<Compaction, Thrown> {
-        self.out.world.refuse_settings(&["compaction."]).await;
+        self.out.world.refuse_at(Moment::Compaction).await;
         let last = self.out.session.borrow().entries().last().cloned();
         let is_compact = last.as_ref().is_some_and(TranscriptEntry::is_compaction);
         let Some(cut) = self.cut().filter(|_| !is_compact) else {

@@ -8,6 +8,7 @@ use super::request::Answer;
 use super::{Agent, Todos};
 use crate::omp::event::{CompactionReason, Event};
 use crate::omp::message::{Assistant, Message, Prompt, StopReason};
+use crate::shared::catalogue::moment::Moment;
 use crate::shared::json::Object;
 use crate::shared::release::{COMPACTS_AFTER_LENGTH, EARLY_FALLBACK_REPORT, RETRIES_THINKING_ONLY};
 
@@ -177,7 +178,7 @@ async fn remind(agent: &Agent, last: &Assistant) -> bool {
     let Some(attempt) = reminders.borrow_mut().next(!open.is_empty(), is_waiting) else {
         return false;
     };
-    agent.world.refuse_settings(&["todo."]).await;
+    agent.world.refuse_at(Moment::Reminder).await;
     agent.out.emit(Event::TodoReminder {
         todos: &open,
         attempt,

@@ -9,6 +9,7 @@ use super::models::Models;
 use super::request::Answer;
 use crate::omp::event::Event;
 use crate::omp::message::Assistant;
+use crate::shared::catalogue::moment::Moment;
 use crate::shared::json::{Object, object};
 
 /// omp's defaults and caps, the same on every release modelled.
@@ -90,8 +91,7 @@ impl Retries {
         if is_seen && answer.remedy != Some(Remedy::Resume) {
             return false;
         }
-        let keys = ["retry.fallback", "retry.modelFallback"];
-        world.refuse_settings(&keys).await;
+        world.refuse_at(Moment::Failure).await;
         let attempt = self.attempt.get() + 1;
         let is_spent = attempt > self.max_attempts();
         let may_switch = !(failed.discarded || is_spent && failed.is_refusal());
@@ -103,7 +103,6 @@ impl Retries {
         if wait_ms.is_none() && !(is_spent && failed.is_refusal()) {
             return false;
         }
-        world.refuse_settings(&["retry."]).await;
         let wait_ms = wait_ms.unwrap_or(0);
         let error = failed.error_message().unwrap_or_default();
         if is_spent {

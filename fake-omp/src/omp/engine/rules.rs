@@ -17,9 +17,13 @@ use crate::omp::event::Event;
 use crate::omp::folder;
 use crate::omp::message::{Assistant, Block};
 use crate::omp::session::Record;
+use crate::shared::catalogue::moment::Moment;
 use crate::shared::files;
 use crate::shared::json::{self, Object, object};
 use crate::shared::words::listed;
+
+/// Where the rules are that the fake plays. One from any other folder is refused when it matches.
+const OWN_FOLDER: &str = ".omp/rules";
 
 /// The keys of a rule that the fake plays. Any other may change when or how it applies.
 const PLAYED_KEYS: &str = "description condition scope";
@@ -109,9 +113,13 @@ fn strings(value: &Yaml) -> Vec<String> {
 
 impl Rules {
     pub(super) fn read(out: &Rc<Outlet>) -> Self {
-        let folder = out.session.borrow().cwd.join(".omp/rules");
-        let paths = (!out.world.args.no_rules).then(|| folder::list(&folder));
-        let rules = paths.into_iter().flatten().filter_map(Rule::read);
+        let (world, cwd) = (&out.world, &out.session.borrow().cwd);
+        let mut paths = Vec::new();
+        if !world.args.no_rules {
+            paths = folder::list(&cwd.join(OWN_FOLDER));
+            paths.extend(world.surroundings.files(Moment::Rule, cwd, &world.release));
+        }
+        let rules = paths.into_iter().filter_map(Rule::read);
         Self {
             out: Rc::clone(out),
             waiting: RefCell::new(rules.collect()),
@@ -130,14 +138,15 @@ impl Rules {
         let Some(rule) = matched.pop() else {
             return Ok(());
         };
+        let own = self.out.session.borrow().cwd.join(OWN_FOLDER);
         if !matched.is_empty() {
             let what = "a reply that matches several stream rules";
             return world.refuse(what).await;
-        } else if !rule.is_played(block) {
+        } else if !rule.is_played(block) || !rule.path.starts_with(own) {
             let what = format!("the stream rule {}", rule.path.display());
             return world.refuse(what).await;
         }
-        world.refuse_settings(&["ttsr."]).await;
+        world.refuse_at(Moment::Rule).await;
         self.out.emit(Event::TtsrTriggered {
             rules: &[rule.describe()],
         });

@@ -58,7 +58,7 @@ impl Link {
 }
 
 /// The sidecar's argv, if `-e` names the bridge's package, a file in it, or its `src/index.ts`.
-fn sidecar_of(extension: &Path) -> Option<Vec<String>> {
+pub(crate) fn sidecar_of(extension: &Path) -> Option<Vec<String>> {
     let depth = if extension.metadata().ok()?.is_dir() {
         0
     } else {

@@ -55,8 +55,8 @@ fn refuse_unplayed_setup(world: &World) -> Result<(), Exit> {
     }
     let unplayed = if let Some(key) = unplayed_key(&world.host.borrow()) {
         format!("`{key}` of the scenario's [host] table in ACP mode")
-    } else if !world.args.extensions.is_empty() {
-        "an extension in ACP mode".into()
+    } else if world.args.extensions.iter().any(|it| world.is_bridge(it)) {
+        "the bridge in ACP mode".into()
     } else if world.args.max_time.is_some() {
         "--max-time in ACP mode".into()
     } else {

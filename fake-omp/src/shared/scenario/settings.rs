@@ -35,6 +35,8 @@ pub struct Settings {
     /// `mcp.enableProjectConfig`: real omp starts the MCP servers that the project names. If left
     /// out, it does so only in a workspace.
     pub project_mcp: Option<bool>,
+    /// The fake passes over extensions, hooks and plugins, which it otherwise refuses. Real omp loads them.
+    pub ignore_extensions: bool,
     /// Models as `provider/id`, the default first. With this list, a `--model` that matches no
     /// model of the scenario is not found. Without it, any is served.
     pub models: Vec<String>,

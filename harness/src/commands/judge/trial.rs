@@ -140,11 +140,19 @@ impl Setting {
             .release
             .clone()
             .map(|it| ("FAKE_OMP_VERSION", it.into()));
+        // A driver may load extensions of its own, and the cases are about what it reads.
+        let extensions = ("FAKE_OMP_IGNORE_EXTENSIONS", "1".into());
         let setup = run::Options {
             target: options.target.clone(),
             scenario: Some(scenario.into()),
             workspaces: vec![inside("work")],
-            variables: Some(places.into_iter().chain(release).collect()),
+            variables: Some(
+                places
+                    .into_iter()
+                    .chain(release)
+                    .chain([extensions])
+                    .collect(),
+            ),
             ..run::Options::default()
         };
         let stand_in = StandIn::write(&inside("bin"), ompkit, setup)?;

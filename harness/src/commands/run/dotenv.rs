@@ -6,6 +6,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::{fs, io};
 
+use fake_omp::shared::dotenv::names_in;
 use fake_omp::shared::origin::is_kept;
 
 use super::environment::{is_of_a_provider, is_proxy};
@@ -54,8 +55,6 @@ pub(super) fn overrides(
     Ok(overrides)
 }
 
-/// Each word that stands before a `=` or a `:`. A word too many does no harm, where a parser that
-/// differed from omp's would.
 fn names(folder: &Path) -> BTreeSet<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let is_loaded = |name: &str| {
@@ -63,17 +62,5 @@ fn names(folder: &Path) -> BTreeSet<String> {
         (name == ".env" || name.starts_with(".env.")) && !is_sample.contains(&true)
     };
     let files = entries.filter(|entry| is_loaded(&entry.file_name().to_string_lossy()));
-    // A pipe, as a password manager makes, would block.
-    let files = files.map(|file| file.path()).filter(|path| path.is_file());
-    let mut names = BTreeSet::new();
-    for bytes in files.flat_map(fs::read) {
-        let text = ompkit_protocol::text::decode(&bytes);
-        let lines = text.split(['\n', '\r']).map(str::trim);
-        let assignments = lines.filter(|line| !line.starts_with('#'));
-        let heads = assignments.filter_map(|line| Some(line.split_once(['=', ':'])?.0));
-        let words = heads.filter_map(|head| head.split_whitespace().next_back());
-        let is_name = |word: &&str| word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        names.extend(words.filter(is_name).map(String::from));
-    }
-    names
+    files.flat_map(|file| names_in(&file.path())).collect()
 }

@@ -18,6 +18,7 @@ pub(super) const SETTING_VARIABLES: &[&str] = &[
     "FAKE_OMP_HOME",
     "FAKE_OMP_GATES",
     "FAKE_OMP_TRACE",
+    "FAKE_OMP_IGNORE_EXTENSIONS",
     fake_omp::shared::workspace::VARIABLE,
     KEEP_VARIABLE,
     ALLOW_HOSTS,

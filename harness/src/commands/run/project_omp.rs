@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use fake_omp::shared::stand_in::{MISSING_OVERLAY, OVERLAYS};
 use ompkit_protocol::file::{self, Mode};
 use ompkit_protocol::text::decode;
 use serde_json::Value;
@@ -13,10 +14,6 @@ use super::PRIVATE;
 
 /// npm, pnpm and Yarn 1 run a script with the shell that this names.
 const SCRIPT_SHELL: &str = "npm_config_script_shell";
-
-/// omp refuses to start if a file that this names is missing, and prints the file's name.
-pub(super) const OVERLAYS: &str = "PI_CONFIG_FILES";
-pub(super) const MISSING_OVERLAY: &str = "this-omp-is-the-projects-own-and-not-that-of-ompkit-run";
 
 /// Puts the first `omp` of ours, a fixture's or the run's, in front again, and goes on as a shell.
 const PUT_OURS_FIRST: &str = r#"#!/bin/sh

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use fake_omp::shared::catalogue::RPC_COMMANDS;
+use fake_omp::shared::release::Release;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -17,35 +19,48 @@ const QUESTIONS: &[&str] = &[
     "get_last_assistant_text", "get_branch_messages", "abort_retry", "abort_bash",
 ];
 
-/// Each command that sets something for the whole process, its field, and omp's default for that.
-fn switches() -> [(&'static str, &'static str, [Value; 2]); 6] {
-    let all_or_one = || ["one-at-a-time".into(), "all".into()];
-    [
-        ("set_steering_mode", "mode", all_or_one()),
-        ("set_follow_up_mode", "mode", all_or_one()),
-        (
-            "set_interrupt_mode",
-            "mode",
-            ["immediate".into(), "wait".into()],
-        ),
-        ("set_auto_retry", "enabled", [true.into(), false.into()]),
-        (
-            "set_auto_compaction",
-            "enabled",
-            [true.into(), false.into()],
-        ),
-        (
-            "set_subagent_subscription",
-            "level",
-            ["off".into(), "progress".into()],
-        ),
-    ]
+/// Commands that are drawn elsewhere, with care for what races, or that the client could not follow:
+/// a filter hides the events that it waits for, and a tree nests deeper than it reads.
+const NOT_AT_RANDOM: [&str; 6] = ["prompt", "steer", "follow_up", "abort_and_prompt", "set_event_filter", "get_tree"];
+
+/// The scenario's outcome for the client's `bash`.
+pub(super) fn client_command() -> Value {
+    json!({"command": "echo quokka", "result": "quokka\n"})
+}
+
+/// Any command that omp has. One whose fields are not known here goes without.
+fn any_command(dice: &mut Dice) -> Value {
+    let mut names: Vec<_> = RPC_COMMANDS.entries(&Release::default()).map(|it| it.name).collect();
+    names.retain(|name| !NOT_AT_RANDOM.contains(name));
+    let name = dice.pick(&names);
+    let mut command = match name {
+        "bash" => json!({"command": client_command()["command"]}),
+        "branch" => json!({"entryId": "quokka"}),
+        "get_subagent_messages" => json!({"subagentId": "quokka"}),
+        "login" => json!({"providerId": "quokka"}),
+        "negotiate_protocol" => json!({"protocolVersion": 2}),
+        "open_session" => json!({"sessionDir": "burrow"}),
+        "set_auto_compaction" | "set_auto_retry" | "set_fast_mode" => json!({"enabled": dice.one_in(2)}),
+        "set_follow_up_mode" | "set_steering_mode" => json!({"mode": dice.pick(&["all", "one-at-a-time"])}),
+        "set_host_tools" => json!({"tools": []}),
+        "set_host_uri_schemes" => json!({"schemes": []}),
+        "set_interrupt_mode" => json!({"mode": dice.pick(&["immediate", "wait"])}),
+        "set_model" => json!({"provider": SPARE[0], "modelId": SPARE[1]}),
+        "set_session_name" => json!({"name": words::line(dice)}),
+        "set_subagent_subscription" => json!({"level": dice.pick(&["off", "progress"])}),
+        "set_thinking_level" => json!({"level": dice.pick(&["off", "low", "high"])}),
+        "set_todos" => json!({"phases": []}),
+        "switch_session" => json!({"sessionPath": "burrow.jsonl"}),
+        _ => json!({}),
+    };
+    command["type"] = name.into();
+    command
 }
 
 #[derive(Serialize)]
 pub(crate) struct RpcScript {
     /// What omp is started with.
-    pub(crate) arguments: Vec<&'static str>,
+    pub(crate) arguments: Vec<String>,
     /// Each is sent once omp is at rest.
     pub(crate) commands: Vec<Value>,
     /// What is sent while a reply is held, by its gate.
@@ -57,19 +72,11 @@ pub(crate) struct RpcScript {
 impl RpcScript {
     pub(super) fn draw(author: &mut Author<'_>, prompts: &[String]) -> Self {
         let (dice, queues) = (&mut *author.dice, author.has_queues);
-        let (mut commands, mut undoing) = (Vec::new(), Vec::new());
-        for (kind, field, [usual, other]) in switches() {
-            // Where retrying begins turned off, omp's default would not undo the switch.
-            if dice.one_in(6) && (kind != "set_auto_retry" || author.setup.retries()) {
-                commands.push(json!({"type": kind, field: other}));
-                undoing.push(json!({"type": kind, field: usual}));
-            }
-        }
+        let mut commands: Vec<_> = (0..dice.within(0..=3)).map(|_| any_command(dice)).collect();
         for prompt in prompts {
             commands.push(json!({"type": "prompt", "message": prompt}));
             commands.extend((0..dice.within(0..=2)).map(|_| when_idle(dice, queues)));
         }
-        commands.extend(undoing);
         commands.push(json!({"type": "get_messages"}));
         let at_gate = |gate: &String| {
             let mut commands = (0..dice.within(1..=3))
@@ -84,7 +91,7 @@ impl RpcScript {
             (gate.clone(), commands)
         };
         Self {
-            arguments: [&["--mode", "rpc"], &author.setup.flags[..]].concat(),
+            arguments: ["--mode", "rpc"].into_iter().chain(author.setup.arguments()).map(Into::into).collect(),
             commands,
             at_gates: author.gates.iter().map(at_gate).collect(),
             approval: dice.pick(&["Approve", "Deny"]),
@@ -112,12 +119,7 @@ fn at_any_time(dice: &mut Dice, queues: bool) -> Value {
 }
 
 fn when_idle(dice: &mut Dice, queues: bool) -> Value {
-    match dice.within(1..=40) {
-        1 => json!({"type": "set_model", "provider": SPARE[0], "modelId": SPARE[1]}),
-        2 | 3 => json!({"type": "abort"}),
-        4 | 5 => json!({"type": "compact"}),
-        _ => at_any_time(dice, queues),
-    }
+    if dice.one_in(2) { any_command(dice) } else { at_any_time(dice, queues) }
 }
 
 fn in_mid_reply(dice: &mut Dice, queues: bool) -> Value {

@@ -2,68 +2,39 @@
 //! still: at rest, or with a reply held at a gate.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::fs;
 
 use fake_omp::shared::scenario::RunMode;
 use serde_json::Value;
 
-use crate::alarm::check::{Check, Context};
-use crate::alarm::observation::disk::DISK;
-use crate::alarm::observation::read;
-use crate::client::Outcome;
+use super::RpcScript;
+use crate::alarm::check::Context;
 use crate::client::frame::{items, text};
 use crate::client::rpc::RpcClient;
+use crate::client::{NoPass, Outcome};
 use crate::host::sandbox::Sandbox;
-use crate::suites::generate::{Conversation, RpcScript};
-use crate::suites::reused::{Connection, Launch, Reused};
+use crate::suites::case::CaseFile;
+use crate::suites::reused::{Connection, Launch};
 
 /// How many times in a row omp must be idle, with no frame between.
 const QUIET_ROUNDS: usize = 2;
 
-/// One check for conversations that start omp in the same way.
-pub(crate) fn check(conversations: Vec<Conversation>) -> Check {
-    let cases = conversations.iter();
-    let cases: Vec<_> = cases
-        .map(|it| (it.name.clone(), it.summary().to_owned()))
-        .collect();
-    Check::group(&cases, async move |cx: &Context| {
-        play(cx, &conversations).await
-    })
-}
-
-async fn play(cx: &Context, conversations: &[Conversation]) -> Outcome {
-    let mut reused = Reused::new(cx.sandbox(&conversations[0].scenario.to_string()).await?);
-    for conversation in conversations {
-        let Some(script) = &conversation.client else {
-            continue;
+/// One process from its start to its exit, and what it leaves on disk.
+pub(super) async fn play(cx: &Context, file: &CaseFile, sandbox: &Sandbox, script: &RpcScript) -> Outcome {
+    let disk = file.disk(sandbox)?;
+    let launch = Launch::new(RunMode::Rpc, &script.arguments);
+    let mut connection = launch.connect(cx, sandbox).await?;
+    let converse = async {
+        connection.first_session(&launch).await?;
+        let Connection::Rpc(omp) = &mut connection else {
+            unreachable!("it was launched in RPC mode")
         };
-        let hold = async |connection: &mut Connection, sandbox: &Sandbox| {
-            let Connection::Rpc(omp) = connection else {
-                unreachable!("it was launched in RPC mode")
-            };
-            let from = omp.frames.len();
-            let outcome = ScriptPlayer::new(omp, sandbox, script).play(cx).await;
-            omp.gone |= outcome.is_err() || outlasts_the_session(&omp.frames[from..]);
-            outcome
-        };
-        let launch = Launch::new(RunMode::Rpc, &script.arguments);
-        let scenario = conversation.scenario.to_string();
-        let outcome = reused.case_on(cx, &scenario, &launch, hold).await;
-        cx.done(&conversation.name, outcome);
-    }
-    Ok(())
-}
-
-/// Over a new session omp keeps its model, its count of compactions, and retries that an abort has
-/// left unfinished.
-fn outlasts_the_session(frames: &[Value]) -> bool {
-    let mut kinds = frames.iter().map(|frame| text(&frame["type"]));
-    let last_retry = kinds.clone().rfind(|kind| kind.starts_with("auto_retry_"));
-    last_retry == Some("auto_retry_start")
-        || kinds.any(|kind| matches!(kind, "auto_compaction_end" | "model_changed"))
-        || frames
-            .iter()
-            .any(|it| it["command"] == "compact" && it["success"] == true)
+        ScriptPlayer::new(omp, sandbox, script).play().await?;
+        omp.finish().await.map(drop)
+    };
+    let outcome = converse.await;
+    connection.conclude(cx, outcome).await?;
+    cx.disk(&disk)?;
+    file.judge_unplayed(cx, sandbox, Ok(()))
 }
 
 struct ScriptPlayer<'a> {
@@ -90,7 +61,7 @@ impl<'a> ScriptPlayer<'a> {
         }
     }
 
-    async fn play(mut self, cx: &Context) -> Outcome {
+    async fn play(mut self) -> Outcome {
         for command in &self.client.commands {
             self.send(command).await?;
             if !text(&command["type"]).starts_with("get_") {
@@ -103,17 +74,21 @@ impl<'a> ScriptPlayer<'a> {
                 self.come_to_rest().await?;
             }
         }
-        let state = self.omp.state().await?;
-        let transcript = fs::read(text(&state["sessionFile"])).unwrap_or_default();
-        cx.stream(&format!("{DISK}: transcript"), read(&transcript));
         Ok(())
     }
 
     async fn send(&mut self, command: &Value) -> Outcome {
         let from = self.omp.frames.len();
-        self.omp.request(command.clone()).await?;
+        self.sandbox.hear(command);
+        let mut sent = command.clone();
+        if let Some(line) = command["command"].as_str() {
+            let staged = self.sandbox.client_command(line);
+            sent["command"] = staged.map_err(NoPass::could_not_run)?.into();
+        }
+        let response = self.omp.request(sent).await?;
         let is_prompt = matches!(text(&command["type"]), "prompt" | "abort_and_prompt");
-        if is_prompt && command["streamingBehavior"].is_null() {
+        let invokes = response["success"] == true && response["data"]["agentInvoked"] != false;
+        if is_prompt && invokes && command["streamingBehavior"].is_null() {
             self.run_begins(from).await?;
         }
         Ok(())

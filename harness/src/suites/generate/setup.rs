@@ -4,9 +4,10 @@ use fake_omp::shared::scenario::Api;
 use serde_json::{Value, json};
 
 use super::dice::Dice;
+use super::surroundings::Surroundings;
 use super::{Mode, words};
 
-/// The prompt that ends each run in print mode. Without it, what follows a retry races with the exit.
+/// The prompt that ends each run in print and ACP mode. Without it, what follows a retry races with the exit.
 pub(super) const CLOSING_PROMPT: &str = "Aardvark";
 
 /// The scenario's second model.
@@ -29,14 +30,17 @@ pub(super) struct Setup {
     pub(super) is_text: bool,
     /// Beside those that choose the mode.
     pub(super) flags: Vec<&'static str>,
+    /// Those that were drawn from omp's catalogue.
+    more_flags: Vec<String>,
 }
 
 impl Setup {
-    pub(super) fn draw(dice: &mut Dice, mode: Mode) -> Self {
+    pub(super) fn draw(dice: &mut Dice, mode: Mode, surroundings: &Surroundings) -> Self {
         let mut settings = json!({
             "retries": dice.pick(&[0, 1, 2, 10]),
             "retry_delay_ms": dice.within(1..=20),
-            "background": dice.one_in(3),
+            // No step of ACP could wait for a subagent in the background.
+            "background": dice.one_in(3) && mode != Mode::Acp,
         });
         if dice.one_in(6) {
             settings["fallback"] = json!([SPARE.join("/")]);
@@ -68,15 +72,18 @@ impl Setup {
             settings,
             is_text: mode == Mode::Print && dice.one_in(8),
             flags,
+            more_flags: surroundings.flags.clone(),
         }
+    }
+
+    /// Every flag but those that choose the mode.
+    pub(super) fn arguments(&self) -> Vec<&str> {
+        let more = self.more_flags.iter().map(String::as_str);
+        self.flags.iter().copied().chain(more).collect()
     }
 
     pub(super) fn falls_back(&self) -> bool {
         self.settings.get("fallback").is_some()
-    }
-
-    pub(super) fn retries(&self) -> bool {
-        self.settings["retries"] != 0
     }
 
     pub(super) fn has_background(&self) -> bool {
@@ -85,7 +92,7 @@ impl Setup {
 
     /// Whether a request may go to this API.
     pub(super) fn may_use(&self, api: Api) -> bool {
-        self.api == api || self.spare_api == api && (self.falls_back() || self.mode == Mode::Rpc)
+        self.api == api || self.spare_api == api && (self.falls_back() || self.mode != Mode::Print)
     }
 
     /// A scenario with no replies yet.
@@ -107,7 +114,7 @@ impl Setup {
         } else {
             "--mode=json"
         };
-        let flags = [&["-p", mode], &self.flags[..]].concat();
+        let flags = [&["-p", mode], &self.arguments()[..]].concat();
         let run = |prompts: &[String]| {
             let args = [prompts, &[CLOSING_PROMPT.into()]].concat();
             json!({"prompt": "", "flags": flags, "args": args})

@@ -11,7 +11,7 @@ fn conversations(mode: Mode) -> impl Iterator<Item = Conversation> {
 }
 
 #[rstest]
-fn every_seed_gives_a_valid_scenario_of_its_own(#[values(Mode::Print, Mode::Rpc)] mode: Mode) {
+fn every_seed_gives_a_valid_scenario_of_its_own(#[values(Mode::Print, Mode::Rpc, Mode::Acp)] mode: Mode) {
     let mut seen = BTreeSet::new();
     for conversation in conversations(mode) {
         let text = conversation.scenario.to_string();
@@ -50,17 +50,11 @@ fn it_draws_every_key_of_a_reply_but_those_about_time_and_staging() {
     assert_eq!(missing, ["delay_ms", "details", "run", "takes_ms"]);
 }
 
-#[test]
-fn conversations_that_share_a_process_start_it_alike() {
-    let start = |seed| {
-        let drawn = Draw {
-            mode: Mode::Rpc,
-            seed,
-        }
-        .conversation();
-        let fixed = ["api", "cost", "model", "settings"].map(|key| drawn.scenario[key].clone());
-        (fixed, drawn.client.unwrap().arguments)
-    };
-    assert_eq!(start(20), start(29));
-    assert_ne!(start(29), start(30));
+#[rstest]
+#[case::a_setting("/files", "\"tui\":")]
+#[case::a_file("/files", ".claude/")]
+#[case::a_flag("/run/0/flags", "--no-lsp")]
+fn it_draws_what_the_fake_does_nothing_about(#[case] place: &str, #[case] text: &str) {
+    let has = |it: Conversation| it.scenario.pointer(place).unwrap().to_string().replace('\\', "").contains(text);
+    assert!(conversations(Mode::Print).any(has));
 }

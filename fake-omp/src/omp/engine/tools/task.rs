@@ -98,7 +98,6 @@ async fn play(it: Execution<'_>) -> Outcome {
     if tasks.is_empty() {
         return Outcome::ok("Missing `tasks`.", details(Vec::new(), 0));
     }
-    agent.world.refuse_settings(&["task.", "async."]).await;
     if let Some(refusal) = unknown_agents(agent, tasks) {
         return Outcome::ok(refusal, details(Vec::new(), 0));
     }

@@ -15,19 +15,15 @@ use super::{options, prompt, stored};
 use crate::omp::modes::input;
 use crate::omp::modes::scripts::Counts;
 use crate::omp::world::{Thrown, World};
+use crate::shared::catalogue::ACP_METHODS;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{ACP_DRAINS, ACP_SHORT_TITLE};
-use crate::shared::words::listed;
 
 /// omp holds back a session's first updates for this long, so that the client knows its id by then.
 const ANNOUNCEMENT_DELAY: Duration = Duration::from_millis(50);
 
 /// How long omp goes on with open requests once stdin has ended.
 const DRAIN_TIME: Duration = Duration::from_secs(30);
-
-/// omp's additions to the protocol. They tell of accounts, extensions and all of a user's projects.
-const UNPLAYED_METHODS: &str = "speech.models.list _omp/sessions/listAll _omp/projects/list \
-    _omp/chats/byCwd _omp/usage _omp/extensions _omp/extensions/toggle";
 
 pub(super) struct AcpServer {
     pub(super) world: Rc<World>,
@@ -144,7 +140,10 @@ impl AcpServer {
                 object! {}
             }
             "$/cancel_request" => object! {},
-            method if listed(UNPLAYED_METHODS, method) && !request.id.is_undefined() => {
+            method
+                if ACP_METHODS.entry(&self.world.release, method).is_some()
+                    && !request.id.is_undefined() =>
+            {
                 let what = format!("the ACP method `{method}`");
                 self.connection.refuse(&what).await
             }

@@ -173,6 +173,11 @@ async fn check_setup(server: &AcpServer, cwd: &Path, mcp_servers: &Json) -> Resu
         let what = format!("{file}, with a session outside the process's folder,");
         return connection.refuse(&what).await;
     }
+    if cwd != own
+        && let Some(what) = server.world.enter(cwd)
+    {
+        return connection.refuse(&what).await;
+    }
     Ok(())
 }
 

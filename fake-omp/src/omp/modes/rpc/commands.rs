@@ -153,12 +153,13 @@ fn negotiate(command: &Command) -> CommandResult {
 mod tests {
     use super::super::request::{Incoming, read};
     use super::*;
-    use crate::shared::release::{RPC_COMMANDS, Release, profiles};
+    use crate::shared::catalogue::RPC_COMMANDS;
+    use crate::shared::release::{Release, profiles};
 
     #[test]
     fn every_command_of_every_release_has_a_row() {
         for release in profiles().map(|version| Release::named(&version).unwrap()) {
-            for name in release.list(RPC_COMMANDS) {
+            for name in RPC_COMMANDS.entries(&release).map(|it| it.name) {
                 let (_, request) = read(&release, object! {"type": name}.into());
                 let is_queued = matches!(request, Incoming::Queued(_));
                 assert_eq!(handler(name).is_some(), is_queued, "{name}");

@@ -4,9 +4,10 @@ use std::rc::Rc;
 
 use super::control::{Control, Urgent};
 use super::questions::Subject;
+use crate::shared::catalogue::RPC_COMMANDS;
 use crate::shared::host_script::Response as Script;
 use crate::shared::json::{self, Json, Object};
-use crate::shared::release::{RPC_COMMANDS, Release};
+use crate::shared::release::Release;
 
 /// What a reply repeats of its command.
 #[derive(Clone, Default)]
@@ -62,7 +63,7 @@ pub(super) fn read(release: &Release, mut line: Json) -> (Address, Incoming) {
             }
             parse(&line).map(Incoming::Control)
         }
-        kind if release.knows(RPC_COMMANDS, kind) => Ok(Incoming::Queued(line)),
+        kind if RPC_COMMANDS.entry(release, kind).is_some() => Ok(Incoming::Queued(line)),
         _ => Ok(Incoming::Unknown),
     };
     (address, request.unwrap_or_else(Incoming::Malformed))

@@ -4,24 +4,21 @@ use std::collections::BTreeMap;
 
 use super::indented;
 use crate::omp::cli::Probe;
+use crate::omp::config::{SettingFacts, value_at};
 use crate::omp::world::World;
+use crate::shared::catalogue::SETTINGS;
 use crate::shared::exit::{Exit, not_modelled};
 use crate::shared::json::{Json, Object, object};
-use crate::shared::release::Span;
-
-const SETTINGS: &str = include_str!("settings.tsv");
 
 const ADVICE: &str = "\n\nRun 'omp config list' to see available keys";
 
 /// One row of the table, with its value here.
 struct Setting {
     key: &'static str,
-    group: &'static str,
-    /// A type, or the choices with `|` between them.
-    form: &'static str,
+    group: String,
+    form: String,
     /// None if it is a default that the fake does not keep.
     value: Option<Json>,
-    description: &'static str,
 }
 
 pub(super) fn run(world: &World, probe: &Probe) -> Result<String, Exit> {
@@ -53,7 +50,7 @@ fn get(world: &World, probe: &Probe) -> Result<String, Exit> {
 fn list(world: &World) -> String {
     let mut groups = BTreeMap::<_, String>::new();
     for setting in settings(world) {
-        let (key, value, form) = (setting.key, setting.shown(), setting.form);
+        let (key, value, form) = (setting.key, setting.shown(), &setting.form);
         let line = format!("  {key} = {value} ({form})\n");
         groups.entry(setting.group).or_default().push_str(&line);
     }
@@ -62,29 +59,23 @@ fn list(world: &World) -> String {
     format!("Settings:\n\n{parts}")
 }
 
-/// The settings of this release. A project's value wins over the scenario's, and that over the default.
+/// The settings of this release, each with the value that wins.
 fn settings(world: &World) -> impl Iterator<Item = Setting> {
-    let mut scenario = world.scenario.settings.omp_config();
-    let default_model = serde_json::json!({"default": world.scenario.models()[0].to_string()});
-    scenario.insert("modelRoles".into(), default_model);
-    let layers = [vec![Json::of(&scenario)], world.configuration()].concat();
-    let rows = SETTINGS.lines().filter(|line| !line.starts_with('#'));
-    rows.filter_map(move |row| {
-        let mut cells = row.split('\t');
-        let [releases, key, group, form, default, description] =
-            std::array::from_fn(|_| cells.next().unwrap_or_default());
+    let roles = object! {"default": world.scenario.models()[0].to_string()};
+    let mut layers = vec![Json::from(object! {"modelRoles": roles})];
+    layers.extend_from_slice(world.configuration());
+    SETTINGS.entries(&world.release).filter_map(move |entry| {
+        let facts: SettingFacts = serde_json::from_str(entry.facts).ok()?;
         let given = layers
             .iter()
-            .map(|layer| key.split('.').fold(layer, |table, name| &table[name]))
+            .map(|layer| value_at(layer, entry.name))
             .filter(|value| !matches!(value, Json::Undefined | Json::Null));
-        let default =
-            || (default != "?").then(|| serde_json::from_str(default).unwrap_or_default());
-        world.release.has(Span::parse(releases)).then(|| Setting {
-            key,
-            group,
-            form,
-            value: given.cloned().reduce(merged).or_else(default),
-            description,
+        let default = (!facts.unkept).then_some(facts.default);
+        Some(Setting {
+            key: entry.name,
+            group: facts.group,
+            form: facts.form,
+            value: given.cloned().reduce(merged).or(default),
         })
     })
 }
@@ -98,11 +89,16 @@ fn merged(under: Json, over: Json) -> Json {
 
 impl Setting {
     fn described(&self) -> Object {
-        let is_type = ["boolean", "number", "string", "array", "record"].contains(&self.form);
+        let is_type = ["boolean", "number", "string", "array", "record"].contains(&&*self.form);
+        // The fake keeps none of omp's sentences, but for one that the alarm compares.
+        let description = match self.key {
+            "retry.maxRetries" => "Maximum retry count for a request that fails",
+            _ => "",
+        };
         object! {
             "value": self.value.as_ref(),
-            "type": if is_type { self.form } else { "enum" },
-            "description": self.description,
+            "type": if is_type { &*self.form } else { "enum" },
+            "description": description,
         }
     }
 

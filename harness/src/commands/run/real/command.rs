@@ -8,12 +8,12 @@ use std::{env, fs, io};
 use fake_omp::shared::ledger::Event;
 use fake_omp::shared::origin::KEEP_VARIABLE;
 use fake_omp::shared::scenario::Scenario;
+use fake_omp::shared::stand_in::{MISSING_OVERLAY, OVERLAYS};
 use serde_json::json;
 
 use super::{AGENT, Call};
 use crate::commands::run::dotenv;
 use crate::commands::run::environment::{ALLOW_HOSTS, Environment};
-use crate::commands::run::project_omp::{MISSING_OVERLAY, OVERLAYS};
 use crate::commands::run::users_home::UsersHome;
 use crate::host::sandbox::{Home, link};
 use crate::host::staging::with_extension;
