@@ -30,6 +30,10 @@ const DETAILS: &[(&str, &str)] = &[
         "providers.toml",
         include_str!("suites/cases/providers.toml"),
     ),
+    (
+        "surroundings.toml",
+        include_str!("suites/cases/surroundings.toml"),
+    ),
     ("acp.toml", include_str!("suites/cases/acp.toml")),
     (
         "command-line.toml",

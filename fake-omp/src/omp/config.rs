@@ -28,7 +28,7 @@ const MAX_BYTES: u64 = 1 << 20;
 const MAX_DEPTH: usize = 32;
 
 /// The names by which `disabledProviders` turns off the search of another agent's folders.
-const SOURCES: [&str; 6] = ["agents", "claude", "codex", "gemini", "native", "opencode"];
+const SOURCES: [&str; 5] = ["agents", "claude", "codex", "gemini", "native"];
 
 /// The settings that an RPC client can also change while omp runs.
 #[derive(Debug, Clone, Copy)]
@@ -221,6 +221,7 @@ fn changes_nothing(key: &str, value: &Json, args: &Args, scenario: &Scenario) ->
             used.into_iter()
                 .all(|name| !value.items().contains(&name.into()))
         }
+        "lsp.diagnosticsOnWrite" => !value.is_true(),
         _ => matches!(value, Json::Null),
     }
 }

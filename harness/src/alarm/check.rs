@@ -60,6 +60,13 @@ pub(crate) struct Closed {
 }
 
 impl Closed {
+    pub(crate) fn skipped(reason: &str) -> Self {
+        Self {
+            status: status(Err(NoPass::skipped(reason))),
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn blocked_by(failed: &str) -> Self {
         let reason = format!("it depends on {failed}, which failed");
         Self {

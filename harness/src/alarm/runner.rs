@@ -35,6 +35,8 @@ pub struct Options {
     pub limit: Duration,
     /// The arguments that a rerun needs beside its target and its case.
     pub rerun_arguments: Vec<String>,
+    /// Cases that are not to run, each with the reason.
+    pub skipped: BTreeMap<String, String>,
 }
 
 impl Plan {
@@ -76,7 +78,10 @@ impl Plan {
         };
         // The long checks are listed last. Starting them first keeps every core busy to the end.
         let (first, rest): (Vec<_>, Vec<_>) = self.checks.iter().rev().partition(is_needed);
-        let mut ends = BTreeMap::<String, Closed>::new();
+        let skips = options.skipped.iter();
+        let mut ends: BTreeMap<_, _> = skips
+            .map(|(name, why)| (name.clone(), Closed::skipped(why)))
+            .collect();
         for checks in [first, rest] {
             let failed = |name: &&str| {
                 ends.get(*name)
@@ -84,6 +89,7 @@ impl Plan {
             };
             let runs = checks
                 .iter()
+                .filter(|check| check.cases.iter().any(|(name, _)| !ends.contains_key(name)))
                 .map(|check| (check, check.needs.filter(failed)));
             let mut running = stream::iter(runs.collect::<Vec<_>>())
                 .map(async |(check, failed)| match failed {

@@ -1,12 +1,13 @@
 //! `ompkit check`: which cases the command line picks.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
 
 use crate::alarm::report::{Case, Status};
 use crate::alarm::results::Results;
 use crate::alarm::runner::Plan;
-use crate::suites::generate::{self, Draw};
+use crate::suites::generate::{self, Draw, Mode};
 use crate::suites::{self, scenarios};
 
 pub const SUITES: [&str; 12] = [
@@ -90,14 +91,33 @@ impl Selection {
     }
 }
 
-/// A note for each generated conversation that the fake refused, and which is so not compared.
-pub fn refusals(results: &Results) -> Vec<String> {
-    let cases = results.cases.iter().map(|(case, _)| case);
-    let refusal = |case: &Case| match &case.status {
+/// The generated conversations that the fake has refused, each with the reason. Real omp gets none of them.
+pub fn refusals(fake: &Results) -> BTreeMap<String, String> {
+    let refusal = |(case, _): &(Case, _)| match &case.status {
         Status::Skipped { reason } if case.name.starts_with(generate::PREFIX) => {
-            Some(format!("{} is not compared: {reason}", case.name))
+            Some((case.name.clone(), reason.clone()))
         }
         _ => None,
     };
-    cases.filter_map(refusal).collect()
+    fake.cases.iter().filter_map(refusal).collect()
+}
+
+impl Selection {
+    /// For each mode, a note on the share of its conversations that are among `refusals`.
+    pub fn shares(&self, refusals: &BTreeMap<String, String>) -> Vec<String> {
+        let draws: BTreeSet<_> = self.draws().collect();
+        let draws: Vec<_> = draws.into_iter().collect();
+        let share = |alike: &[Draw]| {
+            let is_refused =
+                |draw: &&Draw| refusals.contains_key(&format!("{}{draw}", generate::PREFIX));
+            let (refused, all) = (alike.iter().filter(is_refused).count(), alike.len());
+            let mode = Mode::NAMES[alike[0].mode as usize];
+            let percent = (refused * 100 + all / 2) / all;
+            format!(
+                "In {mode} mode the fake played {} of {all} generated conversations, and refused {refused} ({percent}%).",
+                all - refused
+            )
+        };
+        draws.chunk_by(|a, b| a.mode == b.mode).map(share).collect()
+    }
 }

@@ -173,12 +173,21 @@ impl CaseFile {
     pub(crate) fn disk(&self, sandbox: &Sandbox) -> Outcome<Snapshot> {
         let (disk, scenario) = (Snapshot::take(&sandbox.path(""))?, &self.scenario);
         let may_race = !scenario.children.is_empty() && scenario.settings.background != Some(false);
-        Ok(if may_race { disk.without(is_of_a_child) } else { disk })
+        Ok(if may_race {
+            disk.without(is_of_a_child)
+        } else {
+            disk
+        })
     }
 
     /// A user's case may expect nothing, and fails unless it was played. One of ours that the fake
     /// refuses is skipped.
-    pub(crate) fn judge_unplayed(&self, cx: &Context, sandbox: &Sandbox, outcome: Outcome) -> Outcome {
+    pub(crate) fn judge_unplayed(
+        &self,
+        cx: &Context,
+        sandbox: &Sandbox,
+        outcome: Outcome,
+    ) -> Outcome {
         match (self.calls, sandbox.unplayed()) {
             (Calls::Staged { .. }, Some(why)) => {
                 Err(NoPass::failed("every call to be played", why))

@@ -1,4 +1,4 @@
-//! The `flags` suite: each flag that a headless driver may pass, judged by its effect on a first turn
+//! The `flags` suite: each flag or variable that a headless driver may pass, judged by its effect on a first turn
 //! and on a resume.
 //!
 //! Flags that do not get in each other's way share those two runs. If a shared run fails, each of
@@ -68,6 +68,8 @@ struct Played {
     /// The headers and bodies of the requests that the model had.
     sent: String,
     disk: Snapshot,
+    /// The text of a saved session.
+    saved: String,
 }
 
 /// The first turn, and the resume if a flag is for that. Either must exit 0. There are none if the
@@ -96,12 +98,18 @@ async fn run(cx: &Context, flags: &[&Flag]) -> Outcome<Vec<Played>> {
             .unwrap_or_default();
         let file = first.and_then(Played::transcript).unwrap_or_default();
         let mut omp = sandbox.omp();
-        omp.args(words.into_iter().map(|word| {
+        let words = words.into_iter().map(|word| {
             let word = numbered(word, number)
                 .replace("{id}", id)
                 .replace("{file}", file);
             word.replace("{root}/", &sandbox.path("").to_string_lossy())
-        }));
+        });
+        for word in words {
+            match table::variable(&word) {
+                Some((name, value)) => omp.env(name, value),
+                None => omp.arg(word),
+            };
+        }
         if flags.iter().any(|flag| flag.from_home) {
             omp.current_dir(sandbox.path("home"));
         }
@@ -125,12 +133,17 @@ async fn run(cx: &Context, flags: &[&Flag]) -> Outcome<Vec<Played>> {
             sandbox.request_headers()[asked..],
             sandbox.requests()[asked..]
         ]);
-        runs.push(Played {
+        let mut played = Played {
             number,
             turn,
             sent: sent.to_string(),
             disk: Snapshot::take(&sandbox.path(""))?,
-        });
+            saved: String::new(),
+        };
+        if let Some(path) = played.transcript() {
+            played.saved = fs::read_to_string(sandbox.path(path))?;
+        }
+        runs.push(played);
     }
     Ok(runs)
 }
@@ -166,6 +179,12 @@ async fn prepare(cx: &Context) -> Outcome<Sandbox> {
         write(&format!("{folder}/config.yml"), &agent("config.yml")?)?;
         write(&format!("{folder}/models.yml"), &models.to_string())?;
     }
+    let mut config: Value = agent("config.yml")?
+        .parse()
+        .map_err(NoPass::could_not_run)?;
+    config["autoResume"] = true.into();
+    write("home/other/config.yml", &config.to_string())?;
+    write("home/other/models.yml", &agent("models.yml")?)?;
     Ok(sandbox)
 }
 
@@ -274,6 +293,14 @@ impl Played {
                     _ => folder == saved,
                 };
                 ensure(right, expected, saved.unwrap_or("none"))
+            }
+            Effect::Saves(wanted, text) => {
+                ensure(!self.saved.is_empty(), "a saved session", "none")?;
+                holds(
+                    wanted,
+                    self.saved.contains(text),
+                    format!("{text} in the session"),
+                )
             }
             Effect::SameSession(wanted) => {
                 let same = self.turn.session() == first.turn.session();

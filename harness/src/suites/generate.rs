@@ -108,7 +108,8 @@ impl Draw {
 
     fn conversation(self) -> Conversation {
         // Each part has dice of its own, so that a change to one leaves the others as they were.
-        let dice = |part: u64| Dice::new((self.mode as u64) << 40 | part << 32 | u64::from(self.seed));
+        let dice =
+            |part: u64| Dice::new((self.mode as u64) << 40 | part << 32 | u64::from(self.seed));
         let surroundings = Surroundings::draw(&mut dice(2));
         let setup = Setup::draw(&mut dice(0), self.mode, &surroundings);
         let dice = &mut dice(1);
@@ -153,7 +154,10 @@ impl Draw {
 
 pub(crate) fn checks(draws: impl IntoIterator<Item = Draw>) -> io::Result<Vec<Check>> {
     let draws: BTreeSet<_> = draws.into_iter().collect();
-    draws.into_iter().map(|draw| check(draw.conversation())).collect()
+    draws
+        .into_iter()
+        .map(|draw| check(draw.conversation()))
+        .collect()
 }
 
 /// Its calls are staged as a test's are, so real omp carries out nothing that chance has written.

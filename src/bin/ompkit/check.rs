@@ -1,5 +1,6 @@
 //! `ompkit check`.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::fs;
 use std::io;
@@ -82,7 +83,7 @@ pub(crate) struct Args {
     )]
     seed: u32,
     /// The modes to make them in
-    #[arg(long, default_value = "print,rpc", value_delimiter = ',', requires = "generate",
+    #[arg(long, default_value = "print,rpc,acp", value_delimiter = ',', requires = "generate",
           help_heading = "Generated conversations",
           value_parser = PossibleValuesParser::new(Mode::NAMES).try_map(|name| name.parse::<Mode>()))]
     mode: Vec<Mode>,
@@ -212,8 +213,8 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
             (false, false) if generated => Some(FAKE.into()),
             (false, _) => args.baseline.clone(),
         };
-        let options = options(args, other.as_deref(), report.strict);
-        let mut refusals = Vec::new();
+        let mut options = options(args, other.as_deref(), report.strict);
+        let mut shares = Vec::new();
         let made = match other {
             Some(name) if name == Path::new(FAKE) => {
                 let twin = target.twin(args.timeout).await.with_context(|| {
@@ -223,7 +224,8 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
                     )
                 })?;
                 let played = run_on(&plan, &twin, &options).await;
-                refusals = check::refusals(&played);
+                options.skipped = check::refusals(&played);
+                shares = selection.shares(&options.skipped);
                 Some(Baseline::of(&played))
             }
             Some(name) if fidelity => Some(Baseline::open(&name)?),
@@ -233,7 +235,7 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
         let mut run = results.against(made.as_ref().or(stored.as_ref()));
         run.notes
             .extend(network_is_open(target).then(|| NETWORK_OPEN.into()));
-        run.notes.extend(refusals);
+        run.notes.extend(shares);
         report.runs.push(run);
         if let Some(destination) = &destination {
             unsaved.extend(destination.save(&results).err().map(anyhow::Error::new));
@@ -330,6 +332,7 @@ fn options(args: &Args, baseline: Option<&Path>, strict: bool) -> Options {
             .map_or(cores.min(MAX_DEFAULT_JOBS), NonZeroUsize::get),
         limit: args.timeout,
         rerun_arguments,
+        skipped: BTreeMap::new(),
     }
 }
 

@@ -19,8 +19,7 @@ use crate::host::target::Target;
 const SCENARIO: &str = r#"
 settings.background = false
 reply = [
-    { tool = { name = "write", args = { path = "written/file", content = "x" } } },
-    { tool = { name = "glob", args = { path = "written/*" } } },
+    { tool = { name = "write", args = { path = "written", content = "x" } } },
     { tool = { name = "bash", args = { command = "true" } } },
     { tool = { name = "task", args = { context = "c", tasks = [{ name = "A", task = "t" }] } } },
     { text = "Done.", repeat = true },

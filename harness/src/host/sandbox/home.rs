@@ -58,10 +58,12 @@ impl Home {
             super::link(natives, root.join("home/.omp/natives"))?;
         }
         // JSON is YAML too.
-        fs::write(
-            agent.join("config.yml"),
-            config(&scenario, &setup.models).to_string(),
-        )?;
+        let mut config = config(&scenario, &setup.models);
+        // A language server runs the project's own build scripts, and answers by what is installed.
+        if setup.stage.is_some() {
+            config["lsp"] = json!({"diagnosticsOnWrite": false});
+        }
+        fs::write(agent.join("config.yml"), config.to_string())?;
         let retries = super::retries::measure(target, &scenario).await?;
         let model = Model::start(scenario, retries, setup).await?;
         fs::write(agent.join("models.yml"), models(model.served()).to_string())?;

@@ -22,6 +22,9 @@ const PROMPTS: [&str; 2] = ["prompt", "abort_and_prompt"];
 /// RPC commands whose responses are lists of omp's own, which are observed as catalogues.
 const LISTS: [&str; 2] = ["get_available_commands", "get_login_providers"];
 
+/// ACP methods that get no response.
+const NOTIFICATIONS: [&str; 2] = ["session/cancel", "$/cancel_request"];
+
 /// ACP methods after which the client works in the session that they give.
 const OPENS: [&str; 4] = [
     "session/new",
@@ -252,7 +255,7 @@ impl<S: Surroundings> StepPlayer<'_, S> {
     ) -> Outcome {
         self.sandbox
             .hear(&json!({"method": method, "params": params}));
-        if method == "session/cancel" {
+        if NOTIFICATIONS.contains(&method) {
             omp.write(json!({"method": method, "params": params}));
             omp.pass_over();
             return Ok(());

@@ -3,7 +3,7 @@
 //! In arguments, effects and files, `{n}` is 1 on the first turn and 2 on the resume, `{id}` and
 //! `{file}` name the first turn's session, and `{root}` is the sandbox.
 
-use Effect::{All, Loads, Model, Prints, SameSession, SavesIn, Sends, Unseen, Writes};
+use Effect::{All, Loads, Model, Prints, SameSession, Saves, SavesIn, Sends, Unseen, Writes};
 
 /// How the second run names the session, unless a flag replaces it.
 pub(super) const RESUME: &str = "--resume";
@@ -25,6 +25,8 @@ pub(super) enum Effect {
     Loads(bool, &'static str),
     /// The session is saved under this folder, or not at all.
     SavesIn(Option<&'static str>),
+    /// The saved session holds this text.
+    Saves(bool, &'static str),
     SameSession(bool),
 }
 
@@ -36,7 +38,7 @@ pub(super) enum Turns {
 }
 
 pub(super) struct Flag {
-    /// The flag and then its value, with spaces between.
+    /// The flag and then its value, with spaces between. Or a variable, as `NAME=value`.
     pub(super) arguments: &'static str,
     pub(super) effect: Effect,
     shows: &'static str,
@@ -67,6 +69,12 @@ const fn flag(arguments: &'static str, effect: Effect, shows: &'static str) -> F
         optional: false,
         suffix: "",
     }
+}
+
+/// The name and the value, if a word sets a variable.
+pub(super) fn variable(word: &str) -> Option<(&str, &str)> {
+    word.split_once('=')
+        .filter(|_| word.starts_with(char::is_uppercase))
 }
 
 const fn taken(arguments: &'static str) -> Flag {
@@ -116,7 +124,7 @@ impl Flag {
     }
 
     pub(super) fn spelling(&self) -> &'static str {
-        self.arguments.split(' ').next().unwrap_or_default()
+        self.arguments.split([' ', '=']).next().unwrap_or_default()
     }
 
     pub(super) fn case(&self) -> String {
@@ -150,7 +158,8 @@ impl Effect {
         match self {
             All(effects) => effects.iter().any(|effect| effect.needs_real_omp()),
             Sends(..) | Loads(..) => true,
-            Unseen | Model(_) | Prints(..) | Writes(..) | SavesIn(_) | SameSession(_) => false,
+            Unseen | Model(_) | Prints(..) | Writes(..) | Saves(..) | SavesIn(_)
+            | SameSession(_) => false,
         }
     }
 }
@@ -233,6 +242,14 @@ pub(super) const TRIALS: &[&[Flag]] = &[
         flag("--print-thoughts", Prints(true, "A private thought.\n"), "prints the thinking in text mode").on(Turns::First).replacing(MODE),
         flag("--profile seat", SavesIn(Some("home/.omp/profiles/seat/")), "keeps a home of its own").on(Turns::First),
     ],
+    &[
+        flag("PI_CODING_AGENT_SESSION_DIR={root}/work/seats", SavesIn(Some("work/seats/")), "is where the session is saved").on(Turns::First),
+        flag("PI_CONFIG_FILES={root}/allow.yml", WRITES, "adds settings").on(Turns::First).replacing(APPROVAL),
+    ],
+    &[flag("PI_CODING_AGENT_DIR={root}/home/other", All(&[SavesIn(Some("home/other/")), SameSession(true)]), "has the sessions and the settings, here `autoResume`").replacing(&[RESUME])],
+    &[Flag { prompt: Some("Make a list."), ..flag("PI_NO_TITLE=1", Saves(false, "replan"), "keeps a new list of todos from giving a title").on(Turns::First) }],
+    &[flag("OMP_PROFILE=seat", SavesIn(Some("home/.omp/profiles/seat/")), "keeps a home of its own").on(Turns::First)],
+    &[flag("PI_PROFILE=seat", SavesIn(Some("home/.omp/profiles/seat/")), "keeps a home of its own").on(Turns::First)],
     &[deadline(Turns::First, "")],
     &[deadline(Turns::Resume, "-on-resume")],
     &[flag("--export {root}/{file} page.html", Writes(true, "work/page.html"), "writes a saved session as a page").on(Turns::Resume).replacing(&[RESUME])],
@@ -258,6 +275,7 @@ pub(super) const FILES: &[(&str, &str)] = &[
     ("work/elsewhere/notes.txt", ""),
     ("home/tmp/notes.txt", ""),
     ("config{n}.yml", r#"{"topP": 0.{n}5}"#),
+    ("allow.yml", r#"{"tools": {"approvalMode": "yolo"}}"#),
     ("template{n}.md", "TEMPLATE-{n}"),
     ("short{n}.js", extension!("short{n}")),
     ("long{n}.js", extension!("long{n}")),

@@ -27,7 +27,10 @@ pub(super) fn run(dice: &mut Dice, setup: &Setup, prompts: &[String]) -> (Value,
     }
     steps.push(json!({"prompt": CLOSING_PROMPT, "may_fail": true}));
     let run = json!({"modes": ["acp"], "flags": setup.arguments(), "step": steps});
-    (run, json!({"when": HELD, "text": words::line(dice), "hold": HELD}))
+    (
+        run,
+        json!({"when": HELD, "text": words::line(dice), "hold": HELD}),
+    )
 }
 
 /// Any method that omp has, between two prompts.
@@ -50,6 +53,5 @@ fn request(dice: &mut Dice) -> Option<Value> {
         }
         _ => json!({}),
     };
-    let may_fail = method != "session/cancel";
-    Some(json!({"send": {"method": method, "params": params}, "may_fail": may_fail}))
+    Some(json!({"send": {"method": method, "params": params}, "may_fail": true}))
 }

@@ -21,7 +21,14 @@ const QUESTIONS: &[&str] = &[
 
 /// Commands that are drawn elsewhere, with care for what races, or that the client could not follow:
 /// a filter hides the events that it waits for, and a tree nests deeper than it reads.
-const NOT_AT_RANDOM: [&str; 6] = ["prompt", "steer", "follow_up", "abort_and_prompt", "set_event_filter", "get_tree"];
+const NOT_AT_RANDOM: [&str; 6] = [
+    "prompt",
+    "steer",
+    "follow_up",
+    "abort_and_prompt",
+    "set_event_filter",
+    "get_tree",
+];
 
 /// The scenario's outcome for the client's `bash`.
 pub(super) fn client_command() -> Value {
@@ -30,7 +37,10 @@ pub(super) fn client_command() -> Value {
 
 /// Any command that omp has. One whose fields are not known here goes without.
 fn any_command(dice: &mut Dice) -> Value {
-    let mut names: Vec<_> = RPC_COMMANDS.entries(&Release::default()).map(|it| it.name).collect();
+    let mut names: Vec<_> = RPC_COMMANDS
+        .entries(&Release::default())
+        .map(|it| it.name)
+        .collect();
     names.retain(|name| !NOT_AT_RANDOM.contains(name));
     let name = dice.pick(&names);
     let mut command = match name {
@@ -40,8 +50,12 @@ fn any_command(dice: &mut Dice) -> Value {
         "login" => json!({"providerId": "quokka"}),
         "negotiate_protocol" => json!({"protocolVersion": 2}),
         "open_session" => json!({"sessionDir": "burrow"}),
-        "set_auto_compaction" | "set_auto_retry" | "set_fast_mode" => json!({"enabled": dice.one_in(2)}),
-        "set_follow_up_mode" | "set_steering_mode" => json!({"mode": dice.pick(&["all", "one-at-a-time"])}),
+        "set_auto_compaction" | "set_auto_retry" | "set_fast_mode" => {
+            json!({"enabled": dice.one_in(2)})
+        }
+        "set_follow_up_mode" | "set_steering_mode" => {
+            json!({"mode": dice.pick(&["all", "one-at-a-time"])})
+        }
         "set_host_tools" => json!({"tools": []}),
         "set_host_uri_schemes" => json!({"schemes": []}),
         "set_interrupt_mode" => json!({"mode": dice.pick(&["immediate", "wait"])}),
@@ -91,7 +105,11 @@ impl RpcScript {
             (gate.clone(), commands)
         };
         Self {
-            arguments: ["--mode", "rpc"].into_iter().chain(author.setup.arguments()).map(Into::into).collect(),
+            arguments: ["--mode", "rpc"]
+                .into_iter()
+                .chain(author.setup.arguments())
+                .map(Into::into)
+                .collect(),
             commands,
             at_gates: author.gates.iter().map(at_gate).collect(),
             approval: dice.pick(&["Approve", "Deny"]),
@@ -119,7 +137,11 @@ fn at_any_time(dice: &mut Dice, queues: bool) -> Value {
 }
 
 fn when_idle(dice: &mut Dice, queues: bool) -> Value {
-    if dice.one_in(2) { any_command(dice) } else { at_any_time(dice, queues) }
+    if dice.one_in(2) {
+        any_command(dice)
+    } else {
+        at_any_time(dice, queues)
+    }
 }
 
 fn in_mid_reply(dice: &mut Dice, queues: bool) -> Value {

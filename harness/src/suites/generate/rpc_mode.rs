@@ -19,7 +19,12 @@ use crate::suites::reused::{Connection, Launch};
 const QUIET_ROUNDS: usize = 2;
 
 /// One process from its start to its exit, and what it leaves on disk.
-pub(super) async fn play(cx: &Context, file: &CaseFile, sandbox: &Sandbox, script: &RpcScript) -> Outcome {
+pub(super) async fn play(
+    cx: &Context,
+    file: &CaseFile,
+    sandbox: &Sandbox,
+    script: &RpcScript,
+) -> Outcome {
     let disk = file.disk(sandbox)?;
     let launch = Launch::new(RunMode::Rpc, &script.arguments);
     let mut connection = launch.connect(cx, sandbox).await?;

@@ -60,7 +60,9 @@ impl Surroundings {
             variables: BTreeMap::new(),
         };
         for entry in some(dice, VARIABLES, 10, |_| false) {
-            drawn.variables.insert(entry.name, dice.pick(&["1", "0", "quokka"]));
+            drawn
+                .variables
+                .insert(entry.name, dice.pick(&["1", "0", "quokka"]));
         }
         for entry in some(dice, FILES, 10, |name| name.ends_with("/skills")) {
             let (path, content) = file(entry.name);
@@ -71,7 +73,10 @@ impl Surroundings {
         }
         let mut settings = json!({});
         for entry in some(dice, SETTINGS, 12, |_| false) {
-            let place = entry.name.split('.').fold(&mut settings, |table, name| &mut table[name]);
+            let place = entry
+                .name
+                .split('.')
+                .fold(&mut settings, |table, name| &mut table[name]);
             *place = setting(dice, entry);
         }
         let place = dice.pick(&[".omp/config.yml", ".omp/settings.json", "overlay.yml"]);
@@ -98,7 +103,12 @@ impl Surroundings {
 
 /// Up to `most` entries. Of those that are played only the `usable` come, since the rest of the
 /// generator draws the others with care for what races.
-fn some(dice: &mut Dice, catalogue: Catalogue, most: usize, is_usable: impl Fn(&str) -> bool) -> Vec<Entry> {
+fn some(
+    dice: &mut Dice,
+    catalogue: Catalogue,
+    most: usize,
+    is_usable: impl Fn(&str) -> bool,
+) -> Vec<Entry> {
     let entries: Vec<_> = catalogue.entries(&Release::default()).collect();
     let count = dice.within(0..=most);
     let comes = |_| {
@@ -117,8 +127,13 @@ fn some(dice: &mut Dice, catalogue: Catalogue, most: usize, is_usable: impl Fn(&
 fn flag(dice: &mut Dice, entry: Entry) -> Vec<String> {
     let played = PLAYED_FLAGS.iter().find(|(name, _)| *name == entry.name);
     let values = played.map_or(&["spare/m2"][..], |(_, values)| values);
-    let value = FlagFacts::of(entry).takes_value.then(|| dice.pick(values).into());
-    [format!("--{}", entry.name)].into_iter().chain(value).collect()
+    let value = FlagFacts::of(entry)
+        .takes_value
+        .then(|| dice.pick(values).into());
+    [format!("--{}", entry.name)]
+        .into_iter()
+        .chain(value)
+        .collect()
 }
 
 /// A value of the setting's form, other than its default.

@@ -11,7 +11,9 @@ fn conversations(mode: Mode) -> impl Iterator<Item = Conversation> {
 }
 
 #[rstest]
-fn every_seed_gives_a_valid_scenario_of_its_own(#[values(Mode::Print, Mode::Rpc, Mode::Acp)] mode: Mode) {
+fn every_seed_gives_a_valid_scenario_of_its_own(
+    #[values(Mode::Print, Mode::Rpc, Mode::Acp)] mode: Mode,
+) {
     let mut seen = BTreeSet::new();
     for conversation in conversations(mode) {
         let text = conversation.scenario.to_string();
@@ -55,6 +57,13 @@ fn it_draws_every_key_of_a_reply_but_those_about_time_and_staging() {
 #[case::a_file("/files", ".claude/")]
 #[case::a_flag("/run/0/flags", "--no-lsp")]
 fn it_draws_what_the_fake_does_nothing_about(#[case] place: &str, #[case] text: &str) {
-    let has = |it: Conversation| it.scenario.pointer(place).unwrap().to_string().replace('\\', "").contains(text);
+    let has = |it: Conversation| {
+        it.scenario
+            .pointer(place)
+            .unwrap()
+            .to_string()
+            .replace('\\', "")
+            .contains(text)
+    };
     assert!(conversations(Mode::Print).any(has));
 }
