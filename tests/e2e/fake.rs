@@ -9,6 +9,7 @@ mod refusals;
 mod sessions;
 #[cfg(unix)]
 mod structure;
+mod surroundings;
 mod transcripts;
 mod usage;
 

@@ -199,6 +199,9 @@ export interface Settings {
   /** `mcp.enableProjectConfig`: real omp starts the MCP servers that the project names. If left
   out, it does so only in a workspace. */
   project_mcp?: boolean;
+  /** The fake passes over extensions, hooks and plugins, which it otherwise refuses. Real omp
+  loads them. */
+  ignore_extensions?: boolean;
   /** Models as `provider/id`, the default first. With this list, a `--model` that matches no
   model of the scenario is not found. Without it, any is served. */
   models?: ReadonlyArray<string>;

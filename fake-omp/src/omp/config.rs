@@ -97,7 +97,12 @@ impl Config {
         for (key, value, file) in values {
             let is_played = config.play(&key, &value, &mut scenario.settings).is_some();
             if !is_played && !changes_nothing(&key, &value, args, scenario) {
-                let class = class_of(&key, &value, release).unwrap_or_else(|| class_by_table(&key));
+                // The other roles matter only to subagents.
+                let class = if key == "modelRoles.default" {
+                    Class::Unclassed
+                } else {
+                    class_of(&key, &value, release).unwrap_or_else(|| class_by_table(&key))
+                };
                 config.unplayed.push(described(&key, &file, class));
             }
         }

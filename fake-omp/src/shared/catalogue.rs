@@ -26,14 +26,17 @@ use crate::shared::words::listed;
 pub struct Catalogue {
     /// The name of its two files.
     pub kind: &'static str,
+    /// Its heading in the manual.
+    pub title: &'static str,
     rows: &'static str,
     classes: &'static str,
 }
 
 macro_rules! catalogue {
-    ($kind:literal) => {
+    ($kind:literal, $title:literal) => {
         Catalogue {
             kind: $kind,
+            title: $title,
             rows: include_str!(concat!("../../catalogue/", $kind, ".tsv")),
             classes: include_str!(concat!("../../catalogue/classes/", $kind, ".txt")),
         }
@@ -41,19 +44,19 @@ macro_rules! catalogue {
 }
 
 /// By their long names, without the dashes.
-pub const FLAGS: Catalogue = catalogue!("flags");
+pub const FLAGS: Catalogue = catalogue!("flags", "Flags");
 /// With their other names.
-pub const SUBCOMMANDS: Catalogue = catalogue!("subcommands");
+pub const SUBCOMMANDS: Catalogue = catalogue!("subcommands", "Subcommands");
 /// The commands of RPC mode.
-pub const RPC_COMMANDS: Catalogue = catalogue!("rpc");
+pub const RPC_COMMANDS: Catalogue = catalogue!("rpc", "RPC commands");
 /// The methods that an ACP client may call.
-pub const ACP_METHODS: Catalogue = catalogue!("acp");
+pub const ACP_METHODS: Catalogue = catalogue!("acp", "ACP methods");
 /// The keys of `omp config list`.
-pub const SETTINGS: Catalogue = catalogue!("settings");
+pub const SETTINGS: Catalogue = catalogue!("settings", "Settings");
 /// The variables that omp reads.
-pub const VARIABLES: Catalogue = catalogue!("variables");
+pub const VARIABLES: Catalogue = catalogue!("variables", "Variables");
 /// What omp looks for in a project, and after `~/` in a home.
-pub const FILES: Catalogue = catalogue!("files");
+pub const FILES: Catalogue = catalogue!("files", "Files and folders");
 
 /// Every catalogue, in the order of the manual.
 pub const ALL: &[Catalogue] = &[
@@ -149,6 +152,13 @@ impl Catalogue {
             let names = if line.starts_with('[') { "" } else { line };
             names.split_whitespace().map(move |name| (name, class))
         })
+    }
+
+    /// The lines of its classes that begin with `# `, which the manual prints.
+    pub fn notes(self) -> impl Iterator<Item = &'static str> {
+        self.classes
+            .lines()
+            .filter_map(|line| line.strip_prefix("# "))
     }
 
     /// The class of a name.

@@ -4,6 +4,9 @@ mod files;
 mod rows;
 mod settings;
 mod source;
+pub mod table;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::path::Path;

@@ -32,7 +32,7 @@ use tempfile::TempDir;
 use crate::host::driver::{Driver, SharedDriver};
 use crate::host::gates::Gates;
 pub(crate) use crate::host::gates::appears;
-use crate::host::model::{Headers, Model, Setup};
+use crate::host::model::{Headers, Model, Positions, Setup};
 use crate::host::process::{Process, TimedOut};
 use crate::host::staging::{Stage, client_command, with_extension};
 use crate::host::target::Target;
@@ -100,7 +100,8 @@ impl Sandbox {
             models: scenario.models(),
             gates: Some(gates.clone()),
             home: root.join("home/.omp"),
-            positions: None,
+            // As under `ompkit run`, each session then has its own place in the replies.
+            positions: is_staged.then(|| Positions::in_home(&root)),
             stage: is_staged.then(|| Stage::new(&target.version, Workspaces::only(&workspace))),
             driver: driver.clone(),
             tell: Box::new(move |event| match event {

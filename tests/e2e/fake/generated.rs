@@ -10,7 +10,7 @@ use crate::support::{OMPKIT, Scratch};
 
 #[rstest]
 fn the_fake_plays_each_conversation_the_same_way_twice(
-    #[values("print", "rpc")] mode: &str,
+    #[values("print", "rpc", "acp")] mode: &str,
     #[values("18.2.3", "18.3.4")] release: &str,
 ) {
     let scratch = Scratch::new();
@@ -43,7 +43,7 @@ fn a_saved_conversation_is_a_scenario_file() {
         .assert()
         .success()
         .stdout(contains("generated/rpc-5"));
-    let files = ["out/print-5.json", "out/rpc-5.json"];
+    let files = ["out/print-5.json", "out/rpc-5.json", "out/acp-5.json"];
     scratch
         .run(OMPKIT)
         .args(["scenarios", "--validate"])
@@ -58,7 +58,7 @@ fn a_saved_conversation_is_a_scenario_file() {
 #[case(&["--generate=2", "--seed=4294967295"], "not so many seeds")]
 #[case(&["--seed=1"], "--generate")]
 #[case(&["--save-generated=out"], "needs --generate")]
-#[case(&["--check=generated/acp-1"], "no check is named")]
+#[case(&["--check=generated/tui-1"], "no check is named")]
 fn a_wrong_request_is_named(#[case] arguments: &[&str], #[case] cause: &str) {
     let refused = check(&Scratch::new(), arguments).assert().code(2);
     refused.stderr(contains(cause));

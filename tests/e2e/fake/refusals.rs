@@ -16,7 +16,7 @@ fn count(done: &Done, kind: &str) -> usize {
 }
 
 #[track_caller]
-fn assert_refused(done: &Done, what: &str) {
+pub(super) fn assert_refused(done: &Done, what: &str) {
     assert_eq!(done.status.code(), Some(2), "{}", done.stderr);
     assert!(
         done.stderr.contains(what) && done.stderr.contains("`ompkit run"),

@@ -217,6 +217,9 @@ class Settings(TypedDict, total=False):
     project_mcp: bool
     """`mcp.enableProjectConfig`: real omp starts the MCP servers that the project names. If left
     out, it does so only in a workspace."""
+    ignore_extensions: bool
+    """The fake passes over extensions, hooks and plugins, which it otherwise refuses. Real omp
+    loads them."""
     models: Sequence[str]
     """Models as `provider/id`, the default first. With this list, a `--model` that matches no model
     of the scenario is not found. Without it, any is served."""

@@ -18,8 +18,9 @@ const KEPT_BY_A_RUN: &str = "A run ";
 
 const AGENT_FOLDER: &str = "~/.omp/agent/";
 
-/// The flags that are played and leave the conversation as it was planned, with their values.
-const PLAYED_FLAGS: [(&str, &[&str]); 15] = [
+/// Values for flags. One that is played is drawn only if it is here, since the rest would change what
+/// the conversation is.
+const VALUES: [(&str, &[&str]); 16] = [
     ("allow-home", &[]),
     ("append-system-prompt", &["Mind the tapir."]),
     ("cwd", &["."]),
@@ -30,6 +31,7 @@ const PLAYED_FLAGS: [(&str, &[&str]); 15] = [
     ("no-session", &[]),
     ("no-skills", &[]),
     ("print-thoughts", &[]),
+    ("service-tier", &["flex", "priority"]),
     ("session-dir", &["seats"]),
     ("skills", &["quokka", "tapir"]),
     ("system-prompt", &["Mind the tapir."]),
@@ -51,7 +53,7 @@ pub(super) struct Surroundings {
 
 impl Surroundings {
     pub(super) fn draw(dice: &mut Dice) -> Self {
-        let is_usable = |name: &str| PLAYED_FLAGS.iter().any(|(played, _)| *played == name);
+        let is_usable = |name: &str| VALUES.iter().any(|(known, _)| *known == name);
         let flags = some(dice, FLAGS, 3, is_usable);
         let mut drawn = Self {
             flags: flags.into_iter().flat_map(|it| flag(dice, it)).collect(),
@@ -125,8 +127,8 @@ fn some(
 }
 
 fn flag(dice: &mut Dice, entry: Entry) -> Vec<String> {
-    let played = PLAYED_FLAGS.iter().find(|(name, _)| *name == entry.name);
-    let values = played.map_or(&["spare/m2"][..], |(_, values)| values);
+    let known = VALUES.iter().find(|(name, _)| *name == entry.name);
+    let values = known.map_or(&["spare/m2"][..], |(_, values)| values);
     let value = FlagFacts::of(entry)
         .takes_value
         .then(|| dice.pick(values).into());
