@@ -66,6 +66,8 @@ pub(crate) const STRAY_THINK_CLOSE: Span = since(V18_1_20);
 
 /// The session that `new_session` begins has a file at once.
 pub(crate) const SAVES_NEW_SESSIONS: Span = since(V18_1_20);
+/// `--no-title` and `PI_NO_TITLE` also keep a new list of todos from giving a title.
+pub(crate) const NO_TITLE_COVERS_TODOS: Span = since(V18_1_20);
 /// `contextSnapshot` has `compactionEpoch`.
 pub(crate) const COMPACTION_EPOCHS: Span = since(V18_1_20);
 /// A child's `session` line names its parent's file.

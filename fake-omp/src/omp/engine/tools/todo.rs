@@ -13,6 +13,7 @@ use crate::omp::message::{Content, Role, ToolOutput, ToolResult};
 use crate::omp::session::Session;
 use crate::shared::json::{self, Json, Object, object};
 use crate::shared::origin::omp_variable;
+use crate::shared::release::NO_TITLE_COVERS_TODOS;
 use crate::shared::scenario::TITLE;
 
 pub(crate) const TODO: ToolSpec = ToolSpec {
@@ -40,7 +41,8 @@ fn after_result(agent: &Agent, result: &ToolResult) {
         agent.queues.hold_for_next_prompt(notice);
     } else if result.output.details["op"] == "init" && agent.out.frontend.printing().is_some() {
         let (world, mut session) = (&agent.world, agent.session.borrow_mut());
-        if !world.args.no_title && omp_variable("PI_NO_TITLE").is_none() {
+        let is_off = world.args.no_title || omp_variable("PI_NO_TITLE").is_some();
+        if !(is_off && world.release.has(NO_TITLE_COVERS_TODOS)) {
             session.set_title(world, TITLE, Some("replan"));
         }
     }
