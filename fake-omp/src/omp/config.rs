@@ -162,7 +162,7 @@ fn read_layer(file: &Path, is_named: bool) -> Result<Option<Json>, Exit> {
     }
 }
 
-fn read_document(file: &Path) -> io::Result<Json> {
+pub(crate) fn read_document(file: &Path) -> io::Result<Json> {
     let bytes = ompkit_protocol::file::read(file, MAX_BYTES)?;
     let text = decode(&bytes);
     if file.extension() != Some("toml".as_ref()) {
@@ -244,9 +244,12 @@ fn class_of(key: &str, value: &Json, release: &Release) -> Option<Class> {
     Some(SETTINGS.class(entry.name))
 }
 
-/// omp knows many old names of its settings. So a key that it does not list is refused as its
-/// neighbours are, and without any it has no class.
+/// omp knows many old names of its settings. So a key that it does not list has its class of another
+/// release, or else is refused as its neighbours are. Without any it has no class.
 fn class_by_table(key: &str) -> Class {
+    if let own @ (Class::Refused(_) | Class::NoEffect(_)) = SETTINGS.class(key) {
+        return own;
+    }
     let table = key.split('.').next();
     let neighbours = SETTINGS
         .classed()
@@ -296,9 +299,4 @@ pub(crate) fn parse_yaml(text: &str) -> io::Result<Yaml> {
     }
     let documents = YamlLoader::load_from_str(text).map_err(io::Error::other)?;
     Ok(documents.into_iter().next().unwrap_or(Yaml::Null))
-}
-
-pub(crate) fn read_document(file: &Path) -> io::Result<Json> {
-    let bytes = ompkit_protocol::file::read(file, MAX_BYTES)?;
-    Ok(as_json(&parse_yaml(&decode(&bytes))?))
 }

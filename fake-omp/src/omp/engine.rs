@@ -38,11 +38,13 @@ use run::Cause;
 use subagents::Subagents;
 pub(crate) use tools::{Call, Outcome, Todos, check_tools_flag};
 
-use crate::omp::message::{Message, Prompt};
+use crate::omp::message::{Assistant, Message, Prompt};
 use crate::omp::session::{SavedMessage, Session};
 use crate::omp::world::World;
 use crate::shared::catalogue::moment::Moment;
 use crate::shared::json::{Json, Object};
+use crate::shared::release::is_tool_of_omp;
+use crate::shared::scenario::Tool;
 
 /// omp's `USER_INTERRUPT_LABEL`.
 const INTERRUPTED: Interruption = Interruption::Asked("Interrupted by user");
@@ -111,6 +113,26 @@ impl Agent {
             None => !args.no_tools,
         };
         is_enabled && (tools::ToolSpec::of(name).is_offered)(self.id.as_deref())
+    }
+
+    /// Refuses if a setting, variable or file that the fake does not play bears on one of these calls.
+    async fn refuse_what_its_calls_meet(&self, answer: &Assistant) {
+        for name in answer.calls().map(|call| call.name.as_str()) {
+            self.world.refuse_at(Moment::Call(name)).await;
+            let is_staged = |call: &Tool| call.name == name && call.result.is_some();
+            if let Some(what) = self
+                .world
+                .surroundings
+                .unplayed_at(Moment::UnknownCall(name))
+                && !is_tool_of_omp(name)
+                && !self.out.has_host_tool(name)
+                && !self.world.scenario.every_call().any(is_staged)
+            {
+                self.world
+                    .refuse(format_args!("a call of `{name}`, with {what},"))
+                    .await
+            }
+        }
     }
 
     /// Runs one prompt to its `agent_end`, after any run that is under way. Each image has the form

@@ -219,7 +219,7 @@ async fn a_request_that_is_not_played_is_refused(
 #[case::by_the_engine(
     calling("task", "{ tasks = [{ task = 'A' }] }"),
     "default",
-    "task.eager"
+    "task.maxConcurrency"
 )]
 #[tokio::test]
 async fn a_turn_that_is_not_played_is_refused(
@@ -228,7 +228,7 @@ async fn a_turn_that_is_not_played_is_refused(
     #[case] name: &str,
 ) {
     let scratch = Scratch::new();
-    scratch.write("work/.omp/config.yml", "task: { eager: true }");
+    scratch.write("work/.omp/config.yml", "task: { maxConcurrency: 1 }");
     let mut client = TestEditor::start(&scratch, command(&scratch, &scenario));
     client
         .initialize(json!({"elicitation": {"form": {}}}))

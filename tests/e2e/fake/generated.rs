@@ -23,7 +23,7 @@ fn the_fake_plays_each_conversation_the_same_way_twice(
 }
 
 #[rstest]
-#[case::print("generated/print-0")]
+#[case::print("generated/print-1")]
 #[case::rpc("generated/rpc-1")]
 fn a_changed_value_is_heard_and_its_conversation_named(#[case] name: &str) {
     let scratch = Scratch::new();

@@ -31,6 +31,30 @@ const RULE: &str = "---\ncondition: wombat\n---\nDo not.\n";
     "todo-reminder",
     "`todo.reminders`"
 )]
+#[case::an_mcp_server(
+    "work/.mcp.json",
+    "{}",
+    "reply = [{ tool.name = 'mcp__wiki_search' }]",
+    ".mcp.json"
+)]
+#[case::a_projects_tool(
+    "work/.omp/tools/deploy/index.ts",
+    "",
+    "reply = [{ tool.name = 'deploy' }]",
+    "a call of `deploy`"
+)]
+#[case::context(
+    "work/CLAUDE.md",
+    "You are the critic.",
+    "reply = [{ when.system = 'critic', text = 'No.' }, { text = 'Yes.' }]",
+    "CLAUDE.md"
+)]
+#[case::dotenv(
+    "work/.env",
+    "PI_TASK_MAX_OUTPUT_LINES=3",
+    "subagent-sync",
+    "PI_TASK_MAX_OUTPUT_LINES"
+)]
 fn a_file_is_refused_only_once_it_matters(
     #[case] path: &str,
     #[case] content: &str,

@@ -36,7 +36,7 @@ fn a_wrong_variable_is_named(#[case] name: &str, #[case] value: &str, #[case] ca
 #[case::subcommand(&["commit"], 2, "`omp commit` is not modelled")]
 #[case::subcommand_after_flags(&["-p", "--model", "m", "wt"], 2, "`omp wt` is not modelled")]
 #[case::service_tier(&["--service-tier=x"], 2, "Invalid --service-tier value: \"x\"")]
-#[case::interactive_only(&["-p", "--export", "x"], 2, "`omp --export` is not modelled")]
+#[case::interactive_only(&["-p", "--export", "x"], 2, "`--export` is not modelled")]
 fn a_wrong_command_line_fails_before_stdin_ends(
     #[case] args: &[&str],
     #[case] code: i32,

@@ -128,6 +128,7 @@ impl Agent {
             let answer = request::ask(self).await;
             messages.push(Message::Assistant(Rc::clone(&answer.message)));
             recovery.answered(self, &answer);
+            self.refuse_what_its_calls_meet(&answer.message).await;
             let results = tools::call_tools(self, &answer).await;
             let called = !results.is_empty() && answer.remedy.is_none();
             let interruption = self.activity.interrupted();

@@ -53,7 +53,7 @@ impl TextTest {
         self.0.lacks.is_some() || self.0.matches.is_some()
     }
 
-    pub(super) fn passes(&self, text: &str) -> bool {
+    pub(crate) fn passes(&self, text: &str) -> bool {
         let TextTests {
             contains,
             lacks,

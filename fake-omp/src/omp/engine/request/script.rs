@@ -10,8 +10,10 @@ use super::thread;
 use crate::omp::message::{Message, Role};
 use crate::omp::session::{ReplyUsed, Session};
 use crate::omp::world::World;
+use crate::shared::catalogue::moment::Moment;
 use crate::shared::clock::fingerprint;
 use crate::shared::exit::not_modelled;
+use crate::shared::files;
 use crate::shared::json;
 use crate::shared::request::latest_results;
 use crate::shared::scenario::{Cursor, Model, Part, Reply, Request};
@@ -141,7 +143,24 @@ fn system_prompt(world: &World, child: Option<&str>, cwd: &Path) -> Result<Strin
         read(".omp/AGENTS.md").or_else(|| read("AGENTS.md")),
         given(&world.args.appended_system_prompt, ".omp/APPEND_SYSTEM.md"),
     ];
-    Ok(parts.into_iter().flatten().collect::<Vec<_>>().join("\n"))
+    let known = parts.into_iter().flatten().collect::<Vec<_>>().join("\n");
+    // Which of the other files reach the model depends on omp's priorities among them.
+    for file in world
+        .surroundings
+        .files(Moment::SystemPrompt, cwd, &world.release)
+    {
+        let text = files::read(&file).unwrap_or_default();
+        if tests
+            .iter()
+            .any(|test| test.passes(&text) && !test.passes(&known))
+        {
+            let file = file.display();
+            return Err(not_modelled(format_args!(
+                "`when.system` on the text of {file}"
+            )));
+        }
+    }
+    Ok(known)
 }
 
 fn identity(reply: &Reply) -> String {
