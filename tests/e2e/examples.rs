@@ -32,6 +32,9 @@ fn shell(scratch: &Scratch, name: &str) -> assert_cmd::Command {
 #[case("docs/first-test.md", "first_test.rs")]
 #[case("docs/first-test.md", "first.test.ts")]
 #[case("docs/first-test.md", "test_first.py")]
+#[case("docs/extensions.md", "guard.ts")]
+#[case("docs/extensions.md", "guard.test.ts")]
+#[case("docs/extensions.md", "test_guard.py")]
 #[case("docs/field-bugs.md", "driver.sh")]
 #[case("docs/field-bugs.md", "capture.sh")]
 #[case("docs/field-bugs.md", "regression.sh")]
@@ -42,6 +45,14 @@ fn the_docs_show_the_example_that_is_run(#[case] page: &str, #[case] name: &str)
         "{page} differs from {name}"
     );
     assert!(example.lines().count() <= 10);
+}
+
+/// Go keeps a test inside its module, and its imports make it longer than the others.
+#[test]
+fn the_docs_show_the_go_example_that_is_run() {
+    let [page, example] = ["docs/first-test.md", "fake-omp/go/first_test.go"]
+        .map(|path| fs::read_to_string(repo(path)).unwrap());
+    assert!(page.contains(&example[example.find("import (").unwrap()..]));
 }
 
 #[rstest]

@@ -64,6 +64,25 @@ test("a failure keeps its error, gains the report and leaves nothing", async () 
   assert.equal(existsSync(path), false);
 });
 
+test("a test that skips itself gets no verdict", async () => {
+  const reasons = [];
+  await withFakeOmp({ replies: ["unused"] }, (_omp, t) => t.skip("Not here."))({ skip: (why) => reasons.push(why) });
+  assert.deepEqual(reasons, ["Not here."]);
+});
+
+test(
+  "a request has what the fake knows, and names the option for the rest",
+  withFakeOmp({ replies: [{ tool: { name: "bash", args: { command: "ls" }, result: "a" } }, "One."] }, async (omp) => {
+    execFileSync(omp.path, ["--version"]);
+    const chat = await omp.converse("Count.", { env: { MY_MODE: "strict" } });
+    assert.deepEqual([chat.answer, chat.toolCalls[0].isError], ["One.", false]);
+    assert.deepEqual([omp.probes[0].isProbe, omp.launches[0].env.MY_MODE], [true, "strict"]);
+    const [, answer, result] = omp.requests[1].messages;
+    assert.equal(result.toolCallId, answer.toolCalls[0].id);
+    assert.throws(() => omp.requests[0].system, /real omp with `realOnly: true`/);
+  }),
+);
+
 test("a misspelt option is refused", () => {
   assert.throws(() => new FakeOmp({ replys: [] }), /unknown field `replys`/);
   assert.throws(() => new FakeOmp({ replies: [{ txet: "a" }] }), /in reply 1: unknown field `txet`/);

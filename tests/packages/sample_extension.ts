@@ -15,7 +15,10 @@ export default function (pi: ExtensionAPI): void {
     description: "Says it louder.",
     loadMode: "essential",
     parameters: pi.zod.object({ text: pi.zod.string() }),
-    execute: async (_id, { text }) => ({ content: [{ type: "text", text: text.toUpperCase() }], details: { n: 1 } }),
+    execute: async (_id, { text }) => ({
+      content: [{ type: "text", text: text.toUpperCase() }],
+      details: { n: 1 },
+    }),
   });
   pi.registerCommand("greet", {
     handler: async (_args, ctx) => {

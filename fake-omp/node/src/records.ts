@@ -53,7 +53,13 @@ export interface Transcript {
   /** The last assistant text block that is not blank. */
   answer: string | null;
   /** `isError` is true for a call that failed, or was blocked or denied. */
-  toolCalls: { name: string; args: Record<string, unknown>; result: string; details: unknown; isError: boolean }[];
+  toolCalls: {
+    name: string;
+    args: Record<string, unknown>;
+    result: string;
+    details: unknown;
+    isError: boolean;
+  }[];
   /** The text of each notification, and what omp's own slash commands printed. */
   notices: string[];
   dialogs: { method: string; title: string; message: string | null; options: string[] }[];

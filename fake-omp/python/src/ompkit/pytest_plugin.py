@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Generator
 from contextlib import nullcontext
+from itertools import pairwise
 from typing import Any
 
 import pytest
@@ -21,7 +22,7 @@ _CALL = pytest.StashKey[tuple[pytest.CallInfo[None], pytest.TestReport]]()
 _STAND_IN = pytest.StashKey[str]()
 _SUMMARY = pytest.StashKey[list[str]]()
 
-# The calls' reports that have passed and are not yet logged, by id. A verdict can still change them.
+# The ids of the calls' reports that are not yet logged, which a verdict can still change.
 _unlogged: set[int] = set()
 
 
@@ -40,7 +41,7 @@ def pytest_load_initial_conftests(
 ) -> Generator[None, Any, None]:
     # Two options of one name stop pytest, so the usual name is only translated, never registered.
     paths = early_config.known_args_namespace.file_or_dir
-    for option, value in zip(args, args[1:], strict=False):
+    for option, value in pairwise(args):
         if option == _USUAL_OPTION and value in paths:
             paths.remove(value)
     yield
@@ -145,15 +146,11 @@ def pytest_runtest_makereport(
         # Each subtest comes here too, and the test itself last.
         item.stash[_CALL] = call, report
         _unlogged.add(id(report))
-    if report.failed and not isinstance(call.excinfo and call.excinfo.value, _Verdict):
+    if report.failed:
         live = [fake for fake in fakes if not fake._is_removed]
         report.sections.extend(("Calls of omp", fake.report()) for fake in live)
     if call.when == "teardown":
         _remove(fakes)
-
-
-class _Verdict(pytest.fail.Exception):
-    """Its words hold the report already."""
 
 
 def _give_verdict(
@@ -179,11 +176,11 @@ def _judge(fakes: list[FakeOmp]) -> None:
     verdicts = []
     for fake in fakes:
         try:
-            fake._judge()
+            fake.finish()
         except FakeOmpError as verdict:
             verdicts.append(str(verdict))
     if verdicts:
-        raise _Verdict("\n\n".join(verdicts), pytrace=False)
+        pytest.fail("\n\n".join(verdicts), pytrace=False)
 
 
 def _remove(fakes: list[FakeOmp]) -> None:
