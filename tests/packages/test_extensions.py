@@ -37,9 +37,11 @@ def test_a_conversation_reports_what_an_extension_did(fake_omp, tmp_path):
     assert first.raw["stream"] is True
 
 
-def test_an_answer_that_fits_no_dialog_fails(fake_omp):
-    with pytest.raises(FakeOmpError, match='answer 1 is "ahoy", but the select "How\\?" takes'):
-        fake_omp(real_only=True).converse("/greet", extensions=SAMPLE, answers=["ahoy"])
+def test_a_failure_names_the_answer_and_the_broken_extension(fake_omp, tmp_path):
+    (tmp_path / "broken.ts").write_text("no such syntax")
+    omp = fake_omp(real_only=True)
+    with pytest.raises(FakeOmpError, match=r'answer 1 is "ahoy", but the select.*\n.* at "load"'):
+        omp.converse("/greet", extensions=[SAMPLE, tmp_path / "broken.ts"], answers=["ahoy"])
 
 
 def test_the_home_lasts_for_the_test(fake_omp, tmp_path):

@@ -78,7 +78,7 @@ impl Surroundings for Fixture {
     }
 }
 
-/// Takes a fixture's order as JSON, and gives the transcript.
+/// Takes a fixture's order as JSON, and gives the `transcript` with any `failure` of the conversation.
 pub async fn converse(order: &[u8]) -> io::Result<Value> {
     let order: Value = ompkit_protocol::json::parse(order).map_err(io::Error::other)?;
     let order = Order::deserialize(order).map_err(io::Error::other)?;
@@ -102,13 +102,9 @@ pub async fn converse(order: &[u8]) -> io::Result<Value> {
     omp.answers = Some(Answers::new(plan.answers.clone()));
     let played = play(&fixture, &mut omp, &steps).await;
     let (answers, stderr) = (omp.answers.take(), omp.process.stderr().text());
-    let transcript = transcript::of(&omp.frames, &stderr);
     let answered = answers.map_or(Ok(()), Answers::verdict);
-    match played.map_err(in_a_fixtures_words).and(answered) {
-        Ok(()) => Ok(transcript),
-        // An extension that has failed is the likely cause.
-        Err(why) => Err(io::Error::other(why + &transcript::errors(&transcript))),
-    }
+    let failure = played.map_err(in_a_fixtures_words).and(answered).err();
+    Ok(json!({"transcript": transcript::of(&omp.frames, &stderr), "failure": failure}))
 }
 
 async fn play(fixture: &Fixture, omp: &mut RpcClient, steps: &[ClientStep]) -> Outcome {

@@ -30,16 +30,6 @@ pub(super) fn of(frames: &[Value], stderr: &str) -> Value {
     })
 }
 
-/// A line for each of a transcript's errors, to follow a failure.
-pub(super) fn errors(transcript: &Value) -> String {
-    let line = |error: &Value| {
-        let [extension, event, message] =
-            ["extension", "event", "message"].map(|it| text(&error[it]));
-        format!("\nThe extension {extension} failed at {event}: {message}")
-    };
-    items(&transcript["errors"]).iter().map(line).collect()
-}
-
 /// `frames` begin with the call's start.
 fn tool_call(frames: &[Value]) -> Value {
     let start = &frames[0];
