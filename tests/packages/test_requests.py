@@ -13,7 +13,7 @@ APIS = ["openai-completions", "anthropic-messages", "openai-responses"]
 def test_a_thread_has_one_shape(fake_omp, tmp_path, api):
     (tmp_path / "a.txt").write_text("one\n")
     calls = [
-        {"name": "bash", "args": {"i": "Testing", "command": "make"}, "result": "2 failed\n"},
+        {"name": "bash", "args": {"command": "make"}, "result": "2 failed\n", "takes_ms": 50},
         {"name": "read", "args": {"path": "a.txt"}},
     ]
     omp = fake_omp(
@@ -30,8 +30,10 @@ def test_a_thread_has_one_shape(fake_omp, tmp_path, api):
         ("mock/m1", api, length) for length in (1, 4, 6)
     ]
     thread = omp.requests[-1].messages
-    results = {call.name: call.result for call in chat.tool_calls}
-    assert sorted((it.tool, it.text) for it in thread[2:4]) == sorted(results.items())
+    # The slower call comes first, and so does its result.
+    assert [(it.tool, it.text) for it in thread[2:4]] == [
+        (call.name, call.result) for call in chat.tool_calls
+    ]
     assert [(it.role, it.text) for it in thread[:2] + thread[4:]] == [
         ("user", "Fix it."),
         ("assistant", "Looking."),
@@ -42,7 +44,7 @@ def test_a_thread_has_one_shape(fake_omp, tmp_path, api):
     assert [{"name": it.name, "args": it.args} for it in made] == [
         {"name": it["name"], "args": it["args"]} for it in calls
     ]
-    assert {(it.name, it.id) for it in made} == {(it.tool, it.tool_call_id) for it in thread[2:4]}
+    assert [it.id for it in made] == [it.tool_call_id for it in thread[2:4]]
 
 
 def test_subagents_and_side_requests_are_told_apart(fake_omp, tmp_path):

@@ -123,6 +123,17 @@ impl OfferedTool {
     }
 }
 
+/// Puts the results of each answer in the order of its calls. omp sends them as they finish, which for
+/// parallel calls differs from run to run.
+pub fn order_results(thread: &mut [Message]) {
+    for turn in thread.chunk_by_mut(|_, next| next.role == "tool") {
+        if let [answer, results @ ..] = turn {
+            let ids = || answer.tool_calls.iter().map(|call| Some(&call.id));
+            results.sort_by_key(|result| ids().position(|id| id == result.tool_call_id.as_ref()));
+        }
+    }
+}
+
 /// The results that have come since the model last spoke, each with the name of its tool.
 pub fn latest_results(thread: &[Message]) -> Vec<(&str, &str)> {
     let unanswered = thread.rsplit(|it| it.role == "assistant").next();

@@ -1,6 +1,6 @@
 //! A request's messages in the one shape that tests see, whichever API they came in.
 
-use fake_omp::shared::request::{Message, ModelCall};
+use fake_omp::shared::request::{Message, ModelCall, order_results};
 use serde_json::Value;
 
 use super::conversation::{calls, either, list, texts};
@@ -24,6 +24,7 @@ pub(super) fn read(items: &[Value]) -> Vec<Message> {
             (None, _) => {}
         }
     }
+    order_results(&mut thread);
     thread
 }
 

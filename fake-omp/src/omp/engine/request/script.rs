@@ -76,7 +76,7 @@ impl Script {
         session: &Session,
     ) -> Result<(&'a Reply, ReplyUsed), String> {
         thread::journal(session, child, model).map_err(|error| error.to_string())?;
-        let results = self.needs_results.then(|| thread::latest_results(session));
+        let turn = self.needs_results.then(|| thread::latest_turn(session));
         if self.system.is_none() {
             self.system = Some(system_prompt(world, child, &self.cwd)?);
         }
@@ -85,7 +85,7 @@ impl Script {
             model: &model.to_string(),
             system: self.system.as_deref().unwrap_or_default(),
             launch: world.launch()?,
-            results: &latest_results(results.as_deref().unwrap_or_default()),
+            results: &latest_results(turn.as_deref().unwrap_or_default()),
         };
         let (index, reply) = self
             .cursor

@@ -4,10 +4,10 @@
 use std::collections::HashSet;
 
 use crate::omp::message::Role;
-use crate::omp::session::{Session, TranscriptEntry};
+use crate::omp::session::Session;
 use crate::shared::journal::{self, Unwritable};
 use crate::shared::json::{self, Json};
-use crate::shared::request::{Message, ModelCall, ModelRequest};
+use crate::shared::request::{Message, ModelCall, ModelRequest, order_results};
 use crate::shared::scenario::Model;
 
 /// Each request repeats its thread, so a long loop would otherwise spend its time on the journal.
@@ -32,13 +32,16 @@ pub(super) fn journal(
     })
 }
 
-/// The results since the model last spoke.
-pub(super) fn latest_results(session: &Session) -> Vec<Message> {
-    let is_answer = |entry: &TranscriptEntry| entry.role() == Some(Role::Assistant);
-    let unanswered = session.context().rsplit(is_answer).next();
-    let entries = unanswered.unwrap_or_default().iter();
-    let results = entries.filter(|entry| entry.role() == Some(Role::ToolResult));
-    results.map(|it| as_sent(&it.whole_message())).collect()
+/// The model's latest answer, and all that has followed it.
+pub(super) fn latest_turn(session: &Session) -> Vec<Message> {
+    let context = session.context();
+    let answer = context
+        .iter()
+        .rposition(|it| it.role() == Some(Role::Assistant));
+    let entries = context[answer.unwrap_or(context.len())..].iter();
+    let mut turn: Vec<_> = entries.map(|it| as_sent(&it.whole_message())).collect();
+    order_results(&mut turn);
+    turn
 }
 
 /// The error names what omp rewords.
@@ -64,6 +67,7 @@ fn messages(
         let is_unsigned = |block: &Json| block["thinkingSignature"].as_text().is_none();
         let is_others = message["provider"] != *model.provider || message["model"] != *model.id;
         let is_folded = |it: &Json| it["type"] == "thinking" && (is_others || is_unsigned(it));
+        let has_calls = !sent.tool_calls.is_empty();
         let mut reads = sent.tool_calls.iter().filter(|call| call.name == "read");
         let file = |call: &ModelCall| {
             let path = call.args["path"].as_str().unwrap_or_default();
@@ -71,10 +75,13 @@ fn messages(
         };
         let reworded = match entry.role() {
             _ if blocks.iter().any(|block| block["type"] == "image") => "an image",
-            _ if sent.text.trim().is_empty() && sent.tool_calls.is_empty() => "an empty message",
+            _ if sent.text.trim().is_empty() && !has_calls => "an empty message",
             Some(Role::User) if message["steering"].is_true() => "a steering message",
             Some(Role::Assistant) if !entry.is_good_answer() => "a reply that failed",
-            Some(Role::Assistant) if blocks.iter().any(is_folded) => "foreign reasoning",
+            Some(Role::Assistant) if message["stopReason"] == "length" && has_calls => "a cut call",
+            Some(Role::Assistant) if blocks.iter().any(is_folded) => {
+                "reasoning from a tag or from another model"
+            }
             Some(Role::Assistant) if !reads.all(|it| read.insert(file(it))) => "a repeated read",
             Some(Role::ToolResult) if !message["prunedAt"].is_undefined() => "a pruned result",
             Some(Role::User | Role::Assistant | Role::ToolResult) => {
@@ -85,6 +92,7 @@ fn messages(
         };
         return Err(reworded);
     }
+    order_results(&mut thread);
     Ok(thread)
 }
 
