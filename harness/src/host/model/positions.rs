@@ -105,17 +105,25 @@ impl Positions {
         let points = text.lines().flat_map(serde_json::from_str::<Point>);
         let points: Vec<_> = points.filter(|point| point.asker == *asker).collect();
         let (marks, script) = (marks(thread), script_fingerprint(replies));
-        let ending_at = |end: usize| {
-            let likeness = |point: &Point| {
-                let pairs = point.tail.iter().rev().zip(marks[..end].iter().rev());
-                pairs.take_while(|(saved, now)| saved == now).count()
-            };
-            let alike = points.iter().filter(|point| likeness(point) > 0);
-            alike.max_by_key(|point| (likeness(point), point.script == script))
+        let likeness = |point: &Point, end: usize| {
+            let pairs = point.tail.iter().rev().zip(marks[..end].iter().rev());
+            pairs.take_while(|(saved, now)| saved == now).count()
         };
         // After a compaction the summary may be all that is left.
         let is_summary = marks.last() == Some(&hash(SUMMARY));
         let ends = 1..marks.len() + usize::from(is_summary);
+        // omp rewrites parts of a thread, so a point may match only in its last entries. Those also
+        // come in other places, so none counts that was saved before the latest whole match.
+        let whole_at = |end: usize| {
+            let tail = &marks[end.saturating_sub(TAIL_ENTRIES)..end];
+            let wholes = points.iter().enumerate().filter(|(_, it)| it.tail == tail);
+            Some(wholes.max_by_key(|(_, it)| it.script == script)?.0)
+        };
+        let since = &points[ends.clone().rev().find_map(whole_at).unwrap_or(0)..];
+        let ending_at = |end: usize| {
+            let alike = since.iter().filter(|point| likeness(point, end) > 0);
+            alike.max_by_key(|point| (likeness(point, end), point.script == script))
+        };
         let found = ends.rev().find_map(ending_at);
         found.map_or_else(Position::default, |point| point.position.clone())
     }
