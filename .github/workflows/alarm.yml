@@ -5,6 +5,11 @@ on:
   schedule:
     - cron: "17 5 * * *"
   workflow_dispatch:
+    inputs:
+      accept:
+        description: Accept what this run finds
+        type: boolean
+        default: false
 
 permissions:
   contents: read
@@ -27,6 +32,7 @@ jobs:
         uses: ./.github/actions/check
         with:
           omp-version: latest
+          accept: ${{ inputs.accept || false }}
       - name: Run the examples on the same release
         if: ${{ !cancelled() && steps.check.outputs.reports }}
         uses: ./.github/actions/check

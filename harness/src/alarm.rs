@@ -2,6 +2,7 @@
 
 pub mod baseline;
 pub(crate) mod check;
+pub mod known;
 pub(crate) mod observation;
 pub(crate) mod observe;
 pub mod report;

@@ -12,5 +12,6 @@ pub mod print;
 pub mod rpc;
 pub(crate) mod socket;
 
+pub(crate) use outcome::MAYBE_SLOW;
 pub use outcome::{NoPass, Outcome, ensure, expect};
 pub use peer::{Dialect, Peer, validate};

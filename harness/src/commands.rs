@@ -3,6 +3,7 @@
 pub mod catalogue;
 pub mod check;
 pub mod converse;
+pub mod impact;
 pub mod judge;
 pub mod record;
 pub mod run;

@@ -8,6 +8,7 @@ mod conversations;
 mod flags;
 pub mod generate;
 mod print;
+pub(crate) mod process;
 mod reused;
 mod rpc;
 pub(crate) mod scenarios;
@@ -62,6 +63,7 @@ pub(crate) fn all(wanted: impl Fn(&str) -> bool) -> io::Result<Vec<Check>> {
     all.extend(in_rpc_mode.into_iter().map(|it| it.needing(rpc::STARTS)));
     all.push(acp::check());
     all.extend(of("staging", staging::checks)?);
+    all.extend(of("process", process::checks)?);
     for (origin, text) in DETAILS.iter().filter(|_| wanted("details")) {
         all.push(CaseFile::parse(origin, text, Calls::Run)?.each_run("details"));
     }

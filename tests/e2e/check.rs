@@ -1,11 +1,14 @@
 //! `ompkit check`, against the fake and against wrappers that damage it.
 
+mod accept;
 mod baselines;
 mod broken;
 mod install;
+mod process;
 mod scenarios;
 mod suites;
 mod surfaces;
+mod wording;
 
 use std::fs;
 use std::path::{Path, PathBuf};

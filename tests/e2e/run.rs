@@ -3,6 +3,7 @@
 mod action;
 mod fixture;
 mod harmless;
+mod impact;
 mod played;
 mod real;
 

@@ -30,6 +30,20 @@ pub(crate) fn link(program: impl AsRef<Path>, name: &Path) {
         .unwrap();
 }
 
+/// The user's end of a new terminal, and the program's.
+#[cfg(unix)]
+pub(crate) fn pseudo_terminal() -> (std::fs::File, std::fs::File) {
+    use rustix::fs::{Mode, OFlags, open};
+    use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+
+    let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    grantpt(&master).unwrap();
+    unlockpt(&master).unwrap();
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let slave = open(ptsname(&master, []).unwrap(), flags, Mode::empty());
+    (master.into(), slave.unwrap().into())
+}
+
 /// A home and a working directory of a test's own, with the fake first on PATH as `omp`.
 pub(crate) struct Scratch {
     root: PathBuf,

@@ -6,8 +6,16 @@ inputs:
     description: Releases to check, separated by white space; `latest` is one
     default: latest
   baseline:
-    description: A baseline file, or the version of a shipped one; empty compares with none
-    default: 18.2.3
+    description: >-
+      A baseline file, or the version of a shipped one; empty compares with none. If the checkout has no
+      such file, the first run saves a baseline in the cache, and later runs are compared with that
+    default: omp-baseline.json
+  known:
+    description: A file that lists the changes that do not matter to you
+    default: ""
+  accept:
+    description: With `true`, what this run finds is accepted into the baseline, and fails nothing
+    default: "false"
   suites:
     description: Suites to run, separated by white space; empty runs all, or with `scenario` that alone
     default: ""
@@ -28,7 +36,7 @@ outputs:
     description: "`good`, `bad` (omp changed, or the command failed) or `could-not-run`"
     value: ${{ steps.check.outputs.result || steps.run.outputs.result }}
   reports:
-    description: The folder that holds report.json, junit.xml and summary.md; empty with `run`
+    description: The folder that holds report.json, junit.xml, summary.md and the baseline; empty with `run`
     value: ${{ steps.check.outputs.reports }}
 
 runs:
@@ -61,6 +69,22 @@ runs:
       with:
         path: ${{ runner.temp }}/ompkit
         key: ${{ steps.release.outputs.build-key }}
+    - name: Name the kept baseline
+      id: kept
+      if: inputs.run == ''
+      shell: bash
+      env:
+        SCOPE: ${{ github.workflow }} ${{ github.job }} ${{ runner.os }} ${{ inputs.baseline }} ${{ inputs.omp-version }} ${{ inputs.suites }} ${{ inputs.scenario }}
+      run: |
+        rm -rf "$RUNNER_TEMP/ompkit-baseline"
+        echo "key=ompkit-baseline-$(shasum -a 256 <<<"$SCOPE" | cut -c-16)-" >>"$GITHUB_OUTPUT"
+    - name: Look for the kept baseline
+      if: inputs.run == ''
+      uses: actions/cache/restore@v4
+      with:
+        path: ${{ runner.temp }}/ompkit-baseline
+        key: ${{ steps.kept.outputs.key }}${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: ${{ steps.kept.outputs.key }}
     - name: Check omp
       id: check
       if: inputs.run == ''
@@ -72,7 +96,15 @@ runs:
         SUITES: ${{ inputs.suites }}
         SCENARIO: ${{ inputs.scenario }}
         STRICT: ${{ inputs.strict }}
+        KNOWN: ${{ inputs.known }}
+        ACCEPT: ${{ inputs.accept }}
       run: bash "$GITHUB_ACTION_PATH/check.sh"
+    - name: Keep the baseline
+      if: ${{ !cancelled() && steps.check.outputs.keep-baseline }}
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ runner.temp }}/ompkit-baseline
+        key: ${{ steps.kept.outputs.key }}${{ github.run_id }}-${{ github.run_attempt }}
     - name: Run the command
       id: run
       if: inputs.run != ''

@@ -248,7 +248,15 @@ impl Writer {
     /// Finishes, and waits until the reader has been given everything.
     pub(crate) async fn close(&self) -> io::Result<()> {
         self.finish();
-        self.stdout.close().await
+        match self.stdout.close().await {
+            // There omp takes a client that stops reading for one that has left in order.
+            Err(error)
+                if self.dialect == Dialect::Acp && error.kind() == io::ErrorKind::BrokenPipe =>
+            {
+                Ok(())
+            }
+            result => result,
+        }
     }
 
     /// Waits until the fault `stop_after` has ended the stream.

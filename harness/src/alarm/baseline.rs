@@ -5,28 +5,32 @@ mod destination;
 mod format1;
 #[cfg(feature = "fuzz")]
 mod fuzz;
+mod judging;
 mod layout;
 #[cfg(test)]
 mod mutation;
 #[cfg(test)]
 mod releases;
+mod review;
 mod shared;
+mod timings;
 mod unplayed;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use ompkit_protocol::{file, text};
 use serde::{Deserialize, Serialize};
 
-use crate::alarm::observation::Observation;
-use crate::alarm::report::{Case, Change, Difference, Run, Severity, Status};
+use crate::alarm::observation::{Observation, Texts, marks};
+use crate::alarm::report::{Run, Severity, Status};
 use crate::alarm::results::Results;
-use compare::Wording;
 pub use destination::Destination;
 #[cfg(feature = "fuzz")]
 pub use fuzz::fuzz;
+pub use review::{Choice, PendingChange, Review, keep_for_review};
 
 /// The `version` that this release writes, and the highest that it reads.
 const FORMAT_VERSION: u64 = 2;
@@ -56,23 +60,34 @@ pub struct Baseline {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     fake: bool,
     checks: BTreeMap<String, Recorded>,
-    /// These two are filled in the file alone: in memory each check is whole.
+    /// These three are filled in the file alone: in memory each check is whole.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     shared: shared::Shared,
     #[serde(default, skip_serializing)]
     common: format1::Common,
+    /// `None`, in memory too, for a baseline that keeps only the hashes of long texts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    texts: Option<Texts>,
     /// The name in reports.
     #[serde(skip)]
     label: String,
-    /// Cases that were skipped when it was made, which do not count as missing from it.
-    #[serde(skip)]
-    excused: Vec<String>,
+    /// Cases that were skipped when it was made, which do not count as missing from it. Of files, only
+    /// that of a run under review has them.
+    #[serde(
+        default,
+        rename = "skipped",
+        skip_serializing_if = "BTreeSet::is_empty"
+    )]
+    excused: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Recorded {
     passed: bool,
+    /// Differences from `saw` that have been accepted while others have not.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    accepted: BTreeMap<String, Severity>,
     /// An entry of format 1, which stays as it is until its check is saved again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     observed: Option<Observation>,
@@ -100,9 +115,17 @@ enum ErrorKind {
     #[error("it has format version {0} and this ompkit reads {FORMAT_VERSION}; upgrade ompkit")]
     Later(u64),
     #[error(
-        "it holds omp {0}, so some checks of {1} cannot join it; run them all, or name a new file"
+        "it holds omp {held}, and this run of {run} leaves out {missing}; run those too, or name a new file"
     )]
-    OtherRelease(String, String),
+    OtherRelease {
+        held: String,
+        run: String,
+        missing: String,
+    },
+    #[error("it is of {0}, and the run to accept is not; save a new baseline with --save-baseline")]
+    OtherPlayer(&'static str),
+    #[error("no run waits there; `ompkit check --baseline FILE` leaves one when it finds a change")]
+    NoRun,
     #[error("--baseline would take that name for a built-in one; add `.json` to it")]
     Reserved,
     #[error("no check ran, so there is nothing to save")]
@@ -135,6 +158,22 @@ impl Results {
             cases: cases.into_iter().map(|(case, _)| case).collect(),
         }
     }
+
+    /// Takes the verdicts of a comparison, in which a failure may have turned out to be only wording.
+    pub fn take_verdicts(&mut self, run: &Run) {
+        for ((case, _), judged) in self.cases.iter_mut().zip(&run.cases) {
+            case.status.clone_from(&judged.status);
+        }
+    }
+
+    /// Leaves out the cases whose failure is news in `run`, so that saving does not make it known.
+    pub fn leave_out_new_failures(&mut self, run: &Run) {
+        let mut judged = run.cases.iter();
+        self.cases.retain(|(case, _)| {
+            let is_known = judged.next().is_some_and(|it| it.known_failure);
+            is_known || !matches!(case.status, Status::Failed { .. })
+        });
+    }
 }
 
 impl Baseline {
@@ -153,6 +192,24 @@ impl Baseline {
         opened
             .map(|baseline| Self { label, ..baseline })
             .map_err(at(name))
+    }
+
+    /// The newest shipped one that is older than `release`, or for the oldest its own.
+    pub fn shipped_before(release: &str) -> Option<Self> {
+        let numbers = |release: &str| -> Vec<u32> {
+            let parts = release.split(['.', '-', '+']).take(3);
+            parts.map_while(|part| part.parse().ok()).collect()
+        };
+        let older = shipped()
+            .into_iter()
+            .rfind(|it| numbers(it) < numbers(release));
+        let name = older.or(is_shipped(release).then_some(release))?;
+        Self::open(name.as_ref()).ok()
+    }
+
+    /// The release of real omp that it was saved from.
+    pub fn real_release(&self) -> Option<&str> {
+        (!self.fake).then_some(&self.omp)
     }
 
     fn parse(text: &str) -> Result<Self, ErrorKind> {
@@ -175,16 +232,30 @@ impl Baseline {
         let entries = baseline.checks.values_mut();
         shared::restore(entries.flat_map(|entry| &mut entry.saw), &parts)
             .map_err(ErrorKind::Damaged)?;
+        let texts = Arc::new(
+            baseline
+                .texts
+                .as_mut()
+                .map(std::mem::take)
+                .unwrap_or_default(),
+        );
         for Recorded { observed, saw, .. } in baseline.checks.values_mut() {
-            observed
-                .iter_mut()
-                .chain(saw)
-                .for_each(Observation::mask_races_again);
+            for seen in observed.iter_mut().chain(saw) {
+                seen.mask_races_again();
+                seen.texts = Arc::clone(&texts);
+            }
         }
         Ok(baseline)
     }
 
     fn into_text(mut self) -> serde_json::Result<String> {
+        if let Some(texts) = &mut self.texts {
+            for seen in self.checks.values().flat_map(|entry| &entry.saw) {
+                let frames = serde_json::to_string(&seen.streams)?;
+                let used = marks::digests(&frames).filter_map(|it| seen.texts.get_key_value(it));
+                texts.extend(used.map(|(mark, text)| (mark.clone(), text.clone())));
+            }
+        }
         let entries = self.checks.iter_mut();
         let seen = entries.filter_map(|(name, entry)| Some((name.as_str(), entry.saw.as_mut()?)));
         self.shared = shared::factor(seen.collect());
@@ -200,8 +271,9 @@ impl Baseline {
             checks: BTreeMap::new(),
             shared: BTreeMap::new(),
             common: BTreeMap::new(),
+            texts: Some(Texts::new()),
             label: results.label.clone(),
-            excused: Vec::new(),
+            excused: BTreeSet::new(),
         };
         for (case, observed) in &results.cases {
             let name = case.name.clone();
@@ -209,12 +281,13 @@ impl Baseline {
                 Status::Passed | Status::Failed { .. } => {
                     let entry = Recorded {
                         passed: case.status == Status::Passed,
+                        accepted: BTreeMap::new(),
                         observed: None,
                         saw: Some(observed.clone().without_spare_outlines()),
                     };
                     baseline.checks.insert(name, entry);
                 }
-                Status::Skipped { .. } => baseline.excused.push(name),
+                Status::Skipped { .. } => drop(baseline.excused.insert(name)),
                 Status::CouldNotRun { .. } => {}
             }
         }
@@ -224,80 +297,6 @@ impl Baseline {
     pub(crate) fn label(&self) -> &str {
         &self.label
     }
-
-    /// Writes into each case how it departs from this baseline. Gives what could not be compared.
-    pub(crate) fn judge(&self, cases: &mut [(Case, &Observation)], on_fake: bool) -> Vec<String> {
-        let mut gaps = Gaps::default();
-        for (case, observed) in cases {
-            if matches!(case.status, Status::Passed | Status::Failed { .. }) {
-                self.judge_case(case, observed, on_fake != self.fake, &mut gaps);
-            }
-        }
-        let mut notes = Vec::from_iter(gaps.format1.then(|| format1::LIMITS.to_owned()));
-        if gaps.wording {
-            let what: String = gaps
-                .unplayed
-                .iter()
-                .map(|what| format!("{what}; "))
-                .collect();
-            notes.push(format!(
-                "Not compared between the fake and real omp: {what}omp's own messages past \
-                 their opening words."
-            ));
-        }
-        notes
-    }
-
-    /// `across` is whether one side is the fake and the other real omp.
-    fn judge_case(&self, case: &mut Case, observed: &Observation, across: bool, gaps: &mut Gaps) {
-        let additive = |what: &str| Difference::new("", Change::new(Severity::Additive, what));
-        let Some(entry) = self.checks.get(&case.name) else {
-            if self.version == 1 {
-                gaps.format1 = true;
-            } else if !self.excused.contains(&case.name) {
-                let what = "this check is not in the baseline; --save-baseline adds it";
-                case.differences.push(additive(what));
-            }
-            return;
-        };
-        (case.differences, case.diff) = if let Some(old) = &entry.observed {
-            gaps.format1 = true;
-            compare::compare(old, &format1::narrow(observed, old), Wording::Whole)
-        } else {
-            let mut old = entry.saw.clone().unwrap_or_default();
-            let mut new = observed.clone().without_spare_outlines();
-            if across {
-                gaps.wording = true;
-                gaps.unplayed.extend(
-                    [&mut old, &mut new]
-                        .into_iter()
-                        .flat_map(unplayed::leave_out),
-                );
-            }
-            compare::compare(
-                &old,
-                &new,
-                if across {
-                    Wording::Opening
-                } else {
-                    Wording::Whole
-                },
-            )
-        };
-        case.known_failure = !entry.passed && case.status != Status::Passed;
-        if !entry.passed && case.status == Status::Passed {
-            case.differences
-                .push(additive("it fails in the baseline and passes now"));
-        }
-    }
-}
-
-/// What a comparison had to leave out.
-#[derive(Default)]
-struct Gaps {
-    format1: bool,
-    wording: bool,
-    unplayed: BTreeSet<&'static str>,
 }
 
 fn at(path: &Path) -> impl FnOnce(ErrorKind) -> Error {

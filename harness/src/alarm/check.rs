@@ -14,6 +14,7 @@ use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use crate::alarm::baseline::OWN_SCENARIOS;
 use crate::alarm::observation::disk::Snapshot;
 use crate::alarm::observation::{Normaliser, Observation, Read};
 use crate::alarm::report::{Status, excerpt};
@@ -49,6 +50,8 @@ pub(crate) struct Check {
 #[derive(Default)]
 pub(crate) struct Closed {
     pub(crate) status: Status,
+    /// See [`Context::of_wording`].
+    pub(crate) fails_on_wording: bool,
     /// The case whose failure kept this one from running.
     pub(crate) blocked_by: Option<String>,
     pub(crate) observation: Observation,
@@ -78,6 +81,10 @@ impl Closed {
 }
 
 impl Check {
+    pub(crate) fn has(&self, case: &str) -> bool {
+        self.cases.iter().any(|(name, _)| name == case)
+    }
+
     pub(crate) fn needing(mut self, case: &'static str) -> Self {
         self.needs = Some(case);
         self
@@ -133,6 +140,7 @@ impl Check {
                 deadline: Instant::now() + limit,
                 closed: BTreeMap::new(),
                 just_failed: None,
+                other_wording: None,
             }),
         };
         let stop = (self.body)(&cx).await.err();
@@ -175,6 +183,8 @@ struct State {
     closed: BTreeMap<String, Closed>,
     /// The latest case to be closed, if it failed.
     just_failed: Option<String>,
+    /// The open case's first failure on what may be only omp's wording.
+    other_wording: Option<NoPass>,
 }
 
 impl State {
@@ -280,8 +290,15 @@ impl Context {
     /// Closes a case, with what was observed since the last one was closed.
     pub(crate) fn done(&self, name: &str, outcome: Outcome) {
         let state = &mut *self.state.borrow_mut();
+        let other_wording = state.other_wording.take();
+        let fails_on_wording = other_wording.is_some() && outcome.is_ok();
+        let outcome = match (other_wording, outcome) {
+            (Some(earlier), Ok(()) | Err(NoPass::Failed { .. })) => Err(earlier),
+            (_, outcome) => outcome,
+        };
         let closed = Closed {
             status: status(outcome),
+            fails_on_wording,
             blocked_by: None,
             observation: state
                 .normaliser
@@ -293,6 +310,26 @@ impl Context {
         };
         state.just_failed = matches!(closed.status, Status::Failed { .. }).then(|| name.into());
         state.closed.insert(name.to_owned(), closed);
+    }
+
+    /// For an expectation of text that is observed and may be omp's own wording. The case goes on, and
+    /// fails in the end unless its baseline shows that only wording has changed. What a user expects
+    /// in a scenario of their own must hold as it is.
+    pub(crate) fn of_wording(&self, outcome: Outcome) -> Outcome {
+        let is_own = self.wanted.iter().any(|it| it.starts_with(OWN_SCENARIOS));
+        match outcome {
+            Err(failure) if failure.is_failure() && !is_own => {
+                self.state.borrow_mut().other_wording.get_or_insert(failure);
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Observes how long something took, as a multiple of a fixed piece of work.
+    pub(crate) fn timing(&self, name: &str, multiple: u64) {
+        let timings = &mut self.state.borrow_mut().observation.timings;
+        timings.insert(name.into(), multiple);
     }
 
     /// Observes frames whole, after those that the stream has already.

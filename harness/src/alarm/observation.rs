@@ -15,6 +15,7 @@ pub(crate) mod outline;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -40,7 +41,16 @@ pub(crate) struct Observation {
     /// Format 1 calls them channels.
     #[serde(alias = "channels", skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) outlines: BTreeMap<String, Outline>,
+    /// How long things took, each as a multiple of a fixed piece of work. They never fail a run.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) timings: BTreeMap<String, u64>,
+    /// It may have those of other cases too.
+    #[serde(skip)]
+    pub(crate) texts: Arc<Texts>,
 }
+
+/// The texts that frames hold in short, by their marks. They serve only to show what has changed.
+pub(crate) type Texts = BTreeMap<String, String>;
 
 impl Observation {
     /// Appends what was read to a stream. Any oddity in how it was written becomes a fact.

@@ -49,18 +49,7 @@ impl AcpClient {
     /// Observes every line since the last call, as the stream `acp`.
     pub(crate) fn observe(&mut self, cx: &Context) {
         let mut read = self.take_unobserved(cx);
-        for frame in &mut read.frames {
-            // `acp/new-session` observes the commands as a catalogue.
-            let commands = frame.pointer("/params/update/availableCommands").is_some();
-            let hidden = match frame.get("method") {
-                Some(_) if commands => "/params/update/availableCommands",
-                Some(_) => "/id",
-                None => continue,
-            };
-            if let Some(value) = frame.pointer_mut(hidden) {
-                *value = marks::placeholder(value);
-            }
-        }
+        read.frames.iter_mut().for_each(take_out_of_acp);
         cx.stream("acp", read);
     }
 }
@@ -122,8 +111,21 @@ pub(crate) fn catalogue_in(data: &Value) -> Vec<Value> {
     .concat()
 }
 
+/// Masks the id of omp's own request, and the commands, which `acp/new-session` observes as a catalogue.
+pub(crate) fn take_out_of_acp(frame: &mut Value) {
+    const COMMANDS: &str = "/params/update/availableCommands";
+    let hidden = match frame.get("method") {
+        Some(_) if frame.pointer(COMMANDS).is_some() => COMMANDS,
+        Some(_) => "/id",
+        None => return,
+    };
+    if let Some(value) = frame.pointer_mut(hidden) {
+        *value = marks::placeholder(value);
+    }
+}
+
 /// One case observes each of them, through [`catalogue_in`].
-fn take_out_catalogues(frame: &mut Value) {
+pub(crate) fn take_out_catalogues(frame: &mut Value) {
     for list in [
         "/commands",
         "/data/commands",

@@ -13,9 +13,10 @@ mod text;
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use fake_omp::shared::mask::Masker;
 use serde::Serialize;
 
-pub(crate) use change::Change;
+pub(crate) use change::{Change, some_of};
 pub use change::{Difference, Severity};
 
 pub use crate::host::excerpt::excerpt;
@@ -23,8 +24,8 @@ pub use crate::host::excerpt::excerpt;
 /// The `version` of the JSON report.
 const JSON_VERSION: u32 = 1;
 
-/// With news to tell, a longer list of cases would bury it.
-const MAX_CASES_BESIDE_NEWS: usize = 40;
+/// A longer list of cases would bury the verdict.
+const MAX_CASES_LISTED: usize = 40;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Format {
@@ -64,6 +65,25 @@ pub struct Report {
     pub verbose: bool,
     /// With more than one, the report has a table of cases by run.
     pub runs: Vec<Run>,
+    pub layout: Layout,
+    /// What the user can do about the results. The report ends with them.
+    pub next_steps: Vec<NextStep>,
+}
+
+/// The order of the text format.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Layout {
+    #[default]
+    NewsFirst,
+    /// Why each case was skipped, and then the failures, which so stay on the screen.
+    FailuresLast,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct NextStep {
+    /// Such as `To accept these changes`.
+    pub purpose: String,
+    pub command: String,
 }
 
 /// The results for one program.
@@ -88,7 +108,13 @@ pub struct Case {
     pub status: Status,
     /// It fails in the baseline too, so this failure is no news.
     pub known_failure: bool,
-    /// The case whose failure kept this one from running.
+    /// All that it has failed on is text that may be omp's own wording.
+    #[serde(skip)]
+    pub fails_on_wording: bool,
+    /// Its differences are from a baseline that the user never chose, so they fail nothing.
+    #[serde(skip)]
+    pub differences_are_news: bool,
+    /// The case whose failure kept this one from running, or explains its own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked_by: Option<String>,
     pub seconds: f64,
@@ -105,6 +131,9 @@ pub struct Case {
     pub facts: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub differences: Vec<Difference>,
+    /// Those that the user has listed as not mattering.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub known_differences: Vec<Difference>,
     /// A unified diff of the order of events, from the baseline to this run.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub diff: String,
@@ -178,7 +207,9 @@ impl Case {
 
     fn is_bad(&self, strict: bool) -> bool {
         match self.grade() {
-            Grade::Failed | Grade::Breaking => true,
+            Grade::Failed => true,
+            _ if self.differences_are_news => false,
+            Grade::Breaking => true,
             Grade::Additive | Grade::Wording => strict,
             _ => false,
         }
@@ -242,9 +273,17 @@ impl Run {
         }
     }
 
-    fn has_news(&self) -> bool {
+    pub fn has_news(&self) -> bool {
         let quiet = [Grade::Passed, Grade::Known, Grade::Skipped];
         self.cases.iter().any(|case| !quiet.contains(&case.grade()))
+    }
+
+    /// The first case that fails, and is not known to.
+    pub fn new_failure(&self) -> Option<&Case> {
+        self.failures()
+            .first()
+            .map(|it| it.first)
+            .filter(|it| it.grade() == Grade::Failed)
     }
 
     /// Such as `Validated: 52 RPC frames, 4 bridge frames`.
@@ -260,6 +299,23 @@ impl Run {
         (!parts.is_empty()).then(|| format!("Validated: {}", parts.join(", ")))
     }
 
+    /// The names of the skipped cases, by their reasons.
+    fn skips(&self) -> Vec<(&str, Vec<&str>)> {
+        let mut skips: Vec<(&str, Vec<&str>)> = Vec::new();
+        for case in self.cases.iter().filter(|it| it.grade() == Grade::Skipped) {
+            match skips.iter_mut().find(|(why, _)| *why == case.remark()) {
+                Some((_, names)) => names.push(&case.name),
+                None => skips.push((case.remark(), vec![&case.name])),
+            }
+        }
+        skips
+    }
+
+    /// The distinct changes and the notes alone, as text.
+    pub(crate) fn render_changes(&self, heading: &str, colour: bool) -> String {
+        text::changes(&self.masked(&Masker::default()), heading, colour)
+    }
+
     /// Such as `12 passed, 1 skipped`.
     fn totals(&self) -> String {
         let mut counts = BTreeMap::from([(Grade::Passed, 0)]);
@@ -271,7 +327,9 @@ impl Run {
             .map(|(grade, count)| format!("{count} {}", grade.words().1))
             .collect();
         if self.baseline.is_some() && self.cases.iter().all(|case| case.differences.is_empty()) {
-            parts.push("no difference".into());
+            let has_known = self.cases.iter().any(|it| !it.known_differences.is_empty());
+            let other = if has_known { "unknown " } else { "" };
+            parts.push(format!("no {other}difference"));
         }
         parts.join(", ")
     }
@@ -294,7 +352,7 @@ impl Report {
 
     /// Whether every case gets a row. Otherwise a table of several runs has only those that differ.
     fn lists_all(&self) -> bool {
-        let is_short = |run: &Run| run.cases.len() <= MAX_CASES_BESIDE_NEWS || !run.has_news();
+        let is_short = |run: &Run| run.cases.len() <= MAX_CASES_LISTED;
         self.verbose || self.runs.iter().all(is_short)
     }
 
@@ -327,6 +385,8 @@ impl Report {
             title: &'a str,
             strict: bool,
             runs: Vec<WithChanges<'a>>,
+            #[serde(skip_serializing_if = "<[_]>::is_empty")]
+            next_steps: &'a [NextStep],
         }
         #[derive(Serialize)]
         struct WithChanges<'a> {
@@ -344,6 +404,7 @@ impl Report {
             title: &self.title,
             strict: self.strict,
             runs: runs.collect(),
+            next_steps: &self.next_steps,
         };
         let json = serde_json::to_string_pretty(&document).expect("the keys are strings");
         format!("{}\n", ompkit_protocol::text::inert_json(&json))

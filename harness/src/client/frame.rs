@@ -19,16 +19,26 @@ pub fn has(value: &Value, part: &Value) -> bool {
 
 /// As [`has`], but a `*` in a string of `part` stands for any text.
 pub(crate) fn fits(value: &Value, part: &Value) -> bool {
+    has_by(value, part, text_fits)
+}
+
+/// As [`fits`], but any text will do for a string of `part` that could be one of omp's sentences.
+pub(crate) fn fits_but_for_wording(value: &Value, part: &Value) -> bool {
     has_by(value, part, |text, part| {
-        let Some((head, rest)) = part.split_once('*') else {
-            return text == part;
-        };
-        let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-        let inner = text.strip_prefix(head).and_then(|it| it.strip_suffix(tail));
-        let mut pieces = middle.split('*');
-        let after = |text| pieces.try_fold(text, |it: &str, piece| Some(it.split_once(piece)?.1));
-        inner.and_then(after).is_some()
+        text == part || part.contains([' ', '*'])
     })
+}
+
+/// Whether `text` is `part`, in which a `*` stands for any text.
+pub(crate) fn text_fits(text: &str, part: &str) -> bool {
+    let Some((head, rest)) = part.split_once('*') else {
+        return text == part;
+    };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = text.strip_prefix(head).and_then(|it| it.strip_suffix(tail));
+    let mut pieces = middle.split('*');
+    let after = |text| pieces.try_fold(text, |it: &str, piece| Some(it.split_once(piece)?.1));
+    inner.and_then(after).is_some()
 }
 
 fn has_by(value: &Value, part: &Value, same: fn(&str, &str) -> bool) -> bool {

@@ -8,6 +8,9 @@ use serde_json::Value;
 use super::frame::has;
 use crate::host::process::TimedOut;
 
+/// Stands in each failure at a deadline, until a better cause is known.
+pub(crate) const MAYBE_SLOW: &str = "(on a slow machine, raise --timeout or lower --jobs)";
+
 /// Why a case did not pass.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum NoPass {
@@ -60,7 +63,7 @@ impl From<io::Error> for NoPass {
 
 impl From<TimedOut> for NoPass {
     fn from(error: TimedOut) -> Self {
-        let got = format!("{error} (on a slow machine, raise --timeout or lower --jobs)");
+        let got = format!("{error} {MAYBE_SLOW}");
         Self::failed("progress before the deadline", got)
     }
 }

@@ -7,7 +7,7 @@ use ompkit_protocol::schema::Violation;
 use serde_json::Value;
 
 use super::frame::label;
-use super::{NoPass, Outcome, ensure};
+use super::{MAYBE_SLOW, NoPass, Outcome, ensure};
 use crate::host::process::{Exit, Output, Process};
 
 /// How many of the latest frames a failed wait names.
@@ -114,7 +114,7 @@ impl<D: Dialect> Peer<D> {
         let end = match self.read().await {
             Ok(true) => return Ok(()),
             Ok(false) => format!("the end of {}", D::SOURCE),
-            Err(_) => "the deadline (on a slow machine, raise --timeout)".into(),
+            Err(_) => format!("the deadline {MAYBE_SLOW}"),
         };
         self.gone = true;
         let recent = &self.frames[self.frames.len().saturating_sub(RECENT_FRAMES)..];

@@ -128,10 +128,9 @@ impl Turn {
         places.skip(mark.nth() - 1)
     }
 
-    /// The same turn without the events after `mark`.
-    pub(crate) fn through(&self, mark: &EventMark) -> Self {
+    /// The same turn with only its first `kept` events.
+    pub(crate) fn first(&self, kept: usize) -> Self {
         let mut part = self.clone();
-        let kept = self.places(mark).next().map_or(0, |at| at + 1);
         part.events.truncate(kept);
         let lines = self.stdout.split_inclusive(|&byte| byte == b'\n');
         part.stdout

@@ -1,5 +1,7 @@
 //! `ompkit check`: which cases the command line picks.
 
+mod next_steps;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
@@ -8,9 +10,10 @@ use crate::alarm::report::{Case, Status};
 use crate::alarm::results::Results;
 use crate::alarm::runner::Plan;
 use crate::suites::generate::{self, Draw, Mode};
-use crate::suites::{self, scenarios};
+use crate::suites::{self, process, scenarios};
+pub use next_steps::Situation;
 
-pub const SUITES: [&str; 12] = [
+pub const SUITES: [&str; 13] = [
     "print",
     "fidelity",
     "flags",
@@ -22,6 +25,7 @@ pub const SUITES: [&str; 12] = [
     "smoke",
     "acp",
     "staging",
+    "process",
     "details",
 ];
 
@@ -71,6 +75,7 @@ impl Selection {
         }
         checks.extend(generate::checks(self.draws())?);
         let mut plan = Plan::default();
+        plan.explain_timeouts_by(process::streaming());
         for check in checks {
             plan.add(check, |name| ["--check".into(), name.into()]);
         }

@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 
-use crate::alarm::report::{Case, Report, Run, Status, excerpt};
+use crate::alarm::report::{Case, Layout, Report, Run, Status, excerpt};
 use crate::commands::run::{self, StandIn};
 use crate::host::target::Target;
 use cases::Cases;
@@ -303,8 +303,7 @@ impl Judgement {
         }
         Report {
             title: "ompkit judge".into(),
-            // The reason why a fault was not judged stands only in its row.
-            verbose: true,
+            layout: Layout::FailuresLast,
             runs: vec![self.run],
             ..Report::default()
         }

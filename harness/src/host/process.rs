@@ -16,7 +16,7 @@ use ompkit_protocol::process::Tree;
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{mpsc, watch};
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::stopwatch::Stopwatch;
@@ -54,21 +54,45 @@ struct Bytes {
 
 /// What has come on one stream so far. It outlives the process.
 #[derive(Clone)]
-pub struct Capture(watch::Receiver<Bytes>);
+pub struct Capture(watch::Receiver<Bytes>, AbortHandle);
+
+/// How much of a stream is kept.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Keep {
+    All,
+    /// At least this many bytes of its beginning, and as many of its end. All of it is read.
+    #[expect(dead_code)]
+    Ends(usize),
+}
+
+impl Keep {
+    fn add(self, chunk: &[u8], kept: &mut Vec<u8>) {
+        kept.extend_from_slice(chunk);
+        if let Self::Ends(each) = self
+            && kept.len() > 3 * each
+        {
+            kept.drain(each..kept.len() - each);
+        }
+    }
+}
 
 impl Capture {
-    fn start(mut pipe: impl AsyncRead + Unpin + Send + 'static, tasks: &mut JoinSet<()>) -> Self {
+    fn start(
+        mut pipe: impl AsyncRead + Unpin + Send + 'static,
+        keep: Keep,
+        tasks: &mut JoinSet<()>,
+    ) -> Self {
         let (sender, receiver) = watch::channel(Bytes::default());
-        tasks.spawn(async move {
+        let reader = tasks.spawn(async move {
             let mut chunk = vec![0; 64 << 10];
             while sender.borrow().bytes.len() < MAX_CAPTURE_BYTES
                 && let Ok(read @ 1..) = pipe.read(&mut chunk).await
             {
-                sender.send_modify(|seen| seen.bytes.extend_from_slice(&chunk[..read]));
+                sender.send_modify(|seen| keep.add(&chunk[..read], &mut seen.bytes));
             }
             sender.send_modify(|seen| seen.closed = true);
         });
-        Self(receiver)
+        Self(receiver, reader)
     }
 
     pub fn bytes(&self) -> Vec<u8> {
@@ -93,7 +117,7 @@ impl Capture {
         self.0.borrow().closed
     }
 
-    async fn closed(&mut self) {
+    pub(crate) async fn closed(&mut self) {
         // An error means that the reader is gone, which is as good as closed.
         let _ = self.0.wait_for(|seen| seen.closed).await;
     }
@@ -116,7 +140,16 @@ pub struct Process {
 
 impl Process {
     /// Starts `command` with all three streams piped. Every wait ends `limit` from now.
-    pub fn spawn(mut command: Command, limit: Duration) -> io::Result<Self> {
+    pub fn spawn(command: Command, limit: Duration) -> io::Result<Self> {
+        Self::spawn_keeping(command, limit, [Keep::All; 2])
+    }
+
+    /// The same, with what to keep of stdout and of stderr.
+    pub(crate) fn spawn_keeping(
+        mut command: Command,
+        limit: Duration,
+        keep: [Keep; 2],
+    ) -> io::Result<Self> {
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -138,8 +171,8 @@ impl Process {
         });
         Ok(Self {
             tree,
-            stdout: Capture::start(stdout, &mut tasks),
-            stderr: Capture::start(stderr, &mut tasks),
+            stdout: Capture::start(stdout, keep[0], &mut tasks),
+            stderr: Capture::start(stderr, keep[1], &mut tasks),
             stdin: Some(stdin),
             taken: 0,
             limit,
@@ -171,6 +204,35 @@ impl Process {
     /// Closes stdin after what is queued.
     pub fn close_stdin(&mut self) {
         self.stdin = None;
+    }
+
+    /// Closes our end of stdout, as a reader such as `head` does.
+    pub(crate) async fn stop_reading(&mut self) {
+        self.stdout.1.abort();
+        self.stdout.closed().await;
+    }
+
+    /// The process and its descendants, as far as they run.
+    pub(crate) fn members(&mut self) -> Vec<u32> {
+        self.tree.living()
+    }
+
+    /// Whether `needle` comes on stdout before the stream ends or `patience` does, on a [`Stopwatch`].
+    pub(crate) async fn prints_within(&mut self, needle: &str, patience: Duration) -> bool {
+        let mut stopwatch = Stopwatch::start(&self.members());
+        loop {
+            let pause = SHORTEST_PAUSE.max(stopwatch.on_the_wall() / 8);
+            if timeout(pause, self.stdout.shows(0, needle.as_bytes()))
+                .await
+                .is_ok()
+            {
+                return self.stdout.text().contains(needle);
+            }
+            stopwatch.look_at(&self.members());
+            if stopwatch.elapsed() >= patience {
+                return false;
+            }
+        }
     }
 
     /// The next line of stdout without its line feed, or `None` at the end of the stream.

@@ -9,7 +9,7 @@ use std::fs;
 use std::io;
 use std::time::Duration;
 
-use fake_omp::shared::scenario::{Invocation, RunMode, Scenario, SignalAt};
+use fake_omp::shared::scenario::{EventMark, Invocation, Part, RunMode, Scenario, SignalAt};
 use ompkit_protocol::process::needs_unix;
 
 use crate::alarm::check::{Check, Context};
@@ -225,6 +225,36 @@ impl CaseFile {
         (session, connection.conclude(cx, outcome).await)
     }
 
+    /// How many events come up to and with `mark`. A delta of the scenario's that omp has cut finer
+    /// counts with all of its pieces.
+    fn events_through(&self, turn: &Turn, mark: &EventMark) -> usize {
+        let Some(at) = turn.places(mark).next() else {
+            return 0;
+        };
+        let parts: Vec<_> = self
+            .scenario
+            .replies
+            .iter()
+            .flat_map(|it| it.parts())
+            .collect();
+        let is_scripted = |text: &str| {
+            parts.iter().any(|part| match part {
+                Part::Text(said, _) | Part::Thinking(said, _) => {
+                    said.deltas().iter().any(|it| it == text)
+                }
+                Part::Tool(_) => false,
+            })
+        };
+        let mut joined = String::new();
+        let deltas = turn.events[at..].iter();
+        let mut deltas = deltas.map_while(|it| it["assistantMessageEvent"]["delta"].as_str());
+        let more = deltas.position(|delta| {
+            joined += delta;
+            is_scripted(&joined)
+        });
+        at + more.unwrap_or(0) + 1
+    }
+
     /// One call in print mode, observed under `part`. Gives the id of its session, and its verdict.
     async fn print(
         &self,
@@ -242,7 +272,8 @@ impl CaseFile {
             Some(signal) => {
                 let turn = interrupt(cx, process, signal).await?;
                 // How much more omp prints before it exits depends on the load (18.2.3).
-                turn.through(&signal.at).observe(cx, part);
+                turn.first(self.events_through(&turn, &signal.at))
+                    .observe(cx, part);
                 turn
             }
             None => {
@@ -255,7 +286,7 @@ impl CaseFile {
         let streams =
             self.scenario.fault.is_none() && turn.session().is_some() && is_json(&launch.argv);
         let valid = if streams { turn.validate(cx) } else { Ok(()) };
-        let verdict = valid.and_then(|()| meets(&turn, &run.expect));
+        let verdict = valid.and_then(|()| meets(Some(cx), &turn, &run.expect));
         Ok((turn.session().map(Into::into), verdict))
     }
 }

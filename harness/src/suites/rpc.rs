@@ -168,11 +168,11 @@ async fn bad_input(cx: &Context, run: &mut RpcOmp) -> Outcome {
     }
     let (_, response) = run.oversize().await?;
     observe(cx, &response);
-    ensure(
+    cx.of_wording(ensure(
         text(&response["error"]).contains("transport limit"),
         "a refusal of a frame past the limit of protocol 1",
         response,
-    )
+    ))
 }
 
 async fn negotiation(cx: &Context, run: &mut RpcOmp) -> Outcome {

@@ -109,10 +109,13 @@ impl Probe {
         } else {
             &turn.stderr
         };
-        ensure(
-            said.contains(self.says),
-            format_args!("output with {:?}", self.says),
-            said,
-        )
+        let expected = format_args!("output with {:?}", self.says);
+        let is_said = ensure(said.contains(self.says), expected, said);
+        // What omp says of a failure is its own wording.
+        if self.exit == 0 {
+            is_said
+        } else {
+            cx.of_wording(is_said)
+        }
     }
 }

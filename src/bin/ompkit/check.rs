@@ -12,11 +12,12 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use ompkit_harness::alarm::baseline::{Baseline, Destination, FAKE};
-use ompkit_harness::alarm::report::{Format, Report};
+use ompkit_harness::alarm::baseline::{Baseline, Destination, FAKE, keep_for_review};
+use ompkit_harness::alarm::known::KnownChanges;
+use ompkit_harness::alarm::report::{Format, Report, Run};
 use ompkit_harness::alarm::results::Results;
 use ompkit_harness::alarm::runner::{Options, Plan};
-use ompkit_harness::commands::check::{self, SUITES, Selection};
+use ompkit_harness::commands::check::{self, SUITES, Selection, Situation};
 use ompkit_harness::host::process::{Orphanage, interruptible};
 use ompkit_harness::host::target::install::{self, Release};
 use ompkit_harness::host::target::{Source, Target, network};
@@ -39,6 +40,7 @@ const NETWORK_OPEN: &str = "There was no network namespace, so only a proxy that
 /// built-in fake. With several, it prints a table of checks by target.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  ompkit check --omp-version latest --track omp.json
   ompkit check --omp-version 18.2.3 --save-baseline omp.json
   ompkit check --omp-version latest --baseline omp.json --report junit=omp.xml
   ompkit check --suite print --omp-version 18.1.20 18.2.3
@@ -98,9 +100,27 @@ pub(crate) struct Args {
     /// fake, playing the target's release
     #[arg(long, value_name = "FILE|RELEASE", help_heading = "Baselines")]
     baseline: Option<PathBuf>,
+    /// The same for a file that a first run saves. That run tells as news what has changed since the
+    /// shipped baseline before its release, and fails only if a check does
+    #[arg(long, value_name = "FILE", help_heading = "Baselines", conflicts_with_all = ["baseline", "save_baseline"])]
+    track: Option<PathBuf>,
+    /// A list of the changes that do not matter to you, each with a `why`
+    #[arg(long, value_name = "FILE", help_heading = "Baselines")]
+    known: Option<PathBuf>,
+    /// Where a run that has found changes waits for `ompkit accept` [default: the baseline's file, with `.new`]
+    #[arg(
+        long,
+        value_name = "FILE",
+        help_heading = "Baselines",
+        conflicts_with = "save_baseline"
+    )]
+    pending: Option<PathBuf>,
     /// Store what is observed. Checks that do not run keep their entries
     #[arg(long, value_name = "FILE", help_heading = "Baselines")]
     save_baseline: Option<PathBuf>,
+    /// Save only the hashes of omp's long texts. A report then cannot give the words that have changed
+    #[arg(long, requires = "save_baseline", help_heading = "Baselines")]
+    hashes_only: bool,
     /// Exit 1 for any difference: one that is additive or only in wording too
     #[arg(long, help_heading = "Baselines")]
     strict: bool,
@@ -175,12 +195,17 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
     // Files are read only after this, because it may start the command afresh and a pipe reads once.
     let sources = sources(&args.omp, &args.omp_version, args.no_namespace).await?;
     let plan = selection.plan()?;
-    let named = args.baseline.as_deref();
+    let known = args.known.as_deref().map(KnownChanges::open).transpose()?;
+    let has_file = |path: &&Path| fs::metadata(path).is_ok_and(|it| it.len() > 0);
+    let tracked = args.track.as_deref().filter(has_file);
+    let first_to_track = args.track.as_deref().filter(|_| tracked.is_none());
+    let named = args.baseline.as_deref().or(tracked);
+    let saved_to = args.save_baseline.as_deref().or(first_to_track);
     let stored = named
         .filter(|&name| name != FAKE)
         .map(Baseline::open)
         .transpose()?;
-    let is_free = named.is_none() && args.save_baseline.is_none();
+    let is_free = named.is_none() && saved_to.is_none();
     let fidelity = is_free && args.suite.contains(&"fidelity".into());
     let generated = is_free && selection.draws().next().is_some();
     let ompkit = env::current_exe().context("cannot find this program's own file")?;
@@ -193,17 +218,21 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
     if targets.iter().any(network_is_open) {
         output::say(format_args!("note: {NETWORK_OPEN}"));
     }
-    let destination = args
-        .save_baseline
-        .as_deref()
-        .map(|path| Destination::prepare(path, targets[0].version(), selection.is_whole()))
+    // With several targets, the last is the one that is saved and accepted.
+    let last = targets.last().context("there is no target")?;
+    let names: Vec<_> = plan.cases().map(|(name, _)| name).collect();
+    let mut destination = saved_to
+        .map(|path| Destination::prepare(path, last.version(), &names, selection.is_whole()))
         .transpose()?;
+    if let Some(destination) = &mut destination {
+        destination.hashes_only = args.hashes_only;
+    }
 
     let mut report = Report {
         title: "ompkit check".into(),
         strict: args.strict || fidelity || generated,
         verbose: args.verbose,
-        runs: Vec::new(),
+        ..Report::default()
     };
     let mut unsaved = Vec::new();
     for target in &targets {
@@ -211,7 +240,7 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
             (true, true) => Some(PathBuf::from(target.version())),
             (true, false) => Some(FAKE.into()),
             (false, false) if generated => Some(FAKE.into()),
-            (false, _) => args.baseline.clone(),
+            (false, _) => named.map(Into::into),
         };
         let mut options = options(args, other.as_deref(), report.strict);
         let mut shares = Vec::new();
@@ -229,17 +258,57 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
                 Some(Baseline::of(&played))
             }
             Some(name) if fidelity => Some(Baseline::open(&name)?),
-            _ => None,
+            _ => first_to_track.and_then(|_| Baseline::shipped_before(target.version())),
         };
-        let results = run_on(&plan, target, &options).await;
-        let mut run = results.against(made.as_ref().or(stored.as_ref()));
+        let mut results = run_on(&plan, target, &options).await;
+        let baseline = made.as_ref().or(stored.as_ref());
+        let mut run = results.against(baseline);
+        results.take_verdicts(&run);
         run.notes
             .extend(network_is_open(target).then(|| NETWORK_OPEN.into()));
         run.notes.extend(shares);
-        report.runs.push(run);
-        if let Some(destination) = &destination {
-            unsaved.extend(destination.save(&results).err().map(anyhow::Error::new));
+        if let Some(path) = first_to_track {
+            run.tell_differences_as_news();
+            let path = path.display();
+            run.notes.push(format!(
+                "There was no baseline in {path}, so differences are only news. Later runs are \
+                 compared with this one of {}.",
+                last.label()
+            ));
         }
+        if let Some(known) = &known {
+            known.apply(&mut run);
+        }
+        if std::ptr::eq(target, last) {
+            let file = named.zip(stored.as_ref());
+            let kept = keep_run(args, &results, &run, file, first_to_track);
+            let waits = matches!(kept, Ok(true));
+            match kept {
+                Err(error) if args.pending.is_some() => unsaved.push(error),
+                // Nobody has asked for it, and the baseline's folder may be read-only.
+                Err(error) => run
+                    .notes
+                    .push(format!("This run is not kept for `ompkit accept`: {error}")),
+                Ok(_) => {}
+            }
+            if first_to_track.is_some() {
+                results.leave_out_new_failures(&run);
+            }
+            if let Some(destination) = &destination {
+                unsaved.extend(destination.save(&results).err().map(anyhow::Error::new));
+            }
+            let situation = Situation {
+                run: &run,
+                target,
+                baseline,
+                file: named.filter(|it| it.is_file()).or(first_to_track),
+                pending: args.pending.as_deref(),
+                waits,
+                is_saved: destination.is_some(),
+            };
+            report.next_steps = situation.next_steps();
+        }
+        report.runs.push(run);
     }
 
     // One output that cannot be written must not cost the others.
@@ -251,7 +320,7 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
                 .err(),
         );
     }
-    let colour = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
+    let colour = output::has_colour();
     let size = terminal_size::terminal_size_of(io::stdout());
     let columns = size.map_or(usize::MAX, |(width, _)| width.0.into());
     unsaved.extend(output::result(report.render_within(columns, args.format, colour)).err());
@@ -263,6 +332,24 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
     } else {
         output::COULD_NOT_RUN
     })
+}
+
+/// Leaves a run for `ompkit accept` if it has something to accept, and says whether it has.
+fn keep_run(
+    args: &Args,
+    results: &Results,
+    run: &Run,
+    baseline: Option<(&Path, &Baseline)>,
+    first_to_track: Option<&Path>,
+) -> anyhow::Result<bool> {
+    if args.save_baseline.is_some() {
+        return Ok(false);
+    }
+    // A first run saves all but its failures.
+    let has_news = first_to_track.map_or(run.has_news(), |_| run.new_failure().is_some());
+    let beside = first_to_track.map(|it| it.with_added_extension("new"));
+    let place = args.pending.as_deref().or(beside.as_deref());
+    Ok(keep_for_review(results, has_news, baseline, place)?)
 }
 
 fn draws(args: &Args) -> anyhow::Result<Vec<Draw>> {
@@ -325,6 +412,9 @@ fn options(args: &Args, baseline: Option<&Path>, strict: bool) -> Options {
     if let Some(name) = baseline {
         rerun_arguments.extend(["--baseline".into(), name.display().to_string()]);
         rerun_arguments.extend(strict.then(|| "--strict".into()));
+    }
+    if let Some(file) = &args.known {
+        rerun_arguments.extend(["--known".into(), file.display().to_string()]);
     }
     Options {
         jobs: args

@@ -7,7 +7,7 @@ use clap::Command;
 #[rustfmt::skip]
 const JOBS: [(&str, &[&str]); 6] = [
     ("Test your program", &["run", "judge", "scenarios"]),
-    ("Hear of changes in omp", &["check"]),
+    ("Hear of changes in omp", &["check", "accept"]),
     ("Reproduce a bug", &["record", "shrink"]),
     ("Get an agent's answer", &["ask", "extract", "agents"]),
     ("Control omp's subagents", &["launch", "children", "extension"]),

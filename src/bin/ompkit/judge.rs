@@ -68,6 +68,9 @@ pub(crate) struct Args {
     /// The form of the report
     #[arg(long, default_value = "text", value_parser = PossibleValuesParser::new(Format::NAMES).try_map(|name| name.parse::<Format>()))]
     format: Format,
+    /// List every fault, also those that pass
+    #[arg(long, short)]
+    verbose: bool,
     /// The driver and its arguments
     #[arg(last = true, required = true)]
     driver: Vec<OsString>,
@@ -97,9 +100,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     // A file that cannot be saved must not cost the report.
     let saved = destination.map(|it| judgement.save(it)).transpose();
     let known = known.or(saved.as_ref().ok().cloned().flatten());
-    let report = judgement.report(known.as_ref());
-    let colour = anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
-    output::result(report.render(args.format, colour))?;
+    let mut report = judgement.report(known.as_ref());
+    report.verbose = args.verbose;
+    output::result(report.render(args.format, output::has_colour()))?;
     saved?;
     Ok(ExitCode::from(report.exit_code()))
 }

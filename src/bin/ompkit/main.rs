@@ -1,5 +1,6 @@
 //! The `ompkit` command line. Each module parses one command's arguments and prints its result.
 
+mod accept;
 mod agents;
 mod ask;
 mod catalogue;
@@ -45,6 +46,7 @@ use without_bridge::{self as children, self as extension, self as launch, self a
 )]
 enum Cli {
     Check(check::Args),
+    Accept(accept::Args),
     Run(run::Args),
     Ask(ask::Args),
     Extract(extract::Args),
@@ -80,6 +82,7 @@ fn main() -> ExitCode {
     });
     let outcome = match parsed {
         Cli::Check(args) => check::run(args),
+        Cli::Accept(args) => accept::run(args),
         Cli::Run(args) => run::run(args),
         Cli::Ask(args) => ask::run(args),
         Cli::Extract(args) => extract::run(args),

@@ -28,6 +28,10 @@ pub(crate) fn result(bytes: impl AsRef<[u8]>) -> anyhow::Result<()> {
     }
 }
 
+pub(crate) fn has_colour() -> bool {
+    anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never
+}
+
 /// Writes a result as one line of JSON.
 pub(crate) fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     result(format!("{}\n", inert_json(&serde_json::to_string(value)?)))

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
+use ompkit_harness::commands::impact;
 use ompkit_harness::commands::record::{Exit, reenact};
 use ompkit_harness::commands::run::{COULD_NOT_RUN, Finished, Options, StandIn, unless_stopped};
 use ompkit_harness::host::target::install::{self, Release};
@@ -49,6 +50,9 @@ pub(crate) struct Args {
     /// Record each call in this new or empty folder; with several targets, in a folder for each
     #[arg(long, value_name = "DIR")]
     record: Option<PathBuf>,
+    /// With several targets, do not tell how the calls differ between them, which takes recording each
+    #[arg(long)]
+    no_compare: bool,
     /// Give back the calls that were recorded in this folder
     #[arg(long, value_name = "DIR", conflicts_with_all = ["omp_version", "omp", "scenario", "record"])]
     replay: Option<PathBuf>,
@@ -138,6 +142,12 @@ fn run_on_each(
 ) -> anyhow::Result<Exit> {
     let mut runs = Vec::new();
     let mut options = options.clone();
+    let compares = cfg!(unix) && !args.no_compare;
+    let (temporary, mut recordings) = (tempfile::tempdir()?, Vec::new());
+    let record = args
+        .record
+        .as_deref()
+        .or(compares.then(|| temporary.path()));
     for (place, target) in targets.iter().enumerate() {
         let is_twin = |other: &Target| other.version() == target.version();
         let name = if targets[..place].iter().any(is_twin) {
@@ -145,7 +155,8 @@ fn run_on_each(
         } else {
             folder_name(target)
         };
-        options.record = args.record.as_ref().map(|folder| folder.join(name));
+        options.record = record.map(|folder| folder.join(name));
+        recordings.extend(options.record.clone().map(|folder| (target, folder)));
         options.target = Some(target.clone());
         let stand_in = StandIn::temporary(ompkit, options.clone())?;
         // The scenario may have been a pipe, which the first stand-in has read.
@@ -171,11 +182,27 @@ fn run_on_each(
         rows.push([label.to_string(), result, time]);
     }
     output::result(format!("\n{}\n", columns::lines(&rows, None).join("\n")))?;
+    if compares && interruption.is_none() {
+        tell_differences(&recordings)?;
+    }
     // A command may exit 0 on a signal, but a run that was cut short has not passed.
     Ok(interruption
         .map(Exit::Signal)
         .or(failure)
         .unwrap_or(Exit::Code(0)))
+}
+
+/// Compares the calls on each target with those on the one before it. The verdict stays the command's.
+fn tell_differences(recordings: &[(&Target, PathBuf)]) -> anyhow::Result<()> {
+    for [old, new] in recordings.array_windows() {
+        match impact::report((old.0, &old.1), (new.0, &new.1), output::has_colour()) {
+            Ok(page) => output::result(format!("\n{page}"))?,
+            Err(error) => output::say(format_args!(
+                "ompkit run: the calls are not compared: {error}"
+            )),
+        }
+    }
+    Ok(())
 }
 
 /// A program may claim any text as its version.

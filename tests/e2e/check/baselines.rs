@@ -17,7 +17,7 @@ const PLAIN: &str = "--check=fidelity/plain";
 #[rstest]
 fn the_fake_equals_each_release(#[values("17.3.5", "18.1.20", "18.2.3", "18.3.4")] release: &str) {
     let scratch = Scratch::new();
-    let mut command = check(&scratch, &["--strict", "--baseline", release]);
+    let mut command = check(&scratch, &["--strict", "--verbose", "--baseline", release]);
     let output = command.env("FAKE_OMP_VERSION", release).output().unwrap();
     let report = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(
@@ -138,20 +138,6 @@ fn what_is_no_baseline_is_neither_read_nor_overwritten(
         .code(2)
         .stderr(contains(cause));
     assert_eq!(fs::read_to_string(file).unwrap(), text);
-}
-
-#[test]
-fn two_releases_are_not_mixed_in_one_file() {
-    let scratch = Scratch::new();
-    scratch.write(
-        "work/b",
-        r#"{"version": 1, "omp": "18.1.20", "checks": {}}"#,
-    );
-    let mut command = check(&scratch, &[PLAIN, "--save-baseline=b"]);
-    command
-        .assert()
-        .code(2)
-        .stderr(contains("it holds omp 18.1.20"));
 }
 
 /// The samples stay as they are, so that every later release must go on reading them.

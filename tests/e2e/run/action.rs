@@ -1,4 +1,4 @@
-//! The shell steps of the GitHub action that install ompkit and run a user's command.
+//! The shell steps of the GitHub action that install ompkit, check omp and run a user's command.
 
 use std::fs;
 
@@ -6,7 +6,7 @@ use predicates::str::contains;
 use rstest::rstest;
 
 use crate::agent::install;
-use crate::support::{Scratch, repo};
+use crate::support::{OMPKIT, Scratch, repo};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -94,4 +94,52 @@ fn a_build_is_clear_of_the_callers_toolchain_and_settings() {
         .assert()
         .success()
         .stdout(contains(format!("{toolchain}::")));
+}
+
+/// A stand-in for `ompkit` plays the release that `omp-version` names with the fake, on one check.
+#[test]
+fn the_first_night_is_green_and_later_ones_are_compared_with_what_was_accepted() {
+    let scratch = Scratch::new();
+    let ompkit = format!(
+        r#"for word do
+            shift
+            case $word in
+                --omp-version=*) export FAKE_OMP_VERSION="${{word#*=}}"; word=--check=conversations/length
+            esac
+            set -- "$@" "$word"
+        done
+        exec '{OMPKIT}' "$@""#
+    );
+    install(&scratch, "ompkit", &ompkit);
+    for (release, accept, result, is_kept) in [
+        ("18.2.3", "false", "good", true),
+        ("18.2.3", "false", "good", false),
+        ("18.3.4", "false", "bad", false),
+        ("18.3.4", "true", "good", true),
+        ("18.3.4", "false", "good", false),
+    ] {
+        let mut night = step(&scratch, "check.sh");
+        night
+            .envs(["SUITES", "SCENARIO", "STRICT", "KNOWN"].map(|name| (name, "")))
+            .envs([
+                ("OMP_VERSIONS", release),
+                ("ACCEPT", accept),
+                ("BASELINE", "omp.json"),
+            ])
+            .env("GITHUB_STEP_SUMMARY", scratch.write("summary", ""));
+        night.assert().code(i32::from(result == "bad"));
+        let outputs = output(&scratch);
+        assert!(outputs.contains(&format!("result={result}\n")), "{outputs}");
+        assert_eq!(
+            outputs.contains("keep-baseline"),
+            is_kept,
+            "{release} {accept}"
+        );
+        let summary = fs::read_to_string(scratch.path("summary")).unwrap();
+        assert_eq!(
+            summary.contains("from your own machine"),
+            result == "bad",
+            "{summary}"
+        );
+    }
 }

@@ -259,8 +259,7 @@ fn several_targets_give_a_run_each_and_a_table() {
         "omp --version | grep -q 5.0.0 || exit 4",
     )
     .assert();
-    let table =
-        r"^\nTarget +Result +Time\nomp 3.0.0 +FAIL \(exit 4\) .* s\n(omp 5.0.0 .* pass .* s\n){2}$";
+    let table = r"^\nTarget +Result +Time\nomp 3.0.0 +FAIL \(exit 4\) .* s\n(omp 5.0.0 .* pass .* s\n){2}(\nThe tests' one call .*\n){2}$";
     done.code(4).stdout(is_match(table).unwrap());
     assert_eq!(
         names(&scratch.path("work/calls")),

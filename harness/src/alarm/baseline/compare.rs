@@ -2,6 +2,7 @@
 //! does not, and neither does omp's own wording.
 
 mod align;
+mod chunks;
 mod frames;
 mod outlines;
 #[cfg(test)]
@@ -29,6 +30,8 @@ struct Changes {
     /// One field rides in several frames, so each change gathers the places where it shows.
     found: Vec<Difference>,
     diff: String,
+    /// Subjects of changes to look out for, each with whether it has been seen on both sides.
+    watched: BTreeMap<String, bool>,
 }
 
 impl Changes {
@@ -37,7 +40,7 @@ impl Changes {
             known.stream == stream && known.change.headline == change.headline
         };
         match self.found.iter_mut().find(same) {
-            Some(known) => known.change.places.extend(change.places),
+            Some(known) => known.change.join(&change),
             None => self.found.push(Difference::new(stream, change)),
         }
     }
@@ -79,7 +82,7 @@ pub(super) fn compare(
     let mut changes = Changes::default();
     // A flag or command that the baseline's omp lacked is reported once, as a new fact.
     if old.streams.values().any(|frames| !frames.is_empty()) || old.facts == new.facts {
-        frames::compare(&old.streams, &new.streams, wording, &mut changes);
+        frames::compare(old, new, wording, &mut changes);
     }
     facts(old, new, &mut changes);
     names(old, new, &mut changes);
@@ -90,6 +93,21 @@ pub(super) fn compare(
     }
     changes.found.sort_by_key(|found| found.change.severity);
     (changes.found, changes.diff)
+}
+
+/// Those of these subjects of changes that the two observations both have, in one place.
+pub(super) fn unchanged(
+    old: &Observation,
+    new: &Observation,
+    subjects: &BTreeSet<String>,
+) -> BTreeSet<String> {
+    let mut changes = Changes {
+        watched: subjects.iter().map(|it| (it.clone(), false)).collect(),
+        ..Changes::default()
+    };
+    frames::compare(old, new, Wording::Whole, &mut changes);
+    changes.watched.retain(|_, is_unchanged| *is_unchanged);
+    changes.watched.into_keys().collect()
 }
 
 fn facts(old: &Observation, new: &Observation, changes: &mut Changes) {

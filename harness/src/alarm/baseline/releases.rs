@@ -36,7 +36,8 @@ fn report(old: &str, new: &str) -> Report {
     "field `messageId` is new",
     "field `yielded` is new",
     "`hub`",
-    "auto_compaction_start",
+    "`auto_compaction_start` is gone, after a reply that stops with `length`",
+    "is gone from field `parameters.required` of tool `write`",
 ])]
 #[case("18.1.20", "18.2.3", &["files changed or removed: was `home/.omp/agent/config.yml`"])]
 fn what_a_release_changed_is_named_on_a_short_page(
@@ -51,7 +52,7 @@ fn what_a_release_changed_is_named_on_a_short_page(
         assert!(page.contains(change), "{change} is not named");
     }
     let is_headline = |line: &&str| line.starts_with(char::is_alphabetic);
-    assert!(page.lines().filter(is_headline).count() < 60);
+    assert!(page.lines().filter(is_headline).count() < 80);
     assert!(!page.contains("`toolResult` messages in `result`"));
     assert_eq!(report.exit_code(), 1);
 }

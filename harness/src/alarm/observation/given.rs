@@ -9,6 +9,9 @@ use super::marks::{self, GIVEN_CLOSE, GIVEN_OPEN};
 /// A longer text is stored as its beginning, its size and a hash.
 const MAX_TEXT_BYTES: usize = 200;
 
+/// A longer one is not kept beside its hash. No sentence of omp's is so long.
+const MAX_KEPT_BYTES: usize = 32 << 10;
+
 /// How much of a long text is kept to read.
 const HEAD_CHARS: usize = 48;
 
@@ -108,12 +111,22 @@ fn shorten(text: &str) -> String {
     }
 }
 
-/// The numbers of ids are left out of the hash, since a new id before them would shift them.
 fn digest(text: &str) -> String {
+    let head: String = marks::without_numbers(text)
+        .chars()
+        .take(HEAD_CHARS)
+        .collect();
+    format!("{head}…«{}»", digest_mark(text))
+}
+
+/// The numbers of ids are left out of the hash, since a new id before them would shift them.
+fn digest_mark(text: &str) -> String {
     let text = marks::without_numbers(text);
-    // FNV-1a, because a stored hash must be the same in every later build.
-    let step = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
-    let hash = text.bytes().fold(0x811c_9dc5, step);
-    let head: String = text.chars().take(HEAD_CHARS).collect();
-    format!("{head}…«{} bytes, hash {hash:08x}»", text.len())
+    format!("{} bytes, hash {:08x}", text.len(), marks::hash(&text))
+}
+
+/// The mark under which `text` is worth keeping whole, if it is stored in short.
+pub(super) fn kept_under(text: &str) -> Option<String> {
+    let is_kept = text.len() > MAX_TEXT_BYTES && text.len() <= MAX_KEPT_BYTES;
+    is_kept.then(|| digest_mark(text))
 }

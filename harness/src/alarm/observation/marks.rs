@@ -48,12 +48,25 @@ pub(crate) fn type_of(value: &Value) -> &'static str {
     }
 }
 
+fn marks(text: &str) -> impl Iterator<Item = &str> {
+    let rests = text.split('«').skip(1);
+    rests.filter_map(|rest| Some(rest.split_once('»')?.0))
+}
+
 /// Each id in `text`, such as `uuid #2`.
 pub(crate) fn ids(text: &str) -> impl Iterator<Item = &str> {
-    let marks = text.split('«').skip(1);
-    marks
-        .filter_map(|rest| Some(rest.split_once('»')?.0))
-        .filter(|mark| mark.contains(" #"))
+    marks(text).filter(|mark| mark.contains(" #"))
+}
+
+/// Each mark in `text` that stands for a long text, such as `9000 bytes, hash 1a2b3c4d`.
+pub(crate) fn digests(text: &str) -> impl Iterator<Item = &str> {
+    marks(text).filter(|mark| mark.contains(" bytes, hash "))
+}
+
+/// FNV-1a, because a stored hash must be the same in every later build.
+pub(crate) fn hash(text: &str) -> u32 {
+    let step = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+    text.bytes().fold(0x811c_9dc5, step)
 }
 
 /// `text` with `«uuid»` for `«uuid #2»`.

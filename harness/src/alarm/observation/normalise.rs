@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use regex::{Captures, Regex};
 use serde_json::{Map, Value};
 
 use super::catalogue::CATALOGUE;
-use super::given::Given;
+use super::given::{Given, kept_under};
 use super::masks::{FIELDS, Hide, SNAPSHOT, TEXTS};
 use super::{Observation, lanes, marks};
 
@@ -65,6 +65,7 @@ impl Normaliser {
             }
             observation.streams.extend(lanes::sort(&name, frames));
         }
+        let texts = Arc::make_mut(&mut observation.texts);
         // Deltas are whole only now.
         for (name, frames) in &mut observation.streams {
             let nothing = Given::default();
@@ -74,7 +75,10 @@ impl Normaliser {
                 &self.given
             };
             for frame in frames {
-                each_text(frame, &mut |text| *text = given.mark(text));
+                each_text(frame, &mut |text| {
+                    let whole = std::mem::replace(text, given.mark(text));
+                    texts.extend(kept_under(&whole).map(|mark| (mark, whole)));
+                });
             }
         }
         observation

@@ -2,7 +2,7 @@
 
 use ompkit_protocol::text::inert_line;
 
-use super::{Case, Grade, Report, Run, Severity, matrix};
+use super::{Case, Grade, NextStep, Report, Run, Severity, matrix};
 
 /// GitHub drops a job summary of over 1 MiB whole, and other steps may write to the same one.
 pub(super) const MAX_BYTES: usize = 900 << 10;
@@ -26,7 +26,9 @@ pub(super) fn render(report: &Report) -> String {
     blocks.extend(report.runs.iter().flat_map(news));
     match &report.runs[..] {
         [run] if report.lists_all() => blocks.extend(by_case(run)),
-        [_] => {}
+        [run] => blocks.extend(run.skips().iter().map(|(why, names)| {
+            format!("\nSkipped {}: {}\n", escape(&names.join(", ")), escape(why))
+        })),
         _ => blocks.extend(by_run(report)),
     }
     for run in report.runs.iter().filter(|_| report.explains_each()) {
@@ -34,14 +36,22 @@ pub(super) fn render(report: &Report) -> String {
         blocks.extend(differing.map(|case| details(case, run, true)));
     }
     // The worst comes first, so what is cut matters least.
-    let mut page = String::new();
+    let (mut page, end) = (String::new(), next_steps(report));
     for block in blocks {
-        if page.len() + block.len() + CUT.len() > MAX_BYTES {
-            return page + CUT;
+        if page.len() + block.len() + CUT.len() + end.len() > MAX_BYTES {
+            return page + CUT + &end;
         }
         page += &block;
     }
-    page
+    page + &end
+}
+
+fn next_steps(report: &Report) -> String {
+    let step = |step: &NextStep| {
+        let command = fenced(&format!("{}\n", inert_line(&step.command)));
+        format!("\n{}:\n\n{command}", escape(&step.purpose))
+    };
+    report.next_steps.iter().map(step).collect()
 }
 
 fn news(run: &Run) -> Vec<String> {
@@ -53,7 +63,7 @@ fn news(run: &Run) -> Vec<String> {
     let findings = run.findings();
     if let Some(worst) = findings.first() {
         let heading = format!("\n### Changes in {}\n\n", escape(&run.target));
-        blocks.push(heading + &fenced(&format!("{}\n", inert_line(worst.rerun))));
+        blocks.push(heading + &fenced(&format!("{}\n", inert_line(&worst.case.rerun))));
         blocks.push("\n| Weight | Change | Where |\n|---|---|---|\n".into());
     }
     for finding in findings {

@@ -2,22 +2,36 @@
 
 use fake_omp::shared::mask::Masker;
 
-use super::{Case, Report, Status};
+use super::{Case, Report, Run, Status};
 
 impl Report {
     pub(super) fn masked(&self) -> Self {
-        let (masker, mut report) = (Masker::default(), self.clone());
-        for run in &mut report.runs {
-            // First, since the masker learns from it what a driver's flags hold.
-            run.target = masker.command_line(&run.target);
-            for note in &mut run.notes {
-                *note = masker.text(note);
-            }
-            for case in &mut run.cases {
-                case.mask(&masker);
-            }
+        let masker = Masker::default();
+        let mut report = Self {
+            title: self.title.clone(),
+            runs: self.runs.iter().map(|run| run.masked(&masker)).collect(),
+            next_steps: self.next_steps.clone(),
+            ..*self
+        };
+        for step in &mut report.next_steps {
+            step.command = masker.command_line(&step.command);
         }
         report
+    }
+}
+
+impl Run {
+    pub(crate) fn masked(&self, masker: &Masker) -> Self {
+        let mut run = self.clone();
+        // First, since the masker learns from it what a driver's flags hold.
+        run.target = masker.command_line(&run.target);
+        for note in &mut run.notes {
+            *note = masker.text(note);
+        }
+        for case in &mut run.cases {
+            case.mask(masker);
+        }
+        run
     }
 }
 
@@ -31,7 +45,11 @@ impl Case {
             Status::Failed { expected, got } => texts.extend([expected, got]),
             Status::Skipped { reason } | Status::CouldNotRun { reason } => texts.push(reason),
         }
-        for change in self.differences.iter_mut().map(|it| &mut it.change) {
+        let differences = self
+            .differences
+            .iter_mut()
+            .chain(&mut self.known_differences);
+        for change in differences.map(|it| &mut it.change) {
             change.places = change.places.iter().map(|it| masker.text(it)).collect();
             texts.extend([&mut change.headline, &mut change.family, &mut change.member]);
         }

@@ -12,6 +12,9 @@ use super::{Case, Difference, Grade, Run, Severity, Status};
 const CHECKS_SHOWN: usize = 3;
 const MEMBERS_BYTES: usize = 240;
 
+/// What shows in more checks than this does not hang on what one of them does.
+const MAX_CHECKS_OF_A_RARE_CHANGE: usize = 12;
+
 /// One cause of failure, and the cases that it fails or keeps from running.
 pub(super) struct Failure<'a> {
     /// Its evidence stands for all of them.
@@ -28,22 +31,23 @@ impl Failure<'_> {
 
 /// One change, or one family of changes, and where it shows.
 #[derive(Serialize)]
-pub(super) struct Finding<'a> {
-    pub(super) severity: Severity,
-    pub(super) what: String,
+pub(crate) struct Finding<'a> {
+    pub(crate) severity: Severity,
+    pub(crate) what: String,
     /// The rest of its family.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     likewise: Vec<&'a str>,
     checks: Vec<&'a str>,
     #[serde(skip)]
-    first: Difference,
+    pub(crate) first: Difference,
+    /// The first case that shows it.
     #[serde(skip)]
-    pub(super) rerun: &'a str,
+    pub(super) case: &'a Case,
 }
 
 impl Finding<'_> {
     /// The lines below its headline.
-    pub(super) fn remarks(&self) -> Vec<String> {
+    pub(crate) fn remarks(&self) -> Vec<String> {
         let mut room = MEMBERS_BYTES;
         let fits = |member: &&&str| {
             room.checked_sub(member.len())
@@ -55,8 +59,36 @@ impl Finding<'_> {
             self.likewise.iter().take_while(fits).count().max(1),
         );
         let likewise = (!self.likewise.is_empty()).then(|| format!("likewise {likewise}"));
-        let checks = format!("see {}", some_of(&self.checks, 1));
-        likewise.into_iter().chain([checks]).collect()
+        let unchanged = match self.first.change.unchanged_in {
+            0 => None,
+            1 => Some("1 case has it as before".into()),
+            count => Some(format!("{count} cases have it as before")),
+        };
+        let summary = self.case.summary.trim_end_matches('.');
+        let first = if summary.is_empty() || self.checks.len() > MAX_CHECKS_OF_A_RARE_CHANGE {
+            self.case.name.clone()
+        } else {
+            format!("{} ({summary})", self.case.name)
+        };
+        let names = [first.as_str()]
+            .into_iter()
+            .chain(self.checks[1..].iter().copied());
+        let checks = format!("see {}", some_of(names, 1));
+        likewise
+            .into_iter()
+            .chain(unchanged)
+            .chain([checks])
+            .collect()
+    }
+
+    /// Its headline, which says so if what is gone or new is that only at times.
+    fn headline(&self) -> String {
+        let (what, change) = (self.first.what(), &self.first.change);
+        match &change.after_stop {
+            _ if change.unchanged_in == 0 => what,
+            Some(stop) => format!("{what}, after a reply that stops with `{stop}`"),
+            None => format!("{what}, in some cases"),
+        }
     }
 }
 
@@ -64,7 +96,9 @@ impl Run {
     pub(super) fn failures(&self) -> Vec<Failure<'_>> {
         let mut failures: Vec<(BTreeSet<String>, Failure)> = Vec::new();
         let bad = |grade: Grade| self.cases.iter().filter(move |case| case.grade() == grade);
-        for case in bad(Grade::Failed).chain(bad(Grade::CouldNotRun)) {
+        let mut cases: Vec<_> = bad(Grade::Failed).chain(bad(Grade::CouldNotRun)).collect();
+        cases.sort_by_key(|case| case.blocked_by.is_some());
+        for case in cases {
             let signs = signs_of_cause(case);
             match failures
                 .iter_mut()
@@ -83,7 +117,7 @@ impl Run {
         failures.into_iter().map(|(_, failure)| failure).collect()
     }
 
-    pub(super) fn findings(&self) -> Vec<Finding<'_>> {
+    pub(crate) fn findings(&self) -> Vec<Finding<'_>> {
         let mut findings: Vec<Finding> = Vec::new();
         // A program that printed nothing differs in everything, and its failure says why.
         let telling = self.cases.iter().filter(|case| !is_silent_failure(case));
@@ -92,7 +126,11 @@ impl Run {
         {
             let change = &difference.change;
             let same = |known: &Finding| {
-                known.severity == change.severity && known.first.change.family == change.family
+                let first = &known.first.change;
+                // "Likewise" must not say of one change what holds only for another.
+                let is_as_wide = (first.unchanged_in == 0) == (change.unchanged_in == 0);
+                (first.severity, &first.family) == (change.severity, &change.family)
+                    && (is_as_wide || first.member == change.member)
             };
             let at = findings.iter().position(same).unwrap_or_else(|| {
                 findings.push(Finding {
@@ -101,17 +139,13 @@ impl Run {
                     likewise: Vec::new(),
                     checks: Vec::new(),
                     first: difference.clone(),
-                    rerun: &case.rerun,
+                    case,
                 });
                 findings.len() - 1
             });
             let finding = &mut findings[at];
             if change.member == finding.first.change.member {
-                finding
-                    .first
-                    .change
-                    .places
-                    .extend(change.places.iter().cloned());
+                finding.first.change.join(change);
             } else if !finding.likewise.contains(&change.member.as_str()) {
                 finding.likewise.push(&change.member);
             }
@@ -120,7 +154,7 @@ impl Run {
             }
         }
         for finding in &mut findings {
-            finding.what = finding.first.what();
+            finding.what = finding.headline();
         }
         // What shows in most checks is what most clients will meet.
         findings.sort_by_key(|it| (it.severity, std::cmp::Reverse(it.checks.len())));

@@ -184,3 +184,34 @@ fn a_job_summary_stays_within_its_limit() {
     assert!(page.len() <= markdown::MAX_BYTES && page.ends_with("has all of it.\n"));
     assert_eq!(page.matches("```").count() % 2, 0);
 }
+
+#[test]
+fn a_green_run_is_a_few_lines() {
+    let mut cases = vec![case(Status::Passed); 400];
+    cases.push(case(Status::Skipped { reason: "r".into() }));
+    let page = report([("omp", cases)]).render(Format::Text, false);
+    let end = "Skipped: print/a\n--verbose lists every check.\nomp: 400 passed, 1 skipped\n";
+    assert_eq!(page, format!("title: omp\n\n{end}"));
+}
+
+#[rstest]
+#[case(case(failed()), "failed: expected exit 1, got exit 0")]
+#[case(differing(Severity::Breaking), "with breaking differences: the-change")]
+fn a_junit_message_has_the_evidence(#[case] case: Case, #[case] message: &str) {
+    let page = report([("omp", vec![case])]).render(Format::Junit, false);
+    assert!(
+        page.contains(&format!(r#"<failure message="{message}""#)),
+        "{page}"
+    );
+}
+
+#[test]
+fn failures_can_come_last() {
+    let mut report = report([("omp", vec![case(failed()), case(Status::Passed)])]);
+    report.layout = Layout::FailuresLast;
+    let page = report.render(Format::Text, false);
+    assert!(
+        page.ends_with("got       exit 0\n\nomp: 1 passed, 1 failed\n"),
+        "{page}"
+    );
+}

@@ -5,7 +5,8 @@ use ompkit_protocol::columns::{clip, lay_out};
 use ompkit_protocol::text::inert_line;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Case, Grade, Report, Run, Severity, matrix};
+use super::news::Finding;
+use super::{Case, Grade, Layout, Report, Run, Severity, matrix, some_of};
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -15,6 +16,9 @@ const YELLOW: Style = AnsiColor::Yellow.on_default();
 
 /// The columns before each cell of a table.
 const GAP: usize = 2;
+
+/// How many skipped cases one line names.
+const SKIPS_SHOWN: usize = 4;
 
 type Cell = (String, Style);
 
@@ -32,29 +36,20 @@ pub(super) fn render(report: &Report, colour: bool, columns: usize) -> String {
         [run] => page.line(&format!("{}: {}", report.title, run.heading()), BOLD),
         _ => page.line(&report.title, BOLD),
     }
-    for run in report.runs.iter().filter(|run| run.has_news()) {
-        if report.runs.len() > 1 {
-            page.text.push('\n');
-            page.line(&run.heading(), BOLD);
-        }
-        page.news(run);
+    let has_news = report.runs.iter().any(Run::has_news);
+    let is_news_first = report.layout == Layout::NewsFirst;
+    if is_news_first {
+        page.all_news(report);
     }
-    let gap = if report.runs.iter().any(Run::has_news) {
-        "\n"
-    } else {
-        ""
+    let table = match &report.runs[..] {
+        [run] if report.lists_all() => by_case(run, columns),
+        [_] => Vec::new(),
+        _ => by_run(report),
     };
-    match &report.runs[..] {
-        [run] if report.lists_all() => {
-            page.text += gap;
-            page.table(by_case(run, columns));
-        }
-        [_] => {}
-        _ => {
-            page.text += gap;
-            page.table(by_run(report));
-        }
+    if has_news && is_news_first && !table.is_empty() {
+        page.text.push('\n');
     }
+    page.table(table);
     for run in &report.runs {
         let differing = run.cases.iter().filter(|case| !case.differences.is_empty());
         for case in differing.filter(|_| report.explains_each()) {
@@ -62,20 +57,28 @@ pub(super) fn render(report: &Report, colour: bool, columns: usize) -> String {
         }
     }
     page.text.push('\n');
-    if let [run] = &report.runs[..]
-        && let Some(tallies) = run.tallies()
-    {
-        page.line(&tallies, DIM);
-    }
-    for run in &report.runs {
-        run.notes.iter().for_each(|note| page.line(note, YELLOW));
-    }
-    if !report.lists_all() {
-        page.line("--verbose lists every check, with its differences.", DIM);
+    page.remarks(report);
+    if !is_news_first && has_news {
+        page.all_news(report);
+        page.text.push('\n');
     }
     for run in &report.runs {
         page.line(&format!("{}: {}", run.target, run.totals()), BOLD);
     }
+    for step in &report.next_steps {
+        page.text.push('\n');
+        page.line(&format!("{}:", step.purpose), Style::new());
+        page.line(&format!("  {}", step.command), BOLD);
+    }
+    page.text
+}
+
+pub(super) fn changes(run: &Run, heading: &str, colour: bool) -> String {
+    let text = String::new();
+    let mut page = Page { text, colour };
+    page.line(heading, BOLD);
+    run.findings().iter().for_each(|it| page.finding(it));
+    run.notes.iter().for_each(|note| page.line(note, YELLOW));
     page.text
 }
 
@@ -110,6 +113,9 @@ fn by_run(report: &Report) -> Vec<Vec<Cell>> {
             .into_iter()
             .map(|(text, grade)| (text, grade.map(style).unwrap_or_default()));
         rows.push([label].into_iter().chain(cells).collect());
+    }
+    if rows.len() == 1 {
+        rows.clear();
     }
     rows
 }
@@ -160,17 +166,58 @@ impl Page {
             return;
         };
         self.text.push('\n');
-        for finding in &findings {
-            let style = match finding.severity {
-                Severity::Breaking => RED.bold(),
-                Severity::Additive => GREEN,
-                Severity::Wording => YELLOW,
-            };
-            self.paint(&format!("{:<9} ", finding.severity.word()), style);
-            self.line(&finding.what, Style::new());
-            self.line(&format!("{:<9} {}", "", finding.remarks().join("; ")), DIM);
+        findings.iter().for_each(|it| self.finding(it));
+        self.line(
+            &format!("{:<9} {}", "rerun", worst.case.rerun),
+            Style::new(),
+        );
+    }
+
+    fn finding(&mut self, finding: &Finding) {
+        let style = match finding.severity {
+            Severity::Breaking => RED.bold(),
+            Severity::Additive => GREEN,
+            Severity::Wording => YELLOW,
+        };
+        self.paint(&format!("{:<9} ", finding.severity.word()), style);
+        self.line(&finding.what, Style::new());
+        self.line(&format!("{:<9} {}", "", finding.remarks().join("; ")), DIM);
+    }
+
+    fn all_news(&mut self, report: &Report) {
+        for run in report.runs.iter().filter(|run| run.has_news()) {
+            if report.runs.len() > 1 {
+                self.text.push('\n');
+                self.line(&run.heading(), BOLD);
+            }
+            self.news(run);
         }
-        self.line(&format!("{:<9} {}", "rerun", worst.rerun), Style::new());
+    }
+
+    /// What was looked at, and what was not.
+    fn remarks(&mut self, report: &Report) {
+        if let [run] = &report.runs[..] {
+            run.tallies().inspect(|it| self.line(it, DIM));
+            let skips = if report.lists_all() {
+                Vec::new()
+            } else {
+                run.skips()
+            };
+            if report.layout == Layout::FailuresLast {
+                for (why, names) in skips {
+                    self.line(&format!("{}: {why}", some_of(names, SKIPS_SHOWN)), DIM);
+                }
+            } else if !skips.is_empty() {
+                let names = skips.iter().flat_map(|(_, names)| names);
+                self.line(&format!("Skipped: {}", some_of(names, SKIPS_SHOWN)), DIM);
+            }
+        }
+        for run in &report.runs {
+            run.notes.iter().for_each(|note| self.line(note, YELLOW));
+        }
+        if !report.lists_all() {
+            self.line("--verbose lists every check.", DIM);
+        }
     }
 
     fn details(&mut self, case: &Case, run: &Run, with_differences: bool) {

@@ -5,17 +5,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use ompkit_protocol::file::{self, Draft};
-use ompkit_protocol::nesting;
-use ompkit_protocol::text::decode_exactly;
 use serde::{Deserialize, Serialize};
 
 use super::mode::Mode;
 use super::verdict::Kind;
+use crate::alarm::known::read_list;
 
 /// The newest format that this release reads.
 const FORMAT: u32 = 1;
-
-const MAX_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -45,31 +42,10 @@ pub(super) type Results = BTreeMap<String, Option<Kind>>;
 
 impl KnownFailures {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let read = file::read(path, MAX_BYTES).and_then(|bytes| Self::parse(&bytes));
-        read.map_err(|error| {
+        read_list(path, FORMAT).map_err(|error| {
             let why = format!("cannot read the baseline {}: {error}", path.display());
             io::Error::new(error.kind(), why.trim_end())
         })
-    }
-
-    fn parse(bytes: &[u8]) -> io::Result<Self> {
-        #[derive(Deserialize)]
-        struct Header {
-            format: u32,
-        }
-
-        let text = decode_exactly(bytes).map_err(io::Error::other)?;
-        nesting::check_toml(&text).map_err(|error| {
-            let line = text[..error.offset].split('\n').count();
-            io::Error::other(format!("line {line}: {error}"))
-        })?;
-        // Read first, since a later format may have keys that this one refuses.
-        match toml::from_str(&text).map_err(io::Error::other)? {
-            Header { format: FORMAT } => toml::from_str(&text).map_err(io::Error::other),
-            Header { format } => Err(io::Error::other(format!(
-                "it has format {format}, and this ompkit reads format {FORMAT}; upgrade ompkit"
-            ))),
-        }
     }
 
     pub(super) fn covers(&self, mode: Mode, name: &str, kind: Kind) -> bool {

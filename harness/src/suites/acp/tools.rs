@@ -84,7 +84,7 @@ pub(super) async fn own_tools(cx: &Context, Editor { client, .. }: &mut Editor) 
     )
 }
 
-pub(super) async fn permission(_: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
+pub(super) async fn permission(cx: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
     let prompt = client.prompt("Run the commands.");
     let cancelled = json!({"outcome": {"outcome": "cancelled"}});
     let answers = [
@@ -108,8 +108,8 @@ pub(super) async fn permission(_: &Context, Editor { client, .. }: &mut Editor) 
     let updates = client.ends(&prompt, "end_turn").await?;
     let (ran, failed) = ("execute completed", "execute failed");
     expect_calls(&updates, &[ran, failed, failed, ran, failed])?;
-    expect_output(&updates, "rejected by user")?;
-    expect_output(&updates, "exited with code 3")
+    cx.of_wording(expect_output(&updates, "rejected by user"))?;
+    cx.of_wording(expect_output(&updates, "exited with code 3"))
 }
 
 pub(super) async fn plan(_: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
@@ -123,13 +123,11 @@ pub(super) async fn plan(_: &Context, Editor { client, .. }: &mut Editor) -> Out
     )
 }
 
-pub(super) async fn awaited_subagent(_: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
+pub(super) async fn awaited_subagent(cx: &Context, Editor { client, .. }: &mut Editor) -> Outcome {
     let updates = client.turn("Have it counted.").await?;
     expect_calls(&updates, &["other completed"])?;
-    expect_output(
-        &updates,
-        "<task-result id=\"Later\" agent=\"task\" status=\"completed\"",
-    )
+    let result = r#"<task-result id="Later" agent="task" status="completed""#;
+    cx.of_wording(expect_output(&updates, result))
 }
 
 pub(super) async fn client_files(

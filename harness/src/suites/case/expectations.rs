@@ -3,11 +3,20 @@
 use fake_omp::shared::scenario::{Expect, Fields};
 use serde_json::Value;
 
-use crate::client::frame::{fits, text};
+use crate::alarm::check::Context;
+use crate::client::frame::{fits, fits_but_for_wording, text};
 use crate::client::print::Turn;
 use crate::client::{NoPass, Outcome, ensure};
 
-pub(super) fn meets(turn: &Turn, expect: &Expect) -> Outcome {
+/// Outside a check there is no baseline to tell that only wording has changed, so a failure stands.
+pub(super) fn of_wording(cx: Option<&Context>, outcome: Outcome) -> Outcome {
+    match cx {
+        Some(cx) => cx.of_wording(outcome),
+        None => outcome,
+    }
+}
+
+pub(super) fn meets(cx: Option<&Context>, turn: &Turn, expect: &Expect) -> Outcome {
     if let Some(code) = expect.exit {
         turn.exits(code)?;
     }
@@ -19,7 +28,10 @@ pub(super) fn meets(turn: &Turn, expect: &Expect) -> Outcome {
         expect.answer.iter().try_for_each(|it| turn.answers(it))?;
     }
     has_events(turn, expect)?;
-    has_frames(turn, expect)?;
+    if let Err(failure) = has_frames(turn, expect, fits) {
+        has_frames(turn, expect, fits_but_for_wording).map_err(|_| failure.clone())?;
+        of_wording(cx, Err(failure))?;
+    }
     let stdout = String::from_utf8_lossy(&turn.stdout);
     for (name, text, wanted) in [
         ("stdout", &*stdout, &expect.stdout),
@@ -27,7 +39,8 @@ pub(super) fn meets(turn: &Turn, expect: &Expect) -> Outcome {
     ] {
         if let Some(wanted) = wanted {
             let got = if text.is_empty() { "nothing" } else { text };
-            ensure(text.contains(wanted), format!("{wanted:?} on {name}"), got)?;
+            let is_there = text.contains(wanted);
+            of_wording(cx, ensure(is_there, format!("{wanted:?} on {name}"), got))?;
         }
     }
     Ok(())
@@ -78,11 +91,12 @@ fn has_events(turn: &Turn, expect: &Expect) -> Outcome {
     })
 }
 
-fn has_frames(turn: &Turn, expect: &Expect) -> Outcome {
+/// `is_match` holds a frame against one that is expected.
+fn has_frames(turn: &Turn, expect: &Expect, is_match: fn(&Value, &Value) -> bool) -> Outcome {
     let pattern = |fields: &Fields| Value::from(fields.clone());
     let mut rest = &turn.events[..];
     for part in expect.frames.iter().map(pattern) {
-        let Some(at) = rest.iter().position(|frame| fits(frame, &part)) else {
+        let Some(at) = rest.iter().position(|frame| is_match(frame, &part)) else {
             let got = if turn.events.iter().any(|frame| fits(frame, &part)) {
                 format!("it came too early\n{}", turn.outline())
             } else {

@@ -4,12 +4,12 @@ use fake_omp::shared::scenario::{ClientStep, Fields, Invocation, Part};
 use serde_json::{Value, json};
 
 use super::Surroundings;
-use super::expectations::meets;
+use super::expectations::{meets, of_wording};
 use crate::alarm::check::Context;
 use crate::alarm::observation::catalogue::CATALOGUE;
 use crate::alarm::observe::catalogue_in;
 use crate::client::acp::{AcpClient, PERMISSION, Sent, chosen};
-use crate::client::frame::{fits, text};
+use crate::client::frame::{fits, fits_but_for_wording, text};
 use crate::client::print::Turn;
 use crate::client::rpc::{RpcClient, is_unknown_command};
 use crate::client::{NoPass, Outcome, ensure};
@@ -60,7 +60,7 @@ pub(crate) async fn converse(
             return Ok(());
         }
         let so_far = || Turn::under_way(&connection.frames()[from..]);
-        let outcome = played.and_then(|()| meets(&so_far(), &step.expect));
+        let outcome = played.and_then(|()| meets(Some(cx), &so_far(), &step.expect));
         let part = (steps.len() > 1).then(|| format!("step {number}"));
         outcome.map_err(|stop| stop.within(&part.unwrap_or_default()))?;
     }
@@ -71,12 +71,16 @@ pub(crate) async fn converse(
         connection.retire();
     }
     if !ends {
-        return meets(&Turn::under_way(&connection.frames()[start..]), &run.expect);
+        return meets(
+            Some(cx),
+            &Turn::under_way(&connection.frames()[start..]),
+            &run.expect,
+        );
     }
     let (exit, output) = connection.close().await?;
     let mut turn = Turn::under_way(&connection.frames()[start..]);
     (turn.exit, turn.stderr, turn.has_ended) = (exit, output.stderr, true);
-    meets(&turn, &run.expect)
+    meets(Some(cx), &turn, &run.expect)
 }
 
 /// Plays steps outside any check, where nothing is observed.
@@ -96,7 +100,7 @@ pub(crate) async fn play_in_rpc(
         let from = omp.frames.len();
         let played = player.in_rpc(omp, step).await;
         let outcome =
-            played.and_then(|()| meets(&Turn::under_way(&omp.frames[from..]), &step.expect));
+            played.and_then(|()| meets(None, &Turn::under_way(&omp.frames[from..]), &step.expect));
         outcome.map_err(|stop| stop.within(&format!("step {number}")))?;
     }
     Ok(())
@@ -287,7 +291,8 @@ impl<S: Surroundings> StepPlayer<'_, S> {
             response,
         )?;
         let expected = format!("a response to {kind} with {part}");
-        ensure(fits(response, part), expected, response)
+        ensure(fits_but_for_wording(response, part), &expected, response)?;
+        of_wording(self.cx, ensure(fits(response, part), expected, response))
     }
 
     fn release(&self, step: &ClientStep) -> Outcome {

@@ -1,15 +1,12 @@
 //! A program whose stdout is a terminal of a known size.
 
-use std::fs::{File, OpenOptions};
 use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
 use std::process::{Child, Command};
 use std::sync::mpsc;
 
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
 
-use crate::support::DEADLINE;
+use crate::support::{DEADLINE, pseudo_terminal};
 
 pub(super) struct Pty {
     child: Child,
@@ -19,14 +16,7 @@ pub(super) struct Pty {
 
 impl Pty {
     pub(super) fn spawn(mut command: Command, columns: u16, rows: u16) -> Self {
-        let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-        grantpt(&master).unwrap();
-        unlockpt(&master).unwrap();
-        let slave = OpenOptions::new()
-            .write(true)
-            .custom_flags(rustix::fs::OFlags::NOCTTY.bits() as i32)
-            .open(ptsname(&master, []).unwrap().to_str().unwrap())
-            .unwrap();
+        let (mut master, slave) = pseudo_terminal();
         let size = Winsize {
             ws_row: rows,
             ws_col: columns,
@@ -35,7 +25,6 @@ impl Pty {
         };
         tcsetwinsize(&slave, size).unwrap();
         let (sender, chunks) = mpsc::channel();
-        let mut master = File::from(master);
         std::thread::spawn(move || {
             let mut chunk = [0; 4096];
             while let Ok(read @ 1..) = master.read(&mut chunk)

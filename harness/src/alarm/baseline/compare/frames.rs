@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::align::{Step, align};
+use super::chunks::with_chunks_joined;
 use super::text::{self, Links};
 use super::{Changes, Wording, one_sided, paired};
 use crate::alarm::observation::catalogue::{CATALOGUE, entry_of};
 use crate::alarm::observation::disk::FILE;
-use crate::alarm::observation::{DELTAS, TEXT, UNTYPED, kind_of, marks, may_be_absent, split_lane};
+use crate::alarm::observation::{
+    DELTAS, Observation, TEXT, Texts, UNTYPED, kind_of, marks, may_be_absent, split_lane,
+};
 use crate::alarm::report::Change;
 use crate::alarm::report::Severity::{self, Additive, Breaking};
 
@@ -19,14 +22,25 @@ type Streams = BTreeMap<String, Vec<Value>>;
 /// `description` is not among them, because clients show it.
 const DESCRIBING: [&str; 4] = [".description`", "`examples", "usage`", "hint`"];
 
-pub(super) fn compare(old: &Streams, new: &Streams, wording: Wording, changes: &mut Changes) {
+/// The stops that most replies have, and which so say nothing of when a change shows.
+const USUAL_STOPS: [&str; 2] = ["stop", "toolUse"];
+
+pub(super) fn compare(
+    old: &Observation,
+    new: &Observation,
+    wording: Wording,
+    changes: &mut Changes,
+) {
     let mut walk = Walk {
         changes,
         wording,
+        texts: [&old.texts, &new.texts],
+        stop: None,
         links: Links::default(),
         stream: "",
         frame: String::new(),
     };
+    let (old, new) = (&old.streams, &new.streams);
     let silent = |streams: &Streams, stream: &str| streams.get(stream).is_none_or(Vec::is_empty);
     for (name, before, after) in paired(old, new) {
         let (stream, lane) = split_lane(name);
@@ -41,7 +55,7 @@ pub(super) fn compare(old: &Streams, new: &Streams, wording: Wording, changes: &
         } else if silent(old, stream) != silent(new, stream) && lane.is_some() {
             continue;
         } else if !(may_be_absent(name) && (before.is_empty() || after.is_empty())) {
-            walk.frames(before, after);
+            walk.frames(&with_chunks_joined(before), &with_chunks_joined(after));
         }
     }
 }
@@ -49,6 +63,9 @@ pub(super) fn compare(old: &Streams, new: &Streams, wording: Wording, changes: &
 struct Walk<'a> {
     changes: &'a mut Changes,
     wording: Wording,
+    texts: [&'a Texts; 2],
+    /// The `stopReason` of the latest finished reply, if it is unusual.
+    stop: Option<String>,
     links: Links,
     stream: &'a str,
     /// The kind of the frame that is being compared.
@@ -111,33 +128,56 @@ impl Place {
 }
 
 impl Walk<'_> {
-    fn note(&mut self, change: Change) {
-        let shown = self.frame.split(' ').next().unwrap_or_default();
-        // These have one type and many meanings.
-        let general = ["response", "custom", FILE].contains(&shown);
-        let change = match shown {
+    fn note(&mut self, mut change: Change) {
+        change.after_stop.clone_from(&self.stop);
+        let change = match self.shown_frame() {
             _ if self.stream.starts_with(CATALOGUE) => self.in_catalogue(change),
             TEXT | UNTYPED => change,
-            _ if general => change.at(&self.frame),
-            _ => change.at(shown),
+            shown => change.at(shown),
         };
         self.changes.note(self.stream, change);
     }
 
-    /// A change within an entry of the catalogue is told with those to other entries of its kind. What
-    /// only describes the entry is omp's wording, whatever happens to it.
+    fn shown_frame(&self) -> &str {
+        let shown = self.frame.split(' ').next().unwrap_or_default();
+        // These have one type and many meanings.
+        let is_general = ["response", "custom", FILE].contains(&shown);
+        if is_general { &self.frame } else { shown }
+    }
+
+    /// Names an event or a field alike in every stream of one mode.
+    fn subject(&self, name: &str) -> String {
+        let mut words = self.stream.rsplit(' ');
+        let mode = words.find(|word| word.parse::<u32>().is_err());
+        format!("{} {name}", mode.unwrap_or_default())
+    }
+
+    fn field_subject(&self, place: &Place) -> String {
+        self.subject(&format!("{} {}", self.shown_frame(), place.name()))
+    }
+
+    fn found_unchanged(&mut self, subject: impl FnOnce(&Self) -> String) {
+        if !self.changes.watched.is_empty()
+            && let subject = subject(self)
+            && let Some(is_unchanged) = self.changes.watched.get_mut(&subject)
+        {
+            *is_unchanged = true;
+        }
+    }
+
+    /// What only describes an entry of the catalogue is omp's wording, whatever happens to it, and all
+    /// that is told together. Another change is told with the very same one in other entries.
     fn in_catalogue(&self, mut change: Change) -> Change {
         let (noun, name) = self.frame.split_once(' ').unwrap_or_default();
-        if DESCRIBING
-            .iter()
-            .any(|field| change.headline.contains(field))
-        {
+        let headline = change.headline.clone();
+        if DESCRIBING.iter().any(|field| headline.contains(field)) {
             change.severity = Severity::Wording;
         }
-        let member = format!("{noun} `{name}`");
+        change.subjects.clear();
+        let entry = format!("{noun} `{name}`");
         match change.severity {
-            Severity::Wording => change.like(CATALOGUE, member),
-            _ => change.like(format!("within a {noun}"), member),
+            Severity::Wording => change.like(CATALOGUE, headline),
+            _ => change.like(headline.replace(&entry, noun), entry),
         }
     }
 
@@ -151,10 +191,16 @@ impl Walk<'_> {
             let added = |step: &Step| matches!(*step, Step::New(at) if after[at] == kind);
             steps.iter().any(gone) && steps.iter().any(added)
         };
+        self.stop = None;
         for &step in &steps {
             let (frame, kind, severity, verb) = match step {
                 Step::Both(was, is) => {
                     self.frame.clone_from(&before[was]);
+                    self.found_unchanged(|walk| walk.subject(&walk.frame));
+                    if before[was] == "message_end assistant" {
+                        let stop = old[was]["message"]["stopReason"].as_str();
+                        self.stop = stop.filter(|it| !USUAL_STOPS.contains(it)).map(Into::into);
+                    }
                     let owner =
                         entry_of(&old[was]).map(|(noun, name)| format!(" of {noun} `{name}`"));
                     self.values(
@@ -189,8 +235,12 @@ impl Walk<'_> {
                 }
                 Step::New(at) => (&new[at], &after[at], Additive, "is new"),
             };
-            self.changes
-                .note(self.stream, frame_change(frame, kind, severity, verb));
+            let mut change = frame_change(frame, kind, severity, verb);
+            change.after_stop.clone_from(&self.stop);
+            if kind != TEXT && ["is gone", "is new"].contains(&verb) {
+                change.subjects.insert(self.subject(kind));
+            }
+            self.changes.note(self.stream, change);
         }
     }
 
@@ -215,7 +265,10 @@ impl Walk<'_> {
                 let Some(severity) = text::weigh(field, old, new, self.wording) else {
                     return;
                 };
-                let (before, after) = text::show(old, new);
+                let Some((before, after)) = text::show(old, new, self.texts) else {
+                    let headline = format!("{} has changed past its opening words", place.name());
+                    return self.note(Change::new(severity, headline));
+                };
                 (severity, before, after)
             }
             _ if old == new => return,
@@ -249,11 +302,13 @@ impl Walk<'_> {
                 false => place.field(name),
             };
             if let (Some(old), Some(new)) = (old.get(name), new.get(name)) {
+                self.found_unchanged(|walk| walk.field_subject(&inner));
                 self.values(&inner, name, old, new);
                 continue;
             }
             let (severity, verb) = one_sided(old.contains_key(name));
             let mut change = Change::new(severity, format!("{} {verb}", inner.name()));
+            change.subjects.insert(self.field_subject(&inner));
             if !place.path.is_empty() && place.path != "data" {
                 change = change.like(format!("in {}", place.family()), format!("`{name}`"));
             }
@@ -293,6 +348,8 @@ impl Walk<'_> {
                     self.values(&place.item(kind), field, &old[was], &new[is]);
                     continue;
                 }
+                // A schema that requires less takes all that it took before.
+                Step::Gone(at) if field == "required" => (&before[at], Additive, "is gone from"),
                 Step::Gone(at) => (&before[at], Breaking, "is gone from"),
                 Step::New(at) if before.contains(&after[at]) && carries_content(&new[at]) => {
                     (&after[at], Breaking, "comes once more in")
@@ -306,7 +363,7 @@ impl Walk<'_> {
                 kind => text::cut(kind, 0),
             };
             let change = Change::new(severity, format!("{item} {verb} {}", place.name()));
-            self.note(change.like(format!("among {}", place.family()), item));
+            self.note(change.like(format!("{verb} {}", place.family()), item));
         }
     }
 }
@@ -355,7 +412,8 @@ fn item_kind(item: &Value) -> String {
         Value::Object(_) => text::plain(
             names
                 .filter_map(|name| item[name].as_str())
-                .next()
+                // A name of several words is omp's wording.
+                .find(|name| !marks::has_words(name))
                 .unwrap_or(""),
         ),
         Value::String(text) => text::plain(text),

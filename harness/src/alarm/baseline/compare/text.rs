@@ -1,11 +1,13 @@
 //! Weighs a change to a string, and shows it.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use fake_omp::shared::mask::Masker;
+use similar::{Algorithm, DiffOp, capture_diff_slices, group_diff_ops};
 
 use super::Wording;
-use crate::alarm::observation::marks;
+use crate::alarm::observation::{Texts, marks};
 use crate::alarm::report::Severity;
 
 /// Fields that hold omp's own prose, even where that is one word.
@@ -17,6 +19,10 @@ const OPENING_WORDS: usize = 2;
 /// How much of a changed string is shown, and how much of that comes before the change.
 const SHOWN_CHARS: usize = 60;
 const LEAD_CHARS: usize = 20;
+
+/// How much of a long text's changed passages is shown, and how many words stand around each.
+const CHANGED_CHARS: usize = 200;
+const CONTEXT_WORDS: usize = 2;
 
 /// Which id of one side is which id of the other. Their numbers may differ, but not their links.
 #[derive(Default)]
@@ -73,9 +79,72 @@ pub(super) fn weigh(field: &str, old: &str, new: &str, wording: Wording) -> Opti
     (!close_enough).then_some(Severity::Wording)
 }
 
-/// Both strings, each cut to the place where they part.
-pub(super) fn show(old: &str, new: &str) -> (String, String) {
-    let (old, new) = (plain(old), plain(new));
+/// Both strings, each cut to the words that have changed. `None` if those are in a part of which one
+/// side has only the hash. `texts` are those of each side.
+pub(super) fn show(old: &str, new: &str, texts: [&Texts; 2]) -> Option<(String, String)> {
+    let (old, new) = match (whole(old, texts[0]), whole(new, texts[1])) {
+        (Some(old), Some(new)) => (plain(old), plain(new)),
+        _ => {
+            let (old, new) = (opening(old), opening(new));
+            let (before, after) = (old.trim_end_matches('…'), new.trim_end_matches('…'));
+            let agree = before.chars().zip(after.chars()).all(|(a, b)| a == b);
+            return (!agree).then(|| from_first_change(&old, &new));
+        }
+    };
+    let is_short = old.chars().count().max(new.chars().count()) <= SHOWN_CHARS;
+    let words = (!is_short).then(|| changed_words(&old, &new)).flatten();
+    Some(words.unwrap_or_else(|| from_first_change(&old, &new)))
+}
+
+fn whole<'a>(text: &'a str, texts: &'a Texts) -> Option<&'a str> {
+    let digest = marks::digests(text).next();
+    digest.map_or(Some(text), |mark| texts.get(mark).map(String::as_str))
+}
+
+/// What a text that may be stored in short has before its hash.
+fn opening(text: &str) -> String {
+    let end = marks::digests(text)
+        .next()
+        .and_then(|mark| text.find(&format!("«{mark}")));
+    plain(&text[..end.unwrap_or(text.len())])
+}
+
+/// Each passage that has changed, with a few words around it. `None` for text that has no words to go by.
+fn changed_words(old: &str, new: &str) -> Option<(String, String)> {
+    let masker = Masker::default();
+    let (old, new) = (masker.text(old), masker.text(new));
+    let [old, new] = [&old, &new].map(|text| {
+        let words = text.split_inclusive(char::is_whitespace);
+        words.collect::<Vec<_>>()
+    });
+    let changes = capture_diff_slices(Algorithm::Myers, &old, &new);
+    let passages = group_diff_ops(changes, CONTEXT_WORDS);
+    let side = |words: &[&str], range: fn(&DiffOp) -> Range<usize>| {
+        let (mut shown, mut end) = (String::new(), 0);
+        for passage in &passages {
+            let span = range(passage.first()?).start..range(passage.last()?).end;
+            if words[span.clone()]
+                .iter()
+                .any(|word| word.chars().count() > SHOWN_CHARS)
+            {
+                return None;
+            }
+            shown += if span.start > end { "…" } else { "" };
+            end = span.end;
+            shown.extend(words[span].iter().copied());
+        }
+        let kept: String = shown.chars().take(CHANGED_CHARS).collect();
+        let dots = if kept.len() < shown.len() || end < words.len() {
+            "…"
+        } else {
+            ""
+        };
+        (!passages.is_empty()).then(|| format!("`{}{dots}`", kept.replace('\n', r"\n")))
+    };
+    side(&old, DiffOp::old_range).zip(side(&new, DiffOp::new_range))
+}
+
+fn from_first_change(old: &str, new: &str) -> (String, String) {
     let shared = old.chars().zip(new.chars()).take_while(|(a, b)| a == b);
     let short = old.chars().count().max(new.chars().count()) <= SHOWN_CHARS;
     let from = if short {
@@ -83,7 +152,7 @@ pub(super) fn show(old: &str, new: &str) -> (String, String) {
     } else {
         shared.count().saturating_sub(LEAD_CHARS)
     };
-    (cut(&old, from), cut(&new, from))
+    (cut(old, from), cut(new, from))
 }
 
 pub(super) fn cut(text: &str, from: usize) -> String {
