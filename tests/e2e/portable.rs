@@ -140,7 +140,7 @@ fn a_recording_is_cut_down_to_what_a_driver_fails_on() {
 #[case::correct("ompkit ask --timeout 5s", 0, "passed")]
 #[case::in_another_mode("omp -p --mode=json", 1, "failed")]
 fn a_driver_is_judged(#[case] driver: &str, #[case] code: i32, #[case] status: &str) {
-    let faults = "length,pipe-held,orphans --driver-timeout 5s --timeout 5s";
+    let faults = "length,pipe-held,orphans --driver-timeout 5s --timeout 3s";
     let words = format!("judge --format json --only {faults} -- {driver}");
     let cases = cases(&mut ompkit(&Scratch::new(), &words), code);
     assert_eq!(cases.len(), 3);

@@ -249,6 +249,9 @@ export interface Fault {
   hang?: boolean;
   /** A line for stderr at the end. */
   stderr?: string;
+  /** A line for stderr at the start. If it is more than a pipe holds, nothing else comes until it
+  is read. */
+  stderr_at_start?: string;
   /** Events that are left out. */
   omit?: ReadonlyArray<string>;
   /** A terminal `agent_end` and a new `agent_start` follow each turn that called a tool. */

@@ -12,7 +12,7 @@ use serde::Serialize;
 use tokio::sync::Notify;
 
 use crate::omp::event::Event;
-use crate::shared::exit::Exit;
+use crate::shared::exit::{Exit, say};
 use crate::shared::json::{self, Json, object};
 use crate::shared::scenario::{EventMark, Fault};
 use crate::shared::words::listed;
@@ -102,6 +102,7 @@ impl Writer {
         if let Some(obstacle) = json_rpc::obstacle(&fault).filter(|_| dialect == Dialect::Acp) {
             return Err(Exit::fake(format_args!("the fault {obstacle}")));
         }
+        fault.stderr_at_start.iter().for_each(|line| say(line));
         Ok(Self {
             stdout: Stdout::new(fault.write_bytes, dialect != Dialect::Print),
             marks: RefCell::new(Marks::new(&fault)),

@@ -43,6 +43,8 @@ pub struct LoggedCall {
     pub stdout: String,
     /// The same for stderr.
     pub stderr: String,
+    /// How many bytes of stdout the fake had printed when its client closed stdin.
+    pub printed_when_stdin_ended: Option<usize>,
     /// The first reason why it was not played.
     pub refusal: Option<String>,
 }
@@ -114,6 +116,7 @@ fn read_journal(path: &Path) -> Vec<LoggedCall> {
 impl LoggedCall {
     fn read_trace(&mut self, trace: &Path) {
         let read = |stream| trace::read_printed(trace, self.pid, stream);
+        self.printed_when_stdin_ended = trace::read_stdin_end(trace, self.pid);
         self.asked = trace::read_asked(trace, self.pid);
         let (stdout, state) = (read(Stream::Stdout), format!(r#"{{"id":"{PROBE}","#));
         let stdout = String::from_utf8_lossy(&stdout);

@@ -60,6 +60,28 @@ pub fn answered(child: Option<&str>, index: usize, prompt: &str) {
     }
 }
 
+/// Notes that a client has closed stdin, and how much had been printed by then.
+pub(crate) fn stdin_ended() {
+    let (Some(folder), pid) = (&*FOLDER, std::process::id()) else {
+        return;
+    };
+    let printed =
+        fs::metadata(stream_file(folder, pid, Stream::Stdout)).map_or(0, |file| file.len());
+    append(&stdin_end_file(folder, pid), printed.to_string().as_bytes());
+}
+
+/// How many bytes the call with this id had printed when its client closed stdin.
+pub(crate) fn read_stdin_end(folder: &Path, pid: u32) -> Option<usize> {
+    fs::read_to_string(stdin_end_file(folder, pid))
+        .ok()?
+        .parse()
+        .ok()
+}
+
+fn stdin_end_file(folder: &Path, pid: u32) -> PathBuf {
+    folder.join(format!("{pid}.stdin-end"))
+}
+
 fn stream_file(folder: &Path, pid: u32, stream: Stream) -> PathBuf {
     folder.join(format!("{pid}.{stream:?}").to_lowercase())
 }

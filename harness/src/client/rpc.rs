@@ -60,7 +60,7 @@ impl Dialect for Rpc {
             let is_next = self.answer.is_empty() && is_dialog(frame);
             let next = is_next.then(|| answers.take(frame));
             self.respond(frame, next.as_ref().unwrap_or(&self.answer));
-        } else if usual_answer(frame).is_some() {
+        } else if is_question(frame) {
             self.questions.push(frame.clone());
         }
         validate(frame, Schema::OmpRpc.validate(frame))
@@ -205,6 +205,10 @@ impl RpcClient {
         })
         .await
     }
+}
+
+pub(crate) fn is_question(frame: &Value) -> bool {
+    usual_answer(frame).is_some()
 }
 
 /// `None` unless the frame waits for an answer.

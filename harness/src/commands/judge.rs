@@ -6,6 +6,7 @@
 //! A `trial` runs it on one of the `rules`, `calls` reads what omp saw, and `verdict` weighs both.
 
 mod cases;
+mod causes;
 mod known;
 mod mode;
 mod rerun;
@@ -27,7 +28,7 @@ use crate::host::target::Target;
 use cases::Cases;
 use known::Results;
 use mode::Mode;
-use rules::{PLAIN, Rule};
+use rules::{PLAIN, Rule, Rules};
 use trial::Trial;
 
 pub use known::{Destination, KnownFailures};
@@ -103,12 +104,16 @@ pub struct Judgement {
     results: Results,
     /// The plain turn failed, so the rest was not run.
     stopped: bool,
-    rules: Vec<Rule>,
+    /// Of every fault.
+    names: Vec<String>,
 }
 
 /// A row for each fault: its name, the modes in which it is judged, and what a driver must do.
 pub fn list() -> io::Result<Vec<[String; 3]>> {
-    let judged = rules::all()?.into_iter().filter(|it| it.unfair.is_none());
+    let judged = Rules::load()?
+        .all(|_| true)?
+        .into_iter()
+        .filter(|it| it.unfair.is_none());
     let row = |rule: Rule| {
         let modes: Vec<_> = rule.modes.iter().map(|mode| mode.key()).collect();
         [rule.name, modes.join(","), rule.must]
@@ -118,8 +123,12 @@ pub fn list() -> io::Result<Vec<[String; 3]>> {
 
 /// `progress` is told how many cases are done, of how many.
 pub async fn judge(options: &Options, progress: impl Fn(usize, usize)) -> io::Result<Judgement> {
-    let rules = rules::all()?;
-    check_names(&rules, options)?;
+    let rules = Rules::load()?;
+    let names = rules.names();
+    check_names(&names, options)?;
+    let is_chosen =
+        |name: &str| options.only.is_empty() || options.only.iter().any(|it| it == name);
+    let rules = rules.all(|name| is_chosen(name) || name == PLAIN)?;
     // A link to our executable is quick to make only on the same file system, so it is copied once.
     let setup = run::Options {
         variables: Some(Vec::new()),
@@ -146,7 +155,10 @@ pub async fn judge(options: &Options, progress: impl Fn(usize, usize)) -> io::Re
     let shown = shown_rules(&rules, options, habits.mode, stopped);
     // Copies of a driver that keeps omp alive would share one omp.
     let jobs = if habits.keeps_omp { 1 } else { options.jobs };
-    let mut running = stream::iter(shown.iter().enumerate())
+    // Those that wait go first, so that the others run meanwhile.
+    let mut order: Vec<_> = shown.iter().enumerate().collect();
+    order.sort_by_cached_key(|(_, rule)| jobs > 1 && !rule.takes_long());
+    let mut running = stream::iter(order)
         .map(async |(at, &rule)| {
             let is_first = std::ptr::eq(rule, first) && rule.modes.contains(&habits.mode);
             if is_first {
@@ -180,18 +192,15 @@ pub async fn judge(options: &Options, progress: impl Fn(usize, usize)) -> io::Re
         mode: habits.mode,
         results,
         stopped,
-        rules,
+        names,
     })
 }
 
-fn check_names(rules: &[Rule], options: &Options) -> io::Result<()> {
-    let mut names: Vec<_> = rules.iter().map(|rule| rule.name.as_str()).collect();
-    names.dedup();
+fn check_names(names: &[String], options: &Options) -> io::Result<()> {
     let mut given = options.only.iter().chain(&options.skip);
-    match given.find(|name| !names.contains(&name.as_str())) {
+    match given.find(|name| !names.contains(name)) {
         Some(unknown) => Err(io::Error::other(format!(
-            "no fault is named {unknown}; they are {}",
-            names.join(", ")
+            "no fault is named {unknown}; `ompkit judge --list` shows them"
         ))),
         None if options.skip.iter().any(|name| name == PLAIN) => Err(io::Error::other(
             "plain cannot be skipped: a driver that always fails would pass many of the faults",
@@ -210,7 +219,10 @@ fn first_rule<'a>(rules: &'a [Rule], options: &Options) -> io::Result<&'a Rule> 
         fair.filter(|it| it.name == name).count()
     };
     let suits = |rule: &&Rule| {
-        rule.has_usual_prompt() && rule.modes.contains(&Mode::Json) && forms(&rule.name) == 1
+        rule.has_usual_prompt()
+            && rule.modes.contains(&Mode::Json)
+            && !rule.floods_stderr
+            && forms(&rule.name) == 1
     };
     let chosen = rules.iter().find(is_chosen).filter(suits);
     chosen
@@ -296,7 +308,7 @@ impl Judgement {
                 case.known_failure =
                     !self.stopped && kind.is_some_and(|it| known.covers(self.mode, name, it));
             }
-            let names: Vec<_> = self.rules.iter().map(|rule| rule.name.as_str()).collect();
+            let names: Vec<_> = self.names.iter().map(String::as_str).collect();
             self.run
                 .notes
                 .extend(known.notes(self.mode, &self.results, &names));

@@ -7,6 +7,7 @@ mod unix;
 mod windows;
 
 use std::io;
+use std::pin::pin;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
@@ -61,7 +62,6 @@ pub struct Capture(watch::Receiver<Bytes>, AbortHandle);
 pub(crate) enum Keep {
     All,
     /// At least this many bytes of its beginning, and as many of its end. All of it is read.
-    #[expect(dead_code)]
     Ends(usize),
 }
 
@@ -219,19 +219,26 @@ impl Process {
 
     /// Whether `needle` comes on stdout before the stream ends or `patience` does, on a [`Stopwatch`].
     pub(crate) async fn prints_within(&mut self, needle: &str, patience: Duration) -> bool {
-        let mut stopwatch = Stopwatch::start(&self.members());
-        loop {
-            let pause = SHORTEST_PAUSE.max(stopwatch.on_the_wall() / 8);
-            if timeout(pause, self.stdout.shows(0, needle.as_bytes()))
-                .await
-                .is_ok()
-            {
-                return self.stdout.text().contains(needle);
-            }
-            stopwatch.look_at(&self.members());
+        let mut stdout = self.stdout.clone();
+        self.within(patience, stdout.shows(0, needle.as_bytes()))
+            .await;
+        self.stdout.text().contains(needle)
+    }
+
+    pub(crate) async fn stdout_closes_within(&mut self, patience: Duration) {
+        self.within(patience, self.stdout.clone().closed()).await;
+    }
+
+    async fn within(&mut self, patience: Duration, event: impl Future<Output = ()>) {
+        let (mut event, mut pause, mut stopwatch) = (pin!(event), SHORTEST_PAUSE, None);
+        while timeout(pause, &mut event).await.is_err() {
+            let members = self.members();
+            let stopwatch = stopwatch.get_or_insert_with(|| Stopwatch::start(&members));
+            stopwatch.look_at(&members);
             if stopwatch.elapsed() >= patience {
-                return false;
+                return;
             }
+            pause = pause.max(stopwatch.on_the_wall() / 8);
         }
     }
 
@@ -357,6 +364,17 @@ mod tests {
         assert_eq!(output.exit, Ok(Exit::Code(3)));
         assert_eq!(output.stdout, "結\ncut".as_bytes());
         assert_eq!(output.stderr, "oops\n");
+    }
+
+    #[tokio::test]
+    async fn a_flood_is_read_and_only_its_ends_are_kept() {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", "echo first; head -c 3000000 /dev/zero; echo last"]);
+        let mut process = Process::spawn_keeping(command, LIMIT, [Keep::Ends(100); 2]).unwrap();
+        let output = process.finish().await;
+        assert_eq!(output.exit, Ok(Exit::Code(0)));
+        let kept = output.stdout;
+        assert!(kept.starts_with(b"first") && kept.ends_with(b"last\n") && kept.len() <= 300);
     }
 
     #[tokio::test]

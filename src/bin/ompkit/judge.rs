@@ -62,9 +62,9 @@ pub(crate) struct Args {
     /// How long the driver may take for one fault, beyond its own timeout
     #[arg(long, value_name = "TIME", default_value_t = judge::DEFAULT_LIMIT.into())]
     timeout: humantime::Duration,
-    /// How many copies of the driver run at once
-    #[arg(short, long, default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..))]
-    jobs: u8,
+    /// How many copies of the driver run at once [default: 8, or 4 on real omp]
+    #[arg(short, long, value_parser = clap::value_parser!(u8).range(1..))]
+    jobs: Option<u8>,
     /// The form of the report
     #[arg(long, default_value = "text", value_parser = PossibleValuesParser::new(Format::NAMES).try_map(|name| name.parse::<Format>()))]
     format: Format,
@@ -109,8 +109,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn judgement(args: &Args) -> anyhow::Result<Judgement> {
     let ompkit = env::current_exe()?;
+    let target = target(args, &ompkit).await?;
+    // A driver of the fake mostly waits, and each real omp holds about 300 MB.
+    let usual_jobs = if target.is_some() { 4 } else { 8 };
     let options = Options {
-        target: target(args, &ompkit).await?,
+        target,
         release: env::var("FAKE_OMP_VERSION")
             .ok()
             .filter(|it| !it.is_empty()),
@@ -123,7 +126,7 @@ async fn judgement(args: &Args) -> anyhow::Result<Judgement> {
         driver_timeout: args.driver_timeout.map(Into::into),
         models: args.model.clone(),
         read_only: args.read_only,
-        jobs: args.jobs.into(),
+        jobs: args.jobs.unwrap_or(usual_jobs).into(),
     };
     let style = ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed}")?;
     let bar = ProgressBar::no_length().with_style(style);

@@ -62,10 +62,10 @@ fn our_own_driver_passes_all_that_can_be_judged() {
     let driver = ["ompkit", "ask", "--read-only", "--linger", "1s"];
     let (code, cases) = judge(&Scratch::new(), &["--read-only"], &driver);
     assert_eq!((code, &names(&cases, "failed")[..]), (0, ""), "{cases:#?}");
-    assert_eq!(
-        names(&cases, "skipped"),
-        "split-answer,silent,orphans,resume-fresh,resume-refused,resume-elsewhere,file-mention"
-    );
+    let passed = names(&cases, "passed");
+    let mut unjudged = correct::listed("json");
+    unjudged.retain(|name| passed.split(',').all(|it| it != name));
+    assert_eq!(unjudged, ["silent", "orphans"]);
 }
 
 #[test]
@@ -182,7 +182,8 @@ fn nothing_is_played_after_the_plain_turn_has_failed(#[case] script: &str, #[cas
 }
 
 #[rstest]
-#[case::another_mode("rpc", "big-prompt", "does not apply to RPC mode")]
+#[case::another_mode("rpc", "permission", "does not apply to RPC mode")]
+#[case::second_call("json", "resume-continue", "takes a second call")]
 #[case::invisible("text", "length", "no sign that an answer was cut off")]
 #[case::flag_prevents_it("rpc approves-all", "approval", "omp did not play this")]
 #[case::no_permission("acp approves-all", "permission", "omp did not play this")]

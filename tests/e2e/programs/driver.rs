@@ -18,6 +18,8 @@ use serde_json::Value;
 
 type Answer<T = String> = Result<T, String>;
 
+const PLAIN_ANSWER: &str = "Hello there.";
+
 static ARGUMENTS: LazyLock<Vec<String>> = LazyLock::new(|| env::args().skip(1).collect());
 
 fn has(name: &str) -> bool {
@@ -112,6 +114,8 @@ pub(super) fn run() -> i32 {
         }
     });
     let answer = match answer {
+        Ok(answer) if has("contrary") && answer != PLAIN_ANSWER => "Wrong.".into(),
+        Err(_) if has("contrary") => "Wrong.".into(),
         Ok(answer) if has("first-line") => answer.lines().take(1).collect(),
         Ok(answer) if has("squeezes-answer") => squeezed(&answer),
         Ok(answer) => answer,

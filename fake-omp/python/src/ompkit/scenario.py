@@ -273,6 +273,9 @@ class Fault(TypedDict, total=False):
     """The process stays alive in place of exiting."""
     stderr: str
     """A line for stderr at the end."""
+    stderr_at_start: str
+    """A line for stderr at the start. If it is more than a pipe holds, nothing else comes until it
+    is read."""
     omit: Sequence[str]
     """Events that are left out."""
     early_agent_end: bool

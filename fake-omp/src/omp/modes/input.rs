@@ -7,8 +7,8 @@ use std::time::Duration;
 use ompkit_protocol::lines::LineBuffer;
 use tokio::sync::{mpsc, watch};
 
-use crate::shared::journal;
 use crate::shared::json::Json;
+use crate::shared::{journal, trace};
 
 /// The longest command.
 const COMMAND_BYTES: usize = 64 << 20;
@@ -24,6 +24,9 @@ pub(super) fn read_lines(at_end: watch::Sender<bool>) -> mpsc::Receiver<Result<J
         while !ended {
             let chunk = stdin.fill_buf().unwrap_or_default();
             ended = chunk.is_empty();
+            if ended {
+                trace::stdin_ended();
+            }
             at_end.send_replace(ended);
             lines.push(if ended { b"\n" } else { chunk });
             let length = chunk.len();

@@ -45,6 +45,8 @@ pub struct Fault {
     pub hang: bool,
     /// A line for stderr at the end.
     pub stderr: Option<String>,
+    /// A line for stderr at the start. If it is more than a pipe holds, nothing else comes until it is read.
+    pub stderr_at_start: Option<String>,
     /// Events that are left out.
     pub omit: Vec<EventMark>,
     /// A terminal `agent_end` and a new `agent_start` follow each turn that called a tool.
@@ -156,6 +158,7 @@ impl Fault {
             signal,
             hang,
             stderr: other.stderr.or(self.stderr),
+            stderr_at_start: other.stderr_at_start.or(self.stderr_at_start),
             omit: [self.omit, other.omit].concat(),
             early_agent_end: other.early_agent_end || self.early_agent_end,
             cut_last_line: other.cut_last_line.or(self.cut_last_line),

@@ -1,10 +1,11 @@
-//! What a driver is put through in each mode, and what it must do: `rules.toml`, and the catalogue.
+//! What a driver is put through in each mode, and what it must do: `rules.toml`, and every built-in scenario.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use fake_omp::shared::scenario::{self, Builtin, Judged};
+use fake_omp::shared::scenario::{self, Builtin, Judged, Scenario};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -44,6 +45,7 @@ pub(super) struct Rule {
     /// Follows the words "a driver must".
     pub(super) must: String,
     /// Why no verdict would be fair. Such a rule is listed, and not played.
+    #[serde(skip)]
     pub(super) unfair: Option<String>,
 
     prompt: Option<String>,
@@ -57,6 +59,8 @@ pub(super) struct Rule {
     /// A scenario, or keys that replace the built-in's. Without a `reply`, the model gives the
     /// answer. `$PAUSE`, `$FILE` and `$FLOOD` stand for a delay, a path to write and a long text.
     scenario: Map<String, Value>,
+    /// Files for omp's own folder, by their paths in it.
+    pub(super) agent_files: BTreeMap<String, String>,
     /// The judge sends omp SIGTERM at the gate `answer`.
     pub(super) terminate: bool,
     /// omp prints this when it plays the fault, which a driver's flags or commands can prevent.
@@ -66,8 +70,10 @@ pub(super) struct Rule {
     expect: Option<Expect>,
     /// The model must have been asked the whole prompt.
     pub(super) checks_prompt: bool,
-    /// The `type` of an RPC command that the driver must send.
-    pub(super) must_send: Option<String>,
+    /// The driver must answer each of omp's requests. The gate `answer` opens once it has.
+    pub(super) must_answer: bool,
+    /// omp begins with more on stderr than a pipe holds.
+    pub(super) floods_stderr: bool,
     /// In RPC and ACP mode, a driver that ends only at its own timeout has not noticed the fault.
     pub(super) at_once: bool,
     /// None of omp's processes may outlive the driver.
@@ -78,68 +84,157 @@ pub(super) struct Rule {
     pub(super) needs_read_only: bool,
 }
 
-/// The rules of `rules.toml`, and one for each fault of the catalogue that it does not name.
-pub(super) fn all() -> io::Result<Vec<Rule>> {
-    #[derive(Deserialize)]
-    struct File {
-        rule: Vec<Rule>,
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Rules {
+    #[serde(rename = "rule")]
+    written: Vec<Rule>,
+    unfair: Vec<Unfair>,
+}
+
+/// Built-in scenarios on which no verdict would be fair in these modes.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Unfair {
+    modes: Vec<Mode>,
+    names: Vec<String>,
+    why: String,
+}
+
+impl Rules {
+    pub(super) fn load() -> io::Result<Self> {
+        let mut rules: Self =
+            toml::from_str(include_str!("rules.toml")).map_err(io::Error::other)?;
+        for rule in rules.written.iter_mut().filter(|it| it.modes.is_empty()) {
+            rule.modes = Mode::ALL.into();
+        }
+        Ok(rules)
     }
 
-    let File { rule: mut rules } =
-        toml::from_str(include_str!("rules.toml")).map_err(io::Error::other)?;
-    for builtin in Builtin::all() {
-        if rules.iter().all(|rule| rule.name != builtin.name) && builtin.in_catalogue() {
-            let mode = match builtin.mode {
-                scenario::Mode::Print => Mode::Json,
-                scenario::Mode::Rpc => Mode::Rpc,
-                _ => Mode::Acp,
-            };
-            rules.push(Rule {
-                name: builtin.name.into(),
-                modes: vec![mode],
-                ..Rule::default()
-            });
-        }
+    /// The name of every fault, in the order of the report.
+    pub(super) fn names(&self) -> Vec<String> {
+        let written = self.written.iter().map(|rule| rule.name.as_str());
+        let (all, mut seen) = (written.chain(Builtin::all().map(|it| it.name)), BTreeSet::new());
+        all.filter(|name| seen.insert(*name)).map(Into::into).collect()
     }
-    rules.into_iter().map(Rule::completed).collect()
+
+    /// The rules of one fault. A built-in scenario has one in each mode that can play it, whether
+    /// `rules.toml` names it or not, so none can be forgotten.
+    pub(super) fn named(&self, name: &str) -> io::Result<Vec<Rule>> {
+        let mut rules: Vec<_> = self
+            .written
+            .iter()
+            .filter(|it| it.name == name)
+            .cloned()
+            .collect();
+        let bare = |modes: Vec<Mode>, unfair: Option<&str>| Rule {
+            name: name.into(),
+            modes,
+            unfair: unfair.map(Into::into),
+            ..Rule::default()
+        };
+        if let Some(builtin) = Builtin::named(name) {
+            let scenario = builtin.parse().map_err(io::Error::other)?;
+            let excused = self
+                .unfair
+                .iter()
+                .filter(|it| it.names.iter().any(|it| it == name));
+            rules.extend(excused.map(|it| bare(it.modes.clone(), Some(&it.why))));
+            let mut left = match builtin.mode {
+                scenario::Mode::Print => Mode::ALL.into(),
+                scenario::Mode::Rpc => vec![Mode::Rpc],
+                _ => vec![Mode::Acp],
+            };
+            left.retain(|mode| rules.iter().all(|rule| !rule.modes.contains(mode)));
+            rules.extend((!left.is_empty()).then(|| bare(left, obstacle(&scenario))));
+            for rule in rules.iter_mut().filter(|it| it.shows.is_empty()) {
+                rule.inherit(builtin, &scenario)?;
+            }
+        }
+        for rule in &mut rules {
+            rule.stops_omp |= rule.needs_timeout;
+        }
+        Ok(rules)
+    }
+
+    /// The rules of each fault that is `wanted`.
+    pub(super) fn all(&self, wanted: impl Fn(&str) -> bool) -> io::Result<Vec<Rule>> {
+        let names = self.names().into_iter().filter(|name| wanted(name));
+        let each: io::Result<Vec<_>> = names.map(|name| self.named(&name)).collect();
+        Ok(each?.concat())
+    }
+}
+
+/// What keeps one call of a driver from meeting a scenario, as far as the scenario shows that itself.
+fn obstacle(scenario: &Scenario) -> Option<&'static str> {
+    let runs = scenario.steps();
+    let mut args = runs.iter().flat_map(|run| &run.args);
+    let resumes = runs.iter().any(|run| run.resume.is_some())
+        || args.any(|word| ["--resume", "--continue"].contains(&word.as_str()));
+    let first = &runs[0];
+    if resumes {
+        Some("it takes a second call, which resumes the session")
+    } else if scenario
+        .driver
+        .as_ref()
+        .is_some_and(|it| it.judged == Judged::Never)
+    {
+        Some("one call's output does not show it: it takes a warning, a resume or the bridge")
+    } else if first.signal.is_some() {
+        Some("a signal from outside is judged as `terminated`")
+    } else if first.flags.is_some() || !first.args.is_empty() || first.prompt.is_empty() {
+        Some("it rests on omp's command line, which the driver chooses")
+    } else if !scenario.files.is_empty() {
+        Some("it needs files in the driver's own folder")
+    } else {
+        None
+    }
 }
 
 impl Rule {
-    fn completed(mut self) -> io::Result<Self> {
-        if self.shows.is_empty() {
-            self.inherit()?;
+    /// Takes what it does not say itself from the scenario's `[driver]`, or else from its first run.
+    fn inherit(&mut self, builtin: Builtin, scenario: &Scenario) -> io::Result<()> {
+        self.shows.clone_from(&scenario.shows);
+        if self.unfair.is_some() {
+            return Ok(());
         }
-        if self.modes.is_empty() {
-            self.modes = Mode::ALL.into();
-        }
-        self.stops_omp |= self.needs_timeout;
-        Ok(self)
-    }
-
-    fn inherit(&mut self) -> io::Result<()> {
-        let builtin = Builtin::named(&self.name)
-            .ok_or_else(|| io::Error::other(format!("no scenario is named {}", self.name)))?;
         let mut keys: Map<_, _> = toml::from_str(builtin.text).map_err(io::Error::other)?;
         keys.append(&mut self.scenario);
         self.scenario = keys;
-        let scenario = builtin.parse().map_err(io::Error::other)?;
-        self.shows = scenario.shows;
-        let Some(driver) = scenario.driver else {
-            return Ok(());
+        let (must, answer) = if let Some(driver) = &scenario.driver {
+            self.prompt_bytes = self.prompt_bytes.or(driver.prompt_bytes);
+            self.needs_timeout |= driver.judged == Judged::WithTimeout;
+            (driver.must.as_str(), driver.answer.clone())
+        } else {
+            let expect = scenario.steps().swap_remove(0).expect;
+            let has_failed = expect.stop_reason.is_some_and(|it| it == "error");
+            match self
+                .answer
+                .clone()
+                .or(expect.answer.filter(|it| !it.is_empty() && !has_failed))
+            {
+                Some(answer) => ("print the final answer, and nothing else", Some(answer)),
+                None => ("fail, since there is no answer to trust", None),
+            }
         };
         if self.must.is_empty() {
-            self.must = driver.must;
+            self.must = must.into();
         }
-        self.answer = self.answer.take().or(driver.answer);
-        self.prompt_bytes = self.prompt_bytes.or(driver.prompt_bytes);
-        self.needs_timeout |= driver.judged == Judged::WithTimeout;
-        if driver.judged == Judged::Never && self.expect.is_none() {
-            let must = &self.must;
-            self.unfair = Some(format!(
-                "one call's output does not show it (a driver must {must})"
-            ));
-        }
+        self.answer = self.answer.take().or(answer);
         Ok(())
+    }
+
+    /// Whether even a correct driver spends it waiting.
+    pub(super) fn takes_long(&self) -> bool {
+        let fault = self.scenario.get("fault").unwrap_or(&Value::Null);
+        let stays = ["hang", "hold_pipes", "pad_bytes"]
+            .iter()
+            .any(|key| fault.get(key).is_some());
+        let pauses = self
+            .scenario
+            .values()
+            .any(|it| it.to_string().contains("$PAUSE"));
+        stays || pauses || self.needs_timeout
     }
 
     pub(super) fn has_usual_prompt(&self) -> bool {
@@ -211,24 +306,66 @@ impl Rule {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use fake_omp::shared::scenario::Scenario;
+
+    /// The keys of `[fault]` that no rule plays, and why.
+    const UNPLAYED_FAULTS: [(&str, &str); 2] = [
+        ("resume", "it takes a second call"),
+        ("probe", "a driver may go on or give up when a probe fails"),
+    ];
+
+    fn all() -> Vec<Rule> {
+        Rules::load().unwrap().all(|_| true).unwrap()
+    }
 
     #[test]
     fn each_rule_has_a_valid_scenario_and_is_alone_in_its_modes() {
-        let rules = all().unwrap();
+        let rules = all();
         for rule in &rules {
-            let text = rule.scenario(&["a/b".into()], Duration::ZERO, "file".as_ref());
-            let scenario = Scenario::parse(&rule.name, &text).unwrap();
-            assert_eq!(scenario.fake_only(), rule.is_fake_only(), "{}", rule.name);
-            assert!(
-                !rule.must.is_empty() || rule.unfair.is_some(),
-                "{}",
-                rule.name
-            );
             for mode in &rule.modes {
                 let is_rival = |it: &&Rule| it.name == rule.name && it.modes.contains(mode);
                 assert_eq!(rules.iter().filter(is_rival).count(), 1, "{}", rule.name);
             }
+            if rule.unfair.is_none() {
+                let text = rule.scenario(&["a/b".into()], Duration::ZERO, "file".as_ref());
+                let scenario = Scenario::parse(&rule.name, &text).unwrap();
+                assert_eq!(scenario.fake_only(), rule.is_fake_only(), "{}", rule.name);
+                assert!(
+                    !rule.must.is_empty() && !rule.shows.is_empty(),
+                    "{}",
+                    rule.name
+                );
+            }
         }
+    }
+
+    #[test]
+    fn what_is_called_unfair_is_a_built_in_scenario() {
+        for name in Rules::load()
+            .unwrap()
+            .unfair
+            .iter()
+            .flat_map(|it| &it.names)
+        {
+            assert!(Builtin::named(name).is_some(), "{name}");
+        }
+    }
+
+    #[test]
+    fn every_kind_of_fault_is_played_or_has_a_reason() {
+        let schema: Value = scenario::json_schema().parse().unwrap();
+        let kinds = schema["$defs"]["Fault"]["properties"]
+            .as_object()
+            .unwrap()
+            .keys();
+        let rules = all();
+        let faults: Vec<_> = rules
+            .iter()
+            .filter_map(|it| it.scenario.get("fault"))
+            .collect();
+        let unplayed = kinds.filter(|kind| faults.iter().all(|it| it.get(kind).is_none()));
+        assert_eq!(
+            unplayed.collect::<Vec<_>>(),
+            UNPLAYED_FAULTS.map(|(kind, _)| kind)
+        );
     }
 }

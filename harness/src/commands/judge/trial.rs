@@ -1,10 +1,9 @@
 //! One run of the driver, with an `omp` that plays one rule.
 
-use std::convert::Infallible;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
-use std::{fs, future, io};
+use std::time::Duration;
+use std::{fs, io};
 
 use fake_omp::shared::calls::{self, LoggedCall};
 use fake_omp::shared::ledger::Ledger;
@@ -15,11 +14,13 @@ use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 
 use super::Options;
+use super::causes::{requests, unanswered};
 use super::mode::Mode;
 use super::rules::{PLAIN, Rule};
 use crate::commands::run::{self, StandIn};
-use crate::host::process::{Output, Process, signal_by_id};
+use crate::host::process::{Exit, Keep, Output, Process, TimedOut, signal_by_id};
 use crate::host::sandbox::scratch;
+use crate::host::stopwatch::Stopwatch;
 
 /// How long omp's processes may take to end after the driver has.
 const ORPHAN_GRACE: Duration = Duration::from_secs(3);
@@ -33,13 +34,28 @@ const PAUSE: Duration = Duration::from_secs(2);
 /// Files and processes of others send no event.
 const POLL: Duration = Duration::from_millis(20);
 
+/// How often the driver's and omp's wait for a core is read. A quick run is over before the first time.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
+
+/// How long omp waits for the answer to a request that the judge has staged.
+const TIME_TO_ANSWER: Duration = Duration::from_secs(8);
+
+/// Of each end of the driver's stdout, which is several times the longest answer, and of its stderr.
+pub(super) const KEPT_STDOUT_BYTES: usize = 4 << 20;
+const KEPT_STDERR_BYTES: usize = 64 << 10;
+
+/// No wait on the wall ends a run, which goes by a [`Stopwatch`].
+const NEVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
 /// What a run showed.
 pub(super) struct Trial {
     pub(super) prompt: String,
     pub(super) output: Output,
     pub(super) calls: Vec<LoggedCall>,
+    /// On the wall, and without the wait for a core.
     pub(super) took: Duration,
-    /// From the start of its last omp to its end. Measured for a rule with `at_once`.
+    pub(super) own_time: Duration,
+    /// Of the latter, from the start of its last omp. Measured for a rule with `at_once`.
     pub(super) since_launch: Duration,
     /// The fake has started a process that outlives it.
     pub(super) had_leftovers: bool,
@@ -80,16 +96,15 @@ pub(super) async fn run(rule: &Rule, ompkit: &Path, options: &Options) -> io::Re
     let command = setting.stand_in.command(program, args)?;
     let own_timeout = options.driver_timeout.filter(|_| rule.needs_timeout);
     let limit = options.limit + own_timeout.unwrap_or_default();
-    let (prompt, started) = (rule.prompt(), Instant::now());
-    let mut driver = Process::spawn(command, limit)?;
+    let (prompt, mut stopwatch) = (rule.prompt(), Stopwatch::start(&[]));
+    let keep = [KEPT_STDOUT_BYTES, KEPT_STDERR_BYTES].map(Keep::Ends);
+    let mut driver = Process::spawn_keeping(command, NEVER, keep)?;
     driver.send(prompt.as_str());
     driver.close_stdin();
-    let mut launched = started;
-    let exit = tokio::select! {
-        exit = driver.wait() => exit,
-        never = setting.watch(rule, &mut launched) => match never {},
-    };
-    let (took, since_launch) = (started.elapsed(), launched.elapsed());
+    let (exit, launched) = setting
+        .watch(rule, &mut driver, &mut stopwatch, limit)
+        .await;
+    let (took, own_time) = (stopwatch.on_the_wall(), stopwatch.elapsed());
     let left_running = if exit.is_ok() && (rule.stops_omp || rule.name == PLAIN) {
         setting.survivors().await
     } else {
@@ -98,7 +113,11 @@ pub(super) async fn run(rule: &Rule, ompkit: &Path, options: &Options) -> io::Re
     if exit.is_err() {
         setting.end_unjournalled().await;
     }
-    if timeout(OUTPUT_GRACE, driver.finish()).await.is_err() {
+    if exit.is_ok() {
+        driver.stdout_closes_within(OUTPUT_GRACE).await;
+    }
+    // What omp has left may hold the driver's stderr, which is read to its end once that has gone.
+    if exit.is_err() || !(driver.stdout().is_closed() && driver.stderr().is_closed()) {
         driver.kill_tree();
         setting.stand_in.end_all();
     }
@@ -109,7 +128,8 @@ pub(super) async fn run(rule: &Rule, ompkit: &Path, options: &Options) -> io::Re
         calls: setting.calls(),
         had_leftovers: !setting.leftovers().is_empty(),
         took,
-        since_launch,
+        own_time,
+        since_launch: own_time.saturating_sub(launched),
         left_running,
     })
 }
@@ -127,6 +147,11 @@ impl Setting {
         fs::write(inside("work/note.txt"), "")?;
         let text = rule.scenario(&options.models, pause, &inside("work").join("note.txt"));
         fs::write(&scenario, text)?;
+        for (name, content) in &rule.agent_files {
+            let path = inside("home").join("agent").join(name);
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            fs::write(path, content)?;
+        }
         fs::create_dir(inside("trace"))?;
         Ledger::at(&inside("trace")).begin()?;
         let places = [
@@ -172,25 +197,63 @@ impl Setting {
         pids.lines().flat_map(str::parse).collect()
     }
 
-    /// Notes when the latest omp began, and sends the signal of a rule with `terminate`.
-    async fn watch(&self, rule: &Rule, launched: &mut Instant) -> Infallible {
-        if !(rule.at_once || rule.terminate) {
-            return future::pending().await;
-        }
-        let mut launches = 0;
+    /// Waits for the driver's exit, and does the rule's part meanwhile. Also gives the time at which
+    /// the latest omp began.
+    async fn watch(
+        &self,
+        rule: &Rule,
+        driver: &mut Process,
+        stopwatch: &mut Stopwatch,
+        limit: Duration,
+    ) -> (Result<Exit, TimedOut>, Duration) {
+        let has_part = rule.at_once || rule.terminate || rule.must_answer;
+        let pause = if has_part {
+            POLL
+        } else {
+            BETWEEN_LOOKS.min(limit)
+        };
+        let (mut launches, mut launched, mut looked) = (0, Duration::ZERO, Duration::ZERO);
         loop {
-            let count = trace::calls(&self.path("trace")).len();
-            if count > std::mem::replace(&mut launches, count) {
-                *launched = Instant::now();
+            if let Ok(exit) = timeout(pause, driver.wait()).await {
+                return (exit, launched);
             }
-            // Each omp that reaches the gate makes the file anew.
-            if rule.terminate && fs::remove_file(self.path("gates/answer.held")).is_ok() {
-                let askers = self.calls().into_iter().filter(|it| !it.asked.is_empty());
-                for call in askers {
-                    signal_by_id(call.pid, Signal::Term);
-                }
+            let calls = trace::calls(&self.path("trace"));
+            if stopwatch.on_the_wall() >= looked + BETWEEN_LOOKS {
+                looked = stopwatch.on_the_wall();
+                stopwatch.look_at(&[driver.members(), calls.iter().copied().collect()].concat());
             }
-            sleep(POLL).await;
+            let now = stopwatch.elapsed();
+            if now >= limit {
+                return (Err(TimedOut(limit)), launched);
+            } else if calls.len() > std::mem::replace(&mut launches, calls.len()) {
+                launched = now;
+            }
+            if rule.terminate {
+                self.terminate_at_gate();
+            } else if rule.must_answer {
+                self.release_if_answered(now > launched + TIME_TO_ANSWER.min(limit / 2));
+            }
+        }
+    }
+
+    fn terminate_at_gate(&self) {
+        // Each omp that reaches the gate makes the file anew.
+        if fs::remove_file(self.path("gates/answer.held")).is_ok() {
+            for call in self.calls().iter().filter(|it| !it.asked.is_empty()) {
+                signal_by_id(call.pid, Signal::Term);
+            }
+        }
+    }
+
+    /// The turn goes on in the end without an answer too, which spares the wait for the whole limit.
+    fn release_if_answered(&self, is_late: bool) {
+        if self.path("gates/answer.held").exists() {
+            let calls = self.calls();
+            let is_answered =
+                |call: &LoggedCall| !requests(call).is_empty() && unanswered(call).is_none();
+            if is_late || calls.iter().any(is_answered) {
+                let _ = fs::write(self.path("gates/answer.released"), "");
+            }
         }
     }
 
@@ -212,10 +275,11 @@ impl Setting {
 
 /// How many of these processes still run after a grace period.
 async fn still_running(mut pids: Vec<u32>) -> usize {
-    let deadline = Instant::now() + ORPHAN_GRACE;
+    let mut stopwatch = Stopwatch::start(&pids);
     loop {
         pids.retain(|&pid| is_running(pid));
-        if pids.is_empty() || Instant::now() > deadline {
+        stopwatch.look_at(&pids);
+        if pids.is_empty() || stopwatch.elapsed() > ORPHAN_GRACE {
             return pids.len();
         }
         sleep(POLL).await;

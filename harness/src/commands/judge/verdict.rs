@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use fake_omp::shared::calls::LoggedCall;
 use ompkit_protocol::text::inert_line;
 
+use super::causes::unanswered;
 use super::mode::Mode;
 use super::rules::{Expect, PLAIN, Rule};
 use super::text::{first_difference, quoted, without_line_numbers};
-use super::trial::Trial;
+use super::trial::{KEPT_STDOUT_BYTES, Trial};
 use super::{Habits, Options};
 use crate::host::process::{Exit, Output};
 
@@ -47,6 +48,9 @@ pub(super) enum Kind {
     PromptTooLong,
     CommandMissing,
     WaitedForTimeout,
+    OpenStdin,
+    ClosedStdin,
+    UnreadStderr,
     LeftRunning,
     Wrote,
 }
@@ -73,8 +77,18 @@ impl Evidence<'_> {
             let refusal = inert_line(refusal.lines().next().unwrap_or_default());
             return Verdict::CouldNotRun(format!("omp could not be played: {refusal}"));
         }
+        if failure.is_some() && self.was_starved() {
+            let why = "the machine was so busy that the driver's own timeout passed; lower --jobs";
+            return Verdict::CouldNotRun(why.into());
+        }
         let is_about_prompt = self.rule.checks_prompt || self.rule.prompt_bytes.is_some();
-        if self.was_played() || (is_about_prompt && failure.is_some()) {
+        let is_about_pipes =
+            |it: &Failure| [Kind::OpenStdin, Kind::UnreadStderr].contains(&it.kind);
+        if self.was_played()
+            || failure
+                .as_ref()
+                .is_some_and(|it| is_about_prompt || is_about_pipes(it))
+        {
             return failure.map_or(Verdict::Passed, Verdict::Failed);
         }
         let Some(asker) = self.askers().next_back() else {
@@ -98,6 +112,21 @@ impl Evidence<'_> {
             }
             _ => self.kept_away(),
         }
+    }
+
+    /// Whether the driver has stayed for as long as its own timeout.
+    pub(super) fn has_timed_out(&self) -> bool {
+        self.options
+            .driver_timeout
+            .is_some_and(|it| self.trial.took >= it)
+    }
+
+    /// Whether most of that was a wait for a core.
+    fn was_starved(&self) -> bool {
+        let is_short = |theirs: Duration| self.trial.own_time < theirs / 2;
+        self.has_timed_out()
+            && !self.rule.needs_timeout
+            && self.options.driver_timeout.is_some_and(is_short)
     }
 
     fn kept_away(&self) -> Verdict {
@@ -158,6 +187,10 @@ impl Evidence<'_> {
             .wrong_prompt(&did)
             .or_else(|| self.wrong_ending(&did))
             .or_else(|| self.wrong_conduct(&did))?;
+        let (kind, got) = match self.cause(kind) {
+            Some((cause, words)) => (cause, format!("{did}: {words}")),
+            None => (kind, got),
+        };
         let expected = format!("{outcome}: a driver must {}", self.rule.must);
         Some(Failure {
             kind,
@@ -240,14 +273,9 @@ impl Evidence<'_> {
     /// What is wrong although the exit and the output are right.
     fn wrong_conduct(&self, did: &str) -> Option<(Kind, String, String)> {
         let (rule, trial) = (self.rule, self.trial);
-        let was_sent = |name: &String| {
-            self.concerned()
-                .any(|it| it.command_names().any(|sent| sent == name))
-        };
-        let (kind, outcome, but) = if let Some(name) = &rule.must_send
-            && !was_sent(name)
-        {
-            let outcome = format!("the command `{name}`");
+        let open = || self.concerned().next_back().and_then(unanswered);
+        let (kind, outcome, but) = if let Some(request) = rule.must_answer.then(open).flatten() {
+            let outcome = format!("an answer to omp's `{request}`");
             (Kind::CommandMissing, outcome, "it sent none".into())
         } else if self.waited_for_timeout() {
             let but = format!("only after {:.1?}, as if at its timeout", trial.took);
@@ -289,6 +317,9 @@ impl Evidence<'_> {
 pub(super) fn did(output: &Output) -> String {
     let printed = match String::from_utf8_lossy(output.stdout.trim_ascii()) {
         text if text.is_empty() => "nothing on stdout".into(),
+        _ if output.stdout.len() > KEPT_STDOUT_BYTES => {
+            format!("over {} MiB on stdout", KEPT_STDOUT_BYTES >> 20)
+        }
         text => quoted(&text),
     };
     match output.exit {

@@ -1,5 +1,7 @@
 //! A correct driver passes, in each mode and however it goes about its work.
 
+use std::sync::LazyLock;
+
 use rstest::rstest;
 
 use super::{judge, judge_own, names};
@@ -8,10 +10,14 @@ use crate::support::Scratch;
 
 /// The faults that are judged in a mode, as `--list` has them.
 pub(super) fn listed(mode: &str) -> Vec<String> {
-    let scratch = Scratch::new();
-    let mut list = scratch.run(crate::support::OMPKIT);
-    let list = list.args(["judge", "--list"]).output().unwrap().stdout;
-    let rows = str::from_utf8(&list).unwrap().lines();
+    static LIST: LazyLock<Vec<u8>> = LazyLock::new(|| {
+        let listed = Scratch::new()
+            .run(crate::support::OMPKIT)
+            .args(["judge", "--list"])
+            .unwrap();
+        listed.stdout
+    });
+    let rows = str::from_utf8(&LIST).unwrap().lines();
     let rows = rows.map(|row| Vec::from_iter(row.split_whitespace()));
     let rows = rows.filter(|row| row[1].contains(mode));
     rows.map(|row| row[0].into()).collect()

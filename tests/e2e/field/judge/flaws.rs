@@ -13,7 +13,7 @@ const FRAMES: &str = "json rpc acp";
 const SESSION: &str = "rpc acp";
 
 /// The modes, the driver's traits, the faults that it fails, and the kind of those failures.
-type Row = (&'static str, &'static str, &'static str, &'static str);
+type Row<'a> = (&'a str, &'a str, &'a str, &'a str);
 
 #[rustfmt::skip]
 const FLAWS: &[Row] = &[
@@ -72,14 +72,26 @@ const FLAWS: &[Row] = &[
     ("acp", "ignores-method", "id-collision", "no-answer"),
     ("acp", "forgets-subagent", "lost-subagent", "wrong-answer"),
     (FRAMES, "correct", "unasked-write", "wrote"),
+    (SESSION, "closes-stdin", "plain", "closed-stdin"),
+    (EVENTS, "aborted-is-final", "stream-rule", "no-answer"),
+    (EVENTS, "ends-at-custom", "hidden-notice", "no-answer"),
+    ("json", "any-role", "late-frames", "wrong-answer"),
+    (EVENTS, "fails-at-notice", "notices", "no-answer"),
+    ("rpc", "fails-at-notice", "ui-notices", "no-answer"),
+    (FRAMES, "known-frames-only", "unknown-frames", "no-answer"),
+    (EVENTS, "known-todos-only", "todo-blocked", "no-answer"),
+    (EVENTS, "reads-agent-end", "empty-agent-end", "no-answer"),
+    ("json", "forgets-subagent", "subagent-abandoned", "wrong-answer"),
+    ("rpc", "unwraps-events", "child-events", "no-answer"),
+    ("acp", "needs-session-first", "late-frames", "no-answer"),
 ];
 
 /// Only a clock ends these drivers: their own after a second, or else the judge's.
 #[rustfmt::skip]
 const WAITS: &[Row] = &[
-    (PRINT, "open-stdin", "waits-for-stdin", "hang"),
+    (PRINT, "open-stdin", "waits-for-stdin", "open-stdin"),
     ("json", "writes-before-reading", "big-prompt", "hang"),
-    (PRINT, "undrained-stderr waits-for-exit", "stderr-flood", "hang"),
+    (ALL, "undrained-stderr", "stderr-flood", "unread-stderr"),
     (ALL, "waits-for-exit", "lingers", "hang"),
     (ALL, "waits-for-eof waits-for-exit", "pipe-held", "hang"),
     (ALL, "no-timeout", "silent", "hang"),
@@ -88,23 +100,19 @@ const WAITS: &[Row] = &[
     (SESSION, "ignores-failure", "prompt-refused", "hang"),
     ("rpc", "one-response timeout=1", "two-responses", "waited-for-timeout"),
     ("rpc", "always-awaits-run", "local-command,local-result", "hang"),
-    ("rpc", "ignores-dialogs", "approval", "hang"),
+    ("rpc", "ignores-dialogs", "approval,select-dialog,confirm-dialog,input-dialog", "command-missing"),
+    ("rpc", "ignores-editor", "editor-dialog", "command-missing"),
+    ("rpc", "awaits-ids", "reply-without-id", "hang"),
+    ("acp", "known-requests-only", "unknown-request", "command-missing"),
+    ("acp", "skips-glued", "stdout-noise", "hang"),
     ("rpc", "lines-of-64k", "long-answer", "hang"),
     ("rpc", "splits-at-u2028", "unicode", "hang"),
     ("rpc", "drops-early-events", "late-reply", "hang"),
-    ("acp", "lends-files ignores-files", "client-files", "hang"),
-    ("acp", "drops-id-0", "permission", "hang"),
+    ("acp", "lends-files ignores-files", "client-files", "command-missing"),
+    ("acp", "drops-id-0", "permission", "command-missing"),
 ];
 
-/// omp shows a driver nothing here that it does not show in a plain turn.
-const LIKE_PLAIN: &[(&str, &str)] = &[
-    ("text", "tool-loop"),
-    ("text", "tool-fails"),
-    ("text", "error-then-retry"),
-    ("acp", "error-then-retry"),
-];
-
-fn rows<'a>(table: &'a [Row], mode: &'a str) -> impl Iterator<Item = &'a Row> {
+fn rows<'a>(table: &'a [Row], mode: &'a str) -> impl Iterator<Item = &'a Row<'a>> {
     table.iter().filter(move |row| row.0.contains(mode))
 }
 
@@ -119,28 +127,36 @@ fn assert_fails(mode: &str, (_, traits, faults, kind): &Row, options: &str) {
     assert_eq!((code, kinds), (1, expected), "{traits}: {cases:#?}");
 }
 
-#[rstest]
-fn a_flaw_fails_its_fault(#[values("text", "json", "rpc", "acp")] mode: &str) {
-    for row in rows(FLAWS, mode) {
-        assert_fails(mode, row, "--read-only");
-    }
-}
-
-/// They are idle, so they run side by side.
-#[rstest]
-fn a_flaw_that_waits_fails_its_fault(#[values("text", "json", "rpc", "acp")] mode: &str) {
+/// Rows mostly wait, for a grace period or a deadline, so they run side by side.
+fn assert_each_fails(table: &[Row], mode: &str, at_once: usize, options: &str) {
+    let rows: Vec<_> = rows(table, mode).collect();
     std::thread::scope(|scope| {
-        for row in rows(WAITS, mode) {
-            scope.spawn(|| assert_fails(mode, row, "--timeout 5s --driver-timeout 1s"));
+        for some in rows.chunks(rows.len().div_ceil(at_once)) {
+            scope.spawn(|| some.iter().for_each(|row| assert_fails(mode, row, options)));
         }
     });
 }
 
 #[rstest]
-fn every_fault_has_a_flaw(#[values("text", "json", "rpc", "acp")] mode: &str) {
+fn a_flaw_fails_its_fault(#[values("text", "json", "rpc", "acp")] mode: &str) {
+    assert_each_fails(FLAWS, mode, 3, "--read-only");
+}
+
+#[rstest]
+fn a_flaw_that_waits_fails_its_fault(#[values("text", "json", "rpc", "acp")] mode: &str) {
+    assert_each_fails(WAITS, mode, WAITS.len(), "--timeout 3s --driver-timeout 1s");
+}
+
+/// Most of the rest are built-in scenarios, in which only the answer or the failure is judged.
+#[rstest]
+fn a_wrong_answer_fails_every_other_fault(#[values("text", "json", "rpc", "acp")] mode: &str) {
     let tried = rows(FLAWS, mode).chain(rows(WAITS, mode));
-    let tried = Vec::from_iter(tried.flat_map(|row| row.2.split(',')));
+    let tried: Vec<_> = tried.flat_map(|row| row.2.split(',')).collect();
     let mut untried = listed(mode);
-    untried.retain(|name| !tried.contains(&name.as_str()) && !LIKE_PLAIN.contains(&(mode, name)));
-    assert_eq!(untried, [""; 0]);
+    untried.retain(|name| !tried.contains(&name.as_str()));
+    assert_fails(
+        mode,
+        &(mode, "contrary", &untried.join(","), "wrong-answer"),
+        "",
+    );
 }

@@ -22,6 +22,9 @@ impl Session {
         self.has_spawned |=
             text(&update["rawOutput"]["content"][0]["text"]).starts_with("Spawned agent");
         let kind = text(&update["sessionUpdate"]);
+        if kind == "notice_update" && has("known-frames-only") {
+            return Err("an unknown update".into());
+        }
         if kind == "agent_message_chunk"
             || (kind == "agent_thought_chunk" && has("prints-thinking"))
         {
@@ -40,7 +43,13 @@ impl Session {
         omp.send_frame(
             json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}),
         );
+        if method == "session/prompt" && has("closes-stdin") {
+            omp.close_stdin();
+        }
         while let Some(mut frame) = omp.frame(None)? {
+            if method == "session/new" && frame["id"].is_null() && has("needs-session-first") {
+                return Err("an update of no session".into());
+            }
             let (id, asked) = (frame["id"].clone(), text(&frame["method"]));
             let mut answer =
                 |result| omp.send_frame(json!({"jsonrpc": "2.0", "id": id, "result": result}));
@@ -55,7 +64,7 @@ impl Session {
                 }
             } else if id.is_null() || (id == 0 && has("drops-id-0")) {
                 self.update(&frame["params"]["update"])?;
-            } else {
+            } else if asked == "session/request_permission" || !has("known-requests-only") {
                 answer(json!({"outcome": {"outcome": "selected", "optionId": "reject_once"}}));
             }
         }

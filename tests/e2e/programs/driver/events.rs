@@ -2,12 +2,14 @@
 
 use serde_json::Value;
 
-use super::{Answer, has, text};
+use super::{Answer, has, require, text};
 
 #[derive(Default)]
 pub(super) struct Seen {
     answer: String,
     pub(super) stop: String,
+    /// A subagent was left running, and omp has not said since that it is done.
+    awaits_subagent: bool,
 }
 
 impl Seen {
@@ -20,8 +22,36 @@ impl Seen {
             self.answer += text(&event["assistantMessageEvent"]["delta"]);
             self.stop = "stop".into();
         }
-        let role = text(&message["role"]);
-        let counts = role == "assistant" || (role == "toolResult" && has("any-role"));
+        let (kind, role) = (text(&event["type"]), text(&message["role"]));
+        let is_flawed = |flaw: &str, sign: bool| (sign && has(flaw)).then(|| flaw.to_owned());
+        let is_blocked = || {
+            event["result"]
+                .to_string()
+                .contains(r#""status":"blocked""#)
+        };
+        let flaws = [
+            is_flawed("ends-at-custom", role == "custom"),
+            is_flawed("aborted-is-final", message["stopReason"] == "aborted"),
+            is_flawed(
+                "fails-at-notice",
+                event["level"] == "error" || event["notifyType"] == "error",
+            ),
+            is_flawed("known-frames-only", kind == "workspace_ready"),
+            is_flawed(
+                "known-todos-only",
+                event["toolName"] == "todo" && is_blocked(),
+            ),
+            is_flawed(
+                "reads-agent-end",
+                kind == "agent_end" && event["messages"][0].is_null(),
+            ),
+        ];
+        flaws.into_iter().flatten().next().map_or(Ok(()), Err)?;
+        self.awaits_subagent |=
+            text(&event["result"]["content"][0]["text"]).starts_with("Spawned agent");
+        self.awaits_subagent &= event["isTerminal"] != true;
+        let counts =
+            role == "assistant" || (["toolResult", "custom"].contains(&role) && has("any-role"));
         if event["type"] != "message_end" || has("trusts-deltas") || !counts {
             return Ok(());
         }
@@ -53,6 +83,11 @@ impl Seen {
     }
 
     pub(super) fn answer(self) -> Answer {
+        require(
+            !self.awaits_subagent || has("first-agent-end") || has("first-result"),
+            "forgets-subagent",
+            "a subagent still runs",
+        )?;
         let is_usable = match self.stop.as_str() {
             "stop" => true,
             "toolUse" => !has("needs-stop"),

@@ -140,7 +140,10 @@ impl Omp {
     /// The next line that holds a JSON object.
     pub(super) fn frame(&mut self, patience: Option<Duration>) -> Answer<Option<Value>> {
         while let Some(line) = self.line(patience)? {
-            let start = line.find('{').filter(|_| !has("strict-json")).unwrap_or(0);
+            let start = line
+                .find('{')
+                .filter(|_| !has("strict-json") && !has("skips-glued"))
+                .unwrap_or(0);
             match ompkit_protocol::json::parse::<Value>(&line.as_bytes()[start..]) {
                 Ok(frame) if frame.is_object() => return Ok(Some(frame)),
                 _ if has("strict-json") => return Err("a line is not JSON".into()),

@@ -29,7 +29,11 @@ pub(super) fn turn(prompt: &str) -> Answer {
     if !has("protocol-1") {
         omp.send_frame(json!({"id": "n", "type": "negotiate_protocol", "protocolVersion": 2}));
     }
+    while has("awaits-ids") && frame(&mut omp)?.is_some_and(|it| it["id"] != "n") {}
     omp.send_frame(json!({"id": "p", "type": "prompt", "message": prompt}));
+    if has("closes-stdin") {
+        omp.close_stdin();
+    }
     let (mut seen, mut responses, mut has_run) = (Seen::default(), 0, false);
     let mut output = String::from("The command has run.");
     while let Some(frame) = frame(&mut omp)? {
@@ -54,13 +58,18 @@ pub(super) fn turn(prompt: &str) -> Answer {
             "extension_ui_request" if is_dialog => {
                 if has("leaves-at-dialog") {
                     return Err("a dialog".into());
-                } else if !has("ignores-dialogs") {
+                } else if !has("ignores-dialogs")
+                    && !has(&format!("ignores-{}", text(&frame["method"])))
+                {
                     let id = &frame["id"];
                     omp.send_frame(
                         json!({"type": "extension_ui_response", "id": id, "cancelled": true}),
                     );
                 }
                 false
+            }
+            "subagent_event" if has("unwraps-events") => {
+                frame["payload"]["event"]["type"] == "agent_end"
             }
             "command_output" => {
                 output = text(&frame["text"]).into();
