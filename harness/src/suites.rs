@@ -64,6 +64,7 @@ pub(crate) fn all(wanted: impl Fn(&str) -> bool) -> io::Result<Vec<Check>> {
     all.push(acp::check());
     all.extend(of("staging", staging::checks)?);
     all.extend(of("process", process::checks)?);
+    all.extend(of("details", scenarios::users_stream_rule)?);
     for (origin, text) in DETAILS.iter().filter(|_| wanted("details")) {
         all.push(CaseFile::parse(origin, text, Calls::Run)?.each_run("details"));
     }

@@ -11,7 +11,7 @@ use fake_omp::shared::scenario::{Builtin, Mode, read_text};
 use super::case::CaseFile;
 use super::print::RUNS_A_TURN;
 use crate::alarm::baseline::OWN_SCENARIOS;
-use crate::alarm::check::Check;
+use crate::alarm::check::{Check, Context};
 use crate::host::sandbox::Calls;
 
 /// The most scenario files in one folder.
@@ -28,6 +28,25 @@ pub(super) fn fidelity() -> io::Result<Vec<Check>> {
         }
     }
     Ok(checks)
+}
+
+/// The built-in `stream-rule`, with its rule in omp's own folder, where the judge puts it.
+pub(super) fn users_stream_rule() -> io::Result<Vec<Check>> {
+    let text = Builtin::named("stream-rule").map_or("", |builtin| builtin.text);
+    let file = CaseFile::parse("stream-rule", text, Calls::Run)?;
+    let shows = "a stream rule in the agent's folder applies as a project's does";
+    Ok(vec![Check::new(
+        "details/users-stream-rule",
+        shows,
+        async move |cx: &Context| {
+            let sandbox = file.sandbox(cx).await?;
+            fs::rename(
+                sandbox.path("work/.omp/rules"),
+                sandbox.path("home/.omp/agent/rules"),
+            )?;
+            file.play_in(cx, &sandbox).await
+        },
+    )])
 }
 
 /// A check for each file, and for each `.toml` and `.json` file in each folder.

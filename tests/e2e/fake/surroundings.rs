@@ -12,7 +12,6 @@ const RULE: &str = "---\ncondition: wombat\n---\nDo not.\n";
 #[rstest]
 #[case::another_agents_rule("work/.cursor/rules/deep/a.mdc", RULE, SAYS_WOMBAT, "a.mdc")]
 #[case::a_rule_above(".agents/rules/a.md", RULE, SAYS_WOMBAT, "a.md")]
-#[case::a_rule_in_the_home("fake/agent/rules/a.md", RULE, SAYS_WOMBAT, "a.md")]
 #[case::a_setting_in_the_home(
     "fake/agent/config.yml",
     "retry: { maxDelayMs: 1 }",

@@ -22,6 +22,7 @@ use crate::support::Scratch;
 #[case("commands/compact", frames(once("compactionSummary", "branchSummary")), "compactionSummary")]
 #[case("commands/handoff", commands(once("handoff", "unknown")), "handoff to succeed")]
 #[case("commands/slash-command", frames(without("command_output")), "command_output")]
+#[case("details/users-stream-rule", frames(without("ttsr_triggered")), "ttsr_triggered")]
 #[case("details/children-unheard", commands(once(r#""off""#, r#""progress""#)), "no event subagent_lifecycle")]
 #[case("details/children-progress-alone", commands(once(r#""progress""#, r#""events""#)), "no event subagent_event")]
 #[case("details/fallback-chain", frames(all("m3", "m2")), "m3")]

@@ -1,4 +1,4 @@
-//! Stream rules: a project's `.omp/rules/*.md` with a `condition`. When the model's text matches
+//! Stream rules: a `rules/*.md`, in a project's `.omp` or the agent's folder, with a `condition`. When the model's text matches
 //! one, omp drops the reply and asks again. Each rule does that once in a session.
 
 use std::cell::{Cell, RefCell};
@@ -22,8 +22,10 @@ use crate::shared::files;
 use crate::shared::json::{self, Object, object};
 use crate::shared::words::listed;
 
-/// Where the rules are that the fake plays. One from any other folder is refused when it matches.
+/// Where the rules are that the fake plays: in the project, and in the agent's folder. One from any other
+/// folder is refused when it matches.
 const OWN_FOLDER: &str = ".omp/rules";
+const USERS_FOLDER: &str = "rules";
 
 /// The keys of a rule that the fake plays. Any other may change when or how it applies.
 const PLAYED_KEYS: &str = "description condition scope";
@@ -89,7 +91,7 @@ impl Rule {
             && keys.all(|(key, _)| listed(PLAYED_KEYS, key.as_str().unwrap_or_default()))
     }
 
-    fn describe(&self) -> Object {
+    fn describe(&self, level: &str) -> Object {
         let path = self.path.as_path();
         object! {
             "name": self.name(),
@@ -99,7 +101,7 @@ impl Rule {
             "description": self.front["description"].as_str(),
             "condition": strings(&self.front["condition"]),
             "scope": Some(strings(&self.front["scope"])).filter(|scope| !scope.is_empty()),
-            "_source": object! {"provider": "native", "providerName": "OMP", "path": path, "level": "project"},
+            "_source": object! {"provider": "native", "providerName": "OMP", "path": path, "level": level},
         }
     }
 }
@@ -117,6 +119,7 @@ impl Rules {
         let mut paths = Vec::new();
         if !world.args.no_rules {
             paths = folder::list(&cwd.join(OWN_FOLDER));
+            paths.extend(folder::list(&world.agent_folder.join(USERS_FOLDER)));
             paths.extend(world.surroundings.files(Moment::Rule, cwd, &world.release));
         }
         let rules = paths.into_iter().filter_map(Rule::read);
@@ -139,16 +142,17 @@ impl Rules {
             return Ok(());
         };
         let own = self.out.session.borrow().cwd.join(OWN_FOLDER);
+        let is_users = rule.path.starts_with(world.agent_folder.join(USERS_FOLDER));
         if !matched.is_empty() {
             let what = "a reply that matches several stream rules";
             return world.refuse(what).await;
-        } else if !rule.is_played(block) || !rule.path.starts_with(own) {
+        } else if !rule.is_played(block) || !(is_users || rule.path.starts_with(own)) {
             let what = format!("the stream rule {}", rule.path.display());
             return world.refuse(what).await;
         }
         world.refuse_at(Moment::Rule).await;
         self.out.emit(Event::TtsrTriggered {
-            rules: &[rule.describe()],
+            rules: &[rule.describe(if is_users { "user" } else { "project" })],
         });
         let failure = Failure::rule(&rule.name());
         self.triggered.set(Some(rule));

@@ -114,8 +114,13 @@ impl Rules {
     /// The name of every fault, in the order of the report.
     pub(super) fn names(&self) -> Vec<String> {
         let written = self.written.iter().map(|rule| rule.name.as_str());
-        let (all, mut seen) = (written.chain(Builtin::all().map(|it| it.name)), BTreeSet::new());
-        all.filter(|name| seen.insert(*name)).map(Into::into).collect()
+        let (all, mut seen) = (
+            written.chain(Builtin::all().map(|it| it.name)),
+            BTreeSet::new(),
+        );
+        all.filter(|name| seen.insert(*name))
+            .map(Into::into)
+            .collect()
     }
 
     /// The rules of one fault. A built-in scenario has one in each mode that can play it, whether
