@@ -26,6 +26,7 @@ pub mod scenario;
 pub mod staging;
 pub mod stand_in;
 pub mod summary;
+pub mod tools;
 pub mod trace;
 pub(crate) mod words;
 pub mod workspace;

@@ -42,6 +42,13 @@ const DETAILS: &[(&str, &str)] = &[
     ),
 ];
 
+/// The files of the `tools` suite, whose calls mean what they do in a test.
+const TOOLS: &[(&str, &str)] = &[
+    ("tools.toml", include_str!("suites/cases/tools.toml")),
+    ("edit.toml", include_str!("suites/cases/edit.toml")),
+    ("ask.toml", include_str!("suites/cases/ask.toml")),
+];
+
 /// The built-in checks of at least the suites that are `wanted`, in the order of the report. Building
 /// a suite of scenarios parses each of them.
 pub(crate) fn all(wanted: impl Fn(&str) -> bool) -> io::Result<Vec<Check>> {
@@ -67,6 +74,10 @@ pub(crate) fn all(wanted: impl Fn(&str) -> bool) -> io::Result<Vec<Check>> {
     all.extend(of("details", scenarios::users_stream_rule)?);
     for (origin, text) in DETAILS.iter().filter(|_| wanted("details")) {
         all.push(CaseFile::parse(origin, text, Calls::Run)?.each_run("details"));
+    }
+    for (origin, text) in TOOLS.iter().filter(|_| wanted("tools")) {
+        let calls = Calls::Staged { workspace: "work" };
+        all.push(CaseFile::parse(origin, text, calls)?.each_run("tools"));
     }
     Ok(all)
 }

@@ -10,6 +10,7 @@ mod sessions;
 #[cfg(unix)]
 mod structure;
 mod surroundings;
+mod tools;
 mod transcripts;
 mod usage;
 

@@ -12,8 +12,9 @@ use serde_json::Value;
 pub(crate) use crate::shared::argv::Mode;
 use crate::shared::argv::{CommandLine, ModelFlags};
 use crate::shared::exit::Exit;
-use crate::shared::release::{Release, TOOLS};
+use crate::shared::release::Release;
 use crate::shared::scenario::ApprovalMode;
+use crate::shared::tools::comes_with;
 use crate::shared::words::{listed, plural};
 use about::About;
 pub(crate) use probe::{Probe, ProbeName};
@@ -48,6 +49,7 @@ pub(crate) struct Args {
     pub(crate) no_session: bool,
     pub(crate) session_dir: Option<PathBuf>,
     pub(crate) no_tools: bool,
+    pub(crate) no_lsp: bool,
     pub(crate) no_rules: bool,
     /// RPC mode opens no dialog.
     pub(crate) no_ui: bool,
@@ -133,6 +135,7 @@ impl Args {
             "config" => self.configs.push(value.into()),
             "no-rules" => self.no_rules = true,
             "no-ui" => self.no_ui = true,
+            "no-lsp" => self.no_lsp = true,
             "no-tools" => self.no_tools = true,
             "tools" => {
                 let names = value
@@ -192,7 +195,7 @@ fn invalid(flag: &str, value: &str, wanted: impl Display) -> Exit {
 /// A name in `--tools`, as omp understands it.
 fn canonical_tool(release: &Release, name: &str) -> String {
     match name.to_lowercase().as_str() {
-        lower if release.knows(TOOLS, lower) => lower,
+        lower if comes_with(release, lower) => lower,
         "search" => "grep",
         "find" => "glob",
         _ => name,

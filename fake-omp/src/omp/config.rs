@@ -125,6 +125,7 @@ impl Config {
             "autoResume" => settings.auto_resume = Some(switch()?),
             "model.loopGuard.enabled" => settings.loop_guard = Some(switch()?),
             "tools.approvalMode" => settings.approval_mode = Some(read_as(value).ok()?),
+            "edit.mode" => settings.edit_mode = Some(read_as(value).ok()?),
             _ => {
                 let tool = key.strip_prefix("tools.approval.")?;
                 settings.approval.insert(tool.into(), read_as(value).ok()?);

@@ -105,16 +105,6 @@ impl Agent {
         })
     }
 
-    pub(crate) fn has_tool(&self, name: &str) -> bool {
-        let args = &self.world.args;
-        let is_enabled = match &args.tools {
-            _ if self.id.is_some() => true,
-            Some(tools) => tools.iter().any(|tool| tool == name),
-            None => !args.no_tools,
-        };
-        is_enabled && (tools::ToolSpec::of(name).is_offered)(self.id.as_deref())
-    }
-
     /// Refuses if a setting, variable or file that the fake does not play bears on one of these calls.
     async fn refuse_what_its_calls_meet(&self, answer: &Assistant) {
         for name in answer.calls().map(|call| call.name.as_str()) {
@@ -155,7 +145,7 @@ impl Agent {
         let prompt = Prompt::user(&text, world.clock.now_ms());
         messages.push(prompt.with_images(images).into());
         messages.extend(self.queues.take_for_prompt());
-        let can_edit = self.has_tool(tools::EDIT.name);
+        let can_edit = self.tags_files();
         messages.extend(prompt::mentions(world, &text, &cwd, can_edit));
         self.reminders.take();
         let messages = self.queues.with_steering(messages);

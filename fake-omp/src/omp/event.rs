@@ -47,6 +47,11 @@ pub(crate) enum Event<'a> {
         #[serde(skip_serializing_if = "Json::is_undefined")]
         intent: &'a Json,
     },
+    ToolStreamUpdate {
+        #[serde(flatten)]
+        call: CallName<'a>,
+        update: &'a Object,
+    },
     ToolExecutionUpdate {
         #[serde(flatten)]
         call: CallName<'a>,

@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 
 use crate::omp::cli::Args;
 use crate::omp::config::{Config, Toggles};
+use crate::omp::engine::tools::FileHistory;
 use crate::omp::extension::sidecar_of;
 use crate::omp::surroundings::Surroundings;
 use crate::shared::catalogue::moment::Moment;
@@ -42,6 +43,7 @@ pub(crate) struct World {
     /// Stands for `~/.omp/agent`, unless omp's flags or variables name another.
     pub(crate) agent_folder: PathBuf,
     pub(crate) workspaces: LazyCell<Workspaces>,
+    pub(crate) file_history: FileHistory,
     pub(crate) gates: Gates,
     pub(crate) clock: Clock,
     /// The model that the launch named, and the one with which an agent begins now.
@@ -93,6 +95,7 @@ impl World {
             fault: faults(&scenario)?,
             host: RefCell::new(scenario.host.clone().unwrap_or_default()),
             workspaces: LazyCell::new(Workspaces::of_call),
+            file_history: FileHistory::default(),
             gates: Gates::new(variable("FAKE_OMP_GATES").map(PathBuf::from)),
             clock: Clock::new(seed()?).map_err(Exit::fake)?,
             models: (model.clone(), RefCell::new(model.into())),

@@ -57,6 +57,10 @@ pub const SETTINGS: Catalogue = catalogue!("settings", "Settings");
 pub const VARIABLES: Catalogue = catalogue!("variables", "Variables");
 /// What omp looks for in a project, and after `~/` in a home.
 pub const FILES: Catalogue = catalogue!("files", "Files and folders");
+/// The tools that come with omp, with the modes that offer each and its schema.
+pub const TOOLS: Catalogue = catalogue!("tools", "Tools");
+/// Each `tool.parameter`, and each `tool.path:form`.
+pub const PARAMETERS: Catalogue = catalogue!("parameters", "Parameters and forms of paths");
 
 /// Every catalogue, in the order of the manual.
 pub const ALL: &[Catalogue] = &[
@@ -64,6 +68,8 @@ pub const ALL: &[Catalogue] = &[
     SUBCOMMANDS,
     RPC_COMMANDS,
     ACP_METHODS,
+    TOOLS,
+    PARAMETERS,
     SETTINGS,
     VARIABLES,
     FILES,

@@ -5,8 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use ompkit_protocol::text::decode;
-
-use crate::shared::clock::fingerprint;
+use xxhash_rust::xxh32::xxh32;
 
 /// omp sends no larger file for a mention.
 pub(crate) const MAX_READ_BYTES: u64 = 5 << 20;
@@ -19,9 +18,24 @@ pub(crate) fn read(path: &Path) -> Option<String> {
     Some(decode(&fs::read(path).ok()?).into_owned())
 }
 
-/// The line with which omp heads a file. The tag has the form of omp's, and not its value.
+/// The text without a byte order mark, and with LF for CRLF.
+pub(crate) fn normalised(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+/// The hash by which omp's default `edit` names one state of a file.
+pub(crate) fn tag(text: &str) -> String {
+    let text = normalised(text);
+    let lines = text
+        .split('\n')
+        .map(|line| line.trim_end_matches([' ', '\t', '\r']));
+    let trimmed = lines.collect::<Vec<_>>().join("\n");
+    format!("{:04X}", xxh32(trimmed.as_bytes(), 0) as u16)
+}
+
+/// The line with which omp heads a file.
 pub(crate) fn heading(name: &str, text: &str) -> String {
-    format!("[{name}#{:04X}]", fingerprint(text) as u16)
+    format!("[{name}#{}]", tag(text))
 }
 
 pub(crate) fn numbered(name: &str, text: &str) -> String {

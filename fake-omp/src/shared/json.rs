@@ -114,6 +114,23 @@ impl Json {
         }
     }
 
+    pub(crate) fn as_f64(&self) -> Option<f64> {
+        match self {
+            Self::Number(number) => number.as_f64(),
+            _ => None,
+        }
+    }
+
+    /// The fields of an object. Any other value has none.
+    pub(crate) fn fields(&self) -> impl Iterator<Item = (&str, &Self)> {
+        let object = if let Self::Object(object) = self {
+            Some(object)
+        } else {
+            None
+        };
+        object.into_iter().flat_map(Object::iter)
+    }
+
     /// The items of an array. Any other value has none.
     pub(crate) fn items(&self) -> &[Self] {
         match self {
@@ -135,6 +152,10 @@ impl Object {
     /// Its fields, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Json)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value))
+    }
+
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = (&str, &mut Json)> {
+        self.0.iter_mut().map(|(key, value)| (key.as_str(), value))
     }
 
     /// Whether it has this field.

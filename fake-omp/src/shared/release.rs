@@ -5,6 +5,7 @@
 
 use std::fmt;
 
+use crate::shared::catalogue::TOOLS;
 use crate::shared::words::listed;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,13 +55,32 @@ pub(crate) const INTENT_WHEN_CUT: Span = until(V18_1_20);
 pub(crate) const LAST_BASH_UPDATE: Span = since(V18_1_20);
 /// `agent_end` has `yielded` and `awaitingAsyncWork`.
 pub(crate) const YIELDED: Span = since(V18_3_4);
-/// The arguments of a `task` call are reported with the default `agent` filled in.
-pub(crate) const FILLS_IN_AGENT: Span = until(V18_3_4);
 
 /// What `write` calls bytes are bytes, and not UTF-16 units.
 pub(crate) const COUNTS_WRITTEN_BYTES: Span = since(V18_3_4);
 /// A `</think>` with no opening is dropped, and turns a reply's first text into thinking.
 pub(crate) const STRAY_THINK_CLOSE: Span = since(V18_1_20);
+
+// Tools.
+
+/// `edit` runs in the native addon: it has previews and `op`, shows the new lines, and checks syntax.
+pub(crate) const NATIVE_EDIT: Span = since(V18_1_20);
+/// `read` takes `:-N` for the last lines.
+pub(crate) const TAIL_SELECTOR: Span = since(V18_1_20);
+/// `read` adds a hint to the third equal result.
+pub(crate) const REPEATED_READ_HINT: Span = since(V18_1_20);
+/// The `truncation` of a `read` repeats the text.
+pub(crate) const TRUNCATION_HAS_CONTENT: Span = until(V18_2_3);
+/// The `meta.truncation` of a `read` has `maxBytes`.
+pub(crate) const READ_BUDGET_IN_META: Span = since(V18_3_4);
+/// `columnTruncated` has a `unit`.
+pub(crate) const COLUMN_UNITS: Span = since(V18_2_3);
+/// `grep` asks its addon to keep `folder/*.rs` out of deeper folders. The addon that we ran does not.
+pub(crate) const SHALLOW_GREP_PATTERNS: Span = since(V18_3_4);
+/// `bash` starts a service if it has a `name`, and takes `env` only then.
+pub(crate) const BASH_SERVICES: Span = since(V18_3_4);
+/// A `select` dialog has `optionDetails`.
+pub(crate) const OPTION_DETAILS: Span = since(V18_1_20);
 
 // Sessions.
 
@@ -161,27 +181,12 @@ pub(crate) const HIDES_TOOLS: Span = since(V18_1_20);
 /// Names that come and go with releases.
 pub(crate) type Names = &'static [(Span, &'static str)];
 
-/// The tools that come with omp.
-pub(crate) const TOOLS: Names = &[
-    (
-        ALWAYS,
-        "ask ast_edit ast_grep bash checkpoint debug edit eval github glob goal grep learn lsp \
-         manage_skill memory_edit read recall reflect retain rewind security_scan task think todo \
-         web_search write yield",
-    ),
-    (until(V18_1_20), "browser computer inspect_image"),
-    (since(V18_1_20), "context_notes new_context"),
-    (until(V18_3_4), "hub"),
-    (since(V18_3_4), "find ida wait"),
-];
-
-/// The tools that a subagent's transcript says it has, in their order.
-pub(crate) const CHILD_TOOLS: Names = &[
-    (ALWAYS, "read bash edit eval glob grep task"),
-    (until(V18_3_4), "hub"),
-    (since(V18_3_4), "wait"),
-    (ALWAYS, "web_search write yield"),
-    (since(V18_1_20), "ast_edit debug"),
+/// What the name of a model holds whose `edit` replaces text by default.
+pub(crate) const REPLACING_MODELS: Names = &[
+    (ALWAYS, "kimi mimo deepseek-v4-flash step-3.7-flash"),
+    (since(V18_1_20), "deepseek step-"),
+    (since(V18_2_3), "minimax"),
+    (since(V18_3_4), "codex-spark glm-5.3-flash"),
 ];
 
 /// The agent definitions that come with omp, in the order in which it lists them.
@@ -334,7 +339,7 @@ pub fn has_tool_commands(version: &str) -> bool {
 
 /// Whether any release has a tool of this name. `edit` and `grep` each answer to a second one.
 pub fn is_tool_of_omp(name: &str) -> bool {
-    listed("apply_patch search", name) || TOOLS.iter().any(|(_, names)| listed(names, name))
+    listed("apply_patch search", name) || TOOLS.rows().any(|entry| entry.name == name)
 }
 
 /// The versions that have a profile, newest first.

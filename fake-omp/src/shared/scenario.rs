@@ -34,7 +34,7 @@ pub use invocation::{
 pub use load::{Error, read_text};
 pub use model::{Api, Cost, Model, ModelEntry, ModelName};
 pub use reply::{Block, Cut, Finish, HttpError, Part, Phase, Repeat, Reply, Text, Tool, Usage};
-pub use settings::{Approval, ApprovalMode, Settings};
+pub use settings::{Approval, ApprovalMode, EditMode, Settings};
 pub use text_test::TextTest;
 pub use when::{Request, When};
 

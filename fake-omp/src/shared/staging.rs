@@ -13,6 +13,7 @@ use std::path::Path;
 pub(crate) use command::folder_and_command;
 pub use command::{harmless_command, staged_bash_arguments};
 pub use paths::has_url;
+pub(crate) use paths::{is_plain, scheme_of};
 
 use crate::shared::files;
 use crate::shared::json::Object;

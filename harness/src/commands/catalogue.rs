@@ -7,6 +7,7 @@ mod source;
 pub mod table;
 #[cfg(test)]
 mod tests;
+mod tools;
 
 use std::io;
 use std::path::Path;
@@ -46,6 +47,8 @@ async fn take(target: &Target, kind: &str) -> Outcome<Entries> {
         "settings" => settings::take(target).await,
         "variables" => source::variables(target),
         "files" => files::take(target).await,
+        "tools" => tools::take(target).await,
+        "parameters" => tools::take_parameters(target).await,
         _ => Err(NoPass::could_not_run("there is no such catalogue")),
     }
 }

@@ -27,6 +27,7 @@ pub const SUITES: [&str; 13] = [
     "staging",
     "process",
     "details",
+    "tools",
 ];
 
 /// What the user asked for. They add up, and none at all means every built-in check.

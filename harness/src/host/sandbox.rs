@@ -20,7 +20,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use fake_omp::shared::argv::CommandLine;
 use fake_omp::shared::ledger::{self, Event, Ledger};
@@ -46,6 +46,9 @@ pub(crate) use home::Home;
 pub(crate) use unix::*;
 #[cfg(windows)]
 pub(crate) use windows::*;
+
+/// How old a scenario's files seem. omp shows this as two hours for as long as a check can last.
+const FILES_AGE: Duration = Duration::from_mins(121);
 
 /// Its folders are `home`, `work` and `tmp`. They go when it and its processes are dropped.
 pub struct Sandbox {
@@ -258,6 +261,21 @@ fn write_scenario(root: &Path, text: &str) -> io::Result<Scenario> {
         let path = root.join("work").join(path);
         fs::create_dir_all(path.parent().unwrap_or(root))?;
         fs::write(path, content)?;
+    }
+    // `glob` and a folder's listing go by the times of files, so all get the same one.
+    let time = SystemTime::now() - FILES_AGE;
+    for name in scenario.files.keys() {
+        let name: &Path = name.as_ref();
+        for path in name.ancestors().map(|it| root.join("work").join(it)) {
+            // Windows opens no folder in this way.
+            if cfg!(unix) || path.is_file() {
+                let mut open = fs::File::options();
+                open.read(true)
+                    .write(path.is_file())
+                    .open(path)?
+                    .set_modified(time)?;
+            }
+        }
     }
     fs::write(root.join("scenario.toml"), text)?;
     Ok(scenario)

@@ -6,6 +6,7 @@
 //! differently from run to run, such as two calls that race.
 
 mod acp_mode;
+mod calls;
 mod commands;
 mod dice;
 mod replies;

@@ -111,7 +111,9 @@ fn the_manuals_example_passes(#[values("rpc", "acp")] mode: &str) {
 
 /// The model says only one thing, omp gets its usual flags, and each command is `get_state`.
 #[rstest]
-fn every_detail_can_fail(#[values("rpc", "providers", "acp", "command-line")] file: &str) {
+fn every_detail_can_fail(
+    #[values("rpc", "providers", "acp", "command-line", "tools", "edit", "ask")] file: &str,
+) {
     let text = fs::read_to_string(repo(&format!("harness/src/suites/cases/{file}.toml"))).unwrap();
     let mut scenario: Value = toml::from_str(&text).unwrap();
     scenario["reply"] = serde_json::json!([{"text": "Other.", "repeat": true}]);

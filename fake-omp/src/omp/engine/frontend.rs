@@ -12,7 +12,7 @@ use super::{Call, Outcome};
 use crate::omp::event::Event;
 use crate::omp::message::ToolOutput;
 use crate::omp::world::Thrown;
-use crate::shared::json::Object;
+use crate::shared::json::{Json, Object};
 
 /// The client's answer, still to come. None if this client is not asked.
 pub(crate) type Asked<'a, T> = Option<LocalBoxFuture<'a, T>>;
@@ -60,6 +60,12 @@ pub(crate) struct Printing {
 pub(crate) trait Host {
     fn has_tool(&self, name: &str) -> bool;
 
+    /// The `parameters` of one of its tools.
+    fn schema_of(&self, tool: &str) -> Option<Json>;
+
+    /// Opens a dialog, which is withdrawn if the future is dropped. None if stdin ends first.
+    fn open_dialog(&self, dialog: Object) -> LocalBoxFuture<'_, Option<Object>>;
+
     fn schemes(&self) -> Vec<String>;
 
     /// The hidden message that goes before the next prompt, if the host's tools have changed.
@@ -83,6 +89,13 @@ pub(crate) trait Editor {
     /// Asked before `tool_execution_start`. A grant stands in for [`Frontend::approve`], and an
     /// error becomes the call's result.
     fn permit<'a>(&'a self, call: &'a Call) -> Asked<'a, Result<(), Thrown>>;
+
+    fn shows_forms(&self) -> bool;
+
+    /// What the user has put in a form. None unless it was accepted.
+    fn fill_form(&self, message: &str, schema: Object) -> LocalBoxFuture<'_, Option<Json>>;
+
+    fn writes_files(&self) -> bool;
 
     fn read_file<'a>(&'a self, path: &'a Path) -> Asked<'a, Result<String, Thrown>>;
 

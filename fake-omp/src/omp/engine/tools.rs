@@ -4,16 +4,26 @@
 //! row, and never spells a tool's name.
 
 mod access;
+mod arguments;
+mod ask;
 mod bash;
+mod blocks;
 mod edit;
 mod eval;
 mod execution;
+mod glob;
+mod grep;
+mod history;
+mod offer;
 mod others;
 mod read;
+mod search;
 mod spec;
+mod target;
 mod task;
 mod todo;
 mod wait;
+mod walk;
 mod write;
 mod r#yield;
 
@@ -25,7 +35,11 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 
 use access::Admission;
 pub(crate) use access::check_tools_flag;
+pub(crate) use arguments::{Owner, check as check_arguments};
 use execution::Execution;
+pub(crate) use history::FileHistory;
+pub(crate) use offer::is_offered_to_main;
+pub(crate) use read::split_selector;
 pub(crate) use spec::{AcpGate, AcpKind, ToolSpec};
 pub(crate) use task::{TASK, saved_usage_of_children, usage_of_children};
 pub(crate) use todo::{TODO, Todos};
@@ -45,6 +59,31 @@ use crate::shared::scenario::Tool;
 /// How much of a command or a path the transcript's note of a call has.
 const NOTED_CHARS: usize = 200;
 
+/// omp moves a longer result to an artifact, and keeps its two ends.
+const MAX_RESULT_BYTES: usize = 50 << 10;
+
+/// omp cuts a longer line of a file or of a command's output.
+const MAX_LINE_UNITS: usize = 768;
+
+/// Why a call has no result.
+pub(crate) enum Stop {
+    /// omp fails it with this error.
+    Thrown(String),
+    /// The fake does not model this.
+    Unplayed(String),
+}
+
+type Played = Result<Outcome, Stop>;
+
+impl Stop {
+    fn too_long(it: Execution<'_>) -> Self {
+        let tool = &it.call.name;
+        Self::Unplayed(format!(
+            "how omp cuts a result of `{tool}` that has over 50 KiB"
+        ))
+    }
+}
+
 /// One call, as its tool is given it.
 #[derive(Clone)]
 pub(crate) struct Call {
@@ -56,8 +95,8 @@ pub(crate) struct Call {
 
 /// How a call ended.
 pub(crate) struct Outcome {
-    output: ToolOutput,
-    failed: bool,
+    pub(crate) output: ToolOutput,
+    pub(crate) failed: bool,
     /// The tool ran, and its own result says that it failed.
     reports_failure: bool,
     /// The result tells the model nothing.
@@ -85,6 +124,26 @@ impl Outcome {
         Self::new(ToolOutput::new(text, details), false)
     }
 
+    /// A result that tells the model nothing.
+    fn useless(text: impl Into<String>, details: Object) -> Self {
+        Self {
+            useless: true,
+            ..Self::ok(text, details)
+        }
+    }
+
+    fn within_limit(it: Execution<'_>, text: String, details: Object) -> Played {
+        if text.len() > MAX_RESULT_BYTES {
+            return Err(Stop::too_long(it));
+        }
+        Ok(Self::ok(text, details))
+    }
+
+    /// An error of the agent's loop, for a call that never reaches its tool.
+    fn rejected(text: String) -> Self {
+        Self::error(&text, object! {"isError": true, "error": &text})
+    }
+
     /// An error that the tool threw.
     pub(crate) fn thrown(text: impl Into<String>) -> Self {
         Self::error(text, object! {})
@@ -108,12 +167,15 @@ impl Call {
         }
     }
 
-    /// The call without its intent, and with the tool's defaults.
-    fn validated(agent: &Agent, block: &ToolCall) -> Self {
+    /// The call without its intent, and with its arguments checked. They stay as given if that fails.
+    fn validated(agent: &Agent, block: &ToolCall) -> (Self, Result<(), Stop>) {
         let mut call = Self::new(block);
         call.args.remove("i");
-        (call.spec.fill_defaults)(agent, &mut call.args);
-        call
+        if agent.out.has_host_tool(&call.name) {
+            call.spec = &spec::OF_OTHERS;
+        }
+        let checked = offer::checked_arguments(agent, &call).map(|args| call.args = args);
+        (call, checked)
     }
 
     /// An argument that is a string, or else the empty string.
@@ -169,34 +231,46 @@ pub(super) async fn call_tools(agent: &Rc<Agent>, answer: &Answer) -> Vec<Messag
     for (place, batch) in batches.iter().enumerate() {
         let unfinished = &Cell::new(batch.len());
         let following = batches.get(place + 1).copied().unwrap_or_default();
-        let validate = |&(block, tool)| (Call::validated(agent, block), block, tool);
-        let batch: Vec<_> = batch.iter().map(validate).collect();
-        let running = batch.iter().map(|(call, block, tool)| {
+        let validate = |&(block, _): &(_, _)| Call::validated(agent, block);
+        let (calls, verdicts): (Vec<_>, Vec<_>) = batch.iter().map(validate).unzip();
+        let checked = calls.iter().zip(verdicts).zip(*batch);
+        let running = checked.map(|((call, verdict), &(block, tool))| {
             // A request to the client goes out before `tool_execution_start`.
-            let admission = access::admit(agent, call, tool);
+            let (admission, is_rejected) = access::admit(agent, call, tool, verdict);
             let mut outcome = Box::pin(maybe_done(attempt(agent, call, tool, admission)));
             let host = agent.out.frontend.host();
-            if host.is_some_and(|host| host.is_asked_before_start(call)) {
+            // A call that never reaches its tool has ended before the next one starts.
+            let ends_at_once = is_rejected && batch.len() > 1;
+            if ends_at_once
+                || call.spec.asks_before_start
+                || host.is_some_and(|host| host.is_asked_before_start(call))
+            {
                 outcome.as_mut().now_or_never();
             }
             if place == 0 || !is_early {
                 record_start(agent, block);
             }
             call.report_start(agent, block);
+            let ended = ends_at_once
+                .then(|| outcome.as_mut().take_output())
+                .flatten();
+            results.extend(ended.map(|outcome| report(agent, call, outcome)));
             async move {
-                outcome.as_mut().await;
+                if !ends_at_once {
+                    outcome.as_mut().await;
+                }
                 if unfinished.replace(unfinished.get() - 1) == 1 && is_early {
                     for (next, _) in following {
                         record_start(agent, next);
                     }
                 }
                 let outcome = outcome.as_mut().take_output();
-                report(agent, call, outcome.expect("it has been awaited"))
+                outcome.map(|outcome| report(agent, call, outcome))
             }
         });
         let running: FuturesUnordered<_> = running.collect();
         agent.models.report_fallback();
-        results.extend(running.collect::<Vec<_>>().await);
+        results.extend(running.collect::<Vec<_>>().await.into_iter().flatten());
     }
     results
 }

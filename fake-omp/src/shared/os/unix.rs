@@ -96,3 +96,11 @@ pub(crate) fn end_with_descendants() {
     });
     let _ = die_by(SIGKILL);
 }
+
+/// Lets everyone run a file. False if that changed nothing.
+pub(crate) fn make_executable(path: &Path) -> bool {
+    use std::os::unix::fs::PermissionsExt;
+    let mode = path.metadata().map(|meta| meta.permissions().mode());
+    let change = |mode| std::fs::set_permissions(path, PermissionsExt::from_mode(mode | 0o111));
+    mode.is_ok_and(|mode| mode & 0o111 != 0o111 && change(mode).is_ok())
+}

@@ -76,3 +76,8 @@ pub fn fail_oversized_writes() {}
 pub(crate) fn end_with_descendants() {
     process::exit(INTERRUPTED.into());
 }
+
+/// Windows has no such mode, so omp's `chmod` seems to change it each time.
+pub(crate) fn make_executable(path: &Path) -> bool {
+    path.exists()
+}

@@ -9,7 +9,7 @@ use ompkit_protocol::file;
 use serde::Deserialize;
 
 use super::syntax::{self, Mistake};
-use super::{Builtin, FORMAT, Scenario};
+use super::{Builtin, EditMode, FORMAT, Scenario, Tool};
 
 /// The largest scenario file that is read.
 const MAX_SCENARIO_BYTES: u64 = 64 << 20;
@@ -126,7 +126,11 @@ fn parse(name: &str, place: &Path, text: &str) -> Result<Scenario, Cause> {
     if let Some(other) = format.filter(|&format| format != FORMAT) {
         return Err(Cause::Format(other));
     }
-    let scenario = parsed?;
+    let mut scenario = parsed?;
+    let replaces = |call: &Tool| call.name == "edit" && call.args.contains_key("old_string");
+    if scenario.every_call().any(replaces) {
+        scenario.settings.edit_mode.get_or_insert(EditMode::Replace);
+    }
     if let Some(mistake) = scenario.idle_key() {
         return Err(Cause::IdleKey(mistake));
     }

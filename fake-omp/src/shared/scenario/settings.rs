@@ -25,6 +25,8 @@ pub struct Settings {
     pub approval_mode: Option<ApprovalMode>,
     /// `tools.approval`, by tool. `--auto-approve` does not override these.
     pub approval: BTreeMap<String, Approval>,
+    /// `edit.mode`. If left out, it is `replace` in a scenario that has an `edit` with `old_string`.
+    pub edit_mode: Option<EditMode>,
     /// `compaction.keepRecentTokens`.
     pub keep_recent_tokens: Option<u64>,
     /// `autoResume`: a call without `--resume` goes on with the latest session.
@@ -68,6 +70,7 @@ impl Settings {
             ),
             ("mcp", "enableProjectConfig", json!(self.project_mcp)),
             ("async", "enabled", json!(self.background)),
+            ("edit", "mode", json!(self.edit_mode)),
             ("tools", "approvalMode", json!(self.approval_mode)),
             ("tools", "approval", json!(approval)),
             (
@@ -83,6 +86,17 @@ impl Settings {
         config.extend(self.auto_resume.map(|on| ("autoResume".into(), on.into())));
         config
     }
+}
+
+/// How a call of `edit` says its change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum EditMode {
+    /// As a patch in `input`, by the tags and numbers that `read` shows. This is omp's default.
+    Hashline,
+    /// By `path`, `old_string` and `new_string`.
+    Replace,
 }
 
 /// Which tools need the user's approval.

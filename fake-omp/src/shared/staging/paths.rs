@@ -35,6 +35,11 @@ fn schemes(paths: &str) -> impl Iterator<Item = String> {
     named.chain(is_web.then(|| "https".into()))
 }
 
+/// The scheme of the first URL in a list of paths.
+pub(crate) fn scheme_of(paths: &str) -> Option<String> {
+    schemes(paths).next()
+}
+
 /// Whether a call's `path` is a URL, and so has no file that omp could report on.
 pub fn has_url(args: &Object) -> bool {
     texts(&args["path"]).flat_map(schemes).next().is_some()
@@ -60,7 +65,7 @@ pub(super) fn is_in_session(target: &str, host_schemes: &[String]) -> bool {
 
 /// Whether omp takes it for the very file that it spells. It gives a meaning to `~`, `@`, brackets,
 /// quotes and colons, and changes unusual spaces.
-pub(super) fn is_plain(path: &str) -> bool {
+pub(crate) fn is_plain(path: &str) -> bool {
     let after_drive = path.get(2..).filter(|_| cfg!(windows)).unwrap_or(path);
     !path.is_empty()
         && path.trim() == path

@@ -49,7 +49,9 @@ pub(super) fn sort(stream: &str, frames: Vec<Value>) -> BTreeMap<String, Vec<Val
             push(lanes.entry(stream.into()).or_default(), frame);
             continue;
         };
-        if let (Keep::Last, Some(call)) = (keep, &call) {
+        if keep == Keep::Nothing {
+            continue;
+        } else if let (Keep::Last, Some(call)) = (keep, &call) {
             if ended.contains(call) {
                 continue;
             }

@@ -124,6 +124,8 @@ pub(crate) enum Keep {
     UnlessLost,
     /// As for `Order`, but none of them from a print run that begins no turn.
     BesideATurn,
+    /// None of them.
+    Nothing,
 }
 
 pub(crate) struct FrameMask {
@@ -142,6 +144,7 @@ pub(crate) const FRAMES: &[FrameMask] = &[
     frames(&["tool_execution_update", "subagent_progress"], Keep::Last,
         "they come on a timer; the last of each child, and of each call before its end, is kept"),
     frames(&["tool_call_update in_progress", "terminal/output"], Keep::Last, "in ACP these come on a timer too"),
+    frames(&["tool_stream_update"], Keep::Nothing, "the previews of an `edit` race with the edit, and any of them may be dropped"),
     frames(&["subagent_lifecycle", "subagent_event"], Keep::Order, "a child runs beside its parent"),
     frames(&["extension_ui_request", "available_commands_update"], Keep::Order,
         "extensions run beside the agent"),
@@ -213,6 +216,7 @@ pub(crate) fn table() -> String {
     for mask in FRAMES {
         let what = match mask.keep {
             Keep::Order => "The place",
+            Keep::Nothing => "The presence",
             Keep::Last => "The place and number",
             Keep::UnlessLost => "The place, and in print mode the presence,",
             Keep::BesideATurn => "The place, and in a print run with no turn the presence,",

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::dice::Dice;
 use super::setup::{CLOSING_PROMPT, Setup};
-use super::{Mode, words};
+use super::{Mode, calls, words};
 
 const TODOS: [&str; 3] = ["Feed quokka", "Brush tapir", "Weigh marzipan"];
 
@@ -167,6 +167,14 @@ impl<'a> Author<'a> {
     /// A reply that calls tools.
     fn work(&mut self) -> Value {
         let mut blocks = self.prose(2);
+        if self.dice.one_in(3) {
+            let (name, args) = calls::draw(self.dice);
+            // Steering sends a command to the background, unless that ends first.
+            if name != "bash" || !self.has_queues {
+                blocks.push(json!({"tool": self.call(name, args)}));
+                return json!({"blocks": blocks});
+            }
+        }
         let mut overlaps = false;
         let count = self.dice.pick(&[1, 1, 1, 2, 3]);
         // A tool that is not there keeps no others apart.

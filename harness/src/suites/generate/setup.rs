@@ -97,7 +97,9 @@ impl Setup {
 
     /// A scenario with no replies yet.
     pub(super) fn scenario(&self) -> Value {
-        let files = [words::NOTES, words::COMMAND].into_iter();
+        let files = [words::NOTES, words::COMMAND]
+            .into_iter()
+            .chain(super::calls::FILES);
         json!({
             "api": self.api.as_str(),
             "cost": self.cost,

@@ -1,13 +1,15 @@
-//! When the model has stopped, omp blanks each result of `read` that a later one has superseded.
+//! When the model has stopped, omp blanks each result of `read` that a later one has superseded,
+//! and each result that told the model nothing.
 
 use std::collections::{HashMap, HashSet};
 
 use super::Compactor;
-use crate::omp::engine::tools::READ;
+use crate::omp::engine::tools::{READ, split_selector};
 use crate::omp::message::{Message, Role};
 use crate::shared::json::{Json, Object, object};
 
 const NOTICE: &str = "[Superseded by a newer read of this file]";
+const USELESS_NOTICE: &str = "[Uneventful result elided]";
 
 /// A result stays if much follows it, since changing it would spoil the provider's cache. omp allows
 /// 8,000 tokens.
@@ -20,8 +22,8 @@ impl Compactor {
         if superseded.is_empty() {
             return false;
         }
-        for (entry_id, call_id) in superseded {
-            self.blank(&entry_id, &call_id, NOTICE);
+        for (entry_id, call_id, notice) in superseded {
+            self.blank(&entry_id, &call_id, notice);
         }
         self.adopt_blanks();
         true
@@ -45,8 +47,8 @@ impl Compactor {
         session.rebuild_context();
     }
 
-    /// The ids of the entry and of the call, for each superseded result.
-    fn superseded_reads(&self) -> Vec<(String, String)> {
+    /// The ids of the entry and of the call, and the notice, for each result that is to be blanked.
+    fn superseded_reads(&self) -> Vec<(String, String, &'static str)> {
         let session = self.out.session.borrow();
         let (mut recent, mut bytes) = (Vec::new(), 0);
         for entry in session.context().iter().rev() {
@@ -67,15 +69,23 @@ impl Compactor {
             .filter(|(_, path)| !path.contains("://"))
             .collect();
         let (mut read_later, mut superseded) = (HashSet::new(), Vec::new());
-        for (entry, _) in recent.iter().filter(|_| paths.len() > 1) {
+        let results = recent
+            .iter()
+            .filter(|(entry, _)| entry.role() == Some(Role::ToolResult));
+        for (entry, message) in results {
             let result: Object = entry.whole_message();
             let call_id = result["toolCallId"].as_str().unwrap_or_default();
-            if let Some(path) = paths.get(call_id)
-                && !result.contains_key("prunedAt")
-                && !read_later.insert(*path)
-            {
-                superseded.push((entry.id().into(), call_id.into()));
-            }
+            // A read of the whole file also supersedes one of a part.
+            let mut is_read_later =
+                |path| read_later.contains(split_selector(path).0) | !read_later.insert(path);
+            let saves_tokens = message.text().len().div_ceil(4) > USELESS_NOTICE.len().div_ceil(4);
+            let notice = match paths.get(call_id) {
+                _ if result.contains_key("prunedAt") => continue,
+                Some(&path) if is_read_later(path) => NOTICE,
+                _ if result["useless"].is_true() && saves_tokens => USELESS_NOTICE,
+                _ => continue,
+            };
+            superseded.push((entry.id().into(), call_id.into(), notice));
         }
         superseded
     }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::tags::{Piece, Scanner};
 use crate::omp::engine::Agent;
 use crate::omp::engine::failure::Failure;
+use crate::omp::engine::tools::ToolSpec;
 use crate::omp::event::{Event, MessageStep, Step};
 use crate::omp::message::{Assistant, Block, Message, StopReason, ToolCall};
 use crate::omp::provider::{self, Place};
@@ -242,7 +243,12 @@ impl<'a> Draft<'a> {
                 if let Block::ToolCall(call) = block {
                     let given = call.arguments["i"].as_str().unwrap_or_default();
                     let intent = given.trim().trim_end_matches('.').trim_end();
-                    call.intent = Some(intent).filter(|it| !it.is_empty()).into();
+                    let derived = || {
+                        let derived = (ToolSpec::of(&call.name).intent)(&call.arguments);
+                        derived.filter(|_| self.agent.has_tool(&call.name))
+                    };
+                    let stated = (!intent.is_empty()).then(|| intent.to_owned());
+                    call.intent = stated.or_else(derived).into();
                 }
             }
         }

@@ -19,10 +19,11 @@ use crate::omp::message::Prompt;
 use crate::omp::session::{Record, Session, TranscriptEntry};
 use crate::omp::world::{Thrown, World};
 use crate::shared::host_script::Transcript;
-use crate::shared::json::{Json, object};
+use crate::shared::json::object;
 use crate::shared::os;
-use crate::shared::release::{CHILD_TOOLS, SCANS_FOR_CHILDREN};
+use crate::shared::release::SCANS_FOR_CHILDREN;
 use crate::shared::scenario::Model;
+use crate::shared::tools::listed_for_a_child;
 
 /// The most of an assignment that a restored row shows, in characters.
 const ACTIVITY_CHARS: usize = 1000;
@@ -45,7 +46,7 @@ pub(super) fn contract(world: &World, model: &Model, agent: &str, task: &str) ->
     let fields = object! {
         "systemPrompt": "This is fake-omp.",
         "task": task,
-        "tools": world.release.list(CHILD_TOOLS).collect::<Json>(),
+        "tools": listed_for_a_child(&world.release),
         "agent": agent,
         "resolvedModel": model.to_string(),
         "readOnly": false,

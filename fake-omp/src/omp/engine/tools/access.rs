@@ -5,13 +5,12 @@ use std::future::ready;
 use futures_util::future::LocalBoxFuture;
 
 use super::spec::Tier;
-use super::{Call, Outcome};
+use super::{Call, Outcome, Stop, WRITE};
 use crate::omp::engine::Agent;
 use crate::omp::world::World;
 use crate::shared::exit::Exit;
-use crate::shared::json::object;
-use crate::shared::release::TOOLS;
 use crate::shared::scenario::{Approval, ApprovalMode, Tool};
+use crate::shared::tools::comes_with;
 use crate::shared::words::plural;
 
 /// Ends once a call may run, or with the outcome of one that may not.
@@ -25,7 +24,7 @@ pub(crate) fn check_tools_flag(world: &World) -> Result<(), Exit> {
     };
     let names = world.args.tools.iter().flatten().map(String::as_str);
     let unknown: Vec<_> = names
-        .filter(|name| !world.release.knows(TOOLS, name) && !played(name))
+        .filter(|name| !comes_with(&world.release, name) && !played(name))
         .collect();
     if unknown.is_empty() || !world.args.extensions.is_empty() {
         return Ok(());
@@ -39,20 +38,32 @@ pub(crate) fn check_tools_flag(world: &World) -> Result<(), Exit> {
 
 /// A call with a `result` or with `run` stands for a tool from an extension or an MCP server.
 fn exists(world: &World, tool: &Tool) -> bool {
-    world.release.knows(TOOLS, &tool.name) || tool.result.is_some() || tool.run
+    comes_with(&world.release, &tool.name) || tool.result.is_some() || tool.run
 }
 
-/// Whether omp would carry out the call. Any question to the client is sent at once.
-pub(super) fn admit<'a>(agent: &'a Agent, call: &'a Call, tool: &Tool) -> Admission<'a> {
+/// Whether omp would carry out the call, and whether its loop rejects it before any tool sees it.
+pub(super) fn admit<'a>(
+    agent: &'a Agent,
+    call: &'a Call,
+    tool: &Tool,
+    checked: Result<(), Stop>,
+) -> (Admission<'a>, bool) {
+    let (name, world) = (call.name.as_str(), &agent.world);
+    let is_provided = exists(world, tool) && agent.has_tool(name) || agent.out.has_host_tool(name);
+    let found = is_provided
+        .then_some(())
+        .ok_or_else(|| Stop::Thrown(format!("Tool {name} not found")));
+    match found.and(checked).and_then(|()| policy(agent, call)) {
+        Ok(policy) => (approve(agent, call, policy), false),
+        Err(Stop::Thrown(error)) => (Box::pin(ready(Err(Outcome::rejected(error)))), true),
+        Err(Stop::Unplayed(what)) => (Box::pin(world.refuse(what)), false),
+    }
+}
+
+/// Any question to the client is sent at once.
+fn approve<'a>(agent: &'a Agent, call: &'a Call, policy: Approval) -> Admission<'a> {
     let name = call.name.as_str();
     let refused = |text: String| Err(Outcome::thrown(text));
-    let provided = exists(&agent.world, tool) && agent.has_tool(name);
-    if !provided && !agent.out.has_host_tool(name) {
-        let text = format!("Tool {name} not found");
-        let details = object! {"isError": true, "error": &text};
-        return Box::pin(ready(Err(Outcome::error(text, details))));
-    }
-    let policy = policy(agent, call);
     let blocked = format!("Tool \"{name}\" is blocked by user policy.");
     let editor = agent.out.frontend.editor();
     if let Some(permission) = editor.and_then(|editor| editor.permit(call)) {
@@ -80,19 +91,37 @@ pub(super) fn admit<'a>(agent: &'a Agent, call: &'a Call, tool: &Tool) -> Admiss
     })
 }
 
-fn policy(agent: &Agent, call: &Call) -> Approval {
+fn policy(agent: &Agent, call: &Call) -> Result<Approval, Stop> {
     let (args, settings) = (&agent.world.args, &agent.world.scenario.settings);
     let mode = args.approval_mode.or(settings.approval_mode);
-    let asks = match mode.filter(|_| !args.auto_approve && agent.id.is_none()) {
-        Some(ApprovalMode::AlwaysAsk) => call.spec.tier != Tier::Read,
-        Some(ApprovalMode::Write) => {
-            call.spec.tier == Tier::Exec || agent.out.has_host_tool(&call.name)
-        }
-        Some(ApprovalMode::Yolo) | None => false,
-    };
-    match settings.approval.get(&call.name) {
-        Some(&policy) => policy,
-        None if asks => Approval::Prompt,
-        None => Approval::Allow,
+    let mode =
+        mode.filter(|&it| it != ApprovalMode::Yolo && !args.auto_approve && agent.id.is_none());
+    let device = call
+        .text("path")
+        .strip_prefix("xd://")
+        .filter(|_| call.name == WRITE.name);
+    let is_guarded = |device| mode.is_some() || settings.approval.contains_key(device);
+    if device.is_some_and(is_guarded) {
+        return Err(Stop::Unplayed(
+            "the approval of a `write` to `xd://`".into(),
+        ));
+    } else if let Some(&policy) = settings.approval.get(&call.name) {
+        return Ok(policy);
     }
+    let asks = match (mode, call.spec.tier) {
+        (None, _) => false,
+        (_, Tier::Varies) => {
+            return Err(Stop::Unplayed(format!(
+                "whether a call of `{}` needs approval",
+                call.name
+            )));
+        }
+        (Some(ApprovalMode::AlwaysAsk), tier) => tier != Tier::Read,
+        (_, tier) => tier == Tier::Exec || agent.out.has_host_tool(&call.name),
+    };
+    Ok(if asks {
+        Approval::Prompt
+    } else {
+        Approval::Allow
+    })
 }

@@ -4,16 +4,16 @@ use std::rc::Rc;
 
 use super::execution::write_files;
 use super::spec::{AcpGate, AcpKind, Tier, ToolSpec, dialog_line};
-use super::{Call, Execution, Outcome};
+use super::target::is_plain_text;
+use super::{Call, Execution, MAX_LINE_UNITS, MAX_RESULT_BYTES, Outcome, Stop};
 use crate::omp::engine::{Agent, CommandExit, jobs};
 use crate::omp::message::ToolOutput;
 use crate::shared::json::object;
-use crate::shared::release::LAST_BASH_UPDATE;
+use crate::shared::release::{BASH_SERVICES, LAST_BASH_UPDATE};
 use crate::shared::scenario::Tool;
 use crate::shared::staging::staged_bash_arguments;
 
 pub(crate) const BASH: ToolSpec = ToolSpec {
-    reserves_name: true,
     changes_things: true,
     dialog: |args| vec![dialog_line("Command: ", &args["command"])],
     acp_source: |args| Some(format!("$ {}", args["command"].as_text()?)),
@@ -26,8 +26,46 @@ pub(crate) const BASH: ToolSpec = ToolSpec {
 
 const TIMEOUT_SECONDS: u64 = 300;
 
+/// omp changes any other `timeout`, and says so in the result.
+const TIMEOUTS: std::ops::RangeInclusive<u64> = 1..=3600;
+
+/// omp's own tool reports even a staged call, so its arguments and its output count.
+fn check(it: Execution<'_>) -> Result<(), Stop> {
+    let (args, output) = (
+        &it.call.args,
+        it.scripted.result.as_deref().unwrap_or_default(),
+    );
+    let has_services = it.agent.world.release.has(BASH_SERVICES);
+    let has_fields = |key: &str| args[key].fields().next().is_some();
+    let what = if has_services && args["name"].as_text().is_some() {
+        "the parameter `bash.name`, which starts a service"
+    } else if has_services && (has_fields("env") || has_fields("ready")) {
+        return Err(Stop::Thrown("ready and env require a service name.".into()));
+    } else if args["pty"].is_true() {
+        "`bash` with `pty = true`"
+    } else if args.contains_key("timeout")
+        && !args["timeout"]
+            .as_u64()
+            .is_some_and(|it| TIMEOUTS.contains(&it))
+    {
+        "`bash` with a `timeout` that is no whole number from 1 to 3600"
+    } else if output.len() > MAX_RESULT_BYTES {
+        return Err(Stop::too_long(it));
+    } else if output.lines().any(|line| line.len() > MAX_LINE_UNITS) {
+        "how omp cuts a line of over 768 bytes in the output of `bash`"
+    } else if output.contains('\r') || !is_plain_text(output) {
+        "what omp makes of control characters in the output of `bash`"
+    } else {
+        return Ok(());
+    };
+    Err(Stop::Unplayed(what.into()))
+}
+
 async fn stage(it: Execution<'_>) -> Outcome {
     let (agent, call) = (it.agent, it.call);
+    if let Err(stop) = check(it) {
+        return it.settle(Err(stop)).await;
+    }
     if call.args["async"].is_true() {
         return Outcome {
             is_background: true,

@@ -1,4 +1,7 @@
-//! `edit`. The fake changes no file.
+//! `edit`. Of its ways to say a change, the fake plays the one that replaces a text.
+
+mod diff;
+mod replace;
 
 use std::sync::LazyLock;
 
@@ -8,9 +11,9 @@ use super::spec::{AcpGate, AcpKind, Tier, ToolSpec};
 use crate::shared::json::{self, Object};
 
 pub(crate) const EDIT: ToolSpec = ToolSpec {
-    reserves_name: true,
     runs_alone: true,
     changes_things: true,
+    play: |it| Box::pin(async move { it.settle(replace::play(it).await).await }),
     dialog,
     acp_gate,
     ..ToolSpec::new("edit", Tier::Write, AcpKind::Edit)

@@ -1,16 +1,15 @@
 //! A call that has been allowed: it is staged, or it happens, or the client carries it out.
 
-use std::path::PathBuf;
 use std::rc::Rc;
 
-use super::{Call, Outcome};
+use super::{Call, Outcome, Played, Stop, offer};
 use crate::omp::engine::Agent;
 use crate::omp::message::ToolOutput;
 use crate::shared::json::{Object, object};
 use crate::shared::ledger::{self, Event};
-use crate::shared::release::TOOLS;
 use crate::shared::scenario::Tool;
 use crate::shared::staging::{self, Attempt, Treatment, has_url};
+use crate::shared::tools::comes_with;
 
 /// What a tool's code is given.
 #[derive(Clone, Copy)]
@@ -24,6 +23,12 @@ pub(super) struct Execution<'a> {
 impl Execution<'_> {
     pub(super) async fn run(self) -> Outcome {
         let treatment = self.treatment();
+        if self.is_omps()
+            && !self.scripted.has_outcome()
+            && let Err(stop) = offer::require_played(&self.agent.world, self.call, treatment)
+        {
+            return self.settle(Err(stop)).await;
+        }
         let mut outcome = match treatment {
             Treatment::Staged => (self.call.spec.stage)(self).await,
             Treatment::Happens => self.carry_out().await,
@@ -47,13 +52,33 @@ impl Execution<'_> {
         outcome
     }
 
+    /// A call's outcome, unless the fake has to refuse it.
+    pub(super) async fn settle(self, played: Played) -> Outcome {
+        match played {
+            Ok(outcome) => outcome,
+            Err(Stop::Thrown(error)) => Outcome::thrown(error),
+            Err(Stop::Unplayed(what)) => self.agent.world.refuse(what).await,
+        }
+    }
+
+    /// Refuses a call that would happen, of a tool that has no code here.
+    pub(super) async fn play_unknown(self) -> Outcome {
+        let what = format!("this call of `{}`, which has no `result`", self.call.name);
+        self.agent.world.refuse(what).await
+    }
+
+    fn is_omps(self) -> bool {
+        let (agent, name) = (self.agent, &self.call.name);
+        !agent.out.has_host_tool(name) && comes_with(&agent.world.release, name)
+    }
+
     fn treatment(self) -> Treatment {
         let (agent, name) = (self.agent, &self.call.name);
         let schemes = agent.out.frontend.host().map(|host| host.schemes());
         let attempt = Attempt {
             tool: name,
             args: &self.call.args,
-            is_omps: !agent.out.has_host_tool(name) && agent.world.release.knows(TOOLS, name),
+            is_omps: self.is_omps(),
             is_known_release: true,
             cwd: &agent.session.borrow().cwd,
             host_schemes: &schemes.unwrap_or_default(),
@@ -69,12 +94,17 @@ impl Execution<'_> {
     }
 
     /// Gives the scenario's `result` as it is, or in the `own_form` of a tool that works on a file.
-    pub(super) async fn stage(self, own_form: Option<fn(Self) -> Outcome>) -> Outcome {
+    pub(super) async fn stage(self, own_form: Option<fn(Self) -> Played>) -> Outcome {
         self.take_time().await;
         let text = || self.scripted.result.clone().unwrap_or_default();
         match own_form {
             _ if self.scripted.exit_code() != 0 => Outcome::thrown(text()),
-            Some(report) if !has_url(&self.call.args) => report(self),
+            Some(report) if !has_url(&self.call.args) => self.settle(report(self)).await,
+            _ if !self.scripted.has_outcome()
+                && let Err(stop) = self.require_scheme() =>
+            {
+                self.settle(Err(stop)).await
+            }
             _ => Outcome::ok(text(), object! {}),
         }
     }
@@ -93,7 +123,9 @@ impl Execution<'_> {
         {
             return outcome.await;
         }
-        if let Some(outcome) = self.through_editor().await {
+        if let Err(stop) = self.require_scheme() {
+            return self.settle(Err(stop)).await;
+        } else if let Some(outcome) = self.through_editor().await {
             return outcome;
         }
         // Each reading moves a seeded clock on, and a staged call reads it at this point too.
@@ -110,11 +142,6 @@ impl Execution<'_> {
 
     pub(super) fn update(self, text: &str, details: Object) {
         self.call.update(self.agent, text, details);
-    }
-
-    /// The argument `path`, from the session's folder.
-    pub(super) fn path(self) -> PathBuf {
-        self.agent.session.borrow().cwd.join(self.call.text("path"))
     }
 }
 

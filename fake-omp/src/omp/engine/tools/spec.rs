@@ -4,16 +4,22 @@
 use futures_util::future::{LocalBoxFuture, ready};
 use serde::Serialize;
 
-use super::{Execution, Outcome, bash, edit, eval, others, read, task, todo, wait, write, r#yield};
+use super::{
+    Execution, Outcome, ask, bash, edit, eval, glob, grep, others, read, task, todo, wait, write,
+    r#yield,
+};
 use crate::omp::engine::Agent;
 use crate::omp::message::ToolResult;
-use crate::shared::json::{Json, Object, object};
+use crate::shared::json::{Json, Object};
 
 /// With `others::ROWS`, every tool. A row that nothing uses is reported as dead code.
 const TABLE: &[ToolSpec] = &[
+    ask::ASK,
     bash::BASH,
     edit::EDIT,
     eval::EVAL,
+    glob::GLOB,
+    grep::GREP,
     read::READ,
     task::TASK,
     todo::TODO,
@@ -21,6 +27,9 @@ const TABLE: &[ToolSpec] = &[
     write::WRITE,
     r#yield::YIELD,
 ];
+
+/// The row of every other tool, such as a host's or an extension's.
+pub(super) static OF_OTHERS: ToolSpec = ToolSpec::new("", Tier::Write, AcpKind::Other);
 
 /// How much of one argument the approval dialog shows, in UTF-16 units.
 const DIALOG_UNITS: usize = 2000;
@@ -30,10 +39,12 @@ type AsyncHook<T> = for<'a> fn(Execution<'a>) -> LocalBoxFuture<'a, T>;
 /// All that differs from one tool to the next. [`ToolSpec::new`] gives the defaults.
 pub(crate) struct ToolSpec {
     pub(crate) name: &'static str,
-    /// Whether an agent has the tool, flags aside. `child` is its id if it is a subagent.
-    pub(crate) is_offered: fn(child: Option<&str>) -> bool,
-    /// omp offers it under default settings, so a host tool cannot take its name.
-    pub(crate) reserves_name: bool,
+    /// Whether an agent has the tool, where the catalogue and the flags give it.
+    pub(super) is_offered: fn(&Agent) -> bool,
+    /// It gets arguments that fail its schema as they are, and checks them itself.
+    pub(super) is_lenient: bool,
+    /// Its question to the client goes out before `tool_execution_start`.
+    pub(super) asks_before_start: bool,
     /// Its calls do not overlap with the other calls of a reply.
     pub(super) runs_alone: bool,
     /// Its calls count towards the nudge about open todos.
@@ -48,8 +59,10 @@ pub(crate) struct ToolSpec {
     pub(crate) acp_source: fn(&Object) -> Option<String>,
     pub(crate) acp_gate: fn(&Object) -> AcpGate,
 
-    /// Completes the arguments, as omp does while it validates them.
-    pub(super) fill_defaults: fn(&Agent, &mut Object),
+    /// Completes the arguments, as omp does when they pass its schema.
+    pub(super) fill_defaults: fn(&mut Object),
+    /// The intent of a call that states none.
+    pub(crate) intent: fn(&Object) -> Option<String>,
     /// Reports the scenario's outcome, and carries nothing out.
     pub(super) stage: AsyncHook<Outcome>,
     /// Carries out a call that is harmless.
@@ -67,6 +80,8 @@ pub(super) enum Tier {
     Read,
     Write,
     Exec,
+    /// It depends on the arguments, in a way that the fake does not model.
+    Varies,
 }
 
 /// The `kind` of a tool call in ACP.
@@ -102,7 +117,8 @@ impl ToolSpec {
         Self {
             name,
             is_offered: |_| true,
-            reserves_name: false,
+            is_lenient: false,
+            asks_before_start: false,
             runs_alone: false,
             changes_things: false,
             tier,
@@ -110,9 +126,10 @@ impl ToolSpec {
             acp_kind,
             acp_source: |_| None,
             acp_gate: |_| AcpGate::Open,
-            fill_defaults: |_, _| {},
+            fill_defaults: |_| {},
+            intent: |_| None,
             stage: |it| Box::pin(it.stage(None)),
-            play: |_| Box::pin(ready(Outcome::ok("", object! {}))),
+            play: |it| Box::pin(it.play_unknown()),
             through_editor: |_| Box::pin(ready(None)),
             aborted: |_| Outcome::thrown("Operation aborted"),
             after_result: |_, _| {},
@@ -121,9 +138,8 @@ impl ToolSpec {
 
     /// The row for a name. Any tool without one, such as an extension's, has the defaults.
     pub(crate) fn of(name: &str) -> &'static Self {
-        const DEFAULT: ToolSpec = ToolSpec::new("", Tier::Write, AcpKind::Other);
         let mut rows = TABLE.iter().chain(others::ROWS);
-        rows.find(|row| row.name == name).unwrap_or(&DEFAULT)
+        rows.find(|row| row.name == name).unwrap_or(&OF_OTHERS)
     }
 }
 

@@ -13,12 +13,16 @@ use crate::omp::engine::{Agent, jobs};
 use crate::omp::message::Usage;
 use crate::omp::session::TranscriptEntry;
 use crate::shared::json::{self, Json, Object, object};
-use crate::shared::release::FILLS_IN_AGENT;
 use crate::shared::words::plural;
 
 pub(crate) const TASK: ToolSpec = ToolSpec {
-    is_offered: |child| child.is_none_or(|id| id.split('.').count() < MAX_DEPTH),
-    reserves_name: true,
+    is_offered: |agent| {
+        agent
+            .id
+            .as_ref()
+            .is_none_or(|id| id.split('.').count() < MAX_DEPTH)
+    },
+    is_lenient: true,
     dialog,
     acp_gate: |args| {
         let tasks = args["tasks"].items().iter();
@@ -74,10 +78,7 @@ fn dialog(args: &Object) -> Vec<Option<String>> {
     lines
 }
 
-fn fill_defaults(agent: &Agent, args: &mut Object) {
-    if !agent.has_tool(TASK.name) || !agent.world.release.has(FILLS_IN_AGENT) {
-        return;
-    }
+fn fill_defaults(args: &mut Object) {
     let Some(Json::Array(tasks)) = args.get_mut("tasks") else {
         return;
     };

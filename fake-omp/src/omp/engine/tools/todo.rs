@@ -17,7 +17,7 @@ use crate::shared::release::NO_TITLE_COVERS_TODOS;
 use crate::shared::scenario::TITLE;
 
 pub(crate) const TODO: ToolSpec = ToolSpec {
-    reserves_name: true,
+    is_lenient: true,
     runs_alone: true,
     play: |it| {
         let is_saved = it.agent.session.borrow().file().is_some();

@@ -8,7 +8,7 @@ use crate::shared::json::{Json, Object, object};
 
 pub(super) const WAIT: ToolSpec = ToolSpec {
     play: |it| Box::pin(play(it)),
-    ..ToolSpec::new("wait", Tier::Write, AcpKind::Other)
+    ..ToolSpec::new("wait", Tier::Read, AcpKind::Other)
 };
 
 async fn play(it: Execution<'_>) -> Outcome {
@@ -16,10 +16,7 @@ async fn play(it: Execution<'_>) -> Outcome {
     let list = |jobs: &[Job]| -> Json { jobs.iter().map(|job| describe(world, job)).collect() };
     if !jobs.outstanding() {
         let details = object! {"op": "wait", "jobs": list(&[])};
-        return Outcome {
-            useless: true,
-            ..Outcome::ok("No running background jobs to wait for.", details)
-        };
+        return Outcome::useless("No running background jobs to wait for.", details);
     }
     it.update("", object! {"op": "wait", "jobs": list(&jobs.under_way())});
     let (done, running) = (jobs.next_results().await, jobs.under_way());

@@ -9,9 +9,9 @@ use crate::shared::release::NESTED_YIELD;
 use crate::shared::scenario::Tool;
 
 pub(crate) const YIELD: ToolSpec = ToolSpec {
-    is_offered: |child| child.is_some(),
+    is_lenient: true,
     play: |it| Box::pin(async move { submit(it) }),
-    ..ToolSpec::new("yield", Tier::Write, AcpKind::Other)
+    ..ToolSpec::new("yield", Tier::Read, AcpKind::Other)
 };
 
 fn submit(it: Execution<'_>) -> Outcome {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::client::AcpClient;
 use super::frame::{AcpStatus, Location, PendingCall, PlanEntry, ToolContent, Update};
-use crate::omp::engine::tools::{READ, TODO, ToolSpec};
+use crate::omp::engine::tools::{READ, TODO, ToolSpec, split_selector};
 use crate::shared::json::{Json, Object};
 use crate::shared::release::ACP_CHECKED_LOCATIONS;
 use crate::shared::workspace::without_dots;
@@ -120,7 +120,10 @@ impl<'a> ShownCall<'a> {
     fn named_files(&self) -> Vec<PathBuf> {
         let mut files = self.resolved(["path", "oldPath", "newPath"].map(|key| &self.args[key]));
         if self.name == READ.name && self.client.world.release.has(ACP_CHECKED_LOCATIONS) {
+            let name = split_selector(self.args["path"].as_str().unwrap_or_default()).0;
+            files.extend(self.resolved([&name.into()]));
             files.retain(|file| file.is_file());
+            files.truncate(1);
         }
         files
     }

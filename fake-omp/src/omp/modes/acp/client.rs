@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
 
+use futures_util::future::LocalBoxFuture;
+
 use super::calls::resolve;
 use super::connection::{ClientReply, Connection, field};
 use super::frame::{Method, Update};
@@ -18,7 +20,7 @@ use crate::omp::engine::{Asked, Call, CommandExit, Editor, Frontend, OnUpdate};
 use crate::omp::event::Event;
 use crate::omp::session::Session;
 use crate::omp::world::{Thrown, World};
-use crate::shared::json::Json;
+use crate::shared::json::{Json, Object};
 
 /// What the client said in `initialize` that it can do.
 #[derive(Clone, Copy, Default)]
@@ -142,6 +144,29 @@ impl Editor for AcpClient {
 
     fn permit<'a>(&'a self, call: &'a Call) -> Asked<'a, Result<(), Thrown>> {
         permission::ask(self, call)
+    }
+
+    fn shows_forms(&self) -> bool {
+        self.capabilities.shows_forms
+    }
+
+    fn fill_form(
+        &self,
+        message: &str,
+        requested_schema: Object,
+    ) -> LocalBoxFuture<'_, Option<Json>> {
+        let answer = self.ask(Method::Form {
+            message,
+            requested_schema,
+        });
+        Box::pin(async {
+            let answer = answer.await.ok().filter(|it| it["action"] == "accept")?;
+            matches!(answer["content"], Json::Object(_)).then(|| answer["content"].clone())
+        })
+    }
+
+    fn writes_files(&self) -> bool {
+        self.capabilities.writes_files
     }
 
     fn read_file<'a>(&'a self, path: &'a Path) -> Asked<'a, Result<String, Thrown>> {

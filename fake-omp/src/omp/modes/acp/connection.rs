@@ -138,7 +138,15 @@ impl Connection {
 
     /// Sends a request, or with an undefined `id` a notification.
     pub(super) fn send(&self, id: &Json, session_id: &str, call: Method<'_>) {
-        let (method, params) = (call.name(), Params { session_id, call });
+        let mode = matches!(call, Method::Form { .. }).then_some("form");
+        let (method, params) = (
+            call.name(),
+            Params {
+                mode,
+                session_id,
+                call,
+            },
+        );
         let body = Body::Call { method, params };
         self.world.clock.count_event();
         self.writer.send(&JsonRpcFrame { id, body });

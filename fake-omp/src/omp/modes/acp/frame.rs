@@ -34,6 +34,9 @@ pub(super) enum Body<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Params<'a> {
+    /// Of a form.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) mode: Option<&'a str>,
     pub(super) session_id: &'a str,
     #[serde(flatten)]
     pub(super) call: Method<'a>,
@@ -49,6 +52,10 @@ pub(super) enum Method<'a> {
     Permission {
         tool_call: PendingCall<'a>,
         options: Json,
+    },
+    Form {
+        message: &'a str,
+        requested_schema: Object,
     },
     ReadFile {
         path: Json,
@@ -84,6 +91,7 @@ impl Method<'_> {
         match self {
             Self::Update { .. } => "session/update",
             Self::Permission { .. } => "session/request_permission",
+            Self::Form { .. } => "elicitation/create",
             Self::ReadFile { .. } => "fs/read_text_file",
             Self::WriteFile { .. } => "fs/write_text_file",
             Self::CreateTerminal { .. } => "terminal/create",

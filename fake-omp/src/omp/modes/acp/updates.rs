@@ -123,6 +123,7 @@ pub(super) fn follow(session: &OpenSession, event: Event<'_>) {
         | Event::RetryFallbackSucceeded { .. }
         | Event::AutoCompactionStart { .. }
         | Event::AutoCompactionEnd { .. }
+        | Event::ToolStreamUpdate { .. }
         | Event::Notice { .. }
         | Event::TtsrTriggered { .. } => {}
     }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 
 use super::events::Events;
@@ -119,8 +120,9 @@ impl Frontend for RpcClient {
     }
 
     fn abort_error(&self, call: &Call) -> Option<Thrown> {
-        if self.tools.has(&call.name) {
-            return Some(format!("Host tool \"{}\" was aborted", call.name));
+        let name = self.tools.device(call).unwrap_or(&call.name);
+        if self.tools.has(name) {
+            return Some(format!("Host tool \"{name}\" was aborted"));
         }
         Some(self.uris.access(call)?.aborted())
     }
@@ -135,6 +137,16 @@ impl Host for RpcClient {
         self.tools.has(name)
     }
 
+    fn schema_of(&self, tool: &str) -> Option<Json> {
+        self.tools.schema_of(tool)
+    }
+
+    fn open_dialog(&self, dialog: Object) -> LocalBoxFuture<'_, Option<Object>> {
+        let mut question = Question::send(self, Subject::Dialog, dialog);
+        question.is_closable = true;
+        Box::pin(async move { question.answer().await })
+    }
+
     fn schemes(&self) -> Vec<String> {
         self.uris.names()
     }
@@ -146,6 +158,8 @@ impl Host for RpcClient {
     fn carry_out<'a>(&'a self, call: &'a Call, on_update: OnUpdate<'a>) -> Asked<'a, Outcome> {
         if self.tools.has(&call.name) {
             return Some(host_tools::call(self, call, on_update).boxed_local());
+        } else if let Some(name) = self.tools.device(call) {
+            return Some(host_tools::call_device(self, call, name, on_update).boxed_local());
         }
         Some(self.uris.access(call)?.run(self, on_update).boxed_local())
     }

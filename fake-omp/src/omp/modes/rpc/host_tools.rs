@@ -6,18 +6,20 @@ use std::collections::HashSet;
 use super::client::RpcClient;
 use super::frame::CommandResult;
 use super::questions::{Question, Subject};
-use crate::omp::engine::tools::ToolSpec;
+use crate::omp::engine::tools::{Owner, Stop, WRITE, check_arguments, is_offered_to_main};
 use crate::omp::engine::{Call, OnUpdate, Outcome};
 use crate::omp::event::Event;
 use crate::omp::message::{Content, ToolOutput, text};
 use crate::omp::world::World;
 use crate::shared::json::{Json, Object, object};
+use crate::shared::tools::comes_with;
 use crate::shared::words::plural;
 
 #[derive(Clone)]
 struct HostTool {
     name: String,
     description: String,
+    parameters: Json,
     /// The model cannot call it.
     hidden: bool,
     /// The model is told of it under `xd://`, and not in its list of tools.
@@ -37,6 +39,20 @@ impl HostTools {
     pub(super) fn has(&self, name: &str) -> bool {
         let tools = self.all.borrow();
         tools.iter().any(|tool| tool.name == name && !tool.hidden)
+    }
+
+    pub(super) fn schema_of(&self, name: &str) -> Option<Json> {
+        let tools = self.all.borrow();
+        let tool = tools
+            .iter()
+            .find(|tool| tool.name == name && !tool.hidden)?;
+        Some(tool.parameters.clone())
+    }
+
+    /// The host's tool that a `write` to `xd://NAME` calls.
+    pub(super) fn device<'a>(&self, call: &'a Call) -> Option<&'a str> {
+        let name = call.text("path").strip_prefix("xd://")?;
+        (call.name == WRITE.name && self.has(name)).then_some(name)
     }
 
     /// The notice of what has been mounted and unmounted since the latest prompt. Its words are not omp's.
@@ -85,9 +101,12 @@ pub(super) fn set(client: &RpcClient, definitions: &Json) -> CommandResult {
     let tools = definitions.iter().enumerate().map(read);
     let tools = tools.collect::<Result<Vec<_>, _>>()?;
     let all: Vec<_> = tools.iter().map(|tool| tool.name.clone()).collect();
+    let is_taken = |name: &&String| {
+        comes_with(&client.world.release, name) && is_offered_to_main(&client.world, name)
+    };
     if all.iter().collect::<HashSet<_>>().len() < all.len() {
         return Err("RPC host tool names must be unique".into());
-    } else if let Some(name) = all.iter().find(|name| ToolSpec::of(name).reserves_name) {
+    } else if let Some(name) = all.iter().find(is_taken) {
         return Err(format!("RPC host tool \"{name}\" conflicts with an existing tool").into());
     }
     let before = client.tools.all.replace(tools.clone());
@@ -123,6 +142,7 @@ fn read((index, definition): (usize, &Json)) -> Result<HostTool, String> {
     Ok(HostTool {
         name: name.into(),
         description: description.into(),
+        parameters: definition["parameters"].clone(),
         hidden,
         mounted: !hidden && definition["loadMode"] != "essential",
     })
@@ -148,6 +168,75 @@ pub(super) async fn call(client: &RpcClient, call: &Call, on_update: OnUpdate<'_
     }
     let gone = "RPC client disconnected before host tool execution completed";
     Outcome::thrown(gone)
+}
+
+/// Calls the tool `name` with the JSON that a `write` has as its content.
+pub(super) async fn call_device(
+    client: &RpcClient,
+    write: &Call,
+    name: &str,
+    on_update: OnUpdate<'_>,
+) -> Outcome {
+    let device = object! {"tool": name, "mode": "execute"};
+    let args = match device_arguments(client, name, write.text("content")) {
+        Ok(args) => args,
+        Err(Stop::Unplayed(what)) => return client.world.refuse(what).await,
+        Err(Stop::Thrown(error)) => {
+            return Outcome::new(ToolOutput::new(error, object! {"xdev": device}), true);
+        }
+    };
+    let device = device.and(object! {"args": args.clone(), "tier": "exec"});
+    let wrapped = |output: &ToolOutput| {
+        let inner = Some(&output.details).filter(|it| **it != Json::from(object! {}));
+        let details = object! {"xdev": device.clone().and(object! {"inner": inner})}.into();
+        ToolOutput {
+            content: output.content.clone(),
+            details,
+        }
+    };
+    let inner = Call {
+        name: name.into(),
+        args,
+        ..write.clone()
+    };
+    let outcome = call(client, &inner, &|output| on_update(&wrapped(output))).await;
+    Outcome::new(wrapped(&outcome.output), outcome.failed)
+}
+
+fn device_arguments(client: &RpcClient, name: &str, content: &str) -> Result<Object, Stop> {
+    if ["", "?", "help"].contains(&content.trim().to_lowercase().as_str()) {
+        return Err(Stop::Unplayed(format!(
+            "the manual that omp writes for `xd://{name}`"
+        )));
+    }
+    let mut args = match serde_json::from_str(content) {
+        Ok(Json::Object(args)) => args,
+        Ok(_) => {
+            return Err(Stop::Thrown(format!(
+                "xd://{name} content must be a JSON object."
+            )));
+        }
+        Err(error) => {
+            return Err(Stop::Thrown(format!(
+                "xd://{name} expects a JSON args object ({error})."
+            )));
+        }
+    };
+    let schema = client.tools.schema_of(name).unwrap_or_default();
+    if schema["properties"]["i"].is_undefined() {
+        args.remove("i");
+    }
+    check_arguments(name, &schema, Owner::Host, &args).map_err(|stop| match stop {
+        Stop::Thrown(error) => {
+            let tools = client.tools.all.borrow();
+            let tool = tools.iter().find(|tool| tool.name == name);
+            let description = tool.map_or("", |tool| &tool.description);
+            Stop::Thrown(format!(
+                "Invalid args for xd://{name}: {error}\n\n# {name}\n\n{description}"
+            ))
+        }
+        unplayed @ Stop::Unplayed(_) => unplayed,
+    })
 }
 
 /// What omp keeps of the client's result, and whether that is a failure.

@@ -79,6 +79,8 @@ pub(super) struct Question<'a> {
     subject: Subject,
     id: String,
     answers: mpsc::UnboundedReceiver<Object>,
+    /// It is a dialog that omp closes on an abort, as it does not the one for approval.
+    pub(super) is_closable: bool,
 }
 
 impl<'a> Question<'a> {
@@ -93,6 +95,7 @@ impl<'a> Question<'a> {
             subject,
             id,
             answers,
+            is_closable: false,
         }
     }
 
@@ -106,10 +109,11 @@ impl Drop for Question<'_> {
     fn drop(&mut self) {
         let mut waiting = self.client.questions.0.borrow_mut();
         let open = waiting.as_mut().and_then(|it| it.remove(&self.id));
-        if let Some(kind) = open.and(self.subject.frames().1) {
-            let id = self.client.new_id();
+        let (asking, withdrawing) = self.subject.frames();
+        if let Some(kind) = open.and(withdrawing.or(self.is_closable.then_some(asking))) {
+            let (id, method) = (self.client.new_id(), self.is_closable.then_some("cancel"));
             self.client
-                .send(&object! {"type": kind, "id": id, "targetId": &self.id});
+                .send(&object! {"type": kind, "id": id, "method": method, "targetId": &self.id});
         }
     }
 }
