@@ -6,12 +6,15 @@ mod engine;
 mod event;
 mod extension;
 mod folder;
+mod image;
 mod message;
 mod modes;
+mod pace;
 mod probe_fault;
 mod provider;
 mod session;
 mod surroundings;
+mod thinking;
 mod wire;
 mod world;
 

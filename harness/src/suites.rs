@@ -24,6 +24,15 @@ use case::CaseFile;
 
 /// The files of the `details` suite. Those of one file share a scenario and, where they can, a process.
 const DETAILS: &[(&str, &str)] = &[
+    (
+        "abilities.toml",
+        include_str!("suites/cases/abilities.toml"),
+    ),
+    (
+        "known-models.toml",
+        include_str!("suites/cases/known-models.toml"),
+    ),
+    ("slash.toml", include_str!("suites/cases/slash.toml")),
     ("children.toml", include_str!("suites/cases/children.toml")),
     ("fallback.toml", include_str!("suites/cases/fallback.toml")),
     ("rpc.toml", include_str!("suites/cases/rpc.toml")),
@@ -47,6 +56,22 @@ const TOOLS: &[(&str, &str)] = &[
     ("tools.toml", include_str!("suites/cases/tools.toml")),
     ("edit.toml", include_str!("suites/cases/edit.toml")),
     ("ask.toml", include_str!("suites/cases/ask.toml")),
+];
+
+/// The cases of that suite that are a whole file, and so also show what is left on disk.
+const WHOLE_DETAILS: &[(&str, &str)] = &[
+    (
+        "details/image-blob",
+        include_str!("suites/cases/image-blob.toml"),
+    ),
+    (
+        "details/job-retry",
+        include_str!("suites/cases/job-retry.toml"),
+    ),
+    (
+        "details/session-files",
+        include_str!("suites/cases/sessions.toml"),
+    ),
 ];
 
 /// The built-in checks of at least the suites that are `wanted`, in the order of the report. Building
@@ -78,6 +103,9 @@ pub(crate) fn all(wanted: impl Fn(&str) -> bool) -> io::Result<Vec<Check>> {
     for (origin, text) in TOOLS.iter().filter(|_| wanted("tools")) {
         let calls = Calls::Staged { workspace: "work" };
         all.push(CaseFile::parse(origin, text, calls)?.each_run("tools"));
+    }
+    for (name, text) in WHOLE_DETAILS.iter().filter(|_| wanted("details")) {
+        all.push(CaseFile::parse(name, text, Calls::Run)?.whole(name));
     }
     Ok(all)
 }

@@ -9,12 +9,14 @@ mod faults;
 mod field;
 pub(crate) mod inbox;
 pub(crate) mod omp;
+mod pace;
 mod probes;
 mod questions;
 mod recordings;
 mod replies;
 mod results;
 mod sessions;
+mod slash;
 #[cfg(unix)]
 mod steps;
 mod thread;

@@ -12,7 +12,8 @@ export interface Cost {
   cache_write?: number;
 }
 
-/** A model that omp can switch to, or whose API or prices differ from the scenario's. */
+/** A model that omp can switch to, or whose API, prices or abilities differ from the
+scenario's. */
 export interface ModelEntry {
   /** Its name. */
   name: string;
@@ -20,6 +21,12 @@ export interface ModelEntry {
   api?: "openai-completions" | "anthropic-messages" | "openai-responses";
   /** Its prices, in place of the scenario's. */
   cost?: Cost;
+  /** The levels at which it thinks, in place of the scenario's. */
+  reasoning?: ReadonlyArray<"minimal" | "low" | "medium" | "high" | "xhigh" | "max">;
+  /** Whether it takes images, in place of the scenario's. */
+  images?: boolean;
+  /** Its context window, in place of the scenario's. */
+  context_window?: number;
 }
 
 /** Tests of a text. All that are given must hold. */
@@ -435,7 +442,14 @@ export interface Scenario {
   api?: "openai-completions" | "anthropic-messages" | "openai-responses";
   /** What the models cost. Nothing if left out. */
   cost?: Cost;
-  /** Further models, and those whose API or prices differ. */
+  /** The levels at which the models think. If left out, those that omp gives to each name. */
+  reasoning?: ReadonlyArray<"minimal" | "low" | "medium" | "high" | "xhigh" | "max">;
+  /** Whether the models take images. If left out, what omp gives to each name. */
+  images?: boolean;
+  /** The models' context window, in tokens, from 50000. If left out, what omp gives to each name.
+  */
+  context_window?: number;
+  /** Further models, and those whose API, prices or abilities differ. */
   model?: ReadonlyArray<ModelEntry>;
   /** The model's replies to the main agent, in order. */
   reply?: ReadonlyArray<Reply>;

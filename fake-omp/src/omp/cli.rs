@@ -46,11 +46,16 @@ pub(crate) struct Args {
     /// An id, the start of one, or a path. Empty where omp would open its picker.
     pub(crate) resume: Option<String>,
     pub(crate) resume_latest: bool,
+    /// The session to copy: an id, the start of one, or a path.
+    pub(crate) fork: Option<String>,
     pub(crate) no_session: bool,
     pub(crate) session_dir: Option<PathBuf>,
     pub(crate) no_tools: bool,
     pub(crate) no_lsp: bool,
     pub(crate) no_rules: bool,
+    pub(crate) no_skills: bool,
+    /// Patterns for the names of the only skills.
+    pub(crate) skills: Option<Vec<String>>,
     /// RPC mode opens no dialog.
     pub(crate) no_ui: bool,
     pub(crate) tools: Option<Vec<String>>,
@@ -93,6 +98,13 @@ impl Args {
         for (name, value) in &line.flags {
             args.set(release, name, value.clone())?;
         }
+        // omp takes the id in `--continue ID` for the session, and not for a prompt.
+        if let ([id], None, None) = (&args.messages[..], &args.resume, &args.fork)
+            && args.resume_latest
+            && id.parse::<uuid::fmt::Hyphenated>().is_ok()
+        {
+            args.resume = args.messages.pop();
+        }
         if let Some(at) = line.subcommand {
             return Err(not_modelled(&line.words[at]));
         }
@@ -129,10 +141,16 @@ impl Args {
             "cwd" => self.cwd = Some(value.into()),
             "resume" | "session" => self.resume = Some(value),
             "continue" => self.resume_latest = true,
+            "fork" => self.fork = Some(value).filter(|source| !source.is_empty()),
             "no-session" => self.no_session = true,
             "session-dir" => self.session_dir = Some(value.into()),
             "allow-home" => self.allow_home = true,
             "config" => self.configs.push(value.into()),
+            "no-skills" => self.no_skills = true,
+            "skills" if value.contains(['?', '[', '{', '!', '\\']) => {
+                return Err(not_modelled(&format!("--skills {value}")));
+            }
+            "skills" => self.skills = Some(value.split(',').map(|it| it.trim().into()).collect()),
             "no-rules" => self.no_rules = true,
             "no-ui" => self.no_ui = true,
             "no-lsp" => self.no_lsp = true,

@@ -21,10 +21,12 @@ mod request;
 mod retry;
 mod rules;
 mod run;
+pub(crate) mod slash;
 pub(crate) mod subagents;
 pub(crate) mod tools;
 
 use std::cell::RefCell;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::task::{Context, Waker};
 
@@ -40,6 +42,7 @@ pub(crate) use tools::{Call, Outcome, Todos, check_tools_flag};
 
 use crate::omp::message::{Assistant, Message, Prompt};
 use crate::omp::session::{SavedMessage, Session};
+use crate::omp::thinking::Thinking;
 use crate::omp::world::World;
 use crate::shared::catalogue::moment::Moment;
 use crate::shared::json::{Json, Object};
@@ -128,25 +131,63 @@ impl Agent {
     /// Runs one prompt to its `agent_end`, after any run that is under way. Each image has the form
     /// `{type: "image", data, mimeType}`.
     pub(crate) async fn prompt(self: &Rc<Self>, text: &str, images: Vec<Json>) {
+        let text = self.expand(text).await;
+        self.get_ready().await;
+        let mut messages = self.notices_before(&text);
+        let prompt = Prompt::user(&text, self.world.clock.now_ms());
+        messages.extend(prompt::with_images(&self.out, prompt, images));
+        self.begin(messages, &text).await;
+    }
+
+    /// Like [`Self::prompt`], for a skill that the user has invoked.
+    pub(crate) async fn prompt_skill(self: &Rc<Self>, skill: &slash::InvokedSkill) {
+        self.get_ready().await;
+        let mut messages = self.notices_before(&skill.arguments);
+        messages.push(skill.message(&self.world));
+        self.begin(messages, &skill.text).await;
+    }
+
+    /// The prompt that a project's `/command` stands for, or else the text itself.
+    pub(crate) async fn expand(&self, text: &str) -> String {
+        slash::expand(&self.world, &self.cwd(), text).await
+    }
+
+    /// The working directory of its session.
+    pub(crate) fn cwd(&self) -> PathBuf {
+        self.session.borrow().cwd.clone()
+    }
+
+    async fn get_ready(&self, images: &[Json]) {
         self.activity.idle().await;
         let world = &self.world;
         world.refuse_at(Moment::Prompt).await;
         if !images.is_empty() {
             world.refuse_at(Moment::Image).await;
         }
+        if self.models.thinking() == Thinking::Auto && !self.models.abilities().levels.is_empty() {
+            return world.refuse("a prompt at the thinking level `auto`").await;
+        }
         self.compactor.before_prompt(&self.models.current()).await;
-        let cwd = self.session.borrow().cwd.clone();
-        let text = prompt::expand_command(text, &cwd).unwrap_or_else(|| text.into());
+    }
+
+    fn notices_before(&self, text: &str) -> Vec<Message> {
         let notice = self.out.frontend.host().and_then(Host::tool_notice);
-        let mut messages = Vec::new();
-        messages.extend(notice.map(|notice| Message::Other(notice.into())));
-        messages.extend(prompt::keyword_notices(self, &text));
-        messages.extend(prompt::image_notice(world, &images));
-        let prompt = Prompt::user(&text, world.clock.now_ms());
-        messages.push(prompt.with_images(images).into());
+        let notice = notice.map(|notice| Message::Other(notice.into()));
+        notice
+            .into_iter()
+            .chain(prompt::keyword_notices(self, text))
+            .collect()
+    }
+
+    /// Runs on a prompt's messages and the files that its text mentions.
+    async fn begin(self: &Rc<Self>, mut messages: Vec<Message>, text: &str) {
+        let (world, cwd) = (&self.world, self.cwd());
         messages.extend(self.queues.take_for_prompt());
         let can_edit = self.tags_files();
-        messages.extend(prompt::mentions(world, &text, &cwd, can_edit));
+        messages.extend(prompt::mentions(world, text, &cwd, can_edit));
+        if self.out.frontend.printing().is_none() {
+            world.pace.prompted();
+        }
         self.reminders.take();
         let messages = self.queues.with_steering(messages);
         self.run(messages, Cause::Prompt).await;
@@ -157,6 +198,13 @@ impl Agent {
         self.queues.push(text, images, queue);
         let agent = Rc::clone(self);
         start(async move { agent.resume().await });
+    }
+
+    /// Queues a skill for a run that is under way.
+    pub(crate) fn queue_skill(&self, skill: &slash::InvokedSkill, queue: Queue) {
+        let mut messages = prompt::keyword_notices(self, &skill.arguments);
+        messages.push(skill.message(&self.world));
+        self.queues.push_messages(messages, queue);
     }
 
     /// The last answer, by which print mode ends.

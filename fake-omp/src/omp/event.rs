@@ -81,6 +81,12 @@ pub(crate) enum Event<'a> {
         retry_errors: Option<&'a [Object]>,
     },
     ModelChanged,
+    ThinkingLevelChanged {
+        #[serde(skip_serializing_if = "Json::is_undefined")]
+        thinking_level: &'a Json,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        configured: Option<&'a str>,
+    },
     RetryFallbackApplied {
         from: &'a str,
         to: &'a str,

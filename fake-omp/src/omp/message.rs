@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::shared::json::{self, Json, Object, object};
 use crate::shared::scenario::Model;
 
+/// The `customType` of the message that `/skill:NAME` gives.
+pub(crate) const SKILL_PROMPT: &str = "skill-prompt";
+
 /// One message of a conversation. A clone shares it.
 #[derive(Debug, Clone, Serialize)]
 #[serde(untagged)]
@@ -35,6 +38,14 @@ impl Message {
         }
     }
 
+    /// Whether it is a prompt, or the skill that a user has invoked in place of one.
+    pub(crate) fn is_prompt(&self) -> bool {
+        match self {
+            Self::Other(fields) => fields["customType"] == SKILL_PROMPT,
+            _ => matches!(self, Self::Prompt(_)),
+        }
+    }
+
     pub(crate) fn as_assistant(&self) -> Option<&Assistant> {
         let Self::Assistant(assistant) = self else {
             return None;
@@ -54,6 +65,9 @@ impl Message {
         match self {
             Self::Prompt(prompt) => prompt.content[0].text().into_iter().collect(),
             Self::Custom(custom) => vec![&custom.content],
+            Self::Other(skill) if self.is_prompt() => {
+                skill["content"].as_str().into_iter().collect()
+            }
             Self::FileMention(mention) => {
                 let files = mention.files.iter();
                 files.filter_map(|file| file["content"].as_str()).collect()

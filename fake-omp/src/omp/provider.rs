@@ -8,9 +8,6 @@ use crate::shared::scenario::{self, Api, Finish, HttpError, Model};
 
 pub(crate) use responses::{Place, payload};
 
-/// The context window of every model, in tokens.
-pub(crate) const CONTEXT_WINDOW: u64 = 128_000;
-
 impl Model {
     /// Whether the API's stream says where each block ends. Otherwise adjacent texts run together, and
     /// calls stay open until the reply ends.

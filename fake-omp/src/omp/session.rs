@@ -1,10 +1,13 @@
 //! Sessions: the transcript, entry for entry as omp writes it, and the context that the model sees.
 
+mod blobs;
 mod context;
+mod ending;
 mod entry;
 mod file;
 mod find;
 mod folders;
+mod load;
 mod record;
 mod uses;
 
@@ -13,13 +16,13 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-
+pub(crate) use ending::Ending;
 pub(crate) use entry::{SavedMessage, TranscriptEntry, fitting, totals};
 pub(crate) use record::Record;
 pub(crate) use uses::ReplyUsed;
 
 use crate::omp::message::Role;
+use crate::omp::thinking::Thinking;
 use crate::omp::world::World;
 use crate::shared::clock::{epoch_ms, fingerprint};
 use crate::shared::json::{Json, Object, object};
@@ -30,18 +33,13 @@ use folders::refuse_omps_own;
 use record::Stamp;
 use uses::Uses;
 
-/// What the fake needs of the `session` line.
-#[derive(Deserialize)]
-struct Header {
-    id: String,
-    cwd: PathBuf,
-}
-
 pub(crate) struct Session {
     pub(crate) id: String,
     /// Known before the file exists. None under `--no-session`.
     file: Option<PathBuf>,
     pub(crate) cwd: PathBuf,
+    /// The level of thinking that has been asked for.
+    pub(crate) thinking: Thinking,
     /// The first two lines of the file.
     title: Object,
     header: Object,
@@ -53,6 +51,10 @@ pub(crate) struct Session {
     /// Under a seed, an earlier process had this id too and may have left its children.
     replaces_earlier: Cell<bool>,
     written: Written,
+    /// The folder of its larger images.
+    blobs: PathBuf,
+    /// This process has noted its exit.
+    is_closed: bool,
 }
 
 impl Session {
@@ -68,11 +70,15 @@ impl Session {
         session.placed_in(world, &folders::of(world, cwd))
     }
 
-    /// The session that a running omp begins when it is asked for a new one. It names no model.
-    pub(crate) fn renew(world: &World, folder: Option<&Path>) -> Self {
+    /// The session that a running omp begins after this one. It names no model.
+    pub(crate) fn renew(&self, world: &World, folder: Option<&Path>) -> Self {
         let usual = folders::of(world, &world.cwd);
         let mut session = Self::blank(world, &world.cwd).kept_in(world, folder.unwrap_or(&usual));
-        session.append(world, &Record::thinking_level());
+        let level = self
+            .thinking
+            .in_force(&world.model().abilities(&world.release));
+        session.thinking = self.thinking;
+        session.append(world, &Record::thinking_level(level, self.thinking));
         let tier = object! {"serviceTier": Json::Null};
         session.append(world, &Record::Fields("service_tier_change", tier));
         if world.release.has(SAVES_NEW_SESSIONS) {
@@ -114,17 +120,30 @@ impl Session {
             id,
             file: None,
             cwd: cwd.into(),
+            thinking: Thinking::Unset,
             entries: Vec::new(),
             leaf: None,
             context: Vec::new(),
             replaces_earlier: Cell::new(false),
             written: Written::default(),
+            blobs: blobs::folder(world),
+            is_closed: false,
         }
     }
 
     fn with_model(mut self, world: &World) -> Self {
-        self.name_model(world, &world.model());
-        self.append(world, &Record::thinking_level());
+        let model = world.model();
+        self.name_model(world, &model);
+        let abilities = model.abilities(&world.release);
+        let flag = world.args.model_flags.thinking.map(Thinking::named);
+        let wanted = flag.unwrap_or(Thinking::usual_for(&abilities));
+        self.thinking = wanted.fitted_to(&abilities);
+        if self.thinking != Thinking::Auto {
+            self.append(
+                world,
+                &Record::thinking_level(self.thinking, Thinking::Unset),
+            );
+        }
         self
     }
 
@@ -150,45 +169,12 @@ impl Session {
         self
     }
 
-    /// Reads a transcript, passing over any line that was torn.
-    pub(crate) fn open(world: &World, path: &Path) -> io::Result<Self> {
-        refuse_omps_own(world, path)?;
-        let bytes = fs::read(path)?;
-        let mut lines = TranscriptEntry::read_all(&bytes).peekable();
-        let title = lines.next_if(|line| line.fields().kind == "title");
-        let first = lines.find(|line| line.fields().kind == "session");
-        let header = first.as_ref().map(|first| first.parse::<Header>());
-        let (Some(first), Some(Ok(Header { id, cwd }))) = (first, header) else {
-            let kind = io::ErrorKind::InvalidData;
-            return Err(io::Error::new(kind, "it has no session line"));
-        };
-        let entries: Vec<TranscriptEntry> = lines.collect();
-        let last = entries.last().unwrap_or(&first);
-        let time_ms = last.time_ms().unwrap_or(0);
-        world.clock.resume_after(last.id(), time_ms);
-        let title = title.and_then(|title| title.parse().ok());
-        let mut session = Self {
-            uses: Uses::read(world, &id, &entries),
-            id,
-            file: Some(path.into()),
-            cwd,
-            title: title.unwrap_or_else(|| untitled(&first.fields().timestamp)),
-            header: first.parse()?,
-            leaf: entries.last().map(|last| last.id().into()),
-            context: Vec::new(),
-            replaces_earlier: Cell::new(false),
-            written: Written::of(&bytes, entries.len()),
-            entries,
-        };
-        session.rebuild_context();
-        Ok(session)
-    }
-
     /// A new session with the entries that lead to `entry_id`, or None if there is no such entry.
     pub(crate) fn branch(&self, world: &World, entry_id: &str) -> Option<Self> {
         let mut path = self.path_to(Some(entry_id));
         path.pop()?;
-        let mut session = self.copy(world, path.into_iter().cloned().collect());
+        let entries = path.into_iter().cloned().collect();
+        let mut session = self.copy(world, entries, &self.cwd, self.folder());
         session.header.set("parentSession", self.file());
         session.save();
         Some(session)
@@ -196,18 +182,37 @@ impl Session {
 
     /// A copy beside it under a new id, saved at once.
     pub(crate) fn fork(&self, world: &World) -> Self {
-        let mut session = self.copy(world, self.entries.clone());
-        session.header.set("parentSession", &self.id);
-        session.header.set("providerPromptCacheKey", &self.id);
+        let mut session = self.fork_to(world, &self.cwd, self.folder());
         session.save();
         session
     }
 
-    fn copy(&self, world: &World, entries: Vec<TranscriptEntry>) -> Self {
-        let mut session = Self::blank(world, &self.cwd);
-        if let Some(folder) = self.file().and_then(Path::parent) {
+    fn fork_to(&self, world: &World, cwd: &Path, folder: Option<&Path>) -> Self {
+        let mut session = self.copy(world, self.entries.clone(), cwd, folder);
+        let cache_key = self.header["providerPromptCacheKey"].as_str();
+        session.header.set("parentSession", &self.id);
+        session
+            .header
+            .set("providerPromptCacheKey", cache_key.unwrap_or(&self.id));
+        session
+    }
+
+    fn folder(&self) -> Option<&Path> {
+        self.file().and_then(Path::parent)
+    }
+
+    fn copy(
+        &self,
+        world: &World,
+        entries: Vec<TranscriptEntry>,
+        cwd: &Path,
+        folder: Option<&Path>,
+    ) -> Self {
+        let mut session = Self::blank(world, cwd);
+        if let Some(folder) = folder {
             session = session.placed_in(world, folder);
         }
+        session.thinking = self.thinking;
         if self.title().is_some() {
             let title = &self.title;
             session.name(&title["title"], &title["source"], &title["updatedAt"]);
@@ -349,18 +354,6 @@ impl Session {
     fn next_id(&self) -> String {
         let place = format!("{} {:?} {}", self.id, self.leaf, self.entries.len());
         format!("{:08x}", fingerprint(&place) >> 32)
-    }
-
-    /// Notes that omp is closing it: in order, or else for a signal such as `sigterm`.
-    pub(crate) fn close(&mut self, world: &World, signal: Option<&str>) {
-        if self.has_answer() {
-            let data = object! {
-                "reason": signal.unwrap_or("dispose"),
-                "kind": if signal.is_some() { "signal" } else { "normal" },
-                "recordedAt": world.clock.peek_iso(),
-            };
-            self.append(world, &Record::Custom("session_exit", data));
-        }
     }
 }
 

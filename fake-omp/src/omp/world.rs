@@ -15,6 +15,7 @@ use crate::omp::engine::tools::FileHistory;
 use crate::omp::extension::sidecar_of;
 use crate::omp::surroundings::Surroundings;
 use crate::shared::catalogue::moment::Moment;
+use crate::omp::pace::Pace;
 use crate::shared::clock::Clock;
 use crate::shared::exit::{Exit, not_modelled};
 use crate::shared::gates::Gates;
@@ -51,8 +52,7 @@ pub(crate) struct World {
     /// Which launch of the scenario this is, once it has asked the model.
     launch: Cell<Option<u32>>,
     pub(crate) toggles: Cell<Toggles>,
-    /// omp names no thinking level until it has taken up a saved session, and then `off`.
-    pub(crate) has_thinking_level: Cell<bool>,
+    pub(crate) pace: Pace,
     pub(crate) surroundings: Surroundings,
     /// The layers of omp's settings, the one that wins last.
     configuration: Vec<Json>,
@@ -85,7 +85,7 @@ impl World {
         let model = model(&args, &scenario)?;
         Ok(Self {
             agent_folder,
-            has_thinking_level: Cell::new(false),
+            pace: Pace::default(),
             toggles: Cell::new(Toggles {
                 retry: config.toggles.retry && scenario.settings.retries != Some(0),
                 ..config.toggles
@@ -125,7 +125,7 @@ impl World {
         if !models.contains(&self.models.0) {
             models.insert(0, self.models.0.clone());
         }
-        models
+        self.scenario.offered_with(models, &self.release)
     }
 
     /// Which launch of the scenario this is. The first call counts it.

@@ -68,6 +68,8 @@ pub struct ModelFlags {
     /// `--model`, or else the first of `--models`, less any level of thinking.
     pub(crate) name: Option<String>,
     pub(crate) provider: Option<String>,
+    /// The level that `--thinking` names, or else the one after the model's name.
+    pub(crate) thinking: Option<&'static str>,
 }
 
 /// The words of one call, sorted.
@@ -235,7 +237,13 @@ impl CommandLine {
         // A pattern would need the list of the user's own models.
         let first_scoped = first_scoped.filter(|name| !name.contains('*'));
         let name = self.value("model").or(first_scoped);
+        let suffix = name.and_then(|name| name.trim().strip_prefix(without_thinking_level(name)));
+        let levels = [
+            self.value("thinking"),
+            suffix.and_then(|it| it.strip_prefix(':')),
+        ];
         ModelFlags {
+            thinking: levels.into_iter().flatten().find_map(thinking_level),
             name: name.map(|name| without_thinking_level(name).into()),
             provider: self.value("provider").map(String::from),
         }
@@ -282,6 +290,14 @@ pub fn without_thinking_level(name: &str) -> &str {
         Some((name, level)) if listed(THINKING_LEVELS, level) => name,
         _ => name,
     }
+}
+
+/// The level of thinking that a word names. Any but `auto` may be cut down to two letters.
+pub(crate) fn thinking_level(word: &str) -> Option<&'static str> {
+    let is_cut = |level: &str| level != "auto" && word.len() > 1 && level.starts_with(word);
+    THINKING_LEVELS
+        .split(' ')
+        .find(|&level| level == word || is_cut(level))
 }
 
 #[cfg(test)]

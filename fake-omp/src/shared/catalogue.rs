@@ -61,6 +61,10 @@ pub const FILES: Catalogue = catalogue!("files", "Files and folders");
 pub const TOOLS: Catalogue = catalogue!("tools", "Tools");
 /// Each `tool.parameter`, and each `tool.path:form`.
 pub const PARAMETERS: Catalogue = catalogue!("parameters", "Parameters and forms of paths");
+/// The slash commands that come with omp.
+pub const COMMANDS: Catalogue = catalogue!("commands", "Slash commands");
+/// The abilities of the models of the best-known providers, by `provider/id`.
+pub const MODELS: Catalogue = catalogue!("models", "Well-known models");
 
 /// Every catalogue, in the order of the manual.
 pub const ALL: &[Catalogue] = &[
@@ -68,6 +72,8 @@ pub const ALL: &[Catalogue] = &[
     SUBCOMMANDS,
     RPC_COMMANDS,
     ACP_METHODS,
+    COMMANDS,
+    MODELS,
     TOOLS,
     PARAMETERS,
     SETTINGS,

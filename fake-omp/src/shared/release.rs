@@ -61,6 +61,10 @@ pub(crate) const COUNTS_WRITTEN_BYTES: Span = since(V18_3_4);
 /// A `</think>` with no opening is dropped, and turns a reply's first text into thinking.
 pub(crate) const STRAY_THINK_CLOSE: Span = since(V18_1_20);
 
+/// A `skill-prompt` message has the prompt as it was typed.
+pub(crate) const SKILL_KEEPS_PROMPT: Span = since(V18_2_3);
+/// A project's command is listed with its `argument-hint`.
+pub(crate) const COMMAND_HINTS: Span = since(V18_2_3);
 // Tools.
 
 /// `edit` runs in the native addon: it has previews and `op`, shows the new lines, and checks syntax.
@@ -88,6 +92,12 @@ pub(crate) const OPTION_DETAILS: Span = since(V18_1_20);
 pub(crate) const SAVES_NEW_SESSIONS: Span = since(V18_1_20);
 /// `--no-title` and `PI_NO_TITLE` also keep a new list of todos from giving a title.
 pub(crate) const NO_TITLE_COVERS_TODOS: Span = since(V18_1_20);
+/// A file that holds no session cannot be resumed. Before, omp wrote a new session over it.
+pub(crate) const SPARES_OTHER_FILES: Span = since(V18_1_20);
+/// `--fork` fails for a path with no file. Before, it began a new session.
+pub(crate) const FORK_NEEDS_A_SOURCE: Span = since(V18_2_3);
+/// `--continue` fails beside `--no-session`.
+pub(crate) const CONTINUE_NEEDS_A_FILE: Span = since(V18_2_3);
 /// `contextSnapshot` has `compactionEpoch`.
 pub(crate) const COMPACTION_EPOCHS: Span = since(V18_1_20);
 /// A child's `session` line names its parent's file.
@@ -193,18 +203,6 @@ pub(crate) const REPLACING_MODELS: Names = &[
 pub(crate) const AGENTS: Names = &[
     (ALWAYS, "scout reviewer security-reviewer task sonic"),
     (until(V18_1_20), "designer librarian"),
-];
-
-/// The slash commands that omp itself carries out in RPC mode.
-pub(crate) const SLASH_COMMANDS: Names = &[
-    (
-        ALWAYS,
-        "add-dir advisor autoresearch browser changelog compact computer context dirs dump export \
-         extended-context fast force fresh green handoff jobs marketplace mcp memory model models \
-         move pin plugin plugins prewalk reload-plugins remove-dir rename retry review security \
-         session shake share skillful ssh stats switch todo tools trace usage worktree wt",
-    ),
-    (since(V18_3_4), "annotate slow"),
 ];
 
 /// The URI schemes that a client may not serve.

@@ -1,5 +1,6 @@
 //! Scenarios: what the *model* replies, so that one file drives both the fake and real omp.
 
+mod abilities;
 mod bash;
 mod builtin;
 mod cursor;
@@ -21,6 +22,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use abilities::{Abilities, ContextWindow, Level};
 pub use bash::Bash;
 pub use builtin::{Builtin, Mode};
 pub use cursor::Cursor;
@@ -80,7 +82,13 @@ pub struct Scenario {
     pub api: Api,
     /// What the models cost. Nothing if left out.
     pub cost: Cost,
-    /// Further models, and those whose API or prices differ.
+    /// The levels at which the models think. If left out, those that omp gives to each name.
+    pub reasoning: Option<Vec<Level>>,
+    /// Whether the models take images. If left out, what omp gives to each name.
+    pub images: Option<bool>,
+    /// The models' context window, in tokens, from 50000. If left out, what omp gives to each name.
+    pub context_window: Option<ContextWindow>,
+    /// Further models, and those whose API, prices or abilities differ.
     #[serde(rename = "model")]
     pub model_entries: Vec<ModelEntry>,
     /// The model's replies to the main agent, in order.

@@ -1,6 +1,8 @@
 //! `ompkit catalogue`: takes omp's own lists from a real release, as the rows that the fake embeds.
 
+mod commands;
 mod files;
+mod models;
 mod rows;
 mod settings;
 mod source;
@@ -15,6 +17,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::client::rpc::RpcClient;
 use crate::client::{NoPass, Outcome};
 use crate::host::process::Exit;
 use crate::host::sandbox::Sandbox;
@@ -44,6 +47,8 @@ async fn take(target: &Target, kind: &str) -> Outcome<Entries> {
         "subcommands" => source::subcommands(target),
         "rpc" => source::rpc_commands(target),
         "acp" => source::acp_methods(target),
+        "commands" => commands::take(target).await,
+        "models" => models::take(target).await,
         "settings" => settings::take(target).await,
         "variables" => source::variables(target),
         "files" => files::take(target).await,
@@ -51,6 +56,15 @@ async fn take(target: &Target, kind: &str) -> Outcome<Entries> {
         "parameters" => tools::take_parameters(target).await,
         _ => Err(NoPass::could_not_run("there is no such catalogue")),
     }
+}
+
+/// The `data` with which omp answers an RPC command that takes no fields.
+async fn rpc_data(sandbox: &Sandbox, command: &str) -> Outcome<Value> {
+    let mut omp = sandbox.omp();
+    omp.args(["--mode", "rpc", "--model", "mock/m1"]);
+    let mut omp = RpcClient::start(sandbox.spawn(omp)?).await?;
+    let mut response = omp.call(serde_json::json!({"type": command})).await?;
+    Ok(response["data"].take())
 }
 
 /// What omp prints for these arguments.

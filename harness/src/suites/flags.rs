@@ -8,7 +8,7 @@ mod table;
 
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::alarm::check::{Check, Context};
 use crate::alarm::observation::disk::Snapshot;
@@ -163,21 +163,9 @@ async fn prepare(cx: &Context) -> Outcome<Sandbox> {
             write(&numbered(path, number), &numbered(content, number))?;
         }
     }
-    // A scenario cannot say that a model reasons, which `--thinking` needs.
-    let agent = |name: &str| fs::read_to_string(sandbox.path("home/.omp/agent").join(name));
-    let mut models: Value = agent("models.yml")?
-        .parse()
-        .map_err(NoPass::could_not_run)?;
-    let providers = models["providers"].as_object_mut().into_iter().flatten();
-    for model in providers
-        .flat_map(|(_, it)| it["models"].as_array_mut())
-        .flatten()
-    {
-        model["reasoning"] = (model["id"] != "m1").into();
-    }
-    for folder in ["home/.omp/agent", "home/.omp/profiles/seat/agent"] {
-        write(&format!("{folder}/config.yml"), &agent("config.yml")?)?;
-        write(&format!("{folder}/models.yml"), &models.to_string())?;
+    for name in ["config.yml", "models.yml"] {
+        let content = fs::read_to_string(sandbox.path("home/.omp/agent").join(name))?;
+        write(&format!("home/.omp/profiles/seat/agent/{name}"), &content)?;
     }
     let mut config: Value = agent("config.yml")?
         .parse()

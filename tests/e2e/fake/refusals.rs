@@ -93,7 +93,18 @@ fn a_config_that_cannot_be_read_is_named(#[case] text: &str, #[case] cause: &str
 
 #[rstest]
 #[case::advisor("plain", "--advisor", "`--advisor`")]
-#[case::image("plain", "@shot.PNG", "the image")]
+#[case::document("plain", "@paper.PDF", "converting")]
+#[case::level_by_a_model("reasoning = ['low']", "--thinking=auto", "the thinking level `auto`")]
+#[case::compaction_to_images(
+    "images = true\nreply = [{ text = 'Full.', usage.input = 120_000 }]",
+    "--yolo",
+    "a model that takes images"
+)]
+#[case::long_code_block(
+    &format!("reply = [{{ text = '```{}```', usage.input = 120_000 }}]", "let x = 1; ".repeat(200)),
+    "--yolo",
+    "a long code block"
+)]
 #[case::compaction_in_a_loop(
     "settings.keep_recent_tokens = 1\nreply = [{ text = 'Looking.', tool.name = 'glob', usage.input = 120_000 }]",
     "--yolo",
@@ -111,7 +122,7 @@ fn a_config_that_cannot_be_read_is_named(#[case] text: &str, #[case] cause: &str
 )]
 fn what_is_not_modelled_is_refused(#[case] scenario: &str, #[case] arg: &str, #[case] what: &str) {
     let scratch = Scratch::new();
-    scratch.write("work/shot.PNG", "");
+    scratch.write("work/paper.PDF", "");
     assert_refused(&run(fake(&scratch, scenario).arg(arg), "Hi"), what);
 }
 

@@ -51,3 +51,31 @@ fn running_descendants_are_killed_or_left(#[case] command: &str, #[case] killed:
         assert_eq!(artifacts.join(file).exists(), killed, "{file}");
     }
 }
+
+/// The values are those of real omp 18.3.4. The alarm does not compare what a signalled omp has saved.
+#[cfg(unix)]
+#[rstest]
+#[case::idle("Talk.", "agent_end", json!(null))]
+#[case::in_a_call("Build.", "tool_execution_start", json!("make"))]
+fn a_signal_is_the_last_entry_of_the_transcript(
+    #[case] prompt: &str,
+    #[case] event: &str,
+    #[case] pending: serde_json::Value,
+) {
+    let scratch = Scratch::new();
+    let call = "{ name = 'bash', args.command = 'make', takes_ms = 60000 }";
+    let scenario = format!("reply = [{{ when = 'Build', tool = {call} }}, {{ text = 'Yes.' }}]");
+    let mut omp = Omp::open(&scratch, &scenario);
+    let file = text(&omp.state()["sessionFile"]);
+    omp.send("prompt", json!({ "message": prompt }));
+    omp.event(event);
+    super::omp::signal(omp.pid(), rustix::process::Signal::TERM);
+    assert_eq!(omp.ended().status.code(), Some(143));
+    let saved = std::fs::read_to_string(file).unwrap();
+    let last: serde_json::Value = saved.lines().last().unwrap().parse().unwrap();
+    assert_eq!(
+        last["data"]["pendingToolCalls"][0]["args"]["command"],
+        pending
+    );
+    assert_holds!(last, { "customType": "session_exit", "data": { "reason": "sigterm", "kind": "signal" } });
+}

@@ -22,11 +22,18 @@ class _ModelEntry(TypedDict):
 
 
 class ModelEntry(_ModelEntry, total=False):
-    """A model that omp can switch to, or whose API or prices differ from the scenario's."""
+    """A model that omp can switch to, or whose API, prices or abilities differ from the
+    scenario's."""
     api: Literal["openai-completions", "anthropic-messages", "openai-responses"]
     """Its API, in place of the scenario's."""
     cost: Cost
     """Its prices, in place of the scenario's."""
+    reasoning: Sequence[Literal["minimal", "low", "medium", "high", "xhigh", "max"]]
+    """The levels at which it thinks, in place of the scenario's."""
+    images: bool
+    """Whether it takes images, in place of the scenario's."""
+    context_window: int
+    """Its context window, in place of the scenario's."""
 
 
 class TextTests(TypedDict, total=False):
@@ -483,8 +490,15 @@ class Scenario(TypedDict, total=False):
     """The API that the models speak. `openai-completions` if left out."""
     cost: Cost
     """What the models cost. Nothing if left out."""
+    reasoning: Sequence[Literal["minimal", "low", "medium", "high", "xhigh", "max"]]
+    """The levels at which the models think. If left out, those that omp gives to each name."""
+    images: bool
+    """Whether the models take images. If left out, what omp gives to each name."""
+    context_window: int
+    """The models' context window, in tokens, from 50000. If left out, what omp gives to each
+    name."""
     model: Sequence[ModelEntry]
-    """Further models, and those whose API or prices differ."""
+    """Further models, and those whose API, prices or abilities differ."""
     reply: Sequence[Reply]
     """The model's replies to the main agent, in order."""
     child: Sequence[Child]

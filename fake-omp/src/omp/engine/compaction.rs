@@ -18,7 +18,6 @@ use crate::omp::event::{
     Compaction, CompactionAction as Action, CompactionReason as Reason, Event,
 };
 use crate::omp::message::{Assistant, StopReason, Usage};
-use crate::omp::provider::CONTEXT_WINDOW;
 use crate::omp::session::{Record, TranscriptEntry};
 use crate::omp::world::Thrown;
 use crate::shared::catalogue::moment::Moment;
@@ -28,7 +27,8 @@ use crate::shared::scenario::{Model, SUMMARY};
 
 /// omp's defaults.
 const KEEP_RECENT_TOKENS: u64 = 20_000;
-const THRESHOLD_PERCENT: u64 = 85;
+const RESERVE_TOKENS: u64 = 16_384;
+const RESERVE_PERCENT: u64 = 15;
 
 const NO_VISION: &str = "snapcompact needs a vision-capable model.";
 
@@ -105,8 +105,16 @@ impl Compactor {
     }
 
     pub(super) fn is_nearly_full(&self, usage: Usage) -> bool {
-        self.out.world.toggles.get().compaction
-            && usage.total_tokens > CONTEXT_WINDOW * THRESHOLD_PERCENT / 100
+        let window = self.out.abilities.borrow().context_window;
+        let share = window * RESERVE_PERCENT / 100;
+        let reserve = share.max(RESERVE_TOKENS);
+        // A window that the usual reserve would all but fill keeps only its share.
+        let reserve = if reserve + share >= window {
+            share
+        } else {
+            reserve
+        };
+        self.out.world.toggles.get().compaction && usage.total_tokens > window - reserve
     }
 
     pub(super) async fn refuse_between_turns(&self, last: &Assistant) {
@@ -122,8 +130,12 @@ impl Compactor {
             return DONE;
         }
         self.out.world.refuse_at(Moment::Compaction).await;
+        self.refuse_snapcompact().await;
         let kept = self.cut();
-        if kept.is_some() && reason != Reason::Threshold {
+        if kept.is_none() && self.has_long_code_block() {
+            let what = "moving a long code block out of a thread that is too short to sum up";
+            return self.out.world.refuse(what).await;
+        } else if kept.is_some() && reason != Reason::Threshold {
             let what = "recovering from an overflow or a `length` stop by compacting a long thread";
             return self.out.world.refuse(what).await;
         }
@@ -161,6 +173,15 @@ impl Compactor {
         }
     }
 
+    /// For a model that takes images, omp turns the thread into pictures of itself.
+    async fn refuse_snapcompact(&self) {
+        if self.out.abilities.borrow().images {
+            let what =
+                "compaction for a model that takes images (a scenario can set `images = false`)";
+            self.out.world.refuse(what).await
+        }
+    }
+
     /// Compacts a thread at rest because a client has asked, with a summary or else a `handoff`.
     pub(crate) async fn on_request(&self, handoff: bool) -> Result<Compaction, Thrown> {
         self.out.world.refuse_at(Moment::Compaction).await;
@@ -173,6 +194,9 @@ impl Compactor {
                 (false, false) => "Nothing to compact (session too small)",
             }));
         };
+        if !handoff {
+            self.refuse_snapcompact().await;
+        }
         if !self.out.world.release.has(COMPACTION_METHODS) {
             self.warn(NO_VISION);
         }

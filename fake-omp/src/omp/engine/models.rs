@@ -1,15 +1,17 @@
-//! Which model an agent asks: the one that it was given, or after a failure the next in the chain.
+//! Which model an agent asks, and at which level of thinking: the one that it was given, or after a
+//! failure the next in the chain.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::Outlet;
 use crate::omp::event::Event;
 use crate::omp::message::Assistant;
 use crate::omp::session::{Record, Session};
+use crate::omp::thinking::Thinking;
 use crate::omp::world::World;
 use crate::shared::release::FALLBACK_REASON;
-use crate::shared::scenario::Model;
+use crate::shared::scenario::{Abilities, Model};
 
 /// The role of a change of model that a resume does not restore.
 const TEMPORARY: &str = "fallback";
@@ -19,6 +21,8 @@ pub(crate) struct Models {
     /// The agent's id, if it is a subagent.
     child: Option<String>,
     current: RefCell<Rc<Model>>,
+    /// The level in force. The session has the one that was asked for, which may be `auto`.
+    level: Cell<Thinking>,
     fallback: RefCell<Option<Fallback>>,
     /// The model that last gave a good answer.
     served: RefCell<Option<Serving>>,
@@ -27,6 +31,9 @@ pub(crate) struct Models {
 /// An agent's stay on a model of the chain.
 struct Fallback {
     primary: Rc<Model>,
+    /// The level on the primary, and before the latest step along the chain. omp goes back to the
+    /// first only if the second still holds.
+    thinking: (Thinking, Thinking),
     /// When omp goes back to the primary, at the start of a run.
     until_ms: u64,
     /// The present model has answered, and that has been reported.
@@ -37,6 +44,7 @@ struct Fallback {
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Serving {
     pub(super) model: Rc<Model>,
+    pub(super) level: Thinking,
     pub(super) is_fallback: bool,
 }
 
@@ -64,10 +72,19 @@ fn first_model(world: &World, session: &Session, is_child: bool) -> Rc<Model> {
 
 impl Models {
     pub(super) fn new(out: &Rc<Outlet>, child: Option<&str>) -> Self {
+        let mut session = out.session.borrow_mut();
+        let model = first_model(&out.world, &session, child.is_some());
+        let abilities = model.abilities(&out.world.release);
+        // The `task` agent leaves its level to omp, whatever its parent's is.
+        let wanted = child.map_or(session.thinking, |_| Thinking::Auto);
+        session.thinking = wanted.fitted_to(&abilities);
+        let level = session.thinking.in_force(&abilities).into();
+        out.abilities.replace(abilities);
         Self {
             out: Rc::clone(out),
             child: child.map(String::from),
-            current: first_model(&out.world, &out.session.borrow(), child.is_some()).into(),
+            current: model.into(),
+            level,
             fallback: RefCell::default(),
             served: RefCell::default(),
         }
@@ -78,12 +95,55 @@ impl Models {
         Rc::clone(&self.current.borrow())
     }
 
-    /// A client's choice, which also holds for the sessions that begin after it.
+    pub(crate) fn abilities(&self) -> Abilities {
+        self.out.abilities.borrow().clone()
+    }
+
+    /// The level that was asked for.
+    pub(crate) fn thinking(&self) -> Thinking {
+        self.out.session.borrow().thinking
+    }
+
+    /// The level in force.
+    pub(crate) fn level(&self) -> Thinking {
+        self.level.get()
+    }
+
+    pub(crate) fn set_thinking(&self, wanted: Thinking) {
+        let abilities = self.abilities();
+        let (thinking, level) = (wanted.fitted_to(&abilities), wanted.in_force(&abilities));
+        if (thinking, level) == (self.thinking(), self.level.replace(level)) {
+            return;
+        }
+        self.out.session.borrow_mut().thinking = thinking;
+        self.out.append(&Record::thinking_level(level, thinking));
+        self.out.emit(Event::ThinkingLevelChanged {
+            thinking_level: &level.name(),
+            configured: (thinking == Thinking::Auto).then_some("auto"),
+        });
+    }
+
+    /// Goes on to the model's next level and gives that. None if the model does not reason.
+    pub(crate) fn cycle_thinking(&self) -> Option<Thinking> {
+        let abilities = Some(self.abilities()).filter(|it| it.reasons)?;
+        let mut cycle = vec![Thinking::Off, Thinking::Auto];
+        cycle.extend(abilities.levels.into_iter().map(Thinking::At));
+        let place = cycle.iter().position(|&it| it == self.thinking());
+        let next = cycle[place.map_or(0, |place| (place + 1) % cycle.len())];
+        self.set_thinking(next);
+        Some(next)
+    }
+
+    /// A client's choice, which also holds for the sessions that begin after it. One that is made
+    /// for a role brings the model's own default level.
     pub(crate) fn choose(&self, model: Model, role: Option<&str>) {
         let model = Rc::new(model);
         self.fallback.take();
         self.out.world.set_model(Rc::clone(&model));
         self.change_model(model, role, false);
+        let own = self.abilities().default_level;
+        let own = own.filter(|_| role.is_some() && self.thinking() != Thinking::Auto);
+        self.set_thinking(own.map_or(self.thinking(), Thinking::At));
     }
 
     /// Turns to the next model in the chain, if there is one. `wait_ms` is what the provider asked for.
@@ -103,12 +163,16 @@ impl Models {
         let Some(to) = chain.into_iter().skip_while(|model| *model != *from).nth(1) else {
             return false;
         };
-        let until_ms = match self.fallback.take() {
-            Some(earlier) => earlier.until_ms,
-            None => cooldown_ms(failed, wait_ms).saturating_add(world.clock.now_ms()),
+        let (until_ms, first_thinking) = match self.fallback.take() {
+            Some(earlier) => (earlier.until_ms, earlier.thinking.0),
+            None => {
+                let until_ms = cooldown_ms(failed, wait_ms).saturating_add(world.clock.now_ms());
+                (until_ms, self.thinking())
+            }
         };
         self.fallback.replace(Some(Fallback {
             primary,
+            thinking: (first_thinking, self.thinking()),
             until_ms,
             served: false,
         }));
@@ -116,6 +180,7 @@ impl Models {
         let reason = format!("Request failed: {error}");
         let names = [self.selector(), to.to_string()];
         self.change_model(to.into(), Some(TEMPORARY), true);
+        self.set_thinking(self.thinking());
         self.out.emit(Event::RetryFallbackApplied {
             from: &names[0],
             to: &names[1],
@@ -137,16 +202,17 @@ impl Models {
 
     /// The present model, with the thinking level if there is one.
     fn selector(&self) -> String {
-        if self.child.is_none() && self.out.world.has_thinking_level.get() {
-            return format!("{}:off", self.current());
+        match self.level().name().as_str() {
+            Some(level) => format!("{}:{level}", self.current()),
+            None => self.current().to_string(),
         }
-        self.current().to_string()
     }
 
     /// The model that last gave a good answer, or else the present one.
     pub(super) fn serving(&self) -> Serving {
         self.served.borrow().clone().unwrap_or_else(|| Serving {
             model: self.current(),
+            level: self.level(),
             is_fallback: self.fallback.borrow().is_some(),
         })
     }
@@ -163,12 +229,16 @@ impl Models {
         let over = self.fallback.borrow_mut().take_if(is_over);
         if let Some(fallback) = over {
             self.change_model(fallback.primary, Some(TEMPORARY), false);
+            let ((first, latest), now) = (fallback.thinking, self.thinking());
+            self.set_thinking(if now == latest { first } else { now });
         }
     }
 
     fn change_model(&self, model: Rc<Model>, role: Option<&str>, is_fallback: bool) {
         let record = Record::model_change(&model.to_string(), role, is_fallback);
         self.out.append(&record);
+        let abilities = model.abilities(&self.out.world.release);
+        self.out.abilities.replace(abilities);
         if self.current.replace(Rc::clone(&model)) != model {
             self.out.emit(Event::ModelChanged);
         }

@@ -9,12 +9,15 @@ use crate::omp::message::Message;
 use crate::omp::session::{Record, Session};
 use crate::omp::world::World;
 use crate::shared::json::{Object, object};
+use crate::shared::scenario::Abilities;
 
 /// Shared by the parts of one agent.
 pub(super) struct Outlet {
     pub(super) world: Rc<World>,
     pub(super) session: Rc<RefCell<Session>>,
     pub(super) frontend: Rc<dyn Frontend>,
+    /// Those of the model that the agent asks now.
+    pub(super) abilities: RefCell<Abilities>,
     is_muted: Cell<bool>,
 }
 
@@ -24,6 +27,7 @@ impl Outlet {
             world: Rc::clone(world),
             session: Rc::new(session.into()),
             frontend,
+            abilities: RefCell::default(),
             is_muted: Cell::new(false),
         })
     }

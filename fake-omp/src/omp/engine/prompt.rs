@@ -1,13 +1,14 @@
-//! What omp makes of a prompt: custom commands, keywords, images and `@path` mentions.
+//! What omp makes of a prompt: keywords, images and `@path` mentions.
 
 use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 use std::rc::Rc;
 
-use super::Agent;
 use super::tools::{EVAL, TASK};
-use crate::omp::message::{Attribution, Custom, FileMention, Message};
+use super::{Agent, Outlet};
+use crate::omp::image;
+use crate::omp::message::{Attribution, Custom, FileMention, Message, Prompt};
 use crate::omp::world::World;
 use crate::shared::clock::fingerprint;
 use crate::shared::files::{MAX_READ_BYTES, numbered, read};
@@ -37,18 +38,24 @@ pub(super) fn keyword_notices(agent: &Agent, prompt: &str) -> Vec<Message> {
     KEYWORDS.into_iter().filter_map(notice).collect()
 }
 
-/// The hidden notice that goes before a prompt with images, which no scenario's model can see.
+/// A prompt with its images, after a notice about them if the model takes none.
+pub(super) fn with_images(out: &Outlet, prompt: Prompt, images: Vec<Json>) -> Vec<Message> {
+    let images: Vec<_> = images.into_iter().map(image::as_sent).collect();
+    let is_blind = !out.abilities.borrow().images;
+    let notice = is_blind
+        .then(|| image_notice(&out.world, &images))
+        .flatten();
+    let prompt = prompt.with_images(images).into();
+    notice.into_iter().chain([prompt]).collect()
+}
+
 /// Its words and file names are not omp's.
-pub(super) fn image_notice(world: &World, images: &[Json]) -> Option<Message> {
+fn image_notice(world: &World, images: &[Json]) -> Option<Message> {
     let describe = |image: &Json| {
         let name = fingerprint(image["data"].as_str().unwrap_or_default());
-        let extension = match image["mimeType"].as_str().and_then(|it| it.split_once('/')) {
-            Some((_, "jpeg")) => "jpg",
-            Some((_, subtype)) => subtype,
-            None => "png",
-        };
+        let extension = image::extension(&image["mimeType"]);
         let text = format!(
-            "<image path=\"local://image-{name:x}.{extension}\">\n[No model can see this image.]\n</image>"
+            "<image path=\"local://image-{name:x}.{extension}\">\n[The model cannot see this image.]\n</image>"
         );
         object! {"type": "text", "text": text}
     };
@@ -97,6 +104,9 @@ pub(super) fn mentions(world: &World, prompt: &str, cwd: &Path, can_edit: bool) 
                 let mut names: Vec<_> = names.collect();
                 names.sort();
                 (names.join("\n"), names.len())
+            } else if let Some(attached) = image::read(&path) {
+                let image = image::as_sent(attached.image);
+                return Some(object! {"path": name, "content": attached.note, "image": image});
             } else if meta.len() > MAX_READ_BYTES {
                 return Some(object! {
                     "path": name,
@@ -138,20 +148,6 @@ fn mentioned(prompt: &str) -> impl Iterator<Item = &str> {
         });
         name.filter(|name| !name.is_empty())
     })
-}
-
-/// The prompt that `/name arguments` stands for, if the project has such a command.
-pub(super) fn expand_command(prompt: &str, cwd: &Path) -> Option<String> {
-    let mut words = prompt.strip_prefix('/')?.split_whitespace();
-    let name = words.next().filter(|name| !name.contains('/'))?;
-    let template = read(&cwd.join(format!(".omp/commands/{name}.md")))?;
-    let words: Vec<&str> = words.collect();
-    let all = words.join(" ");
-    let text = template.trim().replace("$ARGUMENTS", &all);
-    let text = text.replace("$@", &all);
-    Some((1..=9).fold(text, |text, n| {
-        text.replace(&format!("${n}"), words.get(n - 1).unwrap_or(&""))
-    }))
 }
 
 #[cfg(test)]

@@ -41,12 +41,19 @@ impl Queues {
 
     pub(super) fn push(&self, text: &str, images: Vec<Json>, queue: Queue) {
         let now = self.out.world.clock.now_ms();
-        let (mut queue, prompt) = match queue {
-            Queue::Steering => (self.steering.borrow_mut(), Prompt::steering(text, now)),
-            Queue::FollowUp => (self.follow_ups.borrow_mut(), Prompt::user(text, now)),
+        let prompt = match queue {
+            Queue::Steering => Prompt::steering(text, now),
+            Queue::FollowUp => Prompt::user(text, now),
         };
-        queue.extend(prompt::image_notice(&self.out.world, &images));
-        queue.push_back(prompt.with_images(images).into());
+        self.push_messages(prompt::with_images(&self.out, prompt, images), queue);
+    }
+
+    pub(super) fn push_messages(&self, messages: Vec<Message>, queue: Queue) {
+        let queue = match queue {
+            Queue::Steering => &self.steering,
+            Queue::FollowUp => &self.follow_ups,
+        };
+        queue.borrow_mut().extend(messages);
         self.is_paused.set(false);
     }
 
@@ -58,11 +65,11 @@ impl Queues {
         self.is_paused.set(true);
     }
 
-    /// How many messages wait, less the notices about their images.
+    /// How many messages wait, less the notices that go with them.
     pub(crate) fn count(&self) -> usize {
         let (steering, follow_ups) = (self.steering.borrow(), self.follow_ups.borrow());
         let queued = steering.iter().chain(&*follow_ups);
-        let prompts = queued.filter(|message| !matches!(message, Message::Other(_)));
+        let prompts = queued.filter(|message| message.is_prompt());
         prompts.count() + self.for_next_prompt.borrow().len()
     }
 

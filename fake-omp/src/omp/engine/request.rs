@@ -41,6 +41,7 @@ pub(super) async fn ask(agent: &Agent) -> Answer {
     }
     let mut used = None;
     let outcome = agent.activity.unless_interrupted(async {
+        world.pace.before_reply(&world.clock).await;
         // A real request lets all else run: signals, commands and other agents.
         tokio::task::yield_now().await;
         let (child, model) = (agent.id.as_deref(), agent.models.current());
@@ -145,6 +146,7 @@ async fn stream(agent: &Agent, reply: &Reply, draft: &mut Draft<'_>) -> Result<(
             }
         };
         for delta in deltas.iter().filter(|delta| !delta.is_empty()) {
+            world.pace.within_backlog();
             guard.push(delta).inspect_err(|_| draft.discard())?;
             match part {
                 Part::Thinking(..) => draft.reason(delta),

@@ -8,7 +8,7 @@ use super::recovery::{Ending, Next, Recovery};
 use super::request::{self, Answer};
 use super::{Agent, Interruption, tools};
 use crate::omp::event::Event;
-use crate::omp::message::Message;
+use crate::omp::message::{Message, StopReason};
 use crate::shared::release::YIELDED;
 
 /// What begins a run.
@@ -41,12 +41,7 @@ impl Agent {
             let mut messages = Vec::new();
             let last = self.turns(pending, &mut messages, &mut recovery).await;
             if let Some(messages) = unreported.take() {
-                self.report_boundary(Event::AgentEnd {
-                    messages: &messages,
-                    is_terminal: false,
-                    yielded: has_yielded.then_some(false),
-                    awaiting_async_work: false,
-                });
+                self.report_end_of_attempt(&messages);
             }
             let next = match activity.interrupted() {
                 Some(Interruption::Signal) => return activity.end(),
@@ -55,9 +50,15 @@ impl Agent {
             };
             match next {
                 Next::End(ending) => break (self.compactor.as_blanked(messages), last, ending),
-                // With no prompt to wait for, omp reports this end too, after the next attempt.
+                // With no prompt to wait for, omp reports this end too: during the delay of a retry,
+                // and otherwise after the next attempt.
                 Next::Again if cause != Cause::Prompt => {
-                    unreported = Some(self.compactor.as_blanked(messages));
+                    let messages = self.compactor.as_blanked(messages);
+                    if last.message.stop_reason == StopReason::Error {
+                        self.report_end_of_attempt(&messages);
+                    } else {
+                        unreported = Some(messages);
+                    }
                 }
                 Next::Again if let Some(host) = self.out.frontend.host() => host.attempt_ended(),
                 Next::Again => {}
@@ -87,6 +88,16 @@ impl Agent {
                 agent.resume().boxed_local().await;
             });
         }
+    }
+
+    /// The `agent_end` of an attempt that another follows.
+    fn report_end_of_attempt(&self, messages: &[Message]) {
+        self.report_boundary(Event::AgentEnd {
+            messages,
+            is_terminal: false,
+            yielded: self.world.release.has(YIELDED).then_some(false),
+            awaiting_async_work: false,
+        });
     }
 
     /// Reports `agent_start` or `agent_end`, to the registry first.

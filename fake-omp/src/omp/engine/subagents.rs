@@ -22,7 +22,7 @@ pub(crate) use registry::{Change, MAIN, Registry};
 
 use super::{Agent, Frontend};
 use crate::omp::event::Event;
-use crate::omp::session::{Session, TranscriptEntry};
+use crate::omp::session::{Ending, Session, TranscriptEntry};
 use crate::omp::world::{Thrown, World};
 
 /// Follows the assignments of subagents, as an RPC client does.
@@ -146,18 +146,18 @@ impl Subagents {
         self.roster.is_latched(&self.main().session.borrow())
     }
 
-    /// Notes in each open transcript that omp is ending: in order, or else for this signal.
-    pub(crate) fn close_sessions(&self, signal: Option<&str>) {
+    /// Notes in each open transcript that omp is ending.
+    pub(crate) fn close_sessions(&self, ending: Ending) {
         let rows = self.registry.rows();
         for agent in rows.iter().filter_map(|row| self.live(&row.id)) {
-            agent.session.borrow_mut().close(&self.world, signal);
+            agent.session.borrow_mut().close(&self.world, ending);
         }
     }
 
     /// The orderly end. It writes no tombstone, so a running child comes back parked.
-    pub(crate) async fn dispose(&self) {
+    pub(crate) async fn dispose(&self, ending: Ending) {
+        self.close_sessions(ending);
         self.main().shut_down().await;
-        self.close_sessions(None);
         let resting = |row: &Row| {
             matches!(row.status.as_str(), "idle" | "parked") && row.history_agent.is_none()
         };

@@ -21,7 +21,7 @@ mod updates;
 use std::rc::Rc;
 
 use super::process::{self, Signals, Stop};
-use crate::omp::session::Session;
+use crate::omp::session::{Ending, Session};
 use crate::omp::world::World;
 use crate::shared::exit::{Exit, not_modelled};
 use crate::shared::host_script::{HostScript, Response};
@@ -33,7 +33,7 @@ use server::AcpServer;
 pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
     journal.write(None)?;
     refuse_unplayed_setup(world)?;
-    let signals = Signals::watch(true)?;
+    let signals = Signals::watch()?;
     let connection = Rc::new(Connection::new(world)?);
     let server = AcpServer::new(world, &connection);
     process::leave_processes(world)?;
@@ -43,7 +43,8 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
     match stop {
         Stop::Crashed => server.abandon_all(),
         Stop::Abandoned => connection.fail_all_as_refused(),
-        Stop::Signalled(_) | Stop::Finished => server.close_all().await,
+        Stop::Signalled(code) => server.close_all(Ending::Signalled(code)).await,
+        Stop::Finished => server.close_all(Ending::Disconnected).await,
     }
     process::conclude(world, writer, &signals, stop, server.lost_a_transcript()).await
 }

@@ -7,6 +7,8 @@ use std::time::Duration;
 use ompkit_protocol::lines::LineBuffer;
 use tokio::sync::{mpsc, watch};
 
+use crate::omp::pace::UNTAKEN;
+use crate::shared::clock::Clock;
 use crate::shared::json::Json;
 use crate::shared::{journal, trace};
 
@@ -14,7 +16,8 @@ use crate::shared::{journal, trace};
 const COMMAND_BYTES: usize = 64 << 20;
 
 /// Each line of stdin that is not blank, parsed, or else why it could not be. `at_end` is set
-/// as soon as stdin has ended, though lines may still wait.
+/// as soon as stdin has ended, though lines may still wait. Each line, and the end, must
+/// [`take_turn`].
 pub(super) fn read_lines(at_end: watch::Sender<bool>) -> mpsc::Receiver<Result<Json, String>> {
     let (sender, commands) = mpsc::channel(16);
     thread::spawn(move || {
@@ -35,12 +38,21 @@ pub(super) fn read_lines(at_end: watch::Sender<bool>) -> mpsc::Receiver<Result<J
                 let line = line.map_err(|error| error.to_string());
                 let line = line.inspect(|line| journal::note_command(line));
                 if let Some(command) = line.and_then(parse).transpose() {
+                    UNTAKEN.add(1);
                     ended |= sender.blocking_send(command).is_err();
                 }
             }
         }
+        UNTAKEN.add(1);
     });
     commands
+}
+
+/// Waits until a line that has been received is to be acted on. Work that takes no time in the scenario
+/// comes first, so the order of frames never depends on the load.
+pub(super) async fn take_turn(clock: &Clock) {
+    clock.quiet().await;
+    UNTAKEN.remove(1);
 }
 
 /// Whether stdin ends right after the first prompt. omp then exits before its run has begun, so

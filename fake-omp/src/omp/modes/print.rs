@@ -9,9 +9,9 @@ use std::{future, io};
 use super::process::{self, Signals};
 use crate::omp::cli::Mode;
 use crate::omp::engine::subagents::Subagents;
-use crate::omp::engine::{Agent, Frontend, Interruption, Printing};
+use crate::omp::engine::{Frontend, Interruption, Printing};
 use crate::omp::event::Event;
-use crate::omp::session::{SavedMessage, Session};
+use crate::omp::session::{Ending, SavedMessage, Session};
 use crate::omp::wire::{Dialect, Writer, one_line};
 use crate::omp::world::World;
 use crate::shared::exit::{Exit, say};
@@ -47,7 +47,7 @@ impl Frontend for Printer {
 }
 
 pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
-    let signals = Signals::watch(world.release.has(REPORTS_SIGNALS))?;
+    let signals = Signals::watch()?;
     let json = world.args.mode == Mode::Json;
     // Text mode prints no frames.
     let encoder = if json { one_line } else { |_| Vec::new() };
@@ -93,12 +93,11 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
             writer.send(&Event::AdvisorCostChanged);
         }
     }
-    if let Some(code) = converse(world, &agent, &prompts, &printer, &signals).await {
-        subagents.close_sessions(Some(process::signal_name(code)));
+    if let Some(code) = converse(world, &subagents, &prompts, &printer, &signals).await {
         return Ok(code);
     }
     if world.fault.signal.is_none() && world.fault.stop_after.is_none() {
-        subagents.close_sessions(None);
+        subagents.close_sessions(Ending::Disposed);
     }
 
     let last = agent.last_answer();
@@ -127,19 +126,19 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
 /// Runs the prompts. If a signal ends them, gives the exit code that it calls for.
 async fn converse(
     world: &World,
-    agent: &Rc<Agent>,
-    prompts: &[String],
+    subagents: &Subagents,
+    prompts: &[input::Prompt],
     printer: &Printer,
     signals: &Signals,
 ) -> Option<u8> {
-    let mut signalled = None;
+    let (agent, mut signalled) = (subagents.main(), None);
     let turns = async {
         for (prompt, number) in prompts.iter().zip(1..) {
             printer.state.update(|state| Printing {
                 is_last_prompt: number == prompts.len(),
                 ..state
             });
-            agent.prompt(prompt, Vec::new()).await;
+            agent.prompt(&prompt.text, prompt.images.clone()).await;
             if agent.activity.interrupted().is_some() {
                 break;
             }
@@ -153,9 +152,12 @@ async fn converse(
         future::pending::<()>().await;
     };
     let signal = async {
-        signalled = Some(signals.received().await);
-        agent.activity.interrupt(Interruption::Signal);
-        future::pending::<()>().await;
+        let code = *signalled.insert(signals.received().await);
+        subagents.close_sessions(Ending::Signalled(code));
+        if world.release.has(REPORTS_SIGNALS) {
+            agent.activity.interrupt(Interruption::Signal);
+            future::pending::<()>().await;
+        }
     };
     tokio::select! {
         biased;

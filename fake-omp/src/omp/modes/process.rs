@@ -20,11 +20,11 @@ const LEFTOVER_SECONDS: u32 = 120;
 pub(super) struct Signals(watch::Receiver<Option<u8>>);
 
 impl Signals {
-    /// From now on a signal ends the process: at once, or if `orderly` once the mode has had its turn.
-    pub(super) fn watch(orderly: bool) -> Result<Self, Exit> {
+    /// From now on a signal ends the process, once the mode has had its turn.
+    pub(super) fn watch() -> Result<Self, Exit> {
         let (sender, receiver) = watch::channel(None);
         let tell = move |code| {
-            if orderly && sender.send(Some(code)).is_ok() {
+            if sender.send(Some(code)).is_ok() {
                 thread::sleep(GRACE);
             }
         };
@@ -40,15 +40,6 @@ impl Signals {
             Ok(Some(code)) => code,
             Ok(None) | Err(_) => future::pending().await,
         }
-    }
-}
-
-/// omp's name for the signal that calls for this exit code.
-pub(super) fn signal_name(code: u8) -> &'static str {
-    match code {
-        129 => "sighup",
-        130 => "sigint",
-        _ => "sigterm",
     }
 }
 

@@ -22,6 +22,7 @@ mod request;
 mod results;
 mod server;
 mod sessions;
+mod slash;
 mod state;
 mod transport;
 
@@ -29,7 +30,7 @@ use std::rc::Rc;
 
 use super::process::{self, Signals, Stop};
 use crate::omp::engine::start;
-use crate::omp::session::Session;
+use crate::omp::session::{Ending, Session};
 use crate::omp::world::World;
 use crate::shared::exit::Exit;
 use crate::shared::journal::Journal;
@@ -40,7 +41,7 @@ use server::RpcServer;
 /// Serves commands until stdin ends, a signal comes or a fault ends the stream.
 pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
     journal.write(None)?;
-    let signals = Signals::watch(true)?;
+    let signals = Signals::watch()?;
     world.gates.allow_commands();
     let client = Rc::new(RpcClient::new(world)?);
     let server = RpcServer::open(world, &client, Session::at_launch(world)?)?;
@@ -60,7 +61,14 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
             let main = server.subagents.main();
             start(async move { main.leave().await });
         }
-        Stop::Abandoned | Stop::Signalled(_) => server.extension.stop().await,
+        Stop::Signalled(code) => {
+            // In this mode omp notes the signal and exits. It neither reports nor saves the run's end.
+            server.subagents.close_sessions(Ending::Signalled(code));
+            let main = server.subagents.main();
+            start(async move { main.leave().await });
+            server.extension.stop().await;
+        }
+        Stop::Abandoned => server.extension.stop().await,
         Stop::Finished => server.dispose().await,
     }
     let failed = server.subagents.main().session.borrow().failed();

@@ -33,6 +33,8 @@ pub(crate) struct Fields {
     pub(crate) task: Option<String>,
     pub(crate) model: Option<String>,
     pub(crate) role: Option<String>,
+    pub(super) thinking_level: Option<String>,
+    pub(super) configured: Option<String>,
     /// Where ompkit 0.1.0 noted which reply a message came from.
     pub(crate) fake_reply: Option<ReplyUsed>,
 }
@@ -72,7 +74,7 @@ impl TranscriptEntry {
     }
 
     /// Changes its message.
-    pub(super) fn amend(&mut self, change: impl Fn(&mut Object)) {
+    pub(super) fn amend(&mut self, change: impl FnOnce(&mut Object)) {
         let mut entry: Object = self.parse().unwrap_or_default();
         if let Some(Json::Object(message)) = entry.get_mut("message") {
             change(message);

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use ompkit_protocol::file::{self, Mode};
 
-use super::{Session, TranscriptEntry};
+use super::{Session, TranscriptEntry, blobs};
 use crate::shared::exit::say;
 use crate::shared::json::{self, Json, Object};
 use crate::shared::os;
@@ -25,6 +25,8 @@ const CUT: &str = "\n\n[Session persistence truncated large content]";
 pub(super) struct Written {
     /// How many entries are in it, once there is one.
     pub(super) entries: Option<usize>,
+    /// omp writes the file anew at its first change, since it has an older form or a broken line.
+    pub(super) is_stale: bool,
     /// The file ends in mid-line.
     pub(super) torn: bool,
     /// The file begins with a title line of omp's size.
@@ -33,10 +35,11 @@ pub(super) struct Written {
 }
 
 impl Written {
-    pub(super) fn of(bytes: &[u8], entries: usize) -> Self {
+    pub(super) fn of(bytes: &[u8], entries: usize, is_stale: bool) -> Self {
         let first_end = memchr::memchr(b'\n', bytes);
         Self {
             entries: Some(entries),
+            is_stale,
             torn: !bytes.ends_with(b"\n"),
             has_title_line: bytes.starts_with(br#"{"type":"title""#)
                 && first_end == Some(TITLE_BYTES - 1),
@@ -49,8 +52,8 @@ impl Session {
     /// Writes what is not in the file yet.
     pub(crate) fn save(&mut self) {
         match self.written.entries {
-            None => self.write(Self::write_whole),
-            Some(_) => self.write(Self::write_rest),
+            Some(_) if !self.written.is_stale => self.write(Self::write_rest),
+            _ => self.write(Self::write_whole),
         }
     }
 
@@ -62,7 +65,7 @@ impl Session {
     }
 
     pub(super) fn save_title(&mut self) {
-        if !self.written.has_title_line {
+        if !self.written.has_title_line || self.written.is_stale {
             return self.rewrite();
         }
         self.write(|session, path| {
@@ -93,22 +96,33 @@ impl Session {
     fn write_whole(&mut self, path: &Path) -> io::Result<()> {
         os::create_private_folder(path.parent().unwrap_or(path))?;
         let header = json::to_string(&self.header);
-        let text = format!("{}{header}\n{}", self.title_line(), lines(&self.entries));
+        let text = format!("{}{header}\n{}", self.title_line(), self.lines(0)?);
         let saved = self.written.entries;
         match saved.and_then(|_| dunce::canonicalize(path).ok()) {
             Some(target) => file::replace(&target, text.as_bytes(), Mode::Readable)?,
             // There is nothing to lose yet, and waiting for the disk would outlast a whole turn.
             None => fs::write(path, text)?,
         }
-        self.written.has_title_line = true;
+        (self.written.has_title_line, self.written.is_stale) = (true, false);
         Ok(())
     }
 
     fn write_rest(&mut self, path: &Path) -> io::Result<()> {
-        let rest = lines(&self.entries[self.written.entries.unwrap_or(0)..]);
+        let rest = self.lines(self.written.entries.unwrap_or(0))?;
         let line_end = if self.written.torn { "\n" } else { "" };
         let mut file = OpenOptions::new().append(true).open(path)?;
         file.write_all(format!("{line_end}{rest}").as_bytes())
+    }
+
+    /// The entries from this one on, as the file has them.
+    fn lines(&self, from: usize) -> io::Result<String> {
+        let mut lines = String::new();
+        for entry in &self.entries[from..] {
+            let without_images = blobs::stored(&self.blobs, entry)?;
+            lines += &as_stored(without_images.as_ref().unwrap_or(entry));
+            lines.push('\n');
+        }
+        Ok(lines)
     }
 
     fn title_line(&self) -> String {
@@ -126,11 +140,6 @@ impl Session {
         line.set("pad", " ".repeat(room));
         json::to_string(&line) + "\n"
     }
-}
-
-fn lines(entries: &[TranscriptEntry]) -> String {
-    let line = |entry| [as_stored(entry), "\n".into()];
-    entries.iter().flat_map(line).collect()
 }
 
 fn as_stored(entry: &TranscriptEntry) -> Cow<'_, str> {

@@ -2,21 +2,23 @@
 
 use std::cmp::Reverse;
 use std::fs;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::load::is_vacant;
 use super::{Session, TranscriptEntry, folders};
-use crate::omp::folder::list;
-use crate::omp::message::StopReason;
+use crate::omp::folder::{self, list};
+use crate::omp::thinking::Thinking;
 use crate::omp::world::World;
-use crate::shared::exit::{Exit, say};
+use crate::shared::exit::{Exit, not_modelled, say};
+use crate::shared::release::{CONTINUE_NEEDS_A_FILE, FORK_NEEDS_A_SOURCE, SPARES_OTHER_FILES};
 use crate::shared::scenario::ResumeFault;
-use crate::shared::words::plural;
 
 impl Session {
     /// The transcript in a folder that was written last, of those with anything in them.
     /// An error if the fake may not write there.
-    pub(crate) fn newest_in(world: &World, folder: &Path) -> std::io::Result<Option<PathBuf>> {
+    pub(crate) fn newest_in(world: &World, folder: &Path) -> io::Result<Option<PathBuf>> {
         folders::refuse_omps_own(world, folder)?;
         Ok(newest_used(folder))
     }
@@ -36,21 +38,43 @@ impl Session {
             folders::refuse_omps_own(world, &folders::of(world, &world.cwd))
                 .map_err(|error| Exit::fake(format_args!("--session-dir: {error}")))?;
         }
-        let latest = world.args.resume_latest || world.scenario.settings.auto_resume == Some(true);
-        let session = match &world.args.resume {
-            Some(_) if world.args.no_session => {
-                return Err(Exit::omp("Error: --resume requires session persistence"));
-            }
-            None if world.args.no_session => None,
-            Some(wanted) => resume(world, wanted)?,
-            None if latest => latest_here(world)
-                .map(|path| open(world, &path))
-                .transpose()?,
-            None => None,
+        let Some(mut session) = saved_at_launch(world)? else {
+            return Ok(Self::create(world));
         };
-        world.has_thinking_level.set(session.is_some());
-        session.iter().for_each(warn_of_pending_calls);
-        Ok(session.unwrap_or_else(|| Session::create(world)))
+        if let Some(warning) = session.pending_calls_warning() {
+            say(&warning);
+        }
+        session.end_interrupted_turn(world);
+        if session.entries.is_empty() {
+            session = session.with_model(world);
+        } else if let Some(level) = world.args.model_flags.thinking {
+            session.thinking = Thinking::named(level);
+        }
+        Ok(session)
+    }
+}
+
+fn saved_at_launch(world: &World) -> Result<Option<Session>, Exit> {
+    let args = &world.args;
+    let unsaved = |flag| {
+        Err(Exit::omp(format!(
+            "Error: --{flag} requires session persistence"
+        )))
+    };
+    let latest = args.resume_latest || world.scenario.settings.auto_resume == Some(true);
+    match (&args.fork, &args.resume) {
+        (Some(_), _) if args.no_session => unsaved("fork"),
+        (_, Some(_)) if args.no_session => unsaved("resume"),
+        _ if args.no_session && args.resume_latest && world.release.has(CONTINUE_NEEDS_A_FILE) => {
+            unsaved("continue")
+        }
+        _ if args.no_session => Ok(None),
+        (Some(source), _) => fork(world, source),
+        (_, Some(wanted)) => resume(world, wanted),
+        _ if latest => latest_here(world)
+            .map(|path| open(world, &path))
+            .transpose(),
+        _ => Ok(None),
     }
 }
 
@@ -67,53 +91,97 @@ fn every_folder(world: &World) -> impl Iterator<Item = PathBuf> {
     roots.into_iter().flat_map(|root| list(&root))
 }
 
+/// Whether omp takes this for the name of a file, and not for the start of an id.
+fn is_path(wanted: &str) -> bool {
+    wanted.contains(['/', '\\']) || wanted.ends_with(".jsonl")
+}
+
+/// The transcript whose id begins so, among those of this working directory first.
+fn by_id(world: &World, wanted: &str) -> Result<PathBuf, Exit> {
+    let prefix = wanted.to_lowercase();
+    let found = newest(&folders::of(world, &world.cwd), &prefix).or_else(|| {
+        every_folder(world)
+            .filter_map(|folder| newest(&folder, &prefix))
+            .max_by(|a, b| a.file_name().cmp(&b.file_name()))
+    });
+    found.ok_or_else(|| not_found(wanted))
+}
+
+fn not_found(wanted: &str) -> Exit {
+    Exit::omp(format!(
+        "Error: Session \"{wanted}\" not found.\nRun `omp --resume` without an argument to \
+         pick from recent sessions, or `omp` to start a new one."
+    ))
+}
+
 fn resume(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
-    let path = match world.fault.resume {
+    let session = match world.fault.resume {
         Some(ResumeFault::Fresh) => {
             world.clock.resume_after(wanted, 0);
             return Ok(None);
         }
-        Some(ResumeFault::Refused) => None,
-        None if wanted.contains('/') || wanted.ends_with(".jsonl") => {
-            let path = world.cwd.join(wanted);
-            if !path.exists() {
-                return begin_at(world, path).map(Some);
-            }
-            Some(path).filter(|path| path.is_file())
-        }
-        None => {
-            let prefix = wanted.to_lowercase();
-            newest(&folders::of(world, &world.cwd), &prefix).or_else(|| {
-                every_folder(world)
-                    .filter_map(|folder| newest(&folder, &prefix))
-                    .max_by(|a, b| a.file_name().cmp(&b.file_name()))
-            })
-        }
+        Some(ResumeFault::Refused) => return Err(not_found(wanted)),
+        None if is_path(wanted) => return open(world, &world.cwd.join(wanted)).map(Some),
+        None => open(world, &by_id(world, wanted)?)?,
     };
-    let path = path.ok_or_else(|| {
-        Exit::omp(format!(
-            "Error: Session \"{wanted}\" not found.\nRun `omp --resume` without an argument to \
-             pick from recent sessions, or `omp` to start a new one."
-        ))
-    })?;
-    let session = open(world, &path)?;
-    if !session.cwd.is_dir() {
-        return Err(Exit::omp(format!(
+    match session.recorded_cwd().filter(|cwd| !cwd.is_dir()) {
+        Some(gone) => Err(Exit::omp(format!(
             "Error: Session \"{wanted}\" belongs to a directory that no longer exists ({})",
-            session.cwd.display()
-        )));
+            gone.display()
+        ))),
+        None => Ok(Some(session)),
     }
-    Ok(Some(session))
 }
 
-/// A path with no file is not an error to omp: it starts a session there.
-fn begin_at(world: &World, path: PathBuf) -> Result<Session, Exit> {
-    Session::create_at(world, path).map_err(|error| Exit::fake(format_args!("--resume: {error}")))
+/// A copy in the present working directory. None if the source holds no session: omp then begins one.
+fn fork(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
+    let path = if is_path(wanted) {
+        world.cwd.join(wanted)
+    } else {
+        by_id(world, wanted)?
+    };
+    let failed = |error| Exit::fake(format_args!("--fork {}: {error}", path.display()));
+    let source = match Session::open(world, &path) {
+        Ok(source) => source,
+        Err(_) if !path.exists() && world.release.has(FORK_NEEDS_A_SOURCE) => {
+            return Err(not_found(wanted));
+        }
+        Err(error) if is_vacant(&error) || error.kind() == ErrorKind::InvalidData => {
+            return Ok(None);
+        }
+        Err(error) => return Err(failed(error)),
+    };
+    let mut copy = source.fork_to(world, &world.cwd, Some(&folders::of(world, &world.cwd)));
+    // Here omp sets the title last, and `header` puts it back there.
+    copy.header.retain(|key, _| !key.starts_with("title"));
+    copy.header = copy.header();
+    copy.save();
+    if let Some((from, to)) = source.artifacts().zip(copy.artifacts()) {
+        folder::copy(&from, &to).map_err(failed)?;
+    }
+    Ok(Some(copy))
 }
 
+/// Where there is no file, or an empty one, omp saves a new session at once.
 fn open(world: &World, path: &Path) -> Result<Session, Exit> {
-    Session::open(world, path)
-        .map_err(|error| Exit::omp(format!("Error: cannot resume {}: {error}", path.display())))
+    let shown = path.display();
+    let failed = |error: io::Error| match error.kind() {
+        ErrorKind::InvalidData if !world.release.has(SPARES_OTHER_FILES) => {
+            Exit::fake(not_modelled(format_args!(
+                "writing a new session over {shown}, which holds none,"
+            )))
+        }
+        // The fake's own refusal of a folder.
+        ErrorKind::Other => Exit::fake(format_args!("--resume: {error}")),
+        _ => Exit::omp(format!(
+            "error: Cannot resume session \"{shown}\": {error}."
+        )),
+    };
+    let mut session = Session::open_or_begin(world, path).map_err(failed)?;
+    if session.written.entries.is_none() {
+        session.save();
+    }
+    Ok(session)
 }
 
 /// The transcripts whose id begins with `prefix`.
@@ -152,25 +220,4 @@ fn newest_first(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
 fn age(path: &Path) -> (Option<SystemTime>, PathBuf) {
     let written = path.metadata().and_then(|meta| meta.modified());
     (written.ok(), path.into())
-}
-
-fn warn_of_pending_calls(session: &Session) {
-    let last = session.messages().next_back().map(TranscriptEntry::message);
-    let last = last.filter(|message| message.stop_reason == Some(StopReason::ToolUse));
-    let blocks = last.iter().flat_map(|message| message.blocks());
-    let calls: Vec<String> = blocks
-        .filter_map(|block| {
-            let call = format!("{} {}", block.name.as_ref()?, block.id.as_ref()?);
-            Some(match block.arguments["command"].as_str() {
-                Some(command) => format!("{call} command `{command}`"),
-                None => call,
-            })
-        })
-        .collect();
-    if !calls.is_empty() {
-        let (count, plural, calls) = (calls.len(), plural(calls.len()), calls.join(", "));
-        say(&format!(
-            "Previous session ended while {count} tool call{plural} remained pending: {calls}."
-        ));
-    }
 }

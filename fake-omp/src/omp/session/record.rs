@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::omp::message::{Message, Role};
+use crate::omp::thinking::Thinking;
 use crate::shared::json::{self, Json, Object, object};
 
 /// What a new entry holds.
@@ -55,9 +56,10 @@ impl Record<'_> {
         Self::Fields("model_change", fields)
     }
 
-    /// A scenario's models do not think in levels.
-    pub(super) fn thinking_level() -> Self {
-        let fields = object! {"thinkingLevel": Json::Null, "configured": Json::Null};
+    /// The level in force, and the one that was asked for.
+    pub(crate) fn thinking_level(level: Thinking, asked: Thinking) -> Self {
+        let fields =
+            object! {"thinkingLevel": level.name_or_null(), "configured": asked.name_or_null()};
         Self::Fields("thinking_level_change", fields)
     }
 

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
+use crate::omp::pace::UNWRITTEN;
 use crate::shared::os::stdout_has_unread_bytes;
 use crate::shared::trace::{self, Stream};
 
@@ -20,10 +21,26 @@ const MAX_PAUSES: u32 = 1000;
 /// Once the writing has ended, how it went.
 type WriteResult = Option<Result<(), Arc<io::Error>>>;
 
+/// Bytes that count as unwritten until they are dropped, whether the thread has written them or failed.
+struct Queued(Vec<u8>);
+
+impl Queued {
+    fn new(bytes: Vec<u8>) -> Self {
+        UNWRITTEN.add(bytes.len());
+        Self(bytes)
+    }
+}
+
+impl Drop for Queued {
+    fn drop(&mut self) {
+        UNWRITTEN.remove(self.0.len());
+    }
+}
+
 pub(super) struct Stdout {
     piece: usize,
     /// To the thread, if there is one.
-    queue: RefCell<Option<mpsc::Sender<Vec<u8>>>>,
+    queue: RefCell<Option<mpsc::Sender<Queued>>>,
     outcome: watch::Sender<WriteResult>,
     queued: bool,
 }
@@ -34,10 +51,10 @@ impl Stdout {
         let piece = piece.map_or(usize::MAX, usize::from);
         let outcome = watch::Sender::new(None);
         let queue = queued.then(|| {
-            let (queue, waiting) = mpsc::channel::<Vec<u8>>();
+            let (queue, waiting) = mpsc::channel::<Queued>();
             let outcome = outcome.clone();
             thread::spawn(move || {
-                let written = waiting.iter().try_for_each(|bytes| write(&bytes, piece));
+                let written = waiting.iter().try_for_each(|bytes| write(&bytes.0, piece));
                 outcome.send_replace(Some(written.map_err(Arc::new)));
             });
             queue
@@ -53,7 +70,7 @@ impl Stdout {
     pub(super) fn write(&self, bytes: Vec<u8>) {
         if let Some(queue) = &*self.queue.borrow() {
             // The thread has failed, which `lost` reports.
-            let _ = queue.send(bytes);
+            let _ = queue.send(Queued::new(bytes));
         } else if !self.queued
             && self.outcome.borrow().is_none()
             && let Err(error) = write(&bytes, self.piece)

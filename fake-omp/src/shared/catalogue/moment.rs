@@ -37,6 +37,9 @@ pub const FOREIGN_SETTINGS: &str =
 /// The moment of a `.env` file.
 pub const DOTENV: &str = "As each of omp's variables in it is";
 
+/// The moment of a source of commands or skills, which the fake looks into when a prompt begins with `/`.
+const NAMED_BY_SLASH: &str = "If a slash command could name what it holds";
+
 impl Moment<'_> {
     /// Whether the heading of a class names this moment.
     pub fn is(self, heading: &str) -> bool {
@@ -82,5 +85,5 @@ pub fn is_watched(heading: &str) -> bool {
         Moment::Call(tool),
         Moment::UnknownCall("mcp__"),
     ];
-    heading == DOTENV || moments.iter().any(|moment| moment.is(heading))
+    [DOTENV, NAMED_BY_SLASH].contains(&heading) || moments.iter().any(|moment| moment.is(heading))
 }

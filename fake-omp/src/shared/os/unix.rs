@@ -11,6 +11,7 @@ use std::{io, thread};
 
 use ompkit_protocol::process::{kill_all, table, with_descendants};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{FileType, fstat};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM, SIGXFSZ};
 use signal_hook::low_level;
 
@@ -39,6 +40,17 @@ pub(crate) fn stdin_is_hung_up() -> bool {
     let mut polled = [PollFd::new(&stdin, PollFlags::IN)];
     poll(&mut polled, Some(&Timespec::default())).is_ok()
         && polled[0].revents().contains(PollFlags::HUP)
+}
+
+/// How many bytes wait in stdout for its reader. None for a file or a terminal, which has no client.
+/// Only a pipe can tell, so what is in a socket counts as read.
+pub(crate) fn unread_stdout() -> Option<usize> {
+    let stdout = io::stdout();
+    match FileType::from_raw_mode(fstat(&stdout).ok()?.st_mode) {
+        FileType::Fifo => rustix::io::ioctl_fionread(&stdout).ok()?.try_into().ok(),
+        FileType::Socket => Some(0),
+        _ => None,
+    }
 }
 
 /// At the first signal that asks the process to end, runs `tell` with the exit code for it and then

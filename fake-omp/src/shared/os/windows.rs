@@ -81,3 +81,8 @@ pub(crate) fn end_with_descendants() {
 pub(crate) fn make_executable(path: &Path) -> bool {
     path.exists()
 }
+
+/// What is in the pipe counts as read. None for a terminal, which has no client.
+pub(crate) fn unread_stdout() -> Option<usize> {
+    (!io::IsTerminal::is_terminal(&io::stdout())).then_some(0)
+}

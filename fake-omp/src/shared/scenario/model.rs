@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Scenario;
+use super::abilities::{ContextWindow, Level, Stated};
 use super::forms::checked;
 use crate::shared::argv::ModelFlags;
 use crate::shared::json::{Object, object};
@@ -99,7 +100,7 @@ impl ModelName {
     }
 }
 
-/// A model that omp can switch to, or whose API or prices differ from the scenario's.
+/// A model that omp can switch to, or whose API, prices or abilities differ from the scenario's.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -110,6 +111,12 @@ pub struct ModelEntry {
     pub api: Option<Api>,
     /// Its prices, in place of the scenario's.
     pub cost: Option<Cost>,
+    /// The levels at which it thinks, in place of the scenario's.
+    pub reasoning: Option<Vec<Level>>,
+    /// Whether it takes images, in place of the scenario's.
+    pub images: Option<bool>,
+    /// Its context window, in place of the scenario's.
+    pub context_window: Option<ContextWindow>,
 }
 
 /// A model with everything about it settled.
@@ -124,11 +131,7 @@ pub struct Model {
     pub api: Api,
     /// Its prices.
     pub cost: Cost,
-}
-
-impl Model {
-    /// The longest reply of any model of a scenario.
-    pub(crate) const MAX_TOKENS: u32 = 8192;
+    pub(super) stated: Stated,
 }
 
 impl fmt::Display for Model {
@@ -143,7 +146,15 @@ impl Scenario {
         let (provider, id) = name.split_once('/').unwrap_or(("mock", name));
         let name = format!("{provider}/{id}");
         let entry = self.model_entries.iter().find(|it| it.name.0 == name);
+        let reasoning = entry.and_then(|entry| entry.reasoning.as_ref());
         Model {
+            stated: Stated {
+                reasoning: reasoning.or(self.reasoning.as_ref()).cloned(),
+                images: entry.and_then(|entry| entry.images).or(self.images),
+                context_window: entry
+                    .and_then(|it| it.context_window)
+                    .or(self.context_window),
+            },
             provider: provider.into(),
             id: id.into(),
             api: entry.and_then(|entry| entry.api).unwrap_or(self.api),

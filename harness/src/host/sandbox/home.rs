@@ -6,17 +6,13 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
+use fake_omp::shared::release::Release;
 use fake_omp::shared::scenario::{self, Scenario};
 use serde_json::{Value, json};
 
 use super::dead_end::DeadEnd;
 use crate::host::model::{Model, Setup};
 use crate::host::target::Target;
-
-/// How the words begin that name the models of omp's catalogue.
-const MODEL_FAMILIES: &str = "claude codestral codex command composer deepseek devstral ernie fable gemini \
-    gemma glm gpt grok haiku kimi ling llama magistral mimo minimax mistral muse nemotron nova o1 o3 o4 \
-    opus phi qwen qwq seed sonar sonnet step";
 
 /// Its servers stop when it is dropped. The folders are its maker's to remove.
 pub(crate) struct Home {
@@ -66,7 +62,11 @@ impl Home {
         fs::write(agent.join("config.yml"), config.to_string())?;
         let retries = super::retries::measure(target, &scenario).await?;
         let model = Model::start(scenario, retries, setup).await?;
-        fs::write(agent.join("models.yml"), models(model.served()).to_string())?;
+        let release = Release::named(&target.version).unwrap_or_default();
+        fs::write(
+            agent.join("models.yml"),
+            models(&model, &release).to_string(),
+        )?;
         Ok(Self {
             model,
             root: root.into(),
@@ -125,38 +125,46 @@ fn config(scenario: &Scenario, models: &[scenario::Model]) -> Value {
     config
 }
 
-/// Whether omp may have a model of this id in its catalogue. A wrong yes only costs some probes.
-fn may_be_known(id: &str) -> bool {
-    let id = id.to_lowercase();
-    let mut words = id.split(|c: char| !c.is_ascii_alphanumeric());
-    words.any(|word| {
-        MODEL_FAMILIES
-            .split(' ')
-            .any(|family| word.starts_with(family))
-    })
-}
-
-fn models(served: Vec<(scenario::Model, String)>) -> Value {
-    let mut providers = json!({});
-    for (model, url) in served {
-        let (api, cost) = (model.api.as_str(), model.cost);
-        let provider = &mut providers[&model.provider];
-        if provider.is_null() {
-            *provider = json!({"baseUrl": url, "api": api, "auth": "none", "models": []});
-        }
-        let mut entry = json!({"id": model.id, "contextWindow": 128_000, "maxTokens": 8192});
-        if provider["api"] != api {
-            entry["api"] = api.into();
-        }
-        // From 18.21 omp probes a model whose entry does not say. One that it knows keeps its abilities.
-        if !may_be_known(&model.id) {
-            entry["reasoning"] = false.into();
-        }
+/// Every ability is written out, so that each release has the one that the fake has. From 18.21 omp
+/// would also probe a model whose entry does not say whether it reasons.
+fn entry(model: &scenario::Model, release: &Release) -> Value {
+    let (abilities, cost) = (model.abilities(release), model.cost);
+    let mut entry = json!({
+        "id": model.id,
+        "contextWindow": abilities.context_window,
+        "maxTokens": abilities.max_tokens,
+        "reasoning": abilities.reasons,
+        "input": abilities.inputs(),
         // Prices of 0 are written too, or a name that omp knows would get its real prices.
-        entry["cost"] = json!({
+        "cost": {
             "input": cost.input, "output": cost.output,
             "cacheRead": cost.cache_read, "cacheWrite": cost.cache_write,
-        });
+        },
+    });
+    if !abilities.levels.is_empty() && !abilities.has_omps_levels {
+        entry["thinking"] = json!({"mode": model.thinking_mode(), "efforts": abilities.levels});
+        if let Some(level) = abilities.default_level {
+            entry["thinking"]["defaultLevel"] = json!(level);
+        }
+    }
+    entry
+}
+
+fn models(scripted: &Model, release: &Release) -> Value {
+    let (served, mut providers) = (scripted.served(), json!({}));
+    for (model, url) in &served {
+        let provider = &mut providers[&model.provider];
+        if provider.is_null() {
+            let api = model.api.as_str();
+            *provider = json!({"baseUrl": url, "api": api, "auth": "none", "models": []});
+        }
+    }
+    let served = served.into_iter().map(|(model, _)| model).collect();
+    for model in scripted.scenario().offered_with(served, release) {
+        let (provider, mut entry) = (&mut providers[&model.provider], entry(&model, release));
+        if provider["api"] != model.api.as_str() {
+            entry["api"] = model.api.as_str().into();
+        }
         if let Some(models) = provider["models"].as_array_mut() {
             models.push(entry);
         }

@@ -7,6 +7,9 @@ use super::thread::tokens_of;
 use crate::omp::message::Role;
 use crate::shared::json::{Json, Object, object};
 
+/// omp also moves a fenced block of this size out of any message.
+const LONG_BLOCK_TOKENS: u64 = 400;
+
 /// A tool result that still has its text.
 struct Shakable {
     entry_id: String,
@@ -17,6 +20,21 @@ struct Shakable {
 }
 
 impl Compactor {
+    pub(super) fn has_long_code_block(&self) -> bool {
+        let session = self.out.session.borrow();
+        let mut messages = session
+            .context()
+            .iter()
+            .filter(|it| it.role() != Some(Role::ToolResult));
+        messages.any(|entry| {
+            let text = entry.message().text();
+            // Every other piece is code, and the last piece is in no closed block.
+            let pieces: Vec<_> = text.split("```").collect();
+            let mut blocks = pieces[..pieces.len() - 1].iter().skip(1).step_by(2);
+            blocks.any(|block| tokens_of(block) >= LONG_BLOCK_TOKENS)
+        })
+    }
+
     /// Tells whether there was anything to move.
     pub(super) fn shake(&self) -> bool {
         let (results, anchor) = self.shakable();

@@ -15,7 +15,7 @@ use super::{
 use crate::omp::engine::assignment::{ChildResult, work_on};
 use crate::omp::engine::{Agent, Frontend, models};
 use crate::omp::event::Event;
-use crate::omp::session::{Record, Session};
+use crate::omp::session::{Ending, Record, Session};
 use crate::omp::world::Thrown;
 use crate::shared::host_script::Point;
 use crate::shared::release::{REPORTS_GRANDCHILDREN, SAVES_CHILD_ROLE};
@@ -291,7 +291,10 @@ impl Subagents {
     fn unload(&self, id: &str, status: &str) {
         let keeps_transcript = id != MAIN && !self.world.host.borrow().lose_transcripts;
         if keeps_transcript && let Some(agent) = self.live(id) {
-            agent.session.borrow_mut().close(&self.world, None);
+            agent
+                .session
+                .borrow_mut()
+                .close(&self.world, Ending::Disposed);
         }
         self.registry.detach(id);
         self.registry.update(id, |row| {

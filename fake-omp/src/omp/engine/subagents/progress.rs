@@ -9,7 +9,7 @@ use crate::omp::engine::models::Serving;
 use crate::omp::engine::tools::YIELD;
 use crate::omp::event::Event;
 use crate::omp::message::{Assistant, Message};
-use crate::omp::provider::CONTEXT_WINDOW;
+use crate::omp::thinking::Thinking;
 use crate::shared::json::{self, Json, Object, object};
 use crate::shared::release::{CHILD_MODEL_IDENTITY, Release};
 use crate::shared::scenario::Model;
@@ -130,6 +130,8 @@ pub(crate) struct Progress {
     pub(crate) context_window: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) resolved_model_identity: Option<String>,
+    #[serde(skip_serializing_if = "Json::is_undefined")]
+    pub(crate) resolved_thinking_level: Json,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) resolved_model: Option<String>,
     /// Absent until its model has changed.
@@ -180,6 +182,7 @@ impl Progress {
         self.status = Status::Running;
         self.serving = Some(Serving {
             model: Rc::clone(model),
+            level: Thinking::Unset,
             is_fallback: false,
         });
         self.resolved_model = Some(model.to_string());
@@ -190,7 +193,7 @@ impl Progress {
         }
         if self.assignment.is_some() {
             self.model_override = Some(vec![model.to_string()]);
-            self.context_window = Some(CONTEXT_WINDOW);
+            self.context_window = Some(model.abilities(release).context_window);
         }
     }
 
@@ -201,7 +204,12 @@ impl Progress {
             let name = Some(serving.model.to_string());
             self.serving = Some(serving.clone());
             self.resolved_model_identity = self.resolved_model_identity.take().and(name.clone());
-            self.resolved_model = name;
+            let level = serving.level.name();
+            let with_level = level.as_str().map(|it| format!("{}:{it}", serving.model));
+            self.resolved_model = with_level.or(name);
+            if self.resolved_model_identity.is_some() {
+                self.resolved_thinking_level = level;
+            }
             self.resolved_model_is_fallback = Some(serving.is_fallback);
         }
         is_news

@@ -275,6 +275,7 @@ fn describe(Report { progress, result }: &Report, output_path: Option<PathBuf>) 
         "modelOverride": progress.model_override.clone(),
         "resolvedModel": progress.resolved_model.as_ref(),
         "resolvedModelIdentity": progress.resolved_model_identity.as_ref(),
+        "resolvedThinkingLevel": &progress.resolved_thinking_level,
         "resolvedModelIsFallback": progress.resolved_model_is_fallback,
         "error": result.error.as_ref(),
         "aborted": result.aborted(),

@@ -27,7 +27,7 @@ pub(super) async fn replay(session: &OpenSession) {
     let mut calls = HashMap::new();
     for message in &messages {
         match message["role"].as_str() {
-            Some("user" | "developer") => prompt(client, message),
+            Some("user" | "developer" | "custom") => prompt(client, message),
             Some("assistant") if !matches!(text(&message["stopReason"]), "error" | "aborted") => {
                 reply(client, message, &answered, &mut calls);
             }

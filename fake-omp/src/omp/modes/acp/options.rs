@@ -3,25 +3,15 @@
 use super::connection::{MethodResult, shown};
 use super::frame::Update;
 use super::session::OpenSession;
+use crate::omp::thinking::Thinking;
+use crate::shared::argv::thinking_level;
 use crate::shared::json::{Json, Object, object};
-use crate::shared::words::listed;
 
 /// Each mode's id, name and description.
 const MODES: [[&str; 3]; 2] = [
     ["default", "Default", "Standard ACP mode"],
     ["plan", "Plan", "Read-only planning, before any change"],
 ];
-
-/// omp takes these, and they mean `off` to a model that does not think in levels, as no scenario's does.
-const LEVELS: &str = "minimal low medium high xhigh max";
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Thinking {
-    #[default]
-    Unset,
-    Off,
-    Auto,
-}
 
 pub(super) fn state(session: &OpenSession) -> Object {
     let modes =
@@ -45,19 +35,30 @@ fn config(session: &OpenSession) -> Vec<Object> {
         object! {"value": value, "name": name, "description": about}
     };
     let modes = MODES.map(|[id, name, about]| option(id, name, Some(about)));
-    let models = session.client.world.models().into_iter().map(|model| {
+    let (world, agent) = (&session.client.world, session.agent());
+    let models = world.models().into_iter().map(|model| {
         let name = model.to_string();
-        option(&name, &model.id, Some(&name))
+        option(&name, &model.abilities(&world.release).name, Some(&name))
     });
-    let levels = vec![
+    let abilities = agent.models.abilities();
+    let mut levels = vec![
         option("off", "Off", None),
         option("auto", "Auto", Some("Auto-detect for each prompt")),
     ];
-    let model = session.agent().models.current().to_string();
+    let own_levels = abilities.levels.iter().map(Json::of);
+    levels.extend(own_levels.map(|level| object! {"value": &level, "name": level}));
+    let (model, level) = (
+        agent.models.current().to_string(),
+        agent.models.thinking().name(),
+    );
+    let level = level
+        .as_str()
+        .filter(|_| abilities.reasons)
+        .unwrap_or("off");
     vec![
         select("mode", "Mode", "mode", mode(session), modes.to_vec()),
         select("model", "Model", "model", &model, models.collect()),
-        select("thinking", "Thinking", "thought_level", "off", levels),
+        select("thinking", "Thinking", "thought_level", level, levels),
     ]
 }
 
@@ -105,15 +106,10 @@ fn set_model(session: &OpenSession, name: &str) -> Result<(), String> {
     Ok(())
 }
 
-fn set_thinking(session: &OpenSession, level: &str) -> Result<(), String> {
-    let thinking = match level {
-        "auto" => Thinking::Auto,
-        "off" => Thinking::Off,
-        _ if listed(LEVELS, level) => Thinking::Unset,
-        _ => return Err(format!("Unknown ACP thinking level: {level}")),
-    };
-    if session.thinking.replace(thinking) != thinking {
-        report_change(session);
-    }
+/// If the level changes, the agent reports that with `thinking_level_changed`.
+fn set_thinking(session: &OpenSession, word: &str) -> Result<(), String> {
+    let level = thinking_level(word).or((word == "inherit").then_some(word));
+    let level = level.ok_or_else(|| format!("Unknown ACP thinking level: {word}"))?;
+    session.agent().models.set_thinking(Thinking::named(level));
     Ok(())
 }

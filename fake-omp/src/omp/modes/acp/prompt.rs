@@ -9,12 +9,12 @@ use super::client::AcpClient;
 use super::connection::{MethodError, Request, not_an_object, shown};
 use super::frame::{Chunk, Update};
 use super::session::OpenSession;
+use crate::omp::engine::slash::{Builtin, invoked_skill};
 use crate::omp::engine::start;
 use crate::omp::message::{Assistant, StopReason, Usage};
-use crate::omp::provider::CONTEXT_WINDOW;
 use crate::omp::world::Thrown;
 use crate::shared::json::{Json, Object, object};
-use crate::shared::release::{ACP_BUSY_CODE, SLASH_COMMANDS};
+use crate::shared::release::ACP_BUSY_CODE;
 
 const BUSY: &str = "Agent is already processing. Wait for it to finish.";
 const BUSY_CODE: i32 = -32003;
@@ -54,18 +54,14 @@ pub(super) async fn accept(
         request: request.clone(),
         usage: Usage::default(),
     };
-    let command = text
-        .strip_prefix('/')
-        .and_then(|rest| rest.split([' ', '\n', ':']).next());
-    if text == "/model" {
+    let skill = invoked_skill(&client.world, &client.cwd, &text).await;
+    if let Some(builtin) = Builtin::in_prompt(&client.world, &text) {
+        if !builtin.is_model() || !builtin.arguments.is_empty() {
+            return client.connection.refuse(&builtin.refusal()).await;
+        }
         let model = agent.models.current();
         say(client, &format!("Current model: {model}"));
         return Ok(Some(turn.result("end_turn")));
-    } else if let Some(name) = command
-        && client.world.release.knows(SLASH_COMMANDS, name)
-    {
-        let what = format!("omp's own command /{name}");
-        return client.connection.refuse(&what).await;
     } else if session.is_planning.get() {
         return client.connection.refuse("a prompt in plan mode").await;
     } else if agent.activity.is_streaming() {
@@ -81,7 +77,12 @@ pub(super) async fn accept(
         });
     }
     client.turn.replace(Some(turn));
-    start(async move { agent.prompt(&text, images).await });
+    start(async move {
+        match skill {
+            Some(skill) => agent.prompt_skill(&skill).await,
+            None => agent.prompt(&text, images).await,
+        }
+    });
     Ok(None)
 }
 
@@ -132,7 +133,7 @@ pub(super) fn finish(session: &OpenSession, last: Option<&Assistant>) {
     let spent = client.spent.get();
     let cost = (spent.cost > 0.0).then(|| object! {"amount": spent.cost, "currency": "USD"});
     client.update(Update::Usage {
-        size: CONTEXT_WINDOW,
+        size: session.agent().models.abilities().context_window,
         used: spent.context_tokens,
         cost,
     });

@@ -14,6 +14,7 @@ use super::session::{self, OpenSession, Reopening};
 use super::{options, prompt, stored};
 use crate::omp::modes::input;
 use crate::omp::modes::scripts::Counts;
+use crate::omp::session::Ending;
 use crate::omp::world::{Thrown, World};
 use crate::shared::catalogue::ACP_METHODS;
 use crate::shared::json::{Json, Object, object};
@@ -63,8 +64,7 @@ impl AcpServer {
                     continue;
                 }
             };
-            // Work that takes no time in the scenario comes first, so load cannot change the order.
-            self.world.clock.quiet().await;
+            input::take_turn(&self.world.clock).await;
             match line {
                 Some(Ok(message)) if message["jsonrpc"] == connection::VERSION => {
                     // In omp the held-back updates precede a prompt's, which take longer to come.
@@ -135,7 +135,7 @@ impl AcpServer {
             }
             "session/close" => {
                 if let Some(session) = self.find(field(params, "sessionId")?) {
-                    self.close(&session).await;
+                    self.close(&session, Ending::Disposed).await;
                 }
                 object! {}
             }
@@ -206,19 +206,19 @@ impl AcpServer {
             .ok_or_else(|| format!("Unsupported ACP session: {}", shown(id)))
     }
 
-    async fn close(&self, session: &Rc<OpenSession>) {
+    async fn close(&self, session: &Rc<OpenSession>, ending: Ending) {
         self.sessions
             .borrow_mut()
             .retain(|other| !Rc::ptr_eq(other, session));
-        session.close().await;
+        session.close(ending).await;
         let failed = session.agent().session.borrow().failed();
         self.lost_a_transcript.update(|lost| lost || failed);
     }
 
     /// Each prompt that is still open is answered as cancelled.
-    pub(super) async fn close_all(&self) {
+    pub(super) async fn close_all(&self, ending: Ending) {
         for session in self.sessions.take() {
-            self.close(&session).await;
+            self.close(&session, ending).await;
         }
     }
 

@@ -8,12 +8,11 @@ use super::calls::resolve;
 use super::client::AcpClient;
 use super::connection::{MethodResult, field, not_an_object, shown};
 use super::frame::Update;
-use super::options::{self, Thinking};
 use super::server::AcpServer;
-use super::{history, stored};
+use super::{history, options, stored};
 use crate::omp::engine::subagents::Subagents;
-use crate::omp::engine::{Agent, start};
-use crate::omp::session::Session;
+use crate::omp::engine::{Agent, slash, start};
+use crate::omp::session::{Ending, Session};
 use crate::omp::world::Thrown;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::scenario::ResumeFault;
@@ -25,7 +24,6 @@ pub(super) struct OpenSession {
     pub(super) client: Rc<AcpClient>,
     subagents: Rc<Subagents>,
     pub(super) is_planning: Cell<bool>,
-    pub(super) thinking: Cell<Thinking>,
 }
 
 impl OpenSession {
@@ -39,8 +37,11 @@ impl OpenSession {
 
     /// The updates that follow the response which opened it.
     pub(super) fn announce(&self) {
-        let model = object! {"name": "model", "description": "Show the session's model"};
-        let available_commands = &[model];
+        let mut commands = slash::list(&self.client.world, &self.client.cwd);
+        for command in &mut commands {
+            command.retain(|key, _| matches!(key, "name" | "description" | "input"));
+        }
+        let available_commands = &commands;
         self.client.update(Update::Commands { available_commands });
         let updated_at = self.agent().session.borrow().header()["timestamp"].clone();
         self.client.update(Update::SessionInfo { updated_at });
@@ -62,9 +63,12 @@ impl OpenSession {
         start(async move { main.leave().await });
     }
 
-    pub(super) async fn close(&self) {
+    pub(super) async fn close(&self, ending: Ending) {
+        if let Ending::Signalled(_) = ending {
+            self.subagents.close_sessions(ending);
+        }
         self.cancel().await;
-        self.subagents.dispose().await;
+        self.subagents.dispose(ending).await;
     }
 }
 
@@ -144,7 +148,12 @@ async fn read(server: &AcpServer, id: &Json, cwd: &Path) -> Result<Session, Thro
     };
     let saved = path.and_then(|path| Session::open(world, &path).ok());
     let saved = saved.ok_or_else(|| format!("ACP session not found: {id}"))?;
-    refuse_a_move(server, &saved.cwd, cwd).await;
+    refuse_a_move(
+        server,
+        &saved.recorded_cwd().unwrap_or(saved.cwd.clone()),
+        cwd,
+    )
+    .await;
     Ok(saved)
 }
 
@@ -181,14 +190,14 @@ async fn check_setup(server: &AcpServer, cwd: &Path, mcp_servers: &Json) -> Resu
     Ok(())
 }
 
-fn open(server: &AcpServer, saved: Session) -> Result<Rc<OpenSession>, Thrown> {
+fn open(server: &AcpServer, mut saved: Session) -> Result<Rc<OpenSession>, Thrown> {
+    saved.end_interrupted_turn(&server.world);
     let client = Rc::new(AcpClient::new(server, &saved));
     let subagents = Subagents::open(&server.world, saved, Rc::clone(&client) as _)?;
     let session = Rc::new(OpenSession {
         client,
         subagents,
         is_planning: Cell::new(false),
-        thinking: Cell::default(),
     });
     session.client.session.replace(Rc::downgrade(&session));
     server.sessions.borrow_mut().push(Rc::clone(&session));

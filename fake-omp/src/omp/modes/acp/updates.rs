@@ -65,7 +65,7 @@ pub(super) fn follow(session: &OpenSession, event: Event<'_>) {
     let client = &*session.client;
     let is_heard = client.turn.borrow().is_some();
     match event {
-        Event::ModelChanged => options::report_change(session),
+        Event::ModelChanged | Event::ThinkingLevelChanged { .. } => options::report_change(session),
         Event::MessageEnd { message } => match message {
             Message::Assistant(reply) => count(client, reply.usage, Some(reply.stop_reason)),
             Message::ToolResult(result) => {

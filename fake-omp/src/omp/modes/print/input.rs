@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use ompkit_protocol::text::decode;
 
+use crate::omp::image;
 use crate::omp::world::World;
 use crate::shared::exit::{Exit, not_modelled, say};
+use crate::shared::json::Json;
 use crate::shared::os;
 use crate::shared::words::listed;
 
@@ -16,6 +18,14 @@ const MAX_PROMPT_BYTES: u64 = 256 << 20;
 
 /// How long omp waits for the end of stdin before it says so.
 const PATIENCE: Duration = Duration::from_secs(1);
+
+/// The files that omp converts to text or to a sheet of frames, by the ends of their names.
+const CONVERTED: &str = "pdf docx pptx xlsx epub mp4 mov mkv webm avi m4v";
+
+pub(super) struct Prompt {
+    pub(super) text: String,
+    pub(super) images: Vec<Json>,
+}
 
 /// All of stdin, or None if that is a terminal.
 pub(super) async fn read_stdin() -> Result<Option<String>, Exit> {
@@ -50,15 +60,19 @@ fn read_text(from: impl Read) -> io::Result<String> {
 }
 
 /// stdin, `@file` arguments and the first other argument make one prompt. The rest make one each.
-pub(super) fn prompts(world: &World, stdin: Option<String>) -> Result<Vec<String>, Exit> {
-    let mut body = String::new();
+pub(super) fn prompts(world: &World, stdin: Option<String>) -> Result<Vec<Prompt>, Exit> {
+    let (mut body, mut images) = (String::new(), Vec::new());
     for name in &world.args.files {
         let path = world.cwd.join(name);
         let shown = path.display();
         let kind = path.extension().unwrap_or_default();
         let kind = kind.to_string_lossy().to_lowercase();
-        if listed("png jpg jpeg gif webp", &kind) && path.is_file() {
-            return Err(Exit::fake(not_modelled(format_args!("the image {shown}"))));
+        if let Some(attached) = image::read(&path) {
+            body += &format!("<file name=\"{shown}\">{}</file>\n", attached.note);
+            images.push(attached.image);
+            continue;
+        } else if listed(CONVERTED, &kind) && path.is_file() {
+            return Err(Exit::fake(not_modelled(format_args!("converting {shown}"))));
         }
         let text = fs::File::open(&path).and_then(read_text).map_err(|error| {
             Exit::omp(match error.kind() {
@@ -66,7 +80,9 @@ pub(super) fn prompts(world: &World, stdin: Option<String>) -> Result<Vec<String
                 _ => format!("Error: Could not read file {shown}: {error}"),
             })
         })?;
-        body += &format!("<file name=\"{shown}\">\n{text}\n</file>\n");
+        if !text.is_empty() {
+            body += &format!("<file name=\"{shown}\">\n{text}\n</file>\n");
+        }
     }
     let mut messages = world.args.messages.iter().cloned();
     body.extend(messages.next());
@@ -76,5 +92,11 @@ pub(super) fn prompts(world: &World, stdin: Option<String>) -> Result<Vec<String
         None => body,
     };
     let first = Some(first).filter(|first| !first.is_empty());
-    Ok(first.into_iter().chain(messages).collect())
+    let texts = first.into_iter().chain(messages);
+    // The first takes all the images.
+    let prompts = texts.map(|text| Prompt {
+        text,
+        images: std::mem::take(&mut images),
+    });
+    Ok(prompts.collect())
 }

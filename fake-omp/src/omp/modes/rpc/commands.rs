@@ -1,14 +1,16 @@
-//! The table of omp's commands. A new one is a row in [`handler`].
+//! The table of omp's commands. A new one is a [`Name`], for which the compiler then wants a row
+//! in [`handler`].
 
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::frame::{CommandError, CommandResult, DONE};
 use super::request::{Address, parse};
 use super::server::RpcServer;
-use super::{export, host_tools, messages, prompts, sessions, state};
+use super::{export, host_tools, messages, prompts, sessions, slash, state};
 use crate::omp::config::Toggles;
 use crate::omp::engine::{Agent, Queue};
 use crate::shared::json::{Json, object};
@@ -32,65 +34,117 @@ enum Handler {
     Replies(fn(&Command) -> LocalBoxFuture<'_, Replied>),
 }
 
-fn handler(name: &str) -> Option<Handler> {
-    use Handler::{Async, Replies, Sync};
-    Some(match name {
-        "negotiate_protocol" => Sync(negotiate),
-        "prompt" => Replies(|it| Box::pin(prompts::accept(it))),
-        "steer" => Replies(|it| Box::pin(prompts::queue(it, Queue::Steering))),
-        "follow_up" => Replies(|it| Box::pin(prompts::queue(it, Queue::FollowUp))),
-        "abort" => Replies(|it| Box::pin(prompts::abort(it))),
-        "abort_and_prompt" => Replies(|it| Box::pin(prompts::abort_and_prompt(it))),
-
-        "new_session" => Async(|it| Box::pin(sessions::begin(&it.server))),
-        "open_session" => Async(|it| Box::pin(sessions::open(it))),
-        "switch_session" => Async(|it| Box::pin(sessions::switch(it))),
-        "branch" => Async(|it| Box::pin(sessions::branch(it))),
-        "compact" => Async(|it| Box::pin(sessions::compact(it))),
-        "handoff" => Async(|it| Box::pin(sessions::hand_off(it))),
-        "export_html" => Sync(export::html),
-
-        "get_state" => Sync(state::state),
-        "get_session_stats" => Sync(state::stats),
-        "get_messages" => Sync(messages::all),
-        "get_messages_page" => Sync(messages::page),
-        "get_entries" => Sync(messages::entries),
-        "get_tree" => Sync(messages::tree),
-        "get_branch_messages" => Sync(messages::branch_points),
-        "get_last_assistant_text" => Sync(messages::last_text),
-        "get_available_commands" => Sync(prompts::list_commands),
-        "get_available_models" => Sync(state::models),
-        "get_login_providers" => Sync(state::login_providers),
-        "login" => Async(|it| Box::pin(state::login(it))),
-
-        "set_model" => Sync(state::set_model),
-        "cycle_model" => Sync(state::cycle_model),
-        "set_fast_mode" => Sync(state::set_fast_mode),
-        "set_todos" => Sync(state::set_todos),
-        "set_session_name" => Sync(state::set_session_name),
-        "set_interrupt_mode" => Sync(state::set_interrupt_mode),
-        "set_steering_mode" => Sync(|it| it.toggle(|to| to.all_steering = it.is_mode_all())),
-        "set_follow_up_mode" => Sync(|it| it.toggle(|to| to.all_follow_ups = it.is_mode_all())),
-        "set_auto_compaction" => Sync(|it| it.toggle(|to| to.compaction = it.is_enabled())),
-        "set_auto_retry" => Sync(|it| it.toggle(|to| to.retry = it.is_enabled())),
-        "set_host_tools" => Sync(|it| host_tools::set(&it.server.client, &it.fields["tools"])),
-        "set_host_uri_schemes" => Sync(|it| it.server.client.uris.set(it)),
-        "set_event_filter" => Sync(|it| it.server.client.events.set_filter(&it.fields["events"])),
-        "abort_bash" => Sync(super::bash::abort),
-
-        // A scenario's models do not think in levels, and no retry is ever waited for.
-        "get_available_thinking_levels" => Sync(|_| Ok(object! {"levels": vec!["off"]}.into())),
-        "cycle_thinking_level" => Sync(|_| Ok(Json::Null)),
-        "set_thinking_level" | "abort_retry" => Sync(|_| DONE),
-
-        "set_subagent_subscription" => Sync(|it| it.server.feed.subscribe(&it.fields["level"])),
-        "get_subagents" => Sync(|it| it.server.feed.list()),
-        "get_subagent_messages" => Sync(|it| it.server.feed.messages(it)),
-        _ => return None,
-    })
+/// The `type` of each command that is played and waits its turn.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Name {
+    Abort,
+    AbortAndPrompt,
+    AbortBash,
+    AbortRetry,
+    Branch,
+    Compact,
+    CycleModel,
+    CycleThinkingLevel,
+    ExportHtml,
+    FollowUp,
+    GetAvailableCommands,
+    GetAvailableModels,
+    GetAvailableThinkingLevels,
+    GetBranchMessages,
+    GetEntries,
+    GetLastAssistantText,
+    GetLoginProviders,
+    GetMessages,
+    GetMessagesPage,
+    GetSessionStats,
+    GetState,
+    GetSubagentMessages,
+    GetSubagents,
+    GetTree,
+    Handoff,
+    Login,
+    NegotiateProtocol,
+    NewSession,
+    OpenSession,
+    Prompt,
+    SetAutoCompaction,
+    SetAutoRetry,
+    SetEventFilter,
+    SetFastMode,
+    SetFollowUpMode,
+    SetHostTools,
+    SetHostUriSchemes,
+    SetInterruptMode,
+    SetModel,
+    SetSessionName,
+    SetSteeringMode,
+    SetSubagentSubscription,
+    SetThinkingLevel,
+    SetTodos,
+    Steer,
+    SwitchSession,
 }
 
-/// Answers a command that this release has. One with no row is refused by name.
+fn handler(name: Name) -> Handler {
+    use Handler::{Async, Replies, Sync};
+    match name {
+        Name::NegotiateProtocol => Sync(negotiate),
+        Name::Prompt => Replies(|it| Box::pin(prompts::accept(it))),
+        Name::Steer => Replies(|it| Box::pin(prompts::queue(it, Queue::Steering))),
+        Name::FollowUp => Replies(|it| Box::pin(prompts::queue(it, Queue::FollowUp))),
+        Name::Abort => Replies(|it| Box::pin(prompts::abort(it))),
+        Name::AbortAndPrompt => Replies(|it| Box::pin(prompts::abort_and_prompt(it))),
+
+        Name::NewSession => Async(|it| Box::pin(sessions::begin(&it.server))),
+        Name::OpenSession => Async(|it| Box::pin(sessions::open(it))),
+        Name::SwitchSession => Async(|it| Box::pin(sessions::switch(it))),
+        Name::Branch => Async(|it| Box::pin(sessions::branch(it))),
+        Name::Compact => Async(|it| Box::pin(sessions::compact(it))),
+        Name::Handoff => Async(|it| Box::pin(sessions::hand_off(it))),
+        Name::ExportHtml => Sync(export::html),
+
+        Name::GetState => Sync(state::state),
+        Name::GetSessionStats => Sync(state::stats),
+        Name::GetMessages => Sync(messages::all),
+        Name::GetMessagesPage => Sync(messages::page),
+        Name::GetEntries => Sync(messages::entries),
+        Name::GetTree => Sync(messages::tree),
+        Name::GetBranchMessages => Sync(messages::branch_points),
+        Name::GetLastAssistantText => Sync(messages::last_text),
+        Name::GetAvailableCommands => Async(|it| Box::pin(slash::list(it))),
+        Name::GetAvailableModels => Sync(state::models),
+        Name::GetLoginProviders => Sync(state::login_providers),
+        Name::Login => Async(|it| Box::pin(state::login(it))),
+
+        Name::SetModel => Sync(state::set_model),
+        Name::CycleModel => Sync(state::cycle_model),
+        Name::SetFastMode => Sync(state::set_fast_mode),
+        Name::SetTodos => Sync(state::set_todos),
+        Name::SetSessionName => Sync(state::set_session_name),
+        Name::SetInterruptMode => Sync(state::set_interrupt_mode),
+        Name::SetSteeringMode => Sync(|it| it.toggle(|to| to.all_steering = it.is_mode_all())),
+        Name::SetFollowUpMode => Sync(|it| it.toggle(|to| to.all_follow_ups = it.is_mode_all())),
+        Name::SetAutoCompaction => Sync(|it| it.toggle(|to| to.compaction = it.is_enabled())),
+        Name::SetAutoRetry => Sync(|it| it.toggle(|to| to.retry = it.is_enabled())),
+        Name::SetHostTools => Sync(|it| host_tools::set(&it.server.client, &it.fields["tools"])),
+        Name::SetHostUriSchemes => Sync(|it| it.server.client.uris.set(it)),
+        Name::SetEventFilter => Sync(|it| it.server.client.events.set_filter(&it.fields["events"])),
+        Name::AbortBash => Sync(super::bash::abort),
+
+        Name::GetAvailableThinkingLevels => Sync(state::thinking_levels),
+        Name::SetThinkingLevel => Sync(state::set_thinking_level),
+        Name::CycleThinkingLevel => Sync(state::cycle_thinking_level),
+        // No retry is ever waited for.
+        Name::AbortRetry => Sync(|_| DONE),
+
+        Name::SetSubagentSubscription => Sync(|it| it.server.feed.subscribe(&it.fields["level"])),
+        Name::GetSubagents => Sync(|it| it.server.feed.list()),
+        Name::GetSubagentMessages => Sync(|it| it.server.feed.messages(it)),
+    }
+}
+
+/// Answers a command that this release has. One with no [`Name`] is refused by name.
 pub(super) async fn execute(server: &Rc<RpcServer>, from: Address, fields: Json) {
     let command = &Command {
         server: Rc::clone(server),
@@ -99,7 +153,7 @@ pub(super) async fn execute(server: &Rc<RpcServer>, from: Address, fields: Json)
         fields,
     };
     let name = command.from.kind.as_deref().unwrap_or_default();
-    match handler(name) {
+    match parse(&name.into()).ok().map(handler) {
         Some(Handler::Sync(answer)) => command.reply(answer(command)),
         Some(Handler::Async(answer)) => command.reply(answer(command).await),
         Some(Handler::Replies(run)) => run(command)

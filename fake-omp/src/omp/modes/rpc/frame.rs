@@ -39,6 +39,8 @@ pub(super) enum Frame<'a> {
     },
     ConfigUpdate {
         model: Json,
+        #[serde(skip_serializing_if = "Json::is_undefined")]
+        thinking_level: Json,
     },
     PromptResult {
         #[serde(skip_serializing_if = "Json::is_undefined")]

@@ -1,18 +1,17 @@
-//! The commands that start, join or stop a run of the main agent, and slash commands.
+//! The commands that start, join or stop a run of the main agent.
 
 use std::rc::Rc;
 
 use serde::Deserialize;
 
 use super::commands::{Command, Replied};
-use super::frame::{CommandResult, DONE, Frame};
+use super::frame::DONE;
 use super::request::parse;
-use super::server::RpcServer;
-use super::state;
+use super::slash;
+use crate::omp::engine::slash::{InvokedSkill, invoked_skill, unplayed_in_queue};
 use crate::omp::engine::{Queue, start};
-use crate::shared::host_script::{Command as SlashCommand, Dialog};
-use crate::shared::json::{Json, Object, object};
-use crate::shared::release::{ENDS_BEFORE_ABORT_REPLY, PROMPT_RESULTS, SLASH_COMMANDS};
+use crate::shared::json::{Json, object};
+use crate::shared::release::{ENDS_BEFORE_ABORT_REPLY, PROMPT_RESULTS};
 
 const BUSY: &str = "Agent is already processing. Use steer() or followUp() to queue messages, or wait for completion.";
 
@@ -24,32 +23,50 @@ struct PromptFields {
     streaming_behavior: Option<String>,
 }
 
+impl PromptFields {
+    /// Where it waits if a run is under way.
+    fn queue(&self) -> Option<Queue> {
+        Some(match self.streaming_behavior.as_deref()? {
+            "steer" => Queue::Steering,
+            _ => Queue::FollowUp,
+        })
+    }
+}
+
 pub(super) fn is_prompt(line: &Json) -> bool {
     line["type"] == "prompt" && line["message"].as_str().is_some()
 }
 
 pub(super) async fn accept(command: &Command) -> Replied {
-    let (server, prompt): (_, PromptFields) = (&command.server, parse(&command.fields)?);
-    let scripted = slash_command(server, &prompt.message);
-    let name = slash_name(&prompt.message).filter(|_| scripted.is_none());
-    if let Some(text) = &scripted.and_then(|scripted| scripted.output) {
-        server.client.send(&Frame::CommandOutput { text });
-    } else if let Some(name @ "model") = name {
-        model_command(command, prompt.message[name.len() + 1..].trim()).await;
-    } else if let Some(name) = name
-        && server.world.release.knows(SLASH_COMMANDS, name)
-    {
-        return command.refuse(&format!("omp's own command /{name}")).await;
+    let (world, prompt): (_, PromptFields) = (&command.server.world, parse(&command.fields)?);
+    if let Some(skill) = invoked_skill(world, &command.main.cwd(), &prompt.message).await {
+        command.reply(Ok(object! {"agentInvoked": true}.into()));
+        begin_skill(command, skill, prompt.queue().unwrap_or(Queue::Steering));
+    } else if slash::run_locally(command, &prompt.message).await {
+        command.reply(Ok(object! {"agentInvoked": false}.into()));
     } else {
         command.reply(DONE);
-        return begin_run(command, prompt);
+        return begin_run(command, prompt).await;
     }
-    command.reply(Ok(object! {"agentInvoked": false}.into()));
     Ok(())
 }
 
+fn begin_skill(Command { server, from, .. }: &Command, skill: InvokedSkill, queue: Queue) {
+    let (main, results) = (server.subagents.main(), &server.client.results);
+    if main.activity.is_streaming() {
+        results.expect_once_drained(&from.id);
+        main.queue_skill(&skill, queue);
+    } else if !server.piped.get() {
+        results.expect(&from.id);
+        start(async move { main.prompt_skill(&skill).await });
+    }
+}
+
 pub(super) async fn queue(command: &Command, queue: Queue) -> Replied {
-    let prompt: PromptFields = parse(&command.fields)?;
+    let (world, prompt): (_, PromptFields) = (&command.server.world, parse(&command.fields)?);
+    if let Some(what) = unplayed_in_queue(world, &command.main.cwd(), &prompt.message) {
+        return command.refuse(&what).await;
+    }
     command.reply(DONE);
     let images = prompt.images.unwrap_or_default();
     command.main.queue(&prompt.message, images, queue);
@@ -70,7 +87,7 @@ pub(super) async fn abort_and_prompt(command: &Command) -> Replied {
     if client.world.release.has(PROMPT_RESULTS) {
         client.results.flush_before_run(|frame| client.send(frame));
     }
-    begin_run(command, prompt)
+    begin_run(command, prompt).await
 }
 
 /// Stops the run, and replies. Returns its `agent_end` if this release has not sent that yet.
@@ -86,109 +103,24 @@ async fn stop_run(command: &Command) -> Option<Json> {
 }
 
 /// Acts on a prompt that has been acknowledged. An error is a second reply under the same id.
-fn begin_run(Command { server, from, .. }: &Command, prompt: PromptFields) -> Replied {
+async fn begin_run(Command { server, from, .. }: &Command, prompt: PromptFields) -> Replied {
     let (main, results) = (server.subagents.main(), &server.client.results);
-    let images = prompt.images.unwrap_or_default();
-    if let Some(local) = slash_command(server, &prompt.message).filter(|it| it.output.is_none()) {
+    let (queue, images) = (prompt.queue(), prompt.images.unwrap_or_default());
+    if let Some(local) = slash::scripted(server, &prompt.message).filter(|it| it.output.is_none()) {
         let (server, id) = (Rc::clone(server), from.id.clone());
-        start(run_extension_command(server, local.dialog, id));
+        start(slash::run_extension_command(server, local.dialog, id));
     } else if !main.activity.is_streaming() {
         if server.piped.get() {
             return Ok(());
         }
         results.expect(&from.id);
         start(async move { main.prompt(&prompt.message, images).await });
-    } else if let Some(behavior) = prompt.streaming_behavior {
+    } else if let Some(queue) = queue {
         results.expect_once_drained(&from.id);
-        let queue = match behavior.as_str() {
-            "steer" => Queue::Steering,
-            _ => Queue::FollowUp,
-        };
-        main.queue(&prompt.message, images, queue);
+        main.queue(&main.expand(&prompt.message).await, images, queue);
     } else {
         results.conclude(&from.id, Some(BUSY));
         return Err(BUSY.into());
     }
     Ok(())
-}
-
-/// `/model`, which names the model or changes it to one that is `wanted` by its exact name.
-async fn model_command(command: &Command, wanted: &str) {
-    let Command { server, main, .. } = command;
-    let client = &server.client;
-    let mut models = server.world.models().into_iter();
-    if wanted.is_empty() {
-        let text = &format!("Current model: {}", main.models.current());
-        client.send(&Frame::CommandOutput { text });
-    } else if let Some(model) = models.find(|it| it.id == wanted || it.to_string() == wanted) {
-        let text = &format!("Model set to {model}.");
-        let model = state::choose_model(command, model);
-        client.send(&Frame::CommandOutput { text });
-        client.send(&Frame::SessionInfoUpdate {
-            title: main.session.borrow().title().map(String::from),
-            session_id: main.session.borrow().id.clone(),
-        });
-        client.send(&Frame::ConfigUpdate { model });
-    } else {
-        let what = format!("/model with {wanted:?}, which is not the name of a model,");
-        command.refuse(&what).await
-    }
-}
-
-fn slash_name(message: &str) -> Option<&str> {
-    message.strip_prefix('/')?.split([' ', '\n']).next()
-}
-
-fn slash_command(server: &RpcServer, message: &str) -> Option<SlashCommand> {
-    let name = slash_name(message)?;
-    let host = server.world.host.borrow();
-    host.command.iter().find(|it| it.name == name).cloned()
-}
-
-/// Opens each dialog in turn, and reports its answer in a notice.
-async fn run_extension_command(server: Rc<RpcServer>, dialogs: Vec<Dialog>, id: Json) {
-    let client = &server.client;
-    for dialog in dialogs {
-        let Json::Object(dialog) = Json::of(&dialog) else {
-            continue;
-        };
-        let Some(response) = client.ask(dialog).await else {
-            return;
-        };
-        let given = [&response["value"], &response["confirmed"]];
-        let answer = given.into_iter().find(|answer| !answer.is_undefined());
-        let text = format!("Answered: {}", answer.unwrap_or(&Json::Null));
-        client.notify(&text, "info");
-    }
-    if server.world.release.has(PROMPT_RESULTS) {
-        return client.results.conclude(&id, None);
-    }
-    client.send(&Frame::PromptResult {
-        id: &id,
-        agent_invoked: false,
-        status: None,
-        session_settled: None,
-        error: None,
-    });
-}
-
-/// The scenario's slash commands. omp's own are refused.
-fn commands(server: &RpcServer) -> Vec<Object> {
-    let describe = |command: &SlashCommand| {
-        let source = command.output.as_ref().map_or("extension", |_| "builtin");
-        object! {"name": &command.name, "description": "From the scenario", "source": source}
-    };
-    let host = server.world.host.borrow();
-    host.command.iter().map(describe).collect()
-}
-
-pub(super) fn list_commands(command: &Command) -> CommandResult {
-    Ok(object! {"commands": commands(&command.server)}.into())
-}
-
-pub(super) fn announce_commands(server: &RpcServer) {
-    let commands = &commands(server);
-    server
-        .client
-        .send(&Frame::AvailableCommandsUpdate { commands });
 }

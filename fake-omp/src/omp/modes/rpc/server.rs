@@ -10,13 +10,13 @@ use super::feed::Feed;
 use super::frame::{CommandError, DONE, Frame};
 use super::replies::Replies;
 use super::request::{self, Address, Incoming};
-use super::{bash, commands, control, prompts};
+use super::{bash, commands, control, prompts, slash};
 use crate::omp::engine::start;
 use crate::omp::engine::subagents::Subagents;
 use crate::omp::event::Event;
 use crate::omp::extension::Extension;
 use crate::omp::modes::input;
-use crate::omp::session::Session;
+use crate::omp::session::{Ending, Session};
 use crate::omp::world::World;
 use crate::shared::exit::Exit;
 use crate::shared::host_script::Point;
@@ -86,14 +86,12 @@ impl RpcServer {
         self.replies.all_sent().await;
     }
 
-    /// Work that takes no time in the scenario comes before each line and before the end of stdin,
-    /// so the order of frames never depends on the load.
     async fn read(self: &Rc<Self>, queue: mpsc::UnboundedSender<(Address, Incoming)>) {
         let (clock, ended) = (&self.world.clock, watch::Sender::new(false));
         let mut lines = input::read_lines(ended.clone());
         let mut prompted = false;
         while let Some(line) = lines.recv().await {
-            clock.quiet().await;
+            input::take_turn(clock).await;
             match line.map(|line| request::read(&self.world.release, line)) {
                 Ok((
                     from,
@@ -118,7 +116,7 @@ impl RpcServer {
                 }
             }
         }
-        clock.quiet().await;
+        input::take_turn(clock).await;
         self.client.questions.close();
     }
 
@@ -133,7 +131,7 @@ impl RpcServer {
     /// The orderly end.
     pub(super) async fn dispose(&self) {
         self.feed.forget();
-        self.subagents.dispose().await;
+        self.subagents.dispose(Ending::Disposed).await;
         self.client.clear_widget();
         self.extension.stop().await;
     }
@@ -152,7 +150,7 @@ impl RpcServer {
         if self.world.release.has(ADVISOR_EVENT) {
             self.client.send(&Event::AdvisorCostChanged);
         }
-        prompts::announce_commands(self);
+        slash::announce(self);
     }
 
     /// Fails a command if the scenario says so, and tells whether it did.

@@ -1,13 +1,12 @@
 //! The commands that give the main agent another session, or sum up the one that it has.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::commands::Command;
 
 use super::frame::CommandResult;
-use super::prompts;
 use super::server::RpcServer;
+use super::slash;
 use crate::omp::engine::subagents::MAIN;
 use crate::omp::message::Role;
 use crate::omp::session::Session;
@@ -17,14 +16,16 @@ use crate::shared::release::COMPACTION_METHODS;
 use crate::shared::scenario::{ResumeFault, SUMMARY};
 
 pub(super) async fn begin(server: &RpcServer) -> CommandResult {
-    start_afresh(server, || Session::renew(&server.world, None)).await;
+    start_afresh(server, None).await;
     changed(server, object! {})
 }
 
-async fn start_afresh(server: &RpcServer, session: impl FnOnce() -> Session) {
-    server.subagents.main().leave().await;
+async fn start_afresh(server: &RpcServer, folder: Option<&Path>) {
+    let leaving = server.subagents.main();
+    leaving.leave().await;
     server.subagents.kill_jobs(MAIN).await;
-    server.subagents.enter(session());
+    let session = leaving.session.borrow().renew(&server.world, folder);
+    server.subagents.enter(session);
 }
 
 pub(super) async fn switch(command: &Command) -> CommandResult {
@@ -53,7 +54,7 @@ pub(super) async fn open(command: &Command) -> CommandResult {
             forget_session(server);
         }
         None => {
-            start_afresh(server, || Session::renew(world, Some(&folder))).await;
+            start_afresh(server, Some(&folder)).await;
             forget_session(server);
         }
     }
@@ -70,20 +71,15 @@ pub(super) async fn open(command: &Command) -> CommandResult {
 async fn enter_file(server: &RpcServer, path: PathBuf) -> Result<(), Thrown> {
     let world = &server.world;
     let open = || {
-        let session = match Session::open(world, &path) {
-            // omp 18.2.3 begins a new session at a path where there is none.
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                Session::create_at(world, path.clone())
-            }
-            opened => opened,
-        };
-        session.map_err(|error| format!("Cannot open {}: {error}", path.display()))
+        let session = Session::open_or_begin(world, &path);
+        session.map_err(|error| format!("Cannot resume session \"{}\": {error}.", path.display()))
     };
     // Read before the run is stopped, so that a bad path loses nothing, and again after.
     open()?;
     server.subagents.main().leave().await;
-    server.subagents.enter(open()?);
-    world.has_thinking_level.set(true);
+    let mut session = open()?;
+    session.end_interrupted_turn(world);
+    server.subagents.enter(session);
     Ok(())
 }
 
@@ -123,7 +119,7 @@ pub(super) async fn hand_off(Command { server, main, .. }: &Command) -> CommandR
     } else if server.world.release.has(COMPACTION_METHODS) {
         main.compactor.on_request(true).await?;
     } else {
-        start_afresh(server, || Session::renew(&server.world, None)).await;
+        start_afresh(server, None).await;
         forget_session(server);
         server.subagents.main().note(object! {
             "role": "custom",
@@ -153,5 +149,5 @@ fn forget_session(server: &RpcServer) {
 fn announce(server: &RpcServer) {
     server.client.results.abort_all();
     server.send_results();
-    prompts::announce_commands(server);
+    slash::announce(server);
 }

@@ -4,11 +4,11 @@ use super::commands::Command;
 use super::frame::{CommandResult, DONE};
 use super::server::RpcServer;
 use crate::omp::engine::tools::saved_usage_of_children;
-use crate::omp::engine::{Thread, Todos};
+use crate::omp::engine::{Agent, Thread, Todos};
 use crate::omp::event::Event;
 use crate::omp::message::{Role, Usage};
-use crate::omp::provider::CONTEXT_WINDOW;
-use crate::omp::session::{Session, TranscriptEntry, totals};
+use crate::omp::session::{TranscriptEntry, totals};
+use crate::omp::thinking::Thinking;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{LOGINS, MODEL_IDENTITY, PROMPT_RESULTS};
 use crate::shared::scenario::Model;
@@ -21,7 +21,7 @@ pub(super) fn state(Command { server, main, .. }: &Command) -> CommandResult {
     let settles = server.world.release.has(PROMPT_RESULTS);
     let state = object! {
         "model": describe(server, &main.models.current()),
-        "thinkingLevel": server.world.has_thinking_level.get().then_some("off"),
+        "thinkingLevel": main.models.level().name(),
         "isStreaming": main.activity.is_streaming(),
         "isCompacting": false,
         "steeringMode": mode(toggles.all_steering),
@@ -41,7 +41,7 @@ pub(super) fn state(Command { server, main, .. }: &Command) -> CommandResult {
         "messageCount": Thread::of(&session).len(),
         "systemPrompt": vec![format!("This is fake-omp.{padding}")],
         "dumpTools": Json::Array(Vec::new()),
-        "contextUsage": context_usage(&session),
+        "contextUsage": context_usage(main),
     };
     Ok(state.into())
 }
@@ -72,7 +72,7 @@ pub(super) fn stats(Command { main, .. }: &Command) -> CommandResult {
         },
         "cost": spent.cost.total,
         "premiumRequests": 0,
-        "contextUsage": context_usage(&session),
+        "contextUsage": context_usage(main),
     };
     Ok(stats.into())
 }
@@ -84,30 +84,69 @@ fn spent_by(entry: &TranscriptEntry) -> Usage {
     saved_usage_of_children(entry).unwrap_or_default()
 }
 
-fn context_usage(session: &Session) -> Object {
-    let usage = session.last_answer().unwrap_or_default().usage;
-    let tokens = usage.prompt_tokens();
-    let percent = tokens as f64 / CONTEXT_WINDOW as f64 * 100.0;
-    object! {"tokens": tokens, "contextWindow": CONTEXT_WINDOW, "percent": percent}
+fn context_usage(main: &Agent) -> Object {
+    let usage = main
+        .session
+        .borrow()
+        .last_answer()
+        .unwrap_or_default()
+        .usage;
+    let (tokens, window) = (
+        usage.prompt_tokens(),
+        main.models.abilities().context_window,
+    );
+    let percent = tokens as f64 / window as f64 * 100.0;
+    object! {"tokens": tokens, "contextWindow": window, "percent": percent}
 }
 
 fn describe(server: &RpcServer, model: &Model) -> Object {
-    let has_identity = server.world.release.has(MODEL_IDENTITY);
+    let release = &server.world.release;
+    let (abilities, has_identity) = (model.abilities(release), release.has(MODEL_IDENTITY));
+    let thinking = (!abilities.levels.is_empty()).then(|| {
+        object! {
+            "mode": model.thinking_mode(),
+            "efforts": Json::of(&abilities.levels),
+            "defaultLevel": abilities.default_level.as_ref().map(Json::of),
+        }
+    });
     object! {
         "id": &model.id,
-        "name": &model.id,
+        "name": &abilities.name,
         "api": model.api.as_str(),
         "provider": &model.provider,
         "baseUrl": "http://fake-omp.invalid/v1",
-        "reasoning": false,
-        "input": vec!["text"],
+        "reasoning": abilities.reasons,
+        "thinking": thinking,
+        "input": abilities.inputs(),
         "cost": model.cost.described(),
-        "contextWindow": CONTEXT_WINDOW,
-        "maxTokens": Model::MAX_TOKENS,
+        "contextWindow": abilities.context_window,
+        "maxTokens": abilities.max_tokens,
         "identity": has_identity.then(|| object! {"class": "unknown"}),
         "requiresGlyphTokenization": has_identity.then_some(false),
         "supportsComputerUse": false,
     }
+}
+
+pub(super) fn thinking_levels(Command { main, .. }: &Command) -> CommandResult {
+    let own = main.models.abilities().levels.into_iter().map(Thinking::At);
+    let levels: Json = [Thinking::Off]
+        .into_iter()
+        .chain(own)
+        .map(Thinking::name)
+        .collect();
+    Ok(object! {"levels": levels}.into())
+}
+
+/// omp does not check the word. One that is no level leaves the model with none.
+pub(super) fn set_thinking_level(Command { main, fields, .. }: &Command) -> CommandResult {
+    let level = fields["level"].as_str().unwrap_or_default();
+    main.models.set_thinking(Thinking::named(level));
+    DONE
+}
+
+pub(super) fn cycle_thinking_level(Command { main, .. }: &Command) -> CommandResult {
+    let next = main.models.cycle_thinking();
+    Ok(next.map_or(Json::Null, |next| object! {"level": next.name()}.into()))
 }
 
 pub(super) fn models(Command { server, .. }: &Command) -> CommandResult {
@@ -143,9 +182,10 @@ pub(super) fn cycle_model(Command { server, main, .. }: &Command) -> CommandResu
     }
     let place = models.iter().position(|it| *it == *main.models.current());
     let next = models.swap_remove(place.map_or(0, |place| (place + 1) % models.len()));
-    let answer = object! {"model": describe(server, &next), "isScoped": false};
+    let model = describe(server, &next);
     main.models.choose(next, None);
-    Ok(answer.into())
+    let level = main.models.level().name();
+    Ok(object! {"model": model, "thinkingLevel": level, "isScoped": false}.into())
 }
 
 pub(super) fn set_fast_mode(command: &Command) -> CommandResult {
