@@ -4,6 +4,7 @@
 
 mod busy_omp;
 mod real_omp;
+mod show;
 mod sidecar;
 mod stream;
 mod support;
@@ -18,6 +19,7 @@ type Benchmark = (&'static str, fn() -> Result<()>);
 
 const ALL: &[Benchmark] = &[
     ("stream", stream::run),
+    ("show", show::run),
     ("turn", turn::run),
     ("latency", busy_omp::latency),
     ("sidecar", sidecar::run),

@@ -21,6 +21,8 @@ mod omp;
 pub mod replay;
 #[doc(hidden)]
 pub mod shared;
+#[doc(hidden)]
+pub mod timeline;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

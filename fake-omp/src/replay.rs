@@ -9,6 +9,7 @@ mod likeness;
 mod messages;
 mod order;
 mod player;
+mod questions;
 mod rpc;
 mod setup;
 #[cfg(test)]

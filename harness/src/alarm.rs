@@ -1,6 +1,7 @@
 //! What a case is, what it saw, how that compares with a baseline, and the report.
 
 pub mod baseline;
+mod calls;
 pub(crate) mod check;
 pub mod known;
 pub(crate) mod observation;

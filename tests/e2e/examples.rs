@@ -35,6 +35,8 @@ fn shell(scratch: &Scratch, name: &str) -> assert_cmd::Command {
 #[case("docs/extensions.md", "guard.ts")]
 #[case("docs/extensions.md", "guard.test.ts")]
 #[case("docs/extensions.md", "test_guard.py")]
+#[case("docs/field-bugs.md", "review.sh")]
+#[case("docs/field-bugs.md", "review_test.sh")]
 #[case("docs/field-bugs.md", "driver.sh")]
 #[case("docs/field-bugs.md", "capture.sh")]
 #[case("docs/field-bugs.md", "regression.sh")]
@@ -71,6 +73,27 @@ fn the_shell_test_for_any_omp_passes_on_the_fake() {
     run.args(["run", "--", "sh"])
         .arg(repo("tests/examples/any_omp.sh"));
     run.assert().success();
+}
+
+#[test]
+fn a_users_file_becomes_a_failing_test() {
+    let scratch = Scratch::new();
+    let sent = repo("tests/recordings/18.2.3/http-401-after-narration/stdout.jsonl");
+    fs::copy(sent, scratch.path("work/turn.jsonl")).unwrap();
+    let page = fs::read_to_string(repo("docs/field-bugs.md")).unwrap();
+    for arguments in [&["show"][..], &["scenarios", "--from"]] {
+        let mut command = scratch.run("ompkit");
+        let printed = command.args(arguments).arg("turn.jsonl").unwrap().stdout;
+        let printed = String::from_utf8(printed).unwrap();
+        assert!(page.contains(&format!("\n{printed}```\n")), "{printed}");
+        scratch.write("work/bug.toml", printed);
+    }
+    scratch.write("work/review.sh", example("review.sh"));
+    let before = shell(&scratch, "review_test.sh").assert();
+    before.code(1).stdout("Let me check.\n");
+    scratch.write("work/review.sh", "omp -p --mode=json | ompkit extract");
+    let after = shell(&scratch, "review_test.sh").assert();
+    after.success().stderr(contains("401 Incorrect API key"));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Recording, replaying, shrinking and judging.
 
 mod folder;
+mod from;
 mod interruption;
 mod judge;
 mod record;
@@ -8,6 +9,7 @@ mod replay;
 mod reports;
 mod runs;
 mod secrets;
+mod show;
 mod shrink;
 mod transparency;
 

@@ -23,9 +23,9 @@ def write_test(pytester, body):
 @pytest.mark.parametrize(
     ("body", "shown"),
     [
-        (f"fake_omp('a', 'b'); {TURN}", ["*reply 2: ?b?", "*stdin  | こんにちは"]),
+        (f"fake_omp('a', 'b'); {TURN}", ["*reply 2: ?b?", "*prompt    こんにちは"]),
         (f"fake_omp(); {TURN}", ["Call 1 could not be played: *has run out of replies*"]),
-        (f"fake_omp('a'); {TURN}; assert 1 == 2", ["E*1 == 2", "*Calls of omp*", "*stdout | a"]),
+        (f"fake_omp('a'); {TURN}; assert 1 == 2", ["E*1 == 2", "*Calls of omp*", "*stdout    a"]),
         (f"fake_omp(); {TURN}", ['*add a reply, or give the last one `"repeat": True`']),
         (f"fake_omp({{'when': 'こんばんは'}}); {TURN}", ['*the nearest text is "こんにちは"']),
         ("fake_omp(); subprocess.run(['omp', 'stats'])", ["*real omp with `real_only=True`"]),

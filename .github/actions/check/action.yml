@@ -95,6 +95,7 @@ runs:
         BASELINE: ${{ inputs.baseline }}
         SUITES: ${{ inputs.suites }}
         SCENARIO: ${{ inputs.scenario }}
+        OMPKIT_CALLS: ${{ runner.temp }}/ompkit-kept
         STRICT: ${{ inputs.strict }}
         KNOWN: ${{ inputs.known }}
         ACCEPT: ${{ inputs.accept }}
@@ -112,5 +113,19 @@ runs:
       env:
         OMP_VERSIONS: ${{ inputs.omp-version }}
         SCENARIO: ${{ inputs.scenario }}
+        OMPKIT_CALLS: ${{ runner.temp }}/ompkit-kept
         COMMAND: ${{ inputs.run }}
       run: bash "$GITHUB_ACTION_PATH/run.sh"
+    - name: Make a page of each failure's calls
+      id: pages
+      if: ${{ !cancelled() }}
+      shell: bash
+      env:
+        OMPKIT_CALLS: ${{ runner.temp }}/ompkit-kept
+      run: bash "$GITHUB_ACTION_PATH/pages.sh"
+    - name: Upload the pages
+      if: ${{ !cancelled() && steps.pages.outputs.path }}
+      uses: actions/upload-artifact@v4
+      with:
+        name: ${{ steps.pages.outputs.name }}
+        path: ${{ steps.pages.outputs.path }}

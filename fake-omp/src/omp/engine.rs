@@ -132,7 +132,7 @@ impl Agent {
     /// `{type: "image", data, mimeType}`.
     pub(crate) async fn prompt(self: &Rc<Self>, text: &str, images: Vec<Json>) {
         let text = self.expand(text).await;
-        self.get_ready().await;
+        self.get_ready(&images).await;
         let mut messages = self.notices_before(&text);
         let prompt = Prompt::user(&text, self.world.clock.now_ms());
         messages.extend(prompt::with_images(&self.out, prompt, images));
@@ -141,7 +141,7 @@ impl Agent {
 
     /// Like [`Self::prompt`], for a skill that the user has invoked.
     pub(crate) async fn prompt_skill(self: &Rc<Self>, skill: &slash::InvokedSkill) {
-        self.get_ready().await;
+        self.get_ready(&[]).await;
         let mut messages = self.notices_before(&skill.arguments);
         messages.push(skill.message(&self.world));
         self.begin(messages, &skill.text).await;

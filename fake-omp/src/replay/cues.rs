@@ -98,11 +98,16 @@ pub(super) fn frames(stdout: &[u8]) -> Vec<Frame> {
     frames
 }
 
+/// Whether the client's side was not saved.
+pub(super) fn is_stdout_alone(recording: &Recording) -> bool {
+    recording.bytes[Stream::Stdin].is_empty() && recording.entries.iter().all(|it| it.us == 0)
+}
+
 /// The recorded commands in order, each with its cue. The cues never go backwards.
 pub(super) fn cued_commands(recording: &Recording, frames: &[Frame]) -> Vec<CuedCommand> {
     let stdout = &recording.bytes[Stream::Stdout];
     let is_timed = recording.entries.iter().any(|entry| entry.us > 0);
-    if recording.bytes[Stream::Stdin].is_empty() && !is_timed {
+    if is_stdout_alone(recording) {
         return inferred_from_responses(frames);
     }
     let line_start = |at: usize| memchr::memrchr(b'\n', &stdout[..at]).map_or(0, |end| end + 1);

@@ -10,6 +10,7 @@ use super::cues::{ClientLine, CuedCommand, Frame, cued_commands, frames};
 use super::likeness::{Comparer, Likeness};
 use super::messages::{describe, waited_for_end, with_id};
 use super::player::Dialect;
+use super::questions::Questions;
 use super::{Error, Strictness, clip};
 use crate::shared::json;
 use crate::shared::mask::Masker;
@@ -20,6 +21,7 @@ pub(super) struct Rpc<'a> {
     strictness: Strictness,
     commands: Vec<CuedCommand>,
     commands_read: usize,
+    questions: Questions,
     frames: VecDeque<Frame>,
     /// From a recorded id, as JSON, to the caller's.
     ids: HashMap<String, Option<Value>>,
@@ -27,10 +29,16 @@ pub(super) struct Rpc<'a> {
 
 impl Dialect for Rpc<'_> {
     fn cue(&self) -> Option<usize> {
-        Some(self.commands.get(self.commands_read)?.cue)
+        let answer = self.questions.next().map(|question| question.cue);
+        self.command_cue().into_iter().chain(answer).min()
     }
 
     fn awaited(&self) -> Option<String> {
+        if let Some(question) = self.questions.next()
+            && self.command_cue().is_none_or(|cue| question.cue <= cue)
+        {
+            return Some(question.to_string());
+        }
         let wanted = &self.commands.get(self.commands_read)?.command;
         Some(format!("{} should be {}", self.which(), describe(wanted)))
     }
@@ -41,6 +49,9 @@ impl Dialect for Rpc<'_> {
         _place: usize,
         stderr: &mut dyn Write,
     ) -> Result<(), Error> {
+        if self.questions.take_answer(&got.body) {
+            return Ok(());
+        }
         let wanted = self
             .commands
             .get(self.commands_read)
@@ -109,9 +120,14 @@ impl<'a> Rpc<'a> {
             strictness,
             commands: cued_commands(recording, &frames),
             commands_read: 0,
+            questions: Questions::of(recording),
             frames: frames.into(),
             ids: HashMap::new(),
         }
+    }
+
+    fn command_cue(&self) -> Option<usize> {
+        Some(self.commands.get(self.commands_read)?.cue)
     }
 
     fn which(&self) -> String {

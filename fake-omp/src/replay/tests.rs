@@ -127,3 +127,63 @@ fn an_id_inside_rpc_chunks_is_mapped() {
 fn a_pace_that_is_no_speed_is_refused(#[values("fast", "0", "-1", "NaN")] pace: &str) {
     assert!(speed(pace).unwrap_err().to_string().contains(PACE_VARIABLE));
 }
+
+fn stdout_alone(lines: &[&str]) -> Recording {
+    let stdout = READY.to_owned() + &lines.join("\n") + "\n";
+    Recording::untimed(
+        Vec::new(),
+        PerStream([Vec::new(), stdout.into(), Vec::new()]),
+        None,
+    )
+}
+
+const DIALOG: &[&str] = &[
+    r#"{"type":"extension_ui_request","id":"d","method":"select"}"#,
+    r#"{"type":"tool_execution_start"}"#,
+    r#"{"type":"tool_execution_end"}"#,
+];
+const HOST_CALLS: &[&str] = &[
+    r#"{"type":"host_tool_call","id":"h1","toolCallId":"a"}"#,
+    r#"{"type":"host_tool_call","id":"h2","toolCallId":"b"}"#,
+    r#"{"type":"tool_execution_end","toolCallId":"a"}"#,
+    r#"{"type":"tool_execution_end","toolCallId":"b"}"#,
+];
+const WITHDRAWN: &[&str] = &[
+    HOST_CALLS[0],
+    r#"{"type":"host_tool_cancel","id":"x","targetId":"h1"}"#,
+    HOST_CALLS[2],
+];
+const WITH_A_COMMAND: &[&str] = &[
+    DIALOG[0],
+    r#"{"id":1,"type":"response","command":"get_state"}"#,
+    DIALOG[2],
+];
+
+#[rstest]
+#[case::waits(DIALOG, &[], 2, "request \"d\" waits for its extension_ui_response")]
+#[case::answered(DIALOG, &[("extension_ui_response", "d")], 3, "")]
+#[case::another_id(DIALOG, &[("extension_ui_response", "e")], 2, "but stdin ended")]
+#[case::never_answered(&DIALOG[..2], &[], 2, "")]
+#[case::answered_after_the_end(&DIALOG[..2], &[("extension_ui_response", "d")], 2, "")]
+#[case::one_of_two(HOST_CALLS, &[("host_tool_result", "h1")], 3, "request \"h2\" waits")]
+#[case::in_any_order(HOST_CALLS, &[("host_tool_update", "h1"), ("host_tool_result", "h2"), ("host_tool_result", "h1")], 4, "")]
+#[case::withdrawn(WITHDRAWN, &[], 3, "")]
+#[case::command_first(WITH_A_COMMAND, &[("get_state", "s"), ("extension_ui_response", "d")], 3, "")]
+#[case::answer_first(WITH_A_COMMAND, &[("extension_ui_response", "d"), ("get_state", "s")], 3, "")]
+fn stdout_alone_waits_for_each_answer_that_omp_needed(
+    #[case] lines: &[&str],
+    #[case] sent: &[(&str, &str)],
+    #[case] lines_printed: usize,
+    #[case] error: &str,
+) {
+    let line = |(kind, id): &(&str, &str)| format!("{{\"type\":\"{kind}\",\"id\":\"{id}\"}}\n");
+    let (stdout, stderr) = played(
+        &stdout_alone(lines),
+        &sent.iter().map(line).collect::<String>(),
+    );
+    assert_eq!(stdout.lines().count(), lines_printed, "{stdout}");
+    assert!(
+        stderr.contains(error) && stderr.is_empty() == error.is_empty(),
+        "{stderr}"
+    );
+}

@@ -114,6 +114,13 @@ impl CommandLine {
         line
     }
 
+    /// Each known flag by its long name, with its value or `""`.
+    pub fn flags(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.flags
+            .iter()
+            .map(|(flag, value)| (*flag, value.as_str()))
+    }
+
     /// Reads the arguments in a journal, which does not name the release.
     pub fn of_journal(argv: &[String]) -> Self {
         Self::read(argv, &Release::default())

@@ -24,7 +24,8 @@ use crate::shared::argv::{CommandLine, Mode};
 #[cfg(feature = "fuzz")]
 pub(crate) use load::from_fuzz_input;
 pub use load::{LoadError, calls};
-pub(crate) use load::{expected_calls, is_recording};
+pub(crate) use load::{expected_calls, is_recording, open_index, stream_file};
+pub(crate) use resaved::decoded;
 pub use write::Writer;
 
 /// The format that this release writes, and the latest that it reads.
@@ -34,7 +35,7 @@ pub const VERSION: u32 = 1;
 pub const MAX_FILE_BYTES: u64 = 1 << 30;
 
 /// The name of the index in a recording's folder.
-const INDEX_FILE: &str = "recording.jsonl";
+pub(crate) const INDEX_FILE: &str = "recording.jsonl";
 
 const SIGKILL: i32 = 9;
 
@@ -377,6 +378,28 @@ pub fn lines(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
 pub fn is_acp_response(line: &[u8]) -> bool {
     let frame = frame_on(line).unwrap_or_default();
     frame.contains_key(JSON_RPC) && frame.contains_key("id") && !frame.contains_key("method")
+}
+
+/// The dialogs that wait for an answer.
+pub(crate) const ANSWERED_DIALOGS: [&str; 5] = ["select", "confirm", "input", "editor", "form"];
+
+/// The type of the frame with which an RPC client answers this one, if omp waits for that.
+pub(crate) fn answer_type(frame: &Value) -> Option<&'static str> {
+    let is_dialog = || ANSWERED_DIALOGS.iter().any(|it| frame["method"] == *it);
+    match frame["type"].as_str()? {
+        "extension_ui_request" if is_dialog() => Some("extension_ui_response"),
+        "host_tool_call" => Some("host_tool_result"),
+        "host_uri_request" => Some("host_uri_result"),
+        _ => None,
+    }
+}
+
+/// Whether [`answer_type`] gives this type.
+pub(crate) fn is_answer(kind: &str) -> bool {
+    matches!(
+        kind,
+        "extension_ui_response" | "host_tool_result" | "host_uri_result"
+    )
 }
 
 /// The frame on a line. Noise may stand before it.

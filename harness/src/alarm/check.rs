@@ -10,11 +10,13 @@ use std::rc::Rc;
 use std::sync::mpsc;
 use std::time::Duration;
 
+use fake_omp::timeline;
 use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::alarm::baseline::OWN_SCENARIOS;
+use crate::alarm::calls::{self, WatchedCall};
 use crate::alarm::observation::disk::Snapshot;
 use crate::alarm::observation::{Normaliser, Observation, Read};
 use crate::alarm::report::{Status, excerpt};
@@ -56,6 +58,7 @@ pub(crate) struct Closed {
     pub(crate) blocked_by: Option<String>,
     pub(crate) observation: Observation,
     pub(crate) stderr: String,
+    pub(crate) conversation: String,
     pub(crate) elapsed: Duration,
     pub(crate) counts: BTreeMap<String, usize>,
     /// What the scripted model had to say for the report.
@@ -136,6 +139,7 @@ impl Check {
                 normaliser,
                 counts: BTreeMap::new(),
                 stderr: Vec::new(),
+                calls: Vec::new(),
                 since: Instant::now(),
                 deadline: Instant::now() + limit,
                 closed: BTreeMap::new(),
@@ -178,6 +182,7 @@ struct State {
     counts: BTreeMap<String, usize>,
     /// Each with the number of its bytes that no longer matter.
     stderr: Vec<(Capture, usize)>,
+    calls: Vec<WatchedCall>,
     since: Instant,
     deadline: Instant,
     closed: BTreeMap<String, Closed>,
@@ -188,6 +193,13 @@ struct State {
 }
 
 impl State {
+    /// The account of the calls that took part in the case, if it is to have one.
+    fn conversation(&mut self, name: &str, has_failed: bool) -> String {
+        let is_wanted = has_failed || timeline::keeps_all_calls();
+        let news = self.calls.iter_mut().flat_map(|it| it.take_news(is_wanted));
+        timeline::account(name, &news.collect::<Vec<_>>(), &[])
+    }
+
     fn unread_stderr(&self) -> String {
         let unread = |(stderr, from): &(Capture, usize)| stderr.bytes().split_off(*from);
         String::from_utf8_lossy(&self.stderr.iter().flat_map(unread).collect::<Vec<_>>())
@@ -249,7 +261,12 @@ impl Context {
 
     /// Starts a command of `sandbox`. Its stderr is shown with any failure.
     pub(crate) fn spawn(&self, sandbox: &Sandbox, command: Command) -> Outcome<Process> {
+        let args = calls::arguments(&command);
         let mut process = sandbox.spawn(command)?;
+        self.state
+            .borrow_mut()
+            .calls
+            .push(WatchedCall::new(args, &process));
         let stderr = process.stderr().clone();
         self.state.borrow_mut().stderr.push((stderr, 0));
         self.renew(&mut process);
@@ -297,6 +314,7 @@ impl Context {
             (_, outcome) => outcome,
         };
         let closed = Closed {
+            conversation: state.conversation(name, outcome.as_ref().is_err_and(NoPass::is_failure)),
             status: status(outcome),
             fails_on_wording,
             blocked_by: None,

@@ -121,6 +121,9 @@ pub struct Case {
     /// Shown with a failure.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub stderr: String,
+    /// The end of each call of omp, masked, and the command that opens them all.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub conversation: String,
     /// A shell command that runs this case alone.
     pub rerun: String,
     /// How many frames of each kind were validated. They vary from run to run.
@@ -241,6 +244,7 @@ impl Case {
         }
         if details.iter().any(|(_, text)| !text.is_empty()) {
             details.push(("stderr", stderr.unwrap_or_default()));
+            details.push(("calls", self.conversation.trim_end().into()));
             details.push(("rerun", self.rerun.clone()));
         }
         details.retain(|(_, text)| !text.is_empty());

@@ -128,6 +128,7 @@ impl Plan {
                 blocked_by: end.blocked_by,
                 seconds: end.elapsed.as_secs_f64(),
                 stderr: end.stderr,
+                conversation: end.conversation,
                 rerun: rerun(target, picked, options),
                 counts: end.counts,
                 facts: end.observation.facts.clone(),

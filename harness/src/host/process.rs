@@ -1,6 +1,7 @@
 //! The one place that starts programs. A [`Process`] has a deadline, keeps all that it printed, and
 //! takes its whole tree with it when it is dropped.
 
+mod acts;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -21,6 +22,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::stopwatch::Stopwatch;
+pub(crate) use acts::{Act, Acts};
 #[cfg(unix)]
 pub use unix::*;
 #[cfg(windows)]
@@ -136,6 +138,7 @@ pub struct Process {
     pub(crate) deadline: Instant,
     _tasks: JoinSet<()>,
     pub(crate) folder: Option<Arc<TempDir>>,
+    pub(crate) acts: Acts,
 }
 
 impl Process {
@@ -179,6 +182,7 @@ impl Process {
             deadline: Instant::now() + limit,
             _tasks: tasks,
             folder: None,
+            acts: Acts::default(),
         })
     }
 
@@ -197,7 +201,9 @@ impl Process {
     /// Queues bytes for stdin. They are written while the output is read, so neither side blocks.
     pub fn send(&self, bytes: impl Into<Vec<u8>>) {
         if let Some(stdin) = &self.stdin {
-            let _ = stdin.send(bytes.into());
+            let bytes = bytes.into();
+            self.note(Act::Sent(bytes.clone()));
+            let _ = stdin.send(bytes);
         }
     }
 
@@ -308,7 +314,11 @@ impl Process {
     /// Waits for the exit, and leaves stdin as it is.
     pub async fn wait(&mut self) -> Result<Exit, TimedOut> {
         match timeout_at(self.deadline, self.tree.wait()).await {
-            Ok(status) => Ok(status.map_or(Exit::Signal(0), Exit::from)),
+            Ok(status) => {
+                let exit = status.map_or(Exit::Signal(0), Exit::from);
+                self.note(Act::SawExit(exit));
+                Ok(exit)
+            }
             Err(_) => Err(TimedOut(self.limit)),
         }
     }

@@ -8,7 +8,7 @@ use clap::Command;
 const JOBS: [(&str, &[&str]); 6] = [
     ("Test your program", &["run", "judge", "scenarios"]),
     ("Hear of changes in omp", &["check", "accept"]),
-    ("Reproduce a bug", &["record", "shrink"]),
+    ("Reproduce a bug", &["show", "record", "shrink"]),
     ("Get an agent's answer", &["ask", "extract", "agents"]),
     ("Control omp's subagents", &["launch", "children", "extension"]),
     ("Set up your shell", &["completions"]),

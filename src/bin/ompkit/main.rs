@@ -20,6 +20,7 @@ mod output;
 mod record;
 mod run;
 mod scenarios;
+mod show;
 mod shrink;
 #[cfg(unix)]
 mod sidecar;
@@ -52,6 +53,7 @@ enum Cli {
     Extract(extract::Args),
     Agents(agents::Args),
     Scenarios(scenarios::Args),
+    Show(show::Args),
     Record(record::Args),
     Shrink(shrink::Args),
     Judge(judge::Args),
@@ -88,6 +90,7 @@ fn main() -> ExitCode {
         Cli::Extract(args) => extract::run(args),
         Cli::Agents(args) => agents::run(args),
         Cli::Scenarios(args) => scenarios::run(args),
+        Cli::Show(args) => show::run(args),
         Cli::Record(args) => record::run(args),
         Cli::Shrink(args) => shrink::run(args),
         Cli::Judge(args) => judge::run(args),

@@ -2,17 +2,22 @@
 
 use std::ffi::OsString;
 use std::fmt::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use fake_omp::shared::scenario::{Builtin, Mode, Scenario, json_schema};
+use fake_omp::timeline::Detail;
+use ompkit_harness::commands::convert;
 use serde_json::{Value, json};
 
-use crate::output;
+use crate::{output, show};
 
-/// List the fake's built-in scenarios, print one, or check a file of your own
+/// List the fake's built-in scenarios, print one, make one from a user's file, or check your own
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ompkit scenarios --catalogue\n  \
                         ompkit scenarios tool-loop > mine.toml\n  \
+                        ompkit scenarios --from session.jsonl > bug.toml\n  \
                         ompkit scenarios --validate mine.toml\n  \
                         echo Hi | FAKE_OMP_SCENARIO=mine.toml FAKE_OMP_FAULT=killed fake-omp -p --mode=json")]
 pub(crate) struct Args {
@@ -31,6 +36,9 @@ pub(crate) struct Args {
     /// Print the JSON Schema of a scenario file
     #[arg(long, exclusive = true)]
     schema: bool,
+    /// Print a scenario that plays the conversation in a session, a stream, a log or a recording
+    #[arg(long, value_name = "PATH", exclusive = true)]
+    from: Option<PathBuf>,
     /// Read these files and report their mistakes, without running anything
     #[arg(long, value_name = "FILE", num_args = 1.., exclusive = true)]
     validate: Vec<OsString>,
@@ -52,6 +60,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
                     "there is no built-in scenario {name:?}; `ompkit scenarios` lists them"
                 )
             })?,
+        None if let Some(path) = &args.from => convert::scenario(&show::read(path, Detail::Whole)?)
+            .with_context(|| format!("cannot make a scenario of {}", path.display()))?,
         None if args.schema => json_schema(),
         None => list(&args)?,
     };

@@ -136,7 +136,14 @@ fn the_rerun_can_be_pasted_from_a_report(#[values("text", "markdown")] format: &
         .code(1);
     let seen = fs::read_to_string(scratch.path("work/seen")).unwrap();
     assert_eq!(seen, "結! a 'b' \\\n".repeat(2));
-    assert_eq!(fs::read_dir(scratch.path("tmp")).unwrap().count(), 0);
+    // Each failure has kept its calls, and nothing else is left.
+    let left = fs::read_dir(scratch.path("tmp")).unwrap().flatten();
+    let are_calls = left.map(|it| {
+        it.file_name()
+            .to_string_lossy()
+            .starts_with("ompkit-calls-")
+    });
+    assert_eq!(are_calls.collect::<Vec<_>>(), [true; 2]);
 }
 
 /// The driver gives up as soon as the tool runs, so no clock decides the outcome.

@@ -137,8 +137,8 @@ fn a_mistake_is_found_at_the_start(#[case] builder: Builder, #[case] cause: &str
 #[case::the_whole_system_prompt(
     fake().toml("reply = [{ when.system.lacks = 'x' }]"), "omp -p Hi", "`lacks` or `matches` in `when.system` is not modelled"
 )]
-#[case::what_was_asked(fake().reply("a").reply("b"), "printf 'x\\033y' | omp -p 'a b'", ": omp -p \"a b\"\n  stdin  | x\\u{1b}y\n  stdout | a\n")]
-#[case::a_long_stream(fake().reply(Reply::deltas(["a"; 30])).reply("b"), "omp -p --mode=json Hi", " earlier lines\n")]
+#[case::what_was_asked(fake().reply("a").reply("b"), "printf 'x\\033y' | omp -p 'a b'", "omp -p \"a b\"\n     prompt    x\\u{1b}y\n     prompt    a b\n")]
+#[case::a_long_stream(fake().reply(Reply::deltas(["a"; 30])).reply("b"), "omp -p --mode=json Hi", "answer    aaaaaaaaaaaaaaaaaaaaaaaaaaaaaa  [")]
 fn the_verdict_says_what_happened(
     #[case] builder: Builder,
     #[case] script: &str,
@@ -432,7 +432,7 @@ fn one_test_runs_on_every_player() {
         (&real, "real"),
         (&["--replay", "calls"], "replay"),
     ] {
-        let shown = contains(format!("omp ({player}) had 1 call")).and(contains("stdout | No."));
+        let shown = contains(format!("omp ({player}) had 1 call")).and(contains("stdout    No."));
         rerun(&scratch, options, "a_turn").success().stdout(shown);
     }
 }
@@ -448,5 +448,7 @@ fn what_only_the_fake_can_play_stays_there_and_says_so() {
 #[rstest]
 fn a_failed_test_is_shown_the_calls(#[values(&[], &["--omp", "omp-3.0.0"])] options: &[&str]) {
     let done = rerun(&Scratch::new(), options, "a_failure").success();
-    done.stderr(contains("omp -p\n  stdin  | Hi\n  stdout | Yes.").and(contains("Unused").not()));
+    done.stderr(
+        contains("omp -p\n     prompt    Hi\n  1  stdout    Yes.").and(contains("Unused").not()),
+    );
 }

@@ -31,6 +31,11 @@ impl Masker {
         self.within(Scope::Suspects, text)
     }
 
+    /// A whole stream, which may not be UTF-8.
+    pub fn bytes(&self, stream: &[u8]) -> Vec<u8> {
+        Scrubber::new(Arc::clone(&self.0), true, Scope::Suspects).whole(stream)
+    }
+
     /// A part of a text that may be too long to search whole.
     pub fn part(&self, text: &str, part: Range<usize>) -> String {
         let earliest = text.floor_char_boundary(part.start.saturating_sub(CONTEXT_BYTES));

@@ -2,7 +2,7 @@
 //! `run.json`, and a bare stream in a file.
 
 use std::fs;
-use std::io;
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use ompkit_protocol::{file, text};
@@ -193,15 +193,19 @@ pub(crate) fn is_recording(folder: &Path) -> bool {
     names.iter().any(|name| folder.join(name).exists())
 }
 
+pub(crate) fn stream_file(folder: &Path, stream: Stream) -> Option<PathBuf> {
+    let names = [true, false].map(|has_client| folder.join(stream.file_name(has_client)));
+    names.into_iter().find(|path| path.exists())
+}
+
 fn streams(
     folder: &Path,
     is_resaved: impl Fn(Stream, &[u8]) -> bool,
 ) -> Result<PerStream<Vec<u8>>, LoadError> {
     let mut bytes = PerStream::<Vec<u8>>::default();
     for stream in Stream::ALL {
-        let names = [true, false].map(|has_client| folder.join(stream.file_name(has_client)));
-        if let Some(path) = names.iter().find(|path| path.exists()) {
-            bytes[stream] = parse(path, |file| {
+        if let Some(path) = stream_file(folder, stream) {
+            bytes[stream] = parse(&path, |file| {
                 if is_resaved(stream, &file) {
                     Ok(resaved::before_saving(&file)?)
                 } else {
@@ -230,31 +234,65 @@ fn parse<T>(path: &Path, read: impl FnOnce(Vec<u8>) -> Result<T, Cause>) -> Resu
     })
 }
 
+type Entries<'a, E> = Box<dyn Iterator<Item = Result<TimedEvent, E>> + 'a>;
+
+/// The index of a recording, if it has one, to be read an entry at a time.
+pub(crate) fn open_index(
+    folder: &Path,
+) -> Result<Option<(Header, Entries<'static, LoadError>)>, LoadError> {
+    let path = folder.join(INDEX_FILE);
+    if !path.exists() {
+        return Ok(None);
+    }
+    let opened = fs::File::open(&path).map_err(Cause::from);
+    let located = move |cause| LoadError {
+        path: path.clone(),
+        cause,
+    };
+    let (header, entries) = opened.and_then(index_entries).map_err(&located)?;
+    let entries = entries.map(move |entry| entry.map_err(&located));
+    Ok(Some((header, Box::new(entries))))
+}
+
 fn read_index(index: &[u8]) -> Result<(Header, Vec<TimedEvent>), Cause> {
+    let (header, entries) = index_entries(index)?;
+    Ok((header, entries.collect::<Result<_, _>>()?))
+}
+
+fn index_entries<'a>(index: impl io::Read + 'a) -> Result<(Header, Entries<'a, Cause>), Cause> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,
     }
-    let index = text::decode(index);
-    let mut rows = (1..).zip(index.split_inclusive('\n'));
-    let (number, first) = rows.find(|row| !row.1.trim().is_empty()).unwrap_or((1, ""));
-    let first = first.trim_end();
+    let mut index = BufReader::new(resaved::decoded(index.take(MAX_FILE_BYTES)));
+    let next_row = move || {
+        let mut row = Vec::new();
+        let read = index.read_until(b'\n', &mut row);
+        let text = || String::from_utf8_lossy(&row).into_owned();
+        read.map(|size| (size > 0).then(text)).transpose()
+    };
+    let is_blank = |row: &io::Result<String>| row.as_ref().is_ok_and(|it| it.trim().is_empty());
+    let rows = (1..).zip(std::iter::from_fn(next_row));
+    let mut rows = rows.filter(move |(_, row)| !is_blank(row));
+    let (number, first) = rows.next().unwrap_or((1, Ok(String::new())));
+    let first = first?;
     let damaged = |error| Cause::Damaged(number, error);
-    let Versioned { version } = serde_json::from_str(first).map_err(damaged)?;
+    let Versioned { version } = serde_json::from_str(first.trim_end()).map_err(damaged)?;
     if version != VERSION {
         return Err(Cause::Version(version));
     }
-    let header = serde_json::from_str(first).map_err(damaged)?;
-    let mut entries = Vec::new();
-    for (number, row) in rows.filter(|row| !row.1.trim().is_empty()) {
-        match serde_json::from_str(row.trim_end()) {
-            Ok(entry) => entries.push(entry),
-            // The recorder was stopped in the middle of it.
-            Err(error) if error.is_eof() && !row.ends_with('\n') => {}
-            Err(error) => return Err(Cause::Damaged(number, error)),
-        }
-    }
-    Ok((header, entries))
+    let header = serde_json::from_str(first.trim_end()).map_err(damaged)?;
+    let entry = |number, row: String| match serde_json::from_str(row.trim_end()) {
+        Ok(entry) => Ok(Some(entry)),
+        // The recorder was stopped in the middle of it.
+        Err(error) if error.is_eof() && !row.ends_with('\n') => Ok(None),
+        Err(error) => Err(Cause::Damaged(number, error)),
+    };
+    let entries = rows.filter_map(move |(number, row)| {
+        let row = row.map_err(Cause::from);
+        row.and_then(|row| entry(number, row)).transpose()
+    });
+    Ok((header, Box::new(entries)))
 }
 
 /// The bytes are the truth where the index disagrees, as it does after a kill or an edit.
@@ -286,30 +324,36 @@ fn reconciled(
     }
 }
 
-/// With no index, stdin comes first, then each line of stdout as omp writes it, then stderr.
 fn untimed(run: RunFile, mut bytes: PerStream<Vec<u8>>) -> Recording {
     if let Some(prompt) = run.stdin {
         bytes[Stream::Stdin] = prompt.into_bytes();
     }
-    let chunks = |stream| {
-        lines(&bytes[stream]).map(move |line| Event::Chunk {
-            stream,
-            bytes: line.len(),
-        })
-    };
     let ending = match run.exit_code {
         Some(None) => Exit::Signal(SIGKILL),
         code => Exit::Code(code.flatten().map_or(0, i32::from)),
     };
-    let events = chunks(Stream::Stdin)
-        .chain([Event::StdinClosed])
-        .chain(chunks(Stream::Stdout))
-        .chain(chunks(Stream::Stderr))
-        .chain([ending.into()]);
-    Recording {
-        header: Header::of(run.args),
-        entries: events.map(|event| TimedEvent { us: 0, event }).collect(),
-        bytes,
+    Recording::untimed(run.args, bytes, Some(ending))
+}
+
+impl Recording {
+    /// With no times, stdin comes first, then each line of stdout as omp writes it, then stderr.
+    pub fn untimed(args: Vec<String>, bytes: PerStream<Vec<u8>>, ending: Option<Exit>) -> Self {
+        let chunks = |stream| {
+            lines(&bytes[stream]).map(move |line| Event::Chunk {
+                stream,
+                bytes: line.len(),
+            })
+        };
+        let events = chunks(Stream::Stdin)
+            .chain([Event::StdinClosed])
+            .chain(chunks(Stream::Stdout))
+            .chain(chunks(Stream::Stderr))
+            .chain(ending.map(Into::into));
+        Self {
+            header: Header::of(args),
+            entries: events.map(|event| TimedEvent { us: 0, event }).collect(),
+            bytes,
+        }
     }
 }
 

@@ -11,14 +11,18 @@ pub(super) fn has_byte_order_mark(file: &[u8]) -> bool {
     encoding_rs::Encoding::for_bom(file).is_some()
 }
 
-/// What an editor, PowerShell or git was given: UTF-8 with no mark, and LF if every line has CRLF.
-pub(super) fn before_saving(file: &[u8]) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(file.len());
+/// UTF-8 with no mark, from that or from UTF-16 with one.
+pub(crate) fn decoded(file: impl Read) -> impl Read {
     encoding_rs_io::DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .strip_bom(true)
         .build(file)
-        .read_to_end(&mut bytes)?;
+}
+
+/// What an editor, PowerShell or git was given: UTF-8 with no mark, and LF if every line has CRLF.
+pub(super) fn before_saving(file: &[u8]) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(file.len());
+    decoded(file).read_to_end(&mut bytes)?;
     let rows = || lines(&bytes).map(|line| &bytes[line]);
     if rows().any(|row| row.ends_with(b"\n") && !row.ends_with(b"\r\n")) {
         return Ok(bytes);

@@ -3,6 +3,8 @@
 use std::io;
 use std::path::Path;
 
+use fake_omp::timeline::account;
+
 use super::rules::{PLAIN, Rule};
 use super::trial::{self, Trial};
 use super::verdict::{Evidence, Kind, Verdict};
@@ -45,6 +47,15 @@ impl Cases<'_> {
         let (mut case, kind) = self.case(rule, evidence.verdict());
         case.seconds = trial.took.as_secs_f64();
         case.stderr = excerpt(&trial.output.stderr);
+        if kind.is_some() {
+            let calls: Vec<_> = trial.calls.iter().map(Into::into).collect();
+            let driver = self
+                .options
+                .driver
+                .iter()
+                .map(|word| word.to_string_lossy().into());
+            case.conversation = account(&case.name, &calls, &driver.collect::<Vec<_>>());
+        }
         (case, kind)
     }
 

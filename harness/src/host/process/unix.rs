@@ -15,6 +15,7 @@ use super::Process;
 impl Process {
     /// Signals the process alone, as a driver would.
     pub fn signal(&mut self, signal: Signal) {
+        self.note(super::Act::Signalled(signal.as_raw()));
         self.tree.signal(signal);
     }
 

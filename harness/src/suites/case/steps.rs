@@ -146,6 +146,13 @@ impl<S: Surroundings> StepPlayer<'_, S> {
             }
         }
         match &step.until_held {
+            Some(gate) if step.has_answers() => loop {
+                omp.answer_questions();
+                tokio::select! {
+                    held = self.sandbox.held(gate) => return Ok(held?),
+                    read = omp.read_on("a reply to reach its gate") => drop(read?),
+                }
+            },
             Some(gate) => Ok(self.sandbox.held(gate).await?),
             None if step.leaves_busy() => Ok(()),
             None => omp.come_to_rest().await,
@@ -179,7 +186,8 @@ impl<S: Surroundings> StepPlayer<'_, S> {
         }
         let invokes = succeeded && self.response["data"]["agentInvoked"] != false;
         if PROMPTS.contains(&kind.as_str()) && invokes && !is_queued && step.until.is_empty() {
-            let has_text = self.holds_text(step)?;
+            // The text may come only after a question.
+            let has_text = self.holds_text(step)? && !step.has_answers();
             let begins = |frame: &Value| {
                 let refused = frame["success"] == false || frame["agentInvoked"] == false;
                 let streams = frame["assistantMessageEvent"]["type"] == "text_delta";

@@ -61,7 +61,7 @@ pub(crate) fn turn(turn: &AgentOutput, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn reason(turn: &AgentOutput) -> String {
+pub(crate) fn reason(turn: &AgentOutput) -> String {
     match (turn.status, &turn.error) {
         (Status::TimedOut, error) => {
             let last = error

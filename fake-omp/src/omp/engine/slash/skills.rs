@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use super::SETTINGS;
 use super::document::{Document, tidied};
 use super::folders::{name_of, of_any_agent, unplayed_skills, upwards, visible};
 use crate::omp::message::{Message, SKILL_PROMPT};
