@@ -13,7 +13,7 @@ use crate::suites::generate::{self, Draw, Mode};
 use crate::suites::{self, process, scenarios};
 pub use next_steps::Situation;
 
-pub const SUITES: [&str; 13] = [
+pub const SUITES: [&str; 14] = [
     "print",
     "fidelity",
     "flags",

@@ -8,7 +8,7 @@ mod table;
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::alarm::check::{Check, Context};
 use crate::alarm::observation::disk::Snapshot;
@@ -163,9 +163,9 @@ async fn prepare(cx: &Context) -> Outcome<Sandbox> {
             write(&numbered(path, number), &numbered(content, number))?;
         }
     }
+    let agent = |name: &str| fs::read_to_string(sandbox.path("home/.omp/agent").join(name));
     for name in ["config.yml", "models.yml"] {
-        let content = fs::read_to_string(sandbox.path("home/.omp/agent").join(name))?;
-        write(&format!("home/.omp/profiles/seat/agent/{name}"), &content)?;
+        write(&format!("home/.omp/profiles/seat/agent/{name}"), &agent(name)?)?;
     }
     let mut config: Value = agent("config.yml")?
         .parse()

@@ -216,7 +216,7 @@ mod tests {
             for name in RPC_COMMANDS.entries(&release).map(|it| it.name) {
                 let (_, request) = read(&release, object! {"type": name}.into());
                 let is_queued = matches!(request, Incoming::Queued(_));
-                assert_eq!(handler(name).is_some(), is_queued, "{name}");
+                assert_eq!(parse::<Name>(&name.into()).is_ok(), is_queued, "{name}");
             }
         }
     }
