@@ -5,6 +5,7 @@ mod bridge;
 pub(crate) mod case;
 mod commands;
 mod conversations;
+pub(crate) mod extension;
 mod flags;
 pub mod generate;
 mod print;
@@ -18,61 +19,41 @@ mod subcommands;
 
 use std::io;
 
-use crate::alarm::check::Check;
+use crate::alarm::check::{Check, scenario_value};
 use crate::host::sandbox::Calls;
 use case::CaseFile;
 
-/// The files of the `details` suite. Those of one file share a scenario and, where they can, a process.
-const DETAILS: &[(&str, &str)] = &[
-    (
-        "abilities.toml",
-        include_str!("suites/cases/abilities.toml"),
-    ),
-    (
-        "known-models.toml",
-        include_str!("suites/cases/known-models.toml"),
-    ),
-    ("slash.toml", include_str!("suites/cases/slash.toml")),
-    ("children.toml", include_str!("suites/cases/children.toml")),
-    ("fallback.toml", include_str!("suites/cases/fallback.toml")),
-    ("rpc.toml", include_str!("suites/cases/rpc.toml")),
-    (
-        "providers.toml",
-        include_str!("suites/cases/providers.toml"),
-    ),
-    (
-        "surroundings.toml",
-        include_str!("suites/cases/surroundings.toml"),
-    ),
-    ("acp.toml", include_str!("suites/cases/acp.toml")),
-    (
-        "command-line.toml",
-        include_str!("suites/cases/command-line.toml"),
-    ),
-];
+/// Each file of `suites/cases` by its name, with its text.
+macro_rules! cases {
+    ($($name:literal),* $(,)?) => {
+        &[$(($name, include_str!(concat!("suites/cases/", $name, ".toml")))),*]
+    };
+}
 
-/// The files of the `tools` suite, whose calls mean what they do in a test.
-const TOOLS: &[(&str, &str)] = &[
-    ("tools.toml", include_str!("suites/cases/tools.toml")),
-    ("edit.toml", include_str!("suites/cases/edit.toml")),
-    ("ask.toml", include_str!("suites/cases/ask.toml")),
+/// The files of the `details` suite. Those of one file share a scenario and, where they can, a process.
+const DETAILS: &[(&str, &str)] = cases![
+    "abilities",
+    "known-models",
+    "slash",
+    "children",
+    "fallback",
+    "rpc",
+    "providers",
+    "surroundings",
+    "acp",
+    "command-line",
 ];
 
 /// The cases of that suite that are a whole file, and so also show what is left on disk.
-const WHOLE_DETAILS: &[(&str, &str)] = &[
-    (
-        "details/image-blob",
-        include_str!("suites/cases/image-blob.toml"),
-    ),
-    (
-        "details/job-retry",
-        include_str!("suites/cases/job-retry.toml"),
-    ),
-    (
-        "details/session-files",
-        include_str!("suites/cases/sessions.toml"),
-    ),
-];
+const WHOLE_DETAILS: &[(&str, &str)] =
+    cases!["added-folders", "image-blob", "job-retry", "session-files"];
+
+/// The files of the `tools` suite, whose calls mean what they do in a test.
+const TOOLS: &[(&str, &str)] = cases!["tools", "edit", "ask"];
+
+const WORLD: &str = include_str!("suites/cases/world.toml");
+const EXTENSIONS: &str = include_str!("suites/cases/extensions.toml");
+const EVERY_HOOK: &str = include_str!("../js/every-hook.ts");
 
 /// The built-in checks of at least the suites that are `wanted`, in the order of the report. Building
 /// a suite of scenarios parses each of them.
@@ -105,7 +86,19 @@ pub(crate) fn all(wanted: impl Fn(&str) -> bool) -> io::Result<Vec<Check>> {
         all.push(CaseFile::parse(origin, text, calls)?.each_run("tools"));
     }
     for (name, text) in WHOLE_DETAILS.iter().filter(|_| wanted("details")) {
-        all.push(CaseFile::parse(name, text, Calls::Run)?.whole(name));
+        all.push(CaseFile::parse(name, text, Calls::Run)?.whole(&format!("details/{name}")));
+    }
+    let on_real_omp = |suite: &str, text: &str| {
+        let file = CaseFile::parse(suite, text, Calls::Run);
+        file.map(|file| file.only_on_real_omp().each_run(suite))
+    };
+    if wanted("world") {
+        all.push(on_real_omp("world", WORLD)?);
+    }
+    if wanted("extensions") {
+        let mut scenario = scenario_value(EXTENSIONS);
+        scenario["files"][".omp/extensions/every-hook.ts"] = EVERY_HOOK.into();
+        all.push(on_real_omp("extensions", &scenario.to_string())?);
     }
     Ok(all)
 }

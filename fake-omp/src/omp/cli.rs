@@ -43,6 +43,7 @@ pub(crate) struct Args {
     pub(crate) system_prompt: Option<String>,
     pub(crate) appended_system_prompt: Option<String>,
     pub(crate) cwd: Option<PathBuf>,
+    pub(crate) added_folders: Vec<PathBuf>,
     /// An id, the start of one, or a path. Empty where omp would open its picker.
     pub(crate) resume: Option<String>,
     pub(crate) resume_latest: bool,
@@ -139,6 +140,8 @@ impl Args {
             "system-prompt" => self.system_prompt = Some(value),
             "append-system-prompt" => self.appended_system_prompt = Some(value),
             "cwd" => self.cwd = Some(value.into()),
+            "add-dir" if value.starts_with('~') => return Err(not_modelled("--add-dir ~")),
+            "add-dir" => self.added_folders.push(value.into()),
             "resume" | "session" => self.resume = Some(value),
             "continue" => self.resume_latest = true,
             "fork" => self.fork = Some(value).filter(|source| !source.is_empty()),

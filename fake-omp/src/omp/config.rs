@@ -30,7 +30,7 @@ const MAX_DEPTH: usize = 32;
 /// The names by which `disabledProviders` turns off the search of another agent's folders.
 const SOURCES: [&str; 5] = ["agents", "claude", "codex", "gemini", "native"];
 
-/// The settings that an RPC client can also change while omp runs.
+/// The switches that a scenario has no key for. An RPC client can change most of them while omp runs.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Toggles {
     pub(crate) retry: bool,
@@ -38,6 +38,8 @@ pub(crate) struct Toggles {
     /// The model hears everything in that queue at once, not one message a turn.
     pub(crate) all_steering: bool,
     pub(crate) all_follow_ups: bool,
+    /// A new list of todos gives the session a title.
+    pub(crate) titles_plans: bool,
 }
 
 /// What the catalogue says of a setting.
@@ -74,6 +76,7 @@ impl Config {
                 compaction: true,
                 all_steering: false,
                 all_follow_ups: false,
+                titles_plans: true,
             },
             unplayed: Vec::new(),
             documents: Vec::new(),
@@ -122,6 +125,7 @@ impl Config {
             "followUpMode" => self.toggles.all_follow_ups = value.as_str()? == "all",
             "task.agentIdleTtlMs" => settings.idle_ms = Some(value.as_u64()?),
             "async.enabled" => settings.background = Some(switch()?),
+            "title.refreshOnReplan" => self.toggles.titles_plans = switch()?,
             "autoResume" => settings.auto_resume = Some(switch()?),
             "model.loopGuard.enabled" => settings.loop_guard = Some(switch()?),
             "tools.approvalMode" => settings.approval_mode = Some(read_as(value).ok()?),

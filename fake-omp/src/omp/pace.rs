@@ -6,7 +6,7 @@
 //! time, so the order of events depends on the exchange and not on the load.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -37,6 +37,13 @@ const SPELLS_FOR_A_LINE: usize = 3;
 
 /// The bytes that wait for the thread which writes stdout.
 pub(crate) static UNWRITTEN: Count = Count(AtomicUsize::new(0));
+
+/// Whether anything has been printed since the latest reply began.
+static HAS_NEWS: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn note_output() {
+    HAS_NEWS.store(true, Relaxed);
+}
 
 /// The lines of stdin that have arrived and have not been taken.
 pub(crate) static UNTAKEN: Count = Count(AtomicUsize::new(0));
@@ -75,7 +82,8 @@ impl Pace {
 
     pub(crate) async fn before_reply(&self, clock: &Clock) {
         let earlier = self.replies.replace(self.replies.get().saturating_add(1));
-        if earlier == 0 || os::unread_stdout().is_none() {
+        let has_news = HAS_NEWS.swap(false, Relaxed);
+        if earlier == 0 || !has_news || os::unread_stdout().is_none() {
             return;
         }
         self.within_backlog();

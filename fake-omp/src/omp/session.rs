@@ -28,10 +28,13 @@ use crate::shared::clock::{epoch_ms, fingerprint};
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{NAMES_PARENT_SESSION, SAVES_NEW_SESSIONS};
 use crate::shared::scenario::Model;
+use crate::shared::workspace::without_dots;
 use file::Written;
 use folders::refuse_omps_own;
 use record::Stamp;
 use uses::Uses;
+
+const ADDED_FOLDERS: &str = "additionalDirectories";
 
 pub(crate) struct Session {
     pub(crate) id: String,
@@ -60,13 +63,15 @@ pub(crate) struct Session {
 impl Session {
     /// The session with which omp starts. It has no file until its first assistant message has ended.
     pub(crate) fn create(world: &World) -> Self {
-        let session = Self::blank(world, &world.cwd).with_model(world);
+        let mut session = Self::blank(world, &world.cwd).with_model(world);
+        session.add_folders(world);
         session.kept_in(world, &folders::of(world, &world.cwd))
     }
 
     /// A new session of any working directory. It has a file whatever the flags say.
     pub(crate) fn create_for(world: &World, cwd: &Path) -> Self {
-        let session = Self::blank(world, cwd).with_model(world);
+        let mut session = Self::blank(world, cwd).with_model(world);
+        session.add_folders(world);
         session.placed_in(world, &folders::of(world, cwd))
     }
 
@@ -87,10 +92,10 @@ impl Session {
         session
     }
 
-    /// A new session at a path where there is none.
+    /// A new session at a path where there is none. It names no model yet.
     pub(crate) fn create_at(world: &World, path: PathBuf) -> io::Result<Self> {
         refuse_omps_own(world, &path)?;
-        let mut session = Self::blank(world, &world.cwd).with_model(world);
+        let mut session = Self::blank(world, &world.cwd);
         session.file = Some(path);
         Ok(session)
     }
@@ -131,7 +136,24 @@ impl Session {
         }
     }
 
-    fn with_model(mut self, world: &World) -> Self {
+    /// Notes in the header the folders of `--add-dir`, after any that it has.
+    fn add_folders(&mut self, world: &World) {
+        let mut folders = self.header[ADDED_FOLDERS].items().to_vec();
+        let known = folders.len();
+        for folder in &world.args.added_folders {
+            let folder = without_dots(&self.cwd.join(folder));
+            let name = Json::from(folder.as_path());
+            if folder != self.cwd && !folders.contains(&name) {
+                folders.push(name);
+            }
+        }
+        if folders.len() > known {
+            self.header.set(ADDED_FOLDERS, folders);
+            self.rewrite();
+        }
+    }
+
+    pub(crate) fn with_model(mut self, world: &World) -> Self {
         let model = world.model();
         self.name_model(world, &model);
         let abilities = model.abilities(&world.release);
@@ -213,6 +235,9 @@ impl Session {
             session = session.placed_in(world, folder);
         }
         session.thinking = self.thinking;
+        session
+            .header
+            .set(ADDED_FOLDERS, &self.header[ADDED_FOLDERS]);
         if self.title().is_some() {
             let title = &self.title;
             session.name(&title["title"], &title["source"], &title["updatedAt"]);

@@ -36,7 +36,7 @@ pub use invocation::{
 pub use load::{Error, read_text};
 pub use model::{Api, Cost, Model, ModelEntry, ModelName};
 pub use reply::{Block, Cut, Finish, HttpError, Part, Phase, Repeat, Reply, Text, Tool, Usage};
-pub use settings::{Approval, ApprovalMode, EditMode, Settings};
+pub use settings::{Approval, ApprovalMode, EditMode, Settings, config_of_a_run};
 pub use text_test::TextTest;
 pub use when::{Request, When};
 

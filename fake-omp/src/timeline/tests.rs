@@ -20,7 +20,7 @@ const RESPONSE: &str = r#"{"id":"a","type":"response","command":"get_state","suc
 const DIALOG: &str =
     r#"{"type":"extension_ui_request","id":"d","method":"confirm","title":"Sure?"}"#;
 const CHILD: &str = r#"{"type":"subagent_lifecycle","payload":{"id":"Kid","status":"started"}}"#;
-const CHILDS_DELTA: &str = r#"{"type":"subagent_event","payload":{"id":"Kid","event":{"type":"message_update","assistantMessageEvent":{"type":"text_delta","contentIndex":0,"delta":"Hm"}}}}"#;
+const CHILDS_DELTA: &str = r#"{"type":"subagent_event","payload":{"id":"Kid","event":{"type":"message_update","assistantMessageEvent":{"type":"text_delta","contentIndex":0,"delta":"Hm. "}}}}"#;
 const CHUNK: &str = r#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s","update":{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"a\"b"},"messageId":"m"}}}"#;
 
 fn read(stdout: &str, detail: Detail, exit: Option<Exit>) -> Timeline {

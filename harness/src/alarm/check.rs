@@ -21,6 +21,7 @@ use crate::alarm::observation::disk::Snapshot;
 use crate::alarm::observation::{Normaliser, Observation, Read};
 use crate::alarm::report::{Status, excerpt};
 use crate::client::{NoPass, Outcome};
+use crate::host::model::{Received, RequestLog};
 use crate::host::process::{Capture, Process};
 use crate::host::sandbox::{Calls, Sandbox};
 use crate::host::target::Target;
@@ -140,6 +141,7 @@ impl Check {
                 counts: BTreeMap::new(),
                 stderr: Vec::new(),
                 calls: Vec::new(),
+                models: Vec::new(),
                 since: Instant::now(),
                 deadline: Instant::now() + limit,
                 closed: BTreeMap::new(),
@@ -183,6 +185,7 @@ struct State {
     /// Each with the number of its bytes that no longer matter.
     stderr: Vec<(Capture, usize)>,
     calls: Vec<WatchedCall>,
+    models: Vec<RequestLog>,
     since: Instant,
     deadline: Instant,
     closed: BTreeMap<String, Closed>,
@@ -198,6 +201,13 @@ impl State {
         let is_wanted = has_failed || timeline::keeps_all_calls();
         let news = self.calls.iter_mut().flat_map(|it| it.take_news(is_wanted));
         timeline::account(name, &news.collect::<Vec<_>>(), &[])
+    }
+
+    fn take_requests(&mut self) -> Vec<Received> {
+        self.models
+            .iter_mut()
+            .flat_map(RequestLog::take_new)
+            .collect()
     }
 
     fn unread_stderr(&self) -> String {
@@ -229,6 +239,7 @@ impl Context {
             .borrow_mut()
             .normaliser
             .learn_sandbox(&sandbox.path(""));
+        self.state.borrow_mut().models.push(sandbox.model().log());
         self.given_scenario(toml);
         Ok(sandbox)
     }
@@ -273,11 +284,26 @@ impl Context {
         Ok(process)
     }
 
+    /// What the open case's processes have said there.
+    pub(crate) fn stderr(&self) -> String {
+        self.state.borrow().unread_stderr()
+    }
+
     /// Leaves what has come on stderr so far out of the later cases.
     pub(crate) fn forget_stderr(&self) {
         for (stderr, from) in &mut self.state.borrow_mut().stderr {
             *from = stderr.size();
         }
+    }
+
+    /// Leaves the requests that the model has had so far out of the open case.
+    pub(crate) fn forget_requests(&self) {
+        self.state.borrow_mut().take_requests();
+    }
+
+    /// Takes note of a user's extension, whose place is no change in omp.
+    pub(crate) fn given_extension(&self, path: &str) {
+        self.state.borrow_mut().normaliser.learn_extension(path);
     }
 
     /// Gives `process`, and every other wait, the whole limit from now.
@@ -313,6 +339,10 @@ impl Context {
             (Some(earlier), Ok(()) | Err(NoPass::Failed { .. })) => Err(earlier),
             (_, outcome) => outcome,
         };
+        let requests = state.take_requests();
+        if !self.target.fake {
+            state.observation.add_requests(name, requests);
+        }
         let closed = Closed {
             conversation: state.conversation(name, outcome.as_ref().is_err_and(NoPass::is_failure)),
             status: status(outcome),

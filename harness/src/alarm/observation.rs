@@ -11,6 +11,7 @@ pub(crate) mod marks;
 pub(crate) mod masks;
 mod normalise;
 pub(crate) mod outline;
+pub(crate) mod requests;
 #[cfg(test)]
 mod tests;
 

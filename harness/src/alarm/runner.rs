@@ -23,7 +23,7 @@ struct Picked {
     name: String,
     summary: String,
     /// The arguments of `ompkit check` that pick it alone.
-    arguments: [String; 2],
+    arguments: Vec<String>,
 }
 
 /// The checks to run.
@@ -50,7 +50,7 @@ pub struct Options {
 
 impl Plan {
     /// Adds a check. `rerun` gives the arguments of `ompkit check` that pick one of its cases.
-    pub(crate) fn add(&mut self, check: Check, rerun: impl Fn(&str) -> [String; 2]) {
+    pub(crate) fn add(&mut self, check: Check, rerun: impl Fn(&str) -> Vec<String>) {
         self.cases
             .extend(check.cases.iter().map(|(name, summary)| Picked {
                 name: name.clone(),

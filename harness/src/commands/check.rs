@@ -1,5 +1,6 @@
 //! `ompkit check`: which cases the command line picks.
 
+mod coverage;
 mod next_steps;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,10 +11,11 @@ use crate::alarm::report::{Case, Status};
 use crate::alarm::results::Results;
 use crate::alarm::runner::Plan;
 use crate::suites::generate::{self, Draw, Mode};
-use crate::suites::{self, process, scenarios};
+use crate::suites::{self, extension, process, scenarios};
+pub use coverage::unexercised;
 pub use next_steps::Situation;
 
-pub const SUITES: [&str; 14] = [
+pub const SUITES: [&str; 16] = [
     "print",
     "fidelity",
     "flags",
@@ -28,6 +30,19 @@ pub const SUITES: [&str; 14] = [
     "process",
     "details",
     "tools",
+    "world",
+    "extensions",
+];
+
+/// The suites of `--quick`. They touch every mode and all four sides of omp, and share most of their starts.
+pub const QUICK_SUITES: [&str; 7] = [
+    "print",
+    "rpc",
+    "commands",
+    "acp",
+    "tools",
+    "world",
+    "extensions",
 ];
 
 /// What the user asked for. They add up, and none at all means every built-in check.
@@ -39,13 +54,18 @@ pub struct Selection {
     /// Scenario files, and folders of them.
     pub scenarios: Vec<PathBuf>,
     pub generated: Vec<Draw>,
+    /// The user's own, which have a check and are loaded in `scenarios`.
+    pub extensions: Vec<PathBuf>,
 }
 
 impl Selection {
     /// Whether every built-in check is in it.
     pub fn is_whole(&self) -> bool {
         let has_none = self.suites.is_empty() && self.checks.is_empty();
-        (has_none && self.scenarios.is_empty() && self.generated.is_empty())
+        (has_none
+            && self.scenarios.is_empty()
+            && self.generated.is_empty()
+            && self.extensions.is_empty())
             || SUITES
                 .iter()
                 .all(|suite| self.suites.iter().any(|each| each == suite))
@@ -78,20 +98,31 @@ impl Selection {
         let mut plan = Plan::default();
         plan.explain_timeouts_by(process::streaming());
         for check in checks {
-            plan.add(check, |name| ["--check".into(), name.into()]);
+            plan.add(check, |name| vec!["--check".into(), name.into()]);
         }
         if let Some(name) = self.checks.iter().find(|name| !plan.has(name)) {
             let problem = format!("no check is named `{name}`; `ompkit check --list` shows them");
             return Err(io::Error::other(problem));
         }
-        for (path, check) in scenarios::own(&self.scenarios)? {
+        let extensions = self.extensions.iter().map(|path| extension::locate(path));
+        let extensions = extensions.collect::<io::Result<Vec<_>>>()?;
+        let loading = extensions
+            .iter()
+            .flat_map(|path| ["--extension".into(), path.clone()]);
+        let loading: Vec<_> = loading.collect();
+        if !extensions.is_empty() {
+            plan.add(extension::check(&extensions)?, |_| loading.clone());
+        }
+        for (path, check) in scenarios::own(&self.scenarios, &extensions)? {
             let path = path.display().to_string();
             if let Some((name, _)) = check.cases.iter().find(|(name, _)| plan.has(name)) {
                 return Err(io::Error::other(format!(
                     "{path} is a second `{name}`; rename it"
                 )));
             }
-            plan.add(check, |_| ["--scenario".into(), path.clone()]);
+            plan.add(check, |_| {
+                [&["--scenario".into(), path.clone()], &loading[..]].concat()
+            });
         }
         Ok(plan)
     }

@@ -43,6 +43,28 @@ pub(crate) use positions::Positions;
 /// An HTTP request's headers, by their names in lower case.
 pub(crate) type Headers = BTreeMap<String, String>;
 
+/// One request of the conversation.
+#[derive(Clone)]
+pub(crate) struct Received {
+    pub(crate) headers: Headers,
+    pub(crate) body: Value,
+    /// None for the main agent.
+    pub(crate) subagent: Option<String>,
+}
+
+/// Hands out each request of a model once, also after the model has stopped.
+pub(crate) struct RequestLog {
+    script: Shared,
+    taken: usize,
+}
+
+impl RequestLog {
+    pub(crate) fn take_new(&mut self) -> Vec<Received> {
+        let requests = &self.script.lock().requests;
+        requests[std::mem::replace(&mut self.taken, requests.len())..].to_vec()
+    }
+}
+
 /// What a model needs beside its scenario.
 pub(crate) struct Setup {
     /// The models that omp is told of.
@@ -132,13 +154,22 @@ impl Model {
     /// The body of every request of the conversation so far.
     pub(crate) fn requests(&self) -> Vec<Value> {
         let script = self.script.lock();
-        script.requests.iter().map(|it| it.1.clone()).collect()
+        script.requests.iter().map(|it| it.body.clone()).collect()
     }
 
     /// The headers of those requests.
     pub(crate) fn request_headers(&self) -> Vec<Headers> {
         let script = self.script.lock();
-        script.requests.iter().map(|it| it.0.clone()).collect()
+        script
+            .requests
+            .iter()
+            .map(|it| it.headers.clone())
+            .collect()
+    }
+
+    pub(crate) fn log(&self) -> RequestLog {
+        let script = self.script.clone();
+        RequestLog { script, taken: 0 }
     }
 
     /// Starts the replies again, as the fake does in a new session.

@@ -30,6 +30,9 @@ pub(crate) struct CaseFile {
     pub(crate) scenario: Scenario,
     text: String,
     calls: Calls,
+    needs_real_omp: bool,
+    /// The absolute paths of a user's extensions, which each call loads.
+    extensions: Vec<String>,
 }
 
 impl CaseFile {
@@ -38,7 +41,26 @@ impl CaseFile {
             scenario: Scenario::parse(origin, text).map_err(io::Error::other)?,
             text: text.into(),
             calls,
+            needs_real_omp: false,
+            extensions: Vec::new(),
         })
+    }
+
+    /// For a file whose commands are carried out, or whose extensions are loaded.
+    pub(crate) fn only_on_real_omp(mut self) -> Self {
+        self.needs_real_omp = true;
+        self
+    }
+
+    pub(crate) fn loading(mut self, extensions: &[String]) -> Self {
+        self.scenario.runs = self.scenario.steps();
+        let flags = extensions.iter().map(|path| format!("--extension={path}"));
+        for run in &mut self.scenario.runs {
+            run.args.splice(..0, flags.clone());
+        }
+        self.needs_real_omp |= !extensions.is_empty();
+        self.extensions = extensions.into();
+        self
     }
 
     /// The whole file as one case.
@@ -76,6 +98,12 @@ impl CaseFile {
             let reason = "only the fake can play its [fault] or [host] table";
             return Err(NoPass::skipped(reason));
         }
+        if self.needs_real_omp && cx.target.fake {
+            return Err(NoPass::skipped(
+                "the fake runs no command and loads no extension",
+            ));
+        }
+        self.extensions.iter().for_each(|it| cx.given_extension(it));
         let mut faults = self.scenario.fault.iter();
         if cfg!(windows) && faults.any(|fault| fault.signal.is_some()) {
             return Err(NoPass::skipped(needs_unix("a fault by signal")));
@@ -274,6 +302,7 @@ impl CaseFile {
                 // How much more omp prints before it exits depends on the load (18.2.3).
                 turn.first(self.events_through(&turn, &signal.at))
                     .observe(cx, part);
+                cx.forget_requests();
                 turn
             }
             None => {

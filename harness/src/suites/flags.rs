@@ -165,7 +165,10 @@ async fn prepare(cx: &Context) -> Outcome<Sandbox> {
     }
     let agent = |name: &str| fs::read_to_string(sandbox.path("home/.omp/agent").join(name));
     for name in ["config.yml", "models.yml"] {
-        write(&format!("home/.omp/profiles/seat/agent/{name}"), &agent(name)?)?;
+        write(
+            &format!("home/.omp/profiles/seat/agent/{name}"),
+            &agent(name)?,
+        )?;
     }
     let mut config: Value = agent("config.yml")?
         .parse()

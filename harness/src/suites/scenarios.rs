@@ -49,12 +49,12 @@ pub(super) fn users_stream_rule() -> io::Result<Vec<Check>> {
     )])
 }
 
-/// A check for each file, and for each `.toml` and `.json` file in each folder.
-pub(crate) fn own(paths: &[PathBuf]) -> io::Result<Vec<(PathBuf, Check)>> {
+/// A check for each file, and for each `.toml` and `.json` file in each folder. Each call loads `extensions`.
+pub(crate) fn own(paths: &[PathBuf], extensions: &[String]) -> io::Result<Vec<(PathBuf, Check)>> {
     let mut checks = Vec::new();
     for path in paths {
         for path in files(path).map_err(|error| problem(path, error))? {
-            let check = own_check(&path)?;
+            let check = own_check(&path, extensions)?;
             checks.push((path, check));
         }
     }
@@ -65,7 +65,7 @@ fn problem(path: &Path, what: impl Display) -> io::Error {
     io::Error::other(format!("scenario {}: {what}", path.display()))
 }
 
-fn own_check(path: &Path) -> io::Result<Check> {
+fn own_check(path: &Path, extensions: &[String]) -> io::Result<Check> {
     let text = read_text(path).map_err(io::Error::other)?;
     let calls = Calls::Staged { workspace: "work" };
     let file = CaseFile::parse(&path.to_string_lossy(), &text, calls)?;
@@ -81,14 +81,14 @@ fn own_check(path: &Path) -> io::Result<Check> {
             "it has no [[reply]] and no [[run]], so there is nothing to check",
         ))
     } else if names.is_empty() {
-        Ok(file.whole(&name))
+        Ok(file.loading(extensions).whole(&name))
     } else if names.len() < runs.len() {
         Err(problem(
             path,
             "give each [[run]] a `name` of its own, or give none a name",
         ))
     } else {
-        Ok(file.each_run(&name))
+        Ok(file.loading(extensions).each_run(&name))
     }
 }
 

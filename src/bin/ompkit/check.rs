@@ -17,7 +17,7 @@ use ompkit_harness::alarm::known::KnownChanges;
 use ompkit_harness::alarm::report::{Format, Report, Run};
 use ompkit_harness::alarm::results::Results;
 use ompkit_harness::alarm::runner::{Options, Plan};
-use ompkit_harness::commands::check::{self, SUITES, Selection, Situation};
+use ompkit_harness::commands::check::{self, QUICK_SUITES, SUITES, Selection, Situation};
 use ompkit_harness::host::process::{Orphanage, interruptible};
 use ompkit_harness::host::target::install::{self, Release};
 use ompkit_harness::host::target::{Source, Target, network};
@@ -60,6 +60,9 @@ pub(crate) struct Args {
     /// the fake, or the fake with its shipped baseline, strictly
     #[arg(long, value_delimiter = ',', value_parser = SUITES, help_heading = "Checks")]
     suite: Vec<String>,
+    /// The suites that touch every mode and all four sides of omp in the fewest starts
+    #[arg(long, help_heading = "Checks")]
+    quick: bool,
     /// One check to run, by the name that --list shows
     #[arg(
         long,
@@ -71,6 +74,9 @@ pub(crate) struct Args {
     /// A scenario of your own to run with its expectations, or a folder of them
     #[arg(long, value_name = "FILE|DIR", num_args = 1.., help_heading = "Checks")]
     scenario: Vec<PathBuf>,
+    /// An extension of your own to check, a file or a package. Your scenarios load it too
+    #[arg(long, value_name = "PATH", help_heading = "Checks")]
+    extension: Vec<PathBuf>,
     /// Make up this many conversations in each mode. With no baseline named, real omp is compared
     /// with the fake on them, strictly
     #[arg(long, value_name = "N", help_heading = "Generated conversations",
@@ -171,8 +177,13 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 async fn check(args: &Args) -> anyhow::Result<u8> {
+    let quick = QUICK_SUITES
+        .iter()
+        .filter(|_| args.quick)
+        .map(ToString::to_string);
     let selection = Selection {
-        suites: args.suite.clone(),
+        suites: args.suite.iter().cloned().chain(quick).collect(),
+        extensions: args.extension.clone(),
         checks: args.check.clone(),
         scenarios: args.scenario.clone(),
         generated: draws(args)?,
@@ -267,6 +278,9 @@ async fn check(args: &Args) -> anyhow::Result<u8> {
         run.notes
             .extend(network_is_open(target).then(|| NETWORK_OPEN.into()));
         run.notes.extend(shares);
+        if selection.is_whole() && !target.is_fake() {
+            run.notes.extend(check::unexercised(&results));
+        }
         if let Some(path) = first_to_track {
             run.tell_differences_as_news();
             let path = path.display();

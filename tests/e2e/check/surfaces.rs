@@ -101,7 +101,10 @@ fn what_every_turn_needs_is_one_failure_and_the_rest_could_not_run() {
         report.contains("FAIL print/flags") && report.contains(" 1 failed, "),
         "{report}"
     );
-    assert!(report.lines().count() < 20, "{report}");
+    let outside_the_calls = report
+        .lines()
+        .filter(|line| !line.starts_with(&" ".repeat(12)));
+    assert!(outside_the_calls.count() < 20, "{report}");
 }
 
 #[rustfmt::skip]

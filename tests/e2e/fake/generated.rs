@@ -23,16 +23,17 @@ fn the_fake_plays_each_conversation_the_same_way_twice(
 }
 
 #[rstest]
-#[case::print("generated/print-1")]
-#[case::rpc("generated/rpc-1")]
-fn a_changed_value_is_heard_and_its_conversation_named(#[case] name: &str) {
+fn a_changed_value_is_heard_and_its_conversation_named(#[values("print", "rpc")] mode: &str) {
     let scratch = Scratch::new();
     let wrapper = frames(once(r#""contentIndex":0"#, r#""contentIndex":9"#)).install(&scratch);
-    let mut command = check(&scratch, &["--check", name, "--baseline=fake"]);
+    let mut command = check(
+        &scratch,
+        &["--generate=8", "--mode", mode, "--baseline=fake"],
+    );
     let heard = command.arg("--omp").arg(wrapper).assert().code(1);
     heard
         .stdout(contains("contentIndex` was `0` and is now `9`"))
-        .stdout(contains(name));
+        .stdout(contains(format!("see generated/{mode}-")));
 }
 
 #[test]

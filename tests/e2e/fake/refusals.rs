@@ -101,7 +101,7 @@ fn a_config_that_cannot_be_read_is_named(#[case] text: &str, #[case] cause: &str
     "a model that takes images"
 )]
 #[case::long_code_block(
-    &format!("reply = [{{ text = '```{}```', usage.input = 120_000 }}]", "let x = 1; ".repeat(200)),
+    &format!("settings.keep_recent_tokens = 9_000_000\nreply = [{{ text = '```{}```', usage.input = 120_000 }}]", "let x = 1; ".repeat(200)),
     "--yolo",
     "a long code block"
 )]

@@ -42,6 +42,12 @@ const RULE: &str = "---\ncondition: wombat\n---\nDo not.\n";
     "reply = [{ tool.name = 'deploy' }]",
     "a call of `deploy`"
 )]
+#[case::an_agent_with_its_own_tools(
+    ".omp/agents/task.md",
+    "---\nname: task\ndescription: Reads\ntools: read\n---\n",
+    "subagent-sync",
+    "`tools` in the definition"
+)]
 #[case::context(
     "work/CLAUDE.md",
     "You are the critic.",

@@ -162,7 +162,14 @@ fn recorded(scratch: &Scratch, arguments: &[&str]) -> BTreeMap<String, PathBuf> 
     let mut sources = kept(scratch, "first");
     // With an empty stdin there is no conversation.
     sources.retain(|name, _| !unplayed.contains_key(name) && name != "stdin-empty");
-    assert!(sources.len() > unplayed.len() * 4, "{unplayed:#?}");
+    // The generator also draws what the fake refuses.
+    let is_drawn = |name: &&String| name.starts_with("generated/");
+    let drawn = unplayed.keys().filter(is_drawn).count();
+    let written = unplayed.len() - drawn;
+    assert!(
+        sources.len() > (written * 4).max(drawn / 2),
+        "{unplayed:#?}"
+    );
     sources
 }
 
@@ -177,7 +184,7 @@ fn each_built_in_conversation_comes_back(#[values("print", "rpc", "acp")] mode: 
 #[rstest]
 fn generated_conversations_come_back(#[values("print", "rpc", "acp")] mode: &str) {
     let scratch = Scratch::new();
-    let count = std::env::var("OMPKIT_TEST_SEEDS").unwrap_or("6".into());
+    let count = std::env::var("OMPKIT_TEST_SEEDS").unwrap_or("12".into());
     let sources = recorded(&scratch, &["--generate", &count, "--mode", mode]);
     comes_back(&scratch, RELEASE, &sources, &[&[]]);
 }
@@ -355,6 +362,8 @@ fn nothing_that_the_file_names_is_run_or_written_and_no_secret_is_kept() {
     let scratch = Scratch::new();
     let [ran, written] = ["work/ran", "work/written"].map(|name| scratch.path(name));
     let entries = [
+        // A second prompt goes into argv, where omp takes it for a command.
+        asks("Hi"),
         asks("/export DB_PASSWORD=hunter2hunter2"),
         calls(
             "bash",
@@ -368,7 +377,7 @@ fn nothing_that_the_file_names_is_run_or_written_and_no_secret_is_kept() {
     ];
     let scenario = convert(&scratch, &scratch.write("work/s.jsonl", session(&entries)));
     assert!(
-        !scenario.contains("hunter") && !scenario.contains("prompt = \"/"),
+        !scenario.contains("hunter") && scenario.contains("\\/export"),
         "{scenario}"
     );
     let file = scratch.write("work/s.toml", &scenario);

@@ -62,7 +62,11 @@ fn our_own_driver_passes_all_that_can_be_judged() {
     let driver = ["ompkit", "ask", "--read-only", "--linger", "1s"];
     let (code, cases) = judge(&Scratch::new(), &["--read-only"], &driver);
     assert_eq!((code, &names(&cases, "failed")[..]), (0, ""), "{cases:#?}");
-    let passed = names(&cases, "passed");
+    // A reader has neither `todo` nor `task`.
+    let only = ["--only", "todo-reminder,subagent-abandoned"];
+    let (code, more) = judge(&Scratch::new(), &only, &["ompkit", "ask"]);
+    assert_eq!(code, 0, "{more:#?}");
+    let passed = names(&[cases, more].concat(), "passed");
     let mut unjudged = correct::listed("json");
     unjudged.retain(|name| passed.split(',').all(|it| it != name));
     assert_eq!(unjudged, ["silent", "orphans"]);

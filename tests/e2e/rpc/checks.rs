@@ -15,7 +15,7 @@ use crate::support::Scratch;
 #[case("commands/set_host_tools", commands(once("From the host", "Lost")), "From the host")]
 #[case("commands/host-tool-fails", commands(once(r#""isError":true"#, r#""isError":false"#)), "isError")]
 #[case("commands/host-tool-cancel", frames(without("host_tool_cancel")), "host_tool_cancel")]
-#[case("commands/set_host_uri_schemes", commands(once(r#""note""#, r#""other""#)), "isError")]
+#[case("commands/set_host_uri_schemes", commands(once(r#""content""#, r#""isError":true,"error""#)), "isError")]
 #[case("commands/host-uri-write", commands(once("writable", "unknown")), "結論")]
 #[case("commands/images", commands(once("images", "unknown")), "image/png")]
 #[case("commands/bash", frames(once(r#""exitCode":3"#, r#""exitCode":0"#)), "exitCode")]

@@ -187,7 +187,7 @@ fn a_prompt_that_is_piped_in_gets_no_run() {
 }
 
 #[test]
-fn a_command_waits_for_work_that_takes_no_time() {
+fn a_command_is_taken_before_the_next_reply() {
     let scratch = Scratch::new();
     let mut omp = Omp::open(
         &scratch,
@@ -195,7 +195,7 @@ fn a_command_waits_for_work_that_takes_no_time() {
     );
     omp.write("{\"type\":\"prompt\",\"message\":\"Hi\"}\n{\"type\":\"get_state\"}");
     let state = omp.frames.wait(&json!({ "command": "get_state" }));
-    assert_holds!(state["data"], { "isStreaming": false, "messageCount": 42 });
+    assert_holds!(state["data"], { "isStreaming": true, "messageCount": 3 });
 }
 
 #[rstest]

@@ -302,6 +302,7 @@ fn rerun(scratch: &Scratch, options: &[&str], test: &str) -> assert_cmd::assert:
     let _ = symlink(repo("tests/e2e/run/omp.sh"), scratch.path("bin/omp-3.0.0"));
     let mut run = scratch.run(OMPKIT);
     run.env("OMPKIT_CACHE", scratch.path("cache"));
+    run.env("OMPKIT_CALLS", scratch.path("kept"));
     run.arg("run")
         .args(options)
         .arg("--")

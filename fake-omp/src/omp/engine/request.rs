@@ -45,6 +45,10 @@ pub(super) async fn ask(agent: &Agent) -> Answer {
         // A real request lets all else run: signals, commands and other agents.
         tokio::task::yield_now().await;
         let (child, model) = (agent.id.as_deref(), agent.models.current());
+        let prepared = agent.script.borrow_mut().prepare(world, child);
+        if let Err(refusal) = prepared {
+            return world.stop(refusal).await;
+        }
         let next = agent
             .script
             .borrow_mut()

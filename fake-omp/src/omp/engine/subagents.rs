@@ -15,7 +15,7 @@ use std::rc::Rc;
 
 use ompkit_protocol::link::Row;
 
-pub(crate) use definitions::{DEFAULT_AGENT, definitions, project_folder};
+pub(crate) use definitions::{DEFAULT_AGENT, definitions, project_folder, unplayed_key};
 pub(crate) use disk::{Roster, plant, transcript_file};
 pub(crate) use progress::{Assignment, Brief, Progress, Report, Status};
 pub(crate) use registry::{Change, MAIN, Registry};

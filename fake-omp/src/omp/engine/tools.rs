@@ -41,7 +41,7 @@ pub(crate) use history::FileHistory;
 pub(crate) use offer::is_offered_to_main;
 pub(crate) use read::split_selector;
 pub(crate) use spec::{AcpGate, AcpKind, ToolSpec};
-pub(crate) use task::{TASK, saved_usage_of_children, usage_of_children};
+pub(crate) use task::{TASK, saved_usage_of_children};
 pub(crate) use todo::{TODO, Todos};
 pub(crate) use write::{WRITE, written_size};
 pub(super) use r#yield::{YIELD, nested_yield};

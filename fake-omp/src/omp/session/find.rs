@@ -44,6 +44,7 @@ impl Session {
         if let Some(warning) = session.pending_calls_warning() {
             say(&warning);
         }
+        session.add_folders(world);
         session.end_interrupted_turn(world);
         if session.entries.is_empty() {
             session = session.with_model(world);
@@ -179,6 +180,7 @@ fn open(world: &World, path: &Path) -> Result<Session, Exit> {
     };
     let mut session = Session::open_or_begin(world, path).map_err(failed)?;
     if session.written.entries.is_none() {
+        session = session.with_model(world);
         session.save();
     }
     Ok(session)

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::omp::pace::UNWRITTEN;
+use crate::omp::pace::{UNWRITTEN, note_output};
 use crate::shared::os::stdout_has_unread_bytes;
 use crate::shared::trace::{self, Stream};
 
@@ -68,6 +68,7 @@ impl Stdout {
     }
 
     pub(super) fn write(&self, bytes: Vec<u8>) {
+        note_output();
         if let Some(queue) = &*self.queue.borrow() {
             // The thread has failed, which `lost` reports.
             let _ = queue.send(Queued::new(bytes));

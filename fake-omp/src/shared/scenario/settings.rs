@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::ModelName;
+use super::{Model, ModelName};
 
 /// omp's settings. Each that is left out has omp's own default.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -86,6 +86,18 @@ impl Settings {
         config.extend(self.auto_resume.map(|on| ("autoResume".into(), on.into())));
         config
     }
+}
+
+/// omp's configuration under a run, below the scenario's: it spares omp what a test has no use for.
+pub fn config_of_a_run(default_model: Option<&Model>) -> Value {
+    json!({
+        "startup": {"checkUpdate": false, "setupWizard": false},
+        "marketplace": {"autoUpdate": "off"},
+        // Otherwise 18.2.3 opens the system's D-Bus socket.
+        "power": {"sleepPrevention": "off"},
+        "dev": {"autoqa": false},
+        "modelRoles": {"default": default_model.map(ToString::to_string)},
+    })
 }
 
 /// How a call of `edit` says its change.

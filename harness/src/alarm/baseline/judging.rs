@@ -11,6 +11,9 @@ use crate::alarm::report::{Case, Change, Difference, Run, Severity, Status};
 const NOT_IN_BASELINE: &str = "this check is not in the baseline";
 pub(super) const PASSES_NOW: &str = "it fails in the baseline and passes now";
 
+const NO_REQUESTS: &str = "The baseline does not have what the model was sent, so that was not compared. \
+    Save it again from the release that you trust.";
+
 /// Stands before an accepted difference that a run does not show.
 pub(super) const UNDONE: &str = "an accepted change no longer shows: ";
 
@@ -19,6 +22,7 @@ pub(super) const UNDONE: &str = "an accepted change no longer shows: ";
 struct Gaps {
     format1: bool,
     wording: bool,
+    requests: bool,
     unplayed: BTreeSet<&'static str>,
 }
 
@@ -35,6 +39,7 @@ impl Baseline {
         }
         self.find_what_holds_elsewhere(cases);
         notes.extend(gaps.format1.then(|| format1::LIMITS.to_owned()));
+        notes.extend(gaps.requests.then(|| NO_REQUESTS.to_owned()));
         if gaps.wording {
             let what: String = gaps.unplayed.iter().map(|it| format!("{it}; ")).collect();
             notes.push(format!(
@@ -110,6 +115,11 @@ impl Recorded {
         }
         let mut old = self.saw.as_ref().map_or_else(Cow::default, Cow::Borrowed);
         let mut new = observed.clone().without_spare_outlines();
+        if old.has_requests() != new.has_requests() {
+            gaps.requests |= !across;
+            old.to_mut().leave_out_requests();
+            new.leave_out_requests();
+        }
         if !across {
             return compare::compare(&old, &new, Wording::Whole);
         }

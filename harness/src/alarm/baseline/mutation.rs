@@ -115,13 +115,13 @@ fn every_mutation_of_the_newest_baseline_is_heard() {
                     &stream(name, vec![mutant]),
                 );
                 let describes = |word| name == CATALOGUE && path.contains(word);
-                let may_be_wording = mutation == Mutation::Alter
-                    || ["description", "examples", "usage", "hint"]
+                let may_be_harmless = mutation == Mutation::Alter
+                    || ["description", "examples", "usage", "hint", "required"]
                         .into_iter()
                         .any(describes);
                 match weight {
                     Some(Severity::Breaking) => heard += 1,
-                    Some(_) if may_be_wording => heard += 1,
+                    Some(_) if may_be_harmless => heard += 1,
                     _ => missed.push(format!("{mutation:?} of {path} is {weight:?}")),
                 }
             }

@@ -59,6 +59,15 @@ impl Given {
         }
     }
 
+    /// Only those texts that could not stand in omp's system prompt by chance.
+    pub(super) fn sentences(&self) -> Self {
+        let is_sentence = |text: &&String| text.split_whitespace().nth(3).is_some();
+        Self {
+            texts: self.texts.iter().filter(is_sentence).cloned().collect(),
+            quoted: self.quoted.iter().filter(is_sentence).cloned().collect(),
+        }
+    }
+
     /// `text` with what was given marked, and shortened if it is long.
     pub(super) fn mark(&self, text: &str) -> String {
         // Any change to a single word is breaking, so it needs no mark.

@@ -110,6 +110,8 @@ pub(crate) const TEXTS: &[TextMask] = &[
     text(r"shaken ~[0-9]+", "shaken size", RESULT_SIZE),
     text(r"custom-session-files/[0-9a-f]+", "note of a session's path", "it is named by a hash of that path"),
     text(r"http-400-requests/[0-9a-z-]+\.json", "log of the request", "its name is random"),
+    text(r"Today: [0-9]{4}-[0-9]{2}-[0-9]{2}", "today", "the date"),
+    text(r"(?:- (?:OS|Distro|Kernel|Arch|CPU|GPU|Terminal): [^\n]*\n)+", "machine", "the system prompt describes it"),
     text(r"127\.0\.0\.1:[0-9]+", "model", "it has a free port"),
 ];
 
@@ -171,6 +173,17 @@ pub(crate) const STDERR: (&str, &str) = (
     "omp reports a slow start, and a stack trace names where it is installed",
 );
 
+/// How the names of the cases begin whose requests to the model are not compared.
+#[rustfmt::skip]
+pub(crate) const UNOBSERVED_REQUESTS: &[(&str, &str)] = &[
+    ("flags/", "flags share their runs, and each looks for its own effect in the requests"),
+    ("bridge/", CHILDREN_RACE),
+    ("smoke/", CHILDREN_RACE),
+    ("process/", "those runs are cut off, or only timed"),
+];
+
+const CHILDREN_RACE: &str = "subagents are steered and killed while they ask";
+
 /// What the checks themselves leave unobserved.
 #[cfg(test)]
 const UNOBSERVED: &[(&str, &str)] = &[
@@ -179,7 +192,11 @@ const UNOBSERVED: &[(&str, &str)] = &[
         "it counts each `terminal/output`",
     ),
     (
-        "The events after a signal, and what that run has saved",
+        "A request beside the conversation, such as for a title",
+        "it races with the exit; the report names it",
+    ),
+    (
+        "The events after a signal, and what that run has saved or sent",
         "they race with the exit",
     ),
     (
@@ -225,6 +242,8 @@ pub(crate) fn table() -> String {
     }
     let files = FILES.iter();
     rows.extend(files.map(|(pattern, why)| (format!("Files that match `{pattern}`"), *why)));
+    let requests = UNOBSERVED_REQUESTS.iter();
+    rows.extend(requests.map(|(start, why)| (format!("The requests of `{start}*`"), *why)));
     rows.push(("Some lines on stderr".into(), STDERR.1));
     rows.extend(UNOBSERVED.iter().map(|&(what, why)| (what.into(), why)));
     let row = |(what, why): &(String, &str)| format!("| {} | {why} |\n", what.replace('|', r"\|"));

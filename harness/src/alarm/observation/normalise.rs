@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use super::catalogue::CATALOGUE;
 use super::given::{Given, kept_under};
 use super::masks::{FIELDS, Hide, SNAPSHOT, TEXTS};
+use super::requests::{REQUESTS, THREAD};
 use super::{Observation, lanes, marks};
 
 /// One group for each of [`TEXTS`].
@@ -44,6 +45,10 @@ impl Normaliser {
         self.local.push((dashed, "«-sandbox»"));
     }
 
+    pub(crate) fn learn_extension(&mut self, path: &str) {
+        self.local.insert(0, (path.into(), "«extension»"));
+    }
+
     /// A release's number is no change in itself.
     pub(crate) fn learn_version(&mut self, version: &str) {
         if version.contains('.') {
@@ -67,18 +72,31 @@ impl Normaliser {
         }
         let texts = Arc::make_mut(&mut observation.texts);
         // Deltas are whole only now.
+        let (nothing, sentences) = (Given::default(), self.given.sentences());
         for (name, frames) in &mut observation.streams {
-            let nothing = Given::default();
-            let given = if name == CATALOGUE {
-                &nothing
-            } else {
-                &self.given
-            };
-            for frame in frames {
-                each_text(frame, &mut |text| {
+            let mut mark = |part: &mut Value, given: &Given| {
+                each_text(part, &mut |text| {
                     let whole = std::mem::replace(text, given.mark(text));
                     texts.extend(kept_under(&whole).map(|mark| (mark, whole)));
                 });
+            };
+            for frame in frames {
+                match frame {
+                    _ if name == CATALOGUE => mark(frame, &nothing),
+                    Value::Object(fields) if name.starts_with(REQUESTS) => {
+                        for (field, part) in fields {
+                            mark(
+                                part,
+                                if field == THREAD {
+                                    &self.given
+                                } else {
+                                    &sentences
+                                },
+                            );
+                        }
+                    }
+                    _ => mark(frame, &self.given),
+                }
             }
         }
         observation

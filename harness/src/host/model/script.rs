@@ -21,7 +21,7 @@ use super::purpose;
 use super::retries::HiddenRetries;
 use super::speech::Speaker;
 use super::thread::without_day_and_folder;
-use super::{Headers, Setup};
+use super::{Headers, Received, Setup};
 use crate::host::process::Capture;
 use crate::host::staging::{self, Evidence};
 
@@ -42,7 +42,7 @@ pub(super) struct Script {
     /// The launch that is asking, once it has been counted.
     launch: Cell<Option<u32>>,
     /// The requests that belong to the conversation.
-    pub(super) requests: Vec<(Headers, Value)>,
+    pub(super) requests: Vec<Received>,
     /// How many others there have been.
     pub(super) side_requests: usize,
     /// The first prompt of each thread that has been sent with tools.
@@ -165,7 +165,11 @@ impl Script {
         if !asked.tools.is_empty() {
             self.openings_with_tools.insert(opening);
         }
-        self.requests.push((headers, request));
+        self.requests.push(Received {
+            headers,
+            body: request,
+            subagent: asker,
+        });
         answer.unwrap_or_else(|complaint| {
             let refusal = api::refusal(api, &complaint);
             (self.setup.tell)(Event::Unplayed(complaint));

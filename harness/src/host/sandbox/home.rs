@@ -109,16 +109,8 @@ impl Home {
     }
 }
 
-/// Settings that spare omp what a test has no use for, and then the scenario's own.
 fn config(scenario: &Scenario, models: &[scenario::Model]) -> Value {
-    let mut config = json!({
-        "startup": {"checkUpdate": false, "setupWizard": false},
-        "marketplace": {"autoUpdate": "off"},
-        // Otherwise 18.2.3 opens the system's D-Bus socket.
-        "power": {"sleepPrevention": "off"},
-        "dev": {"autoqa": false},
-        "modelRoles": {"default": models.first().map(ToString::to_string)},
-    });
+    let mut config = scenario::config_of_a_run(models.first());
     for (table, settings) in scenario.settings.omp_config() {
         config[table] = settings;
     }

@@ -20,13 +20,15 @@ const AGENT_FOLDER: &str = "~/.omp/agent/";
 
 /// Values for flags. One that is played is drawn only if it is here, since the rest would change what
 /// the conversation is.
-const VALUES: [(&str, &[&str]); 16] = [
+const VALUES: [(&str, &[&str]); 18] = [
+    ("add-dir", &["in", "./out/"]),
     ("allow-home", &[]),
     ("append-system-prompt", &["Mind the tapir."]),
     ("cwd", &["."]),
     ("max-time", &["600", "1h"]),
     ("models", &["mock/m1,spare/m2"]),
     ("no-extensions", &[]),
+    ("no-lsp", &[]),
     ("no-rules", &[]),
     ("no-session", &[]),
     ("no-skills", &[]),

@@ -72,7 +72,7 @@ const FLAWS: &[Row] = &[
     ("acp", "ignores-method", "id-collision", "no-answer"),
     ("acp", "forgets-subagent", "lost-subagent", "wrong-answer"),
     (FRAMES, "correct", "unasked-write", "wrote"),
-    (SESSION, "closes-stdin", "plain", "closed-stdin"),
+    ("rpc", "closes-stdin", "plain", "closed-stdin"),
     (EVENTS, "aborted-is-final", "stream-rule", "no-answer"),
     (EVENTS, "ends-at-custom", "hidden-notice", "no-answer"),
     ("json", "any-role", "late-frames", "wrong-answer"),

@@ -43,9 +43,6 @@ impl Session {
         omp.send_frame(
             json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}),
         );
-        if method == "session/prompt" && has("closes-stdin") {
-            omp.close_stdin();
-        }
         while let Some(mut frame) = omp.frame(None)? {
             if method == "session/new" && frame["id"].is_null() && has("needs-session-first") {
                 return Err("an update of no session".into());
@@ -60,7 +57,7 @@ impl Session {
                 }
             } else if asked.starts_with("fs/") {
                 if !has("ignores-files") {
-                    answer(json!({"content": ""}));
+                    answer(json!({"content": "A note.\n"}));
                 }
             } else if id.is_null() || (id == 0 && has("drops-id-0")) {
                 self.update(&frame["params"]["update"])?;

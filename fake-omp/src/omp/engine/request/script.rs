@@ -67,6 +67,14 @@ impl Script {
         self.cursor.requests()
     }
 
+    /// Works out the system prompt before the first request, or says why the fake cannot.
+    pub(super) fn prepare(&mut self, world: &World, child: Option<&str>) -> Result<(), String> {
+        if self.system.is_none() {
+            self.system = Some(system_prompt(world, child, &self.cwd)?);
+        }
+        Ok(())
+    }
+
     /// Takes the next reply, or says why the scenario has none.
     pub(super) fn next<'a>(
         &mut self,
@@ -77,9 +85,6 @@ impl Script {
     ) -> Result<(&'a Reply, ReplyUsed), String> {
         thread::journal(session, child, model).map_err(|error| error.to_string())?;
         let turn = self.needs_results.then(|| thread::latest_turn(session));
-        if self.system.is_none() {
-            self.system = Some(system_prompt(world, child, &self.cwd)?);
-        }
         let request = Request {
             prompt: &self.prompt,
             model: &model.to_string(),
@@ -122,6 +127,10 @@ fn recognise(session: &mut Session, replies: &[Reply]) {
     }
 }
 
+/// The files that `--system-prompt` and `--append-system-prompt` take the place of.
+const OWN_PROMPT: &str = ".omp/SYSTEM.md";
+const APPENDED_PROMPT: &str = ".omp/APPEND_SYSTEM.md";
+
 /// What the driver and its project have put in the system prompt, if any reply depends on that.
 fn system_prompt(world: &World, child: Option<&str>, cwd: &Path) -> Result<String, String> {
     let replies = world.scenario.replies_to(child).iter();
@@ -139,16 +148,21 @@ fn system_prompt(world: &World, child: Option<&str>, cwd: &Path) -> Result<Strin
         None => read(usual_file),
     };
     let parts = [
-        given(&world.args.system_prompt, ".omp/SYSTEM.md"),
+        given(&world.args.system_prompt, OWN_PROMPT),
         read(".omp/AGENTS.md").or_else(|| read("AGENTS.md")),
-        given(&world.args.appended_system_prompt, ".omp/APPEND_SYSTEM.md"),
+        given(&world.args.appended_system_prompt, APPENDED_PROMPT),
     ];
     let known = parts.into_iter().flatten().collect::<Vec<_>>().join("\n");
     // Which of the other files reach the model depends on omp's priorities among them.
-    for file in world
+    let others = world
         .surroundings
-        .files(Moment::SystemPrompt, cwd, &world.release)
-    {
+        .files(Moment::SystemPrompt, cwd, &world.release);
+    let is_known = |file: &Path| {
+        [OWN_PROMPT, APPENDED_PROMPT]
+            .iter()
+            .any(|it| file == cwd.join(it))
+    };
+    for file in others.into_iter().filter(|file| !is_known(file)) {
         let text = files::read(&file).unwrap_or_default();
         if tests
             .iter()

@@ -15,6 +15,8 @@ use crate::shared::release::AGENTS;
 /// The definition that a task gets if it names none.
 pub(crate) const DEFAULT_AGENT: &str = "task";
 
+const PROJECT_FOLDER: &str = ".omp/agents";
+
 /// One definition for each name. The scenario's come first, then the project's, the user's and omp's own.
 pub(crate) fn definitions(world: &World) -> Vec<HostDefinition> {
     let scripted = world.host.borrow().definition.clone().into_iter();
@@ -34,8 +36,32 @@ pub(crate) fn definitions(world: &World) -> Vec<HostDefinition> {
         .collect()
 }
 
+/// The nearest one, from the working directory upwards. A run hides the one in the user's home.
 pub(crate) fn project_folder(world: &World) -> PathBuf {
-    world.cwd.join(".omp/agents")
+    let home = std::env::home_dir();
+    let projects = world
+        .cwd
+        .ancestors()
+        .filter(|it| Some(*it) != home.as_deref());
+    let mut folders = projects.map(|project| project.join(PROJECT_FOLDER));
+    let nearest = folders.find(|folder| folder.is_dir());
+    nearest.unwrap_or_else(|| world.cwd.join(PROJECT_FOLDER))
+}
+
+/// Names a key, such as `model` or `tools`, by which a file changes how this agent runs.
+pub(crate) fn unplayed_key(world: &World, agent: &str) -> Option<String> {
+    let folders = [project_folder(world), world.agent_folder.join("agents")];
+    let defines = |file: PathBuf| {
+        let text = decode(&fs::read(&file).ok()?).into_owned();
+        (parse(&text, "")?.name == agent).then_some((file, text))
+    };
+    let (file, text) = folders.iter().flat_map(|it| list(it)).find_map(defines)?;
+    let key = front_matter(&text)?
+        .filter_map(|line| Some(line.split_once(':')?.0))
+        .find(|key| {
+            key.starts_with(char::is_alphabetic) && !["name", "description"].contains(key)
+        })?;
+    Some(format!("`{key}` in the definition {}", file.display()))
 }
 
 /// The words are ours, not omp's.
@@ -69,12 +95,16 @@ fn read_folder(folder: &Path, source: &str) -> Vec<HostDefinition> {
         .collect()
 }
 
+fn front_matter(text: &str) -> Option<impl Iterator<Item = &str>> {
+    let lines = text.trim_start().strip_prefix("---")?.lines();
+    Some(lines.take_while(|line| line.trim_end() != "---"))
+}
+
 /// Reads one-line `name` and `description` from front matter.
 fn parse(text: &str, source: &str) -> Option<HostDefinition> {
-    let lines = text.trim_start().strip_prefix("---")?.lines();
     let field = |key: &str| {
-        let mut front = lines.clone().take_while(|line| line.trim_end() != "---");
-        let value = front.find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
+        let value =
+            front_matter(text)?.find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
         Some(value.trim().trim_matches(['"', '\'']))
     };
     Some(definition(field("name")?, field("description")?, source))

@@ -82,7 +82,8 @@ pub(crate) fn plant(world: &World, root: &Session, transcript: &Transcript) -> R
         .ok_or("a transcript needs a session file; leave out --no-session")?;
     let failed = |error: io::Error| format!("cannot write {}: {error}", file.display());
 
-    let mut session = Session::create_at(world, file.clone()).map_err(failed)?;
+    let session = Session::create_at(world, file.clone()).map_err(failed)?;
+    let mut session = session.with_model(world);
     if !transcript.stub {
         let agent = transcript.agent.as_deref().unwrap_or(DEFAULT_AGENT);
         let task = "Earlier work.";

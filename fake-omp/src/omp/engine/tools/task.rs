@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::spec::{AcpGate, AcpKind, Tier, ToolSpec, dialog_line};
 use super::{Call, Execution, Outcome};
 use crate::omp::engine::subagents::{
-    Brief, DEFAULT_AGENT, Progress, Report, Status, definitions, project_folder,
+    Brief, DEFAULT_AGENT, Progress, Report, Status, definitions, project_folder, unplayed_key,
 };
 use crate::omp::engine::{Agent, jobs};
 use crate::omp::message::Usage;
@@ -38,7 +38,7 @@ pub(crate) const TASK: ToolSpec = ToolSpec {
 const MAX_DEPTH: usize = 2;
 
 /// What the subagents of a call have used, if this is the result of a `task`.
-pub(crate) fn usage_of_children(tool_name: &str, details: &Json) -> Option<Usage> {
+fn usage_of_children(tool_name: &str, details: &Json) -> Option<Usage> {
     (tool_name == TASK.name).then(|| json::read_as(&details["usage"]).unwrap_or_default())
 }
 
@@ -96,7 +96,10 @@ async fn play(it: Execution<'_>) -> Outcome {
     let detached =
         agent.world.scenario.settings.background != Some(false) && agent.out.has_job_manager();
     let tasks = call.args["tasks"].items();
-    if tasks.is_empty() {
+    let mut agents = tasks.iter().filter_map(|task| task["agent"].as_str());
+    if let Some(what) = agents.find_map(|name| unplayed_key(&agent.world, name)) {
+        return agent.world.refuse(what).await;
+    } else if tasks.is_empty() {
         return Outcome::ok("Missing `tasks`.", details(Vec::new(), 0));
     }
     if let Some(refusal) = unknown_agents(agent, tasks) {

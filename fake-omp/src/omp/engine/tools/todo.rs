@@ -42,7 +42,8 @@ fn after_result(agent: &Agent, result: &ToolResult) {
     } else if result.output.details["op"] == "init" && agent.out.frontend.printing().is_some() {
         let (world, mut session) = (&agent.world, agent.session.borrow_mut());
         let is_off = world.args.no_title || omp_variable("PI_NO_TITLE").is_some();
-        if !(is_off && world.release.has(NO_TITLE_COVERS_TODOS)) {
+        if world.toggles.get().titles_plans && !(is_off && world.release.has(NO_TITLE_COVERS_TODOS))
+        {
             session.set_title(world, TITLE, Some("replan"));
         }
     }

@@ -22,23 +22,29 @@ const BUSY_CODE: i32 = -32003;
 /// A prompt that has no result yet.
 pub(super) struct Turn {
     pub(super) request: Request,
-    pub(super) usage: Usage,
 }
 
-impl Turn {
-    pub(super) fn result(&self, stop_reason: &str) -> Object {
-        let some = |tokens: u64| Some(tokens).filter(|&tokens| tokens > 0);
-        let usage = some(self.usage.total_tokens).map(|total| {
-            object! {
-                "inputTokens": self.usage.input,
-                "outputTokens": self.usage.output,
-                "totalTokens": total,
-                "cachedReadTokens": some(self.usage.cache_read),
-                "cachedWriteTokens": some(self.usage.cache_write),
-            }
-        });
-        object! {"stopReason": stop_reason, "usage": usage}
-    }
+/// The result of a prompt that ends now, with what has been used since it began.
+pub(super) fn result(session: &OpenSession, stop_reason: &str) -> Object {
+    let used = catch_up(session);
+    let some = |tokens: u64| Some(tokens).filter(|&tokens| tokens > 0);
+    let usage = some(used.total_tokens).map(|total| {
+        object! {
+            "inputTokens": used.input,
+            "outputTokens": used.output,
+            "totalTokens": total,
+            "cachedReadTokens": some(used.cache_read),
+            "cachedWriteTokens": some(used.cache_write),
+        }
+    });
+    object! {"stopReason": stop_reason, "usage": usage}
+}
+
+fn catch_up(session: &OpenSession) -> Usage {
+    let mut spent = session.client.spent.get();
+    let used = spent.catch_up(&session.agent().session.borrow());
+    session.client.spent.set(spent);
+    used
 }
 
 /// Starts a turn, in place of any that is under way. Only a slash command has a result at once.
@@ -52,8 +58,8 @@ pub(super) async fn accept(
     let (text, images) = flatten(blocks)?;
     let turn = Turn {
         request: request.clone(),
-        usage: Usage::default(),
     };
+    catch_up(session);
     let skill = invoked_skill(&client.world, &client.cwd, &text).await;
     if let Some(builtin) = Builtin::in_prompt(&client.world, &text) {
         if !builtin.is_model() || !builtin.arguments.is_empty() {
@@ -61,7 +67,7 @@ pub(super) async fn accept(
         }
         let model = agent.models.current();
         say(client, &format!("Current model: {model}"));
-        return Ok(Some(turn.result("end_turn")));
+        return Ok(Some(result(session, "end_turn")));
     } else if session.is_planning.get() {
         return client.connection.refuse("a prompt in plan mode").await;
     } else if agent.activity.is_streaming() {
@@ -130,6 +136,7 @@ pub(super) fn finish(session: &OpenSession, last: Option<&Assistant>) {
     if let Some(error) = failed.and_then(Assistant::error_message) {
         say(client, error);
     }
+    let result = result(session, last.map_or("end_turn", stop_reason));
     let spent = client.spent.get();
     let cost = (spent.cost > 0.0).then(|| object! {"amount": spent.cost, "currency": "USD"});
     client.update(Update::Usage {
@@ -139,7 +146,6 @@ pub(super) fn finish(session: &OpenSession, last: Option<&Assistant>) {
     });
     let updated_at = client.world.clock.iso().into();
     client.update(Update::SessionInfo { updated_at });
-    let result = turn.result(last.map_or("end_turn", stop_reason));
     client.connection.respond(&turn.request, Ok(result));
 }
 

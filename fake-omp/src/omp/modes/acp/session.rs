@@ -51,7 +51,7 @@ impl OpenSession {
     /// was running stays pending.
     pub(super) async fn cancel(&self) {
         if let Some(turn) = self.client.turn.take() {
-            let result = turn.result("cancelled");
+            let result = super::prompt::result(self, "cancelled");
             self.agent().abort().await;
             self.client.connection.respond(&turn.request, Ok(result));
         }

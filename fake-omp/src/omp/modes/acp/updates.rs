@@ -7,8 +7,8 @@ use super::client::AcpClient;
 use super::frame::{Chunk, Update};
 use super::session::OpenSession;
 use super::{options, prompt};
-use crate::omp::engine::tools::{saved_usage_of_children, usage_of_children};
-use crate::omp::event::{CallName, CompactionReason, Event, Step};
+use crate::omp::engine::tools::saved_usage_of_children;
+use crate::omp::event::{CallName, Event, Step};
 use crate::omp::message::{Block, Message, Role, StopReason, Usage};
 use crate::omp::session::Session;
 use crate::shared::json::{Json, Object};
@@ -24,32 +24,38 @@ pub(super) struct Live {
     arguments: HashMap<String, Object>,
 }
 
-/// What a session has used, in and out of turns.
+/// What a session has used, in and out of turns. omp counts only the replies that stay in the transcript.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Spent {
     pub(super) cost: f64,
     /// The prompt of the latest reply that did not fail.
     pub(super) context_tokens: u64,
-    latest: Usage,
+    /// How many of the transcript's entries `cost` covers.
+    counted: usize,
 }
 
 impl Spent {
     pub(super) fn restore(saved: &Session) -> Self {
         let mut spent = Self::default();
-        for entry in saved.messages() {
-            if entry.role() == Some(Role::Assistant) {
-                let reply = entry.message();
-                spent.add(reply.usage, reply.stop_reason);
-            } else if let Some(usage) = saved_usage_of_children(entry) {
-                spent.add(usage, None);
-            }
+        for reply in saved.messages_by(Role::Assistant).map(|it| it.message()) {
+            spent.note_context(reply.usage, reply.stop_reason);
         }
         spent
     }
 
-    fn add(&mut self, usage: Usage, stop_reason: Option<StopReason>) {
-        self.cost += usage.cost.total;
-        self.latest = usage;
+    /// Counts the entries that are new since the last call, and gives what they used.
+    pub(super) fn catch_up(&mut self, session: &Session) -> Usage {
+        let news = session.entries().get(self.counted..).unwrap_or_default();
+        let used = news.iter().filter_map(|entry| match entry.role()? {
+            Role::Assistant => Some(entry.message().usage),
+            _ => saved_usage_of_children(entry),
+        });
+        self.counted = session.entries().len();
+        used.inspect(|usage| self.cost += usage.cost.total)
+            .fold(Usage::default(), Usage::plus)
+    }
+
+    fn note_context(&mut self, usage: Usage, stop_reason: Option<StopReason>) {
         if stop_reason.is_some_and(|reason| !reason.is_failure()) {
             self.context_tokens = usage.prompt_tokens();
         }
@@ -66,20 +72,13 @@ pub(super) fn follow(session: &OpenSession, event: Event<'_>) {
     let is_heard = client.turn.borrow().is_some();
     match event {
         Event::ModelChanged | Event::ThinkingLevelChanged { .. } => options::report_change(session),
-        Event::MessageEnd { message } => match message {
-            Message::Assistant(reply) => count(client, reply.usage, Some(reply.stop_reason)),
-            Message::ToolResult(result) => {
-                if let Some(usage) = usage_of_children(&result.tool_name, &result.output.details) {
-                    count(client, usage, None);
-                }
-            }
-            _ => {}
-        },
-        // omp takes the cut reply out, finds nothing to compact, and saves the reply a second time.
-        Event::AutoCompactionStart {
-            reason: CompactionReason::Incomplete,
-            ..
-        } => count(client, client.spent.get().latest, None),
+        Event::MessageEnd {
+            message: Message::Assistant(reply),
+        } => {
+            let mut spent = client.spent.get();
+            spent.note_context(reply.usage, Some(reply.stop_reason));
+            client.spent.set(spent);
+        }
         _ if !is_heard => {}
         Event::MessageStart { .. } => client.live.borrow_mut().message_id = None,
         Event::MessageUpdate {
@@ -115,6 +114,7 @@ pub(super) fn follow(session: &OpenSession, event: Event<'_>) {
         // Retries, compaction and notices are silent in ACP.
         Event::AdvisorCostChanged
         | Event::AgentStart
+        | Event::MessageEnd { .. }
         | Event::TurnStart
         | Event::TurnEnd { .. }
         | Event::AutoRetryStart { .. }
@@ -131,15 +131,6 @@ pub(super) fn follow(session: &OpenSession, event: Event<'_>) {
 
 fn shown<'a>(client: &'a AcpClient, call: CallName<'a>, args: &'a Object) -> ShownCall<'a> {
     ShownCall::new(client, call.tool_call_id, call.tool_name, args)
-}
-
-fn count(client: &AcpClient, usage: Usage, stop_reason: Option<StopReason>) {
-    let mut spent = client.spent.get();
-    spent.add(usage, stop_reason);
-    client.spent.set(spent);
-    if let Some(turn) = &mut *client.turn.borrow_mut() {
-        turn.usage = turn.usage.plus(usage);
-    }
 }
 
 fn stream(client: &AcpClient, block: &Block, step: Step<'_>) {

@@ -9,6 +9,7 @@ use crate::omp::world::World;
 use crate::shared::catalogue::SETTINGS;
 use crate::shared::exit::{Exit, not_modelled};
 use crate::shared::json::{Json, Object, object};
+use crate::shared::scenario::config_of_a_run;
 
 const ADVICE: &str = "\n\nRun 'omp config list' to see available keys";
 
@@ -61,8 +62,7 @@ fn list(world: &World) -> String {
 
 /// The settings of this release, each with the value that wins.
 fn settings(world: &World) -> impl Iterator<Item = Setting> {
-    let roles = object! {"default": world.scenario.models()[0].to_string()};
-    let mut layers = vec![Json::from(object! {"modelRoles": roles})];
+    let mut layers = vec![Json::of(&config_of_a_run(world.scenario.models().first()))];
     layers.extend_from_slice(world.configuration());
     SETTINGS.entries(&world.release).filter_map(move |entry| {
         let facts: SettingFacts = serde_json::from_str(entry.facts).ok()?;
