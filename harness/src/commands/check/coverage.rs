@@ -49,6 +49,9 @@ fn gaps(observed: &[&Observation], cases: &BTreeSet<&str>) -> Vec<String> {
         .flatten();
     let flags = flags.filter_map(|flag| Some(flag.strip_prefix("--")?.to_owned()));
     let names = |noun| entries(noun).map(|(name, _)| name.to_owned()).collect();
+    // The others are those that the checks' own files and extensions add.
+    let builtin_commands = entries("command").filter(|(_, entry)| entry["source"] == "builtin");
+    let builtin_commands = builtin_commands.map(|(name, _)| name.to_owned());
     let is_played =
         |catalogue: Catalogue, name: &str| matches!(catalogue.class(name), Class::Played(_));
     let listed = |what, all, catalogue: Catalogue| {
@@ -73,7 +76,7 @@ fn gaps(observed: &[&Observation], cases: &BTreeSet<&str>) -> Vec<String> {
         ),
         listed("flags", flags.collect(), FLAGS),
         listed("subcommands", names("subcommand"), SUBCOMMANDS),
-        listed("slash commands", names("command"), COMMANDS),
+        listed("slash commands", builtin_commands.collect(), COMMANDS),
         listed("settings", names("setting"), SETTINGS),
     ];
     gaps.into_iter().flatten().collect()
