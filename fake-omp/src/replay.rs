@@ -35,6 +35,7 @@ use cues::ClientLine;
 use folder::Folder;
 
 pub use setup::Setup;
+pub use volatile::outline;
 
 /// Holds what `ompkit run --replay` was given. Only that is replayed strictly, and not a recording
 /// that a test brings itself or that `ompkit shrink` tries.

@@ -196,6 +196,9 @@ export interface Settings {
   approval_mode?: "always-ask" | "write" | "yolo";
   /** `tools.approval`, by tool. `--auto-approve` does not override these. */
   approval?: Record<string, "allow" | "prompt" | "deny">;
+  /** `edit.mode`. If left out, it is `replace` in a scenario that has an `edit` with
+  `old_string`. */
+  edit_mode?: "hashline" | "replace";
   /** `compaction.keepRecentTokens`. */
   keep_recent_tokens?: number;
   /** `autoResume`: a call without `--resume` goes on with the latest session. */

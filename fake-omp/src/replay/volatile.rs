@@ -20,7 +20,7 @@ pub(super) fn words(text: &str) -> Vec<&str> {
 }
 
 /// A text without what `Likeness::Alike` lets differ, but for its white space.
-pub(super) fn outline(text: &str) -> String {
+pub fn outline(text: &str) -> String {
     let (mut outline, mut copied) = (String::new(), 0);
     for word in words(text) {
         let start = word.as_ptr().addr() - text.as_ptr().addr();

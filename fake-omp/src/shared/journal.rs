@@ -14,6 +14,7 @@ use crate::shared::argv::CommandLine;
 use crate::shared::environment;
 use crate::shared::exit::Exit;
 use crate::shared::json::{self, Json};
+use crate::shared::notes::{self, Note};
 use crate::shared::os::variable;
 use crate::shared::request::ModelRequest;
 
@@ -146,19 +147,27 @@ pub fn write_request(
     if !is_with("requests") {
         return Ok(());
     }
-    let (mut request, pid) = (request(), std::process::id());
+    let mut request = request();
     if WRITTEN_BYTES.load(Ordering::Relaxed) < limit {
         fill(&mut request);
     } else {
         let limit = limit >> 20;
         request.unknown = Some(format!("this call's requests have passed {limit} MiB"));
     }
-    let line = json::to_string(&RequestLine { request, pid }) + "\n";
-    WRITTEN_BYTES.fetch_add(line.len(), Ordering::Relaxed);
-    append(&line)
+    let request = json::to_string(&request);
+    WRITTEN_BYTES.fetch_add(request.len(), Ordering::Relaxed);
+    notes::pass_on(|| Note::Request(request.clone()));
+    append_request(&request)
 }
 
-fn is_with(extra: &str) -> bool {
+/// Adds a [`RequestLine`] for a request that is JSON already.
+pub(crate) fn append_request(request: &str) -> Result<(), Unwritable> {
+    let pid = std::process::id();
+    append(&format!("{{\"request\":{request},\"pid\":{pid}}}\n"))
+}
+
+/// Whether the journal is to have this extra.
+pub fn is_with(extra: &str) -> bool {
     let extras = variable(VARIABLE).and(variable(WITH_VARIABLE));
     extras.is_some_and(|it| it.to_string_lossy().split(',').any(|it| it.trim() == extra))
 }
@@ -178,6 +187,9 @@ pub fn read_command<J: serde::de::DeserializeOwned + From<String>>(line: &[u8]) 
 }
 
 fn append(text: &str) -> Result<(), Unwritable> {
+    if notes::are_taken() {
+        return Ok(());
+    }
     let Some(path) = variable(VARIABLE).map(PathBuf::from) else {
         return Ok(());
     };

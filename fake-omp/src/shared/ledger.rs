@@ -81,6 +81,9 @@ pub(crate) fn own_folders() -> impl Iterator<Item = PathBuf> {
 
 /// Adds an event of this call to each ledger that it has.
 pub fn note(event: Event) {
+    if super::notes::pass_on(|| super::notes::Note::Ledger(event.clone())) {
+        return;
+    }
     let fixture = variable(FIXTURE_VARIABLE).map(PathBuf::from);
     for folder in own_folders() {
         Ledger::at(&folder).add(fixture.as_deref(), event.clone());

@@ -8,7 +8,7 @@ mod paths;
 #[cfg(test)]
 mod tests;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub(crate) use command::folder_and_command;
 pub use command::{harmless_command, staged_bash_arguments};
@@ -29,6 +29,27 @@ const BOOKKEEPING: &str = "ask task todo wait yield";
 const HUB_BOOKKEEPING: &str = "cancel inbox jobs list send wait";
 
 const READERS: &str = "glob grep read";
+
+/// The files that a call may change, relative to its session's folder.
+pub fn paths_changed(scripted: &Tool) -> Vec<PathBuf> {
+    let own = paths::changed(&scripted.args).into_iter();
+    let own = own.filter(|it| matches!(&*scripted.name, "write" | "edit") && is_plain(it));
+    let declared = scripted
+        .writes
+        .keys()
+        .map(|it| AsRef::<Path>::as_ref(it).into());
+    own.map(PathBuf::from).chain(declared).collect()
+}
+
+/// The files and folders in which a call may read, likewise. Each may end in a colon and a selector.
+pub fn paths_read(scripted: &Tool) -> Vec<PathBuf> {
+    let reads = listed(READERS, &scripted.name) && !scripted.has_outcome();
+    if reads {
+        paths::read(&scripted.args)
+    } else {
+        Vec::new()
+    }
+}
 
 /// What becomes of a call that omp has allowed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

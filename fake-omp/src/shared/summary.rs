@@ -36,10 +36,16 @@ impl Summary {
     fn of_lines(lines: &[Line], wanted: Player) -> Self {
         let (mut told, mut unplayed) = (Vec::new(), Vec::new());
         let (mut calls, mut skips, mut judged) = (Vec::new(), 0, HashSet::new());
+        let mut on_real = HashSet::new();
         // Backwards, because a verdict covers the lines before it.
         for line in lines.iter().rev() {
             match &line.event {
-                Event::Call(player) => calls.push(*player),
+                // Real omp has taken this replay over.
+                Event::Call(Player::Replay) if on_real.remove(&line.pid) => {}
+                Event::Call(player) => {
+                    on_real.extend((*player == Player::Real).then_some(line.pid));
+                    calls.push(*player);
+                }
                 Event::Skipped(text) => {
                     skips += 1;
                     told.push(text.as_str());
@@ -52,7 +58,10 @@ impl Summary {
         }
         let failure = if !unplayed.is_empty() {
             Some("a call could not be played")
-        } else if wanted == Player::Fake || calls.contains(&wanted) {
+        } else if wanted == Player::Fake
+            // Beside a release, only its own recordings are replayed.
+            || calls.iter().any(|&it| it == wanted || it == Player::Replay)
+        {
             None
         } else if wanted == Player::Real {
             Some("no call reached real omp")

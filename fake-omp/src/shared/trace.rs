@@ -11,6 +11,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use crate::shared::json;
 use crate::shared::ledger::{self, Event};
+use crate::shared::notes::{self, Note};
 use crate::shared::os::{fail_oversized_writes, variable};
 pub use crate::shared::recording::Stream;
 
@@ -22,7 +23,11 @@ pub(crate) const MAX_PRINTED_BYTES: u64 = 8 << 20;
 
 const USES: &str = "uses";
 
-static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| variable(VARIABLE).map(PathBuf::from));
+static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+    variable(VARIABLE)
+        .filter(|_| !notes::are_taken())
+        .map(PathBuf::from)
+});
 
 /// One use of a reply: the id of the subagent that got it, if it was one, and the reply's index.
 pub(crate) type Use = (Option<String>, usize);
@@ -49,6 +54,11 @@ pub fn printed(stream: Stream, bytes: &[u8]) {
 /// Notes that the main agent, or the subagent with this id, has got its reply at `index`. `prompt` is
 /// the text of the latest run of user messages.
 pub fn answered(child: Option<&str>, index: usize, prompt: &str) {
+    notes::pass_on(|| Note::Answered {
+        child: child.map(Into::into),
+        index,
+        prompt: prompt.into(),
+    });
     let Some(folder) = &*FOLDER else { return };
     append(
         &folder.join(USES),

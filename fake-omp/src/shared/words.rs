@@ -5,6 +5,6 @@ pub(crate) fn listed(words: &str, word: &str) -> bool {
 }
 
 /// The `s` that follows a noun for this count.
-pub(crate) fn plural(count: usize) -> &'static str {
+pub fn plural(count: usize) -> &'static str {
     if count == 1 { "" } else { "s" }
 }

@@ -26,7 +26,7 @@ pub fn report(old: Recorded, new: Recorded, colour: bool) -> io::Result<String> 
     let names: Vec<_> = pairs.iter().map(|(old, _)| old.name()).collect();
     let observed = pairs
         .iter()
-        .map(|(before, after)| before.observe_with(after, [old.0, new.0]));
+        .map(|(before, after)| before.observe_with(after, [&old.0.version, &new.0.version]));
     let (before, after): (Vec<_>, Vec<_>) = observed.unzip();
     let results = |target: &Target, seen: Vec<_>| {
         let cases = names.iter().map(|name| Case {
@@ -51,6 +51,30 @@ pub fn report(old: Recorded, new: Recorded, colour: bool) -> io::Result<String> 
         run.notes.extend((!calls.is_empty()).then_some(note));
     }
     Ok(run.render_changes(&heading(&run, [old.0, new.0]), colour))
+}
+
+/// Whether two recordings of one call differ in nothing but what the alarm masks.
+#[cfg(unix)]
+pub(crate) fn are_alike(old: &Path, new: &Path, release: &str) -> bool {
+    let (Ok(old), Ok(new)) = (Call::load(old, 1), Call::load(new, 1)) else {
+        return false;
+    };
+    let results = |seen| Results {
+        label: String::new(),
+        version: release.into(),
+        fake: false,
+        cases: vec![(
+            Case {
+                name: old.name(),
+                ..Case::default()
+            },
+            seen,
+        )],
+        remarks: Vec::new(),
+    };
+    let (before, after) = old.observe_with(&new, [release; 2]);
+    let run = results(after).against(Some(&Baseline::of(&results(before))));
+    run.cases.iter().all(|case| case.differences.is_empty())
 }
 
 fn heading(run: &Run, [old, new]: [&Target; 2]) -> String {

@@ -14,6 +14,8 @@ mod environment;
 mod input;
 mod leftovers;
 #[cfg(unix)]
+mod memo;
+#[cfg(unix)]
 mod models;
 #[cfg(unix)]
 mod outcome;
@@ -21,6 +23,7 @@ mod project_omp;
 #[cfg(unix)]
 mod real;
 mod recorded;
+mod release;
 #[cfg(unix)]
 mod unix;
 #[cfg(unix)]
@@ -46,6 +49,7 @@ use crate::commands::record::Exit;
 use crate::host::sandbox::scratch;
 use crate::host::target::Target;
 use environment::{OWN_CONFIGURATION, SETTING_VARIABLES};
+use release::Asked;
 #[cfg(unix)]
 use unix as system;
 #[cfg(windows)]
@@ -68,8 +72,11 @@ pub struct Options {
     pub scenario: Option<OsString>,
     /// A new or empty folder in which each call is recorded.
     pub record: Option<PathBuf>,
-    /// A folder of recorded calls for the fake to give back.
+    /// A folder of recorded calls to give back.
     pub replay: Option<PathBuf>,
+    /// The release that plays and records what `replay` lacks. Without a target, it is installed when
+    /// a call needs it.
+    pub release: Option<String>,
     /// Folders in which `write` and `edit` calls change files, for the calls that name none.
     pub workspaces: Vec<PathBuf>,
     /// The stand-in outlives this process, so its calls must not end when this process does.
@@ -88,6 +95,7 @@ struct Settings {
     defaults: Vec<(String, OsString)>,
     /// The folder for recordings, and the stand-in that plays what is recorded.
     record: Option<(PathBuf, PathBuf)>,
+    asked: Option<Asked>,
     /// The user's own home.
     home: Option<PathBuf>,
 }
@@ -115,7 +123,7 @@ impl StandIn {
 
     /// One in a new or empty folder, which stays.
     pub fn write(folder: &Path, ompkit: &Path, options: Options) -> io::Result<Self> {
-        if cfg!(windows) && options.record.is_some() {
+        if cfg!(windows) && (options.record.is_some() || options.release.is_some()) {
             return Err(needs_unix("recording"));
         }
         let folder = empty_folder(folder, "write an omp")?;
@@ -133,9 +141,16 @@ impl StandIn {
                 .map(|target| target.outliving(private.join("cache"))),
             home: env::home_dir(),
             record: None,
+            asked: None,
             defaults,
             private,
         };
+        if let Some((release, recordings)) = options.release.zip(options.replay) {
+            settings.asked = Some(Asked::new(&release, &recordings, ompkit)?);
+            if let Some(target) = settings.target.take() {
+                Asked::keep(&target, &settings.private)?;
+            }
+        }
         if let Some(recordings) = &options.record {
             let recordings = empty_folder(recordings, "record")?;
             let player = install(&settings.private.join("player"), ompkit, &settings)?;
@@ -201,6 +216,31 @@ impl StandIn {
     /// What became of its calls.
     pub fn summary(&self) -> Summary {
         Summary::of(&Ledger::at(&self.settings.private), self.player)
+    }
+}
+
+/// Whether a folder has recordings that stand for this release, so that it may never be needed.
+pub fn holds_release(folder: &Path, release: &str) -> bool {
+    #[cfg(unix)]
+    return memo::holds_release(folder, release);
+    #[cfg(windows)]
+    return (folder, release, false).2;
+}
+
+/// Saves what this stand-in has played on real omp in the folder that it replays. Gives what there is
+/// to say of that folder.
+pub fn settle(program: &Path) -> io::Result<Vec<String>> {
+    let settings = fs::read(program.with_file_name(PRIVATE).join(SETTINGS))?;
+    let settings: Settings = serde_json::from_slice(&settings)?;
+    match &settings.asked {
+        #[cfg(unix)]
+        Some(asked) => memo::settle(&settings.private, asked).map_err(|error| {
+            io::Error::other(format!(
+                "cannot record in {}: {error}",
+                asked.folder.display()
+            ))
+        }),
+        _ => Ok(Vec::new()),
     }
 }
 

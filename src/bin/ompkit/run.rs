@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use ompkit_harness::commands::impact;
 use ompkit_harness::commands::record::{Exit, reenact};
-use ompkit_harness::commands::run::{COULD_NOT_RUN, Finished, Options, StandIn, unless_stopped};
+use ompkit_harness::commands::run::{
+    COULD_NOT_RUN, Finished, Options, StandIn, holds_release, unless_stopped,
+};
 use ompkit_harness::host::target::install::{self, Release};
 use ompkit_harness::host::target::{Source, Target};
 use ompkit_protocol::columns;
@@ -28,6 +30,7 @@ const START_LIMIT: Duration = Duration::from_secs(180);
 #[command(after_help = "Examples:
   ompkit run -- pytest
   ompkit run --omp-version latest -- pytest
+  ompkit run --omp-version 18.2.3 --replay tests/calls -- pytest
   ompkit run --omp-version 18.2.3 --record calls -- pytest && ompkit run --replay calls -- pytest
 
 It ends as the command ends, or with several targets as the first that fails. Exit 2: it could not
@@ -53,14 +56,21 @@ pub(crate) struct Args {
     /// With several targets, do not tell how the calls differ between them, which takes recording each
     #[arg(long)]
     no_compare: bool,
-    /// Give back the calls that were recorded in this folder
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["omp_version", "omp", "scenario", "record"])]
+    /// Give back the calls that were recorded in this folder. With a release or an omp, play any other
+    /// call on that, and record it there
+    #[arg(long, value_name = "DIR", conflicts_with = "record")]
     replay: Option<PathBuf>,
     /// Run nothing: write the omp into this new or empty folder, and print its path
     #[arg(long, value_name = "DIR", conflicts_with = "command")]
     stand_in: Option<PathBuf>,
+    /// Run nothing: save the new calls of the omp that --stand-in wrote with --replay and a release
+    #[arg(long, value_name = "OMP", exclusive = true)]
+    settle: Option<PathBuf>,
+    /// For a stand-in that needs its release after all.
+    #[arg(long, hide = true)]
+    describe: bool,
     /// The command and its arguments
-    #[arg(last = true, required_unless_present = "stand_in")]
+    #[arg(last = true, required_unless_present_any = ["stand_in", "settle", "describe"])]
     command: Vec<OsString>,
 }
 
@@ -69,14 +79,42 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.stand_in.is_some() && args.omp.len() + args.omp_version.len() > 1 {
         bail!("a stand-in plays one omp; give --stand-in one target");
     }
+    if let Some(program) = &args.settle {
+        return settle(program).map(|()| ExitCode::SUCCESS);
+    }
+    let is_real = !(args.omp.is_empty() && args.omp_version.is_empty());
+    if !is_real && args.replay.is_some() && args.scenario.is_some() {
+        bail!(
+            "--replay cannot be used with --scenario, unless a release plays what is not recorded"
+        );
+    }
+    let recorded = match (&args.replay, &args.omp[..], &args.omp_version[..]) {
+        (Some(folder), [], [release]) if holds_release(folder, release) => Some(release.clone()),
+        _ => None,
+    };
     let mut targets = Vec::new();
-    if !(args.omp.is_empty() && args.omp_version.is_empty()) {
+    if is_real && recorded.is_none() {
         match output::block_on(async { Ok(unless_stopped(open(&args, &ompkit)).await?) })? {
             Ok(opened) => targets = opened?,
             Err(stopped) => return Ok(reenact(stopped)),
         }
     }
+    if args.describe {
+        output::result(serde_json::to_vec(&targets.pop())?)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    if let Some(fake) = targets
+        .iter()
+        .find(|it| it.is_fake() && args.replay.is_some())
+    {
+        bail!(
+            "--replay records real omp, and {} is the fake",
+            fake.label()
+        );
+    }
+    let first = targets.first().filter(|_| args.replay.is_some());
     let options = Options {
+        release: recorded.or(first.map(|it| it.version().into())),
         target: None,
         scenario: args.scenario.clone(),
         record: args.record.clone(),
@@ -116,6 +154,13 @@ async fn open(args: &Args, ompkit: &Path) -> anyhow::Result<Vec<Target>> {
     Ok(targets)
 }
 
+fn settle(program: &Path) -> anyhow::Result<()> {
+    for line in ompkit_harness::commands::run::settle(program)? {
+        output::say(format_args!("ompkit run: {line}"));
+    }
+    Ok(())
+}
+
 /// Also gives why the run has failed, if its command has not.
 fn run_once(
     stand_in: &StandIn,
@@ -123,6 +168,7 @@ fn run_once(
 ) -> anyhow::Result<(Finished, Option<&'static str>)> {
     let (program, args) = command.split_first().context("give a command after --")?;
     let mut finished = stand_in.run(program, args)?;
+    settle(&stand_in.program())?;
     let summary = stand_in.summary();
     for line in &summary.lines {
         output::say(format_args!("ompkit run: {line}"));
@@ -142,7 +188,7 @@ fn run_on_each(
 ) -> anyhow::Result<Exit> {
     let mut runs = Vec::new();
     let mut options = options.clone();
-    let compares = cfg!(unix) && !args.no_compare;
+    let compares = cfg!(unix) && !args.no_compare && args.replay.is_none();
     let (temporary, mut recordings) = (tempfile::tempdir()?, Vec::new());
     let record = args
         .record
@@ -155,6 +201,8 @@ fn run_on_each(
         } else {
             folder_name(target)
         };
+        options.replay = args.replay.as_ref().map(|folder| folder.join(&name));
+        options.release = args.replay.as_ref().map(|_| target.version().into());
         options.record = record.map(|folder| folder.join(name));
         recordings.extend(options.record.clone().map(|folder| (target, folder)));
         options.target = Some(target.clone());

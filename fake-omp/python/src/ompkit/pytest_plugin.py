@@ -16,6 +16,7 @@ from ompkit import FakeOmp, FakeOmpError, FakeOmpFactory, Reply, program_path
 from ompkit._fixture import _request
 
 _OPTION, _USUAL_OPTION = "--real-omp", "--omp-version"
+_REPLAY_OPTION = "--omp-replay"
 
 _FAKES = pytest.StashKey[list[FakeOmp]]()
 _CALL = pytest.StashKey[tuple[pytest.CallInfo[None], pytest.TestReport]]()
@@ -33,6 +34,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="play fake_omp's replies to this release of real omp, or `latest`, installed from "
         f"npm. {_USUAL_OPTION} is the same, unless the project has an option of that name",
     )
+    parser.getgroup("ompkit").addoption(
+        _REPLAY_OPTION,
+        metavar="DIR",
+        help="with a release: give back the calls that DIR holds, and record the others there",
+    )
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -42,7 +48,7 @@ def pytest_load_initial_conftests(
     # Two options of one name stop pytest, so the usual name is only translated, never registered.
     paths = early_config.known_args_namespace.file_or_dir
     for option, value in pairwise(args):
-        if option == _USUAL_OPTION and value in paths:
+        if option in (_USUAL_OPTION, _REPLAY_OPTION) and value in paths:
             paths.remove(value)
     yield
     _, unknown = parser.parse_known_and_unknown_args([f"{_USUAL_OPTION}=1"])
@@ -52,13 +58,16 @@ def pytest_load_initial_conftests(
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    version = config.getoption(_OPTION)
+    version, replay = config.getoption(_OPTION), config.getoption(_REPLAY_OPTION)
+    if replay is not None and version is None:
+        raise pytest.UsageError(f"{_REPLAY_OPTION} needs {_USUAL_OPTION}, the release to record")
     # The workers of pytest-xdist inherit the variables, so `latest` is one release for them all.
     if version is None or hasattr(config, "workerinput"):
         return
     folder = tempfile.TemporaryDirectory(prefix="ompkit-", ignore_cleanup_errors=True)
     config.add_cleanup(folder.cleanup)
     options = [f"--omp-version={version}", "--stand-in", folder.name]
+    options += [] if replay is None else [f"--replay={replay}"]
     written = subprocess.run(
         [program_path("ompkit"), "run", *options], stdout=subprocess.PIPE, check=False
     )
@@ -76,8 +85,14 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     if _STAND_IN not in config.stash or config.option.collectonly:
         return
     summary = _request({"summary": config.stash[_STAND_IN]})
-    config.stash[_SUMMARY] = summary["lines"]
-    if summary["failure"] and session.exitstatus == pytest.ExitCode.OK:
+    settled = subprocess.CompletedProcess[str]([], 0, stderr="")
+    if config.getoption(_REPLAY_OPTION) is not None:
+        command = [program_path("ompkit"), "run", "--settle", config.stash[_STAND_IN]]
+        settled = subprocess.run(command, stderr=subprocess.PIPE, encoding="utf-8", check=False)
+    said = [line.split(": ", 1)[-1] for line in settled.stderr.splitlines()]
+    config.stash[_SUMMARY] = said + summary["lines"]
+    has_failed = summary["failure"] or settled.returncode != 0
+    if has_failed and session.exitstatus == pytest.ExitCode.OK:
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 

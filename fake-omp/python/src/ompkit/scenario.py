@@ -214,6 +214,9 @@ class Settings(TypedDict, total=False):
     """`tools.approvalMode`."""
     approval: Mapping[str, Literal["allow", "prompt", "deny"]]
     """`tools.approval`, by tool. `--auto-approve` does not override these."""
+    edit_mode: Literal["hashline", "replace"]
+    """`edit.mode`. If left out, it is `replace` in a scenario that has an `edit` with
+    `old_string`."""
     keep_recent_tokens: int
     """`compaction.keepRecentTokens`."""
     auto_resume: bool

@@ -73,7 +73,7 @@ fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Option<u
 
 impl Recording {
     /// As [`load`](Self::load), but a file that is missing, or has been cut or added to, is an error.
-    pub(crate) fn load_intact(path: &Path) -> Result<Self, LoadError> {
+    pub fn load_intact(path: &Path) -> Result<Self, LoadError> {
         let index = path.join(INDEX_FILE);
         if !index.exists() {
             if path.is_dir() && is_numbered(path) {

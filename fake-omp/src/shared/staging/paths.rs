@@ -45,6 +45,24 @@ pub fn has_url(args: &Object) -> bool {
     texts(&args["path"]).flat_map(schemes).next().is_some()
 }
 
+/// One text may be a path or a list of them, and a pattern reaches all below its last plain folder.
+pub(super) fn read(args: &Object) -> Vec<std::path::PathBuf> {
+    let given: Vec<_> = texts(&args["path"]).chain(texts(&args["paths"])).collect();
+    let given = if given.is_empty() { vec![""] } else { given };
+    let listed = given.iter().flat_map(|text| text.split([',', ';', ' ']));
+    let paths = listed
+        .filter(|it| !it.is_empty())
+        .chain(given.iter().copied());
+    let start = |path: &str| match path.split_once(['*', '?', '[', '{']) {
+        Some((start, _)) => start.rsplit_once('/').unwrap_or_default().0.into(),
+        None => path.into(),
+    };
+    let local = paths.map(|it| it.strip_prefix("file://").unwrap_or(it));
+    let paths: std::collections::BTreeSet<_> =
+        local.filter(|it| !it.contains("://")).map(start).collect();
+    paths.into_iter().collect()
+}
+
 /// A release that we know fails on a scheme that we do not know, and a later one may follow it.
 pub(super) fn stay_on_machine(attempt: &Attempt<'_>) -> bool {
     let paths = texts(&attempt.args["path"]).chain(texts(&attempt.args["paths"]));

@@ -15,7 +15,6 @@ use crate::alarm::observation::{Normaliser, Observation, Read, read, read_stderr
 use crate::alarm::observe::{take_out_catalogues, take_out_of_acp};
 use crate::client::print::texts;
 use crate::host::process::Exit;
-use crate::host::target::Target;
 
 /// How much of a prompt a call's name has.
 const PROMPT_COLUMNS: usize = 40;
@@ -121,7 +120,7 @@ impl Call {
     pub(super) fn observe_with(
         &self,
         other: &Self,
-        targets: [&Target; 2],
+        releases: [&str; 2],
     ) -> (Observation, Observation) {
         let mut stdout = [
             self.read(&self.stdout),
@@ -136,9 +135,9 @@ impl Call {
             self.input.clone().into(),
             self.answers(&stdout[0].frames),
         ]);
-        let observe = |call: &Self, stdout: Read, stderr: &str, target: &Target| {
+        let observe = |call: &Self, stdout: Read, stderr: &str, release: &str| {
             let (mut normaliser, mut seen) = (Normaliser::default(), Observation::default());
-            normaliser.learn_version(&target.version);
+            normaliser.learn_version(release);
             normaliser.learn_given(&given);
             seen.add(call.stream(), stdout);
             seen.add("stderr", read_stderr(stderr));
@@ -148,12 +147,12 @@ impl Call {
         };
         let [before, after] = stdout;
         (
-            observe(self, before, &self.stderr, targets[0]),
+            observe(self, before, &self.stderr, releases[0]),
             observe(
                 other,
                 after,
                 &other.as_if_given(self, &other.stderr),
-                targets[1],
+                releases[1],
             ),
         )
     }

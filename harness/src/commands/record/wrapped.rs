@@ -20,7 +20,7 @@ const SENTINEL: &str =
     r#"ulimit -c 0; while read -r _; do echo; done; kill -KILL "$1"; rm -f -- "$2""#;
 
 pub struct Wrapped {
-    pub(super) child: Child,
+    pub(crate) child: Child,
     signals: Signals,
     sentinel: Sentinel,
 }

@@ -43,6 +43,15 @@ fn play(program: &Path, settings: &[u8]) -> io::Result<ExitCode> {
     let defaults = settings.defaults.iter().cloned();
     let missing: Vec<_> = defaults.filter(is_missing).collect();
     system::with_variables(missing, program, || {
+        #[cfg(unix)]
+        if let Some(asked) = &settings.asked {
+            return if fake_omp::shared::notes::are_taken() {
+                system::play_real(&settings, &asked.target(&settings.private)?, &args)
+            } else {
+                super::memo::play(&settings, asked, &args)
+            }
+            .map(reenact);
+        }
         match (&settings.record, &settings.target) {
             (Some((folder, player)), _) => record(&settings, folder, player, args),
             (None, Some(target)) if !target.fake => {

@@ -10,6 +10,7 @@ use fake_omp::shared::{stand_in, workspace};
 
 use super::Options;
 use super::environment::{Environment, SETTING_VARIABLES};
+use crate::host::target::Target;
 
 /// The fake's variables, from the options and else from this process, with every path made absolute.
 /// Fixtures are told which player these make.
@@ -33,7 +34,9 @@ pub(super) fn settle(
         given.remove("FAKE_OMP_REPLAY");
         given.set("FAKE_OMP_SCENARIO", scenario);
     }
-    if let Some(folder) = &options.replay {
+    let real = options.target.as_ref().filter(|it| !it.fake);
+    let release = options.release.as_deref().or(real.map(Target::version));
+    if let Some(folder) = options.replay.as_ref().filter(|_| release.is_none()) {
         let unreadable = |error| format!("cannot replay {}: {error}", folder.display());
         fs::metadata(folder).map_err(|error| io::Error::other(unreadable(error)))?;
         given.set("FAKE_OMP_REPLAY", folder);
@@ -50,9 +53,9 @@ pub(super) fn settle(
         given.set("FAKE_OMP_SCENARIO", settled);
     }
     given.set_default("FAKE_OMP_HOME", private.join("home"));
-    match &options.target {
-        Some(target) if !target.fake => given.remove("FAKE_OMP_VERSION"),
-        _ => given.set_default("FAKE_OMP_VERSION", "latest"),
+    match release {
+        Some(_) => given.remove("FAKE_OMP_VERSION"),
+        None => given.set_default("FAKE_OMP_VERSION", "latest"),
     }
     for name in ["HOME", "JOURNAL", "GATES", "REPLAY"].map(|name| format!("FAKE_OMP_{name}")) {
         if let Some(path) = given.get(&name) {
@@ -60,8 +63,8 @@ pub(super) fn settle(
         }
     }
     let value = |name: &&str| Some((name.to_string(), given.get(name)?.to_owned()));
-    let (player, version) = match (&options.target, given.get("FAKE_OMP_REPLAY")) {
-        (Some(target), _) if !target.fake => (Player::Real, target.version()),
+    let (player, version) = match (release, given.get("FAKE_OMP_REPLAY")) {
+        (Some(release), _) => (Player::Real, release),
         (_, Some(_)) => (Player::Replay, ""),
         (_, None) => (Player::Fake, ""),
     };

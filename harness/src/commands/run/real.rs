@@ -17,6 +17,7 @@ use std::{env, fs};
 use fake_omp::shared::argv::CommandLine;
 use fake_omp::shared::journal::{self, Journal};
 use fake_omp::shared::ledger::{self, Event, Player};
+use fake_omp::shared::notes::{self, Note};
 use fake_omp::shared::origin;
 use fake_omp::shared::scenario::Scenario;
 use fake_omp::shared::workspace::Workspaces;
@@ -80,17 +81,54 @@ pub(super) fn play(settings: &Settings, target: &Target, args: &[OsString]) -> i
     ending
 }
 
+pub(super) fn scenario(environment: &Environment) -> io::Result<Scenario> {
+    let name = environment.get("FAKE_OMP_SCENARIO");
+    Scenario::find(name.unwrap_or("plain".as_ref())).map_err(io::Error::other)
+}
+
+/// What a call asks for that this release of real omp cannot be made to do.
+pub(super) fn fake_only(
+    environment: &Environment,
+    scenario: &Scenario,
+    release: &str,
+) -> Option<String> {
+    let variable = |name: &str| Some((name.to_owned(), environment.get(name)?));
+    let is_other = |(_, version): &(String, &OsStr)| *version != "latest" && *version != release;
+    let asked = variable("FAKE_OMP_FAULT")
+        .or_else(|| variable("FAKE_OMP_REPLAY"))
+        .or_else(|| variable("FAKE_OMP_VERSION").filter(is_other));
+    match asked {
+        Some((name, value)) => Some(format!("{name}={}", value.display())),
+        None => scenario
+            .fake_only()
+            .then(|| format!("scenario {}, which has [fault] or [host]", scenario.name)),
+    }
+}
+
+pub(super) fn skip(why: &str, journal: &Journal) -> Exit {
+    let note = format!("skipped: only the fake can play {why}");
+    say(&note);
+    journal.skip(&note);
+    ledger::note(Event::Skipped(note));
+    Exit::Code(FAKE_ONLY.into())
+}
+
+/// `FAKE_OMP_HOME`, and the agent folder that the calls share.
+pub(super) fn home_and_agent(
+    environment: &Environment,
+    settings: &Settings,
+) -> io::Result<(PathBuf, PathBuf)> {
+    let path = |name| environment.get(name).map(std::path::absolute);
+    let home = path("FAKE_OMP_HOME").unwrap_or(Ok(settings.private.join("home")))?;
+    let agent = path("PI_CODING_AGENT_DIR").unwrap_or(Ok(home.join("agent")))?;
+    Ok((home, agent))
+}
+
 impl Call<'_> {
     fn play(&self, args: &[OsString]) -> io::Result<Exit> {
-        let name = self.environment.get("FAKE_OMP_SCENARIO");
-        let scenario =
-            Scenario::find(name.unwrap_or("plain".as_ref())).map_err(io::Error::other)?;
-        if let Some(why) = self.fake_only(&scenario) {
-            let note = format!("skipped: only the fake can play {why}");
-            say(&note);
-            self.journal.skip(&note);
-            ledger::note(Event::Skipped(note));
-            return Ok(Exit::Code(FAKE_ONLY.into()));
+        let scenario = scenario(&self.environment)?;
+        if let Some(why) = fake_only(&self.environment, &scenario, &self.target.version) {
+            return Ok(skip(&why, &self.journal));
         }
         let (shared_home, shared_agent) = self.shared_folders()?;
         let calls = self.settings.private.join("calls");
@@ -99,6 +137,7 @@ impl Call<'_> {
             .prefix("")
             .tempdir_in(calls)?
             .keep();
+        notes::pass_on(|| Note::Home(root.join("home/.omp")));
         let pairs =
             [(&shared_home, "home/.omp"), (&shared_agent, AGENT)].map(|(shared, own)| Pair {
                 shared: shared.clone(),
@@ -163,23 +202,6 @@ impl Call<'_> {
         Confinement {
             ports: is_closed.then(|| ours.map(|address| address.port()).collect()),
             ..self.users_home.as_ref().map(hide).unwrap_or_default()
-        }
-    }
-
-    /// What this call asks for that real omp cannot be made to do.
-    fn fake_only(&self, scenario: &Scenario) -> Option<String> {
-        let variable = |name: &str| Some((name.to_owned(), self.environment.get(name)?));
-        let is_other = |(_, version): &(String, &OsStr)| {
-            *version != "latest" && *version != self.target.version.as_str()
-        };
-        let asked = variable("FAKE_OMP_FAULT")
-            .or_else(|| variable("FAKE_OMP_REPLAY"))
-            .or_else(|| variable("FAKE_OMP_VERSION").filter(is_other));
-        match asked {
-            Some((name, value)) => Some(format!("{name}={}", value.display())),
-            None => scenario
-                .fake_only()
-                .then(|| format!("scenario {}, which has [fault] or [host]", scenario.name)),
         }
     }
 

@@ -5,13 +5,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::hash::{BuildHasher, Hash};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use fake_omp::replay::outline;
+use fake_omp::shared::notes::{self, Note};
 use fake_omp::shared::scenario::{Reply, SUMMARY, Tool};
 use ompkit_protocol::file::append_privately;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh64::Xxh64Builder;
 
 use super::children::Asker;
 use super::conversation::ThreadItem;
@@ -96,7 +99,7 @@ pub(crate) struct Positions(PathBuf);
 
 impl Positions {
     pub(crate) fn in_home(home: &Path) -> Self {
-        Self(home.join("positions.jsonl"))
+        Self(home.join(notes::POSITIONS))
     }
 
     /// Where a thread stood before its newest entries. A new thread stands at the start.
@@ -146,11 +149,15 @@ impl Positions {
             };
             lines += &(serde_json::to_string(&point)? + "\n");
         }
+        if notes::pass_on(|| Note::Positions(lines.clone())) {
+            return Ok(());
+        }
         append_privately(&self.0, lines.as_bytes())
     }
 }
 
-/// A hash of each entry that is the same whenever the thread is sent.
+/// A hash of each entry that is the same whenever the thread is sent, also where a replay has put
+/// other temporary folders into it.
 fn marks(thread: &[ThreadItem]) -> Vec<u64> {
     let mark = |(place, entry): (usize, &ThreadItem)| match entry {
         ThreadItem::User(text) if text.contains(SUMMARY) => Some(hash(SUMMARY)),
@@ -160,9 +167,9 @@ fn marks(thread: &[ThreadItem]) -> Vec<u64> {
             } else {
                 text
             };
-            (!text.is_empty()).then(|| hash(("user", text.trim())))
+            (!text.is_empty()).then(|| hash(("user", outline(text.trim()))))
         }
-        ThreadItem::Assistant(text) => Some(hash(("assistant", text.trim()))),
+        ThreadItem::Assistant(text) => Some(hash(("assistant", outline(text.trim())))),
         ThreadItem::Call { name, .. } => Some(hash(("call", name))),
     };
     thread.iter().enumerate().filter_map(mark).collect()
@@ -177,16 +184,16 @@ fn after_reminder(text: &str) -> &str {
 }
 
 fn fingerprint(reply: &Reply) -> u64 {
-    let calls = reply.calls().map(Tool::arguments);
+    let calls = reply.calls().map(Tool::arguments).map(|it| outline(&it));
     let error = reply.error.as_ref().map(|error| &error.message);
-    hash((reply.text(), calls.collect::<Vec<_>>(), error))
+    hash((outline(&reply.text()), calls.collect::<Vec<_>>(), error))
 }
 
 fn script_fingerprint(replies: &[Reply]) -> u64 {
     hash(replies.iter().map(fingerprint).collect::<Vec<_>>())
 }
 
-/// The file lasts for one test run, so the hash need not be the same in another build.
+/// The same in every build, since recordings hold it.
 fn hash(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+    Xxh64Builder::new(0).hash_one(value)
 }

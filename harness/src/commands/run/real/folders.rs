@@ -15,9 +15,7 @@ const LASTING: [&str; 2] = ["sessions", "blobs"];
 impl Call<'_> {
     /// What stands for `~/.omp` and for `~/.omp/agent` across calls.
     pub(super) fn shared_folders(&self) -> io::Result<(PathBuf, PathBuf)> {
-        let path = |name| self.environment.get(name).map(std::path::absolute);
-        let home = path("FAKE_OMP_HOME").unwrap_or(Ok(self.settings.private.join("home")))?;
-        let agent = path("PI_CODING_AGENT_DIR").unwrap_or(Ok(home.join("agent")))?;
+        let (home, agent) = super::home_and_agent(&self.environment, self.settings)?;
         if let Some(users_home) = &self.users_home {
             users_home.refuse_if_named(&self.line, [&home, &agent])?;
         }

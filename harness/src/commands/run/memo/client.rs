@@ -1,0 +1,253 @@
+//! The caller's side of a call: its streams, its logs and its files, whoever plays.
+
+use std::io::{self, BufRead, IsTerminal, Read, Write};
+use std::mem::discriminant;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread;
+use std::time::{Duration, SystemTime};
+
+use fake_omp::shared::journal::{self, Journal};
+use fake_omp::shared::notes::Note;
+use fake_omp::shared::trace::{self, Stream};
+use ompkit_protocol::text::decode;
+use serde_json::Value;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::Signals;
+
+use super::disk::Restored;
+use super::launch::Launch;
+use super::renames::Renames;
+use super::step::{Bytes, Input, Step};
+use super::view::View;
+
+/// Lines that may wait to be dealt with. Beyond that their writer waits, as at a full pipe.
+const BACKLOG: usize = 256;
+
+pub(super) enum Heard {
+    Input(Input),
+    /// A signal that real omp has been given already.
+    Forwarded(i32),
+    Omp(io::Result<Step>),
+}
+
+pub(super) struct Client<'a> {
+    launch: &'a Launch<'a>,
+    pub(super) view: View<'a>,
+    /// Each input, with how many of `given` came before it.
+    pub(super) inputs: Vec<(Input, usize)>,
+    /// The lines and notes that it has been given.
+    given: Vec<Step>,
+    /// Of those, the places of the ones that the present player has yet to come to, with their kinds.
+    owed: Vec<(usize, String)>,
+    pub(super) sessions: Vec<String>,
+    restored: Restored,
+    journal: Journal,
+    pub(super) sender: SyncSender<Heard>,
+    receiver: Receiver<Heard>,
+    /// Real omp runs, and gets the signals.
+    pub(super) is_live: Arc<AtomicBool>,
+    pub(super) has_stopped_reading: Arc<AtomicBool>,
+}
+
+impl<'a> Client<'a> {
+    pub(super) fn new(launch: &'a Launch<'a>) -> Self {
+        let (sender, receiver) = sync_channel(BACKLOG);
+        Self {
+            launch,
+            view: View::of(launch),
+            inputs: Vec::new(),
+            given: Vec::new(),
+            owed: Vec::new(),
+            sessions: Vec::new(),
+            restored: Restored::default(),
+            journal: Journal::new(&launch.line, None),
+            sender,
+            receiver,
+            is_live: Arc::default(),
+            has_stopped_reading: Arc::default(),
+        }
+    }
+
+    pub(super) fn listen(&self) -> io::Result<()> {
+        journal::create().map_err(io::Error::other)?;
+        let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
+        let (sender, is_live) = (self.sender.clone(), Arc::clone(&self.is_live));
+        thread::spawn(move || {
+            let ours = signals
+                .forever()
+                .filter(|_| !is_live.load(Ordering::SeqCst));
+            ours.map(|it| sender.send(Heard::Input(Input::Signal(it))))
+                .all(|it| it.is_ok())
+        });
+        let (line, sender) = (&self.launch.line, self.sender.clone());
+        let is_print = line.mode.is_print();
+        if !(is_print && line.runs_a_session()) {
+            self.finish()?;
+        }
+        if line.runs_a_session() {
+            thread::spawn(move || read_stdin(is_print, |it| drop(sender.send(Heard::Input(it)))));
+        }
+        Ok(())
+    }
+
+    /// A call that ended before it read stdin has its line in the journal too.
+    pub(super) fn finish(&self) -> io::Result<()> {
+        self.journal.write(None).map_err(io::Error::other)
+    }
+
+    /// `None` if nothing happens in that time.
+    pub(super) fn next(&mut self, within: Option<Duration>) -> io::Result<Option<Heard>> {
+        let heard = match within {
+            Some(within) => self.receiver.recv_timeout(within).ok(),
+            None => self.receiver.recv().ok(),
+        };
+        if let Some(Heard::Input(input)) = &heard {
+            let written = match input {
+                Input::Sent(Bytes(sent)) if self.launch.line.mode.is_print() => {
+                    self.journal.write(Some(&decode(sent)))
+                }
+                Input::Sent(Bytes(line)) => journal::write_command(line),
+                _ => Ok(()),
+            };
+            written.map_err(io::Error::other)?;
+            if !self.is_live.load(Ordering::SeqCst) {
+                self.view.hear(input);
+            }
+            self.inputs.push((input.clone(), self.given.len()));
+        }
+        Ok(heard)
+    }
+
+    /// For a new player, which starts from nothing.
+    pub(super) fn begin_again(&mut self) -> io::Result<()> {
+        self.owed = self.given.iter().map(kind).enumerate().collect();
+        self.restored.undo()
+    }
+
+    /// Whether the present player has printed all that the client had before this input.
+    pub(super) fn is_ready_for(&self, input: usize) -> bool {
+        let is_awaited = |&(place, _): &(usize, String)| {
+            place < self.inputs[input].1 && matches!(self.given[place], Step::Stdout(_))
+        };
+        !self.owed.iter().any(is_awaited)
+    }
+
+    /// Sessions get new names in each replay, as they do on real omp.
+    pub(super) fn session_names(&mut self, recorded: &[String]) -> Vec<(String, String)> {
+        let missing = recorded.iter().skip(self.sessions.len());
+        self.sessions.extend(missing.map(|it| fresh_like(it)));
+        recorded
+            .iter()
+            .cloned()
+            .zip(self.sessions.clone())
+            .collect()
+    }
+
+    /// Passes on what a player has done, unless an earlier player has.
+    pub(super) fn deliver(&mut self, step: &Step, renames: &mut Renames) -> io::Result<()> {
+        if !self.owed.is_empty() && !matches!(step, Step::Disk(_)) {
+            let wanted = kind(step);
+            if let Some(at) = self.owed.iter().position(|(_, kind)| *kind == wanted) {
+                let given = &self.given[self.owed.remove(at).0];
+                if let (Step::Stdout(new), Step::Stdout(given)) = (step, given) {
+                    renames.learn(&new.0, &given.0);
+                }
+                return Ok(());
+            }
+        }
+        let step = renames.step(step);
+        match &step {
+            Step::Disk(change) if self.launch.may_write(&change.path) => {
+                return self.restored.apply(change);
+            }
+            Step::Disk(change) => {
+                let path = change.path.display();
+                let why = format!("a recording would change {path}, which is in no workspace");
+                return Err(io::Error::other(why));
+            }
+            Step::Stdout(Bytes(line)) => {
+                trace::printed(Stream::Stdout, line);
+                self.view.printed.extend(line);
+                let mut stdout = io::stdout();
+                if stdout
+                    .write_all(line)
+                    .and_then(|()| stdout.flush())
+                    .is_err()
+                {
+                    self.has_stopped_reading.store(true, Ordering::SeqCst);
+                }
+            }
+            Step::Stderr(Bytes(line)) => {
+                trace::printed(Stream::Stderr, line);
+                // omp goes on without a reader of stderr.
+                let _ = io::stderr().write_all(line);
+            }
+            Step::Note(note) => note.log(&self.launch.home)?,
+            Step::Input(_) | Step::Ended(_) => {}
+        }
+        if !self.is_live.load(Ordering::SeqCst) {
+            self.given.push(step);
+        }
+        Ok(())
+    }
+}
+
+fn read_stdin(is_print: bool, send: impl Fn(Input)) {
+    let mut stdin = io::stdin().lock();
+    if is_print {
+        let mut prompt = Vec::new();
+        if !stdin.is_terminal() {
+            // What has come before an error is all that omp would get.
+            let _ = stdin.read_to_end(&mut prompt);
+        }
+        send(Input::Sent(Bytes(prompt)));
+    } else {
+        for_each_line(stdin, |line| {
+            send(Input::Sent(line));
+            true
+        });
+    }
+    send(Input::Closed);
+}
+
+/// Until the stream ends, or `take` says no.
+pub(super) fn for_each_line(mut stream: impl BufRead, mut take: impl FnMut(Bytes) -> bool) {
+    let mut line = Vec::new();
+    while stream
+        .read_until(b'\n', &mut line)
+        .is_ok_and(|length| length > 0)
+        && take(Bytes(std::mem::take(&mut line)))
+    {}
+}
+
+/// What two players' steps have in common where they stand for the same thing.
+fn kind(step: &Step) -> String {
+    const NAMES: [&str; 5] = [
+        "/type",
+        "/command",
+        "/assistantMessageEvent/type",
+        "/method",
+        "/params/update/sessionUpdate",
+    ];
+    match step {
+        Step::Stdout(Bytes(line)) => {
+            let frame: Value = serde_json::from_slice(line).unwrap_or_default();
+            format!("{:?}", NAMES.map(|it| frame.pointer(it)))
+        }
+        Step::Note(Note::Ledger(event)) => format!("{event:?}"),
+        Step::Note(note) => format!("note {:?}", discriminant(note)),
+        step => format!("{:?}", discriminant(step)),
+    }
+}
+
+/// A new id of a session, or the time as the name of its file has it.
+fn fresh_like(name: &str) -> String {
+    if name.ends_with('Z') {
+        let now = humantime::format_rfc3339_millis(SystemTime::now());
+        now.to_string().replace([':', '.'], "-")
+    } else {
+        uuid::Uuid::now_v7().to_string()
+    }
+}
