@@ -24,7 +24,6 @@ pub mod recording;
 pub mod release;
 pub mod request;
 pub mod scenario;
-pub mod session_folder;
 pub mod staging;
 pub mod stand_in;
 pub mod summary;

@@ -27,15 +27,6 @@ static FILE: LazyLock<Option<PathBuf>> = LazyLock::new(|| variable(VARIABLE).map
 pub enum Note {
     /// The `.omp` folder that this call alone has.
     Home(PathBuf),
-    /// omp has begun or opened a session. The stager writes this one.
-    Session {
-        /// Its id.
-        id: String,
-        /// Its transcript.
-        file: Option<PathBuf>,
-        /// How long that was then.
-        size: usize,
-    },
     /// As [`trace::answered`] takes it.
     Answered {
         /// The subagent.
@@ -69,7 +60,7 @@ impl Note {
     /// Logs it as this process's own. `home` is `FAKE_OMP_HOME`.
     pub fn log(&self, home: &Path) -> io::Result<()> {
         match self {
-            Self::Home(_) | Self::Session { .. } => {}
+            Self::Home(_) => {}
             Self::Answered {
                 child,
                 index,

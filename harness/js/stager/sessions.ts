@@ -3,7 +3,6 @@
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { ExtensionAPI } from "@oh-my-pi/pi-coding-agent";
-import { noteSessions } from "./notes.ts";
 import { type Attempt, askOrder, reportEnd, settings } from "./orders.ts";
 import { type Execute, stage, type Tool } from "./outcomes.ts";
 
@@ -169,6 +168,5 @@ export function stager(pi: ExtensionAPI): void {
     install(omp);
     if (Object.keys(settings.commands).length > 0) restoreClientCommands(omp);
   }
-  if (process.env.OMPKIT_NOTES) noteSessions(pi, process.env.OMPKIT_NOTES);
   if (settings.madeUp.length > 0) makeUpMissingTools(pi);
 }

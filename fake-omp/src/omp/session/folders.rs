@@ -43,7 +43,24 @@ pub(super) fn earlier(world: &World) -> PathBuf {
 }
 
 fn name(cwd: &Path) -> String {
-    crate::shared::session_folder::name(cwd, std::env::home_dir())
+    let flat = |path: &Path| path.to_string_lossy().replace(['/', '\\', ':'], "-");
+    let below = |root: PathBuf| {
+        Some(flat(
+            cwd.strip_prefix(dunce::canonicalize(root).ok()?).ok()?,
+        ))
+    };
+    match (
+        std::env::home_dir().and_then(below),
+        below(std::env::temp_dir()),
+    ) {
+        (Some(path), _) => format!("-{path}"),
+        (None, Some(path)) if path.is_empty() => "-tmp".into(),
+        (None, Some(path)) => format!("-tmp-{path}"),
+        (None, None) => {
+            let path = flat(cwd);
+            format!("--{}--", path.strip_prefix('-').unwrap_or(&path))
+        }
+    }
 }
 
 fn inside(root: &Path, name: &str) -> PathBuf {

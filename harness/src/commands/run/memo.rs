@@ -10,6 +10,7 @@ mod disk;
 mod launch;
 mod live;
 mod renames;
+mod sessions;
 mod settle;
 mod shelf;
 mod step;

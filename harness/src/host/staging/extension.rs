@@ -14,9 +14,8 @@ use serde_json::json;
 
 use super::ENDPOINT;
 
-const SOURCES: [(&str, &str); 5] = [
+const SOURCES: [(&str, &str); 4] = [
     ("index.ts", include_str!("../../../js/stager/index.ts")),
-    ("notes.ts", include_str!("../../../js/stager/notes.ts")),
     ("orders.ts", include_str!("../../../js/stager/orders.ts")),
     (
         "outcomes.ts",

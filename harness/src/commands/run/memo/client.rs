@@ -19,6 +19,7 @@ use signal_hook::iterator::Signals;
 use super::disk::Restored;
 use super::launch::Launch;
 use super::renames::Renames;
+use super::sessions::counterpart;
 use super::step::{Bytes, Input, Step};
 use super::view::View;
 
@@ -136,13 +137,14 @@ impl<'a> Client<'a> {
 
     /// Sessions get new names in each replay, as they do on real omp.
     pub(super) fn session_names(&mut self, recorded: &[String]) -> Vec<(String, String)> {
-        let missing = recorded.iter().skip(self.sessions.len());
-        self.sessions.extend(missing.map(|it| fresh_like(it)));
-        recorded
-            .iter()
-            .cloned()
-            .zip(self.sessions.clone())
-            .collect()
+        let mut pairs = Vec::new();
+        for (at, name) in recorded.iter().enumerate() {
+            let known = counterpart(recorded, at, &self.sessions).cloned();
+            let new = known.clone().unwrap_or_else(|| fresh_like(name));
+            self.sessions.extend(known.is_none().then(|| new.clone()));
+            pairs.push((name.clone(), new));
+        }
+        pairs
     }
 
     /// Passes on what a player has done, unless an earlier player has.

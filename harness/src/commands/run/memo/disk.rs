@@ -27,14 +27,6 @@ impl Watch {
         self.0.insert(path, seen);
     }
 
-    /// A transcript of which this many bytes were there before the call.
-    pub(super) fn add_start(&mut self, path: PathBuf, length: usize) {
-        let mut content = fs::read(&path).unwrap_or_default();
-        content.truncate(length);
-        let stamp = (0, None);
-        self.0.insert(path, Some(Seen { stamp, content }));
-    }
-
     /// A file that is the call's own work, unless it is watched already.
     pub(super) fn add_new(&mut self, path: PathBuf) {
         self.0.entry(path).or_default();

@@ -8,8 +8,8 @@ use std::{env, fmt::Write};
 use fake_omp::shared::argv::CommandLine;
 use fake_omp::shared::journal;
 use fake_omp::shared::scenario::{Builtin, Reply, Scenario, Tool, read_text};
+use fake_omp::shared::test_name;
 use fake_omp::shared::workspace::{Workspaces, resolve};
-use fake_omp::shared::{session_folder, test_name};
 
 use super::super::environment::{ALLOW_HOSTS, Environment, is_of_a_provider};
 use super::super::release::Asked;
@@ -117,9 +117,9 @@ impl<'a> Launch<'a> {
         ]
     }
 
-    /// Where omp keeps the sessions of this call's folder.
-    pub(super) fn own_sessions(&self) -> PathBuf {
-        let usual = || self.agent.join("sessions").join(sessions_of(&self.cwd));
+    /// Where omp keeps the sessions that work in `cwd`.
+    pub(super) fn session_folder(&self, cwd: &Path) -> PathBuf {
+        let usual = || self.agent.join("sessions").join(sessions_of(cwd));
         self.session_dir.clone().unwrap_or_else(usual)
     }
 
@@ -180,7 +180,11 @@ impl<'a> Launch<'a> {
     }
 }
 
-/// Real omp has a home of its own, below which nobody works.
+/// omp shortens the name only below its home and its temporary folder, and has its own of both.
 pub(super) fn sessions_of(cwd: &Path) -> String {
-    session_folder::name(cwd, None)
+    let path = cwd.to_string_lossy();
+    format!(
+        "--{}--",
+        path.trim_start_matches('/').replace(['/', '\\', ':'], "-")
+    )
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -22,7 +22,8 @@ use super::PATIENCE;
 use super::client::{Client, Heard, for_each_line};
 use super::disk::Watch;
 use super::launch::Launch;
-use super::renames::{Renames, ids};
+use super::renames::Renames;
+use super::sessions::{Sessions, counterpart};
 use super::settle::{Draft, Entry};
 use super::step::{Bytes, Change, Edit, Input, Step};
 use super::surroundings::{files_below, settings_files};
@@ -45,8 +46,9 @@ struct Live<'a, 'b> {
     notes: BufReader<File>,
     unfinished_note: Vec<u8>,
     watch: Watch,
-    transcripts: Vec<PathBuf>,
-    sessions: Vec<String>,
+    sessions: Sessions,
+    /// How many of their names have been put down.
+    named: usize,
     /// From the home that this call alone has, to the one that lasts.
     lasting: Renames,
     /// From omp's names to those that the client knows from a tape.
@@ -78,14 +80,15 @@ pub(super) fn play<'a>(launch: &'a Launch<'a>, client: &mut Client<'a>) -> io::R
         fed: 0,
         unfinished_note: Vec::new(),
         watch: Watch::default(),
-        transcripts: Vec::new(),
-        sessions: Vec::new(),
+        sessions: Sessions::default(),
+        named: 0,
         lasting: Renames::default(),
         known: Renames::default(),
     };
     for path in settings_files(launch) {
         live.watch.add(path);
     }
+    live.expect(&[]);
     live.start(notes.path())?;
     live.run()
 }
@@ -161,6 +164,9 @@ impl Live<'_, '_> {
                     .into_iter()
                     .for_each(|it| self.watch.add_new(it));
             }
+            if let Some(Heard::Omp(Ok(Step::Stdout(Bytes(line))))) = &heard {
+                self.sessions.learn(line, &self.view);
+            }
             self.look_around()?;
             match heard {
                 None => is_overdue = is_behind,
@@ -214,11 +220,35 @@ impl Live<'_, '_> {
                     .for_each(|it| self.watch.add(it));
             }
         }
+        if let Input::Sent(Bytes(sent)) = input {
+            self.expect(sent);
+        }
         if let Some(why) = self.view.unfit.take() {
             self.draft.add(&Entry::Unfit(why))?;
         }
         let step = Entry::Step(self.started.elapsed(), Step::Input(input.clone()));
         self.draft.add(&step)
+    }
+
+    fn expect(&mut self, sent: &[u8]) {
+        for path in self.sessions.expect(self.launch, &mut self.view, sent) {
+            let artifacts = files_below(&path.with_extension(""));
+            artifacts
+                .into_iter()
+                .chain([path])
+                .for_each(|it| self.watch.add(it));
+        }
+    }
+
+    fn note_session_names(&mut self) -> io::Result<()> {
+        let names = &self.sessions.names;
+        for at in std::mem::replace(&mut self.named, names.len())..names.len() {
+            if let Some(known) = counterpart(names, at, &self.client.sessions) {
+                self.known.add(&names[at], known);
+            }
+            self.draft.add(&Entry::Session(names[at].clone()))?;
+        }
+        Ok(())
     }
 
     /// Passes on what omp has done off its streams, which comes before its next line.
@@ -229,7 +259,15 @@ impl Live<'_, '_> {
             let note = serde_json::from_slice(&std::mem::take(&mut self.unfinished_note))?;
             self.take_note(note)?;
         }
-        for transcript in &self.transcripts {
+        if let Err(why) = self
+            .sessions
+            .claim(self.launch, &self.view, &self.client.sessions)
+        {
+            self.draft.add(&Entry::Unfit(why.into()))?;
+        }
+        self.note_session_names()?;
+        for transcript in &self.sessions.transcripts {
+            self.watch.add_new(transcript.clone());
             let artifacts = files_below(&transcript.with_extension(""));
             artifacts.into_iter().for_each(|it| self.watch.add_new(it));
         }
@@ -252,32 +290,6 @@ impl Live<'_, '_> {
                 self.lasting
                     .add(text(&own.join("agent")), text(&launch.agent));
                 self.lasting.add(text(&own), text(&launch.home));
-            }
-            Note::Session { id, file, size } => {
-                let file = file.map(|it| self.lasting.path(&it));
-                let name = file
-                    .as_deref()
-                    .and_then(Path::file_name)
-                    .unwrap_or_default();
-                let name = name.to_string_lossy();
-                let stamp = ids(name.as_bytes()).next().map(|at| name[at].to_owned());
-                let was_given = self.view.cues.iter().any(|it| it.names.contains(&id));
-                if !was_given && !self.sessions.contains(&id) {
-                    for name in [id].into_iter().chain(stamp.filter(|it| it.ends_with('Z'))) {
-                        if let Some(known) = self.client.sessions.get(self.sessions.len()) {
-                            self.known.add(&name, known);
-                        }
-                        self.draft.add(&Entry::Session(name.clone()))?;
-                        self.sessions.push(name);
-                    }
-                }
-                if let Some(file) = file.filter(|it| !self.transcripts.contains(it)) {
-                    if was_given {
-                        self.watch.add_start(file.clone(), size);
-                    }
-                    self.watch.add_new(file.clone());
-                    self.transcripts.push(file);
-                }
             }
             Note::Ledger(Event::Call(_)) => note.log(&self.launch.home)?,
             Note::Ledger(Event::Unplayed(_)) => {
@@ -323,6 +335,7 @@ impl Live<'_, '_> {
     /// The client has a copy of each under the name that it knows.
     fn remove_what_has_other_names(&self) {
         for path in self
+            .sessions
             .transcripts
             .iter()
             .filter(|it| self.known.path(it) != **it)

@@ -12,9 +12,9 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use super::step::{Bytes, Change, Edit, Input, Step};
 
 /// `x` is a hex digit, and `9` a decimal one.
-const UUID: &[u8] = b"xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+pub(super) const UUID: &[u8] = b"xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
 /// How the name of a session's file begins.
-const STAMP: &[u8] = b"9999-99-99T99-99-99-999Z";
+pub(super) const STAMP: &[u8] = b"9999-99-99T99-99-99-999Z";
 /// The ids of a session's entries, and of omp's requests to its client.
 const QUOTED_IDS: [&[u8]; 2] = [b"\"xxxxxxxx\"", b"\"xxxxxxxxxxxxxxxx\""];
 

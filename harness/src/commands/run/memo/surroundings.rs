@@ -23,7 +23,7 @@ const CONTEXT: &str = "AGENTS.md CLAUDE.md GEMINI.md WATCHDOG.md WATCHDOG.yml .a
     .windsurf .windsurfrules mcp.json opencode.json opencode.jsonc";
 
 /// What stands in a home, and is no part of its settings.
-const NOT_SETTINGS: &str = "blobs logs positions.jsonl sessions worktrees";
+const NOT_SETTINGS: &str = "blobs custom-session-files logs positions.jsonl sessions worktrees";
 
 /// Beyond either, looking at the files would take about as long as real omp.
 const MAX_FILES: usize = 20_000;
@@ -36,6 +36,7 @@ pub(super) struct Surroundings<'a> {
     cwds: &'a BTreeSet<PathBuf>,
     pub(super) text: String,
     pub(super) unfit: Option<String>,
+    pub(super) transcripts: Vec<PathBuf>,
     files: usize,
     bytes: u64,
 }
@@ -52,6 +53,7 @@ impl<'a> Surroundings<'a> {
             cwds,
             text: String::new(),
             unfit: None,
+            transcripts: Vec::new(),
             files: 0,
             bytes: 0,
         }
@@ -68,7 +70,7 @@ impl<'a> Surroundings<'a> {
         self.project(&launch.cwd);
         for (flag, value) in launch.line.flags() {
             match flag {
-                "continue" => self.sessions(&launch.own_sessions(), "", 1),
+                "continue" => self.sessions(&launch.session_folder(&launch.cwd), "", 1),
                 "resume" | "session" | "fork" => self.session(value),
                 "add-dir" => self.project(&launch.cwd.join(value)),
                 "config" => self.configuration(&launch.cwd.join(value), flag),
@@ -290,6 +292,7 @@ impl<'a> Surroundings<'a> {
     }
 
     fn transcript(&mut self, path: &Path) {
+        self.transcripts.push(path.into());
         let children = files_below(&path.with_extension(""));
         for path in [path.to_owned()].into_iter().chain(children) {
             let content = without_times(&fs::read(&path).unwrap_or_default());

@@ -42,7 +42,9 @@ pub(super) struct View<'a> {
     temporary: Vec<String>,
     pub(super) cwds: BTreeSet<PathBuf>,
     pub(super) cues: Vec<Cue>,
-    /// All of stdout, in a conversation.
+    /// The earlier sessions that it may open.
+    pub(super) transcripts: Vec<PathBuf>,
+    /// All of stdout.
     pub(super) printed: Vec<u8>,
     /// Why no recording could stand for this call.
     pub(super) unfit: Option<String>,
@@ -60,6 +62,7 @@ impl<'a> View<'a> {
                 .collect(),
             cwds: [launch.cwd.clone()].into(),
             cues: Vec::new(),
+            transcripts: Vec::new(),
             printed: Vec::new(),
             unfit: launch.unfit(),
         };
@@ -119,6 +122,7 @@ impl<'a> View<'a> {
             names,
         };
         self.unfit = self.unfit.take().or(disk.unfit);
+        self.transcripts.extend(disk.transcripts);
         self.cues.push(cue);
         &self.cues[self.cues.len() - 1]
     }
