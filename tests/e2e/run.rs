@@ -6,6 +6,7 @@ mod harmless;
 mod impact;
 mod played;
 mod real;
+mod release;
 
 use std::fs;
 use std::path::Path;

@@ -161,6 +161,8 @@ fn the_examples_in_the_manual_give_their_answers() {
         .split("```toml\n")
         .skip(1)
         .map(|rest| rest.split_once("```").unwrap().0)
+        // These have no answer in print mode, and the tests of faults play their like.
+        .filter(|example| !example.contains("fault."))
         .map(|example| run(&mut fake(&Scratch::new(), example), "Hi").answer())
         .collect();
     assert_eq!(answers, ["結論：マージ可。", "There is one.", "First."]);

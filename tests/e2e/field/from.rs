@@ -161,7 +161,10 @@ fn recorded(scratch: &Scratch, arguments: &[&str]) -> BTreeMap<String, PathBuf> 
     let unplayed = play(scratch, RELEASE, arguments, "first");
     let mut sources = kept(scratch, "first");
     // With an empty stdin there is no conversation.
-    sources.retain(|name, _| !unplayed.contains_key(name) && name != "stdin-empty");
+    let was_played = |name: &String| {
+        !unplayed.contains_key(name) && !unplayed.contains_key(&format!("generated/{name}"))
+    };
+    sources.retain(|name, _| was_played(name) && name != "stdin-empty");
     // The generator also draws what the fake refuses.
     let is_drawn = |name: &&String| name.starts_with("generated/");
     let drawn = unplayed.keys().filter(is_drawn).count();
@@ -184,7 +187,7 @@ fn each_built_in_conversation_comes_back(#[values("print", "rpc", "acp")] mode: 
 #[rstest]
 fn generated_conversations_come_back(#[values("print", "rpc", "acp")] mode: &str) {
     let scratch = Scratch::new();
-    let count = std::env::var("OMPKIT_TEST_SEEDS").unwrap_or("12".into());
+    let count = std::env::var("OMPKIT_TEST_SEEDS").unwrap_or("24".into());
     let sources = recorded(&scratch, &["--generate", &count, "--mode", mode]);
     comes_back(&scratch, RELEASE, &sources, &[&[]]);
 }

@@ -115,7 +115,11 @@ fn every_mutation_of_the_newest_baseline_is_heard() {
                     &stream(name, vec![mutant]),
                 );
                 let describes = |word| name == CATALOGUE && path.contains(word);
+                let is_offered = path.contains("tools.offered") && path.ends_with(".description");
                 let may_be_harmless = mutation == Mutation::Alter
+                    || is_offered
+                    // A schema that requires less takes all that it took before.
+                    || mutation == Mutation::Drop && path.ends_with(".required.[]")
                     || ["description", "examples", "usage", "hint", "required"]
                         .into_iter()
                         .any(describes);

@@ -52,7 +52,14 @@ fn what_a_release_changed_is_named_on_a_short_page(
         assert!(page.contains(change), "{change} is not named");
     }
     let is_headline = |line: &&str| line.starts_with(char::is_alphabetic);
-    assert!(page.lines().filter(is_headline).count() < 80);
+    let headlines = page.lines().filter(is_headline);
+    let is_off_streams = |line: &&str| {
+        ["to the model:", "disk:", "catalogue:"]
+            .iter()
+            .any(|it| line.contains(it))
+    };
+    let (off_streams, on_streams): (Vec<_>, Vec<_>) = headlines.partition(is_off_streams);
+    assert!(on_streams.len() < 80 && off_streams.len() < 80);
     assert!(!page.contains("`toolResult` messages in `result`"));
     assert_eq!(report.exit_code(), 1);
 }

@@ -152,7 +152,7 @@ mod tests {
             ]
         );
         assert!(
-            gaps[3].ends_with(" of 21 settings, such as `zebra.stripes`"),
+            gaps[3].ends_with(" of 19 settings, such as `zebra.stripes`"),
             "{gaps:?}"
         );
     }

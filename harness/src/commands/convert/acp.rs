@@ -37,17 +37,20 @@ pub(super) fn complete(draft: &mut Draft, turns: &mut Vec<Turn>, place: usize, r
         is_kept
     });
     let empty = |place| Turn::scripted(place, json!({}));
+    let mut empties = 0;
     match turns.last() {
         _ if result["stopReason"] != "end_turn" => {}
         Some(only) if turns.len() == 1 && only.reply.status.is_some() && usage.is_some() => {
             turns.insert(0, empty(only.place));
         }
         Some(last) if last.calls.is_empty() => {}
-        _ => turns.extend((0..EMPTY_ATTEMPTS).map(|_| empty(place))),
+        _ => empties = EMPTY_ATTEMPTS,
     }
     if let Some(sum) = usage {
         share(turns, sum);
     }
+    // omp drops these, and their tokens with them.
+    turns.extend((0..empties).map(|_| empty(place)));
 }
 
 /// ACP gives only the sum of the tokens.

@@ -59,7 +59,7 @@ const FLAWS: &[Row] = &[
     ("rpc", "never-fails", "http-401,terminated", "wrong-answer"),
     ("rpc", "accepts-error", "http-401-after-narration,stream-eof,content-filter", "wrong-answer"),
     ("acp", "accepts-error", "http-401,stream-eof", "wrong-answer"),
-    (ALL, "accepts-nothing", "only-empty", "wrong-answer"),
+    (ALL, "accepts-nothing accepts-error", "only-empty", "wrong-answer"),
     ("json", "trusts-deltas", "exit-mid-turn", "wrong-answer"),
     (SESSION, "answers-at-eof", "killed", "wrong-answer"),
     (SESSION, "never-fails", "exit-mid-turn,no-start", "wrong-answer"),

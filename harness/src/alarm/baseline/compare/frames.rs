@@ -127,13 +127,29 @@ impl Place {
     }
 }
 
+/// What changes in one tool that the model is offered is told together, and so is all that only
+/// describes a tool.
+fn in_offered_tool(mut change: Change) -> Change {
+    let headline = change.headline.clone();
+    let Some((_, path)) = headline.split_once("`tools.offered[") else {
+        return change;
+    };
+    let path = path.split('`').next().unwrap_or_default();
+    if path.ends_with(".description") && !path.ends_with("properties.description") {
+        change.severity = Severity::Wording;
+        return change.like("what describes a tool", headline);
+    }
+    let tool = path.split(']').next().unwrap_or_default();
+    change.like(format!("the tool {tool}"), headline.clone())
+}
+
 impl Walk<'_> {
     fn note(&mut self, mut change: Change) {
         change.after_stop.clone_from(&self.stop);
         let change = match self.shown_frame() {
             _ if self.stream.starts_with(CATALOGUE) => self.in_catalogue(change),
             TEXT | UNTYPED => change,
-            shown => change.at(shown),
+            shown => in_offered_tool(change).at(shown),
         };
         self.changes.note(self.stream, change);
     }
