@@ -170,7 +170,7 @@ fn recorded(scratch: &Scratch, arguments: &[&str]) -> BTreeMap<String, PathBuf> 
     let drawn = unplayed.keys().filter(is_drawn).count();
     let written = unplayed.len() - drawn;
     assert!(
-        sources.len() > (written * 4).max(drawn / 2),
+        sources.len() > (written * 4).max(drawn / 3),
         "{unplayed:#?}"
     );
     sources

@@ -55,7 +55,12 @@ pub(super) fn complete(draft: &mut Draft, turns: &mut Vec<Turn>, place: usize, r
 
 /// ACP gives only the sum of the tokens.
 fn share(turns: &mut [Turn], sum: Usage) {
-    let answered = turns.iter_mut().filter(|it| it.reply.status.is_none());
+    // omp drops a blank reply too.
+    let is_blank =
+        |it: &Turn| it.calls.is_empty() && !it.text().is_empty() && it.answer().is_none();
+    let answered = turns
+        .iter_mut()
+        .filter(|it| it.reply.status.is_none() && !is_blank(it));
     let mut answered: Vec<_> = answered.collect();
     let count = answered.len() as u64;
     for (place, turn) in answered.iter_mut().enumerate() {

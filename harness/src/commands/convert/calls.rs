@@ -64,7 +64,10 @@ pub(super) fn table(draft: &mut Draft, call: &Call, is_answered: bool) -> Value 
         None => table["raw_args"] = args.to_string().into(),
     }
     let waits = call.name == "hub" && call.args["op"] == "wait" && call.args.get("name").is_none();
-    if spawns || waits || is_answered || BOOKKEEPING.contains(&call.name.as_str()) {
+    // A list that omp refused, as under a policy, must not be set now.
+    let was_refused = call.name == "todo" && call.outcome.as_ref().is_some_and(|it| it.has_failed);
+    let happens = BOOKKEEPING.contains(&call.name.as_str()) && !was_refused;
+    if spawns || waits || is_answered || happens {
         return table;
     }
     match &call.outcome {

@@ -165,8 +165,15 @@ impl Client<'_, '_> {
             "follow_up"
         };
         let step = json!({"send": {"type": kind, "message": message}});
-        if !is_queued || !self.interject(step, place, turns) {
+        if !is_queued || !self.interject(step.clone(), place, turns) {
+            let wakes =
+                given.is_steering && !self.is_busy && self.launch.timeline.form != Form::Session;
             self.begin_prompt(message, place, turns);
+            // A run that a steer begins ends in other frames than that of a prompt.
+            if let Some(last) = self.steps.last_mut().filter(|_| wakes) {
+                *last = step;
+                last["until"] = json!([{"type": "agent_end", "isTerminal": true}]);
+            }
         }
     }
 
