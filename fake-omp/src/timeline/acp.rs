@@ -282,7 +282,14 @@ fn tool_name(call: &Value) -> &str {
         "execute" if has("code") => "eval",
         "execute" => "bash",
         "read" => "read",
-        "edit" if has("content") => "write",
+        "edit"
+            if has("content")
+                || !["input", "edits", "old_string", "old_text"]
+                    .into_iter()
+                    .any(has) =>
+        {
+            "write"
+        }
         "edit" | "delete" | "move" => "edit",
         "search" if has("pattern") => "grep",
         "search" => "glob",

@@ -29,6 +29,7 @@ pub enum Error {
 }
 
 /// One call of omp, or one file, that is yet to be read.
+#[expect(clippy::large_enum_variant, reason = "there are few")]
 pub enum Source {
     /// Lines of any kind. `-` is stdin.
     File(PathBuf),

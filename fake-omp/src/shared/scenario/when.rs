@@ -147,6 +147,10 @@ impl fmt::Display for Miss<'_> {
     dead_code,
     reason = "it only describes `prompt_or_table` to the schema"
 )]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "it lasts only while a file is parsed"
+)]
 pub(super) enum PromptOrTable {
     Prompt(String),
     Table(When),

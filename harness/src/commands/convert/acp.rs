@@ -10,7 +10,13 @@ use super::replies::{Turn, roomy, write_usage};
 const EMPTY_ATTEMPTS: usize = 4;
 
 /// Makes `turns` what omp needs to end the prompt with this `result`, which is the row at `place`.
-pub(super) fn complete(draft: &mut Draft, turns: &mut Vec<Turn>, place: usize, result: &Value) {
+pub(super) fn complete(
+    draft: &mut Draft,
+    earlier: &[Turn],
+    turns: &mut Vec<Turn>,
+    place: usize,
+    result: &Value,
+) {
     let usage = Usage::of(&result["usage"]);
     // The failure of a reply that has begun comes as a message of its own.
     if let [.., begun, failure] = &mut turns[..]
@@ -27,8 +33,11 @@ pub(super) fn complete(draft: &mut Draft, turns: &mut Vec<Turn>, place: usize, r
         .iter()
         .find(|it| !it.calls.is_empty())
         .map(|it| it.place);
+    let mut earlier_calls = earlier.iter().flat_map(|it| &it.calls);
+    let has_todos = earlier_calls.any(|(call, _)| call.name == "todo");
     turns.retain(|turn| {
         let is_kept = turn.answer().is_none()
+            || has_todos
             || Some(turn.place) == last_place
             || first_call.is_some_and(|first| first <= turn.place);
         if !is_kept {
@@ -61,7 +70,15 @@ fn share(turns: &mut [Turn], sum: Usage) {
     let answered = turns
         .iter_mut()
         .filter(|it| it.reply.status.is_none() && !is_blank(it));
-    let mut answered: Vec<_> = answered.collect();
+    let (mut cut, mut answered): (Vec<_>, Vec<_>) =
+        answered.partition(|it| it.reply.error.is_some());
+    if answered.is_empty() {
+        std::mem::swap(&mut cut, &mut answered);
+    }
+    // A stream that is cut may never tell its tokens.
+    for turn in cut {
+        write_usage(&mut turn.keys, Usage::default());
+    }
     let count = answered.len() as u64;
     for (place, turn) in answered.iter_mut().enumerate() {
         let share = |all: u64| all / count + if place == 0 { all % count } else { 0 };

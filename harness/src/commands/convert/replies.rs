@@ -175,7 +175,7 @@ pub(super) fn turns<'a>(
                     .rposition(|row| matches!(row.item, Item::Prompt(_)));
                 let first = turns.partition_point(|turn| Some(turn.place) < prompt);
                 let mut of_prompt = turns.split_off(first);
-                acp::complete(draft, &mut of_prompt, place, &event.body);
+                acp::complete(draft, &turns, &mut of_prompt, place, &event.body);
                 turns.extend(of_prompt);
             }
             _ => {}

@@ -33,10 +33,7 @@ impl Dialect for Printed {
 }
 
 fn watch(rig: &Rig) -> Inbox<Printed> {
-    Inbox::new(Peer::speaking(Printed(spawn(&mut command(
-        rig,
-        &["watch"],
-    )))))
+    Inbox::new(Peer::speaking(Printed(spawn(&command(rig, &["watch"])))))
 }
 
 #[test]

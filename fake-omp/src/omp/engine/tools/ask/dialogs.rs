@@ -43,9 +43,10 @@ async fn ask_one(
     let mut answer = Answer::default();
     loop {
         let count = answer.selected.len();
-        let prefix = (count > 0)
-            .then(|| format!("({count} selected) "))
-            .unwrap_or_default();
+        let prefix = match count {
+            0 => String::new(),
+            _ => format!("({count} selected) "),
+        };
         let title = format!(
             "{prefix}{}{}",
             question.text,
