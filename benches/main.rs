@@ -7,6 +7,7 @@ mod real_omp;
 mod show;
 mod sidecar;
 mod stream;
+mod suite;
 mod support;
 mod turn;
 
@@ -21,6 +22,7 @@ const ALL: &[Benchmark] = &[
     ("stream", stream::run),
     ("show", show::run),
     ("turn", turn::run),
+    ("suite", suite::run),
     ("latency", busy_omp::latency),
     ("sidecar", sidecar::run),
     ("load", busy_omp::load),

@@ -23,8 +23,8 @@ pub(crate) fn run() -> Result<()> {
         figure(
             "One fake turn, beside real omp",
             &format!("{ratio:.0} times faster ({fake_ms:.1} ms, {real_ms:.0} ms)"),
-            "500 times faster",
-            ratio >= 500.0,
+            "800 times faster",
+            ratio >= 800.0,
         );
         figure(
             "One fake turn, peak memory",

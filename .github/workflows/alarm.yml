@@ -19,7 +19,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       # Ubuntu 24.04 refuses the namespace in which omp has no network. The second line fails the
@@ -44,7 +44,7 @@ jobs:
             . .ci/tools
             pip install --quiet --no-index "$RUNNER_TEMP"/packed/*.whl
             pytest tests/examples
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() && steps.check.outputs.reports }}
         with:
           name: reports

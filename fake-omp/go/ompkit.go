@@ -19,7 +19,7 @@ import (
 )
 
 // release is the ompkit that this module speaks to.
-const release = "0.1.0"
+const release = "0.2.0"
 
 // What is there before any test has run is the user's, and is kept from omp.
 var start = func() Table {
@@ -86,7 +86,8 @@ func Start(t testing.TB, options Options) *FakeOmp {
 	script := struct {
 		Options
 		Language string `json:"language"`
-	}{options, "go"}
+		Test     string `json:"test"`
+	}{options, "go", t.Name()}
 	var made struct{ Path, Home, Player, Skipped string }
 	if err := request(program, Table{"start": []any{script, start}}, &made); err != nil {
 		t.Fatal(err)
@@ -130,8 +131,8 @@ func (omp *FakeOmp) Probes() []Call {
 // Prompts are those of all the calls.
 func (omp *FakeOmp) Prompts() (prompts []string) {
 	omp.t.Helper()
-	for _, call := range omp.Calls() {
-		prompts = append(prompts, call.Prompts...)
+	if err := omp.on("prompts", &prompts); err != nil {
+		omp.t.Fatal(err)
 	}
 	return prompts
 }
@@ -203,14 +204,14 @@ func (omp *FakeOmp) Report() string {
 
 // Finish cleans up early, and gives the verdict in place of failing the test.
 func (omp *FakeOmp) Finish() error {
-	return omp.end("judge", nil)
+	return omp.end("finish", nil)
 }
 
 func (omp *FakeOmp) cleanUp() {
 	omp.t.Helper()
-	lastStep, report := "judge", ""
+	lastStep, report := "finish", ""
 	if omp.t.Failed() || omp.t.Skipped() {
-		lastStep = "report"
+		lastStep = "abandon"
 	}
 	if err := omp.end(lastStep, &report); err != nil {
 		omp.t.Error(err)
@@ -220,7 +221,7 @@ func (omp *FakeOmp) cleanUp() {
 }
 
 func (omp *FakeOmp) end(lastStep string, answer any) (err error) {
-	omp.ending.Do(func() { err = errors.Join(omp.on(lastStep, answer), omp.on("remove", nil)) })
+	omp.ending.Do(func() { err = omp.on(lastStep, answer) })
 	return err
 }
 

@@ -159,8 +159,7 @@ impl FakeOmp {
 
     /// The [prompts](Call::prompts) of all the calls.
     pub fn prompts(&self) -> Vec<String> {
-        let calls = self.calls().into_iter();
-        calls.flat_map(|call| call.prompts).collect()
+        call::read_prompts(&self.folder)
     }
 
     /// Blocks until a reply waits at this [gate](Reply::hold).

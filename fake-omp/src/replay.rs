@@ -5,6 +5,7 @@ mod conversation;
 mod cues;
 mod difference;
 mod folder;
+mod index;
 mod likeness;
 mod messages;
 mod order;
@@ -21,18 +22,19 @@ use std::io::{self, BufRead, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use ompkit_protocol::process;
 use ompkit_protocol::text::inert_line;
+use ompkit_protocol::{file, process};
 
 use crate::shared::argv::CommandLine;
 use crate::shared::exit::Exit;
 use crate::shared::mask::Masker;
 use crate::shared::os::variable;
-use crate::shared::recording::{Event, LoadError, Recording, Stream, reenact};
+use crate::shared::recording::{self, Event, LoadError, Recording, Stream, reenact};
 use crate::shared::trace::Traced;
 use conversation::Choice;
 use cues::ClientLine;
 use folder::Folder;
+use index::Index;
 
 pub use setup::Setup;
 pub use volatile::outline;
@@ -132,14 +134,31 @@ fn replay(source: &Path, args: &[String]) -> Result<Option<process::Exit>, Error
     };
     // The standard handle would split a chunk at its last line feed.
     let mut stdout = Traced(Stream::Stdout, crate::shared::os::unbuffered_stdout()?);
-    let choice: Choice = match Folder::open(source, strictness)? {
+    let mut input = Traced(Stream::Stdin, io::stdin().lock());
+    let (is_terminal, mut prompt) = (input.1.is_terminal(), Vec::new());
+    let is_indexed = strictness == Strictness::Strict
+        && question(args).is_none()
+        && !recording::is_recording(source);
+    let index = is_indexed.then(|| Index::of(source)).transpose()?.flatten();
+    let read_prompt = || {
+        if !is_terminal {
+            prompt = file::read_all(&mut input, recording::MAX_FILE_BYTES)?;
+        }
+        Ok(String::from_utf8_lossy(&prompt).into())
+    };
+    let names = index
+        .as_ref()
+        .map(|it| it.candidates(args, read_prompt))
+        .transpose()?;
+    let mut input = prompt.as_slice().chain(input);
+    let choice: Choice = match Folder::open(source, strictness, &names.unwrap_or_default())? {
         Some(folder) => {
-            let mut stdin = Traced(Stream::Stdin, io::stdin().lock());
-            let stdin = (!stdin.1.is_terminal()).then_some(&mut stdin as &mut dyn BufRead);
+            let stdin = (!is_terminal).then_some(&mut input as &mut dyn BufRead);
             folder.choose(args, stdin, &mut stdout, &mut stderr())?
         }
         None => Recording::load(source)?.into(),
     };
+    drop(input);
     let recording = &choice.recording;
     if let Some(asked) =
         question(args).filter(|_| question(args) != question(&recording.header.args))

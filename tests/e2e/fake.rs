@@ -142,3 +142,12 @@ impl Done {
             .into()
     }
 }
+
+#[test]
+fn an_acp_line_past_the_limit_is_refused_by_name() {
+    let scratch = Scratch::new();
+    let mut omp = assert_cmd::Command::from(scratch.omp("plain"));
+    let line = [vec![b'x'; (64 << 20) + 1], b"\n".into()].concat();
+    let refused = omp.arg("acp").write_stdin(line).assert().code(2);
+    refused.stderr(predicates::str::contains("longer than the limit"));
+}

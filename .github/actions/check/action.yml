@@ -53,7 +53,7 @@ runs:
     - name: Look for an earlier build
       id: cache
       if: steps.release.outputs.build-key
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         path: ${{ runner.temp }}/ompkit
         key: ${{ steps.release.outputs.build-key }}
@@ -65,7 +65,7 @@ runs:
     # Now, since a cache that is saved after the job is lost whenever the alarm goes off.
     - name: Keep the build
       if: steps.build.outcome == 'success'
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         path: ${{ runner.temp }}/ompkit
         key: ${{ steps.release.outputs.build-key }}
@@ -80,7 +80,7 @@ runs:
         echo "key=ompkit-baseline-$(shasum -a 256 <<<"$SCOPE" | cut -c-16)-" >>"$GITHUB_OUTPUT"
     - name: Look for the kept baseline
       if: inputs.run == ''
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         path: ${{ runner.temp }}/ompkit-baseline
         key: ${{ steps.kept.outputs.key }}${{ github.run_id }}-${{ github.run_attempt }}
@@ -102,7 +102,7 @@ runs:
       run: bash "$GITHUB_ACTION_PATH/check.sh"
     - name: Keep the baseline
       if: ${{ !cancelled() && steps.check.outputs.keep-baseline }}
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         path: ${{ runner.temp }}/ompkit-baseline
         key: ${{ steps.kept.outputs.key }}${{ github.run_id }}-${{ github.run_attempt }}
@@ -125,7 +125,7 @@ runs:
       run: bash "$GITHUB_ACTION_PATH/pages.sh"
     - name: Upload the pages
       if: ${{ !cancelled() && steps.pages.outputs.path }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v6
       with:
         name: ${{ steps.pages.outputs.name }}
         path: ${{ steps.pages.outputs.path }}

@@ -15,7 +15,9 @@ download_release() {
   [[ -n ${ACTION_REPOSITORY:-} && -n ${ACTION_REF:-} ]] || return
   # A branch has the version of the last release, but not its code.
   [[ $ACTION_REF == "$tag" || $ACTION_REF == "$(gh api "repos/$ACTION_REPOSITORY/commits/$tag" --jq .sha)" ]] || return
-  target=$(awk -v os="${RUNNER_OS/macOS/darwin}" -v cpu="$RUNNER_ARCH" \
+  # .ci/platforms has Node's names for the systems.
+  local os=${RUNNER_OS/macOS/darwin}
+  target=$(awk -v os="${os/Windows/win32}" -v cpu="$RUNNER_ARCH" \
     '$3 == tolower(os) && $4 == tolower(cpu) { print $1 }' .ci/platforms)
   archive=ompkit-${tag#v}-$target.tar.gz
   gh release download "$tag" --repo "$ACTION_REPOSITORY" --pattern "$archive*" --dir "$work"

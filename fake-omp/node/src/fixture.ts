@@ -30,6 +30,8 @@ export interface Options {
   fakeOnly?: boolean;
   /** Always runs the test on real omp, which is installed on first use. */
   realOnly?: boolean;
+  /** What its recordings are named after. `withFakeOmp` takes the name of the test where the runner tells it. */
+  name?: string | undefined;
 }
 
 /** How {@link FakeOmp.converse} starts omp and answers it. */
@@ -76,11 +78,11 @@ export class FakeOmp {
     });
   }
 
-  constructor({ scenario, workspace, allowUnused, fakeOnly, realOnly, ...rest }: Options = {}) {
+  constructor({ scenario, workspace, allowUnused, fakeOnly, realOnly, name, ...rest }: Options = {}) {
     const source = typeof scenario === "string" ? { scenario } : { table: scenario };
     const workspaces = workspace === undefined ? [] : [workspace];
     const switches = { allow_unused: allowUnused, fake_only: fakeOnly, real_only: realOnly };
-    const script = { ...rest, ...source, ...switches, workspaces, language: "typescript" };
+    const script = { ...rest, ...source, ...switches, workspaces, test: name, language: "typescript" };
     const made = request({ start: [script, start] }) as Pick<FakeOmp, "path" | "home" | "player" | "skipped">;
     this.path = made.path;
     this.home = made.home;
@@ -111,7 +113,7 @@ export class FakeOmp {
 
   /** The prompts of all the calls. */
   get prompts(): string[] {
-    return this.calls.flatMap((call) => call.prompts);
+    return this.#step("prompts") as string[];
   }
 
   /** What the main agent has sent to the model so far: one request for each reply. */
@@ -154,21 +156,16 @@ export class FakeOmp {
 
   /** Cleans up, and throws if a reply was left unused or a call could not be played. */
   finish(): void {
-    this.#end("judge");
+    this.#end("finish");
   }
 
   /** Cleans up with no verdict, and gives the report. It is empty the second time. */
   abandon(): string {
-    return (this.#end("report") as string | undefined) ?? "";
+    return (this.#end("abandon") as string | undefined) ?? "";
   }
 
-  #end(lastStep: "judge" | "report"): unknown {
-    if (!FakeOmp.#unfinished.delete(this)) return undefined;
-    try {
-      return this.#step(lastStep);
-    } finally {
-      this.#step("remove");
-    }
+  #end(lastStep: "finish" | "abandon"): unknown {
+    return FakeOmp.#unfinished.delete(this) ? this.#step(lastStep) : undefined;
   }
 
   #list(step: unknown): Fields[] {

@@ -13,6 +13,9 @@ if (isRunOnRealOmp) allowTimeForRealOmp();
 interface Context {
   skip: (...args: unknown[]) => void;
   signal?: AbortSignal;
+  /** node:test names the test in the first, and vitest in the second. */
+  fullName?: string;
+  task?: { name?: string };
 }
 
 /**
@@ -32,7 +35,7 @@ export function withFakeOmp<Args extends unknown[]>(
   const test = async (...args: Args) => {
     // vitest's `test.for` passes its case first.
     const context = args.find(isContext) as Context | undefined;
-    const omp = new FakeOmp(options);
+    const omp = new FakeOmp({ name: context?.fullName ?? context?.task?.name, ...options });
     if (omp.skipped && context) {
       omp.abandon();
       return context.skip(omp.skipped.replace("skipped: ", ""));

@@ -52,11 +52,16 @@ pub(super) struct Folder {
 }
 
 impl Folder {
-    /// `None` if there is no call to choose or to compare.
-    pub(super) fn open(path: &Path, strictness: Strictness) -> Result<Option<Self>, Error> {
+    /// `None` if there is no call to choose or to compare. With any `names`, only those are looked at.
+    pub(super) fn open(
+        path: &Path,
+        strictness: Strictness,
+        names: &[&str],
+    ) -> Result<Option<Self>, Error> {
         let is_strict = strictness == Strictness::Strict;
         let mut paths = match strictness {
             _ if recording::is_recording(path) => Vec::new(),
+            _ if !names.is_empty() => names.iter().map(|it| path.join(it)).collect(),
             Strictness::Lenient => recording::calls(path),
             Strictness::Strict => recording::expected_calls(path),
         };
@@ -346,7 +351,7 @@ impl Folder {
             .map(|why| format!("\n  one cannot be read: {why}"));
         Error::NoSuchCall {
             folder: self.path.clone(),
-            count: self.recorded_count,
+            count: recording::calls(&self.path).len().max(self.recorded_count),
             details: nearest.into_iter().chain(damage).collect(),
         }
     }

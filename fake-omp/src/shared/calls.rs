@@ -1,7 +1,8 @@
 //! The one reader of what calls have left: their journal, their trace and the ledger beside that.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use ompkit_protocol::json::parse;
@@ -51,25 +52,32 @@ pub struct LoggedCall {
 
 /// The calls in the order of the journal, and then those that have left only a trace.
 pub fn read(journal: &Path, trace: &Path) -> Vec<LoggedCall> {
-    let mut calls = read_journal(journal);
-    for pid in trace::calls(trace) {
-        if calls.iter().all(|call| call.pid != pid) {
-            calls.push(LoggedCall {
-                pid,
-                ..LoggedCall::default()
-            });
-        }
-    }
+    let mut calls = read_given(journal, trace);
     let refusals = Ledger::at(trace).refusals();
+    let refusals = refusals.map(|all| all.into_iter().collect::<HashMap<_, _>>());
     for call in &mut calls {
-        call.read_trace(trace);
+        call.read_output(trace);
         call.refusal = match &refusals {
-            Ok(all) => all
-                .iter()
-                .find(|(pid, _)| *pid == call.pid)
-                .map(|(_, why)| why.clone()),
+            Ok(all) => all.get(&call.pid).cloned(),
             Err(torn) => Some(torn.to_string()),
         };
+    }
+    calls
+}
+
+/// The same calls with only what they were given, which is the smaller part by far.
+pub(crate) fn read_given(journal: &Path, trace: &Path) -> Vec<LoggedCall> {
+    let mut calls = read_journal(journal);
+    let mut unjournalled = trace::calls(trace);
+    for call in &calls {
+        unjournalled.remove(&call.pid);
+    }
+    calls.extend(unjournalled.into_iter().map(|pid| LoggedCall {
+        pid,
+        ..LoggedCall::default()
+    }));
+    for call in &mut calls {
+        call.read_replayed_input(trace);
     }
     calls
 }
@@ -84,13 +92,13 @@ pub fn read_requests(journal: &Path) -> Vec<(u32, ModelRequest)> {
 }
 
 fn read_journal(path: &Path) -> Vec<LoggedCall> {
-    let journal = fs::read(path).unwrap_or_default();
+    let journal = fs::File::open(path).into_iter().map(BufReader::new);
+    let lines = journal.flat_map(|it| it.split(b'\n').map_while(Result::ok));
     let mut calls: Vec<LoggedCall> = Vec::new();
     // A line that does not parse is being written.
-    let lines = journal.split(|&byte| byte == b'\n');
     for line in lines
         .filter(|it| !it.starts_with(REQUEST_START))
-        .flat_map(parse)
+        .flat_map(|it| parse(&it))
     {
         match line {
             Line::Call(call) => calls.push(LoggedCall {
@@ -114,7 +122,7 @@ fn read_journal(path: &Path) -> Vec<LoggedCall> {
 }
 
 impl LoggedCall {
-    fn read_trace(&mut self, trace: &Path) {
+    fn read_output(&mut self, trace: &Path) {
         let read = |stream| trace::read_printed(trace, self.pid, stream);
         self.printed_when_stdin_ended = trace::read_stdin_end(trace, self.pid);
         self.asked = trace::read_asked(trace, self.pid);
@@ -123,7 +131,10 @@ impl LoggedCall {
         let lines = stdout.split_inclusive('\n');
         self.stdout = lines.filter(|line| !line.starts_with(&state)).collect();
         self.stderr = String::from_utf8_lossy(&read(Stream::Stderr)).into();
-        let replayed = decode(&read(Stream::Stdin)).into_owned();
+    }
+
+    fn read_replayed_input(&mut self, trace: &Path) {
+        let replayed = decode(&trace::read_printed(trace, self.pid, Stream::Stdin)).into_owned();
         if !self.line.mode.is_print() {
             let lines = replayed.lines().map(str::as_bytes);
             self.commands.extend(lines.filter_map(read_command));

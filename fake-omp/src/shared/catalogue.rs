@@ -107,8 +107,12 @@ pub enum Class {
 
 impl Entry {
     fn parse(row: &'static str) -> Self {
-        let mut cells = row.splitn(3, '\t');
-        let [name, profiles, facts] = std::array::from_fn(|_| cells.next().unwrap_or_default());
+        let cut = |text: &'static str| match memchr::memchr(b'\t', text.as_bytes()) {
+            Some(at) => (&text[..at], &text[at + 1..]),
+            None => (text, ""),
+        };
+        let (name, rest) = cut(row);
+        let (profiles, facts) = cut(rest);
         Self {
             name,
             profiles,
@@ -138,6 +142,17 @@ impl Catalogue {
     /// The rows of every profile.
     pub fn rows(self) -> impl Iterator<Item = Entry> {
         self.rows.lines().map(Entry::parse)
+    }
+
+    /// The rows that hold this text. Every launch asks, and this is far quicker than reading each.
+    pub(crate) fn rows_with(self, text: &str) -> impl Iterator<Item = Entry> {
+        let (rows, mut done) = (self.rows, 0);
+        memmem::find_iter(rows.as_bytes(), text).filter_map(move |at| {
+            let start = memchr::memrchr(b'\n', &rows.as_bytes()[..at]).map_or(0, |it| it + 1);
+            let row = rows[start..].lines().next().filter(|_| at >= done)?;
+            done = start + row.len();
+            Some(Entry::parse(row))
+        })
     }
 
     /// The entries of one release, in omp's order.

@@ -45,6 +45,19 @@ fn the_command_runs_as_a_step_would(
 }
 
 #[rstest]
+#[case("Linux", "x86_64-unknown-linux-gnu")]
+#[case("Windows", "x86_64-pc-windows-msvc")]
+fn the_archive_is_that_of_the_runners_system(#[case] system: &str, #[case] target: &str) {
+    let scratch = Scratch::new();
+    install(&scratch, "gh", "echo \"$7\" >&2; exit 1");
+    let (mut download, tag) = (step(&scratch, "install.sh"), format!("v{VERSION}"));
+    download.envs([("ACTION_REPOSITORY", "a/b"), ("ACTION_REF", &tag)]);
+    download.envs([("RUNNER_OS", system), ("RUNNER_ARCH", "X64")]);
+    let asked = format!("ompkit-{VERSION}-{target}.tar.gz*\n");
+    download.arg("download").assert().stderr(asked);
+}
+
+#[rstest]
 #[case::the_tag(&format!("v{VERSION}"), "", Some(true))]
 #[case::its_commit("abc123", "", Some(true))]
 #[case::a_branch("main", "", Some(false))]

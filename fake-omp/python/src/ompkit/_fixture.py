@@ -97,7 +97,7 @@ class FakeOmp:
     @property
     def prompts(self) -> list[str]:
         """The prompts of all the calls."""
-        return [prompt for call in self.calls for prompt in call.prompts]
+        return list(self._step("prompts"))
 
     @property
     def requests(self) -> list[Request]:
@@ -166,10 +166,7 @@ class FakeOmp:
     def finish(self) -> None:
         """Cleans up, and raises if a reply was left unused or a call could not be played."""
         __tracebackhide__ = True
-        try:
-            self._judge()
-        finally:
-            self._remove()
+        self._end("finish")
 
     def __enter__(self) -> "FakeOmp":
         return self
@@ -192,15 +189,14 @@ class FakeOmp:
     def _calls(self, which: str) -> list[Call]:
         return [Call(**{**call, "cwd": Path(call["cwd"])}) for call in self._step(which)]
 
-    def _judge(self) -> None:
+    def _remove(self) -> None:
+        self._end("remove")
+
+    def _end(self, last_step: str) -> None:
         __tracebackhide__ = True
         if not self._is_removed:
-            self._step("judge")
-
-    def _remove(self) -> None:
-        if not self._is_removed:
             self._is_removed = True
-            self._step("remove")
+            self._step(last_step)
 
     def _step(self, step: object) -> Any:
         __tracebackhide__ = True

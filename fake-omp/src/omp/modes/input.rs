@@ -15,6 +15,14 @@ use crate::shared::{journal, trace};
 /// The longest command.
 const COMMAND_BYTES: usize = 64 << 20;
 
+/// What [`read_lines`] gives in place of a longer one.
+pub(super) fn too_long() -> String {
+    ompkit_protocol::lines::TooLong {
+        limit: COMMAND_BYTES,
+    }
+    .to_string()
+}
+
 /// Each line of stdin that is not blank, parsed, or else why it could not be. `at_end` is set
 /// as soon as stdin has ended, though lines may still wait. Each line, and the end, must
 /// [`take_turn`].

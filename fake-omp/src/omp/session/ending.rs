@@ -112,10 +112,8 @@ impl Session {
         let is_message =
             |entry: &&TranscriptEntry| entry.role().is_some_and(|it| it != Role::Custom);
         let later = branch.split_off(branch.iter().rposition(is_message)? + 1);
-        let later = later.into_iter().flat_map(TranscriptEntry::parse::<Json>);
-        let exit = later
-            .filter(|it| it["customType"] == "session_exit")
-            .next_back()?;
+        let mut later = later.into_iter().flat_map(TranscriptEntry::parse::<Json>);
+        let exit = later.rfind(|it| it["customType"] == "session_exit")?;
         let (exit, last) = (&exit["data"], branch.last()?);
         let answer = branch.iter().rfind(|it| it.role() == Some(Role::Assistant));
         let is_over = match last.role()? {

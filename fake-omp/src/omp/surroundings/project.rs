@@ -9,6 +9,7 @@ use crate::shared::catalogue::moment::{DOTENV, FOREIGN_SETTINGS, Moment};
 use crate::shared::catalogue::{Class, FILES, VARIABLES};
 use crate::shared::dotenv;
 use crate::shared::release::Release;
+use crate::shared::words::listed;
 
 /// How deep a folder of rules is searched, so that a loop of links ends.
 const MAX_DEPTH: usize = 8;
@@ -19,7 +20,8 @@ pub(super) fn unplayed(folder: &Path, prefix: &str, release: &Release) -> Vec<Un
     let mut present: Vec<_> = entries.map(|entry| entry.file_name()).collect();
     present.sort_unstable();
     let mut unplayed = Vec::new();
-    for entry in FILES.entries(release).filter(|_| !present.is_empty()) {
+    let (rows, profile) = (FILES.rows_with(prefix), release.profile());
+    for entry in rows.take_while(|_| !present.is_empty()) {
         let Some(name) = entry.name.strip_prefix(prefix) else {
             continue;
         };
@@ -27,6 +29,7 @@ pub(super) fn unplayed(folder: &Path, prefix: &str, release: &Release) -> Vec<Un
         if present
             .binary_search_by(|it| it.as_os_str().cmp(first.as_ref()))
             .is_err()
+            || !listed(entry.profiles, &profile)
         {
             continue;
         }
@@ -84,9 +87,10 @@ fn variables_in(file: &Path, release: &Release) -> Vec<Unplayed> {
 
 /// Where omp looks above `cwd` for what matters at this moment, up to the top of the repository.
 pub(super) fn above(cwd: &Path, moment: Moment<'_>, release: &Release) -> Vec<PathBuf> {
+    let profile = release.profile();
     let climbs = FILES
-        .entries(release)
-        .filter(|entry| !entry.facts.is_empty());
+        .rows()
+        .filter(|entry| !entry.facts.is_empty() && listed(entry.profiles, &profile));
     let matters =
         |name: &&str| matches!(FILES.class(name), Class::Refused(when) if moment.is(when));
     let names: Vec<_> = climbs.map(|entry| entry.name).filter(matters).collect();

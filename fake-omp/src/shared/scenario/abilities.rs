@@ -107,7 +107,9 @@ impl Model {
     pub fn abilities(&self, release: &Release) -> Abilities {
         let (name, profile) = (self.to_string(), release.profile());
         let bare_id = format!("/{}", self.id.rsplit('/').next().unwrap_or_default());
-        let same_id = MODELS.rows().filter(|row| row.name.ends_with(&bare_id));
+        let same_id = MODELS
+            .rows_with(&bare_id)
+            .filter(|row| row.name.ends_with(&bare_id));
         let same_id = same_id.filter(|row| listed(row.profiles, &profile));
         let known = same_id.min_by_key(|row| row.name != name);
         let is_exact = known.is_some_and(|row| row.name == name);

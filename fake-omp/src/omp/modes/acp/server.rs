@@ -72,6 +72,11 @@ impl AcpServer {
                     self.take(&message).await;
                 }
                 None if self.world.release.has(ACP_DRAINS) => break,
+                Some(Err(why)) if why == input::too_long() => {
+                    self.world
+                        .complain(format_args!("cannot read a message: {why}"));
+                    return;
+                }
                 Some(_) | None => return,
             }
         }
