@@ -1,4 +1,4 @@
-//! Every benchmark, as one Markdown table. docs/performance.md has the figures and their method.
+//! Every benchmark, as one Markdown table. docs/dev/performance.md has the figures and their method.
 //!
 //! `cargo bench` runs them all and `cargo bench -- stream` one. `OMPKIT_BENCH_OMP` names real omp.
 

@@ -108,36 +108,6 @@ fn pytest(folder: &Path) -> Result<()> {
         pytest.args(["-q", &format!("test_turns.py::{test}")]);
         succeed(pytest.current_dir(folder)).context("it needs pytest on PATH, with ompkit's wheel")
     };
-    let [fake, stub] = medians(301, [&with_fixture, &with_stub])?;
-    ratio(
-        "A Rust test with one turn, beside one on a shell stub",
-        fake,
-        stub,
-        2.5,
-    );
-    Ok(())
-}
-
-fn pytest(folder: &Path) -> Result<()> {
-    fs::write(folder.join("test_turns.py"), PYTEST)?;
-    let programs = Path::new(FAKE_OMP).parent().context("no folder")?;
-    let path = format!("{}:{}", programs.display(), std::env::var("PATH")?);
-    let run = |test: &str| {
-        let mut pytest = Command::new("pytest");
-        pytest.args([
-            "-qp",
-            "ompkit.pytest_plugin",
-            &format!("test_turns.py::{test}"),
-        ]);
-        pytest.env(
-            "PYTHONPATH",
-            concat!(env!("CARGO_MANIFEST_DIR"), "/fake-omp/python/src"),
-        );
-        pytest
-            .env("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-            .env("PYTHONDONTWRITEBYTECODE", "1");
-        succeed(pytest.env("PATH", &path).current_dir(folder)).context("it needs pytest on PATH")
-    };
     let [fake, stub] = medians(3, [&|| run("test_fake"), &|| run("test_stub")])?;
     ratio(
         "A pytest test with one turn, beside one on a shell stub",

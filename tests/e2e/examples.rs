@@ -112,3 +112,58 @@ fn a_recording_becomes_a_regression_test() {
     scratch.write("work/driver.sh", driver.replace("; exit 1", ""));
     shell(&scratch, "regression.sh").assert().success();
 }
+
+#[rstest]
+#[case("docs/first-rpc-test.md", "test_rpc.py")]
+#[case("docs/first-bridge-client.md", "list_agents.py")]
+#[case("docs/first-bridge-client.md", "first_bridge.sh")]
+fn the_guides_show_the_example_that_is_run(#[case] page: &str, #[case] name: &str) {
+    assert!(
+        fs::read_to_string(repo(page))
+            .unwrap()
+            .contains(&example(name))
+    );
+}
+
+#[test]
+fn every_link_in_the_docs_leads_somewhere() {
+    let anchor = |heading: &str| {
+        let words = heading
+            .trim_start_matches('#')
+            .trim()
+            .to_lowercase()
+            .replace(' ', "-");
+        words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+    };
+    let files = ["", "docs", "docs/dev"]
+        .into_iter()
+        .flat_map(|it| fs::read_dir(repo(it)).unwrap());
+    let pages = files
+        .map(|it| it.unwrap().path())
+        .filter(|it| it.extension() == Some("md".as_ref()));
+    let mut broken = Vec::new();
+    for page in pages {
+        let text = fs::read_to_string(&page).unwrap();
+        let links = text
+            .split("](")
+            .skip(1)
+            .filter_map(|it| Some(it.split_once(')')?.0));
+        for link in links.filter(|it| !it.starts_with("http")) {
+            let (file, part) = link.split_once('#').unwrap_or((link, ""));
+            let path = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
+            let has_part = |text: String| {
+                text.lines()
+                    .any(|it| it.starts_with('#') && anchor(it) == part)
+            };
+            if !path.exists() || !part.is_empty() && !fs::read_to_string(&path).is_ok_and(has_part)
+            {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
+}

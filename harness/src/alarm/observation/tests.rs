@@ -112,10 +112,10 @@ fn a_stream_that_was_stored_before_a_race_was_known_reads_like_a_new_one() {
 #[test]
 fn the_manual_lists_every_mask() {
     let manual =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/baselines.md"));
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/dev/alarm.md"));
     let table = masks::table();
     assert!(
         manual.unwrap().contains(&table),
-        "put this in docs/baselines.md:\n\n{table}"
+        "put this in docs/dev/alarm.md:\n\n{table}"
     );
 }
