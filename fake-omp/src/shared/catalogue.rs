@@ -146,11 +146,14 @@ impl Catalogue {
 
     /// The rows that hold this text. Every launch asks, and this is far quicker than reading each.
     pub(crate) fn rows_with(self, text: &str) -> impl Iterator<Item = Entry> {
-        let (rows, mut done) = (self.rows, 0);
-        memmem::find_iter(rows.as_bytes(), text).filter_map(move |at| {
-            let start = memchr::memrchr(b'\n', &rows.as_bytes()[..at]).map_or(0, |it| it + 1);
-            let row = rows[start..].lines().next().filter(|_| at >= done)?;
-            done = start + row.len();
+        let (finder, mut rest) = (memmem::Finder::new(text), self.rows);
+        std::iter::from_fn(move || {
+            let at = finder.find(rest.as_bytes()).filter(|_| !rest.is_empty())?;
+            let start = memchr::memrchr(b'\n', &rest.as_bytes()[..at]).map_or(0, |it| it + 1);
+            let end =
+                memchr::memchr(b'\n', &rest.as_bytes()[at..]).map_or(rest.len(), |it| at + it);
+            let row = &rest[start..end];
+            rest = rest.get(end + 1..).unwrap_or_default();
             Some(Entry::parse(row))
         })
     }

@@ -42,7 +42,11 @@ fn what_is_not_played_is_refused_when_it_is_asked_for(
     omp.send(kind, fields);
     let end = omp.ended();
     assert_eq!(end.status.code(), Some(2));
-    assert!(end.stderr.contains(cause), "{}", end.stderr);
+    assert!(
+        end.stderr.replace('\\', "/").contains(cause),
+        "{}",
+        end.stderr
+    );
 }
 
 #[test]

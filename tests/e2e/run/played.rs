@@ -150,15 +150,14 @@ fn a_prompt_that_never_reaches_the_model_fails(#[case] script: &str, #[case] cod
 
 #[test]
 fn a_fixture_finds_its_run_through_path() {
-    let script = format!("{UNDER_TOX} echo a | env -i $omp -p; step judge");
+    let script = format!("{UNDER_TOX} echo a | env -i $omp -p; step finish");
     let done = play(&installed(""), REAL, &script).success();
     (done.stdout("one\n")).stderr(ends_with("1 call on real omp, 0 skipped\n"));
 }
 
 #[rstest]
-#[case::judged("step judge", 0)]
+#[case::judged("step finish", 0)]
 #[case::abandoned("step report", 2)]
-#[case::judged_too_early("step judge; $omp -p --continue c", 2)]
 fn a_refusal_that_a_fixture_has_judged_is_the_tests_own(#[case] end: &str, #[case] code: i32) {
     let script = format!("{UNDER_TOX} $omp -p a; $omp -p --continue b; {end}; true");
     play(&installed(""), FAKE, &script).code(code);

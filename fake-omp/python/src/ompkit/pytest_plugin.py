@@ -87,7 +87,7 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     summary = _request({"summary": config.stash[_STAND_IN]})
     settled = subprocess.CompletedProcess[str]([], 0, stderr="")
     if config.getoption(_REPLAY_OPTION) is not None:
-        command = [program_path("ompkit"), "run", "--settle", config.stash[_STAND_IN]]
+        command = [str(program_path("ompkit")), "run", "--settle", config.stash[_STAND_IN]]
         settled = subprocess.run(command, stderr=subprocess.PIPE, encoding="utf-8", check=False)
     said = [line.split(": ", 1)[-1] for line in settled.stderr.splitlines()]
     config.stash[_SUMMARY] = said + summary["lines"]

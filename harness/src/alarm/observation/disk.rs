@@ -52,7 +52,18 @@ impl Snapshot {
                     folders.push(path);
                 } else {
                     let readable = metadata.is_file() && metadata.len() <= MAX_FILE_BYTES;
-                    files.insert(path, readable.then(|| fs::read(entry.path())).transpose()?);
+                    let content = readable.then(|| fs::read(entry.path())).transpose()?;
+                    // These are named by a hash of the path in them, and would come in any order.
+                    let path = match content
+                        .as_ref()
+                        .filter(|_| folder.ends_with("/custom-session-files"))
+                    {
+                        Some(note) => note.iter().fold(format!("{folder}/"), |name, byte| {
+                            format!("{name}{byte:02x}")
+                        }),
+                        None => path,
+                    };
+                    files.insert(path, content);
                 }
             }
         }

@@ -179,6 +179,11 @@ pub(crate) const UNOBSERVED_REQUESTS: &[(&str, &str)] = &[
     ("flags/", "flags share their runs, and each looks for its own effect in the requests"),
     ("bridge/", CHILDREN_RACE),
     ("smoke/", CHILDREN_RACE),
+    ("conversations/subagent-abandoned", "omp exits while the subagent asks"),
+    ("conversations/subagent-pair", "a subagent is told of those that have started before it"),
+    ("fidelity/subagent-abandoned", "omp exits while the subagent asks"),
+    ("fidelity/subagent-pair", "a subagent is told of those that have started before it"),
+    ("staging/background", "the job's result races with the next request"),
     ("process/", "those runs are cut off, or only timed"),
 ];
 

@@ -36,11 +36,14 @@ impl Evidence<'_> {
                 format!("it never answered omp's `{request}`"),
             ))
         } else {
+            // Its greeting may get out before stderr is full.
+            let has_answered =
+                |stdout: &str| stdout.contains("\"response\"") || stdout.contains("\"result\"");
             let is_blocked = self
                 .trial
                 .calls
                 .iter()
-                .any(|call| call.asked.is_empty() && call.stdout.is_empty());
+                .any(|call| call.asked.is_empty() && !has_answered(&call.stdout));
             let words = "it does not read omp's stderr, so omp waits to write it";
             (self.rule.floods_stderr && is_blocked).then(|| (Kind::UnreadStderr, words.into()))
         }
