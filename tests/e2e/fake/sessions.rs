@@ -131,6 +131,8 @@ fn a_line_torn_by_a_kill_loses_only_itself() {
         .unwrap();
     file.write_all(b"{\"type\":\"message\",\"id\":\"\xe7\xb5")
         .unwrap();
+    // Windows replaces no file that is open.
+    drop(file);
     for expected in ["two", "three"] {
         assert_eq!(
             run(fake(&scratch, COUNTING).args(["--resume", &id]), "Hi").answer(),
