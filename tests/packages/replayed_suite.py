@@ -69,7 +69,7 @@ def test_files(fake_omp, tmp_path):
     )
     assert source in json.dumps(turn(omp, tmp_path, "go"))
     assert (tmp_path / "new/out.txt").read_text() == "日本語"
-    assert rules in str(omp.requests[0])
+    assert rules in omp.requests[0].system
 
 
 def test_rpc(fake_omp, tmp_path):

@@ -33,14 +33,15 @@ def write_test(pytester, body):
         ("fake_omp({'hold': 'a'}).wait_until_held('a', 0.01)", ["E*no reply reached the gate a*"]),
     ],
 )
-def test_a_failure_says_why_and_leaves_nothing(pytester, monkeypatch, body, shown):
+def test_a_failure_says_why_and_leaves_only_its_calls(pytester, monkeypatch, body, shown):
     temporary = pytester.mkdir("temporary")
     monkeypatch.setenv("TMPDIR", str(temporary))
     write_test(pytester, body)
     result = pytester.runpytest()
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(shown)
-    assert not list(temporary.iterdir())
+    left = [it.name.rpartition("-")[0] for it in temporary.iterdir()]
+    assert left == (["ompkit-calls"] if "subprocess" in str(body) else [])
 
 
 TEARDOWNS = f"""
