@@ -15,7 +15,7 @@ impl Model {
         self.api != Api::OpenaiCompletions
     }
 
-    /// The id of the reply to an agent's request of this number.
+    /// The id of the reply of this number.
     pub(crate) fn response_id(&self, request: u64) -> String {
         match self.api {
             Api::OpenaiCompletions => format!("chatcmpl-{request}"),

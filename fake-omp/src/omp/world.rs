@@ -57,6 +57,8 @@ pub(crate) struct World {
     /// The layers of omp's settings, the one that wins last.
     configuration: Vec<Json>,
     broken: Cell<bool>,
+    /// The number in the ids of the latest reply, to any agent.
+    reply_number: Cell<u64>,
     refusal: Notify,
 }
 
@@ -101,6 +103,7 @@ impl World {
             models: (model.clone(), RefCell::new(model.into())),
             launch: Cell::new(None),
             broken: Cell::new(false),
+            reply_number: Cell::new(0),
             refusal: Notify::new(),
             release,
             scenario,
@@ -133,6 +136,13 @@ impl World {
         // In the default home the count would go on from one test run to the next.
         let home = variable("FAKE_OMP_HOME").map(|_| self.home.as_path());
         self.scenario.launch_number(&self.launch, home)
+    }
+
+    /// For the ids of the next reply. No two replies of a process, or of a thread, share one.
+    pub(crate) fn next_reply_number(&self, at_least: u64) -> u64 {
+        self.reply_number
+            .set(at_least.max(self.reply_number.get() + 1));
+        self.reply_number.get()
     }
 
     /// Says on stderr that the scenario cannot be played on, and returns the same words.

@@ -13,8 +13,10 @@ use std::rc::Rc;
 use super::failure::{Failure, INTERRUPT, RULE, Remedy};
 use super::{Agent, Interruption, tools};
 use crate::omp::event::Event;
+use crate::omp::message::Role;
 use crate::omp::message::{Assistant, Message, StopReason};
 use crate::omp::session::ReplyUsed;
+use crate::shared::json::Json;
 use crate::shared::json::object;
 use crate::shared::release::{COMPACTION_EPOCHS, COMPLETED_AT, EARLY_START_ENTRIES, RULE_ERROR_ID};
 use crate::shared::scenario::{Cut, Finish, Part, Reply, Tool};
@@ -133,7 +135,12 @@ async fn stream(agent: &Agent, reply: &Reply, draft: &mut Draft<'_>) -> Result<(
     if let Some(error) = &reply.error {
         return Err(Failure::http(world, &agent.models.current(), error));
     }
-    draft.respond(agent.script.borrow().requests(), reply);
+    let unused = agent
+        .script
+        .borrow()
+        .requests()
+        .max(last_reply_number(agent) + 1);
+    draft.respond(world.next_reply_number(unused), reply);
     let mut guard = Repetition::new(world.scenario.settings.loop_guard == Some(true));
     let mut hold = reply.hold.as_deref();
     for (index, part) in reply.parts().enumerate() {
@@ -186,4 +193,22 @@ async fn wait_at(agent: &Agent, gate: Option<&str>) -> Result<(), Failure> {
     let Some(name) = gate else { return Ok(()) };
     let passed = agent.world.pass_gate(name).await;
     passed.map_err(Failure::complaint)
+}
+
+/// The number that ends the id of the thread's latest reply, which an earlier process may have given.
+fn last_reply_number(agent: &Agent) -> u64 {
+    let session = agent.session.borrow();
+    let replies = session
+        .messages()
+        .filter(|it| it.role() == Some(Role::Assistant));
+    let number = replies.rev().find_map(|entry| {
+        let message: Json = entry.whole_message();
+        message["responseId"]
+            .as_str()?
+            .rsplit(['-', '_'])
+            .next()?
+            .parse::<u32>()
+            .ok()
+    });
+    number.unwrap_or(0).into()
 }

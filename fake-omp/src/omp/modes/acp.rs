@@ -33,6 +33,12 @@ use server::AcpServer;
 pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
     journal.write(None)?;
     refuse_unplayed_setup(world)?;
+    if world.args.flags.contains(&"provider-session-id") {
+        // There it becomes the id of every session.
+        return Err(Exit::fake(not_modelled(
+            "`--provider-session-id` in ACP mode",
+        )));
+    }
     let signals = Signals::watch()?;
     let connection = Rc::new(Connection::new(world)?);
     let server = AcpServer::new(world, &connection);

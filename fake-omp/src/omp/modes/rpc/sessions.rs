@@ -79,6 +79,9 @@ async fn enter_file(server: &RpcServer, path: PathBuf) -> Result<(), Thrown> {
     server.subagents.main().leave().await;
     let mut session = open()?;
     session.end_interrupted_turn(world);
+    if !path.exists() {
+        session.save();
+    }
     server.subagents.enter(session);
     Ok(())
 }

@@ -189,12 +189,12 @@ pub(super) fn cycle_model(Command { server, main, .. }: &Command) -> CommandResu
 }
 
 pub(super) fn set_fast_mode(command: &Command) -> CommandResult {
-    command.server.client.send(&Event::Notice {
-        level: "info",
-        message: "The current model has no fast mode.",
-        source: "priority",
-    });
     if command.is_enabled() {
+        command.server.client.send(&Event::Notice {
+            level: "info",
+            message: "The current model has no fast mode.",
+            source: "priority",
+        });
         return Err("Fast mode is unavailable for the current model.".into());
     }
     Ok(object! {"enabled": false, "active": false}.into())
