@@ -151,3 +151,15 @@ fn an_acp_line_past_the_limit_is_refused_by_name() {
     let refused = omp.arg("acp").write_stdin(line).assert().code(2);
     refused.stderr(predicates::str::contains("longer than the limit"));
 }
+
+#[rstest::rstest]
+fn a_given_session_id_is_refused_where_a_client_would_see_it(#[values("rpc", "acp")] mode: &str) {
+    let scratch = Scratch::new();
+    let mut omp = assert_cmd::Command::from(scratch.omp("plain"));
+    let refused = omp
+        .args(["--mode", mode, "--provider-session-id", "mine"])
+        .assert();
+    refused
+        .code(2)
+        .stderr(predicates::str::contains("`--provider-session-id`"));
+}

@@ -23,7 +23,7 @@ use std::rc::Rc;
 use super::process::{self, Signals, Stop};
 use crate::omp::session::{Ending, Session};
 use crate::omp::world::World;
-use crate::shared::exit::{Exit, not_modelled};
+use crate::shared::exit::Exit;
 use crate::shared::host_script::{HostScript, Response};
 use crate::shared::journal::Journal;
 use connection::Connection;
@@ -33,12 +33,7 @@ use server::AcpServer;
 pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
     journal.write(None)?;
     refuse_unplayed_setup(world)?;
-    if world.args.flags.contains(&"provider-session-id") {
-        // There it becomes the id of every session.
-        return Err(Exit::fake(not_modelled(
-            "`--provider-session-id` in ACP mode",
-        )));
-    }
+    process::refuse_given_session_id(world)?;
     let signals = Signals::watch()?;
     let connection = Rc::new(Connection::new(world)?);
     let server = AcpServer::new(world, &connection);

@@ -122,3 +122,12 @@ pub(super) async fn end(world: &World, code: u8) -> Result<u8, Exit> {
     }
     Ok(fault.exit.unwrap_or(code))
 }
+
+/// A client would be told that id in place of each session's own.
+pub(super) fn refuse_given_session_id(world: &World) -> Result<(), Exit> {
+    if world.args.flags.contains(&"provider-session-id") {
+        let what = "`--provider-session-id` in RPC or ACP mode";
+        return Err(Exit::fake(crate::shared::exit::not_modelled(what)));
+    }
+    Ok(())
+}

@@ -41,6 +41,7 @@ use server::RpcServer;
 /// Serves commands until stdin ends, a signal comes or a fault ends the stream.
 pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
     journal.write(None)?;
+    super::process::refuse_given_session_id(world)?;
     let signals = Signals::watch()?;
     world.gates.allow_commands();
     let client = Rc::new(RpcClient::new(world)?);

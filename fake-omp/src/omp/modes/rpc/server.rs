@@ -147,7 +147,7 @@ impl RpcServer {
             }),
         }
         self.client.clear_widget();
-        if self.world.release.has(ADVISOR_EVENT) {
+        if self.world.release.has(ADVISOR_EVENT) && !self.world.args.no_session {
             self.client.send(&Event::AdvisorCostChanged);
         }
         slash::announce(self);

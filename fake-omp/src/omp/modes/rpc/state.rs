@@ -11,7 +11,7 @@ use crate::omp::session::{TranscriptEntry, totals};
 use crate::omp::thinking::Thinking;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{LOGINS, MODEL_IDENTITY, PROMPT_RESULTS};
-use crate::shared::scenario::Model;
+use crate::shared::scenario::{Api, Model};
 
 pub(super) fn state(Command { server, main, .. }: &Command) -> CommandResult {
     let session = main.session.borrow();
@@ -189,12 +189,16 @@ pub(super) fn cycle_model(Command { server, main, .. }: &Command) -> CommandResu
 }
 
 pub(super) fn set_fast_mode(command: &Command) -> CommandResult {
-    if command.is_enabled() {
+    // omp has a fast mode for this API, and so says nothing when it is turned off.
+    let has_tiers = command.server.world.model().api == Api::AnthropicMessages;
+    if command.is_enabled() || !has_tiers {
         command.server.client.send(&Event::Notice {
             level: "info",
             message: "The current model has no fast mode.",
             source: "priority",
         });
+    }
+    if command.is_enabled() {
         return Err("Fast mode is unavailable for the current model.".into());
     }
     Ok(object! {"enabled": false, "active": false}.into())
