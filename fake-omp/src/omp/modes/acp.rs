@@ -23,7 +23,7 @@ use std::rc::Rc;
 use super::process::{self, Signals, Stop};
 use crate::omp::session::{Ending, Session};
 use crate::omp::world::World;
-use crate::shared::exit::Exit;
+use crate::shared::exit::{Exit, not_modelled};
 use crate::shared::host_script::{HostScript, Response};
 use crate::shared::journal::Journal;
 use connection::Connection;
