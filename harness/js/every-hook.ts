@@ -60,6 +60,12 @@ function exportedPaths(): string[] | null {
   }
 }
 
+/** The methods of the classes that an extension is handed, such as `ctx.sessionManager`. */
+function methods(exports: object): Record<string, string[]> {
+  const handed = Object.entries(exports).filter(([name]) => ["ModelRegistry", "SessionManager"].includes(name));
+  return Object.fromEntries(handed.map(([name, value]) => [name, Object.getOwnPropertyNames(value.prototype).sort()]));
+}
+
 async function surface(pi: Api): Promise<Fields> {
   const imports: string[] = [];
   for (const [name, load] of Object.entries(IMPORTS)) {
@@ -72,7 +78,8 @@ async function surface(pi: Api): Promise<Fields> {
   for (let part: object = pi; part !== Object.prototype; part = Object.getPrototypeOf(part)) {
     for (const name of Object.getOwnPropertyNames(part)) members.add(name);
   }
-  return { api: [...members].sort(), exports: Object.keys(pi.pi).sort(), imports, paths: exportedPaths() };
+  const exports = Object.keys(pi.pi).sort();
+  return { api: [...members].sort(), exports, methods: methods(pi.pi), imports, paths: exportedPaths() };
 }
 
 export default function everyHook(pi: Api): void {

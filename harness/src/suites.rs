@@ -45,8 +45,16 @@ const DETAILS: &[(&str, &str)] = cases![
 ];
 
 /// The cases of that suite that are a whole file, and so also show what is left on disk.
-const WHOLE_DETAILS: &[(&str, &str)] =
-    cases!["added-folders", "image-blob", "job-retry", "session-files"];
+const WHOLE_DETAILS: &[(&str, &str)] = cases![
+    "added-folders",
+    "forked-session",
+    "image-blob",
+    "job-retry",
+    "rebuilt-context",
+    "relative-sessions",
+    "session-files",
+    "unsaved-session"
+];
 
 /// The files of the `tools` suite, whose calls mean what they do in a test.
 const TOOLS: &[(&str, &str)] = cases!["tools", "edit", "ask"];

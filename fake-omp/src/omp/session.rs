@@ -21,6 +21,7 @@ pub(crate) use entry::{SavedMessage, TranscriptEntry, fitting, totals};
 pub(crate) use record::Record;
 pub(crate) use uses::ReplyUsed;
 
+use super::folder;
 use crate::omp::message::Role;
 use crate::omp::thinking::Thinking;
 use crate::omp::world::World;
@@ -53,6 +54,8 @@ pub(crate) struct Session {
     uses: Uses,
     /// Under a seed, an earlier process had this id too and may have left its children.
     replaces_earlier: Cell<bool>,
+    /// A running omp has gone over to it, so its own model counts and not that of `--model`.
+    pub(crate) is_switched_to: bool,
     written: Written,
     /// The folder of its larger images.
     blobs: PathBuf,
@@ -107,11 +110,7 @@ impl Session {
         if world.release.has(NAMES_PARENT_SESSION) {
             session.header.set("parentSession", parent.file());
         }
-        session.file = Some(parent.artifact(id, "jsonl").unwrap_or_else(|| {
-            // Under `--no-session` omp keeps children in a temporary folder.
-            let path = format!("tmp/omp-task-{}/{}.jsonl", parent.id, session.id);
-            world.home.join(path)
-        }));
+        session.file = Some(parent.artifact(world, id, "jsonl"));
         session.save();
         session
     }
@@ -130,6 +129,7 @@ impl Session {
             leaf: None,
             context: Vec::new(),
             replaces_earlier: Cell::new(false),
+            is_switched_to: false,
             written: Written::default(),
             blobs: blobs::folder(world),
             is_closed: false,
@@ -203,10 +203,18 @@ impl Session {
     }
 
     /// A copy beside it under a new id, saved at once.
-    pub(crate) fn fork(&self, world: &World) -> Self {
-        let mut session = self.fork_to(world, &self.cwd, self.folder());
-        session.save();
-        session
+    pub(crate) fn fork(&self, world: &World) -> io::Result<Self> {
+        self.fork_to(world, &self.cwd, self.folder())
+            .saved_as_copy_of(self)
+    }
+
+    /// Saves it, with what the source keeps beside its transcript.
+    fn saved_as_copy_of(mut self, source: &Self) -> io::Result<Self> {
+        self.save();
+        if let Some((from, to)) = source.artifacts().zip(self.artifacts()) {
+            folder::copy(&from, &to)?;
+        }
+        Ok(self)
     }
 
     fn fork_to(&self, world: &World, cwd: &Path, folder: Option<&Path>) -> Self {
@@ -303,10 +311,13 @@ impl Session {
     }
 
     /// The file of this kind that belongs to a child.
-    pub(crate) fn artifact(&self, child: &str, extension: &str) -> Option<PathBuf> {
-        // omp does not clean the name, but the fake writes nowhere outside its home.
+    pub(crate) fn artifact(&self, world: &World, child: &str, extension: &str) -> PathBuf {
+        // omp does not clean the name, but the fake writes nowhere outside its own folders.
         let name = child.replace(std::path::is_separator, "_");
-        Some(self.artifacts()?.join(format!("{name}.{extension}")))
+        let folder = self
+            .artifacts()
+            .unwrap_or_else(|| world.task_folder(&self.id));
+        folder.join(format!("{name}.{extension}"))
     }
 
     pub(crate) fn entries(&self) -> &[TranscriptEntry] {

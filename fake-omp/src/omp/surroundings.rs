@@ -47,6 +47,10 @@ impl Surroundings {
         let mut unplayed: Vec<_> = args.flags.iter().map(flag).collect();
         let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
         let read = names.filter(|name| VARIABLES.entry(release, name).is_some());
+        // Many machines set this. It matters only where the file is missing, and omp then never answers.
+        let names_a_file =
+            |name: &str| env::var_os(name).is_some_and(|it| Path::new(&it).is_file());
+        let read = read.filter(|name| name != "NODE_EXTRA_CA_CERTS" || !names_a_file(name));
         let variable = |name: String| {
             let class = Some(VARIABLES.class(&name)).filter(|class| !class.is_allowed())?;
             omp_variable(&name).map(|_| Unplayed::new(format!("the variable {name}"), class))

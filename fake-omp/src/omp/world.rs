@@ -1,6 +1,7 @@
 //! What one process of the fake knows from its start: its scenario, release, flags and places.
 
 use std::cell::{Cell, LazyCell, RefCell};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::path::{self, Path, PathBuf};
@@ -16,7 +17,7 @@ use crate::omp::extension::sidecar_of;
 use crate::omp::pace::Pace;
 use crate::omp::surroundings::Surroundings;
 use crate::shared::catalogue::moment::Moment;
-use crate::shared::clock::Clock;
+use crate::shared::clock::{Clock, fingerprint};
 use crate::shared::exit::{Exit, not_modelled};
 use crate::shared::gates::Gates;
 use crate::shared::host_script::{HostScript, Point};
@@ -59,6 +60,7 @@ pub(crate) struct World {
     broken: Cell<bool>,
     /// The number in the ids of the latest reply, to any agent.
     reply_number: Cell<u64>,
+    task_folders: RefCell<BTreeSet<PathBuf>>,
     refusal: Notify,
 }
 
@@ -100,6 +102,7 @@ impl World {
             file_history: FileHistory::default(),
             gates: Gates::new(variable("FAKE_OMP_GATES").map(PathBuf::from)),
             clock: Clock::new(seed()?).map_err(Exit::fake)?,
+            task_folders: RefCell::default(),
             models: (model.clone(), RefCell::new(model.into())),
             launch: Cell::new(None),
             broken: Cell::new(false),
@@ -222,6 +225,21 @@ impl World {
     /// Waits until something has been refused.
     pub(crate) async fn refused(&self) {
         self.refusal.notified().await;
+    }
+
+    /// Where the children of a session that is not saved are kept until omp ends. It need not exist yet.
+    pub(crate) fn task_folder(&self, session_id: &str) -> PathBuf {
+        // Under one seed, only the home tells two fakes apart.
+        let mark = fingerprint(&format!("{} {session_id}", self.home.display()));
+        let folder = std::env::temp_dir().join(format!("omp-task-{mark:016x}"));
+        self.task_folders.borrow_mut().insert(folder.clone());
+        folder
+    }
+
+    pub(crate) fn remove_task_folders(&self) {
+        for folder in self.task_folders.take() {
+            let _ = std::fs::remove_dir_all(folder);
+        }
     }
 
     /// Whether there has been a complaint, after which no exit code may look like success.

@@ -142,8 +142,9 @@ impl AcpClient {
         };
         self.gone |= !responds(&frame);
         ensure(responds(&frame), what, &frame)?;
-        if let Some(result) = frame.get("result") {
-            let name = sent.method.rsplit('/').next().unwrap_or_default();
+        let name = sent.method.trim_start_matches("session/");
+        // omp's own methods, such as `_omp/usage`, have no schema.
+        if let Some(result) = frame.get("result").filter(|_| !name.contains(['/', '.'])) {
             let valid = Schema::OmpAcp.validate_as(&format!("{name}.result"), result);
             valid.map_err(|why| NoPass::failed("a valid result", format!("{why}\nin {frame}")))?;
         }

@@ -103,14 +103,17 @@ fn what_changes_every_turn_is_refused_at_once(
 fn a_variable_is_refused_only_if_omp_would_act_on_it() {
     let scratch = Scratch::new();
     let with = |name: &str, value: &str| run(fake(&scratch, "plain").env(name, value), "Hi");
+    let file = scratch.write("roots.pem", "");
     for (name, value) in [
         ("OMP_NUM_THREADS", "4"),
         ("PI_NO_PTY", "1"),
         ("PI_DIALECT", ""),
+        ("NODE_EXTRA_CA_CERTS", file.to_str().unwrap()),
     ] {
         assert_eq!(with(name, value).answer(), "Hello there.");
     }
     assert_refused(&with("PI_DIALECT", "xml"), "the variable PI_DIALECT");
+    assert_refused(&with("NODE_EXTRA_CA_CERTS", "gone.pem"), "NODE_EXTRA_CA");
 }
 
 #[rstest]

@@ -132,6 +132,26 @@ fn the_kernel_refuses_a_connection_past_the_proxy(
 }
 
 #[rstest]
+#[case("", r#"{"name":"tools"}"#, true)]
+#[case("", "", false)]
+#[case("OMPKIT_ALLOW_HOSTS=127.0.0.1", r#"{"name":"tools"}"#, false)]
+fn a_client_with_an_mcp_server_is_told_how_to_reach_its_own(
+    #[case] set: &str,
+    #[case] server: &str,
+    #[case] is_told: bool,
+) {
+    let request = format!(r#"{{"method":"session/new","params":{{"mcpServers":[{server}]}}}}"#);
+    let script = format!("echo '{request}' | {set} omp acp --shell cat");
+    let done = run(&installed(""), REAL, &script).assert().success();
+    let stderr = String::from_utf8_lossy(&done.get_output().stderr);
+    assert_eq!(
+        stderr.contains("set OMPKIT_ALLOW_HOSTS"),
+        is_told,
+        "{stderr}"
+    );
+}
+
+#[rstest]
 #[case::omps(".omp/AGENTS.md", false)]
 #[case::a_skill(".claude/skills/mine/SKILL.md", false)]
 #[case::a_linked_skill(".claude/skills/linked/SKILL.md", false)]

@@ -54,7 +54,7 @@ pub(super) fn role(child: Option<&str>) -> String {
 }
 
 /// The model with which an agent begins: the session's own, unless `--model` names one for a
-/// top-level agent.
+/// top-level agent at omp's launch.
 fn first_model(world: &World, session: &Session, is_child: bool) -> Rc<Model> {
     let entries = session.entries().iter().rev();
     let notes = entries.filter(|entry| entry.role().is_none());
@@ -64,7 +64,8 @@ fn first_model(world: &World, session: &Session, is_child: bool) -> Rc<Model> {
     let saved = lasting.find_map(|fields| Some(world.scenario.model(&fields.model?)));
     let is_known =
         |model: &Model| world.scenario.settings.models.is_empty() || world.models().contains(model);
-    match saved.filter(|model| is_child || (world.args.model.is_none() && is_known(model))) {
+    let is_free = world.args.model.is_none() || session.is_switched_to;
+    match saved.filter(|model| is_child || (is_free && is_known(model))) {
         Some(model) => model.into(),
         None => world.model(),
     }

@@ -11,6 +11,7 @@ use crate::omp::event::Event;
 use crate::omp::message::Assistant;
 use crate::shared::catalogue::moment::Moment;
 use crate::shared::json::{Object, object};
+use crate::shared::release::RETRIES_CUT_CALLS;
 
 /// omp's defaults and caps, the same on every release modelled.
 const RETRIES: u32 = 10;
@@ -79,6 +80,7 @@ impl Retries {
         let wait_ms = match answer.remedy {
             _ if !world.toggles.get().retry || world.broken() => return false,
             Some(Remedy::Retry { wait_ms }) => Some(wait_ms),
+            Some(Remedy::Resume) if !world.release.has(RETRIES_CUT_CALLS) => return false,
             Some(Remedy::Resume) => Some(0),
             Some(Remedy::None) => None,
             Some(Remedy::Compact | Remedy::AskAgain) | None => return false,

@@ -248,7 +248,7 @@ pub(super) async fn call_tools(agent: &Rc<Agent>, answer: &Answer) -> Vec<Messag
                 outcome.as_mut().now_or_never();
             }
             if place == 0 || !is_early {
-                record_start(agent, block);
+                record_start_with(agent, block, &call.args);
             }
             call.report_start(agent, block);
             let ended = ends_at_once
@@ -300,8 +300,13 @@ fn skip_calls(agent: &Agent, answer: &Assistant) -> Vec<Message> {
 
 /// omp notes the start of each call, so that it can tell after a crash what was running.
 pub(super) fn record_start(agent: &Agent, call: &ToolCall) {
+    record_start_with(agent, call, &call.arguments);
+}
+
+/// The same for a call whose arguments the check may have mended.
+fn record_start_with(agent: &Agent, call: &ToolCall, arguments: &Object) {
     let shown = |key: &str| {
-        let text = call.arguments[key].as_text()?;
+        let text = arguments[key].as_text()?;
         Some(match text.char_indices().nth(NOTED_CHARS) {
             Some((end, _)) => format!("{}…", &text[..end]),
             None => text.into(),

@@ -109,6 +109,7 @@ pub(super) async fn conclude(
 
 /// Ends as the faults ask, or else with `code`.
 pub(super) async fn end(world: &World, code: u8) -> Result<u8, Exit> {
+    world.remove_task_folders();
     if world.broken() {
         return Ok(COULD_NOT_RUN);
     }

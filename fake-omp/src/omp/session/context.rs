@@ -128,6 +128,11 @@ impl Session {
         let stays = |entry: &&TranscriptEntry| {
             has_failed = match entry.role() {
                 None => return false,
+                // The results of its calls stay.
+                Some(Role::Assistant) if entry.is_recovered_failure() => {
+                    has_failed = false;
+                    return false;
+                }
                 Some(Role::ToolResult) => has_failed,
                 Some(Role::Assistant) => !entry.is_good_answer(),
                 Some(_) => false,

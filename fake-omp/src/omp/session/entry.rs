@@ -4,7 +4,7 @@
 use std::rc::Rc;
 
 use ompkit_protocol::bridge;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use super::ReplyUsed;
@@ -113,6 +113,11 @@ impl TranscriptEntry {
         self.role == Some(Role::Assistant) && !stop_reason().is_some_and(StopReason::is_failure)
     }
 
+    /// Whether it is a failed answer that a retry has made good.
+    pub(super) fn is_recovered_failure(&self) -> bool {
+        self.line.contains("retryRecovery") && self.message().retry_recovery.is_some()
+    }
+
     pub(crate) fn time_ms(&self) -> Option<u64> {
         let time = humantime::parse_rfc3339(&self.fields().timestamp);
         time.ok().map(epoch_ms)
@@ -150,6 +155,7 @@ pub(crate) struct SavedMessage {
     pub(crate) error_id: u64,
     pub(crate) stop_reason: Option<StopReason>,
     pub(crate) error_message: Option<String>,
+    pub(crate) retry_recovery: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Deserialize)]

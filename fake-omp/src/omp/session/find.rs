@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use super::load::is_vacant;
 use super::{Session, TranscriptEntry, folders};
-use crate::omp::folder::{self, list};
+use crate::omp::folder::list;
 use crate::omp::thinking::Thinking;
 use crate::omp::world::World;
 use crate::shared::exit::{Exit, not_modelled, say};
@@ -156,11 +156,7 @@ fn fork(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
     // Here omp sets the title last, and `header` puts it back there.
     copy.header.retain(|key, _| !key.starts_with("title"));
     copy.header = copy.header();
-    copy.save();
-    if let Some((from, to)) = source.artifacts().zip(copy.artifacts()) {
-        folder::copy(&from, &to).map_err(failed)?;
-    }
-    Ok(Some(copy))
+    copy.saved_as_copy_of(&source).map(Some).map_err(failed)
 }
 
 /// Where there is no file, or an empty one, omp saves a new session at once.

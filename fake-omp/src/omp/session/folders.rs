@@ -1,7 +1,7 @@
 //! Where sessions are kept.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{env, io};
 
 use crate::omp::world::World;
 use crate::shared::files;
@@ -13,7 +13,12 @@ const MAX_FOLDER_BYTES: usize = 200;
 /// The folder that `--session-dir` or its variable names.
 pub(super) fn named(world: &World) -> Option<PathBuf> {
     let folder = world.args.session_dir.clone().or_else(named_by_variable)?;
-    Some(world.cwd.join(folder))
+    // omp reports a relative one as it is. That leads there only while the process is in its folder.
+    let is_at_home = env::current_dir().is_ok_and(|own| own == world.cwd);
+    Some(match folder.strip_prefix(".").unwrap_or(&folder) {
+        relative if is_at_home && relative.components().next().is_some() => relative.into(),
+        _ => world.cwd.join(folder),
+    })
 }
 
 fn named_by_variable() -> Option<PathBuf> {
@@ -70,7 +75,8 @@ fn inside(root: &Path, name: &str) -> PathBuf {
 /// The fake writes to what it resumes, and must not do that to a user's real sessions unless one of
 /// the user's variables names their folder.
 pub(super) fn refuse_omps_own(world: &World, path: &Path) -> io::Result<()> {
-    let real = std::env::home_dir().map(|home| home.join(".omp"));
+    let real = env::home_dir().map(|home| home.join(".omp"));
+    let path = &world.cwd.join(path);
     let holds = |folder: &Path| files::inside(folder, path).is_ok();
     let by_variable = named_by_variable().map(|folder| world.cwd.join(folder));
     let mut named = [&world.home, &world.agent_folder]

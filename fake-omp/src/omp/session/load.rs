@@ -61,7 +61,7 @@ impl Session {
         let mut session = Self {
             uses: Uses::read(world, &id, &entries),
             id,
-            file: Some(path.into()),
+            file: Some(world.cwd.join(path)),
             cwd: cwd.filter(|cwd| cwd.is_dir()).unwrap_or(world.cwd.clone()),
             thinking: Thinking::DEFAULT,
             title: title.unwrap_or_else(|| title_in(&header)),
@@ -69,6 +69,7 @@ impl Session {
             leaf: entries.last().map(|last| last.id().into()),
             context: Vec::new(),
             replaces_earlier: Cell::new(false),
+            is_switched_to: false,
             written: Written::of(&bytes, entries.len(), has_broken_line || version < VERSION),
             entries,
             blobs,

@@ -99,6 +99,7 @@ const fn text(pattern: &'static str, mark: &'static str, why: &'static str) -> T
 pub(crate) const TEXTS: &[TextMask] = &[
     text(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}", "uuid7 #", "a session's id is random"),
     text(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", "uuid #", "it is random"),
+    text(r"omp-task-[0-9a-f]{16}", "task folder", "it is random"),
     text(r"(?-u:\b)(?:call|toolu|fc)_[0-9]+(?:_[0-9]+)*", "call #",
         "the model numbers its requests, and omp makes some beside the turn's own"),
     text(r"(?-u:\b)(?:chatcmpl|msg|resp|rs)[-_][0-9]+(?:_[0-9]+)*", "message #", "it is numbered likewise"),

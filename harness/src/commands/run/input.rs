@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use fake_omp::shared::argv::Mode;
 use fake_omp::shared::journal::{self, Journal};
+use fake_omp::shared::ledger::Event;
 use fake_omp::shared::scenario::Scenario;
 use ompkit_protocol::text::decode;
 use serde_json::Value;
 
+use super::environment::ALLOW_HOSTS;
 use super::outcome::Outcome;
 use crate::host::driver::SharedDriver;
 use crate::host::staging::client_command;
@@ -22,6 +24,8 @@ pub(super) struct Input {
     pub(super) driver: SharedDriver,
     pub(super) journal: Arc<Journal>,
     pub(super) outcome: Outcome,
+    /// omp may reach no server but ours.
+    pub(super) is_closed: bool,
     /// A prompt so far, or a line that has not ended.
     pub(super) pending: Vec<u8>,
 }
@@ -64,6 +68,13 @@ impl Input {
         };
         self.outcome.refuse_if_failed(journal::write_command(line));
         self.driver.lock().hear(&command);
+        // Such a server often calls the client back, and omp then says only that it has closed.
+        if self.is_closed && command["params"]["mcpServers"][0].is_object() {
+            self.outcome.tell(Event::Remark(format!(
+                "the client's MCP servers are kept off the network, loopback too; \
+                 to reach a server of the test's, set {ALLOW_HOSTS}=127.0.0.1"
+            )));
+        }
         let is_bash = self.mode != Mode::Acp && command["type"] == "bash";
         let Some(given) = command["command"].as_str().filter(|_| is_bash) else {
             return line.into();

@@ -194,13 +194,18 @@ impl Call<'_> {
         Ok(ending)
     }
 
+    fn is_closed(&self) -> bool {
+        self.environment.get(ALLOW_HOSTS).is_none()
+    }
+
     fn confinement(&self, home: &Home) -> Confinement {
         let of_model = home.model.addresses().iter().copied();
         let ours = of_model.chain([home.dead_end()]);
-        let is_closed = self.environment.get(ALLOW_HOSTS).is_none();
         let hide = |users: &UsersHome| users.hide(self.target, &self.settings.private);
         Confinement {
-            ports: is_closed.then(|| ours.map(|address| address.port()).collect()),
+            ports: self
+                .is_closed()
+                .then(|| ours.map(|address| address.port()).collect()),
             ..self.users_home.as_ref().map(hide).unwrap_or_default()
         }
     }
@@ -232,6 +237,7 @@ impl Call<'_> {
             driver: self.driver.clone(),
             journal: Arc::clone(&self.journal),
             outcome: self.outcome.clone(),
+            is_closed: self.is_closed(),
             pending: Vec::new(),
         };
         is_heard.then(|| Box::new(move |chunk: Option<&[u8]>| input.pass(chunk)) as StdinListener)

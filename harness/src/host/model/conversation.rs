@@ -22,6 +22,8 @@ pub(super) struct Conversation {
     pub(super) messages: Vec<Message>,
     /// The text of each run of user messages.
     pub(super) prompts: Vec<String>,
+    /// The latest of those as a resume would bring it back: omp saves no request of its own for another try.
+    pub(super) saved_prompt: String,
     pub(super) tools: Vec<OfferedTool>,
     pub(super) forbids_tools: bool,
     pub(super) forces_a_tool: bool,
@@ -84,9 +86,18 @@ impl Conversation {
         if pieces.is_empty() && list(&message["content"]).iter().any(is_result) {
             return;
         }
+        let text = pieces.concat();
         match self.prompts.last_mut().filter(|_| *in_prompt) {
-            Some(prompt) => *prompt += &format!("\n{}", pieces.concat()),
-            None => self.prompts.push(pieces.concat()),
+            Some(prompt) => {
+                *prompt += &format!("\n{text}");
+                if !text.starts_with("<system-injection>") {
+                    self.saved_prompt += &format!("\n{text}");
+                }
+            }
+            None => {
+                self.saved_prompt.clone_from(&text);
+                self.prompts.push(text);
+            }
         }
         *in_prompt = true;
         let pieces = pieces.into_iter().map(|text| ThreadItem::User(text.into()));

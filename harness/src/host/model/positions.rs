@@ -156,6 +156,17 @@ impl Positions {
     }
 }
 
+/// Whether two threads ask for the same turn. For another model omp turns reasoning into text.
+pub(super) fn is_same_turn(earlier: &[ThreadItem], now: &[ThreadItem]) -> bool {
+    let gist = |thread: &[ThreadItem]| {
+        let kept = thread
+            .iter()
+            .filter(|it| !matches!(it, ThreadItem::Assistant(_)));
+        marks(&kept.cloned().collect::<Vec<_>>())
+    };
+    gist(earlier) == gist(now)
+}
+
 /// A hash of each entry that is the same whenever the thread is sent, also where a replay has put
 /// other temporary folders into it.
 fn marks(thread: &[ThreadItem]) -> Vec<u64> {

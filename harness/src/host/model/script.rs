@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::api::{self, Answer};
 use super::children::{Asker, Children};
 use super::conversation::{Conversation, ThreadItem};
-use super::positions::Position;
+use super::positions::{Position, is_same_turn};
 use super::purpose;
 use super::retries::HiddenRetries;
 use super::speech::Speaker;
@@ -315,7 +315,10 @@ impl Script {
     /// Takes up the agent's place in this conversation, unless the request is a retry.
     fn follow(&mut self, asker: &Asker, asked: &Conversation) {
         let agent = self.agents.entry(asker.clone()).or_default();
-        let is_repeated = agent.unanswered.as_ref() == Some(&asked.entries);
+        let is_repeated = agent
+            .unanswered
+            .as_ref()
+            .is_some_and(|it| is_same_turn(it, &asked.entries));
         if let Some(positions) = self.setup.positions.as_ref().filter(|_| !is_repeated) {
             let replies = self.scenario.replies_to(asker.as_deref());
             agent.position = positions.find(asker, replies, &asked.entries);
@@ -372,6 +375,7 @@ impl Script {
         };
         if reply.error.is_some() || may_be_dropped {
             agent.position.note_failure(asked.prompt());
+            agent.position.note_failure(&asked.saved_prompt);
         } else {
             agent.position.note_answer(asked.prompt());
         }

@@ -353,6 +353,27 @@ async fn nor_is_one_whose_cut_answer_omp_has_dropped() {
 }
 
 #[tokio::test]
+async fn nor_is_one_that_a_resume_brings_back_without_omps_reminder() {
+    let toml = "reply = [{ when = 'bad', error = { status = 401, message = 'no' }, repeat = true }, { text = 'yes' }]";
+    let rig = rig(Completions, toml).await;
+    holds(
+        rig.ask(&["bad", "<system-injection>"]).await,
+        "HTTP/1.1 401",
+    );
+    holds(rig.ask(&["bad", "good"]).await, "yes");
+}
+
+#[tokio::test]
+async fn a_retry_whose_thread_was_rewritten_for_another_model_gets_the_next_reply() {
+    let toml = "reply = [{ tool.name = 'bash' }, { error = { status = 401, message = 'no' } }, { text = 'yes' }]";
+    let home = tempfile::tempdir().unwrap();
+    let rig = start(Completions, toml, 0, Some(home.path())).await;
+    holds(rig.ask(&["go"]).await, "bash");
+    holds(rig.ask(&["go", "!call"]).await, "HTTP/1.1 401");
+    holds(rig.ask(&["go", "=Its reasoning.", "!other"]).await, "yes");
+}
+
+#[tokio::test]
 async fn a_compacted_conversation_keeps_its_place() {
     let home = tempdir().unwrap();
     let toml = "reply = [{ text = 'one' }, { text = 'two' }]";

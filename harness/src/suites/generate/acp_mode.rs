@@ -43,6 +43,8 @@ fn request(dice: &mut Dice) -> Option<Value> {
     let params = match method {
         // No step could follow these, or the client sends them in its own time.
         "initialize" | "session/close" | "session/prompt" => return None,
+        // It counts the messages in a transcript's first 4 KiB, and the lengths of times and paths vary.
+        "session/list" => return None,
         "authenticate" => json!({"methodId": dice.pick(&["agent", "quokka"])}),
         "session/set_mode" => json!({"modeId": dice.pick(&["default", "default", "quokka"])}),
         "session/set_config_option" => {

@@ -30,6 +30,8 @@ const NOT_AT_RANDOM: [&str; 6] = [
     "get_tree",
 ];
 
+const CHANGES_SESSION: [&str; 3] = ["new_session", "open_session", "switch_session"];
+
 /// The scenario's outcome for the client's `bash`.
 pub(super) fn client_command() -> Value {
     json!({"command": "echo quokka", "result": "quokka\n"})
@@ -90,6 +92,10 @@ impl RpcScript {
         for prompt in prompts {
             commands.push(json!({"type": "prompt", "message": prompt}));
             commands.extend((0..dice.within(0..=2)).map(|_| when_idle(dice, queues)));
+        }
+        if author.setup.has_background() && !author.children.is_empty() {
+            // A new session would spawn each child again, at a gate that is open by then.
+            commands.retain(|it| !CHANGES_SESSION.iter().any(|name| it["type"] == *name));
         }
         commands.push(json!({"type": "get_messages"}));
         let at_gate = |gate: &String| {

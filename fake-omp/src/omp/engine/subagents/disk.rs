@@ -111,8 +111,8 @@ impl Roster {
         let name = name.unwrap_or("Task");
         let prefix = parent.id.as_ref().map(|parent| format!("{parent}."));
         let name = prefix.unwrap_or_default() + name;
-        let parent = parent.session.borrow();
-        let on_disk = |id: &str| parent.artifact(id, "jsonl").is_some_and(|it| it.exists());
+        let (world, parent) = (&parent.world, parent.session.borrow());
+        let on_disk = |id: &str| parent.artifact(world, id, "jsonl").exists();
         let (mut id, mut number) = (name.clone(), 1);
         while on_disk(&id) || !self.ids.borrow_mut().insert(id.clone()) {
             number += 1;

@@ -189,7 +189,7 @@ fn finished(agent: &Agent, began: u64, reports: &[Report]) -> Outcome {
     let usages = reports.iter().map(|report| report.result.usage);
     let mut usage = usages.fold(Usage::default(), Usage::plus);
     usage.reasoning_tokens.take_if(|_| reports.len() > 1);
-    let paths = reports.iter().filter_map(path);
+    let paths = reports.iter().map(path);
     let folder = project_folder(&agent.world);
     let totals = object! {
         "projectAgentsDir": folder.is_dir().then_some(folder.as_path()),
@@ -219,8 +219,11 @@ fn deliver(agent: &Agent, call: &Call, began: u64, report: &Report) -> String {
     format!("{summary}\n\n{id} {state}; transcript at history://{id}")
 }
 
-fn output_path(agent: &Agent, report: &Report) -> Option<PathBuf> {
-    agent.session.borrow().artifact(&report.progress.id, "md")
+fn output_path(agent: &Agent, report: &Report) -> PathBuf {
+    agent
+        .session
+        .borrow()
+        .artifact(&agent.world, &report.progress.id, "md")
 }
 
 /// Keeps the output, and returns what the parent's model is told.
@@ -228,10 +231,8 @@ fn conclude(agent: &Agent, report: &Report) -> String {
     let Report { progress, result } = report;
     let (id, definition, duration_ms) = (&progress.id, &progress.agent, progress.duration_ms);
     let output = &result.output;
-    if let Some(path) = output_path(agent, report) {
-        // The transcript beside it has the same output, and reports a failure to write.
-        let _ = fs::write(path, output);
-    }
+    // The transcript beside it has the same output, and reports a failure to write.
+    let _ = fs::write(output_path(agent, report), output);
     let element = |tag: &str, text: &str| format!("<{tag}>{text}</{tag}>\n");
     let (status, reason) = match (&result.abort_reason, &result.error) {
         (Some(reason), _) => ("cancelled", element("abort-reason", reason)),
@@ -255,7 +256,7 @@ fn with_job(details: Object, state: &str, id: &str) -> Object {
 }
 
 /// One entry of `results`.
-fn describe(Report { progress, result }: &Report, output_path: Option<PathBuf>) -> Object {
+fn describe(Report { progress, result }: &Report, output_path: PathBuf) -> Object {
     let output = &result.output;
     object! {
         "index": progress.index,
@@ -284,7 +285,7 @@ fn describe(Report { progress, result }: &Report, output_path: Option<PathBuf>) 
         "aborted": result.aborted(),
         "abortReason": result.abort_reason.as_ref(),
         "usage": Json::of(&result.usage),
-        "outputPath": output_path.as_deref(),
+        "outputPath": output_path.as_path(),
         "extractedToolData": progress.extracted_tool_data.clone(),
         "retryFailure": progress.retry_failure.clone(),
         "outputMeta": object! {"lineCount": output.split('\n').count(), "charCount": output.encode_utf16().count()},

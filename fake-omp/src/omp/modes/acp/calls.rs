@@ -91,7 +91,10 @@ impl<'a> ShownCall<'a> {
         content.extend(files.iter().filter_map(diff));
         let terminal = details["terminalId"].as_text();
         let terminal = terminal.map(|terminal_id| ToolContent::Terminal { terminal_id });
-        let trimmed = Some(limited(texts.join("\n").trim())).filter(|text| !text.is_empty());
+        // JavaScript counts a byte order mark as white space.
+        let is_space = |it: char| it.is_whitespace() || it == '\u{feff}';
+        let trimmed = Some(limited(texts.join("\n").trim_matches(is_space)));
+        let trimmed = trimmed.filter(|text| !text.is_empty());
         let parts = texts.into_iter().map(ToolContent::text).chain(terminal);
         for part in parts.chain(trimmed.map(ToolContent::text)) {
             if !content.contains(&part) {

@@ -104,7 +104,8 @@ pub(super) async fn reopen(server: &AcpServer, params: &Json, how: Reopening) ->
             session
         }
         None => {
-            let saved = read(server, id, &cwd).await?;
+            let mut saved = read(server, id, &cwd).await?;
+            saved.is_switched_to = true;
             check_setup(server, &cwd, &servers).await?;
             open(server, saved)?
         }
@@ -117,17 +118,22 @@ pub(super) async fn reopen(server: &AcpServer, params: &Json, how: Reopening) ->
 
 pub(super) async fn fork(server: &AcpServer, params: &Json) -> MethodResult {
     let (cwd, id) = (absolute(field(params, "cwd")?)?, &params["sessionId"]);
-    let saved = match server.find(id) {
+    let failed = |error| format!("ACP session fork failed: {}: {error}", shown(id));
+    let source = match server.find(id) {
         Some(source) if source.client.turn.borrow().is_some() => {
             let why = "ACP session fork is unavailable while a prompt is in progress";
             return Err(format!("{why}: {}", shown(id)).into());
         }
         Some(source) => {
             refuse_a_move(server, &source.client.cwd, &cwd).await;
-            source.agent().session.borrow().fork(&server.world)
+            // What omp has changed only in memory is not in the copy.
+            let file = source.agent().session.borrow().file().map(Path::to_owned);
+            Session::open(&server.world, &file.unwrap_or_default()).map_err(failed)?
         }
-        None => read(server, id, &cwd).await?.fork(&server.world),
+        None => read(server, id, &cwd).await?,
     };
+    let mut saved = source.fork(&server.world).map_err(failed)?;
+    saved.is_switched_to = true;
     check_setup(server, &cwd, &or_none(&params["mcpServers"])).await?;
     let session = open(server, saved)?;
     Ok(object! {"sessionId": &session.client.id}.and(introduce(server, session)))

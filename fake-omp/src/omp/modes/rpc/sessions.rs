@@ -30,8 +30,13 @@ async fn start_afresh(server: &RpcServer, folder: Option<&Path>) {
 
 pub(super) async fn switch(command: &Command) -> CommandResult {
     let (server, path) = (&command.server, command.field::<String>("sessionPath")?);
+    let file = server.world.cwd.join(&path);
     match server.world.fault.resume {
-        None => enter_file(server, server.world.cwd.join(&path)).await?,
+        // omp then keeps sessions in memory, and looks for the file there.
+        None if server.world.args.no_session => {
+            return Err(format!("File not found: {}", file.display()).into());
+        }
+        None => enter_file(server, file).await?,
         Some(ResumeFault::Fresh) => return begin(server).await,
         Some(ResumeFault::Refused) => return Err(format!("Session \"{path}\" not found.").into()),
     }
@@ -42,7 +47,7 @@ pub(super) async fn switch(command: &Command) -> CommandResult {
 pub(super) async fn open(command: &Command) -> CommandResult {
     let (server, world) = (&command.server, &command.server.world);
     let folder = world.cwd.join(command.field::<String>("sessionDir")?);
-    let current = command.main.session.borrow().file().map(Path::to_owned);
+    let current = (command.main.session.borrow().file()).map(|file| world.cwd.join(file));
     let current = current.ok_or("open_session requires session persistence (omit --no-session)")?;
     let newest = Session::newest_in(world, &folder).map_err(|error| error.to_string())?;
     let blank = command.main.session.borrow().messages().next().is_none();
@@ -78,6 +83,7 @@ async fn enter_file(server: &RpcServer, path: PathBuf) -> Result<(), Thrown> {
     open()?;
     server.subagents.main().leave().await;
     let mut session = open()?;
+    session.is_switched_to = true;
     session.end_interrupted_turn(world);
     if !path.exists() {
         session.save();

@@ -11,6 +11,11 @@ use crate::shared::json::{Object, object};
 use crate::shared::release::NATIVE_EDIT;
 use crate::shared::tools::PathForm;
 
+/// Of an ambiguous `old_string` omp shows so many matches, lines on either side, and characters of each.
+const SHOWN_MATCHES: usize = 5;
+const SHOWN_LINES: usize = 5;
+const SHOWN_CHARS: usize = 80;
+
 /// With more text than this, before and after together, the result has neither.
 const MAX_SNAPSHOT_UNITS: usize = 32_768;
 
@@ -105,12 +110,36 @@ fn replaced(
                 .release
                 .has(NATIVE_EDIT)
                 .then(|| format!(" in {name}"));
-            format!("Found {count} occurrences{}:", place.unwrap_or_default())
+            let cut = (count > SHOWN_MATCHES)
+                .then(|| format!(" (showing first {SHOWN_MATCHES} of {count})"));
+            let (place, cut) = (place.unwrap_or_default(), cut.unwrap_or_default());
+            let shown = surroundings(text, old).join("\n\n");
+            format!("Found {count} occurrences{place}{cut}:\n\n{shown}\n\nAdd more context.")
         }
         _ if old == new => format!("Edits to {name} resulted in no changes being made."),
         _ => return Ok(text.replace(old, new)),
     };
     Err(Stop::Thrown(error))
+}
+
+/// The numbered lines around each of the first matches.
+fn surroundings(text: &str, old: &str) -> Vec<String> {
+    let numbered = |(line, number): (&str, usize)| match line.char_indices().nth(SHOWN_CHARS - 1) {
+        Some((end, _)) if line.chars().count() > SHOWN_CHARS => {
+            format!("  {number} | {}…", &line[..end])
+        }
+        _ => format!("  {number} | {line}"),
+    };
+    let around = |(start, _): (usize, &str)| {
+        let middle = text[..start].matches('\n').count();
+        let lines = text.split('\n').zip(1..).take(middle + SHOWN_LINES + 1);
+        let lines = lines.skip(middle.saturating_sub(SHOWN_LINES));
+        lines.map(numbered).collect::<Vec<_>>().join("\n")
+    };
+    text.match_indices(old)
+        .take(SHOWN_MATCHES)
+        .map(around)
+        .collect()
 }
 
 fn has_near_match(text: &str, old: &str) -> bool {
