@@ -50,14 +50,13 @@ const WHOLE_DETAILS: &[(&str, &str)] = cases![
     "forked-session",
     "image-blob",
     "job-retry",
-    "rebuilt-context",
     "relative-sessions",
     "session-files",
     "unsaved-session"
 ];
 
 /// The files of the `tools` suite, whose calls mean what they do in a test.
-const TOOLS: &[(&str, &str)] = cases!["tools", "edit", "ask"];
+const TOOLS: &[(&str, &str)] = cases!["tools", "edit", "ask", "rebuilt-context"];
 
 const WORLD: &str = include_str!("suites/cases/world.toml");
 const EXTENSIONS: &str = include_str!("suites/cases/extensions.toml");

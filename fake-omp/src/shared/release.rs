@@ -187,6 +187,8 @@ pub(crate) const NESTED_YIELD: Span = until(V18_1_20);
 pub(crate) const JOB_RESULT_META: Span = since(V18_2_3);
 /// An extension cannot reach a tool under `--no-tools`, as it never could one that `--tools` leaves out.
 pub(crate) const HIDES_TOOLS: Span = since(V18_1_20);
+/// A context that is built again ends with a note on the state of `eval`.
+pub(crate) const RECALLS_EVAL: Span = since(V18_3_4);
 /// A stream that ends early after a tool call is tried again.
 pub(crate) const RETRIES_CUT_CALLS: Span = since(V18_1_20);
 

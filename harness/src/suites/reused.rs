@@ -179,8 +179,8 @@ impl Reused {
         self.idle = None;
     }
 
-    /// Runs `case` in a new session, and observes what it reads. If omp ends or hangs, the next case
-    /// gets another.
+    /// Runs `case` in a new session, and observes what it reads. If it fails, or omp ends, the next
+    /// case gets another.
     pub(crate) async fn case(
         &mut self,
         cx: &Context,
@@ -199,7 +199,9 @@ impl Reused {
         self.sandbox.model().rewind();
         let outcome = case(&mut connection, &self.sandbox).await;
         let outcome = connection.conclude(cx, outcome).await;
-        if !either!(&connection, omp => omp.has_ended_or_hung(cx)) {
+        // A case that fails has not taken its last steps, which may put a model or a setting back.
+        let has_failed = outcome.as_ref().is_err_and(NoPass::is_failure);
+        if !has_failed && !either!(&connection, omp => omp.has_ended_or_hung(cx)) {
             self.idle = Some((launch.clone(), connection));
         }
         outcome

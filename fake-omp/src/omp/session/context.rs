@@ -4,12 +4,14 @@
 //! reminders and failures in the context alone.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use super::record::{Stamp, message_line};
 use super::{Record, SavedMessage, Session, TranscriptEntry};
-use crate::omp::message::{Message, Role};
+use crate::omp::message::{Attribution, Custom, Message, Role};
 use crate::omp::world::World;
 use crate::shared::json::{Json, Object, object};
+use crate::shared::release::RECALLS_EVAL;
 
 impl Session {
     /// After a compaction, what it has kept and all since.
@@ -141,6 +143,26 @@ impl Session {
         };
         let context = self.since_compaction().into_iter().filter(stays);
         self.context = context.cloned().collect();
+    }
+
+    /// A running omp that has built the context again adds a note, if `eval` was ever called.
+    pub(crate) fn recall_eval(&mut self, world: &World) {
+        let is_eval = |entry: &&TranscriptEntry| {
+            entry.role() == Some(Role::ToolResult) && entry.line().contains(r#""toolName":"eval""#)
+        };
+        if world.release.has(RECALLS_EVAL) && self.path_to(self.leaf.as_deref()).iter().any(is_eval)
+        {
+            self.add_unsaved(&Message::Custom(Rc::new(Custom {
+                custom_type: "eval-state-context",
+                content:
+                    "<system-reminder>\nEval runtime state is kept by the host.\n</system-reminder>"
+                        .into(),
+                display: false,
+                attribution: Attribution::Agent,
+                details: None,
+                timestamp: world.clock.peek_ms(),
+            })));
+        }
     }
 
     fn answer_place(&self) -> Option<usize> {

@@ -84,6 +84,13 @@ impl Session {
         Ok(session)
     }
 
+    /// The session as its file has it, without what omp has changed only in memory.
+    pub(crate) fn as_saved(&self, world: &World) -> io::Result<Self> {
+        let mut saved = Self::open(world, self.file().ok_or(ErrorKind::NotFound)?)?;
+        saved.uses.inherit(&self.uses, &saved.entries);
+        Ok(saved)
+    }
+
     /// The session in a file, or a new one there if the file is missing or empty.
     pub(crate) fn open_or_begin(world: &World, path: &Path) -> io::Result<Self> {
         match Self::open(world, path) {

@@ -104,3 +104,51 @@ fn take_list(body: &mut Map<String, Value>, key: &str) -> Vec<Value> {
     body.shift_remove(key);
     items
 }
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    fn said(role: &str, text: &str) -> Value {
+        json!({"role": role, "content": text})
+    }
+
+    #[rstest]
+    fn a_frame_has_only_what_the_thread_has_lost_and_gained(
+        #[values("messages", "input")] key: &str,
+    ) {
+        let mut earlier = Vec::new();
+        let mut send = |thread: &[Value]| frame(json!({key: thread}), &mut earlier, false);
+        let (system, prompt) = (said("system", "Be brief."), said("user", "Go."));
+        let first = send(&[system.clone(), prompt.clone(), said("user", "A reminder.")]);
+        assert_eq!(first["system"], json!([system]));
+        assert_eq!(first[THREAD].as_array().unwrap().len(), 2);
+        let second = send(&[system, prompt, said("assistant", "Gone.")]);
+        assert_eq!(second["messagesTakenBack"], 1);
+        assert_eq!(second[THREAD], json!([said("assistant", "Gone.")]));
+    }
+
+    #[rstest]
+    #[case::omps("bash", false, false)]
+    #[case::omps_kept_whole("bash", true, true)]
+    #[case::a_hosts("feed", false, true)]
+    fn a_tool_is_whole_or_else_a_part_of_one_description(
+        #[case] name: &str,
+        #[case] keeps_tools_whole: bool,
+        #[case] is_whole: bool,
+    ) {
+        let tool = json!({"function": {"name": name, "description": "Does it."}});
+        let body = json!({"tools": [tool], "max_tokens": 7});
+        let frame = frame(body, &mut Vec::new(), keeps_tools_whole);
+        let (offered, description) = (
+            &frame["tools"]["offered"][0],
+            &frame["tools"]["description"],
+        );
+        assert_eq!(offered["name"], name);
+        assert_eq!(offered["description"] == "Does it.", is_whole);
+        assert_eq!(description.to_string().contains("Does it."), !is_whole);
+        assert_eq!(frame["options"], json!({"max_tokens": 7}));
+    }
+}

@@ -45,6 +45,7 @@ impl Compactor {
         let mut session = self.out.session.borrow_mut();
         session.rewrite();
         session.rebuild_context();
+        session.recall_eval(&self.out.world);
     }
 
     /// The ids of the entry and of the call, and the notice, for each result that is to be blanked.

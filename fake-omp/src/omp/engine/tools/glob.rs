@@ -17,11 +17,11 @@ pub(super) const GLOB: ToolSpec = ToolSpec {
 const MAX_RESULTS: usize = 200;
 
 fn list(it: Execution<'_>) -> Played {
-    let scopes = Scopes::of(it)?;
     let limit = it.call.args["limit"].as_f64().unwrap_or(MAX_RESULTS as f64);
     if limit <= 0.0 {
         return Err(Stop::Thrown("Limit must be a positive number".into()));
     }
+    let scopes = Scopes::of(it)?;
     let (limit, scope) = ((limit as usize).clamp(1, MAX_RESULTS), scopes.shown(it));
     let summary = |files: &[String], is_cut: bool| {
         let names: Json = files.iter().collect();

@@ -126,9 +126,12 @@ pub(super) async fn fork(server: &AcpServer, params: &Json) -> MethodResult {
         }
         Some(source) => {
             refuse_a_move(server, &source.client.cwd, &cwd).await;
-            // What omp has changed only in memory is not in the copy.
-            let file = source.agent().session.borrow().file().map(Path::to_owned);
-            Session::open(&server.world, &file.unwrap_or_default()).map_err(failed)?
+            source
+                .agent()
+                .session
+                .borrow()
+                .as_saved(&server.world)
+                .map_err(failed)?
         }
         None => read(server, id, &cwd).await?,
     };

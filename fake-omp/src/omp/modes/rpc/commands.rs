@@ -119,7 +119,7 @@ fn handler(name: Name) -> Handler {
         Name::Login => Async(|it| Box::pin(state::login(it))),
 
         Name::SetModel => Sync(state::set_model),
-        Name::CycleModel => Sync(state::cycle_model),
+        Name::CycleModel => Async(|it| Box::pin(state::cycle_model(it))),
         Name::SetFastMode => Sync(state::set_fast_mode),
         Name::SetTodos => Sync(state::set_todos),
         Name::SetSessionName => Sync(state::set_session_name),

@@ -16,7 +16,15 @@ use crate::shared::release::COMPACTION_METHODS;
 use crate::shared::scenario::{ResumeFault, SUMMARY};
 
 pub(super) async fn begin(server: &RpcServer) -> CommandResult {
-    start_afresh(server, None).await;
+    // After `open_session`, the next session goes beside the present one.
+    let file = server
+        .subagents
+        .main()
+        .session
+        .borrow()
+        .file()
+        .map(Path::to_owned);
+    start_afresh(server, file.as_deref().and_then(Path::parent)).await;
     changed(server, object! {})
 }
 
@@ -84,6 +92,7 @@ async fn enter_file(server: &RpcServer, path: PathBuf) -> Result<(), Thrown> {
     server.subagents.main().leave().await;
     let mut session = open()?;
     session.is_switched_to = true;
+    session.recall_eval(world);
     session.end_interrupted_turn(world);
     if !path.exists() {
         session.save();

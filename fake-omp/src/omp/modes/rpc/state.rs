@@ -175,7 +175,10 @@ pub(super) fn choose_model(Command { server, main, .. }: &Command, model: Model)
     described.into()
 }
 
-pub(super) fn cycle_model(Command { server, main, .. }: &Command) -> CommandResult {
+pub(super) async fn cycle_model(command @ Command { server, main, .. }: &Command) -> CommandResult {
+    if server.world.args.flags.contains(&"models") {
+        return command.refuse("`cycle_model` under `--models`").await;
+    }
     let mut models = server.world.models();
     if models.len() == 1 {
         return Ok(Json::Null);
