@@ -110,6 +110,9 @@ impl Session {
         if world.release.has(NAMES_PARENT_SESSION) {
             session.header.set("parentSession", parent.file());
         }
+        session
+            .header
+            .set(ADDED_FOLDERS, &parent.header[ADDED_FOLDERS]);
         session.file = Some(parent.artifact(world, id, "jsonl"));
         session.save();
         session

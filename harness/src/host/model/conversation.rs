@@ -22,7 +22,7 @@ pub(super) struct Conversation {
     pub(super) messages: Vec<Message>,
     /// The text of each run of user messages.
     pub(super) prompts: Vec<String>,
-    /// The latest of those as a resume would bring it back: omp saves no request of its own for another try.
+    /// The latest of those as a resume would bring it back.
     pub(super) saved_prompt: String,
     pub(super) tools: Vec<OfferedTool>,
     pub(super) forbids_tools: bool,
@@ -90,7 +90,7 @@ impl Conversation {
         match self.prompts.last_mut().filter(|_| *in_prompt) {
             Some(prompt) => {
                 *prompt += &format!("\n{text}");
-                if !text.starts_with("<system-injection>") {
+                if !is_injection(&text) {
                     self.saved_prompt += &format!("\n{text}");
                 }
             }
@@ -121,6 +121,11 @@ impl Conversation {
     pub(super) fn tool(&self, name: &str) -> Option<&OfferedTool> {
         self.tools.iter().find(|tool| tool.name == name)
     }
+}
+
+/// Whether omp asks for another try with this message, which it does not save.
+pub(super) fn is_injection(text: &str) -> bool {
+    text.starts_with("<system-injection>")
 }
 
 /// The text of a chat message, whether it is one string or several parts.

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh64::Xxh64Builder;
 
 use super::children::Asker;
-use super::conversation::ThreadItem;
+use super::conversation::{ThreadItem, is_injection};
 
 /// How many of a thread's last entries are kept to know it by.
 const TAIL_ENTRIES: usize = 32;
@@ -131,7 +131,8 @@ impl Positions {
         found.map_or_else(Position::default, |point| point.position.clone())
     }
 
-    /// Notes the position both with and without the answer, since omp drops one that failed.
+    /// Notes the position both with and without the answer, since omp drops one that failed; and
+    /// without omp's requests for another try, which go when it builds the thread again.
     pub(super) fn save(
         &self,
         asker: &Asker,
@@ -140,7 +141,20 @@ impl Positions {
         position: &Position,
     ) -> io::Result<()> {
         let mut lines = String::new();
-        for marks in [marks(thread), [marks(thread), marks(answer)].concat()] {
+        let is_passing =
+            |entry: &ThreadItem| matches!(entry, ThreadItem::User(text) if is_injection(text));
+        let mut threads = vec![thread.to_vec(), [thread, answer].concat()];
+        if thread.iter().any(is_passing) {
+            let saved = |thread: &Vec<_>| {
+                thread
+                    .iter()
+                    .filter(|it| !is_passing(it))
+                    .cloned()
+                    .collect()
+            };
+            threads.splice(..0, threads.iter().map(saved).collect::<Vec<_>>());
+        }
+        for marks in threads.iter().map(|thread| marks(thread)) {
             let point = Point {
                 asker: asker.clone(),
                 script: script_fingerprint(replies),
@@ -173,7 +187,8 @@ fn marks(thread: &[ThreadItem]) -> Vec<u64> {
     let mark = |(place, entry): (usize, &ThreadItem)| match entry {
         ThreadItem::User(text) if text.contains(SUMMARY) => Some(hash(SUMMARY)),
         ThreadItem::User(text) => {
-            let text = if place == 0 {
+            // A hidden notice may stand before the first prompt.
+            let text = if place == 0 || text.contains("current working directory: '") {
                 after_reminder(text)
             } else {
                 text

@@ -374,6 +374,16 @@ async fn a_retry_whose_thread_was_rewritten_for_another_model_gets_the_next_repl
 }
 
 #[tokio::test]
+async fn a_thread_that_has_lost_omps_reminder_keeps_its_place() {
+    let toml =
+        "reply = [{ text = '' }, { error = { status = 404, message = 'no' } }, { text = 'yes' }]";
+    let rig = rig(Completions, toml).await;
+    holds(rig.ask(&["go"]).await, "[DONE]");
+    holds(rig.ask(&["go", "<system-injection>"]).await, "HTTP/1.1 404");
+    holds(rig.ask(&["go", "again"]).await, "yes");
+}
+
+#[tokio::test]
 async fn a_compacted_conversation_keeps_its_place() {
     let home = tempdir().unwrap();
     let toml = "reply = [{ text = 'one' }, { text = 'two' }]";

@@ -185,8 +185,13 @@ impl<'a> Author<'a> {
             } else {
                 self.shared_call()
             };
+            // ACP's `plan` would race with the start of the next call.
+            let is_last = self.setup.mode == Mode::Acp && call["name"] == "todo";
             overlaps = !EXCLUSIVE.iter().any(|name| call["name"] == *name);
             blocks.push(json!({"tool": call}));
+            if is_last {
+                break;
+            }
         }
         if self.dice.one_in(8) {
             blocks.push(self.text());

@@ -36,10 +36,9 @@ fn check(it: Execution<'_>) -> Result<(), Stop> {
         it.scripted.result.as_deref().unwrap_or_default(),
     );
     let has_services = it.agent.world.release.has(BASH_SERVICES);
-    let has_fields = |key: &str| args[key].fields().next().is_some();
     let what = if has_services && args["name"].as_text().is_some() {
         "the parameter `bash.name`, which starts a service"
-    } else if has_services && (has_fields("env") || has_fields("ready")) {
+    } else if has_services && (args.contains_key("env") || args.contains_key("ready")) {
         return Err(Stop::Thrown("ready and env require a service name.".into()));
     } else if args["pty"].is_true() {
         "`bash` with `pty = true`"

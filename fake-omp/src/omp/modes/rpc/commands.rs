@@ -120,7 +120,7 @@ fn handler(name: Name) -> Handler {
 
         Name::SetModel => Sync(state::set_model),
         Name::CycleModel => Async(|it| Box::pin(state::cycle_model(it))),
-        Name::SetFastMode => Sync(state::set_fast_mode),
+        Name::SetFastMode => Async(|it| Box::pin(state::set_fast_mode(it))),
         Name::SetTodos => Sync(state::set_todos),
         Name::SetSessionName => Sync(state::set_session_name),
         Name::SetInterruptMode => Sync(state::set_interrupt_mode),

@@ -1,6 +1,7 @@
 //! Takes commands in order, and hands each to the module that answers it.
 
 use std::cell::{Cell, RefCell};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use tokio::sync::{Notify, mpsc, watch};
@@ -33,6 +34,8 @@ pub(super) struct RpcServer {
     pub(super) feed: Rc<Feed>,
     /// What the client has set. It changes nothing but `get_state`.
     pub(super) interrupt_mode: RefCell<Json>,
+    /// The folder of the latest `open_session`, where new sessions then go.
+    pub(super) opened_folder: RefCell<Option<PathBuf>>,
     /// stdin ended with the first prompt, so no run begins.
     pub(super) piped: Cell<bool>,
     pub(super) bash_aborted: Notify,
@@ -57,6 +60,7 @@ impl RpcServer {
             subagents,
             feed,
             interrupt_mode: RefCell::new("immediate".into()),
+            opened_folder: RefCell::default(),
             piped: Cell::new(false),
             bash_aborted: Notify::new(),
         }))

@@ -16,15 +16,8 @@ use crate::shared::release::COMPACTION_METHODS;
 use crate::shared::scenario::{ResumeFault, SUMMARY};
 
 pub(super) async fn begin(server: &RpcServer) -> CommandResult {
-    // After `open_session`, the next session goes beside the present one.
-    let file = server
-        .subagents
-        .main()
-        .session
-        .borrow()
-        .file()
-        .map(Path::to_owned);
-    start_afresh(server, file.as_deref().and_then(Path::parent)).await;
+    let folder = server.opened_folder.borrow().clone();
+    start_afresh(server, folder.as_deref()).await;
     changed(server, object! {})
 }
 
@@ -71,6 +64,7 @@ pub(super) async fn open(command: &Command) -> CommandResult {
             forget_session(server);
         }
     }
+    server.opened_folder.replace(Some(folder));
     announce(server);
     let main = server.subagents.main();
     let session = main.session.borrow();

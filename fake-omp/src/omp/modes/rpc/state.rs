@@ -191,10 +191,12 @@ pub(super) async fn cycle_model(command @ Command { server, main, .. }: &Command
     Ok(object! {"model": model, "thinkingLevel": level, "isScoped": false}.into())
 }
 
-pub(super) fn set_fast_mode(command: &Command) -> CommandResult {
+pub(super) async fn set_fast_mode(command: &Command) -> CommandResult {
     // omp has a fast mode for this API, and so says nothing when it is turned off.
     let has_tiers = command.server.world.model().api == Api::AnthropicMessages;
-    if command.is_enabled() || !has_tiers {
+    if has_tiers && command.is_enabled() {
+        return command.refuse("fast mode on `anthropic-messages`").await;
+    } else if !has_tiers {
         command.server.client.send(&Event::Notice {
             level: "info",
             message: "The current model has no fast mode.",
