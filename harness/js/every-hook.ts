@@ -62,8 +62,12 @@ function exportedPaths(): string[] | null {
 
 /** The methods of the classes that an extension is handed, such as `ctx.sessionManager`. */
 function methods(exports: object): Record<string, string[]> {
-  const handed = Object.entries(exports).filter(([name]) => ["ModelRegistry", "SessionManager"].includes(name));
-  return Object.fromEntries(handed.map(([name, value]) => [name, Object.getOwnPropertyNames(value.prototype).sort()]));
+  const handed = Object.entries(exports).filter(([name]) =>
+    ["ModelRegistry", "SessionManager"].includes(name),
+  );
+  return Object.fromEntries(
+    handed.map(([name, value]) => [name, Object.getOwnPropertyNames(value.prototype).sort()]),
+  );
 }
 
 async function surface(pi: Api): Promise<Fields> {

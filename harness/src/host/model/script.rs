@@ -376,7 +376,8 @@ impl Script {
         if reply.error.is_some() || may_be_dropped {
             agent.position.note_failure(asked.prompt());
             agent.position.note_failure(&asked.saved_prompt);
-        } else {
+        } else if !reply.text().trim().is_empty() || reply.calls().next().is_some() {
+            // An empty reply leaves no answer either, so the earlier failures stay in the prompt.
             agent.position.note_answer(asked.prompt());
         }
         if self.serves_a_test() {

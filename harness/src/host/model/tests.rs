@@ -384,6 +384,15 @@ async fn a_thread_that_has_lost_omps_reminder_keeps_its_place() {
 }
 
 #[tokio::test]
+async fn an_empty_reply_does_not_bring_a_failed_prompt_back() {
+    let toml = "reply = [{ when = 'bad', error = { status = 401, message = 'no' }, repeat = true }, { text = ' ' }, { text = 'yes' }]";
+    let rig = rig(Completions, toml).await;
+    holds(rig.ask(&["bad"]).await, "HTTP/1.1 401");
+    holds(rig.ask(&["bad", "good"]).await, "[DONE]");
+    holds(rig.ask(&["bad", "good", "<system-injection>"]).await, "yes");
+}
+
+#[tokio::test]
 async fn a_compacted_conversation_keeps_its_place() {
     let home = tempdir().unwrap();
     let toml = "reply = [{ text = 'one' }, { text = 'two' }]";
