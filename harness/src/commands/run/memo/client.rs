@@ -135,6 +135,18 @@ impl<'a> Client<'a> {
         !self.owed.iter().any(is_awaited)
     }
 
+    /// Whether the client had a response before this input that the present player still owes. Unlike
+    /// other frames it is sure to come, however slow the machine, and the input may name what it brings.
+    pub(super) fn owes_response_before(&self, input: usize) -> bool {
+        let earlier = self
+            .owed
+            .iter()
+            .filter(|(place, _)| *place < self.inputs[input].1);
+        earlier
+            .map(|&(place, _)| &self.given[place])
+            .any(is_response)
+    }
+
     /// Sessions get new names in each replay, as they do on real omp.
     pub(super) fn session_names(&mut self, recorded: &[String]) -> Vec<(String, String)> {
         let mut pairs = Vec::new();
@@ -244,6 +256,15 @@ fn kind(step: &Step) -> String {
     }
 }
 
+/// Whether it answers a command of RPC mode or a request of ACP.
+fn is_response(step: &Step) -> bool {
+    let Step::Stdout(Bytes(line)) = step else {
+        return false;
+    };
+    let frame: Value = serde_json::from_slice(line).unwrap_or_default();
+    frame["type"] == "response" || frame["jsonrpc"].is_string() && frame["method"].is_null()
+}
+
 /// A new id of a session, or the time as the name of its file has it.
 fn fresh_like(name: &str) -> String {
     if name.ends_with('Z') {
@@ -251,5 +272,23 @@ fn fresh_like(name: &str) -> String {
         now.to_string().replace([':', '.'], "-")
     } else {
         uuid::Uuid::now_v7().to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case(r#"{"jsonrpc":"2.0","id":1,"result":{}}"#, true)]
+    #[case(r#"{"jsonrpc":"2.0","id":1,"error":{}}"#, true)]
+    #[case(r#"{"type":"response","command":"new_session"}"#, true)]
+    #[case(r#"{"jsonrpc":"2.0","method":"session/update"}"#, false)]
+    #[case(r#"{"type":"notice"}"#, false)]
+    #[case("A plugin's noise", false)]
+    fn only_a_response_is_sure_to_come(#[case] line: &str, #[case] expected: bool) {
+        assert_eq!(is_response(&Step::Stdout(Bytes(line.into()))), expected);
     }
 }

@@ -151,7 +151,9 @@ impl Live<'_, '_> {
                 self.feed()?;
             }
             // An omp that has started may leave out a frame that the tape had.
-            let is_behind = self.fed < self.client.inputs.len() && !self.view.printed.is_empty();
+            let is_behind = self.fed < self.client.inputs.len()
+                && !self.view.printed.is_empty()
+                && !self.client.owes_response_before(self.fed);
             // A client may be watching a file, and be killed before anything else happens.
             let within = if is_behind {
                 PATIENCE
