@@ -70,7 +70,7 @@ var endings = map[string]struct {
 	"failed": {
 		options: ompkit.Options{Replies: []any{"a"}},
 		body:    func(t *testing.T, _ *ompkit.FakeOmp) { t.Fatal("mine") },
-		shows:   []string{"--- FAIL", "stdout | a"},
+		shows:   []string{"--- FAIL", "stdout    a"},
 	},
 	"unknown": {
 		options: ompkit.Options{Replies: []any{"a"}},

@@ -49,7 +49,7 @@ test(
 );
 
 test("an unused reply fails the test", () =>
-  assert.rejects(withFakeOmp({ replies: ["a", "b"] }, turn)(), /reply 2: "b"[\s\S]*stdin {2}\| こんにちは/));
+  assert.rejects(withFakeOmp({ replies: ["a", "b"] }, turn)(), /reply 2: "b"[\s\S]*prompt +こんにちは/));
 
 test("a failure keeps its error, gains the report and leaves nothing", async () => {
   const thrown = new RangeError("$& mine");

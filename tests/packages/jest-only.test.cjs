@@ -14,5 +14,5 @@ test(
 
 test("a failure of Node's own gains the report", async () => {
   const body = (omp) => assert.equal(execFileSync(omp.path, ["-p", "Hi"]).length, 0);
-  await expect(withFakeOmp({ replies: ["a"] }, body)()).rejects.toThrow("stdout | a");
+  await expect(withFakeOmp({ replies: ["a"] }, body)()).rejects.toThrow("stdout    a");
 });
