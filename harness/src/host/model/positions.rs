@@ -18,6 +18,7 @@ use xxhash_rust::xxh64::Xxh64Builder;
 
 use super::children::Asker;
 use super::conversation::{ThreadItem, is_injection};
+use super::thread::without_day_and_folder;
 
 /// How many of a thread's last entries are kept to know it by.
 const TAIL_ENTRIES: usize = 32;
@@ -187,11 +188,11 @@ fn marks(thread: &[ThreadItem]) -> Vec<u64> {
     let mark = |(place, entry): (usize, &ThreadItem)| match entry {
         ThreadItem::User(text) if text.contains(SUMMARY) => Some(hash(SUMMARY)),
         ThreadItem::User(text) => {
-            // A hidden notice may stand before the first prompt.
-            let text = if place == 0 || text.contains("current working directory: '") {
+            let text = if place == 0 {
                 after_reminder(text)
             } else {
-                text
+                // A hidden notice may stand before the first prompt.
+                without_day_and_folder(text)
             };
             (!text.is_empty()).then(|| hash(("user", outline(text.trim()))))
         }

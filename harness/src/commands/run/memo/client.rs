@@ -129,22 +129,22 @@ impl<'a> Client<'a> {
 
     /// Whether the present player has printed all that the client had before this input.
     pub(super) fn is_ready_for(&self, input: usize) -> bool {
-        let is_awaited = |&(place, _): &(usize, String)| {
-            place < self.inputs[input].1 && matches!(self.given[place], Step::Stdout(_))
-        };
-        !self.owed.iter().any(is_awaited)
+        !self
+            .owed_before(input)
+            .any(|it| matches!(it, Step::Stdout(_)))
     }
 
     /// Whether the client had a response before this input that the present player still owes. Unlike
     /// other frames it is sure to come, however slow the machine, and the input may name what it brings.
     pub(super) fn owes_response_before(&self, input: usize) -> bool {
-        let earlier = self
-            .owed
-            .iter()
-            .filter(|(place, _)| *place < self.inputs[input].1);
-        earlier
-            .map(|&(place, _)| &self.given[place])
-            .any(is_response)
+        self.owed_before(input).any(is_response)
+    }
+
+    /// What the client had before this input, and the present player has yet to come to.
+    fn owed_before(&self, input: usize) -> impl Iterator<Item = &Step> {
+        let places = self.owed.iter().map(|&(place, _)| place);
+        let earlier = places.filter(move |&place| place < self.inputs[input].1);
+        earlier.map(|place| &self.given[place])
     }
 
     /// Sessions get new names in each replay, as they do on real omp.
