@@ -42,11 +42,13 @@ const DETAILS: &[(&str, &str)] = cases![
     "surroundings",
     "acp",
     "command-line",
+    "errors",
 ];
 
 /// The cases of that suite that are a whole file, and so also show what is left on disk.
 const WHOLE_DETAILS: &[(&str, &str)] = cases![
     "added-folders",
+    "first-host-tools",
     "forked-session",
     "image-blob",
     "job-retry",
@@ -56,7 +58,15 @@ const WHOLE_DETAILS: &[(&str, &str)] = cases![
 ];
 
 /// The files of the `tools` suite, whose calls mean what they do in a test.
-const TOOLS: &[(&str, &str)] = cases!["tools", "edit", "ask", "rebuilt-context"];
+const TOOLS: &[(&str, &str)] = cases![
+    "tools",
+    "edit",
+    "ask",
+    "rebuilt-context",
+    "prompts",
+    "interruptions",
+    "awaited-children"
+];
 
 const WORLD: &str = include_str!("suites/cases/world.toml");
 const EXTENSIONS: &str = include_str!("suites/cases/extensions.toml");

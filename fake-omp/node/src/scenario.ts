@@ -186,7 +186,8 @@ export interface Bash {
 export interface Settings {
   /** `retry.maxRetries`. 0 turns retrying off. */
   retries?: number;
-  /** `retry.baseDelayMs`. The fake reports the delay and does not wait. */
+  /** `retry.baseDelayMs`. The fake reports the delay and does not wait. Over 500, it gives a
+  client of RPC or ACP mode up to three seconds to call the first retry off. */
   retry_delay_ms?: number;
   /** `task.agentIdleTtlMs`: how long a subagent is idle before it parks. */
   idle_ms?: number;
@@ -204,7 +205,7 @@ export interface Settings {
   /** `autoResume`: a call without `--resume` goes on with the latest session. */
   auto_resume?: boolean;
   /** `model.loopGuard.enabled`: a reply that repeats itself is dropped and asked for again. It is
-  on by default in omp but off in the fake, so that filler text passes. */
+  off on both players if left out, so that filler text passes. */
   loop_guard?: boolean;
   /** `mcp.enableProjectConfig`: real omp starts the MCP servers that the project names. If left
   out, it does so only in a workspace. */

@@ -99,6 +99,14 @@ impl Args {
         for (name, value) in &line.flags {
             args.set(release, name, value.clone())?;
         }
+        // omp looks for these before it reads `--` or a flag's value.
+        if line
+            .words
+            .iter()
+            .any(|word| word == "--help" || word == "-h")
+        {
+            args.about = Some(About::Help);
+        }
         // omp takes the id in `--continue ID` for the session, and not for a prompt.
         if let ([id], None, None) = (&args.messages[..], &args.resume, &args.fork)
             && args.resume_latest

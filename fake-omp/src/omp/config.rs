@@ -38,6 +38,8 @@ pub(crate) struct Toggles {
     /// The model hears everything in that queue at once, not one message a turn.
     pub(crate) all_steering: bool,
     pub(crate) all_follow_ups: bool,
+    /// Steering sends a running command to the background.
+    pub(crate) steers_at_once: bool,
     /// A new list of todos gives the session a title.
     pub(crate) titles_plans: bool,
 }
@@ -76,10 +78,11 @@ impl Config {
                 compaction: true,
                 all_steering: false,
                 all_follow_ups: false,
+                steers_at_once: true,
                 titles_plans: true,
             },
             unplayed: Vec::new(),
-            documents: Vec::new(),
+            documents: vec![Json::of(&scenario.guards_off())],
         };
         let of_scenario = Json::of(&scenario.settings.omp_config());
         let mut values: Vec<(String, Json, PathBuf)> = Vec::new();
@@ -231,7 +234,9 @@ fn changes_nothing(key: &str, value: &Json, args: &Args, scenario: &Scenario) ->
             used.into_iter()
                 .all(|name| !value.items().contains(&name.into()))
         }
-        "lsp.diagnosticsOnWrite" => !value.is_true(),
+        "lsp.diagnosticsOnWrite" | "model.toolCallLoopGuard.enabled" | "ttsr.builtinRules" => {
+            !value.is_true()
+        }
         _ => matches!(value, Json::Null),
     }
 }

@@ -11,6 +11,8 @@ mod compaction;
 mod failure;
 mod frontend;
 mod jobs;
+mod listing;
+mod mentions;
 mod models;
 mod outlet;
 mod prompt;
@@ -25,7 +27,7 @@ pub(crate) mod slash;
 pub(crate) mod subagents;
 pub(crate) mod tools;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::task::{Context, Waker};
@@ -66,12 +68,14 @@ pub(crate) struct Agent {
     pub(crate) compactor: compaction::Compactor,
     pub(crate) todos: RefCell<Todos>,
     reminders: RefCell<reminders::Reminders>,
-    retries: retry::Retries,
+    pub(crate) retries: retry::Retries,
     rules: rules::Rules,
     jobs: jobs::Jobs,
     script: RefCell<Script>,
     /// What a subagent has done for its current assignment.
     work: RefCell<assignment::Work>,
+    /// A subagent's definition in its first run, if that is one of omp's with limits of its own.
+    bundled: Cell<Option<&'static subagents::Bundled>>,
     /// The refusal that ended the latest run, which omp takes out of the context.
     refusal: RefCell<Option<SavedMessage>>,
 }
@@ -99,6 +103,7 @@ impl Agent {
             jobs: jobs::Jobs::default(),
             script: script.into(),
             work: RefCell::default(),
+            bundled: Cell::default(),
             refusal: RefCell::default(),
             id,
             session: Rc::clone(&out.session),
@@ -181,12 +186,11 @@ impl Agent {
 
     /// Runs on a prompt's messages and the files that its text mentions.
     async fn begin(self: &Rc<Self>, mut messages: Vec<Message>, text: &str) {
-        let (world, cwd) = (&self.world, self.cwd());
         messages.extend(self.queues.take_for_prompt());
-        let can_edit = self.tags_files();
-        messages.extend(prompt::mentions(world, text, &cwd, can_edit));
+        messages.extend(mentions::message(self, text).await);
+        self.compactor.make_room_for(text).await;
         if self.out.frontend.printing().is_none() {
-            world.pace.prompted();
+            self.world.pace.prompted();
         }
         self.reminders.take();
         let messages = self.queues.with_steering(messages);

@@ -20,6 +20,9 @@ const READ_PATIENCE: Duration = Duration::from_millis(250);
 const REACTION: Duration = Duration::from_millis(10);
 const EARLY_REPLIES: u32 = 16;
 
+/// How long it has to act on the news of a first retry, unless omp would wait less.
+const RETRY_REACTION: Duration = Duration::from_millis(50);
+
 /// A longer loop goes this many times faster, and a seed allows a busy machine this many times longer.
 const LOOP_SPEEDUP: u32 = 10;
 const SEEDED_SLOWDOWN: u32 = 5;
@@ -86,19 +89,30 @@ impl Pace {
         if earlier == 0 || !has_news || os::unread_stdout().is_none() {
             return;
         }
+        let speedup = if earlier > EARLY_REPLIES {
+            LOOP_SPEEDUP
+        } else {
+            1
+        };
+        self.hear_client(clock, REACTION / speedup).await;
+    }
+
+    /// Stands for the delay before a first retry, in which a client may call that off.
+    pub(crate) async fn before_retry(&self, clock: &Clock, delay: Duration) {
+        if os::unread_stdout().is_some() {
+            self.hear_client(clock, delay.min(RETRY_REACTION)).await;
+        }
+    }
+
+    async fn hear_client(&self, clock: &Clock, reaction: Duration) {
         self.within_backlog();
         if self.is_read_in_time() {
-            let speedup = if earlier > EARLY_REPLIES {
-                LOOP_SPEEDUP
-            } else {
-                1
-            };
             let slowdown = if clock.is_seeded() {
                 SEEDED_SLOWDOWN
             } else {
                 1
             };
-            thread::sleep(REACTION * slowdown / speedup);
+            thread::sleep(reaction * slowdown);
         }
         // A line that cannot be taken now, such as one behind a command that waits, holds nothing up.
         let mut untaken = usize::MAX;

@@ -151,6 +151,9 @@ impl Model {
             let body = json::to_string(&object! {"type": "error", "error": inner});
             return format!("{status} {body}{wait}");
         }
+        if message.is_empty() && error.kind.is_none() && error.code.is_none() {
+            return format!(r#"{status} {{"error":{{"message":""}}}}{wait}"#);
+        }
         let labels = match (&error.kind, &error.code) {
             (Some(kind), Some(code)) => format!("\n{message} (type={kind} param={code})"),
             (Some(label), None) | (None, Some(label)) => format!("\n{message} (type={label})"),

@@ -79,9 +79,10 @@ impl Session {
     }
 
     /// The session that a running omp begins after this one. It names no model.
-    pub(crate) fn renew(&self, world: &World, folder: Option<&Path>) -> Self {
+    pub(crate) fn renew(&self, world: &World, folder: Option<&Path>, parent: Option<&str>) -> Self {
         let usual = folders::of(world, &world.cwd);
         let mut session = Self::blank(world, &world.cwd).kept_in(world, folder.unwrap_or(&usual));
+        session.header.set("parentSession", parent);
         let level = self
             .thinking
             .in_force(&world.model().abilities(&world.release));

@@ -4,14 +4,17 @@
 mod project;
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::env;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use crate::omp::cli::Args;
-use crate::shared::catalogue::moment::Moment;
+use crate::shared::catalogue::moment::{MISSING_FILE, Moment};
 use crate::shared::catalogue::{Class, FLAGS, VARIABLES};
 use crate::shared::origin::omp_variable;
 use crate::shared::release::Release;
+use crate::shared::words::listed;
 
 /// One thing that is there and is not played.
 pub(crate) struct Unplayed {
@@ -45,17 +48,7 @@ impl Surroundings {
     pub(crate) fn new(args: &Args, release: &Release, settings: Vec<Unplayed>) -> Self {
         let flag = |name: &&str| Unplayed::new(format!("`--{name}`"), FLAGS.class(name));
         let mut unplayed: Vec<_> = args.flags.iter().map(flag).collect();
-        let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-        let read = names.filter(|name| VARIABLES.entry(release, name).is_some());
-        // Many machines set this. It matters only where the file is missing, and omp then never answers.
-        let names_a_file =
-            |name: &str| env::var_os(name).is_some_and(|it| Path::new(&it).is_file());
-        let read = read.filter(|name| name != "NODE_EXTRA_CA_CERTS" || !names_a_file(name));
-        let variable = |name: String| {
-            let class = Some(VARIABLES.class(&name)).filter(|class| !class.is_allowed())?;
-            omp_variable(&name).map(|_| Unplayed::new(format!("the variable {name}"), class))
-        };
-        unplayed.extend(read.filter_map(variable));
+        unplayed.extend(variables(release));
         unplayed.retain(|it| !it.class.is_allowed());
         unplayed.extend(settings);
         Self(RefCell::new(unplayed))
@@ -89,4 +82,19 @@ impl Surroundings {
         let paths = near.chain(project::above(cwd, moment, release));
         paths.flat_map(project::files_below).collect()
     }
+}
+
+/// Those of omp's variables that this call has.
+fn variables(release: &Release) -> Vec<Unplayed> {
+    let present: BTreeSet<OsString> = env::vars_os().map(|(name, _)| name).collect();
+    let profile = release.profile();
+    let read = VARIABLES.rows().filter(|entry| {
+        present.contains(OsStr::new(entry.name)) && listed(entry.profiles, &profile)
+    });
+    let unplayed = |name: &str| {
+        let (class, value) = (VARIABLES.class(name), omp_variable(name)?);
+        let is_harmless = class == Class::Refused(MISSING_FILE) && Path::new(&value).is_file();
+        (!is_harmless).then(|| Unplayed::new(format!("the variable {name}"), class))
+    };
+    read.filter_map(|entry| unplayed(entry.name)).collect()
 }

@@ -38,14 +38,6 @@ pub(crate) fn heading(name: &str, text: &str) -> String {
     format!("[{name}#{}]", tag(text))
 }
 
-pub(crate) fn numbered(name: &str, text: &str) -> String {
-    let lines = text
-        .lines()
-        .zip(1..)
-        .map(|(line, number)| format!("\n{number}:{line}"));
-    heading(name, text) + &lines.collect::<String>()
-}
-
 /// `path` from `cwd`, unless it or a link on the way leads outside.
 pub(crate) fn inside(cwd: &Path, path: &Path) -> io::Result<PathBuf> {
     let full = cwd.join(path);

@@ -96,8 +96,7 @@ fn a_reopened_child_is_parked_under_its_definition_and_can_be_killed_again(
 #[rstest]
 fn omp_works_and_ends_whether_a_late_load_comes_or_not(#[values(false, true)] loads: bool) {
     let scratch = Scratch::new();
-    let scenario =
-        "host.load_late = true\n[[child]]\nname = '*'\nreply = [{ tool = { name = 'yield' } }]";
+    let scenario = "host.load_late = true\n[[child]]\nname = '*'\nreply = [{ tool = { name = 'yield', args.data = 1 } }]";
     let mut omp = Omp::start(&mut rig::command(&scratch, scenario, &[NOLI_BRIDGE]));
     omp.subscribe("progress");
     omp.ask("fake_spawn", json!({ "name": "Early" }));

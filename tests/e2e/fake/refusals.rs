@@ -120,10 +120,42 @@ fn a_config_that_cannot_be_read_is_named(#[case] text: &str, #[case] cause: &str
     "--yolo",
     "by compacting"
 )]
+#[case::payload(
+    "reply = [{ error = { status = 413, message = 'No.' } }]",
+    "--yolo",
+    "the status 413"
+)]
+#[case::words_of_an_error(
+    "reply = [{ error = { status = 429, message = 'Too many concurrent requests' } }]",
+    "--yolo",
+    "the words `concurren`"
+)]
+#[case::long_mention("plain", "See @long.txt", "how omp cuts `@long.txt`")]
+#[case::command_past_its_timeout(
+    "reply = [{ tool = { name = 'bash', args = { command = 'make', timeout = 1 }, takes_ms = 9000 } }]",
+    "--yolo",
+    "a command of `bash` that lasts"
+)]
+#[case::doubtful_command(
+    "reply = [{ tool = { name = 'bash', args.command = 'reboot' } }]",
+    "--approval-mode=write",
+    "a command with `reboot`"
+)]
+#[case::empty_yield(&delegation("task", ""), "--yolo", "neither `data` nor `error`")]
+#[case::yield_beside_a_schema(&delegation("scout", "data.n = 1"), "--yolo", "`summary`, `files`")]
 fn what_is_not_modelled_is_refused(#[case] scenario: &str, #[case] arg: &str, #[case] what: &str) {
     let scratch = Scratch::new();
     scratch.write("work/paper.PDF", "");
+    scratch.write("work/long.txt", &"A line.\n".repeat(3001));
     assert_refused(&run(fake(&scratch, scenario).arg(arg), "Hi"), what);
+}
+
+fn delegation(agent: &str, yielded: &str) -> String {
+    format!(
+        "settings.background = false
+        reply = [{{ tool = {{ name = 'task', args = {{ context = 'c', tasks = [{{ name = 'A', agent = '{agent}', task = 't' }}] }} }} }}]
+        child = [{{ name = 'A', reply = [{{ tool = {{ name = 'yield', args = {{ {yielded} }} }} }}] }}]"
+    )
 }
 
 const BREAKS_A_RULE: &str =
@@ -196,7 +228,7 @@ fn a_task_finds_its_definition(#[case] agent: &str, #[case] pointer: &str, #[cas
     let scenario = json!({
         "settings": {"background": false},
         "reply": [{"tool": {"name": "task", "args": {"tasks": [{"agent": agent, "task": "Go"}]}}}, {"text": "Done."}],
-        "child": [{"name": "*", "reply": [{"tool": {"name": "yield"}}]}],
+        "child": [{"name": "*", "reply": [{"tool": {"name": "yield", "args": {"data": 1}}}]}],
     });
     let end = run(&mut fake(&scratch, &scenario.to_string()), "Hi")
         .events()

@@ -240,7 +240,7 @@ fn a_name_that_comes_again_after_a_resume_leaves_the_first_child_alone() {
         let scenario = format!(
             "settings.background = false
             reply = [{{ tool = {{ name = 'task', args.tasks = [{{ name = 'A', task = '{task}' }}] }} }}, {{ text = '{task}' }}]
-            child = [{{ name = '*', reply = [{{ tool.name = 'yield' }}] }}]"
+            child = [{{ name = '*', reply = [{{ tool = {{ name = 'yield', args.data = 1 }} }}] }}]"
         );
         assert_eq!(
             run(fake(&scratch, &scenario).args(["-r", "s.jsonl"]), "Hi").answer(),

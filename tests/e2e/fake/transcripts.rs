@@ -67,7 +67,7 @@ fn a_profile_cannot_lead_out_of_the_home(#[values("..", "../x", "a/b", "Seat")] 
 }
 
 #[rstest]
-#[case::overflow("{ error = { status = 400, message = 'Over the context length.' } }")]
+#[case::overflow("{ error = { status = 400, message = 'Context length exceeded.' } }")]
 #[case::refusal("{ text = 'No.', finish = 'content_filter' }")]
 #[case::empty("{ text = '', repeat = 4 }")]
 fn a_reply_that_omp_does_not_save_is_still_used_up(#[case] reply: &str) {

@@ -81,7 +81,7 @@ fn subagents_that_always_delegate_stop_two_levels_down() {
     let task = "{ tool = { name = 'task', args.tasks = [{ name = 'A', task = 'Go' }] } }";
     let scenario = format!(
         "settings.background = false\nreply = [{task}, {{ text = 'Done.' }}]\n\
-         child = [{{ name = '*', reply = [{task}, {{ tool = {{ name = 'yield' }} }}] }}]"
+         child = [{{ name = '*', reply = [{task}, {{ tool = {{ name = 'yield', args.data = 1 }} }}] }}]"
     );
     let done = run(fake(&scratch, &scenario).args(["-r", "s.jsonl"]), "Hi");
     assert_eq!(done.answer(), "Done.");
@@ -99,7 +99,7 @@ fn the_least_delay_outlasts_any_work_that_has_none() {
     ]
     [[child]]
     name = 'A'
-    reply = [{ tool.name = 'glob', repeat = 200 }, { tool.name = 'yield' }]";
+    reply = [{ tool.name = 'glob', repeat = 200 }, { tool = { name = 'yield', args.data = 1 } }]";
     assert_eq!(run(&mut fake(&scratch, scenario), "Hi").answer(), "Heard.");
 }
 
@@ -297,9 +297,9 @@ fn under_a_seed_work_does_not_hold_up_one_wait_against_another() {
     child = [
         { name = 'A', reply = [
             { tool.name = 'glob', repeat = 200 },
-            { tool = { name = 'yield', writes.last = 'A' }, delay_ms = 5 },
+            { tool = { name = 'yield', args.data = 1, writes.last = 'A' }, delay_ms = 5 },
         ] },
-        { name = 'B', reply = [{ tool = { name = 'yield', writes.last = 'B' }, delay_ms = 10 }] },
+        { name = 'B', reply = [{ tool = { name = 'yield', args.data = 1, writes.last = 'B' }, delay_ms = 10 }] },
     ]";
     run(fake(&scratch, scenario).env("FAKE_OMP_SEED", "1"), "Hi");
     assert_eq!(fs::read_to_string(scratch.path("work/last")).unwrap(), "B");

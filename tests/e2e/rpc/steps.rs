@@ -112,7 +112,20 @@ fn the_manuals_example_passes(#[values("rpc", "acp")] mode: &str) {
 /// The model says only one thing, omp gets its usual flags, and each command is `get_state`.
 #[rstest]
 fn every_detail_can_fail(
-    #[values("rpc", "providers", "acp", "command-line", "tools", "edit", "ask")] file: &str,
+    #[values(
+        "rpc",
+        "providers",
+        "acp",
+        "command-line",
+        "tools",
+        "edit",
+        "ask",
+        "errors",
+        "prompts",
+        "interruptions",
+        "awaited-children"
+    )]
+    file: &str,
 ) {
     let text = fs::read_to_string(repo(&format!("harness/src/suites/cases/{file}.toml"))).unwrap();
     let mut scenario: Value = toml::from_str(&text).unwrap();

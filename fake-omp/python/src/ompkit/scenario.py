@@ -205,7 +205,8 @@ class Settings(TypedDict, total=False):
     retries: int
     """`retry.maxRetries`. 0 turns retrying off."""
     retry_delay_ms: int
-    """`retry.baseDelayMs`. The fake reports the delay and does not wait."""
+    """`retry.baseDelayMs`. The fake reports the delay and does not wait. Over 500, it gives a
+    client of RPC or ACP mode up to three seconds to call the first retry off."""
     idle_ms: int
     """`task.agentIdleTtlMs`: how long a subagent is idle before it parks."""
     background: bool
@@ -223,7 +224,7 @@ class Settings(TypedDict, total=False):
     """`autoResume`: a call without `--resume` goes on with the latest session."""
     loop_guard: bool
     """`model.loopGuard.enabled`: a reply that repeats itself is dropped and asked for again. It is
-    on by default in omp but off in the fake, so that filler text passes."""
+    off on both players if left out, so that filler text passes."""
     project_mcp: bool
     """`mcp.enableProjectConfig`: real omp starts the MCP servers that the project names. If left
     out, it does so only in a workspace."""

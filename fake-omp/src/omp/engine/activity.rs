@@ -13,6 +13,8 @@ pub(crate) enum Interruption {
     Deadline,
     /// A client asked, with this reason.
     Asked(&'static str),
+    /// A subagent's parent, which waits for it, has been stopped.
+    WithParent,
 }
 
 #[derive(Default)]

@@ -11,6 +11,7 @@ use crate::shared::release::{CHILD_ERROR_MODEL, Release};
 const YIELD_REMINDERS: u32 = 3;
 const REMINDER: &str =
     "<system-reminder>\nLast turn had no tool call. Call `yield` to finish.\n</system-reminder>";
+const CANCELLED: &str = "Cancelled by caller";
 const NO_YIELD: &str = "SYSTEM WARNING: Subagent exited without calling yield.";
 
 /// What a subagent has done so far.
@@ -37,6 +38,8 @@ pub(crate) struct ChildResult {
     pub(crate) exit_code: u8,
     /// Why it was aborted, if it was.
     pub(crate) abort_reason: Option<String>,
+    /// It was aborted because its parent was.
+    pub(crate) is_with_parent: bool,
     pub(crate) error: Option<String>,
     pub(crate) usage: Usage,
 }
@@ -45,9 +48,13 @@ impl ChildResult {
     pub(super) fn cancelled() -> Self {
         Self {
             exit_code: 1,
-            abort_reason: Some("Cancelled by caller".into()),
+            abort_reason: Some(CANCELLED.into()),
             ..Self::default()
         }
+    }
+
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.abort_reason.as_deref() == Some(CANCELLED)
     }
 
     pub(crate) fn aborted(&self) -> bool {

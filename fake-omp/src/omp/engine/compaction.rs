@@ -8,8 +8,8 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use thread::Cut;
 pub(crate) use thread::Thread;
+use thread::{Cut, tokens_of};
 
 use super::Outlet;
 use super::failure::is_overflow;
@@ -36,6 +36,8 @@ pub(crate) struct Compactor {
     out: Rc<Outlet>,
     /// How often a session has been compacted in this process.
     count: Cell<u32>,
+    /// The size of the latest prompt, which omp believes over a smaller count from the provider.
+    prompt_tokens: Cell<u64>,
     /// What has replaced the results of some calls, until the end of the attempt is reported.
     blanked: RefCell<HashMap<String, Object>>,
 }
@@ -45,6 +47,7 @@ impl Compactor {
         Self {
             out: Rc::clone(out),
             count: Cell::new(0),
+            prompt_tokens: Cell::new(0),
             blanked: RefCell::default(),
         }
     }
@@ -71,6 +74,14 @@ impl Compactor {
             self.after_length(model, last.usage, delivers).await;
         } else if is_overflow(last.error_id) {
             self.after_overflow().await;
+        }
+    }
+
+    /// omp tries to compact before it sends a prompt that would fill the context.
+    pub(super) async fn make_room_for(&self, prompt: &str) {
+        self.prompt_tokens.set(tokens_of(prompt));
+        if self.is_nearly_full(Usage::default()) {
+            self.compact(Reason::Threshold, Usage::default()).await;
         }
     }
 
@@ -114,7 +125,8 @@ impl Compactor {
         } else {
             reserve
         };
-        self.out.world.toggles.get().compaction && usage.total_tokens > window - reserve
+        let tokens = usage.total_tokens.max(self.prompt_tokens.get());
+        self.out.world.toggles.get().compaction && tokens > window - reserve
     }
 
     pub(super) async fn refuse_between_turns(&self, last: &Assistant) {

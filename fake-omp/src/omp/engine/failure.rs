@@ -1,31 +1,20 @@
 //! How omp words and classes a request that fails.
 
+mod class;
+
+use class::{CLASS, OVERFLOW, QUOTA, TIMEOUT, TRANSIENT};
+
 use super::Interruption;
 use crate::omp::message::{Assistant, ErrorFields, StopReason};
 use crate::omp::world::World;
-use crate::shared::release::{POLICY_403, QUOTA_402, STATUSES_IN_NUMBERS};
 use crate::shared::scenario::{Api, Cut, HttpError, Model};
 
-/// omp's `errorId`s, which are sets of flags.
-const CLASS: u64 = 0x1000;
-const POLICY: u64 = CLASS | 0x4000;
+/// The `errorId`s of failures that are no HTTP errors.
 const CONTENT_FILTER: u64 = CLASS | 0x8000;
-const TRANSIENT: u64 = CLASS | 0x2_0000;
-const TIMEOUT: u64 = TRANSIENT | 0x4_0000;
 const LOOP: u64 = TIMEOUT | 0x1_0000;
-const QUOTA: u64 = CLASS | 0x8_0000;
-const OVERFLOW: u64 = CLASS | 0x80_0000;
-const AUTH: u64 = CLASS | 0x100_0000;
 pub(super) const INTERRUPT: u64 = CLASS | 0x400_0000;
 pub(super) const RULE: u64 = CLASS | 0x200_0000;
 const SIGNAL: u64 = CLASS | 0x800_0000;
-
-const OVERFLOW_PHRASES: [&str; 4] = [
-    "context length",
-    "context_length",
-    "context window",
-    "prompt is too long",
-];
 
 /// How long omp takes a spent quota to last.
 const QUOTA_WAIT_MS: u64 = 30 * 60_000;
@@ -83,34 +72,29 @@ impl Failure {
         failure
     }
 
-    pub(super) fn http(world: &World, model: &Model, error: &HttpError) -> Self {
+    pub(super) async fn http(world: &World, model: &Model, error: &HttpError) -> Self {
         let status = &error.status;
         let asked_ms = error.retry_after.saturating_mul(1000);
-        let wait_ms = if error.transient() { asked_ms } else { 0 };
-        let mut text = model.error_text(error, wait_ms);
-        let lower = text.to_lowercase();
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-        let (id, remedy) = if says(&OVERFLOW_PHRASES) {
-            let misread = world.release.has(STATUSES_IN_NUMBERS)
-                && says(&["429", "500", "502", "503", "504"]);
-            let id = OVERFLOW | if misread { TRANSIENT } else { 0 };
-            (id, Remedy::Compact)
-        } else if (*status == 402 && world.release.has(QUOTA_402))
-            || (*status == 429 && says(&["quota"]))
-        {
-            let id = QUOTA | if error.transient() { TRANSIENT } else { 0 };
-            let wait_ms = if wait_ms > 0 { wait_ms } else { QUOTA_WAIT_MS };
-            (id, Remedy::Retry { wait_ms })
-        } else if says(&["timeout", "timed out"]) && error.transient() {
-            (TIMEOUT, Remedy::Retry { wait_ms })
-        } else if error.transient() {
-            (TRANSIENT, Remedy::Retry { wait_ms })
-        } else if *status == 403 && world.release.has(POLICY_403) && says(&["permission_error"]) {
-            (AUTH | POLICY, Remedy::None)
-        } else if matches!(status, 401 | 403) {
-            (AUTH, Remedy::None)
-        } else {
-            ((*status).into(), Remedy::None)
+        let header_ms = if error.transient() { asked_ms } else { 0 };
+        let mut text = model.error_text(error, header_ms);
+        let id = match class::of(&world.release, *status, &text) {
+            Ok(id) => id,
+            Err(part) => {
+                return world
+                    .refuse(format_args!("what omp does about an error with {part}"))
+                    .await;
+            }
+        };
+        let asked_ms = Some(header_ms).filter(|&ms| ms > 0);
+        let asked_ms = asked_ms.or_else(|| class::asked_wait_ms(&text));
+        let retry = |otherwise: u64| Remedy::Retry {
+            wait_ms: asked_ms.unwrap_or(otherwise),
+        };
+        let remedy = match id {
+            _ if is_overflow(id) => Remedy::Compact,
+            _ if id & QUOTA == QUOTA => retry(QUOTA_WAIT_MS),
+            _ if id & TRANSIENT == TRANSIENT => retry(0),
+            _ => Remedy::None,
         };
         if *status == 400 {
             let name = format!("{}-{}.json", world.clock.now_ms(), world.clock.short_id());
@@ -171,7 +155,7 @@ impl Failure {
     pub(super) fn interrupted(why: Interruption, continued: bool) -> Self {
         let unexplained = ("Request was aborted", Some(SIGNAL));
         let (text, id) = match why {
-            Interruption::Signal => unexplained,
+            Interruption::Signal | Interruption::WithParent => unexplained,
             Interruption::Asked(_) if continued => unexplained,
             Interruption::Deadline => ("Deadline exceeded", None),
             Interruption::Asked(reason) => (reason, None),

@@ -71,8 +71,13 @@ pub(crate) trait Host {
     /// The hidden message that goes before the next prompt, if the host's tools have changed.
     fn tool_notice(&self) -> Option<Object>;
 
-    /// Carries out a call of one of the host's tools, or on one of its URIs.
-    fn carry_out<'a>(&'a self, call: &'a Call, on_update: OnUpdate<'a>) -> Asked<'a, Outcome>;
+    /// Carries out a call of one of the host's tools, or on one of its URIs, whose lines may get numbers.
+    fn carry_out<'a>(
+        &'a self,
+        call: &'a Call,
+        numbers_lines: bool,
+        on_update: OnUpdate<'a>,
+    ) -> Asked<'a, Outcome>;
 
     /// Whether the request for this call is sent before `tool_execution_start`.
     fn is_asked_before_start(&self, call: &Call) -> bool;

@@ -1,18 +1,14 @@
-//! What omp makes of a prompt: keywords, images and `@path` mentions.
+//! What omp makes of a prompt: its keywords and its images.
 
-use std::collections::HashSet;
-use std::fs;
-use std::path::Path;
 use std::rc::Rc;
 
 use super::tools::{EVAL, TASK};
 use super::{Agent, Outlet};
 use crate::omp::image;
-use crate::omp::message::{Attribution, Custom, FileMention, Message, Prompt};
+use crate::omp::message::{Attribution, Custom, Message, Prompt};
 use crate::omp::world::World;
 use crate::shared::clock::fingerprint;
-use crate::shared::files::{MAX_READ_BYTES, numbered, read};
-use crate::shared::json::{Json, Object, object};
+use crate::shared::json::{Json, object};
 
 /// Each keyword, the type of the notice that it adds, and the tools without which it adds none.
 const KEYWORDS: [(&str, &str, &[&str]); 3] = [
@@ -89,67 +85,6 @@ fn says(prompt: &str, keyword: &str) -> bool {
     })
 }
 
-/// The `fileMention` message for the `@path`s in a prompt that exist, inside `cwd` or not. Lines
-/// are numbered only for a model that `can_edit`.
-pub(super) fn mentions(world: &World, prompt: &str, cwd: &Path, can_edit: bool) -> Option<Message> {
-    let mut seen = HashSet::new();
-    let files: Vec<Object> = mentioned(prompt)
-        .filter(|&name| seen.insert(name))
-        .filter_map(|name| {
-            let path = cwd.join(name);
-            let meta = path.metadata().ok()?;
-            let (content, lines) = if meta.is_dir() {
-                let entries = fs::read_dir(&path).ok()?.flatten();
-                let names = entries.map(|entry| entry.file_name().display().to_string());
-                let mut names: Vec<_> = names.collect();
-                names.sort();
-                (names.join("\n"), names.len())
-            } else if let Some(attached) = image::read(&path) {
-                let image = image::as_sent(attached.image);
-                return Some(object! {"path": name, "content": attached.note, "image": image});
-            } else if meta.len() > MAX_READ_BYTES {
-                return Some(object! {
-                    "path": name,
-                    "content": "(skipped auto-read: too large)",
-                    "byteSize": meta.len(),
-                    "skippedReason": "tooLarge",
-                });
-            } else {
-                let text = read(&path)?;
-                if can_edit {
-                    (numbered(name, &text), text.lines().count())
-                } else {
-                    (text.clone(), text.split('\n').count())
-                }
-            };
-            Some(object! {"path": name, "content": content, "lineCount": lines})
-        })
-        .collect();
-    (!files.is_empty()).then(|| {
-        let timestamp = world.clock.now_ms();
-        Message::FileMention(FileMention { files, timestamp }.into())
-    })
-}
-
-fn mentioned(prompt: &str) -> impl Iterator<Item = &str> {
-    const OPENING: &str = "`\"'([{<";
-    const CLOSING: &str = ")]}>.,;:!?\"'`";
-    prompt.match_indices('@').filter_map(|(at, _)| {
-        let before = prompt[..at].chars().next_back();
-        if before.is_some_and(|c| !c.is_whitespace() && !OPENING.contains(c)) {
-            return None;
-        }
-        let rest = &prompt[at + 1..];
-        let quoted = |quote: char| Some(rest.strip_prefix(quote)?.split_once(quote)?.0.trim());
-        let name = quoted('"').or_else(|| quoted('\'')).or_else(|| {
-            let word = rest.split(|c: char| c.is_whitespace() || c == '@').next()?;
-            let word = word.trim_start_matches(|c| OPENING.contains(c));
-            Some(word.trim_end_matches(|c| CLOSING.contains(c)))
-        });
-        name.filter(|name| !name.is_empty())
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -163,14 +98,5 @@ mod tests {
     #[case::element("<file>orchestrate</file>", false)]
     fn a_keyword_counts_only_in_prose(#[case] prompt: &str, #[case] counts: bool) {
         assert_eq!(says(prompt, "orchestrate"), counts);
-    }
-
-    #[rstest]
-    #[case::start_and_middle("@a.txt and @/b/c.", &["a.txt", "/b/c"])]
-    #[case::address("mail me@example.com or @@ -1 +1 @@", &[])]
-    #[case::punctuation("(@a), `@b`!", &["a", "b"])]
-    #[case::quoted("see @\"a b.txt\"", &["a b.txt"])]
-    fn mentions_are_found(#[case] prompt: &str, #[case] expected: &[&str]) {
-        assert_eq!(mentioned(prompt).collect::<Vec<_>>(), expected);
     }
 }

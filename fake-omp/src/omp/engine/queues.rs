@@ -4,6 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use tokio::sync::Notify;
+
 use super::{Outlet, prompt};
 use crate::omp::message::{Message, Prompt, Role};
 use crate::shared::json::Json;
@@ -22,6 +24,7 @@ pub(crate) struct Queues {
     is_child: bool,
     steering: RefCell<VecDeque<Message>>,
     follow_ups: RefCell<VecDeque<Message>>,
+    arrival: Notify,
     for_next_prompt: RefCell<Vec<Message>>,
     /// After an abort, no follow-up begins a run until the user sends something.
     is_paused: Cell<bool>,
@@ -34,6 +37,7 @@ impl Queues {
             is_child,
             steering: RefCell::default(),
             follow_ups: RefCell::default(),
+            arrival: Notify::new(),
             for_next_prompt: RefCell::default(),
             is_paused: Cell::new(false),
         }
@@ -55,6 +59,14 @@ impl Queues {
         };
         queue.borrow_mut().extend(messages);
         self.is_paused.set(false);
+        self.arrival.notify_waiters();
+    }
+
+    /// Ends once a steering message waits.
+    pub(super) async fn steered(&self) {
+        while self.steering.borrow().is_empty() {
+            self.arrival.notified().await;
+        }
     }
 
     pub(super) fn hold_for_next_prompt(&self, notice: Message) {

@@ -194,7 +194,8 @@ async fn remind(agent: &Agent, last: &Assistant) -> bool {
 async fn after_failure(agent: &Agent, answer: &Answer, remedy: Remedy) -> Next {
     let last = &*answer.message;
     if last.stop_reason == StopReason::Error && agent.retries.retry(answer, &agent.models).await {
-        return Next::Again;
+        let goes_on = agent.retries.outlasts_delay(&agent.activity).await;
+        return if goes_on { Next::Again } else { DONE };
     }
     let mut next = DONE;
     if remedy == Remedy::Compact {

@@ -62,7 +62,10 @@ pub(super) async fn ask(agent: &Agent) -> Answer {
     let is_continuation = agent.activity.is_continuation.get();
     let failure = match outcome.await {
         Ok(streamed) => streamed.err(),
-        Err(why) => Some(Failure::interrupted(why, is_continuation)),
+        Err(why) => {
+            draft.discard_unless_shown();
+            Some(Failure::interrupted(why, is_continuation))
+        }
     };
     let remedy = failure.as_ref().map(|failure| failure.remedy);
     let (message, tools) = draft.finish(failure);
@@ -120,7 +123,7 @@ fn as_ended(agent: &Agent, mut message: Assistant) -> Assistant {
         match agent.activity.interrupted() {
             Some(Interruption::Asked(_)) => error.id = Some(INTERRUPT),
             None => error.id = agent.world.release.has(RULE_ERROR_ID).then_some(RULE),
-            Some(Interruption::Signal | Interruption::Deadline) => {}
+            Some(Interruption::Signal | Interruption::Deadline | Interruption::WithParent) => {}
         }
     }
     if agent.world.release.has(COMPLETED_AT) {
@@ -133,7 +136,7 @@ async fn stream(agent: &Agent, reply: &Reply, draft: &mut Draft<'_>) -> Result<(
     let world = &*agent.world;
     world.clock.wait(reply.delay_ms).await;
     if let Some(error) = &reply.error {
-        return Err(Failure::http(world, &agent.models.current(), error));
+        return Err(Failure::http(world, &agent.models.current(), error).await);
     }
     let unused = agent
         .script

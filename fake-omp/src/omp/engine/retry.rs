@@ -2,11 +2,15 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::time::Duration;
 
-use super::Outlet;
+use tokio::sync::Notify;
+
+use super::activity::Activity;
 use super::failure::{Remedy, is_quota};
 use super::models::Models;
 use super::request::Answer;
+use super::{Interruption, Outlet};
 use crate::omp::event::Event;
 use crate::omp::message::Assistant;
 use crate::shared::catalogue::moment::Moment;
@@ -19,6 +23,9 @@ const RETRY_DELAY_MS: u64 = 500;
 const MAX_BACKOFF_MS: u64 = 8_000;
 const MAX_WAIT_MS: u64 = 300_000;
 
+/// The most of a delay that the fake really waits.
+const LONGEST_REAL_DELAY_MS: u64 = 3_000;
+
 /// A failed attempt after which omp tried again.
 struct Retried {
     entry_id: String,
@@ -28,10 +35,13 @@ struct Retried {
 }
 
 /// The retries under way. They outlast a run that is aborted, and end at the next good answer.
-pub(super) struct Retries {
+pub(crate) struct Retries {
     out: Rc<Outlet>,
     attempt: Cell<u32>,
     retried: RefCell<Vec<Retried>>,
+    /// The delay that has been announced, until it has passed or a client has called it off.
+    delay: Cell<Option<Duration>>,
+    called_off: Notify,
 }
 
 impl Retries {
@@ -40,6 +50,8 @@ impl Retries {
             out: Rc::clone(out),
             attempt: Cell::new(0),
             retried: RefCell::default(),
+            delay: Cell::default(),
+            called_off: Notify::new(),
         }
     }
 
@@ -123,6 +135,46 @@ impl Retries {
         false
     }
 
+    /// Lets a client act during the delay that was announced. False if it has called the retry off.
+    pub(super) async fn outlasts_delay(&self, activity: &Activity) -> bool {
+        let world = &self.out.world;
+        let Some(delay) = self
+            .delay
+            .get()
+            .filter(|_| self.out.frontend.printing().is_none())
+        else {
+            return true;
+        };
+        let delay = if self.attempt.get() == 1 {
+            delay
+        } else {
+            Duration::ZERO
+        };
+        // A test that lengthens the delay means to act in it, on a machine under any load.
+        if world.scenario.settings.retry_delay_ms > Some(RETRY_DELAY_MS) {
+            let waited = world
+                .clock
+                .wait(LONGEST_REAL_DELAY_MS.min(delay.as_millis() as u64));
+            tokio::select! {
+                _ = activity.unless_interrupted(waited) => {}
+                () = self.called_off.notified() => {}
+            }
+        }
+        world.pace.before_retry(&world.clock, delay).await;
+        let is_aborted = matches!(activity.interrupted(), Some(Interruption::Asked(_)));
+        let goes_on = self.delay.take().is_some() && !is_aborted;
+        if !goes_on {
+            self.failed("Retry cancelled", None);
+        }
+        goes_on
+    }
+
+    /// Ends the retries, if they are in a delay.
+    pub(crate) fn call_off(&self) {
+        self.delay.take();
+        self.called_off.notify_waiters();
+    }
+
     fn max_attempts(&self) -> u32 {
         // 0 only turns retrying off, and a client may turn it on again.
         let retries = self.out.world.scenario.settings.retries;
@@ -160,6 +212,8 @@ impl Retries {
                 .record(&self.out.notice("thinking-loop-redirect", text.into(), None));
         }
         self.attempt.set(attempt);
+        self.delay
+            .set(delay_ms.map(|ms| Duration::from_millis(ms as u64)));
         let mut retried = self.retried.borrow_mut();
         retried.extend(entry_id.map(|entry_id| Retried {
             entry_id,

@@ -3,6 +3,7 @@
 //! Each change to the registry is published as it is made, so nothing that follows from a change
 //! can overtake it.
 
+mod bundled;
 mod definitions;
 mod disk;
 mod lifecycle;
@@ -15,6 +16,7 @@ use std::rc::Rc;
 
 use ompkit_protocol::link::Row;
 
+pub(crate) use bundled::Bundled;
 pub(crate) use definitions::{DEFAULT_AGENT, definitions, project_folder, unplayed_key};
 pub(crate) use disk::{Roster, plant, transcript_file};
 pub(crate) use progress::{Assignment, Brief, Progress, Report, Status};
@@ -93,7 +95,13 @@ impl Subagents {
         self.start_main(session, Rc::clone(&self.main().out.frontend), false);
     }
 
-    fn start_main(self: &Rc<Self>, session: Session, frontend: Rc<dyn Frontend>, retarget: bool) {
+    fn start_main(
+        self: &Rc<Self>,
+        mut session: Session,
+        frontend: Rc<dyn Frontend>,
+        retarget: bool,
+    ) {
+        session.recall_eval(&self.world);
         let id = session.id.clone();
         let file = session.file_text();
         let main = Agent::new(self, session, None, frontend);

@@ -8,6 +8,7 @@ mod arguments;
 mod ask;
 mod bash;
 mod blocks;
+mod danger;
 mod edit;
 mod eval;
 mod execution;
@@ -28,13 +29,14 @@ mod write;
 mod r#yield;
 
 use std::cell::Cell;
+use std::pin::pin;
 use std::rc::Rc;
 
 use futures_util::future::{FutureExt, maybe_done, ready};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 
 use access::Admission;
-pub(crate) use access::check_tools_flag;
+pub(crate) use access::{approval_reason, check_tools_flag};
 pub(crate) use arguments::{Owner, check as check_arguments};
 use execution::Execution;
 pub(crate) use history::FileHistory;
@@ -47,8 +49,8 @@ pub(crate) use write::{WRITE, written_size};
 pub(super) use r#yield::{YIELD, nested_yield};
 pub(crate) use {bash::BASH, edit::EDIT, eval::EVAL, read::READ};
 
-use super::Agent;
 use super::request::Answer;
+use super::{Agent, Interruption};
 use crate::omp::event::{CallName, CallResult, Event};
 use crate::omp::message::{Assistant, Message, ToolCall, ToolOutput, ToolResult};
 use crate::omp::session::Record;
@@ -336,7 +338,8 @@ async fn attempt(
     if agent.out.frontend.host().is_some() {
         gate = Box::pin(ready(gate.await));
     }
-    let attempt = async {
+    let reports_abort = &Cell::new(false);
+    let mut attempt = pin!(async {
         if let Err(refusal) = gate.await {
             return refusal;
         }
@@ -344,14 +347,18 @@ async fn attempt(
             agent,
             call,
             scripted,
+            reports_abort,
         };
         execution.run().await
-    };
-    let outcome = agent.activity.unless_interrupted(attempt).await;
-    outcome.unwrap_or_else(|_| match agent.out.frontend.abort_error(call) {
-        Some(error) => Outcome::thrown(error),
-        None => (call.spec.aborted)(agent),
-    })
+    });
+    match agent.activity.unless_interrupted(&mut attempt).await {
+        Ok(outcome) => outcome,
+        Err(Interruption::Asked(_)) if reports_abort.get() => attempt.await,
+        Err(_) => match agent.out.frontend.abort_error(call) {
+            Some(error) => Outcome::thrown(error),
+            None => (call.spec.aborted)(agent),
+        },
+    }
 }
 
 fn report(agent: &Agent, call: &Call, outcome: Outcome) -> Message {

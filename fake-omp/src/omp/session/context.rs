@@ -145,7 +145,7 @@ impl Session {
         self.context = context.cloned().collect();
     }
 
-    /// A running omp that has built the context again adds a note, if `eval` was ever called.
+    /// Each time that omp builds the context it adds a note, if `eval` was ever called.
     pub(crate) fn recall_eval(&mut self, world: &World) {
         let is_eval = |entry: &&TranscriptEntry| {
             entry.role() == Some(Role::ToolResult) && entry.line().contains(r#""toolName":"eval""#)

@@ -89,8 +89,8 @@ fn variables_in(file: &Path, release: &Release) -> Vec<Unplayed> {
 pub(super) fn above(cwd: &Path, moment: Moment<'_>, release: &Release) -> Vec<PathBuf> {
     let profile = release.profile();
     let climbs = FILES
-        .rows()
-        .filter(|entry| !entry.facts.is_empty() && listed(entry.profiles, &profile));
+        .rows_with(r#""above":true"#)
+        .filter(|entry| listed(entry.profiles, &profile));
     let matters =
         |name: &&str| matches!(FILES.class(name), Class::Refused(when) if moment.is(when));
     let names: Vec<_> = climbs.map(|entry| entry.name).filter(matters).collect();

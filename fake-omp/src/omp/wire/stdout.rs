@@ -68,7 +68,10 @@ impl Stdout {
     }
 
     pub(super) fn write(&self, bytes: Vec<u8>) {
-        note_output();
+        // In text mode an event has no bytes.
+        if !bytes.is_empty() {
+            note_output();
+        }
         if let Some(queue) = &*self.queue.borrow() {
             // The thread has failed, which `lost` reports.
             let _ = queue.send(Queued::new(bytes));

@@ -13,6 +13,8 @@ pub enum Moment<'a> {
     SlashCommand,
     /// A prompt has an image.
     Image,
+    /// A prompt mentions a file.
+    Mention,
     /// A reply is chosen by `when.system`.
     SystemPrompt,
     /// A request to the model has failed.
@@ -37,6 +39,9 @@ pub const FOREIGN_SETTINGS: &str =
 /// The moment of a `.env` file.
 pub const DOTENV: &str = "As each of omp's variables in it is";
 
+/// The moment of a variable that many machines set. omp never answers if its file is missing.
+pub const MISSING_FILE: &str = "At the first prompt, if it is in a `.env` or names no file";
+
 /// The moment of a source of commands or skills, which the fake looks into when a prompt begins with `/`.
 const NAMED_BY_SLASH: &str = "If a slash command could name what it holds";
 
@@ -46,9 +51,10 @@ impl Moment<'_> {
         match self {
             Self::Start => heading == "At the start",
             Self::Extension => heading == "At the start, unless extensions are ignored",
-            Self::Prompt => heading == "At the first prompt",
+            Self::Prompt => matches!(heading, "At the first prompt" | MISSING_FILE),
             Self::SlashCommand => heading == "At a slash command, or a request for the commands",
             Self::Image => heading == "At a prompt with an image",
+            Self::Mention => heading.ends_with(", or a mention of a file"),
             Self::SystemPrompt => heading == "If its text would decide a `when.system`",
             Self::Failure => heading == "When a request to the model fails",
             Self::Compaction => heading == "At compaction",

@@ -177,6 +177,10 @@ impl Scenario {
     /// The model with which a launch begins. None if `settings.models` closes the list without it.
     pub fn first_model(&self, flags: &ModelFlags) -> Option<Model> {
         let (name, listed) = (flags.name.as_deref(), self.models());
+        // Every role is the default model's, and `--provider` counts only beside `--model`.
+        if name.is_none_or(|name| name == "default" || name.starts_with('@')) {
+            return listed.first().cloned();
+        }
         if self.settings.models.is_empty() {
             let named = name.and_then(|name| Some((name, self.model_named(name)?)));
             let (name, model) = named.unwrap_or((&listed[0].id, listed[0].clone()));

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Model, ModelName};
+use super::{Model, ModelName, Scenario};
 
 /// omp's settings. Each that is left out has omp's own default.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -15,7 +15,8 @@ use super::{Model, ModelName};
 pub struct Settings {
     /// `retry.maxRetries`. 0 turns retrying off.
     pub retries: Option<u32>,
-    /// `retry.baseDelayMs`. The fake reports the delay and does not wait.
+    /// `retry.baseDelayMs`. The fake reports the delay and does not wait. Over 500, it gives a client
+    /// of RPC or ACP mode up to three seconds to call the first retry off.
     pub retry_delay_ms: Option<u64>,
     /// `task.agentIdleTtlMs`: how long a subagent is idle before it parks.
     pub idle_ms: Option<u64>,
@@ -32,7 +33,7 @@ pub struct Settings {
     /// `autoResume`: a call without `--resume` goes on with the latest session.
     pub auto_resume: Option<bool>,
     /// `model.loopGuard.enabled`: a reply that repeats itself is dropped and asked for again. It is
-    /// on by default in omp but off in the fake, so that filler text passes.
+    /// off on both players if left out, so that filler text passes.
     pub loop_guard: Option<bool>,
     /// `mcp.enableProjectConfig`: real omp starts the MCP servers that the project names. If left
     /// out, it does so only in a workspace.
@@ -85,6 +86,21 @@ impl Settings {
         }
         config.extend(self.auto_resume.map(|on| ("autoResume".into(), on.into())));
         config
+    }
+}
+
+impl Scenario {
+    /// The settings that keep omp from correcting a test's calls as it would a model's: for repeating
+    /// one, or for the style of the code in a `write`. A scenario without calls has none.
+    pub fn guards_off(&self) -> Map<String, Value> {
+        let tables = [
+            ("model", json!({"toolCallLoopGuard": {"enabled": false}})),
+            ("ttsr", json!({"builtinRules": false})),
+        ];
+        let needed = tables
+            .into_iter()
+            .filter(|_| self.every_call().next().is_some());
+        needed.map(|(name, table)| (name.into(), table)).collect()
     }
 }
 

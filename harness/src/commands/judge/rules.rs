@@ -289,10 +289,6 @@ impl Rule {
         if let Value::Array(listed) = keys.entry("model").or_insert(json!([])) {
             listed.extend(models.iter().map(|name| json!({"name": name})));
         }
-        if self.answer_bytes.is_some() {
-            // Real omp would drop so many like lines as a loop.
-            keys.insert("settings".into(), json!({"loop_guard": false}));
-        }
         let values = [
             ("\"$PAUSE\"", json!(pause.as_millis())),
             ("\"$FILE\"", json!(file.to_string_lossy())),

@@ -65,6 +65,9 @@ impl Children {
         let stated = stated_id(&asked.system)
             .filter(|id| offers_yield || !scenario.child_replies(id).is_empty());
         if let Some(id) = stated {
+            // omp states no id for some agents, which must not be taken for this one.
+            let own = self.assignments.iter_mut().filter(|given| given.id == id);
+            own.for_each(|given| given.started = true);
             return Some(id.into());
         }
         let caller = asked.entries.iter().rev().find_map(|entry| match entry {

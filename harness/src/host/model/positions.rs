@@ -171,12 +171,15 @@ impl Positions {
     }
 }
 
-/// Whether two threads ask for the same turn. For another model omp turns reasoning into text.
+/// Whether two threads ask for the same turn. For another model omp turns reasoning into text, and
+/// only Anthropic's API needs a user's word between two answers.
 pub(super) fn is_same_turn(earlier: &[ThreadItem], now: &[ThreadItem]) -> bool {
     let gist = |thread: &[ThreadItem]| {
-        let kept = thread
-            .iter()
-            .filter(|it| !matches!(it, ThreadItem::Assistant(_)));
+        let kept = thread.iter().filter(|it| match it {
+            ThreadItem::Assistant(_) => false,
+            ThreadItem::User(text) => text != "Continue.",
+            ThreadItem::Call { .. } => true,
+        });
         marks(&kept.cloned().collect::<Vec<_>>())
     };
     gist(earlier) == gist(now)

@@ -374,6 +374,35 @@ async fn a_retry_whose_thread_was_rewritten_for_another_model_gets_the_next_repl
 }
 
 #[tokio::test]
+async fn a_retry_on_an_api_that_needs_no_word_between_two_answers_gets_the_next_reply() {
+    let toml = "reply = [{ text = 'one' }, { error = { status = 401, message = 'no' } }, { text = 'yes' }]";
+    let home = tempfile::tempdir().unwrap();
+    let rig = start(Completions, toml, 0, Some(home.path())).await;
+    holds(rig.ask(&["go"]).await, "one");
+    holds(
+        rig.ask(&["go", "Continue.", "=one", "more"]).await,
+        "HTTP/1.1 401",
+    );
+    holds(
+        rig.ask(&["go", "=Its reasoning.", "=one", "more"]).await,
+        "yes",
+    );
+}
+
+#[tokio::test]
+async fn a_child_without_a_stated_id_is_not_taken_for_one_that_had_it() {
+    let toml = r#"
+        reply = [{ tool = { name = "task", args = { context = "Demo.", tasks = [{ name = "A", task = "Count." }, { name = "B", task = "Count." }] } } }]
+        child = [{ name = "A", reply = [{ text = "from A" }] }, { name = "B", reply = [{ text = "from B" }] }]
+    "#;
+    let rig = rig(Completions, toml).await;
+    holds(rig.ask(&["go"]).await, "tasks");
+    let child = async |system| rig.ask_as(system, &["yield"], &["Do: Count."]).await;
+    holds(child("Demo. Your id is `A`.").await, "from A");
+    holds(child("Demo.").await, "from B");
+}
+
+#[tokio::test]
 async fn a_thread_that_has_lost_omps_reminder_keeps_its_place() {
     let toml =
         "reply = [{ text = '' }, { error = { status = 404, message = 'no' } }, { text = 'yes' }]";

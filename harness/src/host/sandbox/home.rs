@@ -23,6 +23,8 @@ pub(crate) struct Home {
     /// The name of a variable by which a daemon that omp has started in this home is found.
     mark: String,
     is_real: bool,
+    /// Filler text is not to be taken for a model's loop.
+    lets_text_repeat: bool,
 }
 
 /// omp leaves its daemon running for the user's next session, and this home has none.
@@ -58,8 +60,15 @@ impl Home {
         // A language server runs the project's own build scripts, and answers by what is installed.
         if setup.stage.is_some() {
             config["lsp"] = json!({"diagnosticsOnWrite": false});
+            for (table, keys) in scenario.guards_off() {
+                for (key, value) in keys.as_object().into_iter().flatten() {
+                    config[&table][key] = value.clone();
+                }
+            }
         }
         fs::write(agent.join("config.yml"), config.to_string())?;
+        let lets_text_repeat =
+            !target.fake && setup.stage.is_some() && scenario.settings.loop_guard != Some(true);
         let retries = super::retries::measure(target, &scenario).await?;
         let model = Model::start(scenario, retries, setup).await?;
         let release = Release::named(&target.version).unwrap_or_default();
@@ -77,6 +86,7 @@ impl Home {
                 getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?
             ),
             is_real: !target.fake,
+            lets_text_repeat,
         })
     }
 
@@ -104,6 +114,10 @@ impl Home {
                 self.cache.join("code-cache").into(),
             ),
         ];
+        if self.lets_text_repeat {
+            // The setting turns off only one of omp's two guards (18.3.4).
+            variables.push(("PI_NO_THINKING_LOOP_GUARD", "1".into()));
+        }
         variables.extend(proxies.into_iter().map(|(name, text)| (name, text.into())));
         variables
     }

@@ -260,6 +260,13 @@ impl<'a> Draft<'a> {
         self.message.discarded = true;
     }
 
+    /// omp keeps nothing of a reply that is stopped before its first event.
+    pub(super) fn discard_unless_shown(&mut self) {
+        if !self.started && !self.message.discarded {
+            self.discard();
+        }
+    }
+
     /// The message, and what the scenario says of each of its calls.
     pub(super) fn finish(mut self, failure: Option<Failure>) -> (Assistant, Vec<Tool>) {
         let (world, message) = (&self.agent.world, &mut self.message);

@@ -12,6 +12,7 @@ use tokio::task::{AbortHandle, spawn_local};
 use super::{
     Assignment, Brief, MAIN, Progress, Report, Status, Subagents, Watcher, definitions, disk,
 };
+use crate::omp::engine::Interruption;
 use crate::omp::engine::assignment::{ChildResult, work_on};
 use crate::omp::engine::{Agent, Frontend, models};
 use crate::omp::event::Event;
@@ -174,6 +175,7 @@ impl Subagents {
         child.stay_awake();
         progress.begin(&world.release, &child.agent.models.current());
         let prompt = progress.task.clone();
+        child.agent.bundled.set(progress.bundled);
 
         let assignment = Assignment {
             brief,
@@ -342,6 +344,19 @@ impl Subagents {
         if let Some(child) = child {
             // The child's last lifecycle event comes before whatever follows the kill.
             drop(child.assigned.lock().await);
+        }
+    }
+
+    /// Kills a child that is in its first run, because the parent that waits for it was stopped.
+    pub(crate) async fn kill_with_parent(&self, id: &str) {
+        let Some(child) = self.registry.child(id) else {
+            return self.kill(id).await;
+        };
+        if child.assignment.borrow().is_some() {
+            child.killed.set(true);
+            child.agent.activity.interrupt(Interruption::WithParent);
+            child.agent.activity.idle().await;
+            self.kill(id).await;
         }
     }
 

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
+use super::Bundled;
 use crate::omp::engine::assignment::ChildResult;
 use crate::omp::engine::models::Serving;
 use crate::omp::engine::tools::YIELD;
@@ -35,6 +36,8 @@ pub(crate) struct Brief {
     pub(crate) index: usize,
     /// The child runs in the background.
     pub(crate) detached: bool,
+    /// A model has asked for it, so the limits of a [`Bundled`] definition apply.
+    pub(crate) is_from_model: bool,
 }
 
 impl Brief {
@@ -54,6 +57,7 @@ impl Brief {
             call_id: None,
             index: 0,
             detached: true,
+            is_from_model: false,
         }
     }
 }
@@ -127,6 +131,8 @@ pub(crate) struct Progress {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) model_override: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) model_role: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) context_window: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) resolved_model_identity: Option<String>,
@@ -148,6 +154,8 @@ pub(crate) struct Progress {
     pub(crate) retry_failure: Option<Object>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) extracted_tool_data: Option<Object>,
+    #[serde(skip)]
+    pub(crate) bundled: Option<&'static Bundled>,
     /// What the `resolved_model` fields say, in a form that is cheap to compare.
     #[serde(skip)]
     pub(in crate::omp::engine) serving: Option<Serving>,
@@ -167,7 +175,10 @@ impl Progress {
     /// Before the child has begun.
     pub(super) fn pending(id: &str, brief: &Brief, agent_source: String) -> Self {
         let first = brief.call_id.is_some();
+        let bundled = Bundled::of(&brief.agent, &agent_source).filter(|_| brief.is_from_model);
         Self {
+            bundled,
+            model_role: bundled.and_then(|it| it.model_role),
             index: brief.index,
             id: id.into(),
             agent: brief.agent.clone(),

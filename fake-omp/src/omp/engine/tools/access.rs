@@ -5,7 +5,7 @@ use std::future::ready;
 use futures_util::future::LocalBoxFuture;
 
 use super::spec::Tier;
-use super::{Call, Outcome, Stop, WRITE};
+use super::{BASH, Call, Outcome, Stop, WRITE, danger};
 use crate::omp::engine::Agent;
 use crate::omp::world::World;
 use crate::shared::exit::Exit;
@@ -91,11 +91,29 @@ fn approve<'a>(agent: &'a Agent, call: &'a Call, policy: Approval) -> Admission<
     })
 }
 
-fn policy(agent: &Agent, call: &Call) -> Result<Approval, Stop> {
-    let (args, settings) = (&agent.world.args, &agent.world.scenario.settings);
+/// None if no call needs approval for the mode's sake.
+fn guarded_mode(world: &World) -> Option<ApprovalMode> {
+    let (args, settings) = (&world.args, &world.scenario.settings);
     let mode = args.approval_mode.or(settings.approval_mode);
-    let mode =
-        mode.filter(|&it| it != ApprovalMode::Yolo && !args.auto_approve && agent.id.is_none());
+    mode.filter(|&it| it != ApprovalMode::Yolo && !args.auto_approve)
+}
+
+fn is_critical(call: &Call) -> Result<bool, Stop> {
+    Ok(call.name == BASH.name && danger::is_critical(call.text("command"))?)
+}
+
+/// What the approval dialog gives as its reason.
+pub(crate) fn approval_reason(world: &World, call: &Call) -> Option<&'static str> {
+    guarded_mode(world)?;
+    is_critical(call)
+        .ok()?
+        .then_some("Critical pattern detected")
+}
+
+fn policy(agent: &Agent, call: &Call) -> Result<Approval, Stop> {
+    let settings = &agent.world.scenario.settings;
+    let mode = guarded_mode(&agent.world).filter(|_| agent.id.is_none());
+    let given = settings.approval.get(&call.name).copied();
     let device = call
         .text("path")
         .strip_prefix("xd://")
@@ -105,7 +123,9 @@ fn policy(agent: &Agent, call: &Call) -> Result<Approval, Stop> {
         return Err(Stop::Unplayed(
             "the approval of a `write` to `xd://`".into(),
         ));
-    } else if let Some(&policy) = settings.approval.get(&call.name) {
+    } else if mode.is_some() && given != Some(Approval::Deny) && is_critical(call)? {
+        return Ok(Approval::Prompt);
+    } else if let Some(policy) = given {
         return Ok(policy);
     }
     let asks = match (mode, call.spec.tier) {

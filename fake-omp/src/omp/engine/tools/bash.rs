@@ -26,6 +26,13 @@ pub(crate) const BASH: ToolSpec = ToolSpec {
 
 const TIMEOUT_SECONDS: u64 = 300;
 
+/// A command goes to the background after this long, or this long before its timeout.
+const FOREGROUND_MS: u64 = 60_000;
+const BEFORE_TIMEOUT_MS: u64 = 1_000;
+
+/// Even a command that takes no time outlasts the reply to a steering message.
+const SHELL_START_MS: u64 = 100;
+
 /// omp changes any other `timeout`, and says so in the result.
 const TIMEOUTS: std::ops::RangeInclusive<u64> = 1..=3600;
 
@@ -66,10 +73,7 @@ async fn stage(it: Execution<'_>) -> Outcome {
         return it.settle(Err(stop)).await;
     }
     if call.args["async"].is_true() {
-        return Outcome {
-            is_background: true,
-            ..start_job(it)
-        };
+        return start_job(it, it.scripted.takes_ms(), "Backgrounded as job");
     }
     let harmless = Call {
         args: staged_bash_arguments(it.scripted, &call.args, &agent.session.borrow().cwd),
@@ -78,17 +82,49 @@ async fn stage(it: Execution<'_>) -> Outcome {
     if let Some(outcome) = in_terminal(it, &harmless).await {
         return outcome;
     }
-    let began = it.take_time().await;
+    let (clock, steered) = (&agent.world.clock, agent.queues.steered());
+    let started = clock.peek_ms();
+    let began = tokio::select! {
+        biased;
+        () = steered, if may_go_to_background(agent) && agent.world.toggles.get().steers_at_once => {
+            let spent_ms = clock.peek_ms().saturating_sub(started);
+            let left_ms = it.scripted.takes_ms().saturating_sub(spent_ms).max(SHELL_START_MS);
+            let words = "Backgrounded early to handle an incoming message, as job";
+            return start_job(it, left_ms, words);
+        }
+        began = take_time(it) => began,
+    };
+    // A shell is slow to start, so a `read` in the same reply ends first.
+    tokio::task::yield_now().await;
     let exit = scripted_exit(it.scripted);
     if !exit.output.is_empty() {
         it.update(&exit.output, object! {});
     }
     let outcome = outcome(it, &exit, began);
     // This update comes from the job that omp makes of each command.
-    if agent.world.release.has(LAST_BASH_UPDATE) && agent.out.has_job_manager() {
+    if may_go_to_background(agent) {
         call.report_output(agent, &outcome.output);
     }
     outcome
+}
+
+fn may_go_to_background(agent: &Agent) -> bool {
+    agent.world.release.has(LAST_BASH_UPDATE) && agent.out.has_job_manager()
+}
+
+/// Refuses a command that lasts until omp would send it to the background, or time it out.
+async fn take_time(it: Execution<'_>) -> u64 {
+    let world = &it.agent.world;
+    let mut limit_ms = timeout(it.call) * 1000;
+    if may_go_to_background(it.agent) {
+        limit_ms = (limit_ms - BEFORE_TIMEOUT_MS).min(FOREGROUND_MS);
+    }
+    if it.scripted.takes_ms() >= limit_ms {
+        world.clock.wait(limit_ms).await;
+        let what = format!("what omp does about a command of `bash` that lasts {limit_ms} ms");
+        return world.refuse(what).await;
+    }
+    it.take_time().await
 }
 
 /// Has the client's terminal run the command of `given`, which may stand in for the model's.
@@ -118,7 +154,8 @@ fn outcome(it: Execution<'_>, ran: &CommandExit, began: u64) -> Outcome {
     }
 }
 
-fn start_job(it: Execution<'_>) -> Outcome {
+/// The result is `words` and the job's id.
+fn start_job(it: Execution<'_>, takes_ms: u64, words: &str) -> Outcome {
     if !it.agent.out.has_job_manager() {
         return Outcome::thrown("Async job manager unavailable for this session.");
     }
@@ -127,14 +164,17 @@ fn start_job(it: Execution<'_>) -> Outcome {
     let work = async move {
         let clock = &agent.world.clock;
         let began = clock.now_ms();
-        clock.wait(scripted.takes_ms()).await;
+        clock.wait(takes_ms).await;
         write_files(&agent, &scripted);
         command_report(&scripted_exit(&scripted), clock.since(began) as f64)
     };
     jobs::start(it.agent, BASH.name, &id, it.call.text("command"), work);
     let job = object! {"state": "running", "jobId": &id, "type": BASH.name};
     let details = object! {"async": job, "timeoutSeconds": timeout(it.call)};
-    Outcome::ok(format!("Backgrounded as job {id}"), details)
+    Outcome {
+        is_background: true,
+        ..Outcome::ok(format!("{words} {id}"), details)
+    }
 }
 
 fn aborted(agent: &Agent) -> Outcome {

@@ -1,10 +1,11 @@
 //! A call that has been allowed: it is staged, or it happens, or the client carries it out.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
-use super::{Call, Outcome, Played, Stop, offer};
+use super::{Call, MAX_RESULT_BYTES, Outcome, Played, Stop, offer};
 use crate::omp::engine::Agent;
-use crate::omp::message::ToolOutput;
+use crate::omp::message::{Content, ToolOutput};
 use crate::shared::json::{Object, object};
 use crate::shared::ledger::{self, Event};
 use crate::shared::scenario::Tool;
@@ -18,6 +19,8 @@ pub(super) struct Execution<'a> {
     pub(super) call: &'a Call,
     /// What the scenario says of the call.
     pub(super) scripted: &'a Tool,
+    /// A tool sets this once it would itself report a client's abort.
+    pub(super) reports_abort: &'a Cell<bool>,
 }
 
 impl Execution<'_> {
@@ -119,9 +122,14 @@ impl Execution<'_> {
     async fn carry_out(self) -> Outcome {
         let on_update = |output: &ToolOutput| self.call.report_output(self.agent, output);
         if let Some(host) = self.agent.out.frontend.host()
-            && let Some(outcome) = host.carry_out(self.call, &on_update)
+            && let Some(outcome) = host.carry_out(self.call, self.agent.tags_files(), &on_update)
         {
-            return outcome.await;
+            let outcome = outcome.await;
+            let texts = outcome.output.content.iter().filter_map(Content::text);
+            if texts.map(str::len).sum::<usize>() > MAX_RESULT_BYTES {
+                return self.settle(Err(Stop::too_long(self))).await;
+            }
+            return outcome;
         }
         if let Err(stop) = self.require_scheme() {
             return self.settle(Err(stop)).await;

@@ -36,7 +36,10 @@ fn is_offered_in(world: &World, mode: &str, name: &str) -> bool {
 impl Agent {
     pub(crate) fn has_tool(&self, name: &str) -> bool {
         let is_offered = match self.id {
-            Some(_) => is_offered_in(&self.world, "subagent", name),
+            Some(_) => {
+                is_offered_in(&self.world, "subagent", name)
+                    && self.bundled.get().is_none_or(|it| it.offers(name))
+            }
             None => is_offered_to_main(&self.world, name),
         };
         is_offered && (super::ToolSpec::of(name).is_offered)(self)

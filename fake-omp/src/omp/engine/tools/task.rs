@@ -1,15 +1,19 @@
 //! `task`: a parent's side of starting subagents and hearing from them.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::rc::Rc;
+
+use futures_util::future::join_all;
 
 use super::spec::{AcpGate, AcpKind, Tier, ToolSpec, dialog_line};
 use super::{Call, Execution, Outcome};
 use crate::omp::engine::subagents::{
     Brief, DEFAULT_AGENT, Progress, Report, Status, definitions, project_folder, unplayed_key,
 };
-use crate::omp::engine::{Agent, jobs};
+use crate::omp::engine::{Agent, Interruption, jobs};
 use crate::omp::message::Usage;
 use crate::omp::session::TranscriptEntry;
 use crate::shared::json::{self, Json, Object, object};
@@ -36,6 +40,8 @@ pub(crate) const TASK: ToolSpec = ToolSpec {
 
 /// omp's default for `task.maxRecursionDepth`: a subagent this far down has no `task`.
 const MAX_DEPTH: usize = 2;
+
+const MAX_ID_CHARS: usize = 48;
 
 /// What the subagents of a call have used, if this is the result of a `task`.
 fn usage_of_children(tool_name: &str, details: &Json) -> Option<Usage> {
@@ -102,7 +108,7 @@ async fn play(it: Execution<'_>) -> Outcome {
     } else if tasks.is_empty() {
         return Outcome::ok("Missing `tasks`.", details(Vec::new(), 0));
     }
-    if let Some(refusal) = unknown_agents(agent, tasks) {
+    if let Some(refusal) = repeated_name(tasks).or_else(|| unknown_agents(agent, tasks)) {
         return Outcome::ok(refusal, details(Vec::new(), 0));
     }
     let spawn = |(index, task): (usize, &Json)| {
@@ -110,9 +116,10 @@ async fn play(it: Execution<'_>) -> Outcome {
         let brief = Brief {
             index,
             detached,
+            is_from_model: true,
             ..Brief::first(agent_of(task), assignment, call.id.clone())
         };
-        agent.subagents.spawn(agent, task["name"].as_str(), brief)
+        agent.subagents.spawn(agent, id_of(task).as_deref(), brief)
     };
     let (queued, runs): (Vec<Progress>, Vec<_>) = tasks.iter().enumerate().map(spawn).unzip();
     let all = |status| {
@@ -128,11 +135,7 @@ async fn play(it: Execution<'_>) -> Outcome {
             count => format!("Running {count} agents..."),
         };
         it.update(&text, all(Status::Running));
-        let mut reports = Vec::new();
-        let runs: Vec<_> = runs.into_iter().map(tokio::task::spawn_local).collect();
-        for run in runs {
-            reports.extend(run.await);
-        }
+        let reports = wait_for(it, &queued, runs).await;
         let progress: Vec<_> = reports.iter().map(|it| it.progress.clone()).collect();
         it.update(&text, under_way(agent, began, &progress));
         return finished(agent, began, &reports);
@@ -156,6 +159,47 @@ async fn play(it: Execution<'_>) -> Outcome {
         }
     };
     Outcome::ok(text, details)
+}
+
+/// Waits for subagents in the foreground. A client's abort kills them.
+async fn wait_for(
+    it: Execution<'_>,
+    children: &[Progress],
+    runs: Vec<impl Future<Output = Report> + 'static>,
+) -> Vec<Report> {
+    let agent = it.agent;
+    let mut ends = pin!(join_all(runs.into_iter().map(tokio::task::spawn_local)));
+    it.reports_abort.set(true);
+    let reason = match agent.activity.unless_interrupted(&mut ends).await {
+        Ok(reports) => return reports.into_iter().flatten().collect(),
+        Err(Interruption::Asked(reason)) => Some(reason.to_owned()),
+        Err(_) => None,
+    };
+    for child in children {
+        agent.subagents.kill_with_parent(&child.id).await;
+    }
+    let mut reports: Vec<Report> = ends.await.into_iter().flatten().collect();
+    let results = reports.iter_mut().map(|report| &mut report.result);
+    for result in results.filter(|result| result.is_cancelled()) {
+        (result.abort_reason, result.error) = (reason.clone(), None);
+        result.is_with_parent = true;
+    }
+    reports
+}
+
+/// omp takes names without regard to case.
+fn repeated_name(tasks: &[Json]) -> Option<String> {
+    let mut seen = HashSet::new();
+    let mut names = tasks.iter().filter_map(|task| task["name"].as_text());
+    let name = names.find(|name| !seen.insert(name.trim().to_lowercase()))?;
+    Some(format!("Duplicate task name `{name}`."))
+}
+
+/// What omp keeps of a task's name for the subagent's id.
+fn id_of(task: &Json) -> Option<String> {
+    let is_kept = |c: &char| c.is_ascii_alphanumeric() || "_-".contains(*c);
+    let kept = task["name"].as_str()?.chars().filter(is_kept);
+    Some(kept.take(MAX_ID_CHARS).collect()).filter(|id: &String| !id.is_empty())
 }
 
 /// omp starts none of the tasks if any names a definition that it lacks.
@@ -258,6 +302,12 @@ fn with_job(details: Object, state: &str, id: &str) -> Object {
 /// One entry of `results`.
 fn describe(Report { progress, result }: &Report, output_path: PathBuf) -> Object {
     let output = &result.output;
+    let is_checked = result.exit_code == 0 && progress.bundled.is_some_and(|it| it.has_schema());
+    let data = serde_json::from_str::<Json>(output)
+        .ok()
+        .filter(|_| is_checked);
+    let checked =
+        |data| object! {"source": "agent", "mode": "permissive", "status": "valid", "data": data};
     object! {
         "index": progress.index,
         "id": &progress.id,
@@ -269,14 +319,16 @@ fn describe(Report { progress, result }: &Report, output_path: PathBuf) -> Objec
         "lastIntent": progress.last_intent.as_ref(),
         "exitCode": result.exit_code,
         "output": output,
-        "stderr": result.error.as_deref().or(result.abort_reason.as_deref()).unwrap_or_default(),
+        "stderr": result.error.as_deref().or(result.abort_reason.as_deref().filter(|_| !result.is_with_parent)).unwrap_or_default(),
         "truncated": false,
+        "structuredOutput": data.map(checked),
         "durationMs": progress.duration_ms,
         "tokens": progress.tokens,
         "requests": progress.requests,
         "contextTokens": progress.context_tokens,
         "contextWindow": progress.context_window,
         "modelOverride": progress.model_override.clone(),
+        "modelRole": progress.model_role,
         "resolvedModel": progress.resolved_model.as_ref(),
         "resolvedModelIdentity": progress.resolved_model_identity.as_ref(),
         "resolvedThinkingLevel": &progress.resolved_thinking_level,

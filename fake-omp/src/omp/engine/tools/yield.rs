@@ -1,7 +1,7 @@
 //! `yield`, with which a subagent hands in its work.
 
 use super::spec::{AcpKind, Tier, ToolSpec};
-use super::{Execution, Outcome};
+use super::{Execution, Outcome, Played, Stop};
 use crate::omp::engine::Agent;
 use crate::omp::engine::assignment::Yield;
 use crate::shared::json::{Json, object};
@@ -10,11 +10,11 @@ use crate::shared::scenario::Tool;
 
 pub(crate) const YIELD: ToolSpec = ToolSpec {
     is_lenient: true,
-    play: |it| Box::pin(async move { submit(it) }),
+    play: |it| Box::pin(it.settle(submit(it))),
     ..ToolSpec::new("yield", Tier::Read, AcpKind::Other)
 };
 
-fn submit(it: Execution<'_>) -> Outcome {
+fn submit(it: Execution<'_>) -> Played {
     let yielded = &mut it.agent.work.borrow_mut().yielded;
     let args = match &it.call.args["result"] {
         Json::Object(inner) => inner,
@@ -23,15 +23,25 @@ fn submit(it: Execution<'_>) -> Outcome {
     if let Some(error) = args["error"].as_str() {
         *yielded = Some(Yield::GaveUp(error.into()));
         let details = object! {"status": "aborted", "error": error};
-        return Outcome::ok(format!("Task aborted: {error}"), details);
+        return Ok(Outcome::ok(format!("Task aborted: {error}"), details));
     }
-    let data = match &args["data"] {
-        Json::Undefined => Json::Null,
-        data => data.clone(),
-    };
+    let data = args["data"].clone();
+    if matches!(data, Json::Undefined | Json::Null) {
+        return Err(Stop::Unplayed(
+            "a `yield` with neither `data` nor `error`".into(),
+        ));
+    }
+    if let Some(bundled) = it.agent.bundled.get()
+        && let Some(fields) = bundled.missed_fields(&data)
+    {
+        let name = bundled.name;
+        return Err(Stop::Unplayed(format!(
+            "how omp checks a `yield` of its agent `{name}` that has not just {fields}"
+        )));
+    }
     let details = object! {"data": &data, "status": "success"};
     *yielded = Some(Yield::Data(data));
-    Outcome::ok("Result submitted.", details)
+    Ok(Outcome::ok("Result submitted.", details))
 }
 
 /// A scripted `yield` with its arguments inside `result`, if the release wants them there.

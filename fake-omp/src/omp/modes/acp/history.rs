@@ -24,14 +24,19 @@ pub(super) async fn replay(session: &OpenSession) {
     let messages: Vec<Json> = messages.map(TranscriptEntry::whole_message).collect();
     let answered = messages.iter().filter_map(|it| it["toolCallId"].as_str());
     let answered: HashSet<&str> = answered.collect();
-    let mut calls = HashMap::new();
+    let (mut calls, mut dropped) = (HashMap::new(), HashSet::new());
     for message in &messages {
         match message["role"].as_str() {
             Some("user" | "developer" | "custom") => prompt(client, message),
             Some("assistant") if !matches!(text(&message["stopReason"]), "error" | "aborted") => {
                 reply(client, message, &answered, &mut calls);
             }
-            Some("toolResult") => result(client, message, &calls),
+            Some("assistant") if message["retryRecovery"].is_undefined() => {
+                dropped.extend(message["content"].items().iter().map(|it| text(&it["id"])));
+            }
+            Some("toolResult") if !dropped.contains(text(&message["toolCallId"])) => {
+                result(client, message, &calls)
+            }
             _ => {}
         }
     }
@@ -86,10 +91,14 @@ fn reply<'a>(
 
 fn result(client: &AcpClient, message: &Json, calls: &HashMap<&str, &Object>) {
     let (id, name) = (text(&message["toolCallId"]), text(&message["toolName"]));
-    if let Some(args) = calls.get(id) {
-        let output = object! {"content": &message["content"], "details": &message["details"]};
-        ShownCall::new(client, id, name, args).ended(output.into(), message["isError"].is_true());
+    let guessed = object! {"path": message["details"]["path"].as_text()};
+    let call = ShownCall::new(client, id, name, calls.get(id).copied().unwrap_or(&guessed));
+    // The reply that made the call was a refusal, or was retried.
+    if !calls.contains_key(id) {
+        call.started(&Json::Undefined);
     }
+    let output = object! {"content": &message["content"], "details": &message["details"]};
+    call.ended(output.into(), message["isError"].is_true());
 }
 
 fn text(value: &Json) -> &str {

@@ -77,6 +77,9 @@ pub(super) fn prompts(world: &World, stdin: Option<String>) -> Result<Vec<Prompt
         let text = fs::File::open(&path).and_then(read_text).map_err(|error| {
             Exit::omp(match error.kind() {
                 io::ErrorKind::NotFound => format!("Error: File not found: {shown}"),
+                io::ErrorKind::IsADirectory => {
+                    format!("EISDIR: illegal operation on a directory, {shown}")
+                }
                 _ => format!("Error: Could not read file {shown}: {error}"),
             })
         })?;
@@ -91,7 +94,7 @@ pub(super) fn prompts(world: &World, stdin: Option<String>) -> Result<Vec<Prompt
         Some(stdin) => format!("{stdin}\n{body}"),
         None => body,
     };
-    let first = Some(first).filter(|first| !first.is_empty());
+    let first = Some(first).filter(|first| !first.is_empty() || !world.args.messages.is_empty());
     let texts = first.into_iter().chain(messages);
     // The first takes all the images.
     let prompts = texts.map(|text| Prompt {

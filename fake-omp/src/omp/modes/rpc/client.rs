@@ -15,6 +15,7 @@ use super::questions::{Question, Questions, Subject};
 use super::results::Results;
 use super::transport::Limits;
 use crate::omp::engine::tools::WRITE;
+use crate::omp::engine::tools::approval_reason;
 use crate::omp::engine::{Asked, Call, Frontend, Host, OnUpdate, Outcome};
 use crate::omp::event::Event;
 use crate::omp::wire::{Dialect, Writer};
@@ -111,7 +112,7 @@ impl Frontend for RpcClient {
         if self.world.args.no_ui {
             return None;
         }
-        let ask = || Question::send(self, Subject::Dialog, approval_dialog(call));
+        let ask = || Question::send(self, Subject::Dialog, approval_dialog(&self.world, call));
         let asked = (!self.world.release.has(ASKS_AFTER_START)).then(ask);
         Some(Box::pin(async move {
             let answer = asked.unwrap_or_else(ask).answer().await;
@@ -155,13 +156,23 @@ impl Host for RpcClient {
         self.tools.notice(&self.world)
     }
 
-    fn carry_out<'a>(&'a self, call: &'a Call, on_update: OnUpdate<'a>) -> Asked<'a, Outcome> {
+    fn carry_out<'a>(
+        &'a self,
+        call: &'a Call,
+        numbers_lines: bool,
+        on_update: OnUpdate<'a>,
+    ) -> Asked<'a, Outcome> {
         if self.tools.has(&call.name) {
             return Some(host_tools::call(self, call, on_update).boxed_local());
         } else if let Some(name) = self.tools.device(call) {
             return Some(host_tools::call_device(self, call, name, on_update).boxed_local());
         }
-        Some(self.uris.access(call)?.run(self, on_update).boxed_local())
+        Some(
+            self.uris
+                .access(call)?
+                .run(self, numbers_lines, on_update)
+                .boxed_local(),
+        )
     }
 
     fn is_asked_before_start(&self, call: &Call) -> bool {
@@ -174,8 +185,9 @@ impl Host for RpcClient {
     }
 }
 
-fn approval_dialog(call: &Call) -> Object {
+fn approval_dialog(world: &World, call: &Call) -> Object {
     let mut lines = vec![format!("Allow tool: {}", call.name)];
+    lines.extend(approval_reason(world, call).map(|it| format!("Reason: {it}")));
     lines.extend((call.spec.dialog)(&call.args).into_iter().flatten());
     object! {"method": "select", "title": lines.join("\n"), "options": vec![APPROVE, "Deny"]}
 }

@@ -97,7 +97,7 @@ fn handler(name: Name) -> Handler {
         Name::Abort => Replies(|it| Box::pin(prompts::abort(it))),
         Name::AbortAndPrompt => Replies(|it| Box::pin(prompts::abort_and_prompt(it))),
 
-        Name::NewSession => Async(|it| Box::pin(sessions::begin(&it.server))),
+        Name::NewSession => Async(|it| Box::pin(sessions::begin(it))),
         Name::OpenSession => Async(|it| Box::pin(sessions::open(it))),
         Name::SwitchSession => Async(|it| Box::pin(sessions::switch(it))),
         Name::Branch => Async(|it| Box::pin(sessions::branch(it))),
@@ -137,7 +137,10 @@ fn handler(name: Name) -> Handler {
         Name::SetThinkingLevel => Sync(state::set_thinking_level),
         Name::CycleThinkingLevel => Sync(state::cycle_thinking_level),
         // No retry is ever waited for.
-        Name::AbortRetry => Sync(|_| DONE),
+        Name::AbortRetry => Sync(|it| {
+            it.main.retries.call_off();
+            DONE
+        }),
 
         Name::SetSubagentSubscription => Sync(|it| it.server.feed.subscribe(&it.fields["level"])),
         Name::GetSubagents => Sync(|it| it.server.feed.list()),

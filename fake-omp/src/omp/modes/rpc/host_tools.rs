@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use super::client::RpcClient;
 use super::frame::CommandResult;
 use super::questions::{Question, Subject};
-use crate::omp::engine::tools::{Owner, Stop, WRITE, check_arguments, is_offered_to_main};
+use crate::omp::engine::tools::{Owner, READ, Stop, WRITE, check_arguments, is_offered_to_main};
 use crate::omp::engine::{Call, OnUpdate, Outcome};
 use crate::omp::event::Event;
 use crate::omp::message::{Content, ToolOutput, text};
@@ -31,7 +31,9 @@ pub(super) struct HostTools {
     all: RefCell<Vec<HostTool>>,
     /// The tools as they were at the latest prompt.
     at_last_prompt: RefCell<Vec<HostTool>>,
-    /// The names that a notice in this session has told the model of.
+    /// The tools as they were when omp last wrote its system prompt, unless that was at its start.
+    in_system_prompt: RefCell<Option<Vec<HostTool>>>,
+    /// The names that the model has been told of in this session, there or by a notice.
     announced: RefCell<Vec<String>>,
 }
 
@@ -59,9 +61,14 @@ impl HostTools {
     pub(super) fn notice(&self, world: &World) -> Option<Object> {
         let (now, mut announced) = (self.all.borrow(), self.announced.borrow_mut());
         let before = self.at_last_prompt.replace(now.clone());
-        let added = mounted_only_in(&now, &before);
+        let mut added = mounted_only_in(&now, &before);
+        let listed = self.in_system_prompt.borrow();
+        let is_listed =
+            |tool: &mut &HostTool| listed.iter().flatten().any(|it| it.name == tool.name);
+        announced.extend(added.extract_if(.., is_listed).map(|it| it.name.clone()));
         let mut removed = names(&mounted_only_in(&before, &now));
         removed.retain(|name| announced.contains(name));
+        announced.retain(|name| !removed.contains(name));
         announced.extend(names(&added));
         let line = |it: &&HostTool| format!("- xd://{}: {}\n", it.name, it.description);
         let lines: String = added.iter().map(line).collect();
@@ -80,6 +87,13 @@ impl HostTools {
 
     pub(super) fn forget_session(&self) {
         self.announced.take();
+        self.write_system_prompt();
+    }
+
+    /// omp does so for each session and model, and lists the mounted tools there.
+    pub(super) fn write_system_prompt(&self) {
+        self.in_system_prompt
+            .replace(Some(self.all.borrow().clone()));
     }
 }
 
@@ -87,6 +101,12 @@ fn mounted_only_in<'a>(these: &'a [HostTool], others: &[HostTool]) -> Vec<&'a Ho
     let is_in_others = |name: &str| others.iter().any(|it| it.mounted && it.name == name);
     let mounted = these.iter().filter(|tool| tool.mounted);
     mounted.filter(|tool| !is_in_others(&tool.name)).collect()
+}
+
+/// The names and descriptions of those in the model's own list of tools.
+fn offered(tools: &[HostTool]) -> impl Iterator<Item = (&str, &str)> {
+    let offered = tools.iter().filter(|tool| !tool.mounted && !tool.hidden);
+    offered.map(|tool| (tool.name.as_str(), tool.description.as_str()))
 }
 
 fn names(tools: &[&HostTool]) -> Vec<String> {
@@ -99,7 +119,11 @@ pub(super) fn set(client: &RpcClient, definitions: &Json) -> CommandResult {
         return Err("undefined is not an object: the command needs a list of `tools`".into());
     };
     let tools = definitions.iter().enumerate().map(read);
-    let tools = tools.collect::<Result<Vec<_>, _>>()?;
+    let mut tools = tools.collect::<Result<Vec<_>, _>>()?;
+    // The model learns of a mounted tool by `read`.
+    if !is_offered_to_main(&client.world, READ.name) {
+        tools.iter_mut().for_each(|tool| tool.mounted = false);
+    }
     let all: Vec<_> = tools.iter().map(|tool| tool.name.clone()).collect();
     let is_taken = |name: &&String| {
         comes_with(&client.world.release, name) && is_offered_to_main(&client.world, name)
@@ -110,6 +134,10 @@ pub(super) fn set(client: &RpcClient, definitions: &Json) -> CommandResult {
         return Err(format!("RPC host tool \"{name}\" conflicts with an existing tool").into());
     }
     let before = client.tools.all.replace(tools.clone());
+    let is_first = client.tools.in_system_prompt.borrow().is_none();
+    if is_first || !offered(&before).eq(offered(&tools)) {
+        client.tools.write_system_prompt();
+    }
     let change = |verb: &str, these, others| {
         let names = names(&mounted_only_in(these, others));
         (!names.is_empty()).then(|| format!("{verb} {}", names.join(", ")))

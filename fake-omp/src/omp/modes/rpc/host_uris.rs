@@ -95,9 +95,14 @@ impl Access<'_> {
         format!("Host URI {} for {} was aborted", self.call.name, self.url)
     }
 
-    pub(super) async fn run(self, client: &RpcClient, on_update: OnUpdate<'_>) -> Outcome {
+    pub(super) async fn run(
+        self,
+        client: &RpcClient,
+        numbers_lines: bool,
+        on_update: OnUpdate<'_>,
+    ) -> Outcome {
         let outcome = if self.call.name == READ.name {
-            self.read(client).await
+            self.read(client, numbers_lines).await
         } else {
             self.write(client, on_update).await
         };
@@ -121,7 +126,7 @@ impl Access<'_> {
         Err(said.map_or_else(plain, String::from))
     }
 
-    async fn read(&self, client: &RpcClient) -> Result<Outcome, String> {
+    async fn read(&self, client: &RpcClient, numbers_lines: bool) -> Result<Outcome, String> {
         let answer = self.answer(self.ask(client, None)).await?;
         let content = answer["content"].as_str().unwrap_or_default();
         let shown = content.strip_suffix('\n').unwrap_or(content);
@@ -143,7 +148,7 @@ impl Access<'_> {
             _ => self.scheme.immutable,
         };
         let numbered = (1..).zip(&lines).map(|(n, line)| format!("{n}:{line}"));
-        let text = match (is_empty, immutable) {
+        let text = match (is_empty, immutable || !numbers_lines) {
             (true, _) => "Line 1 is beyond the end of an empty resource.".into(),
             (false, true) => shown.into(),
             (false, false) => numbered.collect::<Vec<_>>().join("\n"),

@@ -15,17 +15,20 @@ use crate::shared::json::{Json, Object, object};
 use crate::shared::release::COMPACTION_METHODS;
 use crate::shared::scenario::{ResumeFault, SUMMARY};
 
-pub(super) async fn begin(server: &RpcServer) -> CommandResult {
+pub(super) async fn begin(Command { server, fields, .. }: &Command) -> CommandResult {
     let folder = server.opened_folder.borrow().clone();
-    start_afresh(server, folder.as_deref()).await;
+    start_afresh(server, folder.as_deref(), fields["parentSession"].as_text()).await;
     changed(server, object! {})
 }
 
-async fn start_afresh(server: &RpcServer, folder: Option<&Path>) {
+async fn start_afresh(server: &RpcServer, folder: Option<&Path>, parent: Option<&str>) {
     let leaving = server.subagents.main();
     leaving.leave().await;
     server.subagents.kill_jobs(MAIN).await;
-    let session = leaving.session.borrow().renew(&server.world, folder);
+    let session = leaving
+        .session
+        .borrow()
+        .renew(&server.world, folder, parent);
     server.subagents.enter(session);
 }
 
@@ -38,7 +41,7 @@ pub(super) async fn switch(command: &Command) -> CommandResult {
             return Err(format!("File not found: {}", file.display()).into());
         }
         None => enter_file(server, file).await?,
-        Some(ResumeFault::Fresh) => return begin(server).await,
+        Some(ResumeFault::Fresh) => return begin(command).await,
         Some(ResumeFault::Refused) => return Err(format!("Session \"{path}\" not found.").into()),
     }
     changed(server, object! {})
@@ -60,7 +63,7 @@ pub(super) async fn open(command: &Command) -> CommandResult {
             forget_session(server);
         }
         None => {
-            start_afresh(server, Some(&folder)).await;
+            start_afresh(server, Some(&folder), None).await;
             forget_session(server);
         }
     }
@@ -86,7 +89,6 @@ async fn enter_file(server: &RpcServer, path: PathBuf) -> Result<(), Thrown> {
     server.subagents.main().leave().await;
     let mut session = open()?;
     session.is_switched_to = true;
-    session.recall_eval(world);
     session.end_interrupted_turn(world);
     if !path.exists() {
         session.save();
@@ -131,7 +133,7 @@ pub(super) async fn hand_off(Command { server, main, .. }: &Command) -> CommandR
     } else if server.world.release.has(COMPACTION_METHODS) {
         main.compactor.on_request(true).await?;
     } else {
-        start_afresh(server, None).await;
+        start_afresh(server, None, None).await;
         forget_session(server);
         server.subagents.main().note(object! {
             "role": "custom",

@@ -171,6 +171,9 @@ pub(super) fn set_model(command: &Command) -> CommandResult {
 /// Returns the model's description.
 pub(super) fn choose_model(Command { server, main, .. }: &Command, model: Model) -> Json {
     let described = describe(server, &model);
+    if model != *main.models.current() {
+        server.client.tools.write_system_prompt();
+    }
     main.models.choose(model, Some("default"));
     described.into()
 }
@@ -186,6 +189,7 @@ pub(super) async fn cycle_model(command @ Command { server, main, .. }: &Command
     let place = models.iter().position(|it| *it == *main.models.current());
     let next = models.swap_remove(place.map_or(0, |place| (place + 1) % models.len()));
     let model = describe(server, &next);
+    server.client.tools.write_system_prompt();
     main.models.choose(next, None);
     let level = main.models.level().name();
     Ok(object! {"model": model, "thinkingLevel": level, "isScoped": false}.into())
@@ -210,6 +214,9 @@ pub(super) async fn set_fast_mode(command: &Command) -> CommandResult {
 }
 
 pub(super) fn set_interrupt_mode(Command { server, fields, .. }: &Command) -> CommandResult {
+    server
+        .world
+        .toggle(|to| to.steers_at_once = fields["mode"] != "wait");
     server.interrupt_mode.replace(fields["mode"].clone());
     DONE
 }
@@ -235,7 +242,13 @@ pub(super) fn set_todos(Command { main, fields, .. }: &Command) -> CommandResult
 }
 
 pub(super) fn set_session_name(command @ Command { server, main, .. }: &Command) -> CommandResult {
-    let name = command.fields["name"].as_str().unwrap_or_default().trim();
+    let name = command.fields["name"].as_str().unwrap_or_default();
+    let words = name.split(|c: char| c == ' ' || c.is_control());
+    let name = words
+        .filter(|it| !it.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ");
+    let name = name.trim();
     if name.is_empty() {
         return Err("Session name cannot be empty".into());
     }

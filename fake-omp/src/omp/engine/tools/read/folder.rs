@@ -1,11 +1,11 @@
 //! `read` of a folder: two levels of it, the newest first.
 
 use std::cmp::Reverse;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::super::target::Target;
 use super::super::walk::{Found, children, modified_ms};
 use super::super::{Execution, Outcome, Played, Stop};
+use crate::omp::engine::listing::{age, collation_key, size};
 use crate::shared::json::object;
 use crate::shared::words::listed;
 
@@ -65,55 +65,16 @@ fn newest_first(mut entries: Vec<Found>) -> Result<Vec<Found>, Stop> {
     Ok(entries)
 }
 
-/// JavaScript's `localeCompare`: punctuation comes first, and case counts last.
-fn collation_key(name: &str) -> (Vec<(usize, char)>, Reverse<String>) {
-    let rank = |c: char| {
-        (
-            " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
-                .find(c)
-                .unwrap_or(usize::MAX),
-            c,
-        )
-    };
-    (
-        name.to_lowercase().chars().map(rank).collect(),
-        Reverse(name.into()),
-    )
-}
-
 /// Its label, and its size and age unless it is less than a second old.
 fn row(depth: usize, entry: Found) -> (String, Option<String>) {
-    let (slash, size) = match entry.meta.len() {
-        _ if entry.meta.is_dir() => ("/", String::new()),
-        bytes @ ..1024 => ("", format!("{bytes}B")),
-        bytes => {
-            let power = (bytes.ilog2() / 10).min(3);
-            let tenths = (bytes as f64 * 10.0 / f64::from(1 << (10 * power))).round();
-            (
-                "",
-                format!(
-                    "{:.1}{}",
-                    tenths / 10.0,
-                    ["B", "KB", "MB", "GB"][power as usize]
-                ),
-            )
-        }
+    let (slash, size) = if entry.meta.is_dir() {
+        ("/", String::new())
+    } else {
+        ("", size(entry.meta.len()))
     };
-    let now = SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .unwrap_or_default();
-    let seconds = now.as_millis().saturating_sub(modified_ms(&entry.meta)) / 1000;
-    let units = [
-        (30 * 86400, "mo"),
-        (7 * 86400, "w"),
-        (86400, "d"),
-        (3600, "h"),
-        (60, "m"),
-    ];
-    let unit = units.into_iter().find(|(length, _)| seconds >= *length);
-    let age = unit.map_or("just now".into(), |(length, name)| {
-        format!("{}{name} ago", seconds / length)
-    });
     let label = format!("{}- {}{slash}", "  ".repeat(depth), entry.relative);
-    (label, (seconds > 0).then(|| format!("{size:8}  {age}")))
+    (
+        label,
+        age(&entry.meta).map(|age| format!("{size:8}  {age}")),
+    )
 }
