@@ -121,6 +121,17 @@ impl Args {
         if args.no_ui && args.mode != Mode::Rpc && unknown.is_empty() && args.about.is_none() {
             return Err(Exit::omp("Error: --no-ui requires --mode rpc"));
         }
+        let has = |flag: &str| line.flags.iter().any(|it| it.0 == flag && !it.1.is_empty());
+        if has("api-key")
+            && !has("model")
+            && !has("models")
+            && unknown.is_empty()
+            && args.about.is_none()
+        {
+            return Err(Exit::omp(
+                "--api-key requires a model to be specified via --model or --models",
+            ));
+        }
         if unknown.is_empty() || args.about.is_some() {
             return Ok(args);
         }

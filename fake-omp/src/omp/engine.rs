@@ -189,8 +189,13 @@ impl Agent {
         messages.extend(self.queues.take_for_prompt());
         messages.extend(mentions::message(self, text).await);
         self.compactor.make_room_for(text).await;
-        if self.out.frontend.printing().is_none() {
-            self.world.pace.prompted();
+        if self.id.is_none() && self.out.frontend.printing().is_none() {
+            self.activity.begin();
+            self.world.pace.before_run(&self.world.clock).await;
+            // A prompt that is aborted this early leaves no event and no entry.
+            if self.activity.interrupted().is_some() {
+                return self.activity.end();
+            }
         }
         self.reminders.take();
         let messages = self.queues.with_steering(messages);

@@ -1,8 +1,8 @@
 //! Keeps the fake from outrunning its client.
 //!
 //! A real model takes time to answer, in which a client reads what has come and acts on it. So before
-//! each reply but a prompt's first, the fake waits until its output has been read, leaves the client a
-//! moment, and takes what that has sent. The waits block the thread: to every task they take no
+//! a run and each reply, the fake waits until its output has been read, leaves the client a moment, and
+//! takes what that has sent. The waits block the thread: to every task they take no
 //! time, so the order of events depends on the exchange and not on the load.
 
 use std::cell::Cell;
@@ -19,6 +19,9 @@ const READ_PATIENCE: Duration = Duration::from_millis(250);
 /// How long a client has to act on what it has read, before each of a prompt's early replies.
 const REACTION: Duration = Duration::from_millis(10);
 const EARLY_REPLIES: u32 = 16;
+
+/// The same before a run and its first reply. Every prompt pays for these, so they are short.
+const FIRST_REACTION: Duration = Duration::from_millis(4);
 
 /// How long it has to act on the news of a first retry, unless omp would wait less.
 const RETRY_REACTION: Duration = Duration::from_millis(50);
@@ -71,6 +74,8 @@ impl Count {
 pub(crate) struct Pace {
     /// How many replies have begun since the client's latest prompt.
     replies: Cell<u32>,
+    /// A client can send commands, which it cannot in print mode.
+    has_client: Cell<bool>,
     /// How much was unread when a wait was given up. No other begins until there is less.
     given_up_at: Cell<usize>,
     /// Likewise for the backlog.
@@ -78,23 +83,27 @@ pub(crate) struct Pace {
 }
 
 impl Pace {
-    /// The client has sent a prompt, so the next reply has nothing to wait for.
-    pub(crate) fn prompted(&self) {
+    /// omp acknowledges a client's prompt some time before its run begins.
+    pub(crate) async fn before_run(&self, clock: &Clock) {
         self.replies.set(0);
+        self.has_client.set(true);
+        if os::unread_stdout().is_some() {
+            self.hear_client(clock, FIRST_REACTION).await;
+        }
     }
 
     pub(crate) async fn before_reply(&self, clock: &Clock) {
         let earlier = self.replies.replace(self.replies.get().saturating_add(1));
         let has_news = HAS_NEWS.swap(false, Relaxed);
-        if earlier == 0 || !has_news || os::unread_stdout().is_none() {
+        if earlier == 0 && !self.has_client.get() || !has_news || os::unread_stdout().is_none() {
             return;
         }
-        let speedup = if earlier > EARLY_REPLIES {
-            LOOP_SPEEDUP
-        } else {
-            1
+        let reaction = match earlier {
+            0 => FIRST_REACTION,
+            1..=EARLY_REPLIES => REACTION,
+            _ => REACTION / LOOP_SPEEDUP,
         };
-        self.hear_client(clock, REACTION / speedup).await;
+        self.hear_client(clock, reaction).await;
     }
 
     /// Stands for the delay before a first retry, in which a client may call that off.

@@ -6,7 +6,7 @@ use rstest::rstest;
 use serde_json::{Value, json};
 
 use super::{Done, fake, run};
-use crate::support::Scratch;
+use crate::support::{FAKE_OMP, Scratch};
 
 fn count(done: &Done, kind: &str) -> usize {
     done.events()
@@ -148,6 +148,14 @@ fn what_is_not_modelled_is_refused(#[case] scenario: &str, #[case] arg: &str, #[
     scratch.write("work/paper.PDF", "");
     scratch.write("work/long.txt", &"A line.\n".repeat(3001));
     assert_refused(&run(fake(&scratch, scenario).arg(arg), "Hi"), what);
+}
+
+#[test]
+fn a_prompt_without_print_mode_or_a_piped_text_is_refused() {
+    let scratch = Scratch::new();
+    let done = run(scratch.command(FAKE_OMP).arg("Hi"), " \n");
+    assert_eq!(done.status.code(), Some(2));
+    assert!(done.stderr.contains("interactive mode"), "{}", done.stderr);
 }
 
 fn delegation(agent: &str, yielded: &str) -> String {

@@ -196,7 +196,7 @@ fn a_seed_fixes_every_byte() {
 fn the_journal_has_every_call_and_no_key() {
     let scratch = Scratch::new();
     for args in [
-        &["--api-key", "sk-1", "--api-key=sk-2"][..],
+        &["--api-key", "sk-1", "--api-key=sk-2", "--model=m1"][..],
         &["--version"],
         &["--nope"],
     ] {

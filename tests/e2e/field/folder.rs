@@ -59,7 +59,7 @@ fn replay(machine: &Scratch, source: &Scratch, args: &str, prompt: &str) -> Asse
 #[case::timeout(("--max-time 60", "Review b.rs"), ("--max-time=5m", "Review b.rs"))]
 #[case::temporary_path(("--add-dir /tmp/.tmpAb12", "See /tmp/run-1/b.rs"), ("--add-dir /tmp/.tmpZz99", "See /tmp/run-2/b.rs"))]
 #[case::home(("--add-dir HOME/p", "Review HOME/b.rs"), ("--add-dir HOME/p", "Review HOME/b.rs"))]
-#[case::secret(("--api-key first-key-1", "DB_PASSWORD=hunter2"), ("--api-key other", "DB_PASSWORD=letmeinnow"))]
+#[case::secret(("--model m1 --api-key first-key-1", "DB_PASSWORD=hunter2"), ("--model m1 --api-key other", "DB_PASSWORD=letmeinnow"))]
 fn a_call_is_found_though_what_is_volatile_differs(
     #[case] then: (&str, &str),
     #[case] now: (&str, &str),

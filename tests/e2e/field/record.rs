@@ -30,7 +30,12 @@ fn record_leaky(scratch: &Scratch, options: &[&str]) -> String {
         .args(["--", "omp"])
         .args(PRINT);
     command
-        .args(["--api-key", "flag-Value-1", &format!("Private {SECRET}")])
+        .args([
+            "--api-key",
+            "flag-Value-1",
+            "--model=m1",
+            &format!("Private {SECRET}"),
+        ])
         .env("FAKE_OMP_SCENARIO", scratch.write("leaky.toml", LEAKY))
         .env("MY_SERVICE_TOKEN", SECRET)
         .env("EDITOR", "an-unusual-editor")

@@ -189,13 +189,30 @@ fn a_prompt_that_is_piped_in_gets_no_run() {
 #[test]
 fn a_command_is_taken_before_the_next_reply() {
     let scratch = Scratch::new();
-    let mut omp = Omp::open(
-        &scratch,
-        "reply = [{ tool.name = 'glob', repeat = 20 }, { text = 'Done.' }]",
-    );
-    omp.write("{\"type\":\"prompt\",\"message\":\"Hi\"}\n{\"type\":\"get_state\"}");
+    let scenario = "reply = [{ tool.name = 'glob', hold = 'first' }, { tool.name = 'glob', repeat = 20 }, { text = 'Done.' }]";
+    let mut omp = Omp::open(&scratch, scenario);
+    omp.ask("prompt", json!({ "message": "Hi" }));
+    omp.ask("fake_held", json!({ "gate": "first" }));
+    omp.write("{\"type\":\"fake_release\",\"gate\":\"first\"}\n{\"type\":\"get_state\"}");
     let state = omp.frames.wait(&json!({ "command": "get_state" }));
     assert_holds!(state["data"], { "isStreaming": true, "messageCount": 3 });
+}
+
+/// Real omp 18.3.4 gives each of these when both lines come in one write.
+#[rstest]
+#[case::abort("abort", json!({ "type": "prompt_result", "id": "1", "status": "aborted" }))]
+#[case::prompt("prompt", json!({ "command": "prompt", "id": "2", "success": false }))]
+#[case::steer("steer", json!({ "messages": [{}, { "steering": true }, { "role": "assistant" }] }))]
+#[case::follow_up("follow_up", json!({ "messages": [{}, {}, { "role": "user" }, {}] }))]
+fn a_command_right_behind_a_prompt_precedes_its_run(#[case] kind: &str, #[case] frame: Value) {
+    let scratch = Scratch::new();
+    let mut omp = Omp::open(&scratch, "reply = [{ text = 'Done.', repeat = true }]");
+    let [prompt, next] = [("1", "prompt"), ("2", kind)]
+        .map(|(id, kind)| json!({ "id": id, "type": kind, "message": "Hi" }));
+    omp.write(&format!("{prompt}\n{next}"));
+    let first = omp.frames.wait(&json!({ "id": "2" }));
+    assert_holds!(first, { "command": kind, "success": true });
+    omp.frames.wait(&frame);
 }
 
 #[rstest]

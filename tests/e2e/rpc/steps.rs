@@ -121,7 +121,6 @@ fn every_detail_can_fail(
         "edit",
         "ask",
         "errors",
-        "prompts",
         "interruptions",
         "awaited-children"
     )]

@@ -229,7 +229,10 @@ fn a_calls_variables_are_kept_and_its_secrets_are_not() {
 #[test]
 fn a_replayed_call_has_its_prompt() {
     let omp = fake().recording("tests/recordings/18.2.3/plain").start();
-    let stdout = shell(&omp, "echo Hi | omp -p --mode=json --api-key secret");
+    let stdout = shell(
+        &omp,
+        "echo Hi | omp -p --mode=json --api-key secret --model m1",
+    );
     let call = &omp.calls()[0];
     assert_eq!(
         (&call.stdout, &call.prompts[..]),

@@ -68,7 +68,8 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
         Some(_) => Some("(stdin is not read)".into()),
     };
     journal.write(stdin.as_deref().filter(|_| world.fault.stdin.is_none()))?;
-    if !world.args.print && !json && stdin.is_none() {
+    let is_piped = stdin.as_ref().is_some_and(|text| !text.trim().is_empty());
+    if !world.args.print && !world.args.flags.contains(&"mode") && !is_piped {
         return Err(Exit::fake(
             "interactive mode is not modelled; add -p, or see --help",
         ));

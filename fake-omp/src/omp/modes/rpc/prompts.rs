@@ -98,6 +98,7 @@ async fn stop_run(command: &Command) -> Option<Json> {
         .held_end
         .replace(holds_end.then_some(Json::Undefined));
     command.main.abort().await;
+    client.results.abort_unbegun();
     command.reply(DONE);
     client.held_end.take().filter(|end| !end.is_undefined())
 }

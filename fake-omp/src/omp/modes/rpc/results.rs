@@ -70,6 +70,16 @@ impl Results {
         self.changed.notify_one();
     }
 
+    /// After an abort, for a prompt whose run had not begun.
+    pub(super) fn abort_unbegun(&self) {
+        if !self.active.get() {
+            let aborted = PromptEnd::of_a_run(PromptStatus::Aborted);
+            self.due
+                .borrow_mut()
+                .extend(aborted.of_prompts(self.running.take()));
+        }
+    }
+
     /// At a change of session, which no prompt outlives.
     pub(super) fn abort_all(&self) {
         let ids = [self.queued.take(), self.running.take()].concat();
