@@ -3,6 +3,7 @@
 //! `cargo bench` runs them all and `cargo bench -- stream` one. `OMPKIT_BENCH_OMP` names real omp.
 
 mod busy_omp;
+mod fixtures;
 mod real_omp;
 mod show;
 mod sidecar;
@@ -23,6 +24,10 @@ const ALL: &[Benchmark] = &[
     ("show", show::run),
     ("turn", turn::run),
     ("suite", suite::run),
+    ("rust", fixtures::rust),
+    ("pytest", fixtures::pytest),
+    ("node", fixtures::node),
+    ("go", fixtures::go),
     ("latency", busy_omp::latency),
     ("sidecar", sidecar::run),
     ("load", busy_omp::load),

@@ -1,71 +1,21 @@
-//! What a user's suite pays: a test with a fixture, and calls that are replayed.
+//! What a user's suite pays: for a turn of the fake, and for calls that are replayed.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use fake_omp::FakeOmp;
 
-use crate::support::{FAKE_OMP, MIB, Meter, OMPKIT, figure, quantile};
-
-const STUB: &str = "#!/bin/sh\ncat >/dev/null; echo Done.\n";
-
-const PYTEST: &str = r#"
-import subprocess, pytest
-def turn(omp): assert subprocess.run([omp, "-p"], input=b"Hi", capture_output=True).stdout == b"Done.\n"
-@pytest.mark.parametrize("_", range(500))
-def test_fake(fake_omp, _): turn(fake_omp("Done.").path)
-@pytest.mark.parametrize("_", range(500))
-def test_stub(_): turn("./stub")
-"#;
+use crate::support::{FAKE_OMP, MIB, Meter, OMPKIT, figure, medians, ratio, succeed};
 
 pub(crate) fn run() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let folder = folder.path();
-    fs::write(folder.join("stub"), STUB)?;
-    fs::set_permissions(folder.join("stub"), fs::Permissions::from_mode(0o755))?;
     beside_cat(folder)?;
-    rust_test(folder)?;
     prompts()?;
     large_folder(folder)?;
-    replayed_suite(folder)?;
-    pytest(folder)
-}
-
-fn ratio(what: &str, ours: f64, theirs: f64, goal: f64) {
-    let measured = format!("{:.2} times ({ours:.2} ms, {theirs:.2} ms)", ours / theirs);
-    figure(
-        what,
-        &measured,
-        &format!("at most {goal} times"),
-        ours / theirs <= goal,
-    );
-}
-
-fn succeed(command: &mut Command) -> Result<()> {
-    let output = command.stdin(Stdio::null()).output()?;
-    ensure!(
-        output.status.success(),
-        "{command:?}: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    Ok(())
-}
-
-/// The median milliseconds of each, taking turns.
-fn medians<const N: usize>(rounds: usize, work: [&dyn Fn() -> Result<()>; N]) -> Result<[f64; N]> {
-    let mut samples = [(); N].map(|()| Vec::new());
-    for _ in 0..rounds {
-        for (work, samples) in work.iter().zip(&mut samples) {
-            let started = Instant::now();
-            work()?;
-            samples.push(started.elapsed().as_secs_f64() * 1e3);
-        }
-    }
-    Ok(samples.map(|it| quantile(&it, 0.5)))
+    replayed_suite(folder)
 }
 
 fn beside_cat(folder: &Path) -> Result<()> {
@@ -77,44 +27,6 @@ fn beside_cat(folder: &Path) -> Result<()> {
     };
     let [fake, cat] = medians(501, [&fake, &|| succeed(&mut Command::new("cat"))])?;
     ratio("One fake turn, beside starting `cat`", fake, cat, 1.5);
-    Ok(())
-}
-
-fn rust_test(folder: &Path) -> Result<()> {
-    let with_fixture = || {
-        succeed(
-            FakeOmp::builder()
-                .reply("Done.")
-                .start()
-                .command()
-                .args(["-p", "Hi"]),
-        )
-    };
-    let with_stub = || succeed(Command::new(folder.join("stub")).args(["-p", "Hi"]));
-    let [fake, stub] = medians(301, [&with_fixture, &with_stub])?;
-    ratio(
-        "A Rust test with one turn, beside one on a shell stub",
-        fake,
-        stub,
-        2.5,
-    );
-    Ok(())
-}
-
-fn pytest(folder: &Path) -> Result<()> {
-    fs::write(folder.join("test_turns.py"), PYTEST)?;
-    let run = |test: &str| {
-        let mut pytest = Command::new("pytest");
-        pytest.args(["-q", &format!("test_turns.py::{test}")]);
-        succeed(pytest.current_dir(folder)).context("it needs pytest on PATH, with ompkit's wheel")
-    };
-    let [fake, stub] = medians(3, [&|| run("test_fake"), &|| run("test_stub")])?;
-    ratio(
-        "A pytest test with one turn, beside one on a shell stub",
-        fake / 500.0,
-        stub / 500.0,
-        2.5,
-    );
     Ok(())
 }
 

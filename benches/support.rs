@@ -3,10 +3,10 @@
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use wait4::Wait4;
 
 pub(crate) const OMPKIT: &str = env!("CARGO_BIN_EXE_ompkit");
@@ -79,4 +79,40 @@ pub(crate) fn figure(what: &str, measured: &str, target: &str, met: bool) {
 
 pub(crate) fn row(cells: [&str; 4]) {
     let _ = writeln!(std::io::stdout(), "| {} |", cells.join(" | "));
+}
+
+pub(crate) fn ratio(what: &str, ours: f64, theirs: f64, goal: f64) {
+    let measured = format!("{:.2} times ({ours:.2} ms, {theirs:.2} ms)", ours / theirs);
+    figure(
+        what,
+        &measured,
+        &format!("at most {goal} times"),
+        ours / theirs <= goal,
+    );
+}
+
+pub(crate) fn succeed(command: &mut Command) -> Result<()> {
+    let output = command.stdin(Stdio::null()).output()?;
+    ensure!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(())
+}
+
+/// The median milliseconds of each, taking turns.
+pub(crate) fn medians<const N: usize>(
+    rounds: usize,
+    work: [&dyn Fn() -> Result<()>; N],
+) -> Result<[f64; N]> {
+    let mut samples = [(); N].map(|()| Vec::new());
+    for _ in 0..rounds {
+        for (work, samples) in work.iter().zip(&mut samples) {
+            let started = Instant::now();
+            work()?;
+            samples.push(started.elapsed().as_secs_f64() * 1e3);
+        }
+    }
+    Ok(samples.map(|it| quantile(&it, 0.5)))
 }

@@ -2,7 +2,7 @@
 
 mod class;
 
-use class::{CLASS, OVERFLOW, QUOTA, TIMEOUT, TRANSIENT};
+use class::{CLASS, OVERFLOW, POLICY, QUOTA, TIMEOUT, TRANSIENT};
 
 use super::Interruption;
 use crate::omp::message::{Assistant, ErrorFields, StopReason};
@@ -36,8 +36,17 @@ pub(super) enum Remedy {
 
 /// Whether a message failed for a spent quota.
 pub(super) fn is_quota(failed: &Assistant) -> bool {
+    has_class(failed, QUOTA)
+}
+
+/// Whether a message failed for what the account is not allowed to do.
+pub(super) fn is_policy(failed: &Assistant) -> bool {
+    has_class(failed, POLICY)
+}
+
+fn has_class(failed: &Assistant, class: u64) -> bool {
     let id = failed.error.as_ref().and_then(|error| error.id);
-    id.is_some_and(|id| id & QUOTA == QUOTA)
+    id.is_some_and(|id| id & class == class)
 }
 
 pub(super) fn is_overflow(error_id: u64) -> bool {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use super::activity::Activity;
-use super::failure::{Remedy, is_quota};
+use super::failure::{Remedy, is_policy, is_quota};
 use super::models::Models;
 use super::request::Answer;
 use super::{Interruption, Outlet};
@@ -108,13 +108,14 @@ impl Retries {
         world.refuse_at(Moment::Failure).await;
         let attempt = self.attempt.get() + 1;
         let is_spent = attempt > self.max_attempts();
+        let ends_retries = is_spent && (failed.is_refusal() || is_policy(failed));
         let may_switch = !(failed.discarded || is_spent && failed.is_refusal());
         if may_switch && models.fall_back(failed, wait_ms.unwrap_or(0)) {
             // After spent retries, the count begins again on the new model.
             self.begin_retry(answer, if is_spent { 1 } else { attempt }, None);
             return true;
         }
-        if wait_ms.is_none() && !(is_spent && failed.is_refusal()) {
+        if wait_ms.is_none() && !ends_retries {
             return false;
         }
         let wait_ms = wait_ms.unwrap_or(0);

@@ -7,7 +7,7 @@ use crate::shared::words::listed;
 
 /// omp's `errorId`s, which are sets of flags.
 pub(super) const CLASS: u64 = 0x1000;
-const POLICY: u64 = CLASS | 0x4000;
+pub(super) const POLICY: u64 = CLASS | 0x4000;
 pub(super) const TRANSIENT: u64 = CLASS | 0x2_0000;
 pub(super) const TIMEOUT: u64 = TRANSIENT | 0x4_0000;
 pub(super) const QUOTA: u64 = CLASS | 0x8_0000;
