@@ -11,7 +11,7 @@ use std::{io, thread};
 
 use ompkit_protocol::process::{kill_all, table, with_descendants};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{FileType, fstat};
+use rustix::fs::{FileType, Stat, fstat, stat};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM, SIGXFSZ};
 use signal_hook::low_level;
 
@@ -34,12 +34,21 @@ pub(crate) fn touch_private_file(path: &Path) -> io::Result<()> {
     options.open(path).map(drop)
 }
 
-/// Whether stdin has no writer left, so that reading it cannot block.
-pub(crate) fn stdin_is_hung_up() -> bool {
+/// Whether reading stdin cannot block: it is a file, or its writer leaves within a moment.
+pub(crate) fn stdin_is_complete() -> bool {
+    const MOMENT: Timespec = Timespec {
+        tv_sec: 0,
+        tv_nsec: 1_000_000,
+    };
     let stdin = io::stdin();
-    let mut polled = [PollFd::new(&stdin, PollFlags::IN)];
-    poll(&mut polled, Some(&Timespec::default())).is_ok()
-        && polled[0].revents().contains(PollFlags::HUP)
+    let is_null = |own: &Stat| {
+        stat("/dev/null")
+            .is_ok_and(|null| (null.st_mode, null.st_rdev) == (own.st_mode, own.st_rdev))
+    };
+    let is_file = |own: &Stat| FileType::from_raw_mode(own.st_mode) == FileType::RegularFile;
+    let mut polled = [PollFd::new(&stdin, PollFlags::HUP)];
+    fstat(&stdin).is_ok_and(|own| is_file(&own) || is_null(&own))
+        || poll(&mut polled, Some(&MOMENT)).is_ok() && polled[0].revents().contains(PollFlags::HUP)
 }
 
 /// How many bytes wait in stdout for its reader. None for a file or a terminal, which has no client.

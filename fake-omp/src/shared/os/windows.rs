@@ -31,7 +31,7 @@ pub(crate) fn touch_private_file(path: &Path) -> io::Result<()> {
 }
 
 /// Windows cannot tell without a read.
-pub(crate) fn stdin_is_hung_up() -> bool {
+pub(crate) fn stdin_is_complete() -> bool {
     false
 }
 

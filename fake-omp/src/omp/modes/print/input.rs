@@ -33,7 +33,7 @@ pub(super) async fn read_stdin() -> Result<Option<String>, Exit> {
         return Ok(None);
     }
     // A thread costs a good part of a whole turn, and most callers have closed the pipe by now.
-    let text = if os::stdin_is_hung_up() {
+    let text = if os::stdin_is_complete() {
         read_text(io::stdin())
     } else {
         wait_for_stdin().await
