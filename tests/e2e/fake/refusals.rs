@@ -146,7 +146,7 @@ fn a_config_that_cannot_be_read_is_named(#[case] text: &str, #[case] cause: &str
 fn what_is_not_modelled_is_refused(#[case] scenario: &str, #[case] arg: &str, #[case] what: &str) {
     let scratch = Scratch::new();
     scratch.write("work/paper.PDF", "");
-    scratch.write("work/long.txt", &"A line.\n".repeat(3001));
+    scratch.write("work/long.txt", "A line.\n".repeat(3001));
     assert_refused(&run(fake(&scratch, scenario).arg(arg), "Hi"), what);
 }
 

@@ -209,7 +209,7 @@ fn a_command_right_behind_a_prompt_precedes_its_run(#[case] kind: &str, #[case] 
     let mut omp = Omp::open(&scratch, "reply = [{ text = 'Done.', repeat = true }]");
     let [prompt, next] = [("1", "prompt"), ("2", kind)]
         .map(|(id, kind)| json!({ "id": id, "type": kind, "message": "Hi" }));
-    omp.write(&format!("{prompt}\n{next}"));
+    omp.write(format!("{prompt}\n{next}"));
     let first = omp.frames.wait(&json!({ "id": "2" }));
     assert_holds!(first, { "command": kind, "success": true });
     omp.frames.wait(&frame);
