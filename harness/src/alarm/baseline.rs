@@ -239,9 +239,10 @@ impl Baseline {
                 .map(std::mem::take)
                 .unwrap_or_default(),
         );
-        for Recorded { observed, saw, .. } in baseline.checks.values_mut() {
+        for (name, Recorded { observed, saw, .. }) in &mut baseline.checks {
             for seen in observed.iter_mut().chain(saw) {
                 seen.mask_races_again();
+                seen.mask_races_of(name);
                 seen.texts = Arc::clone(&texts);
             }
         }

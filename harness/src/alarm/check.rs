@@ -343,7 +343,7 @@ impl Context {
         if !self.target.fake {
             state.observation.add_requests(name, requests);
         }
-        let closed = Closed {
+        let mut closed = Closed {
             conversation: state.conversation(name, outcome.as_ref().is_err_and(NoPass::is_failure)),
             status: status(outcome),
             fails_on_wording,
@@ -356,6 +356,7 @@ impl Context {
             stderr: excerpt(&state.unread_stderr()),
             elapsed: std::mem::replace(&mut state.since, Instant::now()).elapsed(),
         };
+        closed.observation.mask_races_of(name);
         state.just_failed = matches!(closed.status, Status::Failed { .. }).then(|| name.into());
         state.closed.insert(name.to_owned(), closed);
     }

@@ -76,6 +76,15 @@ impl Observation {
             .for_each(Outline::forget_racy_events);
     }
 
+    /// Takes out the races that only this check has.
+    pub(crate) fn mask_races_of(&mut self, check: &str) {
+        if check.starts_with(masks::LATE_STARTS.0) {
+            self.streams
+                .values_mut()
+                .for_each(|frames| lanes::put_starts_first(frames));
+        }
+    }
+
     /// Leaves out each outline that only a baseline of format 1 would be compared with.
     pub(crate) fn without_spare_outlines(mut self) -> Self {
         self.outlines

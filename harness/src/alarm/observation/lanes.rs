@@ -86,6 +86,19 @@ pub(super) fn sort_again(streams: &mut BTreeMap<String, Vec<Value>>) {
     forget_without_a_turn(streams);
 }
 
+/// Puts each `message_start` before the updates that have overtaken it.
+pub(super) fn put_starts_first(frames: &mut [Value]) {
+    for at in 1..frames.len() {
+        if frames[at]["type"] == "message_start" {
+            let earlier = frames[..at].iter().rev();
+            let ahead = earlier
+                .take_while(|it| it["type"] == "message_update")
+                .count();
+            frames[at - ahead..=at].rotate_right(1);
+        }
+    }
+}
+
 fn forget_without_a_turn(streams: &mut BTreeMap<String, Vec<Value>>) {
     let has_no_turn = |stream: &str| {
         let mut frames = streams.get(stream).into_iter().flatten();

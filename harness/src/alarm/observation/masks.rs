@@ -174,6 +174,12 @@ pub(crate) const STDERR: (&str, &str) = (
     "omp reports a slow start, and a stack trace names where it is installed",
 );
 
+/// How the names begin of the checks in which a `message_start` may come after its first updates.
+pub(crate) const LATE_STARTS: (&str, &str) = (
+    "extensions/",
+    "before 18.3 it waits for the extension's hook, and they do not",
+);
+
 /// How the names of the cases begin whose requests to the model are not compared.
 #[rustfmt::skip]
 pub(crate) const UNOBSERVED_REQUESTS: &[(&str, &str)] = &[
@@ -250,6 +256,11 @@ pub(crate) fn table() -> String {
     rows.extend(files.map(|(pattern, why)| (format!("Files that match `{pattern}`"), *why)));
     let requests = UNOBSERVED_REQUESTS.iter();
     rows.extend(requests.map(|(start, why)| (format!("The requests of `{start}*`"), *why)));
+    let (start, why) = LATE_STARTS;
+    rows.push((
+        format!("The place of `message_start` among its updates, in `{start}*`"),
+        why,
+    ));
     rows.push(("Some lines on stderr".into(), STDERR.1));
     rows.extend(UNOBSERVED.iter().map(|&(what, why)| (what.into(), why)));
     let row = |(what, why): &(String, &str)| format!("| {} | {why} |\n", what.replace('|', r"\|"));

@@ -109,6 +109,26 @@ fn a_stream_that_was_stored_before_a_race_was_known_reads_like_a_new_one() {
     assert_eq!(reopened(&[&session, &cost]), reopened(&[&session]));
 }
 
+#[rstest]
+#[case("extensions/life", true)]
+#[case("print/framing", false)]
+fn an_update_may_overtake_its_start_only_beside_an_extension(
+    #[case] check: &str,
+    #[case] is_alike: bool,
+) {
+    let seen = |kinds: [&str; 3]| {
+        let lines = kinds.map(|kind| format!("{}\n", json!({"type": format!("message_{kind}")})));
+        let mut observation = normalised(lines.concat().as_bytes());
+        observation.mask_races_of(check);
+        observation
+    };
+    let (usual, late) = (
+        seen(["start", "update", "end"]),
+        seen(["update", "start", "end"]),
+    );
+    assert_eq!(usual == late, is_alike);
+}
+
 #[test]
 fn the_manual_lists_every_mask() {
     let manual =
