@@ -216,3 +216,17 @@ fn an_extra_frame_comes_once_at_its_place(#[case] place: &str, #[case] expected:
     let earlier = stdout.split("later").next().unwrap();
     assert_eq!(earlier.contains("turn_end"), place.contains("#2"));
 }
+
+#[cfg(unix)]
+#[test]
+fn a_signal_leaves_no_folder_of_an_unsaved_sessions_children() {
+    let scratch = Scratch::new();
+    let folder = scratch.write("temporary/kept", "").with_file_name("");
+    let mut command = omp::command(&scratch, "subagent-sync");
+    let mut omp = Omp::start(command.arg("--no-session").env("TMPDIR", &folder));
+    omp.prompt("Hi");
+    let count = || std::fs::read_dir(&folder).unwrap().count();
+    assert_eq!(count(), 2);
+    signal(omp.pid(), Signal::TERM);
+    assert_eq!((omp.ended().status.code(), count()), (Some(143), 1));
+}

@@ -95,8 +95,8 @@ pub(super) async fn conclude(
     stop: Stop,
     failed: bool,
 ) -> Result<u8, Exit> {
-    // If the client has stopped reading, a signal still ends the fake after its grace.
     world.remove_task_folders();
+    // If the client has stopped reading, a signal still ends the fake after its grace.
     let written = writer.close().await.is_ok();
     if let Stop::Signalled(code) = stop {
         return Ok(code);

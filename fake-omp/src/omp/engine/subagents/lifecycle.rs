@@ -12,9 +12,8 @@ use tokio::task::{AbortHandle, spawn_local};
 use super::{
     Assignment, Brief, MAIN, Progress, Report, Status, Subagents, Watcher, definitions, disk,
 };
-use crate::omp::engine::Interruption;
 use crate::omp::engine::assignment::{ChildResult, work_on};
-use crate::omp::engine::{Agent, Frontend, models};
+use crate::omp::engine::{Agent, Frontend, Interruption, models};
 use crate::omp::event::Event;
 use crate::omp::session::{Ending, Record, Session};
 use crate::omp::world::Thrown;

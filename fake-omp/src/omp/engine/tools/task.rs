@@ -303,9 +303,9 @@ fn with_job(details: Object, state: &str, id: &str) -> Object {
 fn describe(Report { progress, result }: &Report, output_path: PathBuf) -> Object {
     let output = &result.output;
     let is_checked = result.exit_code == 0 && progress.bundled.is_some_and(|it| it.has_schema());
-    let data = serde_json::from_str::<Json>(output)
-        .ok()
-        .filter(|_| is_checked);
+    let data = is_checked
+        .then(|| serde_json::from_str::<Json>(output).ok())
+        .flatten();
     let checked =
         |data| object! {"source": "agent", "mode": "permissive", "status": "valid", "data": data};
     object! {
