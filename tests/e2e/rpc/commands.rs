@@ -260,3 +260,16 @@ fn a_large_agent_end_keeps_what_was_not_streamed_in_that_form(
     assert_eq!(end["messageCount"], 2);
     assert_eq!(column(&end["messages"], "/role"), roles);
 }
+
+#[test]
+fn a_clients_command_is_refused_under_a_variable_that_would_change_it() {
+    let scratch = Scratch::new();
+    let mut command = super::omp::command(&scratch, "bash = [{ command = 'ls', result = 'a' }]");
+    let mut omp = Omp::start(command.env("PI_SHELL_PREFIX", "nice"));
+    let reply = omp.reply("bash", json!({ "command": "ls" }));
+    assert!(
+        reply["error"].to_string().contains("PI_SHELL_PREFIX"),
+        "{reply}"
+    );
+    assert_eq!(omp.ended().status.code(), Some(2));
+}

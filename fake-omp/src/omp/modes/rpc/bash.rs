@@ -4,6 +4,8 @@ use super::commands::Command;
 use super::frame::{CommandResult, DONE};
 use super::request::Address;
 use super::server::RpcServer;
+use crate::omp::engine::tools::BASH;
+use crate::shared::catalogue::moment::Moment;
 use crate::shared::json::{Object, object};
 use crate::shared::scenario::Bash;
 
@@ -19,6 +21,9 @@ pub(super) async fn run(server: &RpcServer, from: &Address, command: &str) {
         let what = format!("running {command:?}, which no `[[bash]]` of the scenario names,");
         return server.refuse(from, &what).await;
     };
+    if let Some(what) = world.surroundings.unplayed_at(Moment::Call(BASH.name)) {
+        return server.refuse(from, &what).await;
+    }
     if bash.run {
         let what = format!("running {command:?}, which has `run = true`,");
         return server.refuse(from, &what).await;
