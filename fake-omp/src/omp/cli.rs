@@ -117,29 +117,27 @@ impl Args {
         if let Some(at) = line.subcommand {
             return Err(not_modelled(&line.words[at]));
         }
+        if args.about.is_some() {
+            return Ok(args);
+        }
         let unknown = &line.unknown_flags;
-        if args.no_ui && args.mode != Mode::Rpc && unknown.is_empty() && args.about.is_none() {
+        if !unknown.is_empty() {
+            let plural = plural(unknown.len());
+            return Err(Exit::usage(format_args!(
+                "unknown flag{plural}: {}",
+                unknown.join(", ")
+            )));
+        }
+        if args.no_ui && args.mode != Mode::Rpc {
             return Err(Exit::omp("Error: --no-ui requires --mode rpc"));
         }
         let has = |flag: &str| line.flags.iter().any(|it| it.0 == flag && !it.1.is_empty());
-        if has("api-key")
-            && !has("model")
-            && !has("models")
-            && unknown.is_empty()
-            && args.about.is_none()
-        {
+        if has("api-key") && !has("model") && !has("models") {
             return Err(Exit::omp(
                 "--api-key requires a model to be specified via --model or --models",
             ));
         }
-        if unknown.is_empty() || args.about.is_some() {
-            return Ok(args);
-        }
-        let plural = plural(unknown.len());
-        Err(Exit::usage(format_args!(
-            "unknown flag{plural}: {}",
-            unknown.join(", ")
-        )))
+        Ok(args)
     }
 
     fn asking(mut self, about: About) -> Self {

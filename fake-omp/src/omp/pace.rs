@@ -87,15 +87,13 @@ impl Pace {
     pub(crate) async fn before_run(&self, clock: &Clock) {
         self.replies.set(0);
         self.has_client.set(true);
-        if os::unread_stdout().is_some() {
-            self.hear_client(clock, FIRST_REACTION).await;
-        }
+        self.hear_client(clock, FIRST_REACTION).await;
     }
 
     pub(crate) async fn before_reply(&self, clock: &Clock) {
         let earlier = self.replies.replace(self.replies.get().saturating_add(1));
         let has_news = HAS_NEWS.swap(false, Relaxed);
-        if earlier == 0 && !self.has_client.get() || !has_news || os::unread_stdout().is_none() {
+        if earlier == 0 && !self.has_client.get() || !has_news {
             return;
         }
         let reaction = match earlier {
@@ -108,12 +106,13 @@ impl Pace {
 
     /// Stands for the delay before a first retry, in which a client may call that off.
     pub(crate) async fn before_retry(&self, clock: &Clock, delay: Duration) {
-        if os::unread_stdout().is_some() {
-            self.hear_client(clock, delay.min(RETRY_REACTION)).await;
-        }
+        self.hear_client(clock, delay.min(RETRY_REACTION)).await;
     }
 
     async fn hear_client(&self, clock: &Clock, reaction: Duration) {
+        if os::unread_stdout().is_none() {
+            return;
+        }
         self.within_backlog();
         if self.is_read_in_time() {
             let slowdown = if clock.is_seeded() {

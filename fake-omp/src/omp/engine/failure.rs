@@ -46,11 +46,15 @@ pub(super) fn is_policy(failed: &Assistant) -> bool {
 
 fn has_class(failed: &Assistant, class: u64) -> bool {
     let id = failed.error.as_ref().and_then(|error| error.id);
-    id.is_some_and(|id| id & class == class)
+    id.is_some_and(|id| is_of(id, class))
+}
+
+fn is_of(error_id: u64, class: u64) -> bool {
+    error_id & class == class
 }
 
 pub(super) fn is_overflow(error_id: u64) -> bool {
-    error_id & OVERFLOW == OVERFLOW
+    is_of(error_id, OVERFLOW)
 }
 
 pub(super) struct Failure {
@@ -99,11 +103,14 @@ impl Failure {
         let retry = |otherwise: u64| Remedy::Retry {
             wait_ms: asked_ms.unwrap_or(otherwise),
         };
-        let remedy = match id {
-            _ if is_overflow(id) => Remedy::Compact,
-            _ if id & QUOTA == QUOTA => retry(QUOTA_WAIT_MS),
-            _ if id & TRANSIENT == TRANSIENT => retry(0),
-            _ => Remedy::None,
+        let remedy = if is_overflow(id) {
+            Remedy::Compact
+        } else if is_of(id, QUOTA) {
+            retry(QUOTA_WAIT_MS)
+        } else if is_of(id, TRANSIENT) {
+            retry(0)
+        } else {
+            Remedy::None
         };
         if *status == 400 {
             let name = format!("{}-{}.json", world.clock.now_ms(), world.clock.short_id());

@@ -176,13 +176,14 @@ impl Scenario {
 
     /// The model with which a launch begins. None if `settings.models` closes the list without it.
     pub fn first_model(&self, flags: &ModelFlags) -> Option<Model> {
-        let (name, listed) = (flags.name.as_deref(), self.models());
+        let listed = self.models();
         // Every role is the default model's, and `--provider` counts only beside `--model`.
-        if name.is_none_or(|name| name == "default" || name.starts_with('@')) {
+        let is_role = |name: &str| name == "default" || name.starts_with('@');
+        let Some(name) = flags.name.as_deref().filter(|name| !is_role(name)) else {
             return listed.first().cloned();
-        }
+        };
         if self.settings.models.is_empty() {
-            let named = name.and_then(|name| Some((name, self.model_named(name)?)));
+            let named = self.model_named(name).map(|model| (name, model));
             let (name, model) = named.unwrap_or((&listed[0].id, listed[0].clone()));
             let Some(provider) = &flags.provider else {
                 return Some(model);
@@ -190,7 +191,6 @@ impl Scenario {
             let id = name.strip_prefix(&format!("{provider}/")).unwrap_or(name);
             return Some(self.model(&format!("{provider}/{id}")));
         }
-        let name = name.unwrap_or_default();
         let of_provider = |model: &&Model| flags.provider.iter().all(|it| *it == model.provider);
         let exactly = |model: &&Model| model.id == name || model.to_string() == name;
         let loosely = |model: &&Model| {

@@ -32,7 +32,7 @@ pub(super) struct RpcServer {
     pub(super) subagents: Rc<Subagents>,
     pub(super) extension: Rc<Extension>,
     pub(super) feed: Rc<Feed>,
-    /// What the client has set. It changes nothing but `get_state`.
+    /// The value as the client sent it, for `get_state`. The engine goes by `steers_at_once`.
     pub(super) interrupt_mode: RefCell<Json>,
     /// The folder of the latest `open_session`, where new sessions then go.
     pub(super) opened_folder: RefCell<Option<PathBuf>>,
