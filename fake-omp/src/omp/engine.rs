@@ -231,7 +231,9 @@ impl Agent {
 
     /// Aborts the run, and lets no other begin.
     pub(crate) async fn shut_down(&self) {
-        self.activity.interrupt(INTERRUPTED);
+        if self.activity.interrupted() != Some(Interruption::Exit) {
+            self.activity.interrupt(INTERRUPTED);
+        }
         self.activity.close();
         self.activity.idle().await;
     }

@@ -96,8 +96,8 @@ pub(crate) const NO_TITLE_COVERS_TODOS: Span = since(V18_1_20);
 pub(crate) const SPARES_OTHER_FILES: Span = since(V18_1_20);
 /// `--fork` fails for a path with no file. Before, it began a new session.
 pub(crate) const FORK_NEEDS_A_SOURCE: Span = since(V18_2_3);
-/// `--continue` fails beside `--no-session`.
-pub(crate) const CONTINUE_NEEDS_A_FILE: Span = since(V18_2_3);
+/// `--resume` and `--continue` fail beside `--no-session`. Before, they began a new session.
+pub(crate) const RESUME_NEEDS_A_FILE: Span = since(V18_2_3);
 /// `contextSnapshot` has `compactionEpoch`.
 pub(crate) const COMPACTION_EPOCHS: Span = since(V18_1_20);
 /// A child's `session` line names its parent's file.
@@ -125,6 +125,8 @@ pub(crate) const KEEPS_WITHIN_BUDGET: Span = since(V18_2_3);
 pub(crate) const MODEL_IDENTITY: Span = since(V18_1_20);
 /// `omp models --json` gives each model a `kind`.
 pub(crate) const MODEL_KINDS: Span = since(V18_3_4);
+/// Where two layers of settings have one table, the keys of the upper layer come first.
+pub(crate) const UPPER_KEYS_FIRST: Span = since(V18_3_4);
 
 // ACP.
 

@@ -16,14 +16,14 @@ pub(crate) fn facts(release: &Release, name: &str) -> Option<Json> {
 }
 
 /// The tools that a subagent's transcript says it has, in their order.
-pub(crate) fn listed_for_a_child(release: &Release) -> Json {
+pub(crate) fn listed_for_a_child(release: &Release) -> impl Iterator<Item = &'static str> {
     let place = |name| Some((facts(release, name)?["listed"].as_u64()?, name));
     let mut tools: Vec<_> = TOOLS
         .entries(release)
         .filter_map(|it| place(it.name))
         .collect();
     tools.sort_unstable();
-    tools.into_iter().map(|(_, name)| name).collect()
+    tools.into_iter().map(|(_, name)| name)
 }
 
 /// A meaning that omp gives to a `path` that is no URL. Its row is `tool.path:name`.

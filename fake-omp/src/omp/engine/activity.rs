@@ -8,7 +8,7 @@ use tokio::sync::watch;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Interruption {
     /// The process is about to exit, so the run gets no `agent_end`.
-    Signal,
+    Exit,
     /// `--max-time` has passed.
     Deadline,
     /// A client asked, with this reason.
@@ -79,7 +79,7 @@ impl Activity {
         let mut interruptions = self.interruption.subscribe();
         tokio::select! {
             biased;
-            Ok(why) = interruptions.wait_for(Option::is_some) => Err(why.unwrap_or(Interruption::Signal)),
+            Ok(why) = interruptions.wait_for(Option::is_some) => Err(why.unwrap_or(Interruption::Exit)),
             value = future => Ok(value),
         }
     }

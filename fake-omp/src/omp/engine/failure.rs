@@ -171,7 +171,7 @@ impl Failure {
     pub(super) fn interrupted(why: Interruption, continued: bool) -> Self {
         let unexplained = ("Request was aborted", Some(SIGNAL));
         let (text, id) = match why {
-            Interruption::Signal | Interruption::WithParent => unexplained,
+            Interruption::Exit | Interruption::WithParent => unexplained,
             Interruption::Asked(_) if continued => unexplained,
             Interruption::Deadline => ("Deadline exceeded", None),
             Interruption::Asked(reason) => (reason, None),

@@ -123,7 +123,7 @@ fn as_ended(agent: &Agent, mut message: Assistant) -> Assistant {
         match agent.activity.interrupted() {
             Some(Interruption::Asked(_)) => error.id = Some(INTERRUPT),
             None => error.id = agent.world.release.has(RULE_ERROR_ID).then_some(RULE),
-            Some(Interruption::Signal | Interruption::Deadline | Interruption::WithParent) => {}
+            Some(Interruption::Exit | Interruption::Deadline | Interruption::WithParent) => {}
         }
     }
     if agent.world.release.has(COMPLETED_AT) {

@@ -44,7 +44,7 @@ impl Agent {
                 self.report_end_of_attempt(&messages);
             }
             let next = match activity.interrupted() {
-                Some(Interruption::Signal) => return activity.end(),
+                Some(Interruption::Exit) => return activity.end(),
                 Some(_) => break (messages, last, Ending::Halted),
                 None => recovery.after(self, &last).await,
             };
@@ -143,7 +143,7 @@ impl Agent {
             let results = tools::call_tools(self, &answer).await;
             let called = !results.is_empty() && answer.remedy.is_none();
             let interruption = self.activity.interrupted();
-            if called && interruption == Some(Interruption::Signal) {
+            if called && interruption == Some(Interruption::Exit) {
                 return answer;
             }
             self.out.emit(Event::TurnEnd {

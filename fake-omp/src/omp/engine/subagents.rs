@@ -174,3 +174,9 @@ impl Subagents {
         }
     }
 }
+
+/// Whether the subagent with this id has `task`, by omp's default for `task.maxRecursionDepth`.
+pub(super) fn may_delegate(id: &str) -> bool {
+    const MAX_DEPTH: usize = 2;
+    id.split('.').count() < MAX_DEPTH
+}

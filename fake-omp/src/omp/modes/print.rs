@@ -156,7 +156,7 @@ async fn converse(
         let code = *signalled.insert(signals.received().await);
         subagents.close_sessions(Ending::Signalled(code));
         if world.release.has(REPORTS_SIGNALS) {
-            agent.activity.interrupt(Interruption::Signal);
+            agent.activity.interrupt(Interruption::Exit);
             future::pending::<()>().await;
         }
     };

@@ -12,7 +12,7 @@ use crate::omp::folder::list;
 use crate::omp::thinking::Thinking;
 use crate::omp::world::World;
 use crate::shared::exit::{Exit, not_modelled, say};
-use crate::shared::release::{CONTINUE_NEEDS_A_FILE, FORK_NEEDS_A_SOURCE, SPARES_OTHER_FILES};
+use crate::shared::release::{FORK_NEEDS_A_SOURCE, RESUME_NEEDS_A_FILE, SPARES_OTHER_FILES};
 use crate::shared::scenario::ResumeFault;
 
 impl Session {
@@ -63,12 +63,11 @@ fn saved_at_launch(world: &World) -> Result<Option<Session>, Exit> {
         )))
     };
     let latest = args.resume_latest || world.scenario.settings.auto_resume == Some(true);
+    let is_strict = args.no_session && world.release.has(RESUME_NEEDS_A_FILE);
     match (&args.fork, &args.resume) {
         (Some(_), _) if args.no_session => unsaved("fork"),
-        (_, Some(_)) if args.no_session => unsaved("resume"),
-        _ if args.no_session && args.resume_latest && world.release.has(CONTINUE_NEEDS_A_FILE) => {
-            unsaved("continue")
-        }
+        (_, Some(_)) if is_strict => unsaved("resume"),
+        _ if is_strict && args.resume_latest => unsaved("continue"),
         _ if args.no_session => Ok(None),
         (Some(source), _) => fork(world, source),
         (_, Some(wanted)) => resume(world, wanted),

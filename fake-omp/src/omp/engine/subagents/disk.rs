@@ -13,13 +13,13 @@ use std::{fs, io};
 
 use ompkit_protocol::link::Row;
 
-use super::{DEFAULT_AGENT, MAIN, Registry};
+use super::{DEFAULT_AGENT, MAIN, Registry, may_delegate};
 use crate::omp::engine::Agent;
 use crate::omp::message::Prompt;
 use crate::omp::session::{Record, Session, TranscriptEntry};
 use crate::omp::world::{Thrown, World};
 use crate::shared::host_script::Transcript;
-use crate::shared::json::object;
+use crate::shared::json::{Json, object};
 use crate::shared::os;
 use crate::shared::release::SCANS_FOR_CHILDREN;
 use crate::shared::scenario::Model;
@@ -42,15 +42,23 @@ pub(crate) struct Roster {
 }
 
 /// The entry that says what a subagent is, and what it is to do.
-pub(super) fn contract(world: &World, model: &Model, agent: &str, task: &str) -> Record<'static> {
+pub(super) fn contract(
+    world: &World,
+    model: &Model,
+    id: &str,
+    agent: &str,
+    task: &str,
+) -> Record<'static> {
+    let delegates = may_delegate(id);
+    let tools = listed_for_a_child(&world.release).filter(|&name| delegates || name != "task");
     let fields = object! {
         "systemPrompt": "This is fake-omp.",
         "task": task,
-        "tools": listed_for_a_child(&world.release),
+        "tools": tools.collect::<Json>(),
         "agent": agent,
         "resolvedModel": model.to_string(),
         "readOnly": false,
-        "spawns": "*",
+        "spawns": if delegates { "*" } else { "" },
     };
     Record::Fields("session_init", fields)
 }
@@ -87,7 +95,8 @@ pub(crate) fn plant(world: &World, root: &Session, transcript: &Transcript) -> R
     if !transcript.stub {
         let agent = transcript.agent.as_deref().unwrap_or(DEFAULT_AGENT);
         let task = "Earlier work.";
-        session.append(world, &contract(world, &world.model(), agent, task));
+        let id = path.rsplit('/').next().unwrap_or(path);
+        session.append(world, &contract(world, &world.model(), id, agent, task));
         session.add(world, &Prompt::assignment(task, 0).into());
     }
     session.save();

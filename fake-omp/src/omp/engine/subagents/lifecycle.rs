@@ -66,7 +66,8 @@ impl Subagents {
         let model = parent.models.current();
         let session = Session::child(&self.world, &parent.session.borrow(), &id, &model);
         let parent_id = parent.id.clone().unwrap_or_else(|| MAIN.into());
-        let pending = self.pending(&id, &brief);
+        let mut pending = self.pending(&id, &brief);
+        pending.asked_name = name.map(Into::into);
         let (subagents, progress) = (Rc::clone(self), pending.clone());
         let run = async move {
             let run = subagents.first_run(parent_id, &model, session, brief, &progress);
@@ -122,7 +123,7 @@ impl Subagents {
             let change = Record::model_change(&model.to_string(), Some(&role), false);
             session.append(world, &change);
         }
-        let contract = disk::contract(world, model, &brief.agent, &progress.task);
+        let contract = disk::contract(world, model, id, &brief.agent, &progress.task);
         session.append(world, &contract);
         let child = self.attach(id, session);
         let report = self.assign(&child, brief, progress.clone()).await;

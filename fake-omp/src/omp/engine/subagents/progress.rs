@@ -154,6 +154,9 @@ pub(crate) struct Progress {
     pub(crate) retry_failure: Option<Object>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) extracted_tool_data: Option<Object>,
+    /// The name in the call, to which the id may add a parent and a number.
+    #[serde(skip)]
+    pub(super) asked_name: Option<String>,
     #[serde(skip)]
     pub(crate) bundled: Option<&'static Bundled>,
     /// What the `resolved_model` fields say, in a form that is cheap to compare.
@@ -200,7 +203,7 @@ impl Progress {
         if release.has(CHILD_MODEL_IDENTITY) {
             self.resolved_model_identity = Some(model.to_string());
         } else {
-            self.description = Some(self.id.clone());
+            self.description = Some(self.asked_name.as_ref().unwrap_or(&self.id).clone());
         }
         if self.assignment.is_some() {
             self.model_override = Some(vec![model.to_string()]);
@@ -257,10 +260,13 @@ impl Progress {
                     self.recent_tools.insert(0, used);
                     self.recent_tools.truncate(RECENT_TOOLS);
                 }
-                if call.tool_name == YIELD.name {
-                    let handed_in = Json::from(vec![&result.output.details]);
-                    self.extracted_tool_data =
-                        Some([(YIELD.name, handed_in)].into_iter().collect());
+                let details = &result.output.details;
+                let has_results = call.tool_name == "task" && !details["results"].is_undefined();
+                if call.tool_name == YIELD.name || has_results {
+                    let data = self.extracted_tool_data.get_or_insert_default();
+                    let earlier = data[call.tool_name].items().iter().filter(|_| has_results);
+                    let all: Json = earlier.chain([details]).collect();
+                    data.set(call.tool_name, all);
                 }
             }
             Event::AutoRetryStart {

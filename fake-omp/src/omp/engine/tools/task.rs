@@ -10,6 +10,7 @@ use futures_util::future::join_all;
 
 use super::spec::{AcpGate, AcpKind, Tier, ToolSpec, dialog_line};
 use super::{Call, Execution, Outcome};
+use crate::omp::engine::subagents::may_delegate;
 use crate::omp::engine::subagents::{
     Brief, DEFAULT_AGENT, Progress, Report, Status, definitions, project_folder, unplayed_key,
 };
@@ -20,12 +21,7 @@ use crate::shared::json::{self, Json, Object, object};
 use crate::shared::words::plural;
 
 pub(crate) const TASK: ToolSpec = ToolSpec {
-    is_offered: |agent| {
-        agent
-            .id
-            .as_ref()
-            .is_none_or(|id| id.split('.').count() < MAX_DEPTH)
-    },
+    is_offered: |agent| agent.id.as_deref().is_none_or(may_delegate),
     is_lenient: true,
     dialog,
     acp_gate: |args| {
@@ -37,9 +33,6 @@ pub(crate) const TASK: ToolSpec = ToolSpec {
     play: |it| Box::pin(play(it)),
     ..ToolSpec::new("task", Tier::Exec, AcpKind::Other)
 };
-
-/// omp's default for `task.maxRecursionDepth`: a subagent this far down has no `task`.
-const MAX_DEPTH: usize = 2;
 
 const MAX_ID_CHARS: usize = 48;
 

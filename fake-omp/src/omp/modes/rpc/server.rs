@@ -12,8 +12,8 @@ use super::frame::{CommandError, DONE, Frame};
 use super::replies::Replies;
 use super::request::{self, Address, Incoming};
 use super::{bash, commands, control, prompts, slash};
-use crate::omp::engine::start;
 use crate::omp::engine::subagents::Subagents;
+use crate::omp::engine::{Interruption, start};
 use crate::omp::event::Event;
 use crate::omp::extension::Extension;
 use crate::omp::modes::input;
@@ -135,7 +135,14 @@ impl RpcServer {
     /// The orderly end.
     pub(super) async fn dispose(&self) {
         self.feed.forget();
+        let main = self.subagents.main();
+        let was_running = main.activity.is_streaming();
+        main.activity.interrupt(Interruption::Exit);
         self.subagents.dispose(Ending::Disposed).await;
+        if was_running {
+            // omp's own extension hears of the run's end, though no `agent_end` is printed.
+            self.client.clear_widget();
+        }
         self.client.clear_widget();
         self.extension.stop().await;
     }

@@ -9,6 +9,7 @@ use crate::omp::world::World;
 use crate::shared::catalogue::SETTINGS;
 use crate::shared::exit::{Exit, not_modelled};
 use crate::shared::json::{Json, Object, object};
+use crate::shared::release::UPPER_KEYS_FIRST;
 use crate::shared::scenario::config_of_a_run;
 
 const ADVICE: &str = "\n\nRun 'omp config list' to see available keys";
@@ -75,13 +76,19 @@ fn settings(world: &World) -> impl Iterator<Item = Setting> {
             key: entry.name,
             group: facts.group,
             form: facts.form,
-            value: given.cloned().reduce(merged).or(default),
+            value: given
+                .cloned()
+                .reduce(|under, over| merged(world, under, over))
+                .or(default),
         })
     })
 }
 
-fn merged(under: Json, over: Json) -> Json {
+fn merged(world: &World, under: Json, over: Json) -> Json {
     match (under, over) {
+        (Json::Object(under), Json::Object(over)) if world.release.has(UPPER_KEYS_FIRST) => {
+            over.clone().and(under).and(over).into()
+        }
         (Json::Object(under), Json::Object(over)) => under.and(over).into(),
         (_, over) => over,
     }
