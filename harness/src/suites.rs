@@ -10,10 +10,8 @@ mod flags;
 pub mod generate;
 mod print;
 pub(crate) mod process;
-mod reused;
 mod rpc;
 pub(crate) mod scenarios;
-mod sequence;
 mod staging;
 mod subcommands;
 
@@ -30,42 +28,51 @@ macro_rules! cases {
     };
 }
 
-/// The files of the `details` suite. Those of one file share a scenario and, where they can, a process.
+/// The files of the `details` suite. Each named run is a case, and those of one file share a scenario and,
+/// where they can, a process. A file whose runs have no names is one case, which also shows what is left on disk.
 const DETAILS: &[(&str, &str)] = cases![
     "abilities",
     "known-models",
     "slash",
     "children",
+    "background-child",
     "fallback",
+    "fallback-few-retries",
     "rpc",
+    "rpc-runs",
+    "rpc-endings",
     "providers",
     "surroundings",
+    "folders",
     "acp",
+    "acp-lines",
     "command-line",
+    "probes",
     "errors",
-];
-
-/// The cases of that suite that are a whole file, and so also show what is left on disk.
-const WHOLE_DETAILS: &[(&str, &str)] = cases![
     "added-folders",
     "first-host-tools",
     "forked-session",
     "image-blob",
     "job-retry",
+    "nested-children",
     "relative-sessions",
+    "resumed-child-name",
+    "resumed-model",
     "session-files",
-    "unsaved-session"
+    "unsaved-session",
 ];
 
-/// The files of the `tools` suite, whose calls mean what they do in a test.
+/// Those of the `tools` suite, whose calls mean what they do in a test.
 const TOOLS: &[(&str, &str)] = cases![
     "tools",
+    "tool-choice",
     "edit",
     "ask",
     "rebuilt-context",
     "prompts",
     "interruptions",
-    "awaited-children"
+    "awaited-children",
+    "unsaved-replies",
 ];
 
 const WORLD: &str = include_str!("suites/cases/world.toml");
@@ -84,26 +91,27 @@ pub(crate) fn all(wanted: impl Fn(&str) -> bool) -> io::Result<Vec<Check>> {
     };
     let mut all = of("print", print::checks)?;
     all.extend(of("fidelity", scenarios::fidelity)?);
-    all.extend(flags::checks());
-    all.extend(subcommands::checks());
-    all.extend(rpc::checks());
+    all.extend(of("flags", flags::checks)?);
+    all.extend(of("subcommands", subcommands::checks)?);
+    all.extend(of("rpc", rpc::checks)?);
     let mut in_rpc_mode = of("commands", || Ok(vec![commands::check()?]))?;
     in_rpc_mode.extend(of("conversations", conversations::checks)?);
     in_rpc_mode.extend(bridge::checks());
     all.extend(in_rpc_mode.into_iter().map(|it| it.needing(rpc::STARTS)));
-    all.push(acp::check());
+    all.extend(of("acp", acp::checks)?);
     all.extend(of("staging", staging::checks)?);
     all.extend(of("process", process::checks)?);
     all.extend(of("details", scenarios::users_stream_rule)?);
-    for (origin, text) in DETAILS.iter().filter(|_| wanted("details")) {
-        all.push(CaseFile::parse(origin, text, Calls::Run)?.each_run("details"));
-    }
-    for (origin, text) in TOOLS.iter().filter(|_| wanted("tools")) {
-        let calls = Calls::Staged { workspace: "work" };
-        all.push(CaseFile::parse(origin, text, calls)?.each_run("tools"));
-    }
-    for (name, text) in WHOLE_DETAILS.iter().filter(|_| wanted("details")) {
-        all.push(CaseFile::parse(name, text, Calls::Run)?.whole(&format!("details/{name}")));
+    let staged = Calls::Staged { workspace: "work" };
+    for (suite, files, calls) in [("details", DETAILS, Calls::Run), ("tools", TOOLS, staged)] {
+        for (name, text) in files.iter().filter(|_| wanted(suite)) {
+            let file = CaseFile::parse(name, text, calls)?;
+            all.push(if file.cases(suite).is_empty() {
+                file.whole(&format!("{suite}/{name}"))
+            } else {
+                file.each_run(suite)
+            });
+        }
     }
     let on_real_omp = |suite: &str, text: &str| {
         let file = CaseFile::parse(suite, text, Calls::Run);

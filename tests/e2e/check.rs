@@ -160,7 +160,7 @@ fn a_program_that_is_no_omp_passes_nothing_and_a_shared_failure_is_told_once() {
     let ran = check(&scratch, &["--omp=./omp", "--suite=print,rpc"]).assert();
     let ran = ran.code(1).stdout(contains("omp hello: 0 passed"));
     let report = String::from_utf8_lossy(&ran.get_output().stdout);
-    assert_eq!(report.matches("a first frame\n").count(), 1, "{report}");
+    assert_eq!(report.matches("FAIL rpc/").count(), 1, "{report}");
     assert!(report.contains("also shows in "), "{report}");
 }
 

@@ -11,12 +11,9 @@ pub(crate) mod inbox;
 pub(crate) mod omp;
 mod pace;
 mod probes;
-mod questions;
 mod recordings;
 mod replies;
-mod results;
 mod sessions;
 mod slash;
 #[cfg(unix)]
 mod steps;
-mod thread;

@@ -463,6 +463,8 @@ export interface Scenario {
   bash?: ReadonlyArray<Bash>;
   /** omp's settings. */
   settings?: Settings;
+  /** Each named run goes on in the process and the session that the one before it has left. */
+  sequence?: boolean;
   /** Process and byte-level faults. Fake only. */
   fault?: Fault;
   /** Faults of RPC mode and the registry. Fake only. */

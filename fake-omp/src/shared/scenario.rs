@@ -5,6 +5,7 @@ mod bash;
 mod builtin;
 mod cursor;
 mod event_mark;
+mod expect;
 mod fault;
 mod forms;
 mod invocation;
@@ -13,6 +14,7 @@ mod load;
 mod model;
 mod reply;
 mod settings;
+mod step;
 mod syntax;
 mod text_test;
 mod when;
@@ -28,15 +30,15 @@ pub use builtin::{Builtin, Mode};
 pub use cursor::Cursor;
 pub(crate) use event_mark::ACP_FRAMES;
 pub use event_mark::EventMark;
+pub use expect::{Expect, FileTexts};
 pub use fault::{CutLine, ExtraFrame, Fault, ProbeFault, ResumeFault, StdinFault};
 pub use forms::InnerPath;
-pub use invocation::{
-    ClientStep, Expect, Fields, Invocation, ReleaseNumber, Resume, RunMode, Signal, SignalAt,
-};
+pub use invocation::{Fields, Invocation, ReleaseNumber, Resume, RunMode, Signal, SignalAt};
 pub use load::{Error, read_text};
 pub use model::{Api, Cost, Model, ModelEntry, ModelName};
 pub use reply::{Block, Cut, Finish, HttpError, Part, Phase, Repeat, Reply, Text, Tool, Usage};
 pub use settings::{Approval, ApprovalMode, EditMode, Settings, config_of_a_run};
+pub use step::{ClientStep, StepEnd};
 pub use text_test::TextTest;
 pub use when::{Request, When};
 
@@ -106,6 +108,8 @@ pub struct Scenario {
     /// The calls of omp that `ompkit check` makes. One plain call if left out.
     #[serde(rename = "run")]
     pub runs: Vec<Invocation>,
+    /// Each named run goes on in the process and the session that the one before it has left.
+    pub sequence: bool,
     /// Process and byte-level faults. Fake only.
     pub fault: Option<Fault>,
     /// Faults of RPC mode and the registry. Fake only.
@@ -127,6 +131,24 @@ impl Scenario {
     /// The tool calls in all those replies.
     pub fn every_call(&self) -> impl Iterator<Item = &Tool> {
         self.every_reply().flat_map(Reply::calls)
+    }
+
+    /// A mistake that shows only in the file as a whole.
+    fn mistake(&self) -> Option<&'static str> {
+        self.mistake_in_sequence().or_else(|| self.idle_key())
+    }
+
+    fn mistake_in_sequence(&self) -> Option<&'static str> {
+        let mut runs = self.runs.iter().filter(|_| self.sequence);
+        runs.find_map(|run| {
+            if run.name.is_none() || !matches!(run.modes[..], [RunMode::Rpc | RunMode::Acp]) {
+                Some("each run of a `sequence` needs a `name`, and one mode, `rpc` or `acp`")
+            } else if !run.capabilities.is_empty() {
+                Some("in a `sequence` a step sends `initialize`; give it the `clientCapabilities`")
+            } else {
+                None
+            }
+        })
     }
 
     /// A key that no model of the scenario could act on.

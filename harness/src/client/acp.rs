@@ -6,7 +6,7 @@ use ompkit_protocol::schema::Schema;
 use serde_json::{Value, json};
 
 use super::frame::{has, text};
-use super::{Dialect, NoPass, Outcome, Peer, ensure, expect, validate};
+use super::{Dialect, NoPass, Outcome, Peer, ensure, validate};
 use crate::host::process::Process;
 
 pub const PERMISSION: &str = "session/request_permission";
@@ -20,10 +20,11 @@ pub struct Acp {
     /// The id of the session that it works in.
     pub session: Value,
     /// By method, the `result` or `error` with which a request of omp's is answered as it is read.
+    /// Those in a list are each given once.
     pub answers: Value,
     /// omp's requests that have had no answer.
     questions: Vec<Value>,
-    /// The frames before this one have been dealt with.
+    /// A request of omp's among the frames before this one keeps no response from coming.
     next: usize,
     requests: usize,
 }
@@ -70,8 +71,17 @@ impl Acp {
         }
     }
 
+    /// Leaves the waiting requests unanswered for good.
+    pub(crate) fn forget_questions(&mut self) {
+        self.questions.clear();
+    }
+
     fn answer_or_keep(&mut self, question: Value) {
-        match self.answers.get(text(&question["method"])).cloned() {
+        let response = match self.answers.get_mut(text(&question["method"])) {
+            Some(Value::Array(list)) => (!list.is_empty()).then(|| list.remove(0)),
+            always => always.cloned(),
+        };
+        match response {
             Some(mut response) => {
                 response["id"] = question["id"].clone();
                 self.write(response);
@@ -107,13 +117,6 @@ impl AcpClient {
         })
     }
 
-    /// Goes on with another process, in place of one that has ended.
-    pub(crate) fn restart(&mut self, process: Process) {
-        let old = std::mem::replace(self, Self::new(process, self.cwd.clone()));
-        self.session = old.session.clone();
-        self.requests = old.requests;
-    }
-
     pub(crate) fn send(&mut self, method: &str, params: Value) -> Sent {
         self.requests += 1;
         self.send_as(json!(format!("request-{}", self.requests)), method, params)
@@ -131,17 +134,20 @@ impl AcpClient {
     pub async fn response(&mut self, sent: &Sent) -> Outcome<Value> {
         let what = format!("a response to {}", sent.method);
         let responds = |frame: &Value| frame["id"] == sent.id && frame.get("method").is_none();
-        let answers = self.answers.clone();
-        let blocks = |it: &Value| is_request(it) && answers.get(text(&it["method"])).is_none();
-        let frame = match self.frames[sent.from..].iter().find(|it| responds(it)) {
-            Some(early) => early.clone(),
-            None => {
-                let stops = |frame: &Value| responds(frame) || blocks(frame);
-                self.wait(self.next, &what, stops).await?
+        let mut from = sent.from;
+        let frame = loop {
+            if let Some(response) = self.frames[from..].iter().find(|it| responds(it)) {
+                break response.clone();
             }
+            let mut questions = self.questions.iter();
+            if let Some(blocking) = questions.find(|it| self.frames[self.next..].contains(it)) {
+                let failure = NoPass::failed(what, blocking);
+                self.gone = true;
+                return Err(failure);
+            }
+            from = self.frames.len();
+            self.read_on(&what).await?;
         };
-        self.gone |= !responds(&frame);
-        ensure(responds(&frame), what, &frame)?;
         let name = sent.method.trim_start_matches("session/");
         // omp's own methods, such as `_omp/usage`, have no schema.
         if let Some(result) = frame.get("result").filter(|_| !name.contains(['/', '.'])) {
@@ -151,16 +157,13 @@ impl AcpClient {
         Ok(frame)
     }
 
-    pub(crate) async fn result(&mut self, sent: &Sent) -> Outcome<Value> {
-        let mut response = self.response(sent).await?;
-        let expected = format!("{} to succeed", sent.method);
-        ensure(response.get("result").is_some(), expected, &response)?;
-        Ok(response["result"].take())
-    }
-
+    /// The result of a request that must succeed.
     pub(crate) async fn call(&mut self, method: &str, params: Value) -> Outcome<Value> {
         let sent = self.send(method, params);
-        self.result(&sent).await
+        let mut response = self.response(&sent).await?;
+        let expected = format!("{method} to succeed");
+        ensure(response.get("result").is_some(), expected, &response)?;
+        Ok(response["result"].take())
     }
 
     pub(crate) async fn initialize(&mut self, capabilities: Value) -> Outcome<Value> {
@@ -168,107 +171,32 @@ impl AcpClient {
         self.call("initialize", params).await
     }
 
-    /// Opens a session and works in it. Gives the updates that came before the response.
-    pub(crate) async fn open(&mut self, method: &str, params: Value) -> Outcome<Vec<Value>> {
-        let sent = self.send(method, params.clone());
-        let result = self.result(&sent).await?;
-        let history = self.updates(&sent);
+    /// Opens a session and works in it.
+    pub(crate) async fn open(&mut self, method: &str, params: Value) -> Outcome {
+        let result = self.call(method, params.clone()).await?;
         self.enter(result.get("sessionId").unwrap_or(&params["sessionId"]))
-            .await?;
-        Ok(history)
+            .await
     }
 
     /// Works in a session that has just been opened, once its first updates have come.
     pub(crate) async fn enter(&mut self, session: &Value) -> Outcome {
         self.session = session.clone();
-        self.next = self.frames.len();
         for kind in ["available_commands_update", "session_info_update"] {
-            self.update(json!({"sessionUpdate": kind})).await?;
+            let part = json!({"params": {"sessionId": session, "update": {"sessionUpdate": kind}}});
+            let what = format!("the update {kind}");
+            self.wait(self.frames.len(), &what, |it| has(it, &part))
+                .await?;
         }
         Ok(())
     }
 
     pub(crate) async fn new_session(&mut self) -> Outcome {
-        let params = self.opening(&Value::Null);
-        self.open("session/new", params).await.map(drop)
+        self.open("session/new", self.opening(&Value::Null)).await
     }
 
-    pub(crate) fn prompt(&mut self, text: &str) -> Sent {
-        self.given.push(text.into());
-        self.send("session/prompt", self.prompting(text))
-    }
-
-    pub(crate) fn cancel(&mut self) {
-        self.write(json!({"method": "session/cancel", "params": {"sessionId": self.session}}));
-    }
-
-    /// Leaves the frames so far out of later waits, with any request among them.
+    /// Lets [`response`](Self::response) wait on, although omp's requests so far have no answer.
     pub(crate) fn pass_over(&mut self) {
         self.next = self.frames.len();
-    }
-
-    /// Requires the prompt to end for this reason, and gives its updates.
-    pub(crate) async fn ends(&mut self, prompt: &Sent, reason: &str) -> Outcome<Vec<Value>> {
-        let result = self.result(prompt).await?;
-        expect("a result", &result, json!({"stopReason": reason}))?;
-        Ok(self.updates(prompt))
-    }
-
-    /// The updates of a whole turn.
-    pub(crate) async fn turn(&mut self, text: &str) -> Outcome<Vec<Value>> {
-        let prompt = self.prompt(text);
-        self.ends(&prompt, "end_turn").await
-    }
-
-    /// The updates that have been read since a request was sent.
-    pub(crate) fn updates(&self, since: &Sent) -> Vec<Value> {
-        let frames = self.frames[since.from..].iter();
-        let updates = frames.filter_map(|frame| frame["params"].get("update"));
-        updates.cloned().collect()
-    }
-
-    /// The next such frame. It fails at once if a prompt ends before that.
-    pub(crate) async fn next_frame(
-        &mut self,
-        what: &str,
-        fits: impl Fn(&Value) -> bool,
-    ) -> Outcome<Value> {
-        let is_end = |frame: &Value| frame["result"]["stopReason"] == "end_turn";
-        let wanted = |frame: &Value| fits(frame) || is_end(frame);
-        let frame = self.wait(self.next, what, wanted).await?;
-        let passed = self.frames[self.next..].iter().position(wanted);
-        self.next += passed.unwrap_or_default() + 1;
-        ensure(!is_end(&frame), what, "the end of the turn")?;
-        Ok(frame)
-    }
-
-    /// The next update of this session that has `part`.
-    pub(crate) async fn update(&mut self, part: Value) -> Outcome<Value> {
-        let what = format!("an update with {part}");
-        let part = json!({"params": {"sessionId": self.session, "update": part}});
-        let mut frame = self.next_frame(&what, |it| has(it, &part)).await?;
-        Ok(frame["params"]["update"].take())
-    }
-
-    /// omp's next request with this method.
-    pub(crate) async fn asked(&mut self, method: &str) -> Outcome<Value> {
-        let what = format!("a request for {method}");
-        let part = json!({"method": method, "params": {"sessionId": self.session}});
-        self.next_frame(&what, |it| has(it, &part)).await
-    }
-
-    pub(crate) fn answer(&mut self, request: &Value, result: Value) {
-        let texts = [&result["content"], &result["output"]].map(text);
-        self.given.push(texts.to_vec().into());
-        self.questions.retain(|it| it["id"] != request["id"]);
-        self.write(json!({"id": request["id"], "result": result}));
-    }
-
-    /// Waits for such a request, answers it, and gives its parameters.
-    pub(crate) async fn serve(&mut self, method: &str, result: Value) -> Outcome<Value> {
-        let mut request = self.asked(method).await?;
-        self.answer(&request, result);
-        Ok(request["params"].take())
     }
 }
 

@@ -1,10 +1,10 @@
 //! A client of `omp --mode rpc`.
 
 mod answers;
+mod chunks;
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use ompkit_protocol::schema::Schema;
 use serde_json::{Map, Value, json};
 
@@ -13,6 +13,7 @@ use super::{Dialect, Outcome, Peer, ensure, validate};
 use crate::host::process::Process;
 
 pub(crate) use answers::Answers;
+use chunks::Chunks;
 pub(crate) use fake_omp::shared::calls::PROBE;
 
 /// What the client's own tools and addresses give, unless an answer says otherwise.
@@ -36,8 +37,7 @@ pub struct Rpc {
     pub(crate) answers: Option<Answers>,
     /// The dialogs, tool calls and address requests that wait for the client.
     questions: Vec<Value>,
-    /// The bytes of a chunked frame so far, and whether that is all of them.
-    chunks: (Vec<u8>, bool),
+    chunks: Chunks,
     requests: u32,
 }
 
@@ -49,11 +49,9 @@ impl Dialect for Rpc {
     }
 
     fn receive(&mut self, frame: &Value) -> Outcome {
+        let valid = validate(frame, Schema::OmpRpc.validate(frame));
         if frame["type"] == "rpc_chunk" {
-            // Bad base64 shows as a frame that is not JSON.
-            let _ = BASE64_STANDARD.decode_vec(text(&frame["data"]), &mut self.chunks.0);
-            let number = frame["index"].as_u64().map(|index| index + 1);
-            self.chunks.1 = number == frame["count"].as_u64();
+            return valid.and(self.chunks.add(frame));
         } else if let Some(withdrawn) = frame.get("targetId") {
             self.questions.retain(|it| it["id"] != *withdrawn);
         } else if let Some(answers) = &mut self.answers {
@@ -63,11 +61,11 @@ impl Dialect for Rpc {
         } else if is_question(frame) {
             self.questions.push(frame.clone());
         }
-        validate(frame, Schema::OmpRpc.validate(frame))
+        valid
     }
 
     fn reassembled(&mut self) -> Option<Vec<u8>> {
-        self.chunks.1.then(|| std::mem::take(&mut self.chunks).0)
+        self.chunks.take_whole()
     }
 }
 
@@ -100,7 +98,7 @@ impl RpcClient {
             answer: Map::new(),
             answers: None,
             questions: Vec::new(),
-            chunks: Default::default(),
+            chunks: Chunks::default(),
             requests: 0,
         })
     }

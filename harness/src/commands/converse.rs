@@ -9,15 +9,15 @@ use std::process::Command;
 use std::time::Duration;
 use std::{fs, io};
 
-use fake_omp::shared::scenario::{ClientStep, Scenario};
+use fake_omp::shared::scenario::{ClientStep, Scenario, StepEnd};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::client::rpc::{Answers, RpcClient};
 use crate::client::{NoPass, Outcome};
 use crate::host::gates::Gates;
-use crate::host::process::{Process, TimedOut};
-use crate::suites::case::{Surroundings, play_in_rpc};
+use crate::host::process::Process;
+use crate::suites::case::{StepEnvironment, play_in_rpc};
 
 const USUAL_LIMIT: Duration = Duration::from_secs(120);
 
@@ -54,27 +54,25 @@ struct Fixture {
     limit: Duration,
 }
 
-impl Surroundings for Fixture {
-    fn hear(&self, _: &Value) {}
-
-    fn client_command(&self, command: &str) -> Result<String, String> {
-        Ok(command.into())
-    }
-
-    async fn held(&self, gate: &str) -> Result<(), TimedOut> {
-        self.gates.held(gate, self.limit).await
-    }
-
-    fn release(&self, gate: &str) -> io::Result<()> {
-        self.gates.release(gate)
-    }
-
+impl StepEnvironment for Fixture {
     fn scenario(&self) -> Scenario {
         self.scenario.clone()
     }
 
+    fn gates(&self) -> &Gates {
+        &self.gates
+    }
+
+    fn limit(&self) -> Duration {
+        self.limit
+    }
+
     fn cwd(&self) -> PathBuf {
         self.cwd.clone()
+    }
+
+    fn home(&self) -> Option<PathBuf> {
+        None
     }
 }
 
@@ -111,7 +109,11 @@ async fn play(fixture: &Fixture, omp: &mut RpcClient, steps: &[ClientStep]) -> O
     omp.wait(0, "a first frame", |_| true).await?;
     omp.come_to_rest().await?;
     play_in_rpc(fixture, omp, steps).await?;
-    omp.finish().await.map(drop)
+    // A step that has asked for the exit may have caused one that is not 0.
+    if steps.last().is_none_or(|step| step.end() != StepEnd::Exits) {
+        omp.finish().await?;
+    }
+    Ok(())
 }
 
 /// The client's words for a deadline name the flags of `ompkit check`.

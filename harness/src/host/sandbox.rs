@@ -54,12 +54,12 @@ const FILES_AGE: Duration = Duration::from_mins(121);
 pub struct Sandbox {
     root: PathBuf,
     environment: Vec<(String, OsString)>,
-    limit: Duration,
-    gates: Gates,
+    pub(crate) limit: Duration,
+    pub(crate) gates: Gates,
     home: Home,
     target: Target,
     driver: SharedDriver,
-    is_staged: bool,
+    pub(crate) is_staged: bool,
     folder: Arc<TempDir>,
 }
 

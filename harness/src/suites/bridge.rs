@@ -11,6 +11,7 @@ mod later_omp;
 mod loading;
 mod observer;
 mod output;
+mod sequence;
 mod sidecar;
 mod smoke;
 mod tap;

@@ -1,30 +1,34 @@
 //! Cases as data: a scenario whose runs say what the client does and what should come of it. The
 //! built-in ones and a user's `--scenario` files are played by this one player.
 
+mod connection;
+mod environment;
 mod expectations;
+pub(crate) mod files;
+mod placeholders;
+mod print;
+mod reused;
+mod sequence;
 mod steps;
-mod surroundings;
 
 use std::fs;
 use std::io;
-use std::time::Duration;
 
-use fake_omp::shared::scenario::{EventMark, Invocation, Part, RunMode, Scenario, SignalAt};
+use fake_omp::shared::scenario::{Invocation, RunMode, Scenario};
 use ompkit_protocol::process::needs_unix;
 
 use crate::alarm::check::{Check, Context};
 use crate::alarm::observation::disk::Snapshot;
-use crate::client::print::{Turn, until};
 use crate::client::{NoPass, Outcome};
-use crate::host::process::Process;
 use crate::host::sandbox::{Calls, Sandbox};
-use crate::suites::reused::{Connection, Launch, Reused};
-use expectations::meets;
+pub(crate) use connection::{Connection, Launch};
+pub(crate) use environment::StepEnvironment;
+pub(crate) use expectations::meets;
+pub(crate) use placeholders::Placeholders;
+pub(crate) use print::is_json;
+pub(crate) use reused::Reused;
+pub(crate) use sequence::RunResult;
 pub(crate) use steps::{converse, play_in_rpc};
-pub(crate) use surroundings::Surroundings;
-
-/// How long a signal waits for a tool's command to start. One that is built in never does.
-const COMMAND_LIMIT: Duration = Duration::from_secs(15);
 
 pub(crate) struct CaseFile {
     pub(crate) scenario: Scenario,
@@ -75,7 +79,11 @@ impl CaseFile {
     pub(crate) fn each_run(self, suite: &str) -> Check {
         let suite = suite.to_owned();
         Check::group(&self.cases(&suite), async move |cx: &Context| {
-            let mut omp = Reused::new(self.sandbox(cx).await?);
+            let sandbox = self.sandbox(cx).await?;
+            if self.scenario.sequence {
+                return self.play_sequence(cx, &sandbox, &suite, |_| {}).await;
+            }
+            let mut omp = Reused::new(sandbox);
             self.play_each(cx, &mut omp, &suite, |name| cx.wants(name))
                 .await;
             Ok(())
@@ -88,7 +96,7 @@ impl CaseFile {
         named.map(|(name, run)| (name, run.shows.clone())).collect()
     }
 
-    fn named_runs(&self, suite: &str) -> impl Iterator<Item = (String, &Invocation)> {
+    pub(crate) fn named_runs(&self, suite: &str) -> impl Iterator<Item = (String, &Invocation)> {
         let runs = self.scenario.runs.iter();
         runs.filter_map(move |run| Some((format!("{suite}/{}", run.name.as_ref()?), run)))
     }
@@ -145,8 +153,7 @@ impl CaseFile {
                 let play = async |connection: &mut Connection, sandbox: &Sandbox| {
                     // Only now, so that a fake that cannot even start fails the case.
                     applies(cx, run)?;
-                    let ends = run.expect.exit.is_some() || run.expect.stderr.is_some();
-                    converse(cx, connection, sandbox, run, ends).await
+                    converse(cx, connection, sandbox, run, run.expects_an_end()).await
                 };
                 omp.case(cx, &launch, play).await
             };
@@ -188,7 +195,10 @@ impl CaseFile {
             }
         }
         // How much a signalled omp has saved depends on the load.
-        if runs.iter().all(|run| run.signal.is_none()) {
+        let signals = |run: &Invocation| {
+            run.signal.is_some() || run.steps.iter().any(|step| step.signal.is_some())
+        };
+        if !runs.iter().any(signals) {
             cx.disk(&disk)?;
         }
         match self.calls {
@@ -252,72 +262,6 @@ impl CaseFile {
         let outcome = play.await;
         (session, connection.conclude(cx, outcome).await)
     }
-
-    /// How many events come up to and with `mark`. A delta of the scenario's that omp has cut finer
-    /// counts with all of its pieces.
-    fn events_through(&self, turn: &Turn, mark: &EventMark) -> usize {
-        let Some(at) = turn.places(mark).next() else {
-            return 0;
-        };
-        let parts: Vec<_> = self
-            .scenario
-            .replies
-            .iter()
-            .flat_map(|it| it.parts())
-            .collect();
-        let is_scripted = |text: &str| {
-            parts.iter().any(|part| match part {
-                Part::Text(said, _) | Part::Thinking(said, _) => {
-                    said.deltas().iter().any(|it| it == text)
-                }
-                Part::Tool(_) => false,
-            })
-        };
-        let mut joined = String::new();
-        let deltas = turn.events[at..].iter();
-        let mut deltas = deltas.map_while(|it| it["assistantMessageEvent"]["delta"].as_str());
-        let more = deltas.position(|delta| {
-            joined += delta;
-            is_scripted(&joined)
-        });
-        at + more.unwrap_or(0) + 1
-    }
-
-    /// One call in print mode, observed under `part`. Gives the id of its session, and its verdict.
-    async fn print(
-        &self,
-        cx: &Context,
-        sandbox: &Sandbox,
-        run: &Invocation,
-        launch: &Launch,
-        part: &str,
-    ) -> Outcome<(Option<String>, Outcome)> {
-        self.rewind(sandbox, launch);
-        let mut process = launch.spawn(cx, sandbox)?;
-        sandbox.prompt(&mut process, &run.prompt);
-        cx.given(run.prompt.as_str());
-        let turn = match &run.signal {
-            Some(signal) => {
-                let turn = interrupt(cx, process, signal).await?;
-                // How much more omp prints before it exits depends on the load (18.2.3).
-                turn.first(self.events_through(&turn, &signal.at))
-                    .observe(cx, part);
-                cx.forget_requests();
-                turn
-            }
-            None => {
-                let turn = Turn::finish(&mut process).await?;
-                turn.observe(cx, part);
-                turn
-            }
-        };
-        // A fault may damage the stream on purpose, and text mode prints no events.
-        let streams =
-            self.scenario.fault.is_none() && turn.session().is_some() && is_json(&launch.argv);
-        let valid = if streams { turn.validate(cx) } else { Ok(()) };
-        let verdict = valid.and_then(|()| meets(Some(cx), &turn, &run.expect));
-        Ok((turn.session().map(Into::into), verdict))
-    }
 }
 
 /// A skip, unless the run is for this target.
@@ -345,29 +289,4 @@ fn remove_folder(sandbox: &Sandbox, run: &Invocation) -> io::Result<()> {
 fn is_of_a_child(path: &str) -> bool {
     let below = path.split_once("/sessions/");
     below.is_some_and(|(_, below)| below.matches('/').count() > 1)
-}
-
-pub(crate) fn is_json(argv: &[String]) -> bool {
-    argv.iter().any(|word| word == "--mode=json")
-        || argv.windows(2).any(|two| two == ["--mode", "json"])
-}
-
-async fn interrupt(cx: &Context, mut process: Process, signal: &SignalAt) -> Outcome<Turn> {
-    let (at, mut seen) = (&signal.at, 0);
-    let what = format!("the event {at}, to signal at");
-    let event = until(&mut process, &what, |event| {
-        seen += usize::from(at.matches(event));
-        seen == at.nth()
-    })
-    .await?;
-    // The event comes before the command, and a signal between the two is another story.
-    if !cx.target.fake && event["type"] == "tool_execution_start" {
-        process.has_child(COMMAND_LIMIT).await;
-    }
-    process.try_signal(signal.name).map_err(NoPass::skipped)?;
-    let mut turn = Turn::finish(&mut process).await?;
-    // A signal can cut the last line anywhere.
-    let whole = memchr::memrchr(b'\n', &turn.stdout).map_or(0, |end| end + 1);
-    turn.stdout.truncate(whole);
-    Ok(turn)
 }

@@ -11,7 +11,7 @@ use crate::alarm::observation::catalogue::{CATALOGUE, listed};
 use crate::client::ensure;
 use crate::host::sandbox::Calls;
 use crate::suites::case::converse;
-use crate::suites::reused::{Connection, Launch};
+use crate::suites::case::{Connection, Launch};
 
 const SCENARIO: &str = r#"
 reply = [{ tool = { name = "bash", args.command = "echo hi", result = "hi\n" } }, { text = "Done.", repeat = true }]

@@ -1,302 +1,278 @@
-//! The `flags` suite: each flag or variable that a headless driver may pass, judged by its effect on a first turn
-//! and on a resume.
+//! The `flags` suite: each flag or variable in `cases/flags.toml`, judged by its effect on a first turn and on a
+//! resume.
 //!
 //! Flags that do not get in each other's way share those two runs. If a shared run fails, each of
 //! its flags is tried alone, so that one refused flag is one failure.
 
-mod table;
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::rc::Rc;
+use std::{fs, io};
 
-use std::fs;
-
+use fake_omp::shared::scenario::{Expect, Fields};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::case::{files, meets};
+use super::print::RUNS_A_TURN;
 use crate::alarm::check::{Check, Context};
 use crate::alarm::observation::disk::Snapshot;
 use crate::client::print::Turn;
 use crate::client::{NoPass, Outcome, ensure};
 use crate::host::process::Exit;
 use crate::host::sandbox::Sandbox;
-use crate::suites::print::RUNS_A_TURN;
-use table::{Effect, FILES, Flag, TRIALS, Turns};
-
-const SCENARIO: &str = include_str!("flags/scenario.toml");
 
 /// What every run has, each unless a flag replaces it.
 const USUAL: [&str; 4] = ["-p", "--mode=json", "--auto-approve", "--model=mock/m1"];
 
+/// How the second run names the session, unless a flag replaces it.
+const RESUME: &str = "--resume";
+
 const WRONG_COMMAND_LINE: Exit = Exit::Code(2);
 
-pub(crate) fn checks() -> impl Iterator<Item = Check> {
-    TRIALS.iter().map(|&flags| {
-        let cases: Vec<_> = flags
-            .iter()
-            .map(|flag| (flag.case(), flag.summary()))
-            .collect();
-        Check::group(&cases, async move |cx: &Context| judge(cx, flags).await).needing(RUNS_A_TURN)
-    })
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    trial: Vec<SharedRuns>,
+    files: SandboxFiles,
 }
 
-async fn judge(cx: &Context, flags: &[Flag]) -> Outcome {
+/// Contents by their paths in the sandbox.
+type SandboxFiles = BTreeMap<String, String>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SharedRuns {
+    flags: Vec<Flag>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Flag {
+    /// The flag and then its value, with spaces between. Or a variable, as `NAME=value`.
+    arguments: String,
+    /// The case's name, where the flag's own is taken.
+    name: Option<String>,
+    shows: String,
+    only_on: Option<Pass>,
+    /// The usual argument that it stands in for.
+    replaces: String,
+    /// More arguments, without which real omp does not show the effect.
+    shown_by: String,
+    /// In place of the one that makes the model write a file.
+    prompt: Option<String>,
+    from_home: bool,
+    /// Not every release has it, so its absence is observed and is no failure.
+    optional: bool,
+    real_only: bool,
+    /// As in a scenario's run.
+    expect: Fields,
+    /// Text that a request to the model has, and text that none has.
+    sends: Option<String>,
+    never_sends: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Pass {
+    FirstTurn,
+    Resume,
+}
+
+pub(super) fn checks() -> io::Result<Vec<Check>> {
+    let table: Table =
+        toml::from_str(include_str!("cases/flags.toml")).map_err(io::Error::other)?;
+    let files = Rc::new(table.files);
+    let check = |SharedRuns { flags }| {
+        let case = |flag: &Flag| (flag.case(), format!("{} {}", flag.spelling(), flag.shows));
+        let (cases, files): (Vec<_>, _) = (flags.iter().map(case).collect(), Rc::clone(&files));
+        let body = async move |cx: &Context| judge(cx, &files, &flags).await;
+        Check::group(&cases, body).needing(RUNS_A_TURN)
+    };
+    Ok(table.trial.into_iter().map(check).collect())
+}
+
+async fn judge(cx: &Context, files: &SandboxFiles, flags: &[Flag]) -> Outcome {
     let wanted: Vec<_> = flags.iter().filter(|flag| cx.wants(&flag.case())).collect();
     let together = match wanted.len() {
         1 => None,
-        _ => run(cx, &wanted).await.ok(),
+        _ => verdicts(cx, files, &wanted).await.ok(),
     };
-    for flag in wanted {
-        let outcome = match &together {
-            Some(runs) => flag.judge(cx, runs),
-            None => alone(cx, flag).await,
+    for (at, flag) in wanted.into_iter().enumerate() {
+        let verdict = match &together {
+            Some(verdicts) => Ok(Some(verdicts[at].clone())),
+            None => {
+                cx.forget_stderr();
+                verdicts(cx, files, &[flag]).await.map(|mut it| it.pop())
+            }
         };
-        cx.done(&flag.case(), outcome);
+        if flag.optional && matches!(verdict, Ok(Some(Ok(())))) {
+            cx.fact("flag", flag.spelling());
+        }
+        cx.done(&flag.case(), verdict.and_then(|it| it.unwrap_or(Ok(()))));
     }
     Ok(())
 }
 
-async fn alone(cx: &Context, flag: &Flag) -> Outcome {
-    cx.forget_stderr();
-    match &run(cx, &[flag]).await?[..] {
-        [] => Ok(()),
-        runs => flag.judge(cx, runs),
-    }
-}
-
-/// What one of the two runs left behind.
-struct Played {
-    /// 1 for the first turn, and 2 for the resume.
-    number: u8,
-    turn: Turn,
-    /// The headers and bodies of the requests that the model had.
-    sent: String,
-    disk: Snapshot,
-    /// The text of a saved session.
-    saved: String,
-}
-
-/// The first turn, and the resume if a flag is for that. Either must exit 0. There are none if the
-/// only flag is optional and this release does not take it.
-async fn run(cx: &Context, flags: &[&Flag]) -> Outcome<Vec<Played>> {
-    let sandbox = prepare(cx).await?;
-    let may_be_unknown = matches!(flags, [flag] if flag.optional);
-    let resumes = flags.iter().any(|flag| flag.turns != Turns::First);
-    let mut runs: Vec<Played> = Vec::new();
-    for number in 1..=1 + u8::from(resumes) {
-        let flags: Vec<_> = flags.iter().filter(|flag| flag.is_for(number)).collect();
-        let replaced = |usual: &str| flags.iter().any(|flag| flag.replaces.contains(&usual));
-        let mut words: Vec<_> = USUAL.into_iter().filter(|usual| !replaced(usual)).collect();
-        if number == 2 && !replaced(table::RESUME) {
-            words.extend([table::RESUME, "{id}"]);
+/// Runs the first turn, and the resume if a flag is for that. Either must exit 0. There is no verdict
+/// if the only flag is optional and this release does not take it.
+async fn verdicts(cx: &Context, files: &SandboxFiles, flags: &[&Flag]) -> Outcome<Vec<Outcome>> {
+    let sandbox = prepare(cx, files).await?;
+    let mut verdicts = vec![Ok(()); flags.len()];
+    let (mut id, mut file) = (String::new(), String::new());
+    for pass in [Pass::FirstTurn, Pass::Resume] {
+        let applied: Vec<_> = flags.iter().copied().filter(|it| it.is_for(pass)).collect();
+        if applied.is_empty() && pass == Pass::Resume {
+            break;
         }
-        for flag in &flags {
-            words.extend(flag.arguments.split(' '));
-            if !cx.target.fake {
-                words.extend(flag.shown_by.split_whitespace());
-            }
-        }
-        let first = runs.first();
-        let id = first
-            .and_then(|first| first.turn.session())
-            .unwrap_or_default();
-        let file = first.and_then(Played::transcript).unwrap_or_default();
-        let mut omp = sandbox.omp();
-        let words = words.into_iter().map(|word| {
-            let word = numbered(word, number)
-                .replace("{id}", id)
-                .replace("{file}", file);
-            word.replace("{root}/", &sandbox.path("").to_string_lossy())
-        });
-        for word in words {
-            match table::variable(&word) {
-                Some((name, value)) => omp.env(name, value),
-                None => omp.arg(word),
-            };
-        }
-        if flags.iter().any(|flag| flag.from_home) {
-            omp.current_dir(sandbox.path("home"));
-        }
-        let prompt = flags
-            .iter()
-            .find_map(|flag| flag.prompt)
-            .unwrap_or("Write file {n}.");
+        let fill =
+            |text: &str, id: &str| pass.fill(text).replace("{id}", id).replace("{file}", &file);
+        let omp = command(cx, &sandbox, &applied, pass, |word| fill(word, &id));
+        let prompt = applied.iter().find_map(|flag| flag.prompt.as_deref());
         let asked = sandbox.requests().len();
-        let turn = Turn::run(cx, &sandbox, omp, &numbered(prompt, number)).await?;
+        let stdin = pass.fill(prompt.unwrap_or("Write file {n}."));
+        let turn = Turn::run(cx, &sandbox, omp, &stdin).await?;
         // A turn that is stopped in time is a failed one.
-        let may_fail = flags.iter().any(|flag| flag.prompt.is_some()) && turn.session().is_some();
-        let ran = may_fail || turn.exit == Exit::Code(0);
-        if !ran {
-            if may_be_unknown && turn.exit == WRONG_COMMAND_LINE {
-                return cx.unless_refused(&sandbox, Ok(Vec::new()));
-            }
-            let failure = NoPass::failed("exit 0", turn.outline()).within(turn_name(number));
+        let may_fail = prompt.is_some() && turn.session().is_some();
+        if matches!(flags, [flag] if flag.optional) && turn.exit == WRONG_COMMAND_LINE {
+            return cx.unless_refused(&sandbox, Ok(Vec::new()));
+        } else if !may_fail && turn.exit != Exit::Code(0) {
+            let failure = NoPass::failed("exit 0", turn.outline()).within(pass.name());
             return cx.unless_refused(&sandbox, Err(failure));
         }
-        let sent = json!([
-            sandbox.request_headers()[asked..],
-            sandbox.requests()[asked..]
-        ]);
-        let mut played = Played {
-            number,
-            turn,
-            sent: sent.to_string(),
-            disk: Snapshot::take(&sandbox.path(""))?,
-            saved: String::new(),
-        };
-        if let Some(path) = played.transcript() {
-            played.saved = fs::read_to_string(sandbox.path(path))?;
+        if pass == Pass::FirstTurn {
+            id = turn.session().unwrap_or_default().into();
         }
-        runs.push(played);
+        let (headers, bodies) = (sandbox.request_headers(), sandbox.requests());
+        let sent = json!([headers[asked..], bodies[asked..]]).to_string();
+        for (flag, verdict) in flags.iter().zip(&mut verdicts) {
+            if flag.is_for(pass) && verdict.is_ok() {
+                let shown = flag.judge(cx, &sandbox, &turn, &sent, |text| fill(text, &id));
+                *verdict = shown.map_err(|stop| stop.within(pass.name()));
+            }
+        }
+        let disk = Snapshot::take(&sandbox.path(""))?;
+        let transcript = disk.files().find(|(path, _)| path.ends_with(".jsonl"));
+        file = transcript.unwrap_or_default().0.into();
     }
-    Ok(runs)
+    Ok(verdicts)
 }
 
-async fn prepare(cx: &Context) -> Outcome<Sandbox> {
-    let sandbox = cx.sandbox(SCENARIO).await?;
+fn command(
+    cx: &Context,
+    sandbox: &Sandbox,
+    flags: &[&Flag],
+    pass: Pass,
+    fill: impl Fn(&str) -> String,
+) -> Command {
+    let is_kept = |usual: &&str| flags.iter().all(|flag| flag.replaces != *usual);
+    let mut words: Vec<_> = USUAL.into_iter().filter(is_kept).collect();
+    if pass == Pass::Resume && is_kept(&RESUME) {
+        words.extend([RESUME, "{id}"]);
+    }
+    for flag in flags {
+        words.extend(flag.arguments.split(' '));
+        words.extend(flag.shown_by.split_whitespace().filter(|_| !cx.target.fake));
+    }
+    let mut omp = sandbox.omp();
+    for word in words.into_iter().map(|word| rooted(&fill(word), sandbox)) {
+        match word.split_once('=') {
+            Some((name, value)) if name.starts_with(char::is_uppercase) => omp.env(name, value),
+            _ => omp.arg(word),
+        };
+    }
+    if flags.iter().any(|flag| flag.from_home) {
+        omp.current_dir(sandbox.path("home"));
+    }
+    omp
+}
+
+fn rooted(text: &str, sandbox: &Sandbox) -> String {
+    text.replace("{root}/", &sandbox.path("").to_string_lossy())
+}
+
+async fn prepare(cx: &Context, files: &SandboxFiles) -> Outcome<Sandbox> {
+    let sandbox = cx.sandbox(include_str!("cases/flags-model.toml")).await?;
     let write = |path: &str, content: &str| {
         let path = sandbox.path(path);
         fs::create_dir_all(path.parent().unwrap_or(&path))?;
-        fs::write(
-            path,
-            content.replace("{root}/", &sandbox.path("").to_string_lossy()),
-        )
+        fs::write(path, rooted(content, &sandbox))
     };
-    for (path, content) in FILES {
-        for number in [1, 2] {
-            write(&numbered(path, number), &numbered(content, number))?;
+    for (path, content) in files {
+        for pass in [Pass::FirstTurn, Pass::Resume] {
+            write(&pass.fill(path), &pass.fill(content))?;
         }
     }
     let agent = |name: &str| fs::read_to_string(sandbox.path("home/.omp/agent").join(name));
-    for name in ["config.yml", "models.yml"] {
-        write(
-            &format!("home/.omp/profiles/seat/agent/{name}"),
-            &agent(name)?,
-        )?;
-    }
-    let mut config: Value = agent("config.yml")?
-        .parse()
-        .map_err(NoPass::could_not_run)?;
+    let (config, models) = (agent("config.yml")?, agent("models.yml")?);
+    write("home/.omp/profiles/seat/agent/config.yml", &config)?;
+    write("home/.omp/profiles/seat/agent/models.yml", &models)?;
+    let mut config: Value = config.parse().map_err(NoPass::could_not_run)?;
     config["autoResume"] = true.into();
     write("home/other/config.yml", &config.to_string())?;
-    write("home/other/models.yml", &agent("models.yml")?)?;
+    write("home/other/models.yml", &models)?;
     Ok(sandbox)
 }
 
-/// Values differ between the two runs, so that a resume cannot pass by remembering the first.
-fn numbered(text: &str, number: u8) -> String {
-    let level = if number == 1 { "high" } else { "low" };
-    text.replace("{n}", &number.to_string())
-        .replace("{level}", level)
-}
+impl Pass {
+    fn fill(self, text: &str) -> String {
+        let (number, level) = match self {
+            Self::FirstTurn => ("1", "high"),
+            Self::Resume => ("2", "low"),
+        };
+        text.replace("{n}", number).replace("{level}", level)
+    }
 
-fn turn_name(number: u8) -> &'static str {
-    if number == 1 {
-        "on a first turn"
-    } else {
-        "on a resume"
+    fn name(self) -> &'static str {
+        match self {
+            Self::FirstTurn => "on a first turn",
+            Self::Resume => "on a resume",
+        }
     }
 }
 
 impl Flag {
-    fn judge(&self, cx: &Context, runs: &[Played]) -> Outcome {
-        if cx.target.fake && self.needs_real_omp() {
-            return Err(NoPass::skipped(
-                "the fake takes the flag, but only real omp can show its effect",
-            ));
-        }
-        for run in runs.iter().filter(|run| self.is_for(run.number)) {
-            let shown = run.shows(self.effect, &runs[0]);
-            shown.map_err(|stop| stop.within(turn_name(run.number)))?;
-        }
-        if self.optional {
-            cx.fact("flag", self.spelling());
-        }
-        Ok(())
-    }
-}
-
-impl Played {
-    fn paths(&self) -> impl Iterator<Item = &str> {
-        self.disk.files().map(|(path, _)| path)
+    fn spelling(&self) -> &str {
+        self.arguments.split([' ', '=']).next().unwrap_or_default()
     }
 
-    /// The path in the sandbox of a saved session.
-    fn transcript(&self) -> Option<&str> {
-        self.paths().find(|path| path.ends_with(".jsonl"))
+    fn case(&self) -> String {
+        let own = self.spelling().trim_start_matches('-');
+        format!("flags/{}", self.name.as_deref().unwrap_or(own))
     }
 
-    fn shows(&self, effect: Effect, first: &Self) -> Outcome {
-        let own = |text: &str| numbered(text, self.number);
-        let stdout = String::from_utf8_lossy(&self.turn.stdout);
-        let has_file = |path: &str| self.paths().any(|other| other == path);
-        let holds = |wanted: bool, found: bool, what: String| {
-            let no = |present: bool| if present { "" } else { "no " };
-            ensure(
-                wanted == found,
-                format_args!("{}{what}", no(wanted)),
-                format_args!("{}{what}", no(found)),
-            )
-        };
-        match effect {
-            Effect::Unseen => ensure(
-                self.turn.answer().is_some(),
-                "an answer",
-                self.turn.outline(),
-            ),
-            Effect::All(effects) => effects
-                .iter()
-                .try_for_each(|&effect| self.shows(effect, first)),
-            Effect::Model(name) => {
-                let message = self.turn.last_message();
-                let [provider, model] =
-                    ["provider", "model"].map(|key| message[key].as_str().unwrap_or("none"));
-                let got = format!("{provider}/{model}");
-                ensure(
-                    got == own(name),
-                    format_args!("an answer from {}", own(name)),
-                    got,
-                )
-            }
-            Effect::Sends(wanted, text) => {
-                ensure(
-                    self.sent.contains("model"),
-                    "a request to the model",
-                    "none",
-                )?;
-                let sent = self.sent.contains(&own(text));
-                holds(
-                    wanted,
-                    sent,
-                    format!("{} in the model's request", own(text)),
-                )
-            }
-            Effect::Prints(wanted, text) => holds(
-                wanted,
-                stdout.contains(&own(text)),
-                format!("{} on stdout", own(text)),
-            ),
-            Effect::Writes(wanted, path) | Effect::Loads(wanted, path) => {
-                holds(wanted, has_file(&own(path)), format!("file {}", own(path)))
-            }
-            Effect::SavesIn(folder) => {
-                let saved = self.transcript();
-                let expected =
-                    folder.map_or("no saved session".into(), |it| format!("a session in {it}"));
-                let right = match (folder, saved) {
-                    (Some(folder), Some(saved)) => saved.starts_with(folder),
-                    _ => folder == saved,
-                };
-                ensure(right, expected, saved.unwrap_or("none"))
-            }
-            Effect::Saves(wanted, text) => {
-                ensure(!self.saved.is_empty(), "a saved session", "none")?;
-                holds(
-                    wanted,
-                    self.saved.contains(text),
-                    format!("{text} in the session"),
-                )
-            }
-            Effect::SameSession(wanted) => {
-                let same = self.turn.session() == first.turn.session();
-                holds(wanted, same, "repeat of the first session's id".into())
-            }
+    fn is_for(&self, pass: Pass) -> bool {
+        self.only_on.is_none_or(|only| only == pass)
+    }
+
+    /// `sent` is the headers and bodies of the requests that the model has had in this turn.
+    fn judge(
+        &self,
+        cx: &Context,
+        sandbox: &Sandbox,
+        turn: &Turn,
+        sent: &str,
+        fill: impl Fn(&str) -> String,
+    ) -> Outcome {
+        let asks_model = self.sends.is_some() || self.never_sends.is_some();
+        if cx.target.fake && (self.real_only || asks_model || !self.shown_by.is_empty()) {
+            let reason = "the fake takes the flag, but only real omp can show its effect";
+            return Err(NoPass::skipped(reason));
         }
+        let has_request = !asks_model || sent.contains("model");
+        ensure(has_request, "a request to the model", "none")?;
+        if let Some(text) = self.sends.as_deref().map(&fill) {
+            let expected = format!("{text} in the model's request");
+            ensure(sent.contains(&text), expected, "no such text")?;
+        }
+        if let Some(text) = &self.never_sends {
+            let expected = format!("no {text} in the model's request");
+            ensure(!sent.contains(text), expected, text)?;
+        }
+        let expect = serde_json::from_str(&fill(&json!(self.expect).to_string()));
+        let expect: Expect = expect.map_err(NoPass::could_not_run)?;
+        // Nothing of these runs is in a baseline, so none could excuse other wording.
+        meets(None, turn, &expect)?;
+        files::meet(sandbox, &expect)
     }
 }

@@ -36,38 +36,33 @@ const HELLO: &str = "settings.models = ['mock/m1']\nreply = [{ text = 'Hello.' }
 /// The case without which no other turn in print mode shows anything.
 pub(crate) const RUNS_A_TURN: &str = "print/flags";
 
-#[rustfmt::skip]
 pub(crate) fn checks() -> io::Result<Vec<Check>> {
-    let mut checks = vec![
-        Check::new("print/version", "--version prints omp/<version>", version),
-        Check::new("print/help", "--help lists the flags that drivers pass", help),
-        Check::group(conversation::CASES, conversation::run),
-    ];
-    checks.extend(turns()?.into_iter().map(|check| check.needing(RUNS_A_TURN)));
-    Ok(checks)
-}
-
-#[rustfmt::skip]
-fn turns() -> io::Result<Vec<Check>> {
     let file = |text| CaseFile::parse("print", text, Calls::Run).map(|it| it.each_run("print"));
-    Ok(vec![
+    let turns = [
         Check::group(size_and_process::CASES, size_and_process::run),
-        Check::new("print/unknown-session", "resuming an unknown session fails and starts no turn", unknown_session),
-        Check::new("print/unknown-flag", "an unknown flag is refused with exit 2", unknown_flag),
-        Check::new("print/unknown-model", "an unknown model fails and starts no turn", unknown_model),
-        Check::group(&[
-            ("print/failed-turn-reason", "a provider's error is in the last assistant message"),
-            ("print/failed-turn-exit", "a failed turn exits non-zero"),
-        ], failed_turn),
+        file(include_str!("cases/print-refusals.toml"))?,
+        Check::group(FAILED_TURN_CASES, failed_turn),
         file(include_str!("cases/print-length.toml"))?,
         file(include_str!("cases/print-retry.toml"))?,
-        Check::new("print/read-only-tools", "--tools keeps the model from writing", read_only_tools),
-        Check::new("print/text-mode", "without --mode=json, stdout is the answer alone", text_mode),
-        Check::group(&[
-            ("print/sigterm-exit", "SIGTERM during a tool ends omp, and not with exit 0"),
-            ("print/sigterm-ends-tools", "SIGTERM leaves no tool process running"),
-        ], sigterm),
-    ])
+        file(include_str!("cases/print-read-only.toml"))?,
+        Check::new(
+            "print/text-mode",
+            "without --mode=json, stdout is the answer alone",
+            text_mode,
+        ),
+        Check::group(SIGTERM_CASES, sigterm),
+    ];
+    let mut checks = vec![
+        Check::new("print/version", "--version prints omp/<version>", version),
+        Check::new(
+            "print/help",
+            "--help lists the flags that drivers pass",
+            help,
+        ),
+        Check::group(conversation::CASES, conversation::run),
+    ];
+    checks.extend(turns.map(|check| check.needing(RUNS_A_TURN)));
+    Ok(checks)
 }
 
 /// omp as a driver starts it, with `extra` after the usual flags.
@@ -75,15 +70,6 @@ fn driven(sandbox: &Sandbox, extra: &[&str]) -> Command {
     let mut omp = sandbox.omp();
     omp.args(Invocation::default().argv("")).args(extra);
     omp
-}
-
-/// One observed turn in a sandbox of its own.
-async fn turn(cx: &Context, scenario: &str, extra: &[&str]) -> Outcome<(Turn, Sandbox)> {
-    let sandbox = cx.sandbox(scenario).await?;
-    let turn = Turn::run(cx, &sandbox, driven(&sandbox, extra), "Go.").await?;
-    turn.observe(cx, "");
-    turn.validate(cx)?;
-    Ok((turn, sandbox))
 }
 
 /// What omp prints, with exit 0, when it has these arguments alone.
@@ -144,27 +130,13 @@ fn listed_subcommands(help: &str) -> Vec<Value> {
     catalogue::entries("subcommand", described)
 }
 
-/// omp must refuse these arguments before it prints anything, and say which one is at fault.
-async fn refused(cx: &Context, arguments: &[&str], code: i32) -> Outcome {
-    let (turn, _) = turn(cx, HELLO, arguments).await?;
-    turn.exits(code)?;
-    ensure(turn.stdout.is_empty(), "nothing on stdout", turn.outline())?;
-    let culprit = arguments[arguments.len() - 1];
-    let expected = format_args!("a message on stderr that names {culprit}");
-    ensure(turn.stderr.contains(culprit), expected, "no such message")
-}
-
-async fn unknown_session(cx: &Context) -> Outcome {
-    refused(cx, &["--resume", "00000000-0000-7000-8000-000000000000"], 1).await
-}
-
-async fn unknown_flag(cx: &Context) -> Outcome {
-    refused(cx, &["--no-such-flag"], 2).await
-}
-
-async fn unknown_model(cx: &Context) -> Outcome {
-    refused(cx, &["--model", "nowhere/nothing"], 1).await
-}
+const FAILED_TURN_CASES: &[(&str, &str)] = &[
+    (
+        "print/failed-turn-reason",
+        "a provider's error is in the last assistant message",
+    ),
+    ("print/failed-turn-exit", "a failed turn exits non-zero"),
+];
 
 async fn failed_turn(cx: &Context) -> Outcome {
     let scenario = "reply = [{ error = { status = 401, message = 'The key is wrong.' } }]";
@@ -190,25 +162,6 @@ async fn failed_turn(cx: &Context) -> Outcome {
     Ok(())
 }
 
-async fn read_only_tools(cx: &Context) -> Outcome {
-    let scenario = "
-        [[reply]]
-        tool = { name = 'write', args = { i = 'Writing', path = 'a', content = 'x' }, writes = { a = 'x' } }
-        [[reply]]
-        text = 'Done.'";
-    let (turn, sandbox) = turn(cx, scenario, &["--tools", "read,grep,glob"]).await?;
-    ensure(
-        !sandbox.path("work/a").exists(),
-        "no file to be written",
-        "the file",
-    )?;
-    let refused = turn
-        .messages("toolResult")
-        .any(|result| result["isError"] == true);
-    ensure(refused, "an error as the result of `write`", turn.outline())?;
-    turn.answers("Done.")
-}
-
 async fn text_mode(cx: &Context) -> Outcome {
     let text = printed(cx, &["-p", "--model", "mock/m1"]).await?;
     ensure(
@@ -217,6 +170,17 @@ async fn text_mode(cx: &Context) -> Outcome {
         format_args!("{text:?}"),
     )
 }
+
+const SIGTERM_CASES: &[(&str, &str)] = &[
+    (
+        "print/sigterm-exit",
+        "SIGTERM during a tool ends omp, and not with exit 0",
+    ),
+    (
+        "print/sigterm-ends-tools",
+        "SIGTERM leaves no tool process running",
+    ),
+];
 
 async fn sigterm(cx: &Context) -> Outcome {
     let scenario = r#"

@@ -10,8 +10,8 @@ use fake_omp::shared::scenario::{Invocation, RunMode};
 use serde_json::{Value, json};
 
 use super::case::CaseFile;
+use super::case::Launch;
 use super::print::RUNS_A_TURN;
-use super::reused::Launch;
 use crate::alarm::check::{Check, Context};
 use crate::alarm::observation::{read, read_stderr};
 use crate::alarm::runner::HOLDS_BACK;

@@ -1,4 +1,4 @@
-//! What the `acp` suite leaves out: odd clients, limits, and all that the fake refuses.
+//! Limits that no case can reach, the journal, and all that the fake refuses.
 
 use std::fs;
 
@@ -32,30 +32,6 @@ fn outputs(client: &TestEditor) -> Vec<String> {
     ends.iter().map(text).collect()
 }
 
-#[tokio::test]
-async fn a_session_goes_on_while_another_waits_and_each_has_its_own_permissions() {
-    let scratch = Scratch::new();
-    let mut client = TestEditor::open(&scratch, TWO_COMMANDS).await;
-    let (first, waiting) = (client.session.clone(), client.send_prompt("Go"));
-    let question = client.frame(json!({"method": PERMISSION})).await;
-    client.new_session().await;
-    client.answers[PERMISSION] = chosen("reject_always");
-    client.prompt("Go").await;
-    assert_eq!(client.said(), "Done.");
-
-    // An id that comes back as a string is not omp's, so only the second response counts.
-    for (id, option) in [
-        (json!("0"), "reject_once"),
-        (question["id"].clone(), "allow_always"),
-    ] {
-        client.write(json!({"id": id, "result": chosen(option)["result"]}));
-    }
-    client.response(waiting).await;
-    client.session = first;
-    assert_eq!(client.said(), "Done.");
-    assert_eq!(client.updates(json!({"status": "completed"})).len(), 2);
-}
-
 async fn with_terminal(scratch: &Scratch, exit: Value, truncated: bool) -> TestEditor {
     let scenario = calling("bash", "{ command = 'make' }");
     let mut client = TestEditor::start(scratch, command(scratch, &scenario));
@@ -83,34 +59,6 @@ async fn a_long_output_is_cut_in_content_and_whole_in_raw_output() {
     assert_eq!(outputs(&client), [long]);
 }
 
-#[rstest]
-#[case::a_string(json!("一"))]
-#[case::null(Value::Null)]
-#[case::large(json!(9_007_199_254_740_991_u64))]
-#[tokio::test]
-async fn a_response_has_its_requests_id_and_a_notification_has_none(#[case] id: Value) {
-    let scratch = Scratch::new();
-    let mut client = TestEditor::start(&scratch, command(&scratch, "plain"));
-    client.write(json!({"method": "session/cancel", "params": {"sessionId": "none"}}));
-    client.write(json!({"method": "_mine/hello"}));
-    client.write(json!({"id": 7, "result": {}}));
-    client.write(json!({"id": id, "method": "initialize", "params": {"protocolVersion": 2}}));
-    assert_eq!(client.close().await, (Exit::Code(0), String::new()));
-    assert_holds!(client.frames, [{"id": id, "result": {"protocolVersion": 1}}]);
-}
-
-#[rstest]
-#[tokio::test]
-async fn a_line_that_is_not_json_rpc_ends_it_in_silence(
-    #[values("hello", "[]", "null", r#"{"jsonrpc":"1.0"}"#, "Content-Length: 2")] line: &str,
-) {
-    let scratch = Scratch::new();
-    let mut client = TestEditor::start(&scratch, command(&scratch, "plain"));
-    client.process.send(format!("{line}\r\n"));
-    assert_eq!(client.ended().await, (Exit::Code(0), String::new()));
-    assert!(client.frames.is_empty());
-}
-
 #[tokio::test]
 async fn sessions_are_listed_fifty_at_a_time() {
     let scratch = Scratch::new();
@@ -125,21 +73,6 @@ async fn sessions_are_listed_fifty_at_a_time() {
         .await;
     assert_holds!(rest["result"], {"sessions": [{"cwd": client.cwd}]});
     assert_eq!(rest["result"].get("nextCursor"), None);
-}
-
-#[tokio::test]
-async fn a_loaded_session_goes_on_with_its_next_reply() {
-    let (scratch, scenario) = (
-        Scratch::new(),
-        "reply = [{ text = 'One.' }, { text = 'Two.' }]",
-    );
-    let mut first = TestEditor::open(&scratch, scenario).await;
-    first.prompt("Go").await;
-    first.close().await;
-    let mut second = TestEditor::start(&scratch, command(&scratch, scenario));
-    second.load(&first.session).await;
-    second.prompt("Go on").await;
-    assert_eq!(second.said(), "One.Two.");
 }
 
 #[tokio::test]

@@ -45,7 +45,7 @@ fn with_a_real_tool(on_term: &str) -> Broken {
 #[case("print/failed-turn-exit", exits(0), "non-zero")]
 #[case("print/length", frames(all(r#""length""#, r#""stop""#)), "length")]
 #[case("print/retry", exits(1), "exit 0")]
-#[case("print/read-only-tools", arguments(once("read,grep", "read,write")), "no file")]
+#[case("print/read-only-tools", arguments(once("read,grep", "read,write")), "isError")]
 #[case("print/text-mode", frames(once("Hello", "> Hello")), "> Hello")]
 #[case("print/sigterm-exit", with_a_real_tool("kill $!; exit 0"), "any end but exit 0")]
 #[case("print/session-file", then(Step::Rewrite(".jsonl".into(), once("look", "see"))), "in the session's file")]

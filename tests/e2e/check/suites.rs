@@ -54,12 +54,12 @@ fn registry_seems_sound() -> Broken {
 #[case("rpc/negotiation", commands(once(r#""protocolVersion":999"#, r#""protocolVersion":2"#)), "success")]
 #[case("rpc/chunks", frames(once(r#""byteLength":"#, "${0}1").in_lines("rpc_chunk")), "byteLength")]
 #[case("rpc/state", frames(once(r#""sessionId":""#, "${0}x")), ".jsonl")]
-#[case("rpc/prompt", frames(twice("text_delta")), "deltas of")]
-#[case("rpc/queue", commands(once(r#""type":"steer""#, r#""type":"follow_up""#)), "one run")]
+#[case("rpc/prompt", frames(twice("text_delta")), "the streamed text")]
+#[case("rpc/queue", commands(once(r#""type":"steer""#, r#""type":"follow_up""#)), "Steered.Followed up.")]
 #[case("rpc/abort", frames(all(r#""stopReason":"aborted""#, r#""stopReason":"stop""#)), "aborted")]
-#[case("rpc/sessions", commands(once("switch_session", "get_state")), "the first session")]
-#[case("rpc/subagents", frames(without("subagent_progress")), "a subagent_progress frame")]
-#[case("rpc/exit", exits(1), "exit 0 once stdin is closed")]
+#[case("rpc/sessions", commands(once("switch_session", "get_state")), "step 5: a response to get_state")]
+#[case("rpc/subagents", frames(without("subagent_progress")), "the event subagent_progress")]
+#[case("rpc/exit", exits(1), "exit 0")]
 #[case("bridge/access", scripted(OPEN_SOCKET), "mode 600")]
 #[case("bridge/token", scripted(TOKEN_IN_BASH).claiming("18.3.4"), "token=[<the token>]")]
 #[case("bridge/steer", calls(once(r#""name":"steer""#, r#""name":"followUp""#)), "a transcript")]
@@ -146,7 +146,7 @@ fn the_fake_passes_with_nothing_on_path_and_nothing_is_left() {
 #[test]
 fn the_cases_after_an_early_exit_do_not_count_as_passed() {
     let scratch = Scratch::new();
-    commands(ending_at("get_state")).install(&scratch);
+    commands(ending_at("Say hello")).install(&scratch);
     let arguments = ["--omp=./omp", "--check=rpc/state,rpc/prompt,rpc/exit"];
     let (code, cases) = cases(&mut check(&scratch, &arguments));
     let statuses = Vec::from_iter(cases.iter().map(|case| &case["status"]));

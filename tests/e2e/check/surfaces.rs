@@ -42,11 +42,11 @@ fn ignores(flag: &str, when: &str) -> Broken {
 #[case(refuses("--add-dir"), "flags/add-dir", "on a first turn: exit 0")]
 #[case(refuses("--fork"), "flags/fork", "on a resume: exit 0")]
 #[case(refuses("--session"), "flags/session", "on a resume: exit 0")]
-#[case(ignores("--model", "pick"), "flags/model", "on a first turn: an answer from mock/pick1")]
-#[case(ignores("--model", "pick2"), "flags/model", "on a resume: an answer from mock/pick2")]
-#[case(ignores("--tools", "--resume"), "flags/tools", "on a resume: no file work/written2")]
-#[case(ignores("--session-dir", ""), "flags/session-dir", "a session in work/seats/")]
-#[case(ignores("-r", ""), "flags/r", "repeat of the first session's id")]
+#[case(ignores("--model", "pick"), "flags/model", r#"on a first turn: a frame with {"message":{"model":"pick1""#)]
+#[case(ignores("--model", "pick2"), "flags/model", r#"on a resume: a frame with {"message":{"model":"pick2""#)]
+#[case(ignores("--tools", "--resume"), "flags/tools", "on a resume: no file written2")]
+#[case(ignores("--session-dir", ""), "flags/session-dir", "a file seats/*.jsonl")]
+#[case(ignores("-r", ""), "flags/r", r#"on a resume: a frame with {"id""#)]
 fn one_broken_flag_is_one_failure(#[case] omp: Broken, #[case] name: &str, #[case] expected: &str) {
     let (code, cases) = on_broken(omp, "--suite=flags");
     assert_eq!((code, named(&cases, "failed")), (1, vec![name.to_owned()]));

@@ -1,53 +1,12 @@
-//! Providers' APIs, models and launches. The values are those that real omp 18.2.3 and 18.3.4 printed.
+//! Models and launches.
 
 use std::fs;
 
-use rstest::rstest;
 use serde_json::{Value, json};
 
-use super::{Done, fake, run};
+use super::{fake, run};
 use crate::rpc::omp::{Omp, column, command};
 use crate::support::Scratch;
-
-fn answers(done: &Done) -> Vec<Value> {
-    let ends = done
-        .events()
-        .into_iter()
-        .filter(|it| it["type"] == "message_end");
-    let messages = ends.map(|end| end["message"].clone());
-    messages.filter(|it| it["role"] == "assistant").collect()
-}
-
-/// These take other settings than the alarm's `details/fallback-*` have.
-#[rstest]
-#[case::transient("error = { status = 500, message = 'No.' }", 1, "m1 m2 m3")]
-#[case::retries_off("error = { status = 500, message = 'No.' }", 0, "m1")]
-fn a_failure_goes_down_the_chain(#[case] reply: &str, #[case] retries: u32, #[case] asked: &str) {
-    let scenario = format!(
-        "settings = {{ retries = {retries}, fallback = ['spare/m2', 'mock/m1', 'last/m3'] }}
-        reply = [{{ {reply}, repeat = true }}]"
-    );
-    let answers = answers(&run(&mut fake(&Scratch::new(), &scenario), "Hi"));
-    let models: Vec<_> = answers
-        .iter()
-        .map(|it| it["model"].as_str().unwrap())
-        .collect();
-    assert_eq!(models.join(" "), asked);
-}
-
-#[test]
-fn a_resume_keeps_the_named_model_and_not_its_fallback() {
-    let scratch = Scratch::new();
-    let scenario = "settings.fallback = ['spare/m2']
-        reply = [{ error = { status = 401, message = 'No.' } }, { text = 'a', repeat = true }]";
-    let first = run(fake(&scratch, scenario).args(["--model", "mine/m9"]), "Hi");
-    assert_eq!(answers(&first)[1]["model"], "m2");
-    let resumed = run(
-        fake(&scratch, scenario).args(["--resume", &first.session()]),
-        "More",
-    );
-    assert_eq!(answers(&resumed)[0]["model"], "m9");
-}
 
 #[test]
 fn a_client_chooses_among_the_models_and_the_journal_has_its_commands() {
@@ -73,28 +32,6 @@ fn a_client_chooses_among_the_models_and_the_journal_has_its_commands() {
     assert_eq!(
         (&lines[4]["pid"], &lines[4]["command"]["message"]),
         (&json!(omp.pid()), &json!("結論は？"))
-    );
-}
-
-#[rstest]
-#[case(&["--system-prompt", "You are the critic."], "", "No.")]
-#[case(&[], "AGENTS.md", "No.")]
-#[case(&[], ".omp/SYSTEM.md", "No.")]
-#[case(&["--system-prompt", "Be kind."], ".omp/SYSTEM.md", "Yes.")]
-#[case(&[], "", "Yes.")]
-fn the_system_prompt_chooses_the_reply(
-    #[case] args: &[&str],
-    #[case] file: &str,
-    #[case] answer: &str,
-) {
-    let scratch = Scratch::new();
-    if !file.is_empty() {
-        scratch.write(&format!("work/{file}"), "You are the critic.");
-    }
-    let scenario = "reply = [{ when.system = 'the critic', text = 'No.' }, { text = 'Yes.' }]";
-    assert_eq!(
-        run(fake(&scratch, scenario).args(args), "Ask the critic.").answer(),
-        answer
     );
 }
 

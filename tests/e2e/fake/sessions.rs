@@ -111,17 +111,6 @@ fn a_real_session_is_never_written_to(#[values("--resume", "--session-dir")] fla
 }
 
 #[test]
-fn a_resume_needs_sessions() {
-    let scratch = Scratch::new();
-    let id = run(&mut fake(&scratch, COUNTING), "Hi").session();
-    let done = run(
-        fake(&scratch, COUNTING).args(["--no-session", "-r", &id]),
-        "Hi",
-    );
-    assert_eq!((done.status.code(), done.stdout.len()), (Some(1), 0));
-}
-
-#[test]
 fn a_line_torn_by_a_kill_loses_only_itself() {
     let scratch = Scratch::new();
     let id = run(&mut fake(&scratch, COUNTING), "Hi").session();
@@ -231,26 +220,6 @@ fn a_signal_ends_it_while_the_reader_is_behind() {
             .unwrap()
             .contains("looks good.")
     );
-}
-
-#[test]
-fn a_name_that_comes_again_after_a_resume_leaves_the_first_child_alone() {
-    let scratch = Scratch::new();
-    for task in ["FIRST JOB", "SECOND JOB"] {
-        let scenario = format!(
-            "settings.background = false
-            reply = [{{ tool = {{ name = 'task', args.tasks = [{{ name = 'A', task = '{task}' }}] }} }}, {{ text = '{task}' }}]
-            child = [{{ name = '*', reply = [{{ tool = {{ name = 'yield', args.data = 1 }} }}] }}]"
-        );
-        assert_eq!(
-            run(fake(&scratch, &scenario).args(["-r", "s.jsonl"]), "Hi").answer(),
-            task
-        );
-    }
-    for (child, task) in [("A", "FIRST JOB"), ("A-2", "SECOND JOB")] {
-        let saved = fs::read_to_string(scratch.path(&format!("work/s/{child}.jsonl"))).unwrap();
-        assert!(saved.contains(task), "{saved}");
-    }
 }
 
 /// `wait4` would count the peak of this process too, so the fake is asked while it lingers.

@@ -55,41 +55,6 @@ fn omps_variables_choose_the_folder(#[case] name: &str, #[case] value: &str, #[c
 }
 
 #[rstest]
-fn a_profile_cannot_lead_out_of_the_home(#[values("..", "../x", "a/b", "Seat")] name: &str) {
-    let scratch = Scratch::new();
-    let done = run(fake(&scratch, COUNTING).args(["--profile", name]), "Hi");
-    assert_eq!(done.status.code(), Some(1));
-    assert!(
-        done.stderr.contains("Invalid OMP profile"),
-        "{}",
-        done.stderr
-    );
-}
-
-#[rstest]
-#[case::overflow("{ error = { status = 400, message = 'Context length exceeded.' } }")]
-#[case::refusal("{ text = 'No.', finish = 'content_filter' }")]
-#[case::empty("{ text = '', repeat = 4 }")]
-fn a_reply_that_omp_does_not_save_is_still_used_up(#[case] reply: &str) {
-    let scratch = Scratch::new();
-    let scenario = format!(
-        "api = 'anthropic-messages'\nreply = [{{ text = 'one' }}, {reply}, {{ text = 'two' }}]"
-    );
-    let call = || run(fake(&scratch, &scenario).args(["-r", "s.jsonl"]), "Hi");
-    call();
-    call();
-    let saved = entries(&scratch.path("work/s.jsonl"));
-    assert_eq!(
-        saved
-            .iter()
-            .filter(|it| it["message"]["role"] == "assistant")
-            .count(),
-        1
-    );
-    assert_eq!(call().answer(), "two");
-}
-
-#[rstest]
 fn each_copy_of_a_transcript_goes_on_from_where_it_was_made(#[values("fake", "other")] home: &str) {
     let scratch = Scratch::new();
     run(fake(&scratch, COUNTING).args(["-r", "s.jsonl"]), "Hi");

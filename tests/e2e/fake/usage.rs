@@ -35,7 +35,6 @@ fn a_wrong_variable_is_named(#[case] name: &str, #[case] value: &str, #[case] ca
 #[rstest]
 #[case::subcommand(&["commit"], 2, "`omp commit` is not modelled")]
 #[case::subcommand_after_flags(&["-p", "--model", "m", "wt"], 2, "`omp wt` is not modelled")]
-#[case::service_tier(&["--service-tier=x"], 2, "Invalid --service-tier value: \"x\"")]
 #[case::interactive_only(&["-p", "--export", "x"], 2, "`--export` is not modelled")]
 fn a_wrong_command_line_fails_before_stdin_ends(
     #[case] args: &[&str],
@@ -53,18 +52,12 @@ fn a_wrong_command_line_fails_before_stdin_ends(
 #[case::version_later(&["-x", "-v"], "18.3.4\n")]
 #[case::help(&["help"], "omp v18.3.4\n")]
 #[case::help_wins(&["-p", "--help", "--version"], "omp v18.3.4\n")]
-#[case::subcommand_as_a_prompt(&["-p", "--", "commit"], "Hello there.\n")]
 fn the_place_of_a_word_decides_what_it_means(#[case] args: &[&str], #[case] start: &str) {
     let done = Scratch::new().run(FAKE_OMP).args(args).assert().success();
     done.stdout(predicates::str::starts_with(start));
 }
 
 #[rstest]
-#[case::old_name(
-    "search",
-    "{ name = 'grep', args.pattern = 'x', result = 'found' }",
-    "found"
-)]
 #[case::from_an_extension("Mine", "{ name = 'Mine', result = 'found' }", "found")]
 #[case::left_out("read", "{ name = 'Mine', result = 'found' }", "Tool Mine not found")]
 fn the_tools_flag_decides_what_runs(#[case] tools: &str, #[case] call: &str, #[case] result: &str) {
@@ -73,20 +66,6 @@ fn the_tools_flag_decides_what_runs(#[case] tools: &str, #[case] call: &str, #[c
     let done = run(fake(&scratch, &scenario).args(["--tools", tools]), "Hi");
     let end = done.events().pop().unwrap();
     assert_eq!(end["messages"][2]["content"][0]["text"], result);
-}
-
-#[test]
-fn subagents_that_always_delegate_stop_two_levels_down() {
-    let scratch = Scratch::new();
-    let task = "{ tool = { name = 'task', args.tasks = [{ name = 'A', task = 'Go' }] } }";
-    let scenario = format!(
-        "settings.background = false\nreply = [{task}, {{ text = 'Done.' }}]\n\
-         child = [{{ name = '*', reply = [{task}, {{ tool = {{ name = 'yield', args.data = 1 }} }}] }}]"
-    );
-    let done = run(fake(&scratch, &scenario).args(["-r", "s.jsonl"]), "Hi");
-    assert_eq!(done.answer(), "Done.");
-    let deepest = fs::read_to_string(scratch.path("work/s/A/A.A.jsonl")).unwrap();
-    assert!(deepest.contains("Tool task not found"), "{deepest}");
 }
 
 #[test]

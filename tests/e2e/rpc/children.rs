@@ -1,4 +1,4 @@
-//! Subagents as the RPC client and the disk show them, and the scan.
+//! The fake's registry and its scan, through the `fake_*` commands that real omp lacks.
 
 use std::path::PathBuf;
 
@@ -22,31 +22,6 @@ fn spawn(omp: &mut Omp, name: &str) -> String {
 
 fn ids(omp: &mut Omp) -> Vec<Value> {
     column(&omp.registry()["agents"], "/id")
-}
-
-#[test]
-fn a_finished_child_leaves_the_list_and_its_transcript_stays_readable() {
-    let scratch = Scratch::new();
-    let mut omp = Omp::open(&scratch, "idle-parent");
-    omp.prompt("Review it.");
-    omp.held("work");
-    assert_holds!(omp.ask("get_subagents", json!({})), { "subagents": [{ "id": "Alpha", "status": "running" }] });
-    let early = omp.ask("get_subagent_messages", json!({ "subagentId": "Alpha" }));
-    assert_eq!(
-        column(&early["entries"], "/type"),
-        ["session", "model_change", "session_init", "message"]
-    );
-    omp.release("work");
-    omp.event("agent_end");
-    assert_holds!(omp.ask("get_subagents", json!({})), { "subagents": [] });
-    let late = omp.ask(
-        "get_subagent_messages",
-        json!({ "subagentId": "Alpha", "fromByte": early["nextByte"] }),
-    );
-    assert_eq!(
-        column(&late["messages"], "/role"),
-        ["assistant", "toolResult"]
-    );
 }
 
 #[test]

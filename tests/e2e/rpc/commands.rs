@@ -1,56 +1,14 @@
-//! Starting, ending, bad input, and the main agent's runs.
+//! Bad input, refusals, and limits that no case can reach.
 
 use std::io::Write;
 use std::process::Stdio;
 
 use rstest::rstest;
-#[cfg(unix)]
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::inbox::assert_holds;
-#[cfg(unix)]
-use super::omp::signal;
 use super::omp::{self, Omp, column};
 use crate::support::{FAKE_OMP, Scratch};
-
-const HELD: &str =
-    r#"reply = [{ text = "Held.", hold = "main" }, { text = "Free.", repeat = true }]"#;
-
-/// The fake in mid-reply.
-fn held(scratch: &Scratch) -> Omp {
-    let mut omp = Omp::open(scratch, HELD);
-    omp.ask("prompt", json!({ "message": "First." }));
-    omp.held("main");
-    omp
-}
-
-#[rstest]
-fn ready_comes_first_and_the_end_of_input_ends_it(#[values("rpc", "rpc-ui")] mode: &str) {
-    let scratch = Scratch::new();
-    let end = Omp::start(scratch.command(FAKE_OMP).args(["--mode", mode])).finish();
-    assert_holds!(end.frames[0], { "type": "ready", "supportedProtocolVersions": [1, 2] });
-    assert_eq!(end.stderr, "");
-}
-
-#[cfg(unix)]
-#[rstest]
-#[case::end_of_input(None, 0)]
-#[case::hangup(Some(Signal::HUP), 129)]
-#[case::interrupt(Some(Signal::INT), 130)]
-#[case::terminate(Some(Signal::TERM), 143)]
-fn it_ends_in_mid_reply(#[case] sent: Option<Signal>, #[case] code: i32) {
-    let scratch = Scratch::new();
-    let mut omp = held(&scratch);
-    let end = match sent {
-        None => omp.finish(),
-        Some(sent) => {
-            signal(omp.pid(), sent);
-            omp.ended()
-        }
-    };
-    assert_eq!(end.status.code(), Some(code));
-}
 
 #[test]
 fn a_closed_stdout_ends_it_without_a_panic() {
@@ -91,9 +49,7 @@ fn commands_saved_by_a_windows_editor_are_all_answered() {
 }
 
 #[rstest]
-#[case::null("null", None, "Failed to parse command")]
 #[case::too_deep(&"[".repeat(100_000), None, "Failed to parse command")]
-#[case::no_type("[1]", None, "Unknown command: undefined")]
 #[case::no_message(r#"{"id":"a","type":"prompt"}"#, Some("a"), "needs `message`")]
 #[case::misspelt_fault(
     r#"{"id":"a","type":"fake_host","host":{"missing":["raed"]}}"#,
@@ -117,39 +73,12 @@ fn a_bad_command_fails_and_the_fake_goes_on(
     #[case] error: &str,
 ) {
     let scratch = Scratch::new();
-    let mut omp = Omp::open(&scratch, HELD);
+    let mut omp = Omp::open(&scratch, "");
     omp.write(line);
     let reply = omp.frames.wait(&json!({ "success": false }));
     assert_eq!(reply["id"].as_str(), id);
     assert!(omp::text(&reply["error"]).contains(error), "{reply}");
     assert_holds!(omp.state(), { "messageCount": 0 });
-}
-
-#[rstest]
-#[case::abort("abort", 2)]
-#[case::abort_and_prompt("abort_and_prompt", 4)]
-fn an_abort_is_answered_after_the_run_has_ended(#[case] command: &str, #[case] messages: u64) {
-    let scratch = Scratch::new();
-    let mut omp = held(&scratch);
-    omp.ask(command, json!({ "message": "Instead." }));
-    let frames = omp.frames.take();
-    let end = frames.iter().find(|frame| frame["type"] == "agent_end");
-    assert_holds!(end, { "messages": [{}, { "stopReason": "aborted", "errorMessage": "Interrupted by user" }] });
-    if messages > 2 {
-        omp.event("agent_end");
-    }
-    assert_holds!(omp.state(), { "isStreaming": false, "messageCount": messages });
-}
-
-#[test]
-fn a_cursor_goes_stale() {
-    let scratch = Scratch::new();
-    let mut omp = Omp::open(&scratch, "reply = [{ text = 'Yes.', repeat = true }]");
-    omp.prompt("First.");
-    let first = omp.ask("get_messages_page", json!({ "limit": 1 }));
-    let next = json!({ "cursor": first["nextCursor"] });
-    omp.prompt("More.");
-    assert_holds!(omp.reply("get_messages_page", next), { "code": "stale_cursor" });
 }
 
 #[rstest]
@@ -198,54 +127,6 @@ fn a_command_is_taken_before_the_next_reply() {
     assert_holds!(state["data"], { "isStreaming": true, "messageCount": 3 });
 }
 
-/// Real omp 18.3.4 gives each of these when both lines come in one write.
-#[rstest]
-#[case::abort("abort", json!({ "type": "prompt_result", "id": "1", "status": "aborted" }))]
-#[case::prompt("prompt", json!({ "command": "prompt", "id": "2", "success": false }))]
-#[case::steer("steer", json!({ "messages": [{}, { "steering": true }, { "role": "assistant" }] }))]
-#[case::follow_up("follow_up", json!({ "messages": [{}, {}, { "role": "user" }, {}] }))]
-fn a_command_right_behind_a_prompt_precedes_its_run(#[case] kind: &str, #[case] frame: Value) {
-    let scratch = Scratch::new();
-    let mut omp = Omp::open(&scratch, "reply = [{ text = 'Done.', repeat = true }]");
-    let [prompt, next] = [("1", "prompt"), ("2", kind)]
-        .map(|(id, kind)| json!({ "id": id, "type": kind, "message": "Hi" }));
-    omp.write(format!("{prompt}\n{next}"));
-    let first = omp.frames.wait(&json!({ "id": "2" }));
-    assert_holds!(first, { "command": kind, "success": true });
-    omp.frames.wait(&frame);
-}
-
-#[rstest]
-#[case("set_auto_retry", "http-500", "auto_retry_start")]
-#[case("set_auto_compaction", "context-overflow", "auto_compaction_start")]
-fn what_is_turned_off_does_not_happen(
-    #[case] command: &str,
-    #[case] scenario: &str,
-    #[case] event: &str,
-    #[values(true, false)] enabled: bool,
-) {
-    let scratch = Scratch::new();
-    let mut omp = Omp::open(&scratch, scenario);
-    omp.ask(command, json!({ "enabled": enabled }));
-    omp.prompt("Hi");
-    assert_eq!(
-        omp.frames.take().iter().any(|frame| frame["type"] == event),
-        enabled
-    );
-}
-
-#[test]
-fn the_state_has_the_models_todos_also_after_a_resume() {
-    let scratch = Scratch::new();
-    let mut omp = Omp::open(&scratch, "todo-blocked");
-    omp.prompt("Hi");
-    let todos = json!([{ "tasks": [{ "status": "blocked", "blocker": "No access" }] }]);
-    assert_holds!(omp.state(), { "todoPhases": todos });
-    omp.finish();
-    let mut omp = Omp::start(omp::command(&scratch, "").arg("--continue"));
-    assert_holds!(omp.state(), { "todoPhases": todos });
-}
-
 #[rstest]
 #[case::with_completed_at("18.2.3", &["assistant"])]
 #[case::without("17.3.5", &[])]
@@ -272,4 +153,36 @@ fn a_clients_command_is_refused_under_a_variable_that_would_change_it() {
         "{reply}"
     );
     assert_eq!(omp.ended().status.code(), Some(2));
+}
+
+#[test]
+fn an_exported_page_keeps_text_as_text() {
+    let scratch = Scratch::new();
+    let mut omp = Omp::open(
+        &scratch,
+        "reply = [{ text = 'There is <nothing> to say.' }]",
+    );
+    omp.prompt("Go");
+    let path = omp::text(&omp.ask("export_html", json!({}))["path"]);
+    let page = std::fs::read_to_string(scratch.path("work").join(path)).unwrap();
+    assert!(page.contains("&lt;nothing>"), "{page}");
+}
+
+#[test]
+fn a_clients_command_gives_the_scenarios_result_and_runs_nothing() {
+    let scratch = Scratch::new();
+    let scenario = r#"bash = [{ command = "touch ran; exit 3", result = "é\nb", exit_code = 3 }]"#;
+    let result =
+        Omp::open(&scratch, scenario).ask("bash", json!({ "command": "touch ran; exit 3" }));
+    assert_holds!(result, { "output": "é\nb", "exitCode": 3, "totalLines": 2, "totalBytes": 4 });
+    assert!(!scratch.path("work/ran").exists());
+}
+
+#[test]
+fn of_two_local_commands_only_the_extensions_has_a_result() {
+    let scratch = Scratch::new();
+    let mut omp = Omp::open(&scratch, "local-command");
+    omp.ask("prompt", json!({ "message": "/session" }));
+    omp.ask("prompt", json!({ "message": "/local" }));
+    assert_holds!(omp.event("prompt_result"), { "id": "r2", "agentInvoked": false, "status": "completed", "sessionSettled": true });
 }

@@ -41,17 +41,7 @@ fn only_the_scenarios_models_are_listed(#[case] filter: &str, #[case] names: &[&
 }
 
 #[rstest]
-#[case("models big", "big (1)\n┌────────────────┬─────────┬")]
-#[case(
-    "models big",
-    "│ mock-long-name │    128K │    8.2K │ -        │ no     │\n└"
-)]
-#[case("models typo", "No models matching \"typo\"\n")]
-#[case("config get retry.maxRetries", "4\n")]
 #[case("config get retry.baseDelayMs", "500\n")]
-#[case("config get auth.broker.url", "(not set)\n")]
-#[case("config get retry.maxDelayMs", "7\n")]
-#[case("config get tools.approval", r#"{"bash":"deny","eval":"prompt"}"#)]
 #[case("config", "\n  tools.approvalMode = yolo (always-ask|write|yolo)\n")]
 #[case("config path", if cfg!(unix) { "fake/agent\n" } else { "fake\\agent\n" })]
 #[case("plugin list", "npm Plugins:\n\n⦸ noli@1.2.3\n")]
@@ -59,25 +49,17 @@ fn only_the_scenarios_models_are_listed(#[case] filter: &str, #[case] names: &[&
 #[case("usage -j", "\"reports\": []")]
 fn a_probe_answers_and_plays_no_fault(#[case] arguments: &str, #[case] part: &str) {
     let scratch = Scratch::new();
-    let project = "retry: {maxDelayMs: 7}\ntools: {approval: {eval: prompt}}";
-    scratch.write("work/.omp/config.yml", project);
     let ran = omp(&scratch, SCENARIO, arguments).assert();
     ran.success().stdout(contains(part)).stderr("");
 }
 
 #[rstest]
-#[case("config get retry.maxRetry", 1, "Unknown setting: retry.maxRetry")]
-#[case("config get", 1, "Usage: omp config get <key>")]
-#[case("config gett", 1, "Expected action to be one of")]
-#[case("models --jsno", 1, "Unknown option '--jsno'")]
-#[case("models find", 1, "requires a search substring")]
-#[case("usage -p big", 1, "No credentials found for provider \"big\"")]
-#[case("config set a b", 2, "`omp config set` is not modelled")]
-#[case("plugin install a", 2, "`omp plugin install` is not modelled")]
-#[case("usage --history", 2, "`omp usage --history` is not modelled")]
-fn a_probe_fails_or_is_refused(#[case] arguments: &str, #[case] code: i32, #[case] cause: &str) {
+#[case("config set a b", "`omp config set` is not modelled")]
+#[case("plugin install a", "`omp plugin install` is not modelled")]
+#[case("usage --history", "`omp usage --history` is not modelled")]
+fn a_subcommand_that_is_not_played_is_refused(#[case] arguments: &str, #[case] cause: &str) {
     let ran = omp(&Scratch::new(), SCENARIO, arguments).assert();
-    ran.code(code).stdout("").stderr(contains(cause));
+    ran.code(2).stdout("").stderr(contains(cause));
 }
 
 #[test]

@@ -3,8 +3,7 @@
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use super::inbox::assert_holds;
-use super::omp::{Omp, command};
+use super::omp::Omp;
 use crate::support::Scratch;
 
 fn prompt(message: &str) -> (&'static str, Value) {
@@ -47,20 +46,6 @@ fn what_is_not_played_is_refused_when_it_is_asked_for(
         "{}",
         end.stderr
     );
-}
-
-#[test]
-fn skills_are_found_up_to_the_root_of_the_repository() {
-    let scratch = Scratch::new();
-    scratch.write("work/.claude/skills/outside/SKILL.md", "No.");
-    scratch.write("work/repo/.git/HEAD", "");
-    scratch.write("work/repo/.claude/skills/above/SKILL.md", "Yes.");
-    let deep = scratch.write("work/repo/src/file", "");
-    let mut omp = Omp::start(command(&scratch, "").current_dir(deep.parent().unwrap()));
-    let listed = omp.ask("get_available_commands", json!({}));
-    let commands = listed["commands"].as_array().unwrap().iter();
-    let skills: Vec<_> = commands.filter(|it| it["source"] == "skill").collect();
-    assert_holds!(json!(skills), [{ "name": "skill:above" }]);
 }
 
 /// Real omp gives a WebP of 200 by 200 pixels for it, as `commands/images-resized` has recorded.

@@ -4,7 +4,7 @@ use std::fs;
 
 use predicates::str::contains;
 use rstest::rstest;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::check::{cases, check};
 use crate::support::{Scratch, repo};
@@ -42,6 +42,19 @@ fn play(runs: &str) -> (i32, Vec<Value>) {
 #[case::gate("rpc", "prompt = 'Wait', until_held = 'gate' }, { send.type = 'get_state', gives.data.isStreaming = @, until_held = 'gate'", "true", "false")]
 #[case::cancel("acp", "prompt = 'Wait', until_held = 'gate' }, { send.method = 'session/cancel', expect.stop_reason = '@'", "cancelled", "end_turn")]
 #[case::late_answer("rpc", "prompt = 'Run', until = [{ method = 'select' }] }, { approve = @, expect.stdout = 'Ran.'", "true", "false")]
+#[case::streamed("rpc acp", "prompt = 'Hi', expect.streamed = '@'", "Yes.", "Yes.Yes.")]
+#[case::keep("rpc", "send.type = 'get_state', keep.id = '/data/@' }, { send.type = 'get_state', gives.data.sessionFile = '*_{id}.jsonl'", "sessionId", "messageCount")]
+#[case::keep_what_is_not_there("acp", "send.method = 'session/new', keep.id = '/result/@'", "sessionId", "id")]
+#[case::keep_from_a_frame("rpc", r#"prompt = 'Run', until = [{ method = 'select' }], keep.dialog = '/id' }, { line = '{"type":"extension_ui_response","id":"{dialog}","value":"@"}', until = [{ type = 'agent_end' }], expect.stdout = 'Ran.'"#, "Approve", "Deny")]
+#[case::answers_in_turn("acp", "prompt = 'Run', answer.'session/request_permission' = [@]", "{ result.outcome.outcome = 'cancelled' }", "")]
+#[case::files("rpc acp", "prompt = 'Hi', expect.files.'~/*.jsonl' = '@'", "Yes.", "Never said.")]
+#[case::file_pattern("rpc", "prompt = 'Hi', expect.files.'~/.omp/agent/@' = ''", "*/*.jsonl", "sessions")]
+#[case::no_files("rpc acp", "prompt = 'Hi', expect.no_files.'~/*.jsonl' = '@'", "Never said.", "Yes.")]
+#[case::until_files("rpc", "prompt = 'Say @', until_files.'~/*.jsonl' = 'Say @', expect.files.'~/*.jsonl' = 'Say yes'", "yes", "no")]
+#[case::signal("acp", "prompt = 'Wait', until_held = 'gate' }, { signal = '@', expect.stop_reason = 'cancelled'", "TERM", "KILL")]
+#[case::close_stdin("rpc", "prompt = 'Wait', until_held = 'gate' }, { close_stdin = true, expect.stop_reason = '@'", "aborted", "stop")]
+#[case::a_line_runs_no_command("rpc", r#"line = '{"type":"@","command":"touch ran"}'"#, "get_state", "bash")]
+#[case::nor_does_an_escaped_one("rpc", r#"line = '{"type":"@","command":"touch ran"}'"#, "get_state", r"b\u0061sh")]
 #[case::not_played("rpc", "send = { type = '@', command = 'touch ran' }, may_fail = true", "get_state", "bash")]
 fn each_key_of_a_step_can_hold_and_can_fail(#[case] modes: &str, #[case] step: &str, #[case] right: &str, #[case] wrong: &str) {
     for mode in modes.split(' ') {
@@ -91,6 +104,11 @@ fn a_run_has_its_modes_and_releases(#[case] keys: &str, #[case] status: &str) {
 #[case("[[run]]\nmodes = ['rpc']\n[[run.step]]\nrelease = '../a'", ":3:", "gate's name")]
 #[case("\n[[run]]\nmodes = ['acp']\nstep = [{ send.type = 'abort' }]", ":2:", "has a `method`")]
 #[case("[[run]]\nmodes = ['acp']\nstep = [{ answer.value = 'a' }]", ":1:", "a `result` or an `error`")]
+#[case("[[run]]\nmodes = ['rpc']\n[[run.step]]\nline = 'a'\nkeep.id = '/id'", ":3:", "`keep` takes its values from")]
+#[case("[[run]]\nmodes = ['rpc']\n[[run.step]]\nprompt = 'a'\nkeep.id = 'id'", ":3:", "to a JSON pointer")]
+#[case("[[run]]\nexpect.files.'../a' = ''", ":2:", "not inside the working directory")]
+#[case("sequence = true\n[[run]]\nname = 'a'", ":", "one mode, `rpc` or `acp`")]
+#[case("sequence = true\n[[run]]\nname = 'a'\nmodes = ['acp']\ncapabilities.terminal = true", ":", "a step sends `initialize`")]
 #[case("[[run]]\nname = 'a'\n[[run]]", ":", "a `name` of its own")]
 fn a_mistake_in_a_run_is_reported_with_its_line(#[case] text: &str, #[case] line: &str, #[case] cause: &str) {
     let scratch = Scratch::new();
@@ -99,17 +117,59 @@ fn a_mistake_in_a_run_is_reported_with_its_line(#[case] text: &str, #[case] line
     refused.stderr(contains(format!("a.toml{line}"))).stderr(contains(cause));
 }
 
+#[test]
+fn a_file_that_never_comes_is_named_at_the_deadline() {
+    let scratch = Scratch::new();
+    let run = "run = [{ modes = ['rpc'], step = [{ until_files.'out/*.md' = 'LGTM' }] }]";
+    scratch.write("work/a.toml", run);
+    let (_, cases) = cases(&mut check(&scratch, &["--scenario=a.toml", "--timeout=3s"]));
+    assert_eq!(cases[0]["expected"], r#"a file out/*.md with "LGTM""#);
+}
+
+#[test]
+fn the_runs_of_a_sequence_build_on_each_other_past_a_failure() {
+    let run =
+        |name: &str, keys: &str| format!("[[run]]\nname = '{name}'\nmodes = ['rpc']\n{keys}\n");
+    let count =
+        |n: u8| format!("step = [{{ send.type = 'get_state', gives.data.messageCount = {n} }}]");
+    let runs = [
+        run("first", "prompt = 'Hi'"),
+        run("wrong", &count(0)),
+        run("skipped", "before = '17'"),
+        run("same-session", &count(2)),
+        run("own-flags", &format!("flags = []\n{}", count(0))),
+        run("dies", "step = [{ signal = 'KILL' }]"),
+        run("after-an-exit", &count(0)),
+    ];
+    let scratch = Scratch::new();
+    scratch.write(
+        "work/a.toml",
+        format!("sequence = true\n{REPLIES}{}", runs.concat()),
+    );
+    let (_, cases) = cases(&mut check(&scratch, &["--scenario=a.toml"]));
+    let statuses: Vec<_> = cases.iter().map(|case| &case["status"]).collect();
+    assert_eq!(
+        statuses,
+        [
+            "passed", "failed", "skipped", "passed", "passed", "passed", "passed"
+        ]
+    );
+}
+
 #[rstest]
-fn the_manuals_example_passes(#[values("rpc", "acp")] mode: &str) {
+fn the_manuals_example_passes(#[values("rpc", "acp", "sequence")] mode: &str) {
     let page = fs::read_to_string(repo("docs/scenarios.md")).unwrap();
     let (_, rest) = page.split_once(&format!("```toml {mode}\n")).unwrap();
     let scratch = Scratch::new();
     scratch.write("work/a.toml", rest.split_once("```").unwrap().0);
     let (code, cases) = cases(&mut check(&scratch, &["--scenario=a.toml"]));
-    assert!(code == 0 && cases[0]["status"] == "passed", "{cases:#?}");
+    assert!(
+        code == 0 && cases.iter().all(|it| it["status"] == "passed"),
+        "{cases:#?}"
+    );
 }
 
-/// The model says only one thing, omp gets its usual flags, and each command is `get_state`.
+/// The model says only one thing, omp gets its usual flags, and each command, line and signal is a harmless question.
 #[rstest]
 fn every_detail_can_fail(
     #[values(
@@ -122,22 +182,38 @@ fn every_detail_can_fail(
         "ask",
         "errors",
         "interruptions",
-        "awaited-children"
+        "awaited-children",
+        "acp-lines",
+        "background-child",
+        "fallback-few-retries",
+        "folders",
+        "probes",
+        "rpc-endings",
+        "rpc-runs",
+        "tool-choice",
+        "nested-children",
+        "resumed-child-name",
+        "resumed-model",
+        "unsaved-replies"
     )]
     file: &str,
 ) {
     let text = fs::read_to_string(repo(&format!("harness/src/suites/cases/{file}.toml"))).unwrap();
     let mut scenario: Value = toml::from_str(&text).unwrap();
-    scenario["reply"] = serde_json::json!([{"text": "Other.", "repeat": true}]);
+    scenario["reply"] = json!([{"text": "Other.", "repeat": true}]);
     for run in scenario["run"].as_array_mut().unwrap() {
         let run = run.as_object_mut().unwrap();
-        run.retain(|key, _| !["args", "flags", "before"].contains(&key.as_str()));
+        run.retain(|key, _| !["args", "flags", "cwd", "before", "since"].contains(&key.as_str()));
+        let harmless = match run.get("modes") {
+            Some(modes) if modes[0] == "acp" => json!({"method": "session/list"}),
+            _ => json!({"type": "get_state"}),
+        };
         let steps = run.get_mut("step").and_then(Value::as_array_mut);
         for step in steps.into_iter().flatten() {
             let step = step.as_object_mut().unwrap();
             step.retain(|key, _| !key.starts_with("until"));
-            if let Some(command) = step.get_mut("send") {
-                *command = serde_json::json!({"type": "get_state"});
+            if ["send", "line", "signal"].map(|key| step.remove(key)) != [None, None, None] {
+                step.insert("send".into(), harmless.clone());
             }
         }
     }

@@ -511,6 +511,8 @@ class Scenario(TypedDict, total=False):
     """What the RPC command `bash` gives."""
     settings: Settings
     """omp's settings."""
+    sequence: bool
+    """Each named run goes on in the process and the session that the one before it has left."""
     fault: Fault
     """Process and byte-level faults. Fake only."""
     host: HostScript

@@ -37,6 +37,12 @@ impl AsRef<Path> for InnerPath {
     }
 }
 
+/// Whether it can name a run, a gate or a kept value.
+pub(super) fn is_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    !name.is_empty() && name.chars().all(is_plain)
+}
+
 /// One table, or a list of them.
 #[derive(JsonSchema)]
 #[serde(untagged)]

@@ -1,11 +1,13 @@
 //! The calls of omp that `ompkit check` makes for a scenario, and what should come of each.
 
+use std::slice;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::forms::checked;
-use super::{EventMark, InnerPath};
+use super::forms::{checked, is_name};
+use super::{ClientStep, EventMark, Expect, InnerPath};
 
 /// A JSON object, or a part of one.
 pub type Fields = Map<String, Value>;
@@ -89,7 +91,9 @@ impl Invocation {
 
     /// omp's arguments in any mode. In ACP it is a request that resumes a session.
     pub fn argv_in(&self, mode: RunMode, session: &str) -> Vec<String> {
+        let first_flag = self.flags.iter().flatten().next();
         let mut words = match mode {
+            RunMode::Acp if first_flag.is_some_and(|word| word == "acp") => vec![],
             RunMode::Print if self.flags.is_some() => vec![],
             RunMode::Print => vec!["-p", "--mode=json"],
             RunMode::Rpc | RunMode::Acp => vec!["--mode", mode.as_str()],
@@ -124,6 +128,11 @@ impl Invocation {
         }]
     }
 
+    /// Whether its expectations need omp to have exited.
+    pub fn expects_an_end(&self) -> bool {
+        self.expect.exit.is_some() || self.expect.stderr.is_some()
+    }
+
     /// Whether it applies to omp in this version.
     pub fn applies_to(&self, version: &str) -> bool {
         let core = version.split(['-', '+']).next().unwrap_or_default();
@@ -145,6 +154,8 @@ impl Invocation {
             .chain([&self.expect])
             .flat_map(|expect| expect.events.iter().chain(&expect.no_events));
         let answers = self.steps.iter().flat_map(|step| step.answer.values());
+        let answers =
+            answers.flat_map(|it| it.as_array().map_or(slice::from_ref(it), Vec::as_slice));
         let is_response = |it: &Value| it.get("result").or(it.get("error")).is_some();
         Some(if self.modes.is_empty() {
             "`modes` needs at least one of `print`, `rpc` and `acp`"
@@ -157,7 +168,7 @@ impl Invocation {
         } else if !self.steps.is_empty() && self.prompt != USUAL_PROMPT {
             "a run has `prompt` or steps; make the prompt a step"
         } else if self.signal.is_some() && self.modes != [RunMode::Print] {
-            "`signal` is for print mode alone"
+            "a run's `signal` is for print mode; in RPC and ACP make it a step"
         } else if self.resume.is_some() && (self.name.is_some() || self.modes.len() > 1) {
             "a run with `resume` has one mode and no `name`"
         } else if !self.capabilities.is_empty() && !has(RunMode::Acp) {
@@ -175,11 +186,6 @@ impl Invocation {
             return None;
         })
     }
-}
-
-fn is_name(name: &str) -> bool {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-    !name.is_empty() && name.chars().all(is_plain)
 }
 
 /// How a call speaks to omp.
@@ -220,80 +226,6 @@ impl TryFrom<String> for ReleaseNumber {
             *number = part.parse().map_err(mistake)?;
         }
         Ok(Self(numbers))
-    }
-}
-
-/// One thing that a client does. It ends when omp is at rest, unless it says `until`.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(remote = "Self", default, deny_unknown_fields)]
-#[schemars(rename = "ClientStep")]
-#[non_exhaustive]
-pub struct ClientStep {
-    /// A gate to open.
-    pub release: Option<String>,
-    /// A prompt to send.
-    pub prompt: Option<String>,
-    /// An RPC command with its `type`, or an ACP request with its `method` and `params`.
-    pub send: Option<Fields>,
-    /// Fields that the response has. It must be a success, unless these say otherwise.
-    pub gives: Option<Fields>,
-    /// The response may be a failure.
-    pub may_fail: bool,
-    /// Whether the client allows the tool calls that omp asks about.
-    pub approve: Option<bool>,
-    /// In RPC, fields for the answers to omp's questions. In ACP, the response to each method.
-    pub answer: Fields,
-    /// The step ends once these frames have come, in any order.
-    pub until: Vec<Fields>,
-    /// The step ends once a reply is held at this gate.
-    pub until_held: Option<String>,
-    /// What should come of it.
-    pub expect: Expect,
-}
-
-checked!(ClientStep);
-
-impl ClientStep {
-    /// Whether it ends with omp still at work.
-    pub fn leaves_busy(&self) -> bool {
-        !self.until.is_empty() || self.until_held.is_some()
-    }
-
-    /// Whether it says how to answer omp.
-    pub fn has_answers(&self) -> bool {
-        self.approve.is_some() || !self.answer.is_empty()
-    }
-
-    fn mistake(&self) -> Option<&'static str> {
-        let has_kind = |command: &Fields| {
-            let kind = command.get("type").or(command.get("method"));
-            kind.is_some_and(Value::is_string)
-        };
-        let actions = [&self.release, &self.prompt].into_iter().flatten().count()
-            + usize::from(self.send.is_some());
-        let has_response = self.prompt.is_some() || self.send.is_some();
-        Some(if actions > 1 {
-            "a step has one of `prompt`, `send` and `release`; make a step of each"
-        } else if actions == 0 && !self.has_answers() && !self.leaves_busy() {
-            "a step needs `prompt`, `send`, `release`, `approve`, `answer` or `until`"
-        } else if !self.send.as_ref().is_none_or(has_kind) {
-            "`send` needs a `type` in RPC, or a `method` in ACP"
-        } else if self.send.as_ref().is_some_and(|it| it.contains_key("id")) {
-            "the client gives each command its `id`; leave it out"
-        } else if !has_response && (self.gives.is_some() || self.may_fail) {
-            "`gives` and `may_fail` are about the response to a `prompt` or a `send`"
-        } else if !self
-            .release
-            .iter()
-            .chain(&self.until_held)
-            .all(|gate| is_name(gate))
-        {
-            "a gate's name may have only letters, digits, `-` and `_`"
-        } else if self.expect.exit.is_some() || self.expect.stderr.is_some() {
-            "`exit` and `stderr` belong in the run's `expect`"
-        } else {
-            return None;
-        })
     }
 }
 
@@ -339,30 +271,4 @@ impl Signal {
     pub fn number(self) -> i32 {
         self as i32
     }
-}
-
-/// What should come of a call or a step. What is left out is not checked.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Expect {
-    /// The exit code.
-    pub exit: Option<i32>,
-    /// The last assistant text block that is not blank, exactly; `""` if there is none.
-    pub answer: Option<String>,
-    /// The `stopReason` of the last assistant message, or in ACP of the last prompt.
-    pub stop_reason: Option<String>,
-    /// Events that occur in this order, with any others between them.
-    pub events: Vec<EventMark>,
-    /// Events that do not occur.
-    pub no_events: Vec<EventMark>,
-    /// Frames that occur in this order, each with all the fields that are given. In a string, `*`
-    /// stands for any text.
-    pub frames: Vec<Fields>,
-    /// Frames that do not occur, written likewise.
-    pub no_frames: Vec<Fields>,
-    /// Text that stdout contains.
-    pub stdout: Option<String>,
-    /// Text that stderr contains.
-    pub stderr: Option<String>,
 }

@@ -42,7 +42,7 @@ enum Cause {
     )]
     TomlTooLarge,
     #[error(": {0}")]
-    IdleKey(&'static str),
+    Inconsistent(&'static str),
     #[error(": no such file or built-in scenario; `ompkit scenarios` lists the built-in ones")]
     Unknown,
     #[error(": cannot read the scenario: {0}")]
@@ -131,8 +131,8 @@ fn parse(name: &str, place: &Path, text: &str) -> Result<Scenario, Cause> {
     if scenario.every_call().any(replaces) {
         scenario.settings.edit_mode.get_or_insert(EditMode::Replace);
     }
-    if let Some(mistake) = scenario.idle_key() {
-        return Err(Cause::IdleKey(mistake));
+    if let Some(mistake) = scenario.mistake() {
+        return Err(Cause::Inconsistent(mistake));
     }
     Ok(Scenario {
         name: name.into(),

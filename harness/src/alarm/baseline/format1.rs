@@ -36,5 +36,12 @@ pub(super) fn narrow(observed: &Observation, stored: &Observation) -> Observatio
     part.names.retain(|name, _| stored.names.contains_key(name));
     part.outlines
         .retain(|name, _| stored.outlines.contains_key(name));
+    // Of a case in RPC mode, format 1 has only some of the frames.
+    if let (Some(new), Some(old)) = (part.outlines.get_mut("rpc"), stored.outlines.get("rpc")) {
+        let has_order = !old.order.is_empty();
+        new.order.retain(|_| has_order);
+        new.shapes
+            .retain(|label, _| old.shapes.contains_key(label) || new.order.contains(label));
+    }
     part
 }

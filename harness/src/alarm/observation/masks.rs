@@ -8,6 +8,8 @@
 pub(crate) enum Hide {
     /// Its value. Its presence and type are compared.
     Value,
+    /// Its value, unless that is 0.
+    ValueButZero,
     /// The field itself.
     Field,
     /// Its value, but not which other ids it equals.
@@ -76,6 +78,7 @@ pub(crate) const FIELDS: &[FieldMask] = &[
     mask(&["nextCursor"], &[], Hide::Value, "it encodes ids"),
     mask(&["systemPrompt", "nonMessageTokens", "tokensAfter", "nextByte"], &[], Hide::Value,
         "the system prompt names the machine, the folder and the date"),
+    mask(&["fromByte"], &[], Hide::ValueButZero, "it is an earlier `nextByte`"),
     mask(&["tokens", "percent"], &["contextUsage"], Hide::Value,
         "it counts the system prompt"),
     mask(&["used"], &["params.update"], Hide::Value, "after a failed reply it counts the system prompt"),
@@ -225,6 +228,7 @@ pub(crate) fn table() -> String {
     for mask in FIELDS {
         let what = match mask.hide {
             Hide::Value => "The value of",
+            Hide::ValueButZero => "Any value but 0 of",
             Hide::Field => "The presence of",
             Hide::Id => "The digits of",
         };

@@ -137,6 +137,7 @@ impl Normaliser {
                 (Some(Hide::Id), Some(id)) if is_random(id) => {
                     *value = ids.mark(&format!("hex{} #", id.len()), id).into();
                 }
+                (Some(Hide::ValueButZero), _) if *value != 0 => *value = marks::placeholder(value),
                 (Some(Hide::Value), text) => {
                     // A time keeps its form.
                     let form = text.map(|text| self.mask_text(text, ids).into());

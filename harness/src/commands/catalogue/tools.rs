@@ -167,7 +167,7 @@ async fn in_acp_mode(target: &Target) -> Outcome<Schemas> {
     let mut omp = AcpClient::new(process, sandbox.path("work"));
     omp.initialize(json!({"elicitation": {"form": {}}})).await?;
     omp.new_session().await?;
-    omp.turn("Answer.").await?;
+    omp.call("session/prompt", omp.prompting("Answer.")).await?;
     requested(&sandbox, false)
 }
 

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::bridged::{BridgeSandbox, BridgedOmp};
 use super::observer::expect_row;
+use super::sequence::Sequence;
 use super::{output, sidecar};
 use crate::alarm::check::{Check, Context};
 use crate::client::expect;
@@ -14,7 +15,6 @@ use crate::client::frame::{dialogue, items, only, text};
 use crate::client::rpc::lifecycle;
 use crate::client::{NoPass, Outcome, ensure};
 use crate::suites::rpc;
-use crate::suites::sequence::Sequence;
 
 pub(super) const SCENARIO: &str = include_str!("scenarios/bridge.toml");
 
@@ -163,7 +163,7 @@ async fn turn_events(cx: &Context, run: &mut BridgedOmp) -> Outcome {
         .iter()
         .filter(|it| lifecycle(it, "Sleeper").is_some())
     {
-        rpc::observe(cx, frame);
+        rpc::observe_outline(cx, frame);
     }
     let reported = frames
         .iter()

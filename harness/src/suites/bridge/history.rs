@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 use super::bridged::{BridgedOmp, expect_disabled};
 use super::control::SCENARIO;
 use super::observer::expect_row;
+use super::sequence::Sequence;
 use super::wrapper::{self, inject};
 use crate::alarm::check::{Check, Context};
 use crate::client::expect;
 use crate::client::frame::{items, text};
 use crate::client::{NoPass, Outcome, ensure};
-use crate::suites::sequence::Sequence;
 
 const CHILD: &str = "Sleeper";
 const ADVISOR: &str = "Main/advisor";

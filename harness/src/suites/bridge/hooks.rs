@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 
 use super::bridged::{BridgedOmp, expect_disabled};
 use super::control::SCENARIO;
+use super::sequence::Sequence;
 use super::wrapper::{self, inject};
 use crate::alarm::check::{Check, Context};
 use crate::client::expect;
 use crate::client::frame::text;
 use crate::client::{Outcome, ensure};
-use crate::suites::sequence::Sequence;
 
 const CHILD: &str = "Sleeper";
 

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use super::bridged::{BridgedOmp, expect_disabled};
 use super::control::expect_hidden_from_bash;
 use super::observer::expect_row;
+use super::sequence::Sequence;
 use super::wrapper::{self, inject};
 use crate::alarm::check::{Check, Context};
 use crate::client::expect;
 use crate::client::frame::{items, text};
 use crate::client::{Outcome, ensure};
-use crate::suites::sequence::Sequence;
 
 const SCENARIO: &str = include_str!("scenarios/later-omp.toml");
 

@@ -7,12 +7,12 @@ use serde_json::json;
 
 use super::bridged::{BridgeSandbox, BridgedOmp, expect_disabled};
 use super::control::{SCENARIO, expect_hidden_from_bash};
+use super::sequence::Sequence;
 use crate::alarm::check::{Check, Context};
 use crate::client::rpc::RpcClient;
 use crate::client::socket::set_mode;
 use crate::client::{NoPass, Outcome, ensure};
 use crate::host::process::Exit;
-use crate::suites::sequence::Sequence;
 
 #[rustfmt::skip]
 pub(super) fn checks() -> [Check; 3] {

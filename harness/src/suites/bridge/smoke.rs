@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::bridged::{BridgeSandbox, BridgedOmp, expect_disabled};
 use super::observer::expect_row;
+use super::sequence::Sequence;
 use crate::alarm::check::{Check, Context};
 use crate::client::expect;
 use crate::client::frame::{has, items, text};
 use crate::client::{Outcome, ensure};
-use crate::suites::sequence::Sequence;
 
 const SCENARIO: &str = include_str!("scenarios/smoke.toml");
 

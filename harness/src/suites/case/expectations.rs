@@ -16,7 +16,8 @@ pub(super) fn of_wording(cx: Option<&Context>, outcome: Outcome) -> Outcome {
     }
 }
 
-pub(super) fn meets(cx: Option<&Context>, turn: &Turn, expect: &Expect) -> Outcome {
+/// Judges all of `expect` but its files. With no `cx`, other wording is a failure like any other.
+pub(crate) fn meets(cx: Option<&Context>, turn: &Turn, expect: &Expect) -> Outcome {
     if let Some(code) = expect.exit {
         turn.exits(code)?;
     }
@@ -26,6 +27,11 @@ pub(super) fn meets(cx: Option<&Context>, turn: &Turn, expect: &Expect) -> Outco
         let mut reason = expect.stop_reason.iter();
         reason.try_for_each(|it| turn.stops_for(it))?;
         expect.answer.iter().try_for_each(|it| turn.answers(it))?;
+    }
+    if let Some(expected) = &expect.streamed {
+        let got: String = turn.events.iter().filter_map(streamed_text).collect();
+        let what = format!("the streamed text {expected:?}");
+        ensure(got == *expected, what, format!("{got:?}"))?;
     }
     has_events(turn, expect)?;
     if let Err(failure) = has_frames(turn, expect, fits) {
@@ -39,11 +45,24 @@ pub(super) fn meets(cx: Option<&Context>, turn: &Turn, expect: &Expect) -> Outco
     ] {
         if let Some(wanted) = wanted {
             let got = if text.is_empty() { "nothing" } else { text };
-            let is_there = text.contains(wanted);
-            of_wording(cx, ensure(is_there, format!("{wanted:?} on {name}"), got))?;
+            let is_there = ensure(text.contains(wanted), format!("{wanted:?} on {name}"), got);
+            // A single word, such as a flag's name, is not omp's to change.
+            of_wording(cx.filter(|_| wanted.contains(' ')), is_there)?;
         }
     }
     Ok(())
+}
+
+/// The piece of the assistant's text in a delta, or in a chunk of ACP.
+fn streamed_text(frame: &Value) -> Option<&str> {
+    let (event, update) = (&frame["assistantMessageEvent"], &frame["params"]["update"]);
+    if event["type"] == "text_delta" {
+        event["delta"].as_str()
+    } else if update["sessionUpdate"] == "agent_message_chunk" {
+        update["content"]["text"].as_str()
+    } else {
+        None
+    }
 }
 
 /// In ACP the answer is the last message that is not blank, which comes in chunks.

@@ -13,7 +13,7 @@ use crate::client::rpc::RpcClient;
 use crate::client::{NoPass, Outcome};
 use crate::host::sandbox::Sandbox;
 use crate::suites::case::CaseFile;
-use crate::suites::reused::{Connection, Launch};
+use crate::suites::case::{Connection, Launch};
 
 /// How many times in a row omp must be idle, with no frame between.
 const QUIET_ROUNDS: usize = 2;

@@ -11,7 +11,7 @@ use crate::client::Outcome;
 use crate::client::print::{Turn, until};
 use crate::host::sandbox::Sandbox;
 use crate::host::stopwatch::Stopwatch;
-use crate::suites::reused::Launch;
+use crate::suites::case::Launch;
 
 /// The shortest counts. A first start may have to read omp from the disk.
 const TURNS: usize = 2;

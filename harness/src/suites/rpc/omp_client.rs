@@ -6,13 +6,15 @@ use std::path::PathBuf;
 use ompkit_protocol::json;
 use serde_json::{Value, json};
 
-use super::{GREETING, SCENARIO};
+use super::CASES;
 use crate::alarm::baseline::is_shipped;
 use crate::alarm::check::{Check, Context};
 use crate::alarm::report::excerpt;
 use crate::client::expect;
 use crate::client::{NoPass, Outcome, ensure};
 use crate::host::process::Exit;
+
+const GREETING: &str = "こんにちは, world.";
 
 const SCRIPT: &str = include_str!("../../../js/rpc-client.ts");
 
@@ -65,7 +67,7 @@ fn client(cx: &Context) -> Outcome<PathBuf> {
 
 async fn drive(cx: &Context) -> Outcome {
     let client = client(cx)?;
-    let sandbox = cx.sandbox(SCENARIO).await?;
+    let sandbox = cx.sandbox(CASES).await?;
     sandbox.release("child")?;
     let script = sandbox.path("rpc-client.ts");
     fs::write(&script, SCRIPT)?;

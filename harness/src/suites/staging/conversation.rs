@@ -7,7 +7,7 @@ use crate::alarm::check::Context;
 use crate::client::acp::{AcpClient, PERMISSION, chosen};
 use crate::client::print::Turn;
 use crate::client::rpc::RpcClient;
-use crate::client::{NoPass, Outcome};
+use crate::client::{NoPass, Outcome, expect};
 use crate::host::sandbox::Sandbox;
 
 const PROMPT: &str = "Do it all.";
@@ -36,7 +36,7 @@ impl Conversation<'_> {
             Mode::Acp => {
                 let process = cx.spawn(sandbox, launch("--mode=acp")?)?;
                 let mut omp = AcpClient::new(process, sandbox.path("work"));
-                let frames = self.in_acp(&mut omp).await;
+                let frames = self.in_acp(cx, &mut omp).await;
                 omp.account(cx).and(frames)
             }
             Mode::Rpc => {
@@ -81,7 +81,7 @@ impl Conversation<'_> {
         Ok(Turn::under_way(&omp.frames[from..]).events)
     }
 
-    async fn in_acp(&self, omp: &mut AcpClient) -> Outcome<Vec<Value>> {
+    async fn in_acp(&self, cx: &Context, omp: &mut AcpClient) -> Outcome<Vec<Value>> {
         omp.answers = json!({
             PERMISSION: {"result": chosen("allow_once")},
             "elicitation/create": {"result": {"action": "accept", "content": {"value": "Approve"}}},
@@ -98,7 +98,9 @@ impl Conversation<'_> {
             .await?;
         omp.new_session().await?;
         let from = omp.frames.len();
-        omp.turn(PROMPT).await?;
+        cx.given(PROMPT);
+        let result = omp.call("session/prompt", omp.prompting(PROMPT)).await?;
+        expect("a result", &result, json!({"stopReason": "end_turn"}))?;
         Ok(omp.frames[from..].to_vec())
     }
 }

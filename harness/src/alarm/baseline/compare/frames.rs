@@ -270,7 +270,7 @@ impl Walk<'_> {
             }
             (Value::Object(old), Value::Object(new)) => return self.objects(place, old, new),
             (Value::Array(old), Value::Array(new)) => return self.arrays(place, field, old, new),
-            (Value::String(old), Value::String(new)) if text::plain(old) == text::plain(new) => {
+            (Value::String(old), Value::String(new)) if text::are_equal(old, new) => {
                 if !self.links.hold(self.stream, old, new) {
                     let headline = format!("{} no longer has the id that it shared", place.name());
                     self.note(Change::new(Breaking, headline));

@@ -59,6 +59,19 @@ pub(super) fn plain(text: &str) -> String {
     }
 }
 
+/// Whether two strings stand for one text. After the hash of a long one stand the given texts in it,
+/// which depend on all else that its check was given.
+pub(super) fn are_equal(old: &str, new: &str) -> bool {
+    plain(old) == plain(new) || hashed_form(old).is_some_and(|old| Some(old) == hashed_form(new))
+}
+
+/// The beginning and the hash, if `text` is a long text in short.
+fn hashed_form(text: &str) -> Option<&str> {
+    let (head, pieces) = text.split_once(marks::GIVEN_OPEN).unwrap_or((text, ""));
+    let is_whole = pieces.is_empty() || pieces.ends_with(marks::GIVEN_CLOSE);
+    (is_whole && marks::digests(head).next().is_some()).then(|| head.trim_end())
+}
+
 /// The weight of a change from `old` to `new` in a field of this name, if it counts.
 pub(super) fn weigh(field: &str, old: &str, new: &str, wording: Wording) -> Option<Severity> {
     let (before, after) = (plain(old), plain(new));
@@ -163,4 +176,19 @@ pub(super) fn cut(text: &str, from: usize) -> String {
     let dots = |cut: bool| if cut { "…" } else { "" };
     let shown = shown.replace('\n', r"\n");
     format!("`{}{shown}{}`", dots(from > 0), dots(rest.next().is_some()))
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    #[rstest]
+    #[case::more_is_given("A…«300 bytes, hash 01» ‹one› ‹two›", true)]
+    #[case::nothing_is_given("A…«300 bytes, hash 01»", true)]
+    #[case::another_hash("A…«300 bytes, hash 02» ‹one›", false)]
+    #[case::quoted_in_a_sentence("See ‹A…«300 bytes, hash 01»›", false)]
+    fn a_long_text_is_compared_by_its_hash(#[case] new: &str, #[case] is_equal: bool) {
+        let old = "A…«300 bytes, hash 01» ‹one›";
+        assert_eq!(super::are_equal(old, new), is_equal);
+    }
 }

@@ -5,28 +5,27 @@ use std::rc::Rc;
 use futures_util::future::LocalBoxFuture;
 
 use crate::alarm::check::{Check, Context};
-use crate::client::{Dialect, Peer};
+use crate::client::rpc::RpcClient;
 use crate::client::{NoPass, Outcome};
-use crate::host::process::Process;
 
 type Step<S> = Box<dyn for<'a> Fn(&'a Context, &'a mut S) -> LocalBoxFuture<'a, Outcome>>;
 
 /// Cases in the order in which they run on `S`. One that fails does not stop the rest, and
 /// those before a wanted one run too, because it builds on them.
-pub(crate) struct Sequence<S> {
+pub(super) struct Sequence<S> {
     cases: Vec<(&'static str, &'static str)>,
     steps: Vec<Step<S>>,
 }
 
 impl<S: 'static> Sequence<S> {
-    pub(crate) fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self {
             cases: Vec::new(),
             steps: Vec::new(),
         }
     }
 
-    pub(crate) fn case(
+    pub(super) fn case(
         mut self,
         name: &'static str,
         summary: &'static str,
@@ -40,16 +39,15 @@ impl<S: 'static> Sequence<S> {
     }
 
     /// If `open` fails, every case shares its verdict.
-    pub(crate) fn on<D>(self, open: impl AsyncFn(&Context) -> Outcome<S> + 'static) -> Check
+    pub(super) fn on(self, open: impl AsyncFn(&Context) -> Outcome<S> + 'static) -> Check
     where
-        D: Dialect + AsMut<Process>,
-        S: AsMut<Peer<D>>,
+        S: AsMut<RpcClient>,
     {
         let sequence = Rc::new(self);
         Check::group(&sequence.cases.clone(), async move |cx: &Context| {
             let mut subject = open(cx).await?;
             for ((name, _), step) in sequence.cases.iter().zip(&sequence.steps) {
-                cx.renew(D::as_mut(subject.as_mut()));
+                cx.renew(&mut subject.as_mut().process);
                 let outcome = step(cx, &mut subject).await;
                 let omp = subject.as_mut();
                 // A frame that breaks its schema is the likelier cause of whatever else went wrong.

@@ -1,5 +1,4 @@
-//! Starting omp for a client, and keeping it for cases that do not build on each other, because
-//! each start costs seconds.
+//! Starting omp for a client, and what the clients of RPC and ACP have in common.
 
 use std::fs;
 
@@ -69,17 +68,25 @@ impl Launch {
         cx.spawn(sandbox, omp)
     }
 
-    /// Starts omp, and returns once it takes commands.
-    pub(crate) async fn connect(&self, cx: &Context, sandbox: &Sandbox) -> Outcome<Connection> {
+    /// Starts omp for a client that has neither read nor sent anything.
+    pub(super) fn start(&self, cx: &Context, sandbox: &Sandbox) -> Outcome<Connection> {
         let process = self.spawn(cx, sandbox)?;
-        if self.mode != RunMode::Acp {
-            return Ok(Connection::Rpc(RpcClient::start(process).await?));
-        }
         let mut cwd = sandbox.path("work");
         cwd.extend(&self.cwd);
-        let mut omp = AcpClient::new(process, cwd);
-        omp.initialize(self.capabilities.clone().into()).await?;
-        Ok(Connection::Acp(omp))
+        Ok(match self.mode {
+            RunMode::Acp => Connection::Acp(AcpClient::new(process, cwd)),
+            _ => Connection::Rpc(RpcClient::new(process)),
+        })
+    }
+
+    /// Starts omp, and returns once it takes commands.
+    pub(crate) async fn connect(&self, cx: &Context, sandbox: &Sandbox) -> Outcome<Connection> {
+        let mut connection = self.start(cx, sandbox)?;
+        match &mut connection {
+            Connection::Rpc(omp) => omp.wait(0, "a first frame", |_| true).await?,
+            Connection::Acp(omp) => omp.initialize(self.capabilities.clone().into()).await?,
+        };
+        Ok(connection)
     }
 }
 
@@ -104,8 +111,24 @@ impl Connection {
         either!(self, omp => &omp.frames)
     }
 
+    pub(super) fn mode(&self) -> RunMode {
+        match self {
+            Self::Rpc(_) => RunMode::Rpc,
+            Self::Acp(_) => RunMode::Acp,
+        }
+    }
+
     pub(crate) fn forget_unobserved(&mut self) {
         either!(self, omp => omp.unobserved.clear());
+    }
+
+    /// Gives the next case the whole time limit.
+    pub(super) fn renew(&mut self, cx: &Context) {
+        either!(self, omp => cx.renew(&mut omp.process));
+    }
+
+    pub(super) fn has_ended_or_hung(&self, cx: &Context) -> bool {
+        either!(self, omp => omp.has_ended_or_hung(cx))
     }
 
     /// No later case gets this process.
@@ -137,7 +160,7 @@ impl Connection {
         }
     }
 
-    async fn new_session(&mut self) -> Outcome {
+    pub(super) async fn new_session(&mut self) -> Outcome {
         match self {
             Self::Rpc(omp) => {
                 omp.call(json!({"type": "new_session"})).await?;
@@ -148,82 +171,19 @@ impl Connection {
     }
 
     /// Observes what a case has read, and gives its verdict.
-    pub(crate) async fn conclude(&mut self, cx: &Context, outcome: Outcome) -> Outcome {
+    pub(super) fn observe(&mut self, cx: &Context, outcome: Outcome) -> Outcome {
         either!(self, omp => omp.observe(cx));
         // A frame that breaks its schema is the likelier cause of whatever else went wrong.
-        let outcome = either!(self, omp => omp.account(cx)).and(outcome);
+        either!(self, omp => omp.account(cx)).and(outcome)
+    }
+
+    /// As [`observe`](Self::observe), for a case whose failure ends the process.
+    pub(crate) async fn conclude(&mut self, cx: &Context, outcome: Outcome) -> Outcome {
+        let outcome = self.observe(cx, outcome);
         // The fake fails a command that it refuses, and notes why in the ledger only as it exits.
         if cx.target.fake && outcome.as_ref().is_err_and(NoPass::is_failure) {
             let _ = self.close().await;
         }
         outcome
-    }
-}
-
-/// One omp for many cases.
-pub(crate) struct Reused {
-    pub(crate) sandbox: Sandbox,
-    idle: Option<(Launch, Connection)>,
-}
-
-impl Reused {
-    pub(crate) fn new(sandbox: Sandbox) -> Self {
-        Self {
-            sandbox,
-            idle: None,
-        }
-    }
-
-    /// The next case gets a new process.
-    pub(crate) fn retire(&mut self) {
-        self.idle = None;
-    }
-
-    /// Runs `case` in a new session, and observes what it reads. If it fails, or omp ends, the next
-    /// case gets another.
-    pub(crate) async fn case(
-        &mut self,
-        cx: &Context,
-        launch: &Launch,
-        case: impl AsyncFnOnce(&mut Connection, &Sandbox) -> Outcome,
-    ) -> Outcome {
-        let alike = self.idle.take().filter(|(started, _)| started == launch);
-        let mut connection = match alike {
-            Some((_, connection)) => connection,
-            None => launch.connect(cx, &self.sandbox).await?,
-        };
-        either!(&mut connection, omp => cx.renew(&mut omp.process));
-        connection.new_session().await?;
-        // The rpc and acp suites observe a start and a new session.
-        connection.forget_unobserved();
-        self.sandbox.model().rewind();
-        let outcome = case(&mut connection, &self.sandbox).await;
-        let outcome = connection.conclude(cx, outcome).await;
-        // A case that fails has not taken its last steps, which may put a model or a setting back.
-        let has_failed = outcome.as_ref().is_err_and(NoPass::is_failure);
-        if !has_failed && !either!(&connection, omp => omp.has_ended_or_hung(cx)) {
-            self.idle = Some((launch.clone(), connection));
-        }
-        outcome
-    }
-
-    /// As [`case`](Self::case), on another scenario. A refusal by the fake is a skip.
-    pub(crate) async fn case_on(
-        &mut self,
-        cx: &Context,
-        scenario: &str,
-        launch: &Launch,
-        case: impl AsyncFnOnce(&mut Connection, &Sandbox) -> Outcome,
-    ) -> Outcome {
-        // The fake reads its scenario as it starts.
-        if cx.target.fake {
-            self.retire();
-        }
-        self.sandbox.replace_scenario(scenario).await?;
-        self.sandbox.forget_unplayed()?;
-        cx.given_scenario(scenario);
-        cx.forget_stderr();
-        let outcome = self.case(cx, launch, case).await;
-        cx.unless_refused(&self.sandbox, outcome)
     }
 }
