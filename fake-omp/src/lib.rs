@@ -30,7 +30,7 @@ use std::process::ExitCode;
 pub use fixture::*;
 
 use shared::argv::CommandLine;
-use shared::exit::Exit;
+use shared::exit::EarlyExit;
 use shared::journal::Journal;
 use shared::release::Release;
 use shared::{origin, os};
@@ -50,8 +50,8 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
     let journal = Journal::new(&line, release.as_ref().ok().and_then(Release::stand_in));
     let outcome = dispatch(&args, &line, release, &journal);
     // A call that ended before it read stdin has its line too.
-    let written = journal.write(None).map_err(Exit::from);
-    written.and(outcome).unwrap_or_else(Exit::report)
+    let written = journal.write(None).map_err(EarlyExit::from);
+    written.and(outcome).unwrap_or_else(EarlyExit::report)
 }
 
 /// One of omp's files of settings, as the fake reads it.
@@ -63,9 +63,9 @@ pub fn read_settings(file: &std::path::Path) -> std::io::Result<serde_json::Valu
 fn dispatch(
     argv: &[OsString],
     line: &CommandLine,
-    release: Result<Release, Exit>,
+    release: Result<Release, EarlyExit>,
     journal: &Journal,
-) -> Result<ExitCode, Exit> {
+) -> Result<ExitCode, EarlyExit> {
     if let Some(source) = os::variable("FAKE_OMP_REPLAY") {
         journal.write(None)?;
         if let Some(code) = replay::run(source.as_ref(), argv)? {

@@ -23,7 +23,7 @@ use std::process::ExitCode;
 use std::rc::Rc;
 
 use crate::shared::argv::{CommandLine, Mode};
-use crate::shared::exit::Exit;
+use crate::shared::exit::EarlyExit;
 use crate::shared::journal::Journal;
 use crate::shared::release::Release;
 use crate::shared::trace;
@@ -38,7 +38,7 @@ pub(crate) fn play(
     line: &CommandLine,
     release: Release,
     journal: &Journal,
-) -> Result<ExitCode, Exit> {
+) -> Result<ExitCode, EarlyExit> {
     if let Some(fault) = probe_fault::of_call(line) {
         return probe_fault::play(&fault, journal);
     }
@@ -53,7 +53,7 @@ pub(crate) fn play(
     world.admit()?;
     engine::check_tools_flag(&world)?;
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    let runtime = runtime.enable_all().build().map_err(Exit::fake)?;
+    let runtime = runtime.enable_all().build().map_err(EarlyExit::fake)?;
     let outcome = tokio::task::LocalSet::new().block_on(&runtime, async {
         match world.args.mode {
             Mode::Text | Mode::Json => modes::print::run(&world, journal).await,
@@ -67,11 +67,11 @@ pub(crate) fn play(
 }
 
 /// Prints all that a call has to say.
-fn print(text: &str) -> Result<ExitCode, Exit> {
+fn print(text: &str) -> Result<ExitCode, EarlyExit> {
     match trace::Traced(trace::Stream::Stdout, io::stdout()).write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Exit::fake(format_args!("cannot write to stdout: {error}")))
-        }
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(EarlyExit::fake(
+            format_args!("cannot write to stdout: {error}"),
+        )),
         _ => Ok(ExitCode::SUCCESS),
     }
 }

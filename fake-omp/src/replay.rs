@@ -26,14 +26,14 @@ use ompkit_protocol::text::inert_line;
 use ompkit_protocol::{file, process};
 
 use crate::shared::argv::CommandLine;
-use crate::shared::exit::Exit;
+use crate::shared::exit::EarlyExit;
 use crate::shared::mask::Masker;
 use crate::shared::os::variable;
 use crate::shared::recording::{self, Event, LoadError, Recording, Stream, reenact};
 use crate::shared::trace::Traced;
-use conversation::Choice;
+use conversation::CallChoice;
 use cues::ClientLine;
-use folder::Folder;
+use folder::RecordingsFolder;
 use index::Index;
 
 pub use setup::Setup;
@@ -115,14 +115,14 @@ impl Strictness {
 }
 
 /// Replays `source`. `None` leaves a `--version` or `--help` that it does not hold to the fake.
-pub(crate) fn run(source: &Path, args: &[OsString]) -> Result<Option<ExitCode>, Exit> {
+pub(crate) fn run(source: &Path, args: &[OsString]) -> Result<Option<ExitCode>, EarlyExit> {
     let args: Vec<String> = args.iter().map(|arg| arg.display().to_string()).collect();
     match replay(source, &args) {
         Ok(ending) => Ok(ending.map(reenact)),
         Err(Error::Io(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
             Ok(Some(ExitCode::FAILURE))
         }
-        Err(error) => Err(Exit::fake(error)),
+        Err(error) => Err(EarlyExit::fake(error)),
     }
 }
 
@@ -151,13 +151,14 @@ fn replay(source: &Path, args: &[String]) -> Result<Option<process::Exit>, Error
         .map(|it| it.candidates(args, read_prompt))
         .transpose()?;
     let mut input = prompt.as_slice().chain(input);
-    let choice: Choice = match Folder::open(source, strictness, &names.unwrap_or_default())? {
-        Some(folder) => {
-            let stdin = (!is_terminal).then_some(&mut input as &mut dyn BufRead);
-            folder.choose(args, stdin, &mut stdout, &mut stderr())?
-        }
-        None => Recording::load(source)?.into(),
-    };
+    let choice: CallChoice =
+        match RecordingsFolder::open(source, strictness, &names.unwrap_or_default())? {
+            Some(folder) => {
+                let stdin = (!is_terminal).then_some(&mut input as &mut dyn BufRead);
+                folder.choose(args, stdin, &mut stdout, &mut stderr())?
+            }
+            None => Recording::load(source)?.into(),
+        };
     drop(input);
     let recording = &choice.recording;
     if let Some(asked) =

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 pub(crate) use crate::shared::argv::Mode;
 use crate::shared::argv::{CommandLine, ModelFlags};
-use crate::shared::exit::Exit;
+use crate::shared::exit::EarlyExit;
 use crate::shared::release::Release;
 use crate::shared::scenario::ApprovalMode;
 use crate::shared::tools::comes_with;
@@ -75,7 +75,7 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn parse(line: &CommandLine, release: &Release) -> Result<Self, Exit> {
+    pub(crate) fn parse(line: &CommandLine, release: &Release) -> Result<Self, EarlyExit> {
         let mut args = Self {
             mode: line.mode,
             model_flags: line.model_flags(),
@@ -88,7 +88,9 @@ impl Args {
             Some("--version" | "-v") => return Ok(args.asking(About::Version)),
             Some("help") => return Ok(args.asking(About::Help)),
             Some(word) if line.words.len() == 1 && listed(RESERVED, word) => {
-                return Err(Exit::omp(format!("error: `omp {word}` is not a command")));
+                return Err(EarlyExit::omp(format!(
+                    "error: `omp {word}` is not a command"
+                )));
             }
             Some(word) if line.subcommand == Some(0) => {
                 args.probe = Some(Probe::parse(word, line.words[1..].iter().cloned())?);
@@ -123,17 +125,17 @@ impl Args {
         let unknown = &line.unknown_flags;
         if !unknown.is_empty() {
             let plural = plural(unknown.len());
-            return Err(Exit::usage(format_args!(
+            return Err(EarlyExit::usage(format_args!(
                 "unknown flag{plural}: {}",
                 unknown.join(", ")
             )));
         }
         if args.no_ui && args.mode != Mode::Rpc {
-            return Err(Exit::omp("Error: --no-ui requires --mode rpc"));
+            return Err(EarlyExit::omp("Error: --no-ui requires --mode rpc"));
         }
         let has = |flag: &str| line.flags.iter().any(|it| it.0 == flag && !it.1.is_empty());
         if has("api-key") && !has("model") && !has("models") {
-            return Err(Exit::omp(
+            return Err(EarlyExit::omp(
                 "--api-key requires a model to be specified via --model or --models",
             ));
         }
@@ -145,7 +147,7 @@ impl Args {
         self
     }
 
-    fn set(&mut self, release: &Release, name: &str, value: String) -> Result<(), Exit> {
+    fn set(&mut self, release: &Release, name: &str, value: String) -> Result<(), EarlyExit> {
         match name {
             "help" => self.about = Some(About::Help),
             "version" => self.about = self.about.or(Some(About::BareVersion)),
@@ -203,7 +205,7 @@ impl Args {
     }
 }
 
-fn max_time(value: &str) -> Result<Duration, Exit> {
+fn max_time(value: &str) -> Result<Duration, EarlyExit> {
     let text = value.trim();
     let (number, unit) = [('s', 1.0), ('m', 60.0), ('h', 3600.0)]
         .into_iter()
@@ -223,9 +225,9 @@ fn max_time(value: &str) -> Result<Duration, Exit> {
         })
 }
 
-fn invalid(flag: &str, value: &str, wanted: impl Display) -> Exit {
+fn invalid(flag: &str, value: &str, wanted: impl Display) -> EarlyExit {
     let value = Value::from(value);
-    Exit::usage(format_args!(
+    EarlyExit::usage(format_args!(
         "Invalid --{flag} value: {value}. Give {wanted}."
     ))
 }
@@ -241,8 +243,8 @@ fn canonical_tool(release: &Release, name: &str) -> String {
     .into()
 }
 
-fn not_modelled(what: &str) -> Exit {
-    Exit::fake(crate::shared::exit::not_modelled(format_args!(
+fn not_modelled(what: &str) -> EarlyExit {
+    EarlyExit::fake(crate::shared::exit::not_modelled(format_args!(
         "`omp {what}`"
     )))
 }

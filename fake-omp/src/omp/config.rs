@@ -16,7 +16,7 @@ use yaml_rust2::{Yaml, YamlLoader};
 use crate::omp::cli::Args;
 use crate::omp::surroundings::Unplayed;
 use crate::shared::catalogue::{Class, SETTINGS};
-use crate::shared::exit::Exit;
+use crate::shared::exit::EarlyExit;
 use crate::shared::json::{Json, read_as};
 use crate::shared::origin::omp_variable;
 use crate::shared::release::Release;
@@ -71,7 +71,7 @@ impl Config {
         args: &Args,
         release: &Release,
         scenario: &mut Scenario,
-    ) -> Result<Self, Exit> {
+    ) -> Result<Self, EarlyExit> {
         let mut config = Self {
             toggles: Toggles {
                 retry: true,
@@ -156,14 +156,16 @@ fn files(agent_folder: &Path, cwd: &Path, args: &Args) -> impl Iterator<Item = (
     found.map(|file| (file, false)).chain(named)
 }
 
-fn read_layer(file: &Path, is_named: bool) -> Result<Option<Json>, Exit> {
+fn read_layer(file: &Path, is_named: bool) -> Result<Option<Json>, EarlyExit> {
     let shown = file.display();
     match read_document(file) {
         Ok(document) => Ok(Some(document)),
         Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Err(Exit::fake(format_args!("cannot read {shown}: {error}")))
+            Err(EarlyExit::fake(format_args!(
+                "cannot read {shown}: {error}"
+            )))
         }
-        Err(_) if is_named => Err(Exit::omp(format!(
+        Err(_) if is_named => Err(EarlyExit::omp(format!(
             "Error: Config overlay not found: {shown}"
         ))),
         Err(_) => Ok(None),

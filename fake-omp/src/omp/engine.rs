@@ -37,8 +37,8 @@ pub(crate) use compaction::Thread;
 pub(crate) use frontend::{Asked, CommandExit, Editor, Frontend, Host, OnUpdate, Printing};
 use outlet::Outlet;
 pub(crate) use queues::Queue;
-use request::Script;
-use run::Cause;
+use request::ReplyPosition;
+use run::RunTrigger;
 use subagents::Subagents;
 pub(crate) use tools::{Call, Outcome, Todos, check_tools_flag};
 
@@ -71,7 +71,7 @@ pub(crate) struct Agent {
     pub(crate) retries: retry::Retries,
     rules: rules::Rules,
     jobs: jobs::Jobs,
-    script: RefCell<Script>,
+    script: RefCell<ReplyPosition>,
     /// What a subagent has done for its current assignment.
     work: RefCell<assignment::Work>,
     /// A subagent's definition in its first run, if that is one of omp's with limits of its own.
@@ -88,7 +88,7 @@ impl Agent {
         frontend: Rc<dyn Frontend>,
     ) -> Rc<Self> {
         let world = Rc::clone(&subagents.world);
-        let script = Script::restore(&world, id.as_deref(), &mut session);
+        let script = ReplyPosition::restore(&world, id.as_deref(), &mut session);
         let todos = Todos::restore(&session);
         let out = Outlet::new(&world, session, frontend);
         Rc::new(Self {
@@ -199,7 +199,7 @@ impl Agent {
         }
         self.reminders.take();
         let messages = self.queues.with_steering(messages);
-        self.run(messages, Cause::Prompt).await;
+        self.run(messages, RunTrigger::Prompt).await;
     }
 
     /// Queues a message for the model. On an idle agent that may start a run.

@@ -168,7 +168,7 @@ impl Event<'_> {
 /// One step in the growth of a block of an assistant message.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct MessageStep<'a> {
-    pub(crate) step: Step<'a>,
+    pub(crate) step: StreamStep<'a>,
     pub(crate) index: usize,
     pub(crate) block: &'a Block,
     /// The message so far.
@@ -176,7 +176,7 @@ pub(crate) struct MessageStep<'a> {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Step<'a> {
+pub(crate) enum StreamStep<'a> {
     Start,
     Delta(&'a str),
     End,
@@ -193,18 +193,18 @@ impl Serialize for MessageStep<'_> {
             Block::ToolCall(_) => (["toolcall_start", "toolcall_delta", "toolcall_end"], None),
         };
         let kind = match self.step {
-            Step::Start => start,
-            Step::Delta(_) => delta,
-            Step::End => end,
+            StreamStep::Start => start,
+            StreamStep::Delta(_) => delta,
+            StreamStep::End => end,
         };
         let mut map = to.serialize_map(None)?;
         map.serialize_entry("type", kind)?;
         map.serialize_entry("contentIndex", &self.index)?;
         match (self.step, text) {
-            (Step::Start, _) => {}
-            (Step::Delta(delta), _) => map.serialize_entry("delta", delta)?,
-            (Step::End, Some(text)) => map.serialize_entry("content", text)?,
-            (Step::End, None) => map.serialize_entry("toolCall", self.block)?,
+            (StreamStep::Start, _) => {}
+            (StreamStep::Delta(delta), _) => map.serialize_entry("delta", delta)?,
+            (StreamStep::End, Some(text)) => map.serialize_entry("content", text)?,
+            (StreamStep::End, None) => map.serialize_entry("toolCall", self.block)?,
         }
         if let Some(partial) = self.partial {
             map.serialize_entry("partial", partial)?;

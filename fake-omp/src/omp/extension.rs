@@ -18,7 +18,7 @@ use ompkit_protocol::link::FromHost;
 
 pub(crate) use sidecar::sidecar_of;
 
-use crate::omp::engine::subagents::{Change, Subagents};
+use crate::omp::engine::subagents::{RegistryChange, Subagents};
 use crate::omp::world::World;
 use crate::shared::exit::say;
 use crate::shared::journal::append_line;
@@ -79,12 +79,12 @@ impl Extension {
         (!self.detached.get()).then(|| self.subagents.main().session.borrow().id.clone())
     }
 
-    fn pass_on(&self, change: Change<'_>) {
+    fn pass_on(&self, change: RegistryChange<'_>) {
         let (changed, removed) = match change {
-            Change::Root => return self.adopt(),
-            Change::Spawned(frame) => return self.link.tell(frame),
-            Change::Row(row) => (vec![row.clone()], Vec::new()),
-            Change::Removed(id) => (Vec::new(), vec![id.into()]),
+            RegistryChange::Root => return self.adopt(),
+            RegistryChange::Spawned(frame) => return self.link.tell(frame),
+            RegistryChange::Row(row) => (vec![row.clone()], Vec::new()),
+            RegistryChange::Removed(id) => (Vec::new(), vec![id.into()]),
         };
         if self.sees_registry() {
             self.link.tell(&FromHost::Rows { changed, removed });

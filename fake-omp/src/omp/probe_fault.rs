@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::shared::argv::CommandLine;
-use crate::shared::exit::Exit;
+use crate::shared::exit::EarlyExit;
 use crate::shared::journal::Journal;
 use crate::shared::os::variable;
 use crate::shared::scenario::{Fault, ProbeFault, Scenario};
@@ -25,7 +25,7 @@ pub(super) fn of_call(line: &CommandLine) -> Option<ProbeFault> {
     })
 }
 
-pub(super) fn play(fault: &ProbeFault, journal: &Journal) -> Result<ExitCode, Exit> {
+pub(super) fn play(fault: &ProbeFault, journal: &Journal) -> Result<ExitCode, EarlyExit> {
     // A driver may kill it while it waits.
     journal.write(None)?;
     thread::sleep(Duration::from_millis(fault.delay_ms));

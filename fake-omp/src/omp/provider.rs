@@ -6,7 +6,7 @@ use crate::omp::message::{CacheLifetimes, Cost, StopReason, Usage};
 use crate::shared::json::{self, object};
 use crate::shared::scenario::{self, Api, Finish, HttpError, Model};
 
-pub(crate) use responses::{Place, payload};
+pub(crate) use responses::{PartIndex, payload};
 
 impl Model {
     /// Whether the API's stream says where each block ends. Otherwise adjacent texts run together, and
@@ -25,7 +25,7 @@ impl Model {
     }
 
     /// The id of a tool call, which has `index` calls before it in its reply.
-    pub(crate) fn call_id(&self, place: Place, index: usize) -> String {
+    pub(crate) fn call_id(&self, place: PartIndex, index: usize) -> String {
         let id = format!("{}_{index}", place.request);
         match self.api {
             Api::OpenaiCompletions => format!("call_{id}"),
@@ -46,7 +46,7 @@ impl Model {
     /// The signature of a whole thinking block, if it has not had that from the start.
     pub(crate) fn thinking_signature(
         &self,
-        place: Place,
+        place: PartIndex,
         text: &scenario::Text,
         given: Option<&str>,
     ) -> Option<String> {
@@ -59,7 +59,7 @@ impl Model {
 
     pub(crate) fn text_signature(
         &self,
-        place: Place,
+        place: PartIndex,
         phase: Option<scenario::Phase>,
     ) -> Option<String> {
         (self.api == Api::OpenaiResponses).then(|| {

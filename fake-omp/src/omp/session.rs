@@ -16,7 +16,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub(crate) use ending::Ending;
+pub(crate) use ending::CloseReason;
 pub(crate) use entry::{SavedMessage, TranscriptEntry, fitting, totals};
 pub(crate) use record::Record;
 pub(crate) use uses::ReplyUsed;
@@ -30,7 +30,7 @@ use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{NAMES_PARENT_SESSION, SAVES_NEW_SESSIONS};
 use crate::shared::scenario::Model;
 use crate::shared::workspace::without_dots;
-use file::Written;
+use file::SaveState;
 use folders::refuse_omps_own;
 use record::Stamp;
 use uses::Uses;
@@ -56,7 +56,7 @@ pub(crate) struct Session {
     replaces_earlier: Cell<bool>,
     /// A running omp has gone over to it, so its own model counts and not that of `--model`.
     pub(crate) is_switched_to: bool,
-    written: Written,
+    written: SaveState,
     /// The folder of its larger images.
     blobs: PathBuf,
     /// This process has noted its exit.
@@ -134,7 +134,7 @@ impl Session {
             context: Vec::new(),
             replaces_earlier: Cell::new(false),
             is_switched_to: false,
-            written: Written::default(),
+            written: SaveState::default(),
             blobs: blobs::folder(world),
             is_closed: false,
         }

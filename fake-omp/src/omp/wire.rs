@@ -12,7 +12,7 @@ use serde::Serialize;
 use tokio::sync::Notify;
 
 use crate::omp::event::Event;
-use crate::shared::exit::{Exit, say};
+use crate::shared::exit::{EarlyExit, say};
 use crate::shared::json::{self, Json, object};
 use crate::shared::scenario::{EventMark, Fault};
 use crate::shared::words::listed;
@@ -32,11 +32,11 @@ const NOT_IN_ACP: &str = "session advisor_cost_changed ready prompt_result \
 
 /// The mode whose frames are written.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Dialect {
+pub(crate) enum FrameMode {
     /// The reader does not talk back, so a line may be held back and a slow reader blocks the fake.
     Print,
     Rpc,
-    /// The mode sends each response with [`Writer::respond`], and each event to [`Writer::passed`].
+    /// The mode sends each response with [`FrameWriter::respond`], and each event to [`FrameWriter::passed`].
     Acp,
 }
 
@@ -48,9 +48,9 @@ pub(crate) fn one_line(mut frame: Vec<u8>) -> Vec<u8> {
     frame
 }
 
-pub(crate) struct Writer {
+pub(crate) struct FrameWriter {
     fault: Fault,
-    dialect: Dialect,
+    dialect: FrameMode,
     encoder: Encoder,
     stdout: Stdout,
     marks: RefCell<Marks>,
@@ -65,17 +65,22 @@ pub(crate) struct Writer {
     message: RefCell<MessageSoFar>,
 }
 
-impl Writer {
+impl FrameWriter {
     /// Refuses a fault that this mode cannot play.
-    pub(crate) fn new(fault: &Fault, dialect: Dialect, encoder: Encoder) -> Result<Self, Exit> {
+    pub(crate) fn new(
+        fault: &Fault,
+        dialect: FrameMode,
+        encoder: Encoder,
+    ) -> Result<Self, EarlyExit> {
         let (mode, foreign_frames) = match dialect {
-            Dialect::Print => ("print mode", NOT_IN_PRINT),
-            Dialect::Rpc => ("RPC mode", "session"),
-            Dialect::Acp => ("ACP mode", NOT_IN_ACP),
+            FrameMode::Print => ("print mode", NOT_IN_PRINT),
+            FrameMode::Rpc => ("RPC mode", "session"),
+            FrameMode::Acp => ("ACP mode", NOT_IN_ACP),
         };
         let mut fault = fault.clone();
         let is_foreign = |mark: &&EventMark| {
-            listed(foreign_frames, mark.kind()) || mark.is_only_in_acp() && dialect != Dialect::Acp
+            listed(foreign_frames, mark.kind())
+                || mark.is_only_in_acp() && dialect != FrameMode::Acp
         };
         if let Some(mark) = fault
             .stop_after
@@ -83,13 +88,13 @@ impl Writer {
             .chain(fault.frames())
             .find(is_foreign)
         {
-            return Err(Exit::fake(format_args!(
+            return Err(EarlyExit::fake(format_args!(
                 "the fault names `{mark}`, which {mode} never prints"
             )));
         }
-        if dialect != Dialect::Print {
+        if dialect != FrameMode::Print {
             if fault.stdin.is_some() {
-                return Err(Exit::fake(format_args!(
+                return Err(EarlyExit::fake(format_args!(
                     "the fault `stdin` cannot be played in {mode}, which has nothing to say until \
                      it has read a command"
                 )));
@@ -99,12 +104,12 @@ impl Writer {
                 fault.stop_after = "agent_end".to_owned().try_into().ok();
             }
         }
-        if let Some(obstacle) = json_rpc::obstacle(&fault).filter(|_| dialect == Dialect::Acp) {
-            return Err(Exit::fake(format_args!("the fault {obstacle}")));
+        if let Some(obstacle) = json_rpc::obstacle(&fault).filter(|_| dialect == FrameMode::Acp) {
+            return Err(EarlyExit::fake(format_args!("the fault {obstacle}")));
         }
         fault.stderr_at_start.iter().for_each(|line| say(line));
         Ok(Self {
-            stdout: Stdout::new(fault.write_bytes, dialect != Dialect::Print),
+            stdout: Stdout::new(fault.write_bytes, dialect != FrameMode::Print),
             marks: RefCell::new(Marks::new(&fault)),
             extras: RefCell::new(Extras::new(&fault)),
             fault,
@@ -143,7 +148,7 @@ impl Writer {
             return;
         }
         let text = json::to_string(frame);
-        let repeats = self.fault.full_updates && self.dialect == Dialect::Acp;
+        let repeats = self.fault.full_updates && self.dialect == FrameMode::Acp;
         if repeats || faults::reads_frames(&self.fault) {
             self.send_damaged(text, answers);
         } else {
@@ -163,7 +168,7 @@ impl Writer {
         let fault = &self.fault;
         let mut frame: Json = serde_json::from_str(&text).unwrap_or_default();
         let (events, ends_turn, has_answer, bytes);
-        if self.dialect == Dialect::Acp {
+        if self.dialect == FrameMode::Acp {
             events = json_rpc::as_events(&frame, answers);
             ends_turn = answers == Some(json_rpc::PROMPT);
             has_answer = ends_turn || json_rpc::is_answer_chunk(&frame);
@@ -223,7 +228,7 @@ impl Writer {
 
     /// Writes a line that is no frame.
     pub(crate) fn line(&self, line: Vec<u8>) {
-        if self.fault.cut_last_line.is_some() && self.dialect == Dialect::Print {
+        if self.fault.cut_last_line.is_some() && self.dialect == FrameMode::Print {
             self.hold(line);
         } else {
             self.stdout.write(line);
@@ -252,7 +257,7 @@ impl Writer {
         match self.stdout.close().await {
             // There omp takes a client that stops reading for one that has left in order.
             Err(error)
-                if self.dialect == Dialect::Acp && error.kind() == io::ErrorKind::BrokenPipe =>
+                if self.dialect == FrameMode::Acp && error.kind() == io::ErrorKind::BrokenPipe =>
             {
                 Ok(())
             }

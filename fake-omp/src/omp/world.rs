@@ -18,7 +18,7 @@ use crate::omp::pace::Pace;
 use crate::omp::surroundings::Surroundings;
 use crate::shared::catalogue::moment::Moment;
 use crate::shared::clock::{Clock, fingerprint};
-use crate::shared::exit::{Exit, not_modelled};
+use crate::shared::exit::{EarlyExit, not_modelled};
 use crate::shared::gates::Gates;
 use crate::shared::host_script::{HostScript, Point};
 use crate::shared::json::Json;
@@ -65,21 +65,21 @@ pub(crate) struct World {
 }
 
 impl World {
-    pub(crate) fn new(args: Args, release: Release) -> Result<Self, Exit> {
+    pub(crate) fn new(args: Args, release: Release) -> Result<Self, EarlyExit> {
         let name = variable("FAKE_OMP_SCENARIO").unwrap_or_else(|| "plain".into());
-        let mut scenario = Scenario::find(name).map_err(Exit::fake)?;
+        let mut scenario = Scenario::find(name).map_err(EarlyExit::fake)?;
         let home = variable("FAKE_OMP_HOME")
             .map(PathBuf::from)
             .or_else(|| Some(std::env::home_dir()?.join(omp_variable("PI_CONFIG_DIR")?)))
             .or_else(|| Some(dirs::cache_dir()?.join("fake-omp")))
             .and_then(|home| path::absolute(home).ok())
             .ok_or_else(|| {
-                Exit::fake("there is no cache folder for sessions; set FAKE_OMP_HOME")
+                EarlyExit::fake("there is no cache folder for sessions; set FAKE_OMP_HOME")
             })?;
         let cwd = args.cwd.clone().or_else(|| instead_of_home(&args));
         let cwd = cwd.unwrap_or_else(|| ".".into());
         let cwd = dunce::canonicalize(&cwd).map_err(|error| {
-            Exit::omp(format!(
+            EarlyExit::omp(format!(
                 "Error: Cannot change working directory to {}: {error}",
                 cwd.display()
             ))
@@ -101,7 +101,7 @@ impl World {
             workspaces: LazyCell::new(Workspaces::of_call),
             file_history: FileHistory::default(),
             gates: Gates::new(variable("FAKE_OMP_GATES").map(PathBuf::from)),
-            clock: Clock::new(seed()?).map_err(Exit::fake)?,
+            clock: Clock::new(seed()?).map_err(EarlyExit::fake)?,
             task_folders: RefCell::default(),
             models: (model.clone(), RefCell::new(model.into())),
             launch: Cell::new(None),
@@ -150,7 +150,7 @@ impl World {
 
     /// Says on stderr that the scenario cannot be played on, and returns the same words.
     pub(crate) fn complain(&self, problem: impl Display) -> String {
-        let exit = Exit::fake(problem);
+        let exit = EarlyExit::fake(problem);
         exit.tell();
         self.broken.set(true);
         exit.message
@@ -172,7 +172,7 @@ impl World {
     }
 
     /// Refuses a session in which something matters from the start that the fake does not play.
-    pub(crate) fn admit(&self) -> Result<(), Exit> {
+    pub(crate) fn admit(&self) -> Result<(), EarlyExit> {
         for (folder, prefix) in [
             (&self.agent_folder, "~/.omp/agent/"),
             (&self.home.join("plugins"), "~/.omp/plugins/"),
@@ -181,7 +181,7 @@ impl World {
                 .look_in(folder, prefix, &self.args, &self.release);
         }
         self.enter(&self.cwd)
-            .map_or(Ok(()), |what| Err(Exit::fake(not_modelled(what))))
+            .map_or(Ok(()), |what| Err(EarlyExit::fake(not_modelled(what))))
     }
 
     /// Takes in a project's files, and names what keeps a session from starting there.
@@ -266,7 +266,7 @@ impl World {
 }
 
 /// A profile has a folder of its own, whatever `PI_CODING_AGENT_DIR` says.
-fn agent_folder(args: &Args, home: &Path) -> Result<PathBuf, Exit> {
+fn agent_folder(args: &Args, home: &Path) -> Result<PathBuf, EarlyExit> {
     let by_variable = || omp_variable("OMP_PROFILE").or_else(|| omp_variable("PI_PROFILE"));
     let by_variable = || Some(by_variable()?.to_string_lossy().into());
     let profile = args.profile.clone().or_else(by_variable);
@@ -279,7 +279,9 @@ fn agent_folder(args: &Args, home: &Path) -> Result<PathBuf, Exit> {
     let has_plain_ends = name.starts_with(is_plain) && !name.ends_with('.');
     if !has_plain_ends || name.len() > 64 || !name.chars().all(|c| is_plain(c) || "._-".contains(c))
     {
-        return Err(Exit::omp(format!("Error: Invalid OMP profile \"{name}\".")));
+        return Err(EarlyExit::omp(format!(
+            "Error: Invalid OMP profile \"{name}\"."
+        )));
     }
     Ok(home.join("profiles").join(name).join("agent"))
 }
@@ -297,36 +299,37 @@ fn instead_of_home(args: &Args) -> Option<PathBuf> {
 }
 
 /// The release that `FAKE_OMP_VERSION` asks for.
-pub(crate) fn release() -> Result<Release, Exit> {
+pub(crate) fn release() -> Result<Release, EarlyExit> {
     variable("FAKE_OMP_VERSION").map_or(Ok(Release::default()), |wanted| {
-        Release::named(&wanted.to_string_lossy())
-            .map_err(|advice| Exit::fake(format_args!("FAKE_OMP_VERSION is {wanted:?}; {advice}")))
+        Release::named(&wanted.to_string_lossy()).map_err(|advice| {
+            EarlyExit::fake(format_args!("FAKE_OMP_VERSION is {wanted:?}; {advice}"))
+        })
     })
 }
 
-fn seed() -> Result<Option<u64>, Exit> {
+fn seed() -> Result<Option<u64>, EarlyExit> {
     let parse = |text: OsString| {
         let problem = format!("FAKE_OMP_SEED is {text:?}; give a whole number");
         let seed = text.to_str().and_then(|text| text.parse().ok());
-        seed.ok_or_else(|| Exit::fake(problem))
+        seed.ok_or_else(|| EarlyExit::fake(problem))
     };
     variable("FAKE_OMP_SEED").map(parse).transpose()
 }
 
-fn faults(scenario: &Scenario) -> Result<Fault, Exit> {
-    let fault = Fault::of_call(scenario).map_err(Exit::fake)?;
+fn faults(scenario: &Scenario) -> Result<Fault, EarlyExit> {
+    let fault = Fault::of_call(scenario).map_err(EarlyExit::fake)?;
     match fault.signal {
-        Some(_) if cfg!(windows) => Err(Exit::fake(needs_unix("a fault by signal"))),
+        Some(_) if cfg!(windows) => Err(EarlyExit::fake(needs_unix("a fault by signal"))),
         _ => Ok(fault),
     }
 }
 
 /// The model that `--model` and `--provider` name, or else the first of `--models`.
-fn model(args: &Args, scenario: &Scenario) -> Result<Model, Exit> {
+fn model(args: &Args, scenario: &Scenario) -> Result<Model, EarlyExit> {
     scenario.first_model(&args.model_flags).ok_or_else(|| {
         let wanted = args.model_flags.name.as_deref().unwrap_or_default();
         let known: Vec<String> = scenario.models().iter().map(Model::to_string).collect();
-        Exit::omp(format!(
+        EarlyExit::omp(format!(
             "Model \"{wanted}\" not found\n\nThe scenario's `models` are {}",
             known.join(", ")
         ))

@@ -18,12 +18,12 @@ use super::{Error, Strictness, clip, difference, note};
 use crate::shared::recording::{Event, Masked, Recording, Stream};
 use masked::{MaskSigns, MaskedRequest};
 use renames::Renames;
-use script::{Expected, Kind, Script};
+use script::{Expected, MessageKind, RecordedDialogue};
 
 pub(super) struct Acp<'a> {
     recording: &'a Recording,
     strictness: Strictness,
-    script: Script,
+    script: RecordedDialogue,
     /// Which of the script's messages have come. All before `next` have.
     received: Vec<bool>,
     next: usize,
@@ -81,7 +81,7 @@ impl Dialect for Acp<'_> {
             let with_folders = header.masked != Masked::Prose;
             self.renames.learn(&recorded.body, &got.body, with_folders);
             let [was, is] = [recorded, got].map(|message| without_ids(message.body.clone()));
-            let is_comparable = !(self.has_withheld && expected.kind == Kind::Response);
+            let is_comparable = !(self.has_withheld && expected.kind == MessageKind::Response);
             if is_comparable
                 && Comparer::of(header, self.strictness).value(&was, &is) == Likeness::Different
             {
@@ -133,7 +133,7 @@ impl Dialect for Acp<'_> {
 
 impl<'a> Acp<'a> {
     pub(super) fn new(recording: &'a Recording, strictness: Strictness) -> Self {
-        let script = Script::of(recording);
+        let script = RecordedDialogue::of(recording);
         Self {
             recording,
             strictness,
@@ -213,14 +213,14 @@ impl<'a> Acp<'a> {
 
     /// Whether omp would have printed the same with this message, which the recording lacks.
     fn is_harmless(&self, got: &Value, place: usize) -> bool {
-        match Kind::of(got) {
-            Kind::Notification if got["method"] == "session/cancel" => {
+        match MessageKind::of(got) {
+            MessageKind::Notification if got["method"] == "session/cancel" => {
                 !(self.script.is_timed && self.awaits_a_response(place))
             }
-            Kind::Notification => true,
+            MessageKind::Notification => true,
             // A response to a request that the recorded client left open. omp's ids are numbers.
-            Kind::Response => got["id"].is_number(),
-            Kind::Request | Kind::Malformed => false,
+            MessageKind::Response => got["id"].is_number(),
+            MessageKind::Request | MessageKind::Malformed => false,
         }
     }
 
@@ -235,8 +235,8 @@ impl<'a> Acp<'a> {
     /// A client may answer omp's requests in any order, and go on while it owes an answer. But a
     /// request that overtakes another would leave both sides waiting.
     fn counterpart(&self, got: &Value, place: usize) -> Option<usize> {
-        let (kind, due) = (Kind::of(got), self.due()?);
-        let may_be_early = kind != Kind::Request || due.kind == Kind::Response;
+        let (kind, due) = (MessageKind::of(got), self.due()?);
+        let may_be_early = kind != MessageKind::Request || due.kind == MessageKind::Response;
         let all = self.script.messages.iter().enumerate().skip(self.next);
         let open = all.filter(|&(index, _)| !self.received[index]);
         let in_time = open.take_while(|&(index, expected)| {

@@ -13,7 +13,7 @@ use super::{Error, Strictness};
 use crate::shared::recording::{Recording, lines};
 
 /// The call to replay, and how far the choosing has got with it.
-pub(super) struct Choice {
+pub(super) struct CallChoice {
     pub(super) recording: Recording,
     /// The other sessions that fit as far as the client has got.
     pub(super) alternatives: Vec<Recording>,
@@ -23,7 +23,7 @@ pub(super) struct Choice {
     pub(super) lines_printed: usize,
 }
 
-impl From<Recording> for Choice {
+impl From<Recording> for CallChoice {
     fn from(recording: Recording) -> Self {
         Self {
             recording,
@@ -34,7 +34,7 @@ impl From<Recording> for Choice {
     }
 }
 
-impl Choice {
+impl CallChoice {
     pub(super) fn play(
         mut self,
         speed: Option<f64>,

@@ -24,7 +24,7 @@ pub(super) struct FrameHead<'a> {
 }
 
 /// A frame on stdout that has an id or answers a command.
-pub(super) struct Frame {
+pub(super) struct CuedFrame {
     /// Its line, or its run of `rpc_chunk` lines.
     pub(super) place: Range<usize>,
     pub(super) id: Option<Value>,
@@ -62,7 +62,7 @@ pub(super) struct CuedCommand {
     pub(super) cue: usize,
 }
 
-pub(super) fn frames(stdout: &[u8]) -> Vec<Frame> {
+pub(super) fn frames(stdout: &[u8]) -> Vec<CuedFrame> {
     let mut frames = Vec::new();
     // Where the current run of `rpc_chunk` lines begins, and the frame in it so far.
     let (mut run_start, mut joined) = (0, Vec::new());
@@ -73,7 +73,7 @@ pub(super) fn frames(stdout: &[u8]) -> Vec<Frame> {
                 (run_start, joined) = (place.start, Vec::new());
             }
             joined.extend(piece.bytes);
-            let previous_end = frames.last().map_or(0, |frame: &Frame| frame.place.end);
+            let previous_end = frames.last().map_or(0, |frame: &CuedFrame| frame.place.end);
             let is_broken_run = run_start < previous_end;
             if !piece.last || is_broken_run {
                 continue;
@@ -92,7 +92,7 @@ pub(super) fn frames(stdout: &[u8]) -> Vec<Frame> {
         let answers = head.command.filter(|_| head.r#type == Some("response"));
         if id.is_some() || answers.is_some() {
             let answers = answers.map(str::to_owned);
-            frames.push(Frame { place, id, answers });
+            frames.push(CuedFrame { place, id, answers });
         }
     }
     frames
@@ -104,7 +104,7 @@ pub(super) fn is_stdout_alone(recording: &Recording) -> bool {
 }
 
 /// The recorded commands in order, each with its cue. The cues never go backwards.
-pub(super) fn cued_commands(recording: &Recording, frames: &[Frame]) -> Vec<CuedCommand> {
+pub(super) fn cued_commands(recording: &Recording, frames: &[CuedFrame]) -> Vec<CuedCommand> {
     let stdout = &recording.bytes[Stream::Stdout];
     let is_timed = recording.entries.iter().any(|entry| entry.us > 0);
     if is_stdout_alone(recording) {
@@ -173,10 +173,10 @@ enum Counterpart {
 }
 
 /// The frames that no command has claimed yet, by their id as JSON. A client may use an id twice.
-struct FramesById<'a>(HashMap<String, VecDeque<&'a Frame>>);
+struct FramesById<'a>(HashMap<String, VecDeque<&'a CuedFrame>>);
 
 impl<'a> FramesById<'a> {
-    fn new(frames: &'a [Frame]) -> Self {
+    fn new(frames: &'a [CuedFrame]) -> Self {
         let mut by_id = HashMap::<_, VecDeque<_>>::new();
         for frame in frames {
             let id = frame.id.as_ref().unwrap_or(&Value::Null).to_string();
@@ -187,7 +187,7 @@ impl<'a> FramesById<'a> {
 
     /// Takes the first response to a command of this id and type, or else the first frame of its id.
     fn claim(&mut self, command: &Value) -> Counterpart {
-        let answers_it = |frame: &&Frame| frame.answers.as_deref() == command["type"].as_str();
+        let answers_it = |frame: &&CuedFrame| frame.answers.as_deref() == command["type"].as_str();
         let frames = self.0.get_mut(&command["id"].to_string());
         let frame = frames
             .and_then(|frames| frames.remove(frames.iter().position(answers_it).unwrap_or(0)));
@@ -201,9 +201,9 @@ impl<'a> FramesById<'a> {
 }
 
 /// A bare stream has no stdin, but each response names its command.
-fn inferred_from_responses(frames: &[Frame]) -> Vec<CuedCommand> {
+fn inferred_from_responses(frames: &[CuedFrame]) -> Vec<CuedCommand> {
     let mut seen_ids = HashSet::new();
-    let cued_command = |frame: &Frame| {
+    let cued_command = |frame: &CuedFrame| {
         let mut body = json!({ "type": frame.answers.as_ref()? });
         if let Some(id) = &frame.id {
             // omp acknowledges a prompt, and answers it again if it then fails.

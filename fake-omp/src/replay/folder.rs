@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use ompkit_protocol::{file, json};
 use serde_json::Value;
 
-use super::conversation::{Choice, rehearsal};
+use super::conversation::{CallChoice, rehearsal};
 use super::cues::ClientLine;
 use super::difference::{self, Difference};
 use super::likeness::{Comparer, Likeness, without_ids};
@@ -19,7 +19,7 @@ use crate::shared::recording::{self, Header, MAX_FILE_BYTES, Played, Recording, 
 /// Sessions of RPC or ACP mode are told apart by at most so many commands.
 const MAX_COMMANDS_COMPARED: usize = 16;
 
-struct Call {
+struct ListedCall {
     name: String,
     recording: Recording,
     comparer: Comparer,
@@ -27,7 +27,7 @@ struct Call {
     likeness: Likeness,
 }
 
-impl Call {
+impl ListedCall {
     fn played(&self) -> Option<&Played> {
         self.recording.header.played.as_ref()
     }
@@ -41,17 +41,17 @@ impl Call {
     }
 }
 
-pub(super) struct Folder {
+pub(super) struct RecordingsFolder {
     path: PathBuf,
     strictness: Strictness,
     /// The recorded calls that may still be the call being made, in the order recorded.
-    calls: Vec<Call>,
+    calls: Vec<ListedCall>,
     recorded_count: usize,
     /// Why a call could not be read. It matters only if no other fits.
     damage: Option<String>,
 }
 
-impl Folder {
+impl RecordingsFolder {
     /// `None` if there is no call to choose or to compare. With any `names`, only those are looked at.
     pub(super) fn open(
         path: &Path,
@@ -84,7 +84,7 @@ impl Folder {
                 Strictness::Strict => Ok(Recording::load_intact(&path)?),
             };
             match loaded {
-                Ok(recording) => folder.calls.push(Call {
+                Ok(recording) => folder.calls.push(ListedCall {
                     name: path.file_name().unwrap_or_default().display().to_string(),
                     comparer: Comparer::of(&recording.header, strictness),
                     recording,
@@ -93,7 +93,7 @@ impl Folder {
                 Err(error) => folder.damage = Some(error.to_string()),
             }
         }
-        let is_bare = |call: &Call| call.recording.header == Header::of(Vec::new());
+        let is_bare = |call: &ListedCall| call.recording.header == Header::of(Vec::new());
         let has_nothing_to_compare = is_strict && matches!(&folder.calls[..], [it] if is_bare(it));
         Ok((!has_nothing_to_compare).then_some(folder))
     }
@@ -105,7 +105,7 @@ impl Folder {
         stdin: Option<&mut dyn BufRead>,
         stdout: &mut dyn Write,
         stderr: &mut dyn Write,
-    ) -> Result<Choice, Error> {
+    ) -> Result<CallChoice, Error> {
         if question(args).is_some() && !self.calls.is_empty() {
             return Ok(self.asked_the_same(args).into());
         }
@@ -139,7 +139,7 @@ impl Folder {
         // A lenient replay plays on through another prompt, and so has no use for them.
         let has_alternatives = self.is_strict() && is_conversation;
         let others = self.calls.into_iter().filter(|_| has_alternatives);
-        Ok(Choice {
+        Ok(CallChoice {
             recording,
             alternatives: others.map(|call| call.recording).collect(),
             commands_read,
@@ -153,7 +153,7 @@ impl Folder {
 
     /// For `--version` or `--help`: a call that asked it too, or else one that knows the version.
     fn asked_the_same(mut self, args: &[String]) -> Recording {
-        let rank = |Call { recording, .. }: &Call| {
+        let rank = |ListedCall { recording, .. }: &ListedCall| {
             let recorded = &recording.header.args;
             let is_other_question = question(recorded) != question(args);
             (
@@ -167,7 +167,7 @@ impl Folder {
     }
 
     /// Keeps the calls that fit. If none does, all stay, and the answer is no.
-    fn narrow(&mut self, compare: impl Fn(&Call) -> Likeness) -> bool {
+    fn narrow(&mut self, compare: impl Fn(&ListedCall) -> Likeness) -> bool {
         let likenesses: Vec<Likeness> = self.calls.iter().map(compare).collect();
         let any_fits = likenesses.iter().any(|&each| each != Likeness::Different);
         if any_fits {
@@ -234,11 +234,11 @@ impl Folder {
         if self.narrow(|call| call.comparer.text(&call.prompt(), prompt)) {
             return Ok(());
         }
-        let difference = |call: &Call| {
+        let difference = |call: &ListedCall| {
             difference::of_texts(&call.recording.header, &call.prompt(), prompt)
                 .of_part("the prompt")
         };
-        let has_these_arguments = |call: &Call| call.recording.header.args == args;
+        let has_these_arguments = |call: &ListedCall| call.recording.header.args == args;
         let namesakes = self.calls.iter().filter(|call| has_these_arguments(call));
         if self.is_strict() || namesakes.count() != 1 {
             return Err(self.miss(difference));
@@ -294,7 +294,7 @@ impl Folder {
     /// What each of several sessions prints before it waits for its `index`th command, if they all
     /// do wait and print the same.
     fn common_output(&self, commands_read: &[u8], index: usize) -> Option<Vec<u8>> {
-        let output_of = |call: &Call| {
+        let output_of = |call: &ListedCall| {
             let waits = call.command(index).is_some() || messages::waited_for_end(&call.recording);
             // A rehearsal stops with an error where it lacks a command.
             let (_, output) = rehearsal(&call.recording, self.strictness, commands_read);
@@ -308,7 +308,7 @@ impl Folder {
         let longest = outputs
             .into_iter()
             .max_by_key(|output| lines(output).count())?;
-        let begins_so = |call: &Call| {
+        let begins_so = |call: &ListedCall| {
             let recorded = frames_without_ids(&call.recording.bytes[Stream::Stdout]);
             recorded
                 .take(lines(&longest).count())
@@ -339,7 +339,7 @@ impl Folder {
         Ok(self.calls.remove(index).recording)
     }
 
-    fn miss(&self, difference: impl Fn(&Call) -> Difference) -> Error {
+    fn miss(&self, difference: impl Fn(&ListedCall) -> Difference) -> Error {
         let differences = self.calls.iter().map(|call| (call, difference(call)));
         let nearest = differences.min_by_key(|(_, difference)| difference.size);
         let nearest = nearest.map(|(call, Difference { words, .. })| {

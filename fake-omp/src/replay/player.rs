@@ -54,7 +54,7 @@ pub(super) fn play(
     stdout: &mut dyn Write,
     stderr: &mut dyn Write,
 ) -> Result<(), Error> {
-    let mut exchange = recording.is_conversation().then(|| Exchange {
+    let mut exchange = recording.is_conversation().then(|| Playback {
         dialect: if recording.is_acp() {
             Box::new(Acp::new(recording, strictness))
         } else {
@@ -63,7 +63,7 @@ pub(super) fn play(
         stdin,
         printed: 0,
     });
-    let mut clock = Clock {
+    let mut clock = Pacer {
         speed,
         base: (Instant::now(), 0),
     };
@@ -89,14 +89,14 @@ pub(super) fn play(
 }
 
 /// The client's messages and the recorded stdout, taken in turns.
-struct Exchange<'a> {
+struct Playback<'a> {
     dialect: Box<dyn Dialect + 'a>,
     stdin: &'a mut dyn BufRead,
     /// The place in stdout up to which it has been printed.
     printed: usize,
 }
 
-impl Exchange<'_> {
+impl Playback<'_> {
     /// Prints one recorded chunk, and tells whether it had to wait for the client.
     fn print_until(
         &mut self,
@@ -141,14 +141,14 @@ impl Exchange<'_> {
     }
 }
 
-struct Clock {
+struct Pacer {
     speed: Option<f64>,
     /// A moment of this run, and the recorded time that it stands for. Time spent waiting for the
     /// caller moves it, so that what follows keeps its pace.
     base: (Instant, u64),
 }
 
-impl Clock {
+impl Pacer {
     fn wait_until(&self, us: u64) {
         if let Some(speed) = self.speed {
             let due = Duration::from_micros(us.saturating_sub(self.base.1)).div_f64(speed);

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::cues::is_stdout_alone;
 use crate::shared::recording::{Recording, Stream, answer_type, frame_on, is_answer, lines};
 
-pub(super) struct Question {
+pub(super) struct RecordedQuestion {
     id: Value,
     answer: &'static str,
     /// The call of a host tool, which ends only once it is answered.
@@ -20,7 +20,7 @@ pub(super) struct Question {
     pub(super) cue: usize,
 }
 
-impl Question {
+impl RecordedQuestion {
     /// Whether omp had its answer by the time of this frame.
     fn is_needed_for(&self, frame: &Value) -> bool {
         let kind = frame["type"].as_str().unwrap_or_default();
@@ -37,7 +37,7 @@ impl Question {
     }
 }
 
-impl fmt::Display for Question {
+impl fmt::Display for RecordedQuestion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let id = super::clip(&self.id.to_string());
         write!(f, "omp's request {id} waits for its {}", self.answer)
@@ -45,14 +45,14 @@ impl fmt::Display for Question {
 }
 
 /// Those that are not answered yet, in the order of their cues. None where stdin was saved.
-pub(super) struct Questions(Option<VecDeque<Question>>);
+pub(super) struct RecordedQuestions(Option<VecDeque<RecordedQuestion>>);
 
-impl Questions {
+impl RecordedQuestions {
     pub(super) fn of(recording: &Recording) -> Self {
         Self(is_stdout_alone(recording).then(|| cued(&recording.bytes[Stream::Stdout])))
     }
 
-    pub(super) fn next(&self) -> Option<&Question> {
+    pub(super) fn next(&self) -> Option<&RecordedQuestion> {
         self.0.as_ref()?.front()
     }
 
@@ -71,8 +71,8 @@ impl Questions {
 }
 
 /// A question that omp withdraws, or with which the capture ends, was never answered.
-fn cued(stdout: &[u8]) -> VecDeque<Question> {
-    let (mut open, mut cued) = (Vec::<Question>::new(), VecDeque::new());
+fn cued(stdout: &[u8]) -> VecDeque<RecordedQuestion> {
+    let (mut open, mut cued) = (Vec::<RecordedQuestion>::new(), VecDeque::new());
     for place in lines(stdout) {
         let line = &stdout[place.clone()];
         let may_ask = |kind: &str| memchr::memmem::find(line, kind.as_bytes()).is_some();
@@ -82,11 +82,11 @@ fn cued(stdout: &[u8]) -> VecDeque<Question> {
         let frame = Value::from(frame_on(line));
         open.retain(|question| question.id != frame["targetId"]);
         let answered = open.extract_if(.., |question| question.is_needed_for(&frame));
-        cued.extend(answered.map(|question| Question {
+        cued.extend(answered.map(|question| RecordedQuestion {
             cue: place.start,
             ..question
         }));
-        open.extend(answer_type(&frame).map(|answer| Question {
+        open.extend(answer_type(&frame).map(|answer| RecordedQuestion {
             id: frame["id"].clone(),
             answer,
             call: frame["toolCallId"].clone(),

@@ -6,11 +6,11 @@ use std::io::Write;
 use ompkit_protocol::text::inert_line;
 use serde_json::Value;
 
-use super::cues::{ClientLine, CuedCommand, Frame, cued_commands, frames};
+use super::cues::{ClientLine, CuedCommand, CuedFrame, cued_commands, frames};
 use super::likeness::{Comparer, Likeness};
 use super::messages::{describe, waited_for_end, with_id};
 use super::player::Dialect;
-use super::questions::Questions;
+use super::questions::RecordedQuestions;
 use super::{Error, Strictness, clip};
 use crate::shared::json;
 use crate::shared::mask::Masker;
@@ -21,8 +21,8 @@ pub(super) struct Rpc<'a> {
     strictness: Strictness,
     commands: Vec<CuedCommand>,
     commands_read: usize,
-    questions: Questions,
-    frames: VecDeque<Frame>,
+    questions: RecordedQuestions,
+    frames: VecDeque<CuedFrame>,
     /// From a recorded id, as JSON, to the caller's.
     ids: HashMap<String, Option<Value>>,
 }
@@ -120,7 +120,7 @@ impl<'a> Rpc<'a> {
             strictness,
             commands: cued_commands(recording, &frames),
             commands_read: 0,
-            questions: Questions::of(recording),
+            questions: RecordedQuestions::of(recording),
             frames: frames.into(),
             ids: HashMap::new(),
         }

@@ -33,7 +33,7 @@ fn session(script: &[&str]) -> Recording {
 /// Stdout after `ready`, and stderr with the error at its end.
 fn played(recording: &Recording, stdin: &str) -> (String, String) {
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-    let (choice, stdin) = (Choice::from(recording.clone()), &mut stdin.as_bytes());
+    let (choice, stdin) = (CallChoice::from(recording.clone()), &mut stdin.as_bytes());
     if let Err(error) = choice.play(None, Strictness::Lenient, stdin, &mut stdout, &mut stderr) {
         stderr.extend(error.to_string().bytes());
     }

@@ -10,7 +10,7 @@ use ompkit_protocol::text::decode;
 use serde_json::Value;
 
 use crate::shared::argv::CommandLine;
-use crate::shared::journal::{Line, REQUEST_START, RequestLine, read_command};
+use crate::shared::journal::{JournalLine, REQUEST_START, RequestLine, read_command};
 use crate::shared::ledger::Ledger;
 use crate::shared::request::ModelRequest;
 use crate::shared::trace::{self, Stream};
@@ -101,7 +101,7 @@ fn read_journal(path: &Path) -> Vec<LoggedCall> {
         .flat_map(|it| parse(&it))
     {
         match line {
-            Line::Call(call) => calls.push(LoggedCall {
+            JournalLine::Call(call) => calls.push(LoggedCall {
                 pid: call.pid,
                 is_journalled: true,
                 line: CommandLine::of_journal(&call.argv),
@@ -110,8 +110,8 @@ fn read_journal(path: &Path) -> Vec<LoggedCall> {
                 env: call.env.unwrap_or_default(),
                 ..LoggedCall::default()
             }),
-            Line::<Value>::Command { command, .. } if command["id"] == PROBE => {}
-            Line::Command { pid, command } => {
+            JournalLine::<Value>::Command { command, .. } if command["id"] == PROBE => {}
+            JournalLine::Command { pid, command } => {
                 if let Some(call) = calls.iter_mut().rfind(|call| call.pid == pid) {
                     call.commands.push(command);
                 }

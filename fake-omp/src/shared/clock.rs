@@ -32,26 +32,26 @@ struct Waits {
 }
 
 /// A place among the waits, which is given up when it is dropped.
-struct Place<'a>(&'a Waits, (u64, u64));
+struct WaitTicket<'a>(&'a Waits, (u64, u64));
 
 impl Waits {
-    fn join(&self, ms: u64) -> Place<'_> {
+    fn join(&self, ms: u64) -> WaitTicket<'_> {
         let key = (
             self.now_ms.get().saturating_add(ms),
             self.begun.replace(self.begun.get() + 1),
         );
         self.due.borrow_mut().insert(key);
-        Place(self, key)
+        WaitTicket(self, key)
     }
 }
 
-impl Place<'_> {
+impl WaitTicket<'_> {
     fn is_first(&self) -> bool {
         self.0.due.borrow().first() == Some(&self.1)
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for WaitTicket<'_> {
     fn drop(&mut self) {
         self.0.due.borrow_mut().remove(&self.1);
         self.0.changed.notify_waiters();

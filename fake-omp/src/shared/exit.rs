@@ -15,14 +15,14 @@ pub(crate) const COULD_NOT_RUN: u8 = 2;
 
 /// An early end, with its words for stderr.
 #[derive(Debug)]
-pub(crate) struct Exit {
+pub(crate) struct EarlyExit {
     pub(crate) code: u8,
     pub(crate) message: String,
     /// Why the call could not be played, if the failure is the fake's and not one that omp has too.
     unplayed: Option<String>,
 }
 
-impl Exit {
+impl EarlyExit {
     /// A failure that real omp has too, in its words.
     pub(crate) fn omp(message: impl Into<String>) -> Self {
         Self {

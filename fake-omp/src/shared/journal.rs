@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::shared::argv::CommandLine;
 use crate::shared::environment;
-use crate::shared::exit::Exit;
+use crate::shared::exit::EarlyExit;
 use crate::shared::json::{self, Json};
 use crate::shared::notes::{self, Note};
 use crate::shared::os::variable;
@@ -37,7 +37,7 @@ pub(crate) struct RequestLine {
 /// Any other line of the file. `J` is any type for JSON.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
-pub(crate) enum Line<J> {
+pub(crate) enum JournalLine<J> {
     /// A line of stdin in RPC or ACP mode. One that is not JSON is a string.
     Command {
         pid: u32,
@@ -71,7 +71,7 @@ pub struct Unwritable {
     cause: io::Error,
 }
 
-impl From<Unwritable> for Exit {
+impl From<Unwritable> for EarlyExit {
     fn from(error: Unwritable) -> Self {
         Self::fake(error)
     }
@@ -114,7 +114,7 @@ impl Journal {
             return Ok(());
         };
         call.stdin = stdin.map(String::from);
-        append(&(json::to_string(&Line::<Json>::Call(call)) + "\n"))
+        append(&(json::to_string(&JournalLine::<Json>::Call(call)) + "\n"))
     }
 
     fn pending(&self) -> MutexGuard<'_, Option<CallLine>> {
@@ -133,7 +133,7 @@ pub fn write_command(line: &[u8]) -> Result<(), Unwritable> {
         return Ok(());
     };
     let pid = std::process::id();
-    append(&(json::to_string(&Line::Command { pid, command }) + "\n"))
+    append(&(json::to_string(&JournalLine::Command { pid, command }) + "\n"))
 }
 
 /// Adds a request to the model, if the journal is to have those. `fill` gives it its long parts,
@@ -175,7 +175,7 @@ pub fn is_with(extra: &str) -> bool {
 /// As [`write_command`] for the fake, which goes on after it has told of a failure.
 pub(crate) fn note_command(line: &[u8]) {
     if let Err(error) = write_command(line) {
-        Exit::from(error).tell();
+        EarlyExit::from(error).tell();
     }
 }
 

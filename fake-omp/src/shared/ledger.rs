@@ -64,7 +64,7 @@ pub enum Event {
 
 /// One line of a ledger.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Line {
+pub struct LedgerLine {
     /// The process that wrote it.
     pub pid: u32,
     /// The folder of the fixture that it concerns.
@@ -113,7 +113,7 @@ impl Ledger {
     /// Adds a line in one write, so that those of parallel calls do not mix.
     pub fn add(&self, fixture: Option<&Path>, event: Event) {
         fail_oversized_writes();
-        let line = Line {
+        let line = LedgerLine {
             pid: std::process::id(),
             fixture: fixture.map(|folder| folder.to_string_lossy().into_owned().into()),
             event,
@@ -129,7 +129,7 @@ impl Ledger {
     /// For each call that was not played, its id and the first reason why.
     pub fn refusals(&self) -> Result<Vec<(u32, String)>, Torn> {
         let mut seen = HashSet::new();
-        let refusal = |line: Line| match line.event {
+        let refusal = |line: LedgerLine| match line.event {
             Event::Unplayed(why) | Event::Skipped(why) if seen.insert(line.pid) => {
                 Some((line.pid, why))
             }
@@ -139,7 +139,7 @@ impl Ledger {
     }
 
     /// Every line so far.
-    pub fn read(&self) -> Result<Vec<Line>, Torn> {
+    pub fn read(&self) -> Result<Vec<LedgerLine>, Torn> {
         let torn = |_| Torn(self.0.parent().unwrap_or(&self.0).into());
         let bytes = fs::read(&self.0).map_err(torn)?;
         let lines = bytes.split(|&byte| byte == b'\n');

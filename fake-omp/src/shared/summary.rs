@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use ompkit_protocol::text::inert_line;
 use serde::Serialize;
 
-use crate::shared::ledger::{Event, Ledger, Line, Player};
+use crate::shared::ledger::{Event, Ledger, LedgerLine, Player};
 use crate::shared::mask::Masker;
 use crate::shared::words::plural;
 
@@ -33,7 +33,7 @@ impl Summary {
         }
     }
 
-    fn of_lines(lines: &[Line], wanted: Player) -> Self {
+    fn of_lines(lines: &[LedgerLine], wanted: Player) -> Self {
         let (mut told, mut unplayed) = (Vec::new(), Vec::new());
         let (mut calls, mut skips, mut judged) = (Vec::new(), 0, HashSet::new());
         let mut on_real = HashSet::new();

@@ -10,7 +10,7 @@ use super::{Block, Call, Detail, Form, Item, Outcome, Prompt, Reply, Text, Usage
 
 /// Where one agent's events have got to. Each number is a row.
 #[derive(Default)]
-pub(super) struct Agent {
+pub(super) struct AgentCursor {
     /// The message that has begun and not ended.
     pub(super) reply: Option<usize>,
     /// The `contentIndex` of each of that message's blocks.

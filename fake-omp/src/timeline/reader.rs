@@ -8,7 +8,7 @@ use ompkit_protocol::json;
 use ompkit_protocol::lines::LineBuffer;
 use serde_json::Value;
 
-use super::events::Agent;
+use super::events::AgentCursor;
 use super::rpc::Exchanges;
 use super::session::Tree;
 use super::subagents::Known;
@@ -60,8 +60,8 @@ pub(super) struct Reader<'a> {
     pub(super) unplaced: Vec<usize>,
     /// The subagent whose events are being read.
     pub(super) agent_id: Option<String>,
-    pub(super) agent: Agent,
-    pub(super) other_agents: HashMap<String, Agent>,
+    pub(super) agent: AgentCursor,
+    pub(super) other_agents: HashMap<String, AgentCursor>,
     pub(super) subagents: HashMap<String, Known>,
     pub(super) exchanges: Exchanges,
     pub(super) tree: Tree,
@@ -91,7 +91,7 @@ impl<'a> Reader<'a> {
             stated_ms: None,
             unplaced: Vec::new(),
             agent_id: None,
-            agent: Agent::default(),
+            agent: AgentCursor::default(),
             other_agents: HashMap::new(),
             subagents: HashMap::new(),
             exchanges: Exchanges::default(),

@@ -12,13 +12,13 @@ use crate::shared::clock::epoch_ms;
 
 #[derive(Default)]
 pub(super) struct Tree {
-    entries: Vec<Entry>,
+    entries: Vec<TreeNode>,
     places: HashMap<String, usize>,
     /// The last entry that moved the branch.
     leaf: Option<usize>,
 }
 
-struct Entry {
+struct TreeNode {
     /// Always an earlier one, so no file can make a circle.
     parent: Option<usize>,
     line: u64,
@@ -84,7 +84,7 @@ impl Reader<'_> {
         if !is_side_call && (entry.get("id").is_some() || entry["type"] == "message") {
             self.tree.leaf = Some(place);
         }
-        self.tree.entries.push(Entry {
+        self.tree.entries.push(TreeNode {
             parent,
             line: self.line_number(),
             rows: 0..0,

@@ -22,12 +22,12 @@ pub struct KnownChanges {
     #[serde(rename = "format")]
     _format: u32,
     #[serde(default, rename = "change")]
-    changes: Vec<Known>,
+    changes: Vec<KnownChange>,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Known {
+struct KnownChange {
     /// Text of the change's line. Without it, all that the check shows is known, its failure too.
     what: Option<String>,
     /// The name of a check, in which `*` stands for any text.
@@ -72,7 +72,7 @@ impl KnownChanges {
     }
 }
 
-impl Known {
+impl KnownChange {
     fn mistake(&self) -> Option<&'static str> {
         let is_blank = |text: &String| text.trim().is_empty();
         let mut names = self.what.iter().chain(&self.check);

@@ -29,13 +29,13 @@ struct Order {
     work: PathBuf,
     gates: PathBuf,
     scenario: Option<PathBuf>,
-    plan: Plan,
+    plan: ConversationPlan,
 }
 
 /// What its test has asked for.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Plan {
+struct ConversationPlan {
     /// Each is a prompt, or a table of the case format.
     steps: Vec<Value>,
     extensions: Vec<PathBuf>,
@@ -122,7 +122,7 @@ fn in_a_fixtures_words(stop: NoPass) -> String {
     words.replace("--timeout", "the conversation's timeout")
 }
 
-impl Plan {
+impl ConversationPlan {
     fn client_steps(&self) -> io::Result<Vec<ClientStep>> {
         let read = |(number, step): (usize, &Value)| {
             let table = step.as_str().map(|prompt| json!({"prompt": prompt}));

@@ -24,7 +24,7 @@ use fake_omp::shared::scenario::{self, Scenario};
 use fake_omp::timeline::{Item, Timeline};
 use serde_json::{Value, json};
 
-use launch::Launch;
+use launch::RecordedLaunch;
 use models::Models;
 
 /// The limits on a text that are tried in turn, until the scenario is small enough to be read.
@@ -44,7 +44,7 @@ pub enum Error {
 }
 
 /// The scenario so far. Each table is a JSON object, with its comments under [`toml_text::NOTES`].
-struct Draft {
+struct ScenarioDraft {
     text_limit: usize,
     /// What could not be carried over, for the head of the file.
     left_out: Vec<String>,
@@ -62,7 +62,7 @@ struct Draft {
 pub fn scenario(timelines: &[Timeline]) -> Result<String, Error> {
     let launches = launch::split(timelines);
     for text_limit in TEXT_LIMITS {
-        let draft = Draft::of(timelines, &launches, text_limit);
+        let draft = ScenarioDraft::of(timelines, &launches, text_limit);
         if draft.runs.is_empty() {
             return Err(Error::Empty);
         }
@@ -75,8 +75,8 @@ pub fn scenario(timelines: &[Timeline]) -> Result<String, Error> {
     Err(Error::TooLong)
 }
 
-impl Draft {
-    fn of(timelines: &[Timeline], launches: &[Launch], text_limit: usize) -> Self {
+impl ScenarioDraft {
+    fn of(timelines: &[Timeline], launches: &[RecordedLaunch], text_limit: usize) -> Self {
         let mut draft = Self {
             text_limit,
             left_out: Vec::new(),

@@ -12,7 +12,7 @@ use crate::alarm::baseline::Baseline;
 use crate::alarm::report::{Case, Run, some_of};
 use crate::alarm::results::Results;
 use crate::host::target::Target;
-use call::Call;
+use call::ComparedCall;
 
 /// How many of the calls that only one side made are named.
 const UNPAIRED_SHOWN: usize = 3;
@@ -43,7 +43,7 @@ pub fn report(old: Recorded, new: Recorded, colour: bool) -> io::Result<String> 
     };
     let mut run = results(new.0, after).against(Some(&Baseline::of(&results(old.0, before))));
     for (calls, (target, _)) in unpaired.iter().zip([old, new]) {
-        let names = some_of(calls.iter().map(Call::name), UNPAIRED_SHOWN);
+        let names = some_of(calls.iter().map(ComparedCall::name), UNPAIRED_SHOWN);
         let note = format!(
             "Made only on {}, and so not compared: {names}",
             target.label
@@ -56,7 +56,7 @@ pub fn report(old: Recorded, new: Recorded, colour: bool) -> io::Result<String> 
 /// Whether two recordings of one call differ in nothing but what the alarm masks.
 #[cfg(unix)]
 pub(crate) fn are_alike(old: &Path, new: &Path, release: &str) -> bool {
-    let (Ok(old), Ok(new)) = (Call::load(old, 1), Call::load(new, 1)) else {
+    let (Ok(old), Ok(new)) = (ComparedCall::load(old, 1), ComparedCall::load(new, 1)) else {
         return false;
     };
     let results = |seen| Results {
@@ -91,18 +91,21 @@ fn heading(run: &Run, [old, new]: [&Target; 2]) -> String {
     }
 }
 
-fn load(folder: &Path) -> io::Result<Vec<Call>> {
+fn load(folder: &Path) -> io::Result<Vec<ComparedCall>> {
     let paths = recording::calls(folder).into_iter().zip(1..);
     paths
-        .map(|(path, number)| Call::load(&path, number))
+        .map(|(path, number)| ComparedCall::load(&path, number))
         .collect()
 }
 
 /// Tests may run in any order, and put random text in their prompts. So each call is paired with the
 /// first of the other side that is the same, and only then with one that is alike. Also gives the rest.
-fn paired(mut old: Vec<Call>, mut new: Vec<Call>) -> (Vec<(Call, Call)>, [Vec<Call>; 2]) {
+fn paired(
+    mut old: Vec<ComparedCall>,
+    mut new: Vec<ComparedCall>,
+) -> (Vec<(ComparedCall, ComparedCall)>, [Vec<ComparedCall>; 2]) {
     let mut pairs = Vec::new();
-    for likeness in [Call::is_same_as, Call::is_like] {
+    for likeness in [ComparedCall::is_same_as, ComparedCall::is_like] {
         for call in std::mem::take(&mut old) {
             match new.iter().position(|other| likeness(&call, other)) {
                 Some(at) => pairs.push((call, new.remove(at))),

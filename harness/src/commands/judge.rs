@@ -27,11 +27,11 @@ use crate::commands::run::{self, StandIn};
 use crate::host::target::Target;
 use cases::Cases;
 use known::Results;
-use mode::Mode;
+use mode::DriverMode;
 use rules::{PLAIN, Rule, Rules};
 use trial::Trial;
 
-pub use known::{Destination, KnownFailures};
+pub use known::{KnownFailures, KnownFailuresFile};
 
 /// Long enough for a driver to wait out a grace period on a loaded machine.
 pub const DEFAULT_LIMIT: Duration = Duration::from_secs(30);
@@ -91,7 +91,7 @@ impl Options {
 
 /// What the first run has shown of how the driver works.
 struct Habits {
-    mode: Mode,
+    mode: DriverMode,
     prompt_in_argv: bool,
     /// The driver leaves omp running even after a good turn, so a survivor is no leak.
     keeps_omp: bool,
@@ -100,7 +100,7 @@ struct Habits {
 /// The verdicts on a driver.
 pub struct Judgement {
     run: Run,
-    mode: Mode,
+    mode: DriverMode,
     results: Results,
     /// The plain turn failed, so the rest was not run.
     stopped: bool,
@@ -220,7 +220,7 @@ fn first_rule<'a>(rules: &'a [Rule], options: &Options) -> io::Result<&'a Rule> 
     };
     let suits = |rule: &&Rule| {
         rule.has_usual_prompt()
-            && rule.modes.contains(&Mode::Json)
+            && rule.modes.contains(&DriverMode::Json)
             && !rule.floods_stderr
             && forms(&rule.name) == 1
     };
@@ -240,7 +240,7 @@ fn habits(rule: &Rule, trial: &Trial) -> io::Result<Habits> {
     }
     Ok(Habits {
         // With no flag that names another, omp is in text mode.
-        mode: trial.mode().unwrap_or(Mode::Text),
+        mode: trial.mode().unwrap_or(DriverMode::Text),
         prompt_in_argv: trial.has_prompt_in_argv(),
         keeps_omp: rule.name == PLAIN && trial.left_running > 0,
     })
@@ -255,7 +255,7 @@ fn no_verdict(reason: &str, trial: &Trial) -> io::Error {
 fn shown_rules<'a>(
     rules: &'a [Rule],
     options: &Options,
-    mode: Mode,
+    mode: DriverMode,
     stopped: bool,
 ) -> Vec<&'a Rule> {
     let namesakes = rules.chunk_by(|one, other| one.name == other.name);
@@ -289,7 +289,7 @@ fn notes(habits: &Habits, options: &Options, stopped: bool) -> Vec<String> {
 
 impl Judgement {
     /// Saves the failures as known ones.
-    pub fn save(&self, destination: Destination) -> io::Result<KnownFailures> {
+    pub fn save(&self, destination: KnownFailuresFile) -> io::Result<KnownFailures> {
         if self.stopped {
             Err(io::Error::other(
                 "the baseline is not saved, since the plain turn failed",

@@ -48,7 +48,7 @@ pub struct Options {
     pub version: Option<String>,
 }
 
-pub struct Outcome {
+pub struct RecordedRun {
     pub ending: Exit,
     pub folder: PathBuf,
     /// What was masked, or why the recording is not whole.

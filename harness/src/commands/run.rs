@@ -49,7 +49,7 @@ use crate::commands::record::Exit;
 use crate::host::sandbox::scratch;
 use crate::host::target::Target;
 use environment::{OWN_CONFIGURATION, SETTING_VARIABLES};
-use release::Asked;
+use release::WantedRelease;
 #[cfg(unix)]
 use unix as system;
 #[cfg(windows)]
@@ -95,7 +95,7 @@ struct Settings {
     defaults: Vec<(String, OsString)>,
     /// The folder for recordings, and the stand-in that plays what is recorded.
     record: Option<(PathBuf, PathBuf)>,
-    asked: Option<Asked>,
+    asked: Option<WantedRelease>,
     /// The user's own home.
     home: Option<PathBuf>,
 }
@@ -146,9 +146,9 @@ impl StandIn {
             private,
         };
         if let Some((release, recordings)) = options.release.zip(options.replay) {
-            settings.asked = Some(Asked::new(&release, &recordings, ompkit)?);
+            settings.asked = Some(WantedRelease::new(&release, &recordings, ompkit)?);
             if let Some(target) = settings.target.take() {
-                Asked::keep(&target, &settings.private)?;
+                WantedRelease::keep(&target, &settings.private)?;
             }
         }
         if let Some(recordings) = &options.record {

@@ -14,7 +14,7 @@ use crate::commands::run::{self, StandIn};
 use crate::host::excerpt::excerpt;
 use crate::host::process::{self, Exit, Output};
 use crate::host::sandbox::scratch;
-pub use failure::{Failure, Sameness};
+pub use failure::{Sameness, Symptom};
 use search::Search;
 
 const CANDIDATE: &str = "candidate";
@@ -108,7 +108,7 @@ impl Subject {
     }
 
     /// Finds out how it fails on the whole recording, and that the recording is why.
-    pub async fn study(&mut self, whole: &Recording, sameness: Sameness) -> Result<Failure, Error> {
+    pub async fn study(&mut self, whole: &Recording, sameness: Sameness) -> Result<Symptom, Error> {
         let first = self.run(whole).await?;
         if first.exit == Ok(Exit::Code(0)) {
             return Err(Error::Passes);
@@ -116,7 +116,7 @@ impl Subject {
         // The second run is the one timed, because the first may have compiled something.
         let started = Instant::now();
         let second = self.run(whole).await?;
-        let failure = Failure::new(&first, &second, sameness);
+        let failure = Symptom::new(&first, &second, sameness);
         if !failure.is_in(&first) {
             let said = String::from_utf8_lossy(&first.stdout) + &*first.stderr;
             return Err(Error::NoMatch(excerpt(said.trim())));
@@ -148,7 +148,7 @@ impl Subject {
     pub async fn shrink(
         &self,
         best: &mut Recording,
-        failure: &Failure,
+        failure: &Symptom,
         mut progress: impl FnMut(Option<Size>),
     ) -> io::Result<()> {
         let still_fails = async |candidate: &Recording| {

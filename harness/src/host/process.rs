@@ -50,24 +50,24 @@ pub struct Output {
 }
 
 #[derive(Default)]
-struct Bytes {
+struct Captured {
     bytes: Vec<u8>,
     closed: bool,
 }
 
 /// What has come on one stream so far. It outlives the process.
 #[derive(Clone)]
-pub struct Capture(watch::Receiver<Bytes>, AbortHandle);
+pub struct Capture(watch::Receiver<Captured>, AbortHandle);
 
 /// How much of a stream is kept.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Keep {
+pub(crate) enum Retention {
     All,
     /// At least this many bytes of its beginning, and as many of its end. All of it is read.
     Ends(usize),
 }
 
-impl Keep {
+impl Retention {
     fn add(self, chunk: &[u8], kept: &mut Vec<u8>) {
         kept.extend_from_slice(chunk);
         if let Self::Ends(each) = self
@@ -81,10 +81,10 @@ impl Keep {
 impl Capture {
     fn start(
         mut pipe: impl AsyncRead + Unpin + Send + 'static,
-        keep: Keep,
+        keep: Retention,
         tasks: &mut JoinSet<()>,
     ) -> Self {
-        let (sender, receiver) = watch::channel(Bytes::default());
+        let (sender, receiver) = watch::channel(Captured::default());
         let reader = tasks.spawn(async move {
             let mut chunk = vec![0; 64 << 10];
             while sender.borrow().bytes.len() < MAX_CAPTURE_BYTES
@@ -111,7 +111,7 @@ impl Capture {
 
     /// Waits until `needle` has come after the first `from` bytes, or the stream has ended.
     pub async fn shows(&mut self, from: usize, needle: &[u8]) {
-        let shown = |seen: &Bytes| memchr::memmem::find(&seen.bytes[from..], needle).is_some();
+        let shown = |seen: &Captured| memchr::memmem::find(&seen.bytes[from..], needle).is_some();
         let _ = self.0.wait_for(|seen| seen.closed || shown(seen)).await;
     }
 
@@ -144,14 +144,14 @@ pub struct Process {
 impl Process {
     /// Starts `command` with all three streams piped. Every wait ends `limit` from now.
     pub fn spawn(command: Command, limit: Duration) -> io::Result<Self> {
-        Self::spawn_keeping(command, limit, [Keep::All; 2])
+        Self::spawn_keeping(command, limit, [Retention::All; 2])
     }
 
     /// The same, with what to keep of stdout and of stderr.
     pub(crate) fn spawn_keeping(
         mut command: Command,
         limit: Duration,
-        keep: [Keep; 2],
+        keep: [Retention; 2],
     ) -> io::Result<Self> {
         command
             .stdin(Stdio::piped())
@@ -380,7 +380,8 @@ mod tests {
     async fn a_flood_is_read_and_only_its_ends_are_kept() {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", "echo first; head -c 3000000 /dev/zero; echo last"]);
-        let mut process = Process::spawn_keeping(command, LIMIT, [Keep::Ends(100); 2]).unwrap();
+        let mut process =
+            Process::spawn_keeping(command, LIMIT, [Retention::Ends(100); 2]).unwrap();
         let output = process.finish().await;
         assert_eq!(output.exit, Ok(Exit::Code(0)));
         let kept = output.stdout;

@@ -53,7 +53,7 @@ struct Attempt {
 
 /// What a request shows of one tool.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Evidence<'a> {
+pub(crate) struct ToolEvidence<'a> {
     pub(crate) is_offered: bool,
     /// The request's [`MARK`].
     pub(crate) guarded: Option<&'a [String]>,
@@ -72,7 +72,7 @@ impl Stage {
     pub(crate) fn admit(
         &self,
         call: &Tool,
-        evidence: Evidence<'_>,
+        evidence: ToolEvidence<'_>,
         driver: &Driver,
     ) -> Result<(), String> {
         let name = &call.name;

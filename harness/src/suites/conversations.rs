@@ -20,7 +20,7 @@ const PER_CONVERSATION: [&str; 7] = [
     "shows", "source", "driver", "reply", "child", "run", "files",
 ];
 
-struct Conversation {
+struct RpcScenario {
     name: String,
     text: &'static str,
     summary: String,
@@ -33,7 +33,7 @@ pub(super) fn checks() -> io::Result<Vec<Check>> {
     let mut by_start = BTreeMap::<_, Vec<_>>::new();
     for builtin in Builtin::all().filter(|builtin| builtin.mode == Mode::Print) {
         let scenario = builtin.parse().map_err(io::Error::other)?;
-        if let Some(conversation) = Conversation::of(builtin, &scenario) {
+        if let Some(conversation) = RpcScenario::of(builtin, &scenario) {
             let start = conversation.start(&scenario);
             by_start.entry(start).or_default().push(conversation);
         }
@@ -54,7 +54,7 @@ pub(super) fn checks() -> io::Result<Vec<Check>> {
     Ok(checks)
 }
 
-impl Conversation {
+impl RpcScenario {
     /// `None` for a scenario about print mode itself: its stdin, arguments, signals or resumes.
     fn of(builtin: Builtin, scenario: &Scenario) -> Option<Self> {
         let [call] = &scenario.steps()[..] else {
@@ -114,7 +114,7 @@ fn in_any_mode(call: &Invocation) -> Invocation {
     call
 }
 
-async fn play(cx: &Context, conversations: &[Conversation]) -> Outcome {
+async fn play(cx: &Context, conversations: &[RpcScenario]) -> Outcome {
     let first = &conversations[0];
     let launch = Launch::new(RunMode::Rpc, &first.arguments);
     let mut omp = Reused::new(cx.sandbox(first.text).await?);

@@ -27,8 +27,8 @@ use serde_json::{Value, json};
 use commands::RpcScript;
 use dice::Dice;
 use replies::Author;
-use setup::Setup;
-use surroundings::Surroundings;
+use setup::DrawnSetup;
+use surroundings::DrawnSurroundings;
 
 use crate::alarm::check::{Check, Context};
 use crate::host::sandbox::Calls;
@@ -78,13 +78,13 @@ impl fmt::Display for Draw {
     }
 }
 
-struct Conversation {
+struct DrawnConversation {
     /// The name of its check.
     name: String,
     scenario: Value,
     /// Only in RPC mode. In the others the scenario's `run` says it all.
     client: Option<RpcScript>,
-    surroundings: Surroundings,
+    surroundings: DrawnSurroundings,
 }
 
 impl Draw {
@@ -107,12 +107,12 @@ impl Draw {
         fs::write(file("client"), format!("{rest:#}\n"))
     }
 
-    fn conversation(self) -> Conversation {
+    fn conversation(self) -> DrawnConversation {
         // Each part has dice of its own, so that a change to one leaves the others as they were.
         let dice =
             |part: u64| Dice::new((self.mode as u64) << 40 | part << 32 | u64::from(self.seed));
-        let surroundings = Surroundings::draw(&mut dice(2));
-        let setup = Setup::draw(&mut dice(0), self.mode, &surroundings);
+        let surroundings = DrawnSurroundings::draw(&mut dice(2));
+        let setup = DrawnSetup::draw(&mut dice(0), self.mode, &surroundings);
         let dice = &mut dice(1);
         let prompts = (0..dice.within(2..=4))
             .map(|_| words::prompt(dice))
@@ -144,7 +144,7 @@ impl Draw {
             format!("{} prompts and {count} replies on {api}.", prompts.len()).into();
         scenario["reply"] = replies.into();
         scenario["child"] = author.children.into();
-        Conversation {
+        DrawnConversation {
             name: format!("{PREFIX}{self}"),
             scenario,
             client,
@@ -162,7 +162,7 @@ pub(crate) fn checks(draws: impl IntoIterator<Item = Draw>) -> io::Result<Vec<Ch
 }
 
 /// Its calls are staged as a test's are, so real omp carries out nothing that chance has written.
-fn check(conversation: Conversation) -> io::Result<Check> {
+fn check(conversation: DrawnConversation) -> io::Result<Check> {
     let (name, text) = (conversation.name.clone(), conversation.scenario.to_string());
     let file = CaseFile::parse(&name, &text, Calls::Staged { workspace: "work" })?;
     let summary = file.scenario.shows.clone();

@@ -17,7 +17,7 @@ use crate::client::{NoPass, Outcome, ensure};
 use crate::host::sandbox::{Calls, Sandbox};
 use crate::suites::case::CaseFile;
 use crate::suites::print::RUNS_A_TURN;
-use conversation::{CLIENT_COMMAND, Conversation};
+use conversation::{CLIENT_COMMAND, StagedTurn};
 
 const BOTH_PLAYERS: &str = include_str!("staging/both-players.toml");
 
@@ -37,7 +37,7 @@ const SCRIPTED_NOTES: &str = "Noted.\n結論\n";
 
 /// Where the calls are made.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum CallSite {
     Foreground,
     Background,
     Subagent,
@@ -54,7 +54,7 @@ pub(crate) fn checks() -> io::Result<Vec<Check>> {
             checks.push(Check::new(
                 &format!("staging/{name}-{approval}"),
                 "A staged `bash`, `read`, `write` and `edit` look as if run, and a denied one stays denied",
-                async move |cx: &Context| compare(cx, mode, approval, Place::Foreground).await,
+                async move |cx: &Context| compare(cx, mode, approval, CallSite::Foreground).await,
             ));
         }
     }
@@ -62,12 +62,12 @@ pub(crate) fn checks() -> io::Result<Vec<Check>> {
         Check::new(
             "staging/background",
             "A staged job has the label and the result of one that is run",
-            async |cx: &Context| compare(cx, Mode::Rpc, "yolo", Place::Background).await,
+            async |cx: &Context| compare(cx, Mode::Rpc, "yolo", CallSite::Background).await,
         ),
         Check::new(
             "staging/subagent",
             "A subagent's calls are staged as its parent's are",
-            async |cx: &Context| compare(cx, Mode::Rpc, "yolo", Place::Subagent).await,
+            async |cx: &Context| compare(cx, Mode::Rpc, "yolo", CallSite::Subagent).await,
         ),
         Check::new(
             "staging/acp-client",
@@ -83,7 +83,7 @@ pub(crate) fn checks() -> io::Result<Vec<Check>> {
 }
 
 /// `edited` is the result that the `edit` had when it was really run.
-fn scenario(place: Place, edited: &Value) -> String {
+fn scenario(place: CallSite, edited: &Value) -> String {
     let bash = |command: &str, result: &str, exit_code: u8| json!({"name": "bash", "args": {"command": command}, "result": result, "exit_code": exit_code});
     let mut edit = json!({"name": "edit", "args": {"path": "other.txt", "old_string": "two", "new_string": "2"}});
     if edited.is_object() {
@@ -102,7 +102,7 @@ fn scenario(place: Place, edited: &Value) -> String {
         json!({"name": "write", "args": {"path": "main.txt", "content": "Replaced.\n"}}),
         edit,
     ];
-    if place == Place::Background {
+    if place == CallSite::Background {
         calls.truncate(1);
         calls[0]["args"]["async"] = true.into();
     }
@@ -111,7 +111,7 @@ fn scenario(place: Place, edited: &Value) -> String {
         "files": Value::from_iter(FILES),
         "bash": [{"command": CLIENT_COMMAND, "result": "three\n", "exit_code": 1}],
     });
-    if place == Place::Subagent {
+    if place == CallSite::Subagent {
         replies.push(json!({"tool": {"name": "yield", "args": {"data": {"done": true}}}}));
         scenario["child"] = json!([{"name": "Worker", "reply": replies}]);
         scenario["settings"] = json!({"background": false});
@@ -134,16 +134,16 @@ async fn sandbox(cx: &Context, scenario: &str, calls: Calls) -> Outcome<Sandbox>
     Ok(sandbox)
 }
 
-async fn compare(cx: &Context, mode: Mode, approval: &str, place: Place) -> Outcome {
+async fn compare(cx: &Context, mode: Mode, approval: &str, place: CallSite) -> Outcome {
     if cx.target.fake {
         return Err(NoPass::skipped(
             "the fake carries out no call to compare with",
         ));
     }
-    let conversation = Conversation {
+    let conversation = StagedTurn {
         mode,
         approval,
-        awaits_a_job: place == Place::Background,
+        awaits_a_job: place == CallSite::Background,
         lends: false,
     };
     let real = sandbox(cx, &scenario(place, &Value::Null), Calls::Run).await?;
@@ -202,14 +202,16 @@ fn is_untouched(sandbox: &Sandbox) -> Outcome {
     })
 }
 
-fn normalised(sandbox: &Sandbox, mut frames: Vec<Value>, place: Place) -> Observation {
+fn normalised(sandbox: &Sandbox, mut frames: Vec<Value>, place: CallSite) -> Observation {
     // When a job's result comes, and how a parent reports on its child, depends on the load.
     frames.retain(|frame| match place {
-        Place::Foreground => true,
-        Place::Background => {
+        CallSite::Foreground => true,
+        CallSite::Background => {
             text(&frame["type"]).starts_with("tool_execution") || conversation::is_job_result(frame)
         }
-        Place::Subagent => text(&frame["payload"]["event"]["type"]).starts_with("tool_execution"),
+        CallSite::Subagent => {
+            text(&frame["payload"]["event"]["type"]).starts_with("tool_execution")
+        }
     });
     // An edit's preview comes on a timer, and before the call is staged.
     frames.retain(|frame| frame["type"] != "tool_stream_update");
@@ -243,7 +245,7 @@ async fn lent_by_the_client(cx: &Context) -> Outcome {
         {"text": "Done."},
     ]});
     let sandbox = cx.sandbox_with(&scenario.to_string(), STAGED).await?;
-    let conversation = Conversation {
+    let conversation = StagedTurn {
         mode: Mode::Acp,
         approval: "yolo",
         awaits_a_job: false,

@@ -9,7 +9,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressStyle};
 use ompkit_harness::alarm::report::Format;
-use ompkit_harness::commands::judge::{self, Destination, Judgement, KnownFailures, Options};
+use ompkit_harness::commands::judge::{self, Judgement, KnownFailures, KnownFailuresFile, Options};
 use ompkit_harness::host::process::{Orphanage, interruptible};
 use ompkit_harness::host::target::install::{self, Release};
 use ompkit_harness::host::target::{Source, Target};
@@ -89,7 +89,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let known = args.baseline.as_deref().map(KnownFailures::open);
-    let destination = args.save_baseline.as_deref().map(Destination::prepare);
+    let destination = args
+        .save_baseline
+        .as_deref()
+        .map(KnownFailuresFile::prepare);
     let (known, destination) = (known.transpose()?, destination.transpose()?);
     let _orphans = Orphanage::open();
     let judged = async { Ok(interruptible(judgement(&args)).await?) };

@@ -1,7 +1,7 @@
 //! The command lines of the subcommands that the fake answers.
 
 use super::not_modelled;
-use crate::shared::exit::Exit;
+use crate::shared::exit::EarlyExit;
 use crate::shared::words::listed;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub(crate) struct Probe {
 }
 
 /// What omp takes after a subcommand's name.
-struct Grammar {
+struct SubcommandSyntax {
     name: ProbeName,
     /// The first arguments that the fake answers, and those that it refuses. With neither, any will do.
     actions: (&'static str, &'static str),
@@ -32,7 +32,7 @@ struct Grammar {
     unplayed_flags: &'static str,
 }
 
-fn grammar(subcommand: &str) -> Option<Grammar> {
+fn grammar(subcommand: &str) -> Option<SubcommandSyntax> {
     let (name, actions, unplayed_flags) = match subcommand {
         "models" => (
             ProbeName::Models,
@@ -60,7 +60,7 @@ fn grammar(subcommand: &str) -> Option<Grammar> {
         ),
         _ => return None,
     };
-    Some(Grammar {
+    Some(SubcommandSyntax {
         name,
         actions,
         unplayed_flags,
@@ -71,10 +71,10 @@ impl Probe {
     pub(super) fn parse(
         subcommand: &str,
         mut arguments: impl Iterator<Item = String>,
-    ) -> Result<Self, Exit> {
+    ) -> Result<Self, EarlyExit> {
         let grammar = grammar(subcommand).ok_or_else(|| not_modelled(subcommand))?;
         let wrong = |why: String| {
-            Exit::omp(format!(
+            EarlyExit::omp(format!(
                 "error: {why}\n\nRun `omp {subcommand} --help` for details."
             ))
         };

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Agent, Cause};
+use super::{Agent, RunTrigger};
 use crate::omp::message::{Assistant, Prompt, Usage};
 use crate::shared::json::{Json, object};
 use crate::shared::release::{CHILD_ERROR_MODEL, Release};
@@ -109,7 +109,7 @@ pub(super) async fn work_on(agent: &Rc<Agent>, text: &str) -> ChildResult {
     agent.activity.idle().await;
     agent.work.take();
     let prompt = Prompt::assignment(text, now());
-    agent.run(vec![prompt.into()], Cause::Prompt).await;
+    agent.run(vec![prompt.into()], RunTrigger::Prompt).await;
     let mut reminders = 0..YIELD_REMINDERS;
     while owes_a_yield(agent) {
         if agent.jobs.outstanding() {
@@ -117,7 +117,7 @@ pub(super) async fn work_on(agent: &Rc<Agent>, text: &str) -> ChildResult {
         } else if reminders.next().is_some() {
             agent.activity.idle().await;
             let reminder = Prompt::reminder(REMINDER, now());
-            agent.run(vec![reminder.into()], Cause::Prompt).await;
+            agent.run(vec![reminder.into()], RunTrigger::Prompt).await;
         } else {
             break;
         }

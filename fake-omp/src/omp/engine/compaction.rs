@@ -9,11 +9,11 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 pub(crate) use thread::Thread;
-use thread::{Cut, tokens_of};
+use thread::{SummarisedPart, tokens_of};
 
 use super::Outlet;
 use super::failure::is_overflow;
-use super::recovery::{DONE, Ending, Next};
+use super::recovery::{DONE, Next, RunEnd};
 use crate::omp::event::{
     Compaction, CompactionAction as Action, CompactionReason as Reason, Event,
 };
@@ -173,14 +173,14 @@ impl Compactor {
             }
             self.report(reason, action, None, None);
             self.warn("Compaction freed too little context.");
-            return Next::End(Ending::Halted);
+            return Next::End(RunEnd::Halted);
         };
 
         let result = self.sum_up(kept, action == Action::Handoff, usage.total_tokens);
         self.report(reason, action, Some(&result), None);
         // After a handoff omp says that it will go on, and never does, in any mode.
         match action {
-            Action::Handoff => Next::End(Ending::Unsettled),
+            Action::Handoff => Next::End(RunEnd::Unsettled),
             Action::Shake | Action::ContextFull => DONE,
         }
     }
@@ -217,7 +217,7 @@ impl Compactor {
     }
 
     /// Saves a summary in place of all that is before the cut.
-    fn sum_up(&self, cut: Cut, handoff: bool, tokens_before: u64) -> Compaction {
+    fn sum_up(&self, cut: SummarisedPart, handoff: bool, tokens_before: u64) -> Compaction {
         let mut summary = String::from(SUMMARY);
         if cut.splits_turn && !handoff {
             let history = cut.has_history.then_some(SUMMARY);
@@ -276,7 +276,7 @@ impl Compactor {
     }
 
     /// Where the recent part of the thread begins, if anything is older.
-    fn cut(&self) -> Option<Cut> {
+    fn cut(&self) -> Option<SummarisedPart> {
         let settings = &self.out.world.scenario.settings;
         let keep = settings.keep_recent_tokens.unwrap_or(KEEP_RECENT_TOKENS);
         let session = self.out.session.borrow();

@@ -18,12 +18,12 @@ const ASKS_AGAIN: u32 = 3;
 pub(super) enum Next {
     /// Another attempt, with a new `agent_start` and no `agent_end` before it.
     Again,
-    End(Ending),
+    End(RunEnd),
 }
 
 /// How a run comes to its `agent_end`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Ending {
+pub(super) enum RunEnd {
     /// The model is done, though a background job may wake it again.
     Done,
     /// omp has given up, and does not look at the jobs that still run.
@@ -32,7 +32,7 @@ pub(super) enum Ending {
     Unsettled,
 }
 
-pub(super) const DONE: Next = Next::End(Ending::Done);
+pub(super) const DONE: Next = Next::End(RunEnd::Done);
 
 /// What one run has tried so far.
 #[derive(Default)]
@@ -73,7 +73,7 @@ impl Recovery {
             // After an attempt that omp began by itself, its `agent_end` promises another attempt,
             // which never comes.
             if agent.activity.is_continuation.get() {
-                return Next::End(Ending::Unsettled);
+                return Next::End(RunEnd::Unsettled);
             }
             return Next::Again;
         }

@@ -22,7 +22,7 @@ use crate::shared::release::{COMPACTION_EPOCHS, COMPLETED_AT, EARLY_START_ENTRIE
 use crate::shared::scenario::{Cut, Finish, Part, Reply, Tool};
 use draft::Draft;
 use repetition::Repetition;
-pub(super) use script::Script;
+pub(super) use script::ReplyPosition;
 
 /// A finished assistant message.
 pub(super) struct Answer {

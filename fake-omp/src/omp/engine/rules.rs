@@ -30,7 +30,7 @@ const USERS_FOLDER: &str = "rules";
 /// The keys of a rule that the fake plays. Any other may change when or how it applies.
 const PLAYED_KEYS: &str = "description condition scope";
 
-struct Rule {
+struct StreamRule {
     path: PathBuf,
     front: Yaml,
     body: String,
@@ -41,12 +41,12 @@ struct Rule {
 pub(super) struct Rules {
     out: Rc<Outlet>,
     /// The rules that have not applied yet.
-    waiting: RefCell<Vec<Rule>>,
+    waiting: RefCell<Vec<StreamRule>>,
     /// The rule that has just stopped a reply.
-    triggered: Cell<Option<Rule>>,
+    triggered: Cell<Option<StreamRule>>,
 }
 
-impl Rule {
+impl StreamRule {
     /// As omp does, this passes over a file that it cannot read.
     fn read(path: PathBuf) -> Option<Self> {
         path.extension()
@@ -122,7 +122,7 @@ impl Rules {
             paths.extend(folder::list(&world.agent_folder.join(USERS_FOLDER)));
             paths.extend(world.surroundings.files(Moment::Rule, cwd, &world.release));
         }
-        let rules = paths.into_iter().filter_map(Rule::read);
+        let rules = paths.into_iter().filter_map(StreamRule::read);
         Self {
             out: Rc::clone(out),
             waiting: RefCell::new(rules.collect()),
@@ -136,7 +136,7 @@ impl Rules {
             return Ok(());
         };
         let world = &self.out.world;
-        let matches = |rule: &mut Rule| rule.matches(block);
+        let matches = |rule: &mut StreamRule| rule.matches(block);
         let mut matched: Vec<_> = self.waiting.borrow_mut().extract_if(.., matches).collect();
         let Some(rule) = matched.pop() else {
             return Ok(());

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use futures_util::FutureExt;
 
-use super::recovery::{Ending, Next, Recovery};
+use super::recovery::{Next, Recovery, RunEnd};
 use super::request::{self, Answer};
 use super::{Agent, Interruption, tools};
 use crate::omp::event::Event;
@@ -13,7 +13,7 @@ use crate::shared::release::YIELDED;
 
 /// What begins a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Cause {
+pub(super) enum RunTrigger {
     Prompt,
     /// The result of a background job.
     Job,
@@ -23,7 +23,7 @@ pub(super) enum Cause {
 
 impl Agent {
     /// Makes attempts, each from an `agent_start`, until omp would make no more.
-    pub(super) async fn run(self: &Rc<Self>, mut pending: Vec<Message>, cause: Cause) {
+    pub(super) async fn run(self: &Rc<Self>, mut pending: Vec<Message>, cause: RunTrigger) {
         let activity = &self.activity;
         if activity.is_closed() {
             return;
@@ -31,7 +31,7 @@ impl Agent {
         self.models.leave_fallback();
         self.work.borrow_mut().yielded = None;
         activity.begin();
-        activity.is_continuation.set(cause == Cause::Queue);
+        activity.is_continuation.set(cause == RunTrigger::Queue);
         let mut recovery = Recovery::default();
         let has_yielded = self.world.release.has(YIELDED);
         let mut unreported: Option<Vec<Message>> = None;
@@ -45,14 +45,14 @@ impl Agent {
             }
             let next = match activity.interrupted() {
                 Some(Interruption::Exit) => return activity.end(),
-                Some(_) => break (messages, last, Ending::Halted),
+                Some(_) => break (messages, last, RunEnd::Halted),
                 None => recovery.after(self, &last).await,
             };
             match next {
                 Next::End(ending) => break (self.compactor.as_blanked(messages), last, ending),
                 // With no prompt to wait for, omp reports this end too: during the delay of a retry,
                 // and otherwise after the next attempt.
-                Next::Again if cause != Cause::Prompt => {
+                Next::Again if cause != RunTrigger::Prompt => {
                     let messages = self.compactor.as_blanked(messages);
                     if last.message.stop_reason == StopReason::Error {
                         self.report_end_of_attempt(&messages);
@@ -68,11 +68,11 @@ impl Agent {
         };
         activity.end();
         let (is_settled, is_whole) = (
-            ending != Ending::Unsettled,
+            ending != RunEnd::Unsettled,
             activity.interrupted().is_none(),
         );
         let goes_on = self.id.is_none() && self.queues.can_begin_run();
-        let is_at_rest = ending == Ending::Done && last.message.calls().next().is_none();
+        let is_at_rest = ending == RunEnd::Done && last.message.calls().next().is_none();
         let awaits_jobs = is_at_rest && is_whole && self.has_jobs();
         self.report_boundary(Event::AgentEnd {
             messages: &messages,
@@ -114,9 +114,10 @@ impl Agent {
         }
         if let Some(results) = self.jobs.take_results(&self.world) {
             let messages = self.queues.with_steering(vec![results]);
-            self.run(messages, Cause::Job).await;
+            self.run(messages, RunTrigger::Job).await;
         } else if self.queues.can_begin_run() {
-            self.run(self.queues.take_for_run(), Cause::Queue).await;
+            self.run(self.queues.take_for_run(), RunTrigger::Queue)
+                .await;
         }
     }
 

@@ -82,13 +82,13 @@ pub(crate) async fn unplayed_in_list(world: &World, cwd: &Path) -> Option<String
 }
 
 /// One of the commands that RPC and ACP mode carry out themselves. Print mode sends it to the model.
-pub(crate) struct Builtin<'a> {
+pub(crate) struct BuiltinCommand<'a> {
     /// Its own name, where the prompt may have an alias.
     pub(crate) name: &'static str,
     pub(crate) arguments: &'a str,
 }
 
-impl<'a> Builtin<'a> {
+impl<'a> BuiltinCommand<'a> {
     pub(crate) fn in_prompt(world: &World, text: &'a str) -> Option<Self> {
         let text = text.strip_prefix('/')?;
         let is_separator = |c: char| c.is_whitespace() || c == ':';

@@ -20,11 +20,11 @@ pub(crate) use bundled::Bundled;
 pub(crate) use definitions::{DEFAULT_AGENT, definitions, project_folder, unplayed_key};
 pub(crate) use disk::{Roster, plant, transcript_file};
 pub(crate) use progress::{Assignment, Brief, Progress, Report, Status};
-pub(crate) use registry::{Change, MAIN, Registry};
+pub(crate) use registry::{MAIN, Registry, RegistryChange};
 
 use super::{Agent, Frontend};
 use crate::omp::event::Event;
-use crate::omp::session::{Ending, Session, TranscriptEntry};
+use crate::omp::session::{CloseReason, Session, TranscriptEntry};
 use crate::omp::world::{Thrown, World};
 
 /// Follows the assignments of subagents, as an RPC client does.
@@ -155,7 +155,7 @@ impl Subagents {
     }
 
     /// Notes in each open transcript that omp is ending.
-    pub(crate) fn close_sessions(&self, ending: Ending) {
+    pub(crate) fn close_sessions(&self, ending: CloseReason) {
         let rows = self.registry.rows();
         for agent in rows.iter().filter_map(|row| self.live(&row.id)) {
             agent.session.borrow_mut().close(&self.world, ending);
@@ -163,7 +163,7 @@ impl Subagents {
     }
 
     /// The orderly end. It writes no tombstone, so a running child comes back parked.
-    pub(crate) async fn dispose(&self, ending: Ending) {
+    pub(crate) async fn dispose(&self, ending: CloseReason) {
         self.close_sessions(ending);
         self.main().shut_down().await;
         let resting = |row: &Row| {

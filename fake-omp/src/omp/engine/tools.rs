@@ -68,16 +68,16 @@ const MAX_RESULT_BYTES: usize = 50 << 10;
 const MAX_LINE_UNITS: usize = 768;
 
 /// Why a call has no result.
-pub(crate) enum Stop {
+pub(crate) enum NoResult {
     /// omp fails it with this error.
     Thrown(String),
     /// The fake does not model this.
     Unplayed(String),
 }
 
-type Played = Result<Outcome, Stop>;
+type Played = Result<Outcome, NoResult>;
 
-impl Stop {
+impl NoResult {
     fn too_long(it: Execution<'_>) -> Self {
         let tool = &it.call.name;
         Self::Unplayed(format!(
@@ -136,7 +136,7 @@ impl Outcome {
 
     fn within_limit(it: Execution<'_>, text: String, details: Object) -> Played {
         if text.len() > MAX_RESULT_BYTES {
-            return Err(Stop::too_long(it));
+            return Err(NoResult::too_long(it));
         }
         Ok(Self::ok(text, details))
     }
@@ -170,7 +170,7 @@ impl Call {
     }
 
     /// The call without its intent, and with its arguments checked. They stay as given if that fails.
-    fn validated(agent: &Agent, block: &ToolCall) -> (Self, Result<(), Stop>) {
+    fn validated(agent: &Agent, block: &ToolCall) -> (Self, Result<(), NoResult>) {
         let mut call = Self::new(block);
         call.args.remove("i");
         if agent.out.has_host_tool(&call.name) {

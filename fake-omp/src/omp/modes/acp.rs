@@ -20,17 +20,17 @@ mod updates;
 
 use std::rc::Rc;
 
-use super::process::{self, Signals, Stop};
-use crate::omp::session::{Ending, Session};
+use super::process::{self, ConversationEnd, Signals};
+use crate::omp::session::{CloseReason, Session};
 use crate::omp::world::World;
-use crate::shared::exit::{Exit, not_modelled};
+use crate::shared::exit::{EarlyExit, not_modelled};
 use crate::shared::host_script::{HostScript, Response};
 use crate::shared::journal::Journal;
 use connection::Connection;
 use server::AcpServer;
 
 /// Serves requests until stdin ends or is malformed, a signal comes or a fault ends the stream.
-pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
+pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, EarlyExit> {
     journal.write(None)?;
     refuse_unplayed_setup(world)?;
     process::refuse_given_session_id(world)?;
@@ -42,18 +42,18 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
     let writer = &connection.writer;
     let stop = process::until_stopped(world, writer, &signals, server.serve()).await;
     match stop {
-        Stop::Crashed => server.abandon_all(),
-        Stop::Abandoned => connection.fail_all_as_refused(),
-        Stop::Signalled(code) => server.close_all(Ending::Signalled(code)).await,
-        Stop::Finished => server.close_all(Ending::Disconnected).await,
+        ConversationEnd::Crashed => server.abandon_all(),
+        ConversationEnd::Abandoned => connection.fail_all_as_refused(),
+        ConversationEnd::Signalled(code) => server.close_all(CloseReason::Signalled(code)).await,
+        ConversationEnd::Finished => server.close_all(CloseReason::Disconnected).await,
     }
     process::conclude(world, writer, &signals, stop, server.lost_a_transcript()).await
 }
 
-fn refuse_unplayed_setup(world: &World) -> Result<(), Exit> {
+fn refuse_unplayed_setup(world: &World) -> Result<(), EarlyExit> {
     if let Some(folder) = &world.args.session_dir {
         Session::newest_in(world, &world.cwd.join(folder))
-            .map_err(|error| Exit::fake(format_args!("--session-dir: {error}")))?;
+            .map_err(|error| EarlyExit::fake(format_args!("--session-dir: {error}")))?;
     }
     let unplayed = if let Some(key) = unplayed_key(&world.host.borrow()) {
         format!("`{key}` of the scenario's [host] table in ACP mode")
@@ -64,7 +64,7 @@ fn refuse_unplayed_setup(world: &World) -> Result<(), Exit> {
     } else {
         return Ok(());
     };
-    Err(Exit::fake(not_modelled(unplayed)))
+    Err(EarlyExit::fake(not_modelled(unplayed)))
 }
 
 /// A key of the `[host]` table that is set, would matter, and is not played in ACP mode.

@@ -11,10 +11,10 @@ use crate::omp::cli::Mode;
 use crate::omp::engine::subagents::Subagents;
 use crate::omp::engine::{Frontend, Interruption, Printing};
 use crate::omp::event::Event;
-use crate::omp::session::{Ending, SavedMessage, Session};
-use crate::omp::wire::{Dialect, Writer, one_line};
+use crate::omp::session::{CloseReason, SavedMessage, Session};
+use crate::omp::wire::{FrameMode, FrameWriter, one_line};
 use crate::omp::world::World;
-use crate::shared::exit::{Exit, say};
+use crate::shared::exit::{EarlyExit, say};
 use crate::shared::journal::Journal;
 use crate::shared::release::{
     ADVISOR_EVENT, CLOSED_STDOUT_FAILS, FAILED_TURN_FAILS, REPORTS_SIGNALS,
@@ -26,7 +26,7 @@ const PICKER: &str = "\x1b[?2026l\x1b[?7h\x1b[?1l\x1b>\x1b[?2004l\x1b[?2031l\x1b
                       \x1b[<u\x1b[>4;0m\x1b[?1006l\x1b[?1003l\x1b[?1000l\x1b[0 q\x1b[?25h";
 
 struct Printer {
-    writer: Writer,
+    writer: FrameWriter,
     full_updates: bool,
     state: Cell<Printing>,
 }
@@ -46,13 +46,13 @@ impl Frontend for Printer {
     }
 }
 
-pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
+pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, EarlyExit> {
     let signals = Signals::watch()?;
     let json = world.args.mode == Mode::Json;
     // Text mode prints no frames.
     let encoder = if json { one_line } else { |_| Vec::new() };
     let printer = Rc::new(Printer {
-        writer: Writer::new(&world.fault, Dialect::Print, Box::new(encoder))?,
+        writer: FrameWriter::new(&world.fault, FrameMode::Print, Box::new(encoder))?,
         full_updates: world.fault.full_updates,
         state: Cell::new(Printing {
             streams_text: json,
@@ -70,7 +70,7 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
     journal.write(stdin.as_deref().filter(|_| world.fault.stdin.is_none()))?;
     let is_piped = stdin.as_ref().is_some_and(|text| !text.trim().is_empty());
     if !world.args.print && !world.args.flags.contains(&"mode") && !is_piped {
-        return Err(Exit::fake(
+        return Err(EarlyExit::fake(
             "interactive mode is not modelled; add -p, or see --help",
         ));
     }
@@ -82,7 +82,7 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
     }
     let session = Session::at_launch(world)?;
     let subagents = Subagents::open(world, session, Rc::clone(&printer) as _);
-    let subagents = subagents.map_err(Exit::fake)?;
+    let subagents = subagents.map_err(EarlyExit::fake)?;
     let agent = subagents.main();
     process::leave_processes(world)?;
 
@@ -98,7 +98,7 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
         return Ok(code);
     }
     if world.fault.signal.is_none() && world.fault.stop_after.is_none() {
-        subagents.close_sessions(Ending::Disposed);
+        subagents.close_sessions(CloseReason::Disposed);
     }
 
     let last = agent.last_answer();
@@ -128,7 +128,7 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
 async fn converse(
     world: &World,
     subagents: &Subagents,
-    prompts: &[input::Prompt],
+    prompts: &[input::InputPrompt],
     printer: &Printer,
     signals: &Signals,
 ) -> Option<u8> {
@@ -154,7 +154,7 @@ async fn converse(
     };
     let signal = async {
         let code = *signalled.insert(signals.received().await);
-        subagents.close_sessions(Ending::Signalled(code));
+        subagents.close_sessions(CloseReason::Signalled(code));
         if world.release.has(REPORTS_SIGNALS) {
             agent.activity.interrupt(Interruption::Exit);
             future::pending::<()>().await;
@@ -172,7 +172,7 @@ async fn converse(
 }
 
 /// What text mode prints.
-fn print_answer(world: &World, writer: &Writer, last: &SavedMessage) {
+fn print_answer(world: &World, writer: &FrameWriter, last: &SavedMessage) {
     if let Some(error) = &last.error_message {
         return say(error);
     }

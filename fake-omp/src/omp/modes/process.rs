@@ -5,9 +5,9 @@ use std::{fs, future, thread};
 
 use tokio::sync::watch;
 
-use crate::omp::wire::Writer;
+use crate::omp::wire::FrameWriter;
 use crate::omp::world::World;
-use crate::shared::exit::{COULD_NOT_RUN, Exit, say};
+use crate::shared::exit::{COULD_NOT_RUN, EarlyExit, say};
 use crate::shared::journal::append_line;
 use crate::shared::os;
 
@@ -21,14 +21,14 @@ pub(super) struct Signals(watch::Receiver<Option<u8>>);
 
 impl Signals {
     /// From now on a signal ends the process, once the mode has had its turn.
-    pub(super) fn watch() -> Result<Self, Exit> {
+    pub(super) fn watch() -> Result<Self, EarlyExit> {
         let (sender, receiver) = watch::channel(None);
         let tell = move |code| {
             if sender.send(Some(code)).is_ok() {
                 thread::sleep(GRACE);
             }
         };
-        os::exit_on_signal(tell).map_err(Exit::fake)?;
+        os::exit_on_signal(tell).map_err(EarlyExit::fake)?;
         Ok(Self(receiver))
     }
 
@@ -44,7 +44,7 @@ impl Signals {
 }
 
 /// Starts the processes that the faults ask for, and lists them in `leftovers`.
-pub(super) fn leave_processes(world: &World) -> Result<(), Exit> {
+pub(super) fn leave_processes(world: &World) -> Result<(), EarlyExit> {
     let start = |holds_pipes: bool| {
         let mut command = os::sleeper(LEFTOVER_SECONDS, holds_pipes);
         fs::create_dir_all(&world.home)?;
@@ -55,12 +55,12 @@ pub(super) fn leave_processes(world: &World) -> Result<(), Exit> {
         .into_iter()
         .filter(|&(wanted, _)| wanted)
         .try_for_each(|(_, holds_pipes)| start(holds_pipes))
-        .map_err(|error| Exit::fake(format_args!("cannot leave a process behind: {error}")))
+        .map_err(|error| EarlyExit::fake(format_args!("cannot leave a process behind: {error}")))
 }
 
 /// Why a conversation with a client has ended.
 #[derive(Clone, Copy)]
-pub(super) enum Stop {
+pub(super) enum ConversationEnd {
     /// A fault has ended the stream as a crash would, so nothing is to be tidied up.
     Crashed,
     /// The fake has refused something, or the client has stopped reading.
@@ -73,32 +73,32 @@ pub(super) enum Stop {
 
 pub(super) async fn until_stopped(
     world: &World,
-    writer: &Writer,
+    writer: &FrameWriter,
     signals: &Signals,
     serve: impl Future<Output = ()>,
-) -> Stop {
+) -> ConversationEnd {
     tokio::select! {
         biased;
-        () = writer.stopped() => Stop::Crashed,
-        () = world.refused() => Stop::Abandoned,
-        () = writer.lost() => Stop::Abandoned,
-        code = signals.received() => Stop::Signalled(code),
-        () = serve => Stop::Finished,
+        () = writer.stopped() => ConversationEnd::Crashed,
+        () = world.refused() => ConversationEnd::Abandoned,
+        () = writer.lost() => ConversationEnd::Abandoned,
+        code = signals.received() => ConversationEnd::Signalled(code),
+        () = serve => ConversationEnd::Finished,
     }
 }
 
 /// Gives the client the rest of the stream, and then ends.
 pub(super) async fn conclude(
     world: &World,
-    writer: &Writer,
+    writer: &FrameWriter,
     signals: &Signals,
-    stop: Stop,
+    stop: ConversationEnd,
     failed: bool,
-) -> Result<u8, Exit> {
+) -> Result<u8, EarlyExit> {
     world.remove_task_folders();
     // If the client has stopped reading, a signal still ends the fake after its grace.
     let written = writer.close().await.is_ok();
-    if let Stop::Signalled(code) = stop {
+    if let ConversationEnd::Signalled(code) = stop {
         return Ok(code);
     }
     tokio::select! {
@@ -109,7 +109,7 @@ pub(super) async fn conclude(
 }
 
 /// Ends as the faults ask, or else with `code`.
-pub(super) async fn end(world: &World, code: u8) -> Result<u8, Exit> {
+pub(super) async fn end(world: &World, code: u8) -> Result<u8, EarlyExit> {
     world.remove_task_folders();
     if world.broken() {
         return Ok(COULD_NOT_RUN);
@@ -117,7 +117,7 @@ pub(super) async fn end(world: &World, code: u8) -> Result<u8, Exit> {
     let fault = &world.fault;
     fault.stderr.iter().for_each(|line| say(line));
     if let Some(signal) = fault.signal {
-        os::die_by(signal.number()).map_err(Exit::fake)?;
+        os::die_by(signal.number()).map_err(EarlyExit::fake)?;
     }
     if fault.hang {
         future::pending::<()>().await;
@@ -126,10 +126,10 @@ pub(super) async fn end(world: &World, code: u8) -> Result<u8, Exit> {
 }
 
 /// A client would be told that id in place of each session's own.
-pub(super) fn refuse_given_session_id(world: &World) -> Result<(), Exit> {
+pub(super) fn refuse_given_session_id(world: &World) -> Result<(), EarlyExit> {
     if world.args.flags.contains(&"provider-session-id") {
         let what = "`--provider-session-id` in RPC or ACP mode";
-        return Err(Exit::fake(crate::shared::exit::not_modelled(what)));
+        return Err(EarlyExit::fake(crate::shared::exit::not_modelled(what)));
     }
     Ok(())
 }

@@ -28,18 +28,18 @@ mod transport;
 
 use std::rc::Rc;
 
-use super::process::{self, Signals, Stop};
+use super::process::{self, ConversationEnd, Signals};
 use crate::omp::engine::start;
-use crate::omp::session::{Ending, Session};
+use crate::omp::session::{CloseReason, Session};
 use crate::omp::world::World;
-use crate::shared::exit::Exit;
+use crate::shared::exit::EarlyExit;
 use crate::shared::journal::Journal;
 use client::RpcClient;
 use frame::Frame;
 use server::RpcServer;
 
 /// Serves commands until stdin ends, a signal comes or a fault ends the stream.
-pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit> {
+pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, EarlyExit> {
     journal.write(None)?;
     super::process::refuse_given_session_id(world)?;
     let signals = Signals::watch()?;
@@ -57,20 +57,22 @@ pub(crate) async fn run(world: &Rc<World>, journal: &Journal) -> Result<u8, Exit
     let writer = &client.writer;
     let stop = process::until_stopped(world, writer, &signals, server.serve()).await;
     match stop {
-        Stop::Crashed => {
+        ConversationEnd::Crashed => {
             // Under the fault `hang` the agent would otherwise go on unseen.
             let main = server.subagents.main();
             start(async move { main.leave().await });
         }
-        Stop::Signalled(code) => {
+        ConversationEnd::Signalled(code) => {
             // In this mode omp notes the signal and exits. It neither reports nor saves the run's end.
-            server.subagents.close_sessions(Ending::Signalled(code));
+            server
+                .subagents
+                .close_sessions(CloseReason::Signalled(code));
             let main = server.subagents.main();
             start(async move { main.leave().await });
             server.extension.stop().await;
         }
-        Stop::Abandoned => server.extension.stop().await,
-        Stop::Finished => server.dispose().await,
+        ConversationEnd::Abandoned => server.extension.stop().await,
+        ConversationEnd::Finished => server.dispose().await,
     }
     let failed = server.subagents.main().session.borrow().failed();
     process::conclude(world, writer, &signals, stop, failed).await

@@ -6,12 +6,12 @@ mod models;
 
 use crate::omp::cli::{Probe, ProbeName};
 use crate::omp::world::World;
-use crate::shared::exit::{Exit, not_modelled};
+use crate::shared::exit::{EarlyExit, not_modelled};
 use crate::shared::host_script::Plugin;
 use crate::shared::json::{Json, object};
 
 /// What the subcommand prints on stdout.
-pub(crate) fn run(world: &World, probe: &Probe) -> Result<String, Exit> {
+pub(crate) fn run(world: &World, probe: &Probe) -> Result<String, EarlyExit> {
     match probe.name {
         ProbeName::Models => models::run(world, probe),
         ProbeName::Config => config::run(world, probe),
@@ -24,15 +24,15 @@ fn indented(document: impl Into<Json>) -> String {
     format!("{:#}\n", document.into())
 }
 
-fn usage(world: &World, probe: &Probe) -> Result<String, Exit> {
+fn usage(world: &World, probe: &Probe) -> Result<String, EarlyExit> {
     let given = world.host.borrow().usage.clone();
     let provider = probe.provider.as_deref();
     if given.is_some() && (!probe.json || provider.is_some() || probe.redact) {
         let what = "`omp usage` with accounts, in any form but plain `--json`,";
-        return Err(Exit::fake(not_modelled(what)));
+        return Err(EarlyExit::fake(not_modelled(what)));
     } else if !probe.json {
         let scope = provider.map_or(String::new(), |name| format!(" for provider \"{name}\""));
-        return Err(Exit::omp(format!(
+        return Err(EarlyExit::omp(format!(
             "No credentials found{scope}. Run `omp` and use /login to add accounts."
         )));
     }

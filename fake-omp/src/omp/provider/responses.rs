@@ -7,18 +7,18 @@ use crate::shared::scenario::{Api, Model, Part, Phase, Reply, SIGNATURE, Text};
 
 /// Which part of which reply something is. Its ids are made of that.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Place {
+pub(crate) struct PartIndex {
     pub(crate) request: u64,
     pub(crate) part: usize,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for PartIndex {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}_{}", self.request, self.part)
     }
 }
 
-impl Place {
+impl PartIndex {
     pub(super) fn reasoning(self, text: &Text, signature: Option<&str>) -> Object {
         object! {
             "id": format!("rs_{self}"),
@@ -33,7 +33,7 @@ impl Place {
 pub(crate) fn payload(model: &Model, request: u64, reply: &Reply) -> Option<Object> {
     let mut call_indexes = 0..;
     let item = |(index, part)| {
-        let place = Place {
+        let place = PartIndex {
             request,
             part: index,
         };

@@ -11,7 +11,7 @@ use crate::shared::words::plural;
 
 /// Why omp closes a session.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Ending {
+pub(crate) enum CloseReason {
     /// Its work is done.
     Disposed,
     /// An ACP client has closed stdin.
@@ -20,7 +20,7 @@ pub(crate) enum Ending {
     Signalled(u8),
 }
 
-impl Ending {
+impl CloseReason {
     /// omp's `reason` and `kind`.
     fn words(self) -> (&'static str, &'static str) {
         match self {
@@ -35,7 +35,7 @@ impl Ending {
 
 impl Session {
     /// Notes that omp is closing it. The end of a run that is then aborted follows this entry.
-    pub(crate) fn close(&mut self, world: &World, ending: Ending) {
+    pub(crate) fn close(&mut self, world: &World, ending: CloseReason) {
         if std::mem::replace(&mut self.is_closed, true) || !self.has_answer() {
             return;
         }

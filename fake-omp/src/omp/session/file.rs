@@ -22,7 +22,7 @@ const CUT: &str = "\n\n[Session persistence truncated large content]";
 
 /// How far the file has kept up.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Written {
+pub(super) struct SaveState {
     /// How many entries are in it, once there is one.
     pub(super) entries: Option<usize>,
     /// omp writes the file anew at its first change, since it has an older form or a broken line.
@@ -34,7 +34,7 @@ pub(super) struct Written {
     pub(super) failed: bool,
 }
 
-impl Written {
+impl SaveState {
     pub(super) fn of(bytes: &[u8], entries: usize, is_stale: bool) -> Self {
         let first_end = memchr::memchr(b'\n', bytes);
         Self {

@@ -11,7 +11,7 @@ use super::{Session, TranscriptEntry, folders};
 use crate::omp::folder::list;
 use crate::omp::thinking::Thinking;
 use crate::omp::world::World;
-use crate::shared::exit::{Exit, not_modelled, say};
+use crate::shared::exit::{EarlyExit, not_modelled, say};
 use crate::shared::release::{FORK_NEEDS_A_SOURCE, RESUME_NEEDS_A_FILE, SPARES_OTHER_FILES};
 use crate::shared::scenario::ResumeFault;
 
@@ -33,10 +33,10 @@ impl Session {
     }
 
     /// The session that the flags and settings ask for.
-    pub(crate) fn at_launch(world: &World) -> Result<Self, Exit> {
+    pub(crate) fn at_launch(world: &World) -> Result<Self, EarlyExit> {
         if world.args.session_dir.is_some() {
             folders::refuse_omps_own(world, &folders::of(world, &world.cwd))
-                .map_err(|error| Exit::fake(format_args!("--session-dir: {error}")))?;
+                .map_err(|error| EarlyExit::fake(format_args!("--session-dir: {error}")))?;
         }
         let Some(mut session) = saved_at_launch(world)? else {
             return Ok(Self::create(world));
@@ -55,10 +55,10 @@ impl Session {
     }
 }
 
-fn saved_at_launch(world: &World) -> Result<Option<Session>, Exit> {
+fn saved_at_launch(world: &World) -> Result<Option<Session>, EarlyExit> {
     let args = &world.args;
     let unsaved = |flag| {
-        Err(Exit::omp(format!(
+        Err(EarlyExit::omp(format!(
             "Error: --{flag} requires session persistence"
         )))
     };
@@ -97,7 +97,7 @@ fn is_path(wanted: &str) -> bool {
 }
 
 /// The transcript whose id begins so, among those of this working directory first.
-fn by_id(world: &World, wanted: &str) -> Result<PathBuf, Exit> {
+fn by_id(world: &World, wanted: &str) -> Result<PathBuf, EarlyExit> {
     let prefix = wanted.to_lowercase();
     let found = newest(&folders::of(world, &world.cwd), &prefix).or_else(|| {
         every_folder(world)
@@ -107,14 +107,14 @@ fn by_id(world: &World, wanted: &str) -> Result<PathBuf, Exit> {
     found.ok_or_else(|| not_found(wanted))
 }
 
-fn not_found(wanted: &str) -> Exit {
-    Exit::omp(format!(
+fn not_found(wanted: &str) -> EarlyExit {
+    EarlyExit::omp(format!(
         "Error: Session \"{wanted}\" not found.\nRun `omp --resume` without an argument to \
          pick from recent sessions, or `omp` to start a new one."
     ))
 }
 
-fn resume(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
+fn resume(world: &World, wanted: &str) -> Result<Option<Session>, EarlyExit> {
     let session = match world.fault.resume {
         Some(ResumeFault::Fresh) => {
             world.clock.resume_after(wanted, 0);
@@ -125,7 +125,7 @@ fn resume(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
         None => open(world, &by_id(world, wanted)?)?,
     };
     match session.recorded_cwd().filter(|cwd| !cwd.is_dir()) {
-        Some(gone) => Err(Exit::omp(format!(
+        Some(gone) => Err(EarlyExit::omp(format!(
             "Error: Session \"{wanted}\" belongs to a directory that no longer exists ({})",
             gone.display()
         ))),
@@ -134,13 +134,13 @@ fn resume(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
 }
 
 /// A copy in the present working directory. None if the source holds no session: omp then begins one.
-fn fork(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
+fn fork(world: &World, wanted: &str) -> Result<Option<Session>, EarlyExit> {
     let path = if is_path(wanted) {
         world.cwd.join(wanted)
     } else {
         by_id(world, wanted)?
     };
-    let failed = |error| Exit::fake(format_args!("--fork {}: {error}", path.display()));
+    let failed = |error| EarlyExit::fake(format_args!("--fork {}: {error}", path.display()));
     let source = match Session::open(world, &path) {
         Ok(source) => source,
         Err(_) if !path.exists() && world.release.has(FORK_NEEDS_A_SOURCE) => {
@@ -159,17 +159,17 @@ fn fork(world: &World, wanted: &str) -> Result<Option<Session>, Exit> {
 }
 
 /// Where there is no file, or an empty one, omp saves a new session at once.
-fn open(world: &World, path: &Path) -> Result<Session, Exit> {
+fn open(world: &World, path: &Path) -> Result<Session, EarlyExit> {
     let shown = path.display();
     let failed = |error: io::Error| match error.kind() {
         ErrorKind::InvalidData if !world.release.has(SPARES_OTHER_FILES) => {
-            Exit::fake(not_modelled(format_args!(
+            EarlyExit::fake(not_modelled(format_args!(
                 "writing a new session over {shown}, which holds none,"
             )))
         }
         // The fake's own refusal of a folder.
-        ErrorKind::Other => Exit::fake(format_args!("--resume: {error}")),
-        _ => Exit::omp(format!(
+        ErrorKind::Other => EarlyExit::fake(format_args!("--resume: {error}")),
+        _ => EarlyExit::omp(format!(
             "error: Cannot resume session \"{shown}\": {error}."
         )),
     };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use ompkit_protocol::text::after_bom;
 
-use super::file::Written;
+use super::file::SaveState;
 use super::folders::refuse_omps_own;
 use super::uses::Uses;
 use super::{Session, TranscriptEntry, blobs, untitled};
@@ -70,7 +70,7 @@ impl Session {
             context: Vec::new(),
             replaces_earlier: Cell::new(false),
             is_switched_to: false,
-            written: Written::of(&bytes, entries.len(), has_broken_line || version < VERSION),
+            written: SaveState::of(&bytes, entries.len(), has_broken_line || version < VERSION),
             entries,
             blobs,
             is_closed: false,

@@ -25,7 +25,7 @@ pub(super) struct Stamp<'a> {
 }
 
 #[derive(Serialize)]
-struct Line<'a, First, Second> {
+struct EntryLine<'a, First, Second> {
     r#type: &'a str,
     #[serde(flatten)]
     first: First,
@@ -39,7 +39,7 @@ struct Holding<'a, T> {
 }
 
 fn line(r#type: &str, first: impl Serialize, second: impl Serialize) -> String {
-    json::to_string(&Line {
+    json::to_string(&EntryLine {
         r#type,
         first,
         second,

@@ -20,11 +20,11 @@ pub(crate) struct ReplyUsed(pub(crate) usize, pub(crate) String);
 
 /// A use, with the id of the entry that it answered.
 #[derive(Clone, Serialize, Deserialize)]
-struct Note(Box<str>, ReplyUsed);
+struct UseNote(Box<str>, ReplyUsed);
 
 pub(super) struct Uses {
     file: PathBuf,
-    notes: Vec<Note>,
+    notes: Vec<UseNote>,
     /// How many notes are in the file. None until this session has read or written it.
     saved: Option<usize>,
 }
@@ -56,7 +56,7 @@ impl Uses {
     }
 
     pub(super) fn add(&mut self, answered: &str, used: ReplyUsed) {
-        self.notes.push(Note(answered.into(), used));
+        self.notes.push(UseNote(answered.into(), used));
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &ReplyUsed> {
@@ -86,9 +86,10 @@ impl Uses {
 }
 
 /// The notes on `entries`, each once.
-fn on(entries: &[TranscriptEntry], notes: impl Iterator<Item = Note>) -> Vec<Note> {
+fn on(entries: &[TranscriptEntry], notes: impl Iterator<Item = UseNote>) -> Vec<UseNote> {
     let ids: HashSet<&str> = entries.iter().map(TranscriptEntry::id).collect();
     let mut seen = HashSet::new();
-    let is_new = |Note(id, used): &Note| ids.contains(&**id) && seen.insert((id.clone(), used.0));
+    let is_new =
+        |UseNote(id, used): &UseNote| ids.contains(&**id) && seen.insert((id.clone(), used.0));
     notes.filter(is_new).collect()
 }

@@ -11,7 +11,7 @@ use crate::replay::messages::describe;
 use crate::shared::recording::{Recording, Stream, frame_on, lines};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Kind {
+pub(super) enum MessageKind {
     Request,
     Notification,
     Response,
@@ -19,7 +19,7 @@ pub(super) enum Kind {
     Malformed,
 }
 
-impl Kind {
+impl MessageKind {
     pub(super) fn of(message: &Value) -> Self {
         match (message.get("method"), message.get("id")) {
             _ if message.get("jsonrpc").is_none() => Self::Malformed,
@@ -33,7 +33,7 @@ impl Kind {
 
 /// A message that the client must send.
 pub(super) struct Expected {
-    pub(super) kind: Kind,
+    pub(super) kind: MessageKind,
     id: Value,
     /// None where only stdout was saved.
     pub(super) message: Option<ClientLine>,
@@ -48,12 +48,14 @@ pub(super) struct Expected {
 impl Expected {
     pub(super) fn fits(&self, got: &Value) -> bool {
         let has_its_method = |recorded: &ClientLine| recorded.body["method"] == got["method"];
-        self.kind == Kind::of(got)
+        self.kind == MessageKind::of(got)
             && match self.kind {
                 // omp chose this id, so it is the recorded one.
-                Kind::Response => self.id == got["id"],
-                Kind::Request | Kind::Notification => self.message.iter().all(has_its_method),
-                Kind::Malformed => true,
+                MessageKind::Response => self.id == got["id"],
+                MessageKind::Request | MessageKind::Notification => {
+                    self.message.iter().all(has_its_method)
+                }
+                MessageKind::Malformed => true,
             }
     }
 }
@@ -62,13 +64,13 @@ impl fmt::Display for Expected {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.message, self.kind) {
             (Some(message), _) => f.write_str(&describe(message)),
-            (None, Kind::Response) => write!(f, "the response to omp's request {}", self.id),
+            (None, MessageKind::Response) => write!(f, "the response to omp's request {}", self.id),
             (None, _) => f.write_str("a request"),
         }
     }
 }
 
-pub(super) struct Script {
+pub(super) struct RecordedDialogue {
     /// In the order of their cues.
     pub(super) messages: Vec<Expected>,
     /// The recording says when each came.
@@ -76,23 +78,23 @@ pub(super) struct Script {
 }
 
 /// A line of stdout.
-struct Line {
+struct StdoutLine {
     place: Range<usize>,
-    kind: Kind,
+    kind: MessageKind,
     id: Value,
     /// It is one of the updates that follow the response which opens a session.
     announces: bool,
 }
 
-impl Script {
+impl RecordedDialogue {
     pub(super) fn of(recording: &Recording) -> Self {
         let stdout = &recording.bytes[Stream::Stdout];
         let read = |place: Range<usize>| {
             let frame = Value::from(frame_on(&stdout[place.clone()]));
             let update = frame["params"]["update"]["sessionUpdate"].as_str();
-            Line {
+            StdoutLine {
                 place,
-                kind: Kind::of(&frame),
+                kind: MessageKind::of(&frame),
                 id: frame["id"].clone(),
                 announces: matches!(
                     update,
@@ -113,10 +115,10 @@ impl Script {
 }
 
 /// The two sides number their requests apart, and a client may use an id twice.
-struct ById<T>(HashMap<(Kind, String), VecDeque<T>>);
+struct ById<T>(HashMap<(MessageKind, String), VecDeque<T>>);
 
 impl<T> ById<T> {
-    fn new(all: impl Iterator<Item = (Kind, String, T)>) -> Self {
+    fn new(all: impl Iterator<Item = (MessageKind, String, T)>) -> Self {
         let mut by_id = HashMap::<_, VecDeque<_>>::new();
         for (kind, id, item) in all {
             by_id.entry((kind, id)).or_default().push_back(item);
@@ -124,12 +126,12 @@ impl<T> ById<T> {
         Self(by_id)
     }
 
-    fn take(&mut self, kind: Kind, id: &Value) -> Option<T> {
+    fn take(&mut self, kind: MessageKind, id: &Value) -> Option<T> {
         self.0.get_mut(&(kind, id.to_string()))?.pop_front()
     }
 }
 
-fn as_timed(recording: &Recording, output: &[Line]) -> Vec<Expected> {
+fn as_timed(recording: &Recording, output: &[StdoutLine]) -> Vec<Expected> {
     let places = output.iter();
     let mut places = ById::new(places.map(|it| (it.kind, it.id.to_string(), it.place.clone())));
     // For the last request with a response: what had been printed when it came, and the response's end.
@@ -138,13 +140,13 @@ fn as_timed(recording: &Recording, output: &[Line]) -> Vec<Expected> {
         // No client acts on half a line.
         let whole_lines = output.partition_point(|line| line.place.end <= printed);
         let sent_at = output[..whole_lines].last().map_or(0, |it| it.place.end);
-        let (kind, id) = (Kind::of(&message.body), message.body["id"].clone());
+        let (kind, id) = (MessageKind::of(&message.body), message.body["id"].clone());
         let (mut cue, mut response) = (sent_at, None);
-        if kind == Kind::Response {
+        if kind == MessageKind::Response {
             // Where the request has been cut out, its response cannot come.
-            cue = cue.max(places.take(Kind::Request, &id)?.end);
-        } else if kind == Kind::Request
-            && let Some(place) = places.take(Kind::Response, &id)
+            cue = cue.max(places.take(MessageKind::Request, &id)?.end);
+        } else if kind == MessageKind::Request
+            && let Some(place) = places.take(MessageKind::Response, &id)
         {
             // Requests that came in one burst may now come one by one, each after its response.
             if let Some((_, end)) = last_answered.filter(|&(then, _)| then == sent_at) {
@@ -168,24 +170,25 @@ fn as_timed(recording: &Recording, output: &[Line]) -> Vec<Expected> {
 
 /// With no times, the client is taken to have had one request open at a time, and to have answered
 /// each of omp's at once.
-fn as_inferred(recording: &Recording, output: &[Line]) -> Vec<Expected> {
+fn as_inferred(recording: &Recording, output: &[StdoutLine]) -> Vec<Expected> {
     let sent = ClientLine::all(&recording.bytes[Stream::Stdin]);
-    let mut sent = ById::new(sent.map(|it| (Kind::of(&it.body), it.body["id"].to_string(), it)));
+    let mut sent =
+        ById::new(sent.map(|it| (MessageKind::of(&it.body), it.body["id"].to_string(), it)));
     // Where the output for the next request begins.
     let mut next_begins = None;
-    let expected = |line: &Line| {
+    let expected = |line: &StdoutLine| {
         let start = line.place.start;
         if !line.announces {
             next_begins.get_or_insert(start);
         }
         let (kind, cue, response) = match line.kind {
-            Kind::Request => (Kind::Response, line.place.end, None),
-            Kind::Response => (
-                Kind::Request,
+            MessageKind::Request => (MessageKind::Response, line.place.end, None),
+            MessageKind::Response => (
+                MessageKind::Request,
                 next_begins.take()?,
                 Some((start, line.id.clone())),
             ),
-            Kind::Notification | Kind::Malformed => return None,
+            MessageKind::Notification | MessageKind::Malformed => return None,
         };
         Some(Expected {
             kind,

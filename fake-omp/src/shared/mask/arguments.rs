@@ -6,14 +6,14 @@ use super::{prose, strings};
 /// How far one text has been read.
 #[derive(Default)]
 pub(super) struct ArgumentsText {
-    place: Place,
+    place: ArgumentPosition,
     depth: usize,
     /// The next string at depth 1 names a parameter.
     expects_name: bool,
 }
 
 #[derive(Default, Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum ArgumentPosition {
     #[default]
     BetweenStrings,
     Name,
@@ -28,7 +28,7 @@ enum Place {
     FreeText,
 }
 
-enum Treatment {
+enum WordTreatment {
     Keep,
     Mask,
     Replace(u8),
@@ -38,7 +38,10 @@ impl ArgumentsText {
     /// `raw` is the next piece as a frame spells it, so it is escaped twice.
     pub(super) fn mask(&mut self, mut raw: &mut [u8]) {
         while let Some(&first) = raw.first() {
-            let is_in_run = matches!(self.place, Place::Value | Place::FreeText);
+            let is_in_run = matches!(
+                self.place,
+                ArgumentPosition::Value | ArgumentPosition::FreeText
+            );
             let (length, character) = match first {
                 b'\\' => strings::escape(raw),
                 _ if is_in_run => (memchr::memchr(b'\\', raw).unwrap_or(raw.len()), None),
@@ -47,61 +50,72 @@ impl ArgumentsText {
             };
             let (unit, rest) = raw.split_at_mut(length);
             match self.read(character.unwrap_or(char::REPLACEMENT_CHARACTER)) {
-                Treatment::Keep => {}
-                Treatment::Replace(digit) if length == 1 => unit[0] = digit,
-                Treatment::Mask | Treatment::Replace(_) => prose::mask_escaped(unit),
+                WordTreatment::Keep => {}
+                WordTreatment::Replace(digit) if length == 1 => unit[0] = digit,
+                WordTreatment::Mask | WordTreatment::Replace(_) => prose::mask_escaped(unit),
             }
             raw = rest;
         }
     }
 
-    fn read(&mut self, character: char) -> Treatment {
+    fn read(&mut self, character: char) -> WordTreatment {
         let (place, treatment) = match (self.place, character) {
-            (Place::BetweenStrings, _) => self.read_between_strings(character),
-            (Place::Name | Place::Value, '"') => (Place::BetweenStrings, Treatment::Keep),
-            (Place::Name | Place::Value, '\\') => (Place::AfterBackslash, Treatment::Keep),
-            (Place::Name, 'a'..='z' | 'A'..='Z' | '0'..='9' | '_') => {
-                (Place::Name, Treatment::Keep)
+            (ArgumentPosition::BetweenStrings, _) => self.read_between_strings(character),
+            (ArgumentPosition::Name | ArgumentPosition::Value, '"') => {
+                (ArgumentPosition::BetweenStrings, WordTreatment::Keep)
             }
-            (Place::Name | Place::Value, _) => (Place::Value, Treatment::Mask),
-            (Place::AfterBackslash, 'u') => {
+            (ArgumentPosition::Name | ArgumentPosition::Value, '\\') => {
+                (ArgumentPosition::AfterBackslash, WordTreatment::Keep)
+            }
+            (ArgumentPosition::Name, 'a'..='z' | 'A'..='Z' | '0'..='9' | '_') => {
+                (ArgumentPosition::Name, WordTreatment::Keep)
+            }
+            (ArgumentPosition::Name | ArgumentPosition::Value, _) => {
+                (ArgumentPosition::Value, WordTreatment::Mask)
+            }
+            (ArgumentPosition::AfterBackslash, 'u') => {
                 let (digits, is_control) = (0, true);
-                (Place::Unicode { digits, is_control }, Treatment::Keep)
+                (
+                    ArgumentPosition::Unicode { digits, is_control },
+                    WordTreatment::Keep,
+                )
             }
-            (Place::AfterBackslash, _) => (Place::Value, Treatment::Keep),
-            (Place::Unicode { digits, is_control }, _) => {
+            (ArgumentPosition::AfterBackslash, _) => (ArgumentPosition::Value, WordTreatment::Keep),
+            (ArgumentPosition::Unicode { digits, is_control }, _) => {
                 let is_control = is_control && character <= ['0', '0', '1', 'f'][digits as usize];
                 let treatment = if is_control {
-                    Treatment::Keep
+                    WordTreatment::Keep
                 } else {
-                    Treatment::Replace(b"0078"[digits as usize])
+                    WordTreatment::Replace(b"0078"[digits as usize])
                 };
                 match digits + 1 {
-                    4 => (Place::Value, treatment),
-                    digits => (Place::Unicode { digits, is_control }, treatment),
+                    4 => (ArgumentPosition::Value, treatment),
+                    digits => (ArgumentPosition::Unicode { digits, is_control }, treatment),
                 }
             }
-            (Place::FreeText, _) => (Place::FreeText, Treatment::Mask),
+            (ArgumentPosition::FreeText, _) => (ArgumentPosition::FreeText, WordTreatment::Mask),
         };
         self.place = place;
         treatment
     }
 
-    fn read_between_strings(&mut self, character: char) -> (Place, Treatment) {
+    fn read_between_strings(&mut self, character: char) -> (ArgumentPosition, WordTreatment) {
         let is_in_literal = character.is_ascii_digit() || "+-.Etruefalsn".contains(character);
         match character {
             _ if character.is_whitespace() => {}
             '{' => (self.depth, self.expects_name) = (self.depth + 1, true),
-            _ if self.depth == 0 => return (Place::FreeText, Treatment::Mask),
+            _ if self.depth == 0 => return (ArgumentPosition::FreeText, WordTreatment::Mask),
             '[' => self.depth += 1,
             '}' | ']' => self.depth -= 1,
             ',' | ':' => self.expects_name = character == ',',
-            '"' if self.depth == 1 && self.expects_name => return (Place::Name, Treatment::Keep),
-            '"' => return (Place::Value, Treatment::Keep),
+            '"' if self.depth == 1 && self.expects_name => {
+                return (ArgumentPosition::Name, WordTreatment::Keep);
+            }
+            '"' => return (ArgumentPosition::Value, WordTreatment::Keep),
             _ if is_in_literal => {}
-            _ => return (Place::FreeText, Treatment::Mask),
+            _ => return (ArgumentPosition::FreeText, WordTreatment::Mask),
         }
-        (Place::BetweenStrings, Treatment::Keep)
+        (ArgumentPosition::BetweenStrings, WordTreatment::Keep)
     }
 }
 

@@ -1,6 +1,6 @@
 //! How much is masked.
 
-use super::tools::Kind;
+use super::tools::StringKind;
 
 /// What a scrubber masks. Each masks all that the one before it does.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,10 +19,12 @@ pub enum Scope {
 
 impl Scope {
     /// Where prose is masked, a random string needs no mask of its own.
-    pub(super) fn masks_random(self, kind: &Kind) -> bool {
+    pub(super) fn masks_random(self, kind: &StringKind) -> bool {
         match self {
             Self::Rules | Self::Prose => false,
-            Self::Secrets | Self::Tools => matches!(kind, Kind::Other | Kind::Quoted(_)),
+            Self::Secrets | Self::Tools => {
+                matches!(kind, StringKind::Other | StringKind::Quoted(_))
+            }
             Self::Suspects => true,
         }
     }

@@ -23,10 +23,10 @@ use super::prose;
 use super::scope::Scope;
 use super::secrets::{self, ASSIGNED_SECRET, KnownValues};
 use super::strings::{Located, Unescaped};
-use super::text::Text;
-use super::tools::{self, Kind};
-use frame::Block;
-pub(super) use frame::Frame;
+use super::text::TextMasker;
+use super::tools::{self, StringKind};
+pub(super) use frame::ScrubbedFrame;
+use frame::StreamedBlock;
 use undecided::UndecidedCopies;
 
 /// Past this much held back for a frame that does not come, the doubtful end is masked and saved.
@@ -48,10 +48,10 @@ pub struct Scrubber {
     scanned: usize,
     searched: usize,
     /// What is not in a frame.
-    plain: Text,
-    deltas: BTreeMap<Block, Text>,
+    plain: TextMasker,
+    deltas: BTreeMap<StreamedBlock, TextMasker>,
     /// The same deltas, where they are a call's arguments and tool text is masked.
-    arguments: BTreeMap<Block, ArgumentsText>,
+    arguments: BTreeMap<StreamedBlock, ArgumentsText>,
     /// A line ended inside a frame with tool text, whose rest may follow on lines of its own.
     is_in_torn_tool_text: bool,
     undecided: UndecidedCopies,
@@ -68,7 +68,7 @@ impl Scrubber {
             held: Held::default(),
             scanned: 0,
             searched: 0,
-            plain: Text::new(scope.masks_random(&Kind::Other)),
+            plain: TextMasker::new(scope.masks_random(&StringKind::Other)),
             deltas: BTreeMap::new(),
             arguments: BTreeMap::new(),
             is_in_torn_tool_text: false,
@@ -184,7 +184,7 @@ impl Scrubber {
             .is_none_or(|error| error.is_eof() && !is_whole);
         if parsed.is_ok() {
             self.end_plain_line();
-            self.plain = Text::new(self.plain.masks_random);
+            self.plain = TextMasker::new(self.plain.masks_random);
             self.is_in_torn_tool_text = false;
         } else {
             self.scan_plain(place.clone());
@@ -201,7 +201,7 @@ impl Scrubber {
         let is_rest_of_torn = self.is_in_torn_tool_text && !is_frame;
         // Even a line that is no frame may hold one, with noise around it.
         if is_frame || memchr::memmem::find(&line, b"{\"").is_some() {
-            self.scan_frame(&Frame::new(&line, place.start));
+            self.scan_frame(&ScrubbedFrame::new(&line, place.start));
         }
         if self.scope == Scope::Prose && is_frame {
             prose::mask_frame(self.held.at(place));
@@ -210,15 +210,15 @@ impl Scrubber {
         }
     }
 
-    fn scan_frame(&mut self, frame: &Frame) {
+    fn scan_frame(&mut self, frame: &ScrubbedFrame) {
         let (block, undecided_before) = (frame.block(), self.undecided.count());
         // The strings of an array are read as the lines of one text: they may be a command's
         // arguments, or the lines of a key.
-        let mut text = Text::default();
+        let mut text = TextMasker::default();
         let kinds = tools::kinds(frame);
         for (index, string) in frame.strings.iter().enumerate() {
             if string.is_key {
-                text = Text::default();
+                text = TextMasker::default();
                 self.mask_number_after(string, frame);
             }
             // A password such as `session` must not turn the frames into ones that omp never sent.
@@ -244,7 +244,7 @@ impl Scrubber {
         if self.scope == Scope::Tools {
             self.mask_tool_text(frame, &block, &kinds);
         }
-        let has_ended = |each: &Block| {
+        let has_ended = |each: &StreamedBlock| {
             frame.ends_message() && each.writer == block.writer
                 || frame.ends_block() && *each == block
         };
@@ -259,7 +259,13 @@ impl Scrubber {
     }
 
     /// Scans the `index`th string of a frame, whose content is `part`, as the next line of `text`.
-    fn scan_string(&mut self, frame: &Frame, index: usize, part: Unescaped, text: &mut Text) {
+    fn scan_string(
+        &mut self,
+        frame: &ScrubbedFrame,
+        index: usize,
+        part: Unescaped,
+        text: &mut TextMasker,
+    ) {
         let string = &frame.strings[index];
         let place = frame.in_stream(&string.place);
         let is_cut = frame.may_grow(string) || string.place.end == frame.line.len();
@@ -285,7 +291,7 @@ impl Scrubber {
     }
 
     /// A secret that is a number becomes nines, since stars would not be JSON.
-    fn mask_number_after(&mut self, key: &Located, frame: &Frame) {
+    fn mask_number_after(&mut self, key: &Located, frame: &ScrubbedFrame) {
         const MIN_DIGITS: usize = 4;
         if !frame.line[key.place.end..].starts_with(b"\":") {
             return;
@@ -304,17 +310,22 @@ impl Scrubber {
     }
 
     /// Masks the tool text of a frame whose secrets are masked. Their stars stay.
-    fn mask_tool_text(&mut self, frame: &Frame, block: &Block, kinds: &[Kind]) {
+    fn mask_tool_text(
+        &mut self,
+        frame: &ScrubbedFrame,
+        block: &StreamedBlock,
+        kinds: &[StringKind],
+    ) {
         for (string, kind) in frame.strings.iter().zip(kinds) {
             let place = match kind {
-                Kind::Other => continue,
-                Kind::Quoted(place) => place,
+                StringKind::Other => continue,
+                StringKind::Quoted(place) => place,
                 _ => &string.place,
             };
             let mut masked = frame.line[place.clone()].to_vec();
             match kind {
-                Kind::Arguments => ArgumentsText::default().mask(&mut masked),
-                Kind::ArgumentsDelta => {
+                StringKind::Arguments => ArgumentsText::default().mask(&mut masked),
+                StringKind::ArgumentsDelta => {
                     let so_far = self.arguments.entry(block.clone()).or_default();
                     so_far.mask(&mut masked);
                 }
@@ -324,7 +335,7 @@ impl Scrubber {
             let unmasked = saved.zip(masked).filter(|(saved, _)| **saved != b'*');
             unmasked.for_each(|(saved, masked)| *saved = masked);
         }
-        if kinds.iter().any(|kind| *kind != Kind::Other) {
+        if kinds.iter().any(|kind| *kind != StringKind::Other) {
             self.note(TOOL_TEXT, frame.start);
             self.is_in_torn_tool_text = frame
                 .strings
@@ -335,7 +346,7 @@ impl Scrubber {
     }
 
     /// A replay tells a mask in a path by itself, and may put the caller's own folder there.
-    fn note_masks_for_client(&mut self, frame: &Frame) {
+    fn note_masks_for_client(&mut self, frame: &ScrubbedFrame) {
         let is_masked = |string: &Located| {
             !prose::among(&["path", "cwd"], string.key())
                 && self.held.at(frame.in_stream(&string.place)) != frame.raw(string)

@@ -91,8 +91,8 @@ impl Line<'_> {
 /// The search through one text. It remembers a secret that goes on in the next line.
 #[derive(Clone, Default)]
 pub(super) struct Search {
-    named: named::Search,
-    private_key: private_key::Search,
+    named: named::NamedSearch,
+    private_key: private_key::KeySearch,
 }
 
 impl Search {

@@ -112,17 +112,17 @@ pub fn escape(raw: &[u8]) -> (usize, Option<char>) {
 pub(super) struct Unescaped {
     pub(super) text: Vec<u8>,
     /// In order, and without gaps in the text.
-    pub(super) sources: Vec<Source>,
+    pub(super) sources: Vec<SourcePiece>,
 }
 
 /// One escape, or a run of bytes without any.
-pub(super) struct Source {
+pub(super) struct SourcePiece {
     pub(super) text: Range<usize>,
     pub(super) stream: Range<usize>,
     pub(super) is_escape: bool,
 }
 
-impl Source {
+impl SourcePiece {
     /// The bytes of the stream for its share of a part of the text. An escape is never divided.
     pub(super) fn in_stream(&self, part: Range<usize>) -> Range<usize> {
         if self.is_escape {
@@ -165,7 +165,7 @@ impl Unescaped {
         if !bytes.is_empty() {
             let text = self.text.len()..self.text.len() + bytes.len();
             self.text.extend(bytes);
-            self.sources.push(Source {
+            self.sources.push(SourcePiece {
                 text,
                 stream,
                 is_escape,

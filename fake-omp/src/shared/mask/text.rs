@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use super::held::Mask;
 use super::secrets::{self, Find, KnownValues, Line, Search, random};
-use super::strings::{Source, Unescaped};
+use super::strings::{SourcePiece, Unescaped};
 
 #[derive(Default)]
-pub(super) struct Text {
+pub(super) struct TextMasker {
     /// Whether a long random string counts as a secret.
     pub(super) masks_random: bool,
     search: Search,
@@ -22,10 +22,10 @@ pub(super) struct Text {
     /// From here on it waits for the next part, because a known value may begin here.
     value_from: Option<usize>,
     /// Where the text that is still undecided stands in the stream, in order.
-    sources: Vec<Source>,
+    sources: Vec<SourcePiece>,
 }
 
-impl Text {
+impl TextMasker {
     pub(super) fn new(masks_random: bool) -> Self {
         Self {
             masks_random,
@@ -36,7 +36,7 @@ impl Text {
     /// Takes the next part, and gives the secrets of the lines that it finishes.
     pub(super) fn push(&mut self, part: Unescaped, known: &KnownValues) -> Vec<Mask> {
         let offset = self.len();
-        let moved = |source: Source| Source {
+        let moved = |source: SourcePiece| SourcePiece {
             text: offset + source.text.start..offset + source.text.end,
             ..source
         };

@@ -9,7 +9,7 @@ use memchr::memmem;
 use ompkit_protocol::aborts::NOTICES;
 
 use super::prose::{self, among};
-use super::scrub::Frame;
+use super::scrub::ScrubbedFrame;
 use super::strings::Located;
 
 /// An object is a tool's if this field of it begins with one of these words.
@@ -93,7 +93,7 @@ const MAX_FIELD_NAME_BYTES: usize = 32;
 
 /// What one string of a frame is.
 #[derive(Clone, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum StringKind {
     /// A prompt, an answer, or a word of omp's.
     Other,
     /// Tool text.
@@ -107,11 +107,11 @@ pub(super) enum Kind {
 }
 
 /// The kind of each of the frame's strings.
-pub(super) fn kinds(frame: &Frame) -> Vec<Kind> {
+pub(super) fn kinds(frame: &ScrubbedFrame) -> Vec<StringKind> {
     let names_a_frame = |it: &Located| matches!(it.path[..], [b"type" | b"jsonrpc"]);
     // In text mode an answer may be JSON too.
     if !frame.strings.iter().any(names_a_frame) {
-        return vec![Kind::Other; frame.strings.len()];
+        return vec![StringKind::Other; frame.strings.len()];
     }
     let mut of_tools = Objects::tagged(frame, |string, text| {
         let begins_so = |words: &[&str]| words.iter().any(|it| text.starts_with(it.as_bytes()));
@@ -127,19 +127,19 @@ pub(super) fn kinds(frame: &Frame) -> Vec<Kind> {
     let kind = |string: &Located| {
         let text = frame.raw(string);
         let start = string.place.start;
-        let only = |part: Range<usize>| Kind::Quoted(start + part.start..start + part.end);
+        let only = |part: Range<usize>| StringKind::Quoted(start + part.start..start + part.end);
         if string.key() == b"delta" && frame.is(&["toolcall_delta"]) {
-            Kind::ArgumentsDelta
+            StringKind::ArgumentsDelta
         } else if !of_tools.hold(string) && !is_held(string) {
             let quoted = approved_arguments(string, text)
                 .or_else(|| of_user.hold(string).then(|| attached_files(text))?);
-            quoted.map_or(Kind::Other, only)
+            quoted.map_or(StringKind::Other, only)
         } else if stays(frame, string) {
-            Kind::Other
+            StringKind::Other
         } else if among(&["partialArgs", "arguments"], string.key()) {
-            Kind::Arguments
+            StringKind::Arguments
         } else {
-            beside_abort_notice(text).map_or(Kind::Text, only)
+            beside_abort_notice(text).map_or(StringKind::Text, only)
         }
     };
     frame.strings.iter().map(kind).collect()
@@ -154,7 +154,7 @@ struct Objects {
 }
 
 impl Objects {
-    fn tagged(frame: &Frame, is_tag: impl Fn(&Located, &[u8]) -> bool) -> Self {
+    fn tagged(frame: &ScrubbedFrame, is_tag: impl Fn(&Located, &[u8]) -> bool) -> Self {
         let values = frame.strings.iter().filter(|string| !string.is_key);
         let tags = values.filter(|string| is_tag(string, frame.raw(string)));
         let mut ahead: Vec<_> = tags.map(|tag| tag.object.clone()).collect();
@@ -183,7 +183,7 @@ fn is_held(string: &Located) -> bool {
 }
 
 /// Whether a string in a tool's object is structure.
-fn stays(frame: &Frame, string: &Located) -> bool {
+fn stays(frame: &ScrubbedFrame, string: &Located) -> bool {
     let (key, text) = (string.key(), frame.raw(string));
     if string.is_key {
         let in_name = |byte: &u8| byte.is_ascii_alphabetic() || *byte == b'_';

@@ -4,11 +4,11 @@ use super::held::{Held, Removal};
 use super::scope::Scope;
 use super::secrets::KnownValues;
 use super::strings::Unescaped;
-use super::text::Text;
+use super::text::TextMasker;
 
 /// Masks the secrets in a command's words, and gives what was masked.
 pub fn scrub_words(words: &mut [String], known: &KnownValues, scope: Scope) -> Vec<Removal> {
-    let (mut held, mut text) = (Held::default(), Text::new(scope != Scope::Rules));
+    let (mut held, mut text) = (Held::default(), TextMasker::new(scope != Scope::Rules));
     for word in words.iter() {
         let part = Unescaped::plain(word.as_bytes(), held.end());
         held.push(word.as_bytes());

@@ -17,11 +17,11 @@ use super::{
 #[error("{}: {cause}", path.display())]
 pub struct LoadError {
     path: PathBuf,
-    cause: Cause,
+    cause: LoadProblem,
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Cause {
+enum LoadProblem {
     #[error("{0}")]
     Io(#[from] io::Error),
 
@@ -77,7 +77,7 @@ impl Recording {
         let index = path.join(INDEX_FILE);
         if !index.exists() {
             if path.is_dir() && is_numbered(path) {
-                let (path, cause) = (index, Cause::Missing);
+                let (path, cause) = (index, LoadProblem::Missing);
                 return Err(LoadError { path, cause });
             }
             return Self::load(path);
@@ -103,9 +103,9 @@ impl Recording {
         }
         if !is_recording(path) {
             let cause = match &calls(path)[..] {
-                [] => Cause::NotRecording,
+                [] => LoadProblem::NotRecording,
                 [only] => return Self::load(only),
-                all @ [first, ..] => Cause::Several(all.len(), first.display().to_string()),
+                all @ [first, ..] => LoadProblem::Several(all.len(), first.display().to_string()),
             };
             let path = path.to_owned();
             return Err(LoadError { path, cause });
@@ -122,7 +122,7 @@ impl Recording {
         let bytes = streams(path, |_, file| resaved::has_byte_order_mark(file))?;
         let run = if run.exists() {
             parse(&run, |run| {
-                serde_json::from_str(&text::decode(&run)).map_err(Cause::RunFile)
+                serde_json::from_str(&text::decode(&run)).map_err(LoadProblem::RunFile)
             })?
         } else {
             RunFile::default()
@@ -144,7 +144,7 @@ fn indexed(folder: &Path) -> Result<Recording, LoadError> {
 }
 
 /// How the file of a stream differs from any that the recorder can have left.
-fn damage(entries: &[TimedEvent], stream: Stream, file: Option<&[u8]>) -> Option<Cause> {
+fn damage(entries: &[TimedEvent], stream: Stream, file: Option<&[u8]>) -> Option<LoadProblem> {
     let is_ending =
         |it: &TimedEvent| matches!(it.event, Event::Exited { .. } | Event::Killed { .. });
     // A recorder that is killed loses what it held back. Before the ending it saves all.
@@ -152,7 +152,7 @@ fn damage(entries: &[TimedEvent], stream: Stream, file: Option<&[u8]>) -> Option
     let least = ending.map_or(0, |ending| noted(&entries[..ending], stream));
     let noted = noted(entries, stream);
     let Some(file) = file else {
-        return (least > 0 || stream == Stream::Stdout).then_some(Cause::Missing);
+        return (least > 0 || stream == Stream::Stdout).then_some(LoadProblem::Missing);
     };
     let found = file.len();
     let is_whole = match stream {
@@ -160,7 +160,7 @@ fn damage(entries: &[TimedEvent], stream: Stream, file: Option<&[u8]>) -> Option
         Stream::Stdin => found > 0 || least == 0,
         Stream::Stdout | Stream::Stderr => (least..=noted).contains(&found),
     };
-    (!is_whole).then_some(Cause::Length { found, noted })
+    (!is_whole).then_some(LoadProblem::Length { found, noted })
 }
 
 /// The recordings directly inside a folder, in order of name.
@@ -226,7 +226,10 @@ fn noted(entries: &[TimedEvent], wanted: Stream) -> usize {
     sizes.fold(0, usize::saturating_add)
 }
 
-fn parse<T>(path: &Path, read: impl FnOnce(Vec<u8>) -> Result<T, Cause>) -> Result<T, LoadError> {
+fn parse<T>(
+    path: &Path,
+    read: impl FnOnce(Vec<u8>) -> Result<T, LoadProblem>,
+) -> Result<T, LoadError> {
     let attempt = || read(file::read(path, MAX_FILE_BYTES)?);
     attempt().map_err(|cause| LoadError {
         path: path.to_owned(),
@@ -244,7 +247,7 @@ pub(crate) fn open_index(
     if !path.exists() {
         return Ok(None);
     }
-    let opened = fs::File::open(&path).map_err(Cause::from);
+    let opened = fs::File::open(&path).map_err(LoadProblem::from);
     let located = move |cause| LoadError {
         path: path.clone(),
         cause,
@@ -254,12 +257,14 @@ pub(crate) fn open_index(
     Ok(Some((header, Box::new(entries))))
 }
 
-fn read_index(index: &[u8]) -> Result<(Header, Vec<TimedEvent>), Cause> {
+fn read_index(index: &[u8]) -> Result<(Header, Vec<TimedEvent>), LoadProblem> {
     let (header, entries) = index_entries(index)?;
     Ok((header, entries.collect::<Result<_, _>>()?))
 }
 
-fn index_entries<'a>(index: impl io::Read + 'a) -> Result<(Header, Entries<'a, Cause>), Cause> {
+fn index_entries<'a>(
+    index: impl io::Read + 'a,
+) -> Result<(Header, Entries<'a, LoadProblem>), LoadProblem> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,
@@ -276,20 +281,20 @@ fn index_entries<'a>(index: impl io::Read + 'a) -> Result<(Header, Entries<'a, C
     let mut rows = rows.filter(move |(_, row)| !is_blank(row));
     let (number, first) = rows.next().unwrap_or((1, Ok(String::new())));
     let first = first?;
-    let damaged = |error| Cause::Damaged(number, error);
+    let damaged = |error| LoadProblem::Damaged(number, error);
     let Versioned { version } = serde_json::from_str(first.trim_end()).map_err(damaged)?;
     if version != VERSION {
-        return Err(Cause::Version(version));
+        return Err(LoadProblem::Version(version));
     }
     let header = serde_json::from_str(first.trim_end()).map_err(damaged)?;
     let entry = |number, row: String| match serde_json::from_str(row.trim_end()) {
         Ok(entry) => Ok(Some(entry)),
         // The recorder was stopped in the middle of it.
         Err(error) if error.is_eof() && !row.ends_with('\n') => Ok(None),
-        Err(error) => Err(Cause::Damaged(number, error)),
+        Err(error) => Err(LoadProblem::Damaged(number, error)),
     };
     let entries = rows.filter_map(move |(number, row)| {
-        let row = row.map_err(Cause::from);
+        let row = row.map_err(LoadProblem::from);
         row.and_then(|row| entry(number, row)).transpose()
     });
     Ok((header, Box::new(entries)))
@@ -357,16 +362,16 @@ impl Recording {
     }
 }
 
-fn bare(file: Vec<u8>) -> Result<Recording, Cause> {
+fn bare(file: Vec<u8>) -> Result<Recording, LoadProblem> {
     let stdout = resaved::before_pasting(&resaved::before_saving(&file)?);
     if let Some(prefix) = resaved::log_prefix(&stdout) {
-        return Err(Cause::Prefixed(prefix));
+        return Err(LoadProblem::Prefixed(prefix));
     }
     if first_type(&stdout).is_none() {
         return Err(match read_index(&stdout) {
-            Ok(_) => Cause::Index,
-            Err(_) if stdout.is_empty() => Cause::Empty,
-            Err(_) => Cause::NotStream,
+            Ok(_) => LoadProblem::Index,
+            Err(_) if stdout.is_empty() => LoadProblem::Empty,
+            Err(_) => LoadProblem::NotStream,
         });
     }
     let bytes = PerStream([Vec::new(), stdout, Vec::new()]);

@@ -16,13 +16,13 @@ const MEMBERS_BYTES: usize = 240;
 const MAX_CHECKS_OF_A_RARE_CHANGE: usize = 12;
 
 /// One cause of failure, and the cases that it fails or keeps from running.
-pub(super) struct Failure<'a> {
+pub(super) struct FailureGroup<'a> {
     /// Its evidence stands for all of them.
     pub(super) first: &'a Case,
     others: Vec<&'a str>,
 }
 
-impl Failure<'_> {
+impl FailureGroup<'_> {
     pub(super) fn also(&self) -> Option<String> {
         let names = some_of(&self.others, CHECKS_SHOWN);
         (!self.others.is_empty()).then(|| format!("The same cause also shows in {names}."))
@@ -93,8 +93,8 @@ impl Finding<'_> {
 }
 
 impl Run {
-    pub(super) fn failures(&self) -> Vec<Failure<'_>> {
-        let mut failures: Vec<(BTreeSet<String>, Failure)> = Vec::new();
+    pub(super) fn failures(&self) -> Vec<FailureGroup<'_>> {
+        let mut failures: Vec<(BTreeSet<String>, FailureGroup)> = Vec::new();
         let bad = |grade: Grade| self.cases.iter().filter(move |case| case.grade() == grade);
         let mut cases: Vec<_> = bad(Grade::Failed).chain(bad(Grade::CouldNotRun)).collect();
         cases.sort_by_key(|case| case.blocked_by.is_some());
@@ -110,7 +110,7 @@ impl Run {
                 }
                 None => {
                     let (first, others) = (case, Vec::new());
-                    failures.push((signs, Failure { first, others }));
+                    failures.push((signs, FailureGroup { first, others }));
                 }
             }
         }

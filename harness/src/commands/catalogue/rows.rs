@@ -8,7 +8,7 @@ use fake_omp::shared::release::profiles;
 use ompkit_protocol::file::{self, Mode};
 use serde_json::Value;
 
-struct Row {
+struct CatalogueRow {
     name: String,
     releases: Vec<String>,
     facts: String,
@@ -26,7 +26,7 @@ pub(super) fn replace(path: &Path, release: &str, entries: &[(String, Value)]) -
 
 /// Each release's rows stay in omp's order, so an entry that has moved gets a row of its own.
 fn merged(before: &str, release: &str, entries: &[(String, Value)]) -> String {
-    let mut rows: Vec<Row> = before.lines().map(|line| row(line, release)).collect();
+    let mut rows: Vec<CatalogueRow> = before.lines().map(|line| row(line, release)).collect();
     let mut next = 0;
     for (name, facts) in entries {
         let facts = if facts.is_null() {
@@ -39,7 +39,7 @@ fn merged(before: &str, release: &str, entries: &[(String, Value)]) -> String {
             Some(offset) => next += offset,
             None => {
                 let (name, releases) = (name.clone(), Vec::new());
-                let new = Row {
+                let new = CatalogueRow {
                     name,
                     releases,
                     facts,
@@ -54,18 +54,18 @@ fn merged(before: &str, release: &str, entries: &[(String, Value)]) -> String {
     rows.into_iter().map(line).collect()
 }
 
-fn row(line: &str, without: &str) -> Row {
+fn row(line: &str, without: &str) -> CatalogueRow {
     let mut cells = line.splitn(3, '\t');
     let [name, releases, facts] = std::array::from_fn(|_| cells.next().unwrap_or_default());
     let others = releases.split(' ').filter(|release| *release != without);
-    Row {
+    CatalogueRow {
         name: name.into(),
         releases: others.map(String::from).collect(),
         facts: facts.into(),
     }
 }
 
-fn line(mut row: Row) -> String {
+fn line(mut row: CatalogueRow) -> String {
     row.releases
         .sort_by_key(|release| profiles().position(|profile| profile == *release));
     let cells = [row.name, row.releases.join(" "), row.facts];

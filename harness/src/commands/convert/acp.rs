@@ -3,17 +3,17 @@
 use fake_omp::timeline::Usage;
 use serde_json::{Value, json};
 
-use super::Draft;
-use super::replies::{Turn, roomy, write_usage};
+use super::ScenarioDraft;
+use super::replies::{ModelRequest, roomy, write_usage};
 
 /// How often omp asks in all when the reply is empty.
 const EMPTY_ATTEMPTS: usize = 4;
 
 /// Makes `turns` what omp needs to end the prompt with this `result`, which is the row at `place`.
 pub(super) fn complete(
-    draft: &mut Draft,
-    earlier: &[Turn],
-    turns: &mut Vec<Turn>,
+    draft: &mut ScenarioDraft,
+    earlier: &[ModelRequest],
+    turns: &mut Vec<ModelRequest>,
     place: usize,
     result: &Value,
 ) {
@@ -45,7 +45,7 @@ pub(super) fn complete(
         }
         is_kept
     });
-    let empty = |place| Turn::scripted(place, json!({}));
+    let empty = |place| ModelRequest::scripted(place, json!({}));
     let mut empties = 0;
     match turns.last() {
         _ if result["stopReason"] != "end_turn" => {}
@@ -63,10 +63,10 @@ pub(super) fn complete(
 }
 
 /// ACP gives only the sum of the tokens.
-fn share(turns: &mut [Turn], sum: Usage) {
+fn share(turns: &mut [ModelRequest], sum: Usage) {
     // omp drops a blank reply too.
     let is_blank =
-        |it: &Turn| it.calls.is_empty() && !it.text().is_empty() && it.answer().is_none();
+        |it: &ModelRequest| it.calls.is_empty() && !it.text().is_empty() && it.answer().is_none();
     let answered = turns
         .iter_mut()
         .filter(|it| it.reply.status.is_none() && !is_blank(it));

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::calls::{UNFINISHED_MS, is_in_background, subagents_of};
 use super::launch::is_event;
-use super::replies::Turn;
+use super::replies::ModelRequest;
 
 /// A reply during which a job must end takes this long. Real omp needs time to start a subagent.
 const SLOW_REPLY_MS: u64 = 3000;
@@ -42,7 +42,7 @@ fn ended_jobs(details: &Value) -> impl Iterator<Item = &str> {
 }
 
 /// Gives how long each job takes, by its id. A command's call is given that here.
-pub(super) fn pace(turns: &mut [Turn], rows: &[&Row]) -> HashMap<String, u64> {
+pub(super) fn pace(turns: &mut [ModelRequest], rows: &[&Row]) -> HashMap<String, u64> {
     let (mut began, mut paces, mut outputs) = (HashMap::new(), HashMap::new(), HashMap::new());
     let mut now = 0;
     for (place, row) in rows.iter().enumerate() {

@@ -4,7 +4,7 @@ use fake_omp::timeline::{Call, Outcome, items, string};
 use ompkit_protocol::aborts::NOTICES;
 use serde_json::{Value, json};
 
-use super::Draft;
+use super::ScenarioDraft;
 use super::toml_text::can_hold;
 
 /// How long a call, a job or a subagent lasts whose end the input does not show.
@@ -52,7 +52,7 @@ pub(super) fn is_in_background(call: &Call) -> bool {
 }
 
 /// `is_answered` says that the client gave its outcome, which a step will give again.
-pub(super) fn table(draft: &mut Draft, call: &Call, is_answered: bool) -> Value {
+pub(super) fn table(draft: &mut ScenarioDraft, call: &Call, is_answered: bool) -> Value {
     let mut table = json!({"name": call.name});
     let mut args = call.args.clone();
     let spawns = call.name == "task" && (call.outcome.is_none() || !subagents_of(call).is_empty());
@@ -95,7 +95,7 @@ pub(super) fn keep_order(calls: &mut [(&Call, Value)]) {
     }
 }
 
-fn with_texts_cut(draft: &mut Draft, mut args: Value) -> Value {
+fn with_texts_cut(draft: &mut ScenarioDraft, mut args: Value) -> Value {
     for value in args
         .as_object_mut()
         .into_iter()
@@ -109,7 +109,7 @@ fn with_texts_cut(draft: &mut Draft, mut args: Value) -> Value {
 }
 
 /// Keeps of a `task` call what starts its subagents under their recorded names, if it has that shape.
-fn harmless_tasks(draft: &mut Draft, call: &Call, args: &mut Value) -> bool {
+fn harmless_tasks(draft: &mut ScenarioDraft, call: &Call, args: &mut Value) -> bool {
     let tasks = args.get_mut("tasks").and_then(Value::as_array_mut);
     let Some(tasks) = tasks.filter(|tasks| tasks.iter().all(|it| it["task"].is_string())) else {
         draft.leave_out("the subagents of a `task` call whose arguments have another form");
@@ -140,7 +140,7 @@ fn harmless_tasks(draft: &mut Draft, call: &Call, args: &mut Value) -> bool {
     true
 }
 
-fn stage(draft: &mut Draft, call: &Call, outcome: &Outcome, table: &mut Value) {
+fn stage(draft: &mut ScenarioDraft, call: &Call, outcome: &Outcome, table: &mut Value) {
     let (text, details) = (&outcome.text.kept, &outcome.details);
     let result = match call.name.as_str() {
         "bash" if call.args["async"] == true && !outcome.has_failed => String::new(),

@@ -7,12 +7,16 @@ use fake_omp::timeline::{Item, Row, Subagent, Usage};
 use serde_json::{Value, json};
 
 use super::calls::UNFINISHED_MS;
-use super::launch::Launch;
+use super::launch::RecordedLaunch;
 use super::toml_text::can_hold;
-use super::{Draft, background, comment, failure, replies};
+use super::{ScenarioDraft, background, comment, failure, replies};
 
 /// `paces` says how long those in the background take.
-pub(super) fn add(draft: &mut Draft, launch: &Launch, paces: &HashMap<String, u64>) {
+pub(super) fn add(
+    draft: &mut ScenarioDraft,
+    launch: &RecordedLaunch,
+    paces: &HashMap<String, u64>,
+) {
     let mut agents = Vec::<(&str, Vec<&Row>)>::new();
     for row in &launch.others {
         let id = row.agent.as_deref().unwrap_or_default();
@@ -36,7 +40,12 @@ pub(super) fn add(draft: &mut Draft, launch: &Launch, paces: &HashMap<String, u6
     }
 }
 
-fn child(draft: &mut Draft, id: &str, rows: &[&Row], paces: &mut HashMap<String, u64>) -> Value {
+fn child(
+    draft: &mut ScenarioDraft,
+    id: &str,
+    rows: &[&Row],
+    paces: &mut HashMap<String, u64>,
+) -> Value {
     let mut child = json!({"name": id});
     let end = rows.iter().find_map(|row| match &row.item {
         Item::Subagent(subagent) if subagent.has_ended() => Some(&**subagent),
@@ -44,8 +53,9 @@ fn child(draft: &mut Draft, id: &str, rows: &[&Row], paces: &mut HashMap<String,
     });
     let mut turns = replies::turns(draft, rows, Some(id));
     paces.extend(background::pace(&mut turns, rows));
-    let is_cut =
-        |turn: &&mut replies::Turn| turn.reply.stop.is_none() || turn.reply.stops_for("aborted");
+    let is_cut = |turn: &&mut replies::ModelRequest| {
+        turn.reply.stop.is_none() || turn.reply.stops_for("aborted")
+    };
     let hangs = turns
         .last_mut()
         .filter(is_cut)
@@ -84,7 +94,7 @@ fn child(draft: &mut Draft, id: &str, rows: &[&Row], paces: &mut HashMap<String,
     child
 }
 
-fn ending(draft: &mut Draft, end: Option<&Subagent>) -> Value {
+fn ending(draft: &mut ScenarioDraft, end: Option<&Subagent>) -> Value {
     let gives = |args: Value| json!({"tool": {"name": "yield", "args": args}});
     let Some(end) = end else {
         return json!({"text": "Still working.", "delay_ms": UNFINISHED_MS});

@@ -5,9 +5,9 @@ use fake_omp::timeline::{Block, Form, Item};
 use ompkit_protocol::process::Exit;
 use serde_json::{Value, json};
 
-use super::launch::{Launch, signal_name};
-use super::replies::Turn;
-use super::{Draft, comment, remove};
+use super::launch::{RecordedLaunch, signal_name};
+use super::replies::ModelRequest;
+use super::{ScenarioDraft, comment, remove};
 
 /// A larger thinking block is played as padding of its size.
 pub(super) const PADDING_BYTES: usize = 1 << 20;
@@ -29,7 +29,7 @@ pub(super) fn nth(event: &str, nth: usize) -> String {
 }
 
 /// The last event of a reply that never ends, as it will be played.
-pub(super) fn last_delta(turns: &[Turn]) -> String {
+pub(super) fn last_delta(turns: &[ModelRequest]) -> String {
     let kind = ["text", "thinking"]
         .into_iter()
         .find(|kind| turns.last().is_some_and(|it| it.deltas(kind) > 0));
@@ -42,7 +42,11 @@ pub(super) fn last_delta(turns: &[Turn]) -> String {
     }
 }
 
-pub(super) fn of(draft: &mut Draft, launch: &Launch, turns: &mut [Turn]) -> Value {
+pub(super) fn of(
+    draft: &mut ScenarioDraft,
+    launch: &RecordedLaunch,
+    turns: &mut [ModelRequest],
+) -> Value {
     let (timeline, mut fault) = (launch.timeline, json!({}));
     let blocks = turns.iter().flat_map(|turn| &turn.reply.blocks);
     for block in blocks {
@@ -93,7 +97,7 @@ pub(super) fn of(draft: &mut Draft, launch: &Launch, turns: &mut [Turn]) -> Valu
     fault
 }
 
-fn early_end(launch: &Launch, turns: &[Turn], fault: &mut Value) {
+fn early_end(launch: &RecordedLaunch, turns: &[ModelRequest], fault: &mut Value) {
     let wire = &launch.timeline.wire;
     if let Some(cut) = &wire.cut {
         fault["cut_last_line"] = if cut.is_in_character {
@@ -147,7 +151,12 @@ fn early_end(launch: &Launch, turns: &[Turn], fault: &mut Value) {
     .into();
 }
 
-fn exit(draft: &mut Draft, launch: &Launch, turns: &[Turn], fault: &mut Value) {
+fn exit(
+    draft: &mut ScenarioDraft,
+    launch: &RecordedLaunch,
+    turns: &[ModelRequest],
+    fault: &mut Value,
+) {
     let Some(exit) = launch.exit() else { return };
     let timeline = launch.timeline;
     let has_failed = turns
@@ -184,7 +193,7 @@ fn exit(draft: &mut Draft, launch: &Launch, turns: &[Turn], fault: &mut Value) {
 }
 
 /// A scenario has one table of faults for all its runs.
-pub(super) fn settle(draft: &mut Draft, of_each_run: Vec<Value>) {
+pub(super) fn settle(draft: &mut ScenarioDraft, of_each_run: Vec<Value>) {
     // Only a run that resumes meets this one.
     let common = |fault: &Value| {
         let mut fault = fault.clone();

@@ -10,7 +10,7 @@ use super::calls::was_aborted;
 /// The signals that a scenario can send, by their numbers.
 const SIGNALS: [(i32, &str); 4] = [(1, "HUP"), (2, "INT"), (9, "KILL"), (15, "TERM")];
 
-pub(super) struct Launch<'a> {
+pub(super) struct RecordedLaunch<'a> {
     pub(super) timeline: &'a Timeline,
     /// The main agent's.
     pub(super) rows: Vec<&'a Row>,
@@ -40,11 +40,11 @@ pub(super) fn signal_name(number: i32) -> Option<&'static str> {
         .map(|(_, name)| *name)
 }
 
-pub(super) fn split(timelines: &[Timeline]) -> Vec<Launch<'_>> {
-    let mut launches = Vec::<Launch>::new();
+pub(super) fn split(timelines: &[Timeline]) -> Vec<RecordedLaunch<'_>> {
+    let mut launches = Vec::<RecordedLaunch>::new();
     let mut session = None;
     for timeline in timelines {
-        let begin = |resumes| Launch {
+        let begin = |resumes| RecordedLaunch {
             timeline,
             rows: Vec::new(),
             others: Vec::new(),
@@ -94,7 +94,7 @@ pub(super) fn split(timelines: &[Timeline]) -> Vec<Launch<'_>> {
     launches
 }
 
-impl Launch<'_> {
+impl RecordedLaunch<'_> {
     fn has_conversation(&self) -> bool {
         let speaks = |row: &&Row| matches!(row.item, Item::Prompt(_) | Item::Reply(_));
         self.rows.iter().any(speaks)

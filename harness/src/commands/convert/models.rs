@@ -13,9 +13,9 @@ pub(super) const RESPONSES: &str = "openai-responses";
 pub(super) const TOKEN_KINDS: [&str; 4] = ["input", "output", "cache_read", "cache_write"];
 
 #[derive(Default)]
-pub(super) struct Models(Vec<Model>);
+pub(super) struct Models(Vec<UsedModel>);
 
-struct Model {
+struct UsedModel {
     name: String,
     api: &'static str,
     cost: Value,
@@ -46,7 +46,7 @@ impl Models {
         let place = self.0.iter().position(|model| model.name == name);
         let place = place.unwrap_or_else(|| {
             let (name, cost) = (name.into(), json!({}));
-            self.0.push(Model { name, api, cost });
+            self.0.push(UsedModel { name, api, cost });
             self.0.len() - 1
         });
         &mut self.0[place].cost

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::failure::{self, Cause};
 use super::launch::{event, is_event};
 use super::models::{self, TOKEN_KINDS};
-use super::{Draft, acp, calls, comment, push, remove};
+use super::{ScenarioDraft, acp, calls, comment, push, remove};
 
 /// A scenario's own, which need not be written.
 const DEFAULT_TOKENS: [u64; 4] = [100, 10, 0, 0];
@@ -27,7 +27,7 @@ static UNSEEN_REPLY: LazyLock<Reply> = LazyLock::new(|| Reply {
 });
 
 /// One request to the model.
-pub(super) struct Turn<'a> {
+pub(super) struct ModelRequest<'a> {
     /// Its place among the agent's rows.
     pub(super) place: usize,
     pub(super) reply: &'a Reply,
@@ -39,7 +39,7 @@ pub(super) struct Turn<'a> {
     pub(super) keys: Value,
 }
 
-impl Turn<'_> {
+impl ModelRequest<'_> {
     pub(super) fn scripted(place: usize, keys: Value) -> Self {
         Self {
             place,
@@ -124,11 +124,11 @@ impl Turn<'_> {
 
 /// `subagent` is the id of the agent whose rows these are.
 pub(super) fn turns<'a>(
-    draft: &mut Draft,
+    draft: &mut ScenarioDraft,
     rows: &[&'a Row],
     subagent: Option<&str>,
-) -> Vec<Turn<'a>> {
-    let mut turns = Vec::<Turn>::new();
+) -> Vec<ModelRequest<'a>> {
+    let mut turns = Vec::<ModelRequest>::new();
     let mut retries = 0;
     for (place, row) in rows.iter().enumerate() {
         let later = &rows[place + 1..];
@@ -143,11 +143,11 @@ pub(super) fn turns<'a>(
                 turns.push(turn);
             }
             Item::Call(call) => {
-                let is_expected = |turn: &Turn| {
+                let is_expected = |turn: &ModelRequest| {
                     turn.calls.len() < turn.blocks.iter().filter(|it| it.is_none()).count()
                 };
                 if !turns.last().is_some_and(is_expected) {
-                    turns.push(Turn::scripted(place, json!({})));
+                    turns.push(ModelRequest::scripted(place, json!({})));
                 }
                 let is_answered = subagent.is_none() && is_answered_by_client(call, later);
                 let table = calls::table(draft, call, is_answered);
@@ -188,7 +188,7 @@ pub(super) fn turns<'a>(
 }
 
 /// Whether omp made the message itself, as it does after it has aborted a tool, or dropped it for a rule.
-fn is_omps_own(reply: &Reply, earlier: &[Turn]) -> bool {
+fn is_omps_own(reply: &Reply, earlier: &[ModelRequest]) -> bool {
     let mut calls = earlier.last().into_iter().flat_map(|turn| &turn.calls);
     let follows_abort = reply.blocks.is_empty() && calls.any(|(call, _)| calls::was_aborted(call));
     let broke_rule = reply
@@ -214,13 +214,18 @@ fn is_answered_by_client(call: &Call, later: &[&Row]) -> bool {
     })
 }
 
-fn turn<'a>(draft: &mut Draft, reply: &'a Reply, place: usize, later: &[&Row]) -> Turn<'a> {
+fn turn<'a>(
+    draft: &mut ScenarioDraft,
+    reply: &'a Reply,
+    place: usize,
+    later: &[&Row],
+) -> ModelRequest<'a> {
     draft.models.learn(reply);
     let api = models::api_of(reply);
     if let Some(own) = reply.api.as_ref().filter(|own| *own != api) {
         draft.leave_out(format!("the API {own}, for which {api} stands"));
     }
-    let mut turn = Turn::scripted(place, json!({}));
+    let mut turn = ModelRequest::scripted(place, json!({}));
     turn.reply = reply;
     for block in &reply.blocks {
         turn.blocks.push(match block {
@@ -315,7 +320,7 @@ pub(super) fn write_usage(reply: &mut Value, usage: Usage) {
 }
 
 /// `retries` counts the attempts that have failed in a row before this one.
-fn fail(draft: &mut Draft, turn: &mut Turn, later: &[&Row], retries: &mut u64) {
+fn fail(draft: &mut ScenarioDraft, turn: &mut ModelRequest, later: &[&Row], retries: &mut u64) {
     let text = turn.reply.error.as_deref().unwrap_or_default();
     let mut of_this_prompt = later
         .iter()
@@ -384,8 +389,8 @@ fn fail(draft: &mut Draft, turn: &mut Turn, later: &[&Row], retries: &mut u64) {
 }
 
 /// Equal neighbours become one, with `repeat`.
-pub(super) fn tables(turns: Vec<Turn>) -> Vec<Value> {
-    let tables: Vec<_> = turns.into_iter().map(Turn::into_table).collect();
+pub(super) fn tables(turns: Vec<ModelRequest>) -> Vec<Value> {
+    let tables: Vec<_> = turns.into_iter().map(ModelRequest::into_table).collect();
     let once = |equal: &[Value]| {
         let mut table = equal[0].clone();
         if equal.len() > 1 {

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::calls::{UNFINISHED_MS, was_aborted};
 use super::faults::{damages_frames, last_delta, nth};
-use super::launch::{Launch, is_event};
+use super::launch::{RecordedLaunch, is_event};
 use super::models::{self, DEFAULT_MODEL};
-use super::replies::Turn;
-use super::{Draft, comment, failure, push, remove, steps};
+use super::replies::ModelRequest;
+use super::{ScenarioDraft, comment, failure, push, remove, steps};
 
 /// The flags that change what omp prints, and name no file and no program.
 const HARMLESS_FLAGS: [&str; 6] = [
@@ -42,9 +42,9 @@ pub(super) const UNSEEN_PROMPT: &str = "(The input does not have this prompt.)";
 
 /// None if there is nothing to play.
 pub(super) fn of(
-    draft: &mut Draft,
-    launch: &Launch,
-    turns: &mut Vec<Turn>,
+    draft: &mut ScenarioDraft,
+    launch: &RecordedLaunch,
+    turns: &mut Vec<ModelRequest>,
     fault: &Value,
 ) -> Option<Value> {
     let (mode, mut run) = (launch.mode(), json!({}));
@@ -79,7 +79,7 @@ pub(super) fn of(
     if is_asked_again && has_prompt && (is_whole || turns.is_empty()) {
         let mut keys = json!({"text": "(The input ends before this reply.)"});
         comment(&mut keys, "omp asks the model once more.");
-        turns.push(Turn::scripted(launch.rows.len(), keys));
+        turns.push(ModelRequest::scripted(launch.rows.len(), keys));
         let last_step = run
             .get_mut("step")
             .and_then(|it| it.as_array_mut()?.last_mut());
@@ -94,7 +94,10 @@ pub(super) fn of(
 }
 
 /// In text mode omp prints only the answer, or the error.
-fn printed_reply<'a>(draft: &mut Draft, launch: &Launch) -> Option<Turn<'a>> {
+fn printed_reply<'a>(
+    draft: &mut ScenarioDraft,
+    launch: &RecordedLaunch,
+) -> Option<ModelRequest<'a>> {
     draft.leave_out("all but the last message, which is all that text mode prints");
     let keys = launch.rows.iter().rev().find_map(|row| match &row.item {
         Item::Output(text) => Some(json!({"text": draft.text(&text.kept)})),
@@ -104,11 +107,11 @@ fn printed_reply<'a>(draft: &mut Draft, launch: &Launch) -> Option<Turn<'a>> {
         }
         _ => None,
     });
-    Some(Turn::scripted(launch.rows.len() - 1, keys?))
+    Some(ModelRequest::scripted(launch.rows.len() - 1, keys?))
 }
 
 /// A prompt that omp will hand to the model, and not take for one of its commands.
-pub(super) fn prompt(draft: &mut Draft, text: &str) -> Value {
+pub(super) fn prompt(draft: &mut ScenarioDraft, text: &str) -> Value {
     let first_word = text.split_whitespace().next().unwrap_or_default();
     if first_word
         .strip_prefix('/')
@@ -123,9 +126,9 @@ pub(super) fn prompt(draft: &mut Draft, text: &str) -> Value {
 }
 
 fn print(
-    draft: &mut Draft,
-    launch: &Launch,
-    turns: &mut Vec<Turn>,
+    draft: &mut ScenarioDraft,
+    launch: &RecordedLaunch,
+    turns: &mut Vec<ModelRequest>,
     fault: &Value,
     run: &mut Value,
 ) -> Option<()> {
@@ -184,7 +187,7 @@ fn print(
 }
 
 /// Has omp stand still where it was stopped, and gives the last event before that.
-fn stall(turns: &mut Vec<Turn>, fault: &Value) -> String {
+fn stall(turns: &mut Vec<ModelRequest>, fault: &Value) -> String {
     let calls: usize = turns.iter().map(|turn| turn.calls.len()).sum();
     let mut is_running = false;
     for (call, table) in turns.last_mut().into_iter().flat_map(|it| &mut it.calls) {
@@ -205,14 +208,19 @@ fn stall(turns: &mut Vec<Turn>, fault: &Value) -> String {
         }
         last => {
             let place = last.map_or(0, |last| last.place);
-            turns.push(Turn::scripted(place, json!({"cut": "hang"})));
+            turns.push(ModelRequest::scripted(place, json!({"cut": "hang"})));
         }
     }
     last_delta(turns)
 }
 
 /// Adds what these turns and rows show. An earlier turn's text is the answer only if `spans_all`.
-pub(super) fn expectations(expect: &mut Value, turns: &[Turn], rows: &[&Row], spans_all: bool) {
+pub(super) fn expectations(
+    expect: &mut Value,
+    turns: &[ModelRequest],
+    rows: &[&Row],
+    spans_all: bool,
+) {
     let Some(last) = turns.last().filter(|last| last.was_seen()) else {
         return;
     };
@@ -220,7 +228,7 @@ pub(super) fn expectations(expect: &mut Value, turns: &[Turn], rows: &[&Row], sp
         turns
             .iter()
             .rev()
-            .find_map(Turn::answer)
+            .find_map(ModelRequest::answer)
             .filter(|_| spans_all)
     };
     let answer = last
@@ -245,7 +253,12 @@ pub(super) fn expectations(expect: &mut Value, turns: &[Turn], rows: &[&Row], sp
     }
 }
 
-fn flags(draft: &mut Draft, launch: &Launch, turns: &[Turn], run: &mut Value) {
+fn flags(
+    draft: &mut ScenarioDraft,
+    launch: &RecordedLaunch,
+    turns: &[ModelRequest],
+    run: &mut Value,
+) {
     let line = launch.command_line();
     let mut args = Vec::new();
     for (flag, value) in line.flags() {

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::calls::{UNFINISHED_MS, was_aborted};
 use super::faults::damages_frames;
-use super::launch::{Launch, event, is_event};
-use super::replies::Turn;
+use super::launch::{RecordedLaunch, event, is_event};
+use super::replies::ModelRequest;
 use super::runs::{UNSEEN_PROMPT, expectations, prompt};
 use super::toml_text::can_hold;
-use super::{Draft, comment, models, push, remove};
+use super::{ScenarioDraft, comment, models, push, remove};
 
 /// The commands that change only the session, and name no file, program or id of an earlier run.
 #[rustfmt::skip]
@@ -34,9 +34,9 @@ pub(super) fn is_host_tool(name: &str) -> bool {
     !name.is_empty() && !is_tool_of_omp(&name.to_lowercase())
 }
 
-struct Client<'a, 'b> {
-    draft: &'a mut Draft,
-    launch: &'a Launch<'b>,
+struct StepWriter<'a, 'b> {
+    draft: &'a mut ScenarioDraft,
+    launch: &'a RecordedLaunch<'b>,
     is_acp: bool,
     /// omp's frames come whole, so something can be expected of them.
     can_expect: bool,
@@ -53,12 +53,12 @@ struct Client<'a, 'b> {
 
 /// None if the client does nothing that can be played.
 pub(super) fn of(
-    draft: &mut Draft,
-    launch: &Launch,
-    turns: &mut [Turn],
+    draft: &mut ScenarioDraft,
+    launch: &RecordedLaunch,
+    turns: &mut [ModelRequest],
     fault: &Value,
 ) -> Option<Vec<Value>> {
-    let mut client = Client {
+    let mut client = StepWriter {
         draft,
         launch,
         is_acp: launch.mode() == RunMode::Acp,
@@ -77,8 +77,8 @@ pub(super) fn of(
     Some(client.steps).filter(|steps| !steps.is_empty())
 }
 
-impl Client<'_, '_> {
-    fn follow(&mut self, row: &Row, place: usize, turns: &mut [Turn]) {
+impl StepWriter<'_, '_> {
+    fn follow(&mut self, row: &Row, place: usize, turns: &mut [ModelRequest]) {
         let so_far = turns.partition_point(|turn| turn.place <= place);
         match &row.item {
             Item::Prompt(prompt) => self.prompt(prompt, place, turns),
@@ -153,7 +153,7 @@ impl Client<'_, '_> {
             && end.is_some_and(|it| it.body["stopReason"] == "cancelled")
     }
 
-    fn prompt(&mut self, given: &Prompt, place: usize, turns: &mut [Turn]) {
+    fn prompt(&mut self, given: &Prompt, place: usize, turns: &mut [ModelRequest]) {
         let message = prompt(self.draft, &given.text.kept);
         // A session does not show where a run ends.
         let is_queued = self.is_busy
@@ -178,9 +178,10 @@ impl Client<'_, '_> {
     }
 
     /// Has the client take a step while the reply before `place` is held, if its prompt has had one.
-    fn interject(&mut self, mut step: Value, place: usize, turns: &mut [Turn]) -> bool {
+    fn interject(&mut self, mut step: Value, place: usize, turns: &mut [ModelRequest]) -> bool {
         let so_far = turns.partition_point(|turn| turn.place < place);
-        let is_of_prompt = |turn: &&mut Turn| self.prompt.is_some_and(|(row, _)| turn.place >= row);
+        let is_of_prompt =
+            |turn: &&mut ModelRequest| self.prompt.is_some_and(|(row, _)| turn.place >= row);
         let Some(turn) = turns[..so_far].last_mut().filter(is_of_prompt) else {
             return false;
         };
@@ -192,7 +193,7 @@ impl Client<'_, '_> {
         true
     }
 
-    fn begin_prompt(&mut self, message: Value, place: usize, turns: &[Turn]) {
+    fn begin_prompt(&mut self, message: Value, place: usize, turns: &[ModelRequest]) {
         self.end_prompt(place, turns);
         let (earlier, later) = turns.split_at(turns.partition_point(|turn| turn.place < place));
         let next = later.first().and_then(|turn| models::name_of(turn.reply));
@@ -213,7 +214,7 @@ impl Client<'_, '_> {
     }
 
     /// Lets the latest prompt's run end, and expects what it gave before the row at `end`.
-    fn end_prompt(&mut self, end: usize, turns: &[Turn]) {
+    fn end_prompt(&mut self, end: usize, turns: &[ModelRequest]) {
         self.release();
         let Some((start, first_step)) = self.prompt.take().filter(|_| self.can_expect) else {
             return;
@@ -248,7 +249,7 @@ impl Client<'_, '_> {
     }
 
     /// Has the last step end with this reply held.
-    fn hold(&mut self, turn: &mut Turn) {
+    fn hold(&mut self, turn: &mut ModelRequest) {
         if turn.keys.get("hold").is_some() {
             return;
         }
@@ -279,7 +280,7 @@ impl Client<'_, '_> {
         self.steps.push(json!({"send": command}));
     }
 
-    fn command(&mut self, row: &Row, command: &Exchange, place: usize, turns: &mut [Turn]) {
+    fn command(&mut self, row: &Row, command: &Exchange, place: usize, turns: &mut [ModelRequest]) {
         let (name, request) = (command.name.as_str(), &command.request);
         let has_mark = |wanted: &str| row.marks.iter().any(|mark| mark.name == wanted);
         let has_gone_on = self.launch.rows[place + 1..].iter().any(|row| row.line > 0);
@@ -403,7 +404,7 @@ impl Client<'_, '_> {
         json!({"prompt": format!("/{}", if words.trim().is_empty() { name } else { words })})
     }
 
-    fn question(&mut self, question: &Exchange, so_far: &[Turn]) {
+    fn question(&mut self, question: &Exchange, so_far: &[ModelRequest]) {
         let (asked, answer) = (&question.request, &question.response);
         let calls = || {
             so_far

@@ -32,7 +32,7 @@ static TEMPORARY_PATH: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("it is a pattern")
 });
 
-pub(super) struct Call {
+pub(super) struct ComparedCall {
     /// From 1, in the order in which the calls began.
     pub(super) number: usize,
     line: CommandLine,
@@ -47,7 +47,7 @@ pub(super) struct Call {
     was_signalled: bool,
 }
 
-impl Call {
+impl ComparedCall {
     pub(super) fn load(path: &Path, number: usize) -> io::Result<Self> {
         let recording = Recording::load(path).map_err(io::Error::other)?;
         let text = |stream: Stream| settled(&String::from_utf8_lossy(&recording.bytes[stream]));

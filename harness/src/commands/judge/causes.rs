@@ -4,7 +4,7 @@ use fake_omp::shared::calls::{LoggedCall, prompt_of};
 use ompkit_protocol::json;
 use serde_json::Value;
 
-use super::mode::Mode;
+use super::mode::DriverMode;
 use super::rules::PLAIN;
 use super::verdict::{Evidence, Kind};
 use crate::client::rpc::is_question;
@@ -50,7 +50,7 @@ impl Evidence<'_> {
     }
 
     fn has_closed_stdin_early(&self, call: &LoggedCall) -> bool {
-        let Some(mode) = Mode::of(call).filter(|mode| mode.is_interactive()) else {
+        let Some(mode) = DriverMode::of(call).filter(|mode| mode.is_interactive()) else {
             return false;
         };
         let so_far = call

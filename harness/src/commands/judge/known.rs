@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use ompkit_protocol::file::{self, Draft};
 use serde::{Deserialize, Serialize};
 
-use super::mode::Mode;
+use super::mode::DriverMode;
 use super::verdict::Kind;
 use crate::alarm::known::read_list;
 
@@ -19,18 +19,18 @@ const FORMAT: u32 = 1;
 pub struct KnownFailures {
     format: u32,
     /// A name stands for another rule in another mode.
-    mode: Mode,
+    mode: DriverMode,
     #[serde(
         default,
         rename = "failure",
         skip_serializing_if = "BTreeMap::is_empty"
     )]
-    failures: BTreeMap<String, Known>,
+    failures: BTreeMap<String, KnownFailure>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Known {
+struct KnownFailure {
     /// Any, if left out.
     kind: Option<Kind>,
     /// The team's own note.
@@ -48,20 +48,20 @@ impl KnownFailures {
         })
     }
 
-    pub(super) fn covers(&self, mode: Mode, name: &str, kind: Kind) -> bool {
+    pub(super) fn covers(&self, mode: DriverMode, name: &str, kind: Kind) -> bool {
         let known = self.failures.get(name).filter(|_| self.mode == mode);
         known.is_some_and(|known| known.kind.is_none_or(|known| known == kind))
     }
 
     /// Where the list no longer fits the driver. `names` are those of every rule.
-    pub(super) fn notes(&self, mode: Mode, results: &Results, names: &[&str]) -> Vec<String> {
+    pub(super) fn notes(&self, mode: DriverMode, results: &Results, names: &[&str]) -> Vec<String> {
         if self.mode != mode {
             let theirs = self.mode;
             return vec![format!(
                 "The baseline is for {theirs}, so none of its failures counts as known."
             )];
         }
-        let note = |(name, known): (&String, &Known)| match (results.get(name), known.kind) {
+        let note = |(name, known): (&String, &KnownFailure)| match (results.get(name), known.kind) {
             (Some(None), _) => Some(format!("{name} passes now; take it out of the baseline.")),
             (Some(Some(now)), Some(before)) if *now != before => Some(format!(
                 "{name} fails in a new way: {}, where the baseline has {}.",
@@ -78,13 +78,13 @@ impl KnownFailures {
 }
 
 /// A file to save a baseline in, which is known to be writable before the driver is run.
-pub struct Destination {
+pub struct KnownFailuresFile {
     path: PathBuf,
     draft: Draft,
     earlier: Option<KnownFailures>,
 }
 
-impl Destination {
+impl KnownFailuresFile {
     /// Refuses a file that holds anything else.
     pub fn prepare(path: &Path) -> io::Result<Self> {
         let is_new = path.metadata().map_or(true, |file| file.len() == 0);
@@ -99,7 +99,7 @@ impl Destination {
     }
 
     /// A fault that was not judged keeps its entry, and one that still fails keeps its `why`.
-    pub(super) fn save(self, mode: Mode, results: &Results) -> io::Result<KnownFailures> {
+    pub(super) fn save(self, mode: DriverMode, results: &Results) -> io::Result<KnownFailures> {
         let mut list = self.earlier.clone().unwrap_or(KnownFailures {
             format: FORMAT,
             mode,

@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Mode {
+pub(super) enum DriverMode {
     Text,
     Json,
     Rpc,
     Acp,
 }
 
-impl Mode {
+impl DriverMode {
     pub(super) const ALL: [Self; 4] = [Self::Text, Self::Json, Self::Rpc, Self::Acp];
 
     /// The mode of a call. There is none in a probe, such as `--version`.
@@ -60,7 +60,7 @@ impl Mode {
     }
 }
 
-impl fmt::Display for Mode {
+impl fmt::Display for DriverMode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Text => f.write_str("text mode"),
@@ -75,18 +75,18 @@ mod tests {
     use rstest::rstest;
 
     #[rstest]
-    #[case("-p acp", Some(Mode::Acp))]
-    #[case("-p --mode=jsonl", Some(Mode::Text))]
-    #[case("--print -- --mode=json", Some(Mode::Text))]
-    #[case("--mode rpc --model m --mode=json", Some(Mode::Json))]
-    #[case("--mode rpc-ui", Some(Mode::Rpc))]
-    #[case("--model m acp", Some(Mode::Acp))]
-    #[case("--mode=acp", Some(Mode::Acp))]
+    #[case("-p acp", Some(DriverMode::Acp))]
+    #[case("-p --mode=jsonl", Some(DriverMode::Text))]
+    #[case("--print -- --mode=json", Some(DriverMode::Text))]
+    #[case("--mode rpc --model m --mode=json", Some(DriverMode::Json))]
+    #[case("--mode rpc-ui", Some(DriverMode::Rpc))]
+    #[case("--model m acp", Some(DriverMode::Acp))]
+    #[case("--mode=acp", Some(DriverMode::Acp))]
     #[case("models --json", None)]
     #[case("--version", None)]
-    fn the_mode_is_read_from_the_arguments(#[case] line: &str, #[case] mode: Option<Mode>) {
+    fn the_mode_is_read_from_the_arguments(#[case] line: &str, #[case] mode: Option<DriverMode>) {
         let mut call = LoggedCall::default();
         call.line = argv::CommandLine::of_journal(&shlex::split(line).unwrap());
-        assert_eq!(Mode::of(&call), mode);
+        assert_eq!(DriverMode::of(&call), mode);
     }
 }

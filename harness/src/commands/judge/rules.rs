@@ -9,7 +9,7 @@ use fake_omp::shared::scenario::{self, Builtin, Judged, Scenario};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::mode::Mode;
+use super::mode::DriverMode;
 use super::text;
 
 /// A turn without a fault. A driver that fails on everything must not look good.
@@ -40,7 +40,7 @@ pub(super) enum Expect {
 pub(super) struct Rule {
     pub(super) name: String,
     /// Every mode, if left out.
-    pub(super) modes: Vec<Mode>,
+    pub(super) modes: Vec<DriverMode>,
     pub(super) shows: String,
     /// Follows the words "a driver must".
     pub(super) must: String,
@@ -96,7 +96,7 @@ pub(super) struct Rules {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Unfair {
-    modes: Vec<Mode>,
+    modes: Vec<DriverMode>,
     names: Vec<String>,
     why: String,
 }
@@ -106,7 +106,7 @@ impl Rules {
         let mut rules: Self =
             toml::from_str(include_str!("rules.toml")).map_err(io::Error::other)?;
         for rule in rules.written.iter_mut().filter(|it| it.modes.is_empty()) {
-            rule.modes = Mode::ALL.into();
+            rule.modes = DriverMode::ALL.into();
         }
         Ok(rules)
     }
@@ -132,7 +132,7 @@ impl Rules {
             .filter(|it| it.name == name)
             .cloned()
             .collect();
-        let bare = |modes: Vec<Mode>, unfair: Option<&str>| Rule {
+        let bare = |modes: Vec<DriverMode>, unfair: Option<&str>| Rule {
             name: name.into(),
             modes,
             unfair: unfair.map(Into::into),
@@ -146,9 +146,9 @@ impl Rules {
                 .filter(|it| it.names.iter().any(|it| it == name));
             rules.extend(excused.map(|it| bare(it.modes.clone(), Some(&it.why))));
             let mut left = match builtin.mode {
-                scenario::Mode::Print => Mode::ALL.into(),
-                scenario::Mode::Rpc => vec![Mode::Rpc],
-                _ => vec![Mode::Acp],
+                scenario::Mode::Print => DriverMode::ALL.into(),
+                scenario::Mode::Rpc => vec![DriverMode::Rpc],
+                _ => vec![DriverMode::Acp],
             };
             left.retain(|mode| rules.iter().all(|rule| !rule.modes.contains(mode)));
             rules.extend((!left.is_empty()).then(|| bare(left, obstacle(&scenario))));

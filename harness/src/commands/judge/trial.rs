@@ -15,10 +15,10 @@ use tokio::time::{sleep, timeout};
 
 use super::Options;
 use super::causes::{requests, unanswered};
-use super::mode::Mode;
+use super::mode::DriverMode;
 use super::rules::{PLAIN, Rule};
 use crate::commands::run::{self, StandIn};
-use crate::host::process::{Exit, Keep, Output, Process, TimedOut, signal_by_id};
+use crate::host::process::{Exit, Output, Process, Retention, TimedOut, signal_by_id};
 use crate::host::sandbox::scratch;
 use crate::host::stopwatch::Stopwatch;
 
@@ -65,13 +65,17 @@ pub(super) struct Trial {
 
 impl Trial {
     /// The mode of the call that got the prompt. Others may have been probes or health checks.
-    pub(super) fn mode(&self) -> Option<Mode> {
+    pub(super) fn mode(&self) -> Option<DriverMode> {
         let opening = self.prompt.lines().next().unwrap_or_default();
         let weight = |call: &&LoggedCall| {
             let got_prompt = call.asked.iter().any(|asked| asked.contains(opening));
-            (got_prompt, !call.asked.is_empty(), Mode::of(call).is_some())
+            (
+                got_prompt,
+                !call.asked.is_empty(),
+                DriverMode::of(call).is_some(),
+            )
         };
-        Mode::of(self.calls.iter().max_by_key(weight)?)
+        DriverMode::of(self.calls.iter().max_by_key(weight)?)
     }
 
     pub(super) fn has_prompt_in_argv(&self) -> bool {
@@ -97,7 +101,7 @@ pub(super) async fn run(rule: &Rule, ompkit: &Path, options: &Options) -> io::Re
     let own_timeout = options.driver_timeout.filter(|_| rule.needs_timeout);
     let limit = options.limit + own_timeout.unwrap_or_default();
     let (prompt, mut stopwatch) = (rule.prompt(), Stopwatch::start(&[]));
-    let keep = [KEPT_STDOUT_BYTES, KEPT_STDERR_BYTES].map(Keep::Ends);
+    let keep = [KEPT_STDOUT_BYTES, KEPT_STDERR_BYTES].map(Retention::Ends);
     let mut driver = Process::spawn_keeping(command, NEVER, keep)?;
     driver.send(prompt.as_str());
     driver.close_stdin();

@@ -8,7 +8,7 @@ use fake_omp::shared::calls::LoggedCall;
 use ompkit_protocol::text::inert_line;
 
 use super::causes::unanswered;
-use super::mode::Mode;
+use super::mode::DriverMode;
 use super::rules::{Expect, PLAIN, Rule};
 use super::text::{first_difference, quoted, without_line_numbers};
 use super::trial::{KEPT_STDOUT_BYTES, Trial};
@@ -102,7 +102,7 @@ impl Evidence<'_> {
                 )),
             };
         };
-        match (Mode::of(asker), failure) {
+        match (DriverMode::of(asker), failure) {
             (Some(mode), _) if !self.rule.modes.contains(&mode) => {
                 Verdict::NotPlayed(format!("this time the driver used {mode}"))
             }
@@ -146,8 +146,9 @@ impl Evidence<'_> {
 
     /// The calls in a mode that the rule is for.
     fn concerned(&self) -> impl DoubleEndedIterator<Item = &LoggedCall> {
-        let is_concerned =
-            |call: &&LoggedCall| Mode::of(call).is_some_and(|it| self.rule.modes.contains(&it));
+        let is_concerned = |call: &&LoggedCall| {
+            DriverMode::of(call).is_some_and(|it| self.rule.modes.contains(&it))
+        };
         self.trial.calls.iter().filter(is_concerned)
     }
 
@@ -168,7 +169,7 @@ impl Evidence<'_> {
             .trial
             .calls
             .iter()
-            .rfind(|call| Mode::of(call).is_some());
+            .rfind(|call| DriverMode::of(call).is_some());
         match self.askers().next() {
             _ if has_answered => None,
             Some(_) => last_turn?.refusal.as_deref(),
@@ -308,7 +309,7 @@ impl Evidence<'_> {
             Some(theirs) => took >= theirs && since_launch >= theirs / 2,
             None => since_launch >= LONGEST_GRACE,
         };
-        let is_interactive = Mode::of(last).is_some_and(|mode| mode.is_interactive());
+        let is_interactive = DriverMode::of(last).is_some_and(|mode| mode.is_interactive());
         let is_timed = self.rule.at_once && is_interactive && !self.options.is_on_real_omp();
         is_timed && prompts.count() <= 1 && is_late
     }

@@ -13,7 +13,7 @@ use signal_hook::consts::{SIGWINCH, SIGXFSZ};
 
 use super::relay::{self, RelayEnd};
 use super::saver::Saver;
-use super::{Options, Outcome, Wrapped, find_real, socket, stand_in, version};
+use super::{Options, RecordedRun, Wrapped, find_real, socket, stand_in, version};
 
 #[derive(Clone)]
 struct SharedSaver(Arc<Mutex<Saver>>);
@@ -25,7 +25,7 @@ impl SharedSaver {
 }
 
 /// It takes over this process's streams and signals, so it belongs in a program's `main`.
-pub fn record(options: &Options) -> io::Result<Outcome> {
+pub fn record(options: &Options) -> io::Result<RecordedRun> {
     let (name, args) = options
         .command
         .split_first()
@@ -56,7 +56,7 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
         Ok(begun) => begun,
         Err(error) if options.each => {
             let (omp, _link) = start(&mut command)?;
-            return Ok(Outcome {
+            return Ok(RecordedRun {
                 ending: omp.wait(drop)?,
                 folder: options.out.clone(),
                 saved: Err(error),
@@ -123,7 +123,7 @@ pub fn record(options: &Options) -> io::Result<Outcome> {
         version_query.close(was_signalled);
     }
     let saved = saver.lock().finish();
-    Ok(Outcome {
+    Ok(RecordedRun {
         ending,
         folder,
         saved,

@@ -11,26 +11,26 @@ use ompkit_protocol::text::decode;
 use serde_json::Value;
 
 use super::environment::ALLOW_HOSTS;
-use super::outcome::Outcome;
+use super::outcome::UnplayedFlag;
 use crate::host::driver::SharedDriver;
 use crate::host::staging::client_command;
 
 /// What omp runs in place of a command that is refused.
 const REFUSED_COMMAND: &str = "false";
 
-pub(super) struct Input {
+pub(super) struct StdinRelay {
     pub(super) mode: Mode,
     pub(super) scenario: Scenario,
     pub(super) driver: SharedDriver,
     pub(super) journal: Arc<Journal>,
-    pub(super) outcome: Outcome,
+    pub(super) outcome: UnplayedFlag,
     /// omp may reach no server but ours.
     pub(super) is_closed: bool,
     /// A prompt so far, or a line that has not ended.
     pub(super) pending: Vec<u8>,
 }
 
-impl Input {
+impl StdinRelay {
     /// Takes the next bytes, or `None` at their end, and gives those that omp is to get now.
     pub(super) fn pass(&mut self, chunk: Option<&[u8]>) -> Vec<u8> {
         let (bytes, searched) = (chunk.unwrap_or_default(), self.pending.len());

@@ -26,14 +26,14 @@ use fake_omp::shared::journal::Journal;
 use fake_omp::shared::ledger::{self, Event, Player};
 use fake_omp::shared::origin;
 
-use super::release::Asked;
+use super::release::WantedRelease;
 use super::{Settings, real};
 use crate::commands::record::Exit;
-use client::{Client, Heard};
-use launch::Launch;
+use client::{CallerSide, Heard};
+use launch::CallStart;
 use renames::Renames;
 use shelf::Shelf;
-use step::Step;
+use step::TapeStep;
 use tape::Tape;
 
 pub(super) use settle::settle;
@@ -43,9 +43,13 @@ pub(super) use shelf::holds_release;
 /// only after its next message. Real omp is then asked, which is never wrong.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub(super) fn play(settings: &Settings, asked: &Asked, args: &[OsString]) -> io::Result<Exit> {
+pub(super) fn play(
+    settings: &Settings,
+    asked: &WantedRelease,
+    args: &[OsString],
+) -> io::Result<Exit> {
     origin::end_with_owner();
-    let launch = Launch::read(settings, asked, args)?;
+    let launch = CallStart::read(settings, asked, args)?;
     if let Some(why) = real::fake_only(&launch.environment, &launch.scenario, &asked.release) {
         let journal = Journal::new(&launch.line, None);
         let skipped = real::skip(&why, &journal);
@@ -54,7 +58,7 @@ pub(super) fn play(settings: &Settings, asked: &Asked, args: &[OsString]) -> io:
             .map(|()| skipped)
             .map_err(io::Error::other);
     }
-    let mut client = Client::new(&launch);
+    let mut client = CallerSide::new(&launch);
     if let Some(why) = client.view.unfit.take() {
         ledger::note(Event::Remark(format!("not replayed: {why}")));
         return real::play(settings, &asked.target(&settings.private)?, args);
@@ -65,7 +69,10 @@ pub(super) fn play(settings: &Settings, asked: &Asked, args: &[OsString]) -> io:
     ending
 }
 
-fn replay_or_record<'a>(launch: &'a Launch<'a>, client: &mut Client<'a>) -> io::Result<Exit> {
+fn replay_or_record<'a>(
+    launch: &'a CallStart<'a>,
+    client: &mut CallerSide<'a>,
+) -> io::Result<Exit> {
     let mut shelf = Shelf::open(launch, &client.view);
     let mut found = shelf.take(&client.view);
     if found.is_some() {
@@ -90,7 +97,7 @@ enum Replayed {
     Silence,
 }
 
-fn replay(tape: &Tape, client: &mut Client, shelf: &Shelf) -> io::Result<Replayed> {
+fn replay(tape: &Tape, client: &mut CallerSide, shelf: &Shelf) -> io::Result<Replayed> {
     shelf.borrow(tape)?;
     let mut renames = Renames::default();
     for (recorded, fresh) in client.session_names(&tape.head.sessions) {
@@ -104,7 +111,7 @@ fn replay(tape: &Tape, client: &mut Client, shelf: &Shelf) -> io::Result<Replaye
         }
         let gap = time.saturating_sub(std::mem::replace(&mut last, *time));
         match step {
-            Step::Input(_) => {
+            TapeStep::Input(_) => {
                 cues += 1;
                 if client.view.cues.len() < cues && !hears(client, gap * 2 + PATIENCE)? {
                     return Ok(Replayed::Silence);
@@ -113,7 +120,7 @@ fn replay(tape: &Tape, client: &mut Client, shelf: &Shelf) -> io::Result<Replaye
                     .view
                     .pair_names(&tape.head, cues - 1..cues, &mut renames);
             }
-            Step::Ended(ending) => return Ok(Replayed::Whole(ending.into())),
+            TapeStep::Ended(ending) => return Ok(Replayed::Whole(ending.into())),
             step => client.deliver(step, &mut renames)?,
         }
     }
@@ -125,7 +132,7 @@ fn replay(tape: &Tape, client: &mut Client, shelf: &Shelf) -> io::Result<Replaye
     })
 }
 
-fn hears(client: &mut Client, within: Duration) -> io::Result<bool> {
+fn hears(client: &mut CallerSide, within: Duration) -> io::Result<bool> {
     let heard = client.next(Some(within))?;
     Ok(matches!(heard, Some(Heard::Input(_))))
 }

@@ -9,11 +9,11 @@ use fake_omp::shared::ledger::{self, Event};
 use super::call::say;
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Outcome {
+pub(super) struct UnplayedFlag {
     is_unplayed: Arc<AtomicBool>,
 }
 
-impl Outcome {
+impl UnplayedFlag {
     pub(super) fn tell(&self, event: Event) {
         if let Event::Unplayed(why) = &event {
             self.is_unplayed.store(true, Ordering::Relaxed);

@@ -25,8 +25,8 @@ use signal_hook::consts::SIGWINCH;
 
 use super::call::{COULD_NOT_RUN, say};
 use super::environment::{ALLOW_HOSTS, Environment};
-use super::input::Input;
-use super::outcome::Outcome;
+use super::input::StdinRelay;
+use super::outcome::UnplayedFlag;
 use super::users_home::UsersHome;
 use super::{FAKE_ONLY, Settings, models};
 use crate::commands::record::{self, Exit, StdinListener};
@@ -40,7 +40,7 @@ use lasting::Pair;
 
 const AGENT: &str = "home/.omp/agent";
 
-struct Call<'a> {
+struct RealCall<'a> {
     settings: &'a Settings,
     target: &'a Target,
     line: CommandLine,
@@ -50,7 +50,7 @@ struct Call<'a> {
     users_home: Option<UsersHome>,
     workspaces: Workspaces,
     driver: SharedDriver,
-    outcome: Outcome,
+    outcome: UnplayedFlag,
     journal: Arc<Journal>,
 }
 
@@ -60,7 +60,7 @@ pub(super) fn play(settings: &Settings, target: &Target, args: &[OsString]) -> i
     let environment = Environment::of_process().without_the_users();
     journal::create().map_err(io::Error::other)?;
     let cwd = env::current_dir()?.join(line.value("cwd").unwrap_or_default());
-    let call = Call {
+    let call = RealCall {
         journal: Arc::new(Journal::new(&line, None)),
         users_home: settings
             .home
@@ -68,7 +68,7 @@ pub(super) fn play(settings: &Settings, target: &Target, args: &[OsString]) -> i
             .and_then(|home| UsersHome::new(home, &cwd)),
         workspaces: Workspaces::of_call(),
         driver: SharedDriver::new(Driver::launching(&line)),
-        outcome: Outcome::default(),
+        outcome: UnplayedFlag::default(),
         settings,
         target,
         line,
@@ -124,7 +124,7 @@ pub(super) fn home_and_agent(
     Ok((home, agent))
 }
 
-impl Call<'_> {
+impl RealCall<'_> {
     fn play(&self, args: &[OsString]) -> io::Result<Exit> {
         let scenario = scenario(&self.environment)?;
         if let Some(why) = fake_only(&self.environment, &scenario, &self.target.version) {
@@ -231,7 +231,7 @@ impl Call<'_> {
         if !(is_print && is_heard) {
             self.outcome.refuse_if_failed(self.journal.write(None));
         }
-        let mut input = Input {
+        let mut input = StdinRelay {
             mode: self.line.mode,
             scenario,
             driver: self.driver.clone(),

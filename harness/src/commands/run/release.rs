@@ -17,14 +17,14 @@ const TARGET: &str = "target.json";
 const FOR_INSTALLING: [&str; 4] = ["PATH", "HOME", "OMPKIT_CACHE", "XDG_CACHE_HOME"];
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Asked {
+pub(super) struct WantedRelease {
     pub(super) release: String,
     pub(super) folder: PathBuf,
     ompkit: PathBuf,
     variables: Vec<(String, Option<OsString>)>,
 }
 
-impl Asked {
+impl WantedRelease {
     pub(super) fn new(release: &str, folder: &Path, ompkit: &Path) -> io::Result<Self> {
         let made = fs::create_dir_all(folder).and_then(|()| dunce::canonicalize(folder));
         let unusable =

@@ -35,14 +35,14 @@ impl Sameness {
     }
 }
 
-pub struct Failure {
+pub struct Symptom {
     /// `None` if it ran out of time.
     exit: Option<Exit>,
     lines: Vec<String>,
     pattern: Option<Regex>,
 }
 
-impl Failure {
+impl Symptom {
     /// Lines that differ between the two runs of the whole recording are left out.
     pub(super) fn new(first: &Output, second: &Output, sameness: Sameness) -> Self {
         let mut failure = Self {
@@ -85,7 +85,7 @@ impl Failure {
     }
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for Symptom {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.exit {
             Some(exit) => write!(f, "{exit}")?,
@@ -162,14 +162,14 @@ mod tests {
         #[case] is: &str,
         #[case] same: bool,
     ) {
-        let failure = Failure::new(&output(1, was), &output(1, was), Sameness::Message);
+        let failure = Symptom::new(&output(1, was), &output(1, was), Sameness::Message);
         assert_eq!(failure.is_in(&output(code, is)), same);
     }
 
     #[test]
     fn a_line_that_changes_from_run_to_run_does_not_count() {
         let run = |name| output(1, &format!("error in /tmp/{name}\nKeyError"));
-        let failure = Failure::new(&run("abc"), &run("def"), Sameness::Message);
+        let failure = Symptom::new(&run("abc"), &run("def"), Sameness::Message);
         assert_eq!(failure.to_string(), "exit 1\n  | KeyError");
     }
 }

@@ -23,7 +23,7 @@ use super::speech::Speaker;
 use super::thread::without_day_and_folder;
 use super::{Headers, Received, Setup};
 use crate::host::process::Capture;
-use crate::host::staging::{self, Evidence};
+use crate::host::staging::{self, ToolEvidence};
 
 /// The answer to a request that we know nothing of.
 const HARMLESS_ANSWER: &str = "OK";
@@ -304,7 +304,7 @@ impl Script {
             return Ok(());
         };
         reply.calls().try_for_each(|call| {
-            let evidence = Evidence {
+            let evidence = ToolEvidence {
                 is_offered: asked.tool(&call.name).is_some(),
                 guarded: asked.guarded.as_deref(),
             };

@@ -51,7 +51,7 @@ fn a_call_is_handed_out_only_where_it_cannot_run(
 ) {
     let scenario = scenario("name = 'bash'");
     let guarded: Option<Vec<String>> = guarded.map(|all| all.iter().map(|&it| it.into()).collect());
-    let evidence = Evidence {
+    let evidence = ToolEvidence {
         is_offered,
         guarded: guarded.as_deref(),
     };

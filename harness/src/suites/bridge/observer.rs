@@ -17,7 +17,7 @@ pub(super) const STEADY: &[&str] = &["id", "name", "kind", "parentId", "state", 
 pub(super) struct Observer(BridgeClient);
 
 /// A request whose response is still to be read.
-pub(super) struct Asked {
+pub(super) struct PendingRequest {
     id: u64,
     method: &'static str,
 }
@@ -60,13 +60,13 @@ impl Observer {
         cx: &Context,
         method: &'static str,
         params: Value,
-    ) -> Asked {
+    ) -> PendingRequest {
         self.deadline = cx.deadline();
         let id = self.0.send(method, params).await;
-        Asked { id, method }
+        PendingRequest { id, method }
     }
 
-    async fn response(&mut self, cx: &Context, asked: &Asked) -> Outcome<Value> {
+    async fn response(&mut self, cx: &Context, asked: &PendingRequest) -> Outcome<Value> {
         let what = format!("a response to {}", asked.method);
         loop {
             if let Some(response) = self.frames.iter().rfind(|frame| frame["id"] == asked.id) {
@@ -77,7 +77,7 @@ impl Observer {
     }
 
     /// The result of a request that must succeed.
-    pub(super) async fn result(&mut self, cx: &Context, asked: &Asked) -> Outcome<Value> {
+    pub(super) async fn result(&mut self, cx: &Context, asked: &PendingRequest) -> Outcome<Value> {
         let mut response = self.response(cx, asked).await?;
         let method = asked.method;
         let succeeded = response["ok"] == true;

@@ -5,14 +5,14 @@ use fake_omp::shared::release::Release;
 use serde_json::{Value, json};
 
 use super::dice::Dice;
-use super::setup::{CLOSING_PROMPT, SPARE, Setup};
+use super::setup::{CLOSING_PROMPT, DrawnSetup, SPARE};
 use super::words;
 
 /// The prompt whose reply is held, and the name of its gate.
 const HELD: &str = "Narwhal";
 
 /// The run, and the reply that it needs before all others.
-pub(super) fn run(dice: &mut Dice, setup: &Setup, prompts: &[String]) -> (Value, Value) {
+pub(super) fn run(dice: &mut Dice, setup: &DrawnSetup, prompts: &[String]) -> (Value, Value) {
     let mut steps = Vec::new();
     for prompt in prompts {
         steps.push(json!({"prompt": prompt, "approve": !dice.one_in(4), "may_fail": true}));

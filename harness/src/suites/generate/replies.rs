@@ -4,7 +4,7 @@ use fake_omp::shared::scenario::Api;
 use serde_json::{Value, json};
 
 use super::dice::Dice;
-use super::setup::{CLOSING_PROMPT, Setup};
+use super::setup::{CLOSING_PROMPT, DrawnSetup};
 use super::{Mode, calls, words};
 
 const TODOS: [&str; 3] = ["Feed quokka", "Brush tapir", "Weigh marzipan"];
@@ -14,7 +14,7 @@ const EXCLUSIVE: [&str; 2] = ["write", "todo"];
 
 pub(super) struct Author<'a> {
     pub(super) dice: &'a mut Dice,
-    pub(super) setup: &'a Setup,
+    pub(super) setup: &'a DrawnSetup,
     /// The client queues messages. What omp does with those that a failed or aborted run leaves
     /// behind races with its report of that run, so such a conversation has neither.
     pub(super) has_queues: bool,
@@ -28,7 +28,7 @@ pub(super) struct Author<'a> {
 }
 
 impl<'a> Author<'a> {
-    pub(super) fn new(dice: &'a mut Dice, setup: &'a Setup, seed: u32) -> Self {
+    pub(super) fn new(dice: &'a mut Dice, setup: &'a DrawnSetup, seed: u32) -> Self {
         Self {
             has_queues: setup.mode == Mode::Rpc && dice.one_in(3),
             dice,

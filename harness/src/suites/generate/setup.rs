@@ -4,7 +4,7 @@ use fake_omp::shared::scenario::Api;
 use serde_json::{Value, json};
 
 use super::dice::Dice;
-use super::surroundings::Surroundings;
+use super::surroundings::DrawnSurroundings;
 use super::{Mode, words};
 
 /// The prompt that ends each run in print and ACP mode. Without it, what follows a retry races with the exit.
@@ -20,7 +20,7 @@ const APIS: [Api; 4] = [
     Api::OpenaiResponses,
 ];
 
-pub(super) struct Setup {
+pub(super) struct DrawnSetup {
     pub(super) mode: Mode,
     pub(super) api: Api,
     spare_api: Api,
@@ -34,8 +34,8 @@ pub(super) struct Setup {
     more_flags: Vec<String>,
 }
 
-impl Setup {
-    pub(super) fn draw(dice: &mut Dice, mode: Mode, surroundings: &Surroundings) -> Self {
+impl DrawnSetup {
+    pub(super) fn draw(dice: &mut Dice, mode: Mode, surroundings: &DrawnSurroundings) -> Self {
         let mut settings = json!({
             "retries": dice.pick(&[0, 1, 2, 10]),
             "retry_delay_ms": dice.within(1..=20),

@@ -42,7 +42,7 @@ const VALUES: [(&str, &[&str]); 18] = [
 ];
 
 #[derive(Serialize)]
-pub(super) struct Surroundings {
+pub(super) struct DrawnSurroundings {
     #[serde(skip)]
     pub(super) flags: Vec<String>,
     /// By their paths in the project.
@@ -53,7 +53,7 @@ pub(super) struct Surroundings {
     variables: BTreeMap<&'static str, &'static str>,
 }
 
-impl Surroundings {
+impl DrawnSurroundings {
     pub(super) fn draw(dice: &mut Dice) -> Self {
         let is_usable = |name: &str| VALUES.iter().any(|(known, _)| *known == name);
         let flags = some(dice, FLAGS, 3, is_usable);

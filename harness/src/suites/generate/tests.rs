@@ -6,7 +6,7 @@ use fake_omp::shared::scenario::Scenario;
 
 use super::*;
 
-fn conversations(mode: Mode) -> impl Iterator<Item = Conversation> {
+fn conversations(mode: Mode) -> impl Iterator<Item = DrawnConversation> {
     (0..300).map(move |seed| Draw { mode, seed }.conversation())
 }
 
@@ -57,7 +57,7 @@ fn it_draws_every_key_of_a_reply_but_those_about_time_and_staging() {
 #[case::a_file("/files", ".claude/")]
 #[case::a_flag("/run/0/flags", "--no-lsp")]
 fn it_draws_what_the_fake_does_nothing_about(#[case] place: &str, #[case] text: &str) {
-    let has = |it: Conversation| {
+    let has = |it: DrawnConversation| {
         it.scenario
             .pointer(place)
             .unwrap()

@@ -15,7 +15,7 @@ const PROMPT: &str = "Do it all.";
 /// What an RPC client has omp run after the turn.
 pub(super) const CLIENT_COMMAND: &str = "echo ran >ran.txt; echo three; false";
 
-pub(super) struct Conversation<'a> {
+pub(super) struct StagedTurn<'a> {
     pub(super) mode: Mode,
     pub(super) approval: &'a str,
     /// It lasts until a background job has reported.
@@ -28,7 +28,7 @@ pub(super) fn is_job_result(frame: &Value) -> bool {
     frame["type"] == "message_end" && frame["message"]["customType"] == "async-result"
 }
 
-impl Conversation<'_> {
+impl StagedTurn<'_> {
     /// The frames from the prompt on, each of which has been validated.
     pub(super) async fn hold(&self, cx: &Context, sandbox: &Sandbox) -> Outcome<Vec<Value>> {
         let launch = |mode| sandbox.launch(&[mode, "--approval-mode", self.approval]);

@@ -19,7 +19,7 @@ pub(crate) struct Thread<'a> {
 }
 
 /// What a compaction would sum up.
-pub(super) struct Cut {
+pub(super) struct SummarisedPart {
     pub(super) first_kept_id: String,
     pub(super) kept_tokens: u64,
     /// The cut is inside a turn, whose beginning gets a summary of its own.
@@ -54,7 +54,12 @@ impl<'a> Thread<'a> {
     }
 
     /// None if nothing is older than what is to be kept. `prompt_tokens` is the provider's latest count.
-    pub(super) fn cut(&self, release: &Release, mut keep: u64, prompt_tokens: u64) -> Option<Cut> {
+    pub(super) fn cut(
+        &self,
+        release: &Release,
+        mut keep: u64,
+        prompt_tokens: u64,
+    ) -> Option<SummarisedPart> {
         let sizes = self.entries.iter().map(|it| tokens(&it.whole_message()));
         let sizes: Vec<_> = sizes.collect();
         // Where its estimate is below the provider's count, omp keeps that much less.
@@ -81,7 +86,7 @@ impl<'a> Thread<'a> {
             |&at: &usize| matches!(role(at), Some(Role::User | Role::Custom | Role::Other));
         let turn = (0..=cut).rfind(starts_turn).unwrap_or(cut);
         let (read_files, modified_files) = self.files(cut);
-        (cut > 0).then(|| Cut {
+        (cut > 0).then(|| SummarisedPart {
             first_kept_id: self.entries[cut].id().into(),
             kept_tokens: from_here_on[cut],
             splits_turn: turn < cut,

@@ -2,19 +2,19 @@
 
 use std::rc::Rc;
 
-use super::tags::{Piece, Scanner};
+use super::tags::{Scanner, TaggedText};
 use crate::omp::engine::Agent;
 use crate::omp::engine::failure::Failure;
 use crate::omp::engine::tools::ToolSpec;
-use crate::omp::event::{Event, MessageStep, Step};
+use crate::omp::event::{Event, MessageStep, StreamStep};
 use crate::omp::message::{Assistant, Block, Message, StopReason, ToolCall};
-use crate::omp::provider::{self, Place};
+use crate::omp::provider::{self, PartIndex};
 use crate::shared::json::{Json, Object};
 use crate::shared::release::{INTENT_WHEN_CUT, PARTIAL_ARGS, STRAY_THINK_CLOSE, TTFT_FOR_CALLS};
 use crate::shared::scenario::{Finish, Part, Reply, Tool};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum BlockKind {
     Text,
     /// Thinking from the provider's reasoning field.
     Reasoning,
@@ -27,14 +27,14 @@ pub(super) struct Draft<'a> {
     message: Assistant,
     began_ms: u64,
     /// The part of the reply that is arriving.
-    place: Place,
+    place: PartIndex,
     /// The signature of that part, which a text has from its start and thinking gets at its end.
     signature: Option<String>,
     started: bool,
     /// The provider has opened a block, which may stay empty.
     has_opened: bool,
     /// The last block, while it takes deltas.
-    open: Option<Kind>,
+    open: Option<BlockKind>,
     /// How many of the first blocks have been ended.
     closed_blocks: usize,
     /// What the scenario says of each call so far.
@@ -53,7 +53,7 @@ impl<'a> Draft<'a> {
             agent,
             message: Assistant::new(agent.models.current(), clock.now_ms()),
             began_ms: clock.now_ms(),
-            place: Place::default(),
+            place: PartIndex::default(),
             signature: None,
             started: false,
             has_opened: false,
@@ -81,7 +81,9 @@ impl<'a> Draft<'a> {
             self.flush_tags();
             match (part, self.open) {
                 // omp adds the provider's reasoning to a tag's thinking that is still open.
-                (Part::Thinking(..), Some(Kind::Tagged)) => self.open = Some(Kind::Reasoning),
+                (Part::Thinking(..), Some(BlockKind::Tagged)) => {
+                    self.open = Some(BlockKind::Reasoning)
+                }
                 _ => self.close(),
             }
         }
@@ -97,31 +99,31 @@ impl<'a> Draft<'a> {
     pub(super) fn reason(&mut self, delta: &str) {
         self.has_reasoned = true;
         self.flush_tags();
-        self.delta(Kind::Reasoning, delta);
+        self.delta(BlockKind::Reasoning, delta);
     }
 
     /// A delta of the reply's text.
     pub(super) fn write(&mut self, delta: &str) {
         let pieces = if self.message.model.has_blocks() {
-            vec![Piece::Text(delta.into())]
+            vec![TaggedText::Text(delta.into())]
         } else {
             self.wire_tags.feed(delta)
         };
         self.take_from_wire(pieces);
     }
 
-    fn take_from_wire(&mut self, pieces: Vec<Piece>) {
+    fn take_from_wire(&mut self, pieces: Vec<TaggedText>) {
         for piece in pieces {
             match piece {
-                Piece::Text(text) => {
+                TaggedText::Text(text) => {
                     let pieces = self.tags.feed(&text);
                     self.take(pieces);
                 }
-                Piece::Thought(thought) if !self.has_reasoned => {
+                TaggedText::Thought(thought) if !self.has_reasoned => {
                     self.flush_tags();
-                    self.delta(Kind::Tagged, &thought);
+                    self.delta(BlockKind::Tagged, &thought);
                 }
-                Piece::Thought(_) | Piece::StrayClose => {}
+                TaggedText::Thought(_) | TaggedText::StrayClose => {}
             }
         }
     }
@@ -131,13 +133,13 @@ impl<'a> Draft<'a> {
         self.take(pieces);
     }
 
-    fn take(&mut self, pieces: Vec<Piece>) {
+    fn take(&mut self, pieces: Vec<TaggedText>) {
         for piece in pieces {
             match piece {
-                Piece::Text(text) => self.delta(Kind::Text, &text),
-                Piece::Thought(thought) => self.delta(Kind::Tagged, &thought),
+                TaggedText::Text(text) => self.delta(BlockKind::Text, &text),
+                TaggedText::Thought(thought) => self.delta(BlockKind::Tagged, &thought),
                 // omp takes all before it for thinking whose opening tag was left out.
-                Piece::StrayClose => {
+                TaggedText::StrayClose => {
                     if let [Block::Text { text, .. }] = &self.message.content[..]
                         && self.open.is_some()
                         && self.message.speaks()
@@ -145,7 +147,7 @@ impl<'a> Draft<'a> {
                         let thought = text.clone();
                         self.close_text();
                         self.message.content.clear();
-                        self.delta(Kind::Tagged, &thought);
+                        self.delta(BlockKind::Tagged, &thought);
                         self.close_text();
                     }
                 }
@@ -153,17 +155,17 @@ impl<'a> Draft<'a> {
         }
     }
 
-    fn delta(&mut self, kind: Kind, delta: &str) {
+    fn delta(&mut self, kind: BlockKind, delta: &str) {
         if self.open != Some(kind) {
             let unfinished = self.message.model.unfinished_signature();
             self.begin(match kind {
-                Kind::Text => Block::Text {
+                BlockKind::Text => Block::Text {
                     text: delta.into(),
                     text_signature: self.signature.clone(),
                 },
-                Kind::Reasoning | Kind::Tagged => Block::Thinking {
+                BlockKind::Reasoning | BlockKind::Tagged => Block::Thinking {
                     thinking: delta.into(),
-                    thinking_signature: unfinished.filter(|_| kind == Kind::Reasoning),
+                    thinking_signature: unfinished.filter(|_| kind == BlockKind::Reasoning),
                 },
             });
             self.open = Some(kind);
@@ -172,7 +174,7 @@ impl<'a> Draft<'a> {
         {
             text.push_str(delta);
         }
-        self.update(self.last(), Step::Delta(delta));
+        self.update(self.last(), StreamStep::Delta(delta));
     }
 
     pub(super) fn call(&mut self, tool: &Tool) {
@@ -189,13 +191,13 @@ impl<'a> Draft<'a> {
             stream_index: partial.then_some(index),
             intent: Json::Undefined,
         })));
-        self.update(self.last(), Step::Delta(&raw));
+        self.update(self.last(), StreamStep::Delta(&raw));
         self.tools.push(tool.clone());
     }
 
     /// Ends the open blocks as the provider would.
     pub(super) fn close(&mut self) {
-        if self.open == Some(Kind::Reasoning)
+        if self.open == Some(BlockKind::Reasoning)
             && let Some(Block::Thinking {
                 thinking_signature, ..
             }) = self.message.content.last_mut()
@@ -212,13 +214,13 @@ impl<'a> Draft<'a> {
         self.take_from_wire(held);
         self.flush_tags();
         // Thinking is ended by the provider, and text only once the calls are.
-        if self.open != Some(Kind::Text) {
+        if self.open != Some(BlockKind::Text) {
             self.close_text();
         }
         let first_open = std::mem::replace(&mut self.closed_blocks, self.message.content.len());
         for (index, block) in self.message.content.iter().enumerate().skip(first_open) {
             if let Block::ToolCall(_) = block {
-                self.update(index, Step::End);
+                self.update(index, StreamStep::End);
             }
         }
         self.close_text();
@@ -309,16 +311,16 @@ impl<'a> Draft<'a> {
         self.close_text();
         self.message.content.push(block);
         self.start();
-        self.update(self.last(), Step::Start);
+        self.update(self.last(), StreamStep::Start);
     }
 
     fn close_text(&mut self) {
         if self.open.take().is_some() {
-            self.update(self.last(), Step::End);
+            self.update(self.last(), StreamStep::End);
         }
     }
 
-    fn update(&self, index: usize, step: Step<'_>) {
+    fn update(&self, index: usize, step: StreamStep<'_>) {
         let (block, partial) = (&self.message.content[index], Some(&self.message));
         self.agent.out.emit(Event::MessageUpdate {
             assistant_message_event: MessageStep {

@@ -21,7 +21,7 @@ use crate::shared::trace;
 
 /// Where an agent stands in its replies.
 #[derive(Default)]
-pub(in crate::omp::engine) struct Script {
+pub(in crate::omp::engine) struct ReplyPosition {
     cursor: Cursor,
     /// What the model was last told, for `when`.
     prompt: String,
@@ -33,7 +33,7 @@ pub(in crate::omp::engine) struct Script {
     needs_results: bool,
 }
 
-impl Script {
+impl ReplyPosition {
     /// Goes on where the session stopped. A reply that has changed since counts as unused, so a
     /// resume may bring another scenario.
     pub(in crate::omp::engine) fn restore(

@@ -21,7 +21,7 @@ const STRAY: &str = "</think>";
 const THINKING_FENCE: &str = "```thinking\n";
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Piece {
+pub(super) enum TaggedText {
     Text(String),
     Thought(String),
     /// A closing tag with no opening.
@@ -52,7 +52,7 @@ pub(super) struct Scanner {
     held: String,
     /// The text so far on the present line, of which only the start matters.
     line: String,
-    pieces: Vec<Piece>,
+    pieces: Vec<TaggedText>,
 }
 
 impl Scanner {
@@ -63,17 +63,17 @@ impl Scanner {
         }
     }
 
-    pub(super) fn feed(&mut self, delta: &str) -> Vec<Piece> {
+    pub(super) fn feed(&mut self, delta: &str) -> Vec<TaggedText> {
         self.held += delta;
         self.scan(false)
     }
 
     /// Gives up what is held, since the block has ended. An open tag stays open.
-    pub(super) fn flush(&mut self) -> Vec<Piece> {
+    pub(super) fn flush(&mut self) -> Vec<TaggedText> {
         self.scan(true)
     }
 
-    fn scan(&mut self, ended: bool) -> Vec<Piece> {
+    fn scan(&mut self, ended: bool) -> Vec<TaggedText> {
         // Each step returns true if it has changed `within`, so that scanning goes on.
         while match self.within {
             Within::ThinkingFence { nested, passed } => self.thinking_fence(nested, passed, ended),
@@ -122,7 +122,7 @@ impl Scanner {
                         passed: 0,
                     },
                     None => {
-                        self.pieces.push(Piece::StrayClose);
+                        self.pieces.push(TaggedText::StrayClose);
                         Within::Prose
                     }
                 },
@@ -242,12 +242,13 @@ impl Scanner {
             self.line
                 .extend(text.rsplit('\n').next().unwrap_or_default().chars().take(4));
         }
-        self.pieces.extend((bytes > 0).then_some(Piece::Text(text)));
+        self.pieces
+            .extend((bytes > 0).then_some(TaggedText::Text(text)));
     }
 
     fn pass_thought(&mut self, thought: String) {
         self.pieces
-            .extend((!thought.is_empty()).then_some(Piece::Thought(thought)));
+            .extend((!thought.is_empty()).then_some(TaggedText::Thought(thought)));
     }
 }
 
@@ -276,9 +277,9 @@ mod tests {
         let mut pieces: Vec<_> = deltas.iter().flat_map(|it| scanner.feed(it)).collect();
         pieces.extend(scanner.flush());
         let shown = pieces.into_iter().map(|piece| match piece {
-            Piece::Text(text) => text,
-            Piece::Thought(text) => format!("({text})"),
-            Piece::StrayClose => "!".into(),
+            TaggedText::Text(text) => text,
+            TaggedText::Thought(text) => format!("({text})"),
+            TaggedText::StrayClose => "!".into(),
         });
         assert_eq!(shown.collect::<Vec<_>>().join("|"), expected);
     }

@@ -13,36 +13,36 @@ use crate::shared::release::{COMMAND_HINTS, Release};
 /// How much of its first line describes a command that has no description.
 const DESCRIPTION_CHARS: usize = 60;
 
-pub(super) struct Command {
+pub(super) struct FileCommand {
     pub(super) name: String,
     path: PathBuf,
     document: Document,
 }
 
 /// In omp's order of precedence.
-pub(super) fn find(cwd: &Path) -> Vec<Command> {
+pub(super) fn find(cwd: &Path) -> Vec<FileCommand> {
     let claude = cwd.join(".claude/commands");
     let nested = markdown_below(&claude);
     let with_its_folders = |path: &PathBuf| {
         let name = path.strip_prefix(&claude).ok()?.with_extension("");
         let name = name.to_string_lossy().replace(std::path::is_separator, ":");
-        Some(Command {
+        Some(FileCommand {
             name,
-            ..Command::read(path.clone())?
+            ..FileCommand::read(path.clone())?
         })
     };
-    let by_front_matter = |command: Command| {
+    let by_front_matter = |command: FileCommand| {
         let name = command
             .document
             .text("name")
             .unwrap_or(&command.name)
             .into();
-        Command { name, ..command }
+        FileCommand { name, ..command }
     };
-    let in_folder = |folder: &PathBuf| markdown_in(folder).filter_map(Command::read);
+    let in_folder = |folder: &PathBuf| markdown_in(folder).filter_map(FileCommand::read);
     let mut commands: Vec<_> = in_folder(&cwd.join(".omp/commands")).collect();
     commands.extend(in_folder(&claude));
-    commands.extend(nested.iter().cloned().filter_map(Command::read));
+    commands.extend(nested.iter().cloned().filter_map(FileCommand::read));
     commands.extend(nested.iter().filter_map(with_its_folders));
     commands.extend(
         of_any_agent(&upwards(cwd), "commands")
@@ -54,7 +54,7 @@ pub(super) fn find(cwd: &Path) -> Vec<Command> {
     commands
 }
 
-impl Command {
+impl FileCommand {
     fn read(path: PathBuf) -> Option<Self> {
         Some(Self {
             name: path.file_stem()?.to_string_lossy().into(),

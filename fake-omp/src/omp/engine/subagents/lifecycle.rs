@@ -15,7 +15,7 @@ use super::{
 use crate::omp::engine::assignment::{ChildResult, work_on};
 use crate::omp::engine::{Agent, Frontend, Interruption, models};
 use crate::omp::event::Event;
-use crate::omp::session::{Ending, Record, Session};
+use crate::omp::session::{CloseReason, Record, Session};
 use crate::omp::world::Thrown;
 use crate::shared::host_script::Point;
 use crate::shared::release::{REPORTS_GRANDCHILDREN, SAVES_CHILD_ROLE};
@@ -25,7 +25,7 @@ use crate::shared::scenario::Model;
 const IDLE_MS: u64 = 420_000;
 
 /// The session of a live child.
-pub(super) struct Child {
+pub(super) struct LiveChild {
     pub(super) agent: Rc<Agent>,
     id: String,
     /// Held for a first run or a turn, so that they come one at a time.
@@ -35,14 +35,14 @@ pub(super) struct Child {
     killed: Cell<bool>,
 }
 
-impl Child {
+impl LiveChild {
     fn stay_awake(&self) {
         self.parking.take().inspect(AbortHandle::abort);
     }
 }
 
 /// The frontend of a child.
-struct Supervisor(Weak<Child>);
+struct Supervisor(Weak<LiveChild>);
 
 impl Frontend for Supervisor {
     fn event(&self, event: Event<'_>) {
@@ -142,9 +142,9 @@ impl Subagents {
         Ok(self.assign(&child, brief, progress).await)
     }
 
-    fn attach(self: &Rc<Self>, id: &str, session: Session) -> Rc<Child> {
-        let supervisor = |child: &Weak<Child>| Rc::new(Supervisor(child.clone()));
-        let child = Rc::new_cyclic(|child| Child {
+    fn attach(self: &Rc<Self>, id: &str, session: Session) -> Rc<LiveChild> {
+        let supervisor = |child: &Weak<LiveChild>| Rc::new(Supervisor(child.clone()));
+        let child = Rc::new_cyclic(|child| LiveChild {
             agent: Agent::new(self, session, Some(id.into()), supervisor(child)),
             id: id.into(),
             assigned: Mutex::new(()),
@@ -156,7 +156,7 @@ impl Subagents {
         child
     }
 
-    fn is_attached(&self, child: &Rc<Child>) -> bool {
+    fn is_attached(&self, child: &Rc<LiveChild>) -> bool {
         self.registry
             .child(&child.id)
             .is_some_and(|current| Rc::ptr_eq(&current, child))
@@ -165,7 +165,7 @@ impl Subagents {
     /// A first run or a turn, between its two lifecycle events.
     async fn assign(
         self: &Rc<Self>,
-        child: &Rc<Child>,
+        child: &Rc<LiveChild>,
         brief: Brief,
         mut progress: Progress,
     ) -> Report {
@@ -225,7 +225,7 @@ impl Subagents {
         self.tell(|watcher| watcher.progressed(assignment));
     }
 
-    fn follow_child(self: &Rc<Self>, child: &Rc<Child>, event: Event<'_>) {
+    fn follow_child(self: &Rc<Self>, child: &Rc<LiveChild>, event: Event<'_>) {
         let mut activity = None;
         if let Some(assignment) = &mut *child.assignment.borrow_mut() {
             self.tell(|watcher| watcher.event(assignment, event));
@@ -255,7 +255,7 @@ impl Subagents {
     }
 
     /// Notes that a run has ended, and starts the wait before parking.
-    fn settle(self: &Rc<Self>, child: &Rc<Child>) {
+    fn settle(self: &Rc<Self>, child: &Rc<LiveChild>) {
         if !self.is_attached(child) || child.agent.activity.is_streaming() {
             return;
         }
@@ -276,7 +276,7 @@ impl Subagents {
     }
 
     pub(crate) fn park(&self, id: &str) -> Result<(), Thrown> {
-        let idle = |child: &Rc<Child>| {
+        let idle = |child: &Rc<LiveChild>| {
             !child.agent.activity.is_streaming() && child.assigned.try_lock().is_ok()
         };
         let child = self.registry.child(id).filter(idle);
@@ -296,7 +296,7 @@ impl Subagents {
             agent
                 .session
                 .borrow_mut()
-                .close(&self.world, Ending::Disposed);
+                .close(&self.world, CloseReason::Disposed);
         }
         self.registry.detach(id);
         self.registry.update(id, |row| {
@@ -309,7 +309,7 @@ impl Subagents {
         Ok(Rc::clone(&self.ensure_live(target)?.agent))
     }
 
-    fn ensure_live(self: &Rc<Self>, target: &Target) -> Result<Rc<Child>, Thrown> {
+    fn ensure_live(self: &Rc<Self>, target: &Target) -> Result<Rc<LiveChild>, Thrown> {
         let id = &target.id;
         let row = self.registry.row_of(target);
         let row = row.ok_or_else(|| format!("Unknown agent \"{id}\""))?;

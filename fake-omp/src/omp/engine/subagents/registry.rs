@@ -8,14 +8,14 @@ use std::rc::Rc;
 use ompkit_protocol::link::{FromHost, Row, Target};
 use tokio::sync::Notify;
 
-use super::lifecycle::Child;
+use super::lifecycle::LiveChild;
 use crate::omp::world::World;
 
 /// The id of the top-level agent.
 pub(crate) const MAIN: &str = "Main";
 
 /// What an extension hears of the registry.
-pub(crate) enum Change<'a> {
+pub(crate) enum RegistryChange<'a> {
     Row(&'a Row),
     Removed(&'a str),
     /// A spawn was announced.
@@ -24,13 +24,13 @@ pub(crate) enum Change<'a> {
     Root,
 }
 
-type Listener = Box<dyn Fn(Change<'_>)>;
+type Listener = Box<dyn Fn(RegistryChange<'_>)>;
 
 #[derive(Default)]
 struct Registration {
     row: Row,
     /// The attached session of a live child.
-    child: Option<Rc<Child>>,
+    child: Option<Rc<LiveChild>>,
     /// The child's first run, which its parent waits for, has not ended.
     job: bool,
     /// The announcement that named its definition.
@@ -56,7 +56,7 @@ impl Registry {
         }
     }
 
-    pub(crate) fn listen(&self, listener: impl Fn(Change<'_>) + 'static) {
+    pub(crate) fn listen(&self, listener: impl Fn(RegistryChange<'_>) + 'static) {
         self.listener.get_or_init(|| Box::new(listener));
     }
 
@@ -117,7 +117,7 @@ impl Registry {
             .filter(|row| row.generation == target.generation)
     }
 
-    pub(super) fn child(&self, id: &str) -> Option<Rc<Child>> {
+    pub(super) fn child(&self, id: &str) -> Option<Rc<LiveChild>> {
         self.entries.borrow().get(id)?.child.clone()
     }
 
@@ -147,7 +147,7 @@ impl Registry {
             ..Registration::default()
         };
         self.entries.borrow_mut().insert(row.id.clone(), entry);
-        self.publish(Change::Row(&row));
+        self.publish(RegistryChange::Row(&row));
         Target {
             id: row.id,
             generation: row.generation,
@@ -157,7 +157,7 @@ impl Registry {
     pub(crate) fn remove(&self, id: &str) {
         self.detach(id);
         if self.entries.borrow_mut().remove(id).is_some() {
-            self.publish(Change::Removed(id));
+            self.publish(RegistryChange::Removed(id));
         }
     }
 
@@ -176,13 +176,13 @@ impl Registry {
         }
         if row != before {
             self.edit(id, |entry| entry.row = row.clone());
-            self.publish(Change::Row(&row));
+            self.publish(RegistryChange::Row(&row));
         }
     }
 
     pub(super) fn change_root(&self, change: impl FnOnce(&mut Row)) {
         self.edit(MAIN, |entry| change(&mut entry.row));
-        self.publish(Change::Root);
+        self.publish(RegistryChange::Root);
     }
 
     pub(super) fn set_job(&self, target: &Target, job: bool) {
@@ -192,7 +192,7 @@ impl Registry {
     }
 
     /// Gives an entry its session.
-    pub(super) fn attach(&self, id: &str, child: Rc<Child>) {
+    pub(super) fn attach(&self, id: &str, child: Rc<LiveChild>) {
         self.edit(id, |entry| entry.child = Some(child));
         self.update(id, |row| (row.live, row.status) = (true, "running".into()));
     }
@@ -216,7 +216,7 @@ impl Registry {
             agent: agent.into(),
             session_file: session_file.clone(),
         };
-        self.publish(Change::Spawned(&frame));
+        self.publish(RegistryChange::Spawned(&frame));
         if row.is_some_and(|row| session_file.is_none() || session_file == row.session_file) {
             self.edit(id, |entry| entry.spawned = Some(frame));
         }
@@ -227,7 +227,7 @@ impl Registry {
         self.entries.borrow_mut().get_mut(id).map(edit)
     }
 
-    fn publish(&self, change: Change<'_>) {
+    fn publish(&self, change: RegistryChange<'_>) {
         self.world.clock.count_event();
         if let Some(listener) = self.listener.get() {
             listener(change);

@@ -5,10 +5,10 @@ use std::future::ready;
 use futures_util::future::LocalBoxFuture;
 
 use super::spec::Tier;
-use super::{BASH, Call, Outcome, Stop, WRITE, danger};
+use super::{BASH, Call, NoResult, Outcome, WRITE, danger};
 use crate::omp::engine::Agent;
 use crate::omp::world::World;
-use crate::shared::exit::Exit;
+use crate::shared::exit::EarlyExit;
 use crate::shared::scenario::{Approval, ApprovalMode, Tool};
 use crate::shared::tools::comes_with;
 use crate::shared::words::plural;
@@ -17,7 +17,7 @@ use crate::shared::words::plural;
 pub(super) type Admission<'a> = LocalBoxFuture<'a, Result<(), Outcome>>;
 
 /// Refuses a `--tools` that names what neither omp, an extension nor the scenario provides.
-pub(crate) fn check_tools_flag(world: &World) -> Result<(), Exit> {
+pub(crate) fn check_tools_flag(world: &World) -> Result<(), EarlyExit> {
     let played = |name: &str| {
         let mut calls = world.scenario.every_call();
         calls.any(|call| call.name == name && exists(world, call))
@@ -30,7 +30,7 @@ pub(crate) fn check_tools_flag(world: &World) -> Result<(), Exit> {
         return Ok(());
     }
     let plural = plural(unknown.len());
-    Err(Exit::omp(format!(
+    Err(EarlyExit::omp(format!(
         "\nCliUsageError: Unknown tool{plural} in --tools: {}.",
         unknown.join(", ")
     )))
@@ -46,17 +46,17 @@ pub(super) fn admit<'a>(
     agent: &'a Agent,
     call: &'a Call,
     tool: &Tool,
-    checked: Result<(), Stop>,
+    checked: Result<(), NoResult>,
 ) -> (Admission<'a>, bool) {
     let (name, world) = (call.name.as_str(), &agent.world);
     let is_provided = exists(world, tool) && agent.has_tool(name) || agent.out.has_host_tool(name);
     let found = is_provided
         .then_some(())
-        .ok_or_else(|| Stop::Thrown(format!("Tool {name} not found")));
+        .ok_or_else(|| NoResult::Thrown(format!("Tool {name} not found")));
     match found.and(checked).and_then(|()| policy(agent, call)) {
         Ok(policy) => (approve(agent, call, policy), false),
-        Err(Stop::Thrown(error)) => (Box::pin(ready(Err(Outcome::rejected(error)))), true),
-        Err(Stop::Unplayed(what)) => (Box::pin(world.refuse(what)), false),
+        Err(NoResult::Thrown(error)) => (Box::pin(ready(Err(Outcome::rejected(error)))), true),
+        Err(NoResult::Unplayed(what)) => (Box::pin(world.refuse(what)), false),
     }
 }
 
@@ -98,7 +98,7 @@ fn guarded_mode(world: &World) -> Option<ApprovalMode> {
     mode.filter(|&it| it != ApprovalMode::Yolo && !args.auto_approve)
 }
 
-fn is_critical(call: &Call) -> Result<bool, Stop> {
+fn is_critical(call: &Call) -> Result<bool, NoResult> {
     Ok(call.name == BASH.name && danger::is_critical(call.text("command"))?)
 }
 
@@ -110,7 +110,7 @@ pub(crate) fn approval_reason(world: &World, call: &Call) -> Option<&'static str
         .then_some("Critical pattern detected")
 }
 
-fn policy(agent: &Agent, call: &Call) -> Result<Approval, Stop> {
+fn policy(agent: &Agent, call: &Call) -> Result<Approval, NoResult> {
     let settings = &agent.world.scenario.settings;
     let mode = guarded_mode(&agent.world).filter(|_| agent.id.is_none());
     let given = settings.approval.get(&call.name).copied();
@@ -120,7 +120,7 @@ fn policy(agent: &Agent, call: &Call) -> Result<Approval, Stop> {
         .filter(|_| call.name == WRITE.name);
     let is_guarded = |device| mode.is_some() || settings.approval.contains_key(device);
     if device.is_some_and(is_guarded) {
-        return Err(Stop::Unplayed(
+        return Err(NoResult::Unplayed(
             "the approval of a `write` to `xd://`".into(),
         ));
     } else if mode.is_some() && given != Some(Approval::Deny) && is_critical(call)? {
@@ -131,7 +131,7 @@ fn policy(agent: &Agent, call: &Call) -> Result<Approval, Stop> {
     let asks = match (mode, call.spec.tier) {
         (None, _) => false,
         (_, Tier::Varies) => {
-            return Err(Stop::Unplayed(format!(
+            return Err(NoResult::Unplayed(format!(
                 "whether a call of `{}` needs approval",
                 call.name
             )));

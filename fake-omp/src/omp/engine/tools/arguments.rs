@@ -2,9 +2,9 @@
 
 mod schema;
 
-use schema::{Fault, Issue, Schema, Step};
+use schema::{Issue, Mismatch, PathSegment, Schema};
 
-use super::Stop;
+use super::NoResult;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::words::listed;
 
@@ -31,8 +31,8 @@ pub(crate) fn check(
     schema: &Json,
     owner: Owner,
     given: &Object,
-) -> Result<Object, Stop> {
-    let unplayed = |what| Stop::Unplayed(format!("{what}, in a call of `{tool}`"));
+) -> Result<Object, NoResult> {
+    let unplayed = |what| NoResult::Unplayed(format!("{what}, in a call of `{tool}`"));
     let is_garbled = |key: &str| key.starts_with('"') || key.contains('[');
     if let Some((key, _)) = given.iter().find(|(key, _)| is_garbled(key)) {
         return Err(unplayed(format!("omp's repair of the key `{key}`")));
@@ -46,7 +46,7 @@ pub(crate) fn check(
         trim_names(&mut args);
         adopt_sole_string(schema, &mut args);
         issues = schema.issues(&args).map_err(unplayed)?;
-        let passes = |issue: &Issue| owner == Owner::Omp && issue.fault == Fault::Unknown;
+        let passes = |issue: &Issue| owner == Owner::Omp && issue.fault == Mismatch::Unknown;
         if issues.iter().all(passes)
             && let Json::Object(args) = args
         {
@@ -62,7 +62,7 @@ pub(crate) fn check(
         object! {"original": shortened(&given), "normalized": shortened(&args)}.into()
     };
     let lines: String = issues.iter().map(|it| format!("  - {it}\n")).collect();
-    Err(Stop::Thrown(format!(
+    Err(NoResult::Thrown(format!(
         "Validation failed for tool \"{tool}\":\n{lines}\nReceived arguments:\n{received:#}"
     )))
 }
@@ -139,12 +139,12 @@ fn adopt_sole_string(schema: Schema<'_>, args: &mut Json) {
 fn repair(args: &mut Json, issues: &[Issue]) -> Result<(), String> {
     for issue in issues {
         match (&issue.fault, issue.path.split_last()) {
-            (Fault::Unknown, Some((Step::Key(key), owner))) => {
+            (Mismatch::Unknown, Some((PathSegment::Key(key), owner))) => {
                 if let Some(Json::Object(fields)) = reach(args, owner) {
                     fields.remove(key);
                 }
             }
-            (Fault::Type(types), Some(_)) => {
+            (Mismatch::Type(types), Some(_)) => {
                 if let Some(value) = reach(args, &issue.path)
                     && let Some(converted) = convert(value, types)?
                 {
@@ -157,11 +157,11 @@ fn repair(args: &mut Json, issues: &[Issue]) -> Result<(), String> {
     Ok(())
 }
 
-fn reach<'a>(root: &'a mut Json, path: &[Step]) -> Option<&'a mut Json> {
+fn reach<'a>(root: &'a mut Json, path: &[PathSegment]) -> Option<&'a mut Json> {
     path.iter()
         .try_fold(root, |value, step| match (step, value) {
-            (Step::Key(key), value) => value.get_mut(key),
-            (Step::Index(index), Json::Array(items)) => items.get_mut(*index),
+            (PathSegment::Key(key), value) => value.get_mut(key),
+            (PathSegment::Index(index), Json::Array(items)) => items.get_mut(*index),
             _ => None,
         })
 }
@@ -251,8 +251,8 @@ mod tests {
         let (schema, given) = (serde_json::from_str(SCHEMA), serde_json::from_str(given));
         let got = match check("t", &schema.unwrap(), Owner::Host, &given.unwrap()) {
             Ok(args) => return assert_eq!(to_string(&args), expected),
-            Err(Stop::Thrown(error)) => error,
-            Err(Stop::Unplayed(what)) => format!("refused: {what}"),
+            Err(NoResult::Thrown(error)) => error,
+            Err(NoResult::Unplayed(what)) => format!("refused: {what}"),
         };
         assert!(
             !expected.starts_with('{') && got.contains(expected),

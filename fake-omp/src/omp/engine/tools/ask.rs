@@ -4,7 +4,7 @@ mod dialogs;
 mod form;
 
 use super::spec::{AcpKind, Tier, ToolSpec};
-use super::{Execution, Outcome, Played, Stop};
+use super::{Execution, NoResult, Outcome, Played};
 use crate::omp::engine::{Editor, INTERRUPTED};
 use crate::shared::json::{Json, Object, object};
 
@@ -23,32 +23,32 @@ const OTHER: &str = "Other (type your own)";
 /// The choice that ends a question with several answers.
 const DONE: &str = "✔ Done selecting";
 
-struct Question<'a> {
+struct AskedQuestion<'a> {
     id: &'a str,
     text: &'a str,
     header: Option<&'a str>,
-    options: Vec<Choice<'a>>,
+    options: Vec<OfferedOption<'a>>,
     is_multiple: bool,
     recommended: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
-struct Choice<'a> {
+struct OfferedOption<'a> {
     label: &'a str,
     description: Option<&'a str>,
 }
 
 #[derive(Default)]
-struct Answer {
+struct UserAnswer {
     selected: Vec<String>,
     custom: Option<String>,
 }
 
-impl<'a> Question<'a> {
+impl<'a> AskedQuestion<'a> {
     fn read(given: &'a Json) -> Self {
         let text = |value: &'a Json| value.as_str().unwrap_or_default();
         let trimmed = |value: &'a Json| Some(text(value).trim()).filter(|it| !it.is_empty());
-        let choice = |it: &'a Json| Choice {
+        let choice = |it: &'a Json| OfferedOption {
             label: text(&it["label"]),
             description: trimmed(&it["description"]),
         };
@@ -68,7 +68,7 @@ impl<'a> Question<'a> {
         self.options.iter().map(|it| it.label).collect()
     }
 
-    fn details(&self, answer: &Answer) -> Object {
+    fn details(&self, answer: &UserAnswer) -> Object {
         object! {
             "question": self.text,
             "options": self.labels(),
@@ -83,7 +83,7 @@ async fn ask(it: Execution<'_>) -> Played {
     let questions: Vec<_> = it.call.args["questions"]
         .items()
         .iter()
-        .map(Question::read)
+        .map(AskedQuestion::read)
         .collect();
     require_distinct(it, &questions)?;
     let frontend = &it.agent.out.frontend;
@@ -95,7 +95,9 @@ async fn ask(it: Execution<'_>) -> Played {
     let Some(answers) = answers else {
         it.agent.queues.pause_follow_ups();
         it.agent.activity.interrupt(INTERRUPTED);
-        return Err(Stop::Thrown("Ask tool was cancelled by the user".into()));
+        return Err(NoResult::Thrown(
+            "Ask tool was cancelled by the user".into(),
+        ));
     };
     if let ([question], [answer]) = (&questions[..], &answers[..]) {
         return Ok(Outcome::ok(sole_answer(answer), question.details(answer)));
@@ -114,7 +116,7 @@ async fn ask(it: Execution<'_>) -> Played {
 }
 
 /// Each release has errors of its own for names that clash.
-fn require_distinct(it: Execution<'_>, questions: &[Question<'_>]) -> Result<(), Stop> {
+fn require_distinct(it: Execution<'_>, questions: &[AskedQuestion<'_>]) -> Result<(), NoResult> {
     let repeats = |names: Vec<&str>| (1..names.len()).any(|at| names[..at].contains(&names[at]));
     let reserved = [OTHER, DONE, "Chat about this", "Next →"];
     if repeats(questions.iter().map(|it| it.id).collect())
@@ -123,14 +125,14 @@ fn require_distinct(it: Execution<'_>, questions: &[Question<'_>]) -> Result<(),
             .any(|it| repeats([&it.labels()[..], &reserved].concat()))
         || it.call.args["questions"].to_string().contains(r"\r")
     {
-        return Err(Stop::Unplayed(
+        return Err(NoResult::Unplayed(
             "an `ask` whose ids or labels repeat, are omp's own, or have a CR".into(),
         ));
     }
     Ok(())
 }
 
-fn sole_answer(answer: &Answer) -> String {
+fn sole_answer(answer: &UserAnswer) -> String {
     let mut lines = Vec::new();
     if !answer.selected.is_empty() {
         lines.push(format!("User selected: {}", answer.selected.join(", ")));

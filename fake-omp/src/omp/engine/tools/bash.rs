@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::execution::write_files;
 use super::spec::{AcpGate, AcpKind, Tier, ToolSpec, dialog_line};
 use super::target::is_plain_text;
-use super::{Call, Execution, MAX_LINE_UNITS, MAX_RESULT_BYTES, Outcome, Stop};
+use super::{Call, Execution, MAX_LINE_UNITS, MAX_RESULT_BYTES, NoResult, Outcome};
 use crate::omp::engine::{Agent, CommandExit, jobs};
 use crate::omp::message::ToolOutput;
 use crate::shared::json::object;
@@ -37,7 +37,7 @@ const SHELL_START_MS: u64 = 100;
 const TIMEOUTS: std::ops::RangeInclusive<u64> = 1..=3600;
 
 /// omp's own tool reports even a staged call, so its arguments and its output count.
-fn check(it: Execution<'_>) -> Result<(), Stop> {
+fn check(it: Execution<'_>) -> Result<(), NoResult> {
     let (args, output) = (
         &it.call.args,
         it.scripted.result.as_deref().unwrap_or_default(),
@@ -46,7 +46,9 @@ fn check(it: Execution<'_>) -> Result<(), Stop> {
     let what = if has_services && args["name"].as_text().is_some() {
         "the parameter `bash.name`, which starts a service"
     } else if has_services && (args.contains_key("env") || args.contains_key("ready")) {
-        return Err(Stop::Thrown("ready and env require a service name.".into()));
+        return Err(NoResult::Thrown(
+            "ready and env require a service name.".into(),
+        ));
     } else if args["pty"].is_true() {
         "`bash` with `pty = true`"
     } else if args.contains_key("timeout")
@@ -56,7 +58,7 @@ fn check(it: Execution<'_>) -> Result<(), Stop> {
     {
         "`bash` with a `timeout` that is no whole number from 1 to 3600"
     } else if output.len() > MAX_RESULT_BYTES {
-        return Err(Stop::too_long(it));
+        return Err(NoResult::too_long(it));
     } else if output.lines().any(|line| line.len() > MAX_LINE_UNITS) {
         "how omp cuts a line of over 768 bytes in the output of `bash`"
     } else if output.contains('\r') || !is_plain_text(output) {
@@ -64,7 +66,7 @@ fn check(it: Execution<'_>) -> Result<(), Stop> {
     } else {
         return Ok(());
     };
-    Err(Stop::Unplayed(what.into()))
+    Err(NoResult::Unplayed(what.into()))
 }
 
 async fn stage(it: Execution<'_>) -> Outcome {

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Stop;
+use super::NoResult;
 use super::target::Target;
 use crate::shared::tools::PathForm;
 use crate::shared::words::listed;
@@ -27,7 +27,7 @@ pub(super) fn added(
     file: &Target<'_>,
     lines: &[&str],
     shown: &BTreeSet<usize>,
-) -> Result<BTreeSet<usize>, Stop> {
+) -> Result<BTreeSet<usize>, NoResult> {
     if shown.is_empty() || shown.len() >= lines.len() {
         return Ok(BTreeSet::new());
     }

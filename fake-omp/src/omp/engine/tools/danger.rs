@@ -1,6 +1,6 @@
 //! The commands that omp asks about even where its policy allows `bash`.
 
-use super::Stop;
+use super::NoResult;
 
 const SHELLS: [&str; 4] = ["sh", "bash", "zsh", "fish"];
 const DOWNLOADERS: [&str; 3] = ["curl", "wget", "fetch"];
@@ -30,7 +30,7 @@ const DOUBTFUL_TEXTS: [&str; 10] = [
     "init 0",
 ];
 
-pub(super) fn is_critical(command: &str) -> Result<bool, Stop> {
+pub(super) fn is_critical(command: &str) -> Result<bool, NoResult> {
     let command = command.to_lowercase();
     let words = words(&command);
     if removes_from_root(&words) || words.windows(2).any(|it| it == ["sudo", "rm"]) {
@@ -57,7 +57,7 @@ pub(super) fn is_critical(command: &str) -> Result<bool, Stop> {
         })
         .or_else(|| ["eval", "<("].into_iter().find(may_run_download));
     doubt.map_or(Ok(false), |text| {
-        Err(Stop::Unplayed(format!(
+        Err(NoResult::Unplayed(format!(
             "whether omp takes a command with `{text}` for dangerous"
         )))
     })

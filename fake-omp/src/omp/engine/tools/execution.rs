@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::{Call, MAX_RESULT_BYTES, Outcome, Played, Stop, offer};
+use super::{Call, MAX_RESULT_BYTES, NoResult, Outcome, Played, offer};
 use crate::omp::engine::Agent;
 use crate::omp::message::{Content, ToolOutput};
 use crate::shared::json::{Object, object};
@@ -59,8 +59,8 @@ impl Execution<'_> {
     pub(super) async fn settle(self, played: Played) -> Outcome {
         match played {
             Ok(outcome) => outcome,
-            Err(Stop::Thrown(error)) => Outcome::thrown(error),
-            Err(Stop::Unplayed(what)) => self.agent.world.refuse(what).await,
+            Err(NoResult::Thrown(error)) => Outcome::thrown(error),
+            Err(NoResult::Unplayed(what)) => self.agent.world.refuse(what).await,
         }
     }
 
@@ -127,7 +127,7 @@ impl Execution<'_> {
             let outcome = outcome.await;
             let texts = outcome.output.content.iter().filter_map(Content::text);
             if texts.map(str::len).sum::<usize>() > MAX_RESULT_BYTES {
-                return self.settle(Err(Stop::too_long(self))).await;
+                return self.settle(Err(NoResult::too_long(self))).await;
             }
             return outcome;
         }

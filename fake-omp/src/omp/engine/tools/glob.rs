@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 
-use super::search::{Row, Scope, Scopes, grouped, heading};
+use super::search::{ResultRow, Scopes, SearchScope, grouped, heading};
 use super::spec::{AcpKind, Tier, ToolSpec};
 use super::target::unreadable;
 use super::walk::modified_ms;
-use super::{Execution, Outcome, Played, Stop};
+use super::{Execution, NoResult, Outcome, Played};
 use crate::shared::json::{Json, object};
 
 pub(super) const GLOB: ToolSpec = ToolSpec {
@@ -19,7 +19,7 @@ const MAX_RESULTS: usize = 200;
 fn list(it: Execution<'_>) -> Played {
     let limit = it.call.args["limit"].as_f64().unwrap_or(MAX_RESULTS as f64);
     if limit <= 0.0 {
-        return Err(Stop::Thrown("Limit must be a positive number".into()));
+        return Err(NoResult::Thrown("Limit must be a positive number".into()));
     }
     let scopes = Scopes::of(it)?;
     let (limit, scope) = ((limit as usize).clamp(1, MAX_RESULTS), scopes.shown(it));
@@ -60,8 +60,8 @@ fn list(it: Execution<'_>) -> Played {
         return Ok(Outcome::useless(text, details));
     }
     let lines = grouped(&files).into_iter().map(|row| match row {
-        Row::Folder { depth, name } => heading(depth, &name),
-        Row::File { name, .. } => name.into(),
+        ResultRow::Folder { depth, name } => heading(depth, &name),
+        ResultRow::File { name, .. } => name.into(),
     });
     let mut text = lines.collect::<Vec<_>>().join("\n") + &scopes.note("\n\n");
     if is_cut {
@@ -75,8 +75,8 @@ fn list(it: Execution<'_>) -> Played {
 
 fn newest_first(
     it: Execution<'_>,
-    scope: &Scope<'_>,
-) -> Result<Vec<(Reverse<u128>, String)>, Stop> {
+    scope: &SearchScope<'_>,
+) -> Result<Vec<(Reverse<u128>, String)>, NoResult> {
     let base = &scope.base;
     if !base.path.is_dir() {
         let meta = base

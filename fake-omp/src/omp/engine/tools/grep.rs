@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use regex::{Regex, RegexBuilder};
 
-use super::search::{Row, Scope, Scopes, grouped, heading};
+use super::search::{ResultRow, Scopes, SearchScope, grouped, heading};
 use super::spec::{AcpKind, Tier, ToolSpec};
 use super::target::{is_plain_text, unreadable};
-use super::{Execution, Outcome, Played, Stop};
+use super::{Execution, NoResult, Outcome, Played};
 use crate::shared::files;
 use crate::shared::json::{Json, object};
 use crate::shared::release::{COLUMN_UNITS, SHALLOW_GREP_PATTERNS};
@@ -33,12 +33,12 @@ const LINES_AFTER: usize = 3;
 struct Hit {
     name: String,
     tag: String,
-    lines: Vec<Line>,
+    lines: Vec<ShownLine>,
     count: usize,
     has_more: bool,
 }
 
-struct Line {
+struct ShownLine {
     number: usize,
     text: String,
     is_match: bool,
@@ -48,9 +48,11 @@ struct Line {
 fn search(it: Execution<'_>) -> Played {
     let skip = it.call.args["skip"].as_f64().unwrap_or_default();
     if it.call.text("pattern").trim().is_empty() {
-        return Err(Stop::Thrown("Pattern must not be empty".into()));
+        return Err(NoResult::Thrown("Pattern must not be empty".into()));
     } else if skip < 0.0 {
-        return Err(Stop::Thrown("Skip must be a non-negative number".into()));
+        return Err(NoResult::Thrown(
+            "Skip must be a non-negative number".into(),
+        ));
     }
     let scopes = Scopes::of(it)?;
     let is_sole_file = matches!(&scopes.present[..], [only] if !only.base.path.is_dir());
@@ -134,7 +136,7 @@ fn search(it: Execution<'_>) -> Played {
 }
 
 /// omp escapes parts of a pattern that does not compile, and has a second engine for look-around.
-fn pattern(it: Execution<'_>) -> Result<Regex, Stop> {
+fn pattern(it: Execution<'_>) -> Result<Regex, NoResult> {
     let pattern = it.call.text("pattern");
     let spans_lines = pattern.contains('\n') || pattern.contains(r"\n");
     let mut builder = RegexBuilder::new(pattern);
@@ -144,13 +146,13 @@ fn pattern(it: Execution<'_>) -> Result<Regex, Stop> {
         .ok()
         .filter(|_| !spans_lines)
         .ok_or_else(|| {
-            Stop::Unplayed(format!(
+            NoResult::Unplayed(format!(
                 "`grep` for `{pattern}`, which is no plain regular expression for one line"
             ))
         })
 }
 
-fn hits(it: Execution<'_>, scopes: &Scopes<'_>, cap: usize) -> Result<Vec<Hit>, Stop> {
+fn hits(it: Execution<'_>, scopes: &Scopes<'_>, cap: usize) -> Result<Vec<Hit>, NoResult> {
     let (pattern, mut hits) = (pattern(it)?, Vec::<Hit>::new());
     let bases = || scopes.present.iter().map(|scope| &scope.base.path);
     // omp then makes one search of them all, in another order.
@@ -164,7 +166,7 @@ fn hits(it: Execution<'_>, scopes: &Scopes<'_>, cap: usize) -> Result<Vec<Hit>, 
             };
             if !is_certain {
                 let (given, name) = (scope.given, hit.name);
-                return Err(Stop::Unplayed(format!(
+                return Err(NoResult::Unplayed(format!(
                     "whether `grep` in `{given}` reaches down to `{name}`"
                 )));
             } else if hits.iter().all(|earlier| earlier.name != hit.name) {
@@ -173,7 +175,7 @@ fn hits(it: Execution<'_>, scopes: &Scopes<'_>, cap: usize) -> Result<Vec<Hit>, 
         }
     }
     if hits.iter().map(|hit| hit.count + 1).sum::<usize>() >= MAX_MATCHES {
-        return Err(Stop::Unplayed(format!(
+        return Err(NoResult::Unplayed(format!(
             "a `grep` with about {MAX_MATCHES} matches or more"
         )));
     }
@@ -181,7 +183,7 @@ fn hits(it: Execution<'_>, scopes: &Scopes<'_>, cap: usize) -> Result<Vec<Hit>, 
 }
 
 /// Each file, and whether it is certain that omp searches it.
-fn files_in(it: Execution<'_>, scope: &Scope<'_>) -> Result<Vec<(PathBuf, bool)>, Stop> {
+fn files_in(it: Execution<'_>, scope: &SearchScope<'_>) -> Result<Vec<(PathBuf, bool)>, NoResult> {
     if !scope.base.path.is_dir() {
         scope.base.require_text_name()?;
         scope.base.text()?;
@@ -207,13 +209,13 @@ fn search_file(
     path: &Path,
     pattern: &Regex,
     cap: usize,
-) -> Result<Option<Hit>, Stop> {
+) -> Result<Option<Hit>, NoResult> {
     let name = it.shown(path);
     if path
         .metadata()
         .is_ok_and(|meta| meta.len() > MAX_FILE_BYTES)
     {
-        return Err(Stop::Unplayed(format!(
+        return Err(NoResult::Unplayed(format!(
             "`grep` in `{name}`, which has over 4 MiB"
         )));
     }
@@ -246,7 +248,7 @@ fn search_file(
                 &text[..text.floor_char_boundary(MAX_LINE_BYTES - 3)]
             )
         };
-        Line {
+        ShownLine {
             number: at + 1,
             text: if is_cut { cut() } else { text.into() },
             is_match: kept.contains(&at),
@@ -271,7 +273,7 @@ impl Hit {
             .map_or(0, |it| it.number.to_string().len())
             + 1;
         let (mut rows, mut previous) = (Vec::new(), None);
-        for Line {
+        for ShownLine {
             number,
             text,
             is_match,
@@ -302,8 +304,8 @@ impl Hit {
 /// `section` gives what follows the name of a file.
 fn by_folder(names: &[String], section: impl Fn(usize) -> String) -> String {
     let blocks = grouped(names).into_iter().map(|row| match row {
-        Row::Folder { depth, name } => format!("\n\n{}", heading(depth, &name)),
-        Row::File { depth, name, index } => {
+        ResultRow::Folder { depth, name } => format!("\n\n{}", heading(depth, &name)),
+        ResultRow::File { depth, name, index } => {
             let gap = if depth == 0 { "\n\n" } else { "\n" };
             format!("{gap}{}{}", heading(depth, name), section(index))
         }

@@ -2,7 +2,7 @@
 //! whether the fake plays it.
 
 use super::arguments::{self, Owner};
-use super::{Call, EDIT, Stop};
+use super::{Call, EDIT, NoResult};
 use crate::omp::engine::Agent;
 use crate::omp::world::World;
 use crate::shared::argv::Mode;
@@ -60,7 +60,7 @@ impl Agent {
 }
 
 /// The arguments as the tool gets them.
-pub(super) fn checked_arguments(agent: &Agent, call: &Call) -> Result<Object, Stop> {
+pub(super) fn checked_arguments(agent: &Agent, call: &Call) -> Result<Object, NoResult> {
     let (name, host) = (call.name.as_str(), agent.out.frontend.host());
     if let Some(schema) = host.and_then(|host| host.schema_of(name)) {
         return arguments::check(name, &schema, Owner::Host, &call.args);
@@ -73,7 +73,7 @@ pub(super) fn checked_arguments(agent: &Agent, call: &Call) -> Result<Object, St
         _ => &facts["parameters"],
     };
     match arguments::check(name, schema, Owner::Omp, &call.args) {
-        Err(Stop::Thrown(_)) if call.spec.is_lenient => Ok(call.args.clone()),
+        Err(NoResult::Thrown(_)) if call.spec.is_lenient => Ok(call.args.clone()),
         Err(stop) => Err(stop),
         Ok(mut args) => {
             (call.spec.fill_defaults)(&mut args);
@@ -83,9 +83,13 @@ pub(super) fn checked_arguments(agent: &Agent, call: &Call) -> Result<Object, St
 }
 
 /// Refuses one of omp's tools, or a parameter that is given, unless its class allows it.
-pub(super) fn require_played(world: &World, call: &Call, treatment: Treatment) -> Result<(), Stop> {
+pub(super) fn require_played(
+    world: &World,
+    call: &Call,
+    treatment: Treatment,
+) -> Result<(), NoResult> {
     if !TOOLS.class(&call.name).is_allowed() {
-        return Err(Stop::Unplayed(format!("the tool `{}`", call.name)));
+        return Err(NoResult::Unplayed(format!("the tool `{}`", call.name)));
     }
     // Outside a workspace, an `edit` in any form is staged and changes nothing.
     if treatment == Treatment::Staged && call.name == EDIT.name {
@@ -94,13 +98,13 @@ pub(super) fn require_played(world: &World, call: &Call, treatment: Treatment) -
     require_fields(world, &call.name, &call.args)
 }
 
-fn require_fields(world: &World, owner: &str, fields: &Object) -> Result<(), Stop> {
+fn require_fields(world: &World, owner: &str, fields: &Object) -> Result<(), NoResult> {
     for (key, value) in fields.iter() {
         let row = format!("{owner}.{key}");
         if PARAMETERS.entry(&world.release, &row).is_none() {
             continue;
         } else if !PARAMETERS.class(&row).is_allowed() {
-            return Err(Stop::Unplayed(format!("the parameter `{row}`")));
+            return Err(NoResult::Unplayed(format!("the parameter `{row}`")));
         }
         for inner in value.items().iter().chain([value]) {
             if let Json::Object(inner) = inner {

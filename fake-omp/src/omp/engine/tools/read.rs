@@ -12,7 +12,7 @@ pub(crate) use selector::split as split_selector;
 
 use super::spec::{AcpKind, Tier, ToolSpec};
 use super::target::{Target, is_plain_text};
-use super::{Execution, Outcome, Played, Stop};
+use super::{Execution, NoResult, Outcome, Played};
 use crate::omp::message::{Content, text};
 use crate::shared::json::{Object, object};
 use crate::shared::release::REPEATED_READ_HINT;
@@ -39,7 +39,7 @@ const PROSE: &str = "txt md markdown mdx";
 /// From this many equal results on, omp tells the model that it repeats itself.
 const HINT_AT_READS: usize = 3;
 
-fn parse(it: Execution<'_>) -> Result<(Target<'_>, Option<Selector>), Stop> {
+fn parse(it: Execution<'_>) -> Result<(Target<'_>, Option<Selector>), NoResult> {
     let path = it.call.text("path");
     let (name, selector) = selector::split(path);
     let file = it.target(name)?;
@@ -66,7 +66,7 @@ fn read(it: Execution<'_>) -> Played {
         None if let Some(text) = file.text()? => text,
         None => {
             file.require_no_guess()?;
-            return Err(Stop::Thrown(format!("Path '{}' not found", file.name)));
+            return Err(NoResult::Thrown(format!("Path '{}' not found", file.name)));
         }
     };
     require_no_summary(it, &file, selector.as_ref(), &text)?;
@@ -86,7 +86,7 @@ fn require_no_summary(
     file: &Target<'_>,
     selector: Option<&Selector>,
     text: &str,
-) -> Result<(), Stop> {
+) -> Result<(), NoResult> {
     let may_be_summed_up = selector.is_none() && file.may_be_code() && !file.has_extension(PROSE);
     if may_be_summed_up && text.split('\n').count() >= SUMMARY_LINES {
         return Err(it.unplayed(PathForm::SUMMARY));
@@ -95,7 +95,7 @@ fn require_no_summary(
 }
 
 /// omp asks only for a file that it finds on disk, and reads that itself if the client fails.
-async fn through_editor(it: Execution<'_>) -> Result<Option<Outcome>, Stop> {
+async fn through_editor(it: Execution<'_>) -> Result<Option<Outcome>, NoResult> {
     let Some(editor) = it.agent.out.frontend.editor() else {
         return Ok(None);
     };

@@ -4,12 +4,12 @@ use regex::Regex;
 
 use super::target::Target;
 use super::walk::{self, Filter, Found};
-use super::{Execution, Stop};
+use super::{Execution, NoResult};
 use crate::shared::json::Json;
 use crate::shared::tools::PathForm;
 
 /// One entry of `path`: a file or a folder, and a pattern for what is below it.
-pub(super) struct Scope<'a> {
+pub(super) struct SearchScope<'a> {
     /// As the model wrote it.
     pub(super) given: &'a str,
     pub(super) base: Target<'a>,
@@ -18,12 +18,12 @@ pub(super) struct Scope<'a> {
 
 /// The entries of `path` that exist, and the names of the others.
 pub(super) struct Scopes<'a> {
-    pub(super) present: Vec<Scope<'a>>,
+    pub(super) present: Vec<SearchScope<'a>>,
     missing: Vec<&'a str>,
 }
 
 impl<'a> Scopes<'a> {
-    pub(super) fn of(it: Execution<'a>) -> Result<Self, Stop> {
+    pub(super) fn of(it: Execution<'a>) -> Result<Self, NoResult> {
         let path = Some(it.call.text("path").trim()).filter(|it| !it.is_empty());
         let path = path.unwrap_or(".");
         let is_literal = it.cwd().join(path).exists();
@@ -42,7 +42,7 @@ impl<'a> Scopes<'a> {
         }
         let scopes = entries
             .into_iter()
-            .map(|entry| Scope::parse(it, entry, is_literal));
+            .map(|entry| SearchScope::parse(it, entry, is_literal));
         let scopes = scopes.collect::<Result<Vec<_>, _>>()?;
         let (present, missing): (Vec<_>, Vec<_>) =
             scopes.into_iter().partition(|it| it.base.path.exists());
@@ -52,11 +52,11 @@ impl<'a> Scopes<'a> {
                 present,
                 missing: names,
             }),
-            [only] => Err(Stop::Thrown(format!(
+            [only] => Err(NoResult::Thrown(format!(
                 "Path not found: {}",
                 only.base.shown()
             ))),
-            _ => Err(Stop::Thrown(format!(
+            _ => Err(NoResult::Thrown(format!(
                 "Path not found: {}",
                 names.join(", ")
             ))),
@@ -65,7 +65,7 @@ impl<'a> Scopes<'a> {
 
     /// The result's `scopePath`.
     pub(super) fn shown(&self, it: Execution<'_>) -> String {
-        let whole = |scope: &Scope<'_>| {
+        let whole = |scope: &SearchScope<'_>| {
             let slash = if scope.given.ends_with('/') { "/" } else { "" };
             it.shown(&crate::shared::workspace::without_dots(
                 &it.cwd().join(scope.given),
@@ -91,8 +91,8 @@ impl<'a> Scopes<'a> {
     }
 }
 
-impl<'a> Scope<'a> {
-    fn parse(it: Execution<'a>, given: &'a str, is_literal: bool) -> Result<Self, Stop> {
+impl<'a> SearchScope<'a> {
+    fn parse(it: Execution<'a>, given: &'a str, is_literal: bool) -> Result<Self, NoResult> {
         let (base, glob) = match given.find(['*', '?', '[', '{']) {
             None => (given, None),
             Some(_)
@@ -117,13 +117,13 @@ impl<'a> Scope<'a> {
         Ok(Self { given, base, glob })
     }
 
-    pub(super) fn compile(&self, glob: &str) -> Result<Regex, Stop> {
-        let malformed = || Stop::Unplayed(format!("the malformed pattern `{}`", self.given));
+    pub(super) fn compile(&self, glob: &str) -> Result<Regex, NoResult> {
+        let malformed = || NoResult::Unplayed(format!("the malformed pattern `{}`", self.given));
         walk::compile(glob).ok_or_else(malformed)
     }
 
     /// What is below its folder and matches `glob`.
-    pub(super) fn find(&self, it: Execution<'_>, glob: &str) -> Result<Vec<Found>, Stop> {
+    pub(super) fn find(&self, it: Execution<'_>, glob: &str) -> Result<Vec<Found>, NoResult> {
         let is_off = |key: &str| it.call.args[key] == Json::Bool(false);
         let filter = Filter {
             skips_hidden: it.call.name == "glob" && is_off("hidden"),
@@ -137,7 +137,7 @@ impl<'a> Scope<'a> {
 }
 
 /// One line of a grouped result.
-pub(super) enum Row<'a> {
+pub(super) enum ResultRow<'a> {
     Folder {
         depth: usize,
         name: String,
@@ -151,7 +151,7 @@ pub(super) enum Row<'a> {
 }
 
 /// Each folder's files come before its folders. A path that ends in `/` is a folder.
-pub(super) fn grouped(paths: &[String]) -> Vec<Row<'_>> {
+pub(super) fn grouped(paths: &[String]) -> Vec<ResultRow<'_>> {
     let mut rows = Vec::new();
     add_rows(
         &paths
@@ -183,12 +183,12 @@ fn split<'a>(paths: &[(&'a str, usize)]) -> (Paths<'a>, Vec<(&'a str, Paths<'a>)
     (files, folders)
 }
 
-fn add_rows<'a>(paths: &[(&'a str, usize)], depth: usize, rows: &mut Vec<Row<'a>>) {
+fn add_rows<'a>(paths: &[(&'a str, usize)], depth: usize, rows: &mut Vec<ResultRow<'a>>) {
     let (files, folders) = split(paths);
     rows.extend(
         files
             .into_iter()
-            .map(|(name, index)| Row::File { depth, name, index }),
+            .map(|(name, index)| ResultRow::File { depth, name, index }),
     );
     for (name, mut inside) in folders {
         let mut name = format!("{name}/");
@@ -200,7 +200,7 @@ fn add_rows<'a>(paths: &[(&'a str, usize)], depth: usize, rows: &mut Vec<Row<'a>
             let (only, below) = folders.remove(0);
             (name, inside) = (format!("{name}{only}/"), below);
         }
-        rows.push(Row::Folder { depth, name });
+        rows.push(ResultRow::Folder { depth, name });
         add_rows(&inside, depth + 1, rows);
     }
 }

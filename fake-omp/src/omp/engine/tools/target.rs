@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::{Execution, Stop, walk};
+use super::{Execution, NoResult, walk};
 use crate::shared::catalogue::PARAMETERS;
 use crate::shared::staging::{is_plain, scheme_of};
 use crate::shared::tools::PathForm;
@@ -43,16 +43,16 @@ pub(super) struct Target<'a> {
 
 impl<'a> Execution<'a> {
     /// The refusal of a form that this call's path has.
-    pub(super) fn unplayed(self, form: PathForm) -> Stop {
+    pub(super) fn unplayed(self, form: PathForm) -> NoResult {
         let (tool, path) = (&self.call.name, self.call.text("path"));
-        Stop::Unplayed(format!(
+        NoResult::Unplayed(format!(
             "`{tool}` of {} (`{path}`, of the form `{}`)",
             form.meaning, form.name
         ))
     }
 
     /// Refuses a form unless its class allows it.
-    pub(super) fn require(self, form: PathForm) -> Result<(), Stop> {
+    pub(super) fn require(self, form: PathForm) -> Result<(), NoResult> {
         let class = PARAMETERS.class(&format!("{}.path:{}", self.call.name, form.name));
         class
             .is_allowed()
@@ -61,11 +61,11 @@ impl<'a> Execution<'a> {
     }
 
     /// Refuses a URL in `path`, unless its scheme's class allows it.
-    pub(super) fn require_scheme(self) -> Result<(), Stop> {
+    pub(super) fn require_scheme(self) -> Result<(), NoResult> {
         let (tool, url) = (&self.call.name, self.call.text("path"));
         match scheme_of(url).map(|scheme| format!("{tool}.path:{scheme}://")) {
             Some(row) if !PARAMETERS.class(&row).is_allowed() => {
-                Err(Stop::Unplayed(format!("`{tool}` of the URL `{url}`")))
+                Err(NoResult::Unplayed(format!("`{tool}` of the URL `{url}`")))
             }
             _ => Ok(()),
         }
@@ -84,7 +84,7 @@ impl<'a> Execution<'a> {
         }
     }
 
-    pub(super) fn target(self, name: &'a str) -> Result<Target<'a>, Stop> {
+    pub(super) fn target(self, name: &'a str) -> Result<Target<'a>, NoResult> {
         if !is_plain(name) || name.contains('?') || name.trim_matches('/').is_empty() {
             return Err(self.unplayed(PathForm::SPELLING));
         }
@@ -102,7 +102,7 @@ impl Target<'_> {
         self.it.shown(&self.path)
     }
 
-    pub(super) fn unplayed(&self, form: PathForm) -> Stop {
+    pub(super) fn unplayed(&self, form: PathForm) -> NoResult {
         self.it.unplayed(form)
     }
 
@@ -122,13 +122,13 @@ impl Target<'_> {
     }
 
     /// Refuses a file that omp takes for more than text by its name.
-    pub(super) fn require_text_name(&self) -> Result<(), Stop> {
+    pub(super) fn require_text_name(&self) -> Result<(), NoResult> {
         let special = SPECIAL_FILES.iter().find(|it| self.has_extension(it.1));
         special.map_or(Ok(()), |(form, _)| Err(self.it.unplayed(*form)))
     }
 
     /// Refuses a missing path for which omp would try others.
-    pub(super) fn require_no_guess(&self) -> Result<(), Stop> {
+    pub(super) fn require_no_guess(&self) -> Result<(), NoResult> {
         let cwd = self.it.cwd();
         let mut parts = self.name.split([',', ' ']).filter(|part| !part.is_empty());
         if self.name.contains(';') || parts.any(|part| cwd.join(part).exists()) {
@@ -148,7 +148,7 @@ impl Target<'_> {
     }
 
     /// Its text, or `None` if there is no such file.
-    pub(super) fn text(&self) -> Result<Option<String>, Stop> {
+    pub(super) fn text(&self) -> Result<Option<String>, NoResult> {
         let is_missing =
             |it: &io::Error| matches!(it.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory);
         let bytes = match self.path.metadata() {
@@ -156,7 +156,10 @@ impl Target<'_> {
             // A device or a pipe could block, or never end.
             Ok(meta) if !meta.is_file() || meta.len() > MAX_FILE_BYTES => {
                 let what = format!("`{}`, which is no regular file of at most 4 MiB", self.name);
-                return Err(Stop::Unplayed(format!("`{}` of {what}", self.it.call.name)));
+                return Err(NoResult::Unplayed(format!(
+                    "`{}` of {what}",
+                    self.it.call.name
+                )));
             }
             _ => fs::read(&self.path).map_err(|error| unreadable(&self.path, &error))?,
         };
@@ -168,7 +171,7 @@ impl Target<'_> {
     }
 
     /// omp will not change a file that it takes for generated, by its name or its first comment.
-    pub(super) fn require_not_generated(&self, text: &str) -> Result<(), Stop> {
+    pub(super) fn require_not_generated(&self, text: &str) -> Result<(), NoResult> {
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
         let marks = [
             "generated",
@@ -201,6 +204,6 @@ pub(super) fn is_plain_text(text: &str) -> bool {
     !text.split("\r\n").any(|part| part.contains(is_odd))
 }
 
-pub(super) fn unreadable(path: &Path, error: &io::Error) -> Stop {
-    Stop::Unplayed(format!("omp's error for {} ({error})", path.display()))
+pub(super) fn unreadable(path: &Path, error: &io::Error) -> NoResult {
+    NoResult::Unplayed(format!("omp's error for {} ({error})", path.display()))
 }

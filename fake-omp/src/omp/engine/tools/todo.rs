@@ -50,10 +50,10 @@ fn after_result(agent: &Agent, result: &ToolResult) {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Todos(Vec<Phase>);
+pub(crate) struct Todos(Vec<TodoPhase>);
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Phase {
+struct TodoPhase {
     name: String,
     tasks: Vec<Task>,
 }
@@ -61,14 +61,14 @@ struct Phase {
 #[derive(Clone, Serialize, Deserialize)]
 struct Task {
     content: String,
-    status: Status,
+    status: TodoStatus,
     #[serde(skip_serializing_if = "Option::is_none")]
     blocker: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Status {
+enum TodoStatus {
     Pending,
     InProgress,
     Completed,
@@ -111,17 +111,17 @@ impl Task {
     fn new(content: &str) -> Self {
         Self {
             content: content.into(),
-            status: Status::Pending,
+            status: TodoStatus::Pending,
             blocker: None,
         }
     }
 
     fn is_open(&self) -> bool {
-        matches!(self.status, Status::Pending | Status::InProgress)
+        matches!(self.status, TodoStatus::Pending | TodoStatus::InProgress)
     }
 
     fn is_closed(&self) -> bool {
-        matches!(self.status, Status::Completed | Status::Abandoned)
+        matches!(self.status, TodoStatus::Completed | TodoStatus::Abandoned)
     }
 }
 
@@ -223,18 +223,22 @@ impl Todos {
         }
         let words = request.reason.iter().flat_map(|it| it.split_whitespace());
         let reason = Some(words.collect::<Vec<_>>().join(" ")).filter(|it| !it.is_empty());
-        for Phase { name, tasks } in &mut self.0 {
+        for TodoPhase { name, tasks } in &mut self.0 {
             tasks.retain(|task| op != Operation::Rm || !request.targets(name, task));
             for task in tasks {
                 match (op, request.targets(name, task), task.status) {
-                    (Operation::Start, false, Status::InProgress) => task.status = Status::Pending,
-                    (Operation::Start, true, _) => task.status = Status::InProgress,
-                    (Operation::Done, true, _) => task.status = Status::Completed,
-                    (Operation::Drop, true, _) => task.status = Status::Abandoned,
-                    (Operation::Block, true, _) if !task.is_closed() => {
-                        (task.status, task.blocker) = (Status::Blocked, reason.clone());
+                    (Operation::Start, false, TodoStatus::InProgress) => {
+                        task.status = TodoStatus::Pending
                     }
-                    (Operation::Unblock, true, Status::Blocked) => *task = Task::new(&task.content),
+                    (Operation::Start, true, _) => task.status = TodoStatus::InProgress,
+                    (Operation::Done, true, _) => task.status = TodoStatus::Completed,
+                    (Operation::Drop, true, _) => task.status = TodoStatus::Abandoned,
+                    (Operation::Block, true, _) if !task.is_closed() => {
+                        (task.status, task.blocker) = (TodoStatus::Blocked, reason.clone());
+                    }
+                    (Operation::Unblock, true, TodoStatus::Blocked) => {
+                        *task = Task::new(&task.content)
+                    }
                     _ => {}
                 }
             }
@@ -271,7 +275,7 @@ impl Todos {
                 return Err(format!("Duplicate task \"{twice}\" in init list"));
             }
             let tasks = items.iter().map(|item| Task::new(item)).collect();
-            self.0.push(Phase { name, tasks });
+            self.0.push(TodoPhase { name, tasks });
         }
         Ok(())
     }
@@ -283,7 +287,7 @@ impl Todos {
         let at = self.0.iter().position(|phase| phase.name == name);
         let at = at.unwrap_or(self.0.len());
         if at == self.0.len() {
-            self.0.push(Phase {
+            self.0.push(TodoPhase {
                 name,
                 tasks: Vec::new(),
             });
@@ -301,15 +305,18 @@ impl Todos {
     fn keep_one_in_progress(&mut self) {
         let tasks = self.0.iter_mut().flat_map(|phase| &mut phase.tasks);
         let mut open: Vec<_> = tasks.filter(|task| task.is_open()).collect();
-        let current = open.iter().position(|it| it.status == Status::InProgress);
-        open.iter_mut().for_each(|it| it.status = Status::Pending);
+        let current = open
+            .iter()
+            .position(|it| it.status == TodoStatus::InProgress);
+        open.iter_mut()
+            .for_each(|it| it.status = TodoStatus::Pending);
         if let Some(task) = open.get_mut(current.unwrap_or(0)) {
-            task.status = Status::InProgress;
+            task.status = TodoStatus::InProgress;
         }
     }
 
     fn completed_since(&self, before: &Self) -> Vec<Object> {
-        let is_done = |(_, task): &(&str, &Task)| task.status == Status::Completed;
+        let is_done = |(_, task): &(&str, &Task)| task.status == TodoStatus::Completed;
         let unfinished = before.tasks().filter(|task| !is_done(task));
         let unfinished: HashSet<_> = unfinished.map(|(phase, it)| (phase, &it.content)).collect();
         self.tasks()

@@ -6,7 +6,7 @@ use std::time::UNIX_EPOCH;
 
 use regex::Regex;
 
-use super::Stop;
+use super::NoResult;
 use super::target::unreadable;
 use crate::shared::files;
 
@@ -36,7 +36,7 @@ pub(super) fn modified_ms(meta: &Metadata) -> u128 {
 }
 
 /// One line of a `.gitignore`.
-struct Rule {
+struct IgnoreRule {
     folder: PathBuf,
     pattern: Regex,
     folders_only: bool,
@@ -44,7 +44,7 @@ struct Rule {
 }
 
 /// The files and folders below `root`, in the order of their paths. Links are not followed.
-pub(super) fn below(root: &Path, filter: Filter) -> Result<Vec<Found>, Stop> {
+pub(super) fn below(root: &Path, filter: Filter) -> Result<Vec<Found>, NoResult> {
     let mut rules = Vec::new();
     if !filter.keeps_ignored {
         let top = ompkit_protocol::file::repositories(root).next();
@@ -62,7 +62,7 @@ pub(super) fn below(root: &Path, filter: Filter) -> Result<Vec<Found>, Stop> {
 }
 
 /// What is directly in a folder, without git's own.
-pub(super) fn children(folder: &Path, prefix: &str) -> Result<Vec<Found>, Stop> {
+pub(super) fn children(folder: &Path, prefix: &str) -> Result<Vec<Found>, NoResult> {
     let read = || {
         let entries = fs::read_dir(folder)?.map(|entry| {
             let entry = entry?;
@@ -84,9 +84,9 @@ fn descend(
     folder: &Path,
     prefix: &str,
     filter: Filter,
-    rules: &mut Vec<Rule>,
+    rules: &mut Vec<IgnoreRule>,
     found: &mut Vec<Found>,
-) -> Result<(), Stop> {
+) -> Result<(), NoResult> {
     let inherited = rules.len();
     if !filter.keeps_ignored {
         add_rules(folder, rules);
@@ -100,7 +100,7 @@ fn descend(
         {
             continue;
         } else if found.len() >= MAX_ENTRIES {
-            return Err(Stop::Unplayed(format!(
+            return Err(NoResult::Unplayed(format!(
                 "a search of over {MAX_ENTRIES} files"
             )));
         } else if entry.meta.is_dir() {
@@ -118,17 +118,20 @@ fn descend(
     Ok(())
 }
 
-fn add_rules(folder: &Path, rules: &mut Vec<Rule>) {
+fn add_rules(folder: &Path, rules: &mut Vec<IgnoreRule>) {
     let names = [".git/info/exclude", ".gitignore", ".ignore"];
     for text in names
         .iter()
         .filter_map(|name| files::read(&folder.join(name)))
     {
-        rules.extend(text.lines().filter_map(|line| Rule::parse(folder, line)));
+        rules.extend(
+            text.lines()
+                .filter_map(|line| IgnoreRule::parse(folder, line)),
+        );
     }
 }
 
-impl Rule {
+impl IgnoreRule {
     fn parse(folder: &Path, line: &str) -> Option<Self> {
         let line = Some(line.trim_end()).filter(|it| !it.is_empty() && !it.starts_with('#'))?;
         let glob = line.strip_prefix('!').unwrap_or(line).trim_end_matches('/');

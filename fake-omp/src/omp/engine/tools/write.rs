@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::spec::{AcpGate, AcpKind, Tier, ToolSpec, dialog_line};
 use super::target::{Target, unreadable};
-use super::{Execution, Outcome, Played, Stop};
+use super::{Execution, NoResult, Outcome, Played};
 use crate::shared::json::{Object, object};
 use crate::shared::release::{COUNTS_WRITTEN_BYTES, Release};
 use crate::shared::staging::has_url;
@@ -40,15 +40,15 @@ fn acp_gate(args: &Object) -> AcpGate {
 }
 
 /// The file, once omp's checks of the call have passed.
-fn accept(it: Execution<'_>) -> Result<Target<'_>, Stop> {
+fn accept(it: Execution<'_>) -> Result<Target<'_>, NoResult> {
     let path = it.call.text("path");
     let Some(content) = it.call.args["content"].as_str() else {
-        return Err(Stop::Thrown(format!("content is required for {path}.")));
+        return Err(NoResult::Thrown(format!("content is required for {path}.")));
     };
     if has_url(&it.call.args) {
-        return Err(Stop::Unplayed(format!("`write` of the URL `{path}`")));
+        return Err(NoResult::Unplayed(format!("`write` of the URL `{path}`")));
     } else if is_numbered(content) && it.agent.tags_files() {
-        return Err(Stop::Unplayed(
+        return Err(NoResult::Unplayed(
             "a `write` of lines that each begin with a number, which omp strips".into(),
         ));
     }
@@ -91,13 +91,17 @@ async fn write(it: Execution<'_>) -> Played {
 
 /// Writes through an ACP client that lends its files, or else to the disk. Gives what the disk
 /// then holds, which omp reports even if the client has kept the text in a buffer.
-pub(super) async fn save(it: Execution<'_>, file: &Target<'_>, text: &str) -> Result<String, Stop> {
+pub(super) async fn save(
+    it: Execution<'_>,
+    file: &Target<'_>,
+    text: &str,
+) -> Result<String, NoResult> {
     let (editor, path) = (it.agent.out.frontend.editor(), &file.path);
     if let Some(writing) = editor.and_then(|editor| editor.write_file(path, text)) {
-        writing.await.map_err(Stop::Thrown)?;
+        writing.await.map_err(NoResult::Thrown)?;
         return Ok(files::read(path).unwrap_or_else(|| text.into()));
     } else if path.is_dir() {
-        return Err(Stop::Thrown(format!(
+        return Err(NoResult::Thrown(format!(
             "EISDIR: illegal operation on '{}'",
             path.display()
         )));

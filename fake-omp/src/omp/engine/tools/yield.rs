@@ -1,7 +1,7 @@
 //! `yield`, with which a subagent hands in its work.
 
 use super::spec::{AcpKind, Tier, ToolSpec};
-use super::{Execution, Outcome, Played, Stop};
+use super::{Execution, NoResult, Outcome, Played};
 use crate::omp::engine::Agent;
 use crate::omp::engine::assignment::Yield;
 use crate::shared::json::{Json, object};
@@ -27,7 +27,7 @@ fn submit(it: Execution<'_>) -> Played {
     }
     let data = args["data"].clone();
     if matches!(data, Json::Undefined | Json::Null) {
-        return Err(Stop::Unplayed(
+        return Err(NoResult::Unplayed(
             "a `yield` with neither `data` nor `error`".into(),
         ));
     }
@@ -35,7 +35,7 @@ fn submit(it: Execution<'_>) -> Played {
         && let Some(fields) = bundled.missed_fields(&data)
     {
         let name = bundled.name;
-        return Err(Stop::Unplayed(format!(
+        return Err(NoResult::Unplayed(format!(
             "how omp checks a `yield` of its agent `{name}` that has not just {fields}"
         )));
     }

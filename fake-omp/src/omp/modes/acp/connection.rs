@@ -10,9 +10,9 @@ use tokio::sync::{oneshot, watch};
 
 use super::frame::{Body, JsonRpcFrame, Method, Params};
 use crate::omp::modes::scripts;
-use crate::omp::wire::{Dialect, Writer, one_line};
+use crate::omp::wire::{FrameMode, FrameWriter, one_line};
 use crate::omp::world::{Thrown, World};
-use crate::shared::exit::{Exit, not_modelled};
+use crate::shared::exit::{EarlyExit, not_modelled};
 use crate::shared::host_script::Response;
 use crate::shared::json::{Json, Object, object};
 
@@ -23,7 +23,7 @@ const INTERNAL_ERROR: i32 = -32603;
 
 /// A request or a notification from the client.
 #[derive(Clone, PartialEq)]
-pub(super) struct Request {
+pub(super) struct ClientRequest {
     /// Undefined for a notification, which gets no response.
     pub(super) id: Json,
     pub(super) method: String,
@@ -66,34 +66,34 @@ impl From<Thrown> for MethodError {
 
 pub(super) struct Connection {
     world: Rc<World>,
-    pub(super) writer: Writer,
+    pub(super) writer: FrameWriter,
     /// The client's requests that have no response yet.
-    open: watch::Sender<Vec<Request>>,
+    open: watch::Sender<Vec<ClientRequest>>,
     /// omp's own ids count from 0, whichever ids the client uses.
     next_id: Cell<u64>,
     asked: RefCell<HashMap<u64, oneshot::Sender<Result<Json, Thrown>>>>,
 }
 
 impl Connection {
-    pub(super) fn new(world: &Rc<World>) -> Result<Self, Exit> {
+    pub(super) fn new(world: &Rc<World>) -> Result<Self, EarlyExit> {
         Ok(Self {
             world: Rc::clone(world),
             // Unlike RPC mode, ACP has no limit on the length of a line.
-            writer: Writer::new(&world.fault, Dialect::Acp, Box::new(one_line))?,
+            writer: FrameWriter::new(&world.fault, FrameMode::Acp, Box::new(one_line))?,
             open: watch::Sender::default(),
             next_id: Cell::new(0),
             asked: RefCell::default(),
         })
     }
 
-    pub(super) fn accept(&self, request: &Request) {
+    pub(super) fn accept(&self, request: &ClientRequest) {
         if !request.id.is_undefined() {
             self.open.send_modify(|open| open.push(request.clone()));
         }
     }
 
     /// Responds, unless that has been done or it is a notification.
-    pub(super) fn respond(&self, request: &Request, answer: MethodResult) {
+    pub(super) fn respond(&self, request: &ClientRequest, answer: MethodResult) {
         let was_open = self.open.send_if_modified(|open| {
             let at = open.iter().position(|other| other == request);
             at.map(|at| open.remove(at)).is_some()
@@ -132,7 +132,7 @@ impl Connection {
 
     /// Fails every open request with the name of what is not modelled, and ends the process.
     pub(super) async fn refuse<T>(&self, what: &str) -> T {
-        self.fail_all(|| Exit::fake(not_modelled(what)).message.into());
+        self.fail_all(|| EarlyExit::fake(not_modelled(what)).message.into());
         self.world.refuse(what).await
     }
 

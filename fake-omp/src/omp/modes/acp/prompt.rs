@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::client::AcpClient;
-use super::connection::{MethodError, Request, not_an_object, shown};
+use super::connection::{ClientRequest, MethodError, not_an_object, shown};
 use super::frame::{Chunk, Update};
 use super::session::OpenSession;
-use crate::omp::engine::slash::{Builtin, invoked_skill};
+use crate::omp::engine::slash::{BuiltinCommand, invoked_skill};
 use crate::omp::engine::start;
 use crate::omp::message::{Assistant, StopReason, Usage};
 use crate::omp::world::Thrown;
@@ -21,7 +21,7 @@ const BUSY_CODE: i32 = -32003;
 
 /// A prompt that has no result yet.
 pub(super) struct Turn {
-    pub(super) request: Request,
+    pub(super) request: ClientRequest,
 }
 
 /// The result of a prompt that ends now, with what has been used since it began.
@@ -50,7 +50,7 @@ fn catch_up(session: &OpenSession) -> Usage {
 /// Starts a turn, in place of any that is under way. Only a slash command has a result at once.
 pub(super) async fn accept(
     session: &Rc<OpenSession>,
-    request: &Request,
+    request: &ClientRequest,
     blocks: &Json,
 ) -> Result<Option<Object>, MethodError> {
     session.cancel().await;
@@ -61,7 +61,7 @@ pub(super) async fn accept(
     };
     catch_up(session);
     let skill = invoked_skill(&client.world, &client.cwd, &text).await;
-    if let Some(builtin) = Builtin::in_prompt(&client.world, &text) {
+    if let Some(builtin) = BuiltinCommand::in_prompt(&client.world, &text) {
         if !builtin.is_model() || !builtin.arguments.is_empty() {
             return client.connection.refuse(&builtin.refusal()).await;
         }

@@ -8,13 +8,13 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::client::Capabilities;
-use super::connection::{self, Connection, MethodError, MethodResult, Request, field, shown};
+use super::connection::{self, ClientRequest, Connection, MethodError, MethodResult, field, shown};
 
 use super::session::{self, OpenSession, Reopening};
 use super::{options, prompt, stored};
 use crate::omp::modes::input;
 use crate::omp::modes::scripts::Counts;
-use crate::omp::session::Ending;
+use crate::omp::session::CloseReason;
 use crate::omp::world::{Thrown, World};
 use crate::shared::catalogue::ACP_METHODS;
 use crate::shared::json::{Json, Object, object};
@@ -98,7 +98,7 @@ impl AcpServer {
             return self.connection.answered(message);
         }
         let method = shown(&message["method"]);
-        let request = Request {
+        let request = ClientRequest {
             id: message["id"].clone(),
             script: self.counts.script(&self.world.host.borrow(), &method),
             method,
@@ -118,7 +118,7 @@ impl AcpServer {
     /// None for a prompt, which is answered when its turn ends.
     async fn execute(
         &self,
-        request: &Request,
+        request: &ClientRequest,
         params: &Json,
     ) -> Result<Option<Object>, MethodError> {
         let result = match request.method.as_str() {
@@ -140,7 +140,7 @@ impl AcpServer {
             }
             "session/close" => {
                 if let Some(session) = self.find(field(params, "sessionId")?) {
-                    self.close(&session, Ending::Disposed).await;
+                    self.close(&session, CloseReason::Disposed).await;
                 }
                 object! {}
             }
@@ -211,7 +211,7 @@ impl AcpServer {
             .ok_or_else(|| format!("Unsupported ACP session: {}", shown(id)))
     }
 
-    async fn close(&self, session: &Rc<OpenSession>, ending: Ending) {
+    async fn close(&self, session: &Rc<OpenSession>, ending: CloseReason) {
         self.sessions
             .borrow_mut()
             .retain(|other| !Rc::ptr_eq(other, session));
@@ -221,7 +221,7 @@ impl AcpServer {
     }
 
     /// Each prompt that is still open is answered as cancelled.
-    pub(super) async fn close_all(&self, ending: Ending) {
+    pub(super) async fn close_all(&self, ending: CloseReason) {
         for session in self.sessions.take() {
             self.close(&session, ending).await;
         }

@@ -12,7 +12,7 @@ use super::server::AcpServer;
 use super::{history, options, stored};
 use crate::omp::engine::subagents::Subagents;
 use crate::omp::engine::{Agent, slash, start};
-use crate::omp::session::{Ending, Session};
+use crate::omp::session::{CloseReason, Session};
 use crate::omp::world::Thrown;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::scenario::ResumeFault;
@@ -63,8 +63,8 @@ impl OpenSession {
         start(async move { main.leave().await });
     }
 
-    pub(super) async fn close(&self, ending: Ending) {
-        if let Ending::Signalled(_) = ending {
+    pub(super) async fn close(&self, ending: CloseReason) {
+        if let CloseReason::Signalled(_) = ending {
             self.subagents.close_sessions(ending);
         }
         self.cancel().await;

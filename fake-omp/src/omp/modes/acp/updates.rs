@@ -8,7 +8,7 @@ use super::frame::{Chunk, Update};
 use super::session::OpenSession;
 use super::{options, prompt};
 use crate::omp::engine::tools::saved_usage_of_children;
-use crate::omp::event::{CallName, Event, Step};
+use crate::omp::event::{CallName, Event, StreamStep};
 use crate::omp::message::{Block, Message, Role, StopReason, Usage};
 use crate::omp::session::Session;
 use crate::shared::json::{Json, Object};
@@ -133,7 +133,7 @@ fn shown<'a>(client: &'a AcpClient, call: CallName<'a>, args: &'a Object) -> Sho
     ShownCall::new(client, call.tool_call_id, call.tool_name, args)
 }
 
-fn stream(client: &AcpClient, block: &Block, step: Step<'_>) {
+fn stream(client: &AcpClient, block: &Block, step: StreamStep<'_>) {
     let live = &mut *client.live.borrow_mut();
     let mut send = |text: &str| {
         let id = live
@@ -145,12 +145,12 @@ fn stream(client: &AcpClient, block: &Block, step: Step<'_>) {
         });
     };
     match (block, step, &mut live.wordless) {
-        (Block::Text { .. }, Step::Delta(delta), _) => send(delta),
-        (Block::Thinking { .. }, Step::Start, wordless) => *wordless = Some(Vec::new()),
-        (Block::Thinking { .. }, Step::Delta(delta), Some(held)) if !has_words(delta) => {
+        (Block::Text { .. }, StreamStep::Delta(delta), _) => send(delta),
+        (Block::Thinking { .. }, StreamStep::Start, wordless) => *wordless = Some(Vec::new()),
+        (Block::Thinking { .. }, StreamStep::Delta(delta), Some(held)) if !has_words(delta) => {
             held.push(delta.into());
         }
-        (Block::Thinking { .. }, Step::Delta(delta), wordless) => {
+        (Block::Thinking { .. }, StreamStep::Delta(delta), wordless) => {
             wordless.take().iter().flatten().for_each(|held| send(held));
             send(delta);
         }

@@ -8,7 +8,7 @@ use ompkit_protocol::text::decode;
 
 use crate::omp::image;
 use crate::omp::world::World;
-use crate::shared::exit::{Exit, not_modelled, say};
+use crate::shared::exit::{EarlyExit, not_modelled, say};
 use crate::shared::json::Json;
 use crate::shared::os;
 use crate::shared::words::listed;
@@ -22,13 +22,13 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// The files that omp converts to text or to a sheet of frames, by the ends of their names.
 const CONVERTED: &str = "pdf docx pptx xlsx epub mp4 mov mkv webm avi m4v";
 
-pub(super) struct Prompt {
+pub(super) struct InputPrompt {
     pub(super) text: String,
     pub(super) images: Vec<Json>,
 }
 
 /// All of stdin, or None if that is a terminal.
-pub(super) async fn read_stdin() -> Result<Option<String>, Exit> {
+pub(super) async fn read_stdin() -> Result<Option<String>, EarlyExit> {
     if io::stdin().is_terminal() {
         return Ok(None);
     }
@@ -39,7 +39,7 @@ pub(super) async fn read_stdin() -> Result<Option<String>, Exit> {
         wait_for_stdin().await
     };
     text.map(Some)
-        .map_err(|error| Exit::fake(format_args!("cannot read stdin: {error}")))
+        .map_err(|error| EarlyExit::fake(format_args!("cannot read stdin: {error}")))
 }
 
 async fn wait_for_stdin() -> io::Result<String> {
@@ -60,7 +60,7 @@ fn read_text(from: impl Read) -> io::Result<String> {
 }
 
 /// stdin, `@file` arguments and the first other argument make one prompt. The rest make one each.
-pub(super) fn prompts(world: &World, stdin: Option<String>) -> Result<Vec<Prompt>, Exit> {
+pub(super) fn prompts(world: &World, stdin: Option<String>) -> Result<Vec<InputPrompt>, EarlyExit> {
     let (mut body, mut images) = (String::new(), Vec::new());
     for name in &world.args.files {
         let path = world.cwd.join(name);
@@ -72,10 +72,12 @@ pub(super) fn prompts(world: &World, stdin: Option<String>) -> Result<Vec<Prompt
             images.push(attached.image);
             continue;
         } else if listed(CONVERTED, &kind) && path.is_file() {
-            return Err(Exit::fake(not_modelled(format_args!("converting {shown}"))));
+            return Err(EarlyExit::fake(not_modelled(format_args!(
+                "converting {shown}"
+            ))));
         }
         let text = fs::File::open(&path).and_then(read_text).map_err(|error| {
-            Exit::omp(match error.kind() {
+            EarlyExit::omp(match error.kind() {
                 io::ErrorKind::NotFound => format!("Error: File not found: {shown}"),
                 io::ErrorKind::IsADirectory => {
                     format!("EISDIR: illegal operation on a directory, {shown}")
@@ -97,7 +99,7 @@ pub(super) fn prompts(world: &World, stdin: Option<String>) -> Result<Vec<Prompt
     let first = Some(first).filter(|first| !first.is_empty() || !world.args.messages.is_empty());
     let texts = first.into_iter().chain(messages);
     // The first takes all the images.
-    let prompts = texts.map(|text| Prompt {
+    let prompts = texts.map(|text| InputPrompt {
         text,
         images: std::mem::take(&mut images),
     });

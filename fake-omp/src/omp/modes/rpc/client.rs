@@ -17,9 +17,9 @@ use super::transport::Limits;
 use crate::omp::engine::tools::{WRITE, approval_reason};
 use crate::omp::engine::{Asked, Call, Frontend, Host, OnUpdate, Outcome};
 use crate::omp::event::Event;
-use crate::omp::wire::{Dialect, Writer};
+use crate::omp::wire::{FrameMode, FrameWriter};
 use crate::omp::world::{Thrown, World};
-use crate::shared::exit::Exit;
+use crate::shared::exit::EarlyExit;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::ASKS_AFTER_START;
 
@@ -28,7 +28,7 @@ const APPROVE: &str = "Approve";
 
 pub(super) struct RpcClient {
     pub(super) world: Rc<World>,
-    pub(super) writer: Writer,
+    pub(super) writer: FrameWriter,
     pub(super) limits: Rc<Limits>,
     pub(super) events: Events,
     pub(super) results: Results,
@@ -40,13 +40,13 @@ pub(super) struct RpcClient {
 }
 
 impl RpcClient {
-    pub(super) fn new(world: &Rc<World>) -> Result<Self, Exit> {
+    pub(super) fn new(world: &Rc<World>) -> Result<Self, EarlyExit> {
         let limits = Rc::new(Limits::default());
         let shared = Rc::clone(&limits);
         let encoder = Box::new(move |frame| shared.lines(frame));
         Ok(Self {
             world: Rc::clone(world),
-            writer: Writer::new(&world.fault, Dialect::Rpc, encoder)?,
+            writer: FrameWriter::new(&world.fault, FrameMode::Rpc, encoder)?,
             limits,
             events: Events::default(),
             results: Results::default(),

@@ -1,4 +1,4 @@
-//! The table of omp's commands. A new one is a [`Name`], for which the compiler then wants a row
+//! The table of omp's commands. A new one is a [`CommandName`], for which the compiler then wants a row
 //! in [`handler`].
 
 use std::rc::Rc;
@@ -38,7 +38,7 @@ enum Handler {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[expect(clippy::enum_variant_names, reason = "they are omp's")]
-enum Name {
+enum CommandName {
     Abort,
     AbortAndPrompt,
     AbortBash,
@@ -87,68 +87,80 @@ enum Name {
     SwitchSession,
 }
 
-fn handler(name: Name) -> Handler {
+fn handler(name: CommandName) -> Handler {
     use Handler::{Async, Replies, Sync};
     match name {
-        Name::NegotiateProtocol => Sync(negotiate),
-        Name::Prompt => Replies(|it| Box::pin(prompts::accept(it))),
-        Name::Steer => Replies(|it| Box::pin(prompts::queue(it, Queue::Steering))),
-        Name::FollowUp => Replies(|it| Box::pin(prompts::queue(it, Queue::FollowUp))),
-        Name::Abort => Replies(|it| Box::pin(prompts::abort(it))),
-        Name::AbortAndPrompt => Replies(|it| Box::pin(prompts::abort_and_prompt(it))),
+        CommandName::NegotiateProtocol => Sync(negotiate),
+        CommandName::Prompt => Replies(|it| Box::pin(prompts::accept(it))),
+        CommandName::Steer => Replies(|it| Box::pin(prompts::queue(it, Queue::Steering))),
+        CommandName::FollowUp => Replies(|it| Box::pin(prompts::queue(it, Queue::FollowUp))),
+        CommandName::Abort => Replies(|it| Box::pin(prompts::abort(it))),
+        CommandName::AbortAndPrompt => Replies(|it| Box::pin(prompts::abort_and_prompt(it))),
 
-        Name::NewSession => Async(|it| Box::pin(sessions::begin(it))),
-        Name::OpenSession => Async(|it| Box::pin(sessions::open(it))),
-        Name::SwitchSession => Async(|it| Box::pin(sessions::switch(it))),
-        Name::Branch => Async(|it| Box::pin(sessions::branch(it))),
-        Name::Compact => Async(|it| Box::pin(sessions::compact(it))),
-        Name::Handoff => Async(|it| Box::pin(sessions::hand_off(it))),
-        Name::ExportHtml => Sync(export::html),
+        CommandName::NewSession => Async(|it| Box::pin(sessions::begin(it))),
+        CommandName::OpenSession => Async(|it| Box::pin(sessions::open(it))),
+        CommandName::SwitchSession => Async(|it| Box::pin(sessions::switch(it))),
+        CommandName::Branch => Async(|it| Box::pin(sessions::branch(it))),
+        CommandName::Compact => Async(|it| Box::pin(sessions::compact(it))),
+        CommandName::Handoff => Async(|it| Box::pin(sessions::hand_off(it))),
+        CommandName::ExportHtml => Sync(export::html),
 
-        Name::GetState => Sync(state::state),
-        Name::GetSessionStats => Sync(state::stats),
-        Name::GetMessages => Sync(messages::all),
-        Name::GetMessagesPage => Sync(messages::page),
-        Name::GetEntries => Sync(messages::entries),
-        Name::GetTree => Sync(messages::tree),
-        Name::GetBranchMessages => Sync(messages::branch_points),
-        Name::GetLastAssistantText => Sync(messages::last_text),
-        Name::GetAvailableCommands => Async(|it| Box::pin(slash::list(it))),
-        Name::GetAvailableModels => Sync(state::models),
-        Name::GetLoginProviders => Sync(state::login_providers),
-        Name::Login => Async(|it| Box::pin(state::login(it))),
+        CommandName::GetState => Sync(state::state),
+        CommandName::GetSessionStats => Sync(state::stats),
+        CommandName::GetMessages => Sync(messages::all),
+        CommandName::GetMessagesPage => Sync(messages::page),
+        CommandName::GetEntries => Sync(messages::entries),
+        CommandName::GetTree => Sync(messages::tree),
+        CommandName::GetBranchMessages => Sync(messages::branch_points),
+        CommandName::GetLastAssistantText => Sync(messages::last_text),
+        CommandName::GetAvailableCommands => Async(|it| Box::pin(slash::list(it))),
+        CommandName::GetAvailableModels => Sync(state::models),
+        CommandName::GetLoginProviders => Sync(state::login_providers),
+        CommandName::Login => Async(|it| Box::pin(state::login(it))),
 
-        Name::SetModel => Sync(state::set_model),
-        Name::CycleModel => Async(|it| Box::pin(state::cycle_model(it))),
-        Name::SetFastMode => Async(|it| Box::pin(state::set_fast_mode(it))),
-        Name::SetTodos => Sync(state::set_todos),
-        Name::SetSessionName => Sync(state::set_session_name),
-        Name::SetInterruptMode => Sync(state::set_interrupt_mode),
-        Name::SetSteeringMode => Sync(|it| it.toggle(|to| to.all_steering = it.is_mode_all())),
-        Name::SetFollowUpMode => Sync(|it| it.toggle(|to| to.all_follow_ups = it.is_mode_all())),
-        Name::SetAutoCompaction => Sync(|it| it.toggle(|to| to.compaction = it.is_enabled())),
-        Name::SetAutoRetry => Sync(|it| it.toggle(|to| to.retry = it.is_enabled())),
-        Name::SetHostTools => Sync(|it| host_tools::set(&it.server.client, &it.fields["tools"])),
-        Name::SetHostUriSchemes => Sync(|it| it.server.client.uris.set(it)),
-        Name::SetEventFilter => Sync(|it| it.server.client.events.set_filter(&it.fields["events"])),
-        Name::AbortBash => Sync(super::bash::abort),
+        CommandName::SetModel => Sync(state::set_model),
+        CommandName::CycleModel => Async(|it| Box::pin(state::cycle_model(it))),
+        CommandName::SetFastMode => Async(|it| Box::pin(state::set_fast_mode(it))),
+        CommandName::SetTodos => Sync(state::set_todos),
+        CommandName::SetSessionName => Sync(state::set_session_name),
+        CommandName::SetInterruptMode => Sync(state::set_interrupt_mode),
+        CommandName::SetSteeringMode => {
+            Sync(|it| it.toggle(|to| to.all_steering = it.is_mode_all()))
+        }
+        CommandName::SetFollowUpMode => {
+            Sync(|it| it.toggle(|to| to.all_follow_ups = it.is_mode_all()))
+        }
+        CommandName::SetAutoCompaction => {
+            Sync(|it| it.toggle(|to| to.compaction = it.is_enabled()))
+        }
+        CommandName::SetAutoRetry => Sync(|it| it.toggle(|to| to.retry = it.is_enabled())),
+        CommandName::SetHostTools => {
+            Sync(|it| host_tools::set(&it.server.client, &it.fields["tools"]))
+        }
+        CommandName::SetHostUriSchemes => Sync(|it| it.server.client.uris.set(it)),
+        CommandName::SetEventFilter => {
+            Sync(|it| it.server.client.events.set_filter(&it.fields["events"]))
+        }
+        CommandName::AbortBash => Sync(super::bash::abort),
 
-        Name::GetAvailableThinkingLevels => Sync(state::thinking_levels),
-        Name::SetThinkingLevel => Sync(state::set_thinking_level),
-        Name::CycleThinkingLevel => Sync(state::cycle_thinking_level),
+        CommandName::GetAvailableThinkingLevels => Sync(state::thinking_levels),
+        CommandName::SetThinkingLevel => Sync(state::set_thinking_level),
+        CommandName::CycleThinkingLevel => Sync(state::cycle_thinking_level),
         // No retry is ever waited for.
-        Name::AbortRetry => Sync(|it| {
+        CommandName::AbortRetry => Sync(|it| {
             it.main.retries.call_off();
             DONE
         }),
 
-        Name::SetSubagentSubscription => Sync(|it| it.server.feed.subscribe(&it.fields["level"])),
-        Name::GetSubagents => Sync(|it| it.server.feed.list()),
-        Name::GetSubagentMessages => Sync(|it| it.server.feed.messages(it)),
+        CommandName::SetSubagentSubscription => {
+            Sync(|it| it.server.feed.subscribe(&it.fields["level"]))
+        }
+        CommandName::GetSubagents => Sync(|it| it.server.feed.list()),
+        CommandName::GetSubagentMessages => Sync(|it| it.server.feed.messages(it)),
     }
 }
 
-/// Answers a command that this release has. One with no [`Name`] is refused by name.
+/// Answers a command that this release has. One with no [`CommandName`] is refused by name.
 pub(super) async fn execute(server: &Rc<RpcServer>, from: Address, fields: Json) {
     let command = &Command {
         server: Rc::clone(server),
@@ -220,7 +232,11 @@ mod tests {
             for name in RPC_COMMANDS.entries(&release).map(|it| it.name) {
                 let (_, request) = read(&release, object! {"type": name}.into());
                 let is_queued = matches!(request, Incoming::Queued(_));
-                assert_eq!(parse::<Name>(&name.into()).is_ok(), is_queued, "{name}");
+                assert_eq!(
+                    parse::<CommandName>(&name.into()).is_ok(),
+                    is_queued,
+                    "{name}"
+                );
             }
         }
     }

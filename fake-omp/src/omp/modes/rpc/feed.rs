@@ -19,7 +19,7 @@ use crate::shared::release::ADVISOR_EVENT;
 
 #[derive(Default, Clone, Copy, PartialEq, PartialOrd, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Level {
+enum Subscription {
     #[default]
     Off,
     Progress,
@@ -28,7 +28,7 @@ enum Level {
 
 pub(super) struct Feed {
     client: Rc<RpcClient>,
-    level: Cell<Level>,
+    level: Cell<Subscription>,
     /// The `get_subagents` entry of each child that is at work.
     running: RefCell<HashMap<String, Object>>,
     /// The transcript of each, which stays readable after its work.
@@ -51,7 +51,7 @@ impl Watcher for Feed {
 
     fn event(&self, assignment: &Assignment, event: Event<'_>) {
         let id = &assignment.progress.id;
-        if self.level.get() == Level::Events && self.running.borrow().contains_key(id) {
+        if self.level.get() == Subscription::Events && self.running.borrow().contains_key(id) {
             let payload = ChildEvent { id, event };
             self.client.send(&Frame::SubagentEvent { payload });
         }
@@ -67,7 +67,7 @@ impl Watcher for Feed {
             "assignment": progress.assignment.as_ref(),
             "progress": Json::of(progress),
         };
-        if self.level.get() >= Level::Progress {
+        if self.level.get() >= Subscription::Progress {
             let payload = &object! {
                 "index": brief.index,
                 "agent": &brief.agent,
@@ -104,7 +104,7 @@ impl Feed {
 
     fn lifecycle(&self, assignment: &Assignment, status: Json) {
         let (brief, progress) = (&assignment.brief, &assignment.progress);
-        if self.level.get() >= Level::Progress {
+        if self.level.get() >= Subscription::Progress {
             let payload = &object! {
                 "id": &progress.id,
                 "agent": &brief.agent,

@@ -6,7 +6,9 @@ use std::collections::HashSet;
 use super::client::RpcClient;
 use super::frame::CommandResult;
 use super::questions::{Question, Subject};
-use crate::omp::engine::tools::{Owner, READ, Stop, WRITE, check_arguments, is_offered_to_main};
+use crate::omp::engine::tools::{
+    NoResult, Owner, READ, WRITE, check_arguments, is_offered_to_main,
+};
 use crate::omp::engine::{Call, OnUpdate, Outcome};
 use crate::omp::event::Event;
 use crate::omp::message::{Content, ToolOutput, text};
@@ -208,8 +210,8 @@ pub(super) async fn call_device(
     let device = object! {"tool": name, "mode": "execute"};
     let args = match device_arguments(client, name, write.text("content")) {
         Ok(args) => args,
-        Err(Stop::Unplayed(what)) => return client.world.refuse(what).await,
-        Err(Stop::Thrown(error)) => {
+        Err(NoResult::Unplayed(what)) => return client.world.refuse(what).await,
+        Err(NoResult::Thrown(error)) => {
             return Outcome::new(ToolOutput::new(error, object! {"xdev": device}), true);
         }
     };
@@ -231,21 +233,21 @@ pub(super) async fn call_device(
     Outcome::new(wrapped(&outcome.output), outcome.failed)
 }
 
-fn device_arguments(client: &RpcClient, name: &str, content: &str) -> Result<Object, Stop> {
+fn device_arguments(client: &RpcClient, name: &str, content: &str) -> Result<Object, NoResult> {
     if ["", "?", "help"].contains(&content.trim().to_lowercase().as_str()) {
-        return Err(Stop::Unplayed(format!(
+        return Err(NoResult::Unplayed(format!(
             "the manual that omp writes for `xd://{name}`"
         )));
     }
     let mut args = match serde_json::from_str(content) {
         Ok(Json::Object(args)) => args,
         Ok(_) => {
-            return Err(Stop::Thrown(format!(
+            return Err(NoResult::Thrown(format!(
                 "xd://{name} content must be a JSON object."
             )));
         }
         Err(error) => {
-            return Err(Stop::Thrown(format!(
+            return Err(NoResult::Thrown(format!(
                 "xd://{name} expects a JSON args object ({error})."
             )));
         }
@@ -255,15 +257,15 @@ fn device_arguments(client: &RpcClient, name: &str, content: &str) -> Result<Obj
         args.remove("i");
     }
     check_arguments(name, &schema, Owner::Host, &args).map_err(|stop| match stop {
-        Stop::Thrown(error) => {
+        NoResult::Thrown(error) => {
             let tools = client.tools.all.borrow();
             let tool = tools.iter().find(|tool| tool.name == name);
             let description = tool.map_or("", |tool| &tool.description);
-            Stop::Thrown(format!(
+            NoResult::Thrown(format!(
                 "Invalid args for xd://{name}: {error}\n\n# {name}\n\n{description}"
             ))
         }
-        unplayed @ Stop::Unplayed(_) => unplayed,
+        unplayed @ NoResult::Unplayed(_) => unplayed,
     })
 }
 

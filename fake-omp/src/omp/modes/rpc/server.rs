@@ -17,9 +17,9 @@ use crate::omp::engine::{Interruption, start};
 use crate::omp::event::Event;
 use crate::omp::extension::Extension;
 use crate::omp::modes::input;
-use crate::omp::session::{Ending, Session};
+use crate::omp::session::{CloseReason, Session};
 use crate::omp::world::World;
-use crate::shared::exit::Exit;
+use crate::shared::exit::EarlyExit;
 use crate::shared::host_script::Point;
 use crate::shared::json::Json;
 use crate::shared::release::{ADVISOR_EVENT, NAMES_UNKNOWN_COMMANDS, PROMPT_RESULTS};
@@ -46,9 +46,9 @@ impl RpcServer {
         world: &Rc<World>,
         client: &Rc<RpcClient>,
         session: Session,
-    ) -> Result<Rc<Self>, Exit> {
+    ) -> Result<Rc<Self>, EarlyExit> {
         let subagents =
-            Subagents::open(world, session, Rc::clone(client) as _).map_err(Exit::fake)?;
+            Subagents::open(world, session, Rc::clone(client) as _).map_err(EarlyExit::fake)?;
         let feed = Rc::new(Feed::new(client));
         subagents.watch(Rc::clone(&feed) as _);
         let ui = Rc::clone(client);
@@ -138,7 +138,7 @@ impl RpcServer {
         let main = self.subagents.main();
         let was_running = main.activity.is_streaming();
         main.activity.interrupt(Interruption::Exit);
-        self.subagents.dispose(Ending::Disposed).await;
+        self.subagents.dispose(CloseReason::Disposed).await;
         if was_running {
             // omp's own extension hears of the run's end, though no `agent_end` is printed.
             self.client.clear_widget();

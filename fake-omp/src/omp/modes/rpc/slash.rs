@@ -6,7 +6,7 @@ use super::commands::Command;
 use super::frame::{CommandResult, Frame};
 use super::server::RpcServer;
 use super::state;
-use crate::omp::engine::slash::{self, Builtin};
+use crate::omp::engine::slash::{self, BuiltinCommand};
 use crate::shared::host_script::{Command as ScriptedCommand, Dialog};
 use crate::shared::json::{Json, object};
 use crate::shared::release::PROMPT_RESULTS;
@@ -35,7 +35,7 @@ pub(super) async fn run_locally(command: &Command, message: &str) -> bool {
             .inspect(|text| server.client.send(&Frame::CommandOutput { text }))
             .is_some();
     }
-    match Builtin::in_prompt(&server.world, message) {
+    match BuiltinCommand::in_prompt(&server.world, message) {
         Some(builtin) if builtin.is_model() => model_command(command, builtin.arguments).await,
         Some(builtin) => command.refuse(&builtin.refusal()).await,
         None => return false,

@@ -7,7 +7,7 @@ use crate::omp::cli::Probe;
 use crate::omp::config::{SettingFacts, value_at};
 use crate::omp::world::World;
 use crate::shared::catalogue::SETTINGS;
-use crate::shared::exit::{Exit, not_modelled};
+use crate::shared::exit::{EarlyExit, not_modelled};
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::UPPER_KEYS_FIRST;
 use crate::shared::scenario::config_of_a_run;
@@ -23,7 +23,7 @@ struct Setting {
     value: Option<Json>,
 }
 
-pub(super) fn run(world: &World, probe: &Probe) -> Result<String, Exit> {
+pub(super) fn run(world: &World, probe: &Probe) -> Result<String, EarlyExit> {
     match probe.word(0) {
         Some("path") => Ok(format!("{}\n", world.agent_folder.display())),
         Some("get") => get(world, probe),
@@ -35,13 +35,14 @@ pub(super) fn run(world: &World, probe: &Probe) -> Result<String, Exit> {
     }
 }
 
-fn get(world: &World, probe: &Probe) -> Result<String, Exit> {
+fn get(world: &World, probe: &Probe) -> Result<String, EarlyExit> {
     let key = probe.word(1).filter(|key| !key.is_empty());
-    let key = key.ok_or_else(|| Exit::omp(format!("Usage: omp config get <key>{ADVICE}")))?;
+    let key = key.ok_or_else(|| EarlyExit::omp(format!("Usage: omp config get <key>{ADVICE}")))?;
     let setting = settings(world).find(|setting| setting.key == key);
-    let setting = setting.ok_or_else(|| Exit::omp(format!("Unknown setting: {key}{ADVICE}")))?;
+    let setting =
+        setting.ok_or_else(|| EarlyExit::omp(format!("Unknown setting: {key}{ADVICE}")))?;
     match &setting.value {
-        None => Err(Exit::fake(not_modelled(format_args!(
+        None => Err(EarlyExit::fake(not_modelled(format_args!(
             "the default of `{key}`"
         )))),
         Some(_) if probe.json => Ok(indented(object! {"key": key}.and(setting.described()))),

@@ -2,21 +2,23 @@
 
 use crate::omp::cli::Probe;
 use crate::omp::world::World;
-use crate::shared::exit::Exit;
+use crate::shared::exit::EarlyExit;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::MODEL_KINDS;
 use crate::shared::scenario::Model;
 
 const HEADINGS: [&str; 5] = ["model", "context", "max-out", "thinking", "images"];
 
-pub(super) fn run(world: &World, probe: &Probe) -> Result<String, Exit> {
+pub(super) fn run(world: &World, probe: &Probe) -> Result<String, EarlyExit> {
     let (finds, pattern) = match probe.word(0) {
         Some(action @ ("ls" | "list" | "refresh" | "find")) => (action == "find", probe.word(1)),
         pattern => (false, pattern),
     };
     let pattern = pattern.unwrap_or_default();
     if finds && pattern.trim().is_empty() {
-        return Err(Exit::omp("`omp models find` requires a search substring"));
+        return Err(EarlyExit::omp(
+            "`omp models find` requires a search substring",
+        ));
     }
     let (scenario, wanted) = (&world.scenario, pattern.to_lowercase());
     let mut models = scenario.offered_with(scenario.models(), &world.release);

@@ -16,13 +16,13 @@ const ACP_KINDS: [[&[u8]; 3]; 2] = [
 
 /// One block of a message, whose deltas make one text.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Block {
+pub(super) struct StreamedBlock {
     /// The subagent, or in ACP the session, that writes it. Otherwise empty for the main agent.
     pub(super) writer: Vec<u8>,
     index: Vec<u8>,
 }
 
-pub(in crate::shared::mask) struct Frame<'a> {
+pub(in crate::shared::mask) struct ScrubbedFrame<'a> {
     pub(super) line: &'a [u8],
     /// Where the line begins in the stream.
     pub(super) start: usize,
@@ -30,7 +30,7 @@ pub(in crate::shared::mask) struct Frame<'a> {
     types: Vec<&'a [u8]>,
 }
 
-impl<'a> Frame<'a> {
+impl<'a> ScrubbedFrame<'a> {
     pub(super) fn new(line: &'a [u8], start: usize) -> Self {
         let strings = strings::locate(line);
         let is_type = |each: &&Located| {
@@ -101,7 +101,7 @@ impl<'a> Frame<'a> {
     }
 
     /// The block that a delta in this frame belongs to.
-    pub(super) fn block(&self) -> Block {
+    pub(super) fn block(&self) -> StreamedBlock {
         const INDEX: &[u8] = b"\"contentIndex\":";
         let at = |path: &[&[u8]]| {
             let string = self
@@ -115,7 +115,7 @@ impl<'a> Frame<'a> {
         let digits = index.map(|at| &self.line[self.digits_at(at)]);
         let in_acp = [at(&ACP_KINDS[0]), at(&[b"params", b"update", b"messageId"])];
         let parts = [digits].into_iter().chain(in_acp);
-        Block {
+        StreamedBlock {
             writer: writer.unwrap_or_default().to_vec(),
             index: parts.flatten().flatten().copied().collect(),
         }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::frame::Frame;
+use super::frame::ScrubbedFrame;
 use crate::shared::mask::held::{Held, Mask};
 use crate::shared::mask::strings::Located;
 
@@ -34,7 +34,7 @@ impl UndecidedCopies {
     }
 
     /// `mask` reaches the end of `string`.
-    pub(super) fn add(&mut self, mask: Mask, string: &Located, frame: &Frame) {
+    pub(super) fn add(&mut self, mask: Mask, string: &Located, frame: &ScrubbedFrame) {
         let (whole, secret) = (frame.in_stream(&string.place), mask.places[0].start);
         // A later frame may have the text under another key, unless it is the key that tells.
         let start = if secret == whole.start {
@@ -55,7 +55,7 @@ impl UndecidedCopies {
     }
 
     /// Settles each copy whose text stands in `frame`, which is masked by now and left nothing undecided.
-    pub(super) fn settle(&mut self, frame: &Frame, held: &mut Held) {
+    pub(super) fn settle(&mut self, frame: &ScrubbedFrame, held: &mut Held) {
         let writer = frame.block().writer;
         self.0.retain(|copy| {
             if copy.writer != writer {

@@ -23,7 +23,7 @@ const BRIDGE_TOKEN: &str = "NOLI_BRIDGE_TOKEN";
 /// Its value is secret whatever it looks like.
 const KEY_FLAG: &str = "--api-key";
 
-struct Value {
+struct KnownSecret {
     what: String,
     bytes: Vec<u8>,
     /// For the home path, the length of the start that tells nothing, such as `/home/`.
@@ -32,7 +32,7 @@ struct Value {
 
 #[derive(Default)]
 struct Table {
-    by_first_byte: Vec<Vec<Value>>,
+    by_first_byte: Vec<Vec<KnownSecret>>,
     longest: usize,
     learned: usize,
 }
@@ -165,7 +165,7 @@ impl Table {
         let is_new = values.iter().all(|value| value.bytes != bytes);
         if is_new {
             self.longest = self.longest.max(bytes.len());
-            values.push(Value {
+            values.push(KnownSecret {
                 what: what.to_owned(),
                 bytes: bytes.to_vec(),
                 common_start,
@@ -211,7 +211,7 @@ impl Table {
     }
 }
 
-impl Value {
+impl KnownSecret {
     /// Whether the value stands at `start`, or enough of it does at the end of the line.
     fn is_at(&self, line: Line, start: usize) -> bool {
         let (before, rest) = line.text.split_at(start);

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::names::{self, Name, Secrecy};
+use super::names::{self, Secrecy, SecretName};
 use super::quotes::{OpenQuotes, Quote};
 use super::separators::{SEPARATORS, Syntax};
-use super::value::{self, Context, Value};
+use super::value::{self, Context, FoundValue};
 use super::{Find, KnownValues, Line, looks};
 
 pub(in crate::shared::mask) const WHAT: &str = "an assigned secret";
@@ -38,11 +38,11 @@ enum Expecting {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Search {
+pub(super) struct NamedSearch {
     expecting: Option<(Expecting, Secrecy)>,
 }
 
-impl Search {
+impl NamedSearch {
     pub(super) fn expects_more(&self) -> bool {
         self.expecting.is_some()
     }
@@ -81,7 +81,12 @@ impl Search {
     }
 
     /// The secrets that follow a name in its line. It notes if more is expected in the next.
-    fn values_of(&mut self, name: &Name, line: Line, quotes: &OpenQuotes) -> Vec<Range<usize>> {
+    fn values_of(
+        &mut self,
+        name: &SecretName,
+        line: Line,
+        quotes: &OpenQuotes,
+    ) -> Vec<Range<usize>> {
         let (text, Range { start, end }) = (line.text, name.place.clone());
         let context_start = start.saturating_sub(CONTEXT_BYTES);
         let after_name = &text[end..text.len().min(end + CONTEXT_BYTES)];
@@ -119,7 +124,7 @@ impl Search {
                 expect(expecting);
                 break;
             }
-            let Value { secrets, unclosed } = read_value(context, rest);
+            let FoundValue { secrets, unclosed } = read_value(context, rest);
             if let Some(opening) = unclosed {
                 let lines = Vec::new();
                 expect(Expecting::Quote { opening, lines });
@@ -135,7 +140,7 @@ impl Search {
 }
 
 /// Judges a value by its start, and reads all of a long line only for a secret that goes on.
-fn read_value(context: Context, rest: &[u8]) -> Value {
+fn read_value(context: Context, rest: &[u8]) -> FoundValue {
     if rest.len() > CONTEXT_BYTES {
         let is_cut = false;
         let start = Context { is_cut, ..context }.read(&rest[..CONTEXT_BYTES]);

@@ -22,7 +22,7 @@ pub(super) enum Secrecy {
     Password,
 }
 
-pub(super) struct Rule {
+pub(super) struct NameRule {
     /// How the name ends, in lower case and without punctuation.
     endings: &'static str,
     /// If there are any, one of them must stand right before the ending.
@@ -34,8 +34,8 @@ pub(super) struct Rule {
 }
 
 /// The first rule that fits a name counts.
-pub(super) const RULES: &[Rule] = &[
-    Rule {
+pub(super) const RULES: &[NameRule] = &[
+    NameRule {
         endings: "id",
         after: "secret",
         secrecy: Some(Secrecy::Possible),
@@ -45,7 +45,7 @@ pub(super) const RULES: &[Rule] = &[
             kept: &["SecretId: 'prod/db'"],
         },
     },
-    Rule {
+    NameRule {
         endings: "file path dir sock url uri endpoint id name type kind count length len size \
                   limit usage budget index header field label prefix env var hash ttl at",
         after: "",
@@ -59,7 +59,7 @@ pub(super) const RULES: &[Rule] = &[
             ],
         },
     },
-    Rule {
+    NameRule {
         endings: "key keys",
         after: "public pub primary foreign sort partition cache idempotency row hot mon tur",
         secrecy: None,
@@ -69,7 +69,7 @@ pub(super) const RULES: &[Rule] = &[
             kept: &["PUBLIC_KEY=a1B2c3D4e5F6g7H8 cacheKey: 'a1B2c3D4e5F6' MONKEY=capuchins"],
         },
     },
-    Rule {
+    NameRule {
         endings: "password passwd passphrase passcode secret pwd",
         after: "",
         secrecy: Some(Secrecy::Password),
@@ -88,7 +88,7 @@ pub(super) const RULES: &[Rule] = &[
             ],
         },
     },
-    Rule {
+    NameRule {
         endings: "pass pw",
         after: "db database mysql pg redis smtp mail ftp ssh admin root user become sudo proxy require key store",
         secrecy: Some(Secrecy::Password),
@@ -98,7 +98,7 @@ pub(super) const RULES: &[Rule] = &[
             kept: &["second_pass = 'layout'", "bypass: checks"],
         },
     },
-    Rule {
+    NameRule {
         endings: "key token",
         after: "api access secret private auth refresh bearer session signing encryption master \
                 app client license subscription account bot oauth admin service deploy shared",
@@ -118,7 +118,7 @@ pub(super) const RULES: &[Rule] = &[
             kept: &["apiKey: process.env.OPENAI_API_KEY,"],
         },
     },
-    Rule {
+    NameRule {
         endings: "token credential credentials creds auth authorization cookie jwt bearer pat pass \
                   pw psk passwords secrets",
         after: "",
@@ -141,7 +141,7 @@ pub(super) const RULES: &[Rule] = &[
             ],
         },
     },
-    Rule {
+    NameRule {
         endings: "key keys tokens salt",
         after: "",
         secrecy: Some(Secrecy::Possible),
@@ -173,13 +173,13 @@ const SUFFIXES: &str = "prod production dev staging test live local old new valu
 const WHOLE_WORDS: &str = "pass pw pat at id auth var env len dir salt";
 
 /// A secret-like name in a line.
-pub(super) struct Name {
+pub(super) struct SecretName {
     pub(super) place: Range<usize>,
     pub(super) secrecy: Secrecy,
 }
 
 /// The first secret-like name that has its keyword at `from` or later.
-pub(super) fn find(line: &[u8], mut from: usize) -> Option<Name> {
+pub(super) fn find(line: &[u8], mut from: usize) -> Option<SecretName> {
     let in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
     loop {
         let keyword = pattern!(KEYWORDS).find_at(line, from)?.start();
@@ -203,7 +203,7 @@ pub(super) fn find(line: &[u8], mut from: usize) -> Option<Name> {
         if let Some(own) = secrecy(name) {
             let secrecy = own.max(with_previous_word().unwrap_or(own));
             let place = start..end;
-            return Some(Name { place, secrecy });
+            return Some(SecretName { place, secrecy });
         }
     }
 }
@@ -246,7 +246,7 @@ pub(super) fn secrecy(name: &[u8]) -> Option<Secrecy> {
     }
 }
 
-fn rule_for(words: &[String]) -> Option<&'static Rule> {
+fn rule_for(words: &[String]) -> Option<&'static NameRule> {
     let (last, joined) = (words.last()?, words.concat());
     RULES.iter().find(|rule| {
         rule.endings.split_whitespace().any(|ending| {

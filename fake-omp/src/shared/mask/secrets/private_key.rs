@@ -56,7 +56,7 @@ pub(super) const EXAMPLES: Examples = Examples {
 };
 
 #[derive(Clone, Default)]
-pub(super) struct Search {
+pub(super) struct KeySearch {
     inside: Option<Key>,
     /// Base64 that is a key's only if the closing marker follows: a short last line, or the lines
     /// of a key whose start was cut off.
@@ -71,7 +71,7 @@ struct Key {
     is_added: bool,
 }
 
-impl Search {
+impl KeySearch {
     pub(super) fn is_inside(&self) -> bool {
         self.inside.is_some() || !self.undecided.is_empty()
     }

@@ -25,13 +25,13 @@ pub(super) struct Context<'a> {
 
 /// What was found after the separator. Places count from there.
 #[derive(Default)]
-pub(super) struct Value {
+pub(super) struct FoundValue {
     pub(super) secrets: Vec<Range<usize>>,
     /// The quote that the line left open.
     pub(super) unclosed: Option<Quote>,
 }
 
-impl Value {
+impl FoundValue {
     fn at(place: Range<usize>, is_secret: bool) -> Self {
         Self {
             secrets: is_secret.then_some(place).into_iter().collect(),
@@ -56,7 +56,7 @@ pub(super) fn is_secret(value: &[u8], secrecy: Secrecy, syntax: Syntax) -> bool 
 
 impl Context<'_> {
     /// Reads the value at the start of `rest`, which is the rest of the line.
-    pub(super) fn read(&self, rest: &[u8]) -> Value {
+    pub(super) fn read(&self, rest: &[u8]) -> FoundValue {
         if self.syntax == Syntax::Element {
             return self.element(rest);
         }
@@ -64,13 +64,13 @@ impl Context<'_> {
             return value;
         }
         match self.syntax {
-            Syntax::Literal => Value::default(),
+            Syntax::Literal => FoundValue::default(),
             _ => self.bare(rest),
         }
     }
 
     /// The value at `place`, if it is a secret or may be the start of one.
-    fn judge(&self, rest: &[u8], mut place: Range<usize>) -> Value {
+    fn judge(&self, rest: &[u8], mut place: Range<usize>) -> FoundValue {
         let mut syntax = self.syntax;
         if let Some(scheme) = self.scheme(&rest[place.clone()]) {
             place.start += scheme;
@@ -78,18 +78,18 @@ impl Context<'_> {
         }
         let value = &rest[place.clone()];
         let breaks_off = self.is_cut && place.end == rest.len() && !is_placeholder(value);
-        Value::at(place, breaks_off || is_secret(value, self.secrecy, syntax))
+        FoundValue::at(place, breaks_off || is_secret(value, self.secrecy, syntax))
     }
 
-    fn element(&self, rest: &[u8]) -> Value {
+    fn element(&self, rest: &[u8]) -> FoundValue {
         match pattern!(r"\]\]>|<\\*/").find(rest) {
             Some(closing) => self.judge(rest, 0..closing.start()),
             None if self.is_cut => self.judge(rest, 0..rest.len()),
-            None => Value::default(),
+            None => FoundValue::default(),
         }
     }
 
-    fn quoted(&self, rest: &[u8]) -> Option<Value> {
+    fn quoted(&self, rest: &[u8]) -> Option<FoundValue> {
         // As in Python's `b"…"`, Rust's `r#"…"#`, the `@"…"` of C# and the `$'…'` of bash.
         let prefix = pattern!(r#"^([bfruLN@$]{1,2}#*)\\*["']"#).captures(rest);
         let prefix = prefix.map_or(0, |found| found[1].len());
@@ -121,7 +121,7 @@ impl Context<'_> {
     }
 
     /// A value in typographic quotes, or in the braces of a connection string.
-    fn bracketed(&self, rest: &[u8]) -> Option<Value> {
+    fn bracketed(&self, rest: &[u8]) -> Option<FoundValue> {
         let pairs = [
             ("“", "”"),
             ("‘", "’"),
@@ -140,25 +140,25 @@ impl Context<'_> {
         Some(self.judge(rest, open.len()..end))
     }
 
-    fn bare(&self, rest: &[u8]) -> Value {
+    fn bare(&self, rest: &[u8]) -> FoundValue {
         // What the enclosing string holds of the line.
         let enclosed = &rest[..self.enclosing_quote(rest).unwrap_or(rest.len())];
         if let Some(scheme) = self.scheme(enclosed) {
             let end = scheme + self.word_end(&enclosed[scheme..]);
             let is_prose = is_sentence(&enclosed[scheme..]) && !is_random(&rest[scheme..end]);
             return if is_prose && !is_like_password(&rest[scheme..end]) {
-                Value::default()
+                FoundValue::default()
             } else {
                 self.judge(rest, 0..end)
             };
         }
         if self.is_cookie_header(enclosed) {
-            return Value::at(0..enclosed.trim_ascii_end().len(), true);
+            return FoundValue::at(0..enclosed.trim_ascii_end().len(), true);
         }
         let end = self.word_end(enclosed);
         let (word, after) = enclosed.split_at(end);
         if is_placeholder(word) && !word.starts_with(b"[") || self.is_part_of_separator(word) {
-            return Value::default();
+            return FoundValue::default();
         }
         // What breaks off may look like code or prose only so far.
         if self.is_cut && word.len() == rest.len() {
@@ -169,7 +169,7 @@ impl Context<'_> {
         }
         let is_count = word.len() <= 2 && word.iter().all(u8::is_ascii_digit);
         if is_count || self.is_prose(word, after) {
-            return Value::default();
+            return FoundValue::default();
         }
         let is_enclosed = enclosed.len() < rest.len();
         self.judge(
@@ -370,8 +370,8 @@ impl Context<'_> {
     }
 
     /// The secrets among the strings of an expression, as in `Some("…")` or `env.KEY ?? "…"`.
-    fn literals_in_code(&self, rest: &[u8]) -> Value {
-        let mut value = Value::default();
+    fn literals_in_code(&self, rest: &[u8]) -> FoundValue {
+        let mut value = FoundValue::default();
         let mut from = 0;
         while let Some((quote, _, length)) = Quote::all(&rest[from..]).next() {
             if self.syntax == Syntax::Mention || self.quotes.contains(quote) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use super::align::{Step, align};
+use super::align::{Alignment, align};
 use super::chunks::with_chunks_joined;
 use super::text::{self, Links};
 use super::{Changes, Wording, one_sided, paired};
@@ -75,7 +75,7 @@ struct Walk<'a> {
 /// Where a value is. A message is the same thing in every frame that carries it, so inside one the
 /// path begins there.
 #[derive(Clone, Default)]
-struct Place {
+struct ValuePath {
     /// Such as `` of `user` messages``.
     owner: String,
     path: String,
@@ -83,7 +83,7 @@ struct Place {
     shape: String,
 }
 
-impl Place {
+impl ValuePath {
     fn within(owner: String) -> Self {
         Self {
             owner,
@@ -168,7 +168,7 @@ impl Walk<'_> {
         format!("{} {name}", mode.unwrap_or_default())
     }
 
-    fn field_subject(&self, place: &Place) -> String {
+    fn field_subject(&self, place: &ValuePath) -> String {
         self.subject(&format!("{} {}", self.shown_frame(), place.name()))
     }
 
@@ -203,14 +203,15 @@ impl Walk<'_> {
         self.changes.note_order(self.stream, &before, &after);
         let steps = align(&before, &after);
         let moved = |kind: &str| {
-            let gone = |step: &Step| matches!(*step, Step::Gone(at) if before[at] == kind);
-            let added = |step: &Step| matches!(*step, Step::New(at) if after[at] == kind);
+            let gone =
+                |step: &Alignment| matches!(*step, Alignment::Gone(at) if before[at] == kind);
+            let added = |step: &Alignment| matches!(*step, Alignment::New(at) if after[at] == kind);
             steps.iter().any(gone) && steps.iter().any(added)
         };
         self.stop = None;
         for &step in &steps {
             let (frame, kind, severity, verb) = match step {
-                Step::Both(was, is) => {
+                Alignment::Both(was, is) => {
                     self.frame.clone_from(&before[was]);
                     self.found_unchanged(|walk| walk.subject(&walk.frame));
                     if before[was] == "message_end assistant" {
@@ -220,14 +221,14 @@ impl Walk<'_> {
                     let owner =
                         entry_of(&old[was]).map(|(noun, name)| format!(" of {noun} `{name}`"));
                     self.values(
-                        &Place::within(owner.unwrap_or_default()),
+                        &ValuePath::within(owner.unwrap_or_default()),
                         "",
                         &old[was],
                         &new[is],
                     );
                     continue;
                 }
-                Step::Gone(at) => {
+                Alignment::Gone(at) => {
                     let verb = match after.contains(&before[at]) {
                         true if moved(&before[at]) => "has changed places",
                         true => "is missing from its place",
@@ -235,9 +236,9 @@ impl Walk<'_> {
                     };
                     (&old[at], &before[at], Breaking, verb)
                 }
-                Step::New(at) if moved(&after[at]) => continue,
+                Alignment::New(at) if moved(&after[at]) => continue,
                 // What was put in once must not come out twice.
-                Step::New(at) if before.contains(&after[at]) => {
+                Alignment::New(at) if before.contains(&after[at]) => {
                     let severity = if carries_content(&new[at]) {
                         Breaking
                     } else {
@@ -246,10 +247,10 @@ impl Walk<'_> {
                     (&new[at], &after[at], severity, "comes at a new place")
                 }
                 // No reader of JSON lines survives other text among them.
-                Step::New(at) if after[at] == TEXT && !self.stream.ends_with("stderr") => {
+                Alignment::New(at) if after[at] == TEXT && !self.stream.ends_with("stderr") => {
                     (&new[at], &after[at], Breaking, "is new")
                 }
-                Step::New(at) => (&new[at], &after[at], Additive, "is new"),
+                Alignment::New(at) => (&new[at], &after[at], Additive, "is new"),
             };
             let mut change = frame_change(frame, kind, severity, verb);
             change.after_stop.clone_from(&self.stop);
@@ -261,7 +262,7 @@ impl Walk<'_> {
     }
 
     /// `field` is the name of the nearest field around the two.
-    fn values(&mut self, place: &Place, field: &str, old: &Value, new: &Value) {
+    fn values(&mut self, place: &ValuePath, field: &str, old: &Value, new: &Value) {
         let (was, is) = (marks::type_of(old), marks::type_of(new));
         let (severity, before, after) = match (old, new) {
             _ if was != is => {
@@ -299,10 +300,10 @@ impl Walk<'_> {
         self.note(Change::new(severity, headline).like(family, member));
     }
 
-    fn objects(&mut self, place: &Place, old: &Map<String, Value>, new: &Map<String, Value>) {
+    fn objects(&mut self, place: &ValuePath, old: &Map<String, Value>, new: &Map<String, Value>) {
         let message = old.get("role").and_then(Value::as_str);
         let message = message.filter(|_| old.contains_key("timestamp"));
-        let message = message.map(|role| Place::within(format!(" of `{role}` messages")));
+        let message = message.map(|role| ValuePath::within(format!(" of `{role}` messages")));
         let place = message.as_ref().unwrap_or(place);
         if old.get(DELTAS) != new.get(DELTAS) {
             self.note(Change::new(
@@ -342,20 +343,20 @@ impl Walk<'_> {
         }
     }
 
-    fn arrays(&mut self, place: &Place, field: &str, old: &[Value], new: &[Value]) {
+    fn arrays(&mut self, place: &ValuePath, field: &str, old: &[Value], new: &[Value]) {
         let kinds = |items: &[Value]| items.iter().map(item_kind).collect::<Vec<_>>();
         let (before, after) = (kinds(old), kinds(new));
         let plain = old.len() == new.len() && !old.iter().any(Value::is_object);
         let steps = if plain {
             (0..old.len())
-                .map(|at| Step::Both(at, at))
+                .map(|at| Alignment::Both(at, at))
                 .collect::<Vec<_>>()
         } else {
             align(&before, &after)
         };
         for step in steps {
             let (kind, severity, verb) = match step {
-                Step::Both(was, is) => {
+                Alignment::Both(was, is) => {
                     let kind = if old[was].is_object() {
                         &before[was]
                     } else {
@@ -365,14 +366,16 @@ impl Walk<'_> {
                     continue;
                 }
                 // A schema that requires less takes all that it took before.
-                Step::Gone(at) if field == "required" => (&before[at], Additive, "is gone from"),
-                Step::Gone(at) => (&before[at], Breaking, "is gone from"),
-                Step::New(at) if before.contains(&after[at]) && carries_content(&new[at]) => {
+                Alignment::Gone(at) if field == "required" => {
+                    (&before[at], Additive, "is gone from")
+                }
+                Alignment::Gone(at) => (&before[at], Breaking, "is gone from"),
+                Alignment::New(at) if before.contains(&after[at]) && carries_content(&new[at]) => {
                     (&after[at], Breaking, "comes once more in")
                 }
                 // A schema that requires more refuses what it took before.
-                Step::New(at) if field == "required" => (&after[at], Breaking, "is new in"),
-                Step::New(at) => (&after[at], Additive, "is new in"),
+                Alignment::New(at) if field == "required" => (&after[at], Breaking, "is new in"),
+                Alignment::New(at) => (&after[at], Additive, "is new in"),
             };
             let item = match kind.as_str() {
                 "" => "an item".into(),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::align::{Step, align};
+use super::align::{Alignment, align};
 use super::{Changes, one_sided, paired};
 use crate::alarm::observation::outline::{Fields, Outline};
 use crate::alarm::report::Change;
@@ -23,8 +23,10 @@ fn order(channel: &str, old: &Outline, new: &Outline, changes: &mut Changes) {
         .all(|label| rest.any(|other| other == label));
     for step in align(&old.order, &new.order) {
         let (label, severity, verb) = match step {
-            Step::Gone(at) if !all_kept => (&old.order[at], Breaking, "is missing from its place"),
-            Step::New(at) => (&new.order[at], Additive, "comes at a new place"),
+            Alignment::Gone(at) if !all_kept => {
+                (&old.order[at], Breaking, "is missing from its place")
+            }
+            Alignment::New(at) => (&new.order[at], Additive, "comes at a new place"),
             _ => continue,
         };
         // An event that only one side has at all is reported with the shapes.

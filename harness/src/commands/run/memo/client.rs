@@ -17,29 +17,29 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
 
 use super::disk::Restored;
-use super::launch::Launch;
+use super::launch::CallStart;
 use super::renames::Renames;
 use super::sessions::counterpart;
-use super::step::{Bytes, Input, Step};
+use super::step::{ClientAction, StoredBytes, TapeStep};
 use super::view::View;
 
 /// Lines that may wait to be dealt with. Beyond that their writer waits, as at a full pipe.
 const BACKLOG: usize = 256;
 
 pub(super) enum Heard {
-    Input(Input),
+    Input(ClientAction),
     /// A signal that real omp has been given already.
     Forwarded(i32),
-    Omp(io::Result<Step>),
+    Omp(io::Result<TapeStep>),
 }
 
-pub(super) struct Client<'a> {
-    launch: &'a Launch<'a>,
+pub(super) struct CallerSide<'a> {
+    launch: &'a CallStart<'a>,
     pub(super) view: View<'a>,
     /// Each input, with how many of `given` came before it.
-    pub(super) inputs: Vec<(Input, usize)>,
+    pub(super) inputs: Vec<(ClientAction, usize)>,
     /// The lines and notes that it has been given.
-    given: Vec<Step>,
+    given: Vec<TapeStep>,
     /// Of those, the places of the ones that the present player has yet to come to, with their kinds.
     owed: Vec<(usize, String)>,
     pub(super) sessions: Vec<String>,
@@ -52,8 +52,8 @@ pub(super) struct Client<'a> {
     pub(super) has_stopped_reading: Arc<AtomicBool>,
 }
 
-impl<'a> Client<'a> {
-    pub(super) fn new(launch: &'a Launch<'a>) -> Self {
+impl<'a> CallerSide<'a> {
+    pub(super) fn new(launch: &'a CallStart<'a>) -> Self {
         let (sender, receiver) = sync_channel(BACKLOG);
         Self {
             launch,
@@ -79,7 +79,7 @@ impl<'a> Client<'a> {
             let ours = signals
                 .forever()
                 .filter(|_| !is_live.load(Ordering::SeqCst));
-            ours.map(|it| sender.send(Heard::Input(Input::Signal(it))))
+            ours.map(|it| sender.send(Heard::Input(ClientAction::Signal(it))))
                 .all(|it| it.is_ok())
         });
         let (line, sender) = (&self.launch.line, self.sender.clone());
@@ -106,10 +106,10 @@ impl<'a> Client<'a> {
         };
         if let Some(Heard::Input(input)) = &heard {
             let written = match input {
-                Input::Sent(Bytes(sent)) if self.launch.line.mode.is_print() => {
+                ClientAction::Sent(StoredBytes(sent)) if self.launch.line.mode.is_print() => {
                     self.journal.write(Some(&decode(sent)))
                 }
-                Input::Sent(Bytes(line)) => journal::write_command(line),
+                ClientAction::Sent(StoredBytes(line)) => journal::write_command(line),
                 _ => Ok(()),
             };
             written.map_err(io::Error::other)?;
@@ -131,7 +131,7 @@ impl<'a> Client<'a> {
     pub(super) fn is_ready_for(&self, input: usize) -> bool {
         !self
             .owed_before(input)
-            .any(|it| matches!(it, Step::Stdout(_)))
+            .any(|it| matches!(it, TapeStep::Stdout(_)))
     }
 
     /// Whether the client had a response before this input that the present player still owes. Unlike
@@ -141,7 +141,7 @@ impl<'a> Client<'a> {
     }
 
     /// What the client had before this input, and the present player has yet to come to.
-    fn owed_before(&self, input: usize) -> impl Iterator<Item = &Step> {
+    fn owed_before(&self, input: usize) -> impl Iterator<Item = &TapeStep> {
         let places = self.owed.iter().map(|&(place, _)| place);
         let earlier = places.filter(move |&place| place < self.inputs[input].1);
         earlier.map(|place| &self.given[place])
@@ -160,12 +160,12 @@ impl<'a> Client<'a> {
     }
 
     /// Passes on what a player has done, unless an earlier player has.
-    pub(super) fn deliver(&mut self, step: &Step, renames: &mut Renames) -> io::Result<()> {
-        if !self.owed.is_empty() && !matches!(step, Step::Disk(_)) {
+    pub(super) fn deliver(&mut self, step: &TapeStep, renames: &mut Renames) -> io::Result<()> {
+        if !self.owed.is_empty() && !matches!(step, TapeStep::Disk(_)) {
             let wanted = kind(step);
             if let Some(at) = self.owed.iter().position(|(_, kind)| *kind == wanted) {
                 let given = &self.given[self.owed.remove(at).0];
-                if let (Step::Stdout(new), Step::Stdout(given)) = (step, given) {
+                if let (TapeStep::Stdout(new), TapeStep::Stdout(given)) = (step, given) {
                     renames.learn(&new.0, &given.0);
                 }
                 return Ok(());
@@ -173,15 +173,15 @@ impl<'a> Client<'a> {
         }
         let step = renames.step(step);
         match &step {
-            Step::Disk(change) if self.launch.may_write(&change.path) => {
+            TapeStep::Disk(change) if self.launch.may_write(&change.path) => {
                 return self.restored.apply(change);
             }
-            Step::Disk(change) => {
+            TapeStep::Disk(change) => {
                 let path = change.path.display();
                 let why = format!("a recording would change {path}, which is in no workspace");
                 return Err(io::Error::other(why));
             }
-            Step::Stdout(Bytes(line)) => {
+            TapeStep::Stdout(StoredBytes(line)) => {
                 trace::printed(Stream::Stdout, line);
                 self.view.printed.extend(line);
                 let mut stdout = io::stdout();
@@ -193,13 +193,13 @@ impl<'a> Client<'a> {
                     self.has_stopped_reading.store(true, Ordering::SeqCst);
                 }
             }
-            Step::Stderr(Bytes(line)) => {
+            TapeStep::Stderr(StoredBytes(line)) => {
                 trace::printed(Stream::Stderr, line);
                 // omp goes on without a reader of stderr.
                 let _ = io::stderr().write_all(line);
             }
-            Step::Note(note) => note.log(&self.launch.home)?,
-            Step::Input(_) | Step::Ended(_) => {}
+            TapeStep::Note(note) => note.log(&self.launch.home)?,
+            TapeStep::Input(_) | TapeStep::Ended(_) => {}
         }
         if !self.is_live.load(Ordering::SeqCst) {
             self.given.push(step);
@@ -208,7 +208,7 @@ impl<'a> Client<'a> {
     }
 }
 
-fn read_stdin(is_print: bool, send: impl Fn(Input)) {
+fn read_stdin(is_print: bool, send: impl Fn(ClientAction)) {
     let mut stdin = io::stdin().lock();
     if is_print {
         let mut prompt = Vec::new();
@@ -216,28 +216,28 @@ fn read_stdin(is_print: bool, send: impl Fn(Input)) {
             // What has come before an error is all that omp would get.
             let _ = stdin.read_to_end(&mut prompt);
         }
-        send(Input::Sent(Bytes(prompt)));
+        send(ClientAction::Sent(StoredBytes(prompt)));
     } else {
         for_each_line(stdin, |line| {
-            send(Input::Sent(line));
+            send(ClientAction::Sent(line));
             true
         });
     }
-    send(Input::Closed);
+    send(ClientAction::Closed);
 }
 
 /// Until the stream ends, or `take` says no.
-pub(super) fn for_each_line(mut stream: impl BufRead, mut take: impl FnMut(Bytes) -> bool) {
+pub(super) fn for_each_line(mut stream: impl BufRead, mut take: impl FnMut(StoredBytes) -> bool) {
     let mut line = Vec::new();
     while stream
         .read_until(b'\n', &mut line)
         .is_ok_and(|length| length > 0)
-        && take(Bytes(std::mem::take(&mut line)))
+        && take(StoredBytes(std::mem::take(&mut line)))
     {}
 }
 
 /// What two players' steps have in common where they stand for the same thing.
-fn kind(step: &Step) -> String {
+fn kind(step: &TapeStep) -> String {
     const NAMES: [&str; 5] = [
         "/type",
         "/command",
@@ -246,19 +246,19 @@ fn kind(step: &Step) -> String {
         "/params/update/sessionUpdate",
     ];
     match step {
-        Step::Stdout(Bytes(line)) => {
+        TapeStep::Stdout(StoredBytes(line)) => {
             let frame: Value = serde_json::from_slice(line).unwrap_or_default();
             format!("{:?}", NAMES.map(|it| frame.pointer(it)))
         }
-        Step::Note(Note::Ledger(event)) => format!("{event:?}"),
-        Step::Note(note) => format!("note {:?}", discriminant(note)),
+        TapeStep::Note(Note::Ledger(event)) => format!("{event:?}"),
+        TapeStep::Note(note) => format!("note {:?}", discriminant(note)),
         step => format!("{:?}", discriminant(step)),
     }
 }
 
 /// Whether it answers a command of RPC mode or a request of ACP.
-fn is_response(step: &Step) -> bool {
-    let Step::Stdout(Bytes(line)) = step else {
+fn is_response(step: &TapeStep) -> bool {
+    let TapeStep::Stdout(StoredBytes(line)) = step else {
         return false;
     };
     let frame: Value = serde_json::from_slice(line).unwrap_or_default();
@@ -289,6 +289,9 @@ mod tests {
     #[case(r#"{"type":"notice"}"#, false)]
     #[case("A plugin's noise", false)]
     fn only_a_response_is_sure_to_come(#[case] line: &str, #[case] expected: bool) {
-        assert_eq!(is_response(&Step::Stdout(Bytes(line.into()))), expected);
+        assert_eq!(
+            is_response(&TapeStep::Stdout(StoredBytes(line.into()))),
+            expected
+        );
     }
 }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::step::{Bytes, Change, Edit};
+use super::step::{Edit, FileChange, StoredBytes};
 
 /// Files, each as it was when last looked at.
 #[derive(Default)]
@@ -32,7 +32,7 @@ impl Watch {
         self.0.entry(path).or_default();
     }
 
-    pub(super) fn changes(&mut self) -> Vec<Change> {
+    pub(super) fn changes(&mut self) -> Vec<FileChange> {
         let mut changes = Vec::new();
         for (path, seen) in &mut self.0 {
             let now = stamp(path);
@@ -51,12 +51,12 @@ impl Watch {
                 (_, None) => Edit::Remove(()),
                 // Only a transcript: a file in a workspace may have a folder's name cut in two.
                 (Some(before), Some(after)) if after.starts_with(&before) && is_log(path) => {
-                    Edit::Append(Bytes(after[before.len()..].into()))
+                    Edit::Append(StoredBytes(after[before.len()..].into()))
                 }
-                (_, Some(after)) => Edit::Write(Bytes(after.clone())),
+                (_, Some(after)) => Edit::Write(StoredBytes(after.clone())),
             };
             let path = path.clone();
-            changes.push(Change { path, edit });
+            changes.push(FileChange { path, edit });
         }
         changes
     }
@@ -76,12 +76,12 @@ fn stamp(path: &Path) -> Option<(u64, Option<SystemTime>)> {
 pub(super) struct Restored(BTreeMap<PathBuf, Option<Vec<u8>>>);
 
 impl Restored {
-    pub(super) fn apply(&mut self, Change { path, edit }: &Change) -> io::Result<()> {
+    pub(super) fn apply(&mut self, FileChange { path, edit }: &FileChange) -> io::Result<()> {
         self.0
             .entry(path.clone())
             .or_insert_with(|| fs::read(path).ok());
         let mut options = File::options();
-        let (options, Bytes(content)) = match edit {
+        let (options, StoredBytes(content)) = match edit {
             Edit::Remove(()) => return remove(path),
             Edit::Write(content) => (options.write(true).truncate(true), content),
             Edit::Append(content) => (options.append(true), content),

@@ -12,7 +12,7 @@ use fake_omp::shared::test_name;
 use fake_omp::shared::workspace::{Workspaces, resolve};
 
 use super::super::environment::{ALLOW_HOSTS, Environment, is_of_a_provider};
-use super::super::release::Asked;
+use super::super::release::WantedRelease;
 use super::super::users_home::UsersHome;
 use super::super::{Settings, real};
 
@@ -29,9 +29,9 @@ const UNFIT_FLAGS: [&str; 6] = [
 /// Subcommands that touch nothing but omp's home.
 const FIT_SUBCOMMANDS: [&str; 2] = ["config", "models"];
 
-pub(super) struct Launch<'a> {
+pub(super) struct CallStart<'a> {
     pub(super) settings: &'a Settings,
-    pub(super) asked: &'a Asked,
+    pub(super) asked: &'a WantedRelease,
     pub(super) args: &'a [OsString],
     pub(super) line: CommandLine,
     pub(super) environment: Environment,
@@ -47,10 +47,10 @@ pub(super) struct Launch<'a> {
     pub(super) session_dir: Option<PathBuf>,
 }
 
-impl<'a> Launch<'a> {
+impl<'a> CallStart<'a> {
     pub(super) fn read(
         settings: &'a Settings,
-        asked: &'a Asked,
+        asked: &'a WantedRelease,
         args: &'a [OsString],
     ) -> io::Result<Self> {
         let line = CommandLine::of_version(args, &asked.release);

@@ -19,13 +19,13 @@ use memchr::memmem;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::PATIENCE;
-use super::client::{Client, Heard, for_each_line};
+use super::client::{CallerSide, Heard, for_each_line};
 use super::disk::Watch;
-use super::launch::Launch;
+use super::launch::CallStart;
 use super::renames::Renames;
 use super::sessions::{Sessions, counterpart};
-use super::settle::{Draft, Entry};
-use super::step::{Bytes, Change, Edit, Input, Step};
+use super::settle::{DraftLine, TapeDraft};
+use super::step::{ClientAction, Edit, FileChange, StoredBytes, TapeStep};
 use super::surroundings::{files_below, settings_files};
 use super::view::View;
 use crate::commands::record::{Exit, Wrapped};
@@ -34,10 +34,10 @@ use crate::commands::record::{Exit, Wrapped};
 const BLOB: &[u8] = b"blob:sha256:";
 
 struct Live<'a, 'b> {
-    launch: &'a Launch<'a>,
-    client: &'b mut Client<'a>,
+    launch: &'a CallStart<'a>,
+    client: &'b mut CallerSide<'a>,
     view: View<'a>,
-    draft: Draft,
+    draft: TapeDraft,
     started: Instant,
     pid: Option<Pid>,
     stdin: Option<Sender<Vec<u8>>>,
@@ -55,7 +55,7 @@ struct Live<'a, 'b> {
     known: Renames,
 }
 
-pub(super) fn play<'a>(launch: &'a Launch<'a>, client: &mut Client<'a>) -> io::Result<Exit> {
+pub(super) fn play<'a>(launch: &'a CallStart<'a>, client: &mut CallerSide<'a>) -> io::Result<Exit> {
     let private = &launch.settings.private;
     launch.asked.target(private)?;
     let notes = tempfile::Builder::new()
@@ -69,7 +69,7 @@ pub(super) fn play<'a>(launch: &'a Launch<'a>, client: &mut Client<'a>) -> io::R
         .collect();
     let args = Masker::default().command_words(&args);
     let mut live = Live {
-        draft: Draft::begin(private, launch.test.clone(), args, &view.cues)?,
+        draft: TapeDraft::begin(private, launch.test.clone(), args, &view.cues)?,
         notes: BufReader::new(notes.reopen()?),
         started: Instant::now(),
         launch,
@@ -111,14 +111,14 @@ impl Live<'_, '_> {
         if let Some(mut pipe) = omp.child.stdin.take() {
             thread::spawn(move || inputs.iter().try_for_each(|it| pipe.write_all(&it)));
         }
-        let relay = |pipe: Box<dyn Read + Send>, step: fn(Bytes) -> Step| {
+        let relay = |pipe: Box<dyn Read + Send>, step: fn(StoredBytes) -> TapeStep| {
             let sender = self.client.sender.clone();
             let is_unread = Arc::clone(&self.client.has_stopped_reading);
             thread::spawn(move || {
                 for_each_line(BufReader::new(pipe), |line| {
                     let step = step(line);
                     let is_wanted =
-                        matches!(step, Step::Stderr(_)) || !is_unread.load(Ordering::SeqCst);
+                        matches!(step, TapeStep::Stderr(_)) || !is_unread.load(Ordering::SeqCst);
                     is_wanted && sender.send(Heard::Omp(Ok(step))).is_ok()
                 });
             })
@@ -127,17 +127,17 @@ impl Live<'_, '_> {
             omp.child
                 .stdout
                 .take()
-                .map(|it| relay(Box::new(it), Step::Stdout)),
+                .map(|it| relay(Box::new(it), TapeStep::Stdout)),
             omp.child
                 .stderr
                 .take()
-                .map(|it| relay(Box::new(it), Step::Stderr)),
+                .map(|it| relay(Box::new(it), TapeStep::Stderr)),
         ];
         let sender = self.client.sender.clone();
         thread::spawn(move || {
             let ending = omp.wait(|signal| drop(sender.send(Heard::Forwarded(signal))));
             relays.into_iter().flatten().for_each(|it| drop(it.join()));
-            sender.send(Heard::Omp(ending.map(|it| Step::Ended(it.into()))))
+            sender.send(Heard::Omp(ending.map(|it| TapeStep::Ended(it.into()))))
         });
         Ok(())
     }
@@ -161,22 +161,22 @@ impl Live<'_, '_> {
                 Duration::from_millis(50)
             };
             let heard = self.client.next(Some(within))?;
-            if let Some(Heard::Omp(Ok(Step::Ended(_)))) = heard {
+            if let Some(Heard::Omp(Ok(TapeStep::Ended(_)))) = heard {
                 settings_files(self.launch)
                     .into_iter()
                     .for_each(|it| self.watch.add_new(it));
             }
-            if let Some(Heard::Omp(Ok(Step::Stdout(Bytes(line))))) = &heard {
+            if let Some(Heard::Omp(Ok(TapeStep::Stdout(StoredBytes(line))))) = &heard {
                 self.sessions.learn(line, &self.view);
             }
             self.look_around()?;
             match heard {
                 None => is_overdue = is_behind,
                 Some(Heard::Input(_)) => {}
-                Some(Heard::Forwarded(signal)) => self.note_input(&Input::Signal(signal))?,
+                Some(Heard::Forwarded(signal)) => self.note_input(&ClientAction::Signal(signal))?,
                 Some(Heard::Omp(step)) => match step? {
-                    Step::Ended(ending) => {
-                        self.pass(&Step::Ended(ending))?;
+                    TapeStep::Ended(ending) => {
+                        self.pass(&TapeStep::Ended(ending))?;
                         self.remove_what_has_other_names();
                         return Ok(Exit::from(&ending));
                     }
@@ -188,16 +188,20 @@ impl Live<'_, '_> {
 
     fn feed(&mut self) -> io::Result<()> {
         let input = match &self.client.inputs[self.fed].0 {
-            Input::Sent(Bytes(sent)) => Input::Sent(Bytes(self.known.inverse().bytes(sent))),
+            ClientAction::Sent(StoredBytes(sent)) => {
+                ClientAction::Sent(StoredBytes(self.known.inverse().bytes(sent)))
+            }
             input => input.clone(),
         };
         self.fed += 1;
         self.note_input(&input)?;
         match input {
             // An omp that has gone is told of by its exit.
-            Input::Sent(Bytes(sent)) => drop(self.stdin.as_ref().map(|it| it.send(sent))),
-            Input::Closed => self.stdin = None,
-            Input::Signal(signal) => {
+            ClientAction::Sent(StoredBytes(sent)) => {
+                drop(self.stdin.as_ref().map(|it| it.send(sent)))
+            }
+            ClientAction::Closed => self.stdin = None,
+            ClientAction::Signal(signal) => {
                 if let Some((pid, signal)) = self.pid.zip(Signal::from_named_raw(signal)) {
                     let _ = kill_process(pid, signal);
                 }
@@ -206,9 +210,10 @@ impl Live<'_, '_> {
         Ok(())
     }
 
-    fn note_input(&mut self, input: &Input) -> io::Result<()> {
+    fn note_input(&mut self, input: &ClientAction) -> io::Result<()> {
         let had = self.view.cwds.len();
-        self.draft.add(&Entry::Cue(self.view.hear(input).clone()))?;
+        self.draft
+            .add(&DraftLine::Cue(self.view.hear(input).clone()))?;
         if self.view.cues.len() == 2 || self.view.cwds.len() > had {
             let changed: Vec<_> = self
                 .launch
@@ -222,13 +227,13 @@ impl Live<'_, '_> {
                     .for_each(|it| self.watch.add(it));
             }
         }
-        if let Input::Sent(Bytes(sent)) = input {
+        if let ClientAction::Sent(StoredBytes(sent)) = input {
             self.expect(sent);
         }
         if let Some(why) = self.view.unfit.take() {
-            self.draft.add(&Entry::Unfit(why))?;
+            self.draft.add(&DraftLine::Unfit(why))?;
         }
-        let step = Entry::Step(self.started.elapsed(), Step::Input(input.clone()));
+        let step = DraftLine::Step(self.started.elapsed(), TapeStep::Input(input.clone()));
         self.draft.add(&step)
     }
 
@@ -248,7 +253,7 @@ impl Live<'_, '_> {
             if let Some(known) = counterpart(names, at, &self.client.sessions) {
                 self.known.add(&names[at], known);
             }
-            self.draft.add(&Entry::Session(names[at].clone()))?;
+            self.draft.add(&DraftLine::Session(names[at].clone()))?;
         }
         Ok(())
     }
@@ -265,7 +270,7 @@ impl Live<'_, '_> {
             .sessions
             .claim(self.launch, &self.view, &self.client.sessions)
         {
-            self.draft.add(&Entry::Unfit(why.into()))?;
+            self.draft.add(&DraftLine::Unfit(why.into()))?;
         }
         self.note_session_names()?;
         for transcript in &self.sessions.transcripts {
@@ -280,7 +285,7 @@ impl Live<'_, '_> {
             }
             for change in changes {
                 self.watch_blobs(&change);
-                self.pass(&Step::Disk(change))?;
+                self.pass(&TapeStep::Disk(change))?;
             }
         }
     }
@@ -296,16 +301,16 @@ impl Live<'_, '_> {
             Note::Ledger(Event::Call(_)) => note.log(&self.launch.home)?,
             Note::Ledger(Event::Unplayed(_)) => {
                 self.draft
-                    .add(&Entry::Unfit("it could not be played".into()))?;
+                    .add(&DraftLine::Unfit("it could not be played".into()))?;
                 note.log(&self.launch.home)?;
             }
-            note => self.pass(&Step::Note(note))?,
+            note => self.pass(&TapeStep::Note(note))?,
         }
         Ok(())
     }
 
-    fn watch_blobs(&mut self, change: &Change) {
-        if let Edit::Write(Bytes(text)) | Edit::Append(Bytes(text)) = &change.edit {
+    fn watch_blobs(&mut self, change: &FileChange) {
+        if let Edit::Write(StoredBytes(text)) | Edit::Append(StoredBytes(text)) = &change.edit {
             for at in memmem::find_iter(text, BLOB) {
                 let name = text[at + BLOB.len()..].get(..64).unwrap_or_default();
                 if name.iter().all(u8::is_ascii_hexdigit) {
@@ -317,18 +322,20 @@ impl Live<'_, '_> {
         }
     }
 
-    fn pass(&mut self, step: &Step) -> io::Result<()> {
+    fn pass(&mut self, step: &TapeStep) -> io::Result<()> {
         let step = self.lasting.step(step);
         if self.client.has_stopped_reading.load(Ordering::SeqCst) {
             self.draft
-                .add(&Entry::Unfit("its client stopped reading".into()))?;
+                .add(&DraftLine::Unfit("its client stopped reading".into()))?;
         }
         self.draft
-            .add(&Entry::Step(self.started.elapsed(), step.clone()))?;
+            .add(&DraftLine::Step(self.started.elapsed(), step.clone()))?;
         match &step {
-            Step::Stdout(Bytes(line)) => self.view.printed.extend(line),
+            TapeStep::Stdout(StoredBytes(line)) => self.view.printed.extend(line),
             // omp has made the change itself, where the client looks for it.
-            Step::Disk(Change { path, .. }) if self.known.path(path) == *path => return Ok(()),
+            TapeStep::Disk(FileChange { path, .. }) if self.known.path(path) == *path => {
+                return Ok(());
+            }
             _ => {}
         }
         self.client.deliver(&step, &mut self.known)

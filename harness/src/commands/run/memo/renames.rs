@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
-use super::step::{Bytes, Change, Edit, Input, Step};
+use super::step::{ClientAction, Edit, FileChange, StoredBytes, TapeStep};
 
 /// `x` is a hex digit, and `9` a decimal one.
 pub(super) const UUID: &[u8] = b"xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
@@ -115,13 +115,15 @@ impl Renames {
         OsString::from_vec(self.bytes(path.as_os_str().as_bytes())).into()
     }
 
-    pub(super) fn step(&self, step: &Step) -> Step {
-        let bytes = |bytes: &Bytes| Bytes(self.bytes(&bytes.0));
+    pub(super) fn step(&self, step: &TapeStep) -> TapeStep {
+        let bytes = |bytes: &StoredBytes| StoredBytes(self.bytes(&bytes.0));
         match step {
-            Step::Input(Input::Sent(sent)) => Step::Input(Input::Sent(bytes(sent))),
-            Step::Stdout(line) => Step::Stdout(bytes(line)),
-            Step::Stderr(line) => Step::Stderr(bytes(line)),
-            Step::Disk(Change { path, edit }) => Step::Disk(Change {
+            TapeStep::Input(ClientAction::Sent(sent)) => {
+                TapeStep::Input(ClientAction::Sent(bytes(sent)))
+            }
+            TapeStep::Stdout(line) => TapeStep::Stdout(bytes(line)),
+            TapeStep::Stderr(line) => TapeStep::Stderr(bytes(line)),
+            TapeStep::Disk(FileChange { path, edit }) => TapeStep::Disk(FileChange {
                 path: self.path(path),
                 edit: match edit {
                     Edit::Write(content) => Edit::Write(bytes(content)),
@@ -129,8 +131,8 @@ impl Renames {
                     Edit::Remove(()) => Edit::Remove(()),
                 },
             }),
-            Step::Note(note) => Step::Note(note.with_texts(|text| self.text(text))),
-            Step::Input(_) | Step::Ended(_) => step.clone(),
+            TapeStep::Note(note) => TapeStep::Note(note.with_texts(|text| self.text(text))),
+            TapeStep::Input(_) | TapeStep::Ended(_) => step.clone(),
         }
     }
 }

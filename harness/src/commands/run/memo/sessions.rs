@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use fake_omp::shared::argv::Mode;
 use memchr::memmem;
 
-use super::launch::Launch;
+use super::launch::CallStart;
 use super::renames::{STAMP, UUID, ids};
 use super::view::View;
 
@@ -28,7 +28,12 @@ pub(super) struct Sessions {
 
 impl Sessions {
     /// To be called before omp gets an input. Gives the earlier transcripts that it may now open.
-    pub(super) fn expect(&mut self, launch: &Launch, view: &mut View, sent: &[u8]) -> Vec<PathBuf> {
+    pub(super) fn expect(
+        &mut self,
+        launch: &CallStart,
+        view: &mut View,
+        sent: &[u8],
+    ) -> Vec<PathBuf> {
         let opened = std::mem::take(&mut view.transcripts);
         let beside = opened
             .iter()
@@ -57,7 +62,7 @@ impl Sessions {
     /// those that are made for the client after a tape.
     pub(super) fn claim(
         &mut self,
-        launch: &Launch,
+        launch: &CallStart,
         view: &View,
         copies: &[String],
     ) -> Result<(), &'static str> {

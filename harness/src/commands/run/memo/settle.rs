@@ -13,10 +13,10 @@ use fake_omp::shared::summary::distinct;
 use fake_omp::shared::words::plural;
 use serde::{Deserialize, Serialize};
 
-use super::super::release::Asked;
+use super::super::release::WantedRelease;
 use super::renames::{Renames, ids};
 use super::shelf::{self, folder_name, name_start};
-use super::step::Step;
+use super::step::TapeStep;
 use super::surroundings::without_times;
 use super::tape::{Head, Tape, VERSION};
 use super::view::Cue;
@@ -28,18 +28,18 @@ const DRAFTS: &str = "drafts";
 const NOWHERE: &str = "/omp-replay";
 
 /// A call on real omp, written down as it goes, in the run's private folder.
-pub(super) struct Draft(File);
+pub(super) struct TapeDraft(File);
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Entry {
+pub(super) enum DraftLine {
     Start(Option<String>, Vec<String>),
     Cue(Cue),
     Session(String),
-    Step(Duration, Step),
+    Step(Duration, TapeStep),
     Unfit(String),
 }
 
-impl Draft {
+impl TapeDraft {
     pub(super) fn begin(
         private: &Path,
         test: Option<String>,
@@ -51,20 +51,20 @@ impl Draft {
         let now = humantime::format_rfc3339_nanos(std::time::SystemTime::now());
         let name = format!("{now}-{}", std::process::id());
         let mut draft = Self(File::create_new(private.join(DRAFTS).join(name))?);
-        draft.add(&Entry::Start(test, args))?;
+        draft.add(&DraftLine::Start(test, args))?;
         cues.iter()
-            .try_for_each(|it| draft.add(&Entry::Cue(it.clone())))?;
+            .try_for_each(|it| draft.add(&DraftLine::Cue(it.clone())))?;
         Ok(draft)
     }
 
-    pub(super) fn add(&mut self, entry: &Entry) -> io::Result<()> {
+    pub(super) fn add(&mut self, entry: &DraftLine) -> io::Result<()> {
         self.0
             .write_all((serde_json::to_string(entry)? + "\n").as_bytes())
     }
 }
 
 /// Saves the run's new calls. Gives what the run is to say of the folder.
-pub(in super::super) fn settle(private: &Path, asked: &Asked) -> io::Result<Vec<String>> {
+pub(in super::super) fn settle(private: &Path, asked: &WantedRelease) -> io::Result<Vec<String>> {
     let mut needed: BTreeSet<_> = shelf::used(private).into_iter().collect();
     let drafts = fs::read_dir(private.join(DRAFTS))
         .into_iter()
@@ -124,11 +124,11 @@ fn tape_of(draft: &Path, release: &str) -> io::Result<Result<Tape, String>> {
         .map_while(Result::ok)
     {
         match entry {
-            Entry::Start(test, given) => (head.test, args) = (test, given),
-            Entry::Cue(cue) => head.cues.push(cue),
-            Entry::Session(name) => head.sessions.push(name),
-            Entry::Step(time, step) => steps.push((time, step)),
-            Entry::Unfit(why) => return Ok(Err(why)),
+            DraftLine::Start(test, given) => (head.test, args) = (test, given),
+            DraftLine::Cue(cue) => head.cues.push(cue),
+            DraftLine::Session(name) => head.sessions.push(name),
+            DraftLine::Step(time, step) => steps.push((time, step)),
+            DraftLine::Unfit(why) => return Ok(Err(why)),
         }
     }
     let mut neutral = Renames::default();
@@ -247,7 +247,7 @@ fn off_streams(tape: &Tape) -> std::collections::BTreeMap<String, String> {
     for (_, step) in &tape.steps {
         let content = outline(step.contents().unwrap_or_default());
         match step {
-            Step::Disk(change) => {
+            TapeStep::Disk(change) => {
                 let file = left
                     .entry(outline(change.path.as_os_str().as_encoded_bytes()))
                     .or_default();
@@ -256,7 +256,7 @@ fn off_streams(tape: &Tape) -> std::collections::BTreeMap<String, String> {
                 }
                 *file += &content;
             }
-            Step::Note(Note::Request(_)) => *left.entry(String::new()).or_default() += &content,
+            TapeStep::Note(Note::Request(_)) => *left.entry(String::new()).or_default() += &content,
             _ => {}
         }
     }

@@ -9,7 +9,7 @@ use fake_omp::shared::ledger::{self, Event};
 use ompkit_protocol::file::append_privately;
 use xxhash_rust::xxh64::xxh64;
 
-use super::launch::Launch;
+use super::launch::CallStart;
 use super::tape::{Head, Tape};
 use super::view::{Cue, View};
 
@@ -19,13 +19,13 @@ const USES: &str = "tapes-used";
 const LONGEST_NAME: usize = 100;
 
 pub(super) struct Shelf<'a> {
-    launch: &'a Launch<'a>,
+    launch: &'a CallStart<'a>,
     /// Those that have not been tried.
     tapes: Vec<PathBuf>,
 }
 
 impl<'a> Shelf<'a> {
-    pub(super) fn open(launch: &'a Launch, view: &View) -> Self {
+    pub(super) fn open(launch: &'a CallStart, view: &View) -> Self {
         let name = folder_name(launch.test.as_deref(), &view.cues);
         let tapes = entries(&launch.asked.folder.join(name));
         Self { launch, tapes }

@@ -10,24 +10,24 @@ use crate::commands::record::Exit;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Step {
-    Input(Input),
+pub(super) enum TapeStep {
+    Input(ClientAction),
     /// One line.
-    Stdout(Bytes),
-    Stderr(Bytes),
-    Disk(Change),
+    Stdout(StoredBytes),
+    Stderr(StoredBytes),
+    Disk(FileChange),
     Note(Note),
-    Ended(Ending),
+    Ended(StoredExit),
 }
 
-impl Step {
+impl TapeStep {
     /// The text that it carries.
     pub(super) fn contents(&self) -> Option<&[u8]> {
         match self {
-            Self::Input(Input::Sent(bytes))
+            Self::Input(ClientAction::Sent(bytes))
             | Self::Stdout(bytes)
             | Self::Stderr(bytes)
-            | Self::Disk(Change {
+            | Self::Disk(FileChange {
                 edit: Edit::Write(bytes) | Edit::Append(bytes),
                 ..
             }) => Some(&bytes.0),
@@ -42,15 +42,15 @@ impl Step {
 /// What a client does.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Input {
+pub(super) enum ClientAction {
     /// A line of a conversation, or the whole prompt.
-    Sent(Bytes),
+    Sent(StoredBytes),
     Closed,
     Signal(i32),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Change {
+pub(super) struct FileChange {
     pub(super) path: PathBuf,
     #[serde(flatten)]
     pub(super) edit: Edit,
@@ -59,19 +59,19 @@ pub(super) struct Change {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Edit {
-    Write(Bytes),
-    Append(Bytes),
+    Write(StoredBytes),
+    Append(StoredBytes),
     Remove(()),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Ending {
+pub(super) enum StoredExit {
     Code(i32),
     Signal(i32),
 }
 
-impl From<Exit> for Ending {
+impl From<Exit> for StoredExit {
     fn from(exit: Exit) -> Self {
         match exit {
             Exit::Code(code) => Self::Code(code),
@@ -80,11 +80,11 @@ impl From<Exit> for Ending {
     }
 }
 
-impl From<&Ending> for Exit {
-    fn from(ending: &Ending) -> Self {
+impl From<&StoredExit> for Exit {
+    fn from(ending: &StoredExit) -> Self {
         match *ending {
-            Ending::Code(code) => Self::Code(code),
-            Ending::Signal(signal) => Self::Signal(signal),
+            StoredExit::Code(code) => Self::Code(code),
+            StoredExit::Signal(signal) => Self::Signal(signal),
         }
     }
 }
@@ -92,7 +92,7 @@ impl From<&Ending> for Exit {
 /// Saved as text where it is UTF-8, so that a diff of a recording can be read.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(into = "Saved", try_from = "Saved")]
-pub(super) struct Bytes(pub(super) Vec<u8>);
+pub(super) struct StoredBytes(pub(super) Vec<u8>);
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
@@ -101,8 +101,8 @@ enum Saved {
     Binary { base64: String },
 }
 
-impl From<Bytes> for Saved {
-    fn from(bytes: Bytes) -> Self {
+impl From<StoredBytes> for Saved {
+    fn from(bytes: StoredBytes) -> Self {
         let binary = |error: std::string::FromUtf8Error| Self::Binary {
             base64: BASE64_STANDARD.encode(error.as_bytes()),
         };
@@ -110,7 +110,7 @@ impl From<Bytes> for Saved {
     }
 }
 
-impl TryFrom<Saved> for Bytes {
+impl TryFrom<Saved> for StoredBytes {
     type Error = base64::DecodeError;
 
     fn try_from(saved: Saved) -> Result<Self, Self::Error> {

@@ -13,7 +13,7 @@ use ignore::WalkBuilder;
 use serde_json::Value;
 use xxhash_rust::xxh64::xxh64;
 
-use super::launch::Launch;
+use super::launch::CallStart;
 use super::renames::{Renames, starts_like};
 
 /// What omp looks for in the folder in which it works, and in each above it.
@@ -29,8 +29,8 @@ const NOT_SETTINGS: &str = "blobs custom-session-files logs positions.jsonl sess
 const MAX_FILES: usize = 20_000;
 const MAX_BYTES: u64 = 256 << 20;
 
-pub(super) struct Surroundings<'a> {
-    launch: &'a Launch<'a>,
+pub(super) struct DiskInputs<'a> {
+    launch: &'a CallStart<'a>,
     places: &'a Renames,
     /// The folders of this call's sessions.
     cwds: &'a BTreeSet<PathBuf>,
@@ -41,9 +41,9 @@ pub(super) struct Surroundings<'a> {
     bytes: u64,
 }
 
-impl<'a> Surroundings<'a> {
+impl<'a> DiskInputs<'a> {
     pub(super) fn new(
-        launch: &'a Launch,
+        launch: &'a CallStart,
         places: &'a Renames,
         cwds: &'a BTreeSet<PathBuf>,
     ) -> Self {
@@ -302,7 +302,7 @@ impl<'a> Surroundings<'a> {
 }
 
 /// The files of the call's home that a later call would read.
-pub(super) fn settings_files(launch: &Launch) -> BTreeSet<PathBuf> {
+pub(super) fn settings_files(launch: &CallStart) -> BTreeSet<PathBuf> {
     [&launch.home, &launch.agent]
         .into_iter()
         .flat_map(|it| files_below(it))

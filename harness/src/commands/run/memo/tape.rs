@@ -13,7 +13,7 @@ use ompkit_protocol::file;
 use ompkit_protocol::text::decode;
 use serde::{Deserialize, Serialize};
 
-use super::step::{Bytes, Ending, Input, Step};
+use super::step::{ClientAction, StoredBytes, StoredExit, TapeStep};
 use super::view::Cue;
 use crate::commands::record::Exit;
 
@@ -40,14 +40,14 @@ pub(super) struct Head {
 struct Beside {
     after: usize,
     #[serde(flatten)]
-    step: Step,
+    step: TapeStep,
 }
 
 pub(super) struct Tape {
     pub(super) folder: PathBuf,
     pub(super) head: Head,
     pub(super) args: Vec<String>,
-    pub(super) steps: Vec<(Duration, Step)>,
+    pub(super) steps: Vec<(Duration, TapeStep)>,
 }
 
 impl Head {
@@ -89,18 +89,18 @@ impl Tape {
             let step = match *event {
                 Event::Chunk { stream, bytes } => {
                     let offset = &mut offsets[stream as usize];
-                    let chunk = Bytes(recording.bytes[stream][*offset..][..bytes].into());
+                    let chunk = StoredBytes(recording.bytes[stream][*offset..][..bytes].into());
                     *offset += bytes;
                     match stream {
-                        Stream::Stdin => Step::Input(Input::Sent(chunk)),
-                        Stream::Stdout => Step::Stdout(chunk),
-                        Stream::Stderr => Step::Stderr(chunk),
+                        Stream::Stdin => TapeStep::Input(ClientAction::Sent(chunk)),
+                        Stream::Stdout => TapeStep::Stdout(chunk),
+                        Stream::Stderr => TapeStep::Stderr(chunk),
                     }
                 }
-                Event::StdinClosed => Step::Input(Input::Closed),
-                Event::Signalled { signal } => Step::Input(Input::Signal(signal)),
-                Event::Exited { code } => Step::Ended(Ending::Code(code.into())),
-                Event::Killed { signal } => Step::Ended(Ending::Signal(signal)),
+                Event::StdinClosed => TapeStep::Input(ClientAction::Closed),
+                Event::Signalled { signal } => TapeStep::Input(ClientAction::Signal(signal)),
+                Event::Exited { code } => TapeStep::Ended(StoredExit::Code(code.into())),
+                Event::Killed { signal } => TapeStep::Ended(StoredExit::Signal(signal)),
                 _ => continue,
             };
             steps.push((time, step));
@@ -130,20 +130,20 @@ impl Tape {
         let event = Event::Omp { version };
         let mut entries = vec![TimedEvent { us: 0, event }];
         for (time, step) in &self.steps {
-            let mut chunk = |stream: Stream, Bytes(bytes): &Bytes| {
+            let mut chunk = |stream: Stream, StoredBytes(bytes): &StoredBytes| {
                 writer.bytes(stream, bytes)?;
                 let bytes = bytes.len();
                 io::Result::Ok(Event::Chunk { stream, bytes })
             };
             let event = match step {
-                Step::Input(Input::Sent(bytes)) if !bytes.0.is_empty() => {
+                TapeStep::Input(ClientAction::Sent(bytes)) if !bytes.0.is_empty() => {
                     chunk(Stream::Stdin, bytes)?
                 }
-                Step::Stdout(bytes) => chunk(Stream::Stdout, bytes)?,
-                Step::Stderr(bytes) => chunk(Stream::Stderr, bytes)?,
-                Step::Input(Input::Closed) => Event::StdinClosed,
-                &Step::Input(Input::Signal(signal)) => Event::Signalled { signal },
-                Step::Ended(ending) => Exit::from(ending).into(),
+                TapeStep::Stdout(bytes) => chunk(Stream::Stdout, bytes)?,
+                TapeStep::Stderr(bytes) => chunk(Stream::Stderr, bytes)?,
+                TapeStep::Input(ClientAction::Closed) => Event::StdinClosed,
+                &TapeStep::Input(ClientAction::Signal(signal)) => Event::Signalled { signal },
+                TapeStep::Ended(ending) => Exit::from(ending).into(),
                 step => {
                     let (after, step) = (entries.len(), step.clone());
                     footprint += &(serde_json::to_string(&Beside { after, step })? + "\n");

@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xxhash_rust::xxh64::xxh64;
 
-use super::launch::{Launch, sessions_of};
+use super::launch::{CallStart, sessions_of};
 use super::renames::{Renames, ids};
-use super::step::Input;
-use super::surroundings::Surroundings;
+use super::step::ClientAction;
+use super::surroundings::DiskInputs;
 use super::tape::Head;
 
 /// A shorter id is a counter, and could stand in other text by chance.
@@ -37,7 +37,7 @@ impl Cue {
 }
 
 pub(super) struct View<'a> {
-    launch: &'a Launch<'a>,
+    launch: &'a CallStart<'a>,
     places: Renames,
     temporary: Vec<String>,
     pub(super) cwds: BTreeSet<PathBuf>,
@@ -51,7 +51,7 @@ pub(super) struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub(super) fn of(launch: &'a Launch<'a>) -> Self {
+    pub(super) fn of(launch: &'a CallStart<'a>) -> Self {
         let temporary = [Ok(env::temp_dir()), dunce::canonicalize(env::temp_dir())];
         let temporary = temporary.into_iter().flatten();
         let mut view = Self {
@@ -74,11 +74,13 @@ impl<'a> View<'a> {
         view
     }
 
-    pub(super) fn hear(&mut self, input: &Input) -> &Cue {
+    pub(super) fn hear(&mut self, input: &ClientAction) -> &Cue {
         match input {
-            Input::Closed => self.add("closed", Vec::new(), |_| ()),
-            Input::Signal(signal) => self.add(&format!("signal {signal}"), Vec::new(), |_| ()),
-            Input::Sent(sent) => {
+            ClientAction::Closed => self.add("closed", Vec::new(), |_| ()),
+            ClientAction::Signal(signal) => {
+                self.add(&format!("signal {signal}"), Vec::new(), |_| ())
+            }
+            ClientAction::Sent(sent) => {
                 let text = String::from_utf8_lossy(&sent.0);
                 if self.launch.line.mode.is_print() {
                     return self.add(&format!("sent {text}"), Vec::new(), |it| {
@@ -108,13 +110,8 @@ impl<'a> View<'a> {
         }
     }
 
-    fn add(
-        &mut self,
-        text: &str,
-        mut names: Vec<String>,
-        look: impl Fn(&mut Surroundings),
-    ) -> &Cue {
-        let mut disk = Surroundings::new(self.launch, &self.places, &self.cwds);
+    fn add(&mut self, text: &str, mut names: Vec<String>, look: impl Fn(&mut DiskInputs)) -> &Cue {
+        let mut disk = DiskInputs::new(self.launch, &self.places, &self.cwds);
         look(&mut disk);
         let cue = Cue {
             input: self.digest(text, &mut names),

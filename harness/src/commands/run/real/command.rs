@@ -11,7 +11,7 @@ use fake_omp::shared::scenario::Scenario;
 use fake_omp::shared::stand_in::{MISSING_OVERLAY, OVERLAYS};
 use serde_json::json;
 
-use super::{AGENT, Call};
+use super::{AGENT, RealCall};
 use crate::commands::run::dotenv;
 use crate::commands::run::environment::{ALLOW_HOSTS, Environment};
 use crate::commands::run::users_home::UsersHome;
@@ -21,7 +21,7 @@ use crate::host::staging::with_extension;
 /// What omp is told that `.omp` is called, where that name would lead it to the user's own.
 const OTHER_CONFIG_NAME: &str = ".omp-run";
 
-impl Call<'_> {
+impl RealCall<'_> {
     pub(super) fn command(
         &self,
         home: &Home,

@@ -6,13 +6,13 @@ use std::{fs, io};
 use serde_json::Value;
 
 use super::lasting::Pair;
-use super::{AGENT, Call};
+use super::{AGENT, RealCall};
 use crate::host::sandbox::link;
 
 /// What omp writes for a later call to find. `blobs` holds the images of sessions.
 const LASTING: [&str; 2] = ["sessions", "blobs"];
 
-impl Call<'_> {
+impl RealCall<'_> {
     /// What stands for `~/.omp` and for `~/.omp/agent` across calls.
     pub(super) fn shared_folders(&self) -> io::Result<(PathBuf, PathBuf)> {
         let (home, agent) = super::home_and_agent(&self.environment, self.settings)?;

@@ -22,18 +22,18 @@ pub(super) struct Schema<'a> {
 }
 
 pub(super) struct Issue {
-    pub(super) path: Vec<Step>,
-    pub(super) fault: Fault,
+    pub(super) path: Vec<PathSegment>,
+    pub(super) fault: Mismatch,
 }
 
 #[derive(Clone)]
-pub(super) enum Step {
+pub(super) enum PathSegment {
     Key(String),
     Index(usize),
 }
 
 #[derive(PartialEq)]
-pub(super) enum Fault {
+pub(super) enum Mismatch {
     /// It has none of these types.
     Type(Vec<String>),
     Missing,
@@ -133,12 +133,12 @@ impl<'a> Schema<'a> {
             fault,
         };
         let wrong_type =
-            |types: Vec<&str>| Fault::Type(types.into_iter().map(Into::into).collect());
+            |types: Vec<&str>| Mismatch::Type(types.into_iter().map(Into::into).collect());
         if !self.has_type_of(value) {
             return Ok(vec![here(wrong_type(self.types()))]);
         }
         let broken = self.broken_keyword(value)?;
-        let mut issues: Vec<_> = broken.map(Fault::Breaks).map(here).into_iter().collect();
+        let mut issues: Vec<_> = broken.map(Mismatch::Breaks).map(here).into_iter().collect();
         let of_branches = self.branches().map(|branch| branch.issues(value));
         let of_branches = of_branches.collect::<Result<Vec<_>, _>>()?;
         if !of_branches.is_empty() && !of_branches.iter().any(Vec::is_empty) {
@@ -152,20 +152,20 @@ impl<'a> Schema<'a> {
                 (_, Json::Object(_) | Json::Array(_)) => {
                     return Err("omp's repair of a value that fits no branch of a union".into());
                 }
-                _ => issues.push(here(Fault::Breaks("anyOf"))),
+                _ => issues.push(here(Mismatch::Breaks("anyOf"))),
             }
         }
         for part in self.node["allOf"].items() {
             issues.extend(self.at(part).issues(value)?);
         }
-        let mut add = |step: Step, inner: Vec<Issue>| {
+        let mut add = |step: PathSegment, inner: Vec<Issue>| {
             for mut issue in inner {
                 issue.path.insert(0, step.clone());
                 issues.push(issue);
             }
         };
         for (index, item) in value.items().iter().enumerate() {
-            add(Step::Index(index), self.item().issues(item)?);
+            add(PathSegment::Index(index), self.item().issues(item)?);
         }
         if let Json::Object(fields) = value {
             let required = self.node["required"]
@@ -173,17 +173,17 @@ impl<'a> Schema<'a> {
                 .iter()
                 .filter_map(Json::as_str);
             for key in required.filter(|key| !fields.contains_key(key)) {
-                add(Step::Key(key.into()), vec![here(Fault::Missing)]);
+                add(PathSegment::Key(key.into()), vec![here(Mismatch::Missing)]);
             }
             for (key, field) in fields.iter() {
                 let inner = match (
                     &self.node["properties"][key],
                     &self.node["additionalProperties"],
                 ) {
-                    (Json::Undefined, Json::Bool(false)) => vec![here(Fault::Unknown)],
+                    (Json::Undefined, Json::Bool(false)) => vec![here(Mismatch::Unknown)],
                     (Json::Undefined, node) | (node, _) => self.at(node).issues(field)?,
                 };
-                add(Step::Key(key.into()), inner);
+                add(PathSegment::Key(key.into()), inner);
             }
         }
         Ok(issues)
@@ -238,15 +238,15 @@ pub(super) fn is_of_type(value: &Json, name: &str) -> bool {
 impl fmt::Display for Issue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let steps = self.path.iter().map(|step| match step {
-            Step::Key(key) => key.clone(),
-            Step::Index(index) => index.to_string(),
+            PathSegment::Key(key) => key.clone(),
+            PathSegment::Index(index) => index.to_string(),
         });
         let path = steps.collect::<Vec<_>>().join("/");
         match &self.fault {
-            Fault::Type(types) => write!(f, "{path}: must be of type {}", types.join(" or ")),
-            Fault::Missing => write!(f, "{path}: is required"),
-            Fault::Unknown => write!(f, "{path}: is not known"),
-            Fault::Breaks(keyword) => write!(f, "{path}: does not meet `{keyword}`"),
+            Mismatch::Type(types) => write!(f, "{path}: must be of type {}", types.join(" or ")),
+            Mismatch::Missing => write!(f, "{path}: is required"),
+            Mismatch::Unknown => write!(f, "{path}: is not known"),
+            Mismatch::Breaks(keyword) => write!(f, "{path}: does not meet `{keyword}`"),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! `ask` in `rpc-ui` mode: a `select` for each choice, and an `editor` for the user's own words.
 
-use super::super::Stop;
-use super::{Answer, Choice, DONE, OTHER, Question};
+use super::super::NoResult;
+use super::{AskedQuestion, DONE, OTHER, OfferedOption, UserAnswer};
 use crate::omp::engine::Host;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{OPTION_DETAILS, Release};
@@ -17,8 +17,8 @@ const TITLE_OPTIONS: usize = 8;
 pub(super) async fn ask(
     host: &dyn Host,
     release: &Release,
-    questions: &[Question<'_>],
-) -> Result<Option<Vec<Answer>>, Stop> {
+    questions: &[AskedQuestion<'_>],
+) -> Result<Option<Vec<UserAnswer>>, NoResult> {
     let mut answers = Vec::new();
     for (question, number) in questions.iter().zip(1..) {
         let progress = (questions.len() > 1).then(|| format!(" ({number}/{})", questions.len()));
@@ -33,14 +33,14 @@ pub(super) async fn ask(
 async fn ask_one(
     host: &dyn Host,
     release: &Release,
-    question: &Question<'_>,
+    question: &AskedQuestion<'_>,
     progress: Option<String>,
-) -> Result<Option<Answer>, Stop> {
+) -> Result<Option<UserAnswer>, NoResult> {
     let mut labels: Vec<_> = question.labels().into_iter().map(String::from).collect();
     if let Some(at) = question.recommended.filter(|_| !question.is_multiple) {
         labels[at] = format!("{}{RECOMMENDED}", labels[at].trim_end_matches(RECOMMENDED));
     }
-    let mut answer = Answer::default();
+    let mut answer = UserAnswer::default();
     loop {
         let count = answer.selected.len();
         let prefix = match count {
@@ -56,13 +56,13 @@ async fn ask_one(
             .options
             .iter()
             .zip(&labels)
-            .map(|(it, label)| Choice { label, ..*it });
+            .map(|(it, label)| OfferedOption { label, ..*it });
         let added = (count > 0 && progress.is_none())
             .then_some(DONE)
             .into_iter()
             .chain([OTHER]);
         let choices: Vec<_> = own
-            .chain(added.map(|label| Choice {
+            .chain(added.map(|label| OfferedOption {
                 label,
                 description: None,
             }))
@@ -94,9 +94,10 @@ async fn ask_one(
     }
 }
 
-async fn value(host: &dyn Host, dialog: Object) -> Result<Option<String>, Stop> {
-    let gone =
-        || Stop::Thrown("RPC client disconnected before extension UI response completed".into());
+async fn value(host: &dyn Host, dialog: Object) -> Result<Option<String>, NoResult> {
+    let gone = || {
+        NoResult::Thrown("RPC client disconnected before extension UI response completed".into())
+    };
     let response = host.open_dialog(dialog).await.ok_or_else(gone)?;
     let value = response["value"]
         .as_str()
@@ -104,7 +105,7 @@ async fn value(host: &dyn Host, dialog: Object) -> Result<Option<String>, Stop> 
     Ok(value.map(String::from))
 }
 
-fn select(release: &Release, title: &str, choices: &[Choice<'_>]) -> Object {
+fn select(release: &Release, title: &str, choices: &[OfferedOption<'_>]) -> Object {
     let is_described =
         release.has(OPTION_DETAILS) && choices.iter().any(|it| it.description.is_some());
     let details = choices
@@ -121,12 +122,12 @@ fn select(release: &Release, title: &str, choices: &[Choice<'_>]) -> Object {
 /// The question again, with its choices as a terminal would show them.
 fn editor_title(
     title: &str,
-    question: &Question<'_>,
-    choices: &[Choice<'_>],
-    answer: &Answer,
-) -> Result<String, Stop> {
+    question: &AskedQuestion<'_>,
+    choices: &[OfferedOption<'_>],
+    answer: &UserAnswer,
+) -> Result<String, NoResult> {
     let mut rows = vec![title.to_owned(), String::new()];
-    for &Choice { label, description } in choices {
+    for &OfferedOption { label, description } in choices {
         let mark = match (question.is_multiple, label) {
             (false, OTHER) => '◉',
             (false, _) => '○',
@@ -143,7 +144,7 @@ fn editor_title(
     let may_be_wide =
         |row: &String| row.chars().map(|c| c.len_utf8().min(2)).sum::<usize>() > TITLE_COLUMNS;
     if rows.len() > TITLE_ROWS || choices.len() > TITLE_OPTIONS || rows.iter().any(may_be_wide) {
-        return Err(Stop::Unplayed(
+        return Err(NoResult::Unplayed(
             "the editor of `ask` for a question that omp has to cut to fit its title".into(),
         ));
     }

@@ -1,11 +1,14 @@
 //! `ask` in ACP mode: one form for all the questions.
 
-use super::{Answer, OTHER, Question};
+use super::{AskedQuestion, OTHER, UserAnswer};
 use crate::omp::engine::Editor;
 use crate::shared::json::{Json, Object, object};
 
 /// `None` if the user cancels.
-pub(super) async fn ask(editor: &dyn Editor, questions: &[Question<'_>]) -> Option<Vec<Answer>> {
+pub(super) async fn ask(
+    editor: &dyn Editor,
+    questions: &[AskedQuestion<'_>],
+) -> Option<Vec<UserAnswer>> {
     let mut properties = Object::default();
     for (index, question) in questions.iter().enumerate() {
         properties.set(&format!("q{index}"), field(question));
@@ -20,7 +23,7 @@ pub(super) async fn ask(editor: &dyn Editor, questions: &[Question<'_>]) -> Opti
     };
     let schema = object! {"type": "object", "properties": properties};
     let content = editor.fill_form(&message, schema).await?;
-    let answer = |(index, question): (usize, &Question<'_>)| {
+    let answer = |(index, question): (usize, &AskedQuestion<'_>)| {
         let custom = content[&format!("q{index}__other")].as_str().map(str::trim);
         let custom = custom.filter(|it| !it.is_empty()).map(String::from);
         let chosen = match &content[&format!("q{index}")] {
@@ -30,7 +33,7 @@ pub(super) async fn ask(editor: &dyn Editor, questions: &[Question<'_>]) -> Opti
         };
         let labels = chosen.iter().filter_map(Json::as_str);
         let offered = labels.filter(|label| question.labels().contains(label));
-        Answer {
+        UserAnswer {
             selected: offered.map(String::from).collect(),
             custom,
         }
@@ -40,7 +43,7 @@ pub(super) async fn ask(editor: &dyn Editor, questions: &[Question<'_>]) -> Opti
         (
             [only],
             [
-                Answer {
+                UserAnswer {
                     selected,
                     custom: None,
                 },
@@ -50,7 +53,7 @@ pub(super) async fn ask(editor: &dyn Editor, questions: &[Question<'_>]) -> Opti
     }
 }
 
-fn field(question: &Question<'_>) -> Option<Object> {
+fn field(question: &AskedQuestion<'_>) -> Option<Object> {
     question.options.first()?;
     let choices = question.options.iter();
     let choices: Json = choices

@@ -6,21 +6,21 @@
 use std::collections::BTreeSet;
 
 use super::super::target::Target;
-use super::super::{Stop, blocks};
+use super::super::{NoResult, blocks};
 
 /// With more changed lines the search costs too much memory.
 const MAX_CHANGES: usize = 2000;
 const CONTEXT_LINES: usize = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Change {
+pub(super) enum LineChange {
     Kept,
     Removed,
     Added,
 }
 
-pub(super) struct Row<'a> {
-    pub(super) change: Change,
+pub(super) struct DiffRow<'a> {
+    pub(super) change: LineChange,
     /// Its number in the old text and in the new one, or that of the next line there.
     pub(super) old: usize,
     pub(super) new: usize,
@@ -33,21 +33,22 @@ pub(super) fn rows<'a>(
     file: &Target<'_>,
     old: &'a str,
     new: &'a str,
-) -> Result<Vec<Row<'a>>, Stop> {
+) -> Result<Vec<DiffRow<'a>>, NoResult> {
     let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    let too_large = || Stop::Unplayed(format!("an `edit` that changes over {MAX_CHANGES} lines"));
+    let too_large =
+        || NoResult::Unplayed(format!("an `edit` that changes over {MAX_CHANGES} lines"));
     let changes = shortest_path(&old, &new).ok_or_else(too_large)?;
     let (mut all, mut x, mut y) = (Vec::new(), 0, 0);
     let (mut shown_old, mut shown_new) = (BTreeSet::new(), BTreeSet::new());
     for (at, &change) in changes.iter().enumerate() {
         let around = at.saturating_sub(CONTEXT_LINES)..changes.len().min(at + CONTEXT_LINES + 1);
-        let is_near = changes[around].iter().any(|&it| it != Change::Kept);
-        let (is_old, is_new) = (change != Change::Added, change != Change::Removed);
+        let is_near = changes[around].iter().any(|&it| it != LineChange::Kept);
+        let (is_old, is_new) = (change != LineChange::Added, change != LineChange::Removed);
         shown_old.extend((is_near && is_old).then_some(x));
         shown_new.extend((is_near && is_new).then_some(y));
         let text = if is_old { old[x] } else { new[y] }.trim_end_matches('\n');
         all.push((
-            Row {
+            DiffRow {
                 change,
                 old: x + 1,
                 new: y + 1,
@@ -69,7 +70,7 @@ pub(super) fn rows<'a>(
             !is_near && (ends_old.contains(&(row.old - 1)) || ends_new.contains(&(row.new - 1)));
         if is_near || is_end {
             let follows_gap = has_skipped && !rows.is_empty() && (is_end || follows_end);
-            rows.push(Row { follows_gap, ..row });
+            rows.push(DiffRow { follows_gap, ..row });
             follows_end = is_end;
         }
         has_skipped = !is_near && !is_end;
@@ -78,15 +79,15 @@ pub(super) fn rows<'a>(
 }
 
 /// `rounds[d][r]` is how far into `old` a path gets with `d` changes, of which `r` are removals.
-fn shortest_path(old: &[&str], new: &[&str]) -> Option<Vec<Change>> {
+fn shortest_path(old: &[&str], new: &[&str]) -> Option<Vec<LineChange>> {
     let mut rounds = Vec::<Vec<usize>>::new();
     // The last change of such a path, and where in `old` it leads.
     let step =
         |earlier: &[usize], removals: usize| match (earlier.get(removals), removals.checked_sub(1))
         {
-            (Some(&x), Some(fewer)) if earlier[fewer] < x => (Change::Added, x),
-            (_, Some(fewer)) => (Change::Removed, earlier[fewer] + 1),
-            (x, None) => (Change::Added, x.copied().unwrap_or_default()),
+            (Some(&x), Some(fewer)) if earlier[fewer] < x => (LineChange::Added, x),
+            (_, Some(fewer)) => (LineChange::Removed, earlier[fewer] + 1),
+            (x, None) => (LineChange::Added, x.copied().unwrap_or_default()),
         };
     let mut removals = loop {
         let (changes, earlier) = (rounds.len(), rounds.last().map_or(&[][..], Vec::as_slice));
@@ -109,21 +110,21 @@ fn shortest_path(old: &[&str], new: &[&str]) -> Option<Vec<Change>> {
     let mut path = Vec::new();
     for pair in rounds.windows(2).rev() {
         let (change, x) = step(&pair[0], removals);
-        path.extend(std::iter::repeat_n(Change::Kept, pair[1][removals] - x).chain([change]));
-        removals -= usize::from(change == Change::Removed);
+        path.extend(std::iter::repeat_n(LineChange::Kept, pair[1][removals] - x).chain([change]));
+        removals -= usize::from(change == LineChange::Removed);
     }
-    path.extend(std::iter::repeat_n(Change::Kept, rounds[0][0]));
+    path.extend(std::iter::repeat_n(LineChange::Kept, rounds[0][0]));
     path.reverse();
     Some(path)
 }
 
 /// The result's `diff`.
-pub(super) fn text(rows: &[Row<'_>]) -> String {
+pub(super) fn text(rows: &[DiffRow<'_>]) -> String {
     let lines = rows.iter().map(|row| {
         let (sign, number) = match row.change {
-            Change::Kept => (' ', row.old),
-            Change::Removed => ('-', row.old),
-            Change::Added => ('+', row.new),
+            LineChange::Kept => (' ', row.old),
+            LineChange::Removed => ('-', row.old),
+            LineChange::Added => ('+', row.new),
         };
         format!("{}{sign}{number}|{}", row.gap(), row.text)
     });
@@ -131,11 +132,11 @@ pub(super) fn text(rows: &[Row<'_>]) -> String {
 }
 
 /// What the model is shown: the lines that are in the file now, and of a long addition its two ends.
-pub(super) fn new_lines(rows: &[Row<'_>]) -> String {
-    let line = |row: &Row<'_>| format!("\n{}{}:{}", row.gap(), row.new, row.text);
-    let run = |run: &[Row<'_>]| match (run[0].change, run) {
-        (Change::Removed, _) => String::new(),
-        (Change::Added, [a, b, _, _, .., y, z]) => {
+pub(super) fn new_lines(rows: &[DiffRow<'_>]) -> String {
+    let line = |row: &DiffRow<'_>| format!("\n{}{}:{}", row.gap(), row.new, row.text);
+    let run = |run: &[DiffRow<'_>]| match (run[0].change, run) {
+        (LineChange::Removed, _) => String::new(),
+        (LineChange::Added, [a, b, _, _, .., y, z]) => {
             format!("{}{}\n…{}{}", line(a), line(b), line(y), line(z))
         }
         _ => run.iter().map(line).collect(),
@@ -145,7 +146,7 @@ pub(super) fn new_lines(rows: &[Row<'_>]) -> String {
         .collect()
 }
 
-impl Row<'_> {
+impl DiffRow<'_> {
     fn gap(&self) -> &'static str {
         if self.follows_gap { "\n" } else { "" }
     }
@@ -163,13 +164,13 @@ mod tests {
         fn the_changes_lead_from_the_old_lines_to_the_new(old in "[abc]{0,8}", new in "[abc]{0,8}") {
             let [old, new] = [&old, &new].map(|text| text.split_inclusive(|_| true).collect::<Vec<_>>());
             let path = shortest_path(&old, &new).unwrap();
-            let kept = |lines: &[&str], absent: Change| {
+            let kept = |lines: &[&str], absent: LineChange| {
                 let steps: Vec<_> = path.iter().filter(|&&it| it != absent).collect();
                 assert_eq!(steps.len(), lines.len());
-                let kept = lines.iter().zip(steps).filter(|(_, step)| **step == Change::Kept);
+                let kept = lines.iter().zip(steps).filter(|(_, step)| **step == LineChange::Kept);
                 kept.map(|(line, _)| *line).collect::<String>()
             };
-            prop_assert_eq!(kept(&old, Change::Added), kept(&new, Change::Removed));
+            prop_assert_eq!(kept(&old, LineChange::Added), kept(&new, LineChange::Removed));
         }
     }
 }

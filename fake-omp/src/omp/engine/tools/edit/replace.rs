@@ -2,8 +2,8 @@
 
 use super::super::blocks::unpaired;
 use super::super::target::Target;
-use super::super::{Execution, Outcome, Played, Stop, write};
-use super::diff::{self, Change};
+use super::super::{Execution, NoResult, Outcome, Played, write};
+use super::diff::{self, LineChange};
 use crate::omp::event::Event;
 use crate::omp::message::ToolOutput;
 use crate::shared::files::normalised;
@@ -25,7 +25,7 @@ const NEAR_MATCH: f64 = 0.7;
 pub(super) async fn play(it: Execution<'_>) -> Played {
     let is_native = it.agent.world.release.has(NATIVE_EDIT);
     match replace(it, is_native).await {
-        Err(Stop::Thrown(error)) if is_native => {
+        Err(NoResult::Thrown(error)) if is_native => {
             preview(it, object! {"error": &error});
             Ok(Outcome::new(ToolOutput::new(error, object! {}), true))
         }
@@ -41,11 +41,11 @@ async fn replace(it: Execution<'_>, is_native: bool) -> Played {
     let [old, new] =
         ["old_string", "new_string"].map(|key| it.call.text(key).replace("\r\n", "\n"));
     if old.is_empty() {
-        return Err(Stop::Thrown("old_string must not be empty.".into()));
+        return Err(NoResult::Thrown("old_string must not be empty.".into()));
     }
     let Some(stored) = file.text()? else {
         file.require_no_guess()?;
-        return Err(Stop::Thrown(format!("File not found: {}", file.name)));
+        return Err(NoResult::Thrown(format!("File not found: {}", file.name)));
     };
     file.require_not_generated(&stored)?;
     let before = normalised(&stored);
@@ -53,11 +53,11 @@ async fn replace(it: Execution<'_>, is_native: bool) -> Played {
     let rows = diff::rows(&file, &before, &after)?;
     if is_native && file.may_be_code() && !file.has_extension("md") && unbalances(&old, &new) {
         let name = file.name;
-        return Err(Stop::Unplayed(format!(
+        return Err(NoResult::Unplayed(format!(
             "omp's check of the syntax of `{name}` after an `edit` that unbalances its brackets or quotes"
         )));
     }
-    let first = rows.iter().find(|row| row.change != Change::Kept);
+    let first = rows.iter().find(|row| row.change != LineChange::Kept);
     let change = object! {"diff": diff::text(&rows), "firstChangedLine": first.map(|row| row.new)};
     if is_native {
         preview(it, change.clone());
@@ -94,11 +94,11 @@ fn replaced(
     text: &str,
     old: &str,
     new: &str,
-) -> Result<String, Stop> {
+) -> Result<String, NoResult> {
     let name = file.name;
     let error = match text.matches(old).count() {
         0 if has_near_match(text, old) => {
-            return Err(Stop::Unplayed(format!(
+            return Err(NoResult::Unplayed(format!(
                 "omp's fuzzy match for an `old_string` that is nearly in `{name}`"
             )));
         }
@@ -119,7 +119,7 @@ fn replaced(
         _ if old == new => format!("Edits to {name} resulted in no changes being made."),
         _ => return Ok(text.replace(old, new)),
     };
-    Err(Stop::Thrown(error))
+    Err(NoResult::Thrown(error))
 }
 
 /// The numbered lines around each of the first matches.

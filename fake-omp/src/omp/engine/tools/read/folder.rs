@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::super::target::Target;
 use super::super::walk::{Found, children, modified_ms};
-use super::super::{Execution, Outcome, Played, Stop};
+use super::super::{Execution, NoResult, Outcome, Played};
 use crate::omp::engine::listing::{age, collation_key, size};
 use crate::shared::json::object;
 use crate::shared::words::listed;
@@ -51,12 +51,12 @@ pub(super) fn list(it: Execution<'_>, folder: &Target<'_>) -> Played {
     Outcome::within_limit(it, text, details)
 }
 
-fn newest_first(mut entries: Vec<Found>) -> Result<Vec<Found>, Stop> {
+fn newest_first(mut entries: Vec<Found>) -> Result<Vec<Found>, NoResult> {
     entries.retain(|it| {
         !(it.meta.is_dir() && listed(UNLISTED, &it.relative) || it.relative == ".DS_Store")
     });
     if let Some(link) = entries.iter().find(|it| it.meta.is_symlink()) {
-        return Err(Stop::Unplayed(format!(
+        return Err(NoResult::Unplayed(format!(
             "`read` of a folder that holds the link `{}`",
             link.relative
         )));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::super::blocks;
 use super::super::target::Target;
-use super::super::{Execution, MAX_LINE_UNITS, MAX_RESULT_BYTES, Outcome, Played, Stop};
+use super::super::{Execution, MAX_LINE_UNITS, MAX_RESULT_BYTES, NoResult, Outcome, Played};
 use super::selector::{Range, Selector};
 use crate::shared::files;
 use crate::shared::json::{Json, Object, object};
@@ -62,7 +62,7 @@ impl Reading<'_> {
             MAX_RESULT_BYTES.max(count * BYTES_PER_LINE),
         );
         if bytes > budget {
-            return Err(Stop::too_long(self.it));
+            return Err(NoResult::too_long(self.it));
         }
         let Excerpt {
             mut text,
@@ -163,7 +163,7 @@ impl Reading<'_> {
         if ranges.len() > 1 || range.first > total || self.text.is_empty() || span.len() > MAX_LINES
         {
             let path = self.it.call.text("path");
-            return Err(Stop::Unplayed(format!(
+            return Err(NoResult::Unplayed(format!(
                 "these lines of the client's file: `{path}`"
             )));
         }
@@ -198,7 +198,12 @@ impl Reading<'_> {
                 .map_or(start + default_lines, |last| last + after)
     }
 
-    fn excerpt(&self, lines: &[&str], spans: &[Span], cuts_lines: bool) -> Result<Excerpt, Stop> {
+    fn excerpt(
+        &self,
+        lines: &[&str],
+        spans: &[Span],
+        cuts_lines: bool,
+    ) -> Result<Excerpt, NoResult> {
         let is_raw = self.selector.is_raw;
         if lines.iter().any(|line| line.starts_with("<<<<<<<")) {
             return Err(self.it.unplayed(PathForm::CONFLICTS));

@@ -1,6 +1,6 @@
 //! What follows a file's name in the `path` of `read`, such as `:5-9` or `:raw`.
 
-use super::super::{Execution, Stop};
+use super::super::{Execution, NoResult};
 use crate::shared::release::TAIL_SELECTOR;
 use crate::shared::tools::PathForm;
 
@@ -28,7 +28,7 @@ pub(crate) fn split(path: &str) -> (&str, Option<&str>) {
 }
 
 impl Selector {
-    pub(super) fn parse(it: Execution<'_>, text: &str) -> Result<Self, Stop> {
+    pub(super) fn parse(it: Execution<'_>, text: &str) -> Result<Self, NoResult> {
         let mut selector = Self::default();
         for part in text.to_lowercase().split(':') {
             let tail = part
@@ -97,12 +97,12 @@ fn range(text: &str) -> Option<Range> {
     Some(Range { first, last })
 }
 
-fn merged(mut ranges: Vec<Range>) -> Result<Vec<Range>, Stop> {
+fn merged(mut ranges: Vec<Range>) -> Result<Vec<Range>, NoResult> {
     for &Range { first, last } in &ranges {
         if first == 0 {
-            return Err(Stop::Thrown("Line selector 0 is invalid.".into()));
+            return Err(NoResult::Thrown("Line selector 0 is invalid.".into()));
         } else if let Some(last) = last.filter(|&last| last < first) {
-            return Err(Stop::Thrown(format!("Invalid range {first}-{last}.")));
+            return Err(NoResult::Thrown(format!("Invalid range {first}-{last}.")));
         }
     }
     ranges.sort();

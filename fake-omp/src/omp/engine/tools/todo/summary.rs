@@ -1,8 +1,8 @@
 //! What the `todo` tool tells the model of the list.
 
-use super::{Phase, Status, Task, Todos};
+use super::{Task, TodoPhase, TodoStatus, Todos};
 
-impl Phase {
+impl TodoPhase {
     fn is_open(&self) -> bool {
         self.tasks.iter().any(Task::is_open)
     }
@@ -37,7 +37,7 @@ impl Todos {
         });
         for (phase, task) in self.tasks().filter(|(_, task)| task.is_open()) {
             let status = match task.status {
-                Status::Pending => "pending",
+                TodoStatus::Pending => "pending",
                 _ => "in_progress",
             };
             lines.push(format!("  - {} [{status}] ({phase})", task.content));
@@ -51,7 +51,7 @@ impl Todos {
         ));
 
         let phases = &self.0;
-        let active = phases.iter().position(Phase::is_open);
+        let active = phases.iter().position(TodoPhase::is_open);
         let number = active.map_or(phases.len(), |at| at + 1);
         let (name, tasks) = (&phases[number - 1].name, &phases[number - 1].tasks);
         let done = tasks.iter().filter(|task| task.is_closed()).count();
@@ -70,11 +70,11 @@ impl Todos {
 fn checklist_line(task: &Task) -> String {
     let content = &task.content;
     match (task.status, &task.blocker) {
-        (Status::Pending, _) => format!("    - [ ] {content}"),
-        (Status::InProgress, _) => format!("    - [ ] {content} (in progress)"),
-        (Status::Completed, _) => format!("    - [X] {content}"),
-        (Status::Abandoned, _) => format!("    - [ ] {content} (dropped)"),
-        (Status::Blocked, Some(why)) => format!("    - [ ] {content} (blocked: {why})"),
-        (Status::Blocked, None) => format!("    - [ ] {content} (blocked)"),
+        (TodoStatus::Pending, _) => format!("    - [ ] {content}"),
+        (TodoStatus::InProgress, _) => format!("    - [ ] {content} (in progress)"),
+        (TodoStatus::Completed, _) => format!("    - [X] {content}"),
+        (TodoStatus::Abandoned, _) => format!("    - [ ] {content} (dropped)"),
+        (TodoStatus::Blocked, Some(why)) => format!("    - [ ] {content} (blocked: {why})"),
+        (TodoStatus::Blocked, None) => format!("    - [ ] {content} (blocked)"),
     }
 }
