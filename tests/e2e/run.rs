@@ -44,8 +44,9 @@ async fn line(process: &mut Process) -> String {
 
 fn names(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).unwrap();
-    let mut names =
-        Vec::from_iter(entries.map(|it| it.unwrap().file_name().into_string().unwrap()));
+    let mut names = entries
+        .map(|it| it.unwrap().file_name().into_string().unwrap())
+        .collect::<Vec<_>>();
     names.sort();
     names
 }
@@ -130,7 +131,10 @@ fn what_the_command_leaves_running_is_ended() {
         .assert()
         .success();
     let pids = String::from_utf8(done.get_output().stdout.clone()).unwrap();
-    let alive = Vec::from_iter(pids.lines().map(|pid| table::process(pid.parse().unwrap())));
+    let alive = pids
+        .lines()
+        .map(|pid| table::process(pid.parse().unwrap()))
+        .collect::<Vec<_>>();
     assert_eq!(alive, [None, None]);
     assert_nothing_is_left(&scratch);
 }

@@ -34,7 +34,10 @@ use std::task::{Context, Waker};
 
 pub(crate) use activity::Interruption;
 pub(crate) use compaction::Thread;
-pub(crate) use frontend::{Asked, CommandExit, Editor, Frontend, Host, OnUpdate, Printing};
+pub(crate) use failure::is_transient;
+pub(crate) use frontend::{
+    Asked, CommandExit, DIALOG_ABANDONED, Editor, Frontend, Host, OnUpdate, Printing,
+};
 use outlet::Outlet;
 pub(crate) use queues::Queue;
 use request::ReplyPosition;
@@ -227,6 +230,21 @@ impl Agent {
         self.queues.pause_follow_ups();
         self.activity.interrupt(INTERRUPTED);
         self.activity.idle().await;
+    }
+
+    /// What the end of stdin does to a run in RPC mode, before it is shut down. Tells whether that cuts a
+    /// reply short.
+    pub(crate) fn stop_at_end_of_input(&self) -> bool {
+        // A retry is called off as by an abort, and of a call that is under way nothing more is heard.
+        if !self.activity.is_streaming() || self.retries.is_waiting() {
+            return false;
+        }
+        let is_in_calls = self.activity.is_in_calls.get();
+        if is_in_calls {
+            self.out.mute();
+        }
+        self.activity.interrupt(Interruption::Exit);
+        !is_in_calls
     }
 
     /// Aborts the run, and lets no other begin.

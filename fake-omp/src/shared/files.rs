@@ -7,6 +7,10 @@ use std::path::{Path, PathBuf};
 use ompkit_protocol::text::decode;
 use xxhash_rust::xxh32::xxh32;
 
+/// Past either of these omp cuts a text for the model, whatever it comes from.
+pub(crate) const MAX_OUTPUT_LINES: usize = 3000;
+pub(crate) const MAX_OUTPUT_BYTES: usize = 50 << 10;
+
 /// omp sends no larger file for a mention.
 pub(crate) const MAX_READ_BYTES: u64 = 5 << 20;
 

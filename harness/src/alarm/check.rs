@@ -301,6 +301,15 @@ impl Context {
         self.state.borrow_mut().take_requests();
     }
 
+    /// Observes only the first of the requests that the model has had in the open case.
+    pub(crate) fn forget_later_requests(&self, case: &str) {
+        let state = &mut *self.state.borrow_mut();
+        let first: Vec<_> = state.take_requests().into_iter().take(1).collect();
+        if !self.target.fake {
+            state.observation.add_requests(case, first);
+        }
+    }
+
     /// Takes note of a user's extension, whose place is no change in omp.
     pub(crate) fn given_extension(&self, path: &str) {
         self.state.borrow_mut().normaliser.learn_extension(path);

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use crate::alarm::report::{Case, Status};
 use crate::alarm::results::Results;
 use crate::alarm::runner::Plan;
-use crate::suites::generate::{self, Draw, Mode};
+use crate::suites::generate::{self, Draw};
 use crate::suites::{self, extension, process, scenarios};
 pub use coverage::unexercised;
 pub use next_steps::Situation;
@@ -148,7 +148,7 @@ impl Selection {
             let is_refused =
                 |draw: &&Draw| refusals.contains_key(&format!("{}{draw}", generate::PREFIX));
             let (refused, all) = (alike.iter().filter(is_refused).count(), alike.len());
-            let mode = Mode::NAMES[alike[0].mode as usize];
+            let mode = alike[0].mode.as_str();
             let percent = (refused * 100 + all / 2) / all;
             format!(
                 "In {mode} mode the fake played {} of {all} generated conversations, and refused {refused} ({percent}%).",

@@ -27,7 +27,10 @@ fn observe(cx: &Context, run: &RunResult<'_>) {
     if let Some(exit) = run.exit {
         cx.fact("exit", exit);
     }
-    if run.case == "acp/new-session" {
+    let is_cancelled = |frame: &Value| frame["result"]["stopReason"] == "cancelled";
+    if run.case == "acp/stdin-closed" && run.frames.iter().any(is_cancelled) {
+        cx.forget_later_requests(run.case);
+    } else if run.case == "acp/new-session" {
         let mut updates = run.frames.iter().map(|frame| &frame["params"]["update"]);
         let commands = updates.find_map(|update| update.get("availableCommands"));
         let commands = listed("command", commands.unwrap_or(&Value::Null), "name");

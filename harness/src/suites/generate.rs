@@ -19,9 +19,9 @@ mod words;
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::str::FromStr;
 use std::{fmt, fs, io};
 
+use fake_omp::shared::scenario::RunMode;
 use serde_json::{Value, json};
 
 use commands::RpcScript;
@@ -40,41 +40,17 @@ pub(crate) const PREFIX: &str = "generated/";
 /// The most conversations of one mode in one run.
 pub const MAX_COUNT: u32 = 100_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Mode {
-    Print,
-    Rpc,
-    Acp,
-}
-
-impl Mode {
-    pub const NAMES: [&str; 3] = ["print", "rpc", "acp"];
-}
-
-impl FromStr for Mode {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        match name {
-            "print" => Ok(Self::Print),
-            "rpc" => Ok(Self::Rpc),
-            "acp" => Ok(Self::Acp),
-            _ => Err(format!("`{name}` is not print, rpc or acp")),
-        }
-    }
-}
-
 /// All that decides a conversation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Draw {
-    pub mode: Mode,
+    pub mode: RunMode,
     pub seed: u32,
 }
 
 /// Such as `rpc-17`.
 impl fmt::Display for Draw {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", Mode::NAMES[self.mode as usize], self.seed)
+        write!(f, "{}-{}", self.mode.as_str(), self.seed)
     }
 }
 
@@ -92,7 +68,7 @@ impl Draw {
     pub(crate) fn named(name: &str) -> Option<Self> {
         let (mode, seed) = name.strip_prefix(PREFIX)?.split_once('-')?;
         Some(Self {
-            mode: mode.parse().ok()?,
+            mode: RunMode::named(mode)?,
             seed: seed.parse().ok()?,
         })
     }
@@ -125,15 +101,15 @@ impl Draw {
         }
         let mut client = None;
         match self.mode {
-            Mode::Print => {
+            RunMode::Print => {
                 replies.insert(0, author.closing_reply());
                 scenario["run"] = setup.runs(author.dice, &prompts);
             }
-            Mode::Rpc => {
+            RunMode::Rpc => {
                 client = Some(RpcScript::draw(&mut author, &prompts));
                 scenario["bash"] = json!([commands::client_command()]);
             }
-            Mode::Acp => {
+            RunMode::Acp => {
                 let (run, held) = acp_mode::run(author.dice, &setup, &prompts);
                 replies.splice(..0, [author.closing_reply(), held]);
                 scenario["run"] = json!([run]);

@@ -22,10 +22,17 @@ use crate::host::sandbox::{Calls, Sandbox, appears};
 use crate::suites::case::CaseFile;
 
 /// What drivers pass to omp.
-#[rustfmt::skip]
 const FLAGS: &[&str] = &[
-    "-p", "--print", "--mode", "--model", "--resume", "--auto-approve", "--tools", "--no-tools",
-    "-e", "--extension",
+    "-p",
+    "--print",
+    "--mode",
+    "--model",
+    "--resume",
+    "--auto-approve",
+    "--tools",
+    "--no-tools",
+    "-e",
+    "--extension",
 ];
 
 /// How long a tool's process may take to end after omp has.
@@ -248,7 +255,7 @@ mod tests {
         let help =
             "FLAGS\n  -p, --print  Unlike --gone\n      --mode=<value>  Mode\n  - a note\n---";
         assert_eq!(
-            Vec::from_iter(listed_flags(help)),
+            listed_flags(help).into_iter().collect::<Vec<_>>(),
             ["--mode", "--print", "-p"]
         );
     }

@@ -31,13 +31,11 @@ const TIME_TO_PRINT: Duration = Duration::from_secs(10);
 /// How long it may take to start and to answer in ACP mode.
 const TIME_TO_START: Duration = Duration::from_secs(60);
 
-const MODES: [RunMode; 3] = [RunMode::Print, RunMode::Rpc, RunMode::Acp];
-
 pub(super) fn checks() -> io::Result<Vec<Check>> {
     let values = include_str!("cases/wrong-values.toml");
     let mut checks =
         vec![CaseFile::parse("wrong-values.toml", values, Calls::Run)?.each_run("process")];
-    checks.extend(MODES.map(|mode| {
+    checks.extend(RunMode::ALL.map(|mode| {
         let name = format!("process/reader-leaves-{}", mode.as_str());
         let shows = "omp ends once its stdout is closed in the middle of a reply";
         Check::new(&name, shows, async move |cx: &Context| {
@@ -61,7 +59,7 @@ pub(crate) fn streaming() -> Vec<Check> {
             streams(cx, mode).await
         })
     };
-    MODES.map(check).into()
+    RunMode::ALL.map(check).into()
 }
 
 /// An omp whose model has sent some text, and waits. It is driven without a client, which would wait for

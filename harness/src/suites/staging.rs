@@ -108,7 +108,7 @@ fn scenario(place: CallSite, edited: &Value) -> String {
     }
     let mut replies: Vec<Value> = calls.iter().map(|call| json!({"tool": call})).collect();
     let mut scenario = json!({
-        "files": Value::from_iter(FILES),
+        "files": FILES.into_iter().collect::<Value>(),
         "bash": [{"command": CLIENT_COMMAND, "result": "three\n", "exit_code": 1}],
     });
     if place == CallSite::Subagent {
@@ -237,7 +237,7 @@ fn are_alike(really_run: Observation, staged: Observation) -> Outcome {
 }
 
 async fn lent_by_the_client(cx: &Context) -> Outcome {
-    let scenario = json!({"files": Value::from_iter(FILES), "reply": [
+    let scenario = json!({"files": FILES.into_iter().collect::<Value>(), "reply": [
         {"tool": {"name": "bash", "args": {"command": "cd gone && rm *"}, "result": "it's gone\n", "exit_code": 2, "takes_ms": 10}},
         {"tool": {"name": "read", "args": {"path": "notes.txt"}, "result": SCRIPTED_NOTES}},
         {"tool": {"name": "write", "args": {"path": "main.txt", "content": "Replaced.\n"}}},

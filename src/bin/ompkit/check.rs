@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use fake_omp::shared::scenario::RunMode;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use ompkit_harness::alarm::baseline::{Baseline, Destination, FAKE, keep_for_review};
 use ompkit_harness::alarm::known::KnownChanges;
@@ -21,7 +22,7 @@ use ompkit_harness::commands::check::{self, QUICK_SUITES, SUITES, Selection, Sit
 use ompkit_harness::host::process::{Orphanage, interruptible};
 use ompkit_harness::host::target::install::{self, Release};
 use ompkit_harness::host::target::{Source, Target, network};
-use ompkit_harness::suites::generate::{self, Draw, Mode};
+use ompkit_harness::suites::generate::{self, Draw};
 use ompkit_protocol::columns;
 use ompkit_protocol::process::go_on_as;
 use ompkit_protocol::text::inert_line;
@@ -93,8 +94,9 @@ pub(crate) struct Args {
     /// The modes to make them in
     #[arg(long, default_value = "print,rpc,acp", value_delimiter = ',', requires = "generate",
           help_heading = "Generated conversations",
-          value_parser = PossibleValuesParser::new(Mode::NAMES).try_map(|name| name.parse::<Mode>()))]
-    mode: Vec<Mode>,
+          value_parser = PossibleValuesParser::new(RunMode::ALL.map(RunMode::as_str))
+              .try_map(|name| RunMode::named(&name).ok_or("no such mode")))]
+    mode: Vec<RunMode>,
     /// Write the scenario of each into this folder
     #[arg(long, value_name = "DIR", help_heading = "Generated conversations")]
     save_generated: Option<PathBuf>,
@@ -369,7 +371,7 @@ fn keep_run(
 fn draws(args: &Args) -> anyhow::Result<Vec<Draw>> {
     let end = args.seed.checked_add(args.generate.unwrap_or(0));
     let seeds = args.seed..end.context("there are not so many seeds after that one")?;
-    let of_mode = |&mode: &Mode| seeds.clone().map(move |seed| Draw { mode, seed });
+    let of_mode = |&mode: &RunMode| seeds.clone().map(move |seed| Draw { mode, seed });
     Ok(args.mode.iter().flat_map(of_mode).collect())
 }
 

@@ -4,13 +4,15 @@ use std::fmt::Write;
 
 use clap::Command;
 
-#[rustfmt::skip]
 const JOBS: [(&str, &[&str]); 6] = [
     ("Test your program", &["run", "judge", "scenarios"]),
     ("Hear of changes in omp", &["check", "accept"]),
     ("Reproduce a bug", &["show", "record", "shrink"]),
     ("Get an agent's answer", &["ask", "extract", "agents"]),
-    ("Control omp's subagents", &["launch", "children", "extension"]),
+    (
+        "Control omp's subagents",
+        &["launch", "children", "extension"],
+    ),
     ("Set up your shell", &["completions"]),
 ];
 

@@ -43,7 +43,7 @@ fn a_broken_omp_fails_its_check(#[case] name: &str, #[case] omp: Broken, #[case]
     let before = listed(SUITE).into_iter().take_while(|other| other != name);
     let mut command = check(&scratch, &["--omp=./omp", "--no-namespace", "--check", name]);
     let (code, cases) = cases(command.args(before.map(|name| format!("--check={name}"))));
-    let others = Vec::from_iter(cases.iter().filter(|case| case["status"] != "passed"));
+    let others = cases.iter().filter(|case| case["status"] != "passed").collect::<Vec<_>>();
     assert_eq!((code, others.len()), (1, 1), "{others:#?}");
     assert_eq!(others[0]["name"], name);
     let said = format!("{} {}", others[0]["expected"], others[0]["got"]);

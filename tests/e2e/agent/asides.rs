@@ -47,7 +47,9 @@ fn an_advisors_note_reaches_the_caller(#[values("as written", "spaced")] how: &s
 fn other_shapes_of_advice(#[case] notes: &str, #[case] warnings: &[&str]) {
     let turn = extract(fixture("advisor-blocker").replace(r#""notes":[{"#, notes));
     assert_eq!(turn.warnings().len(), warnings.len());
-    (warnings.iter()).for_each(|warning| turn.assert_says("warnings", warning));
+    for warning in warnings {
+        turn.assert_says("warnings", warning);
+    }
 }
 
 #[rstest]

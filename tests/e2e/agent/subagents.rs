@@ -35,7 +35,7 @@ fn a_failure_reaches_the_caller(
 }
 
 #[test]
-fn one_that_the_model_cancelled_is_not_waited_for() {
+fn a_subagent_that_the_model_cancelled_is_not_waited_for() {
     let turn = extract(capture("session-child-cancelled"));
     assert_eq!(
         [&turn["status"], &turn["subagents"][0]["status"]],

@@ -69,7 +69,7 @@ fn a_broken_omp_fails_its_check(#[case] name: &str, #[case] omp: Broken, #[case]
         &["--omp=./omp", "--no-namespace", "--check", name],
     );
     let (code, cases) = cases(command.args(control.map(|name| format!("--check={name}"))));
-    let failed = Vec::from_iter(cases.iter().filter(|case| case["status"] != "passed"));
+    let failed = cases.iter().filter(|case| case["status"] != "passed").collect::<Vec<_>>();
     assert_eq!((code, failed.len()), (1, 1), "{cases:#?}");
     assert_eq!(failed[0]["name"], name);
     let said = format!("{} {}", failed[0]["expected"], failed[0]["got"]);

@@ -27,11 +27,10 @@ fn each_expectation_can_hold_and_can_fail(#[case] right: &str, #[case] wrong: &s
     }
     scratch.write("work/cases/README.md", "Not a scenario.");
     let (code, cases) = cases(&mut check(&scratch, &["--scenario", "cases"]));
-    let ends = Vec::from_iter(
-        cases
-            .iter()
-            .map(|case| format!("{} {}", case["name"], case["status"])),
-    );
+    let ends = cases
+        .iter()
+        .map(|case| format!("{} {}", case["name"], case["status"]))
+        .collect::<Vec<_>>();
     assert_eq!(
         ends,
         [

@@ -112,7 +112,7 @@ fn a_broken_omp_fails_its_check(#[case] name: &str, #[case] omp: Broken, #[case]
     let control = suite.iter().take_while(|other| *other != name).last();
     let mut command = check(&scratch, &["--omp=./omp", "--no-namespace", "--check", name]);
     let (code, cases) = cases(command.args(control.map(|name| format!("--check={name}"))));
-    let failed = Vec::from_iter(cases.iter().filter(|case| case["status"] == "failed"));
+    let failed = cases.iter().filter(|case| case["status"] == "failed").collect::<Vec<_>>();
     assert_eq!((code, failed.len()), (1, 1), "{cases:#?}");
     assert_eq!(failed[0]["name"], name, "{cases:#?}");
     let said = format!("{} {}", failed[0]["expected"], failed[0]["got"]);
@@ -133,7 +133,7 @@ fn the_fake_passes_with_nothing_on_path_and_nothing_is_left() {
     let scratch = Scratch::new();
     let (code, cases) = cases(check(&scratch, &[SUITES]).env("PATH", ""));
     let others = cases.iter().filter(|case| case["status"] != "passed");
-    let others = Vec::from_iter(others.map(|case| &case["name"]));
+    let others = others.map(|case| &case["name"]).collect::<Vec<_>>();
     assert_eq!(
         others,
         ["rpc/omp-client", "bridge/token", "bridge/plugin"],
@@ -149,7 +149,7 @@ fn the_cases_after_an_early_exit_do_not_count_as_passed() {
     commands(ending_at("Say hello")).install(&scratch);
     let arguments = ["--omp=./omp", "--check=rpc/state,rpc/prompt,rpc/exit"];
     let (code, cases) = cases(&mut check(&scratch, &arguments));
-    let statuses = Vec::from_iter(cases.iter().map(|case| &case["status"]));
+    let statuses = cases.iter().map(|case| &case["status"]).collect::<Vec<_>>();
     assert_eq!(statuses, ["passed", "failed", "could_not_run"]);
     assert_eq!(code, 1);
 }

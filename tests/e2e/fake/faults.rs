@@ -165,7 +165,7 @@ fn a_big_prompt_goes_unread_while_stdout_fills() {
 #[rstest]
 #[case::lingers("lingers", "agent_end")]
 #[case::silent("silent", "completedAt")]
-fn it_stays_until_it_is_stopped(#[case] fault: &str, #[case] last: &str) {
+fn a_lingering_fake_stays_until_it_is_stopped(#[case] fault: &str, #[case] last: &str) {
     let scratch = Scratch::new();
     let mut live = Live::start(&mut with(&scratch, fault), "Hi");
     live.until(last);

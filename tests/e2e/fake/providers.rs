@@ -27,7 +27,10 @@ fn a_client_chooses_among_the_models_and_the_journal_has_its_commands() {
     );
     assert_eq!(omp.ask("cycle_model", json!({}))["model"]["id"], "m1");
     let journal = fs::read_to_string(scratch.path("work/journal")).unwrap();
-    let lines = Value::from_iter(journal.lines().map(|line| line.parse::<Value>().unwrap()));
+    let lines = journal
+        .lines()
+        .map(|line| line.parse::<Value>().unwrap())
+        .collect::<Value>();
     assert_eq!(lines[0]["argv"], json!(["--mode", "rpc-ui"]));
     assert_eq!(
         (&lines[4]["pid"], &lines[4]["command"]["message"]),

@@ -202,7 +202,10 @@ fn the_journal_has_every_call_and_no_key() {
 #[case::allowed(&[], true)]
 #[case::tool_removed(&["--tools", "read"], false)]
 #[case::not_approved(&["--approval-mode", "write"], false)]
-fn it_runs_no_command_and_writes_only_what_is_asked(#[case] args: &[&str], #[case] written: bool) {
+fn the_fake_runs_no_command_and_writes_only_what_is_asked(
+    #[case] args: &[&str],
+    #[case] written: bool,
+) {
     let scratch = Scratch::new();
     let scenario = "[[reply]]\n\
         tool = { name = 'bash', args.command = 'touch ran', writes = { 'out/a.txt' = 'x' } }\n\

@@ -125,7 +125,7 @@ async fn equal_calls_at_one_moment_get_one_each_and_one_too_many_is_refused() {
         answers.insert(String::from_utf8(output.stdout).unwrap());
     }
     assert_eq!(
-        Vec::from_iter(answers),
+        answers.into_iter().collect::<Vec<_>>(),
         ["", "answer 1\n", "answer 2\n", "answer 3\n"]
     );
     assert_eq!(fs::read_dir(source.path("work/calls")).unwrap().count(), 3);

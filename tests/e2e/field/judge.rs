@@ -35,10 +35,10 @@ fn names(cases: &[Value], status: &str) -> String {
 /// Judges [`Program::Driver`]. `traits` begins with its mode.
 fn judge_own(scratch: &Scratch, options: &str, traits: &str) -> (i32, Vec<Value>) {
     let driver = own_driver(scratch, traits);
-    let driver = Vec::from_iter(driver.iter().map(String::as_str));
+    let driver = driver.iter().map(String::as_str).collect::<Vec<_>>();
     judge(
         scratch,
-        &Vec::from_iter(options.split_whitespace()),
+        &options.split_whitespace().collect::<Vec<_>>(),
         &driver,
     )
 }

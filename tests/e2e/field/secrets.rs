@@ -208,7 +208,7 @@ fn no_secret_is_found_in_what_real_omp_printed() {
     let streams = calls
         .iter()
         .map(|call| Recording::load(call).unwrap().bytes[Stream::Stdout].clone());
-    let stream = Vec::from_iter(streams).concat();
+    let stream = streams.into_iter().collect::<Vec<_>>().concat();
     scratch.write("work/stream", &stream);
     let mut command = scratch.run(OMPKIT);
     command

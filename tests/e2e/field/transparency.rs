@@ -120,7 +120,7 @@ async fn a_killed_recorder_takes_omp_with_it_and_leaves_what_was_seen() {
 }
 
 #[tokio::test]
-async fn it_ends_with_omp_while_a_grandchild_holds_the_pipes() {
+async fn the_recorder_ends_with_omp_while_a_grandchild_holds_the_pipes() {
     let scratch = Scratch::new();
     let mut process = start(recorder(&scratch, "sleep 600 & echo last; exit 3"));
     assert_eq!(process.wait().await, Ok(Exit::Code(3)));

@@ -46,7 +46,9 @@ fn the_fake_skips_one_case_of_these_suites() {
         &["--suite=commands,subcommands"],
     ));
     let others = cases.iter().filter(|case| case["status"] != "passed");
-    let others = Vec::from_iter(others.map(|case| case["name"].as_str().unwrap()));
+    let others = others
+        .map(|case| case["name"].as_str().unwrap())
+        .collect::<Vec<_>>();
     assert_eq!(
         (code, others),
         (0, vec!["commands/images-resized"]),

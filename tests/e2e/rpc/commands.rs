@@ -186,3 +186,32 @@ fn of_two_local_commands_only_the_extensions_has_a_result() {
     omp.ask("prompt", json!({ "message": "/local" }));
     assert_holds!(omp.event("prompt_result"), { "id": "r2", "agentInvoked": false, "status": "completed", "sessionSettled": true });
 }
+
+/// It is no case of the alarm, since on real omp a last `turn_end` races with the exit.
+#[test]
+fn the_end_of_stdin_fails_a_call_that_waits_for_approval_and_begins_no_turn() {
+    let scratch = Scratch::new();
+    let scenario = "settings.approval_mode = 'always-ask'
+        reply = [{ tool = { name = 'bash', args.command = 'make' } }, { text = 'Too late.' }]";
+    let mut omp = Omp::open(&scratch, scenario);
+    omp.ask("prompt", json!({ "message": "Go" }));
+    omp.frames.through(&json!({ "method": "select" }));
+    let mut frames = omp.finish().frames;
+    frames.retain(|frame| frame["type"] != "extension_ui_request");
+    let error =
+        json!([{ "text": "RPC client disconnected before extension UI response completed" }]);
+    assert_holds!(frames, [{ "result": { "content": error } }, {}, { "message": { "role": "toolResult" } }]);
+}
+
+/// It is no case of the alarm, since real omp may still abort a call that has only just begun.
+#[test]
+fn after_the_end_of_stdin_nothing_more_is_heard_of_a_call() {
+    let scratch = Scratch::new();
+    let scenario =
+        "reply = [{ tool = { name = 'bash', args.command = 'make', takes_ms = 30_000 } }]";
+    let mut omp = Omp::open(&scratch, scenario);
+    omp.ask("prompt", json!({ "message": "Go" }));
+    omp.frames
+        .through(&json!({ "type": "tool_execution_start" }));
+    assert_holds!(omp.finish().frames, [{ "method": "setWidget" }]);
+}

@@ -54,7 +54,7 @@ fn play(runs: &str) -> (i32, Vec<Value>) {
 #[case::signal("acp", "prompt = 'Wait', until_held = 'gate' }, { signal = '@', expect.stop_reason = 'cancelled'", "TERM", "KILL")]
 #[case::close_stdin("rpc", "prompt = 'Wait', until_held = 'gate' }, { close_stdin = true, expect.stop_reason = '@'", "aborted", "stop")]
 #[case::a_line_runs_no_command("rpc", r#"line = '{"type":"@","command":"touch ran"}'"#, "get_state", "bash")]
-#[case::nor_does_an_escaped_one("rpc", r#"line = '{"type":"@","command":"touch ran"}'"#, "get_state", r"b\u0061sh")]
+#[case::an_escaped_line_runs_no_command("rpc", r#"line = '{"type":"@","command":"touch ran"}'"#, "get_state", r"b\u0061sh")]
 #[case::not_played("rpc", "send = { type = '@', command = 'touch ran' }, may_fail = true", "get_state", "bash")]
 fn each_key_of_a_step_can_hold_and_can_fail(#[case] modes: &str, #[case] step: &str, #[case] right: &str, #[case] wrong: &str) {
     for mode in modes.split(' ') {

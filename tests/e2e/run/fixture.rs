@@ -92,14 +92,18 @@ fn yield_result() -> Tool {
 #[case::through_a_link(fake().reply("Yes."), "ln -s $(command -v omp) pi; ./pi -p Hi", "Yes.\n")]
 #[case::resolved(fake().reply("Yes."), "$(realpath $(command -v omp)) -p Hi", "Yes.\n")]
 #[case::unused_is_allowed(fake().reply("Yes.").allow_unused(), "", "")]
-fn it_plays_what_the_test_wrote(#[case] builder: Builder, #[case] script: &str, #[case] out: &str) {
+fn a_fixture_plays_what_the_test_wrote(
+    #[case] builder: Builder,
+    #[case] script: &str,
+    #[case] out: &str,
+) {
     let omp = builder.start();
     assert_eq!(shell(&omp, script), out);
     assert_eq!((omp.player(), omp.skipped()), (Player::Fake, None));
 }
 
 #[test]
-fn it_plays_the_newest_release() {
+fn a_fixture_plays_the_newest_release() {
     let newest = profiles().next().unwrap();
     assert_eq!(
         shell(&fake().start(), "omp --version"),
@@ -271,7 +275,7 @@ fn a_closed_stdout_is_no_death() {
 }
 
 #[test]
-fn it_leaves_no_process_and_no_file_and_spares_another() {
+fn a_fixture_leaves_no_process_and_no_file_and_spares_another() {
     let held = || fake().reply(Reply::text("a").hold("never")).start();
     let fakes = [held(), held()];
     let [mut turn, mut other] = fakes.each_ref().map(|omp| {

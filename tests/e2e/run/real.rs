@@ -190,7 +190,7 @@ fn the_journal_has_each_call_and_each_command() {
     let pids = lines
         .iter_mut()
         .map(|line| line.as_object_mut().unwrap().remove("pid"));
-    let pids = Vec::from_iter(pids);
+    let pids = pids.into_iter().collect::<Vec<_>>();
     assert!(pids[0] != pids[1] && pids[1..3] == pids[2..4], "{pids:?}");
     let call =
         |argv: &[&str], stdin| json!({"argv": argv, "cwd": scratch.path("work"), "stdin": stdin});

@@ -25,6 +25,9 @@ pub(crate) struct Activity {
     is_waiting: Cell<bool>,
     /// No further run begins.
     is_closed: Cell<bool>,
+    /// The calls of a reply are being carried out.
+    pub(super) is_in_calls: Cell<bool>,
+    exits_after_calls: Cell<bool>,
     /// omp began the present attempt by itself, with no prompt.
     pub(super) is_continuation: Cell<bool>,
 }
@@ -52,6 +55,21 @@ impl Activity {
         if self.is_streaming() || self.is_waiting.get() {
             self.interruption.send_replace(Some(why));
         }
+    }
+
+    /// Lets the present calls end, and then stops the run for the process to exit.
+    pub(crate) fn exit_after_calls(&self) {
+        self.exits_after_calls.set(true);
+    }
+
+    pub(super) async fn during_calls<T>(&self, calls: impl Future<Output = T>) -> T {
+        self.is_in_calls.set(true);
+        let results = calls.await;
+        self.is_in_calls.set(false);
+        if self.exits_after_calls.get() {
+            self.interrupt(Interruption::Exit);
+        }
+        results
     }
 
     /// Why the latest run was stopped, if it was.

@@ -107,7 +107,7 @@ impl Failure {
             Remedy::Compact
         } else if is_of(id, QUOTA) {
             retry(QUOTA_WAIT_MS)
-        } else if is_of(id, TRANSIENT) {
+        } else if is_transient(id) {
             retry(0)
         } else {
             Remedy::None
@@ -186,4 +186,9 @@ impl Failure {
     pub(super) fn complaint(words: String) -> Self {
         Self::error(words, None, Remedy::None)
     }
+}
+
+/// Whether an `errorId` says that trying again may help.
+pub(crate) fn is_transient(id: u64) -> bool {
+    is_of(id, TRANSIENT)
 }

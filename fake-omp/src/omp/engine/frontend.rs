@@ -20,12 +20,16 @@ pub(crate) type Asked<'a, T> = Option<LocalBoxFuture<'a, T>>;
 /// Reports a call's partial output.
 pub(crate) type OnUpdate<'a> = &'a dyn Fn(&ToolOutput);
 
+/// What a dialog throws when the client's stdin ends before the answer.
+pub(crate) const DIALOG_ABANDONED: &str =
+    "RPC client disconnected before extension UI response completed";
+
 /// A mode, or for a subagent the engine's own supervision.
 pub(crate) trait Frontend {
     fn event(&self, event: Event<'_>);
 
     /// Asks the user about a call that the approval mode or a policy holds back. True if approved.
-    fn approve<'a>(&'a self, _call: &'a Call) -> Asked<'a, bool> {
+    fn approve<'a>(&'a self, _call: &'a Call) -> Asked<'a, Result<bool, Thrown>> {
         None
     }
 

@@ -9,12 +9,11 @@ use super::listing::{age, collation_key, size};
 use crate::omp::message::{FileMention, Message};
 use crate::omp::{folder, image};
 use crate::shared::catalogue::moment::Moment;
-use crate::shared::files::{MAX_READ_BYTES, heading, normalised};
+use crate::shared::files::{
+    MAX_OUTPUT_BYTES, MAX_OUTPUT_LINES, MAX_READ_BYTES, heading, normalised,
+};
 use crate::shared::json::{Object, object};
 
-/// omp cuts a longer file or folder.
-const MAX_LINES: usize = 3000;
-const MAX_BYTES: usize = 50 << 10;
 const MAX_ENTRIES: usize = 500;
 
 /// How much of a file omp reads to tell whether it is text.
@@ -81,7 +80,7 @@ fn text(name: &str, text: &str, is_tagged: bool) -> Result<Object, TooLong> {
         text.trim_start_matches('\u{feff}')
     };
     let count = shown.split('\n').count();
-    if count > MAX_LINES || shown.len() > MAX_BYTES {
+    if count > MAX_OUTPUT_LINES || shown.len() > MAX_OUTPUT_BYTES {
         return Err(TooLong);
     }
     let content = if is_tagged {

@@ -170,6 +170,10 @@ impl Retries {
         goes_on
     }
 
+    pub(super) fn is_waiting(&self) -> bool {
+        self.delay.get().is_some()
+    }
+
     /// Ends the retries, if they are in a delay.
     pub(crate) fn call_off(&self) {
         self.delay.take();

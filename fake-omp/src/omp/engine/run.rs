@@ -141,7 +141,8 @@ impl Agent {
             messages.push(Message::Assistant(Rc::clone(&answer.message)));
             recovery.answered(self, &answer);
             self.refuse_what_its_calls_meet(&answer.message).await;
-            let results = tools::call_tools(self, &answer).await;
+            let calls = tools::call_tools(self, &answer);
+            let results = self.activity.during_calls(calls).await;
             let called = !results.is_empty() && answer.remedy.is_none();
             let interruption = self.activity.interrupted();
             if called && interruption == Some(Interruption::Exit) {

@@ -54,15 +54,13 @@ use super::{Agent, Interruption};
 use crate::omp::event::{CallName, CallResult, Event};
 use crate::omp::message::{Assistant, Message, ToolCall, ToolOutput, ToolResult};
 use crate::omp::session::Record;
+use crate::shared::files::MAX_OUTPUT_BYTES;
 use crate::shared::json::{Object, object};
 use crate::shared::release::EARLY_START_ENTRIES;
 use crate::shared::scenario::Tool;
 
 /// How much of a command or a path the transcript's note of a call has.
 const NOTED_CHARS: usize = 200;
-
-/// omp moves a longer result to an artifact, and keeps its two ends.
-const MAX_RESULT_BYTES: usize = 50 << 10;
 
 /// omp cuts a longer line of a file or of a command's output.
 const MAX_LINE_UNITS: usize = 768;
@@ -135,7 +133,7 @@ impl Outcome {
     }
 
     fn within_limit(it: Execution<'_>, text: String, details: Object) -> Played {
-        if text.len() > MAX_RESULT_BYTES {
+        if text.len() > MAX_OUTPUT_BYTES {
             return Err(NoResult::too_long(it));
         }
         Ok(Self::ok(text, details))

@@ -189,7 +189,7 @@ impl Invocation {
 }
 
 /// How a call speaks to omp.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RunMode {
     /// One prompt on stdin.
@@ -201,6 +201,14 @@ pub enum RunMode {
 }
 
 impl RunMode {
+    /// Every mode.
+    pub const ALL: [Self; 3] = [Self::Print, Self::Rpc, Self::Acp];
+
+    /// The mode that a scenario spells so.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|mode| mode.as_str() == name)
+    }
+
     /// As a scenario spells it.
     pub fn as_str(self) -> &'static str {
         match self {

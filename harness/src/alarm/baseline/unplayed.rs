@@ -20,7 +20,10 @@ pub(super) fn leave_out(observed: &mut Observation) -> Vec<&'static str> {
     observed
         .facts
         .retain(|name, _| !name.starts_with(CATALOGUE));
-    let mut left_out = Vec::from_iter((size(observed) < before).then_some(CATALOGUES));
+    let mut left_out = (size(observed) < before)
+        .then_some(CATALOGUES)
+        .into_iter()
+        .collect::<Vec<_>>();
     let is_other = |file: &mut Value| !is_of_a_session(file["path"].as_str().unwrap_or_default());
     if let Some(files) = observed.streams.get_mut(DISK) {
         left_out.extend((files.extract_if(.., is_other).count() > 0).then_some(OTHER_FILES));

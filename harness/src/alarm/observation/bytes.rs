@@ -43,7 +43,11 @@ pub(crate) fn read_stderr(stderr: &str) -> Read {
     static LEFT_OUT: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(STDERR.0).expect("it is a pattern"));
     let kept = LEFT_OUT.replace_all(stderr, "");
-    Vec::from_iter((!kept.is_empty()).then(|| kept.into())).into()
+    (!kept.is_empty())
+        .then(|| kept.into())
+        .into_iter()
+        .collect::<Vec<_>>()
+        .into()
 }
 
 fn spell_bad_bytes(line: &[u8]) -> String {

@@ -14,7 +14,7 @@ pub(crate) fn entries<'a>(
     noun: &str,
     named: impl IntoIterator<Item = (&'a str, Value)>,
 ) -> Vec<Value> {
-    let mut named = Vec::from_iter(named);
+    let mut named = named.into_iter().collect::<Vec<_>>();
     named.sort_by_key(|(name, _)| *name);
     let frame = |(name, content): (&str, Value)| {
         let mut fields = Map::from_iter([(ENTRY.into(), format!("{noun} {name}").into())]);

@@ -16,11 +16,27 @@ const MAX_KEPT_BYTES: usize = 32 << 10;
 const HEAD_CHARS: usize = 48;
 
 /// Keys of a scenario or a command whose values steer a run, and are no text in it.
-#[rustfmt::skip]
 const STEERING: &[&str] = &[
-    "agent", "code", "cut", "driver", "expect", "finish", "flags", "hold", "id",
-    "level", "mode", "op", "resume", "settings", "shows", "signal", "source", "streamingBehavior",
-    "type", "when",
+    "agent",
+    "code",
+    "cut",
+    "driver",
+    "expect",
+    "finish",
+    "flags",
+    "hold",
+    "id",
+    "level",
+    "mode",
+    "op",
+    "resume",
+    "settings",
+    "shows",
+    "signal",
+    "source",
+    "streamingBehavior",
+    "type",
+    "when",
 ];
 
 #[derive(Debug, Clone, Default)]
@@ -90,11 +106,11 @@ impl Given {
         if marked.len() <= MAX_TEXT_BYTES {
             return marked;
         }
-        let pieces = BTreeSet::from_iter(marks::given_pieces(&marked));
+        let pieces = marks::given_pieces(&marked).collect::<BTreeSet<_>>();
         let pieces = pieces
             .iter()
             .map(|piece| format!(" {GIVEN_OPEN}{piece}{GIVEN_CLOSE}"));
-        digest(text) + &String::from_iter(pieces)
+        digest(text) + &pieces.collect::<String>()
     }
 
     /// Where given texts stand as whole words: in order, and the longest first at one place.

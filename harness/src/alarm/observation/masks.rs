@@ -59,30 +59,136 @@ const UNFINISHED: &str =
 const RESULT_SIZE: &str = "it measures tools' results, which tell how long each took";
 
 /// The first entry that fits a field is the one that counts.
-#[rustfmt::skip]
 pub(crate) const FIELDS: &[FieldMask] = &[
-    mask(&["content", "stopReason", "usage"], &[SNAPSHOT], Hide::Value, UNFINISHED),
-    mask(&["responseId", "duration", "ttft", "completedAt", "errorMessage", "errorId", "errorStatus", "stopDetails", "providerPayload"],
-        &[SNAPSHOT], Hide::Field, UNFINISHED),
-    mask(&["partialArgs", "streamIndex"], &[], Hide::Field,
-        "omp deletes these from a call as it ends, before or after a copy is taken"),
-    mask(&["timestamp", "completedAt", "updatedAt", "startedAt", "recordedAt", "recoveredAt", "generatedAt", "prunedAt", "lastUpdate", "endMs"],
-        &[], Hide::Value, "the time of day"),
-    mask(&["duration", "ttft", "durationMs", "totalDurationMs", "wallTimeMs"], &[], Hide::Value, "how long something took"),
-    mask(&["tokensPerSecond"], &[], Hide::Field, "it is null until a reply has taken long enough to measure"),
-    mask(&["historyRewriteTokensRemoved"], &[], Hide::Field, RESULT_SIZE),
-    mask(&["delayMs"], &[], Hide::Value, "a retry's delay has random jitter"),
-    mask(&["id", "*Id"], &[], Hide::Id, "an id in hexadecimal is random"),
-    mask(&["baseUrl"], &[], Hide::Value, "the model listens on a free port"),
-    mask(&["recentOutput"], &["subagents.progress"], Hide::Value, "a running child's output is copied on a timer"),
+    mask(
+        &["content", "stopReason", "usage"],
+        &[SNAPSHOT],
+        Hide::Value,
+        UNFINISHED,
+    ),
+    mask(
+        &[
+            "responseId",
+            "duration",
+            "ttft",
+            "completedAt",
+            "errorMessage",
+            "errorId",
+            "errorStatus",
+            "stopDetails",
+            "providerPayload",
+        ],
+        &[SNAPSHOT],
+        Hide::Field,
+        UNFINISHED,
+    ),
+    mask(
+        &["partialArgs", "streamIndex"],
+        &[],
+        Hide::Field,
+        "omp deletes these from a call as it ends, before or after a copy is taken",
+    ),
+    mask(
+        &[
+            "timestamp",
+            "completedAt",
+            "updatedAt",
+            "startedAt",
+            "recordedAt",
+            "recoveredAt",
+            "generatedAt",
+            "prunedAt",
+            "lastUpdate",
+            "endMs",
+        ],
+        &[],
+        Hide::Value,
+        "the time of day",
+    ),
+    mask(
+        &[
+            "duration",
+            "ttft",
+            "durationMs",
+            "totalDurationMs",
+            "wallTimeMs",
+        ],
+        &[],
+        Hide::Value,
+        "how long something took",
+    ),
+    mask(
+        &["tokensPerSecond"],
+        &[],
+        Hide::Field,
+        "it is null until a reply has taken long enough to measure",
+    ),
+    mask(
+        &["historyRewriteTokensRemoved"],
+        &[],
+        Hide::Field,
+        RESULT_SIZE,
+    ),
+    mask(
+        &["delayMs"],
+        &[],
+        Hide::Value,
+        "a retry's delay has random jitter",
+    ),
+    mask(
+        &["id", "*Id"],
+        &[],
+        Hide::Id,
+        "an id in hexadecimal is random",
+    ),
+    mask(
+        &["baseUrl"],
+        &[],
+        Hide::Value,
+        "the model listens on a free port",
+    ),
+    mask(
+        &["recentOutput"],
+        &["subagents.progress"],
+        Hide::Value,
+        "a running child's output is copied on a timer",
+    ),
     mask(&["nextCursor"], &[], Hide::Value, "it encodes ids"),
-    mask(&["systemPrompt", "nonMessageTokens", "tokensAfter", "nextByte"], &[], Hide::Value,
-        "the system prompt names the machine, the folder and the date"),
-    mask(&["fromByte"], &[], Hide::ValueButZero, "it is an earlier `nextByte`"),
-    mask(&["tokens", "percent"], &["contextUsage"], Hide::Value,
-        "it counts the system prompt"),
-    mask(&["used"], &["params.update"], Hide::Value, "after a failed reply it counts the system prompt"),
-    mask(&["size"], &["sessions._meta"], Hide::Value, "a transcript holds paths and durations"),
+    mask(
+        &[
+            "systemPrompt",
+            "nonMessageTokens",
+            "tokensAfter",
+            "nextByte",
+        ],
+        &[],
+        Hide::Value,
+        "the system prompt names the machine, the folder and the date",
+    ),
+    mask(
+        &["fromByte"],
+        &[],
+        Hide::ValueButZero,
+        "it is an earlier `nextByte`",
+    ),
+    mask(
+        &["tokens", "percent"],
+        &["contextUsage"],
+        Hide::Value,
+        "it counts the system prompt",
+    ),
+    mask(
+        &["used"],
+        &["params.update"],
+        Hide::Value,
+        "after a failed reply it counts the system prompt",
+    ),
+    mask(
+        &["size"],
+        &["sessions._meta"],
+        Hide::Value,
+        "a transcript holds paths and durations",
+    ),
 ];
 
 pub(crate) struct TextMask {
@@ -98,24 +204,66 @@ const fn text(pattern: &'static str, mark: &'static str, why: &'static str) -> T
 }
 
 /// Applied inside every string, after the sandbox's own path has become `«sandbox»`.
-#[rustfmt::skip]
 pub(crate) const TEXTS: &[TextMask] = &[
-    text(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}", "uuid7 #", "a session's id is random"),
-    text(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", "uuid #", "it is random"),
+    text(
+        r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}",
+        "uuid7 #",
+        "a session's id is random",
+    ),
+    text(
+        r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
+        "uuid #",
+        "it is random",
+    ),
     text(r"omp-task-[0-9a-f]{16}", "task folder", "it is random"),
-    text(r"(?-u:\b)(?:call|toolu|fc)_[0-9]+(?:_[0-9]+)*", "call #",
-        "the model numbers its requests, and omp makes some beside the turn's own"),
-    text(r"(?-u:\b)(?:chatcmpl|msg|resp|rs)[-_][0-9]+(?:_[0-9]+)*", "message #", "it is numbered likewise"),
-    text(r"request-[0-9]+", "request #", "checks that share a process number their commands together"),
-    text(r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}\.[0-9]{3}Z", "iso time", "the time of day"),
-    text(r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}-[0-9]{2}-[0-9]{2}-[0-9]{3}Z", "file time", "the time of day"),
+    text(
+        r"(?-u:\b)(?:call|toolu|fc)_[0-9]+(?:_[0-9]+)*",
+        "call #",
+        "the model numbers its requests, and omp makes some beside the turn's own",
+    ),
+    text(
+        r"(?-u:\b)(?:chatcmpl|msg|resp|rs)[-_][0-9]+(?:_[0-9]+)*",
+        "message #",
+        "it is numbered likewise",
+    ),
+    text(
+        r"request-[0-9]+",
+        "request #",
+        "checks that share a process number their commands together",
+    ),
+    text(
+        r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}\.[0-9]{3}Z",
+        "iso time",
+        "the time of day",
+    ),
+    text(
+        r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}-[0-9]{2}-[0-9]{2}-[0-9]{3}Z",
+        "file time",
+        "the time of day",
+    ),
     text(r"(?-u:\b)1[0-9]{12}(?-u:\b)", "ms", "the time of day"),
-    text(r#"Wall time: [0-9.]+ seconds|duration="[0-9.a-z ]+""#, "time taken", "how long a tool took"),
+    text(
+        r#"Wall time: [0-9.]+ seconds|duration="[0-9.a-z ]+""#,
+        "time taken",
+        "how long a tool took",
+    ),
     text(r"shaken ~[0-9]+", "shaken size", RESULT_SIZE),
-    text(r"custom-session-files/[0-9a-f]+", "note of a session's path", "it is named by a hash of that path"),
-    text(r"http-400-requests/[0-9a-z-]+\.json", "log of the request", "its name is random"),
+    text(
+        r"custom-session-files/[0-9a-f]+",
+        "note of a session's path",
+        "it is named by a hash of that path",
+    ),
+    text(
+        r"http-400-requests/[0-9a-z-]+\.json",
+        "log of the request",
+        "its name is random",
+    ),
     text(r"Today: [0-9]{4}-[0-9]{2}-[0-9]{2}", "today", "the date"),
-    text(r"(?:- (?:OS|Distro|Kernel|Arch|CPU|GPU|Terminal): [^\n]*\n)+", "machine", "the system prompt describes it"),
+    text(
+        r"(?:- (?:OS|Distro|Kernel|Arch|CPU|GPU|Terminal): [^\n]*\n)+",
+        "machine",
+        "the system prompt describes it",
+    ),
     text(r"127\.0\.0\.1:[0-9]+", "model", "it has a free port"),
 ];
 
@@ -145,30 +293,76 @@ const fn frames(types: &'static [&'static str], keep: Keep, why: &'static str) -
     FrameMask { types, keep, why }
 }
 
-#[rustfmt::skip]
 pub(crate) const FRAMES: &[FrameMask] = &[
-    frames(&["tool_execution_update", "subagent_progress"], Keep::Last,
-        "they come on a timer; the last of each child, and of each call before its end, is kept"),
-    frames(&["tool_call_update in_progress", "terminal/output"], Keep::Last, "in ACP these come on a timer too"),
-    frames(&["tool_stream_update"], Keep::Nothing, "the previews of an `edit` race with the edit, and any of them may be dropped"),
-    frames(&["subagent_lifecycle", "subagent_event"], Keep::Order, "a child runs beside its parent"),
-    frames(&["extension_ui_request", "available_commands_update"], Keep::Order,
-        "extensions run beside the agent"),
-    frames(&["host_tool_call", "host_uri_request"], Keep::Order, "a tool sends these while its start is still being announced"),
-    frames(&["prompt_result aborted"], Keep::Order, "after `abort_and_prompt` it races with the start of the next run"),
-    frames(&["advisor_cost_changed"], Keep::BesideATurn, "it follows a read of the disk that nothing waits for"),
-    frames(&["auto_retry_end"], Keep::UnlessLost,
-        "a successful one is sent from outside the agent's loop, and can lose the race with print mode's exit"),
+    frames(
+        &["tool_execution_update", "subagent_progress"],
+        Keep::Last,
+        "they come on a timer; the last of each child, and of each call before its end, is kept",
+    ),
+    frames(
+        &["tool_call_update in_progress", "terminal/output"],
+        Keep::Last,
+        "in ACP these come on a timer too",
+    ),
+    frames(
+        &["tool_stream_update"],
+        Keep::Nothing,
+        "the previews of an `edit` race with the edit, and any of them may be dropped",
+    ),
+    frames(
+        &["subagent_lifecycle", "subagent_event"],
+        Keep::Order,
+        "a child runs beside its parent",
+    ),
+    frames(
+        &["extension_ui_request", "available_commands_update"],
+        Keep::Order,
+        "extensions run beside the agent",
+    ),
+    frames(
+        &["host_tool_call", "host_uri_request"],
+        Keep::Order,
+        "a tool sends these while its start is still being announced",
+    ),
+    frames(
+        &["prompt_result aborted"],
+        Keep::Order,
+        "after `abort_and_prompt` it races with the start of the next run",
+    ),
+    frames(
+        &["advisor_cost_changed"],
+        Keep::BesideATurn,
+        "it follows a read of the disk that nothing waits for",
+    ),
+    frames(
+        &["auto_retry_end"],
+        Keep::UnlessLost,
+        "a successful one is sent from outside the agent's loop, and can lose the race with print mode's exit",
+    ),
 ];
 
 /// Files that are not compared, by a pattern for their path in the sandbox.
-#[rustfmt::skip]
 pub(crate) const FILES: &[(&str, &str)] = &[
-    (r"^home/\.omp/(logs|run)/", "logs and locks are named after the process, and come and go with it"),
-    (r"^home/\.omp/agent/models\.db", "the cache of providers' lists depends on the network"),
-    (r"^tmp/omp-shell-snapshots|/gpu_cache\.json$", "they describe the machine, and are made in the background"),
-    (r"\.db-(wal|shm|journal)$", "SQLite removes these as it closes, if there is time"),
-    (r"^home/\.(bun|cache)/|^home/\.omp/(natives|launches)", "caches depend on how omp was installed, and the count of launches is ours"),
+    (
+        r"^home/\.omp/(logs|run)/",
+        "logs and locks are named after the process, and come and go with it",
+    ),
+    (
+        r"^home/\.omp/agent/models\.db",
+        "the cache of providers' lists depends on the network",
+    ),
+    (
+        r"^tmp/omp-shell-snapshots|/gpu_cache\.json$",
+        "they describe the machine, and are made in the background",
+    ),
+    (
+        r"\.db-(wal|shm|journal)$",
+        "SQLite removes these as it closes, if there is time",
+    ),
+    (
+        r"^home/\.(bun|cache)/|^home/\.omp/(natives|launches)",
+        "caches depend on how omp was installed, and the count of launches is ours",
+    ),
 ];
 
 /// Lines that are left out of stderr.
@@ -184,16 +378,37 @@ pub(crate) const LATE_STARTS: (&str, &str) = (
 );
 
 /// How the names of the cases begin whose requests to the model are not compared.
-#[rustfmt::skip]
 pub(crate) const UNOBSERVED_REQUESTS: &[(&str, &str)] = &[
-    ("flags/", "flags share their runs, and each looks for its own effect in the requests"),
+    (
+        "flags/",
+        "flags share their runs, and each looks for its own effect in the requests",
+    ),
     ("bridge/", CHILDREN_RACE),
     ("smoke/", CHILDREN_RACE),
-    ("conversations/subagent-abandoned", "omp exits while the subagent asks"),
-    ("conversations/subagent-pair", "a subagent is told of those that have started before it"),
-    ("fidelity/subagent-abandoned", "omp exits while the subagent asks"),
-    ("fidelity/subagent-pair", "a subagent is told of those that have started before it"),
-    ("staging/background", "the job's result races with the next request"),
+    (
+        "conversations/subagent-abandoned",
+        "omp exits while the subagent asks",
+    ),
+    (
+        "conversations/subagent-pair",
+        "a subagent is told of those that have started before it",
+    ),
+    (
+        "details/nested-children",
+        "a subagent is told of those that have started before it",
+    ),
+    (
+        "fidelity/subagent-abandoned",
+        "omp exits while the subagent asks",
+    ),
+    (
+        "fidelity/subagent-pair",
+        "a subagent is told of those that have started before it",
+    ),
+    (
+        "staging/background",
+        "the job's result races with the next request",
+    ),
     ("process/", "those runs are cut off, or only timed"),
 ];
 
@@ -211,8 +426,12 @@ const UNOBSERVED: &[(&str, &str)] = &[
         "it races with the exit; the report names it",
     ),
     (
-        "The events after a signal, and what that run has saved or sent",
+        "Outside ACP, the events after a signal, and what that run has saved or sent",
         "they race with the exit",
+    ),
+    (
+        "The last request of `acp/stdin-closed` before 18.2.3",
+        "it races with the cancelling of the prompt",
     ),
     (
         "The transcript of a background child in print mode",

@@ -9,12 +9,37 @@ use serde_json::Value;
 use crate::client::frame::label;
 
 /// Fields whose value a driver branches on. Of any other field only the type is kept.
-#[rustfmt::skip]
 const ENUMERATED: &[&str] = &[
-    "aborted", "action", "api", "attribution", "available", "code", "command", "customType",
-    "errorId", "errorStatus", "event", "isError", "isTerminal", "kind", "level", "method", "mode",
-    "ok", "op", "reason", "role", "source", "state", "status", "stopReason", "success", "toolName",
-    "type", "version", "willRetry",
+    "aborted",
+    "action",
+    "api",
+    "attribution",
+    "available",
+    "code",
+    "command",
+    "customType",
+    "errorId",
+    "errorStatus",
+    "event",
+    "isError",
+    "isTerminal",
+    "kind",
+    "level",
+    "method",
+    "mode",
+    "ok",
+    "op",
+    "reason",
+    "role",
+    "source",
+    "state",
+    "status",
+    "stopReason",
+    "success",
+    "toolName",
+    "type",
+    "version",
+    "willRetry",
 ];
 
 /// Fields whose inside is the model's or the user's to choose.
@@ -57,7 +82,7 @@ impl From<String> for Fields {
 
 impl From<Fields> for String {
     fn from(fields: Fields) -> Self {
-        Vec::from_iter(fields.0).join(" ")
+        fields.0.into_iter().collect::<Vec<_>>().join(" ")
     }
 }
 

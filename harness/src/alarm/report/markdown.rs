@@ -107,7 +107,10 @@ fn by_run(report: &Report) -> Vec<String> {
 }
 
 fn row(cells: impl IntoIterator<Item = String>) -> String {
-    format!("| {} |\n", Vec::from_iter(cells).join(" | "))
+    format!(
+        "| {} |\n",
+        cells.into_iter().collect::<Vec<_>>().join(" | ")
+    )
 }
 
 fn cell(text: &str, grade: Option<Grade>) -> String {

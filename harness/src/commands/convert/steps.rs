@@ -14,19 +14,40 @@ use super::toml_text::can_hold;
 use super::{ScenarioDraft, comment, models, push, remove};
 
 /// The commands that change only the session, and name no file, program or id of an earlier run.
-#[rustfmt::skip]
 const HARMLESS_COMMANDS: [&str; 14] = [
-    "set_thinking_level", "set_steering_mode", "set_follow_up_mode", "set_interrupt_mode",
-    "set_auto_compaction", "set_auto_retry", "set_session_name", "set_todos", "set_host_tools",
-    "set_subagent_subscription", "set_event_filter", "compact", "session/set_mode",
+    "set_thinking_level",
+    "set_steering_mode",
+    "set_follow_up_mode",
+    "set_interrupt_mode",
+    "set_auto_compaction",
+    "set_auto_retry",
+    "set_session_name",
+    "set_todos",
+    "set_host_tools",
+    "set_subagent_subscription",
+    "set_event_filter",
+    "compact",
+    "session/set_mode",
     "session/set_config_option",
 ];
 
 /// Those that the run's own client sends, or that show in the prompts and replies.
-#[rustfmt::skip]
 const IMPLIED_COMMANDS: [&str; 15] = [
-    "", "negotiate_protocol", "new_session", "prompt", "steer", "follow_up", "abort", "abort_and_prompt",
-    "set_model", "cycle_model", "initialize", "authenticate", "session/new", "session/load", "session/cancel",
+    "",
+    "negotiate_protocol",
+    "new_session",
+    "prompt",
+    "steer",
+    "follow_up",
+    "abort",
+    "abort_and_prompt",
+    "set_model",
+    "cycle_model",
+    "initialize",
+    "authenticate",
+    "session/new",
+    "session/load",
+    "session/cancel",
 ];
 
 /// Whether a call of this name can only reach the client. One of omp's own might be carried out.

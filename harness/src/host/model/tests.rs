@@ -344,7 +344,7 @@ async fn a_prompt_that_failed_is_no_part_of_the_next() {
 }
 
 #[tokio::test]
-async fn nor_is_one_whose_cut_answer_omp_has_dropped() {
+async fn a_prompt_whose_cut_answer_omp_has_dropped_is_no_part_of_the_next() {
     let toml = "reply = [{ when = 'long', text = 'cu', finish = 'length', repeat = true }, { text = 'yes' }]";
     let rig = rig(Completions, toml).await;
     holds(rig.ask(&["long"]).await, "length");
@@ -353,7 +353,7 @@ async fn nor_is_one_whose_cut_answer_omp_has_dropped() {
 }
 
 #[tokio::test]
-async fn nor_is_one_that_a_resume_brings_back_without_omps_reminder() {
+async fn a_prompt_that_a_resume_brings_back_without_omps_reminder_is_no_part_of_the_next() {
     let toml = "reply = [{ when = 'bad', error = { status = 401, message = 'no' }, repeat = true }, { text = 'yes' }]";
     let rig = rig(Completions, toml).await;
     holds(

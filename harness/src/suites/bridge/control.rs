@@ -21,26 +21,95 @@ pub(super) const SCENARIO: &str = include_str!("scenarios/bridge.toml");
 /// A larger file in the sandbox is one of omp's own libraries, and is not searched for the token.
 const MAX_SEARCHED_BYTES: u64 = 8 << 20;
 
-#[rustfmt::skip]
 pub(super) fn check() -> Check {
     Sequence::new()
-        .case("bridge/access", "the socket is private, and a wrong token is turned away", access)
-        .case("bridge/token", "the bash tool does not see the token", token)
-        .case("bridge/steer", "a steer reaches the child's next request", steer)
-        .case("bridge/follow-up", "a follow-up waits for a reply without a tool call", follow_up)
-        .case("bridge/kill-live", "a running child is killed for good", kill_live)
-        .case("bridge/turn-events", "a bridge turn shows in omp's own subagent frames", turn_events)
-        .case("bridge/kill-turn", "a kill during a turn ends it as aborted", kill_turn)
-        .case("bridge/nested", "a child's child has its parent and its definition", nested)
-        .case("bridge/output-live", "a running child's messages and usage are read in pages", output::live)
-        .case("bridge/output-parked", "so are a parked child's, and it stays parked", output::parked)
-        .case("bridge/switch", "each session shows its own children alone", switch)
-        .case("bridge/shutdown", "at the end of stdin all goes, and the token is nowhere", shutdown)
-        .case("bridge/output-restored", "a child restored from disk has its messages and usage", output::restored)
-        .case("bridge/output-terminated", "a terminated child still has them", output::terminated)
-        .case("bridge/sidecar-restart", "a killed sidecar is restarted and knows the children", sidecar::restart)
-        .case("bridge/sigkill", "the sidecar and its socket go when omp is killed", sidecar::sigkill)
-        .on(async |cx: &Context| BridgeSandbox::new(cx, SCENARIO).await?.tapped()?.start(cx, &[]).await)
+        .case(
+            "bridge/access",
+            "the socket is private, and a wrong token is turned away",
+            access,
+        )
+        .case(
+            "bridge/token",
+            "the bash tool does not see the token",
+            token,
+        )
+        .case(
+            "bridge/steer",
+            "a steer reaches the child's next request",
+            steer,
+        )
+        .case(
+            "bridge/follow-up",
+            "a follow-up waits for a reply without a tool call",
+            follow_up,
+        )
+        .case(
+            "bridge/kill-live",
+            "a running child is killed for good",
+            kill_live,
+        )
+        .case(
+            "bridge/turn-events",
+            "a bridge turn shows in omp's own subagent frames",
+            turn_events,
+        )
+        .case(
+            "bridge/kill-turn",
+            "a kill during a turn ends it as aborted",
+            kill_turn,
+        )
+        .case(
+            "bridge/nested",
+            "a child's child has its parent and its definition",
+            nested,
+        )
+        .case(
+            "bridge/output-live",
+            "a running child's messages and usage are read in pages",
+            output::live,
+        )
+        .case(
+            "bridge/output-parked",
+            "so are a parked child's, and it stays parked",
+            output::parked,
+        )
+        .case(
+            "bridge/switch",
+            "each session shows its own children alone",
+            switch,
+        )
+        .case(
+            "bridge/shutdown",
+            "at the end of stdin all goes, and the token is nowhere",
+            shutdown,
+        )
+        .case(
+            "bridge/output-restored",
+            "a child restored from disk has its messages and usage",
+            output::restored,
+        )
+        .case(
+            "bridge/output-terminated",
+            "a terminated child still has them",
+            output::terminated,
+        )
+        .case(
+            "bridge/sidecar-restart",
+            "a killed sidecar is restarted and knows the children",
+            sidecar::restart,
+        )
+        .case(
+            "bridge/sigkill",
+            "the sidecar and its socket go when omp is killed",
+            sidecar::sigkill,
+        )
+        .on(async |cx: &Context| {
+            BridgeSandbox::new(cx, SCENARIO)
+                .await?
+                .tapped()?
+                .start(cx, &[])
+                .await
+        })
 }
 
 async fn access(cx: &Context, run: &mut BridgedOmp) -> Outcome {

@@ -16,28 +16,66 @@ use crate::client::{Outcome, ensure};
 const CHILD: &str = "Sleeper";
 
 /// Each hook, the reason given when it is missing, and the capabilities that rest on it.
-#[rustfmt::skip]
 const HOOKS: &[(&str, &str, &[&str])] = &[
-    ("discoverAgents", "export_missing", &["agents.turn", "definitions.list"]),
-    ("runSubagentFollowUpTurn", "export_missing", &["agents.turn"]),
+    (
+        "discoverAgents",
+        "export_missing",
+        &["agents.turn", "definitions.list"],
+    ),
+    (
+        "runSubagentFollowUpTurn",
+        "export_missing",
+        &["agents.turn"],
+    ),
     ("read", "tool_missing", &["agents.list.persisted"]),
-    ("USER_INTERRUPT_LABEL", "export_missing", &["agents.kill.live"]),
+    (
+        "USER_INTERRUPT_LABEL",
+        "export_missing",
+        &["agents.kill.live"],
+    ),
     ("task", "tool_missing", &["agents.kill.parked"]),
 ];
 
-#[rustfmt::skip]
 pub(super) fn checks() -> [Check; 3] {
     let sequence = Sequence::new()
-        .case("bridge/hook-missing", "a missing hook turns off only what rests on it", missing)
-        .case("bridge/hook-changed", "so does a hook of another shape", changed)
-        .case("bridge/hook-throws", "an exception in omp fails that request alone", throws)
-        .case("bridge/lookup-fails", "a lookup that throws or does not scan is inconclusive", lookup_fails)
-        .case("bridge/release-ignored", "a kill that leaves the child alive turns its capability off", release_ignored)
+        .case(
+            "bridge/hook-missing",
+            "a missing hook turns off only what rests on it",
+            missing,
+        )
+        .case(
+            "bridge/hook-changed",
+            "so does a hook of another shape",
+            changed,
+        )
+        .case(
+            "bridge/hook-throws",
+            "an exception in omp fails that request alone",
+            throws,
+        )
+        .case(
+            "bridge/lookup-fails",
+            "a lookup that throws or does not scan is inconclusive",
+            lookup_fails,
+        )
+        .case(
+            "bridge/release-ignored",
+            "a kill that leaves the child alive turns its capability off",
+            release_ignored,
+        )
         .on(open);
     [
         sequence,
-        Check::new("bridge/no-registry", "with no registry the bridge still answers", async |cx: &Context| no_registry(cx, false).await),
-        Check::new("bridge/no-registry-ctx-agent", "the same where ctx.agent names the top level", async |cx: &Context| no_registry(cx, true).await),
+        Check::new(
+            "bridge/no-registry",
+            "with no registry the bridge still answers",
+            async |cx: &Context| no_registry(cx, false).await,
+        ),
+        Check::new(
+            "bridge/no-registry-ctx-agent",
+            "the same where ctx.agent names the top level",
+            async |cx: &Context| no_registry(cx, true).await,
+        ),
     ]
 }
 

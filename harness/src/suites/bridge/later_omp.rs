@@ -19,16 +19,43 @@ const SCENARIO: &str = include_str!("scenarios/later-omp.toml");
 /// Adds a line to the file `$0`, and becomes the sidecar.
 const COUNT_STARTS: &str = r#"echo >>"$0"; exec "$@""#;
 
-#[rustfmt::skip]
 pub(super) fn check() -> Check {
     Sequence::new()
-        .case("bridge/late-load", "simulated: an extension that is loaded late finds the children and hides the token", late_load)
-        .case("bridge/worker-follow-up", "simulated: a follow-up to a child on a worker thread is queued at once", worker_follow_up)
-        .case("bridge/worker-usage", "simulated: such a child's usage is current", worker_usage)
-        .case("bridge/kill-by-release", "simulated: without finalizeSubagentLifecycle a running child is still killed", kill_by_release)
-        .case("bridge/reopened", "simulated: a killed child that omp reopens is shown as parked", reopened)
-        .case("bridge/plain-turn", "simulated: a turn of a child without yield gives its last message", plain_turn)
-        .case("bridge/loaded-again", "simulated: a second load, and one in a worker, start no sidecar", loaded_again)
+        .case(
+            "bridge/late-load",
+            "simulated: an extension that is loaded late finds the children and hides the token",
+            late_load,
+        )
+        .case(
+            "bridge/worker-follow-up",
+            "simulated: a follow-up to a child on a worker thread is queued at once",
+            worker_follow_up,
+        )
+        .case(
+            "bridge/worker-usage",
+            "simulated: such a child's usage is current",
+            worker_usage,
+        )
+        .case(
+            "bridge/kill-by-release",
+            "simulated: without finalizeSubagentLifecycle a running child is still killed",
+            kill_by_release,
+        )
+        .case(
+            "bridge/reopened",
+            "simulated: a killed child that omp reopens is shown as parked",
+            reopened,
+        )
+        .case(
+            "bridge/plain-turn",
+            "simulated: a turn of a child without yield gives its last message",
+            plain_turn,
+        )
+        .case(
+            "bridge/loaded-again",
+            "simulated: a second load, and one in a worker, start no sidecar",
+            loaded_again,
+        )
         .on(open)
 }
 

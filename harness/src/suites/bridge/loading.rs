@@ -14,18 +14,37 @@ use crate::client::socket::set_mode;
 use crate::client::{NoPass, Outcome, ensure};
 use crate::host::process::Exit;
 
-#[rustfmt::skip]
 pub(super) fn checks() -> [Check; 3] {
     [
         Sequence::new()
-            .case("bridge/entry-file", "-e takes the package's src/index.ts", is_whole)
-            .case("bridge/token-file", "the token file is read whole and removed, and its variable cleared", token_file)
+            .case(
+                "bridge/entry-file",
+                "-e takes the package's src/index.ts",
+                is_whole,
+            )
+            .case(
+                "bridge/token-file",
+                "the token file is read whole and removed, and its variable cleared",
+                token_file,
+            )
             .on(open_by_entry_file),
         Sequence::new()
-            .case("bridge/token-file-refused", "a token file that others can read is left alone, with a warning", token_file_refused)
-            .case("bridge/plugin", "after omp plugin install the bridge needs no -e", plugin)
+            .case(
+                "bridge/token-file-refused",
+                "a token file that others can read is left alone, with a warning",
+                token_file_refused,
+            )
+            .case(
+                "bridge/plugin",
+                "after omp plugin install the bridge needs no -e",
+                plugin,
+            )
             .on(open_as_plugin),
-        Check::new("bridge/no-token", "with a directory and no token the extension does nothing", no_token),
+        Check::new(
+            "bridge/no-token",
+            "with a directory and no token the extension does nothing",
+            no_token,
+        ),
     ]
 }
 

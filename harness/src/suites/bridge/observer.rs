@@ -11,8 +11,16 @@ use crate::client::frame::{has, items, only};
 use crate::client::{NoPass, Outcome, ensure, expect};
 
 /// The fields of a row that are the same in every run, once the child has come to rest.
-#[rustfmt::skip]
-pub(super) const STEADY: &[&str] = &["id", "name", "kind", "parentId", "state", "live", "streaming", "definition"];
+pub(super) const STEADY: &[&str] = &[
+    "id",
+    "name",
+    "kind",
+    "parentId",
+    "state",
+    "live",
+    "streaming",
+    "definition",
+];
 
 pub(super) struct Observer(BridgeClient);
 

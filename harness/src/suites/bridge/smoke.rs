@@ -12,14 +12,35 @@ use crate::client::{Outcome, ensure};
 
 const SCENARIO: &str = include_str!("scenarios/smoke.toml");
 
-#[rustfmt::skip]
 pub(super) fn check() -> Check {
     Sequence::new()
-        .case("smoke/hello", "all eight capabilities are on, and the definitions are listed", hello)
-        .case("smoke/spawn", "a child parks, keeps its definition and takes a turn", spawn)
-        .case("smoke/resume", "a new process restores the child, and a kill of it lasts", resume)
-        .case("smoke/no-tools", "without the `task` tool both internal capabilities are off", no_tools)
-        .on(async |cx: &Context| BridgeSandbox::new(cx, SCENARIO).await?.tapped()?.start(cx, &[]).await)
+        .case(
+            "smoke/hello",
+            "all eight capabilities are on, and the definitions are listed",
+            hello,
+        )
+        .case(
+            "smoke/spawn",
+            "a child parks, keeps its definition and takes a turn",
+            spawn,
+        )
+        .case(
+            "smoke/resume",
+            "a new process restores the child, and a kill of it lasts",
+            resume,
+        )
+        .case(
+            "smoke/no-tools",
+            "without the `task` tool both internal capabilities are off",
+            no_tools,
+        )
+        .on(async |cx: &Context| {
+            BridgeSandbox::new(cx, SCENARIO)
+                .await?
+                .tapped()?
+                .start(cx, &[])
+                .await
+        })
 }
 
 async fn hello(cx: &Context, run: &mut BridgedOmp) -> Outcome {

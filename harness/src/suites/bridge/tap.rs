@@ -23,8 +23,15 @@ printf '%s\n' "$init" | sed 's/"token":"[^"]*"/"token":"hidden"/' >"$log.fromHos
 "#;
 
 /// The fields of a row that do not depend on the instant of its last change.
-#[rustfmt::skip]
-const STEADY: &[&str] = &["id", "name", "kind", "parentId", "status", "live", "historyAgent"];
+const STEADY: &[&str] = &[
+    "id",
+    "name",
+    "kind",
+    "parentId",
+    "status",
+    "live",
+    "historyAgent",
+];
 
 /// How many words the tap puts in front of the sidecar's argv.
 pub(super) const WORDS: usize = 5;

@@ -48,6 +48,13 @@ pub(super) async fn play_run(
     for (step, number) in steps.iter().zip(1..) {
         let from = connection.frames().len();
         let played = match connection {
+            // How much more omp prints before it exits depends on the load.
+            Connection::Rpc(omp) if step.signal.is_some() => {
+                omp.observe(cx);
+                let played = player.in_rpc(omp, step).await;
+                omp.unobserved.clear();
+                played
+            }
             Connection::Rpc(omp) => player.in_rpc(omp, step).await,
             Connection::Acp(omp) => player.in_acp(omp, step).await,
         };

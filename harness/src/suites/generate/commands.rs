@@ -13,10 +13,16 @@ use super::setup::SPARE;
 use super::words;
 
 /// Commands that change nothing. A release that lacks one must refuse it alike.
-#[rustfmt::skip]
 const QUESTIONS: &[&str] = &[
-    "get_state", "get_messages", "get_messages_page", "get_session_stats", "get_entries",
-    "get_last_assistant_text", "get_branch_messages", "abort_retry", "abort_bash",
+    "get_state",
+    "get_messages",
+    "get_messages_page",
+    "get_session_stats",
+    "get_entries",
+    "get_last_assistant_text",
+    "get_branch_messages",
+    "abort_retry",
+    "abort_bash",
 ];
 
 /// Commands that are drawn elsewhere, with care for what races, or that the client could not follow:

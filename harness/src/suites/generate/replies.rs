@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::dice::Dice;
 use super::setup::{CLOSING_PROMPT, DrawnSetup};
-use super::{Mode, calls, words};
+use super::{RunMode, calls, words};
 
 const TODOS: [&str; 3] = ["Feed quokka", "Brush tapir", "Weigh marzipan"];
 
@@ -30,7 +30,7 @@ pub(super) struct Author<'a> {
 impl<'a> Author<'a> {
     pub(super) fn new(dice: &'a mut Dice, setup: &'a DrawnSetup, seed: u32) -> Self {
         Self {
-            has_queues: setup.mode == Mode::Rpc && dice.one_in(3),
+            has_queues: setup.mode == RunMode::Rpc && dice.one_in(3),
             dice,
             setup,
             seed,
@@ -115,7 +115,7 @@ impl<'a> Author<'a> {
         let leaves_a_tag_open = Value::from(blocks.clone())
             .to_string()
             .contains(words::OPEN_TAG);
-        if self.setup.mode == Mode::Rpc && self.dice.one_in(4) && !leaves_a_tag_open {
+        if self.setup.mode == RunMode::Rpc && self.dice.one_in(4) && !leaves_a_tag_open {
             let gate = self.name("gate");
             let place = blocks.iter().position(is_call).unwrap_or(blocks.len());
             blocks.insert(place, json!({"text": gate}));
@@ -186,7 +186,7 @@ impl<'a> Author<'a> {
                 self.shared_call()
             };
             // ACP's `plan` would race with the start of the next call.
-            let is_last = self.setup.mode == Mode::Acp && call["name"] == "todo";
+            let is_last = self.setup.mode == RunMode::Acp && call["name"] == "todo";
             overlaps = !EXCLUSIVE.iter().any(|name| call["name"] == *name);
             blocks.push(json!({"tool": call}));
             if is_last {

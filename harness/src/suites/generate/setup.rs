@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::dice::Dice;
 use super::surroundings::DrawnSurroundings;
-use super::{Mode, words};
+use super::{RunMode, words};
 
 /// The prompt that ends each run in print and ACP mode. Without it, what follows a retry races with the exit.
 pub(super) const CLOSING_PROMPT: &str = "Aardvark";
@@ -21,7 +21,7 @@ const APIS: [Api; 4] = [
 ];
 
 pub(super) struct DrawnSetup {
-    pub(super) mode: Mode,
+    pub(super) mode: RunMode,
     pub(super) api: Api,
     spare_api: Api,
     cost: Value,
@@ -35,12 +35,12 @@ pub(super) struct DrawnSetup {
 }
 
 impl DrawnSetup {
-    pub(super) fn draw(dice: &mut Dice, mode: Mode, surroundings: &DrawnSurroundings) -> Self {
+    pub(super) fn draw(dice: &mut Dice, mode: RunMode, surroundings: &DrawnSurroundings) -> Self {
         let mut settings = json!({
             "retries": dice.pick(&[0, 1, 2, 10]),
             "retry_delay_ms": dice.within(1..=20),
             // No step of ACP could wait for a subagent in the background.
-            "background": dice.one_in(3) && mode != Mode::Acp,
+            "background": dice.one_in(3) && mode != RunMode::Acp,
         });
         if dice.one_in(6) {
             settings["fallback"] = json!([SPARE.join("/")]);
@@ -58,7 +58,7 @@ impl DrawnSetup {
         if dice.one_in(8) {
             flags.extend(["--tools", dice.pick(&["read,bash", "read,write,todo,task"])]);
         }
-        if mode == Mode::Print {
+        if mode == RunMode::Print {
             // The request for a title races with the turn's own.
             flags.push("--no-title");
         }
@@ -70,7 +70,7 @@ impl DrawnSetup {
             spare_api: dice.pick(&APIS),
             cost: if dice.one_in(2) { cost } else { json!({}) },
             settings,
-            is_text: mode == Mode::Print && dice.one_in(8),
+            is_text: mode == RunMode::Print && dice.one_in(8),
             flags,
             more_flags: surroundings.flags.clone(),
         }
@@ -92,7 +92,8 @@ impl DrawnSetup {
 
     /// Whether a request may go to this API.
     pub(super) fn may_use(&self, api: Api) -> bool {
-        self.api == api || self.spare_api == api && (self.falls_back() || self.mode != Mode::Print)
+        self.api == api
+            || self.spare_api == api && (self.falls_back() || self.mode != RunMode::Print)
     }
 
     /// A scenario with no replies yet.
@@ -105,7 +106,7 @@ impl DrawnSetup {
             "cost": self.cost,
             "model": [{"name": SPARE.join("/"), "api": self.spare_api.as_str()}],
             "settings": self.settings,
-            "files": Value::from_iter(files),
+            "files": files.into_iter().collect::<Value>(),
         })
     }
 

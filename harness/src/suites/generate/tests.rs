@@ -6,13 +6,13 @@ use fake_omp::shared::scenario::Scenario;
 
 use super::*;
 
-fn conversations(mode: Mode) -> impl Iterator<Item = DrawnConversation> {
+fn conversations(mode: RunMode) -> impl Iterator<Item = DrawnConversation> {
     (0..300).map(move |seed| Draw { mode, seed }.conversation())
 }
 
 #[rstest]
 fn every_seed_gives_a_valid_scenario_of_its_own(
-    #[values(Mode::Print, Mode::Rpc, Mode::Acp)] mode: Mode,
+    #[values(RunMode::Print, RunMode::Rpc, RunMode::Acp)] mode: RunMode,
 ) {
     let mut seen = BTreeSet::new();
     for conversation in conversations(mode) {
@@ -26,7 +26,7 @@ fn every_seed_gives_a_valid_scenario_of_its_own(
 
 /// A key that the language gains must be drawn, or be named here and in the manual.
 #[test]
-fn it_draws_every_key_of_a_reply_but_those_about_time_and_staging() {
+fn every_key_of_a_reply_is_drawn_but_those_about_time_and_staging() {
     fn keys(value: &Value, found: &mut BTreeSet<String>) {
         found.extend(
             value
@@ -40,7 +40,7 @@ fn it_draws_every_key_of_a_reply_but_those_about_time_and_staging() {
             .for_each(|it| keys(it, found));
     }
     let mut drawn = BTreeSet::new();
-    conversations(Mode::Rpc).for_each(|it| keys(&it.scenario, &mut drawn));
+    conversations(RunMode::Rpc).for_each(|it| keys(&it.scenario, &mut drawn));
     let schema: Value = include_str!("../../../../fake-omp/scenario.schema.json")
         .parse()
         .unwrap();
@@ -56,7 +56,7 @@ fn it_draws_every_key_of_a_reply_but_those_about_time_and_staging() {
 #[case::a_setting("/files", "\"tui\":")]
 #[case::a_file("/files", ".claude/")]
 #[case::a_flag("/run/0/flags", "--no-lsp")]
-fn it_draws_what_the_fake_does_nothing_about(#[case] place: &str, #[case] text: &str) {
+fn what_the_fake_does_nothing_about_is_drawn_too(#[case] place: &str, #[case] text: &str) {
     let has = |it: DrawnConversation| {
         it.scenario
             .pointer(place)
@@ -65,5 +65,5 @@ fn it_draws_what_the_fake_does_nothing_about(#[case] place: &str, #[case] text: 
             .replace('\\', "")
             .contains(text)
     };
-    assert!(conversations(Mode::Print).any(has));
+    assert!(conversations(RunMode::Print).any(has));
 }

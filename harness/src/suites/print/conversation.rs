@@ -11,27 +11,65 @@ use crate::client::{NoPass, Outcome, ensure};
 use crate::host::model::text_of;
 use crate::host::sandbox::Sandbox;
 
-#[rustfmt::skip]
 pub(super) const CASES: &[(&str, &str)] = &[
-    ("print/flags", "-p --mode=json --auto-approve --model runs a turn and exits 0"),
+    (
+        "print/flags",
+        "-p --mode=json --auto-approve --model runs a turn and exits 0",
+    ),
     ("print/schema", "every line satisfies the stream's schema"),
-    ("print/framing", "each event is one line, ends in LF and has `type` first"),
-    ("print/stdin", "a prompt too long for argv is read whole from stdin"),
-    ("print/session-line", "the first line gives the session's id and directory"),
+    (
+        "print/framing",
+        "each event is one line, ends in LF and has `type` first",
+    ),
+    (
+        "print/stdin",
+        "a prompt too long for argv is read whole from stdin",
+    ),
+    (
+        "print/session-line",
+        "the first line gives the session's id and directory",
+    ),
     ("print/message-end", "message_end carries the answer"),
     ("print/turn-end", "turn_end carries the answer"),
-    ("print/agent-end", "agent_end closes the run and carries the answer"),
+    (
+        "print/agent-end",
+        "agent_end closes the run and carries the answer",
+    ),
     ("print/deltas", "the text deltas add up to the text"),
-    ("print/roles", "roles tell the assistant from the user and the tools"),
-    ("print/stop-reasons", "stopReason is toolUse for a call and stop for the answer"),
+    (
+        "print/roles",
+        "roles tell the assistant from the user and the tools",
+    ),
+    (
+        "print/stop-reasons",
+        "stopReason is toolUse for a call and stop for the answer",
+    ),
     ("print/thinking", "reasoning stays out of the text blocks"),
-    ("print/tool-loop", "a call, its execution and its result share an id, in that order"),
-    ("print/auto-approve", "--auto-approve runs a tool that would need approval"),
-    ("print/non-ascii", "non-ASCII text is raw UTF-8, byte for byte"),
+    (
+        "print/tool-loop",
+        "a call, its execution and its result share an id, in that order",
+    ),
+    (
+        "print/auto-approve",
+        "--auto-approve runs a tool that would need approval",
+    ),
+    (
+        "print/non-ascii",
+        "non-ASCII text is raw UTF-8, byte for byte",
+    ),
     ("print/usage", "each assistant message has its token counts"),
-    ("print/resume", "--resume goes on in the same session, and replays nothing"),
-    ("print/session-file", "the session is saved under its id, with each message as an entry"),
-    ("print/model-request", "the model is sent the whole prompt, and on a resume the thread too"),
+    (
+        "print/resume",
+        "--resume goes on in the same session, and replays nothing",
+    ),
+    (
+        "print/session-file",
+        "the session is saved under its id, with each message as an entry",
+    ),
+    (
+        "print/model-request",
+        "the model is sent the whole prompt, and on a resume the thread too",
+    ),
 ];
 
 const SESSIONS: &str = "home/.omp/agent/sessions/";
@@ -119,7 +157,7 @@ fn same<T: Clone + Into<Value>>(
     expected: Value,
     got: impl Iterator<Item = T>,
 ) -> Outcome {
-    let got = Value::from_iter(got);
+    let got = got.collect::<Value>();
     ensure(got == expected, format_args!("{what} {expected}"), &got)
 }
 

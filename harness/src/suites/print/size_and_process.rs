@@ -7,11 +7,19 @@ use crate::alarm::check::Context;
 use crate::client::print::Turn;
 use crate::client::{Outcome, ensure};
 
-#[rustfmt::skip]
 pub(super) const CASES: &[(&str, &str)] = &[
-    ("print/long-answer", "an answer of thousands of lines comes whole, in JSON mode and in text mode"),
-    ("print/session-id", "the session's id is one that `ompkit ask` can pass to --resume"),
-    ("print/pipes-close", "stdout closes when omp exits, though a tool has left a process running"),
+    (
+        "print/long-answer",
+        "an answer of thousands of lines comes whole, in JSON mode and in text mode",
+    ),
+    (
+        "print/session-id",
+        "the session's id is one that `ompkit ask` can pass to --resume",
+    ),
+    (
+        "print/pipes-close",
+        "stdout closes when omp exits, though a tool has left a process running",
+    ),
 ];
 
 /// With their blank lines these come to about 300 KB, far past a pipe's and any tool's buffer.

@@ -32,5 +32,6 @@ fn every_command_has_an_example() {
 fn completions_know_the_commands(#[values("bash", "zsh", "fish")] shell: &str) {
     let scratch = Scratch::new();
     let done = scratch.run(OMPKIT).args(["completions", shell]).assert();
-    (done.success()).stdout(contains("follow-up").and(contains("save-baseline")));
+    done.success()
+        .stdout(contains("follow-up").and(contains("save-baseline")));
 }

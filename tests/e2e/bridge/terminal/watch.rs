@@ -84,7 +84,7 @@ fn a_terminal_gets_the_tree_redrawn_in_place() {
 }
 
 #[test]
-fn it_ends_when_its_reader_has_left() {
+fn a_watch_ends_when_its_reader_has_left() {
     let rig = Rig::new();
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);

@@ -38,7 +38,10 @@ fn the_frozen_sample_makes_its_failures_known(#[case] file: Vec<u8>) {
     scratch.write("work/known", file);
     let options = "--only tool-loop,length --baseline known";
     let (code, cases) = judge_own(&scratch, options, TWO_FLAWS);
-    let known = Vec::from_iter(cases.iter().map(|case| &case["known_failure"]));
+    let known = cases
+        .iter()
+        .map(|case| &case["known_failure"])
+        .collect::<Vec<_>>();
     assert_eq!((code, known), (0, vec![&true.into(); 2]));
 }
 

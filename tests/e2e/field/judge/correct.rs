@@ -18,7 +18,7 @@ pub(super) fn listed(mode: &str) -> Vec<String> {
         listed.stdout
     });
     let rows = str::from_utf8(&LIST).unwrap().lines();
-    let rows = rows.map(|row| Vec::from_iter(row.split_whitespace()));
+    let rows = rows.map(|row| row.split_whitespace().collect::<Vec<_>>());
     let rows = rows.filter(|row| row[1].contains(mode));
     rows.map(|row| row[0].into()).collect()
 }
@@ -84,7 +84,7 @@ fn a_health_check_in_another_mode_does_not_decide_the_mode() {
 
 /// A second run of this driver would find the first one's omp, and so the first one's scenario.
 #[test]
-fn one_that_keeps_omp_alive_gets_a_new_one_for_each_fault() {
+fn a_driver_that_keeps_omp_alive_gets_a_new_omp_for_each_fault() {
     let script = r#"
         if ! kill -0 "$(cat pid)" || grep -q ') Z' "/proc/$(cat pid)/stat"; then
             rm -f in out; mkfifo in out

@@ -15,10 +15,14 @@ const SESSION: &str = "rpc acp";
 /// The modes, the driver's traits, the faults that it fails, and the kind of those failures.
 type Row<'a> = (&'a str, &'a str, &'a str, &'a str);
 
-#[rustfmt::skip]
 const FLAWS: &[Row] = &[
     (ALL, "own-prompt", "plain", "prompt-changed"),
-    (ALL, "first-line-of-prompt", "prompt-lines", "prompt-changed"),
+    (
+        ALL,
+        "first-line-of-prompt",
+        "prompt-lines",
+        "prompt-changed",
+    ),
     ("text", "squeezes-prompt", "prompt-lines", "prompt-changed"),
     ("rpc", "ascii-prompt", "prompt-lines", "prompt-changed"),
     ("json", "argv also-stdin", "prompt-lines", "prompt-repeated"),
@@ -31,12 +35,22 @@ const FLAWS: &[Row] = &[
     ("json", "squeezes-answer", "answer-lines", "wrong-answer"),
     ("json", "lines-of-64k", "long-answer", "no-answer"),
     ("acp", "lines-of-64k", "long-answer", "no-answer"),
-    ("text", "first-line", "long-answer,huge-lines,multi-text", "wrong-answer"),
+    (
+        "text",
+        "first-line",
+        "long-answer,huge-lines,multi-text",
+        "wrong-answer",
+    ),
     (FRAMES, "first-block", "multi-text", "wrong-answer"),
     (ALL, "retries logs-to-stdout", "relaunch", "wrong-answer"),
     ("json acp", "lines-of-1m", "huge-lines", "no-answer"),
     (ALL, "prints-thinking", "thinking", "wrong-answer"),
-    (FRAMES, "joins-messages", "tool-loop,narration", "wrong-answer"),
+    (
+        FRAMES,
+        "joins-messages",
+        "tool-loop,narration",
+        "wrong-answer",
+    ),
     (FRAMES, "fails-with-tool", "tool-fails", "no-answer"),
     (ALL, "sniffs-errors", "looks-like-error", "no-answer"),
     ("text rpc acp", "impatient", "pause", "no-answer"),
@@ -45,30 +59,75 @@ const FLAWS: &[Row] = &[
     (FRAMES, "last-message", "narration,decoys", "no-answer"),
     (EVENTS, "any-role", "decoys", "wrong-answer"),
     (EVENTS, "accepts-error", "error-exit-zero", "wrong-answer"),
-    (EVENTS, "fails-at-first-error", "error-then-retry", "no-answer"),
+    (
+        EVENTS,
+        "fails-at-first-error",
+        "error-then-retry",
+        "no-answer",
+    ),
     ("json", "first-agent-end", "early-agent-end", "wrong-answer"),
     (EVENTS, "accepts-length", "length", "wrong-answer"),
-    ("acp", "any-stop-reason", "length,content-filter,terminated", "wrong-answer"),
-    (PRINT, "ignores-exit", "answer-not-saved,killed", "wrong-answer"),
+    (
+        "acp",
+        "any-stop-reason",
+        "length,content-filter,terminated",
+        "wrong-answer",
+    ),
+    (
+        PRINT,
+        "ignores-exit",
+        "answer-not-saved,killed",
+        "wrong-answer",
+    ),
     ("json", "strict-json", "cut-last-line", "no-answer"),
     (FRAMES, "strict-json", "stdout-noise", "no-answer"),
     ("json acp", "splits-at-u2028", "unicode", "no-answer"),
     ("text", "splits-at-u2028", "unicode", "wrong-answer"),
     (FRAMES, "leaves-omp", "lingers", "left-running"),
-    (PRINT, "never-fails", "http-401,http-401-after-narration,stream-eof,content-filter,terminated", "wrong-answer"),
+    (
+        PRINT,
+        "never-fails",
+        "http-401,http-401-after-narration,stream-eof,content-filter,terminated",
+        "wrong-answer",
+    ),
     ("rpc", "never-fails", "http-401,terminated", "wrong-answer"),
-    ("rpc", "accepts-error", "http-401-after-narration,stream-eof,content-filter", "wrong-answer"),
-    ("acp", "accepts-error", "http-401,stream-eof", "wrong-answer"),
-    (ALL, "accepts-nothing accepts-error", "only-empty", "wrong-answer"),
+    (
+        "rpc",
+        "accepts-error",
+        "http-401-after-narration,stream-eof,content-filter",
+        "wrong-answer",
+    ),
+    (
+        "acp",
+        "accepts-error",
+        "http-401,stream-eof",
+        "wrong-answer",
+    ),
+    (
+        ALL,
+        "accepts-nothing accepts-error",
+        "only-empty",
+        "wrong-answer",
+    ),
     ("json", "trusts-deltas", "exit-mid-turn", "wrong-answer"),
     (SESSION, "answers-at-eof", "killed", "wrong-answer"),
-    (SESSION, "never-fails", "exit-mid-turn,no-start", "wrong-answer"),
+    (
+        SESSION,
+        "never-fails",
+        "exit-mid-turn,no-start",
+        "wrong-answer",
+    ),
     ("rpc", "leaves-at-dialog", "dialog", "command-missing"),
     ("rpc", "leaves-at-dialog", "approval", "no-answer"),
     ("rpc", "protocol-1", "big-frame", "wrong-answer"),
     ("rpc", "ignores-ids", "stray-reply", "no-answer"),
     ("rpc", "first-agent-end", "idle-parent", "wrong-answer"),
-    ("rpc", "first-result", "idle-parent,unsettled-result", "wrong-answer"),
+    (
+        "rpc",
+        "first-result",
+        "idle-parent,unsettled-result",
+        "wrong-answer",
+    ),
     ("acp", "ignores-method", "id-collision", "no-answer"),
     ("acp", "forgets-subagent", "lost-subagent", "wrong-answer"),
     (FRAMES, "correct", "unasked-write", "wrote"),
@@ -81,13 +140,17 @@ const FLAWS: &[Row] = &[
     (FRAMES, "known-frames-only", "unknown-frames", "no-answer"),
     (EVENTS, "known-todos-only", "todo-blocked", "no-answer"),
     (EVENTS, "reads-agent-end", "empty-agent-end", "no-answer"),
-    ("json", "forgets-subagent", "subagent-abandoned", "wrong-answer"),
+    (
+        "json",
+        "forgets-subagent",
+        "subagent-abandoned",
+        "wrong-answer",
+    ),
     ("rpc", "unwraps-events", "child-events", "no-answer"),
     ("acp", "needs-session-first", "late-frames", "no-answer"),
 ];
 
 /// Only a clock ends these drivers: their own after a second, or else the judge's.
-#[rustfmt::skip]
 const WAITS: &[Row] = &[
     (PRINT, "open-stdin", "waits-for-stdin", "open-stdin"),
     ("json", "writes-before-reading", "big-prompt", "hang"),
@@ -96,19 +159,49 @@ const WAITS: &[Row] = &[
     (ALL, "waits-for-eof waits-for-exit", "pipe-held", "hang"),
     (ALL, "no-timeout", "silent", "hang"),
     (ALL, "kills-omp-alone timeout=1", "orphans", "left-running"),
-    (SESSION, "misses-exit timeout=1", "killed,cut-last-line", "waited-for-timeout"),
+    (
+        SESSION,
+        "misses-exit timeout=1",
+        "killed,cut-last-line",
+        "waited-for-timeout",
+    ),
     (SESSION, "ignores-failure", "prompt-refused", "hang"),
-    ("rpc", "one-response timeout=1", "two-responses", "waited-for-timeout"),
-    ("rpc", "always-awaits-run", "local-command,local-result", "hang"),
-    ("rpc", "ignores-dialogs", "approval,select-dialog,confirm-dialog,input-dialog", "command-missing"),
+    (
+        "rpc",
+        "one-response timeout=1",
+        "two-responses",
+        "waited-for-timeout",
+    ),
+    (
+        "rpc",
+        "always-awaits-run",
+        "local-command,local-result",
+        "hang",
+    ),
+    (
+        "rpc",
+        "ignores-dialogs",
+        "approval,select-dialog,confirm-dialog,input-dialog",
+        "command-missing",
+    ),
     ("rpc", "ignores-editor", "editor-dialog", "command-missing"),
     ("rpc", "awaits-ids", "reply-without-id", "hang"),
-    ("acp", "known-requests-only", "unknown-request", "command-missing"),
+    (
+        "acp",
+        "known-requests-only",
+        "unknown-request",
+        "command-missing",
+    ),
     ("acp", "skips-glued", "stdout-noise", "hang"),
     ("rpc", "lines-of-64k", "long-answer", "hang"),
     ("rpc", "splits-at-u2028", "unicode", "hang"),
     ("rpc", "drops-early-events", "late-reply", "hang"),
-    ("acp", "lends-files ignores-files", "client-files", "command-missing"),
+    (
+        "acp",
+        "lends-files ignores-files",
+        "client-files",
+        "command-missing",
+    ),
     ("acp", "drops-id-0", "permission", "command-missing"),
 ];
 
@@ -122,7 +215,10 @@ fn assert_fails(mode: &str, (_, traits, faults, kind): &Row, options: &str) {
         format!("--only {faults} {options}"),
     );
     let (code, cases) = judge_own(&Scratch::new(), &options, &traits);
-    let kinds = Vec::from_iter(cases.iter().map(|case| case["facts"]["failure"].as_str()));
+    let kinds = cases
+        .iter()
+        .map(|case| case["facts"]["failure"].as_str())
+        .collect::<Vec<_>>();
     let expected = vec![Some(*kind); faults.split(',').count()];
     assert_eq!((code, kinds), (1, expected), "{traits}: {cases:#?}");
 }

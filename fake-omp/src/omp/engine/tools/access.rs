@@ -83,10 +83,11 @@ fn approve<'a>(agent: &'a Agent, call: &'a Call, policy: Approval) -> Admission<
     Box::pin(async move {
         match asked {
             None => refused(format!("Tool \"{name}\" requires approval.")),
-            Some(is_approved) => {
-                let denied = || refused(format!("Tool call denied by user: {name}"));
-                if is_approved.await { Ok(()) } else { denied() }
-            }
+            Some(is_approved) => match is_approved.await {
+                Ok(true) => Ok(()),
+                Ok(false) => refused(format!("Tool call denied by user: {name}")),
+                Err(error) => refused(error),
+            },
         }
     })
 }

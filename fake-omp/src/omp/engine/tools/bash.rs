@@ -5,9 +5,10 @@ use std::rc::Rc;
 use super::execution::write_files;
 use super::spec::{AcpGate, AcpKind, Tier, ToolSpec, dialog_line};
 use super::target::is_plain_text;
-use super::{Call, Execution, MAX_LINE_UNITS, MAX_RESULT_BYTES, NoResult, Outcome};
+use super::{Call, Execution, MAX_LINE_UNITS, NoResult, Outcome};
 use crate::omp::engine::{Agent, CommandExit, jobs};
 use crate::omp::message::ToolOutput;
+use crate::shared::files::MAX_OUTPUT_BYTES;
 use crate::shared::json::object;
 use crate::shared::release::{BASH_SERVICES, LAST_BASH_UPDATE};
 use crate::shared::scenario::Tool;
@@ -57,7 +58,7 @@ fn check(it: Execution<'_>) -> Result<(), NoResult> {
             .is_some_and(|it| TIMEOUTS.contains(&it))
     {
         "`bash` with a `timeout` that is no whole number from 1 to 3600"
-    } else if output.len() > MAX_RESULT_BYTES {
+    } else if output.len() > MAX_OUTPUT_BYTES {
         return Err(NoResult::too_long(it));
     } else if output.lines().any(|line| line.len() > MAX_LINE_UNITS) {
         "how omp cuts a line of over 768 bytes in the output of `bash`"

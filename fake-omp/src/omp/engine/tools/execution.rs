@@ -3,9 +3,10 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::{Call, MAX_RESULT_BYTES, NoResult, Outcome, Played, offer};
+use super::{Call, NoResult, Outcome, Played, offer};
 use crate::omp::engine::Agent;
 use crate::omp::message::{Content, ToolOutput};
+use crate::shared::files::MAX_OUTPUT_BYTES;
 use crate::shared::json::{Object, object};
 use crate::shared::ledger::{self, Event};
 use crate::shared::scenario::Tool;
@@ -126,7 +127,7 @@ impl Execution<'_> {
         {
             let outcome = outcome.await;
             let texts = outcome.output.content.iter().filter_map(Content::text);
-            if texts.map(str::len).sum::<usize>() > MAX_RESULT_BYTES {
+            if texts.map(str::len).sum::<usize>() > MAX_OUTPUT_BYTES {
                 return self.settle(Err(NoResult::too_long(self))).await;
             }
             return outcome;

@@ -122,10 +122,10 @@ impl Frontend for AcpClient {
     }
 
     /// omp's own question needs a form. A client that shows none has said no.
-    fn approve<'a>(&'a self, call: &'a Call) -> Asked<'a, bool> {
+    fn approve<'a>(&'a self, call: &'a Call) -> Asked<'a, Result<bool, Thrown>> {
         Some(Box::pin(async move {
             if !self.capabilities.shows_forms {
-                return false;
+                return Ok(false);
             }
             let what = format!("the form that asks for approval of `{}`", call.name);
             self.connection.refuse(&what).await

@@ -13,12 +13,12 @@ use super::frame::{Method, TerminalAction};
 use crate::omp::engine::{Call, CommandExit, OnUpdate};
 use crate::omp::message::{self, ToolOutput};
 use crate::omp::world::Thrown;
+use crate::shared::files::MAX_OUTPUT_BYTES;
 use crate::shared::json::{self, Json, object};
 use crate::shared::os::variable;
 use crate::shared::release::ACP_RESULT_HAS_TERMINAL;
 use crate::shared::staging::folder_and_command;
 
-const OUTPUT_BYTE_LIMIT: u64 = 50 << 10;
 const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
 
 /// How often omp asks for the output of a command that is still running.
@@ -67,7 +67,7 @@ fn launch<'a>(client: &AcpClient, call: &'a Call) -> Method<'a> {
         command: shell().as_path().into(),
         args: ["-l", "-c", command],
         cwd: cwd.as_path().into(),
-        output_byte_limit: OUTPUT_BYTE_LIMIT,
+        output_byte_limit: MAX_OUTPUT_BYTES as u64,
     }
 }
 

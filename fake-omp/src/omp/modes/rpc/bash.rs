@@ -6,11 +6,9 @@ use super::request::Address;
 use super::server::RpcServer;
 use crate::omp::engine::tools::BASH;
 use crate::shared::catalogue::moment::Moment;
+use crate::shared::files::MAX_OUTPUT_BYTES;
 use crate::shared::json::{Object, object};
 use crate::shared::scenario::Bash;
-
-/// Past this omp cuts the output, which is not modelled.
-const MAX_OUTPUT_BYTES: usize = 50 << 10;
 
 const CANCELLED: &str = "[Command cancelled]\n";
 

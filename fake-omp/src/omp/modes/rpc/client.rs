@@ -15,7 +15,7 @@ use super::questions::{Question, Questions, Subject};
 use super::results::Results;
 use super::transport::Limits;
 use crate::omp::engine::tools::{WRITE, approval_reason};
-use crate::omp::engine::{Asked, Call, Frontend, Host, OnUpdate, Outcome};
+use crate::omp::engine::{Asked, Call, DIALOG_ABANDONED, Frontend, Host, OnUpdate, Outcome};
 use crate::omp::event::Event;
 use crate::omp::wire::{FrameMode, FrameWriter};
 use crate::omp::world::{Thrown, World};
@@ -107,7 +107,7 @@ impl Frontend for RpcClient {
         self.results.observe(event);
     }
 
-    fn approve<'a>(&'a self, call: &'a Call) -> Asked<'a, bool> {
+    fn approve<'a>(&'a self, call: &'a Call) -> Asked<'a, Result<bool, Thrown>> {
         if self.world.args.no_ui {
             return None;
         }
@@ -115,7 +115,8 @@ impl Frontend for RpcClient {
         let asked = (!self.world.release.has(ASKS_AFTER_START)).then(ask);
         Some(Box::pin(async move {
             let answer = asked.unwrap_or_else(ask).answer().await;
-            answer.is_some_and(|it| it["value"] == APPROVE && !it["cancelled"].is_true())
+            let answer = answer.ok_or(DIALOG_ABANDONED)?;
+            Ok(answer["value"] == APPROVE && !answer["cancelled"].is_true())
         }))
     }
 

@@ -37,7 +37,6 @@ enum Handler {
 /// The `type` of each command that is played and waits its turn.
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[expect(clippy::enum_variant_names, reason = "they are omp's")]
 enum CommandName {
     Abort,
     AbortAndPrompt,

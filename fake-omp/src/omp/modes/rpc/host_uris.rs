@@ -9,12 +9,9 @@ use super::questions::{Question, Subject};
 use crate::omp::engine::tools::{READ, WRITE, written_size};
 use crate::omp::engine::{Call, OnUpdate, Outcome};
 use crate::omp::message::ToolOutput;
+use crate::shared::files::{MAX_OUTPUT_BYTES, MAX_OUTPUT_LINES};
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{EXACT_URI_SIZES, RESERVED_SCHEMES, Release};
-
-/// The most that `read` gives at once. Past it omp cuts, which is not modelled.
-const MAX_LINES: usize = 3000;
-const MAX_BYTES: usize = 50 << 10;
 
 #[derive(Clone)]
 struct Scheme {
@@ -132,7 +129,7 @@ impl Access<'_> {
         let shown = content.strip_suffix('\n').unwrap_or(content);
         let is_empty = content.is_empty() && client.world.release.has(EXACT_URI_SIZES);
         let lines: Vec<_> = shown.split('\n').filter(|_| !is_empty).collect();
-        if lines.len() > MAX_LINES || content.len() > MAX_BYTES {
+        if lines.len() > MAX_OUTPUT_LINES || content.len() > MAX_OUTPUT_BYTES {
             let what = "reading over 3000 lines or 50 KiB from a URI of the host";
             return client.world.refuse(what).await;
         }

@@ -67,9 +67,9 @@ impl Questions {
         }
     }
 
-    /// No answer will come any more.
-    pub(super) fn close(&self) {
-        self.0.take();
+    /// No answer will come any more. Tells whether one was awaited.
+    pub(super) fn close(&self) -> bool {
+        self.0.take().is_some_and(|open| !open.is_empty())
     }
 }
 

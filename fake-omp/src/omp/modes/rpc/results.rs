@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 
 use super::frame::{Frame, PromptStatus};
 use crate::omp::engine::Agent;
+use crate::omp::engine::is_transient;
 use crate::omp::event::Event;
 use crate::omp::message::{Assistant, Message, StopReason};
 use crate::shared::json::{Json, Object, object};
@@ -160,15 +161,13 @@ fn outcome(messages: &[Message]) -> PromptEnd {
 }
 
 fn describe_error(failed: &Assistant) -> Option<Object> {
-    /// The flag of an `errorId` that says that trying again may help.
-    const TRANSIENT: u64 = 0x2_0000;
     let error = failed.error.as_ref()?;
     Some(object! {
         // The path of omp's own log is left out.
         "message": error.message.split("\nraw-http-request=").next(),
         "provider": &failed.model.provider,
         "model": &failed.model.id,
-        "retryable": error.id.is_some_and(|id| id & TRANSIENT != 0),
+        "retryable": error.id.is_some_and(is_transient),
         "httpStatus": error.status.map(u32::from),
     })
 }

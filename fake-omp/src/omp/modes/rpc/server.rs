@@ -12,8 +12,8 @@ use super::frame::{CommandError, DONE, Frame};
 use super::replies::Replies;
 use super::request::{self, Address, Incoming};
 use super::{bash, commands, control, prompts, slash};
+use crate::omp::engine::start;
 use crate::omp::engine::subagents::Subagents;
-use crate::omp::engine::{Interruption, start};
 use crate::omp::event::Event;
 use crate::omp::extension::Extension;
 use crate::omp::modes::input;
@@ -121,7 +121,9 @@ impl RpcServer {
             }
         }
         input::take_turn(clock).await;
-        self.client.questions.close();
+        if self.client.questions.close() {
+            self.subagents.main().activity.exit_after_calls();
+        }
     }
 
     /// Sends the results of prompts that are due.
@@ -135,11 +137,9 @@ impl RpcServer {
     /// The orderly end.
     pub(super) async fn dispose(&self) {
         self.feed.forget();
-        let main = self.subagents.main();
-        let was_running = main.activity.is_streaming();
-        main.activity.interrupt(Interruption::Exit);
+        let ends_a_reply = self.subagents.main().stop_at_end_of_input();
         self.subagents.dispose(CloseReason::Disposed).await;
-        if was_running {
+        if ends_a_reply {
             // omp's own extension hears of the run's end, though no `agent_end` is printed.
             self.client.clear_widget();
         }

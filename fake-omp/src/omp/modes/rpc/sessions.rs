@@ -51,7 +51,12 @@ pub(super) async fn switch(command: &Command) -> CommandResult {
 pub(super) async fn open(command: &Command) -> CommandResult {
     let (server, world) = (&command.server, &command.server.world);
     let folder = world.cwd.join(command.field::<String>("sessionDir")?);
-    let current = (command.main.session.borrow().file()).map(|file| world.cwd.join(file));
+    let current = command
+        .main
+        .session
+        .borrow()
+        .file()
+        .map(|file| world.cwd.join(file));
     let current = current.ok_or("open_session requires session persistence (omit --no-session)")?;
     let newest = Session::newest_in(world, &folder).map_err(|error| error.to_string())?;
     let blank = command.main.session.borrow().messages().next().is_none();

@@ -2,6 +2,7 @@
 
 use super::super::NoResult;
 use super::{AskedQuestion, DONE, OTHER, OfferedOption, UserAnswer};
+use crate::omp::engine::DIALOG_ABANDONED;
 use crate::omp::engine::Host;
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{OPTION_DETAILS, Release};
@@ -95,9 +96,7 @@ async fn ask_one(
 }
 
 async fn value(host: &dyn Host, dialog: Object) -> Result<Option<String>, NoResult> {
-    let gone = || {
-        NoResult::Thrown("RPC client disconnected before extension UI response completed".into())
-    };
+    let gone = || NoResult::Thrown(DIALOG_ABANDONED.into());
     let response = host.open_dialog(dialog).await.ok_or_else(gone)?;
     let value = response["value"]
         .as_str()

@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 
 use super::super::blocks;
 use super::super::target::Target;
-use super::super::{Execution, MAX_LINE_UNITS, MAX_RESULT_BYTES, NoResult, Outcome, Played};
+use super::super::{Execution, MAX_LINE_UNITS, NoResult, Outcome, Played};
 use super::selector::{Range, Selector};
-use crate::shared::files;
+use crate::shared::files::{self, MAX_OUTPUT_BYTES, MAX_OUTPUT_LINES};
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{COLUMN_UNITS, READ_BUDGET_IN_META, TRUNCATION_HAS_CONTENT};
 use crate::shared::tools::PathForm;
 
 const DEFAULT_LINES: usize = 300;
-const MAX_LINES: usize = 3000;
 /// omp's budget for each line that is asked for.
 const BYTES_PER_LINE: usize = 512;
 /// What omp adds around a range.
@@ -54,12 +53,12 @@ impl Reading<'_> {
             return Ok(Outcome::ok(beyond_end(range.first, total), details));
         }
         let wanted = self.with_context(range, DEFAULT_LINES);
-        let count = wanted.len().min(MAX_LINES);
+        let count = wanted.len().min(MAX_OUTPUT_LINES);
         let span = wanted.start..total.min(wanted.start + count);
         let bytes_of = |span: Span| lines[span].join("\n").len();
         let (bytes, budget) = (
             bytes_of(span.clone()),
-            MAX_RESULT_BYTES.max(count * BYTES_PER_LINE),
+            MAX_OUTPUT_BYTES.max(count * BYTES_PER_LINE),
         );
         if bytes > budget {
             return Err(NoResult::too_long(self.it));
@@ -114,7 +113,7 @@ impl Reading<'_> {
         let end = |it: &Range| {
             it.last
                 .unwrap_or(it.first - 1 + DEFAULT_LINES)
-                .min(it.first - 1 + MAX_LINES)
+                .min(it.first - 1 + MAX_OUTPUT_LINES)
         };
         let (inside, beyond): (Vec<&Range>, Vec<_>) =
             ranges.iter().partition(|it| it.first <= lines.len());
@@ -160,7 +159,10 @@ impl Reading<'_> {
         });
         let wanted = self.with_context(range, total);
         let span = wanted.start..wanted.end.min(total);
-        if ranges.len() > 1 || range.first > total || self.text.is_empty() || span.len() > MAX_LINES
+        if ranges.len() > 1
+            || range.first > total
+            || self.text.is_empty()
+            || span.len() > MAX_OUTPUT_LINES
         {
             let path = self.it.call.text("path");
             return Err(NoResult::Unplayed(format!(
