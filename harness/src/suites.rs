@@ -12,6 +12,7 @@ mod print;
 pub(crate) mod process;
 mod rpc;
 pub(crate) mod scenarios;
+mod sizes;
 mod staging;
 mod subcommands;
 
@@ -49,6 +50,7 @@ const DETAILS: &[(&str, &str)] = cases![
     "command-line",
     "probes",
     "errors",
+    "windows-lines",
     "added-folders",
     "first-host-tools",
     "forked-session",
@@ -102,6 +104,7 @@ pub(crate) fn all(wanted: impl Fn(&str) -> bool) -> io::Result<Vec<Check>> {
     all.extend(of("staging", staging::checks)?);
     all.extend(of("process", process::checks)?);
     all.extend(of("details", scenarios::users_stream_rule)?);
+    all.extend(of("details", sizes::checks)?);
     let staged = Calls::Staged { workspace: "work" };
     for (suite, files, calls) in [("details", DETAILS, Calls::Run), ("tools", TOOLS, staged)] {
         for (name, text) in files.iter().filter(|_| wanted(suite)) {

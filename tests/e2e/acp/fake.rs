@@ -1,4 +1,4 @@
-//! Limits that no case can reach, the journal, and all that the fake refuses.
+//! The seed, the journal, and all that the fake refuses.
 
 use std::fs;
 
@@ -20,18 +20,6 @@ fn calling(name: &str, args: &str) -> String {
     format!("reply = [{{ tool = {{ name = '{name}', args = {args} }} }}, {{ text = 'Done.' }}]")
 }
 
-fn outputs(client: &TestEditor) -> Vec<String> {
-    let mut ends = client.updates(json!({"sessionUpdate": "tool_call_update"}));
-    ends.retain(|update| update["status"] != "in_progress");
-    let text = |end: &Value| {
-        end["rawOutput"]["content"][0]["text"]
-            .as_str()
-            .unwrap()
-            .into()
-    };
-    ends.iter().map(text).collect()
-}
-
 async fn with_terminal(scratch: &Scratch, exit: Value, truncated: bool) -> TestEditor {
     let scenario = calling("bash", "{ command = 'make' }");
     let mut client = TestEditor::start(scratch, command(scratch, &scenario));
@@ -45,34 +33,6 @@ async fn with_terminal(scratch: &Scratch, exit: Value, truncated: bool) -> TestE
         "terminal/release": {"result": {}},
     });
     client
-}
-
-#[tokio::test]
-async fn a_long_output_is_cut_in_content_and_whole_in_raw_output() {
-    let (scratch, long) = (Scratch::new(), "語".repeat(5000));
-    let scenario =
-        format!("reply = [{{ tool = {{ name = 'mine', result = '{long}' }} }}, {{ text = '.' }}]");
-    let mut client = TestEditor::open(&scratch, &scenario).await;
-    client.prompt("Go").await;
-    let cut = json!([{"content": {"text": "語".repeat(3999) + "…"}}]);
-    assert_holds!(client.updates(json!({"status": "completed"})), [{"content": cut}]);
-    assert_eq!(outputs(&client), [long]);
-}
-
-#[tokio::test]
-async fn sessions_are_listed_fifty_at_a_time() {
-    let scratch = Scratch::new();
-    let mut client = TestEditor::open(&scratch, "plain").await;
-    for _ in 0..50 {
-        client.new_session().await;
-    }
-    let first = client.call("session/list", json!({})).await["result"].take();
-    assert_eq!(first["sessions"].as_array().unwrap().len(), 50);
-    let rest = client
-        .call("session/list", json!({"cursor": first["nextCursor"]}))
-        .await;
-    assert_holds!(rest["result"], {"sessions": [{"cwd": client.cwd}]});
-    assert_eq!(rest["result"].get("nextCursor"), None);
 }
 
 #[tokio::test]

@@ -5,7 +5,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rstest::rstest;
-use serde_json::Value;
 
 use super::{fake, run};
 use crate::support::{Scratch, repo};
@@ -22,11 +21,6 @@ fn transcripts(folder: &Path) -> Vec<PathBuf> {
         }
     });
     found.collect()
-}
-
-fn entries(path: &Path) -> Vec<Value> {
-    let text = fs::read_to_string(path).unwrap();
-    text.lines().map(|line| line.parse().unwrap()).collect()
 }
 
 #[rstest]
@@ -73,20 +67,6 @@ fn each_copy_of_a_transcript_goes_on_from_where_it_was_made(#[values("fake", "ot
             [(); 2].map(|()| run(&mut command, "Hi").answer())
         );
     }
-}
-
-#[test]
-fn a_long_text_is_cut_in_the_file_and_whole_in_the_stream() {
-    let (scratch, prompt) = (Scratch::new(), "🦀".repeat(300_000));
-    let done = run(fake(&scratch, COUNTING).args(["-r", "s.jsonl"]), &prompt);
-    let text = |entry: &Value| Some(entry["message"]["content"][0]["text"].as_str()?.to_owned());
-    assert!(done.events().iter().find_map(text) == Some(prompt));
-    let saved = entries(&scratch.path("work/s.jsonl"))
-        .iter()
-        .find_map(text)
-        .unwrap();
-    assert!(saved.ends_with("🦀\n\n[Session persistence truncated large content]"));
-    assert!((499_999..=500_000).contains(&saved.encode_utf16().count()));
 }
 
 /// The samples are never changed: every later release must go on reading them.

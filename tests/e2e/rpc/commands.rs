@@ -1,4 +1,4 @@
-//! Bad input, refusals, and limits that no case can reach.
+//! Bad input, refusals, and what real omp does only most of the time.
 
 use std::io::Write;
 use std::process::Stdio;
@@ -7,8 +7,8 @@ use rstest::rstest;
 use serde_json::{Value, json};
 
 use super::inbox::assert_holds;
-use super::omp::{self, Omp, column};
-use crate::support::{FAKE_OMP, Scratch};
+use super::omp::{self, Omp};
+use crate::support::Scratch;
 
 #[test]
 fn a_closed_stdout_ends_it_without_a_panic() {
@@ -25,27 +25,6 @@ fn a_closed_stdout_ends_it_without_a_panic() {
     while stdin.write_all(b"{\"type\":\"abort\"}\n").is_ok() {}
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), &*output.stderr), (Some(1), &b""[..]));
-}
-
-#[test]
-fn commands_saved_by_a_windows_editor_are_all_answered() {
-    let scratch = Scratch::new();
-    let input =
-        "\u{feff}{\"id\":\"a\",\"type\":\"abort\"}\r\n\r\n{\"id\":\"b\",\"type\":\"abort\"}";
-    let ran = scratch
-        .run(FAKE_OMP)
-        .args(["--mode", "rpc"])
-        .write_stdin(input)
-        .assert()
-        .success();
-    let stdout = String::from_utf8_lossy(&ran.get_output().stdout);
-    assert_eq!(
-        stdout
-            .matches(r#""command":"abort","success":true"#)
-            .count(),
-        2,
-        "{stdout}"
-    );
 }
 
 #[rstest]
@@ -125,21 +104,6 @@ fn a_command_is_taken_before_the_next_reply() {
     omp.write("{\"type\":\"fake_release\",\"gate\":\"first\"}\n{\"type\":\"get_state\"}");
     let state = omp.frames.wait(&json!({ "command": "get_state" }));
     assert_holds!(state["data"], { "isStreaming": true, "messageCount": 3 });
-}
-
-#[rstest]
-#[case::with_completed_at("18.2.3", &["assistant"])]
-#[case::without("17.3.5", &[])]
-fn a_large_agent_end_keeps_what_was_not_streamed_in_that_form(
-    #[case] version: &str,
-    #[case] roles: &[&str],
-) {
-    let scratch = Scratch::new();
-    let scenario = format!("reply = [{{ text = '{}' }}]", "y".repeat(500_000));
-    let mut omp = Omp::start(omp::command(&scratch, &scenario).env("FAKE_OMP_VERSION", version));
-    let end = omp.prompt(&"x".repeat(700_000));
-    assert_eq!(end["messageCount"], 2);
-    assert_eq!(column(&end["messages"], "/role"), roles);
 }
 
 #[test]

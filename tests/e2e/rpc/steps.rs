@@ -191,6 +191,7 @@ fn every_detail_can_fail(
         "rpc-endings",
         "rpc-runs",
         "tool-choice",
+        "windows-lines",
         "nested-children",
         "resumed-child-name",
         "resumed-model",
