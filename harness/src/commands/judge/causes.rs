@@ -36,9 +36,10 @@ impl Evidence<'_> {
                 format!("it never answered omp's `{request}`"),
             ))
         } else {
-            // Its greeting may get out before stderr is full.
-            let has_answered =
-                |stdout: &str| stdout.contains("\"response\"") || stdout.contains("\"result\"");
+            // Its greeting may get out before stderr is full. In ACP that is the result of `initialize`.
+            let has_answered = |stdout: &str| {
+                stdout.contains("\"response\"") || stdout.matches("\"result\"").count() > 1
+            };
             let is_blocked = self
                 .trial
                 .calls
