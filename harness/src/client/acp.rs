@@ -71,6 +71,14 @@ impl Acp {
         }
     }
 
+    /// Cancels each prompt that waits for an answer. At the end of stdin omp would give it 30 s.
+    pub(crate) fn cancel_waiting_prompts(&self) {
+        for question in &self.questions {
+            let params = json!({"sessionId": question["params"]["sessionId"]});
+            self.write(json!({"method": "session/cancel", "params": params}));
+        }
+    }
+
     /// Leaves the waiting requests unanswered for good.
     pub(crate) fn forget_questions(&mut self) {
         self.questions.clear();

@@ -56,6 +56,6 @@ pub struct RecordedRun {
 }
 
 #[cfg(windows)]
-pub fn record(_: &Options) -> io::Result<Outcome> {
+pub fn record(_: &Options) -> io::Result<RecordedRun> {
     Err(ompkit_protocol::process::needs_unix("recording"))
 }

@@ -4,7 +4,7 @@ use predicates::str::contains;
 use rstest::rstest;
 use serde_json::Value;
 
-use super::{cases, check};
+use super::{cases, check, listed};
 use crate::programs::broken::*;
 use crate::programs::edit::*;
 use crate::support::Scratch;
@@ -48,7 +48,11 @@ fn ignores(flag: &str, when: &str) -> Broken {
 #[case(ignores("--session-dir", ""), "flags/session-dir", "a file seats/*.jsonl")]
 #[case(ignores("-r", ""), "flags/r", r#"on a resume: a frame with {"id""#)]
 fn one_broken_flag_is_one_failure(#[case] omp: Broken, #[case] name: &str, #[case] expected: &str) {
-    let (code, cases) = on_broken(omp, "--suite=flags");
+    // Its neighbours in the table, with which it shares its runs.
+    let flags = listed("--suite=flags");
+    let at = flags.iter().position(|flag| flag == name).unwrap();
+    let near = flags[at.saturating_sub(3)..at + 4].join(",");
+    let (code, cases) = on_broken(omp, &format!("--check={near}"));
     assert_eq!((code, named(&cases, "failed")), (1, vec![name.to_owned()]));
     let case = cases.iter().find(|case| case["name"] == name).unwrap();
     assert!(case["expected"].as_str().unwrap().contains(expected), "{case}");

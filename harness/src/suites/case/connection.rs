@@ -182,6 +182,9 @@ impl Connection {
         let outcome = self.observe(cx, outcome);
         // The fake fails a command that it refuses, and notes why in the ledger only as it exits.
         if cx.target.fake && outcome.as_ref().is_err_and(NoPass::is_failure) {
+            if let Self::Acp(omp) = self {
+                omp.cancel_waiting_prompts();
+            }
             let _ = self.close().await;
         }
         outcome

@@ -56,6 +56,10 @@ impl CaseFile {
             });
             let outcome = omp.observe(cx, outcome);
             cx.done(&case, self.judge_unplayed(cx, sandbox, outcome));
+            if sandbox.unplayed().is_some() {
+                // This run has reported it, and it is no fault of the next.
+                sandbox.forget_unplayed()?;
+            }
             if ends {
                 continue;
             } else if omp.has_ended_or_hung(cx) {
