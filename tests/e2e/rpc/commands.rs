@@ -179,3 +179,15 @@ fn after_the_end_of_stdin_nothing_more_is_heard_of_a_call() {
         .through(&json!({ "type": "tool_execution_start" }));
     assert_holds!(omp.finish().frames, [{ "method": "setWidget" }]);
 }
+
+/// It is no case of the alarm, since on real omp the failure races with `agent_start`.
+#[test]
+fn a_second_prompt_in_the_same_write_is_acknowledged_and_then_fails() {
+    let scratch = Scratch::new();
+    let mut omp = Omp::open(&scratch, "reply = [{ text = 'Done.', repeat = true }]");
+    let [first, second] =
+        ["1", "2"].map(|id| json!({ "id": id, "type": "prompt", "message": "Hi" }));
+    omp.write(format!("{first}\n{second}"));
+    let responses = [(); 2].map(|()| omp.frames.wait(&json!({ "id": "2", "command": "prompt" })));
+    assert_holds!(responses, [{ "success": true }, { "success": false }]);
+}

@@ -56,6 +56,8 @@ const fn mask(
 const UNFINISHED: &str =
     "a message that is still streaming is copied as it is written, which may be later";
 
+const PROCESS_ID: &str = "the system numbers a service's process";
+
 const RESULT_SIZE: &str = "it measures tools' results, which tell how long each took";
 
 /// The first entry that fits a field is the one that counts.
@@ -153,6 +155,7 @@ pub(crate) const FIELDS: &[FieldMask] = &[
         Hide::Value,
         "a running child's output is copied on a timer",
     ),
+    mask(&["pid"], &["details.service"], Hide::Value, PROCESS_ID),
     mask(&["nextCursor"], &[], Hide::Value, "it encodes ids"),
     mask(
         &[
@@ -247,6 +250,7 @@ pub(crate) const TEXTS: &[TextMask] = &[
         "time taken",
         "how long a tool took",
     ),
+    text(r"ready pid=[0-9]+", "ready pid", PROCESS_ID),
     text(r"shaken ~[0-9]+", "shaken size", RESULT_SIZE),
     text(
         r"custom-session-files/[0-9a-f]+",
