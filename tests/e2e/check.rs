@@ -22,8 +22,7 @@ use rstest::rstest;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::Value;
 
-use crate::programs::Program;
-use crate::programs::broken::{Step, instead, scripted};
+use crate::programs::broken::{FOR_EVER, Step, UnixStep, first, instead, with_variable};
 use crate::support::{DEADLINE, OMPKIT, Scratch, repo};
 
 pub(crate) fn check(scratch: &Scratch, arguments: &[&str]) -> assert_cmd::Command {
@@ -54,7 +53,7 @@ pub(crate) fn cases(command: &mut assert_cmd::Command) -> (i32, Vec<Value>) {
     (output.status.code().unwrap(), cases)
 }
 
-/// What a script has written to `path`, once its line is whole.
+/// What a broken omp has written to `path`, once its line is whole.
 fn written(path: &Path) -> String {
     let deadline = Instant::now() + DEADLINE;
     loop {
@@ -93,7 +92,7 @@ fn every_recording_satisfies_the_stream_schema() {
 fn one_run_writes_every_report_and_a_failure_says_how_to_rerun_it() {
     let scratch = Scratch::new();
     let broken = instead(&[Step::Complain("it \x1b[2Jbroke".into())], 3);
-    Program::Broken(broken.into()).install(&scratch.path("work/my omp"));
+    broken.install_as(&scratch, "work/my omp");
     let reports = [
         "--report=junit=out/r.xml",
         "--report=markdown=r.md",
@@ -122,7 +121,7 @@ fn one_run_writes_every_report_and_a_failure_says_how_to_rerun_it() {
 #[test]
 fn several_targets_give_a_table() {
     let scratch = Scratch::new();
-    let old = scripted(r#"FAKE_OMP_VERSION=17.3.5 exec "$fake" "$@""#);
+    let old = with_variable("FAKE_OMP_VERSION", "17.3.5");
     old.always().install_as(&scratch, "work/old");
     let table = "fake-omp 17.3.5  fake-omp 18.3.4\n  \
                  print/failed-turn-exit  FAIL             pass\n    \
@@ -156,7 +155,9 @@ fn what_cannot_run_is_exit_2(#[case] arguments: &[&str], #[case] cause: &str) {
 #[test]
 fn a_program_that_is_no_omp_passes_nothing_and_a_shared_failure_is_told_once() {
     let scratch = Scratch::new();
-    scripted("echo hello").always().install(&scratch);
+    instead(&[Step::Print("hello".into())], 0)
+        .always()
+        .install(&scratch);
     let ran = check(&scratch, &["--omp=./omp", "--suite=print,rpc"]).assert();
     let ran = ran.code(1).stdout(contains("omp hello: 0 passed"));
     let report = String::from_utf8_lossy(&ran.get_output().stdout);
@@ -168,8 +169,8 @@ fn a_program_that_is_no_omp_passes_nothing_and_a_shared_failure_is_told_once() {
 fn a_hang_fails_at_the_deadline() {
     let scratch = Scratch::new();
     // Without the fake, whose start could itself outlast so short a deadline.
-    scripted(r#"[ "$1" = --version ] || exec sleep 600"#)
-        .always()
+    instead(&[Step::Sleep(FOR_EVER)], 0)
+        .claiming("1.0.0")
         .install(&scratch);
     let arguments = ["--omp=./omp", "--check=print/length", "--timeout=2s"];
     check(&scratch, &arguments)
@@ -184,11 +185,13 @@ fn a_hang_fails_at_the_deadline() {
 fn an_interruption_leaves_no_process_and_no_folder(#[case] signal: Signal, #[case] code: i32) {
     let scratch = Scratch::new();
     let pids = scratch.path("pids");
-    let hang = format!(
-        "exec bash -c 'set -m; sleep 600 & echo $$ $! >{}; wait'",
-        pids.display()
-    );
-    scripted(&hang).install(&scratch);
+    let file = pids.display().to_string();
+    let hang = [
+        Step::Append(file.clone(), "<PID> ".into()),
+        UnixStep::StartTool(file).into(),
+        Step::Sleep(FOR_EVER),
+    ];
+    instead(&hang, 0).install(&scratch);
     let mut command = scratch.command(OMPKIT);
     command.args([
         "check",
@@ -219,7 +222,7 @@ fn an_interruption_leaves_no_process_and_no_folder(#[case] signal: Signal, #[cas
 fn the_target_sees_none_of_the_users_environment() {
     let scratch = Scratch::new();
     let seen = scratch.path("seen");
-    scripted(&format!(r#"env >{}; exec "$fake" "$@""#, seen.display()))
+    first(Step::NoteVariables(seen.display().to_string()))
         .always()
         .install(&scratch);
     let mut command = check(&scratch, &["--omp=./omp", "--check=print/version"]);
@@ -240,10 +243,14 @@ fn the_target_sees_none_of_the_users_environment() {
 fn the_target_is_in_a_network_namespace_or_the_user_is_told(#[values(true, false)] wanted: bool) {
     let scratch = Scratch::new();
     let seen = scratch.path("seen");
-    scripted(&format!(
-        "readlink /proc/self/ns/net >{}; echo omp/1.0.0",
-        seen.display()
-    ))
+    let (link, file) = ("/proc/self/ns/net".into(), seen.display().to_string());
+    instead(
+        &[
+            Step::NoteLink { link, file },
+            Step::Print("omp/1.0.0".into()),
+        ],
+        0,
+    )
     .always()
     .install(&scratch);
     let mut command = check(&scratch, &["--omp=./omp", "--check=print/version"]);
@@ -252,7 +259,8 @@ fn the_target_is_in_a_network_namespace_or_the_user_is_told(#[values(true, false
         .assert()
         .success();
     let told = String::from_utf8_lossy(&ran.get_output().stderr).contains("no network namespace");
-    let shared = Path::new(written(&seen).trim()) == fs::read_link("/proc/self/ns/net").unwrap();
+    let shared = Path::new(written(&seen).lines().last().unwrap())
+        == fs::read_link("/proc/self/ns/net").unwrap();
     assert_eq!(told, shared);
     assert!(wanted || shared);
 }

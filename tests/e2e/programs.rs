@@ -9,6 +9,7 @@ pub(crate) mod broken;
 mod daemon;
 mod driver;
 pub(crate) mod edit;
+pub(crate) mod step;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -30,6 +31,7 @@ pub(crate) enum Program {
     Driver,
     /// Copies its stdin to its stdout, with this edit.
     Filter(edit::Edit),
+    Sleeper,
     #[cfg(unix)]
     Detach,
     #[cfg(unix)]
@@ -57,7 +59,7 @@ impl Program {
         let name = PathBuf::from(env::args_os().next()?);
         let beside = || fs::read_to_string(name.with_extension("program")).ok();
         let settings = env::var(VARIABLE).ok().or_else(beside)?;
-        Some(serde_json::from_str(&settings).unwrap())
+        Some(serde_json::from_str(&with_values(&settings)).unwrap())
     }
 
     fn run(self) -> i32 {
@@ -65,12 +67,25 @@ impl Program {
             Self::Broken(broken) => broken.run(),
             Self::Driver => driver::run(),
             Self::Filter(edit) => edit.filter(),
+            Self::Sleeper => {
+                thread::sleep(step::FOR_EVER);
+                0
+            }
             #[cfg(unix)]
             Self::Detach => daemon::detach(),
             #[cfg(unix)]
             Self::Daemon => daemon::run(),
         }
     }
+}
+
+/// In a program's settings `<NAME>` stands for that variable, and `<PID>` for the process's id.
+fn with_values(settings: &str) -> String {
+    let variables = env::vars().chain([("PID".into(), process::id().to_string())]);
+    variables.fold(settings.into(), |settings, (name, value)| {
+        let quoted = serde_json::to_string(&value).unwrap();
+        settings.replace(&format!("<{name}>"), &quoted[1..quoted.len() - 1])
+    })
 }
 
 ctor::declarative::ctor! {

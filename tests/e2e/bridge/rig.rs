@@ -1,12 +1,14 @@
 //! The fake with the bridge running, a client that has said `hello`, and children in any state.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
 use super::client::{Caller, TOKEN};
+use crate::programs::broken::sidecar_hearing;
+use crate::programs::edit::Edit;
 use crate::rpc::omp::{Omp, text};
 use crate::support::{NOLI_BRIDGE, Scratch};
 
@@ -25,8 +27,8 @@ reply = [
 "#;
 
 thread_local! {
-    /// A sed script that a negative control applies to what the host tells the sidecar.
-    pub(super) static SABOTAGE: Cell<Option<&'static str>> = const { Cell::new(None) };
+    /// What a negative control changes in all that the host tells the sidecar.
+    pub(super) static SABOTAGE: RefCell<Option<Edit>> = const { RefCell::new(None) };
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -193,12 +195,14 @@ pub(super) fn command(scratch: &Scratch, scenario: &str, sidecar: &[&str]) -> Co
 }
 
 fn launch(scratch: &Scratch, scenario: &str, args: &[&str]) -> (Omp, Caller) {
-    // One sed for each line, since no portable flag stops sed from buffering.
-    let tap = r#"while IFS= read -r line; do printf '%s\n' "$line" | sed "$1"; done | "$0""#;
-    let sidecar = match SABOTAGE.get() {
-        Some(script) => vec!["/bin/sh", "-c", tap, NOLI_BRIDGE, script],
-        None => vec![NOLI_BRIDGE],
-    };
+    let sabotage = SABOTAGE.with_borrow(Clone::clone);
+    let tap = sabotage.map(|edit| {
+        sidecar_hearing(edit)
+            .always()
+            .install_as(scratch, "bin/tap")
+    });
+    let mut sidecar = vec![NOLI_BRIDGE];
+    sidecar.splice(..0, tap.iter().map(|path| path.to_str().unwrap()));
     let mut omp = Omp::start(command(scratch, scenario, &sidecar).args(args));
     omp.ask("fake_listening", json!({}));
     omp.subscribe("progress");

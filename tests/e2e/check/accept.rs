@@ -133,19 +133,29 @@ fn a_run_stops_waiting_once_omp_is_as_before() {
         .stderr(contains("no run waits there"));
 }
 
-#[rustfmt::skip]
 #[rstest]
 #[case::by_text("what = '`provider`'", 0, "Known: `provider` (We never read it.)")]
 #[case::whole_line(&format!("what = 'breaking  stdout: {GONE} in `agent_end`, `message_end` and 2 more'"), 0, "Known: ")]
 #[case::elsewhere(&format!("what = '{GONE} in `turn_end`'"), 1, GONE)]
 #[case::by_check("check = 'fidelity/*'", 0, "no unknown difference")]
-#[case::in_one_check("what = '`provider`'\ncheck = 'fidelity/plain'", 1, "see fidelity/thinking")]
-#[case::another("what = '`api`'", 1, "Listed as known, and not seen in this run: `api`")]
+#[case::in_one_check(
+    "what = '`provider`'\ncheck = 'fidelity/plain'",
+    1,
+    "see fidelity/thinking"
+)]
+#[case::another(
+    "what = '`api`'",
+    1,
+    "Listed as known, and not seen in this run: `api`"
+)]
 fn a_known_change_is_no_alarm(#[case] entry: &str, #[case] code: i32, #[case] said: &str) {
     let scratch = after_a_change();
-    let list = format!("\u{feff}format = 1\r\n\r\n[[change]]\r\n{entry}\r\nwhy = 'We never read it.'");
+    let list =
+        format!("\u{feff}format = 1\r\n\r\n[[change]]\r\n{entry}\r\nwhy = 'We never read it.'");
     scratch.write("work/known.toml", list);
-    compare(&scratch, &["--known=known.toml"]).code(code).stdout(contains(said));
+    compare(&scratch, &["--known=known.toml"])
+        .code(code)
+        .stdout(contains(said));
 }
 
 #[rstest]

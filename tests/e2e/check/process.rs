@@ -1,5 +1,7 @@
 //! The process suite: for each case, an omp that fails it or differs in it.
 
+use std::time::Duration;
+
 use predicates::prelude::*;
 use predicates::str::contains;
 use rstest::rstest;
@@ -9,11 +11,6 @@ use crate::programs::broken::*;
 use crate::programs::edit::*;
 use crate::support::Scratch;
 
-/// Prints nothing until the fake has exited.
-fn buffered() -> Broken {
-    scripted(r#""$fake" "$@" >"$TMPDIR/out"; code=$?; cat "$TMPDIR/out"; exit $code"#)
-}
-
 fn on(omp: Broken, arguments: &[&str]) -> assert_cmd::assert::Assert {
     let scratch = Scratch::new();
     omp.install(&scratch);
@@ -22,19 +19,36 @@ fn on(omp: Broken, arguments: &[&str]) -> assert_cmd::assert::Assert {
         .assert()
 }
 
-#[rustfmt::skip]
 #[rstest]
-#[case("streams-print", buffered(), "stdout is buffered")]
-#[case("streams-print", frames(delayed("text_delta", "text_end")), "deltas until the reply has ended")]
+#[case("streams-print", frames(buffered()).awaiting_stdout(), "stdout is buffered")]
+#[case(
+    "streams-print",
+    frames(delayed("text_delta", "text_end")),
+    "deltas until the reply has ended"
+)]
 #[case("streams-rpc", frames(without("text_delta")), "sends no deltas")]
-#[case("streams-acp", buffered(), "stdout is buffered")]
-#[case("reader-leaves-print", scripted(r#""$fake" "$@"; exec sleep 600"#), "an exit once stdout is closed")]
-#[case("reader-leaves-rpc", scripted(r#""$fake" "$@"; exec sleep 600"#), "an exit once stdout is closed")]
-#[case("reader-leaves-acp", scripted(r#""$fake" "$@"; exec sleep 600"#), "an exit once stdout is closed")]
+#[case("streams-acp", frames(buffered()).awaiting_stdout(), "stdout is buffered")]
+#[case(
+    "reader-leaves-print",
+    then(Step::Sleep(FOR_EVER)),
+    "an exit once stdout is closed"
+)]
+#[case(
+    "reader-leaves-rpc",
+    then(Step::Sleep(FOR_EVER)),
+    "an exit once stdout is closed"
+)]
+#[case(
+    "reader-leaves-acp",
+    then(Step::Sleep(FOR_EVER)),
+    "an exit once stdout is closed"
+)]
 #[case("speed", exits(1), "exit 0")]
 fn a_broken_omp_fails_its_check(#[case] name: &str, #[case] omp: Broken, #[case] evidence: &str) {
     let selection = format!("--check=process/{name}");
-    on(omp, &[&selection, "--timeout=3s"]).code(1).stdout(contains(evidence));
+    on(omp, &[&selection, "--timeout=3s"])
+        .code(1)
+        .stdout(contains(evidence));
 }
 
 #[test]
@@ -47,14 +61,27 @@ fn a_timeout_that_comes_of_lost_deltas_does_not_blame_the_machine() {
         .stdout(contains("omp holds back a reply").and(contains("slow machine").not()));
 }
 
-#[rustfmt::skip]
 #[rstest]
 #[case::wrong_value("wrong-thinking", instead(&[], 2), 1, "was `exit 0` and is now `exit 2`")]
 #[case::stderr("streams-rpc", first(Step::Complain("Deprecated".into())), 0, "stderr: the text `Deprecated")]
-#[case::slow_start("speed", first(Step::Shell("sleep 1.5".into())), 0, "omp's start takes")]
-fn a_change_is_heard(#[case] name: &str, #[case] omp: Broken, #[case] code: i32, #[case] said: &str) {
+#[case::slow_start(
+    "speed",
+    first(Step::Sleep(Duration::from_millis(1500))),
+    0,
+    "omp's start takes"
+)]
+fn a_change_is_heard(
+    #[case] name: &str,
+    #[case] omp: Broken,
+    #[case] code: i32,
+    #[case] said: &str,
+) {
     let (scratch, selection) = (Scratch::new(), format!("--check=process/{name}"));
-    check(&scratch, &[&selection, "--save-baseline=b.json"]).assert().success();
+    check(&scratch, &[&selection, "--save-baseline=b.json"])
+        .assert()
+        .success();
     let baseline = format!("--baseline={}", scratch.path("work/b.json").display());
-    on(omp, &[&selection, &baseline]).code(code).stdout(contains(said));
+    on(omp, &[&selection, &baseline])
+        .code(code)
+        .stdout(contains(said));
 }

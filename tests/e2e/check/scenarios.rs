@@ -4,7 +4,7 @@ use predicates::str::contains;
 use rstest::rstest;
 
 use super::{cases, check};
-use crate::programs::broken::scripted;
+use crate::programs::broken::Broken;
 use crate::support::Scratch;
 
 #[rstest]
@@ -63,7 +63,7 @@ fn a_fault_is_skipped_on_real_omp_and_never_counts_as_passed() {
         "reply = [{ text = 'a' }]\nfault = { exit = 7 }\nrun = [{ expect.exit = 7 }]",
     );
     check(&scratch, &["--scenario=a.toml"]).assert().success();
-    scripted("echo omp/1.0.0").always().install(&scratch);
+    Broken::default().claiming("1.0.0").install(&scratch);
     let (code, cases) = cases(&mut check(&scratch, &["--scenario=a.toml", "--omp=./omp"]));
     assert_eq!((code, cases[0]["status"].as_str()), (2, Some("skipped")));
 }

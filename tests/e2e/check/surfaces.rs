@@ -36,16 +36,31 @@ fn ignores(flag: &str, when: &str) -> Broken {
     dropping(flag).if_arguments(when)
 }
 
-#[rustfmt::skip]
 #[rstest]
 #[case(refuses("--provider"), "flags/provider", "on a first turn: exit 0")]
 #[case(refuses("--add-dir"), "flags/add-dir", "on a first turn: exit 0")]
 #[case(refuses("--fork"), "flags/fork", "on a resume: exit 0")]
 #[case(refuses("--session"), "flags/session", "on a resume: exit 0")]
-#[case(ignores("--model", "pick"), "flags/model", r#"on a first turn: a frame with {"message":{"model":"pick1""#)]
-#[case(ignores("--model", "pick2"), "flags/model", r#"on a resume: a frame with {"message":{"model":"pick2""#)]
-#[case(ignores("--tools", "--resume"), "flags/tools", "on a resume: no file written2")]
-#[case(ignores("--session-dir", ""), "flags/session-dir", "a file seats/*.jsonl")]
+#[case(
+    ignores("--model", "pick"),
+    "flags/model",
+    r#"on a first turn: a frame with {"message":{"model":"pick1""#
+)]
+#[case(
+    ignores("--model", "pick2"),
+    "flags/model",
+    r#"on a resume: a frame with {"message":{"model":"pick2""#
+)]
+#[case(
+    ignores("--tools", "--resume"),
+    "flags/tools",
+    "on a resume: no file written2"
+)]
+#[case(
+    ignores("--session-dir", ""),
+    "flags/session-dir",
+    "a file seats/*.jsonl"
+)]
 #[case(ignores("-r", ""), "flags/r", r#"on a resume: a frame with {"id""#)]
 fn one_broken_flag_is_one_failure(#[case] omp: Broken, #[case] name: &str, #[case] expected: &str) {
     // Its neighbours in the table, with which it shares its runs.
@@ -55,7 +70,10 @@ fn one_broken_flag_is_one_failure(#[case] omp: Broken, #[case] name: &str, #[cas
     let (code, cases) = on_broken(omp, &format!("--check={near}"));
     assert_eq!((code, named(&cases, "failed")), (1, vec![name.to_owned()]));
     let case = cases.iter().find(|case| case["name"] == name).unwrap();
-    assert!(case["expected"].as_str().unwrap().contains(expected), "{case}");
+    assert!(
+        case["expected"].as_str().unwrap().contains(expected),
+        "{case}"
+    );
 }
 
 #[rstest]
@@ -111,7 +129,6 @@ fn what_every_turn_needs_is_one_failure_and_the_rest_could_not_run() {
     assert!(outside_the_calls.count() < 20, "{report}");
 }
 
-#[rustfmt::skip]
 #[rstest]
 #[case::new_file("fidelity/plain", then(Step::Append(".omp/notes".into(), "x\n".into())), 0, "file `home/.omp/notes` is new")]
 #[case::config_rewritten("commands/disk", then(Step::Append(".omp/agent/config.yml".into(), "\n".into())), 1, "is now `home/.omp/agent/config.yml`")]
@@ -119,21 +136,61 @@ fn what_every_turn_needs_is_one_failure_and_the_rest_could_not_run() {
 #[case::entry_changed("fidelity/plain", then(Step::Rewrite(".jsonl".into(), once("parentId", "parent"))), 1, "field `parentId` is gone")]
 #[case::stderr("fidelity/plain", then(Step::Complain("Deprecated".into())), 0, "stderr: the text `Deprecated")]
 #[case::after_the_end("print/schema,print/agent-end", then(Step::Print(r#"{"type":"late"}"#.into())), 0, "event `late` is new")]
-#[case::tokens("fidelity/plain", frames(all(r#""input":100"#, r#""input":101"#)), 1, "field `usage.input` of `assistant` messages was `100` and is now `101`")]
+#[case::tokens(
+    "fidelity/plain",
+    frames(all(r#""input":100"#, r#""input":101"#)),
+    1,
+    "field `usage.input` of `assistant` messages was `100` and is now `101`"
+)]
 #[case::arguments("fidelity/tool-loop", frames(once("echo hi", "echo  hi").in_lines("execution_start")), 1, "field `args.command`")]
 #[case::result("fidelity/tool-loop", frames(all(r#""hi\\n"#, r#"""#)), 1, "breaking")]
-#[case::racy_frame_gone("fidelity/tool-loop", frames(without("tool_execution_update")), 1, "event `tool_execution_update bash` is gone")]
+#[case::racy_frame_gone(
+    "fidelity/tool-loop",
+    frames(without("tool_execution_update")),
+    1,
+    "event `tool_execution_update bash` is gone"
+)]
 #[case::optional("fidelity/tool-loop", frames(once(r#""provider":"mock","#, "").in_lines(r#""toolUse""#)), 1, "field `provider` of `assistant` messages is gone")]
-#[case::bad_bytes("fidelity/japanese", scripted(r#""$fake" "$@" | LC_ALL=C tr '\202' '\377'"#), 1, "«byte ff»")]
-#[case::wording("fidelity/unknown-flag", complaints(once("for available flags", "to see the flags")), 0, "wording   stderr")]
+#[case::bad_bytes(
+    "fidelity/japanese",
+    frames(damaged(r"(?-u)\x82", 0xff)),
+    1,
+    "«byte ff»"
+)]
+#[case::wording(
+    "fidelity/unknown-flag",
+    complaints(once("for available flags", "to see the flags")),
+    0,
+    "wording   stderr"
+)]
 #[case::rpc_after_the_end("conversations/plain", frames(once("$", "\n{\"type\":\"settled\"}").in_lines(r#"^\{"type":"agent_end"#)), 0, "rpc: event `settled` is new")]
-#[case::rpc_value("rpc/state", frames(once(r#""interruptMode":"immediate""#, r#""interruptMode":"wait""#)), 1, "field `data.interruptMode`")]
-fn a_change_is_heard(#[case] checks: &str, #[case] omp: Broken, #[case] lax: i32, #[case] said: &str) {
+#[case::rpc_value(
+    "rpc/state",
+    frames(once(r#""interruptMode":"immediate""#, r#""interruptMode":"wait""#)),
+    1,
+    "field `data.interruptMode`"
+)]
+fn a_change_is_heard(
+    #[case] checks: &str,
+    #[case] omp: Broken,
+    #[case] lax: i32,
+    #[case] said: &str,
+) {
     let scratch = Scratch::new();
     let selection = format!("--check={checks}");
-    check(&scratch, &[&selection, "--save-baseline=b.json"]).assert().success();
+    check(&scratch, &[&selection, "--save-baseline=b.json"])
+        .assert()
+        .success();
     omp.install(&scratch);
-    let mut command = check(&scratch, &[&selection, "--omp=./omp", "--no-namespace", "--baseline=b.json"]);
+    let mut command = check(
+        &scratch,
+        &[
+            &selection,
+            "--omp=./omp",
+            "--no-namespace",
+            "--baseline=b.json",
+        ],
+    );
     command.assert().code(lax).stdout(contains(said));
     command.arg("--strict").assert().code(1);
 }

@@ -14,23 +14,64 @@ fn cut_finer(key: &str) -> Broken {
     frames(once(&pattern, "${1}${2}${4}\n${1}${3}${4}"))
 }
 
-#[rustfmt::skip]
 #[rstest]
-#[case::keys("fidelity/cached-tokens", frames(all(r#"("cacheRead":\d+),("cacheWrite":\d+)"#, "${2},${1}")), "now comes before")]
-#[case::in_a_result("fidelity/write-without-edit", frames(all("Successfully wrote", "Wrote")), "is now `Wrote")]
+#[case::keys(
+    "fidelity/cached-tokens",
+    frames(all(r#"("cacheRead":\d+),("cacheWrite":\d+)"#, "${2},${1}")),
+    "now comes before"
+)]
+#[case::in_a_result(
+    "fidelity/write-without-edit",
+    frames(all("Successfully wrote", "Wrote")),
+    "is now `Wrote"
+)]
 #[case::deltas("fidelity/sigterm-stream", cut_finer(r#""delta":"#), "other deltas")]
-#[case::chunks("acp/answer", cut_finer(r#"agent_message_chunk","content":\{"type":"text","text":"#), "other deltas")]
-#[case::on_stderr("fidelity/unknown-flag", complaints(all("unknown flag", "no such flag")), "no such flag")]
-#[case::in_a_response("details/rpc-wrong-commands", frames(all("Invalid entry ID", "No such entry")), "No such entry")]
-#[case::in_a_name("acp/initialize", frames(all("Set up omp", "Configure omp")), "Configure omp")]
-fn other_wording_fails_only_a_strict_run(#[case] name: &str, #[case] omp: Broken, #[case] said: &str) {
+#[case::chunks(
+    "acp/answer",
+    cut_finer(r#"agent_message_chunk","content":\{"type":"text","text":"#),
+    "other deltas"
+)]
+#[case::on_stderr(
+    "fidelity/unknown-flag",
+    complaints(all("unknown flag", "no such flag")),
+    "no such flag"
+)]
+#[case::in_a_response(
+    "details/rpc-wrong-commands",
+    frames(all("Invalid entry ID", "No such entry")),
+    "No such entry"
+)]
+#[case::in_a_name(
+    "acp/initialize",
+    frames(all("Set up omp", "Configure omp")),
+    "Configure omp"
+)]
+fn other_wording_fails_only_a_strict_run(
+    #[case] name: &str,
+    #[case] omp: Broken,
+    #[case] said: &str,
+) {
     let (scratch, selection) = (Scratch::new(), format!("--check={name}"));
-    check(&scratch, &[&selection, "--save-baseline=b.json"]).assert().success();
+    check(&scratch, &[&selection, "--save-baseline=b.json"])
+        .assert()
+        .success();
     omp.install(&scratch);
-    let mut command = check(&scratch, &[&selection, "--omp=./omp", "--no-namespace", "--baseline=b.json"]);
+    let mut command = check(
+        &scratch,
+        &[
+            &selection,
+            "--omp=./omp",
+            "--no-namespace",
+            "--baseline=b.json",
+        ],
+    );
     command.assert().success().stdout(contains(said));
     command.arg("--strict").assert().code(1);
-    scratch.run("ompkit").args(["accept", "b.json", "--all"]).assert().success();
+    scratch
+        .run("ompkit")
+        .args(["accept", "b.json", "--all"])
+        .assert()
+        .success();
     command.assert().success();
 }
 

@@ -1,8 +1,8 @@
 //! An omp that is the fake, broken in just the ways that a test names.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::{env, fs};
 
 use ompkit_protocol::process::go_on_as;
@@ -11,6 +11,9 @@ use serde_json::Value;
 
 use super::Program;
 use super::edit::Edit;
+#[cfg(unix)]
+pub(crate) use super::step::UnixStep;
+pub(crate) use super::step::{FOR_EVER, Step};
 use crate::support::{FAKE_OMP, Scratch};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -23,6 +26,8 @@ pub(crate) struct Broken {
     arguments: Option<Edit>,
     /// A flag that goes, with its value.
     dropped_flag: Option<String>,
+    variable: Option<(String, String)>,
+    scenario: Option<Edit>,
     stdin: Option<Edit>,
     stdout: Option<Edit>,
     stderr: Option<Edit>,
@@ -35,6 +40,8 @@ pub(crate) struct Broken {
     is_instead: bool,
     after: Vec<Step>,
     exit: Option<i32>,
+    /// It exits only once its edited stdout has all been printed.
+    awaits_stdout: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -46,27 +53,6 @@ enum Condition {
     Extension(String, String),
     Variable(String),
     Scenario(String),
-}
-
-/// Paths are below the home.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Step {
-    Print(String),
-    Complain(String),
-    Append(String, String),
-    Rename(String, String),
-    /// Each file whose name ends so.
-    Remove(String),
-    Rewrite(String, Edit),
-    /// Sets a variable for the fake, unless it is set.
-    Default(String, String),
-    /// Gives the scenario this `[host]` table.
-    Host(String),
-    /// A script for what only Unix has, such as modes and signals. `$fake` is the fake, and `"$@"` its
-    /// arguments.
-    Shell(String),
-    /// The same, which goes on in this process's place.
-    Become(String),
 }
 
 pub(crate) fn frames(edit: Edit) -> Broken {
@@ -101,6 +87,14 @@ pub(crate) fn dropping(flag: &str) -> Broken {
     Broken {
         dropped_flag: Some(flag.into()),
         ..Broken::default()
+    }
+}
+
+/// A program that runs its own arguments, a sidecar, and edits what omp tells that.
+pub(crate) fn sidecar_hearing(edit: Edit) -> Broken {
+    Broken {
+        is_sidecar: true,
+        ..commands(edit)
     }
 }
 
@@ -152,8 +146,20 @@ pub(crate) fn instead(steps: &[Step], code: i32) -> Broken {
     }
 }
 
-pub(crate) fn scripted(script: &str) -> Broken {
-    first(Step::Become(script.into()))
+/// Sets a variable for the fake, unless it is set.
+pub(crate) fn with_variable(name: &str, value: &str) -> Broken {
+    Broken {
+        variable: Some((name.into(), value.into())),
+        ..Broken::default()
+    }
+}
+
+/// The fake plays an edited copy of its scenario.
+pub(crate) fn playing(edit: Edit) -> Broken {
+    Broken {
+        scenario: Some(edit),
+        ..Broken::default()
+    }
 }
 
 impl Broken {
@@ -186,6 +192,13 @@ impl Broken {
     pub(crate) fn claiming(self, release: &str) -> Self {
         Self {
             claimed_release: Some(release.into()),
+            ..self
+        }
+    }
+
+    pub(crate) fn awaiting_stdout(self) -> Self {
+        Self {
+            awaits_stdout: true,
             ..self
         }
     }
@@ -232,25 +245,36 @@ impl Broken {
         if let Some(sidecar) = &self.sidecar {
             wrap_sidecar(sidecar, &mut args);
         }
-        for step in &self.before {
-            step.take(&args, &mut command);
-        }
+        self.set_variables(&mut command);
+        self.before.iter().for_each(Step::take);
         if self.is_instead {
             return self.exit.unwrap_or_default();
         }
-        self.filter_streams(command.args(&args));
-        if self.after.is_empty() && self.exit.is_none() {
+        let printer = self.filter_streams(command.args(&args));
+        if self.after.is_empty() && self.exit.is_none() && !self.awaits_stdout {
             // So the fake is the process that gets signals.
             panic!("{}", go_on_as(&mut command));
         }
-        let status = command.status().unwrap();
-        for step in &self.after {
-            step.take(&args, &mut command);
+        let status = run_to_its_end(command);
+        if let Some(mut printer) = printer.filter(|_| self.awaits_stdout) {
+            printer.wait().unwrap();
         }
+        self.after.iter().for_each(Step::take);
         self.exit.or(status.code()).unwrap_or(1)
     }
 
-    fn filter_streams(&self, command: &mut Command) {
+    fn set_variables(&self, fake: &mut Command) {
+        let is_unset = |(name, _): &&(String, _)| env::var_os(name).is_none_or(|it| it.is_empty());
+        fake.envs(self.variable.iter().filter(is_unset).cloned());
+        if let Some(edit) = &self.scenario {
+            let copy = env::temp_dir().join("edited.toml");
+            fs::write(&copy, edit.apply(&fs::read(scenario()).unwrap())).unwrap();
+            fake.env("FAKE_OMP_SCENARIO", copy);
+        }
+    }
+
+    /// Gives the filter of stdout.
+    fn filter_streams(&self, command: &mut Command) -> Option<Child> {
         let filter = |edit: &Edit, from: Stdio, to: Stdio| {
             let mut filter = Program::Filter(edit.clone()).command();
             filter.stdin(from).stdout(to).stderr(Stdio::null());
@@ -263,13 +287,6 @@ impl Broken {
                     .unwrap(),
             );
         }
-        if let Some(edit) = &self.stdout {
-            command.stdout(
-                filter(edit, Stdio::piped(), Stdio::inherit())
-                    .stdin
-                    .unwrap(),
-            );
-        }
         if let Some(edit) = &self.stderr {
             command.stderr(
                 filter(edit, Stdio::piped(), io::stderr().into())
@@ -277,7 +294,31 @@ impl Broken {
                     .unwrap(),
             );
         }
+        let mut printer = filter(self.stdout.as_ref()?, Stdio::piped(), Stdio::inherit());
+        command.stdout(printer.stdin.take().unwrap());
+        Some(printer)
     }
+}
+
+/// Passes SIGTERM on, so that the fake ends by it and this process lives to take its last steps.
+fn run_to_its_end(mut command: Command) -> ExitStatus {
+    #[cfg(unix)]
+    let mut signals = signal_hook::iterator::Signals::new([signal_hook::consts::SIGTERM]).unwrap();
+    let mut fake = command.spawn().unwrap();
+    // It holds the filters' pipes open.
+    drop(command);
+    #[cfg(unix)]
+    {
+        use rustix::process::{Pid, Signal, kill_process};
+        let id = Pid::from_child(&fake);
+        std::thread::spawn(move || {
+            signals
+                .forever()
+                .next()
+                .map(|_| kill_process(id, Signal::TERM))
+        });
+    }
+    fake.wait().unwrap()
 }
 
 fn extension(args: &[String]) -> Option<usize> {
@@ -321,57 +362,4 @@ impl Condition {
             Self::Scenario(text) => has(&scenario(), text),
         }
     }
-}
-
-impl Step {
-    fn take(&self, args: &[String], fake: &mut Command) {
-        let home = env::home_dir().unwrap();
-        let append = |path: &Path, text: &str| {
-            let file = fs::OpenOptions::new().create(true).append(true).open(path);
-            file.unwrap().write_all(text.as_bytes()).unwrap();
-        };
-        match self {
-            Self::Print(line) => println!("{line}"),
-            Self::Complain(line) => eprintln!("{line}"),
-            Self::Append(path, text) => append(&home.join(path), text),
-            Self::Rename(from, to) => fs::rename(home.join(from), home.join(to)).unwrap(),
-            Self::Remove(end) => files(&home, end)
-                .iter()
-                .try_for_each(fs::remove_file)
-                .unwrap(),
-            Self::Rewrite(end, edit) => {
-                for file in files(&home, end) {
-                    fs::write(&file, edit.apply(&fs::read(&file).unwrap())).unwrap();
-                }
-            }
-            Self::Default(name, value) => {
-                if env::var_os(name).is_none_or(|it| it.is_empty()) {
-                    fake.env(name, value);
-                }
-            }
-            Self::Host(table) => append(&scenario(), &format!("\n[host]\n{table}\n")),
-            Self::Shell(script) | Self::Become(script) => {
-                let mut shell = Command::new("/bin/sh");
-                shell
-                    .args(["-c", script, "sh"])
-                    .args(args)
-                    .env("fake", FAKE_OMP);
-                if matches!(self, Self::Become(_)) {
-                    panic!("{}", go_on_as(&mut shell));
-                }
-                shell.status().unwrap();
-            }
-        }
-    }
-}
-
-/// The files below `folder` whose names have this end.
-fn files(folder: &Path, end: &str) -> Vec<PathBuf> {
-    let Ok(entries) = fs::read_dir(folder) else {
-        let fits = folder.to_string_lossy().ends_with(end);
-        return fits.then(|| folder.into()).into_iter().collect();
-    };
-    entries
-        .flat_map(|entry| files(&entry.unwrap().path(), end))
-        .collect()
 }

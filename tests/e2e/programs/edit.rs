@@ -5,6 +5,8 @@ use std::io::{self, BufRead, Write};
 use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
+use super::step::Step;
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Edit {
     pattern: String,
@@ -25,6 +27,14 @@ enum Action {
     Delay(String),
     /// The stream ends after the line.
     End,
+    /// Each match becomes this byte, which need not be UTF-8.
+    Damage(u8),
+    /// The line waits for this step.
+    Precede(Box<Step>),
+    /// The stream ends after this many bytes.
+    Truncate(u64),
+    /// Nothing comes before the stream has ended.
+    Buffer,
 }
 
 fn edit(pattern: &str, action: Action) -> Edit {
@@ -60,6 +70,22 @@ pub(crate) fn ending_at(pattern: &str) -> Edit {
     edit(pattern, Action::End)
 }
 
+pub(crate) fn damaged(pattern: &str, byte: u8) -> Edit {
+    edit(pattern, Action::Damage(byte))
+}
+
+pub(crate) fn preceded(pattern: &str, by: Step) -> Edit {
+    edit(pattern, Action::Precede(by.into()))
+}
+
+pub(crate) fn truncated(bytes: u64) -> Edit {
+    edit("", Action::Truncate(bytes))
+}
+
+pub(crate) fn buffered() -> Edit {
+    edit("", Action::Buffer)
+}
+
 impl Edit {
     pub(crate) fn in_lines(self, pattern: &str) -> Self {
         let lines = pattern.into();
@@ -84,6 +110,13 @@ impl Edit {
     }
 
     fn copy(&self, mut from: impl BufRead, mut to: impl Write) -> io::Result<()> {
+        match self.action {
+            Action::Truncate(bytes) => {
+                return io::copy(&mut from.take(bytes), &mut to).and(to.flush());
+            }
+            Action::Buffer => return to.write_all(io::read_to_string(from)?.as_bytes()),
+            _ => {}
+        }
         let compile = |pattern: &String| Regex::new(pattern).unwrap();
         let [pattern, lines, start] = [&self.pattern, &self.lines, &self.start].map(compile);
         let (mut has_started, mut held, mut whole) = (false, Vec::new(), Vec::new());
@@ -96,6 +129,13 @@ impl Edit {
                     to.write_all(
                         &[&pattern.replacen(line, *limit, with.as_bytes()), end].concat(),
                     )?;
+                }
+                Action::Damage(byte) if fits => {
+                    to.write_all(&pattern.replace_all(&whole, &[*byte][..]))?;
+                }
+                Action::Precede(step) if fits => {
+                    step.take();
+                    to.write_all(&whole)?;
                 }
                 Action::Remove if fits => {}
                 Action::Delay(_) if fits => held.extend(&whole),
