@@ -84,22 +84,83 @@ fn foreign_text_is_inert(#[values("text", "json", "junit", "markdown")] format: 
     }
 }
 
-#[test]
-fn several_runs_give_a_table_with_the_facts_that_differ() {
+/// A case of each grade. One difference shows in three cases, and one cause fails three.
+fn every_grade() -> Report {
+    let named = |name: &str, case: Case| Case {
+        name: format!("print/{name}"),
+        summary: format!("what {name} shows"),
+        rerun: format!("ompkit check --check print/{name}"),
+        ..case
+    };
+    let reason = || "the reason".to_owned();
+    let with_evidence = Case {
+        stderr: "It broke.\n".into(),
+        conversation: "user  Go.\n".into(),
+        counts: [("frames".into(), 2)].into(),
+        ..case(failed())
+    };
+    let blocked = Case {
+        blocked_by: Some("print/fails".into()),
+        ..case(Status::CouldNotRun { reason: reason() })
+    };
+    let known = Case {
+        known_failure: true,
+        ..case(failed())
+    };
+    let cases = vec![
+        named("passes", case(Status::Passed)),
+        named("reworded", differing(Severity::Wording)),
+        named("grown", differing(Severity::Additive)),
+        named("changed", differing(Severity::Breaking)),
+        named("changed-too", differing(Severity::Breaking)),
+        named("changed-as-well", differing(Severity::Breaking)),
+        named("fails", with_evidence),
+        named("blocked", blocked),
+        named("fails-alike", case(failed())),
+        named("known", known),
+        named("skipped", case(Status::Skipped { reason: reason() })),
+    ];
+    let mut report = report([("omp 2.0.0", cases)]);
+    report.runs[0].baseline = Some("baseline 1.0.0".into());
+    report.runs[0].notes.push("A note.".into());
+    report.next_steps.push(NextStep {
+        purpose: "To accept these changes".into(),
+        command: "ompkit accept b.json --all".into(),
+    });
+    report
+}
+
+/// Two runs that differ in a verdict and in one of two facts.
+fn two_runs() -> Report {
     let with = |status, exit: &str| Case {
         facts: [("exit".into(), exit.into()), ("same".into(), "s".into())].into(),
         ..case(status)
     };
-    let report = report([
+    report([
         ("旧版", vec![with(failed(), "0")]),
         ("new", vec![with(Status::Passed, "1")]),
-    ]);
-    let table = "\n           旧版  new\n  print/a  FAIL  pass\n    exit   0     1\n\n";
-    let page = report.render(Format::Text, false);
-    assert!(page.contains(table), "{page}");
-    assert!(report.render(Format::Text, true).contains("\x1b[32mpass"));
-    let markdown = report.render(Format::Markdown, false);
-    assert!(markdown.contains("| print/a | **FAIL** | pass |\n| ↳ exit | 0 | 1 |"));
+    ])
+}
+
+#[rstest]
+#[case::every_grade("every_grade", every_grade())]
+#[case::two_runs("two_runs", two_runs())]
+fn a_whole_report_is_as_in_its_snapshot(
+    #[case] name: &str,
+    #[case] report: Report,
+    #[values("text", "json", "junit", "markdown")] format: &str,
+) {
+    let page = report.render(format.parse().unwrap(), false);
+    insta::assert_snapshot!(format!("{name}_{format}"), page);
+}
+
+#[test]
+fn a_verdict_has_its_colour() {
+    assert!(
+        two_runs()
+            .render(Format::Text, true)
+            .contains("\x1b[32mpass")
+    );
 }
 
 #[test]
@@ -123,24 +184,6 @@ fn long_evidence_keeps_both_ends() {
     assert_eq!(excerpt(&shown), shown);
 }
 
-#[rstest]
-fn a_difference_that_shows_in_many_cases_is_told_once(
-    #[values("text", "markdown")] format: Format,
-) {
-    let named = |name: &str| Case {
-        name: name.into(),
-        rerun: format!("rerun-{name}"),
-        ..differing(Severity::Breaking)
-    };
-    let page = report([("omp", ["a", "b", "c"].map(named).into())]).render(format, false);
-    assert!(
-        page.contains("rerun-a") && !page.contains("rerun-b"),
-        "{page}"
-    );
-    assert_eq!(page.matches("the-change").count(), 1, "{page}");
-    assert!(page.contains("see a and 2 more"), "{page}");
-}
-
 #[test]
 fn the_worst_comes_first_and_a_long_list_of_cases_must_be_asked_for() {
     let mut cases = vec![case(Status::Passed); 100];
@@ -153,22 +196,6 @@ fn the_worst_comes_first_and_a_long_list_of_cases_must_be_asked_for() {
     assert!(page.lines().count() < 20, "{page}");
     report.verbose = true;
     assert!(report.render(Format::Text, false).lines().count() > 100);
-}
-
-#[test]
-fn one_cause_is_one_failure() {
-    let blocked = Case {
-        name: "print/b".into(),
-        blocked_by: Some("print/a".into()),
-        ..case(Status::CouldNotRun { reason: "r".into() })
-    };
-    let alike = Case {
-        name: "print/c".into(),
-        ..case(failed())
-    };
-    let page = report([("omp", vec![case(failed()), blocked, alike])]).render(Format::Text, false);
-    assert_eq!(page.matches(" on omp\n").count(), 1, "{page}");
-    assert!(page.contains("also shows in print/c, print/b."), "{page}");
 }
 
 #[test]
@@ -192,17 +219,6 @@ fn a_green_run_is_a_few_lines() {
     let page = report([("omp", cases)]).render(Format::Text, false);
     let end = "Skipped: print/a\n--verbose lists every check.\nomp: 400 passed, 1 skipped\n";
     assert_eq!(page, format!("title: omp\n\n{end}"));
-}
-
-#[rstest]
-#[case(case(failed()), "failed: expected exit 1, got exit 0")]
-#[case(differing(Severity::Breaking), "with breaking differences: the-change")]
-fn a_junit_message_has_the_evidence(#[case] case: Case, #[case] message: &str) {
-    let page = report([("omp", vec![case])]).render(Format::Junit, false);
-    assert!(
-        page.contains(&format!(r#"<failure message="{message}""#)),
-        "{page}"
-    );
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! `--help` and completions.
 
+use std::collections::BTreeMap;
+
 use predicates::prelude::*;
 use predicates::str::contains;
 use rstest::rstest;
@@ -7,10 +9,10 @@ use rstest::rstest;
 use crate::support::{OMPKIT, Scratch};
 
 #[test]
-fn every_command_has_an_example() {
+fn every_page_has_an_example_and_is_as_in_the_snapshot() {
     let scratch = Scratch::new();
     let mut commands = vec![Vec::<String>::new()];
-    let mut seen = 0;
+    let mut pages = BTreeMap::new();
     while let Some(words) = commands.pop() {
         let done = scratch.run(OMPKIT).args(&words).arg("--help").assert();
         let help = String::from_utf8(done.success().get_output().stdout.clone()).unwrap();
@@ -23,9 +25,12 @@ fn every_command_has_an_example() {
             .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
             .filter(|name| !["", "help", "ompkit"].contains(name));
         commands.extend(names.map(|name| [&words[..], &[name.to_owned()]].concat()));
-        seen += 1;
+        pages.insert([&["ompkit".into()], &words[..]].concat().join(" "), help);
     }
-    assert!(seen > 20, "only {seen} commands were found");
+    let headed = pages
+        .iter()
+        .map(|(command, help)| format!("$ {command} --help\n{help}"));
+    insta::assert_snapshot!("pages", headed.collect::<Vec<_>>().join("\n"));
 }
 
 #[rstest]
