@@ -121,8 +121,8 @@ impl CommandLine {
             .map(|(flag, value)| (*flag, value.as_str()))
     }
 
-    /// Reads the arguments in a journal, which does not name the release.
-    pub fn of_journal(argv: &[String]) -> Self {
+    /// Reads arguments that name no release, as in a journal or a scenario's run.
+    pub fn of_any_release(argv: &[String]) -> Self {
         Self::read(argv, &Release::default())
     }
 
@@ -216,6 +216,11 @@ impl CommandLine {
     /// Whether it has one of these flags, by their long names.
     pub fn has(&self, names: &[&str]) -> bool {
         self.flags.iter().any(|(name, _)| names.contains(name))
+    }
+
+    /// Whether the conversation of a saved session goes on, there or in a copy.
+    pub fn resumes(&self) -> bool {
+        self.has(&["resume", "session", "continue", "fork"])
     }
 
     /// The last value that a flag is given.

@@ -104,7 +104,7 @@ fn read_journal(path: &Path) -> Vec<LoggedCall> {
             JournalLine::Call(call) => calls.push(LoggedCall {
                 pid: call.pid,
                 is_journalled: true,
-                line: CommandLine::of_journal(&call.argv),
+                line: CommandLine::of_any_release(&call.argv),
                 cwd: call.cwd.into(),
                 stdin: call.stdin,
                 env: call.env.unwrap_or_default(),

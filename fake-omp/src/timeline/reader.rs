@@ -488,7 +488,7 @@ impl<'a> Reader<'a> {
         if self.timeline.rows.iter().any(is_prompt) {
             return;
         }
-        let line = CommandLine::of_journal(self.timeline.args.as_deref().unwrap_or_default());
+        let line = CommandLine::of_any_release(self.timeline.args.as_deref().unwrap_or_default());
         let piped = String::from_utf8_lossy(&self.piped).into_owned();
         let given = line.prompts().iter().filter(|_| line.has(&["print"]));
         let prompts = [&piped].into_iter().chain(given);

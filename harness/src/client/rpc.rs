@@ -106,8 +106,12 @@ impl RpcClient {
     /// Waits for omp's first frame.
     pub(crate) async fn start(process: Process) -> Outcome<Self> {
         let mut omp = Self::new(process);
-        omp.wait(0, "a first frame", |_| true).await?;
+        omp.first_frame().await?;
         Ok(omp)
+    }
+
+    pub(crate) async fn first_frame(&mut self) -> Outcome<Value> {
+        self.wait(0, "a first frame", |_| true).await
     }
 
     async fn exchange(&mut self, id: &str, mut command: Value) -> Outcome<Value> {
@@ -184,6 +188,18 @@ impl RpcClient {
             if !silence.is_zero() {
                 let _ = tokio::time::timeout(silence, self.read()).await;
                 self.answer_questions();
+            }
+        }
+        Ok(())
+    }
+
+    /// If the latest frame ends a run, reads those that follow it within a few ticks, such as
+    /// `session_settled`. They would race with the end of stdin (18.3.4, `details/job-retry`).
+    pub(crate) async fn read_past_agent_end(&mut self) -> Outcome {
+        let ends_run = |it: &Value| it["type"] == "agent_end" && it["isTerminal"] != false;
+        if self.frames.last().is_some_and(ends_run) {
+            for _ in 0..QUIET_ROUNDS {
+                self.probe().await?;
             }
         }
         Ok(())

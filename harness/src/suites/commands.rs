@@ -4,8 +4,7 @@ use std::io;
 
 use fake_omp::shared::scenario::RunMode;
 
-use super::case::CaseFile;
-use super::case::{Connection, Launch, Reused};
+use super::case::{CaseFile, Connection, Launch, Reused};
 use crate::alarm::check::{Check, Context};
 use crate::alarm::observation::disk::Snapshot;
 use crate::client::{Outcome, ensure};

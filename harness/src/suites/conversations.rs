@@ -6,8 +6,7 @@ use std::io;
 use fake_omp::shared::scenario::{Builtin, Expect, Invocation, Mode, RunMode, Scenario};
 use serde_json::Value;
 
-use super::case::{Connection, Launch, Reused};
-use super::case::{converse, is_json};
+use super::case::{Connection, Launch, Reused, converse, is_json};
 use crate::alarm::check::{Check, Context, scenario_value};
 use crate::client::Outcome;
 use crate::host::sandbox::Sandbox;

@@ -10,8 +10,7 @@ use crate::alarm::observation::Read;
 use crate::alarm::observation::catalogue::{CATALOGUE, listed};
 use crate::client::ensure;
 use crate::host::sandbox::Calls;
-use crate::suites::case::converse;
-use crate::suites::case::{Connection, Launch};
+use crate::suites::case::{Connection, Launch, converse};
 
 const SCENARIO: &str = r#"
 reply = [{ tool = { name = "bash", args.command = "echo hi", result = "hi\n" } }, { text = "Done.", repeat = true }]

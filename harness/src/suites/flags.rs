@@ -151,9 +151,11 @@ async fn verdicts(cx: &Context, files: &SandboxFiles, flags: &[&Flag]) -> Outcom
                 *verdict = shown.map_err(|stop| stop.within(pass.name()));
             }
         }
-        let disk = Snapshot::take(&sandbox.path(""))?;
-        let transcript = disk.files().find(|(path, _)| path.ends_with(".jsonl"));
-        file = transcript.unwrap_or_default().0.into();
+        if pass == Pass::FirstTurn {
+            let disk = Snapshot::take(&sandbox.path(""))?;
+            let transcript = disk.files().find(|(path, _)| path.ends_with(".jsonl"));
+            file = transcript.unwrap_or_default().0.into();
+        }
     }
     Ok(verdicts)
 }

@@ -9,8 +9,7 @@ use std::time::Duration;
 use fake_omp::shared::scenario::{Invocation, RunMode};
 use serde_json::{Value, json};
 
-use super::case::CaseFile;
-use super::case::Launch;
+use super::case::{CaseFile, Launch};
 use super::print::RUNS_A_TURN;
 use crate::alarm::check::{Check, Context};
 use crate::alarm::observation::{read, read_stderr};

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use ompkit_protocol::bridge::{Api, Capability, ErrorCode, Feature, Reason, Refusal};
-use ompkit_protocol::bridge::{KnownCapability as Known, KnownFeature};
+use ompkit_protocol::bridge::{
+    Api, Capability, ErrorCode, Feature, KnownCapability as Known, KnownFeature, Reason, Refusal,
+};
 use ompkit_protocol::link::{Hook, Probe, ToHost};
 use serde::Serialize;
 

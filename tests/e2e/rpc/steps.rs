@@ -7,6 +7,8 @@ use rstest::rstest;
 use serde_json::{Value, json};
 
 use crate::check::{cases, check};
+use crate::programs::broken::frames;
+use crate::programs::edit::delayed;
 use crate::support::{Scratch, repo};
 
 const REPLIES: &str = r#"settings.approval.bash = "prompt"
@@ -25,46 +27,200 @@ fn play(runs: &str) -> (i32, Vec<Value>) {
 }
 
 /// `step` has `@` where the right or the wrong value goes.
-#[rustfmt::skip]
 #[rstest]
 #[case::answer("rpc acp", "prompt = 'Hi', expect.answer = '@'", "Yes.", "Yes")]
 #[case::rpc_stop("rpc", "prompt = 'Hi', expect.stop_reason = '@'", "stop", "length")]
-#[case::acp_stop("acp", "prompt = 'Hi', expect.stop_reason = '@'", "end_turn", "refusal")]
-#[case::rpc_events("rpc", "prompt = 'Hi', expect.events = ['agent_start', '@']", "agent_end", "ready")]
-#[case::acp_events("acp", "prompt = 'Hi', expect.no_events = ['@']", "tool_call", "agent_message_chunk")]
-#[case::stdout("rpc acp", "prompt = 'Run', approve = @, expect.stdout = 'Ran.'", "true", "false")]
-#[case::order("rpc", "prompt = 'Hi', expect.frames = [{ type = 'turn_end' }, { type = '@' }]", "agent_e*", "agent_start")]
-#[case::no_frames("rpc", "prompt = 'Hi', expect.no_frames = [{ message.role = '@' }]", "toolResult", "user")]
-#[case::gives("rpc", "send.type = 'get_state', gives.data.messageCount = @", "0", "1")]
-#[case::rpc_failure("rpc", "send = { type = 'branch', entryId = 'x' }, may_fail = @", "true", "false")]
-#[case::acp_failure("acp", "send = { method = 'session/set_mode', params.modeId = '@' }", "default", "other")]
-#[case::pointer("rpc", "send.type = 'get_state' }, { send.type = 'get_state', gives.data.sessionId = '{/data/@}'", "sessionId", "sessionFile")]
-#[case::gate("rpc", "prompt = 'Wait', until_held = 'gate' }, { send.type = 'get_state', gives.data.isStreaming = @, until_held = 'gate'", "true", "false")]
-#[case::cancel("acp", "prompt = 'Wait', until_held = 'gate' }, { send.method = 'session/cancel', expect.stop_reason = '@'", "cancelled", "end_turn")]
-#[case::late_answer("rpc", "prompt = 'Run', until = [{ method = 'select' }] }, { approve = @, expect.stdout = 'Ran.'", "true", "false")]
+#[case::acp_stop(
+    "acp",
+    "prompt = 'Hi', expect.stop_reason = '@'",
+    "end_turn",
+    "refusal"
+)]
+#[case::rpc_events(
+    "rpc",
+    "prompt = 'Hi', expect.events = ['agent_start', '@']",
+    "agent_end",
+    "ready"
+)]
+#[case::acp_events(
+    "acp",
+    "prompt = 'Hi', expect.no_events = ['@']",
+    "tool_call",
+    "agent_message_chunk"
+)]
+#[case::stdout(
+    "rpc acp",
+    "prompt = 'Run', approve = @, expect.stdout = 'Ran.'",
+    "true",
+    "false"
+)]
+#[case::order(
+    "rpc",
+    "prompt = 'Hi', expect.frames = [{ type = 'turn_end' }, { type = '@' }]",
+    "agent_e*",
+    "agent_start"
+)]
+#[case::no_frames(
+    "rpc",
+    "prompt = 'Hi', expect.no_frames = [{ message.role = '@' }]",
+    "toolResult",
+    "user"
+)]
+#[case::gives(
+    "rpc",
+    "send.type = 'get_state', gives.data.messageCount = @",
+    "0",
+    "1"
+)]
+#[case::rpc_failure(
+    "rpc",
+    "send = { type = 'branch', entryId = 'x' }, may_fail = @",
+    "true",
+    "false"
+)]
+#[case::acp_failure(
+    "acp",
+    "send = { method = 'session/set_mode', params.modeId = '@' }",
+    "default",
+    "other"
+)]
+#[case::pointer(
+    "rpc",
+    "send.type = 'get_state' }, { send.type = 'get_state', gives.data.sessionId = '{/data/@}'",
+    "sessionId",
+    "sessionFile"
+)]
+#[case::gate(
+    "rpc",
+    "prompt = 'Wait', until_held = 'gate' }, { send.type = 'get_state', gives.data.isStreaming = @, until_held = 'gate'",
+    "true",
+    "false"
+)]
+#[case::cancel(
+    "acp",
+    "prompt = 'Wait', until_held = 'gate' }, { send.method = 'session/cancel', expect.stop_reason = '@'",
+    "cancelled",
+    "end_turn"
+)]
+#[case::late_answer(
+    "rpc",
+    "prompt = 'Run', until = [{ method = 'select' }] }, { approve = @, expect.stdout = 'Ran.'",
+    "true",
+    "false"
+)]
 #[case::streamed("rpc acp", "prompt = 'Hi', expect.streamed = '@'", "Yes.", "Yes.Yes.")]
-#[case::keep("rpc", "send.type = 'get_state', keep.id = '/data/@' }, { send.type = 'get_state', gives.data.sessionFile = '*_{id}.jsonl'", "sessionId", "messageCount")]
-#[case::keep_what_is_not_there("acp", "send.method = 'session/new', keep.id = '/result/@'", "sessionId", "id")]
+#[case::keep(
+    "rpc",
+    "send.type = 'get_state', keep.id = '/data/@' }, { send.type = 'get_state', gives.data.sessionFile = '*_{id}.jsonl'",
+    "sessionId",
+    "messageCount"
+)]
+#[case::keep_what_is_not_there(
+    "acp",
+    "send.method = 'session/new', keep.id = '/result/@'",
+    "sessionId",
+    "id"
+)]
+#[case::keep_while_busy(
+    "acp",
+    "send.method = 'session/new', keep.id = '/result/@', until_omp = 'is-busy'",
+    "sessionId",
+    "id"
+)]
+#[case::pointer_into_a_late_response(
+    "acp",
+    "prompt = 'Wait', until_held = 'gate' }, { release = 'gate' }, { prompt = 'Hi', gives.result.stopReason = '{/result/@}'",
+    "stopReason",
+    "sessionId"
+)]
 #[case::keep_from_a_frame("rpc", r#"prompt = 'Run', until = [{ method = 'select' }], keep.dialog = '/id' }, { line = '{"type":"extension_ui_response","id":"{dialog}","value":"@"}', until = [{ type = 'agent_end' }], expect.stdout = 'Ran.'"#, "Approve", "Deny")]
-#[case::answers_in_turn("acp", "prompt = 'Run', answer.'session/request_permission' = [@]", "{ result.outcome.outcome = 'cancelled' }", "")]
-#[case::files("rpc acp", "prompt = 'Hi', expect.files.'~/*.jsonl' = '@'", "Yes.", "Never said.")]
-#[case::file_pattern("rpc", "prompt = 'Hi', expect.files.'~/.omp/agent/@' = ''", "*/*.jsonl", "sessions")]
-#[case::no_files("rpc acp", "prompt = 'Hi', expect.no_files.'~/*.jsonl' = '@'", "Never said.", "Yes.")]
-#[case::until_files("rpc", "prompt = 'Say @', until_files.'~/*.jsonl' = 'Say @', expect.files.'~/*.jsonl' = 'Say yes'", "yes", "no")]
-#[case::signal("acp", "prompt = 'Wait', until_held = 'gate' }, { signal = '@', expect.stop_reason = 'cancelled'", "TERM", "KILL")]
-#[case::close_stdin("rpc", "prompt = 'Wait', until_held = 'gate' }, { close_stdin = true, expect.stop_reason = '@'", "aborted", "stop")]
-#[case::a_line_runs_no_command("rpc", r#"line = '{"type":"@","command":"touch ran"}'"#, "get_state", "bash")]
-#[case::an_escaped_line_runs_no_command("rpc", r#"line = '{"type":"@","command":"touch ran"}'"#, "get_state", r"b\u0061sh")]
-#[case::not_played("rpc", "send = { type = '@', command = 'touch ran' }, may_fail = true", "get_state", "bash")]
-fn each_key_of_a_step_can_hold_and_can_fail(#[case] modes: &str, #[case] step: &str, #[case] right: &str, #[case] wrong: &str) {
+#[case::answers_in_turn(
+    "acp",
+    "prompt = 'Run', answer.'session/request_permission' = [@]",
+    "{ result.outcome.outcome = 'cancelled' }",
+    ""
+)]
+#[case::files(
+    "rpc acp",
+    "prompt = 'Hi', expect.files.'~/*.jsonl' = '@'",
+    "Yes.",
+    "Never said."
+)]
+#[case::file_pattern(
+    "rpc",
+    "prompt = 'Hi', expect.files.'~/.omp/agent/@' = ''",
+    "*/*.jsonl",
+    "sessions"
+)]
+#[case::no_files(
+    "rpc acp",
+    "prompt = 'Hi', expect.no_files.'~/*.jsonl' = '@'",
+    "Never said.",
+    "Yes."
+)]
+#[case::until_files(
+    "rpc",
+    "prompt = 'Say @', until_files.'~/*.jsonl' = 'Say @', expect.files.'~/*.jsonl' = 'Say yes'",
+    "yes",
+    "no"
+)]
+#[case::signal(
+    "acp",
+    "prompt = 'Wait', until_held = 'gate' }, { signal = '@', expect.stop_reason = 'cancelled'",
+    "TERM",
+    "KILL"
+)]
+#[case::close_stdin(
+    "rpc",
+    "prompt = 'Wait', until_held = 'gate' }, { close_stdin = true, expect.stop_reason = '@'",
+    "aborted",
+    "stop"
+)]
+#[case::a_line_runs_no_command(
+    "rpc",
+    r#"line = '{"type":"@","command":"touch ran"}'"#,
+    "get_state",
+    "bash"
+)]
+#[case::an_escaped_line_runs_no_command(
+    "rpc",
+    r#"line = '{"type":"@","command":"touch ran"}'"#,
+    "get_state",
+    r"b\u0061sh"
+)]
+#[case::not_played(
+    "rpc",
+    "send = { type = '@', command = 'touch ran' }, may_fail = true",
+    "get_state",
+    "bash"
+)]
+fn each_key_of_a_step_can_hold_and_can_fail(
+    #[case] modes: &str,
+    #[case] step: &str,
+    #[case] right: &str,
+    #[case] wrong: &str,
+) {
     for mode in modes.split(' ') {
         let run = |name: &str, value| {
-            format!("[[run]]\nname = '{name}'\nmodes = ['{mode}']\nflags = []\nstep = [{{ {} }}]\n", step.replace('@', value))
+            format!(
+                "[[run]]\nname = '{name}'\nmodes = ['{mode}']\nflags = []\nstep = [{{ {} }}]\n",
+                step.replace('@', value)
+            )
         };
         // The wrong one is first, to show that it leaves nothing behind.
         let (code, cases) = play(&[run("wrong", wrong), run("right", right)].concat());
-        let ends: Vec<_> = cases.iter().map(|case| [&case["name"], &case["status"]]).collect();
-        assert_eq!(ends, [["scenario/mine/wrong", "failed"], ["scenario/mine/right", "passed"]], "{cases:#?}");
+        let ends: Vec<_> = cases
+            .iter()
+            .map(|case| [&case["name"], &case["status"]])
+            .collect();
+        assert_eq!(
+            ends,
+            [
+                ["scenario/mine/wrong", "failed"],
+                ["scenario/mine/right", "passed"]
+            ],
+            "{cases:#?}"
+        );
         assert_eq!(code, 1);
     }
 }
@@ -93,28 +249,94 @@ fn a_run_has_its_modes_and_releases(#[case] keys: &str, #[case] status: &str) {
     assert_eq!(cases[0]["status"], status, "{cases:#?}");
 }
 
-#[rustfmt::skip]
 #[rstest]
-#[case("[[run]]\n[[run.step]]\nprompt = 'a'", ":1:", "print mode takes no steps")]
+#[case(
+    "[[run]]\n[[run.step]]\nprompt = 'a'",
+    ":1:",
+    "print mode takes no steps"
+)]
 #[case("[[run]]\nmodes = ['json']", ":2:", "`print`, `rpc`, `acp`")]
 #[case("[[run]]\nsince = '18.x'", ":2:", "is no release")]
-#[case("[[run]]\nmodes = ['rpc']\n[[run.step]]\nprompt = 'a'\nsend.type = 'abort'", ":3:", "make a step of each")]
-#[case("[[run]]\nmodes = ['rpc']\n[[run.step]]\nsend.typ = 'abort'", ":3:", "needs a `type`")]
+#[case(
+    "[[run]]\nmodes = ['rpc']\n[[run.step]]\nprompt = 'a'\nsend.type = 'abort'",
+    ":3:",
+    "make a step of each"
+)]
+#[case(
+    "[[run]]\nmodes = ['rpc']\n[[run.step]]\nsend.typ = 'abort'",
+    ":3:",
+    "needs a `type`"
+)]
 #[case("[[run]]\nmodes = ['rpc']\n[[run.step]]\npromt = 'a'", ":4:", "promt")]
-#[case("[[run]]\nmodes = ['rpc']\n[[run.step]]\nrelease = '../a'", ":3:", "gate's name")]
-#[case("\n[[run]]\nmodes = ['acp']\nstep = [{ send.type = 'abort' }]", ":2:", "has a `method`")]
-#[case("[[run]]\nmodes = ['acp']\nstep = [{ answer.value = 'a' }]", ":1:", "a `result` or an `error`")]
-#[case("[[run]]\nmodes = ['rpc']\n[[run.step]]\nline = 'a'\nkeep.id = '/id'", ":3:", "`keep` takes its values from")]
-#[case("[[run]]\nmodes = ['rpc']\n[[run.step]]\nprompt = 'a'\nkeep.id = 'id'", ":3:", "to a JSON pointer")]
-#[case("[[run]]\nexpect.files.'../a' = ''", ":2:", "not inside the working directory")]
-#[case("sequence = true\n[[run]]\nname = 'a'", ":", "one mode, `rpc` or `acp`")]
-#[case("sequence = true\n[[run]]\nname = 'a'\nmodes = ['acp']\ncapabilities.terminal = true", ":", "a step sends `initialize`")]
+#[case(
+    "[[run]]\nmodes = ['rpc']\n[[run.step]]\nrelease = '../a'",
+    ":3:",
+    "gate's name"
+)]
+#[case(
+    "\n[[run]]\nmodes = ['acp']\nstep = [{ send.type = 'abort' }]",
+    ":2:",
+    "has a `method`"
+)]
+#[case(
+    "[[run]]\nmodes = ['acp']\nstep = [{ answer.value = 'a' }]",
+    ":1:",
+    "a `result` or an `error`"
+)]
+#[case(
+    "[[run]]\nmodes = ['rpc']\n[[run.step]]\nline = 'a'\nkeep.id = '/id'",
+    ":3:",
+    "`keep` takes its values from"
+)]
+#[case(
+    "[[run]]\nmodes = ['rpc']\n[[run.step]]\nprompt = 'a'\nkeep.id = 'id'",
+    ":3:",
+    "to a JSON pointer"
+)]
+#[case(
+    "[[run]]\nmodes = ['acp']\n[[run.step]]\nsend.method = 'session/cancel'\ngives.result = {}",
+    ":3:",
+    "is a notification"
+)]
+#[case(
+    "[[run]]\nexpect.files.'../a' = ''",
+    ":2:",
+    "not inside the working directory"
+)]
+#[case(
+    "sequence = true\n[[run]]\nname = 'a'",
+    ":",
+    "one mode, `rpc` or `acp`"
+)]
+#[case(
+    "sequence = true\n[[run]]\nname = 'a'\nmodes = ['acp']\ncapabilities.terminal = true",
+    ":",
+    "a step sends `initialize`"
+)]
 #[case("[[run]]\nname = 'a'\n[[run]]", ":", "a `name` of its own")]
-fn a_mistake_in_a_run_is_reported_with_its_line(#[case] text: &str, #[case] line: &str, #[case] cause: &str) {
+fn a_mistake_in_a_run_is_reported_with_its_line(
+    #[case] text: &str,
+    #[case] line: &str,
+    #[case] cause: &str,
+) {
     let scratch = Scratch::new();
     scratch.write("work/a.toml", text);
     let refused = check(&scratch, &["--scenario=a.toml"]).assert().code(2);
-    refused.stderr(contains(format!("a.toml{line}"))).stderr(contains(cause));
+    refused
+        .stderr(contains(format!("a.toml{line}")))
+        .stderr(contains(cause));
+}
+
+#[test]
+fn what_follows_the_last_agent_end_is_read_before_stdin_closes() {
+    let scratch = Scratch::new();
+    let run = "[[run]]\nmodes = ['rpc']\nexpect.events = ['session_settled']\n\
+               step = [{ prompt = 'Hi', until = [{ type = 'agent_end' }] }]";
+    scratch.write("work/a.toml", format!("{REPLIES}{run}"));
+    // As in real omp, the frame is lost if stdin ends first.
+    frames(delayed("session_settled", r#""type":"response""#)).install(&scratch);
+    let arguments = ["--scenario=a.toml", "--omp=./omp", "--no-namespace"];
+    check(&scratch, &arguments).assert().success();
 }
 
 #[test]

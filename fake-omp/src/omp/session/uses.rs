@@ -11,8 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::TranscriptEntry;
 use crate::omp::world::World;
 use crate::shared::clock::fingerprint;
-use crate::shared::json;
-use crate::shared::os;
+use crate::shared::{json, os};
 
 /// One use of a reply: its index, and a fingerprint of what it says.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -8,8 +8,7 @@ use serde_json::{Map, Value};
 
 use super::forms::checked;
 use super::{ACP_FRAMES, EventMark, Scenario, Signal};
-use crate::shared::host_script::MAX_PAD_BYTES;
-use crate::shared::host_script::is_rpc_command;
+use crate::shared::host_script::{MAX_PAD_BYTES, is_rpc_command};
 use crate::shared::json::Object;
 use crate::shared::os::variable;
 use crate::shared::words::listed;

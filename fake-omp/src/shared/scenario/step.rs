@@ -9,6 +9,9 @@ use serde_json::Value;
 use super::forms::{checked, is_name};
 use super::{Expect, Fields, FileTexts, Signal};
 
+/// ACP methods that get no response.
+const NOTIFICATIONS: [&str; 2] = ["session/cancel", "$/cancel_request"];
+
 /// One thing that a client does. It ends when omp is at rest, unless it says `until`.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
@@ -88,6 +91,17 @@ impl ClientStep {
         self.approve.is_some() || !self.answer.is_empty()
     }
 
+    /// Whether it sends an ACP method that gets no response.
+    pub fn notifies(&self) -> bool {
+        let method = self.send.as_ref().and_then(|it| it.get("method")?.as_str());
+        method.is_some_and(|it| NOTIFICATIONS.contains(&it))
+    }
+
+    /// Whether `gives` or `keep` is about the response, so that the step cannot end before it.
+    pub fn reads_response(&self) -> bool {
+        self.gives.is_some() || !self.keep.is_empty() && self.until.is_empty()
+    }
+
     fn has_own_wait(&self) -> bool {
         !self.until.is_empty() || self.until_held.is_some() || !self.until_files.is_empty()
     }
@@ -121,6 +135,8 @@ impl ClientStep {
             "`gives` and `may_fail` are about the response to a `prompt` or a `send`"
         } else if !self.keep.is_empty() && !has_response && self.until.is_empty() {
             "`keep` takes its values from a response, or from the first frame of `until`"
+        } else if self.notifies() && self.reads_response() {
+            "this method is a notification, with no response for `gives` or `keep`; use `expect`"
         } else if !self.keep.iter().all(is_usable) {
             "`keep` gives a name other than `cwd` and `null` to a JSON pointer, as in \
              keep.session = \"/data/sessionId\""

@@ -53,7 +53,7 @@ pub(super) fn split(timelines: &[Timeline]) -> Vec<RecordedLaunch<'_>> {
         };
         let mut launch =
             begin(timeline.session.is_some() && timeline.session.as_deref() == session);
-        let is_resumed_by_flag = launch.command_line().has(&["resume", "continue"]);
+        let is_resumed_by_flag = launch.command_line().resumes();
         launch.resumes |= timeline.session.is_none() && is_resumed_by_flag && !launches.is_empty();
         session = timeline.session.as_deref();
         for row in timeline.rows.iter().filter(|row| !row.is_abandoned) {
@@ -105,7 +105,7 @@ impl RecordedLaunch<'_> {
     }
 
     pub(super) fn command_line(&self) -> CommandLine {
-        CommandLine::of_journal(self.timeline.args.as_deref().unwrap_or_default())
+        CommandLine::of_any_release(self.timeline.args.as_deref().unwrap_or_default())
     }
 
     pub(super) fn prompts(&self) -> impl Iterator<Item = &str> {

@@ -55,7 +55,7 @@ impl ComparedCall {
         let mut events = recording.entries.iter().map(|entry| &entry.event);
         Ok(Self {
             number,
-            line: CommandLine::of_journal(&args),
+            line: CommandLine::of_any_release(&args),
             scenario: recording
                 .header
                 .played

@@ -86,7 +86,7 @@ mod tests {
     #[case("--version", None)]
     fn the_mode_is_read_from_the_arguments(#[case] line: &str, #[case] mode: Option<DriverMode>) {
         let mut call = LoggedCall::default();
-        call.line = argv::CommandLine::of_journal(&shlex::split(line).unwrap());
+        call.line = argv::CommandLine::of_any_release(&shlex::split(line).unwrap());
         assert_eq!(DriverMode::of(&call), mode);
     }
 }

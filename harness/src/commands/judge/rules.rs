@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+use fake_omp::shared::argv::CommandLine;
 use fake_omp::shared::scenario::{self, Builtin, Judged, Scenario};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -173,9 +174,8 @@ impl Rules {
 /// What keeps one call of a driver from meeting a scenario, as far as the scenario shows that itself.
 fn obstacle(scenario: &Scenario) -> Option<&'static str> {
     let runs = scenario.steps();
-    let mut args = runs.iter().flat_map(|run| &run.args);
-    let resumes = runs.iter().any(|run| run.resume.is_some())
-        || args.any(|word| ["--resume", "--continue"].contains(&word.as_str()));
+    let mut lines = runs.iter().map(|run| run.argv("id"));
+    let resumes = lines.any(|argv| CommandLine::of_any_release(&argv).resumes());
     let first = &runs[0];
     if resumes {
         Some("it takes a second call, which resumes the session")

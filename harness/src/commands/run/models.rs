@@ -38,8 +38,7 @@ pub(super) fn served(
     let given = line
         .value("model")
         .and_then(|name| scenario.model_named(name));
-    let may_resume = line.has(&["resume", "session", "continue", "fork"])
-        || (given.is_none() && !line.mode.is_print());
+    let may_resume = line.resumes() || (given.is_none() && !line.mode.is_print());
     let earlier = may_resume.then(|| fs::read_to_string(home.join(NAMED_MODELS)).ok());
     let earlier = earlier.flatten().unwrap_or_default();
     let lists = ROLE_FLAGS.iter().filter_map(|flag| line.value(flag));

@@ -4,13 +4,12 @@ use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use fake_omp::shared::journal;
 use fake_omp::shared::ledger::Event;
 use fake_omp::shared::request::{ModelRequest, Purpose, latest_results};
 use fake_omp::shared::scenario::{
     Api, Cursor, Finish, HttpError, Model, Reply, Request, SUMMARY, Scenario, TITLE, Tool,
 };
-use fake_omp::shared::trace;
+use fake_omp::shared::{journal, trace};
 use serde_json::Value;
 
 use super::api::{self, Answer};

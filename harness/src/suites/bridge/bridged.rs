@@ -12,10 +12,9 @@ use serde_json::{Value, json};
 use super::observer::Observer;
 use super::tap;
 use crate::alarm::check::Context;
-use crate::client::expect;
 use crate::client::frame::{items, text};
 use crate::client::rpc::RpcClient;
-use crate::client::{NoPass, Outcome, ensure};
+use crate::client::{NoPass, Outcome, ensure, expect};
 use crate::host::process::{Exit, Output};
 use crate::host::sandbox::Sandbox;
 
@@ -190,6 +189,12 @@ impl AsMut<RpcClient> for BridgedOmp {
 }
 
 impl BridgedOmp {
+    /// An omp in a new sandbox, whose host link is observed.
+    pub(super) async fn tapped(cx: &Context, scenario: &str) -> Outcome<Self> {
+        let stage = BridgeSandbox::new(cx, scenario).await?;
+        stage.tapped()?.start(cx, &[]).await
+    }
+
     pub(super) async fn reconnect(&mut self, cx: &Context) -> Outcome {
         self.client = self.stage.client(cx, &self.omp).await?;
         Ok(())

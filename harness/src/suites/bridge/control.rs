@@ -5,15 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::bridged::{BridgeSandbox, BridgedOmp};
+use super::bridged::BridgedOmp;
 use super::observer::expect_row;
 use super::sequence::Sequence;
 use super::{output, sidecar};
 use crate::alarm::check::{Check, Context};
-use crate::client::expect;
 use crate::client::frame::{dialogue, items, only, text};
 use crate::client::rpc::lifecycle;
-use crate::client::{NoPass, Outcome, ensure};
+use crate::client::{NoPass, Outcome, ensure, expect};
 use crate::suites::rpc;
 
 pub(super) const SCENARIO: &str = include_str!("scenarios/bridge.toml");
@@ -103,13 +102,7 @@ pub(super) fn check() -> Check {
             "the sidecar and its socket go when omp is killed",
             sidecar::sigkill,
         )
-        .on(async |cx: &Context| {
-            BridgeSandbox::new(cx, SCENARIO)
-                .await?
-                .tapped()?
-                .start(cx, &[])
-                .await
-        })
+        .on(async |cx: &Context| BridgedOmp::tapped(cx, SCENARIO).await)
 }
 
 async fn access(cx: &Context, run: &mut BridgedOmp) -> Outcome {

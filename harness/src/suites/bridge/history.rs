@@ -11,9 +11,8 @@ use super::observer::expect_row;
 use super::sequence::Sequence;
 use super::wrapper::{self, inject};
 use crate::alarm::check::{Check, Context};
-use crate::client::expect;
 use crate::client::frame::{items, text};
-use crate::client::{NoPass, Outcome, ensure};
+use crate::client::{NoPass, Outcome, ensure, expect};
 
 const CHILD: &str = "Sleeper";
 const ADVISOR: &str = "Main/advisor";

@@ -9,9 +9,8 @@ use super::control::SCENARIO;
 use super::sequence::Sequence;
 use super::wrapper::{self, inject};
 use crate::alarm::check::{Check, Context};
-use crate::client::expect;
 use crate::client::frame::text;
-use crate::client::{Outcome, ensure};
+use crate::client::{Outcome, ensure, expect};
 
 const CHILD: &str = "Sleeper";
 

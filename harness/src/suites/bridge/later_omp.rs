@@ -10,9 +10,8 @@ use super::observer::expect_row;
 use super::sequence::Sequence;
 use super::wrapper::{self, inject};
 use crate::alarm::check::{Check, Context};
-use crate::client::expect;
 use crate::client::frame::{items, text};
-use crate::client::{Outcome, ensure};
+use crate::client::{Outcome, ensure, expect};
 
 const SCENARIO: &str = include_str!("scenarios/later-omp.toml");
 

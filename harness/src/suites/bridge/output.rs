@@ -4,9 +4,8 @@ use serde_json::{Value, json};
 
 use super::bridged::{BridgedOmp, expect_disabled};
 use crate::alarm::check::Context;
-use crate::client::expect;
 use crate::client::frame::items;
-use crate::client::{Outcome, ensure};
+use crate::client::{Outcome, ensure, expect};
 
 const CHILD: &str = "Reader";
 

@@ -12,10 +12,9 @@ use super::bridged::{BridgeSandbox, BridgedOmp};
 use super::control::SCENARIO;
 use super::observer::{STEADY, expect_row};
 use crate::alarm::check::{Check, Context};
-use crate::client::expect;
 use crate::client::frame::{dialogue, only};
 use crate::client::rpc::RpcClient;
-use crate::client::{NoPass, Outcome, ensure};
+use crate::client::{NoPass, Outcome, ensure, expect};
 use crate::host::process::signal_by_id;
 use crate::host::sandbox::appears;
 

@@ -2,13 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::bridged::{BridgeSandbox, BridgedOmp, expect_disabled};
+use super::bridged::{BridgedOmp, expect_disabled};
 use super::observer::expect_row;
 use super::sequence::Sequence;
 use crate::alarm::check::{Check, Context};
-use crate::client::expect;
 use crate::client::frame::{has, items, text};
-use crate::client::{Outcome, ensure};
+use crate::client::{Outcome, ensure, expect};
 
 const SCENARIO: &str = include_str!("scenarios/smoke.toml");
 
@@ -34,13 +33,7 @@ pub(super) fn check() -> Check {
             "without the `task` tool both internal capabilities are off",
             no_tools,
         )
-        .on(async |cx: &Context| {
-            BridgeSandbox::new(cx, SCENARIO)
-                .await?
-                .tapped()?
-                .start(cx, &[])
-                .await
-        })
+        .on(async |cx: &Context| BridgedOmp::tapped(cx, SCENARIO).await)
 }
 
 async fn hello(cx: &Context, run: &mut BridgedOmp) -> Outcome {

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use fake_omp::shared::argv::CommandLine;
 use fake_omp::shared::scenario::{Fields, InnerPath, Invocation, RunMode};
 use serde_json::{Value, json};
 
@@ -50,9 +51,7 @@ impl Launch {
     }
 
     pub(crate) fn resumes(&self) -> bool {
-        let mut flags = self.argv.iter().filter_map(|word| word.split('=').next());
-        self.session.is_some()
-            || flags.any(|it| matches!(it, "--resume" | "-r" | "--session" | "--continue" | "-c"))
+        self.session.is_some() || CommandLine::of_any_release(&self.argv).resumes()
     }
 
     pub(crate) fn spawn(&self, cx: &Context, sandbox: &Sandbox) -> Outcome<Process> {
@@ -83,7 +82,7 @@ impl Launch {
     pub(crate) async fn connect(&self, cx: &Context, sandbox: &Sandbox) -> Outcome<Connection> {
         let mut connection = self.start(cx, sandbox)?;
         match &mut connection {
-            Connection::Rpc(omp) => omp.wait(0, "a first frame", |_| true).await?,
+            Connection::Rpc(omp) => omp.first_frame().await?,
             Connection::Acp(omp) => omp.initialize(self.capabilities.clone().into()).await?,
         };
         Ok(connection)

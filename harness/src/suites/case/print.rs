@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use fake_omp::shared::argv::{CommandLine, Mode};
 use fake_omp::shared::scenario::{EventMark, Invocation, Part, SignalAt};
 
 use super::{CaseFile, Launch, files, meets};
@@ -85,8 +86,7 @@ impl CaseFile {
 }
 
 pub(crate) fn is_json(argv: &[String]) -> bool {
-    argv.iter().any(|word| word == "--mode=json")
-        || argv.windows(2).any(|two| two == ["--mode", "json"])
+    CommandLine::of_any_release(argv).mode == Mode::Json
 }
 
 async fn interrupt(cx: &Context, mut process: Process, signal: &SignalAt) -> Outcome<Turn> {

@@ -70,6 +70,13 @@ pub(super) async fn play_run(
         cx.fact("command", run.name.as_deref().unwrap_or("known"));
     }
     let ended = if ends {
+        // With a fault omp may be gone or silent by now, and the fake alone has no race.
+        if let Connection::Rpc(omp) = connection
+            && !omp.gone
+            && sandbox.scenario().fault.is_none()
+        {
+            omp.read_past_agent_end().await?;
+        }
         Some(connection.close().await?)
     } else {
         None

@@ -12,8 +12,7 @@ use crate::client::frame::{items, text};
 use crate::client::rpc::RpcClient;
 use crate::client::{NoPass, Outcome};
 use crate::host::sandbox::Sandbox;
-use crate::suites::case::CaseFile;
-use crate::suites::case::{Connection, Launch};
+use crate::suites::case::{CaseFile, Connection, Launch};
 
 /// How many times in a row omp must be idle, with no frame between.
 const QUIET_ROUNDS: usize = 2;

@@ -10,8 +10,7 @@ use super::CASES;
 use crate::alarm::baseline::is_shipped;
 use crate::alarm::check::{Check, Context};
 use crate::alarm::report::excerpt;
-use crate::client::expect;
-use crate::client::{NoPass, Outcome, ensure};
+use crate::client::{NoPass, Outcome, ensure, expect};
 use crate::host::process::Exit;
 
 const GREETING: &str = "こんにちは, world.";

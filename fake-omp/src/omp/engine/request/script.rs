@@ -13,11 +13,9 @@ use crate::omp::world::World;
 use crate::shared::catalogue::moment::Moment;
 use crate::shared::clock::fingerprint;
 use crate::shared::exit::not_modelled;
-use crate::shared::files;
-use crate::shared::json;
 use crate::shared::request::latest_results;
 use crate::shared::scenario::{Cursor, Model, Part, Reply, Request};
-use crate::shared::trace;
+use crate::shared::{files, json, trace};
 
 /// Where an agent stands in its replies.
 #[derive(Default)]

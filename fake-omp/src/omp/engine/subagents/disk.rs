@@ -15,6 +15,7 @@ use ompkit_protocol::link::Row;
 
 use super::{DEFAULT_AGENT, MAIN, Registry, may_delegate};
 use crate::omp::engine::Agent;
+use crate::omp::engine::tools::TASK;
 use crate::omp::message::Prompt;
 use crate::omp::session::{Record, Session, TranscriptEntry};
 use crate::omp::world::{Thrown, World};
@@ -50,7 +51,7 @@ pub(super) fn contract(
     task: &str,
 ) -> Record<'static> {
     let delegates = may_delegate(id);
-    let tools = listed_for_a_child(&world.release).filter(|&name| delegates || name != "task");
+    let tools = listed_for_a_child(&world.release).filter(|&name| delegates || name != TASK.name);
     let fields = object! {
         "systemPrompt": "This is fake-omp.",
         "task": task,

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Bundled;
 use crate::omp::engine::assignment::ChildResult;
 use crate::omp::engine::models::Serving;
-use crate::omp::engine::tools::YIELD;
+use crate::omp::engine::tools::{TASK, YIELD};
 use crate::omp::event::Event;
 use crate::omp::message::{Assistant, Message};
 use crate::omp::thinking::Thinking;
@@ -261,7 +261,7 @@ impl Progress {
                     self.recent_tools.truncate(RECENT_TOOLS);
                 }
                 let details = &result.output.details;
-                let has_results = call.tool_name == "task" && !details["results"].is_undefined();
+                let has_results = call.tool_name == TASK.name && !details["results"].is_undefined();
                 if call.tool_name == YIELD.name || has_results {
                     let data = self.extracted_tool_data.get_or_insert_default();
                     let earlier = data[call.tool_name].items().iter().filter(|_| has_results);

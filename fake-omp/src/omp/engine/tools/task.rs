@@ -10,9 +10,9 @@ use futures_util::future::join_all;
 
 use super::spec::{AcpGate, AcpKind, Tier, ToolSpec, dialog_line};
 use super::{Call, Execution, Outcome};
-use crate::omp::engine::subagents::may_delegate;
 use crate::omp::engine::subagents::{
-    Brief, DEFAULT_AGENT, Progress, Report, Status, definitions, project_folder, unplayed_key,
+    Brief, DEFAULT_AGENT, Progress, Report, Status, definitions, may_delegate, project_folder,
+    unplayed_key,
 };
 use crate::omp::engine::{Agent, Interruption, jobs};
 use crate::omp::message::Usage;

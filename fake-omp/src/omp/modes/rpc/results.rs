@@ -9,8 +9,7 @@ use std::cell::{Cell, RefCell};
 use tokio::sync::Notify;
 
 use super::frame::{Frame, PromptStatus};
-use crate::omp::engine::Agent;
-use crate::omp::engine::is_transient;
+use crate::omp::engine::{Agent, is_transient};
 use crate::omp::event::Event;
 use crate::omp::message::{Assistant, Message, StopReason};
 use crate::shared::json::{Json, Object, object};

@@ -28,27 +28,85 @@ const OLD: &str = concat!(
     r#"{"type":"b","of":"call_1","error":"It says that the key is wrong"} {"type":"c"}"#
 );
 
-#[rustfmt::skip]
 #[rstest]
 #[case::other_ids("call_1", "call_8", "")]
-#[case::link_broken(r#""of":"call_1""#, r#""of":"call_2""#, "Breaking out: field `of` no longer has the id that it shared in `b`")]
-#[case::new_id_before(r#"{"type":"a""#, r#"{"type":"z","id":"call_5"} {"type":"a""#, "Additive out: event `z` is new")]
+#[case::link_broken(
+    r#""of":"call_1""#,
+    r#""of":"call_2""#,
+    "Breaking out: field `of` no longer has the id that it shared in `b`"
+)]
+#[case::new_id_before(
+    r#"{"type":"a""#,
+    r#"{"type":"z","id":"call_5"} {"type":"a""#,
+    "Additive out: event `z` is new"
+)]
 #[case::field_gone(r#""level":"low","#, "", "Breaking out: field `level` is gone in `a`")]
-#[case::field_new(r#""n":1"#, r#""n":1,"m":{"x":1}"#, "Additive out: field `use.m` is new in `a`")]
-#[case::nullable(r#""low""#, "null", "Breaking out: field `level` was string and is now null in `a`")]
-#[case::word("low", "high", "Breaking out: field `level` was `low` and is now `high` in `a`")]
-#[case::count(r#""n":1"#, r#""n":0"#, "Breaking out: field `use.n` was `1` and is now `0` in `a`")]
-#[case::given("Merge it.", "Merge it. ", "Breaking out: field `text` was `Merge it.` and is now `Merge it. ` in `a`")]
-#[case::wording("It says", "Note", "Wording out: field `error` was `It says that the key is wrong` and is now `Note that the key is wrong` in `b`")]
-#[case::quote_lost("the key", "something", "Breaking out: field `error` was `It says that the key is wrong` and is now `It says that something is wrong` in `b`")]
-#[case::key_order(r#""n":1,"k":2"#, r#""k":2,"n":1"#, "Wording out: in field `use`, key `k` now comes before `n` in `a`")]
-#[case::first_key(r#"{"type":"c"}"#, r#"{"n":1,"type":"c"}"#, "Breaking out: a frame begins with another key in `c`\nAdditive out: field `n` is new in `c`")]
+#[case::field_new(
+    r#""n":1"#,
+    r#""n":1,"m":{"x":1}"#,
+    "Additive out: field `use.m` is new in `a`"
+)]
+#[case::nullable(
+    r#""low""#,
+    "null",
+    "Breaking out: field `level` was string and is now null in `a`"
+)]
+#[case::word(
+    "low",
+    "high",
+    "Breaking out: field `level` was `low` and is now `high` in `a`"
+)]
+#[case::count(
+    r#""n":1"#,
+    r#""n":0"#,
+    "Breaking out: field `use.n` was `1` and is now `0` in `a`"
+)]
+#[case::given(
+    "Merge it.",
+    "Merge it. ",
+    "Breaking out: field `text` was `Merge it.` and is now `Merge it. ` in `a`"
+)]
+#[case::wording(
+    "It says",
+    "Note",
+    "Wording out: field `error` was `It says that the key is wrong` and is now `Note that the key is wrong` in `b`"
+)]
+#[case::quote_lost(
+    "the key",
+    "something",
+    "Breaking out: field `error` was `It says that the key is wrong` and is now `It says that something is wrong` in `b`"
+)]
+#[case::key_order(
+    r#""n":1,"k":2"#,
+    r#""k":2,"n":1"#,
+    "Wording out: in field `use`, key `k` now comes before `n` in `a`"
+)]
+#[case::first_key(
+    r#"{"type":"c"}"#,
+    r#"{"n":1,"type":"c"}"#,
+    "Breaking out: a frame begins with another key in `c`\nAdditive out: field `n` is new in `c`"
+)]
 #[case::event_gone(r#" {"type":"c"}"#, "", "Breaking out: event `c` is gone")]
-#[case::event_new(r#"{"type":"c"}"#, r#"{"type":"c"} {"type":"d"}"#, "Additive out: event `d` is new")]
-#[case::event_again(r#"{"type":"c"}"#, r#"{"type":"c"} {"type":"c"}"#, "Additive out: event `c` comes at a new place")]
-#[case::noise(r#"{"type":"c"}"#, "{\"type\":\"c\"}\nBye", r"Breaking out: the text `Bye\n` is new")]
+#[case::event_new(
+    r#"{"type":"c"}"#,
+    r#"{"type":"c"} {"type":"d"}"#,
+    "Additive out: event `d` is new"
+)]
+#[case::event_again(
+    r#"{"type":"c"}"#,
+    r#"{"type":"c"} {"type":"c"}"#,
+    "Additive out: event `c` comes at a new place"
+)]
+#[case::noise(
+    r#"{"type":"c"}"#,
+    "{\"type\":\"c\"}\nBye",
+    r"Breaking out: the text `Bye\n` is new"
+)]
 fn a_change_is_named_once(#[case] from: &str, #[case] to: &str, #[case] expected: &str) {
-    assert_eq!(said(&observe(OLD), &observe(&OLD.replace(from, to))), expected);
+    assert_eq!(
+        said(&observe(OLD), &observe(&OLD.replace(from, to))),
+        expected
+    );
 }
 
 #[rstest]
@@ -114,21 +172,49 @@ fn what_was_never_reached_is_told_once() {
     assert_eq!(said, "Breaking out: every event is gone");
 }
 
-#[rustfmt::skip]
 #[rstest]
 #[case::other_value("Merge it.", "No.", "")]
-#[case::field_gone(r#""use":{"n":1,"k":2},"#, "", "Breaking out: field `use` is gone in `a`")]
-#[case::field_new(r#""n":1"#, r#""n":1,"m":{"x":1}"#, "Additive out: field `m` is new in `a .use`")]
-#[case::retyped(r#""n":1"#, r#""n":"1""#, "Breaking out: field `n` was number and is now string in `a .use`")]
-#[case::enumerated("low", "high", "Breaking out: field `level` was `low` and is now `high` in `a`")]
+#[case::field_gone(
+    r#""use":{"n":1,"k":2},"#,
+    "",
+    "Breaking out: field `use` is gone in `a`"
+)]
+#[case::field_new(
+    r#""n":1"#,
+    r#""n":1,"m":{"x":1}"#,
+    "Additive out: field `m` is new in `a .use`"
+)]
+#[case::retyped(
+    r#""n":1"#,
+    r#""n":"1""#,
+    "Breaking out: field `n` was number and is now string in `a .use`"
+)]
+#[case::enumerated(
+    "low",
+    "high",
+    "Breaking out: field `level` was `low` and is now `high` in `a`"
+)]
 #[case::event_gone(r#" {"type":"c"}"#, "", "Breaking out: event `c` is gone")]
-#[case::event_again(r#"{"type":"a""#, r#"{"type":"c"} {"type":"a""#, "Additive out: event `c` comes at a new place")]
-fn outlines_are_compared_by_fields_and_types(#[case] from: &str, #[case] to: &str, #[case] expected: &str) {
+#[case::event_again(
+    r#"{"type":"a""#,
+    r#"{"type":"c"} {"type":"a""#,
+    "Additive out: event `c` comes at a new place"
+)]
+fn outlines_are_compared_by_fields_and_types(
+    #[case] from: &str,
+    #[case] to: &str,
+    #[case] expected: &str,
+) {
     let outline = |lines: &str| {
         let events = serde_json::Deserializer::from_str(lines).into_iter::<Value>();
         let mut observation = Observation::default();
-        observation.outline("out").add_events(&events.map(Result::unwrap).collect::<Vec<_>>());
+        observation
+            .outline("out")
+            .add_events(&events.map(Result::unwrap).collect::<Vec<_>>());
         observation
     };
-    assert_eq!(said(&outline(OLD), &outline(&OLD.replace(from, to))), expected);
+    assert_eq!(
+        said(&outline(OLD), &outline(&OLD.replace(from, to))),
+        expected
+    );
 }

@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use std::{env, fmt::Write};
 
 use fake_omp::shared::argv::CommandLine;
-use fake_omp::shared::journal;
 use fake_omp::shared::scenario::{Builtin, Reply, Scenario, Tool, read_text};
-use fake_omp::shared::test_name;
 use fake_omp::shared::workspace::{Workspaces, resolve};
+use fake_omp::shared::{journal, test_name};
 
 use super::super::environment::{ALLOW_HOSTS, Environment, is_of_a_provider};
 use super::super::release::WantedRelease;

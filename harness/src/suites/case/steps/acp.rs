@@ -8,9 +8,6 @@ use crate::client::acp::{AcpClient, PERMISSION, chosen};
 use crate::client::frame::{fits, text};
 use crate::client::{Outcome, ensure};
 
-/// ACP methods that get no response.
-const NOTIFICATIONS: [&str; 2] = ["session/cancel", "$/cancel_request"];
-
 /// ACP methods after which the client works in the session that they give.
 const OPENS: [&str; 4] = [
     "session/new",
@@ -61,7 +58,8 @@ impl<E: StepEnvironment> StepPlayer<'_, E> {
         self.await_outside(omp, step).await?;
         if step.end() == StepEnd::Rests {
             for (sent, may_fail) in std::mem::take(&mut self.unanswered) {
-                let response = omp.response(&sent).await?;
+                self.placeholders.response = omp.response(&sent).await?;
+                let response = &self.placeholders.response;
                 let succeeded = response.get("result").is_some();
                 ensure(
                     succeeded || may_fail,
@@ -82,13 +80,13 @@ impl<E: StepEnvironment> StepPlayer<'_, E> {
     ) -> Outcome {
         self.environment
             .hear(&json!({"method": method, "params": params}));
-        if NOTIFICATIONS.contains(&method) {
+        if step.notifies() {
             omp.write(json!({"method": method, "params": params}));
             omp.pass_over();
             return Ok(());
         }
         let sent = omp.send(method, params.clone());
-        if (step.leaves_busy() || !step.until.is_empty()) && step.gives.is_none() {
+        if (step.leaves_busy() || !step.until.is_empty()) && !step.reads_response() {
             self.unanswered.push((sent, step.may_fail));
             return Ok(());
         }

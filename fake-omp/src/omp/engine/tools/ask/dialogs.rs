@@ -2,8 +2,7 @@
 
 use super::super::NoResult;
 use super::{AskedQuestion, DONE, OTHER, OfferedOption, UserAnswer};
-use crate::omp::engine::DIALOG_ABANDONED;
-use crate::omp::engine::Host;
+use crate::omp::engine::{DIALOG_ABANDONED, Host};
 use crate::shared::json::{Json, Object, object};
 use crate::shared::release::{OPTION_DETAILS, Release};
 
