@@ -22,7 +22,7 @@ use rstest::rstest;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::Value;
 
-use crate::programs::broken::{FOR_EVER, Step, UnixStep, first, instead, with_variable};
+use crate::programs::broken::{Broken, FOR_EVER, Step, UnixStep, first, instead, with_variable};
 use crate::support::{DEADLINE, OMPKIT, Scratch, repo};
 
 pub(crate) fn check(scratch: &Scratch, arguments: &[&str]) -> assert_cmd::Command {
@@ -51,6 +51,43 @@ pub(crate) fn cases(command: &mut assert_cmd::Command) -> (i32, Vec<Value>) {
         .unwrap_or_else(|_| panic!("no report: {}", String::from_utf8_lossy(&output.stderr)));
     let cases = report["runs"][0]["cases"].as_array().unwrap().clone();
     (output.status.code().unwrap(), cases)
+}
+
+/// `ompkit check` on this omp.
+pub(crate) fn check_on(scratch: &Scratch, omp: Broken, arguments: &[&str]) -> assert_cmd::Command {
+    omp.install(scratch);
+    let mut command = check(scratch, &["--omp=./omp", "--no-namespace"]);
+    command.args(arguments);
+    command
+}
+
+/// The same for these checks, against a baseline `b.json` that is first saved from the fake.
+fn compare_with_the_fake(scratch: &Scratch, omp: Broken, checks: &str) -> assert_cmd::Command {
+    let selection = format!("--check={checks}");
+    let mut save = check(scratch, &[&selection, "--save-baseline=b.json"]);
+    save.assert().success();
+    check_on(scratch, omp, &[&selection, "--baseline=b.json"])
+}
+
+/// The check `name` fails on this omp with `evidence`, and the `controls` pass beside it.
+pub(crate) fn assert_fails_alone(name: &str, omp: Broken, evidence: &str, controls: &[String]) {
+    let scratch = Scratch::new();
+    let selection = format!("--check={}", [controls, &[name.into()]].concat().join(","));
+    let (code, mut cases) = cases(&mut check_on(&scratch, omp, &[&selection]));
+    cases.retain(|case| case["status"] != "passed");
+    assert_eq!((code, cases.len()), (1, 1), "{cases:#?}");
+    assert_eq!([&cases[0]["name"], &cases[0]["status"]], [name, "failed"]);
+    let said = format!("{} {}", cases[0]["expected"], cases[0]["got"]);
+    assert!(said.contains(evidence), "{said}");
+}
+
+/// The checks of `selection` that begin no row of a table in `source`.
+pub(crate) fn without_a_row(selection: &str, source: &str) -> Vec<String> {
+    let source: String = source.split_whitespace().collect();
+    let mut names = listed(selection);
+    assert!(names.len() > 20, "{names:?}");
+    names.retain(|name| !source.contains(&format!("#[case(\"{name}\",")));
+    names
 }
 
 /// What a broken omp has written to `path`, once its line is whole.

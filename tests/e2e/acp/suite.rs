@@ -2,7 +2,7 @@
 
 use rstest::rstest;
 
-use crate::check::{cases, check, listed};
+use crate::check::{assert_fails_alone, cases, check, listed, without_a_row};
 use crate::programs::broken::*;
 use crate::programs::edit::*;
 use crate::support::Scratch;
@@ -91,34 +91,15 @@ const SUITE: &str = "--suite=acp";
 )]
 #[case("acp/malformed-line", exits(1).if_arguments("auto-approve"), "exit 0")]
 fn a_broken_omp_fails_its_check(#[case] name: &str, #[case] omp: Broken, #[case] evidence: &str) {
-    let scratch = Scratch::new();
-    omp.install(&scratch);
     // The cases before it meet the same omp, and must not mind.
     let before = listed(SUITE).into_iter().take_while(|other| other != name);
-    let mut command = check(
-        &scratch,
-        &["--omp=./omp", "--no-namespace", "--check", name],
-    );
-    let (code, cases) = cases(command.args(before.map(|name| format!("--check={name}"))));
-    let others = cases
-        .iter()
-        .filter(|case| case["status"] != "passed")
-        .collect::<Vec<_>>();
-    assert_eq!((code, others.len()), (1, 1), "{others:#?}");
-    assert_eq!(others[0]["name"], name);
-    let said = format!("{} {}", others[0]["expected"], others[0]["got"]);
-    assert!(said.contains(evidence), "{said}");
+    assert_fails_alone(name, omp, evidence, &before.collect::<Vec<_>>());
 }
 
 #[test]
 fn the_fake_passes_each_check_and_each_has_a_broken_omp() {
     let (code, cases) = cases(&mut check(&Scratch::new(), &[SUITE]));
-    assert!(code == 0 && cases.len() > 20, "{cases:#?}");
-    for case in cases {
-        let row = format!("#[case({},", case["name"]);
-        assert!(
-            case["status"] == "passed" && include_str!("suite.rs").contains(&row),
-            "{case}"
-        );
-    }
+    let all_pass = cases.iter().all(|case| case["status"] == "passed");
+    assert!(code == 0 && all_pass, "{cases:#?}");
+    assert_eq!(without_a_row(SUITE, include_str!("suite.rs")), [""; 0]);
 }

@@ -2,10 +2,9 @@
 
 use rstest::rstest;
 
-use super::{cases, check, listed};
+use super::{assert_fails_alone, without_a_row};
 use crate::programs::broken::*;
 use crate::programs::edit::*;
-use crate::support::Scratch;
 
 /// It counts as real, and starts the command that real omp would.
 fn with_a_real_tool(ends_it: bool, exit: i32) -> Broken {
@@ -117,38 +116,20 @@ fn with_a_real_tool(ends_it: bool, exit: i32) -> Broken {
 #[case("print/pipes-close", first(Step::HoldStdout).if_scenario("Starting"), "still open")]
 #[case("print/sigterm-ends-tools", with_a_real_tool(false, 143), "still ran")]
 fn a_broken_omp_fails_its_check(#[case] name: &str, #[case] omp: Broken, #[case] evidence: &str) {
-    let scratch = Scratch::new();
-    omp.install(&scratch);
     // It shares its process with most of the cases, and no other fault may fail it.
     let control = if name == "print/flags" {
         "print/version"
     } else {
         "print/flags"
     };
-    let control = (!name.contains("sigterm") && name != "print/retry").then_some(control);
-    let mut command = check(
-        &scratch,
-        &["--omp=./omp", "--no-namespace", "--check", name],
-    );
-    let (code, cases) = cases(command.args(control.map(|name| format!("--check={name}"))));
-    let failed = cases
-        .iter()
-        .filter(|case| case["status"] != "passed")
-        .collect::<Vec<_>>();
-    assert_eq!((code, failed.len()), (1, 1), "{cases:#?}");
-    assert_eq!(failed[0]["name"], name);
-    let said = format!("{} {}", failed[0]["expected"], failed[0]["got"]);
-    assert!(said.contains(evidence), "{said}");
+    let control = (!name.contains("sigterm") && name != "print/retry").then(|| control.into());
+    assert_fails_alone(name, omp, evidence, control.as_slice());
 }
 
 #[test]
 fn every_print_check_has_a_broken_omp() {
-    let names = listed("--suite=print");
-    assert!(names.len() >= 30, "{names:?}");
-    for name in names {
-        assert!(
-            include_str!("broken.rs").contains(&format!("\"{name}\",")),
-            "{name}"
-        );
-    }
+    assert_eq!(
+        without_a_row("--suite=print", include_str!("broken.rs")),
+        [""; 0]
+    );
 }

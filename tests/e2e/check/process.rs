@@ -6,17 +6,13 @@ use predicates::prelude::*;
 use predicates::str::contains;
 use rstest::rstest;
 
-use super::check;
+use super::{check_on, compare_with_the_fake};
 use crate::programs::broken::*;
 use crate::programs::edit::*;
 use crate::support::Scratch;
 
 fn on(omp: Broken, arguments: &[&str]) -> assert_cmd::assert::Assert {
-    let scratch = Scratch::new();
-    omp.install(&scratch);
-    check(&scratch, &["--omp=./omp", "--no-namespace"])
-        .args(arguments)
-        .assert()
+    check_on(&Scratch::new(), omp, arguments).assert()
 }
 
 #[rstest]
@@ -76,12 +72,8 @@ fn a_change_is_heard(
     #[case] code: i32,
     #[case] said: &str,
 ) {
-    let (scratch, selection) = (Scratch::new(), format!("--check=process/{name}"));
-    check(&scratch, &[&selection, "--save-baseline=b.json"])
+    compare_with_the_fake(&Scratch::new(), omp, &format!("process/{name}"))
         .assert()
-        .success();
-    let baseline = format!("--baseline={}", scratch.path("work/b.json").display());
-    on(omp, &[&selection, &baseline])
         .code(code)
         .stdout(contains(said));
 }

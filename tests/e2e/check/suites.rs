@@ -3,12 +3,15 @@
 use predicates::str::contains;
 use rstest::rstest;
 
-use crate::check::{cases, check, listed};
+use crate::check::{assert_fails_alone, cases, check, listed, without_a_row};
 use crate::programs::broken::*;
 use crate::programs::edit::*;
 use crate::support::{OMPKIT, Scratch, repo};
 
 const SUITES: &str = "--suite=rpc,bridge,smoke";
+
+/// The fake skips these.
+const NEED_REAL_OMP: [&str; 3] = ["rpc/omp-client", "bridge/token", "bridge/plugin"];
 
 /// Gives the scenario this `[host]` table.
 fn host(table: &str) -> Broken {
@@ -243,31 +246,18 @@ fn registry_seems_sound() -> Broken {
 #[case("smoke/resume", on_resume(first(Step::Remove(".tombstone".into()))), "terminated")]
 #[case("smoke/no-tools", dropping("--tools"), "tool_missing")]
 fn a_broken_omp_fails_its_check(#[case] name: &str, #[case] omp: Broken, #[case] evidence: &str) {
-    let scratch = Scratch::new();
-    omp.install(&scratch);
     // The case before it meets the same omp, and must not mind.
     let suite = listed(&format!("--suite={}", name.split('/').next().unwrap()));
-    let control = suite.iter().take_while(|other| *other != name).last();
-    let mut command = check(
-        &scratch,
-        &["--omp=./omp", "--no-namespace", "--check", name],
-    );
-    let (code, cases) = cases(command.args(control.map(|name| format!("--check={name}"))));
-    let failed = cases
-        .iter()
-        .filter(|case| case["status"] == "failed")
-        .collect::<Vec<_>>();
-    assert_eq!((code, failed.len()), (1, 1), "{cases:#?}");
-    assert_eq!(failed[0]["name"], name, "{cases:#?}");
-    let said = format!("{} {}", failed[0]["expected"], failed[0]["got"]);
-    assert!(said.contains(evidence), "{said}");
+    let before = suite.into_iter().take_while(|other| other != name);
+    let control = before
+        .filter(|other| !NEED_REAL_OMP.contains(&other.as_str()))
+        .last();
+    assert_fails_alone(name, omp, evidence, control.as_slice());
 }
 
 #[test]
 fn every_check_has_a_broken_omp() {
-    let mut names = listed(SUITES);
-    assert!(names.len() > 40, "{names:?}");
-    names.retain(|name| !include_str!("suites.rs").contains(&format!("#[case(\"{name}\",")));
+    let names = without_a_row(SUITES, include_str!("suites.rs"));
     // It needs omp's package and bun.
     assert_eq!(names, ["rpc/omp-client"]);
 }

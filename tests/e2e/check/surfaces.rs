@@ -4,19 +4,14 @@ use predicates::str::contains;
 use rstest::rstest;
 use serde_json::Value;
 
-use super::{cases, check, listed};
+use super::{cases, check, check_on, compare_with_the_fake, listed};
 use crate::programs::broken::*;
 use crate::programs::edit::*;
 use crate::support::Scratch;
 
 /// Runs `selection` on a broken omp, and gives the exit code and the cases.
 fn on_broken(omp: Broken, selection: &str) -> (i32, Vec<Value>) {
-    let scratch = Scratch::new();
-    omp.install(&scratch);
-    cases(&mut check(
-        &scratch,
-        &["--omp=./omp", "--no-namespace", selection],
-    ))
+    cases(&mut check_on(&Scratch::new(), omp, &[selection]))
 }
 
 fn named(cases: &[Value], status: &str) -> Vec<String> {
@@ -177,20 +172,7 @@ fn a_change_is_heard(
     #[case] said: &str,
 ) {
     let scratch = Scratch::new();
-    let selection = format!("--check={checks}");
-    check(&scratch, &[&selection, "--save-baseline=b.json"])
-        .assert()
-        .success();
-    omp.install(&scratch);
-    let mut command = check(
-        &scratch,
-        &[
-            &selection,
-            "--omp=./omp",
-            "--no-namespace",
-            "--baseline=b.json",
-        ],
-    );
+    let mut command = compare_with_the_fake(&scratch, omp, checks);
     command.assert().code(lax).stdout(contains(said));
     command.arg("--strict").assert().code(1);
 }

@@ -3,7 +3,7 @@
 use predicates::str::contains;
 use rstest::rstest;
 
-use super::{cases, check};
+use super::{cases, check, compare_with_the_fake};
 use crate::programs::broken::*;
 use crate::programs::edit::*;
 use crate::support::Scratch;
@@ -51,20 +51,8 @@ fn other_wording_fails_only_a_strict_run(
     #[case] omp: Broken,
     #[case] said: &str,
 ) {
-    let (scratch, selection) = (Scratch::new(), format!("--check={name}"));
-    check(&scratch, &[&selection, "--save-baseline=b.json"])
-        .assert()
-        .success();
-    omp.install(&scratch);
-    let mut command = check(
-        &scratch,
-        &[
-            &selection,
-            "--omp=./omp",
-            "--no-namespace",
-            "--baseline=b.json",
-        ],
-    );
+    let scratch = Scratch::new();
+    let mut command = compare_with_the_fake(&scratch, omp, name);
     command.assert().success().stdout(contains(said));
     command.arg("--strict").assert().code(1);
     scratch

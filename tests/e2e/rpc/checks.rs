@@ -3,7 +3,7 @@
 
 use rstest::rstest;
 
-use crate::check::{cases, check};
+use crate::check::{cases, check, check_on};
 use crate::programs::broken::*;
 use crate::programs::edit::*;
 use crate::support::Scratch;
@@ -104,11 +104,7 @@ use crate::support::Scratch;
 #[case("subcommands/usage", exits(0), "exit 1")]
 fn a_broken_omp_fails_its_check(#[case] name: &str, #[case] omp: Broken, #[case] expected: &str) {
     let scratch = Scratch::new();
-    omp.install(&scratch);
-    let (code, cases) = cases(&mut check(
-        &scratch,
-        &["--omp=./omp", "--no-namespace", "--check", name],
-    ));
+    let (code, cases) = cases(&mut check_on(&scratch, omp, &["--check", name]));
     let case = cases.iter().find(|case| case["name"] == name).unwrap();
     assert!(
         code == 1 && case["expected"].as_str().unwrap().contains(expected),

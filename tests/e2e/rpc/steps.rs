@@ -6,7 +6,7 @@ use predicates::str::contains;
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use crate::check::{cases, check};
+use crate::check::{cases, check, check_on};
 use crate::programs::broken::frames;
 use crate::programs::edit::delayed;
 use crate::support::{Scratch, repo};
@@ -334,9 +334,10 @@ fn what_follows_the_last_agent_end_is_read_before_stdin_closes() {
                step = [{ prompt = 'Hi', until = [{ type = 'agent_end' }] }]";
     scratch.write("work/a.toml", format!("{REPLIES}{run}"));
     // As in real omp, the frame is lost if stdin ends first.
-    frames(delayed("session_settled", r#""type":"response""#)).install(&scratch);
-    let arguments = ["--scenario=a.toml", "--omp=./omp", "--no-namespace"];
-    check(&scratch, &arguments).assert().success();
+    let omp = frames(delayed("session_settled", r#""type":"response""#));
+    check_on(&scratch, omp, &["--scenario=a.toml"])
+        .assert()
+        .success();
 }
 
 #[test]
