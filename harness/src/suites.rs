@@ -45,6 +45,8 @@ const DETAILS: &[(&str, &str)] = cases![
     "providers",
     "surroundings",
     "folders",
+    "project-files",
+    "reminders",
     "acp",
     "acp-lines",
     "command-line",
@@ -60,6 +62,7 @@ const DETAILS: &[(&str, &str)] = cases![
     "relative-sessions",
     "resumed-child-name",
     "resumed-model",
+    "retries-turned-on",
     "session-files",
     "unsaved-session",
 ];

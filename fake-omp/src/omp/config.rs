@@ -72,9 +72,16 @@ impl Config {
         release: &Release,
         scenario: &mut Scenario,
     ) -> Result<Self, EarlyExit> {
+        let of_scenario = Json::of(&scenario.settings.omp_config());
+        // A scenario's 0 means `retry.enabled: false`, and leaves the limit as it is. A file's 0 is a limit.
+        let is_retry_off = scenario
+            .settings
+            .retries
+            .take_if(|&mut it| it == 0)
+            .is_some();
         let mut config = Self {
             toggles: Toggles {
-                retry: true,
+                retry: !is_retry_off,
                 compaction: true,
                 all_steering: false,
                 all_follow_ups: false,
@@ -84,7 +91,6 @@ impl Config {
             unplayed: Vec::new(),
             documents: vec![Json::of(&scenario.guards_off())],
         };
-        let of_scenario = Json::of(&scenario.settings.omp_config());
         let mut values: Vec<(String, Json, PathBuf)> = Vec::new();
         for (layer, (file, is_named)) in files(agent_folder, cwd, args).enumerate() {
             if layer == 1 {

@@ -90,10 +90,7 @@ impl World {
         Ok(Self {
             agent_folder,
             pace: Pace::default(),
-            toggles: Cell::new(Toggles {
-                retry: config.toggles.retry && scenario.settings.retries != Some(0),
-                ..config.toggles
-            }),
+            toggles: Cell::new(config.toggles),
             surroundings: Surroundings::new(&args, &release, config.unplayed),
             configuration: config.documents,
             fault: faults(&scenario)?,

@@ -3,7 +3,6 @@
 use std::fs;
 
 use rstest::rstest;
-use serde_json::{Value, json};
 
 use super::{Done, fake, run};
 use crate::support::{FAKE_OMP, Scratch};
@@ -24,32 +23,6 @@ pub(super) fn assert_refused(done: &Done, what: &str) {
         done.stderr
     );
     assert_eq!(count(done, "agent_end"), 0);
-}
-
-#[rstest]
-#[case::project(".omp/config.yml", "retry:\n  enabled: false\n")]
-#[case::as_notepad_saves(
-    ".omp/config.yml",
-    "\u{feff}# mine\r\n\r\nretry:\r\n  maxRetries: 0\r\n"
-)]
-#[case::json(".omp/settings.json", r#"{"retry": {"enabled": false}}"#)]
-#[case::overlay("ci.yml", "retry: { enabled: false }")]
-fn a_setting_that_a_scenario_could_have_is_played(#[case] file: &str, #[case] text: &str) {
-    let scratch = Scratch::new();
-    scratch.write("work/ci.yml", "retry.enabled: false");
-    let failing = || {
-        run(
-            fake(&scratch, "http-500").args(["--config", "ci.yml"]),
-            "Hi",
-        )
-    };
-    assert_ne!(count(&failing(), "auto_retry_start"), 0);
-    scratch.write(&format!("work/{file}"), text);
-    let done = failing();
-    assert_eq!(
-        (done.status.code(), count(&done, "auto_retry_start")),
-        (Some(1), 0)
-    );
 }
 
 #[rstest]
@@ -170,80 +143,12 @@ const BREAKS_A_RULE: &str =
     "reply = [{ text = ['Use FORB', 'IDDEN'], cut = 'hang' }, { text = 'FORBIDDEN, again.' }]";
 
 #[rstest]
-#[case::text("---\ncondition: FORBIDDEN\nscope: text\n---\nDo not.\n")]
-#[case::as_notepad_saves("\u{feff}---\r\ncondition: ['x{9}', 'FORB\\w+']\r\n---\r\nDo not.\r\n")]
-fn a_stream_rule_drops_the_reply_once(#[case] rule: &str) {
-    let scratch = Scratch::new();
-    scratch.write("work/.omp/rules/word.md", rule);
-    let done = run(&mut fake(&scratch, BREAKS_A_RULE), "Hi");
-    assert_eq!(done.answer(), "FORBIDDEN, again.");
-    assert_eq!(
-        (count(&done, "ttsr_triggered"), count(&done, "agent_end")),
-        (1, 1)
-    );
-}
-
-#[rstest]
 fn a_stream_rule_that_cannot_be_played_is_refused(
     #[values("condition: FORBIDDEN\ninterruptMode: never", "condition: (?<=Use )F")] front: &str,
 ) {
     let scratch = Scratch::new();
     scratch.write("work/.omp/rules/word.md", format!("---\n{front}\n---\n"));
     assert_refused(&run(&mut fake(&scratch, BREAKS_A_RULE), "Hi"), "word.md");
-}
-
-#[rstest]
-#[case::open("op = 'view'", "Stopping.", 1)]
-#[case::blocked("op = 'block', task = 'a'", "Stopping.", 0)]
-#[case::dropped("op = 'drop', phase = 'Tasks'", "Stopping.", 0)]
-#[case::removed("op = 'rm'", "Stopping.", 0)]
-#[case::no_such_task("op = 'done', task = 'b'", "Stopping.", 1)]
-#[case::question("op = 'view'", "Which key should I use?", 0)]
-#[case::request("op = 'view'", "- Please confirm.", 0)]
-#[case::musing("op = 'view'", "A bug, perhaps?", 1)]
-fn only_work_that_can_go_on_brings_a_reminder(
-    #[case] args: &str,
-    #[case] text: &str,
-    #[case] reminders: usize,
-) {
-    let scenario = format!(
-        "reply = [
-            {{ tool = {{ name = 'todo', args = {{ op = 'init', items = ['a'] }} }} }},
-            {{ tool = {{ name = 'todo', args = {{ {args} }} }} }},
-            {{ text = '{text}', repeat = true }},
-        ]"
-    );
-    let done = run(&mut fake(&Scratch::new(), &scenario), "Hi");
-    assert_eq!(
-        (done.status.code(), count(&done, "todo_reminder")),
-        (Some(0), reminders)
-    );
-}
-
-#[rstest]
-#[case::from_the_project("mine", "/details/results/0/agentSource", "project")]
-#[case::unknown(
-    "nobody",
-    "/content/0/text",
-    "Unknown agent \"nobody\". Available: mine, scout"
-)]
-fn a_task_finds_its_definition(#[case] agent: &str, #[case] pointer: &str, #[case] expected: &str) {
-    let scratch = Scratch::new();
-    scratch.write(
-        "work/.omp/agents/mine.md",
-        "---\nname: mine\ndescription: Mine\n---\n",
-    );
-    let scenario = json!({
-        "settings": {"background": false},
-        "reply": [{"tool": {"name": "task", "args": {"tasks": [{"agent": agent, "task": "Go"}]}}}, {"text": "Done."}],
-        "child": [{"name": "*", "reply": [{"tool": {"name": "yield", "args": {"data": 1}}}]}],
-    });
-    let end = run(&mut fake(&scratch, &scenario.to_string()), "Hi")
-        .events()
-        .pop()
-        .unwrap();
-    let found = end["messages"][2].pointer(pointer).and_then(Value::as_str);
-    assert!(found.unwrap().contains(expected), "{end}");
 }
 
 #[rstest]

@@ -181,9 +181,7 @@ impl Retries {
     }
 
     fn max_attempts(&self) -> u32 {
-        // 0 only turns retrying off, and a client may turn it on again.
-        let retries = self.out.world.scenario.settings.retries;
-        retries.filter(|&retries| retries > 0).unwrap_or(RETRIES)
+        self.out.world.scenario.settings.retries.unwrap_or(RETRIES)
     }
 
     fn delay_ms(&self, attempt: u32, asked_ms: u64) -> f64 {
