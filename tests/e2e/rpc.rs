@@ -13,6 +13,8 @@ mod pace;
 mod probes;
 mod recordings;
 mod replies;
+#[cfg(unix)]
+mod runs;
 mod sessions;
 mod slash;
 #[cfg(unix)]

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use crate::shared::clock::Clock;
 use crate::shared::os;
+use crate::shared::stand_in::SIGNAL_FOLLOWS;
 
 /// How long a reply waits for the client to read. The client may be reading only at the end.
 const READ_PATIENCE: Duration = Duration::from_millis(250);
@@ -25,6 +26,10 @@ const FIRST_REACTION: Duration = Duration::from_millis(4);
 
 /// How long it has to act on the news of a first retry, unless omp would wait less.
 const RETRY_REACTION: Duration = Duration::from_millis(50);
+
+/// How long it has before each early reply, the first too, if it is to send a signal. Real omp is so
+/// slow to ask the model that a signal at an earlier event comes first.
+const SIGNAL_REACTION: Duration = Duration::from_millis(150);
 
 /// A longer loop goes this many times faster, and a seed allows a busy machine this many times longer.
 const LOOP_SPEEDUP: u32 = 10;
@@ -76,6 +81,7 @@ pub(crate) struct Pace {
     replies: Cell<u32>,
     /// A client can send commands, which it cannot in print mode.
     has_client: Cell<bool>,
+    expects_signal: bool,
     /// How much was unread when a wait was given up. No other begins until there is less.
     given_up_at: Cell<usize>,
     /// Likewise for the backlog.
@@ -83,6 +89,13 @@ pub(crate) struct Pace {
 }
 
 impl Pace {
+    pub(crate) fn of_call() -> Self {
+        Self {
+            expects_signal: std::env::var_os(SIGNAL_FOLLOWS).is_some(),
+            ..Self::default()
+        }
+    }
+
     /// omp acknowledges a client's prompt some time before its run begins.
     pub(crate) async fn before_run(&self, clock: &Clock) {
         self.replies.set(0);
@@ -93,10 +106,11 @@ impl Pace {
     pub(crate) async fn before_reply(&self, clock: &Clock) {
         let earlier = self.replies.replace(self.replies.get().saturating_add(1));
         let has_news = HAS_NEWS.swap(false, Relaxed);
-        if earlier == 0 && !self.has_client.get() || !has_news {
+        if earlier == 0 && !self.has_client.get() && !self.expects_signal || !has_news {
             return;
         }
         let reaction = match earlier {
+            0..=EARLY_REPLIES if self.expects_signal => SIGNAL_REACTION,
             0 => FIRST_REACTION,
             1..=EARLY_REPLIES => REACTION,
             _ => REACTION / LOOP_SPEEDUP,

@@ -89,7 +89,7 @@ impl World {
         let model = model(&args, &scenario)?;
         Ok(Self {
             agent_folder,
-            pace: Pace::default(),
+            pace: Pace::of_call(),
             toggles: Cell::new(config.toggles),
             surroundings: Surroundings::new(&args, &release, config.unplayed),
             configuration: config.documents,

@@ -8,6 +8,7 @@ mod event_mark;
 mod expect;
 mod fault;
 mod forms;
+mod futile;
 mod invocation;
 mod launch;
 mod load;

@@ -34,7 +34,7 @@ pub struct Sent {
     pub id: Value,
     method: String,
     /// Where the frames that follow it begin.
-    from: usize,
+    pub(crate) from: usize,
 }
 
 impl Dialect for Acp {

@@ -29,6 +29,37 @@ pub(crate) fn fits_but_for_wording(value: &Value, part: &Value) -> bool {
     })
 }
 
+/// The first field in which `value` does not [fit](fits) `part`, and then the whole, which may be long.
+pub(crate) fn misfit(value: &Value, part: &Value) -> String {
+    let (mut pointer, mut found, mut part) = (String::new(), Some(value), part);
+    while let Some(value) = found {
+        let inner = match (value, part) {
+            (Value::Object(fields), Value::Object(parts)) => parts
+                .iter()
+                .map(|(name, part)| (name.clone(), fields.get(name), part))
+                .find(|(_, value, part)| !value.is_some_and(|it| fits(it, part))),
+            (Value::Array(items), Value::Array(parts)) if items.len() == parts.len() => {
+                let at = items
+                    .iter()
+                    .zip(parts)
+                    .position(|(it, part)| !fits(it, part));
+                at.map(|at| (at.to_string(), items.get(at), &parts[at]))
+            }
+            _ => None,
+        };
+        let Some((name, value, inner_part)) = inner else {
+            break;
+        };
+        (pointer, found, part) = (format!("{pointer}/{name}"), value, inner_part);
+    }
+    let found = match (found, part) {
+        (None, _) => "nothing".into(),
+        (Some(Value::Array(items)), Value::Array(_)) => format!("a list of {}", items.len()),
+        (Some(other), _) => other.to_string(),
+    };
+    format!("{found} at {pointer}\nin {value}")
+}
+
 /// Whether `text` is `part`, in which a `*` stands for any text.
 pub(crate) fn text_fits(text: &str, part: &str) -> bool {
     let Some((head, rest)) = part.split_once('*') else {
@@ -150,6 +181,16 @@ mod tests {
     #[case("Tool call*call denied", false)]
     fn a_star_stands_for_any_text(#[case] part: &str, #[case] found: bool) {
         assert_eq!(fits(&json!("Tool call denied"), &json!(part)), found);
+    }
+
+    #[rstest]
+    #[case(json!({"a": {"c": 2, "b": 0}}), "1 at /a/b\n")]
+    #[case(json!({"a": {"d": 1}}), "nothing at /a/d\n")]
+    #[case(json!({"list": [{"x": "1*"}]}), "1 at /list/0/x\n")]
+    #[case(json!({"list": []}), "a list of 1 at /list\n")]
+    fn the_field_that_does_not_fit_is_named(#[case] part: Value, #[case] start: &str) {
+        let said = misfit(&json!({"a": {"b": 1, "c": 2}, "list": [{"x": 1}]}), &part);
+        assert!(said.starts_with(start), "{said}");
     }
 
     #[test]

@@ -106,7 +106,7 @@ pub async fn converse(order: &[u8]) -> io::Result<Value> {
 }
 
 async fn play(fixture: &Fixture, omp: &mut RpcClient, steps: &[ClientStep]) -> Outcome {
-    omp.wait(0, "a first frame", |_| true).await?;
+    omp.first_frame().await?;
     omp.come_to_rest().await?;
     play_in_rpc(fixture, omp, steps).await?;
     // A step that has asked for the exit may have caused one that is not 0.

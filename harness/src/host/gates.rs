@@ -30,6 +30,21 @@ impl Gates {
             .map_err(|_| TimedOut(limit))
     }
 
+    /// A gate that a reply has reached, and that has not been opened.
+    pub(crate) fn holding(&self) -> Option<String> {
+        let mut files = fs::read_dir(&self.0)
+            .ok()?
+            .flatten()
+            .map(|entry| entry.path());
+        let is_closed = |file: &PathBuf| !file.with_extension("released").exists();
+        Some(files.find(is_closed)?.file_stem()?.to_str()?.into())
+    }
+
+    pub(crate) fn close_all(&self) -> io::Result<()> {
+        let mut files = fs::read_dir(&self.0).into_iter().flatten();
+        files.try_for_each(|entry| fs::remove_file(entry?.path()))
+    }
+
     pub(crate) fn release(&self, name: &str) -> io::Result<()> {
         fs::write(self.0.join(format!("{name}.released")), "")
     }

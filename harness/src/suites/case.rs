@@ -13,13 +13,15 @@ mod steps;
 
 use std::fs;
 use std::io;
+use std::rc::Rc;
 
 use fake_omp::shared::scenario::{Invocation, RunMode, Scenario};
+use fake_omp::shared::stand_in::SIGNAL_FOLLOWS;
 use ompkit_protocol::process::needs_unix;
 
 use crate::alarm::check::{Check, Context};
 use crate::alarm::observation::disk::Snapshot;
-use crate::client::{NoPass, Outcome};
+use crate::client::{MAYBE_SLOW, NoPass, Outcome};
 use crate::host::sandbox::{Calls, Sandbox};
 pub(crate) use connection::{Connection, Launch};
 pub(crate) use environment::StepEnvironment;
@@ -35,6 +37,8 @@ pub(crate) struct CaseFile {
     text: String,
     calls: Calls,
     needs_real_omp: bool,
+    /// Unlike ours, it may hold a reply that it never releases, or signal with none held.
+    is_users: bool,
     /// The absolute paths of a user's extensions, which each call loads.
     extensions: Vec<String>,
 }
@@ -46,6 +50,7 @@ impl CaseFile {
             text: text.into(),
             calls,
             needs_real_omp: false,
+            is_users: false,
             extensions: Vec::new(),
         })
     }
@@ -53,6 +58,11 @@ impl CaseFile {
     /// For a file whose commands are carried out, or whose extensions are loaded.
     pub(crate) fn only_on_real_omp(mut self) -> Self {
         self.needs_real_omp = true;
+        self
+    }
+
+    pub(crate) fn written_by_a_user(mut self) -> Self {
+        self.is_users = true;
         self
     }
 
@@ -71,7 +81,8 @@ impl CaseFile {
     pub(crate) fn whole(self, name: &str) -> Check {
         let summary = self.scenario.shows.clone();
         Check::new(name, &summary, async move |cx: &Context| {
-            self.play_in(cx, &self.sandbox(cx).await?).await
+            let sandbox = self.sandbox(cx).await?;
+            self.blame_gate(&sandbox, self.play_in(cx, &sandbox).await)
         })
     }
 
@@ -88,6 +99,26 @@ impl CaseFile {
                 .await;
             Ok(())
         })
+    }
+
+    /// The same with a sandbox for each, so that no verdict depends on what another run has set or written.
+    pub(crate) fn each_run_apart(self, suite: &str) -> Vec<Check> {
+        let file = Rc::new(self);
+        let check = |(index, (name, summary)): (usize, (String, String))| {
+            let file = Rc::clone(&file);
+            Check::new(&name, &summary, async move |cx: &Context| {
+                let mut omp = Reused::new(file.sandbox(cx).await?);
+                let outcome = file
+                    .play_named(cx, &mut omp, &file.scenario.runs[index])
+                    .await;
+                file.judge_unplayed(cx, &omp.sandbox, outcome)
+            })
+        };
+        file.cases(suite)
+            .into_iter()
+            .enumerate()
+            .map(check)
+            .collect()
     }
 
     /// The name and summary of each named run.
@@ -116,7 +147,11 @@ impl CaseFile {
         if cfg!(windows) && faults.any(|fault| fault.signal.is_some()) {
             return Err(NoPass::skipped(needs_unix("a fault by signal")));
         }
-        cx.sandbox_with(&self.text, self.calls).await
+        let mut sandbox = cx.sandbox_with(&self.text, self.calls).await?;
+        if self.is_users && cx.target.fake && self.scenario.runs.iter().any(Invocation::signals) {
+            sandbox.set_default(SIGNAL_FOLLOWS, "1");
+        }
+        Ok(sandbox)
     }
 
     /// Plays the named runs that are `wanted`, and closes the case of each.
@@ -144,7 +179,7 @@ impl CaseFile {
                 ""
             };
             let launch = Launch::of(run, mode, "");
-            remove_folder(&omp.sandbox, run)?;
+            prepare(&omp.sandbox, run)?;
             let outcome = if mode == RunMode::Print {
                 applies(cx, run)?;
                 omp.retire();
@@ -169,12 +204,21 @@ impl CaseFile {
             return applies(cx, &runs[0]);
         }
         let disk = self.disk(sandbox)?;
-        let (mut session, mut verdict) = (String::new(), Ok(()));
-        let calls = runs
-            .iter()
-            .zip(1..)
-            .filter(|(run, _)| applies(cx, run).is_ok());
-        for (run, number) in calls {
+        let (mut session, mut verdict, mut left_out) = (String::new(), Ok(()), Ok(()));
+        let mut latest_skip = None;
+        for (run, number) in runs.iter().zip(1..) {
+            // A run that resumes a skipped one lacks the session that it is meant for.
+            let lacks_session = run.resume.is_some() && (session.is_empty() || left_out.is_err());
+            latest_skip = applies(cx, run)
+                .err()
+                .or(latest_skip.filter(|_| lacks_session));
+            if let Some(skip) = &latest_skip {
+                // A run for other releases leaves nothing unchecked on this one.
+                if is_for_release(cx, run).is_ok() {
+                    left_out = left_out.and(Err(NoPass::skipped(format!("run {number}: {skip}"))));
+                }
+                continue;
+            }
             for &mode in &run.modes {
                 let number = (runs.len() > 1).then(|| format!("run {number}"));
                 let in_mode = (run.modes.len() > 1).then(|| mode.as_str().to_owned());
@@ -184,7 +228,7 @@ impl CaseFile {
                     .collect::<Vec<_>>()
                     .join(" ");
                 let launch = Launch::of(run, mode, &session);
-                remove_folder(sandbox, run)?;
+                prepare(sandbox, run)?;
                 let (id, outcome) = match mode {
                     RunMode::Print => self.print(cx, sandbox, run, &launch, &part).await?,
                     _ => self.interact(cx, sandbox, run, &launch).await,
@@ -195,12 +239,10 @@ impl CaseFile {
             }
         }
         // How much a signalled omp has saved depends on the load.
-        let signals = |run: &Invocation| {
-            run.signal.is_some() || run.steps.iter().any(|step| step.signal.is_some())
-        };
-        if !runs.iter().any(signals) {
+        if !runs.iter().any(Invocation::signals) {
             cx.disk(&disk)?;
         }
+        let verdict = verdict.and(left_out);
         match self.calls {
             Calls::Run => verdict,
             Calls::Staged { .. } => self.judge_unplayed(cx, sandbox, verdict),
@@ -230,8 +272,22 @@ impl CaseFile {
             (Calls::Staged { .. }, Some(why)) => {
                 Err(NoPass::failed("every call to be played", why))
             }
-            _ => cx.unless_refused(sandbox, outcome),
+            _ => cx.unless_refused(sandbox, self.blame_gate(sandbox, outcome)),
         }
+    }
+
+    /// A deadline that passes while a reply is held is no fault of the machine.
+    fn blame_gate(&self, sandbox: &Sandbox, mut outcome: Outcome) -> Outcome {
+        if let Err(NoPass::Failed { got, .. }) = &mut outcome
+            && self.is_users
+            && let Some(gate) = sandbox.gates.holding()
+        {
+            let cause = format!(
+                "(a reply is held at the gate `{gate}`; until a step releases it, each needs `until_held`)"
+            );
+            *got = got.replace(MAYBE_SLOW, &cause);
+        }
+        outcome
     }
 
     /// Has the model start again at its first reply, unless the call goes on with a session.
@@ -280,7 +336,11 @@ fn is_for_release(cx: &Context, run: &Invocation) -> Outcome {
     }
 }
 
-fn remove_folder(sandbox: &Sandbox, run: &Invocation) -> io::Result<()> {
+/// Removes the run's folder, and closes the gates that it has opened in another mode.
+fn prepare(sandbox: &Sandbox, run: &Invocation) -> io::Result<()> {
+    if run.modes.len() > 1 {
+        sandbox.gates.close_all()?;
+    }
     let mut folder = run.remove.iter();
     folder.try_for_each(|folder| fs::remove_dir_all(sandbox.path("work").join(folder)))
 }

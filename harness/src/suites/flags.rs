@@ -13,7 +13,7 @@ use fake_omp::shared::scenario::{Expect, Fields};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::case::{files, meets};
+use super::case::{StepEnvironment, files, meets};
 use super::print::RUNS_A_TURN;
 use crate::alarm::check::{Check, Context};
 use crate::alarm::observation::disk::Snapshot;
@@ -275,6 +275,6 @@ impl Flag {
         let expect: Expect = expect.map_err(NoPass::could_not_run)?;
         // Nothing of these runs is in a baseline, so none could excuse other wording.
         meets(None, turn, &expect)?;
-        files::meet(sandbox, &expect)
+        files::meet(&sandbox.folders(sandbox.cwd()), &expect)
     }
 }

@@ -54,8 +54,8 @@ pub(crate) fn own(paths: &[PathBuf], extensions: &[String]) -> io::Result<Vec<(P
     let mut checks = Vec::new();
     for path in paths {
         for path in files(path).map_err(|error| problem(path, error))? {
-            let check = own_check(&path, extensions)?;
-            checks.push((path, check));
+            let of_file = own_checks(&path, extensions)?.into_iter();
+            checks.extend(of_file.map(|check| (path.clone(), check)));
         }
     }
     Ok(checks)
@@ -65,10 +65,10 @@ fn problem(path: &Path, what: impl Display) -> io::Error {
     io::Error::other(format!("scenario {}: {what}", path.display()))
 }
 
-fn own_check(path: &Path, extensions: &[String]) -> io::Result<Check> {
+fn own_checks(path: &Path, extensions: &[String]) -> io::Result<Vec<Check>> {
     let text = read_text(path).map_err(io::Error::other)?;
     let calls = Calls::Staged { workspace: "work" };
-    let file = CaseFile::parse(&path.to_string_lossy(), &text, calls)?;
+    let file = CaseFile::parse(&path.to_string_lossy(), &text, calls)?.written_by_a_user();
     let name = format!(
         "{OWN_SCENARIOS}{}",
         path.file_stem().unwrap_or_default().display()
@@ -80,15 +80,19 @@ fn own_check(path: &Path, extensions: &[String]) -> io::Result<Check> {
             path,
             "it has no [[reply]] and no [[run]], so there is nothing to check",
         ))
+    } else if let Some(why) = file.scenario.futile_run() {
+        Err(problem(path, why))
     } else if names.is_empty() {
-        Ok(file.loading(extensions).whole(&name))
+        Ok(vec![file.loading(extensions).whole(&name)])
     } else if names.len() < runs.len() {
         Err(problem(
             path,
             "give each [[run]] a `name` of its own, or give none a name",
         ))
+    } else if file.scenario.sequence {
+        Ok(vec![file.loading(extensions).each_run(&name)])
     } else {
-        Ok(file.loading(extensions).each_run(&name))
+        Ok(file.loading(extensions).each_run_apart(&name))
     }
 }
 

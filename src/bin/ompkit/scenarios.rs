@@ -49,7 +49,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         let mistakes = args
             .validate
             .iter()
-            .filter_map(|file| Scenario::find(file).err());
+            .filter_map(|file| match Scenario::find(file) {
+                Ok(scenario) => Some(format!("{}: {}", file.display(), scenario.futile_run()?)),
+                Err(error) => Some(error.to_string()),
+            });
         return Ok(output::verdict(mistakes.map(output::say).count() == 0));
     }
     let text = match &args.name {

@@ -1,6 +1,7 @@
 //! Which reply answers an agent's next request, for both the fake and the scripted model.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use super::{Repeat, Reply, Request, Scenario};
 use crate::shared::language::Language;
@@ -47,18 +48,22 @@ impl Cursor {
     ) -> Result<(usize, &'a Reply), String> {
         let found = self.find(scenario.replies_to(child), request);
         self.count_request(found.map(|(index, _)| index));
-        let (name, number) = (&scenario.name, self.requests);
+        let name = fmt::from_fn(|f| match scenario.name.as_str() {
+            "scenario" => f.write_str("the scenario"),
+            name => write!(f, "scenario {name}"),
+        });
+        let number = self.requests;
         let Some((index, reply)) = found else {
             let whose = child.map_or("the main agent".into(), |id| format!("subagent {id}"));
             let (prompt, _) = Masker::default().start(user_text, QUOTED_CHARS);
             let place = format!("request {number} of {whose}, after the prompt {prompt:?}");
             return Err(match self.nearest(scenario.replies_to(child), request) {
                 Some(miss) => {
-                    format!("scenario {name} has run out of replies that fit {place}; {miss}")
+                    format!("{name} has run out of replies that fit {place}; {miss}")
                 }
                 None => {
                     let advice = how_to_add_a_reply(child.is_some());
-                    format!("scenario {name} has run out of replies at {place}; {advice}")
+                    format!("{name} has run out of replies at {place}; {advice}")
                 }
             });
         };
@@ -68,7 +73,7 @@ impl Cursor {
         self.repeats += u32::from(reply.repeat == Repeat::Always);
         if self.repeats > MAX_REPEATS {
             return Err(format!(
-                "reply {} of scenario {name} has been repeated {MAX_REPEATS} times for one prompt \
+                "reply {} of {name} has been repeated {MAX_REPEATS} times for one prompt \
                  and would never end; give its `repeat` a number",
                 index + 1,
             ));

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::RunMode;
 use crate::shared::words::listed;
 
 /// The events that can carry a message, and so a role.
@@ -31,6 +32,8 @@ pub(crate) const ACP_FRAMES: &str = "response available_commands_update session_
     user_message_chunk agent_message_chunk agent_thought_chunk tool_call tool_call_update plan \
     usage_update current_mode_update config_option_update request_permission read_text_file \
     write_text_file";
+
+const EVENTS: [&str; 3] = [MESSAGE_EVENTS, OTHER_EVENTS, ACP_FRAMES];
 
 const ROLES: &str = "user assistant toolResult developer custom fileMention bashExecution \
     pythonExecution hookMessage branchSummary compactionSummary";
@@ -64,6 +67,18 @@ impl EventMark {
 
     pub(crate) fn is_only_in_acp(&self) -> bool {
         listed(ACP_FRAMES, &self.kind) && !listed(OTHER_EVENTS, &self.kind)
+    }
+
+    /// One of a newer omp may occur in any.
+    pub(super) fn can_occur_in(&self, mode: RunMode) -> bool {
+        match mode {
+            RunMode::Acp => listed(ACP_FRAMES, &self.kind) || !Self::is_known(&self.kind),
+            RunMode::Print | RunMode::Rpc => !self.is_only_in_acp(),
+        }
+    }
+
+    pub(super) fn is_known(kind: &str) -> bool {
+        EVENTS.iter().any(|names| listed(names, kind))
     }
 
     /// The type of the event, or of the update.
@@ -100,7 +115,7 @@ impl TryFrom<String> for EventMark {
             )
         })?;
         if newer.is_none() {
-            require_known("event", kind, &[MESSAGE_EVENTS, OTHER_EVENTS, ACP_FRAMES])?;
+            require_known("event", kind, &EVENTS)?;
             if let Some(role) = role.filter(|_| kind != "response") {
                 require_known("role", role, &[ROLES])?;
                 if !MESSAGE_EVENTS.split_whitespace().any(|it| it == kind) {

@@ -20,7 +20,7 @@ const USUAL_PROMPT: &str = "Say hello.";
 #[schemars(rename = "Invocation")]
 #[non_exhaustive]
 pub struct Invocation {
-    /// Makes it a check of its own, which begins with a new session and may share omp's process.
+    /// Makes it a check of its own, in a sandbox of its own.
     pub name: Option<String>,
     /// One line on what a named run shows.
     pub shows: String,
@@ -32,7 +32,7 @@ pub struct Invocation {
     pub before: Option<ReleaseNumber>,
     /// Why the fake cannot play it, so that it is skipped there.
     pub real_only: Option<String>,
-    /// If omp does not know an RPC command of it, that is observed and is no failure.
+    /// If omp does not know an RPC command of it, it is skipped.
     pub optional: bool,
     /// The only prompt, which in print mode goes to stdin. `Say hello.` if left out.
     pub prompt: String,
@@ -133,6 +133,17 @@ impl Invocation {
         self.expect.exit.is_some() || self.expect.stderr.is_some()
     }
 
+    /// Whether it, or one of its steps, sends a signal.
+    pub fn signals(&self) -> bool {
+        self.signal.is_some() || self.steps.iter().any(|step| step.signal.is_some())
+    }
+
+    /// Those of each step, and its own.
+    pub(super) fn expectations(&self) -> impl Iterator<Item = &Expect> {
+        let of_steps = self.steps.iter().map(|step| &step.expect);
+        of_steps.chain([&self.expect])
+    }
+
     /// Whether it applies to omp in this version.
     pub fn applies_to(&self, version: &str) -> bool {
         let core = version.split(['-', '+']).next().unwrap_or_default();
@@ -149,9 +160,8 @@ impl Invocation {
             let mut commands = self.steps.iter().filter_map(|step| step.send.as_ref());
             commands.any(|command| command.contains_key(key))
         };
-        let expectations = self.steps.iter().map(|step| &step.expect);
-        let mut marks = expectations
-            .chain([&self.expect])
+        let mut marks = self
+            .expectations()
             .flat_map(|expect| expect.events.iter().chain(&expect.no_events));
         let answers = self.steps.iter().flat_map(|step| step.answer.values());
         let answers =

@@ -1,6 +1,7 @@
 //! Starting omp for a client, and what the clients of RPC and ACP have in common.
 
 use std::fs;
+use std::path::PathBuf;
 
 use fake_omp::shared::argv::CommandLine;
 use fake_omp::shared::scenario::{Fields, InnerPath, Invocation, RunMode};
@@ -56,11 +57,9 @@ impl Launch {
 
     pub(crate) fn spawn(&self, cx: &Context, sandbox: &Sandbox) -> Outcome<Process> {
         let mut omp = sandbox.launch(&self.argv)?;
-        if let Some(folder) = &self.cwd {
-            let folder = sandbox.path("work").join(folder);
-            fs::create_dir_all(&folder)?;
-            omp.current_dir(folder);
-        }
+        let folder = working_directory(sandbox, self.cwd.as_ref());
+        fs::create_dir_all(&folder)?;
+        omp.current_dir(folder);
         if self.mode == RunMode::Acp {
             omp.env("SHELL", SHELL);
         }
@@ -70,8 +69,7 @@ impl Launch {
     /// Starts omp for a client that has neither read nor sent anything.
     pub(super) fn start(&self, cx: &Context, sandbox: &Sandbox) -> Outcome<Connection> {
         let process = self.spawn(cx, sandbox)?;
-        let mut cwd = sandbox.path("work");
-        cwd.extend(&self.cwd);
+        let cwd = working_directory(sandbox, self.cwd.as_ref());
         Ok(match self.mode {
             RunMode::Acp => Connection::Acp(AcpClient::new(process, cwd)),
             _ => Connection::Rpc(RpcClient::new(process)),
@@ -87,6 +85,11 @@ impl Launch {
         };
         Ok(connection)
     }
+}
+
+pub(super) fn working_directory(sandbox: &Sandbox, cwd: Option<&InnerPath>) -> PathBuf {
+    let parts = cwd.into_iter().flat_map(|it| it.as_ref().components());
+    sandbox.path("work").components().chain(parts).collect()
 }
 
 /// A running omp and its client.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use fake_omp::shared::scenario::Scenario;
 use serde_json::Value;
 
+use super::files::Folders;
 use crate::host::gates::Gates;
 use crate::host::sandbox::Sandbox;
 
@@ -18,6 +19,11 @@ pub(crate) trait StepEnvironment {
     fn cwd(&self) -> PathBuf;
     /// omp's home, where the steps may look into it.
     fn home(&self) -> Option<PathBuf>;
+
+    fn folders(&self, cwd: PathBuf) -> Folders {
+        let home = self.home();
+        Folders { cwd, home }
+    }
 
     /// Takes note of a command that the client is about to send.
     fn hear(&self, _command: &Value) {}

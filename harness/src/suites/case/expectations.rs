@@ -4,9 +4,12 @@ use fake_omp::shared::scenario::{Expect, Fields};
 use serde_json::Value;
 
 use crate::alarm::check::Context;
-use crate::client::frame::{fits, fits_but_for_wording, text};
+use crate::client::frame::{fits, fits_but_for_wording, misfit, text};
 use crate::client::print::Turn;
 use crate::client::{NoPass, Outcome, ensure};
+use crate::host::process::Exit;
+
+const SIGKILL: i32 = 9;
 
 /// Outside a check there is no baseline to tell that only wording has changed, so a failure stands.
 pub(super) fn of_wording(cx: Option<&Context>, outcome: Outcome) -> Outcome {
@@ -18,7 +21,9 @@ pub(super) fn of_wording(cx: Option<&Context>, outcome: Outcome) -> Outcome {
 
 /// Judges all of `expect` but its files. With no `cx`, other wording is a failure like any other.
 pub(crate) fn meets(cx: Option<&Context>, turn: &Turn, expect: &Expect) -> Outcome {
-    if let Some(code) = expect.exit {
+    // No program can catch KILL, so that ending has only the number that shells give it.
+    let is_killed = |&code: &i32| code == 128 + SIGKILL && turn.exit == Exit::Signal(SIGKILL);
+    if let Some(code) = expect.exit.filter(|code| !is_killed(code)) {
         turn.exits(code)?;
     }
     if turn.events.iter().any(|it| it.get("jsonrpc").is_some()) {
@@ -119,7 +124,7 @@ fn has_frames(turn: &Turn, expect: &Expect, is_match: fn(&Value, &Value) -> bool
             let got = if turn.events.iter().any(|frame| fits(frame, &part)) {
                 format!("it came too early\n{}", turn.outline())
             } else {
-                nearest(rest, &part).map_or_else(|| turn.outline(), Value::to_string)
+                nearest(rest, &part).map_or_else(|| turn.outline(), |frame| misfit(frame, &part))
             };
             return Err(NoPass::failed(format!("a frame with {part}"), got));
         };

@@ -7,17 +7,23 @@ use std::time::Duration;
 use fake_omp::shared::scenario::{Expect, FileTexts, InnerPath};
 use tokio::time::{Instant, sleep};
 
-use super::StepEnvironment;
 use crate::client::frame::text_fits;
 use crate::client::{NoPass, Outcome};
 
 /// omp tells no client that it has written a file.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
 
-pub(crate) fn meet(environment: &impl StepEnvironment, expect: &Expect) -> Outcome {
-    are_there(environment, &expect.files)?;
+/// Where paths start.
+pub(crate) struct Folders {
+    pub(crate) cwd: PathBuf,
+    /// omp's home, where the steps may look into it.
+    pub(crate) home: Option<PathBuf>,
+}
+
+pub(crate) fn meet(folders: &Folders, expect: &Expect) -> Outcome {
+    are_there(folders, &expect.files)?;
     for (pattern, text) in &expect.no_files {
-        let found = named(environment, pattern)?;
+        let found = named(folders, pattern)?;
         if let Some(file) = found.iter().find(|file| contains(file, text)) {
             let expected = format!("no {}", described(pattern, text));
             return Err(NoPass::failed(expected, file.display()));
@@ -26,13 +32,9 @@ pub(crate) fn meet(environment: &impl StepEnvironment, expect: &Expect) -> Outco
     Ok(())
 }
 
-pub(super) async fn appear(
-    environment: &impl StepEnvironment,
-    files: &FileTexts,
-    deadline: Instant,
-) -> Outcome {
+pub(super) async fn appear(folders: &Folders, files: &FileTexts, deadline: Instant) -> Outcome {
     loop {
-        match are_there(environment, files) {
+        match are_there(folders, files) {
             Err(stop) if stop.is_failure() && Instant::now() < deadline => {
                 sleep(BETWEEN_LOOKS).await;
             }
@@ -41,13 +43,19 @@ pub(super) async fn appear(
     }
 }
 
-fn are_there(environment: &impl StepEnvironment, files: &FileTexts) -> Outcome {
+fn are_there(folders: &Folders, files: &FileTexts) -> Outcome {
     for (pattern, text) in files {
-        let found = named(environment, pattern)?;
-        if !found.iter().any(|file| contains(file, text)) {
-            let got = found.first().map_or("no such file".into(), |file| {
-                format!("{} without that text", file.display())
-            });
+        let found = named(folders, pattern)?;
+        if !found
+            .iter()
+            .any(|file| file.is_file() && contains(file, text))
+        {
+            let got = found
+                .iter()
+                .find(|it| it.is_file())
+                .map_or("no such file".into(), |file| {
+                    format!("{} without that text", file.display())
+                });
             let expected = format!("a {}", described(pattern, text));
             return Err(NoPass::failed(expected, got));
         }
@@ -69,10 +77,10 @@ fn contains(file: &Path, text: &str) -> bool {
 }
 
 /// The files that a path of `files` names.
-fn named(environment: &impl StepEnvironment, pattern: &InnerPath) -> Outcome<Vec<PathBuf>> {
+fn named(folders: &Folders, pattern: &InnerPath) -> Outcome<Vec<PathBuf>> {
     let (root, pattern) = match pattern.as_ref().strip_prefix("~") {
-        Ok(in_home) => (environment.home(), in_home),
-        Err(_) => (Some(environment.cwd()), pattern.as_ref()),
+        Ok(in_home) => (folders.home.clone(), in_home),
+        Err(_) => (Some(folders.cwd.clone()), pattern.as_ref()),
     };
     let mut start = root.ok_or_else(|| {
         NoPass::could_not_run("a fixture's steps cannot look into `~/`; use `ompkit check`")
@@ -86,5 +94,7 @@ fn named(environment: &impl StepEnvironment, pattern: &InnerPath) -> Outcome<Vec
     };
     let entries = walkdir::WalkDir::new(&start).into_iter().flatten();
     let files = entries.map(walkdir::DirEntry::into_path);
-    Ok(files.filter(|it| it.is_file() && fits(it)).collect())
+    // A path with no `*` may name a folder.
+    let is_named = |it: &PathBuf| it.is_file() || below.as_os_str().is_empty();
+    Ok(files.filter(|it| is_named(it) && fits(it)).collect())
 }

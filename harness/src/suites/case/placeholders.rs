@@ -1,9 +1,9 @@
 //! What stands in braces in a step: `{cwd}`, `{null}`, a JSON pointer, or a name from `keep`.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::PathBuf;
 
-use fake_omp::shared::scenario::{Expect, Fields};
+use fake_omp::shared::scenario::{Expect, Fields, FileTexts};
 use serde_json::Value;
 
 use crate::client::{NoPass, Outcome};
@@ -12,6 +12,8 @@ use crate::client::{NoPass, Outcome};
 pub(crate) struct Placeholders {
     /// The latest response, into which a pointer leads.
     pub(super) response: Value,
+    /// omp's working directory, at which the paths of files start too.
+    pub(super) cwd: PathBuf,
     /// By their names in braces.
     named: BTreeMap<String, Value>,
 }
@@ -21,8 +23,15 @@ impl Placeholders {
         self.named.insert(format!("{{{name}}}"), value);
     }
 
-    pub(super) fn define_cwd(&mut self, cwd: &Path) {
+    pub(super) fn in_folder(cwd: PathBuf) -> Self {
+        let mut placeholders = Self::default();
+        placeholders.move_to(cwd);
+        placeholders
+    }
+
+    pub(super) fn move_to(&mut self, cwd: PathBuf) {
         self.define("cwd", cwd.to_string_lossy().into());
+        self.cwd = cwd;
     }
 
     /// Defines each name as the value at its pointer in `frame`.
@@ -46,7 +55,16 @@ impl Placeholders {
         frames
             .flat_map(Fields::values_mut)
             .try_for_each(|value| self.fill(value))?;
+        expect.files = self.filled_files(&expect.files);
+        expect.no_files = self.filled_files(&expect.no_files);
         Ok(expect)
+    }
+
+    pub(super) fn filled_files(&self, files: &FileTexts) -> FileTexts {
+        let filled = files
+            .iter()
+            .map(|(path, text)| (path.clone(), self.filled_text(text)));
+        filled.collect()
     }
 
     /// `text` with each name replaced. A value that is no string is written as JSON.

@@ -5,7 +5,8 @@ use std::time::Duration;
 use fake_omp::shared::argv::{CommandLine, Mode};
 use fake_omp::shared::scenario::{EventMark, Invocation, Part, SignalAt};
 
-use super::{CaseFile, Launch, files, meets};
+use super::connection::working_directory;
+use super::{CaseFile, Launch, Placeholders, StepEnvironment, files, meets};
 use crate::alarm::check::Context;
 use crate::client::print::{Turn, until};
 use crate::client::{NoPass, Outcome};
@@ -78,9 +79,11 @@ impl CaseFile {
         let streams =
             self.scenario.fault.is_none() && turn.session().is_some() && is_json(&launch.argv);
         let valid = if streams { turn.validate(cx) } else { Ok(()) };
+        let cwd = working_directory(sandbox, run.cwd.as_ref());
+        let expect = Placeholders::in_folder(cwd.clone()).filled_expect(&run.expect)?;
         let verdict = valid
-            .and_then(|()| meets(Some(cx), &turn, &run.expect))
-            .and_then(|()| files::meet(sandbox, &run.expect));
+            .and_then(|()| meets(Some(cx), &turn, &expect))
+            .and_then(|()| files::meet(&sandbox.folders(cwd), &expect));
         Ok((turn.session().map(Into::into), verdict))
     }
 }

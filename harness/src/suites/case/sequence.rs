@@ -3,8 +3,9 @@
 use fake_omp::shared::scenario::{Invocation, StepEnd};
 use serde_json::Value;
 
+use super::connection::working_directory;
 use super::steps::play_run;
-use super::{CaseFile, Connection, Launch, Placeholders, applies, remove_folder};
+use super::{CaseFile, Connection, Launch, Placeholders, applies, prepare};
 use crate::alarm::check::Context;
 use crate::client::{NoPass, Outcome};
 use crate::host::process::Exit;
@@ -38,10 +39,13 @@ impl CaseFile {
                 cx.done(&case, Err(skip));
                 continue;
             }
-            remove_folder(sandbox, run)?;
+            prepare(sandbox, run)?;
             let mut omp = match running.take().filter(|omp| self.goes_on_in(omp, run)) {
                 Some(omp) => omp,
-                None => Launch::of(run, run.modes[0], "").start(cx, sandbox)?,
+                None => {
+                    placeholders.move_to(working_directory(sandbox, run.cwd.as_ref()));
+                    Launch::of(run, run.modes[0], "").start(cx, sandbox)?
+                }
             };
             omp.renew(cx);
             let awaits_exit = run.steps.iter().any(|step| step.end() == StepEnd::Exits);

@@ -7,11 +7,13 @@ use fake_omp::shared::scenario::{ClientStep, Expect, Invocation, Part, StepEnd};
 use ompkit_protocol::json;
 use serde_json::Value;
 
+use super::connection::working_directory;
 use super::expectations::{meets, of_wording};
+use super::files::Folders;
 use super::{Connection, Placeholders, StepEnvironment, files};
 use crate::alarm::check::Context;
 use crate::client::acp::Sent;
-use crate::client::frame::{fits, fits_but_for_wording};
+use crate::client::frame::{fits, fits_but_for_wording, misfit};
 use crate::client::print::Turn;
 use crate::client::rpc::{RpcClient, is_unknown_command};
 use crate::client::{Dialect, NoPass, Outcome, Peer, ensure};
@@ -26,7 +28,7 @@ pub(crate) async fn converse(
     run: &Invocation,
     ends: bool,
 ) -> Outcome {
-    let placeholders = &mut Placeholders::default();
+    let placeholders = &mut Placeholders::in_folder(working_directory(sandbox, run.cwd.as_ref()));
     let outcome = play_run(cx, connection, sandbox, run, ends, placeholders).await;
     if run.steps.last().is_some_and(ClientStep::leaves_busy) {
         connection.retire();
@@ -47,6 +49,10 @@ pub(super) async fn play_run(
     let (steps, start) = (run.client_steps(), connection.frames().len());
     for (step, number) in steps.iter().zip(1..) {
         let from = connection.frames().len();
+        let prompted = player
+            .unanswered
+            .first()
+            .map_or(from, |(sent, _)| sent.from);
         let played = match connection {
             // How much more omp prints before it exits depends on the load.
             Connection::Rpc(omp) if step.signal.is_some() => {
@@ -60,9 +66,14 @@ pub(super) async fn play_run(
         };
         if played.is_ok() && run.optional && is_unknown_command(&player.placeholders.response) {
             connection.forget_unobserved();
-            return Ok(());
+            // For the alarm's own cases the absence is the observation, which a baseline judges.
+            let command = &player.placeholders.response["command"];
+            let skip = NoPass::skipped(format!("this omp has no command {command}"));
+            return if sandbox.is_staged { Err(skip) } else { Ok(()) };
         }
-        let outcome = played.and_then(|()| player.conclude(step, &connection.frames()[from..]));
+        let outcome = played.and_then(|()| {
+            player.conclude(step, &connection.frames()[prompted..], from - prompted)
+        });
         let part = (steps.len() > 1).then(|| format!("step {number}"));
         outcome.map_err(|stop| stop.within(&part.unwrap_or_default()))?;
     }
@@ -94,12 +105,12 @@ pub(crate) async fn play_in_rpc(
     omp: &mut RpcClient,
     steps: &[ClientStep],
 ) -> Outcome {
-    let placeholders = &mut Placeholders::default();
+    let placeholders = &mut Placeholders::in_folder(environment.cwd());
     let mut player = StepPlayer::new(None, environment, placeholders);
     for (step, number) in steps.iter().zip(1..) {
         let from = omp.frames.len();
         let played = player.in_rpc(omp, step).await;
-        let outcome = played.and_then(|()| player.conclude(step, &omp.frames[from..]));
+        let outcome = played.and_then(|()| player.conclude(step, &omp.frames[from..], 0));
         outcome.map_err(|stop| stop.within(&format!("step {number}")))?;
     }
     Ok(())
@@ -121,7 +132,6 @@ impl<'a, E: StepEnvironment> StepPlayer<'a, E> {
         environment: &'a E,
         placeholders: &'a mut Placeholders,
     ) -> Self {
-        placeholders.define_cwd(&environment.cwd());
         Self {
             cx,
             environment,
@@ -169,7 +179,8 @@ impl<'a, E: StepEnvironment> StepPlayer<'a, E> {
         if let Some(gate) = &step.until_held {
             self.held(gate).await?;
         }
-        files::appear(self.environment, &step.until_files, omp.as_mut().deadline).await?;
+        let awaited = self.placeholders.filled_files(&step.until_files);
+        files::appear(&self.folders(), &awaited, omp.as_mut().deadline).await?;
         if step.end() == StepEnd::Exits {
             omp.gone = true;
             while omp.read().await? {}
@@ -183,8 +194,10 @@ impl<'a, E: StepEnvironment> StepPlayer<'a, E> {
         Ok(self.environment.gates().held(gate, limit).await?)
     }
 
-    /// Keeps the step's values, and judges the frames that it has brought.
-    fn conclude(&mut self, step: &ClientStep, frames: &[Value]) -> Outcome {
+    /// Keeps the step's values, and judges the frames that it has brought, which begin at `from`. No frame of
+    /// ACP has the whole answer, so that is read from all frames since its prompt.
+    fn conclude(&mut self, step: &ClientStep, since_prompt: &[Value], from: usize) -> Outcome {
+        let frames = &since_prompt[from..];
         if !step.keep.is_empty() {
             let source = match self.awaited(step)?.first() {
                 Some(part) => frames.iter().find(|frame| fits(frame, part)),
@@ -193,12 +206,22 @@ impl<'a, E: StepEnvironment> StepPlayer<'a, E> {
             let source = source.cloned().unwrap_or_default();
             self.placeholders.keep(&step.keep, &source)?;
         }
-        self.judge(&Turn::under_way(frames), &step.expect)
+        let (mut of_answer, mut others) = (Expect::default(), step.expect.clone());
+        of_answer.answer = others.answer.take();
+        if of_answer.answer.is_some() {
+            meets(self.cx, &Turn::under_way(since_prompt), &of_answer)?;
+        }
+        self.judge(&Turn::under_way(frames), &others)
     }
 
     fn judge(&self, turn: &Turn, expect: &Expect) -> Outcome {
-        meets(self.cx, turn, &self.placeholders.filled_expect(expect)?)?;
-        files::meet(self.environment, expect)
+        let expect = self.placeholders.filled_expect(expect)?;
+        meets(self.cx, turn, &expect)?;
+        files::meet(&self.folders(), &expect)
+    }
+
+    fn folders(&self) -> Folders {
+        self.environment.folders(self.placeholders.cwd.clone())
     }
 
     /// The fields that the step's response is to have.
@@ -211,15 +234,21 @@ impl<'a, E: StepEnvironment> StepPlayer<'a, E> {
     fn judge_response(&self, part: &Value, kind: &str, allowed: bool) -> Outcome {
         let response = &self.placeholders.response;
         let expects_failure = part["success"] == false || part.get("error").is_some();
-        let lost = is_unknown_command(response) && part.get("error").is_none();
-        ensure(
-            allowed || expects_failure && !lost,
-            format!("{kind} to succeed"),
-            response,
-        )?;
+        let is_lost = is_unknown_command(response) && part.get("error").is_none();
+        let success = format!("{kind} to succeed");
+        let lost = format_args!("an unknown command, which only `optional` excuses\n{response}");
+        ensure(!is_lost, &success, lost)?;
+        ensure(allowed || expects_failure, success, response)?;
         let expected = format!("a response to {kind} with {part}");
-        ensure(fits_but_for_wording(response, part), &expected, response)?;
-        of_wording(self.cx, ensure(fits(response, part), expected, response))
+        if fits(response, part) {
+            return Ok(());
+        }
+        let failure = Err(NoPass::failed(expected, misfit(response, part)));
+        if fits_but_for_wording(response, part) {
+            of_wording(self.cx, failure)
+        } else {
+            failure
+        }
     }
 
     fn awaited(&self, step: &ClientStep) -> Outcome<Vec<Value>> {

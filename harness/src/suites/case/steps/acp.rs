@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{StepEnvironment, StepPlayer};
 use crate::client::acp::{AcpClient, PERMISSION, chosen};
 use crate::client::frame::{fits, text};
-use crate::client::{Outcome, ensure};
+use crate::client::{NoPass, Outcome, ensure};
 
 /// ACP methods after which the client works in the session that they give.
 const OPENS: [&str; 4] = [
@@ -37,6 +37,10 @@ impl<E: StepEnvironment> StepPlayer<'_, E> {
         }
         let mut awaited = self.awaited(step)?;
         if let Some(prompt) = &step.prompt {
+            if omp.session.is_null() {
+                let why = "no session is open for `prompt`; first send `session/new`";
+                return Err(NoPass::could_not_run(why));
+            }
             omp.given.push(prompt.as_str().into());
             self.request(omp, step, "session/prompt", omp.prompting(prompt))
                 .await?;

@@ -80,8 +80,7 @@ impl<E: StepEnvironment> StepPlayer<'_, E> {
             return Ok(());
         }
         let succeeded = self.placeholders.response["success"] == true;
-        let may_fail = step.may_fail && !is_unknown_command(&self.placeholders.response);
-        self.judge_response(&gives, &kind, succeeded || may_fail)?;
+        self.judge_response(&gives, &kind, succeeded || step.may_fail)?;
         if let Some(cx) = self.cx.filter(|_| LISTS.contains(&kind.as_str())) {
             cx.stream(CATALOGUE, catalogue_in(&self.placeholders.response["data"]));
         }
