@@ -7,8 +7,8 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{future, thread};
 
 use crate::shared::clock::Clock;
 use crate::shared::os;
@@ -54,6 +54,12 @@ static HAS_NEWS: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn note_output() {
     HAS_NEWS.store(true, Relaxed);
+}
+
+static IS_SIGNALLED: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn note_signal() {
+    IS_SIGNALLED.store(true, Relaxed);
 }
 
 /// The lines of stdin that have arrived and have not been taken.
@@ -116,6 +122,10 @@ impl Pace {
             _ => REACTION / LOOP_SPEEDUP,
         };
         self.hear_client(clock, reaction).await;
+        // The whole reply would be out before the mode had its turn to end the run.
+        if IS_SIGNALLED.load(Relaxed) {
+            future::pending::<()>().await;
+        }
     }
 
     /// Stands for the delay before a first retry, in which a client may call that off.

@@ -36,6 +36,10 @@ fn play(runs: &str, options: &[&str]) -> Vec<Value> {
 #[case::gate_closed_again(
     "{ modes = ['acp', 'rpc'], step = [{ prompt = 'Wait', until_held = 'gate' }, { release = 'gate', expect.stdout = 'stopReason' }] }"
 )]
+#[case::signal_in_print("{ signal = { name = 'TERM', at = 'agent_start' }, expect.exit = 143 }")]
+#[case::signal_in_rpc(
+    "{ modes = ['rpc'], step = [{ prompt = 'Hi', until = [{ type = 'agent_start' }] }, { signal = 'TERM' }], expect.streamed = '' }"
+)]
 #[case::killed("{ modes = ['rpc'], step = [{ signal = 'KILL' }], expect.exit = 137 }")]
 #[case::for_other_releases(
     "{ before = '17', expect.answer = 'No.' }, { since = '17' }, { since = '99' }, { resume = 'id', expect.answer = 'Yes.' }"

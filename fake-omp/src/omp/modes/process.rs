@@ -5,6 +5,7 @@ use std::{fs, future, thread};
 
 use tokio::sync::watch;
 
+use crate::omp::pace;
 use crate::omp::wire::FrameWriter;
 use crate::omp::world::World;
 use crate::shared::exit::{COULD_NOT_RUN, EarlyExit, say};
@@ -24,6 +25,7 @@ impl Signals {
     pub(super) fn watch() -> Result<Self, EarlyExit> {
         let (sender, receiver) = watch::channel(None);
         let tell = move |code| {
+            pace::note_signal();
             if sender.send(Some(code)).is_ok() {
                 thread::sleep(GRACE);
             }

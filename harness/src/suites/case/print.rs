@@ -16,6 +16,9 @@ use crate::host::sandbox::Sandbox;
 /// How long a signal waits for a tool's command to start. One that is built in never does.
 const COMMAND_LIMIT: Duration = Duration::from_secs(15);
 
+/// A staged call starts no process, and its `takes_ms` may be short.
+const STAGED_LIMIT: Duration = Duration::from_millis(100);
+
 impl CaseFile {
     /// How many events come up to and with `mark`. A delta of the scenario's that omp has cut finer
     /// counts with all of its pieces.
@@ -62,7 +65,7 @@ impl CaseFile {
         cx.given(run.prompt.as_str());
         let turn = match &run.signal {
             Some(signal) => {
-                let turn = interrupt(cx, process, signal).await?;
+                let turn = interrupt(cx, sandbox, process, signal).await?;
                 // How much more omp prints before it exits depends on the load (18.2.3).
                 turn.first(self.events_through(&turn, &signal.at))
                     .observe(cx, part);
@@ -92,7 +95,12 @@ pub(crate) fn is_json(argv: &[String]) -> bool {
     CommandLine::of_any_release(argv).mode == Mode::Json
 }
 
-async fn interrupt(cx: &Context, mut process: Process, signal: &SignalAt) -> Outcome<Turn> {
+async fn interrupt(
+    cx: &Context,
+    sandbox: &Sandbox,
+    mut process: Process,
+    signal: &SignalAt,
+) -> Outcome<Turn> {
     let (at, mut seen) = (&signal.at, 0);
     let what = format!("the event {at}, to signal at");
     let event = until(&mut process, &what, |event| {
@@ -102,7 +110,12 @@ async fn interrupt(cx: &Context, mut process: Process, signal: &SignalAt) -> Out
     .await?;
     // The event comes before the command, and a signal between the two is another story.
     if !cx.target.fake && event["type"] == "tool_execution_start" {
-        process.has_child(COMMAND_LIMIT).await;
+        let limit = if sandbox.is_staged {
+            STAGED_LIMIT
+        } else {
+            COMMAND_LIMIT
+        };
+        process.has_child(limit).await;
     }
     process.try_signal(signal.name).map_err(NoPass::skipped)?;
     let mut turn = Turn::finish(&mut process).await?;
