@@ -38,7 +38,6 @@ impl From<UnixStep> for Step {
 }
 
 impl UnixStep {
-    #[expect(clippy::zombie_processes, reason = "the harness ends the tool")]
     pub(super) fn take(&self) {
         match self {
             Self::SetMode { place, end, mode } => {
