@@ -5,6 +5,7 @@ mod config;
 mod engine;
 mod event;
 mod extension;
+mod first_model;
 mod folder;
 mod image;
 mod message;

@@ -45,6 +45,7 @@ const DETAILS: &[(&str, &str)] = cases![
     "providers",
     "surroundings",
     "folders",
+    "other-folder",
     "project-files",
     "reminders",
     "acp",

@@ -68,6 +68,8 @@ pub(crate) struct Args {
     /// The long name of each flag.
     pub(crate) flags: Vec<&'static str>,
     pub(crate) extensions: Vec<PathBuf>,
+    /// `--models` has a `*`.
+    pub(crate) has_model_pattern: bool,
     /// Prompts.
     pub(crate) messages: Vec<String>,
     /// `@path` arguments.
@@ -101,20 +103,8 @@ impl Args {
         for (name, value) in &line.flags {
             args.set(release, name, value.clone())?;
         }
-        // omp looks for these before it reads `--` or a flag's value.
-        if line
-            .words
-            .iter()
-            .any(|word| word == "--help" || word == "-h")
-        {
+        if line.asks_for_help() {
             args.about = Some(About::Help);
-        }
-        // omp takes the id in `--continue ID` for the session, and not for a prompt.
-        if let ([id], None, None) = (&args.messages[..], &args.resume, &args.fork)
-            && args.resume_latest
-            && id.parse::<uuid::fmt::Hyphenated>().is_ok()
-        {
-            args.resume = args.messages.pop();
         }
         if let Some(at) = line.subcommand {
             return Err(not_modelled(&line.words[at]));
@@ -154,6 +144,7 @@ impl Args {
             "print" => self.print = true,
             "print-thoughts" => self.print_thoughts = true,
             "model" => self.model = Some(value),
+            "models" => self.has_model_pattern = value.contains('*'),
             "profile" => self.profile = Some(value),
             "no-title" => self.no_title = true,
             "system-prompt" => self.system_prompt = Some(value),

@@ -15,6 +15,7 @@ use yaml_rust2::{Yaml, YamlLoader};
 
 use crate::omp::cli::Args;
 use crate::omp::surroundings::Unplayed;
+use crate::shared::catalogue::moment::FAILED_REQUEST;
 use crate::shared::catalogue::{Class, SETTINGS};
 use crate::shared::exit::EarlyExit;
 use crate::shared::json::{Json, read_as};
@@ -24,6 +25,7 @@ use crate::shared::scenario::{Scenario, Settings};
 use crate::shared::stand_in::{MISSING_OVERLAY, OVERLAYS};
 
 const PROJECT_FILES: [&str; 2] = [".omp/settings.json", ".omp/config.yml"];
+const FALLBACK_CHAIN: &str = "retry.fallbackChains.default";
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_DEPTH: usize = 32;
 
@@ -107,6 +109,13 @@ impl Config {
             config.documents.push(document);
         }
         for (key, value, file) in values {
+            if let Some(name) = unknown_fallback(&key, &value, args, scenario) {
+                let what = format!("falling back to {name}, which no [[model]] lists,");
+                config
+                    .unplayed
+                    .push(Unplayed::new(what, Class::Refused(FAILED_REQUEST)));
+                continue;
+            }
             let is_played = config.play(&key, &value, &mut scenario.settings).is_some();
             if !is_played && !changes_nothing(&key, &value, args, scenario) {
                 // The other roles matter only to subagents.
@@ -127,7 +136,7 @@ impl Config {
             "retry.enabled" => self.toggles.retry = switch()?,
             "retry.maxRetries" => settings.retries = Some(value.as_u64()?.try_into().ok()?),
             "retry.baseDelayMs" => settings.retry_delay_ms = Some(value.as_u64()?),
-            "retry.fallbackChains.default" => settings.fallback = read_as(value).ok()?,
+            FALLBACK_CHAIN => settings.fallback = read_as(value).ok()?,
             "compaction.enabled" => self.toggles.compaction = switch()?,
             "compaction.keepRecentTokens" => settings.keep_recent_tokens = Some(value.as_u64()?),
             "steeringMode" => self.toggles.all_steering = value.as_str()? == "all",
@@ -146,6 +155,33 @@ impl Config {
         }
         Some(())
     }
+}
+
+/// Real omp is served only the scenario's models, and the one on its command line.
+fn unknown_fallback<'a>(
+    key: &str,
+    chain: &'a Json,
+    args: &Args,
+    scenario: &Scenario,
+) -> Option<&'a str> {
+    let items = if key == FALLBACK_CHAIN {
+        chain.items()
+    } else {
+        &[]
+    };
+    let is_served = |name: &str| {
+        args.model_flags.name.as_deref() == Some(name)
+            || scenario.models().iter().any(|it| it.to_string() == name)
+    };
+    items
+        .iter()
+        .filter_map(Json::as_str)
+        .find(|name| !is_served(name))
+}
+
+/// Whether a project has settings, rules or agents of its own.
+pub(crate) fn is_configured(project: &Path) -> bool {
+    project.join(".omp").exists()
 }
 
 /// Each file, and whether the call has named it.
@@ -201,7 +237,15 @@ pub(crate) fn foreign(file: &Path, release: &Release) -> Vec<Unplayed> {
 }
 
 fn described(key: &str, file: &Path, class: Class) -> Unplayed {
-    Unplayed::new(format!("the setting `{key}` in {}", file.display()), class)
+    let part = if matches!(class, Class::Played(_)) {
+        "this value of "
+    } else {
+        ""
+    };
+    Unplayed::new(
+        format!("{part}the setting `{key}` in {}", file.display()),
+        class,
+    )
 }
 
 /// Each value that is no table, by its key with dots.

@@ -11,9 +11,10 @@ use ompkit_protocol::process::needs_unix;
 use tokio::sync::Notify;
 
 use crate::omp::cli::Args;
-use crate::omp::config::{Config, Toggles};
+use crate::omp::config::{Config, Toggles, is_configured};
 use crate::omp::engine::tools::FileHistory;
 use crate::omp::extension::sidecar_of;
+use crate::omp::first_model;
 use crate::omp::pace::Pace;
 use crate::omp::surroundings::Surroundings;
 use crate::shared::catalogue::moment::Moment;
@@ -86,7 +87,7 @@ impl World {
         })?;
         let agent_folder = agent_folder(&args, &home)?;
         let config = Config::read([&agent_folder, &cwd], &args, &release, &mut scenario)?;
-        let model = model(&args, &scenario)?;
+        let model = first_model::of_launch(&args, &scenario, &config.documents, &release)?;
         Ok(Self {
             agent_folder,
             pace: Pace::of_call(),
@@ -179,6 +180,18 @@ impl World {
         }
         self.enter(&self.cwd)
             .map_or(Ok(()), |what| Err(EarlyExit::fake(not_modelled(what))))
+    }
+
+    /// Names what keeps a session of another folder from going on there. omp then reads that project's
+    /// settings in place of these, which the fake has settled by now.
+    pub(crate) fn move_to(&self, project: &Path) -> Option<String> {
+        if !project.is_dir() {
+            None
+        } else if is_configured(project) || is_configured(&self.cwd) {
+            Some("resuming a session of another folder, when either folder has `.omp`,".into())
+        } else {
+            self.enter(project)
+        }
     }
 
     /// Takes in a project's files, and names what keeps a session from starting there.
@@ -319,16 +332,4 @@ fn faults(scenario: &Scenario) -> Result<Fault, EarlyExit> {
         Some(_) if cfg!(windows) => Err(EarlyExit::fake(needs_unix("a fault by signal"))),
         _ => Ok(fault),
     }
-}
-
-/// The model that `--model` and `--provider` name, or else the first of `--models`.
-fn model(args: &Args, scenario: &Scenario) -> Result<Model, EarlyExit> {
-    scenario.first_model(&args.model_flags).ok_or_else(|| {
-        let wanted = args.model_flags.name.as_deref().unwrap_or_default();
-        let known: Vec<String> = scenario.models().iter().map(Model::to_string).collect();
-        EarlyExit::omp(format!(
-            "Model \"{wanted}\" not found\n\nThe scenario's `models` are {}",
-            known.join(", ")
-        ))
-    })
 }

@@ -197,7 +197,44 @@ impl CommandLine {
                 }
             }
         }
-        Self { words, ..line }
+        line.words = words;
+        line.take_id_after_continue();
+        line
+    }
+
+    /// omp reads `--continue ID` as `--resume ID`. If the id is the only prompt, it may stand anywhere.
+    fn take_id_after_continue(&mut self) {
+        let Some(flag) = self.flags.iter().position(|(name, _)| *name == "continue") else {
+            return;
+        };
+        let mut words = self
+            .words
+            .iter()
+            .skip_while(|it| *it != "--continue" && *it != "-c");
+        let word = match &self.messages[..] {
+            [only] if self.unknown_flags.is_empty() => Some(only),
+            _ => words.nth(1),
+        };
+        let id = word.filter(|it| it.parse::<uuid::fmt::Hyphenated>().is_ok());
+        if let Some(id) = id
+            .filter(|_| !self.has(&["resume", "session", "fork"]))
+            .cloned()
+        {
+            for prompts in [&mut self.messages, &mut self.certain_messages] {
+                prompts
+                    .iter()
+                    .position(|it| *it == id)
+                    .map(|at| prompts.remove(at));
+            }
+            self.flags[flag] = ("resume", id);
+        }
+    }
+
+    /// omp looks for this before it reads `--` or a flag's value.
+    pub(crate) fn asks_for_help(&self) -> bool {
+        self.words
+            .iter()
+            .any(|word| word == "--help" || word == "-h")
     }
 
     fn add(&mut self, name: &'static str, value: String) {
@@ -263,7 +300,7 @@ impl CommandLine {
 
     /// Whether omp starts a session, and does not just print something or run a subcommand.
     pub fn runs_a_session(&self) -> bool {
-        self.subcommand.is_none() && !self.has(&["help", "version"])
+        self.subcommand.is_none() && !self.asks_for_help() && !self.has(&["help", "version"])
     }
 
     /// The words, with the value of `--api-key` left out.
@@ -333,6 +370,7 @@ mod tests {
     #[case("--model acp -p", [Some(Mode::Text); 2])]
     #[case("--model a models --json", [None; 2])]
     #[case("--version", [None; 2])]
+    #[case("-p -- --help", [None; 2])]
     #[case("daemon status", [Some(Mode::Text), None])]
     fn the_mode_is_read_on_a_known_and_on_a_later_release(
         #[case] line: &str,
@@ -343,6 +381,28 @@ mod tests {
             lines.map(|it| it.runs_a_session().then_some(it.mode)),
             modes
         );
+    }
+
+    #[rstest]
+    #[case("-c ID", true, &[])]
+    #[case("ID -p --continue", true, &[])]
+    #[case("--continue ID Again", true, &["Again"])]
+    #[case("--continue Again ID", false, &["Again", "ID"])]
+    #[case("--continue ID --fork a", false, &["ID"])]
+    fn an_id_after_continue_names_the_session(
+        #[case] line: &str,
+        #[case] resumes: bool,
+        #[case] prompts: &[&str],
+    ) {
+        let id = "01900000-0000-7000-8000-000000000001";
+        let line = read(&line.replace("ID", id), "18.3.4");
+        assert_eq!(line.value("resume"), resumes.then_some(id));
+        let found: Vec<_> = line
+            .prompts()
+            .iter()
+            .map(|it| it.replace(id, "ID"))
+            .collect();
+        assert_eq!(found, prompts);
     }
 
     #[rstest]

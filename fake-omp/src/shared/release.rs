@@ -98,6 +98,8 @@ pub(crate) const SPARES_OTHER_FILES: Span = since(V18_1_20);
 pub(crate) const FORK_NEEDS_A_SOURCE: Span = since(V18_2_3);
 /// `--resume` and `--continue` fail beside `--no-session`. Before, they began a new session.
 pub(crate) const RESUME_NEEDS_A_FILE: Span = since(V18_2_3);
+/// `switch_session` to a session of another folder is cancelled. Before, omp went on there.
+pub(crate) const KEEPS_TO_ITS_FOLDER: Span = since(V18_1_20);
 /// `contextSnapshot` has `compactionEpoch`.
 pub(crate) const COMPACTION_EPOCHS: Span = since(V18_1_20);
 /// A child's `session` line names its parent's file.

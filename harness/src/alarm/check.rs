@@ -272,7 +272,11 @@ impl Context {
 
     /// Starts a command of `sandbox`. Its stderr is shown with any failure.
     pub(crate) fn spawn(&self, sandbox: &Sandbox, command: Command) -> Outcome<Process> {
-        let args = calls::arguments(&command);
+        let mut args = calls::arguments(&command);
+        if command.get_program() == self.target.ompkit {
+            // The word that makes `ompkit` the fake is none of omp's arguments.
+            args.drain(..args.len().min(1));
+        }
         let mut process = sandbox.spawn(command)?;
         self.state
             .borrow_mut()

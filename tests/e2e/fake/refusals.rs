@@ -7,6 +7,8 @@ use rstest::rstest;
 use super::{Done, fake, run};
 use crate::support::{FAKE_OMP, Scratch};
 
+const WELL_KNOWN: &str = "settings.models = ['anthropic/claude-sonnet-4-5']";
+
 fn count(done: &Done, kind: &str) -> usize {
     done.events()
         .iter()
@@ -27,6 +29,11 @@ pub(super) fn assert_refused(done: &Done, what: &str) {
 
 #[rstest]
 #[case("retry: { maxDelayMs: 1 }", "http-500", "`retry.maxDelayMs`")]
+#[case(
+    "retry: { fallbackChains: { default: [spare/m2] } }",
+    "http-500",
+    "spare/m2, which no [[model]] lists"
+)]
 #[case("todo: { reminders: false }", "todo-reminder", "`todo.reminders`")]
 #[case(
     "task: { maxConcurrency: 1 }",
@@ -65,6 +72,10 @@ fn a_config_that_cannot_be_read_is_named(#[case] text: &str, #[case] cause: &str
 }
 
 #[rstest]
+#[case::unknown_role("plain", "--model=@nosuch", "the role `nosuch`")]
+#[case::role_among_many(WELL_KNOWN, "--model=pi/slow:low", "the role `slow`")]
+#[case::part_of_a_name(WELL_KNOWN, "--model=sonnet", "finding `sonnet`")]
+#[case::pattern(WELL_KNOWN, "--models=*sonnet*", "a pattern in `--models`")]
 #[case::advisor("plain", "--advisor", "`--advisor`")]
 #[case::document("plain", "@paper.PDF", "converting")]
 #[case::level_by_a_model("reasoning = ['low']", "--thinking=auto", "the thinking level `auto`")]
@@ -121,6 +132,38 @@ fn what_is_not_modelled_is_refused(#[case] scenario: &str, #[case] arg: &str, #[
     scratch.write("work/paper.PDF", "");
     scratch.write("work/long.txt", "A line.\n".repeat(3001));
     assert_refused(&run(fake(&scratch, scenario).arg(arg), "Hi"), what);
+}
+
+#[rstest]
+#[case::flag("", "--smol=a/b", "")]
+#[case::variable("", "--yolo", "a/b")]
+#[case::setting("modelRoles: { smol: a/b }", "--yolo", "")]
+fn a_role_with_a_model_of_its_own_is_refused(
+    #[case] config: &str,
+    #[case] flag: &str,
+    #[case] variable: &str,
+) {
+    let scratch = Scratch::new();
+    scratch.write("work/.omp/config.yml", config);
+    let mut omp = fake(&scratch, "plain");
+    omp.args(["--model=@smol", flag])
+        .env("PI_SMOL_MODEL", variable);
+    assert_refused(&run(&mut omp, "Hi"), "the role `smol`");
+}
+
+#[rstest]
+fn a_resume_across_projects_with_settings_is_refused(#[values("work", "other")] configured: &str) {
+    let scratch = Scratch::new();
+    let id = run(&mut fake(&scratch, "plain"), "Hi").session();
+    scratch.write("other/file", "");
+    scratch.write(
+        &format!("{configured}/.omp/config.yml"),
+        "retry: { enabled: false }",
+    );
+    let mut omp = fake(&scratch, "plain");
+    omp.args(["--resume", &id])
+        .current_dir(scratch.path("other"));
+    assert_refused(&run(&mut omp, "Hi"), "a session of another folder");
 }
 
 #[test]

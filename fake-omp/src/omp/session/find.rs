@@ -70,7 +70,14 @@ fn saved_at_launch(world: &World) -> Result<Option<Session>, EarlyExit> {
         _ if is_strict && args.resume_latest => unsaved("continue"),
         _ if args.no_session => Ok(None),
         (Some(source), _) => fork(world, source),
-        (_, Some(wanted)) => resume(world, wanted),
+        (_, Some(wanted)) => {
+            let session = resume(world, wanted)?;
+            let moved = session.as_ref().and_then(|it| it.other_folder(world));
+            match moved.and_then(|folder| world.move_to(&folder)) {
+                Some(what) => Err(EarlyExit::fake(not_modelled(what))),
+                None => Ok(session),
+            }
+        }
         _ if latest => latest_here(world)
             .map(|path| open(world, &path))
             .transpose(),

@@ -104,6 +104,13 @@ impl Session {
         self.header["cwd"].as_text().map(PathBuf::from)
     }
 
+    /// Its recorded working directory, if that is not the one of this launch.
+    pub(crate) fn other_folder(&self, world: &World) -> Option<PathBuf> {
+        let recorded = self.recorded_cwd()?;
+        let folder = dunce::canonicalize(&recorded).unwrap_or(recorded);
+        (folder != world.cwd).then_some(folder)
+    }
+
     fn saved_thinking(&self) -> Option<Thinking> {
         let branch = self.path_to(self.leaf.as_deref()).into_iter().rev();
         let mut notes = branch

@@ -41,6 +41,7 @@ pub const DOTENV: &str = "As each of omp's variables in it is";
 
 /// The moment of a variable that many machines set. omp never answers if its file is missing.
 pub const MISSING_FILE: &str = "At the first prompt, if it is in a `.env` or names no file";
+pub(crate) const FAILED_REQUEST: &str = "When a request to the model fails";
 
 /// The moment of a source of commands or skills, which the fake looks into when a prompt begins with `/`.
 const NAMED_BY_SLASH: &str = "If a slash command could name what it holds";
@@ -56,7 +57,7 @@ impl Moment<'_> {
             Self::Image => heading == "At a prompt with an image",
             Self::Mention => heading.ends_with(", or a mention of a file"),
             Self::SystemPrompt => heading == "If its text would decide a `when.system`",
-            Self::Failure => heading == "When a request to the model fails",
+            Self::Failure => heading == FAILED_REQUEST,
             Self::Compaction => heading == "At compaction",
             Self::Reminder => heading == "At a reminder of todos",
             Self::Rule => heading == "When a stream rule matches",

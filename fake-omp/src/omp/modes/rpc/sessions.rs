@@ -12,7 +12,7 @@ use crate::omp::message::Role;
 use crate::omp::session::Session;
 use crate::omp::world::Thrown;
 use crate::shared::json::{Json, Object, object};
-use crate::shared::release::COMPACTION_METHODS;
+use crate::shared::release::{COMPACTION_METHODS, KEEPS_TO_ITS_FOLDER};
 use crate::shared::scenario::{ResumeFault, SUMMARY};
 
 pub(super) async fn begin(Command { server, fields, .. }: &Command) -> CommandResult {
@@ -40,6 +40,16 @@ pub(super) async fn switch(command: &Command) -> CommandResult {
         None if server.world.args.no_session => {
             return Err(format!("File not found: {}", file.display()).into());
         }
+        None if is_of_another_folder(server, &file) => {
+            if !server.world.release.has(KEEPS_TO_ITS_FOLDER)
+                || command.main.activity.is_streaming()
+            {
+                return command
+                    .refuse("this switch to a session of another folder")
+                    .await;
+            }
+            return Ok(object! {"cancelled": true}.into());
+        }
         None => enter_file(server, file).await?,
         Some(ResumeFault::Fresh) => return begin(command).await,
         Some(ResumeFault::Refused) => return Err(format!("Session \"{path}\" not found.").into()),
@@ -63,6 +73,9 @@ pub(super) async fn open(command: &Command) -> CommandResult {
     match &newest {
         Some(newest) if *newest == current => {}
         None if blank && current.parent() == Some(&folder) => {}
+        Some(newest) if is_of_another_folder(server, newest) => {
+            return command.refuse("opening a session of another folder").await;
+        }
         Some(newest) => {
             enter_file(server, newest.clone()).await?;
             forget_session(server);
@@ -81,6 +94,11 @@ pub(super) async fn open(command: &Command) -> CommandResult {
         "sessionId": &session.id,
         "sessionFile": session.file(),
     }))
+}
+
+fn is_of_another_folder(server: &RpcServer, file: &Path) -> bool {
+    let world = &server.world;
+    Session::open(world, file).is_ok_and(|session| session.other_folder(world).is_some())
 }
 
 async fn enter_file(server: &RpcServer, path: PathBuf) -> Result<(), Thrown> {
