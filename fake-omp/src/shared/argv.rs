@@ -215,19 +215,17 @@ impl CommandLine {
             [only] if self.unknown_flags.is_empty() => Some(only),
             _ => words.nth(1),
         };
-        let id = word.filter(|it| it.parse::<uuid::fmt::Hyphenated>().is_ok());
-        if let Some(id) = id
-            .filter(|_| !self.has(&["resume", "session", "fork"]))
-            .cloned()
-        {
-            for prompts in [&mut self.messages, &mut self.certain_messages] {
-                prompts
-                    .iter()
-                    .position(|it| *it == id)
-                    .map(|at| prompts.remove(at));
+        let is_id = |it: &&String| it.parse::<uuid::fmt::Hyphenated>().is_ok();
+        let is_named = self.has(&["resume", "session", "fork"]);
+        let Some(id) = word.filter(is_id).filter(|_| !is_named).cloned() else {
+            return;
+        };
+        for prompts in [&mut self.messages, &mut self.certain_messages] {
+            if let Some(at) = prompts.iter().position(|it| *it == id) {
+                prompts.remove(at);
             }
-            self.flags[flag] = ("resume", id);
         }
+        self.flags[flag] = ("resume", id);
     }
 
     /// omp looks for this before it reads `--` or a flag's value.

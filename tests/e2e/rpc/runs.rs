@@ -10,8 +10,10 @@ use crate::support::{OMPKIT, Scratch};
 const REPLIES: &str = r#"reply = [
     { when = "Write", tool = { name = "write", args = { path = "out/a.md", content = "A." } } },
     { when = "Wait", text = "Held.", hold = "gate" },
+    { when = "Overflow", error = { status = 400, message = "context length exceeded" } },
     { text = "Yes.", repeat = true },
 ]
+bash = [{ command = "ls", result = "a" }]
 "#;
 
 fn play(runs: &str, options: &[&str]) -> Vec<Value> {
@@ -79,6 +81,11 @@ fn a_true_claim_passes(#[case] runs: &str) {
     "{ modes = ['rpc'], step = [{ send.type = 'nope', may_fail = true }] }",
     "failed",
     "only `optional` excuses"
+)]
+#[case::refused(
+    "{ modes = ['rpc'], step = [{ prompt = 'Overflow' }, { send = { type = 'bash', command = 'ls' } }, { prompt = 'Hi' }] }",
+    "failed",
+    "after an overflow and a later message"
 )]
 #[case::optional(
     "{ modes = ['rpc'], optional = true, step = [{ send.type = 'nope' }], expect.exit = 7 }",

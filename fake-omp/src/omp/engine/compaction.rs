@@ -73,6 +73,14 @@ impl Compactor {
             let delivers = has_call || !last.text().trim().is_empty();
             self.after_length(model, last.usage, delivers).await;
         } else if is_overflow(last.error_id) {
+            // omp cannot take the answer out from behind another message, and still puts it back.
+            if self.out.world.toggles.get().compaction
+                && !self.out.session.borrow().ends_with_answer()
+            {
+                let what =
+                    "a prompt after an overflow and a later message, such as a client's `bash`,";
+                return self.out.world.refuse(what).await;
+            }
             self.after_overflow().await;
         }
     }

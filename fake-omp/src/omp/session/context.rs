@@ -24,6 +24,10 @@ impl Session {
         Some(self.context[self.answer_place()?].message())
     }
 
+    pub(crate) fn ends_with_answer(&self) -> bool {
+        self.context.last().and_then(|last| last.role()) == Some(Role::Assistant)
+    }
+
     /// Adds a message to the transcript and the context, and returns the id of its entry.
     pub(crate) fn add(&mut self, world: &World, message: &Message) -> String {
         let id = self.append(world, &Record::Message(message));

@@ -10,6 +10,10 @@ use super::forms::is_name;
 use super::{EventMark, Expect, Fields, Invocation, RunMode, Scenario};
 use crate::shared::argv::{CommandLine, Mode};
 
+const NO_EVENTS: &str = "its `flags` lack `--mode=json`, so omp prints no events; add that, or use \
+    `args`, or expect only `exit`, `stdout`, `stderr` and files";
+const OTHER_MODE: &str = "its flags choose another mode than its `modes`; leave `--mode` out";
+
 impl Scenario {
     /// The first such run, and what is wrong with it.
     #[doc(hidden)]
@@ -52,13 +56,11 @@ fn wrong_mode(run: &Invocation) -> Option<String> {
     run.modes.iter().find_map(|&mode| {
         let line = CommandLine::of_any_release(&run.argv_in(mode, "id"));
         match (mode, line.mode) {
-            (RunMode::Print, Mode::Text) if reads_events => Some(
-                "its `flags` lack `--mode=json`, so omp prints no events; add that, or use `args`, \
-                 or expect only `exit`, `stdout`, `stderr` and files"
-                    .into(),
-            ),
-            (RunMode::Print, _) | (RunMode::Rpc, Mode::Rpc | Mode::RpcUi) | (RunMode::Acp, Mode::Acp) => None,
-            _ => Some(format!("its flags choose another mode than `{}`; leave `--mode` to `modes`", mode.as_str())),
+            (RunMode::Print, Mode::Text) if reads_events => Some(NO_EVENTS.into()),
+            (RunMode::Print, _)
+            | (RunMode::Rpc, Mode::Rpc | Mode::RpcUi)
+            | (RunMode::Acp, Mode::Acp) => None,
+            _ => Some(OTHER_MODE.into()),
         }
     })
 }
