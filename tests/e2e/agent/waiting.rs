@@ -6,13 +6,15 @@ use super::{Scratch, Turn, fixture, install, timed_out_after, valid};
 use crate::support::OMPKIT;
 
 const ON: &str = "advisor:\n  enabled: true\n";
+const YIELDED: &str = "{\"type\":\"advisor_yielded\"}\n";
 
 /// An omp that prints `early`, and after `pause` seconds all that its advisor said.
 fn ask(scratch: &Scratch, early: impl Fn(&str) -> String, pause: &str) -> assert_cmd::Command {
     let stream = fixture("advisor-blocker");
     let (before, after) = stream.split_at(stream.rfind(r#"{"type":"message_start""#).unwrap());
     scratch.write("work/early", valid(early(before)));
-    scratch.write("work/late", after);
+    // Once the advisor has yielded, a busy machine could take longer than the linger to end omp.
+    scratch.write("work/late", after.strip_suffix(YIELDED).unwrap());
     install(
         scratch,
         "omp",
@@ -67,7 +69,7 @@ fn a_wait_that_the_stream_shows_is_waited_for(#[case] from: &str, #[case] to: &s
 
 #[rstest]
 #[case::turned_off_for_the_project("advisor:\n  enabled: false\n", "")]
-#[case::the_advisor_is_done("", "{\"type\":\"advisor_yielded\"}\n")]
+#[case::the_advisor_is_done("", YIELDED)]
 fn any_other_silence_is_lingering(#[case] project: &str, #[case] more: &str) {
     let scratch = Scratch::new();
     scratch.write("home/.omp/agent/config.yml", ON);
@@ -80,7 +82,7 @@ fn any_other_silence_is_lingering(#[case] project: &str, #[case] more: &str) {
 fn one_of_several_advisors_does_not_end_the_wait() {
     let scratch = Scratch::new();
     scratch.write("work/WATCHDOG.yml", "advisors: [{name: a}, {name: b}]");
-    let early = |early: &str| format!("{early}{{\"type\":\"advisor_yielded\"}}\n");
+    let early = |early: &str| format!("{early}{YIELDED}");
     assert_eq!(
         Turn::of(&mut ask(&scratch, early, "0.3")).warnings(),
         ["advisor"]
