@@ -2,7 +2,7 @@
 
 use rstest::rstest;
 
-use super::{Scratch, Turn, fixture, install, timed_out_after, valid};
+use super::{Scratch, Turn, fixture, install, timed_out_after, valid, without};
 use crate::support::OMPKIT;
 
 const ON: &str = "advisor:\n  enabled: true\n";
@@ -14,7 +14,7 @@ fn ask(scratch: &Scratch, early: impl Fn(&str) -> String, pause: &str) -> assert
     let (before, after) = stream.split_at(stream.rfind(r#"{"type":"message_start""#).unwrap());
     scratch.write("work/early", valid(early(before)));
     // Once the advisor has yielded, a busy machine could take longer than the linger to end omp.
-    scratch.write("work/late", after.strip_suffix(YIELDED).unwrap());
+    scratch.write("work/late", without(after, YIELDED));
     install(
         scratch,
         "omp",
